@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.21)
+project(onnxray VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Tells whether an ONNX model is right or wrong, and where")
+
+option(ONNXRAY_TESTS "Build the C tests and benchmarks (needs cmocka)" OFF)
+option(ONNXRAY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers -fno-math-errno)
+if(ONNXRAY_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(ZLIB REQUIRED)
+find_package(Threads REQUIRED)
+
+file(GLOB library_sources CONFIGURE_DEPENDS src/*/*.c)
+list(FILTER library_sources EXCLUDE REGEX "src/worker/[^/]*$")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(src/tensor/difference_avx2.c
+                              PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  set_source_files_properties(src/tensor/difference_avx512.c PROPERTIES COMPILE_OPTIONS -mavx512f)
+else()
+  list(FILTER library_sources EXCLUDE REGEX "difference_avx[0-9]*[.]c$")
+endif()
+
+# Compiled once, for the shared library and for the programs, which then need no search path.
+add_library(onnxray_objects OBJECT ${library_sources})
+target_include_directories(onnxray_objects PUBLIC include PRIVATE src)
+target_compile_definitions(onnxray_objects PRIVATE OXR_VERSION="${PROJECT_VERSION}")
+target_link_libraries(onnxray_objects PUBLIC ZLIB::ZLIB Threads::Threads m ${CMAKE_DL_LIBS})
+add_library(onnxray_static STATIC)
+target_link_libraries(onnxray_static PUBLIC onnxray_objects)
+
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(onnxray_command ${command_sources})
+set_target_properties(onnxray_command PROPERTIES OUTPUT_NAME onnxray)
+target_link_libraries(onnxray_command PRIVATE onnxray_static)
+
+file(GLOB worker_sources CONFIGURE_DEPENDS src/worker/*.c)
+add_executable(onnxray-worker ${worker_sources})
+target_include_directories(onnxray-worker PRIVATE src)
+target_link_libraries(onnxray-worker PRIVATE onnxray_static)
+
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
+  include(cmake/library.cmake)
+endif()
+
+if(ONNXRAY_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,53 @@
+#include "command.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+static const cli_command VALIDATE = {
+    .name = "validate", .summary = "export a Hugging Face model and compare it with PyTorch"};
+
+static const cli_command *const COMMANDS[] = {&cli_sbs, &cli_run, &cli_print, &VALIDATE, NULL};
+
+static void print_help(FILE *stream) {
+  (void)fputs("usage: onnxray COMMAND [arguments]\n\n"
+              "Tells whether an ONNX model is right or wrong, and where.\n\n",
+              stream);
+  for (const cli_command *const *command = COMMANDS; *command; command++)
+    (void)fprintf(stream, "  %-10s %s\n", (*command)->name, (*command)->summary);
+  (void)fputs(
+      "\n`onnxray COMMAND --help` has each command's options; --version gives the version.\n"
+      "Exit status: 0 nothing wrong, 1 a fault found, 2 the job could not be done.\n",
+      stream);
+}
+
+static int dispatch(int count, char **arguments) {
+  if (count < 2) {
+    print_help(stderr);
+    return EXIT_TROUBLE;
+  }
+  const char *word = arguments[1];
+  if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+    print_help(stdout);
+    return 0;
+  }
+  if (strcmp(word, "--version") == 0) {
+    printf("onnxray %s\n", oxr_version());
+    return 0;
+  }
+  for (const cli_command *const *command = COMMANDS; *command; command++)
+    if (strcmp(word, (*command)->name) == 0)
+      return (*command)->run ? cli_dispatch(*command, count - 2, arguments + 2)
+                             : cli_hand_over(arguments + 1);
+  return cli_fail("there is no command '%s'; see `onnxray --help`", word);
+}
+
+int main(int count, char **arguments) {
+  /* A limit on file size then fails a write, which is reported and cleaned up after. */
+  (void)signal(SIGXFSZ, SIG_IGN);
+  int status = dispatch(count, arguments);
+  if (fflush(stdout) || ferror(stdout))
+    return errno == EPIPE ? EXIT_TROUBLE
+                          : cli_fail("cannot write the results: %s", strerror(errno));
+  return status;
+}

@@ -1,0 +1,37 @@
+/* Handing a command over to Python, as git does with its subcommands. */
+#include "command.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Unlike `python -m`, this does not look for the package in the current folder. */
+static char BOOTSTRAP[] =
+    "import sys\n"
+    "if not sys.path[0]: del sys.path[0]\n"
+    "try:\n"
+    "    from onnxray.__main__ import main\n"
+    "except ModuleNotFoundError as missing:\n"
+    "    print(f'onnxray: {sys.argv[1]} needs the Python package, and {sys.executable} '\n"
+    "          f'lacks {missing.name}; run pip install \".[torch]\" in its source folder',\n"
+    "          file=sys.stderr)\n"
+    "    sys.exit(2)\n"
+    "sys.exit(main())\n";
+
+int cli_hand_over(char **arguments) {
+  size_t count = 0;
+  while (arguments[count]) count++;
+  char **line = calloc(count + 4, sizeof *line), own[PATH_MAX], beside[PATH_MAX + 16];
+  if (!line) return cli_fail("out of memory");
+  line[1] = "-c";
+  line[2] = BOOTSTRAP;
+  memcpy(line + 3, arguments, count * sizeof *line);
+  if (realpath("/proc/self/exe", own)) {
+    (void)snprintf(beside, sizeof beside, "%.*s/python3", (int)(strrchr(own, '/') - own), own);
+    execv(line[0] = beside, line);
+  }
+  execvp(line[0] = "python3", line);
+  free(line);
+  return cli_fail("%s needs Python, and python3 was not found; install it", arguments[0]);
+}

@@ -1,0 +1,31 @@
+#include "command.h"
+
+static oxr_status compute(const cli_call *call, cli_job *job) {
+  const char *output = cli_value(call, "output");
+  oxr_status status = oxr_run(job->models[0], job->inputs, job->options, &job->report, &job->error);
+  if (status || !output || oxr_report_verdict(job->report) != OXR_VERDICT_OK) return status;
+  return oxr_tensor_set_save(oxr_report_tensors(job->report), output, &job->error);
+}
+
+static int run(const cli_call *call) {
+  return cli_do_job(call, ".npz .npy .safetensors ", compute);
+}
+
+static const cli_flag FLAGS[] = {
+    {"tensor", 't', "NAME", "this tensor instead of the outputs; * and ? match; repeatable", true},
+    {"output", 'o', "FILE", "write the tensors: .npz, .npy or .safetensors"},
+    {0}};
+
+const cli_command cli_run = {
+    .name = "run",
+    .operands = "MODEL",
+    .summary = "compute a model's outputs, or any tensor in it",
+    .details = "Runs the model in ONNX Runtime, with graph optimizations off.\n"
+               "Exit status: 0 it ran, 1 a node failed, 2 it could not be run.",
+    .example = "onnxray run model.onnx --tensor '*Softmax*' -o attention.npz",
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .flags = (const cli_flag *const[]){cli_input_flags, FLAGS, cli_report_flags, cli_runtime_flags,
+                                       NULL},
+    .run = run,
+};

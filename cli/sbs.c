@@ -1,0 +1,34 @@
+#include "command.h"
+
+static oxr_status locate(const cli_call *call, cli_job *job) {
+  const char *output = cli_value(call, "output");
+  oxr_status status =
+      oxr_sbs(job->models[0], job->models[1], job->inputs, job->options, &job->report, &job->error);
+  return !status && output ? oxr_report_save(job->report, output, &job->error) : status;
+}
+
+static int run(const cli_call *call) { return cli_do_job(call, ".csv .json .txt ", locate); }
+
+static const cli_flag FLAGS[] = {
+    {"output", 'o', "FILE", "write the full table: .csv, .json or .txt"},
+    {"repro", 0, "DIR", "write the smallest models and inputs that show each fault", true},
+    {"memory", 0, "SIZE", "the budget for activations (default 1G)", true},
+    {"atol", 0, "X", "judge by a fixed absolute tolerance instead of by rounding", true},
+    {"rtol", 0, "X", "the same, relative to each element", true},
+    {0}};
+
+const cli_command cli_sbs = {
+    .name = "sbs",
+    .operands = "REFERENCE.onnx CANDIDATE.onnx",
+    .summary = "name the nodes at which a model departs from a reference",
+    .details =
+        "Runs both models side by side and reports each fault once, at the node where it is\n"
+        "born. Names and node order may differ. Loss from float16 or quantization is a note.\n"
+        "Exit status: 0 no fault, 1 a fault, 2 it could not be checked.",
+    .example = "onnxray sbs model.onnx model_int8.onnx --dim batch=1 --repro faults",
+    .fewest_operands = 2,
+    .most_operands = 2,
+    .flags = (const cli_flag *const[]){cli_input_flags, FLAGS, cli_report_flags, cli_runtime_flags,
+                                       NULL},
+    .run = run,
+};

@@ -1,0 +1,23 @@
+/* The jobs that run models. Each starts ONNX Runtime in a child process, `onnxray-worker`, which
+ * is installed with the library, and ends it before it returns.
+ *
+ * With NULL `inputs`, valid ones are generated. NULL `options` are the defaults. A model that fails
+ * to run is no error: the status is OXR_OK and the report names the node. */
+#ifndef ONNXRAY_DIAGNOSE_H
+#define ONNXRAY_DIAGNOSE_H
+
+#include "model.h"
+#include "options.h"
+#include "report.h"
+
+/* Computes the outputs, or the tensors that the option "tensor" names: see oxr_report_tensors. */
+OXR_API OXR_CHECKED oxr_status oxr_run(const oxr_model *model, const oxr_tensor_set *inputs,
+                                       const oxr_options *options, oxr_report **report,
+                                       oxr_error *error);
+
+/* Names each node at which `candidate` departs from `reference`. `inputs` are the reference's. */
+OXR_API OXR_CHECKED oxr_status oxr_sbs(const oxr_model *reference, const oxr_model *candidate,
+                                       const oxr_tensor_set *inputs, const oxr_options *options,
+                                       oxr_report **report, oxr_error *error);
+
+#endif

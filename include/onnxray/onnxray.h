@@ -1,0 +1,19 @@
+/* onnxray: tells whether an ONNX model is right or wrong, and where.
+ *
+ * Conventions of every header here:
+ * - A function that can fail returns an oxr_status and, on failure, fills the caller's oxr_error,
+ *   which must not be NULL. Its out-parameter is then NULL. The library never prints or exits.
+ * - Every *_free and *_release function accepts NULL. Other pointers must not be NULL unless the
+ *   function says so.
+ * - Several threads may use one object at once through const pointers. */
+#ifndef ONNXRAY_H
+#define ONNXRAY_H
+
+#include "diagnose.h"
+#include "model.h"
+#include "options.h"
+#include "report.h"
+#include "status.h"
+#include "tensor.h"
+
+#endif

@@ -1,0 +1,34 @@
+/* Settings for oxr_run and oxr_sbs. */
+#ifndef ONNXRAY_OPTIONS_H
+#define ONNXRAY_OPTIONS_H
+
+#include "status.h"
+
+typedef struct oxr_options oxr_options;
+
+OXR_API OXR_CHECKED oxr_status oxr_options_new(oxr_options **options, oxr_error *error);
+
+/* Sets an option as the command's flag of the same name does. Both strings are copied. Those
+ * marked + add to a list.
+ *
+ *   provider     "cpu" (default), "cuda", "tensorrt", or another name that the runtime knows
+ *   threads      the runtime's threads; "0" (default) is one for each core
+ *   ort-lib      libonnxruntime.so, or a folder that holds it
+ *   custom-ops + a library of custom operators
+ *   memory       the budget for activations: "1G" (default), "512M"
+ *   dim +        "NAME=N", the size of a symbolic dimension in generated inputs
+ *   seed         for generated inputs; default "0"
+ *   tensor +     oxr_run: a name or a shell pattern to return instead of the outputs
+ *   atol, rtol   oxr_sbs: a fixed tolerance instead of the judgement against rounding
+ *   repro        oxr_sbs: a folder in which to write a reproducer for each fault */
+OXR_API OXR_CHECKED oxr_status oxr_options_set(oxr_options *options, const char *name,
+                                               const char *value, oxr_error *error);
+
+/* Called on the caller's thread as a job advances. `stage` is NULL when there is no news, and the
+ * call is only a chance to cancel the job, which returning false does. */
+typedef bool (*oxr_progress)(void *context, const char *stage, size_t done, size_t total);
+OXR_API void oxr_options_set_progress(oxr_options *options, oxr_progress progress, void *context);
+
+OXR_API void oxr_options_free(oxr_options *options);
+
+#endif

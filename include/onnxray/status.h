@@ -1,0 +1,36 @@
+/* Errors, text output and the library's version. */
+#ifndef ONNXRAY_STATUS_H
+#define ONNXRAY_STATUS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define OXR_API extern "C" __attribute__((visibility("default")))
+#else
+#define OXR_API __attribute__((visibility("default")))
+#endif
+#define OXR_CHECKED __attribute__((warn_unused_result))
+
+typedef enum oxr_status {
+  OXR_OK = 0,
+  OXR_INVALID = 1,     /* a file, an input or an option is wrong */
+  OXR_IO = 2,          /* a file could not be read or written */
+  OXR_NO_MEMORY = 3,   /* an allocation failed */
+  OXR_UNAVAILABLE = 4, /* ONNX Runtime, a provider or an operator library could not be loaded */
+  OXR_CANCELLED = 5    /* a callback asked to stop */
+} oxr_status;
+
+/* One line that names the file and the cause. It holds no control characters. */
+typedef struct oxr_error {
+  char message[1024];
+} oxr_error;
+
+/* Receives UTF-8 text, which is not NUL-terminated. Returning false cancels the writing. */
+typedef bool (*oxr_writer)(void *context, const char *text, size_t size);
+
+/* "MAJOR.MINOR.PATCH", in static storage. */
+OXR_API const char *oxr_version(void);
+
+#endif

@@ -1,0 +1,53 @@
+#include "base/map.h"
+
+#include <string.h>
+
+struct oxr_map_slot {
+  const char *key;
+  uint32_t hash;
+  int value;
+};
+
+uint64_t oxr_hash_bytes(const void *data, size_t size) {
+  const char *bytes = data;
+  uint64_t hash = size, word = 0;
+  for (; size >= 8; bytes += 8, size -= 8) {
+    memcpy(&word, bytes, 8);
+    hash = oxr_mix(hash, word);
+  }
+  word = 0;
+  if (size) memcpy(&word, bytes, size);
+  return oxr_mix(hash, word);
+}
+
+uint64_t oxr_hash_text(const char *text) { return oxr_hash_bytes(text, text ? strlen(text) : 0); }
+
+static struct oxr_map_slot *find_slot(const oxr_map *map, const char *key, uint32_t hash) {
+  for (size_t at = hash;; at++) {
+    struct oxr_map_slot *slot = &map->slots[at & (map->capacity - 1)];
+    if (!slot->key || (slot->hash == hash && strcmp(slot->key, key) == 0)) return slot;
+  }
+}
+
+int oxr_map_get(const oxr_map *map, const char *key) {
+  if (!map->count) return -1;
+  const struct oxr_map_slot *slot = find_slot(map, key, (uint32_t)oxr_hash_text(key));
+  return slot->key ? slot->value : -1;
+}
+
+oxr_status oxr_map_put(oxr_arena *arena, oxr_map *map, const char *key, int value) {
+  if (map->count * 2 >= map->capacity) {
+    oxr_map grown = {.count = map->count, .capacity = map->capacity ? map->capacity * 4 : 16};
+    OXR_NEW(arena, grown.slots, grown.capacity);
+    for (size_t i = 0; i < map->capacity; i++) {
+      const struct oxr_map_slot *old = &map->slots[i];
+      if (old->key) *find_slot(&grown, old->key, old->hash) = *old;
+    }
+    *map = grown;
+  }
+  uint32_t hash = (uint32_t)oxr_hash_text(key);
+  struct oxr_map_slot *slot = find_slot(map, key, hash);
+  map->count += !slot->key;
+  *slot = (struct oxr_map_slot){key, hash, value};
+  return OXR_OK;
+}

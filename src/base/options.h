@@ -1,0 +1,27 @@
+/* The parsed form of the public options. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <onnxray/options.h>
+
+typedef struct oxr_dim_size {
+  const char *name;
+  int64_t size;
+} oxr_dim_size;
+
+struct oxr_options {
+  oxr_arena arena;
+  const char *provider, *ort_library, *repro;
+  oxr_names custom_ops, tensors;
+  OXR_VECTOR(oxr_dim_size) dims;
+  int64_t threads, seed;
+  size_t memory;
+  bool fixed_tolerance;
+  double atol, rtol;
+  oxr_progress progress;
+  void *progress_context;
+};
+
+/* `options`, or the defaults for NULL. */
+const oxr_options *oxr_options_or_default(const oxr_options *options);

@@ -1,0 +1,75 @@
+#include "base/output.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void discard(void *context) {
+  oxr_output *output = context;
+  if (output->file) (void)fclose(output->file);
+  if (output->temporary) unlink(output->temporary);
+}
+
+static oxr_status cannot_write(const char *path, int cause, oxr_error *error) {
+  return OXR_FAIL(error, OXR_IO, "%s: cannot write: %s", path,
+                  cause == ENOENT ? "its folder does not exist" : strerror(cause));
+}
+
+oxr_status oxr_output_open(oxr_arena *arena, const char *path, oxr_output **output,
+                           oxr_error *error) {
+  static atomic_uint serial;
+  struct stat facts;
+  bool exists = stat(path, &facts) == 0;
+  if (exists && !S_ISREG(facts.st_mode))
+    return OXR_FAIL(error, OXR_IO, "%s: cannot write: it is not a plain file", path);
+  oxr_output *self;
+  OXR_NEW(arena, self, 1);
+  self->path = path;
+  do {
+    OXR_NEED(self->temporary = oxr_format(arena, "%s.%d-%u.part", path, (int)getpid(), serial++));
+    self->file = fopen(self->temporary, "wbxe");
+  } while (!self->file && errno == EEXIST);
+  if (!self->file) return cannot_write(path, errno, error);
+  if (exists) fchmod(fileno(self->file), (facts.st_mode & 0777) | S_IWUSR);
+  *output = self;
+  return oxr_defer(arena, discard, self);
+}
+
+void oxr_output_write(oxr_output *output, const void *data, size_t size) {
+  if (size && !output->failure && fwrite(data, 1, size, output->file) != size)
+    output->failure = errno;
+  output->size += size;
+}
+
+bool oxr_output_writer(void *output, const char *text, size_t size) {
+  oxr_output_write(output, text, size);
+  return true;
+}
+
+oxr_status oxr_output_close(oxr_output *output, oxr_error *error) {
+  if (output->file && fclose(output->file) && !output->failure) output->failure = errno;
+  output->file = NULL;
+  return output->failure ? cannot_write(output->path, output->failure, error) : OXR_OK;
+}
+
+oxr_status oxr_output_commit(oxr_output *output, oxr_error *error) {
+  OXR_TRY(oxr_output_close(output, error));
+  if (rename(output->temporary, output->path)) return cannot_write(output->path, errno, error);
+  output->temporary = NULL;
+  return OXR_OK;
+}
+
+oxr_status oxr_make_folder(oxr_arena *arena, const char *path, oxr_error *error) {
+  char *partial = oxr_format(arena, "%s/", path);
+  OXR_NEED(partial);
+  for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
+    *slash = '\0';
+    if (mkdir(partial, 0777) && errno != EEXIST) return cannot_write(partial, errno, error);
+    *slash = '/';
+  }
+  struct stat facts;
+  return stat(partial, &facts) ? cannot_write(path, errno, error) : OXR_OK;
+}

@@ -1,0 +1,28 @@
+/* A file that appears under its name only when it is complete. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdio.h>
+
+typedef struct oxr_output {
+  FILE *file;
+  const char *path, *temporary;
+  uint64_t size;
+  int failure; /* the errno of the first write that failed */
+} oxr_output;
+
+/* Freeing `arena` before the commit discards the file. */
+OXR_RESULT oxr_output_open(oxr_arena *arena, const char *path, oxr_output **output,
+                           oxr_error *error);
+/* A failure is reported by oxr_output_close. */
+void oxr_output_write(oxr_output *output, const void *data, size_t size);
+/* The same as an oxr_writer. */
+bool oxr_output_writer(void *output, const char *text, size_t size);
+/* Ends the writing, so that several files can be known good before any is committed. */
+OXR_RESULT oxr_output_close(oxr_output *output, oxr_error *error);
+/* Closes and renames. */
+OXR_RESULT oxr_output_commit(oxr_output *output, oxr_error *error);
+
+/* Makes a folder and its parents. */
+OXR_RESULT oxr_make_folder(oxr_arena *arena, const char *path, oxr_error *error);

@@ -1,0 +1,57 @@
+/* Building text, and quoting text that came from a user's file. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <string.h>
+
+/* A failure sticks in `status`, so that only the last step needs checking. With a writer, the text
+ * is handed over in pieces as it grows. Start one as `{.arena = arena}`. */
+typedef struct oxr_text {
+  oxr_arena *arena;
+  oxr_writer write;
+  void *context;
+  char *data;
+  size_t size, capacity;
+  oxr_status status;
+} oxr_text;
+
+void oxr_text_bytes(oxr_text *text, const void *data, size_t size);
+void oxr_text_add(oxr_text *text, const char *format, ...) OXR_PRINTF(2, 3);
+/* A Unicode code point, as UTF-8. */
+void oxr_text_character(oxr_text *text, uint32_t point);
+/* Writes control characters and invalid UTF-8 as \xNN, for a terminal. */
+void oxr_text_safe_bytes(oxr_text *text, const char *data, size_t size);
+void oxr_text_safe(oxr_text *text, const char *string);
+/* A quoted JSON string, or null. */
+void oxr_text_json(oxr_text *text, const char *string);
+void oxr_text_json_bytes(oxr_text *text, const char *data, size_t size);
+/* With the shortest digits that read back the same, and '.' in any locale. */
+void oxr_text_number(oxr_text *text, double number, bool single_precision);
+/* "1.5 MB" */
+void oxr_text_size(oxr_text *text, uint64_t bytes);
+/* "a, b, c and 4 more", naming at most `most`. */
+void oxr_text_list(oxr_text *text, const oxr_names *names, size_t most);
+
+/* The NUL-terminated text, owned by the arena; NULL after a failure. */
+const char *oxr_text_string(oxr_text *text);
+OXR_RESULT oxr_text_flush(oxr_text *text);
+
+/* The length of the UTF-8 character at `data`, or 0 if it is invalid. */
+size_t oxr_decode_character(const char *data, size_t size, uint32_t *point);
+/* The length of the printable UTF-8 character at `data`, or 0. */
+size_t oxr_printable_length(const char *data, size_t size);
+
+/* Both take NULL as "". */
+static inline bool oxr_equal(const char *a, const char *b) {
+  return strcmp(a ? a : "", b ? b : "") == 0;
+}
+static inline bool oxr_blank(const char *text) { return !text || !*text; }
+static inline const char *oxr_plural(size_t count) { return count == 1 ? "" : "s"; }
+
+/* Whether `word` is one of the space-separated `words`. */
+bool oxr_among(const char *word, const char *words);
+/* Whether `text` contains one of the space-separated `words`, in any letter case. */
+bool oxr_mentions(const char *text, const char *words);
+/* In any letter case. */
+bool oxr_ends_with(const char *text, const char *suffix);

@@ -1,0 +1,96 @@
+#include "diagnose/findings.h"
+
+#include <stdlib.h>
+
+static oxr_status start_job(oxr_arena *arena, oxr_job job, const void *arguments,
+                            oxr_engine *engine, oxr_report *report) {
+  OXR_TRY(oxr_tensor_set_in(&report->arena, &report->tensors));
+  OXR_TRY(oxr_open_ort(arena, engine->options, &engine->runner, engine->error));
+  OXR_NEED(report->runtime = oxr_format(&report->arena, "%s", engine->runner->description));
+  return job(arena, engine, arguments, report);
+}
+
+oxr_status oxr_do_job(oxr_job job, const void *arguments, const oxr_options *options,
+                      oxr_report **report, oxr_error *error) {
+  oxr_arena arena = {0};
+  oxr_engine engine = {.options = oxr_options_or_default(options), .error = error};
+  *report = calloc(1, sizeof **report);
+  oxr_status status = *report ? start_job(&arena, job, arguments, &engine, *report) : OXR_NO_MEMORY;
+  oxr_arena_free(&arena);
+  if (status) {
+    oxr_report_free(*report);
+    *report = NULL;
+  }
+  return oxr_finish(status, error);
+}
+
+oxr_status oxr_add_row(oxr_report *report, oxr_table *table, const oxr_cell *cells) {
+  for (size_t i = 0; i < table->width; i++) OXR_PUSH(&report->arena, table->cells, cells[i]);
+  return OXR_OK;
+}
+
+oxr_status oxr_add_remark(oxr_report *report, const char *remark) {
+  return remark ? oxr_names_add_once(&report->arena, &report->remarks, remark) : OXR_NO_MEMORY;
+}
+
+oxr_status oxr_blame_nodes(oxr_arena *arena, const oxr_node_list *nodes, oxr_finding *finding) {
+  oxr_names labels = {0}, tensors = {0};
+  oxr_provenance provenance = {0};
+  OXR_EACH (node, *nodes) {
+    OXR_TRY(oxr_names_add_once(arena, &labels, oxr_node_label(*node)));
+    OXR_EACH (output, (*node)->origin->written->outputs)
+      if (**output) OXR_TRY(oxr_names_add_once(arena, &tensors, *output));
+    for (const oxr_origin *origin = (*node)->origin; origin; origin = origin->inside)
+      OXR_TRY(oxr_read_provenance(arena, origin->written, &provenance));
+  }
+  OXR_PUSH(arena, labels, NULL);
+  OXR_PUSH(arena, tensors, NULL);
+  finding->nodes = labels.items;
+  finding->tensors = tensors.items;
+  finding->module = provenance.module;
+  finding->source = provenance.source;
+  if (nodes->count) OXR_NEED(finding->op_type = oxr_format(arena, "%s", nodes->items[0]->op_type));
+  return OXR_OK;
+}
+
+void oxr_text_node(oxr_text *text, const oxr_node *node) {
+  oxr_text_add(text, "node '");
+  oxr_text_safe(text, oxr_node_label(node));
+  oxr_text_add(text, "' (");
+  oxr_text_safe(text, node->op_type);
+  oxr_text_add(text, ")");
+}
+
+void oxr_text_surroundings(oxr_text *text, const oxr_node *node) {
+  for (const oxr_origin *origin = node->origin; origin->inside; origin = origin->inside) {
+    oxr_text_add(text, origin == node->origin ? " (in the " : ", in the ");
+    oxr_text_safe(text, origin->subgraph ? origin->subgraph : "function");
+    oxr_text_add(text, " of ");
+    oxr_text_node(text, origin->inside->written);
+    if (!origin->inside->inside) oxr_text_add(text, ")");
+  }
+}
+
+void oxr_text_failure(oxr_text *text, const oxr_failure *failure) {
+  const char *verb = failure->outcome == OXR_CRASHED   ? "crashes the runtime"
+                     : failure->outcome == OXR_REFUSED ? "cannot be loaded"
+                                                       : "fails to run";
+  oxr_text_add(text, "%s: %s%s", verb, failure->cause, failure->inputs);
+}
+
+const char *oxr_failure_kind(oxr_outcome outcome) {
+  return outcome == OXR_CRASHED ? "crash" : "failure";
+}
+
+oxr_verdict oxr_report_verdict(const oxr_report *report) { return report->verdict; }
+
+const oxr_finding *oxr_report_finding(const oxr_report *report, size_t index) {
+  return index < report->findings.count ? &report->findings.items[index] : NULL;
+}
+
+const oxr_tensor_set *oxr_report_tensors(const oxr_report *report) { return report->tensors; }
+
+void oxr_report_free(oxr_report *report) {
+  if (report) oxr_arena_free(&report->arena);
+  free(report);
+}

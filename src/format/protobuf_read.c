@@ -1,0 +1,127 @@
+#include "format/protobuf.h"
+
+#include <string.h>
+
+/* Protobuf's own parsers stop at 100 levels. A subgraph takes three. */
+enum { DEEPEST_MESSAGE = 200 };
+
+typedef struct reader {
+  oxr_arena *arena;
+  const uint8_t *start;
+  oxr_error *error;
+} reader;
+
+bool oxr_take_varint(oxr_span *bytes, uint64_t *value) {
+  *value = 0;
+  for (size_t i = 0; i < bytes->size && i < 10; i++) {
+    *value |= (uint64_t)(bytes->data[i] & 0x7f) << 7 * i;
+    if (bytes->data[i] & 0x80) continue;
+    bytes->data += i + 1;
+    bytes->size -= i + 1;
+    return true;
+  }
+  return false;
+}
+
+static oxr_status malformed(const reader *self, const uint8_t *where, const char *what) {
+  return OXR_FAIL(self->error, OXR_INVALID, "%s at byte %zu", what, (size_t)(where - self->start));
+}
+
+static oxr_status take_field(const reader *self, oxr_span *bytes, oxr_raw_field *field) {
+  const uint8_t *where = bytes->data;
+  uint64_t tag, size = 0;
+  if (!oxr_take_varint(bytes, &tag) || tag < 8 || tag > UINT32_MAX)
+    return malformed(self, where, "an invalid field");
+  field->number = (uint32_t)tag >> 3;
+  field->wire = tag & 7;
+  oxr_span rest = *bytes;
+  switch (field->wire) {
+  case OXR_WIRE_VARINT:
+    size = oxr_take_varint(&rest, &size) ? bytes->size - rest.size : UINT64_MAX;
+    break;
+  case OXR_WIRE_FIXED64: size = 8; break;
+  case OXR_WIRE_FIXED32: size = 4; break;
+  case OXR_WIRE_BYTES:
+    if (!oxr_take_varint(bytes, &size)) size = UINT64_MAX;
+    break;
+  default: return malformed(self, where, "an invalid field");
+  }
+  if (size > bytes->size) return malformed(self, where, "a field that runs past the end");
+  field->payload = (oxr_span){bytes->data, size};
+  bytes->data += size;
+  bytes->size -= size;
+  return OXR_OK;
+}
+
+/* Reads one number, or all those of a packed list. */
+static oxr_status read_numbers(const reader *self, const oxr_field *field, oxr_span bytes,
+                               void *member) {
+  while (bytes.size) {
+    void *slot =
+        field->repeated ? oxr_append(self->arena, member, oxr_field_item_size(field)) : member;
+    OXR_NEED(slot);
+    if (field->kind == OXR_INT ? !oxr_take_varint(&bytes, slot) : bytes.size < sizeof(float))
+      return malformed(self, bytes.data, "a number that is cut short");
+    if (field->kind == OXR_FLOAT) {
+      memcpy(slot, bytes.data, sizeof(float));
+      bytes = (oxr_span){bytes.data + sizeof(float), bytes.size - sizeof(float)};
+    }
+  }
+  return OXR_OK;
+}
+
+static const oxr_field *find_field(const oxr_schema *schema, const oxr_raw_field *raw) {
+  for (const oxr_field *field = schema->fields; field < schema->fields + schema->field_count;
+       field++) {
+    if (field->number != raw->number) continue;
+    if (raw->wire != oxr_field_wire(field) && !(field->repeated && raw->wire == OXR_WIRE_BYTES))
+      return NULL;
+    /* Text with a NUL is no C string, but it can still be written back. */
+    bool binary = field->kind == OXR_TEXT && memchr(raw->payload.data, 0, raw->payload.size);
+    return binary && !field->repeated ? NULL : field;
+  }
+  return NULL;
+}
+
+static oxr_status read_message(const reader *self, const oxr_schema *schema, oxr_span bytes,
+                               oxr_message *message, int depth) {
+  if (depth > DEEPEST_MESSAGE)
+    return malformed(self, bytes.data, "nesting past the limit of 200 levels");
+  while (bytes.size) {
+    oxr_raw_field raw;
+    OXR_TRY(take_field(self, &bytes, &raw));
+    const oxr_field *field = find_field(schema, &raw);
+    if (!field) {
+      OXR_PUSH(self->arena, message->unknown, raw);
+      continue;
+    }
+    void *slot = (char *)message + field->offset;
+    if (field->kind == OXR_INT || field->kind == OXR_FLOAT) {
+      if (field->number < 32) message->present |= 1U << field->number;
+      OXR_TRY(read_numbers(self, field, raw.payload, slot));
+      continue;
+    }
+    if (field->repeated) OXR_NEED(slot = oxr_append(self->arena, slot, oxr_field_item_size(field)));
+    if (field->kind == OXR_BYTES) {
+      *(oxr_span *)slot = raw.payload;
+    } else if (field->kind == OXR_TEXT) {
+      if (field->repeated && memchr(raw.payload.data, 0, raw.payload.size))
+        return malformed(self, raw.payload.data, "a name with a NUL character");
+      OXR_NEED(*(char **)slot = oxr_copy_text(self->arena, raw.payload.data, raw.payload.size));
+    } else {
+      if (!field->repeated) {
+        void **pointer = slot;
+        if (!*pointer) OXR_NEED(*pointer = oxr_allocate(self->arena, 1, field->schema->size));
+        slot = *pointer;
+      }
+      OXR_TRY(read_message(self, field->schema, raw.payload, slot, depth + 1));
+    }
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_message_read(oxr_arena *arena, const oxr_schema *schema, oxr_span bytes,
+                            void *message, oxr_error *error) {
+  reader self = {arena, bytes.data, error};
+  return read_message(&self, schema, bytes, message, 0);
+}

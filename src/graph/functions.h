@@ -1,0 +1,16 @@
+/* Finding the local function that a node calls. */
+#pragma once
+
+#include "model/model.h"
+
+typedef struct oxr_function_index {
+  const oxr_model_proto *proto;
+  oxr_map last_named; /* by name */
+  int *previous;      /* the function of the same name before each, or -1 */
+} oxr_function_index;
+
+/* Fails if a function calls itself, or if inlining would pass the limits on depth and size. */
+OXR_RESULT oxr_index_functions(oxr_arena *arena, const oxr_model_proto *proto,
+                               oxr_function_index *index, oxr_error *error);
+/* NULL for an ordinary operator. */
+const oxr_function *oxr_called_function(const oxr_function_index *index, const oxr_node *node);

@@ -1,0 +1,181 @@
+#include "graph/segment.h"
+
+/* Version 4 lets initializers be absent from the inputs. Runtimes refuse a version newer than
+ * themselves even if they know all that the model uses, and 9 is known to every supported one. */
+enum { OLDEST_IR = 4, NEWEST_IR = 9 };
+
+enum { FED = 1, COMPUTED = 2 };
+
+typedef struct builder {
+  oxr_arena *arena;
+  const oxr_program *program;
+  oxr_segment_use use;
+  oxr_graph *graph;
+  oxr_feeds *inputs;
+  oxr_map defined; /* FED or COMPUTED */
+} builder;
+
+oxr_status oxr_type_of(oxr_arena *arena, const oxr_tensor *tensor, bool sized, oxr_type **type) {
+  OXR_NEW(arena, *type, 1);
+  oxr_type *inner = *type;
+  if (oxr_is_sequence(tensor)) {
+    OXR_NEW(arena, inner->sequence, 1);
+    OXR_NEW(arena, inner->sequence->item, 1);
+    inner = inner->sequence->item;
+    OXR_NEW(arena, inner->tensor, 1);
+    inner->tensor->dtype = tensor->item_dtype ? tensor->item_dtype : OXR_FLOAT32;
+    return OXR_OK;
+  }
+  OXR_NEW(arena, inner->tensor, 1);
+  OXR_NEW(arena, inner->tensor->shape, 1);
+  inner->tensor->dtype = tensor->dtype;
+  for (size_t i = 0; i < tensor->rank; i++)
+    OXR_PUSH(arena, inner->tensor->shape->dims,
+             sized ? (oxr_dim){.message.present = OXR_DIM_HAS_SIZE, .size = tensor->dims[i]}
+                   : (oxr_dim){0});
+  return OXR_OK;
+}
+
+/* The runtime's API cannot make an empty sequence, but an operator can. */
+static oxr_status add_empty_sequence(builder *self, const char *name, oxr_dtype dtype) {
+  oxr_node node = {.op_type = "SequenceEmpty"};
+  OXR_PUSH(self->arena, node.outputs, name);
+  OXR_PUSH(self->arena, node.attributes,
+           (oxr_attribute){
+               .name = "dtype", .type = OXR_ATTRIBUTE_INT, .i = dtype ? dtype : OXR_FLOAT32});
+  OXR_PUSH(self->arena, self->graph->nodes, node);
+  return OXR_OK;
+}
+
+static oxr_status add_input(builder *self, oxr_feed feed) {
+  const oxr_value *value = oxr_value_at(self->program, feed.value);
+  if (oxr_is_sequence(feed.tensor) && !feed.tensor->count)
+    return add_empty_sequence(self, value->name, feed.tensor->item_dtype);
+  oxr_value_info input = {.name = value->name, .type = (oxr_type *)value->declared};
+  bool as_declared =
+      input.type && !value->constant && (self->use == OXR_TO_LOAD || input.type->optional);
+  if (!as_declared)
+    OXR_TRY(oxr_type_of(self->arena, feed.tensor, self->use != OXR_TO_RUN, &input.type));
+  OXR_PUSH(self->arena, self->graph->inputs, input);
+  OXR_PUSH(self->arena, *self->inputs, feed);
+  return OXR_OK;
+}
+
+static oxr_status add_constant(builder *self, int id) {
+  const oxr_value *value = id < 0 ? NULL : oxr_value_at(self->program, id);
+  if (!value || !value->constant || oxr_map_get(&self->defined, value->name) >= 0) return OXR_OK;
+  OXR_TRY(oxr_map_put(self->arena, &self->defined, value->name, COMPUTED));
+  if (self->use != OXR_TO_SAVE && value->constant->size > OXR_INLINE_BYTES)
+    return add_input(self, (oxr_feed){id, value->constant});
+  oxr_initializer *initializer = OXR_APPEND(self->arena, self->graph->initializers);
+  OXR_NEED(initializer);
+  return oxr_make_initializer(self->arena, value->name, value->constant, initializer);
+}
+
+/* The name under which the producer of a value writes it. NULL when out of memory. */
+static const char *computed_name(const builder *self, const char *name) {
+  return oxr_map_get(&self->defined, name) == FED ? oxr_format(self->arena, "%s#computed", name)
+                                                  : name;
+}
+
+/* With one seed everywhere, both models and every rerun draw the same numbers. */
+static oxr_status seed(builder *self, oxr_node *node) {
+  if (oxr_find_attribute(&node->attributes, "seed") ||
+      !oxr_node_is(
+          node,
+          "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Multinomial Bernoulli"))
+    return OXR_OK;
+  node->attributes.capacity = 0;
+  OXR_PUSH(self->arena, node->attributes,
+           (oxr_attribute){.name = "seed", .type = OXR_ATTRIBUTE_FLOAT, .f = 1});
+  return OXR_OK;
+}
+
+/* The runtime may be unable to infer the type that a custom operator gives. */
+static oxr_status declare_dtype(builder *self, const char *name, const oxr_type *declared) {
+  if (!declared || !declared->tensor) return OXR_OK;
+  oxr_value_info info = {.name = name};
+  OXR_NEW(self->arena, info.type, 1);
+  OXR_NEW(self->arena, info.type->tensor, 1);
+  info.type->tensor->dtype = declared->tensor->dtype;
+  OXR_PUSH(self->arena, self->graph->value_infos, info);
+  return OXR_OK;
+}
+
+static oxr_status add_step(builder *self, const oxr_step *step) {
+  OXR_EACH (input, step->inputs) OXR_TRY(add_constant(self, *input));
+  oxr_node node = *step->node;
+  node.outputs = (oxr_names){0};
+  OXR_EACH (output, step->outputs) {
+    const oxr_value *value = *output < 0 ? NULL : oxr_value_at(self->program, *output);
+    const char *name = value ? computed_name(self, value->name) : "";
+    OXR_NEED(name);
+    OXR_PUSH(self->arena, node.outputs, name);
+    if (value && *node.domain && self->use != OXR_TO_LOAD)
+      OXR_TRY(declare_dtype(self, name, value->declared));
+  }
+  if (self->use == OXR_TO_SAVE) node.metadata = node.origin->written->metadata;
+  OXR_TRY(seed(self, &node));
+  OXR_PUSH(self->arena, self->graph->nodes, node);
+  return OXR_OK;
+}
+
+oxr_status oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_segment_use use,
+                             oxr_model_proto *proto, oxr_feeds *inputs) {
+  const oxr_program *program = segment->program;
+  int64_t ir_version = OXR_MAX(program->flat->model->proto.ir_version, OLDEST_IR);
+  *proto = (oxr_model_proto){.ir_version =
+                                 use == OXR_TO_RUN ? OXR_MIN(ir_version, NEWEST_IR) : ir_version,
+                             .producer_name = "onnxray",
+                             .opsets = program->flat->opsets};
+  OXR_NEW(arena, proto->graph, 1);
+  proto->graph->name = program->graph->name;
+  *inputs = (oxr_feeds){0};
+  builder self = {
+      .arena = arena, .program = program, .use = use, .graph = proto->graph, .inputs = inputs};
+  OXR_EACH (feed, segment->feeds) {
+    OXR_TRY(oxr_map_put(arena, &self.defined, oxr_value_at(program, feed->value)->name, FED));
+    OXR_TRY(add_input(&self, *feed));
+  }
+  OXR_EACH (step, segment->steps) OXR_TRY(add_step(&self, &program->steps.items[*step]));
+  OXR_EACH (wanted, segment->wanted) {
+    const oxr_value *value = oxr_value_at(program, *wanted);
+    OXR_TRY(add_constant(&self, *wanted));
+    const char *name = value->producer < 0 ? value->name : computed_name(&self, value->name);
+    OXR_NEED(name);
+    OXR_PUSH(arena, proto->graph->outputs,
+             (oxr_value_info){.name = name,
+                              .type = use == OXR_TO_LOAD ? (oxr_type *)value->declared : NULL});
+  }
+  if (use == OXR_TO_LOAD) proto->graph->value_infos = program->graph->value_infos;
+  return OXR_OK;
+}
+
+typedef struct inliner {
+  oxr_arena *arena;
+  const oxr_model *model;
+  oxr_error *error;
+} inliner;
+
+static oxr_status bring_inside(void *context, const void **message) {
+  const inliner *self = context;
+  const oxr_initializer *original = *message;
+  if (!original->is_external) return OXR_OK;
+  oxr_tensor *tensor;
+  oxr_initializer *inside;
+  OXR_TRY(oxr_model_tensor(self->model, original, &tensor, self->error));
+  OXR_TRY(oxr_tensor_keep(self->arena, tensor));
+  OXR_NEW(self->arena, inside, 1);
+  *message = inside;
+  return oxr_make_initializer(self->arena, original->name, tensor, inside);
+}
+
+oxr_status oxr_segment_bytes(oxr_arena *arena, const oxr_model *model, const oxr_model_proto *proto,
+                             oxr_span *bytes, oxr_error *error) {
+  inliner self = {arena, model, error};
+  oxr_encoding encoding = {.arena = arena,
+                           .replaced = &oxr_initializer_schema,
+                           .replace = bring_inside,
+                           .context = &self};
+  return oxr_message_bytes(&encoding, &oxr_model_schema, proto, bytes);
+}

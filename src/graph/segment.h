@@ -1,0 +1,40 @@
+/* Some steps of a program, as a model of their own. */
+#pragma once
+
+#include "graph/program.h"
+
+typedef struct oxr_feed {
+  int value;
+  const oxr_tensor *tensor;
+} oxr_feed;
+typedef OXR_VECTOR(oxr_feed) oxr_feeds;
+
+/* A value that is both fed and computed is cut: its consumers read the feed, while `wanted` gives
+ * what its producer computes. */
+typedef struct oxr_segment {
+  const oxr_program *program;
+  oxr_ids steps;   /* in an order that can run */
+  oxr_feeds feeds; /* each value once; constants need not be fed */
+  oxr_ids wanted;
+} oxr_segment;
+
+typedef enum oxr_segment_use {
+  /* Large constants become inputs, so that they need no copying. Random operators are seeded. */
+  OXR_TO_RUN,
+  /* The same, with every type and shape that the file declares. */
+  OXR_TO_LOAD,
+  /* Constants are initializers, and inputs have their feeds' shapes. */
+  OXR_TO_SAVE
+} oxr_segment_use;
+
+/* `inputs` receives the feeds of the graph's inputs, in order; the outputs are in the order of
+ * `wanted`. The model points into the program and the tensors. */
+OXR_RESULT oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_segment_use use,
+                             oxr_model_proto *proto, oxr_feeds *inputs);
+
+/* The type of `tensor`, with its sizes if `sized` and only its rank otherwise. */
+OXR_RESULT oxr_type_of(oxr_arena *arena, const oxr_tensor *tensor, bool sized, oxr_type **type);
+
+/* Serializes such a model, with any external tensor of its subgraphs inside. */
+OXR_RESULT oxr_segment_bytes(oxr_arena *arena, const oxr_model *model, const oxr_model_proto *proto,
+                             oxr_span *bytes, oxr_error *error);

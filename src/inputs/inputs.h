@@ -1,0 +1,37 @@
+/* The inputs of a job: the user's, checked against the model, or generated ones. */
+#pragma once
+
+#include "runtime/execution.h"
+#include "tensor/tensor_set.h"
+
+typedef struct oxr_input_search {
+  const oxr_program *program;
+  const oxr_tensor_set *given; /* NULL to generate */
+  /* Optional: a second model that will get the same inputs. Generated ones suit it too. */
+  const oxr_program *other;
+  /* Runs the model, keeping its results in `arena`. Generated inputs that are not suitable are
+   * replaced by more cautious ones; the last call is for the inputs that were chosen. */
+  oxr_status (*try_feeds)(void *context, oxr_arena *arena, const oxr_feeds *feeds, bool *suitable);
+  void *context;
+
+  oxr_feeds feeds;
+  oxr_names assumptions;
+} oxr_input_search;
+
+OXR_RESULT oxr_choose_inputs(oxr_arena *arena, const oxr_engine *engine, oxr_input_search *search);
+
+/* Checks names, types and shapes. Tensors without a name go to the inputs in order. */
+OXR_RESULT oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
+                           const oxr_tensor_set *given, oxr_feeds *feeds, oxr_error *error);
+
+/* Whether a tensor has the rank and the fixed sizes of a declared type, which may be NULL. */
+bool oxr_fits_shape(const oxr_type *declared, const oxr_tensor *tensor);
+
+/* The inputs that have no default. */
+OXR_RESULT oxr_required_inputs(oxr_arena *arena, const oxr_program *program, oxr_ids *inputs);
+
+/* For each of `values`, its counterpart among `others`: the one of the same name, or else the next
+ * that is left over; -1 if there is none. */
+OXR_RESULT oxr_match_interface(oxr_arena *arena, const oxr_program *program, const oxr_ids *values,
+                               const oxr_program *other, const oxr_ids *others,
+                               oxr_ids *counterparts);

@@ -1,0 +1,101 @@
+/* Comparing a constant of the candidate with what the reference has in its place. */
+#include "locate/explain.h"
+#include "tensor/describe.h"
+
+/* Constant folding moves a float32 by a few units in its last place, and a long chain of it, as in
+ * a rotary table, by a few hundred. A constant that is off by 0.1% is far beyond both. */
+static const double FOLDING = 2e-5;
+
+/* Converters to float16 clamp magnitudes to between these, rather than round them. */
+static const double SMALLEST_CLAMP = 1.2e-7, LARGEST_CLAMP = 1e4;
+
+/* At most one element in this many is "a few". */
+enum { SPARSE = 8 };
+
+static bool is_clamped(const oxr_tensor *expected, const oxr_tensor *got) {
+  for (size_t i = 0; i < got->count; i++) {
+    double r = oxr_tensor_at(expected, i), c = oxr_tensor_at(got, i);
+    bool clamped = (fabs(c) == LARGEST_CLAMP || fabs(c) == oxr_largest(got->dtype)) && r / c >= 1;
+    if (!clamped && !oxr_both_masked(r, c) &&
+        !(fabs(r - c) <= SMALLEST_CLAMP + 2 * oxr_roundoff(got->dtype) * fabs(r)))
+      return false;
+  }
+  return true;
+}
+
+static bool is_rounded_to(oxr_dtype narrow, const oxr_tensor *expected, const oxr_tensor *got) {
+  for (size_t first = 0; first < got->count; first += OXR_BLOCK) {
+    double wanted[OXR_BLOCK], found[OXR_BLOCK];
+    uint16_t halves[OXR_BLOCK];
+    size_t count = OXR_MIN(got->count - first, OXR_BLOCK);
+    oxr_decode(expected->dtype, expected->data, first, count, wanted);
+    oxr_encode(narrow, halves, 0, count, wanted);
+    oxr_decode(narrow, halves, 0, count, wanted);
+    oxr_decode(got->dtype, got->data, first, count, found);
+    if (memcmp(wanted, found, count * sizeof *found) != 0) return false;
+  }
+  return true;
+}
+
+static oxr_constant_difference compare(const oxr_tensor *expected, const oxr_tensor *got) {
+  oxr_constant_difference result = {.differs = !oxr_comparable(expected, got), .count = got->count};
+  if (result.differs || oxr_tensor_identical(expected, got)) return result;
+  oxr_comparison sums = oxr_compare(expected, got, OXR_FOR_JUDGEMENT);
+  if (!oxr_is_real(got->dtype) || oxr_relative_error(&sums) == 0) {
+    result.differs = oxr_relative_error(&sums) > FOLDING;
+    result.worst = sums.worst;
+    return result;
+  }
+  double roundoff = fmax(oxr_roundoff(expected->dtype), oxr_roundoff(got->dtype));
+  bool narrow = roundoff > oxr_roundoff(OXR_FLOAT32);
+  double absolute = narrow ? SMALLEST_CLAMP
+                    : roundoff > 0 && got->count > OXR_TINY_TENSOR
+                        ? FOLDING / 10 * sqrt(sums.reference_squares / (double)got->count)
+                        : 0;
+  oxr_excess excess = oxr_count_beyond(expected, got, absolute,
+                                       narrow         ? 1.01 * roundoff
+                                       : roundoff > 0 ? FOLDING
+                                                      : 0);
+  result.count = excess.count;
+  result.worst = excess.worst;
+  result.sparse = excess.count * SPARSE <= got->count;
+  result.differs = excess.count > 0 && !(got->dtype == OXR_FLOAT16 && is_clamped(expected, got));
+  if (!result.differs || roundoff == 0 || narrow || got->count <= OXR_TINY_TENSOR) return result;
+  /* Where most elements moved a little, the few that moved more are rounding too. */
+  if (oxr_peak_error(&sums) <= FOLDING &&
+      oxr_count_beyond(expected, got, 0, 0).count * SPARSE > got->count)
+    result.differs = false;
+  result.rounded = !result.sparse && (is_rounded_to(OXR_FLOAT16, expected, got) ||
+                                      is_rounded_to(OXR_BFLOAT16, expected, got));
+  result.differs &= !result.rounded;
+  return result;
+}
+
+oxr_constant_difference oxr_compare_constants(const oxr_tensor *expected, const oxr_tensor *got) {
+  oxr_constant_difference result = compare(expected, got);
+  oxr_storage_evict(expected->storage, expected->data, expected->size);
+  oxr_storage_evict(got->storage, got->data, got->size);
+  return result;
+}
+
+void oxr_describe_constant(oxr_text *text, const oxr_tensor *expected, const oxr_tensor *got,
+                           oxr_constant_difference difference) {
+  bool tiny = expected->count <= OXR_TINY_TENSOR && got->count <= OXR_TINY_TENSOR;
+  if (tiny || !difference.differs || !oxr_comparable(expected, got) || !oxr_is_real(got->dtype)) {
+    const oxr_tensor *sides[] = {got, expected};
+    for (int i = 0; i < 2; i++) {
+      oxr_text_add(text, i ? ", the reference has " : " is ");
+      if (tiny)
+        oxr_text_values(text, sides[i], OXR_TINY_TENSOR);
+      else
+        oxr_text_tensor(text, sides[i]);
+    }
+    return;
+  }
+  oxr_text_add(text, " differs in %zu of %zu elements: ", difference.count, got->count);
+  oxr_text_position(text, got, difference.worst);
+  oxr_text_add(text, " is ");
+  oxr_text_element(text, got, difference.worst);
+  oxr_text_add(text, ", the reference has ");
+  oxr_text_element(text, expected, difference.worst);
+}

@@ -1,0 +1,332 @@
+#include "locate/explain.h"
+
+#include "locate/pairing.h"
+#include "model/describe.h"
+#include "tensor/describe.h"
+
+/* Operators that use at most the type or the shape of their floating-point constants. */
+static const char VALUE_BLIND[] =
+    "Shape Size CastLike Dropout Resize EyeLike RandomNormalLike RandomUniformLike";
+
+enum { MOST_OPERATORS_LISTED = 8 };
+
+typedef struct twins {
+  const oxr_bench *bench;
+  const oxr_program *ours, *theirs;
+  const oxr_step *own, *other;
+  oxr_explanation *result;
+} twins;
+
+oxr_text *oxr_next_difference(oxr_explanation *explanation) {
+  if (explanation->text.size) oxr_text_add(&explanation->text, "; ");
+  return &explanation->text;
+}
+
+static void add_quoted(oxr_text *text, const char *before, const char *name) {
+  oxr_text_add(text, "%s'", before);
+  oxr_text_safe(text, name);
+  oxr_text_add(text, "'");
+}
+
+/* Of the operators, attributes and constants in a graph, in any order and under any names. */
+static uint64_t hash_body(const oxr_graph *graph) {
+  uint64_t sum = 0;
+  OXR_EACH (initializer, graph->initializers)
+    sum += oxr_hash_bytes(initializer->raw_data.data, initializer->raw_data.size);
+  OXR_EACH (node, graph->nodes)
+    sum += oxr_mix(oxr_hash_text(node->op_type), oxr_hash_attributes(node));
+  return sum;
+}
+
+static bool branches_swapped(const oxr_node *own, const oxr_node *other) {
+  uint64_t hashes[2][2];
+  for (int i = 0; i < 4; i++) {
+    const oxr_attribute *branch = oxr_find_attribute(&(i / 2 ? other : own)->attributes,
+                                                     i % 2 ? "else_branch" : "then_branch");
+    if (!branch || !branch->g) return false;
+    hashes[i / 2][i % 2] = hash_body(branch->g);
+  }
+  return hashes[0][0] != hashes[0][1] && hashes[0][0] == hashes[1][1] &&
+         hashes[0][1] == hashes[1][0];
+}
+
+static oxr_status attribute_value(const twins *self, const oxr_program *program,
+                                  const oxr_attribute *attribute, oxr_tensor **tensor) {
+  *tensor = NULL;
+  if (attribute)
+    OXR_TRY(oxr_attribute_tensor(program->flat->model, attribute, tensor,
+                                 self->bench->scope->locator->engine->error));
+  return *tensor ? oxr_tensor_keep(self->bench->scratch, *tensor) : OXR_OK;
+}
+
+static oxr_status compare_attribute(const twins *self, const oxr_attribute *ours,
+                                    const oxr_attribute *theirs) {
+  oxr_tensor *got, *expected;
+  OXR_TRY(attribute_value(self, self->ours, ours, &got));
+  OXR_TRY(attribute_value(self, self->theirs, theirs, &expected));
+  const char *name = ours ? ours->name : theirs->name;
+  if (!got && !expected) return OXR_OK;
+  if (got && expected) {
+    /* A converter to float16 rewrites the types that nodes name. */
+    if (oxr_among(name, "to dtype stash_type") && oxr_is_float((oxr_dtype)ours->i) &&
+        oxr_is_float((oxr_dtype)theirs->i))
+      return OXR_OK;
+    if (!oxr_compare_constants(expected, got).differs) return OXR_OK;
+    bool masks = got->count == 1 && expected->count == 1 && oxr_mentions(name, "mask");
+    self->result->decisive |= oxr_is_float(got->dtype) && got->count == expected->count && !masks &&
+                              !oxr_among(name, "ratio seed momentum");
+  }
+  self->result->attributes++;
+  oxr_text *text = oxr_next_difference(self->result);
+  add_quoted(text, "attribute ", name);
+  oxr_text_add(text, ours ? " is " : " is not set");
+  if (ours) oxr_text_attribute(text, self->ours->flat->model, ours);
+  oxr_text_add(text, theirs ? ", the reference has " : ", the reference does not set it");
+  if (theirs) oxr_text_attribute(text, self->theirs->flat->model, theirs);
+  return OXR_OK;
+}
+
+static oxr_status compare_attributes(const twins *self) {
+  const oxr_attributes *ours = &self->own->node->attributes,
+                       *theirs = &self->other->node->attributes;
+  OXR_EACH (attribute, *ours)
+    OXR_TRY(compare_attribute(self, attribute, oxr_find_attribute(theirs, attribute->name)));
+  OXR_EACH (attribute, *theirs)
+    if (!oxr_find_attribute(ours, attribute->name))
+      OXR_TRY(compare_attribute(self, NULL, attribute));
+  if (!self->result->wires && self->result->aligned &&
+      branches_swapped(self->own->node, self->other->node)) {
+    self->result->attributes++;
+    self->result->swapped_branches = true;
+    oxr_text_add(oxr_next_difference(self->result),
+                 "its two branches are the reference's, swapped");
+  }
+  return OXR_OK;
+}
+
+static void explain_wire(const twins *self, size_t position, int value, int wanted) {
+  const oxr_scope *scope = self->bench->scope;
+  const oxr_step *skipped = oxr_producer(self->theirs, wanted);
+  oxr_text *text = oxr_next_difference(self->result);
+  self->result->wires++;
+  oxr_text_add(text, "input %zu", position);
+  add_quoted(text, " reads ", oxr_value_at(self->ours, value)->name);
+  if (skipped && !scope->claims[scope->classes[wanted]] &&
+      oxr_ids_find(&skipped->inputs, scope->links[value].partner) >= 0) {
+    oxr_text_add(text, " without the reference's ");
+    oxr_text_node(text, skipped->node);
+    oxr_text_add(text, " in between");
+    return;
+  }
+  for (int other = 0; other < (int)self->ours->values.count; other++) {
+    if (scope->links[other].partner != wanted) continue;
+    add_quoted(text, " instead of ", oxr_value_at(self->ours, other)->name);
+    return;
+  }
+  add_quoted(text, " instead of the reference's ", oxr_value_at(self->theirs, wanted)->name);
+}
+
+static void note_constant(oxr_explanation *result, int value, oxr_constant_difference difference) {
+  if (!result->constants++) result->constant = value;
+  result->self_evident |= difference.sparse;
+}
+
+static void compare_operand(const twins *self, size_t position) {
+  const oxr_scope *scope = self->bench->scope;
+  oxr_explanation *result = self->result;
+  int value = oxr_operand(self->own, position),
+      wanted = oxr_counterpart_operand(scope, self->own, self->other, position);
+  if (value < 0 || wanted < 0) {
+    if (value == wanted) return;
+    result->wires++;
+    oxr_text_add(oxr_next_difference(result),
+                 value < 0 ? "it lacks the reference's input %zu"
+                           : "it has an input %zu, which the reference lacks",
+                 position);
+    return;
+  }
+  const oxr_tensor *got = self->bench->candidate->values[value],
+                   *expected = self->bench->reference->values[wanted];
+  const oxr_value *operand = oxr_value_at(self->ours, value);
+  if (scope->links[value].partner == wanted && !scope->links[value].reshaped) return;
+  if (!got || !expected) {
+    result->aligned = false;
+    return;
+  }
+  oxr_constant_difference difference = oxr_compare_constants(expected, got);
+  bool same_shape = oxr_same_shape(oxr_shape_of(expected), oxr_shape_of(got));
+  result->rounded |= difference.rounded;
+  if (!difference.differs && (same_shape || got->count == 1)) return;
+  if (!operand->constant) {
+    if (scope->links[value].partner >= 0 && difference.differs)
+      explain_wire(self, position, value, wanted);
+    else
+      result->aligned = false;
+    return;
+  }
+  note_constant(result, value, difference);
+  bool weights = oxr_value_at(self->theirs, wanted)->is_fixed && difference.differs &&
+                 (same_shape || (got->count == 1 && expected->count == 1));
+  bool masks = got->count == 1 && weights && oxr_is_float(got->dtype) &&
+               oxr_both_masked(-INFINITY, fmax(oxr_tensor_at(got, 0), oxr_tensor_at(expected, 0)));
+  result->decisive |= weights && !masks && (oxr_is_float(got->dtype) || difference.sparse) &&
+                      !oxr_node_is(self->own->node, VALUE_BLIND);
+  oxr_text *text = oxr_next_difference(result);
+  oxr_text_add(text, "input %zu", position);
+  if (got->count > OXR_TINY_TENSOR) {
+    add_quoted(text, ", ", operand->name);
+    oxr_text_add(text, ",");
+  }
+  oxr_describe_constant(text, expected, got, difference);
+}
+
+static oxr_status compare_twins(const twins *self) {
+  oxr_explanation *result = self->result;
+  const oxr_node *own = self->own->node, *other = self->other->node;
+  result->same_operator = oxr_same_operator(own, other);
+  result->aligned = true;
+  if (!result->same_operator) {
+    add_quoted(&result->text, "the operator is ", own->op_type);
+    add_quoted(&result->text, ", the reference has ", other->op_type);
+  }
+  size_t headline = result->text.size;
+  for (size_t i = 0; i < OXR_MAX(own->inputs.count, other->inputs.count); i++)
+    compare_operand(self, i);
+  if (result->same_operator) return compare_attributes(self);
+  /* Another operator takes other constants, and on other values it is simply another node. */
+  result->aligned &= !result->constants && !result->wires;
+  result->text.size = headline;
+  result->decisive = result->self_evident = false;
+  return OXR_OK;
+}
+
+/* The constants that a region reads, and for the reference its folded work on them too. */
+static oxr_status list_weights(oxr_arena *arena, const oxr_program *program,
+                               const oxr_region *region, const oxr_execution *run,
+                               oxr_ids *weights) {
+  OXR_EACH (step, region->steps)
+    OXR_EACH (input, program->steps.items[*step].inputs)
+      if (*input >= 0 && oxr_value_at(program, *input)->is_fixed && run->values[*input] &&
+          run->values[*input]->count > OXR_TINY_TENSOR)
+        OXR_TRY(oxr_ids_add_once(arena, weights, *input));
+  return OXR_OK;
+}
+
+static oxr_status compare_weight(const oxr_bench *bench, int value, const oxr_ids *counterparts,
+                                 oxr_explanation *result) {
+  const oxr_tensor *got = bench->candidate->values[value], *closest = NULL;
+  oxr_constant_difference fewest = {.differs = true, .sparse = true, .count = SIZE_MAX};
+  OXR_EACH (other, *counterparts) {
+    const oxr_tensor *expected = bench->reference->values[*other];
+    if (!oxr_same_shape(oxr_shape_of(expected), oxr_shape_of(got))) continue;
+    oxr_constant_difference difference = {.differs = true};
+    if (oxr_is_float(expected->dtype) && oxr_is_integer(got->dtype) &&
+        oxr_dtype_of(got->dtype)->bits <= 8) {
+      oxr_excess strays;
+      OXR_TRY(oxr_find_misquantized(bench->scratch, expected, got, &strays));
+      difference =
+          (oxr_constant_difference){true, strays.count > 0, false, strays.count, strays.worst};
+    } else if (bench->scope->sketches[*other].distinctive) {
+      difference = oxr_compare_constants(expected, got);
+    }
+    result->rounded |= difference.rounded;
+    if (!difference.differs) return OXR_OK;
+    if (!difference.sparse || difference.count >= fewest.count) continue;
+    fewest = difference;
+    closest = expected;
+  }
+  if (!closest) return OXR_OK;
+  note_constant(result, value, fewest);
+  result->decisive = true;
+  add_quoted(oxr_next_difference(result),
+             oxr_is_float(got->dtype) == oxr_is_float(closest->dtype) ? "the weight "
+                                                                      : "the quantized weight ",
+             oxr_value_at(bench->candidate->program, value)->name);
+  oxr_describe_constant(&result->text, closest, got, fewest);
+  return OXR_OK;
+}
+
+/* A fusion keeps many weights as they were, so one that is nearly the same has been damaged. */
+static oxr_status compare_weights(const oxr_bench *bench, const oxr_check *check,
+                                  oxr_explanation *result) {
+  oxr_ids ours = {0}, theirs = {0};
+  OXR_TRY(list_weights(bench->scratch, bench->candidate->program, &check->candidate,
+                       bench->candidate, &ours));
+  OXR_TRY(list_weights(bench->scratch, bench->reference->program, &check->reference,
+                       bench->reference, &theirs));
+  if (oxr_value_at(bench->reference->program, check->partner)->is_fixed &&
+      bench->reference->values[check->partner] &&
+      bench->reference->values[check->partner]->count > OXR_TINY_TENSOR)
+    OXR_PUSH(bench->scratch, theirs, check->partner);
+  OXR_EACH (value, ours)
+    if (oxr_value_at(bench->candidate->program, *value)->constant)
+      OXR_TRY(compare_weight(bench, *value, &theirs, result));
+  return OXR_OK;
+}
+
+oxr_status oxr_explain(const oxr_bench *bench, const oxr_check *check,
+                       oxr_explanation *explanation) {
+  const oxr_explanation blank = {.text.arena = bench->scratch, .constant = -1};
+  twins self = {bench, bench->candidate->program, bench->reference->program, .result = explanation};
+  self.own = oxr_producer(self.ours, check->value);
+  self.other = check->reference.steps.count ? oxr_producer(self.theirs, check->partner) : NULL;
+  *explanation = blank;
+  if (self.other) OXR_TRY(compare_twins(&self));
+  if (!explanation->aligned) {
+    *explanation = blank;
+    OXR_TRY(compare_weights(bench, check, explanation));
+  } else if (explanation->constants + explanation->attributes + explanation->wires > 1) {
+    /* Several differences that leave the result alone are a rewrite, as Gemm's transB is. */
+    explanation->decisive = explanation->self_evident;
+  }
+  return explanation->text.status;
+}
+
+static void list_operators(oxr_text *text, const oxr_program *program, const oxr_region *region) {
+  size_t count = region->steps.count,
+         first = count > MOST_OPERATORS_LISTED ? count - MOST_OPERATORS_LISTED : 0;
+  for (size_t i = first; i < count; i++) {
+    oxr_text_add(text, i > first ? ", " : first ? "..., " : "");
+    oxr_text_safe(text, program->steps.items[region->steps.items[i]].node->op_type);
+  }
+}
+
+static bool holds_number(const oxr_bench *bench, const oxr_region *region, double number) {
+  OXR_EACH (index, region->steps) {
+    const oxr_step *step = &bench->reference->program->steps.items[*index];
+    OXR_EACH (attribute, step->node->attributes)
+      if (attribute->f == number) return true;
+    OXR_EACH (input, step->inputs) {
+      const oxr_tensor *constant = *input < 0 ? NULL : bench->reference->values[*input];
+      if (constant && constant->count == 1 && oxr_is_real(constant->dtype) &&
+          fabs(oxr_tensor_at(constant, 0) - number) <= OXR_NOISE * fabs(number))
+        return true;
+    }
+  }
+  return false;
+}
+
+void oxr_describe_regions(const oxr_bench *bench, const oxr_check *check, oxr_text *text) {
+  if (!check->reference.steps.count) {
+    bool weight = oxr_value_at(bench->reference->program, check->partner)->constant;
+    list_operators(text, bench->candidate->program, &check->candidate);
+    if (weight)
+      add_quoted(text, " does not give the reference's constant ",
+                 oxr_value_at(bench->reference->program, check->partner)->name);
+    else
+      oxr_text_add(text, " changes a value that the reference passes on as it is");
+    return;
+  }
+  list_operators(text, bench->candidate->program, &check->candidate);
+  oxr_text_add(text, " does not give what the reference's ");
+  list_operators(text, bench->reference->program, &check->reference);
+  oxr_text_add(text, " does");
+  /* A fused node takes as attributes what the reference has as constants. */
+  OXR_EACH (attribute, oxr_producer(bench->candidate->program, check->value)->node->attributes) {
+    if (attribute->type != OXR_ATTRIBUTE_FLOAT || attribute->f == 1 || attribute->f == 0 ||
+        holds_number(bench, &check->reference, attribute->f))
+      continue;
+    add_quoted(text, "; attribute ", attribute->name);
+    oxr_text_add(text, " is %g, a number that those nodes do not have", attribute->f);
+  }
+}

@@ -1,0 +1,187 @@
+/* Looking up the reference's values by what they hold. */
+#include "locate/pairing.h"
+
+#include <stdlib.h>
+
+/* The search for an equal value looks this far to each side of where it would be if both models
+ * kept the same pace, which keeps the search linear in very large models. */
+enum { SEARCH_RADIUS = 1024 };
+
+/* Further off than this, a sketch says nothing. 4-bit weights come to a third of it. */
+static const double RECOGNIZABLE = 0.4;
+
+static uint64_t class_key(const oxr_sketch *sketch) {
+  return oxr_mix(oxr_mix(sketch->hash, sketch->dtype),
+                 oxr_hash_bytes(sketch->shape.dims, sketch->shape.rank * sizeof(int64_t)));
+}
+
+static int order_of(uint64_t a, uint64_t b, int left, int right) {
+  return a != b ? (a > b) - (a < b) : left - right;
+}
+
+static int by_class(const void *left, const void *right, void *keys) {
+  int a = *(const int *)left, b = *(const int *)right;
+  return order_of(((const uint64_t *)keys)[a], ((const uint64_t *)keys)[b], a, b);
+}
+
+static int by_count(const void *left, const void *right, void *sketches) {
+  int a = *(const int *)left, b = *(const int *)right;
+  return order_of(((const oxr_sketch *)sketches)[a].count, ((const oxr_sketch *)sketches)[b].count,
+                  a, b);
+}
+
+static oxr_status sort_values(oxr_index *index) {
+  oxr_scope *scope = index->scope;
+  const oxr_program *program = scope->reference.program;
+  oxr_ids classified = {0};
+  uint64_t *keys;
+  OXR_NEW(scope->arena, keys, program->values.count);
+  OXR_NEW(scope->arena, index->next_in_class, program->values.count);
+  for (int value = 0; value < (int)program->values.count; value++) {
+    const oxr_sketch *sketch = &scope->sketches[value];
+    scope->classes[value] = value;
+    index->next_in_class[value] = -1;
+    keys[value] = class_key(sketch);
+    /* Equal masks and shapes are still different tensors to whoever wired them. */
+    if (sketch->distinctive) OXR_PUSH(scope->arena, classified, value);
+  }
+  if (!classified.count) return OXR_OK;
+  qsort_r(classified.items, classified.count, sizeof(int), by_class, keys);
+  for (size_t i = 0; i < classified.count; i++) {
+    int value = classified.items[i], before = i ? classified.items[i - 1] : -1;
+    if (before >= 0 && keys[before] == keys[value]) {
+      scope->classes[value] = scope->classes[before];
+      index->next_in_class[before] = value;
+    } else {
+      OXR_PUSH(scope->arena, index->by_size, value);
+    }
+    if (oxr_value_at(program, value)->constant) OXR_PUSH(scope->arena, index->by_hash, value);
+  }
+  qsort_r(index->by_size.items, index->by_size.count, sizeof(int), by_count, scope->sketches);
+  return OXR_OK;
+}
+
+int oxr_find_constant(const oxr_index *index, const oxr_sketch *sketch) {
+  uint64_t key = class_key(sketch);
+  for (size_t low = 0, high = sketch->distinctive ? index->by_hash.count : 0; low < high;) {
+    size_t middle = (low + high) / 2;
+    uint64_t found = class_key(&index->scope->sketches[index->by_hash.items[middle]]);
+    if (found == key) return index->by_hash.items[middle];
+    if (found < key)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return -1;
+}
+
+/* Tells apart nodes that look alike, by the operators one, two, ... steps after them. */
+static oxr_status hash_contexts(oxr_arena *arena, const oxr_program *program, uint64_t **contexts) {
+  OXR_NEW(arena, *contexts, program->steps.count * OXR_CONTEXT_DEPTH);
+  for (size_t i = program->steps.count; i-- > 0;) {
+    uint64_t *own = *contexts + i * OXR_CONTEXT_DEPTH;
+    OXR_EACH (output, program->steps.items[i].outputs) {
+      if (*output < 0) continue;
+      OXR_EACH (consumer, oxr_value_at(program, *output)->consumers) {
+        const oxr_step *next = &program->steps.items[*consumer];
+        uint64_t edge = oxr_mix(oxr_hash_text(next->node->op_type),
+                                (uint64_t)oxr_ids_find(&next->inputs, *output));
+        for (int depth = 0; depth < OXR_CONTEXT_DEPTH; depth++)
+          own[depth] +=
+              oxr_mix(edge, depth ? (*contexts)[*consumer * OXR_CONTEXT_DEPTH + depth - 1] : 0);
+      }
+    }
+  }
+  return OXR_OK;
+}
+
+static bool names_help(const oxr_scope *scope) {
+  const oxr_program *reference = scope->reference.program, *candidate = scope->candidate.program;
+  size_t shared = 0, alike = 0;
+  for (int value = 0; value < (int)candidate->values.count; value++) {
+    int namesake = oxr_map_get(&reference->by_name, oxr_value_at(candidate, value)->name);
+    const oxr_step *own = oxr_producer(candidate, value),
+                   *other = oxr_producer(reference, namesake);
+    if (!own || !other) continue;
+    const oxr_sketch *sketch = &scope->links[value].natural;
+    shared++;
+    alike += oxr_same_operator(own->node, other->node) ||
+             (sketch->distinctive && oxr_distance(scope, sketch, value, namesake) < RECOGNIZABLE);
+  }
+  return 4 * alike >= 3 * shared;
+}
+
+oxr_status oxr_build_index(oxr_scope *scope, oxr_index *index) {
+  *index = (oxr_index){.scope = scope, .names_help = names_help(scope)};
+  OXR_TRY(sort_values(index));
+  OXR_TRY(hash_contexts(scope->arena, scope->reference.program, &index->contexts[0]));
+  return hash_contexts(scope->arena, scope->candidate.program, &index->contexts[1]);
+}
+
+/* The first position in `by_size` that is not before a value with this count and number. */
+static size_t position_of(const oxr_index *index, size_t count, int value) {
+  size_t low = 0, high = index->by_size.count;
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    int other = index->by_size.items[middle];
+    if (order_of(index->scope->sketches[other].count, count, other, value) < 0)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+/* Improves on `*nearest` and `*best` if it can. Among equals, the same shape wins. */
+static void search(const oxr_index *index, int value, const oxr_sketch *sketch, int *nearest,
+                   double *best) {
+  const oxr_scope *scope = index->scope;
+  if (!sketch->distinctive) return;
+  size_t pace = (size_t)value * scope->reference.program->values.count /
+                scope->candidate.program->values.count;
+  size_t first = position_of(index, sketch->count, 0),
+         end = position_of(index, sketch->count + 1, 0),
+         middle = position_of(index, sketch->count, (int)pace);
+  for (size_t step = 0; step < 2 * (size_t)SEARCH_RADIUS && step < 2 * (end - first); step++) {
+    size_t at = step % 2 ? middle - 1 - step / 2 : middle + step / 2;
+    if (at < first || at >= end) continue;
+    int other = index->by_size.items[at];
+    bool same_shape = oxr_same_shape(scope->sketches[other].shape, sketch->shape);
+    double distance =
+        oxr_sketch_distance(&scope->sketches[other], sketch, scope->links[value].scale, *best);
+    if (distance > *best || (distance == *best && !same_shape)) continue;
+    *nearest = other;
+    *best = distance;
+    if (distance == 0 && same_shape) return;
+  }
+}
+
+void oxr_survey(const oxr_index *index) {
+  oxr_scope *scope = index->scope;
+  const oxr_program *program = scope->candidate.program;
+  for (size_t i = program->steps.count; i-- > 0;) {
+    OXR_EACH (output, program->steps.items[i].outputs) {
+      if (*output < 0) continue;
+      oxr_link *link = &scope->links[*output];
+      double best = RECOGNIZABLE;
+      link->nearest = -1;
+      search(index, *output, &link->mended, &link->nearest, &best);
+      link->matches = best <= OXR_NOISE;
+      if (!link->matches && link->isolated.hash != link->mended.hash)
+        search(index, *output, &link->isolated, &link->nearest, &best);
+
+      link->healed = link->mended.known;
+      for (size_t k = 0; oxr_value_at(program, *output)->is_output && k < scope->outputs.count;
+           k++) {
+        if (scope->outputs.items[k] != *output) continue;
+        int expected = scope->reference.program->outputs.items[k];
+        link->matches = oxr_distance(scope, &link->mended, *output, expected) <= OXR_NOISE &&
+                        oxr_same_shape(link->mended.shape, scope->sketches[expected].shape);
+        link->healed = false;
+      }
+      OXR_EACH (consumer, oxr_value_at(program, *output)->consumers)
+        OXR_EACH (next, program->steps.items[*consumer].outputs)
+          link->healed &= *next < 0 || scope->links[*next].matches || scope->links[*next].healed;
+    }
+  }
+}

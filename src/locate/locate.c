@@ -1,0 +1,190 @@
+/* The rounds of pairing and checking, until every difference has been tested for being real. */
+#include "locate/pairing.h"
+
+enum {
+  /* Each round settles at least one fault for each independent path, and most need none. */
+  MOST_ROUNDS = 12,
+  MOST_PAIRINGS = 4,
+  /* A rewrite that moves a scale or a permutation undoes it within this many nodes. */
+  NEARBY = 24
+};
+
+/* An error in isolation this much larger than the one in the model's own run was caused by us. */
+static const double MUCH_WORSE = 8;
+/* So close to its partner that it is surely the same tensor. */
+static const double SURELY_PAIRED = 0.05;
+
+static void pin(oxr_scope *scope, int value, int partner) {
+  scope->links[value].partner = partner;
+  scope->links[value].pinned = true;
+}
+
+/* Inputs that the caller has not paired, such as a body's captures, go by their values. */
+static void pin_inputs(oxr_scope *scope) {
+  OXR_EACH (feed, scope->candidate.feeds) {
+    double best = SURELY_PAIRED;
+    if (scope->links[feed->value].pinned) continue;
+    OXR_EACH (other, scope->reference.feeds) {
+      double distance =
+          oxr_distance(scope, &scope->links[feed->value].natural, feed->value, other->value);
+      if (distance >= best) continue;
+      best = distance;
+      pin(scope, feed->value, other->value);
+    }
+  }
+}
+
+static void pin_outputs(oxr_scope *scope) {
+  for (size_t i = 0; i < scope->outputs.count; i++) {
+    int value = scope->outputs.items[i], expected = scope->reference.program->outputs.items[i];
+    if (!oxr_producer(scope->candidate.program, value) || scope->links[value].pinned ||
+        !scope->sketches[expected].known)
+      continue;
+    /* An output that names the wrong tensor must not mislead that tensor's consumers. */
+    const oxr_link *link = &scope->links[value];
+    bool misnamed = !link->matches &&
+                    oxr_value_at(scope->candidate.program, value)->consumers.count &&
+                    oxr_distance(scope, &link->natural, value, link->nearest) <= OXR_NOISE;
+    if (!misnamed) pin(scope, value, expected);
+  }
+}
+
+/* How far the value is from its partner when the candidate runs on its own values. */
+static double own_error(const oxr_scope *scope, int value) {
+  const oxr_link *link = &scope->links[value];
+  if (link->partner < 0 ||
+      (!link->reshaped &&
+       !oxr_same_shape(link->mended.shape, scope->sketches[link->partner].shape)))
+    return INFINITY;
+  return oxr_distance(scope, &link->mended, value, link->partner);
+}
+
+/* Undoes the pairs before `value` whose own error passes `bound`, back to those that agree. */
+static oxr_status unpair_before(oxr_scope *scope, oxr_arena *arena, int value, double bound,
+                                bool *changed) {
+  oxr_ids queue = {0};
+  OXR_PUSH(arena, queue, value);
+  for (size_t next = 0; next < queue.count; next++) {
+    OXR_EACH (input, scope->links[queue.items[next]].check->candidate.boundary) {
+      oxr_link *link = &scope->links[*input];
+      if (!link->check || link->pinned || link->value_only || own_error(scope, *input) <= bound)
+        continue;
+      *changed = link->value_only = true;
+      OXR_PUSH(arena, queue, *input);
+    }
+  }
+  return OXR_OK;
+}
+
+/* A node that is right on the candidate's own values and wrong on the reference's shows that the
+ * two models hold different things before it, as when a scale has moved into a weight. */
+static oxr_status undo_wrong_pairs(oxr_scope *scope, oxr_arena *arena, bool *changed) {
+  for (int value = 0; value < (int)scope->candidate.program->values.count; value++) {
+    const oxr_link *link = &scope->links[value];
+    if (!oxr_is_suspect(link) || link->confirmed) continue;
+    bool same_shape = link->reshaped ||
+                      oxr_same_shape(link->isolated.shape, scope->sketches[link->partner].shape);
+    double own = own_error(scope, value),
+           isolated =
+               same_shape ? oxr_distance(scope, &link->isolated, value, link->partner) : INFINITY;
+    if (own < SURELY_PAIRED * 4 && isolated > MUCH_WORSE * own + OXR_NOISE)
+      OXR_TRY(unpair_before(scope, arena, value, 2 * own + OXR_NOISE / 2, changed));
+
+    /* Two differences in a row, the first in no node of the reference's: one region holds both. */
+    OXR_EACH (input, link->check->candidate.boundary) {
+      oxr_link *before = &scope->links[*input];
+      bool shaky = oxr_is_suspect(before) && !before->check->twin && !before->check->self_evident &&
+                   before->check->reference.steps.count;
+      if (shaky && !before->pinned && !before->value_only && !link->check->self_evident)
+        *changed = before->value_only = true;
+    }
+  }
+  return OXR_OK;
+}
+
+static oxr_status pair_and_check(const oxr_index *index, oxr_arena *arena) {
+  oxr_scope *scope = index->scope;
+  for (int attempt = 0; attempt < MOST_PAIRINGS; attempt++) {
+    bool ran, changed = false, any = false;
+    if (attempt) oxr_survey(index);
+    OXR_TRY(oxr_pair(index));
+    OXR_TRY(oxr_run_isolated(scope, &ran));
+    OXR_TRY(undo_wrong_pairs(scope, arena, &changed));
+    for (size_t value = 0; value < scope->candidate.program->values.count; value++)
+      any |= oxr_is_suspect(&scope->links[value]);
+    if (!any || (!ran && !changed)) break;
+  }
+  return OXR_OK;
+}
+
+/* For each value, how many steps back the nearest open suspect lies; -1 if there is none. Marks the
+ * suspects that have another nearby. */
+static void find_neighbours(const oxr_scope *scope, int *gaps, bool *crowded) {
+  const oxr_program *program = scope->candidate.program;
+  for (size_t value = 0; value < program->values.count; value++) gaps[value] = -1;
+  OXR_EACH (step, program->steps) {
+    int gap = -1;
+    OXR_EACH (input, step->inputs) {
+      if (*input < 0) continue;
+      const oxr_link *link = &scope->links[*input];
+      int through = oxr_is_suspect(link) && !link->confirmed ? 1
+                    : gaps[*input] < 0                       ? -1
+                                                             : gaps[*input] + 1;
+      if (through >= 0 && (gap < 0 || through < gap)) gap = through;
+    }
+    OXR_EACH (output, step->outputs) {
+      if (*output < 0) continue;
+      gaps[*output] = gap;
+      crowded[*output] = gap >= 0 && gap <= NEARBY;
+    }
+  }
+}
+
+/* Confirms the suspects that no open suspect comes before. `*doubt` tells whether any other could
+ * be an effect of wrong pairs, or a difference without consequence. */
+static oxr_status confirm_first_faults(oxr_scope *scope, oxr_arena *arena, bool *doubt) {
+  size_t count = scope->candidate.program->values.count;
+  int *gaps;
+  bool *crowded;
+  OXR_NEW(arena, gaps, count);
+  OXR_NEW(arena, crowded, count);
+  find_neighbours(scope, gaps, crowded);
+  *doubt = false;
+  for (size_t value = 0; value < count; value++) {
+    oxr_link *link = &scope->links[value];
+    if (!oxr_is_suspect(link) || link->confirmed) continue;
+    const oxr_check *check = link->check;
+    bool plain =
+        check->real_valued && (check->twin || check->error < SURELY_PAIRED) && !crowded[value];
+    if (gaps[value] >= 0 && !check->self_evident)
+      *doubt |= !plain;
+    else
+      link->confirmed = link->pinned = true;
+  }
+  return OXR_OK;
+}
+
+static oxr_status locate(oxr_scope *scope, oxr_arena *arena) {
+  oxr_index index;
+  OXR_TRY(oxr_run_candidate(scope));
+  OXR_TRY(oxr_find_scales(scope));
+  OXR_TRY(oxr_build_index(scope, &index));
+  oxr_survey(&index);
+  pin_inputs(scope);
+  pin_outputs(scope);
+  for (int round = 1;; round++) {
+    bool doubt;
+    OXR_TRY(pair_and_check(&index, arena));
+    OXR_TRY(confirm_first_faults(scope, arena, &doubt));
+    if (!doubt || round == MOST_ROUNDS) return oxr_collect_leads(scope);
+    OXR_TRY(oxr_run_mended(scope));
+    oxr_survey(&index);
+  }
+}
+
+oxr_status oxr_locate(oxr_scope *scope) {
+  oxr_arena arena = {0};
+  oxr_status status = locate(scope, &arena);
+  oxr_arena_free(&arena);
+  return status;
+}

@@ -1,0 +1,58 @@
+/* Deciding which value of the reference each value of the candidate stands for. */
+#pragma once
+
+#include "locate/scope.h"
+
+/* What pairing looks up, built once for a scope. */
+typedef struct oxr_index {
+  oxr_scope *scope;
+  oxr_ids by_size;       /* the reference's distinctive values, by element count, then position */
+  oxr_ids by_hash;       /* its distinctive constants */
+  int *next_in_class;    /* the next value of the reference that holds the same, or -1 */
+  uint64_t *contexts[2]; /* for each step of each side, OXR_CONTEXT_DEPTH hashes of what follows */
+  bool names_help;       /* equal names mostly mean equal tensors */
+} oxr_index;
+
+enum { OXR_CONTEXT_DEPTH = 4 };
+
+/* index.c */
+
+OXR_RESULT oxr_build_index(oxr_scope *scope, oxr_index *index);
+/* Renews each link's `nearest` and `healed` from its sketches. */
+void oxr_survey(const oxr_index *index);
+/* The reference's constant that holds what this sketch does, or -1. */
+int oxr_find_constant(const oxr_index *index, const oxr_sketch *sketch);
+
+/* affinity.c */
+
+/* 1 if the candidate's operand stands for the reference's, -1 if it stands for another or differs,
+ * 0 if that is not known. Either may be -1, for an input that is left out. */
+int oxr_operands_agree(const oxr_scope *scope, int value, int partner);
+/* The reference's operand that corresponds to the candidate's at `position`; operands of a
+ * commutative operator may have changed places. */
+int oxr_counterpart_operand(const oxr_scope *scope, const oxr_step *own, const oxr_step *other,
+                            size_t position);
+/* The reference's step that is paired with the candidate's through an output, or NULL. */
+const oxr_step *oxr_counterpart_step(const oxr_scope *scope, const oxr_step *own);
+bool oxr_same_operator(const oxr_node *a, const oxr_node *b);
+/* Covers small values exactly, and neither tensors nor graphs. */
+uint64_t oxr_hash_attributes(const oxr_node *node);
+/* Whether a consumer of `value` is paired with a consumer of `partner` that reads it in that place.
+ */
+bool oxr_consumers_agree(const oxr_scope *scope, int value, int partner);
+/* How far `value`'s best sketch is from `partner`. */
+double oxr_best_distance(const oxr_scope *scope, int value, int partner);
+
+typedef struct oxr_affinity {
+  double score;
+  bool same_value;
+  bool in_place; /* the two nodes read the same activations */
+  bool exact;    /* and are the same in every other way */
+} oxr_affinity;
+
+oxr_affinity oxr_affinity_of(const oxr_index *index, int value, int partner);
+
+/* pairing.c */
+
+/* Pairs anew all that is not pinned. */
+OXR_RESULT oxr_pair(const oxr_index *index);

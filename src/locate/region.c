@@ -1,0 +1,75 @@
+/* What lies between a pair and the pairs before it, on each side. */
+#include "locate/scope.h"
+
+#include <stdlib.h>
+
+static int compare_ids(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
+
+static bool ends_candidate_region(const oxr_scope *scope, const oxr_check *check, int value) {
+  (void)check;
+  return scope->links[value].partner >= 0;
+}
+
+static bool ends_reference_region(const oxr_scope *scope, const oxr_check *check, int value) {
+  /* Work on weights alone may well have been folded in the candidate. */
+  if (oxr_value_at(scope->reference.program, value)->is_fixed) return true;
+  if (!scope->claims[scope->classes[value]]) return false;
+  /* A copy of a paired value, such as its Identity, still leads back to it. */
+  const oxr_step *step = oxr_producer(scope->reference.program, value);
+  int source = step ? oxr_operand(step, 0) : -1;
+  OXR_EACH (own, check->candidate.boundary)
+    if (scope->links[*own].partner == value) return true;
+  return source < 0 || scope->classes[source] != scope->classes[value];
+}
+
+/* `marks` holds, for each value, the last walk that saw it. */
+static oxr_status walk(const oxr_scope *scope, oxr_arena *arena, const oxr_program *program,
+                       const oxr_check *check,
+                       bool (*ends)(const oxr_scope *, const oxr_check *, int), int start,
+                       int *marks, int mark, oxr_region *region) {
+  OXR_PUSH(arena, region->steps, oxr_value_at(program, start)->producer);
+  for (size_t next = 0; next < region->steps.count; next++) {
+    OXR_EACH (input, program->steps.items[region->steps.items[next]].inputs) {
+      if (*input < 0 || marks[*input] == mark || oxr_value_at(program, *input)->constant) continue;
+      marks[*input] = mark;
+      int producer = oxr_value_at(program, *input)->producer;
+      if (producer < 0 || ends(scope, check, *input))
+        OXR_PUSH(arena, region->boundary, *input);
+      else
+        OXR_PUSH(arena, region->steps, producer);
+    }
+  }
+  qsort(region->steps.items, region->steps.count, sizeof(int), compare_ids);
+  size_t distinct = 0;
+  OXR_EACH (step, region->steps)
+    if (!distinct || region->steps.items[distinct - 1] != *step)
+      region->steps.items[distinct++] = *step;
+  region->steps.count = distinct;
+  return OXR_OK;
+}
+
+oxr_status oxr_plan_check(oxr_scope *scope, oxr_arena *arena, int *marks, int value,
+                          oxr_check *check) {
+  const oxr_program *reference = scope->reference.program, *candidate = scope->candidate.program;
+  const oxr_link *link = &scope->links[value];
+  *check = (oxr_check){
+      .value = value, .partner = link->partner, .error = NAN, .largest_difference = NAN};
+  OXR_TRY(walk(scope, arena, candidate, check, ends_candidate_region, value, marks, 2 * value + 1,
+               &check->candidate));
+
+  /* The reference does nothing here if the candidate's region starts from the partner itself. */
+  bool empty = !oxr_producer(reference, link->partner);
+  check->key = oxr_mix((uint64_t)link->partner, link->reshaped);
+  OXR_EACH (input, check->candidate.boundary) {
+    const oxr_link *source = &scope->links[*input];
+    empty |= source->partner == link->partner;
+    check->key = oxr_mix(oxr_mix(check->key, (uint64_t)*input),
+                         2 * (uint64_t)source->partner + source->reshaped);
+  }
+  if (!empty)
+    return walk(scope, arena, reference, check, ends_reference_region, link->partner, marks,
+                2 * value + 2, &check->reference);
+  if (!oxr_value_at(reference, link->partner)->constant)
+    OXR_PUSH(arena, check->reference.boundary, link->partner);
+  return OXR_OK;
+}

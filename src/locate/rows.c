@@ -1,0 +1,143 @@
+#include "locate/rows.h"
+
+#include "tensor/describe.h"
+
+#include <stdlib.h>
+
+static const oxr_column ROWS[] = {
+    {"status"},  {"error", true}, {"max_abs", true}, {"accumulated", true},
+    {"op_type"}, {"type"},        {"tensor"},        {"reference"},
+    {"node"},    {"module"}};
+static const oxr_column OUTPUTS[] = {{"error", true}, {"max_abs", true}, {"type"}, {"output"}};
+
+static const char *type_of(oxr_arena *arena, const oxr_sketch *sketch) {
+  oxr_text text = {.arena = arena};
+  if (sketch->known) {
+    oxr_text_add(&text, "%s", sketch->dtype ? oxr_dtype_name(sketch->dtype) : "sequence");
+    oxr_text_shape(&text, sketch->shape);
+  }
+  return oxr_text_string(&text);
+}
+
+static const char *status_of(const oxr_scope *scope, const oxr_step *step, const oxr_check *check) {
+  static const char *const WORDS[] = {[OXR_UNCHECKED] = "unchecked",
+                                      [OXR_AGREES] = "ok",
+                                      [OXR_LOSES] = "note",
+                                      [OXR_DIFFERS] = "fault",
+                                      [OXR_FAILS] = "fault"};
+  if (check)
+    return check->judgement == OXR_DIFFERS && check->lead.needs_harm ? "lossy"
+                                                                     : WORDS[check->judgement];
+  return !step->is_live                                        ? "unused"
+         : scope->locator->compared[step->node->origin->index] ? "inside"
+                                                               : "unchecked";
+}
+
+static oxr_status add_row(oxr_scope *scope, const oxr_step *step, int value) {
+  oxr_report *report = scope->locator->report;
+  oxr_arena *arena = &report->arena;
+  const oxr_link *link = &scope->links[value];
+  const oxr_check *check = link->check;
+  const oxr_step *counterpart = oxr_producer(scope->reference.program, link->partner);
+  oxr_provenance provenance = {0};
+  OXR_TRY(oxr_read_provenance(arena, step->node->origin->written, &provenance));
+  if (counterpart)
+    OXR_TRY(oxr_read_provenance(arena, counterpart->node->origin->written, &provenance));
+  const char *texts[] = {
+      oxr_format(arena, "%s", step->node->op_type),
+      type_of(arena, link->natural.known ? &link->natural : &link->isolated),
+      oxr_format(arena, "%s", oxr_value_at(scope->candidate.program, value)->name),
+      oxr_format(arena, "%s",
+                 check ? oxr_value_at(scope->reference.program, link->partner)->name : ""),
+      oxr_format(arena, "%s", oxr_node_label(step->node))};
+  for (size_t i = 0; i < OXR_COUNT(texts); i++) OXR_NEED(texts[i]);
+  const oxr_cell cells[] = {
+      {status_of(scope, step, check)},
+      {.number = check ? check->error : NAN},
+      {.number = check ? check->largest_difference : NAN},
+      {.number = check && link->natural.known
+                     ? oxr_distance(scope, &link->natural, value, link->partner)
+                     : NAN},
+      {texts[0]},
+      {texts[1]},
+      {texts[2]},
+      {check ? texts[3] : NULL},
+      {texts[4]},
+      {provenance.module}};
+  return oxr_add_row(report, &report->rows, cells);
+}
+
+oxr_status oxr_add_rows(oxr_scope *scope) {
+  oxr_locator *locator = scope->locator;
+  const oxr_program *program = scope->candidate.program;
+  locator->report->rows.columns = ROWS;
+  locator->report->rows.width = OXR_COUNT(ROWS);
+  for (size_t value = 0; value < program->values.count; value++) {
+    const oxr_check *check = scope->links[value].check;
+    for (size_t i = 0;
+         check && check->judgement != OXR_UNCHECKED && i < check->candidate.steps.count; i++)
+      locator->compared[program->steps.items[check->candidate.steps.items[i]].node->origin->index] =
+          true;
+  }
+  OXR_EACH (step, program->steps) {
+    if (locator->listed[step->node->origin->index]) continue;
+    locator->listed[step->node->origin->index] = true;
+    OXR_EACH (output, step->outputs)
+      if (*output >= 0) OXR_TRY(add_row(scope, step, *output));
+  }
+  return OXR_OK;
+}
+
+static void count_nodes(const oxr_locator *locator, const oxr_node *node) {
+  locator->report->total++;
+  locator->report->compared += locator->compared[node->origin->index];
+  const oxr_graph *body;
+  for (size_t k = 0; (body = oxr_subgraph(node, k)); k++)
+    OXR_EACH (inner, body->nodes)
+      if (!oxr_is_constant_node(inner)) count_nodes(locator, inner);
+}
+
+bool oxr_all_nan(const oxr_tensor *tensor) {
+  return tensor->count && oxr_is_float(tensor->dtype) && isnan(oxr_tensor_at(tensor, 0)) &&
+         oxr_summarize(tensor).nans == tensor->count;
+}
+
+/* Outputs that could not be compared come first of all. */
+static int worst_first(const void *left, const void *right) {
+  double a = ((const oxr_cell *)left)->number, b = ((const oxr_cell *)right)->number;
+  return isnan(a) || isnan(b) ? (isnan(b) != 0) - (isnan(a) != 0) : (a < b) - (a > b);
+}
+
+oxr_status oxr_add_outputs(oxr_scope *scope, oxr_output_summary *summary) {
+  oxr_report *report = scope->locator->report;
+  const oxr_program *reference = scope->reference.program;
+  *summary = (oxr_output_summary){0};
+  report->outputs = (oxr_table){OUTPUTS, OXR_COUNT(OUTPUTS)};
+  for (size_t i = 0; i < reference->outputs.count; i++) {
+    int value = scope->outputs.items[i], partner = reference->outputs.items[i];
+    const oxr_tensor *expected = scope->reference.run->values[partner],
+                     *got = value < 0 ? NULL : scope->candidate.run->values[value];
+    oxr_cell cells[] = {
+        {.number = NAN},
+        {.number = NAN},
+        {got ? type_of(&report->arena, &scope->links[value].natural) : "not computed"},
+        {oxr_format(&report->arena, "%s",
+                    value < 0 ? oxr_value_at(reference, partner)->name
+                              : oxr_value_at(scope->candidate.program, value)->name)}};
+    OXR_NEED(cells[2].text && cells[3].text);
+    bool comparable = expected && !oxr_all_nan(expected);
+    double error = comparable ? oxr_output_error(expected, got) : NAN;
+    summary->unchecked += !comparable || !got;
+    summary->worst = fmax(summary->worst, error);
+    if (got) cells[0].number = error;
+    if (isfinite(error))
+      cells[1].number = oxr_compare(expected, got, OXR_FOR_JUDGEMENT).largest_difference;
+    OXR_TRY(oxr_add_row(report, &report->outputs, cells));
+  }
+  if (reference->outputs.count)
+    qsort(report->outputs.cells.items, reference->outputs.count,
+          sizeof(oxr_cell[OXR_COUNT(OUTPUTS)]), worst_first);
+  OXR_EACH (step, scope->candidate.program->steps)
+    if (step->is_live) count_nodes(scope->locator, step->node);
+  return OXR_OK;
+}

@@ -1,0 +1,18 @@
+/* The tables and the coverage of a comparison. */
+#pragma once
+
+#include "locate/scope.h"
+
+/* A row for each value of the candidate; a body's are those of its first iteration. */
+OXR_RESULT oxr_add_rows(oxr_scope *scope);
+
+typedef struct oxr_output_summary {
+  double worst;     /* relative error; infinite if an output is missing or misshapen */
+  size_t unchecked; /* outputs that the reference could not give, or gave as NaN only */
+} oxr_output_summary;
+
+/* A row for each output, the worst first, and the counts of nodes. */
+OXR_RESULT oxr_add_outputs(oxr_scope *scope, oxr_output_summary *summary);
+
+/* Whether it has elements, and every one is NaN. */
+bool oxr_all_nan(const oxr_tensor *tensor);

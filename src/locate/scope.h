@@ -1,0 +1,198 @@
+/* The locator's state for one pair of graphs: the two main graphs, or two bodies in one iteration.
+ * docs/method.md tells how the parts work together. */
+#pragma once
+
+#include "diagnose/findings.h"
+#include "locate/sketch.h"
+#include "tensor/difference.h"
+
+#include <math.h>
+
+/* Sketch distances: what float32 rounding alone gives, and what still counts as the same value. */
+#define OXR_NOISE 5e-6
+#define OXR_SAME_VALUE 1e-4
+
+/* The steps that compute a value from `boundary`, in an order that can run. */
+typedef struct oxr_region {
+  oxr_ids steps, boundary;
+} oxr_region;
+
+/* Two small models and their inputs, until they are written. */
+typedef struct oxr_case {
+  oxr_segment reference, candidate;
+  oxr_ids shared;     /* for each of the reference's feeds, the candidate's value for it, or -1 */
+  oxr_type *types[2]; /* of the reference's result and the candidate's */
+} oxr_case;
+
+/* A finding on its way to the report. Its text is in the report's arena. */
+typedef struct oxr_lead {
+  oxr_finding finding;
+  oxr_node_list nodes;
+  const oxr_node *counterpart; /* in the reference, for its metadata */
+  const oxr_node *holder;      /* the Constant node that holds the wrong value, or NULL */
+  const void *cause;           /* leads with one cause are one finding */
+  bool needs_harm;             /* a fault only if the model's outputs suffer */
+  bool stops_the_model;        /* a later node fails because of it */
+  oxr_ids values;              /* of the scope that holds the lead, at which it shows */
+  const oxr_case *repro;
+} oxr_lead;
+typedef OXR_VECTOR(oxr_lead) oxr_leads;
+
+/* What was found inside one control-flow step of the candidate. */
+typedef struct oxr_descent {
+  uint64_t key;
+  bool thorough; /* every iteration was compared */
+  bool tried_thoroughly;
+  oxr_leads leads;
+} oxr_descent;
+
+typedef enum oxr_judgement {
+  OXR_UNCHECKED,
+  OXR_AGREES,
+  OXR_LOSES,
+  OXR_DIFFERS,
+  OXR_FAILS
+} oxr_judgement;
+
+/* One value of the candidate, computed from the reference's values and compared with its partner.
+ */
+typedef struct oxr_check {
+  int value, partner;
+  uint64_t key; /* of everything that the result depends on */
+  oxr_region candidate, reference;
+  oxr_judgement judgement;
+  double error, largest_difference;
+  bool twin;         /* one node on each side, in the same place */
+  bool self_evident; /* a weight or an attribute differs in a way that nothing else can undo */
+  bool real_valued;  /* floats of the same shape */
+  bool decisive;     /* a weight or an attribute differs, whatever the result */
+  int failed_step;   /* for OXR_FAILS */
+  oxr_lead lead;     /* without nodes if it has nothing to report itself */
+  const oxr_descent *descent; /* of a control-flow node, or NULL */
+  const oxr_tensor *got;      /* kept in small models, to measure its effect */
+} oxr_check;
+
+/* What is known about one value of the candidate. */
+typedef struct oxr_link {
+  int partner;     /* in the reference, or -1 */
+  bool pinned;     /* an input, an output or a confirmed fault: pairing leaves it alone */
+  bool reshaped;   /* the partner holds the same elements in another shape */
+  bool value_only; /* a pair by structure proved wrong, so only equal values may pair it */
+  bool confirmed;  /* a fault; later runs put the reference's value in its place */
+  bool matches;    /* its `mended` sketch equals one of the reference's */
+  bool healed;     /* whatever it holds, no difference reaches the tensors after it */
+  oxr_scale scale;
+  /* From the candidate as it is; with the confirmed faults mended; computed from the reference's
+   * values. */
+  oxr_sketch natural, mended, isolated;
+  int nearest; /* to `mended` or `isolated`, among the reference's values; or -1 */
+  oxr_check *check;
+} oxr_link;
+
+typedef struct oxr_locator {
+  const oxr_engine *engine;
+  oxr_arena *arena; /* of the whole job */
+  oxr_report *report;
+  bool wants_cases;
+  size_t cases;
+  bool *compared, *listed;       /* for each node of the flattened candidate */
+  const oxr_program **bodies[2]; /* of the reference and the candidate; two for each node */
+} oxr_locator;
+
+typedef struct oxr_side {
+  const oxr_program *program;
+  oxr_feeds feeds;
+  size_t *sizes;
+  oxr_execution *run; /* the first, which holds the outputs and the failures */
+} oxr_side;
+
+typedef struct oxr_scope {
+  oxr_arena *arena;
+  oxr_locator *locator;
+  bool nested;
+  oxr_side reference, candidate;
+  oxr_ids outputs; /* for each of the reference's, the candidate's value or -1 */
+
+  /* For each value of the reference: */
+  oxr_sketch *sketches;
+  const oxr_tensor **cache;
+  int *classes; /* the first value that holds the same */
+  int *claims;  /* for the first of a class, how many values of the candidate are paired with it */
+  size_t cached_bytes;
+  bool all_cached;
+
+  oxr_link *links;       /* for each value of the candidate */
+  oxr_descent *descents; /* for each of its steps */
+  oxr_leads leads;
+} oxr_scope;
+
+/* The executions of a run in isolation, while the check at hand has all its tensors. */
+typedef struct oxr_bench {
+  oxr_scope *scope;
+  oxr_arena *scratch;
+  oxr_execution *reference, *candidate;
+} oxr_bench;
+
+/* runs.c */
+
+OXR_RESULT oxr_scope_new(oxr_arena *arena, oxr_locator *locator, const oxr_program *reference,
+                         const oxr_program *candidate, oxr_scope **scope);
+/* Both take their side's feeds, and sketch every value. */
+OXR_RESULT oxr_run_reference(oxr_scope *scope);
+OXR_RESULT oxr_run_candidate(oxr_scope *scope);
+/* Renews the `mended` sketches. */
+OXR_RESULT oxr_run_mended(oxr_scope *scope);
+/* Makes each check that the current pairs call for and that has not been made; false if none. */
+OXR_RESULT oxr_run_isolated(oxr_scope *scope, bool *ran);
+/* The largest relative error in the reference's outputs when it takes these values' faults. */
+OXR_RESULT oxr_measure_effect(oxr_scope *scope, const oxr_ids *values, double *effect);
+
+/* region.c */
+
+OXR_RESULT oxr_plan_check(oxr_scope *scope, oxr_arena *arena, int *marks, int value,
+                          oxr_check *check);
+
+/* adapt.c */
+
+OXR_RESULT oxr_find_scales(oxr_scope *scope);
+/* A new reference to the partner's tensor, in the form in which `value`'s consumers expect it. */
+oxr_tensor *oxr_as_candidate(const oxr_scope *scope, int value, const oxr_tensor *tensor);
+/* The real numbers behind a quantized tensor. */
+oxr_tensor *oxr_dequantize(const oxr_tensor *tensor, oxr_scale scale);
+
+/* judge.c */
+
+/* `got` is NULL if the candidate could not compute it. */
+OXR_RESULT oxr_judge(const oxr_bench *bench, oxr_check *check, const oxr_tensor *got);
+/* The relative error of one output or body result; infinite if it is missing or misshapen. */
+double oxr_output_error(const oxr_tensor *expected, const oxr_tensor *got);
+
+/* descend.c */
+
+/* Locates faults in the bodies of two control-flow steps; `thoroughly` in every iteration. */
+OXR_RESULT oxr_descend(const oxr_bench *bench, const oxr_check *check, bool thoroughly,
+                       const oxr_descent **descent);
+
+/* locate.c */
+
+/* After oxr_run_reference, with the candidate's feeds and `outputs` set. Fills `leads`. */
+OXR_RESULT oxr_locate(oxr_scope *scope);
+
+/* leads.c */
+
+OXR_RESULT oxr_collect_leads(oxr_scope *scope);
+/* Adds `lead`, or joins it to the one of the same cause. */
+OXR_RESULT oxr_add_lead(oxr_arena *arena, oxr_leads *leads, const oxr_lead *lead);
+
+static inline bool oxr_is_suspect(const oxr_link *link) {
+  return link->check && link->check->judgement >= OXR_DIFFERS;
+}
+
+/* How far a sketch of the candidate's `value` is from the reference's `partner`, which may be -1.
+ */
+static inline double oxr_distance(const oxr_scope *scope, const oxr_sketch *sketch, int value,
+                                  int partner) {
+  return partner < 0 ? INFINITY
+                     : oxr_sketch_distance(&scope->sketches[partner], sketch,
+                                           scope->links[value].scale, INFINITY);
+}

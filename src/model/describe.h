@@ -1,0 +1,13 @@
+/* Declared types and attributes in a few words. */
+#pragma once
+
+#include "model/model.h"
+
+/* "float32[batch,3]", "sequence(int64[?])"; "?" for NULL. */
+void oxr_text_declared_type(oxr_text *text, const oxr_type *type);
+/* The type, and the values of a tiny tensor that is in the model's own file. */
+void oxr_text_initializer(oxr_text *text, const oxr_model *model,
+                          const oxr_initializer *initializer);
+void oxr_text_sparse(oxr_text *text, const oxr_sparse *sparse);
+/* The value alone, shortened. */
+void oxr_text_attribute(oxr_text *text, const oxr_model *model, const oxr_attribute *attribute);

@@ -1,0 +1,118 @@
+#include "format/safetensors.h"
+#include "format/sniff.h"
+#include "model/model.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char *other_format(oxr_span bytes) {
+  const char *mistake = oxr_sniff_mistake(bytes);
+  if (mistake) return mistake;
+  if (oxr_starts_with(bytes, "PK\3\4"))
+    return "this is a zip archive (PyTorch's, or .npz), not an ONNX model; export one with "
+           "torch.onnx.export, or unpack it";
+  if (oxr_is_safetensors(bytes) || oxr_starts_with(bytes, "\x93NUMPY") ||
+      oxr_starts_with(bytes, "GGUF"))
+    return "this file holds tensors, not an ONNX model; name the .onnx file";
+  if (bytes.size > 8 && memcmp(bytes.data + 4, "ORTM", 4) == 0)
+    return "this is ONNX Runtime's .ort format; name the .onnx file that it was made from";
+  return NULL;
+}
+
+static oxr_status list_required_inputs(oxr_model *model) {
+  const oxr_graph *graph = model->proto.graph;
+  oxr_map defaults = {0};
+  OXR_EACH (initializer, graph->initializers)
+    if (initializer->name) OXR_TRY(oxr_map_put(&model->arena, &defaults, initializer->name, 1));
+  OXR_EACH (sparse, graph->sparse_initializers)
+    if (sparse->values && sparse->values->name)
+      OXR_TRY(oxr_map_put(&model->arena, &defaults, sparse->values->name, 1));
+  OXR_EACH (input, graph->inputs)
+    if (input->name && oxr_map_get(&defaults, input->name) < 0)
+      OXR_PUSH(&model->arena, model->required_inputs, input->name);
+  return OXR_OK;
+}
+
+static oxr_status parse(oxr_model *model, oxr_error *error) {
+  oxr_span bytes = oxr_storage_span(model->storage);
+  oxr_status status =
+      oxr_message_read(&model->arena, &oxr_model_schema, bytes, &model->proto, error);
+  if (status == OXR_NO_MEMORY) return status;
+  if (status || !model->proto.graph) {
+    const char *other = other_format(bytes);
+    if (other) return OXR_FAIL(error, OXR_INVALID, "%s", other);
+    if (!model->proto.ir_version)
+      return OXR_FAIL(error, OXR_INVALID, "this is not an ONNX model; name an .onnx file");
+    return OXR_FAIL(error, OXR_INVALID,
+                    "the model is truncated or damaged (%s); download or export it again",
+                    status ? error->message : "it has no graph");
+  }
+  /* The opsets follow the graph, so a file that is cut between the two still parses. */
+  if (!model->proto.opsets.count && model->proto.ir_version >= 3)
+    return OXR_FAIL(
+        error, OXR_INVALID,
+        "the model is truncated or damaged (it has no opset); download or export it again");
+  OXR_NEW(&model->arena, model->data_files, 1);
+  model->data_files->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  return list_required_inputs(model);
+}
+
+/* The absolute path keeps external data within reach after the caller changes directory. */
+static oxr_status remember_path(oxr_model *model, const char *path) {
+  OXR_NEED(model->label = oxr_format(&model->arena, "%s", path));
+  char *folder = *path == '/' ? NULL : getcwd(NULL, 0);
+  model->path = folder ? oxr_format(&model->arena, "%s/%s", folder, path) : model->label;
+  free(folder);
+  return model->path ? OXR_OK : OXR_NO_MEMORY;
+}
+
+/* Takes over `storage`. */
+static oxr_status open_model(oxr_storage *storage, const char *path, oxr_model **result,
+                             oxr_error *error) {
+  oxr_model *model = storage ? calloc(1, sizeof *model) : NULL;
+  if (!model) {
+    oxr_storage_release(storage);
+    return OXR_NO_MEMORY;
+  }
+  model->storage = storage;
+  model->label = "the model in memory";
+  oxr_status status = path ? remember_path(model, path) : OXR_OK;
+  if (!status) status = oxr_blame(parse(model, error), error, model->label);
+  if (status)
+    oxr_model_free(model);
+  else
+    *result = model;
+  return status;
+}
+
+oxr_status oxr_model_load(const char *path, oxr_model **model, oxr_error *error) {
+  *model = NULL;
+  oxr_storage *storage;
+  oxr_status status = oxr_blame(oxr_storage_map(path, &storage, error), error, path);
+  return oxr_finish(status ? status : open_model(storage, path, model, error), error);
+}
+
+oxr_status oxr_model_parse(const void *data, size_t size, void (*release)(void *), void *context,
+                           oxr_model **model, oxr_error *error) {
+  *model = NULL;
+  return oxr_finish(open_model(oxr_storage_wrap(data, size, release, context), NULL, model, error),
+                    error);
+}
+
+const char *oxr_model_input(const oxr_model *model, size_t index) {
+  return index < model->required_inputs.count ? model->required_inputs.items[index] : NULL;
+}
+
+const char *oxr_model_output(const oxr_model *model, size_t index) {
+  const oxr_value_infos *outputs = &model->proto.graph->outputs;
+  if (index >= outputs->count) return NULL;
+  return outputs->items[index].name ? outputs->items[index].name : "";
+}
+
+void oxr_model_free(oxr_model *model) {
+  if (!model) return;
+  if (model->data_files) oxr_arena_free(&model->data_files->arena);
+  oxr_arena_free(&model->arena);
+  oxr_storage_release(model->storage);
+  free(model);
+}

@@ -1,0 +1,60 @@
+/* A model in memory, and the data of its tensors. */
+#pragma once
+
+#include "base/map.h"
+#include "model/proto.h"
+#include "tensor/tensor.h"
+
+#include <onnxray/model.h>
+
+#include <pthread.h>
+
+/* The files of external data that have been opened so far. */
+typedef struct oxr_data_files {
+  pthread_mutex_t lock;
+  oxr_arena arena;
+  oxr_map by_location;
+  OXR_VECTOR(oxr_storage *) files;
+} oxr_data_files;
+
+struct oxr_model {
+  oxr_arena arena;
+  oxr_model_proto proto;
+  oxr_storage *storage;
+  const char *label; /* names the model in messages */
+  const char *path;  /* absolute, with a final link not followed; NULL for a model from memory */
+  oxr_data_files *data_files;
+  oxr_names required_inputs;
+};
+
+/* Below this size a tensor stays in the model's own file, where shape inference can read it. */
+enum { OXR_INLINE_BYTES = 1024 };
+
+/* The data of one of the model's tensors: a view, unless it is stored as varints or strings. The
+ * message names the model and the tensor. */
+OXR_RESULT oxr_model_tensor(const oxr_model *model, const oxr_initializer *initializer,
+                            oxr_tensor **tensor, oxr_error *error);
+OXR_RESULT oxr_model_dense_tensor(const oxr_model *model, const oxr_sparse *sparse,
+                                  oxr_tensor **tensor, oxr_error *error);
+/* The value of an attribute that holds numbers, strings or one tensor; NULL for any other. */
+OXR_RESULT oxr_attribute_tensor(const oxr_model *model, const oxr_attribute *attribute,
+                                oxr_tensor **tensor, oxr_error *error);
+/* For a TensorProto that holds its own data, in `storage`. */
+OXR_RESULT oxr_inline_tensor(const oxr_initializer *initializer, oxr_storage *storage,
+                             oxr_tensor **tensor, oxr_error *error);
+
+/* The bytes of an external tensor, and the mapped file, which the model owns. */
+OXR_RESULT oxr_external_bytes(const oxr_model *model, const oxr_initializer *initializer,
+                              oxr_storage **file, oxr_span *bytes, oxr_error *error);
+
+/* A TensorProto over `tensor`, which must outlive it. */
+OXR_RESULT oxr_make_initializer(oxr_arena *arena, const char *name, const oxr_tensor *tensor,
+                                oxr_initializer *initializer);
+/* The bytes that the tensor takes as raw data; 0 for strings and invalid shapes. */
+size_t oxr_initializer_size(const oxr_initializer *initializer);
+/* Whether the field holds a TensorProto's typed data. */
+bool oxr_is_data_field(uint32_t number);
+
+/* Saves `proto`, whose tensors are `model`'s or made by oxr_make_initializer. */
+OXR_RESULT oxr_save_proto(const oxr_model *model, const oxr_model_proto *proto, const char *path,
+                          oxr_error *error);

@@ -1,0 +1,43 @@
+#include "report/render.h"
+
+#include "base/output.h"
+#include "report/table.h"
+
+const char *oxr_verdict_name(oxr_verdict verdict) {
+  return verdict == OXR_VERDICT_OK ? "ok" : verdict == OXR_VERDICT_FAULT ? "fault" : "unchecked";
+}
+
+oxr_status oxr_report_render(const oxr_report *report, unsigned flags, oxr_writer write,
+                             void *context, oxr_error *error) {
+  oxr_arena arena = {0};
+  oxr_text text = {.arena = &arena, .write = write, .context = context};
+  (flags & OXR_RENDER_JSON ? oxr_report_json : oxr_report_text)(&text, report, flags);
+  oxr_status status = oxr_text_flush(&text);
+  oxr_arena_free(&arena);
+  return oxr_finish(status, error);
+}
+
+static oxr_status save(oxr_arena *arena, const oxr_report *report, const char *path,
+                       oxr_error *error) {
+  bool csv = oxr_ends_with(path, ".csv"), json = oxr_ends_with(path, ".json");
+  if (!csv && !json && !oxr_ends_with(path, ".txt"))
+    return OXR_FAIL(error, OXR_INVALID,
+                    "%s: a report is written as .csv, .json or .txt; use one of these endings",
+                    path);
+  oxr_output *output;
+  OXR_TRY(oxr_output_open(arena, path, &output, error));
+  oxr_text text = {.arena = arena, .write = oxr_output_writer, .context = output};
+  if (csv)
+    oxr_table_csv(&text, &report->rows);
+  else
+    (json ? oxr_report_json : oxr_report_text)(&text, report, OXR_RENDER_ALL);
+  OXR_TRY(oxr_text_flush(&text));
+  return oxr_output_commit(output, error);
+}
+
+oxr_status oxr_report_save(const oxr_report *report, const char *path, oxr_error *error) {
+  oxr_arena arena = {0};
+  oxr_status status = save(&arena, report, path, error);
+  oxr_arena_free(&arena);
+  return oxr_finish(status, error);
+}

@@ -1,0 +1,69 @@
+/* A report as the JSON object of the command contract. */
+#include "report/render.h"
+#include "report/table.h"
+
+enum { FORMAT_VERSION = 1 };
+
+static void add_strings(oxr_text *text, const char *const *strings, size_t count) {
+  oxr_text_add(text, "[");
+  for (size_t i = 0; i < count && strings[i]; i++) {
+    if (i) oxr_text_add(text, ", ");
+    oxr_text_json(text, strings[i]);
+  }
+  oxr_text_add(text, "]");
+}
+
+static void add_member(oxr_text *text, const char *indent, const char *key, const char *value) {
+  oxr_text_add(text, ",\n%s\"%s\": ", indent, key);
+  oxr_text_json(text, value);
+}
+
+static void add_finding(oxr_text *text, const oxr_finding *finding) {
+  static const char INDENT[] = "      ";
+  oxr_text_add(text, "\n    {\n%s\"severity\": \"%s\"", INDENT,
+               finding->is_fault ? "fault" : "note");
+  add_member(text, INDENT, "kind", finding->kind);
+  oxr_text_add(text, ",\n%s\"tensors\": ", INDENT);
+  add_strings(text, finding->tensors, SIZE_MAX);
+  oxr_text_add(text, ",\n%s\"nodes\": ", INDENT);
+  add_strings(text, finding->nodes, SIZE_MAX);
+  add_member(text, INDENT, "op_type", finding->op_type);
+  oxr_text_add(text, ",\n%s\"optimizers\": []", INDENT);
+  add_member(text, INDENT, "module", finding->module);
+  add_member(text, INDENT, "source", finding->source);
+  add_member(text, INDENT, "message", finding->message);
+  oxr_text_add(text, ",\n%s\"error\": ", INDENT);
+  oxr_json_number(text, finding->error);
+  oxr_text_add(text, ",\n%s\"effect\": ", INDENT);
+  oxr_json_number(text, finding->effect);
+  add_member(text, INDENT, "repro", finding->repro);
+  oxr_text_add(text, "\n    }");
+}
+
+void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags) {
+  oxr_text_add(text, "{\n  \"format\": %d", FORMAT_VERSION);
+  add_member(text, "  ", "verdict", oxr_verdict_name(report->verdict));
+  add_member(text, "  ", "summary", report->summary);
+  oxr_text_add(text, ",\n  \"findings\": [");
+  OXR_EACH (finding, report->findings) {
+    if (finding != report->findings.items) oxr_text_add(text, ",");
+    add_finding(text, finding);
+  }
+  oxr_text_add(text, report->findings.count ? "\n  ]" : "]");
+  bool compares = report->outputs.width;
+  if (compares) {
+    oxr_text_add(text, ",\n  \"coverage\": {\"compared\": %zu, \"total\": %zu},\n  \"outputs\": ",
+                 report->compared, report->total);
+    oxr_table_json(text, &report->outputs);
+  }
+  oxr_text_add(text, ",\n  \"assumptions\": ");
+  add_strings(text, report->assumptions.items, report->assumptions.count);
+  oxr_text_add(text, ",\n  \"remarks\": ");
+  add_strings(text, report->remarks.items, report->remarks.count);
+  add_member(text, "  ", "runtime", report->runtime);
+  if (!compares || flags & OXR_RENDER_ALL) {
+    oxr_text_add(text, ",\n  \"rows\": ");
+    oxr_table_json(text, &report->rows);
+  }
+  oxr_text_add(text, "\n}\n");
+}

@@ -1,0 +1,116 @@
+#include "report/table.h"
+
+#include <float.h>
+#include <math.h>
+
+/* One very long name should not push every row's other columns off the screen. */
+enum { WIDEST_PADDING = 60 };
+
+static size_t row_count(const oxr_table *table) {
+  return table->width ? table->cells.count / table->width : 0;
+}
+
+static const oxr_cell *cell_at(const oxr_table *table, size_t row, size_t column) {
+  return &table->cells.items[row * table->width + column];
+}
+
+/* Row 0 is the header. */
+static void write_cell(oxr_text *text, const oxr_table *table, size_t row, size_t column) {
+  const oxr_cell *cell = row ? cell_at(table, row - 1, column) : NULL;
+  text->size = 0;
+  if (!cell)
+    oxr_text_add(text, "%s", table->columns[column].name);
+  else if (!table->columns[column].is_number)
+    oxr_text_safe(text, cell->text);
+  else if (!isnan(cell->number))
+    oxr_text_add(text,
+                 cell->number == floor(cell->number) && fabs(cell->number) < 1e9 ? "%.0f" : "%.3g",
+                 cell->number);
+}
+
+static size_t columns_taken(const oxr_text *text) {
+  size_t characters = 0;
+  for (size_t i = 0; i < text->size; i++) characters += ((uint8_t)text->data[i] & 0xc0) != 0x80;
+  return characters;
+}
+
+void oxr_table_text(oxr_text *text, const oxr_table *table, const char *indent, size_t most_rows) {
+  size_t rows = OXR_MIN(row_count(table), most_rows),
+         *widths = oxr_allocate(text->arena, table->width, sizeof *widths);
+  oxr_text cell = {.arena = text->arena, .status = widths ? OXR_OK : OXR_NO_MEMORY};
+  for (size_t column = 0; widths && column < table->width; column++) {
+    for (size_t row = rows + 1; row-- > 0 && (row || widths[column]);) {
+      write_cell(&cell, table, row, column);
+      widths[column] =
+          OXR_MAX(widths[column], OXR_MIN(columns_taken(&cell), (size_t)WIDEST_PADDING));
+    }
+  }
+  for (size_t row = 0; widths && rows && row <= rows; row++) {
+    oxr_text_add(text, "%s", indent);
+    for (size_t column = 0, owed = 0; column < table->width; column++) {
+      if (!widths[column]) continue;
+      write_cell(&cell, table, row, column);
+      size_t slack = widths[column] - OXR_MIN(columns_taken(&cell), widths[column]);
+      bool right = table->columns[column].is_number && cell.size;
+      if (cell.size) oxr_text_add(text, "%*s", (int)(owed + (right ? slack : 0)), "");
+      oxr_text_bytes(text, cell.data, cell.size);
+      owed = (cell.size ? 0 : owed) + (right ? 0 : slack) + 2;
+    }
+    oxr_text_add(text, "\n");
+  }
+  if (rows < row_count(table))
+    oxr_text_add(text, "%sand %zu more\n", indent, row_count(table) - rows);
+  if (cell.status) text->status = cell.status;
+}
+
+void oxr_json_number(oxr_text *text, double number) {
+  if (isnan(number))
+    oxr_text_add(text, "null");
+  else
+    oxr_text_number(text, isinf(number) ? copysign(DBL_MAX, number) : number, false);
+}
+
+void oxr_table_json(oxr_text *text, const oxr_table *table) {
+  oxr_text_add(text, "[");
+  for (size_t row = 0; row < row_count(table); row++) {
+    oxr_text_add(text, "%s\n    {", row ? "," : "");
+    for (size_t column = 0; column < table->width; column++) {
+      oxr_text_add(text, "%s\"%s\": ", column ? ", " : "", table->columns[column].name);
+      if (table->columns[column].is_number)
+        oxr_json_number(text, cell_at(table, row, column)->number);
+      else
+        oxr_text_json(text, cell_at(table, row, column)->text);
+    }
+    oxr_text_add(text, "}");
+  }
+  oxr_text_add(text, row_count(table) ? "\n  ]" : "]");
+}
+
+/* A spreadsheet would run a cell that starts like a formula; an apostrophe keeps it text. */
+static void write_csv_text(oxr_text *text, const char *string) {
+  if (oxr_blank(string)) return;
+  const char *start = string + strspn(string, " ");
+  oxr_text_add(text, *start && strchr("=+-@", *start) ? "\"'" : "\"");
+  for (const char *quote; (quote = strchr(string, '"')); string = quote + 1) {
+    oxr_text_safe_bytes(text, string, (size_t)(quote - string));
+    oxr_text_add(text, "\"\"");
+  }
+  oxr_text_safe(text, string);
+  oxr_text_add(text, "\"");
+}
+
+void oxr_table_csv(oxr_text *text, const oxr_table *table) {
+  for (size_t row = 0; row <= row_count(table); row++) {
+    for (size_t column = 0; column < table->width; column++) {
+      const oxr_cell *cell = row ? cell_at(table, row - 1, column) : NULL;
+      if (column) oxr_text_add(text, ",");
+      if (!cell)
+        oxr_text_add(text, "%s", table->columns[column].name);
+      else if (!table->columns[column].is_number)
+        write_csv_text(text, cell->text);
+      else if (!isnan(cell->number))
+        oxr_text_number(text, cell->number, false);
+    }
+    oxr_text_add(text, "\n");
+  }
+}

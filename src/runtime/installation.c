@@ -1,0 +1,85 @@
+#include "runtime/installation.h"
+
+#include "base/text.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+#define IN_PACKAGE "onnxruntime/capi/libonnxruntime.so*"
+
+/* Relative to the folder of this code, which is bin/, lib/ or the Python package. */
+static const char *const ORT_NEARBY[] = {"../" IN_PACKAGE,
+                                         "../lib*/python3*/*-packages/" IN_PACKAGE,
+                                         "../lib*/libonnxruntime.so*", NULL};
+static const char *const ORT_IN_FOLDER[] = {"libonnxruntime.so*", "{lib,capi}/libonnxruntime.so*",
+                                            IN_PACKAGE, NULL};
+static const char *const WORKER_NEARBY[] = {"onnxray-worker",
+                                            "{..,../..}/libexec/onnxray/onnxray-worker", NULL};
+
+static const char *own_folder;
+
+/* At load time, because the library may have been named relative to a folder that is left later. */
+__attribute__((constructor)) static void find_own_folder(void) {
+  static char path[PATH_MAX];
+  Dl_info own, program;
+  /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+  bool shared = dladdr(path, &own) && dladdr((void *)getauxval(AT_ENTRY), &program) &&
+                own.dli_fbase != program.dli_fbase;
+  if (!realpath(shared ? own.dli_fname : "/proc/self/exe", path)) return;
+  *strrchr(path, '/') = '\0';
+  own_folder = path;
+}
+
+/* The last match, by name, of the first pattern that has one; or NULL. */
+static oxr_status search(oxr_arena *arena, const char *folder, const char *const *patterns,
+                         const char **path) {
+  *path = NULL;
+  for (; folder && *patterns && !*path; patterns++) {
+    oxr_text pattern = {.arena = arena};
+    for (const char *at = folder; *at; at++)
+      oxr_text_add(&pattern, "%s%c", strchr("*?[]{},\\", *at) ? "\\" : "", *at);
+    oxr_text_add(&pattern, "/%s", *patterns);
+    OXR_NEED(oxr_text_string(&pattern));
+    glob_t matches;
+    if (glob(pattern.data, GLOB_BRACE, NULL, &matches)) continue;
+    *path = oxr_format(arena, "%s", matches.gl_pathv[matches.gl_pathc - 1]);
+    globfree(&matches);
+    OXR_NEED(*path);
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_find_ort(oxr_arena *arena, const oxr_options *options, const char **path,
+                        oxr_error *error) {
+  const char *given = options->ort_library ? options->ort_library : getenv("ONNXRAY_ORT_LIB");
+  if (oxr_blank(given)) {
+    OXR_TRY(search(arena, own_folder, ORT_NEARBY, path));
+    if (!*path) *path = "libonnxruntime.so";
+    return OXR_OK;
+  }
+  struct stat facts;
+  *path = NULL;
+  if (stat(given, &facts) == 0) {
+    if (S_ISDIR(facts.st_mode))
+      OXR_TRY(search(arena, given, ORT_IN_FOLDER, path));
+    else
+      OXR_NEED(*path = oxr_format(arena, "%s%s", strchr(given, '/') ? "" : "./", given));
+  }
+  return *path ? OXR_OK
+               : OXR_FAIL(error, OXR_UNAVAILABLE,
+                          "%s: no ONNX Runtime library is there; point %s at libonnxruntime.so or "
+                          "its folder",
+                          given, options->ort_library ? "--ort-lib" : "ONNXRAY_ORT_LIB");
+}
+
+oxr_status oxr_find_worker(oxr_arena *arena, const char **path, oxr_error *error) {
+  OXR_TRY(search(arena, own_folder, WORKER_NEARBY, path));
+  return *path ? OXR_OK
+               : OXR_FAIL(error, OXR_UNAVAILABLE,
+                          "onnxray-worker is not in %s; install onnxray again",
+                          own_folder ? own_folder : "the library's folder");
+}

@@ -1,0 +1,12 @@
+/* Finding the files that run models. */
+#pragma once
+
+#include "base/options.h"
+
+/* The first of: the option, ONNXRAY_ORT_LIB, the Python or conda environment that holds this
+ * library, and a bare name for the system's loader. A path that the user gave is never passed over.
+ */
+OXR_RESULT oxr_find_ort(oxr_arena *arena, const oxr_options *options, const char **path,
+                        oxr_error *error);
+
+OXR_RESULT oxr_find_worker(oxr_arena *arena, const char **path, oxr_error *error);

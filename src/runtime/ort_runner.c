@@ -1,0 +1,245 @@
+/* ONNX Runtime as a runner: the library's side of the conversation with onnxray-worker. */
+#include "runtime/installation.h"
+#include "runtime/pool.h"
+#include "runtime/protocol.h"
+#include "runtime/runner.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* How often a long run gives the progress callback a chance to cancel it. */
+enum { HEARTBEAT_MILLISECONDS = 200 };
+
+/* A mapped weight smaller than this is copied: that is cheaper than mapping it again. */
+enum { WORTH_MAPPING = 1 << 18 };
+
+typedef struct ort_runner {
+  oxr_runner runner;
+  const oxr_options *options;
+  const char *worker, *library;
+  oxr_pool *pool;
+  pid_t process; /* 0 when none is running */
+  int socket;
+} ort_runner;
+
+/* Returns how the process ended, as waitpid tells it. */
+static int stop(ort_runner *self, bool already_ending) {
+  int ending = 0;
+  if (!self->process) return ending;
+  if (!already_ending) kill(self->process, SIGKILL);
+  close(self->socket);
+  while (waitpid(self->process, &ending, 0) < 0 && errno == EINTR) continue;
+  self->process = 0;
+  return ending;
+}
+
+static void stop_deferred(void *self) { stop(self, false); }
+
+static int spawn(ort_runner *self, int socket) {
+  /* Copies above the targets, so that neither dup2 overwrites the other's source. */
+  int sources[] = {fcntl(socket, F_DUPFD_CLOEXEC, OXR_WORKER_POOL + 1),
+                   fcntl(self->pool->file, F_DUPFD_CLOEXEC, OXR_WORKER_POOL + 1)};
+  posix_spawn_file_actions_t actions;
+  int failure = posix_spawn_file_actions_init(&actions);
+  if (!failure) {
+    failure = posix_spawn_file_actions_adddup2(&actions, sources[0], OXR_WORKER_SOCKET);
+    if (!failure) failure = posix_spawn_file_actions_adddup2(&actions, sources[1], OXR_WORKER_POOL);
+    for (int stream = 0; stream < 3 && !failure; stream++)
+      failure = posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
+    if (!failure)
+      failure = posix_spawn(&self->process, self->worker, &actions, NULL,
+                            (char *[]){(char *)self->worker, NULL}, environ);
+    posix_spawn_file_actions_destroy(&actions);
+  }
+  close(sources[0]);
+  close(sources[1]);
+  return failure;
+}
+
+static oxr_status await_response(const ort_runner *self) {
+  struct pollfd reply = {.fd = self->socket, .events = POLLIN};
+  const oxr_options *options = self->options;
+  while (options->progress && poll(&reply, 1, HEARTBEAT_MILLISECONDS) <= 0)
+    if (!options->progress(options->progress_context, NULL, 0, 0)) return OXR_CANCELLED;
+  return OXR_OK;
+}
+
+/* A worker that dies gives the outcome OXR_CRASHED. */
+static oxr_status exchange(ort_runner *self, oxr_arena *arena, const oxr_request *request,
+                           oxr_response *response) {
+  *response = (oxr_response){0};
+  oxr_status status = oxr_send(arena, self->socket, &oxr_request_schema, request);
+  if (!status) status = await_response(self);
+  if (!status) status = oxr_receive(arena, self->socket, &oxr_response_schema, response);
+  if (!status && !response->exits) return OXR_OK;
+  int ending = stop(self, status == OXR_IO);
+  if (status != OXR_IO) return status;
+  *response = (oxr_response){.outcome = OXR_CRASHED};
+  if (!WIFSIGNALED(ending))
+    response->text = oxr_format(arena, "it exited with status %d", WEXITSTATUS(ending));
+  else if (WTERMSIG(ending) == SIGKILL)
+    response->text = "it was killed, probably for lack of memory";
+  else
+    response->text =
+        oxr_format(arena, "%s, signal %d", strsignal(WTERMSIG(ending)), WTERMSIG(ending));
+  return response->text ? OXR_OK : OXR_NO_MEMORY;
+}
+
+static oxr_status start(ort_runner *self, oxr_arena *arena, const char **version,
+                        oxr_error *error) {
+  int ends[2];
+  int failure = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? errno : 0;
+  if (!failure) {
+    self->socket = ends[0];
+    failure = spawn(self, ends[1]);
+    close(ends[1]);
+    if (failure) close(ends[0]);
+  }
+  if (failure) {
+    self->process = 0;
+    return OXR_FAIL(error, OXR_UNAVAILABLE, "%s: cannot start: %s", self->worker,
+                    strerror(failure));
+  }
+  const oxr_options *options = self->options;
+  oxr_request request = {.version = oxr_version(),
+                         .library = self->library,
+                         .provider = options->provider,
+                         .threads = options->threads,
+                         .custom_ops = options->custom_ops};
+  oxr_response response;
+  OXR_TRY(exchange(self, arena, &request, &response));
+  *version = response.text ? response.text : "";
+  if (response.outcome == OXR_CRASHED)
+    return OXR_FAIL(
+        error, OXR_UNAVAILABLE,
+        "%s: ONNX Runtime crashed as it started (%s); check --provider and --custom-ops",
+        self->library, *version);
+  return response.outcome ? OXR_FAIL(error, OXR_UNAVAILABLE, "%s", *version) : OXR_OK;
+}
+
+static oxr_status pack(ort_runner *self, oxr_arena *arena, const oxr_tensor *tensor,
+                       oxr_parcel *parcel) {
+  parcel->dtype = tensor->dtype;
+  parcel->size = (int64_t)tensor->size;
+  parcel->dims = (oxr_integers){(int64_t *)tensor->dims, tensor->rank, 0};
+  const uint8_t *data = tensor->data;
+  if (oxr_is_sequence(tensor)) {
+    OXR_NEW(arena, parcel->items.items, parcel->items.count = tensor->count);
+    for (size_t i = 0; i < tensor->count; i++)
+      OXR_TRY(pack(self, arena, tensor->items[i], &parcel->items.items[i]));
+  } else if (tensor->size <= OXR_SMALL_PARCEL) {
+    parcel->bytes = (oxr_span){data, tensor->size};
+  } else if (tensor->size >= WORTH_MAPPING && oxr_storage_on_disk(tensor->storage)) {
+    parcel->file = tensor->storage->path;
+    parcel->offset = data - tensor->storage->data;
+  } else {
+    if (!oxr_pool_holds(self->pool, data)) {
+      oxr_storage *copy = oxr_pool_allocate(self->pool, tensor->size);
+      OXR_NEED(copy);
+      OXR_TRY(oxr_defer(arena, oxr_storage_release, copy));
+      data = memcpy(copy->data, data, tensor->size);
+    }
+    parcel->offset = data - self->pool->mapping->data;
+  }
+  return OXR_OK;
+}
+
+static oxr_status unpack(ort_runner *self, const oxr_parcel *parcel, oxr_tensor **tensor,
+                         oxr_error *error) {
+  if (!parcel->dtype) {
+    OXR_NEED(*tensor = oxr_sequence_new(
+                 parcel->items.count ? (oxr_dtype)parcel->items.items[0].dtype : OXR_UNDEFINED,
+                 parcel->items.count));
+    for (size_t i = 0; i < parcel->items.count; i++)
+      OXR_TRY(unpack(self, &parcel->items.items[i], &(*tensor)->items[i], error));
+    return OXR_OK;
+  }
+  bool small = parcel->size <= OXR_SMALL_PARCEL;
+  oxr_storage *storage =
+      small ? oxr_storage_new(parcel->bytes.size)
+            : oxr_pool_claim(self->pool, (uint64_t)parcel->offset, (size_t)parcel->size);
+  OXR_NEED(storage);
+  if (parcel->bytes.size && small) memcpy(storage->data, parcel->bytes.data, parcel->bytes.size);
+  oxr_status status =
+      oxr_tensor_view((oxr_dtype)parcel->dtype, (oxr_shape){parcel->dims.count, parcel->dims.items},
+                      oxr_storage_span(storage), storage, tensor, error);
+  oxr_storage_release(storage);
+  return oxr_blame(status, error, "a result of ONNX Runtime");
+}
+
+/* The runtime does not tell what an empty sequence is a sequence of. */
+static oxr_dtype item_dtype(const oxr_program *program, int value) {
+  for (const oxr_step *step; value >= 0; value = step ? oxr_operand(step, 0) : -1) {
+    const oxr_type *declared = oxr_value_at(program, value)->declared;
+    const oxr_tensor_type *item =
+        declared && declared->sequence ? oxr_declared_tensor(declared->sequence->item) : NULL;
+    if (item) return (oxr_dtype)item->dtype;
+    step = oxr_producer(program, value);
+    if (step && oxr_node_is(step->node, "SequenceEmpty"))
+      return (oxr_dtype)oxr_int_attribute(step->node, "dtype", OXR_FLOAT32);
+  }
+  return OXR_UNDEFINED;
+}
+
+static oxr_status run(oxr_runner *runner, oxr_arena *arena, const oxr_segment *segment,
+                      oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt,
+                      oxr_error *error) {
+  ort_runner *self = (ort_runner *)runner;
+  const char *version;
+  if (!self->process) OXR_TRY(start(self, arena, &version, error));
+
+  oxr_model_proto proto;
+  oxr_feeds inputs;
+  oxr_request request = {.memory_limit = (int64_t)memory_limit};
+  OXR_TRY(oxr_segment_model(arena, segment, use, &proto, &inputs));
+  OXR_TRY(oxr_segment_bytes(arena, segment->program->flat->model, &proto, &request.model, error));
+  if (use != OXR_TO_LOAD) {
+    OXR_EACH (output, proto.graph->outputs) OXR_PUSH(arena, request.outputs, output->name);
+    OXR_NEW(arena, request.inputs.items, request.inputs.count = inputs.count);
+    for (size_t i = 0; i < inputs.count; i++) {
+      request.inputs.items[i].name = proto.graph->inputs.items[i].name;
+      OXR_TRY(pack(self, arena, inputs.items[i].tensor, &request.inputs.items[i]));
+    }
+  }
+  OXR_TRY(oxr_pool_free_list(self->pool, arena, &request.free_list));
+
+  oxr_response response;
+  OXR_TRY(exchange(self, arena, &request, &response));
+  attempt->outcome = (oxr_outcome)response.outcome;
+  oxr_error_set(&attempt->cause, "%s", response.text ? response.text : "");
+  OXR_NEW(arena, attempt->results, segment->wanted.count);
+  for (size_t i = 0; !response.outcome && i < response.outputs.count && i < segment->wanted.count;
+       i++) {
+    oxr_tensor **result = &attempt->results[i];
+    oxr_status status = unpack(self, &response.outputs.items[i], result, error);
+    if (*result) OXR_TRY(oxr_tensor_keep(arena, *result));
+    OXR_TRY(status);
+    if (oxr_is_sequence(*result) && !(*result)->count)
+      (*result)->item_dtype = item_dtype(segment->program, segment->wanted.items[i]);
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_open_ort(oxr_arena *arena, const oxr_options *options, oxr_runner **runner,
+                        oxr_error *error) {
+  ort_runner *self;
+  OXR_NEW(arena, self, 1);
+  self->runner.run = run;
+  self->options = options;
+  OXR_TRY(oxr_find_ort(arena, options, &self->library, error));
+  OXR_TRY(oxr_find_worker(arena, &self->worker, error));
+  OXR_TRY(oxr_pool_open(arena, &self->pool, error));
+  OXR_TRY(oxr_defer(arena, stop_deferred, self));
+  const char *version;
+  OXR_TRY(start(self, arena, &version, error));
+  OXR_NEED(self->runner.description =
+               oxr_format(arena, "ONNX Runtime %s, %s", version, options->provider));
+  *runner = &self->runner;
+  return OXR_OK;
+}

@@ -1,0 +1,32 @@
+/* The one interface through which anything that computes a graph is used. */
+#pragma once
+
+#include "base/options.h"
+#include "graph/segment.h"
+
+typedef enum oxr_outcome {
+  OXR_RAN,
+  OXR_REFUSED,    /* the runtime would not load the segment */
+  OXR_FAILED,     /* it reported an error while running */
+  OXR_CRASHED,    /* its process died */
+  OXR_OVER_BUDGET /* it was stopped for needing more than the memory limit */
+} oxr_outcome;
+
+typedef struct oxr_attempt {
+  oxr_outcome outcome;
+  oxr_error cause;      /* unless it ran */
+  oxr_tensor **results; /* one for each wanted value */
+} oxr_attempt;
+
+typedef struct oxr_runner {
+  /* Runs with graph optimizations off, in about `memory_limit` bytes unless that is 0. A model that
+   * does not run is an outcome, not an error. `arena` owns the results. */
+  oxr_status (*run)(struct oxr_runner *self, oxr_arena *arena, const oxr_segment *segment,
+                    oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt,
+                    oxr_error *error);
+  const char *description; /* "ONNX Runtime 1.26.0, cpu" */
+} oxr_runner;
+
+/* ONNX Runtime, in a child process that ends when `arena` is freed. */
+OXR_RESULT oxr_open_ort(oxr_arena *arena, const oxr_options *options, oxr_runner **runner,
+                        oxr_error *error);

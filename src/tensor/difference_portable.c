@@ -1,0 +1,52 @@
+/* The compiler's generic vectors, which become SSE2 or NEON; and the choice between variants. */
+#include "tensor/difference_kernel.h"
+
+#include <string.h>
+
+#define KERNELS oxr_kernels_portable
+#define KERNELS_NAME "portable"
+enum { WIDTH = 4 };
+typedef float lanes __attribute__((vector_size(16)));
+typedef uint32_t words __attribute__((vector_size(16)));
+typedef uint16_t halves __attribute__((vector_size(8)));
+
+static inline lanes load_float32(const void *data) {
+  lanes x;
+  memcpy(&x, data, sizeof x);
+  return x;
+}
+
+static inline words load_halves(const void *data) {
+  halves x;
+  memcpy(&x, data, sizeof x);
+  return __builtin_convertvector(x, words);
+}
+
+static inline lanes load_float16(const void *data) {
+  words half = load_halves(data), magnitude = half & 0x7fffU;
+  /* The multiplication moves the exponent's bias from 15 to 127, and normalizes subnormals. */
+  words scaled = (words)((lanes)(magnitude << 13) * 0x1p112F);
+  words special = (words)(magnitude >= 0x7c00U) & 0x7f800000U;
+  return (lanes)(scaled | special | (half ^ magnitude) << 16);
+}
+
+static inline lanes load_bfloat16(const void *data) { return (lanes)(load_halves(data) << 16); }
+
+static inline lanes larger(lanes a, lanes b) {
+  words first = (words)(a > b);
+  return (lanes)(((words)a & first) | ((words)b & ~first));
+}
+
+static inline lanes multiply_add(lanes a, lanes b, lanes c) { return a * b + c; }
+
+#include "tensor/difference_loop.h"
+
+const oxr_kernels *oxr_kernels_available(size_t index) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f") && index-- == 0) return &oxr_kernels_avx512;
+  /* Every processor with AVX2 and FMA has F16C. */
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && index-- == 0)
+    return &oxr_kernels_avx2;
+#endif
+  return index == 0 ? &oxr_kernels_portable : NULL;
+}

@@ -1,0 +1,37 @@
+/* onnxray-worker: the process in which ONNX Runtime runs, so that its crashes are not the caller's.
+ */
+#pragma once
+
+#include "runtime/extents.h"
+#include "runtime/protocol.h"
+#include "worker/ort_api.h"
+
+/* The runtime, once oxr_load_runtime has succeeded. A process has one. */
+typedef struct oxr_ort {
+  ort_api api;
+  void *environment, *session_options, *run_options, *memory_info;
+  ort_allocator *heap;
+} oxr_ort;
+extern oxr_ort oxr_runtime;
+
+/* Turns the runtime's status into ours, without the places in its source that its message names. */
+OXR_RESULT oxr_ort_check(ort_status *status, oxr_error *error);
+#define ORT_TRY(call) OXR_TRY(oxr_ort_check(oxr_runtime.api.call, error))
+
+OXR_RESULT oxr_load_runtime(oxr_arena *arena, const oxr_request *request, const char **version,
+                            oxr_error *error);
+
+/* The runtime's allocator, over the ranges of the pool that the request lends. */
+OXR_RESULT oxr_allocator_open(ort_allocator **allocator, oxr_error *error);
+void oxr_allocator_begin(const oxr_request *request);
+/* Whether the request passed its memory limit, which also stops the run. */
+bool oxr_allocator_passed_limit(void);
+uint8_t *oxr_allocator_base(void);
+/* The offset of `data` in the pool, as a range that no other result shares. */
+uint64_t oxr_allocator_hand_over(const void *data, size_t size);
+
+/* Between parcels and the runtime's values, which `arena` releases. */
+OXR_RESULT oxr_value_from_parcel(oxr_arena *arena, const oxr_parcel *parcel, ort_value **value,
+                                 oxr_error *error);
+OXR_RESULT oxr_parcel_from_value(oxr_arena *arena, ort_value *value, oxr_parcel *parcel,
+                                 oxr_error *error);
