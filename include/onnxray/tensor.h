@@ -86,8 +86,8 @@ OXR_API const char *oxr_tensor_set_name(const oxr_tensor_set *set, size_t index)
 OXR_API const oxr_tensor *oxr_tensor_set_tensor(const oxr_tensor_set *set, size_t index);
 OXR_API void oxr_tensor_set_free(oxr_tensor_set *set);
 
-/* Equal infinities agree, and so do two NaNs. A NaN on one side only counts in `nan_mismatches`
- * and in no other field but `count`. Different shapes give infinities. */
+/* Equal infinities agree, and so do two NaNs. A NaN on one side only, or different shapes,
+ * make the three differences infinite. */
 typedef struct oxr_difference {
   double absolute; /* the largest |got - expected| */
   double relative; /* the largest |got - expected| / (|expected| + 0.001) */

@@ -272,7 +272,7 @@ oxr_difference oxr_max_diff(const oxr_tensor *expected, const oxr_tensor *got) {
   if (!oxr_same_shape(oxr_shape_of(expected), oxr_shape_of(got)) || !oxr_comparable(expected, got))
     return result;
   oxr_comparison sums = oxr_compare(expected, got, OXR_FOR_MAX_DIFF);
-  if (!sums.infinity_mismatches)
+  if (!mismatches(&sums))
     result =
         (oxr_difference){sums.largest_difference, sums.largest_relative, sums.absolute_sum, 0, 0};
   result.count = sums.count;

@@ -1,0 +1,20 @@
+/* The extension module onnxray._native; python/onnxray/_native.pyi describes its functions. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <onnxray/onnxray.h>
+
+/* Sets the exception for a failure, unless one is set already, and returns NULL. */
+PyObject *binding_raise(oxr_status status, const oxr_error *error);
+
+/* A tensor over the buffer in a (dtype, shape, buffer) tuple; NULL with an exception. */
+oxr_tensor *binding_tensor_from(PyObject *triple);
+/* Such a tuple over a tensor's own memory, or a list for a sequence. */
+PyObject *binding_tensor_to(const oxr_tensor *tensor);
+/* Lends a read-only buffer to the library, until it calls binding_release_buffer. */
+Py_buffer *binding_hold_buffer(PyObject *object);
+void binding_release_buffer(void *buffer);
+/* Makes the type that binding_tensor_to uses; -1 with an exception. */
+int binding_add_memory_type(void);

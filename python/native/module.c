@@ -1,0 +1,217 @@
+/* The module's functions: one for each call of the library. Handles travel in capsules. */
+#include "binding.h"
+
+static const char MODEL[] = "onnxray.model", REPORT[] = "onnxray.report";
+
+static PyObject *error_type;
+
+PyObject *binding_raise(oxr_status status, const oxr_error *error) {
+  if (!PyErr_Occurred()) PyErr_SetString(status == OXR_NO_MEMORY ? PyExc_MemoryError : error_type, error->message);
+  return NULL;
+}
+
+static PyObject *none_or_raise(oxr_status status, const oxr_error *error) { return status ? binding_raise(status, error) : Py_NewRef(Py_None); }
+
+static void free_handle(PyObject *capsule) {
+  const char *name = PyCapsule_GetName(capsule);
+  void *handle = PyCapsule_GetPointer(capsule, name);
+  if (name == MODEL) oxr_model_free(handle);
+  else oxr_report_free(handle);
+}
+
+/* Converters for PyArg_ParseTuple. */
+static int to_model(PyObject *capsule, void *model) { return (*(void **)model = PyCapsule_GetPointer(capsule, MODEL)) != NULL; }
+static int to_report(PyObject *capsule, void *report) { return (*(void **)report = PyCapsule_GetPointer(capsule, REPORT)) != NULL; }
+
+static PyObject *decode_name(const char *name) { return PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "replace"); }
+
+static bool append(PyObject *list, PyObject *new_item) {
+  bool appended = new_item && PyList_Append(list, new_item) == 0;
+  Py_XDECREF(new_item);
+  return appended;
+}
+
+static bool collect(void *pieces, const char *text, size_t size) { return append(pieces, PyBytes_FromStringAndSize(text, (Py_ssize_t)size)); }
+
+static PyObject *pieces_or_raise(PyObject *pieces, oxr_status status, const oxr_error *error) {
+  if (!status) return pieces;
+  Py_DECREF(pieces);
+  return binding_raise(status, error);
+}
+
+static PyObject *load(PyObject *module, PyObject *arguments) {
+  const char *path;
+  if (!PyArg_ParseTuple(arguments, "y", &path)) return NULL;
+  oxr_model *model;
+  oxr_error error;
+  PyThreadState *thread = PyEval_SaveThread();
+  oxr_status status = oxr_model_load(path, &model, &error);
+  PyEval_RestoreThread(thread);
+  return status ? binding_raise(status, &error) : PyCapsule_New(model, MODEL, free_handle);
+}
+
+static PyObject *parse(PyObject *module, PyObject *data) {
+  Py_buffer *buffer = binding_hold_buffer(data);
+  if (!buffer) return NULL;
+  oxr_model *model;
+  oxr_error error;
+  oxr_status status = oxr_model_parse(buffer->buf, (size_t)buffer->len, binding_release_buffer, buffer, &model, &error);
+  return status ? binding_raise(status, &error) : PyCapsule_New(model, MODEL, free_handle);
+}
+
+static PyObject *save_model(PyObject *module, PyObject *arguments) {
+  oxr_model *model;
+  const char *path;
+  if (!PyArg_ParseTuple(arguments, "O&y", to_model, &model, &path)) return NULL;
+  oxr_error error;
+  PyThreadState *thread = PyEval_SaveThread();
+  oxr_status status = oxr_model_save(model, path, &error);
+  PyEval_RestoreThread(thread);
+  return none_or_raise(status, &error);
+}
+
+static PyObject *print_model(PyObject *module, PyObject *capsule) {
+  oxr_model *model;
+  oxr_error error;
+  PyObject *pieces = to_model(capsule, &model) ? PyList_New(0) : NULL;
+  return pieces ? pieces_or_raise(pieces, oxr_model_print(model, collect, pieces, &error), &error) : NULL;
+}
+
+static PyObject *interface(PyObject *module, PyObject *arguments) {
+  oxr_model *model;
+  int outputs;
+  PyObject *names = PyArg_ParseTuple(arguments, "O&p", to_model, &model, &outputs) ? PyList_New(0) : NULL;
+  const char *name;
+  for (size_t i = 0; names && (name = (outputs ? oxr_model_output : oxr_model_input)(model, i)); i++)
+    if (!append(names, decode_name(name))) Py_CLEAR(names);
+  return names;
+}
+
+/* Lets Ctrl-C end a job. */
+static bool check_signals(void *context, const char *stage, size_t done, size_t total) {
+  PyGILState_STATE state = PyGILState_Ensure();
+  bool keep_going = PyErr_CheckSignals() == 0;
+  PyGILState_Release(state);
+  return keep_going;
+}
+
+/* Each input is (name, tensor), or ("", path) for a file of them. */
+static oxr_status read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error) {
+  oxr_status status = oxr_tensor_set_new(inputs, error);
+  for (Py_ssize_t i = 0; !status && i < PyList_Size(list); i++) {
+    const char *name;
+    PyObject *source;
+    if (!PyArg_ParseTuple(PyList_GetItem(list, i), "sO", &name, &source)) return OXR_INVALID;
+    if (PyBytes_Check(source)) {
+      status = oxr_tensor_set_load(*inputs, PyBytes_AsString(source), NULL, error);
+    } else {
+      oxr_tensor *tensor = binding_tensor_from(source);
+      status = tensor ? oxr_tensor_set_add(*inputs, name, tensor, error) : OXR_INVALID;
+      oxr_tensor_release(tensor);
+    }
+  }
+  return status;
+}
+
+static oxr_status read_options(PyObject *list, oxr_options **options, oxr_error *error) {
+  oxr_status status = oxr_options_new(options, error);
+  for (Py_ssize_t i = 0; !status && i < PyList_Size(list); i++) {
+    const char *name, *value;
+    status = PyArg_ParseTuple(PyList_GetItem(list, i), "sy", &name, &value) ? oxr_options_set(*options, name, value, error) : OXR_INVALID;
+  }
+  if (!status) oxr_options_set_progress(*options, check_signals, NULL);
+  return status;
+}
+
+static PyObject *job(PyObject *module, PyObject *arguments) {
+  PyObject *settings, *given;
+  oxr_model *model, *candidate = NULL;
+  if (!PyArg_ParseTuple(arguments, "O!OO&|O&", &PyList_Type, &settings, &given, to_model, &model, to_model, &candidate)) return NULL;
+  oxr_options *options;
+  oxr_tensor_set *inputs = NULL;
+  oxr_report *report = NULL;
+  oxr_error error;
+  oxr_status status = read_options(settings, &options, &error);
+  if (!status && PyList_Check(given)) status = read_inputs(given, &inputs, &error);
+  if (!status) {
+    PyThreadState *thread = PyEval_SaveThread();
+    status = candidate ? oxr_sbs(model, candidate, inputs, options, &report, &error) : oxr_run(model, inputs, options, &report, &error);
+    PyEval_RestoreThread(thread);
+  }
+  oxr_tensor_set_free(inputs);
+  oxr_options_free(options);
+  return status ? binding_raise(status, &error) : PyCapsule_New(report, REPORT, free_handle);
+}
+
+static PyObject *render(PyObject *module, PyObject *arguments) {
+  oxr_report *report;
+  int json, all;
+  oxr_error error;
+  PyObject *pieces = PyArg_ParseTuple(arguments, "O&pp", to_report, &report, &json, &all) ? PyList_New(0) : NULL;
+  if (!pieces) return NULL;
+  return pieces_or_raise(pieces, oxr_report_render(report, (json ? OXR_RENDER_JSON : 0U) | (all ? OXR_RENDER_ALL : 0U), collect, pieces, &error), &error);
+}
+
+static PyObject *save_report(PyObject *module, PyObject *arguments) {
+  oxr_report *report;
+  const char *path;
+  oxr_error error;
+  if (!PyArg_ParseTuple(arguments, "O&y", to_report, &report, &path)) return NULL;
+  return none_or_raise(oxr_report_save(report, path, &error), &error);
+}
+
+static PyObject *results(PyObject *module, PyObject *capsule) {
+  oxr_report *report;
+  if (!to_report(capsule, &report)) return NULL;
+  const oxr_tensor_set *set = oxr_report_tensors(report);
+  PyObject *list = PyList_New(0);
+  for (size_t i = 0; list && i < oxr_tensor_set_count(set); i++)
+    if (!append(list, Py_BuildValue("(NN)", decode_name(oxr_tensor_set_name(set, i)), binding_tensor_to(oxr_tensor_set_tensor(set, i))))) Py_CLEAR(list);
+  return list;
+}
+
+static PyObject *max_diff(PyObject *module, PyObject *arguments) {
+  PyObject *left, *right, *result = NULL;
+  if (!PyArg_ParseTuple(arguments, "O!O!", &PyTuple_Type, &left, &PyTuple_Type, &right)) return NULL;
+  oxr_tensor *expected = binding_tensor_from(left), *got = expected ? binding_tensor_from(right) : NULL;
+  if (got) {
+    PyThreadState *thread = PyEval_SaveThread();
+    oxr_difference difference = oxr_max_diff(expected, got);
+    PyEval_RestoreThread(thread);
+    result = Py_BuildValue("(dddKK)", difference.absolute, difference.relative, difference.sum, (unsigned long long)difference.count, (unsigned long long)difference.nan_mismatches);
+  }
+  oxr_tensor_release(expected);
+  oxr_tensor_release(got);
+  return result;
+}
+
+static PyObject *dtype_names(PyObject *module, PyObject *unused) {
+  PyObject *names = PyList_New(0);
+  for (int dtype = 0; names && (!dtype || strcmp(oxr_dtype_name((oxr_dtype)dtype), "unknown") != 0); dtype++)
+    if (!append(names, decode_name(oxr_dtype_name((oxr_dtype)dtype)))) Py_CLEAR(names);
+  return names;
+}
+
+static PyMethodDef FUNCTIONS[] = {
+    {"load", load, METH_VARARGS, NULL},
+    {"parse", parse, METH_O, NULL},
+    {"save_model", save_model, METH_VARARGS, NULL},
+    {"print_model", print_model, METH_O, NULL},
+    {"interface", interface, METH_VARARGS, NULL},
+    {"job", job, METH_VARARGS, NULL},
+    {"render", render, METH_VARARGS, NULL},
+    {"save_report", save_report, METH_VARARGS, NULL},
+    {"results", results, METH_O, NULL},
+    {"max_diff", max_diff, METH_VARARGS, NULL},
+    {"dtype_names", dtype_names, METH_NOARGS, NULL},
+    {0},
+};
+
+PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier) */
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "onnxray._native", .m_size = -1, .m_methods = FUNCTIONS};
+  PyObject *module = PyModule_Create(&definition);
+  if (!module) return NULL;
+  error_type = PyErr_NewExceptionWithDoc("onnxray.Error", "A job could not be done; the message names the file and the cause.", NULL, NULL);
+  if (!error_type || PyModule_AddObjectRef(module, "Error", error_type) || PyModule_AddStringConstant(module, "version", oxr_version()) || binding_add_memory_type()) Py_CLEAR(module);
+  return module;
+}

@@ -1,0 +1,105 @@
+"""The jobs that run models."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias, TypedDict, Unpack
+
+from . import _native
+from ._model import FilePath, ModelSource, load
+from ._report import Report, RunError
+from ._tensors import from_native, is_tensor, to_native
+
+Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | FilePath | None
+
+
+class RunOptions(TypedDict, total=False):
+    """Each is the command's flag of the same name."""
+
+    dims: Mapping[str, int] | None
+    seed: int | None
+    provider: str | None
+    threads: int | None
+    ort_lib: FilePath | None
+    custom_ops: FilePath | Sequence[FilePath] | None
+
+
+class SbsOptions(RunOptions, total=False):
+    atol: float | None
+    rtol: float | None
+    memory: int | str | None
+    repro: FilePath | None
+
+
+def _installed_runtime() -> str | None:
+    """The library of the onnxruntime that this interpreter would import, wherever that is."""
+    spec = None if os.environ.get("ONNXRAY_ORT_LIB") else importlib.util.find_spec("onnxruntime")
+    libraries = Path(spec.origin).parent.glob("capi/libonnxruntime.so*") if spec and spec.origin else ()
+    return max(map(str, libraries), default=None)
+
+
+def _settings(options: Mapping[str, Any], allowed: type) -> list[tuple[str, bytes]]:
+    known = allowed.__annotations__.keys()
+    if unknown := options.keys() - known:
+        raise TypeError(f"unexpected argument {min(unknown)!r}; the options are {', '.join(known)}")
+    settings = []
+    for name, value in {**options, "ort_lib": options.get("ort_lib") or _installed_runtime()}.items():
+        if name == "dims":
+            settings += [("dim", f"{dim}={size}") for dim, size in (value or {}).items()]
+        elif value is not None:
+            values = value if isinstance(value, (list, tuple)) else [value]
+            settings += [(name.replace("_", "-"), each) for each in values]
+    return [
+        (name, os.fsencode(value if isinstance(value, os.PathLike) else str(value)))
+        for name, value in settings
+    ]
+
+
+def _native_inputs(inputs: Inputs) -> list[tuple[str, _native.Tensor | bytes]] | None:
+    if inputs is None:
+        return None
+    if isinstance(inputs, (str, os.PathLike)):
+        return [("", os.fsencode(inputs))]
+    if isinstance(inputs, Mapping):
+        return [(name, to_native(value)) for name, value in inputs.items()]
+    return [("", to_native(value)) for value in ([inputs] if is_tensor(inputs) else inputs)]
+
+
+def run(
+    model: ModelSource,
+    inputs: Inputs = None,
+    *,
+    tensors: str | Sequence[str] = (),
+    **options: Unpack[RunOptions],
+) -> dict[str, Any]:
+    """Returns the outputs by name, or the ``tensors`` that these names or shell patterns match.
+
+    ``inputs`` are arrays or torch tensors by name or in order, or a file of them; with none, valid
+    ones are generated. The results are read-only NumPy arrays. Raises :class:`RunError` if a node
+    fails.
+    """
+    patterns = [tensors] if isinstance(tensors, str) else tensors
+    settings = _settings(options, RunOptions) + [("tensor", name.encode()) for name in patterns]
+    loaded = load(model)
+    handle = _native.job(settings, _native_inputs(inputs), loaded._handle)
+    if not (report := Report(handle)):
+        raise RunError(report)
+    return {name: from_native(result) for name, result in _native.results(handle)}
+
+
+def sbs(
+    reference: ModelSource,
+    candidate: ModelSource,
+    inputs: Inputs = None,
+    **options: Unpack[SbsOptions],
+) -> Report:
+    """Names each node at which ``candidate`` departs from ``reference``.
+
+    ``inputs`` are the reference's, as for :func:`run`.
+    """
+    settings = _settings(options, SbsOptions)
+    left, right = load(reference), load(candidate)
+    return Report(_native.job(settings, _native_inputs(inputs), left._handle, right._handle))

@@ -1,0 +1,68 @@
+"""The library's reports, as Python objects."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from typing import Any, Literal
+
+from . import _native
+from ._model import FilePath
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One cause of a difference. The fields are those of ``--json``."""
+
+    severity: Literal["fault", "note"]
+    kind: str
+    tensors: list[str]
+    nodes: list[str]
+    op_type: str | None
+    optimizers: list[str]
+    module: str | None
+    source: str | None
+    message: str
+    error: float | None
+    effect: float | None
+    repro: str | None
+
+
+class Report:
+    """What a job found; ``print(report)`` shows it as the command does."""
+
+    def __init__(self, handle: _native.ReportHandle) -> None:
+        self._handle = handle
+        fields = json.loads(self._render(as_json=True, everything=False))
+        self.verdict: Literal["ok", "fault", "unchecked"] = fields["verdict"]
+        self.findings = [Finding(**finding) for finding in fields["findings"]]
+        self.coverage: dict[str, int] = fields.get("coverage", {})
+
+    def _render(self, *, as_json: bool, everything: bool) -> str:
+        return b"".join(_native.render(self._handle, as_json, everything)).decode()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that ``--json --all`` prints."""
+        return dict(json.loads(self._render(as_json=True, everything=True)))
+
+    def save(self, path: FilePath) -> None:
+        """Writes the full table as .csv, or the full report as .json or .txt."""
+        _native.save_report(self._handle, os.fsencode(path))
+
+    def __bool__(self) -> bool:
+        """True only for the verdict ``ok``, so that ``assert onnxray.sbs(...)`` can fail."""
+        return self.verdict == "ok"
+
+    def __str__(self) -> str:
+        return self._render(as_json=False, everything=False).rstrip("\n")
+
+    __repr__ = __str__
+
+
+class RunError(_native.Error):
+    """A node failed to run; ``report`` names it and shows its inputs."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
