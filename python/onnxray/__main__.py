@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from . import _native
+from ._extras import MissingExtraError
 
 _INTERRUPTED = 128 + signal.SIGINT
 
@@ -20,7 +21,7 @@ def main() -> int:
 
     try:
         return validate.main(arguments[1:])
-    except _native.Error as error:
+    except (_native.Error, MissingExtraError) as error:
         print(f"onnxray: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -219,7 +219,11 @@ static oxr_status flatten_nodes(flattener *self, const oxr_nodes *nodes, scope *
       OXR_TRY(copy_attribute(self, where, &node, *attribute));
     const oxr_function *function = oxr_called_function(&self->functions, written);
     if (function) {
-      OXR_TRY(inline_call(self, where, &node, function));
+      oxr_node *call;
+      OXR_NEW(self->arena, call, 1);
+      *call = node;
+      ((oxr_origin *)node.origin)->call = call;
+      OXR_TRY(inline_call(self, where, call, function));
       continue;
     }
     /* The runtime refuses two nodes of one name, and names the node in its errors. */

@@ -193,7 +193,7 @@ oxr_affinity oxr_affinity_of(const oxr_index *index, int value, int partner) {
   if (ours->known)
     result.score += oxr_same_shape(ours->shape, theirs->shape) ? SAME_SHAPE : OTHER_SHAPE;
   if (scope->claims[scope->classes[partner]] > (link->partner == partner)) result.score += TAKEN;
-  if (own->is_live != other->is_live) result.score += DEAD;
+  if (own->is_live && !other->is_live) result.score += DEAD;
   double distance = oxr_best_distance(scope, value, partner);
   if (distance < 1 && theirs->distinctive)
     result.score +=

@@ -77,7 +77,8 @@ static oxr_status compare_attribute(const twins *self, const oxr_attribute *ours
                               !oxr_among(name, "ratio seed momentum");
   }
   self->result->attributes++;
-  oxr_text *text = oxr_next_difference(self->result);
+ self->result->attribute = name;
+ oxr_text *text = oxr_next_difference(self->result);
   add_quoted(text, "attribute ", name);
   oxr_text_add(text, ours ? " is " : " is not set");
   if (ours) oxr_text_attribute(text, self->ours->flat->model, ours);
@@ -109,7 +110,8 @@ static void explain_wire(const twins *self, size_t position, int value, int want
   const oxr_step *skipped = oxr_producer(self->theirs, wanted);
   oxr_text *text = oxr_next_difference(self->result);
   self->result->wires++;
-  oxr_text_add(text, "input %zu", position);
+ self->result->wire = oxr_value_at(self->ours, value)->name;
+ oxr_text_add(text, "input %zu", position);
   add_quoted(text, " reads ", oxr_value_at(self->ours, value)->name);
   if (skipped && !scope->claims[scope->classes[wanted]] &&
       oxr_ids_find(&skipped->inputs, scope->links[value].partner) >= 0) {

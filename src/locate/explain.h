@@ -15,6 +15,8 @@ typedef struct oxr_explanation {
   bool self_evident;
   bool rounded;          /* a weight has been through a 16-bit type */
   bool swapped_branches; /* of an If */
+  const char *attribute; /* the last that differs, or NULL */
+  const char *wire; /* the last tensor that is read in the wrong place, or NULL */
   int constant;          /* the candidate's first that differs, or -1 */
 } oxr_explanation;
 

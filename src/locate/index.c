@@ -170,7 +170,7 @@ void oxr_survey(const oxr_index *index) {
       if (!link->matches && link->isolated.hash != link->mended.hash)
         search(index, *output, &link->isolated, &link->nearest, &best);
 
-      link->healed = link->mended.known;
+      link->healed = link->mended.known && oxr_value_at(program, *output)->is_live;
       for (size_t k = 0; oxr_value_at(program, *output)->is_output && k < scope->outputs.count;
            k++) {
         if (scope->outputs.items[k] != *output) continue;
@@ -181,7 +181,7 @@ void oxr_survey(const oxr_index *index) {
       }
       OXR_EACH (consumer, oxr_value_at(program, *output)->consumers)
         OXR_EACH (next, program->steps.items[*consumer].outputs)
-          link->healed &= *next < 0 || scope->links[*next].matches || scope->links[*next].healed;
+          link->healed &= *next < 0 || !oxr_value_at(program, *next)->is_live || scope->links[*next].matches || scope->links[*next].healed;
     }
   }
 }

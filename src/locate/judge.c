@@ -26,6 +26,22 @@ static bool reads(const oxr_step *step, int value) {
   return value >= 0 && oxr_ids_find(&step->inputs, value) >= 0;
 }
 
+/* The function call at which a node's attribute or operand was chosen, or NULL. */
+static const oxr_node *call_that_chose(const oxr_node *node, const char *attribute, const char *operand) {
+  const oxr_node *chooser = NULL, *written = node->origin->written;
+  for (const oxr_origin *around = node->origin->inside; around; around = around->inside) {
+    if (!around->call) continue;
+    const oxr_attribute *reference = attribute ? oxr_find_attribute(&written->attributes, attribute) : NULL;
+    attribute = reference && oxr_find_attribute(&around->written->attributes, reference->refers_to) ? reference->refers_to : NULL;
+    bool passed = attribute != NULL;
+    OXR_EACH (input, around->call->inputs) passed |= operand && oxr_equal(*input, operand);
+    if (!passed) break;
+    chooser = around->call;
+    written = around->written;
+  }
+  return chooser;
+}
+
 /* The last node first. */
 static oxr_status choose_nodes(const oxr_bench *bench, const oxr_check *check,
                                const oxr_explanation *explanation, oxr_lead *lead) {
@@ -33,6 +49,9 @@ static oxr_status choose_nodes(const oxr_bench *bench, const oxr_check *check,
   const oxr_program *program = scope->candidate.program;
   oxr_arena *arena = &scope->locator->report->arena;
   const oxr_ids *steps = &check->candidate.steps;
+  const char *operand = explanation->constants ? oxr_value_at(program, explanation->constant)->name : explanation->wire;
+  const oxr_node *call = explanation->aligned ? call_that_chose(oxr_producer(program, check->value)->node, explanation->attribute, operand) : NULL;
+  if (call) OXR_PUSH(arena, lead->nodes, call);
   for (size_t i = steps->count; i-- > 0;) {
     const oxr_step *step = &program->steps.items[steps->items[i]];
     bool last = i == steps->count - 1;

@@ -142,7 +142,7 @@ static void follow_consumers(const oxr_index *index) {
   const oxr_program *program = scope->candidate.program;
   for (size_t i = program->steps.count; i-- > 0;) {
     const oxr_step *own = &program->steps.items[i], *other = oxr_counterpart_step(scope, own);
-    if (!other || !own->is_live || !oxr_same_operator(own->node, other->node)) continue;
+    if (!other || (!own->is_live && !other->is_live) || !oxr_same_operator(own->node, other->node)) continue;
     for (size_t position = 0; position < own->node->inputs.count; position++) {
       int value = own->inputs.items[position],
           wanted = oxr_counterpart_operand(scope, own, other, position);

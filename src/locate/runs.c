@@ -244,7 +244,9 @@ static oxr_status run_isolated(oxr_scope *scope, oxr_arena *arena, bool *ran) {
   OXR_NEW(arena, marks, OXR_MAX(candidate->values.count, scope->reference.program->values.count));
   for (int value = 0; value < (int)candidate->values.count; value++) {
     const oxr_value *own = oxr_value_at(candidate, value);
-    if (scope->links[value].partner >= 0 && own->producer >= 0 && own->is_live)
+    /* Nodes that a wrong wire has cut off count too: mending it would bring their faults back. */
+    int partner = scope->links[value].partner;
+    if (partner >= 0 && own->producer >= 0 && (own->is_live || oxr_value_at(scope->reference.program, partner)->is_live))
       OXR_TRY(request_check(&bench, arena, marks, value, ran));
     else
       scope->links[value].check = NULL;

@@ -49,11 +49,13 @@ static oxr_status rank(oxr_scope *scope, double output_error, size_t *faults) {
 static oxr_status add_finding(oxr_report *report, oxr_lead *lead) {
   oxr_arena *arena = &report->arena;
   oxr_finding *finding = &lead->finding;
-  if (lead->nodes.count && lead->nodes.items[0]->origin->inside) {
+  /* A function call that is blamed comes before the node that the message is about. */
+  const oxr_node *subject = !lead->nodes.count ? NULL : lead->nodes.items[lead->nodes.items[0]->origin->call && lead->nodes.count > 1];
+  if (subject && subject->origin->inside) {
     oxr_text text = {.arena = arena};
     size_t first_line = strcspn(finding->message, "\n");
     oxr_text_bytes(&text, finding->message, first_line);
-    oxr_text_surroundings(&text, lead->nodes.items[0]);
+    oxr_text_surroundings(&text, subject);
     oxr_text_add(&text, "%s", finding->message + first_line);
     OXR_NEED(finding->message = oxr_text_string(&text));
   }

@@ -1,0 +1,1 @@
+"""The commands that need Python, one file each."""

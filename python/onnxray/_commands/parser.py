@@ -1,0 +1,23 @@
+"""Command lines that fail as the native command's do: in one line, with status 2."""
+
+import argparse
+from typing import NoReturn
+
+from .._native import Error
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str, example: str) -> None:
+        super().__init__(
+            prog=f"onnxray {command}",
+            description=description,
+            epilog=f"example:\n  {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+
+    def add_switch(self, *names: str, help: str) -> None:
+        self.add_argument(*names, action=argparse.BooleanOptionalAction, help=help)
+
+    def error(self, message: str) -> NoReturn:
+        raise Error(f"{message}; see `{self.prog} --help`")

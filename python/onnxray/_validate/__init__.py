@@ -1,0 +1,1 @@
+"""Exporting a Hugging Face model and comparing the result with PyTorch."""
