@@ -5,24 +5,24 @@ import collections
 import sys
 from pathlib import Path
 
-import faults
 import numpy as np
 import onnx
+
+import faults
+import onnxray
 import oracle
 import rewrites
 import zoo
 from builder import scopes
 
-import onnxray
-
 TARGET = 0.98
 
 
 def faults_in(report):
-    return [finding for finding in report.findings if finding.severity == "fault"]
+    return [vars(finding) for finding in report.findings if finding.severity == "fault"]
 
 
-def is_exact(report, candidate, blamed):
+def is_exact(found, candidate, blamed):
     """One fault for each planted node, naming that node and no other.
 
     It may add the Constant that holds the wrong value and, to a function call with a wrong
@@ -31,8 +31,10 @@ def is_exact(report, candidate, blamed):
     constants = {n.output[0] for s in scopes(candidate) for n in s.node if n.op_type == "Constant"}
     functions = {function.name for function in candidate.functions}
     named = [
-        finding.tensors[:1] if finding.op_type in functions else sorted(set(finding.tensors) - constants)
-        for finding in faults_in(report)
+        fault["tensors"][:1]
+        if fault["op_type"] in functions
+        else sorted(set(fault["tensors"]) - constants)
+        for fault in found
     ]
     return sorted(named) == sorted(map(sorted, blamed))
 
@@ -59,7 +61,11 @@ def harmless_cases(model):
             oracle.session(candidate)
         except Exception:
             continue
-        if name in rewrites.EQUIVALENT and oracle.difference(oracle.outputs(model, inputs), oracle.outputs(candidate, inputs)) > 1e-4:
+        if (
+            name in rewrites.EQUIVALENT
+            and oracle.difference(oracle.outputs(model, inputs), oracle.outputs(candidate, inputs))
+            > 1e-4
+        ):
             continue
         scrambled = rewrites.scramble(candidate)[0]
         yield name, model, candidate
@@ -79,14 +85,16 @@ def show(title, report, models, inputs, keep):
         title += f" ({folder})"
     print(title, file=sys.stderr)
     for finding in faults_in(report)[:4]:
-        print(f"  {finding.tensors[:4]} {finding.message[:130]!r}", file=sys.stderr)
+        print(f"  {finding['tensors'][:4]} {finding['message'][:130]!r}", file=sys.stderr)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help="names from the zoo, or files (default: the zoo)")
     parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
-    parser.add_argument("--fused", action="store_true", help="plant in ONNX Runtime's optimized copy")
+    parser.add_argument(
+        "--fused", action="store_true", help="plant in ONNX Runtime's optimized copy"
+    )
     parser.add_argument("--no-rewrites", action="store_true", help="skip the harmless rewrites")
     parser.add_argument("--keep", type=Path, help="a folder for the cases that go wrong")
     arguments = parser.parse_args()
@@ -98,7 +106,7 @@ def main():
         for seed in arguments.seeds:
             for kind, names, candidate, blamed in planted_cases(victim, seed, trios=4):
                 report = onnxray.sbs(model, candidate, inputs, threads=1)
-                hit = is_exact(report, candidate, blamed)
+                hit = is_exact(faults_in(report), candidate, blamed)
                 for group in (kind, f"names {names}", f"in {name}", "all"):
                     exact[group] += hit
                     total[group] += 1

@@ -36,7 +36,9 @@ class Graph:
             inputs = [each if isinstance(each, str) else self.constant(each) for each in operands]
             stem = f"{op_type.lower()}_{next(self.counter)}"
             names = [stem] if outputs == 1 else [f"{stem}_{i}" for i in range(outputs)]
-            self.nodes.append(helper.make_node(op_type, inputs, names, f"node_{stem}", **attributes))
+            self.nodes.append(
+                helper.make_node(op_type, inputs, names, f"node_{stem}", **attributes)
+            )
             return names[0] if outputs == 1 else names
 
         return add

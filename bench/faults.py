@@ -8,9 +8,10 @@ import dataclasses
 
 import numpy as np
 import onnx
+from onnx import helper, numpy_helper
+
 import oracle
 from builder import clone, scopes
-from onnx import helper, numpy_helper
 
 # Above float32's rounding, so that the reference's outputs show the fault to be one.
 VISIBLE = 3e-6
@@ -59,7 +60,11 @@ class Site:
         return [list(each.output) for each in self.scope.node].index(list(self.node.output))
 
     def attributes(self, names):
-        return [each for each in self.node.attribute if each.name in names.split() and not each.ref_attr_name]
+        return [
+            each
+            for each in self.node.attribute
+            if each.name in names.split() and not each.ref_attr_name
+        ]
 
     def activations(self):
         constant = {position for position, _ in self.constants(lambda _: True)}
@@ -85,7 +90,9 @@ def activation(site):
 
 
 def arithmetic(site):
-    return _replace_operator(site, {"Add": "Sub", "Sub": "Add", "Mul": "Add", "Div": "Mul", "And": "Or"})
+    return _replace_operator(
+        site, {"Add": "Sub", "Sub": "Add", "Mul": "Add", "Div": "Mul", "And": "Or"}
+    )
 
 
 def reduction(site):
@@ -106,7 +113,9 @@ def float_attribute(site):
 
 
 def axis(site):
-    for each in site.attributes("axis") if site.node.op_type in ("Softmax", "LayerNormalization") else ():
+    for each in (
+        site.attributes("axis") if site.node.op_type in ("Softmax", "LayerNormalization") else ()
+    ):
         each.i = -2
         return True
     return False
@@ -140,7 +149,10 @@ def mode(site):
 
 
 def swapped_operands(site):
-    if site.node.op_type not in ("Sub", "Div", "Concat", "LessOrEqual") or len(site.node.input) != 2:
+    if (
+        site.node.op_type not in ("Sub", "Div", "Concat", "LessOrEqual")
+        or len(site.node.input) != 2
+    ):
         return False
     site.node.input[:] = site.node.input[::-1]
     return True
@@ -152,7 +164,9 @@ def rewired(site):
     kinds = {each.output[0]: each.op_type for each in earlier}
     for position in site.random.permutation(site.activations()):
         old = site.node.input[position]
-        if others := [name for name, kind in kinds.items() if kind == kinds.get(old) and name != old]:
+        if others := [
+            name for name, kind in kinds.items() if kind == kinds.get(old) and name != old
+        ]:
             site.node.input[position] = others[site.random.integers(len(others))]
             return True
     return False
@@ -162,7 +176,14 @@ def skipped_node(site):
     """An input reads what its producer read, and the producer is gone if nothing else needs it."""
     for position in site.activations():
         for index, each in enumerate(site.scope.node):
-            if each.output[0] == site.node.input[position] and each.op_type in ("Relu", "Neg", "Tanh", "Softmax", "BatchNormalization", "Sqrt"):
+            if each.output[0] == site.node.input[position] and each.op_type in (
+                "Relu",
+                "Neg",
+                "Tanh",
+                "Softmax",
+                "BatchNormalization",
+                "Sqrt",
+            ):
                 gone, site.node.input[position] = each.output[0], each.input[0]
                 users = [n for s in scopes(site.model) for n in s.node if gone in n.input]
                 if not users and gone not in [getattr(o, "name", o) for o in site.scope.output]:
@@ -172,7 +193,10 @@ def skipped_node(site):
 
 
 def inserted_node(site):
-    if site.node.op_type not in ("MatMul", "Conv", "Softmax", "Tanh", "Relu", "Gemm") or 0 not in site.activations():
+    if (
+        site.node.op_type not in ("MatMul", "Conv", "Softmax", "Tanh", "Relu", "Gemm")
+        or 0 not in site.activations()
+    ):
         return False
     factor = site.add_constant(np.float32(1.01))
     site.blamed = [f"extra_{site.random.integers(10**9)}"]
@@ -195,7 +219,9 @@ def weight_scaled(site):
 
 def weight_transposed(site):
     return site.edit_constant(
-        lambda array: _is_weight(array) and array.ndim > 1 and array.shape[-1] == array.shape[-2] > 1,
+        lambda array: (
+            _is_weight(array) and array.ndim > 1 and array.shape[-1] == array.shape[-2] > 1
+        ),
         lambda array: array.swapaxes(-1, -2),
     )
 
@@ -219,7 +245,9 @@ def index_off_by_one(site):
 
 def wrong_shape(site):
     applies = site.node.op_type == "Reshape"
-    return applies and site.edit_constant(lambda array: array.size > 1, lambda array: np.r_[array[:-2], array[-2:][::-1]])
+    return applies and site.edit_constant(
+        lambda array: array.size > 1, lambda array: np.r_[array[:-2], array[-2:][::-1]]
+    )
 
 
 KINDS = {
@@ -248,7 +276,12 @@ def plant(model, kinds, inputs, seed):
     Each fault changes the outputs by itself, as ONNX Runtime computes them. None if one has no place.
     """
     random, expected = np.random.default_rng(seed), oracle.outputs(model, inputs)
-    places = [(i, node.output[0]) for i, scope in enumerate(scopes(model)) for node in scope.node if node.op_type != "Constant"]
+    places = [
+        (i, node.output[0])
+        for i, scope in enumerate(scopes(model))
+        for node in scope.node
+        if node.op_type != "Constant"
+    ]
 
     def apply(base, kind, place, number):
         copy = clone(base)
@@ -262,7 +295,11 @@ def plant(model, kinds, inputs, seed):
         for index in random.permutation(len(places)):
             place, number = places[index], random.integers(2**32)
             alone = place not in used and apply(model, kind, place, number)
-            site = alone and _is_visible(alone.model, inputs, expected) and apply(result, kind, place, number)
+            site = (
+                alone
+                and _is_visible(alone.model, inputs, expected)
+                and apply(result, kind, place, number)
+            )
             if site:
                 result = site.model
                 blamed.append(site.blamed)

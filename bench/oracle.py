@@ -29,7 +29,9 @@ def inputs_for(model, seed=0, **sizes):
     has_cache = any("past" in each.name for each in model.graph.input)
     for declared in model.graph.input:
         tensor = declared.type.tensor_type
-        shape = [dim.dim_value or sizes.get(dim.dim_param, sizes["total"]) for dim in tensor.shape.dim]
+        shape = [
+            dim.dim_value or sizes.get(dim.dim_param, sizes["total"]) for dim in tensor.shape.dim
+        ]
         if "mask" in declared.name:
             values = np.ones(shape)
             values[-1, 0 if has_cache else -1] = 0

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.inliner
-import oracle
-from builder import clone, scopes
 from onnx import numpy_helper
 from onnxruntime import GraphOptimizationLevel, quantization
 from onnxruntime.transformers import float16, optimizer
+
+import oracle
+from builder import clone, scopes
 
 logging.disable(logging.WARNING)
 
@@ -28,10 +29,16 @@ def scramble(model, seed=0):
     for scope in scopes(model):
         for node in scope.node:
             node.name, node.doc_string = f"n{random.integers(10**12)}", ""
-            node.input[:], node.output[:] = list(map(rename, node.input)), list(map(rename, node.output))
+            node.input[:], node.output[:] = (
+                list(map(rename, node.input)),
+                list(map(rename, node.output)),
+            )
             del node.metadata_props[:]
         if isinstance(scope, onnx.FunctionProto):
-            scope.input[:], scope.output[:] = list(map(rename, scope.input)), list(map(rename, scope.output))
+            scope.input[:], scope.output[:] = (
+                list(map(rename, scope.input)),
+                list(map(rename, scope.output)),
+            )
         else:
             for each in (*scope.input, *scope.output, *scope.initializer, *scope.value_info):
                 each.name = rename(each.name)
@@ -42,7 +49,10 @@ def scramble(model, seed=0):
 
 def _reads(node):
     bodies = [each.g for each in node.attribute if each.HasField("g")]
-    return {*node.input, *(name for body in bodies for inner in body.node for name in _reads(inner))}
+    return {
+        *node.input,
+        *(name for body in bodies for inner in body.node for name in _reads(inner)),
+    }
 
 
 def _shuffle(scope, random):
@@ -84,7 +94,12 @@ def rescaled(model):
     nodes = list(model.graph.node)
     for norm, relu, conv in zip(nodes, nodes[1:], nodes[2:], strict=False):
         readers = sum(relu.output[0] in node.input for node in nodes)
-        if (norm.op_type, relu.op_type, conv.op_type, readers) == ("BatchNormalization", "Relu", "Conv", 1):
+        if (norm.op_type, relu.op_type, conv.op_type, readers) == (
+            "BatchNormalization",
+            "Relu",
+            "Conv",
+            1,
+        ):
             for name, factor in ((norm.input[1], 3), (norm.input[2], 3), (conv.input[1], 1 / 3)):
                 scaled = numpy_helper.to_array(weights[name]) * np.float32(factor)
                 weights[name].CopyFrom(numpy_helper.from_array(scaled, name))
@@ -97,7 +112,11 @@ def half(model, keep_io_types=True):
 
 
 def dynamic_int8(model):
-    return _through_file(lambda path: quantization.quantize_dynamic(clone(model), path, weight_type=quantization.QuantType.QUInt8))
+    return _through_file(
+        lambda path: quantization.quantize_dynamic(
+            clone(model), path, weight_type=quantization.QuantType.QUInt8
+        )
+    )
 
 
 class _Calibration(quantization.CalibrationDataReader):

@@ -1,8 +1,9 @@
 """Small models of the three families in which faults are planted."""
 
 import numpy as np
-from builder import Graph
 from onnx import AttributeProto, TensorProto, helper
+
+from builder import Graph
 
 INT64, BOOL = TensorProto.INT64, TensorProto.BOOL
 
@@ -24,12 +25,17 @@ def encoder(layers=2, width=32, heads=4, seed=0):
     ids = g.input("input_ids", ["batch", "sequence"], INT64)
     mask = g.input("attention_mask", ["batch", "sequence"], INT64)
     positions = g.Range(0, g.Gather(g.Shape(ids), 1), 1)
-    x = g.Add(g.Gather(g.weight(50, width, scale=1), ids), g.Gather(g.weight(2048, width, scale=1), positions))
+    x = g.Add(
+        g.Gather(g.weight(50, width, scale=1), ids),
+        g.Gather(g.weight(2048, width, scale=1), positions),
+    )
     bias = g.Mul(g.Sub(1.0, g.Cast(g.Unsqueeze(mask, [1, 2]), to=1)), np.finfo("f").min)
     x = _layer_norm(g, x, width)
     for _ in range(layers):
         q, k, v = (
-            g.Transpose(g.Reshape(g.linear(x, width, width), [0, 0, heads, width // heads]), perm=perm)
+            g.Transpose(
+                g.Reshape(g.linear(x, width, width), [0, 0, heads, width // heads]), perm=perm
+            )
             for perm in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
         )
         scores = g.Add(g.Div(g.MatMul(q, k), (width / heads) ** 0.5), bias)
@@ -55,7 +61,9 @@ def decoder(layers=2, width=32, heads=4, seed=0):
     frequencies = np.tile(100.0 ** -np.linspace(0, 1, size // 2), 2)
     angles = g.Mul(g.Cast(g.Unsqueeze(positions, [1, 3]), to=1), frequencies)
     cos, sin = g.Cos(angles), g.Sin(angles)
-    earlier = g.LessOrEqual(g.Range(0, g.Gather(g.Shape(mask), 1), 1), g.Unsqueeze(positions, [1, 3]))
+    earlier = g.LessOrEqual(
+        g.Range(0, g.Gather(g.Shape(mask), 1), 1), g.Unsqueeze(positions, [1, 3])
+    )
     visible = g.And(earlier, g.Cast(g.Unsqueeze(mask, [1, 2]), to=BOOL))
     bias = g.Where(visible, 0.0, np.finfo("f").min)
 
@@ -67,11 +75,17 @@ def decoder(layers=2, width=32, heads=4, seed=0):
     for layer in range(layers):
         h = _rms_norm(g, x, width)
         q, k, v = (
-            g.Transpose(g.Reshape(g.linear(h, width, width, False), [0, 0, heads, size]), perm=[0, 2, 1, 3])
+            g.Transpose(
+                g.Reshape(g.linear(h, width, width, False), [0, 0, heads, size]), perm=[0, 2, 1, 3]
+            )
             for _ in range(3)
         )
         k, v = (
-            g.Concat(g.input(f"past_key_values.{layer}.{kind}", ["batch", heads, "past", size]), new, axis=2)
+            g.Concat(
+                g.input(f"past_key_values.{layer}.{kind}", ["batch", heads, "past", size]),
+                new,
+                axis=2,
+            )
             for kind, new in (("key", rotate(k)), ("value", v))
         )
         present += [k, v]
@@ -113,7 +127,9 @@ def unet(width=8, seed=0):
     gate = g.HardSigmoid(_convolve(g, g.GlobalAveragePool(x), width, width, 1), alpha=0.2)
     x = g.Tanh(_convolve(g, g.Mul(x, gate), width, width, 1))
     x = g.Concat(g.Resize(x, "", [1.0, 1.0, 2.0, 2.0], mode="linear"), top, axis=1)
-    x = g.Conv(g.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1], mode="reflect"), g.weight(4, 2 * width, 3, 3, scale=0.1))
+    x = g.Conv(
+        g.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1], mode="reflect"), g.weight(4, 2 * width, 3, 3, scale=0.1)
+    )
     x = g.InstanceNormalization(x, g.weight(4, mean=1), g.weight(4), epsilon=1e-5)
     return g.model(g.Softmax(x, axis=1), opset=17)
 
@@ -157,7 +173,9 @@ def scanning(width=8, seed=0):
     x = g.Block(g.input("x", ["sequence", 3, width]), g.weight(width, width), domain="local")
     body = Graph(outer=g)
     state, item = body.input("state", [3, width]), body.input("item", [3, width])
-    gate = body.Sigmoid(body.Add(body.linear(item, width, width), body.MatMul(state, g.weight(width, width))))
+    gate = body.Sigmoid(
+        body.Add(body.linear(item, width, width), body.MatMul(state, g.weight(width, width)))
+    )
     fresh = body.Tanh(body.linear(item, width, width))
     state = body.Add(body.Mul(gate, state), body.Mul(body.Sub(1.0, gate), fresh))
     last, states = g.Scan(

@@ -6,24 +6,35 @@ static const char MODEL[] = "onnxray.model", REPORT[] = "onnxray.report";
 static PyObject *error_type;
 
 PyObject *binding_raise(oxr_status status, const oxr_error *error) {
-  if (!PyErr_Occurred()) PyErr_SetString(status == OXR_NO_MEMORY ? PyExc_MemoryError : error_type, error->message);
+  if (!PyErr_Occurred())
+    PyErr_SetString(status == OXR_NO_MEMORY ? PyExc_MemoryError : error_type, error->message);
   return NULL;
 }
 
-static PyObject *none_or_raise(oxr_status status, const oxr_error *error) { return status ? binding_raise(status, error) : Py_NewRef(Py_None); }
+static PyObject *none_or_raise(oxr_status status, const oxr_error *error) {
+  return status ? binding_raise(status, error) : Py_NewRef(Py_None);
+}
 
 static void free_handle(PyObject *capsule) {
   const char *name = PyCapsule_GetName(capsule);
   void *handle = PyCapsule_GetPointer(capsule, name);
-  if (name == MODEL) oxr_model_free(handle);
-  else oxr_report_free(handle);
+  if (name == MODEL)
+    oxr_model_free(handle);
+  else
+    oxr_report_free(handle);
 }
 
 /* Converters for PyArg_ParseTuple. */
-static int to_model(PyObject *capsule, void *model) { return (*(void **)model = PyCapsule_GetPointer(capsule, MODEL)) != NULL; }
-static int to_report(PyObject *capsule, void *report) { return (*(void **)report = PyCapsule_GetPointer(capsule, REPORT)) != NULL; }
+static int to_model(PyObject *capsule, void *model) {
+  return (*(void **)model = PyCapsule_GetPointer(capsule, MODEL)) != NULL;
+}
+static int to_report(PyObject *capsule, void *report) {
+  return (*(void **)report = PyCapsule_GetPointer(capsule, REPORT)) != NULL;
+}
 
-static PyObject *decode_name(const char *name) { return PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "replace"); }
+static PyObject *decode_name(const char *name) {
+  return PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "replace");
+}
 
 static bool append(PyObject *list, PyObject *new_item) {
   bool appended = new_item && PyList_Append(list, new_item) == 0;
@@ -31,7 +42,9 @@ static bool append(PyObject *list, PyObject *new_item) {
   return appended;
 }
 
-static bool collect(void *pieces, const char *text, size_t size) { return append(pieces, PyBytes_FromStringAndSize(text, (Py_ssize_t)size)); }
+static bool collect(void *pieces, const char *text, size_t size) {
+  return append(pieces, PyBytes_FromStringAndSize(text, (Py_ssize_t)size));
+}
 
 static PyObject *pieces_or_raise(PyObject *pieces, oxr_status status, const oxr_error *error) {
   if (!status) return pieces;
@@ -55,7 +68,8 @@ static PyObject *parse(PyObject *module, PyObject *data) {
   if (!buffer) return NULL;
   oxr_model *model;
   oxr_error error;
-  oxr_status status = oxr_model_parse(buffer->buf, (size_t)buffer->len, binding_release_buffer, buffer, &model, &error);
+  oxr_status status = oxr_model_parse(buffer->buf, (size_t)buffer->len, binding_release_buffer,
+                                      buffer, &model, &error);
   return status ? binding_raise(status, &error) : PyCapsule_New(model, MODEL, free_handle);
 }
 
@@ -74,15 +88,18 @@ static PyObject *print_model(PyObject *module, PyObject *capsule) {
   oxr_model *model;
   oxr_error error;
   PyObject *pieces = to_model(capsule, &model) ? PyList_New(0) : NULL;
-  return pieces ? pieces_or_raise(pieces, oxr_model_print(model, collect, pieces, &error), &error) : NULL;
+  return pieces ? pieces_or_raise(pieces, oxr_model_print(model, collect, pieces, &error), &error)
+                : NULL;
 }
 
 static PyObject *interface(PyObject *module, PyObject *arguments) {
   oxr_model *model;
   int outputs;
-  PyObject *names = PyArg_ParseTuple(arguments, "O&p", to_model, &model, &outputs) ? PyList_New(0) : NULL;
+  PyObject *names =
+      PyArg_ParseTuple(arguments, "O&p", to_model, &model, &outputs) ? PyList_New(0) : NULL;
   const char *name;
-  for (size_t i = 0; names && (name = (outputs ? oxr_model_output : oxr_model_input)(model, i)); i++)
+  for (size_t i = 0; names && (name = (outputs ? oxr_model_output : oxr_model_input)(model, i));
+       i++)
     if (!append(names, decode_name(name))) Py_CLEAR(names);
   return names;
 }
@@ -117,7 +134,9 @@ static oxr_status read_options(PyObject *list, oxr_options **options, oxr_error 
   oxr_status status = oxr_options_new(options, error);
   for (Py_ssize_t i = 0; !status && i < PyList_Size(list); i++) {
     const char *name, *value;
-    status = PyArg_ParseTuple(PyList_GetItem(list, i), "sy", &name, &value) ? oxr_options_set(*options, name, value, error) : OXR_INVALID;
+    status = PyArg_ParseTuple(PyList_GetItem(list, i), "sy", &name, &value)
+                 ? oxr_options_set(*options, name, value, error)
+                 : OXR_INVALID;
   }
   if (!status) oxr_options_set_progress(*options, check_signals, NULL);
   return status;
@@ -126,7 +145,9 @@ static oxr_status read_options(PyObject *list, oxr_options **options, oxr_error 
 static PyObject *job(PyObject *module, PyObject *arguments) {
   PyObject *settings, *given;
   oxr_model *model, *candidate = NULL;
-  if (!PyArg_ParseTuple(arguments, "O!OO&|O&", &PyList_Type, &settings, &given, to_model, &model, to_model, &candidate)) return NULL;
+  if (!PyArg_ParseTuple(arguments, "O!OO&|O&", &PyList_Type, &settings, &given, to_model, &model,
+                        to_model, &candidate))
+    return NULL;
   oxr_options *options;
   oxr_tensor_set *inputs = NULL;
   oxr_report *report = NULL;
@@ -135,7 +156,8 @@ static PyObject *job(PyObject *module, PyObject *arguments) {
   if (!status && PyList_Check(given)) status = read_inputs(given, &inputs, &error);
   if (!status) {
     PyThreadState *thread = PyEval_SaveThread();
-    status = candidate ? oxr_sbs(model, candidate, inputs, options, &report, &error) : oxr_run(model, inputs, options, &report, &error);
+    status = candidate ? oxr_sbs(model, candidate, inputs, options, &report, &error)
+                       : oxr_run(model, inputs, options, &report, &error);
     PyEval_RestoreThread(thread);
   }
   oxr_tensor_set_free(inputs);
@@ -147,9 +169,14 @@ static PyObject *render(PyObject *module, PyObject *arguments) {
   oxr_report *report;
   int json, all;
   oxr_error error;
-  PyObject *pieces = PyArg_ParseTuple(arguments, "O&pp", to_report, &report, &json, &all) ? PyList_New(0) : NULL;
+  PyObject *pieces =
+      PyArg_ParseTuple(arguments, "O&pp", to_report, &report, &json, &all) ? PyList_New(0) : NULL;
   if (!pieces) return NULL;
-  return pieces_or_raise(pieces, oxr_report_render(report, (json ? OXR_RENDER_JSON : 0U) | (all ? OXR_RENDER_ALL : 0U), collect, pieces, &error), &error);
+  return pieces_or_raise(
+      pieces,
+      oxr_report_render(report, (json ? OXR_RENDER_JSON : 0U) | (all ? OXR_RENDER_ALL : 0U),
+                        collect, pieces, &error),
+      &error);
 }
 
 static PyObject *save_report(PyObject *module, PyObject *arguments) {
@@ -166,19 +193,25 @@ static PyObject *results(PyObject *module, PyObject *capsule) {
   const oxr_tensor_set *set = oxr_report_tensors(report);
   PyObject *list = PyList_New(0);
   for (size_t i = 0; list && i < oxr_tensor_set_count(set); i++)
-    if (!append(list, Py_BuildValue("(NN)", decode_name(oxr_tensor_set_name(set, i)), binding_tensor_to(oxr_tensor_set_tensor(set, i))))) Py_CLEAR(list);
+    if (!append(list, Py_BuildValue("(NN)", decode_name(oxr_tensor_set_name(set, i)),
+                                    binding_tensor_to(oxr_tensor_set_tensor(set, i)))))
+      Py_CLEAR(list);
   return list;
 }
 
 static PyObject *max_diff(PyObject *module, PyObject *arguments) {
   PyObject *left, *right, *result = NULL;
-  if (!PyArg_ParseTuple(arguments, "O!O!", &PyTuple_Type, &left, &PyTuple_Type, &right)) return NULL;
-  oxr_tensor *expected = binding_tensor_from(left), *got = expected ? binding_tensor_from(right) : NULL;
+  if (!PyArg_ParseTuple(arguments, "O!O!", &PyTuple_Type, &left, &PyTuple_Type, &right))
+    return NULL;
+  oxr_tensor *expected = binding_tensor_from(left),
+             *got = expected ? binding_tensor_from(right) : NULL;
   if (got) {
     PyThreadState *thread = PyEval_SaveThread();
     oxr_difference difference = oxr_max_diff(expected, got);
     PyEval_RestoreThread(thread);
-    result = Py_BuildValue("(dddKK)", difference.absolute, difference.relative, difference.sum, (unsigned long long)difference.count, (unsigned long long)difference.nan_mismatches);
+    result = Py_BuildValue("(dddKK)", difference.absolute, difference.relative, difference.sum,
+                           (unsigned long long)difference.count,
+                           (unsigned long long)difference.nan_mismatches);
   }
   oxr_tensor_release(expected);
   oxr_tensor_release(got);
@@ -187,7 +220,8 @@ static PyObject *max_diff(PyObject *module, PyObject *arguments) {
 
 static PyObject *dtype_names(PyObject *module, PyObject *unused) {
   PyObject *names = PyList_New(0);
-  for (int dtype = 0; names && (!dtype || strcmp(oxr_dtype_name((oxr_dtype)dtype), "unknown") != 0); dtype++)
+  for (int dtype = 0; names && (!dtype || strcmp(oxr_dtype_name((oxr_dtype)dtype), "unknown") != 0);
+       dtype++)
     if (!append(names, decode_name(oxr_dtype_name((oxr_dtype)dtype)))) Py_CLEAR(names);
   return names;
 }
@@ -208,10 +242,15 @@ static PyMethodDef FUNCTIONS[] = {
 };
 
 PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier) */
-  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "onnxray._native", .m_size = -1, .m_methods = FUNCTIONS};
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "onnxray._native", .m_size = -1,
+                                   .m_methods = FUNCTIONS};
   PyObject *module = PyModule_Create(&definition);
   if (!module) return NULL;
-  error_type = PyErr_NewExceptionWithDoc("onnxray.Error", "A job could not be done; the message names the file and the cause.", NULL, NULL);
-  if (!error_type || PyModule_AddObjectRef(module, "Error", error_type) || PyModule_AddStringConstant(module, "version", oxr_version()) || binding_add_memory_type()) Py_CLEAR(module);
+  error_type = PyErr_NewExceptionWithDoc(
+      "onnxray.Error", "A job could not be done; the message names the file and the cause.", NULL,
+      NULL);
+  if (!error_type || PyModule_AddObjectRef(module, "Error", error_type) ||
+      PyModule_AddStringConstant(module, "version", oxr_version()) || binding_add_memory_type())
+    Py_CLEAR(module);
   return module;
 }

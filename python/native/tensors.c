@@ -26,7 +26,8 @@ static void free_memory(PyObject *self) {
 
 int binding_add_memory_type(void) {
   static PyType_Slot slots[] = {{Py_bf_getbuffer, lend_memory}, {Py_tp_dealloc, free_memory}, {0}};
-  static PyType_Spec spec = {"onnxray._native.Memory", sizeof(memory), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+  static PyType_Spec spec = {"onnxray._native.Memory", sizeof(memory), 0,
+                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
   memory_type = PyType_FromSpec(&spec);
   return memory_type ? 0 : -1;
 }
@@ -52,13 +53,17 @@ oxr_tensor *binding_tensor_from(PyObject *triple) {
   if (!PyArg_ParseTuple(triple, "iO!O", &dtype, &PyTuple_Type, &shape, &data)) return NULL;
   int64_t dims[MOST_DIMS];
   Py_ssize_t rank = PyTuple_Size(shape);
-  if (rank > MOST_DIMS) return (oxr_tensor *)PyErr_Format(PyExc_ValueError, "a tensor has more than %d dimensions", MOST_DIMS);
+  if (rank > MOST_DIMS)
+    return (oxr_tensor *)PyErr_Format(PyExc_ValueError, "a tensor has more than %d dimensions",
+                                      MOST_DIMS);
   for (Py_ssize_t i = 0; i < rank; i++) dims[i] = PyLong_AsLongLong(PyTuple_GetItem(shape, i));
   Py_buffer *buffer = PyErr_Occurred() ? NULL : binding_hold_buffer(data);
   if (!buffer) return NULL;
   oxr_tensor *tensor;
   oxr_error error;
-  oxr_status status = oxr_tensor_wrap((oxr_dtype)dtype, (size_t)rank, dims, buffer->buf, (size_t)buffer->len, binding_release_buffer, buffer, &tensor, &error);
+  oxr_status status =
+      oxr_tensor_wrap((oxr_dtype)dtype, (size_t)rank, dims, buffer->buf, (size_t)buffer->len,
+                      binding_release_buffer, buffer, &tensor, &error);
   if (status) binding_raise(status, &error);
   return tensor;
 }
@@ -69,7 +74,8 @@ PyObject *binding_tensor_to(const oxr_tensor *tensor) {
   Py_ssize_t count = sequence ? (Py_ssize_t)dims[0] : (Py_ssize_t)oxr_tensor_rank(tensor);
   PyObject *list = PyList_New(count);
   for (Py_ssize_t i = 0; list && i < count; i++) {
-    PyObject *item = sequence ? binding_tensor_to(oxr_tensor_item(tensor, (size_t)i)) : PyLong_FromLongLong(dims[i]);
+    PyObject *item = sequence ? binding_tensor_to(oxr_tensor_item(tensor, (size_t)i))
+                              : PyLong_FromLongLong(dims[i]);
     if (!item || PyList_SetItem(list, i, item)) Py_CLEAR(list);
   }
   if (sequence || !list) return list;

@@ -37,7 +37,9 @@ class SbsOptions(RunOptions, total=False):
 def _installed_runtime() -> str | None:
     """The library of the onnxruntime that this interpreter would import, wherever that is."""
     spec = None if os.environ.get("ONNXRAY_ORT_LIB") else importlib.util.find_spec("onnxruntime")
-    libraries = Path(spec.origin).parent.glob("capi/libonnxruntime.so*") if spec and spec.origin else ()
+    libraries = (
+        Path(spec.origin).parent.glob("capi/libonnxruntime.so*") if spec and spec.origin else ()
+    )
     return max(map(str, libraries), default=None)
 
 
@@ -46,7 +48,10 @@ def _settings(options: Mapping[str, Any], allowed: type) -> list[tuple[str, byte
     if unknown := options.keys() - known:
         raise TypeError(f"unexpected argument {min(unknown)!r}; the options are {', '.join(known)}")
     settings = []
-    for name, value in {**options, "ort_lib": options.get("ort_lib") or _installed_runtime()}.items():
+    for name, value in {
+        **options,
+        "ort_lib": options.get("ort_lib") or _installed_runtime(),
+    }.items():
         if name == "dims":
             settings += [("dim", f"{dim}={size}") for dim, size in (value or {}).items()]
         elif value is not None:

@@ -21,7 +21,7 @@ struct oxr_arena_cleanup {
 
 #ifdef __SANITIZE_ADDRESS__
 /* A block for each allocation lets the sanitizer see overruns. */
-enum { SMALLEST_BLOCK = 0, LARGEST_BLOCK = 0 };
+enum { SMALLEST_BLOCK = 1, LARGEST_BLOCK = 1 };
 #else
 /* Blocks double between these sizes, so that a short-lived arena stays cheap. */
 enum { SMALLEST_BLOCK = 2048, LARGEST_BLOCK = 1 << 20 };
@@ -32,7 +32,7 @@ void *oxr_allocate(oxr_arena *arena, size_t count, size_t size) {
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) return NULL;
   bytes = (OXR_MAX(bytes, 1) + 7) & ~(size_t)7;
   if (bytes > arena->left) {
-    size_t usual = OXR_MIN(arena->total + SMALLEST_BLOCK, (size_t)LARGEST_BLOCK);
+    size_t usual = OXR_MIN(arena->total, LARGEST_BLOCK) + SMALLEST_BLOCK;
     bool alone = bytes > usual / 4;
     size_t room = alone ? bytes : usual;
     struct oxr_arena_block *block = calloc(1, sizeof *block + room);

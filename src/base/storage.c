@@ -27,7 +27,7 @@ oxr_storage *oxr_storage_wrap(const void *data, size_t size, void (*release)(voi
 }
 
 oxr_storage *oxr_storage_new(size_t size) {
-  void *data = malloc(OXR_MAX(size, 1));
+  void *data = calloc(OXR_MAX(size, 1), 1);
   return data ? oxr_storage_wrap(data, size, free, data) : NULL;
 }
 

@@ -15,7 +15,7 @@ typedef struct oxr_storage {
   uint64_t device, inode;
 } oxr_storage;
 
-/* Uninitialized bytes from the heap. */
+/* Zeroed bytes from the heap. */
 oxr_storage *oxr_storage_new(size_t size);
 /* On failure, calls `release` and returns NULL. */
 oxr_storage *oxr_storage_wrap(const void *data, size_t size, void (*release)(void *),

@@ -158,12 +158,9 @@ static oxr_graph *home_of(const flattener *self, const scope *where, const char 
 }
 
 static oxr_status import_opsets(flattener *self, const oxr_opsets *opsets) {
-  OXR_EACH (opset, *opsets) {
-    bool known = false;
-    OXR_EACH (imported, self->flat->opsets)
-      known |= oxr_equal(oxr_domain(imported->domain), oxr_domain(opset->domain));
-    if (!known) OXR_PUSH(self->arena, self->flat->opsets, *opset);
-  }
+  OXR_EACH (opset, *opsets)
+    if (!oxr_opset_version(&self->flat->opsets, opset->domain))
+      OXR_PUSH(self->arena, self->flat->opsets, *opset);
   return OXR_OK;
 }
 

@@ -10,8 +10,8 @@ typedef struct oxr_origin {
   const struct oxr_origin *inside; /* the function call or the control-flow node around it */
   const char *subgraph;            /* the attribute that holds it; NULL in a function */
   const oxr_node *call; /* of a function call itself: the call in flat names; otherwise NULL */
-  oxr_names captures;              /* what its subgraphs read from outside */
-  int index;                       /* below the flat model's node_count */
+  oxr_names captures;   /* what its subgraphs read from outside */
+  int index;            /* below the flat model's node_count */
 } oxr_origin;
 
 typedef struct oxr_flat_model {

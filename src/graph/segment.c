@@ -141,7 +141,9 @@ oxr_status oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_s
   OXR_EACH (wanted, segment->wanted) {
     const oxr_value *value = oxr_value_at(program, *wanted);
     OXR_TRY(add_constant(&self, *wanted));
-    const char *name = value->producer < 0 ? value->name : computed_name(&self, value->name);
+    const char *name = value->producer < 0 || !segment->steps.count
+                           ? value->name
+                           : computed_name(&self, value->name);
     OXR_NEED(name);
     OXR_PUSH(arena, proto->graph->outputs,
              (oxr_value_info){.name = name,

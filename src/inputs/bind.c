@@ -97,7 +97,8 @@ static oxr_status add_feed(oxr_arena *arena, const oxr_program *program, int id,
 
 oxr_status oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
                            const oxr_tensor_set *given, oxr_feeds *feeds, oxr_error *error) {
-  const char *model = program->flat->model->label, *file = "inputs";
+  const char *model = program->flat->model->label,
+             *file = given->last_file ? given->last_file : "inputs";
   const oxr_named_tensor **sources;
   oxr_ids required, missing = {0};
   OXR_NEW(arena, sources, program->values.count);

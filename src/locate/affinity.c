@@ -115,7 +115,8 @@ double oxr_best_distance(const oxr_scope *scope, int value, int partner) {
   const oxr_link *link = &scope->links[value];
   double distance = oxr_distance(scope, &link->mended, value, partner);
   /* A run in isolation also agrees with a wrong partner, if its inputs were wrongly paired. */
-  if (link->matches || link->value_only) return distance;
+  if (link->value_only || oxr_distance(scope, &link->mended, value, link->nearest) <= OXR_NOISE)
+    return distance;
   return fmin(distance, oxr_distance(scope, &link->isolated, value, partner));
 }
 
@@ -192,7 +193,7 @@ oxr_affinity oxr_affinity_of(const oxr_index *index, int value, int partner) {
   if (index->names_help && oxr_equal(own->name, other->name)) result.score += SAME_NAME;
   if (ours->known)
     result.score += oxr_same_shape(ours->shape, theirs->shape) ? SAME_SHAPE : OTHER_SHAPE;
-  if (scope->claims[scope->classes[partner]] > (link->partner == partner)) result.score += TAKEN;
+  if (scope->own_claims[partner] > (link->partner == partner)) result.score += TAKEN;
   if (own->is_live && !other->is_live) result.score += DEAD;
   double distance = oxr_best_distance(scope, value, partner);
   if (distance < 1 && theirs->distinctive)

@@ -77,8 +77,8 @@ static oxr_status compare_attribute(const twins *self, const oxr_attribute *ours
                               !oxr_among(name, "ratio seed momentum");
   }
   self->result->attributes++;
- self->result->attribute = name;
- oxr_text *text = oxr_next_difference(self->result);
+  self->result->attribute = name;
+  oxr_text *text = oxr_next_difference(self->result);
   add_quoted(text, "attribute ", name);
   oxr_text_add(text, ours ? " is " : " is not set");
   if (ours) oxr_text_attribute(text, self->ours->flat->model, ours);
@@ -110,8 +110,9 @@ static void explain_wire(const twins *self, size_t position, int value, int want
   const oxr_step *skipped = oxr_producer(self->theirs, wanted);
   oxr_text *text = oxr_next_difference(self->result);
   self->result->wires++;
- self->result->wire = oxr_value_at(self->ours, value)->name;
- oxr_text_add(text, "input %zu", position);
+  self->result->wire[0] = oxr_value_at(self->ours, value)->name;
+  self->result->wire[1] = oxr_value_at(self->theirs, wanted)->name;
+  oxr_text_add(text, "input %zu", position);
   add_quoted(text, " reads ", oxr_value_at(self->ours, value)->name);
   if (skipped && !scope->claims[scope->classes[wanted]] &&
       oxr_ids_find(&skipped->inputs, scope->links[value].partner) >= 0) {
@@ -171,6 +172,7 @@ static void compare_operand(const twins *self, size_t position) {
                  (same_shape || (got->count == 1 && expected->count == 1));
   bool masks = got->count == 1 && weights && oxr_is_float(got->dtype) &&
                oxr_both_masked(-INFINITY, fmax(oxr_tensor_at(got, 0), oxr_tensor_at(expected, 0)));
+  result->other_mask |= masks;
   result->decisive |= weights && !masks && (oxr_is_float(got->dtype) || difference.sparse) &&
                       !oxr_node_is(self->own->node, VALUE_BLIND);
   oxr_text *text = oxr_next_difference(result);
@@ -214,8 +216,22 @@ static oxr_status list_weights(oxr_arena *arena, const oxr_program *program,
   return OXR_OK;
 }
 
-static oxr_status compare_weight(const oxr_bench *bench, int value, const oxr_ids *counterparts,
-                                 oxr_explanation *result) {
+static void compare_zero_point(const oxr_bench *bench, const oxr_check *check, int weight,
+                               double used, oxr_explanation *result) {
+  /* The fit finds a zero point to a fraction of a step. */
+  static const double MARGIN = 2;
+  double declared = oxr_declared_zero_point(bench->candidate->program, &check->candidate, weight);
+  if (!(fabs(declared - used) > MARGIN)) return;
+  note_constant(result, weight, (oxr_constant_difference){.sparse = true});
+  result->decisive = true;
+  add_quoted(oxr_next_difference(result), "the weight ",
+             oxr_value_at(bench->candidate->program, weight)->name);
+  oxr_text_add(&result->text, " is read with the zero point %.0f, but was quantized with %.0f",
+               declared, used);
+}
+
+static oxr_status compare_weight(const oxr_bench *bench, const oxr_check *check, int value,
+                                 const oxr_ids *counterparts, oxr_explanation *result) {
   const oxr_tensor *got = bench->candidate->values[value], *closest = NULL;
   oxr_constant_difference fewest = {.differs = true, .sparse = true, .count = SIZE_MAX};
   OXR_EACH (other, *counterparts) {
@@ -225,7 +241,9 @@ static oxr_status compare_weight(const oxr_bench *bench, int value, const oxr_id
     if (oxr_is_float(expected->dtype) && oxr_is_integer(got->dtype) &&
         oxr_dtype_of(got->dtype)->bits <= 8) {
       oxr_excess strays;
-      OXR_TRY(oxr_find_misquantized(bench->scratch, expected, got, &strays));
+      double zero;
+      OXR_TRY(oxr_find_misquantized(bench->scratch, expected, got, &strays, &zero));
+      compare_zero_point(bench, check, value, zero, result);
       difference =
           (oxr_constant_difference){true, strays.count > 0, false, strays.count, strays.worst};
     } else if (bench->scope->sketches[*other].distinctive) {
@@ -262,7 +280,7 @@ static oxr_status compare_weights(const oxr_bench *bench, const oxr_check *check
     OXR_PUSH(bench->scratch, theirs, check->partner);
   OXR_EACH (value, ours)
     if (oxr_value_at(bench->candidate->program, *value)->constant)
-      OXR_TRY(compare_weight(bench, *value, &theirs, result));
+      OXR_TRY(compare_weight(bench, check, *value, &theirs, result));
   return OXR_OK;
 }
 

@@ -14,9 +14,10 @@ typedef struct oxr_explanation {
   /* Nothing further on could make up for it: a few elements of a weight, for example. */
   bool self_evident;
   bool rounded;          /* a weight has been through a 16-bit type */
+  bool other_mask;       /* a constant is another way to write "minus infinity" */
   bool swapped_branches; /* of an If */
   const char *attribute; /* the last that differs, or NULL */
-  const char *wire; /* the last tensor that is read in the wrong place, or NULL */
+  const char *wire[2];   /* of the last wrong wire, what is read and what the reference reads */
   int constant;          /* the candidate's first that differs, or -1 */
 } oxr_explanation;
 
@@ -47,6 +48,9 @@ void oxr_describe_constant(oxr_text *text, const oxr_tensor *expected, const oxr
 
 /* The bits of the narrowest quantization in a region; 0 if it has none. */
 int oxr_quantization_bits(const oxr_program *program, const oxr_region *region);
-/* Looks for elements of an integer weight that no scale would give for the float weight. */
+/* Looks for elements of an integer weight that no scale would give for the float weight. `*zero` is
+ * the zero point that they were made with if one scale serves all, and otherwise NaN. */
 OXR_RESULT oxr_find_misquantized(oxr_arena *arena, const oxr_tensor *real, const oxr_tensor *whole,
-                                 oxr_excess *excess);
+                                 oxr_excess *excess, double *zero);
+/* The one zero point with which a step of the region reads `weight`, or NaN. */
+double oxr_declared_zero_point(const oxr_program *program, const oxr_region *region, int weight);

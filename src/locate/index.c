@@ -163,11 +163,14 @@ void oxr_survey(const oxr_index *index) {
     OXR_EACH (output, program->steps.items[i].outputs) {
       if (*output < 0) continue;
       oxr_link *link = &scope->links[*output];
+      /* What follows a mended fault agrees because it was mended. */
+      if (link->confirmed) continue;
       double best = RECOGNIZABLE;
       link->nearest = -1;
       search(index, *output, &link->mended, &link->nearest, &best);
-      link->matches = best <= OXR_NOISE;
-      if (!link->matches && link->isolated.hash != link->mended.hash)
+      link->matches = best <= OXR_NOISE &&
+                      oxr_same_shape(link->mended.shape, scope->sketches[link->nearest].shape);
+      if (best > OXR_NOISE && link->isolated.hash != link->mended.hash)
         search(index, *output, &link->isolated, &link->nearest, &best);
 
       link->healed = link->mended.known && oxr_value_at(program, *output)->is_live;
@@ -181,7 +184,8 @@ void oxr_survey(const oxr_index *index) {
       }
       OXR_EACH (consumer, oxr_value_at(program, *output)->consumers)
         OXR_EACH (next, program->steps.items[*consumer].outputs)
-          link->healed &= *next < 0 || !oxr_value_at(program, *next)->is_live || scope->links[*next].matches || scope->links[*next].healed;
+          link->healed &= *next < 0 || !oxr_value_at(program, *next)->is_live ||
+                          scope->links[*next].matches || scope->links[*next].healed;
     }
   }
 }

@@ -27,12 +27,16 @@ static bool reads(const oxr_step *step, int value) {
 }
 
 /* The function call at which a node's attribute or operand was chosen, or NULL. */
-static const oxr_node *call_that_chose(const oxr_node *node, const char *attribute, const char *operand) {
+static const oxr_node *call_that_chose(const oxr_node *node, const char *attribute,
+                                       const char *operand) {
   const oxr_node *chooser = NULL, *written = node->origin->written;
   for (const oxr_origin *around = node->origin->inside; around; around = around->inside) {
     if (!around->call) continue;
-    const oxr_attribute *reference = attribute ? oxr_find_attribute(&written->attributes, attribute) : NULL;
-    attribute = reference && oxr_find_attribute(&around->written->attributes, reference->refers_to) ? reference->refers_to : NULL;
+    const oxr_attribute *reference =
+        attribute ? oxr_find_attribute(&written->attributes, attribute) : NULL;
+    attribute = reference && oxr_find_attribute(&around->written->attributes, reference->refers_to)
+                    ? reference->refers_to
+                    : NULL;
     bool passed = attribute != NULL;
     OXR_EACH (input, around->call->inputs) passed |= operand && oxr_equal(*input, operand);
     if (!passed) break;
@@ -49,8 +53,17 @@ static oxr_status choose_nodes(const oxr_bench *bench, const oxr_check *check,
   const oxr_program *program = scope->candidate.program;
   oxr_arena *arena = &scope->locator->report->arena;
   const oxr_ids *steps = &check->candidate.steps;
-  const char *operand = explanation->constants ? oxr_value_at(program, explanation->constant)->name : explanation->wire;
-  const oxr_node *call = explanation->aligned ? call_that_chose(oxr_producer(program, check->value)->node, explanation->attribute, operand) : NULL;
+  bool other_argument =
+      explanation->wire[1] &&
+      call_that_chose(oxr_producer(scope->reference.program, check->partner)->node, NULL,
+                      explanation->wire[1]);
+  const char *operand = explanation->constants ? oxr_value_at(program, explanation->constant)->name
+                        : other_argument       ? explanation->wire[0]
+                                               : NULL;
+  const oxr_node *call = explanation->aligned
+                             ? call_that_chose(oxr_producer(program, check->value)->node,
+                                               explanation->attribute, operand)
+                             : NULL;
   if (call) OXR_PUSH(arena, lead->nodes, call);
   for (size_t i = steps->count; i-- > 0;) {
     const oxr_step *step = &program->steps.items[steps->items[i]];
@@ -149,7 +162,7 @@ static oxr_status judge_failure(const oxr_evidence *evidence, oxr_check *check) 
     const oxr_failure *failure = oxr_execution_failure(evidence->bench->candidate, *step);
     if (!failure) continue;
     check->judgement = OXR_FAILS;
-    check->failed_step = *step;
+
     return write_lead(evidence, check, &(oxr_ruling){OXR_FAILS, oxr_failure_kind(failure->outcome)},
                       failure);
   }
@@ -207,6 +220,7 @@ static oxr_status weigh(oxr_evidence *evidence, oxr_check *check, oxr_ruling *ru
     OXR_TRY(oxr_weigh_rounding(evidence, ruling));
     if (evidence->explanation->decisive && (ruling->judgement < OXR_DIFFERS || ruling->needs_harm))
       *ruling = (oxr_ruling){OXR_DIFFERS, "value"};
+    ruling->needs_harm |= ruling->judgement == OXR_DIFFERS && evidence->explanation->other_mask;
   }
   /* NaN on both sides hides whatever the node does. */
   if (ruling->judgement == OXR_AGREES && evidence->sums.count &&
@@ -260,7 +274,8 @@ oxr_status oxr_judge(const oxr_bench *bench, oxr_check *check, const oxr_tensor 
                            got};
   if (!evidence.expected) return OXR_OK;
   OXR_TRY(oxr_explain(bench, check, &explanation));
-  check->twin = explanation.aligned && !(explanation.wires && check->reference.steps.count > 2);
+  check->twin = explanation.aligned && !explanation.other_mask &&
+                !(explanation.wires && check->reference.steps.count > 2);
   oxr_ruling ruling = {OXR_FAILS, "failure"};
   if (got) {
     OXR_TRY(decode_quantization(&evidence, &explanation));
@@ -273,5 +288,8 @@ oxr_status oxr_judge(const oxr_bench *bench, oxr_check *check, const oxr_tensor 
   if (!ruling.kind) return OXR_OK;
   if (!got) return judge_failure(&evidence, check);
   check->judgement = ruling.judgement;
+  check->overflows = oxr_equal(ruling.kind, "overflow");
+  if (ruling.judgement == OXR_DIFFERS && !explanation.decisive && check->error > 0)
+    OXR_TRY(oxr_narrow(bench, check));
   return ruling.judgement >= OXR_LOSES ? write_lead(&evidence, check, &ruling, NULL) : OXR_OK;
 }

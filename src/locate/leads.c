@@ -41,14 +41,18 @@ static bool reference_fails_too(const oxr_scope *scope, const oxr_node *node) {
  * it. A shape written with -1, a mask before it is broadcast, a softmax without its shift. */
 static bool is_harmless(const oxr_link *link, bool live) {
   const oxr_check *check = link->check;
-  return (link->healed || !live) && !check->decisive && !check->self_evident &&
-         !(check->twin && check->real_valued) &&
+  return (link->healed || (!live && !check->real_valued)) && !check->decisive &&
+         !check->self_evident && !(check->twin && check->real_valued) &&
          !(check->real_valued && check->error < ACCUMULATED_ROUNDING);
 }
 
 static bool outputs_match(const oxr_scope *scope) {
   OXR_EACH (output, scope->outputs)
-    if (*output < 0 || !scope->links[*output].natural.known || !(oxr_distance(scope, &scope->links[*output].natural, *output, scope->reference.program->outputs.items[output - scope->outputs.items]) <= OXR_SAME_VALUE)) return false;
+    if (*output < 0 || !scope->links[*output].natural.known ||
+        !(oxr_distance(scope, &scope->links[*output].natural, *output,
+                       scope->reference.program->outputs.items[output - scope->outputs.items]) <=
+          OXR_SAME_VALUE))
+      return false;
   return true;
 }
 
@@ -60,13 +64,16 @@ static oxr_status add_check(oxr_scope *scope, oxr_link *link) {
     OXR_TRY(oxr_add_lead(lasting(scope), &scope->leads, &lead));
   }
   /* Unused nodes prove nothing about a model whose outputs are right. */
-  if (!check->lead.nodes.count || (!oxr_value_at(scope->candidate.program, check->value)->is_live && outputs_match(scope))) return OXR_OK;
+  if (!check->lead.nodes.count ||
+      (!oxr_value_at(scope->candidate.program, check->value)->is_live && outputs_match(scope)))
+    return OXR_OK;
   /* A node that runs on its own inputs, and not on those that we gave it, is not to blame. */
   bool ran = check->judgement == OXR_FAILS && link->natural.known;
   if (ran ||
       (check->judgement == OXR_FAILS && reference_fails_too(scope, check->lead.nodes.items[0])))
     check->judgement = OXR_UNCHECKED;
-  else if (check->judgement == OXR_DIFFERS && is_harmless(link, oxr_value_at(scope->candidate.program, check->value)->is_live))
+  else if (check->judgement == OXR_DIFFERS &&
+           is_harmless(link, oxr_value_at(scope->candidate.program, check->value)->is_live))
     check->judgement = OXR_AGREES;
   else
     return oxr_add_lead(lasting(scope), &scope->leads, &check->lead);

@@ -4,7 +4,7 @@
 enum {
   /* Each round settles at least one fault for each independent path, and most need none. */
   MOST_ROUNDS = 12,
-  MOST_PAIRINGS = 4,
+  MOST_PAIRINGS = 6,
   /* A rewrite that moves a scale or a permutation undoes it within this many nodes. */
   NEARBY = 24
 };
@@ -13,6 +13,8 @@ enum {
 static const double MUCH_WORSE = 8;
 /* So close to its partner that it is surely the same tensor. */
 static const double SURELY_PAIRED = 0.05;
+/* What a tensor of a float16 or quantized model may be off by and still agree. */
+static const double LOSSY_AGREEMENT = 0.2;
 
 static void pin(oxr_scope *scope, int value, int partner) {
   scope->links[value].partner = partner;
@@ -79,27 +81,53 @@ static oxr_status unpair_before(oxr_scope *scope, oxr_arena *arena, int value, d
 /* A node that is right on the candidate's own values and wrong on the reference's shows that the
  * two models hold different things before it, as when a scale has moved into a weight. */
 static oxr_status undo_wrong_pairs(oxr_scope *scope, oxr_arena *arena, bool *changed) {
+  bool lossy = false;
+  for (size_t value = 0; value < scope->candidate.program->values.count; value++)
+    lossy |= scope->links[value].check && scope->links[value].check->judgement == OXR_LOSES;
   for (int value = 0; value < (int)scope->candidate.program->values.count; value++) {
     const oxr_link *link = &scope->links[value];
-    if (!oxr_is_suspect(link) || link->confirmed) continue;
+    /* The CPU provider hides float16 overflow from the nodes after it. */
+    if (!oxr_is_suspect(link) || link->confirmed || link->check->overflows) continue;
     bool same_shape = link->reshaped ||
                       oxr_same_shape(link->isolated.shape, scope->sketches[link->partner].shape);
     double own = own_error(scope, value),
            isolated =
                same_shape ? oxr_distance(scope, &link->isolated, value, link->partner) : INFINITY;
-    if (own < SURELY_PAIRED * 4 && isolated > MUCH_WORSE * own + OXR_NOISE)
+    if (own < (lossy ? LOSSY_AGREEMENT : OXR_SAME_VALUE) && isolated > MUCH_WORSE * own + OXR_NOISE)
       OXR_TRY(unpair_before(scope, arena, value, 2 * own + OXR_NOISE / 2, changed));
+  }
+  return OXR_OK;
+}
 
-    /* Two differences in a row, the first in no node of the reference's: one region holds both. */
+static bool adopt_proven_pairs(oxr_scope *scope) {
+  bool changed = false;
+  for (size_t value = 0; value < scope->candidate.program->values.count; value++) {
+    const oxr_check *check = scope->links[value].check;
+    oxr_link *before =
+        check && check->proven_pair.count ? &scope->links[check->proven_pair.items[0]] : NULL;
+    if (!before || before->pinned || before->value_only) continue;
+    pin(scope, check->proven_pair.items[0], check->proven_pair.items[1]);
+    before->reshaped = false;
+    changed = true;
+  }
+  return changed;
+}
+
+/* Two differences in a row, the first in no node of the reference's: one region may hold both. */
+static bool merge_neighbours(oxr_scope *scope) {
+  bool changed = false;
+  for (size_t value = 0; value < scope->candidate.program->values.count; value++) {
+    const oxr_link *link = &scope->links[value];
+    if (!oxr_is_suspect(link) || link->check->self_evident || link->check->judgement == OXR_FAILS)
+      continue;
     OXR_EACH (input, link->check->candidate.boundary) {
       oxr_link *before = &scope->links[*input];
       bool shaky = oxr_is_suspect(before) && !before->check->twin && !before->check->self_evident &&
                    before->check->reference.steps.count;
-      if (shaky && !before->pinned && !before->value_only && !link->check->self_evident)
-        *changed = before->value_only = true;
+      if (shaky && !before->pinned && !before->value_only) changed = before->value_only = true;
     }
   }
-  return OXR_OK;
+  return changed;
 }
 
 static oxr_status pair_and_check(const oxr_index *index, oxr_arena *arena) {
@@ -110,6 +138,7 @@ static oxr_status pair_and_check(const oxr_index *index, oxr_arena *arena) {
     OXR_TRY(oxr_pair(index));
     OXR_TRY(oxr_run_isolated(scope, &ran));
     OXR_TRY(undo_wrong_pairs(scope, arena, &changed));
+    changed = changed || adopt_proven_pairs(scope) || (!ran && merge_neighbours(scope));
     for (size_t value = 0; value < scope->candidate.program->values.count; value++)
       any |= oxr_is_suspect(&scope->links[value]);
     if (!any || (!ran && !changed)) break;

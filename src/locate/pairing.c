@@ -11,11 +11,17 @@ typedef struct choice {
   double score;
 } choice;
 
+static void count_claim(oxr_scope *scope, int partner, int change) {
+  if (partner < 0) return;
+  scope->claims[scope->classes[partner]] += change;
+  scope->own_claims[partner] += change;
+}
+
 static void set_partner(oxr_scope *scope, int value, int partner) {
   oxr_link *link = &scope->links[value];
-  if (link->partner >= 0) scope->claims[scope->classes[link->partner]]--;
+  count_claim(scope, link->partner, -1);
   link->partner = partner;
-  if (partner >= 0) scope->claims[scope->classes[partner]]++;
+  count_claim(scope, partner, 1);
 }
 
 static void consider(choice *self, int partner) {
@@ -132,8 +138,15 @@ static bool should_follow_consumer(const oxr_index *index, int value, int wanted
   oxr_affinity current = oxr_affinity_of(index, value, link->partner);
   bool sure = current.exact || current.same_value, inserted = false;
   OXR_EACH (input, own->inputs) inserted |= *input >= 0 && scope->links[*input].partner == wanted;
-  if (scope->claims[scope->classes[wanted]]) return inserted && !sure;
-  if (!sure || scope->claims[scope->classes[link->partner]] > 1) return true;
+  if (alike ? scope->own_claims[wanted] : scope->claims[scope->classes[wanted]])
+    return inserted && !sure;
+  /* A normalization can be folded into a node's weights, but an activation cannot. */
+  if (current.in_place && other && other->inputs.count == 1 && !alike &&
+      oxr_same_operator(own->node, oxr_producer(scope->reference.program, link->partner)->node))
+    return false;
+  if (!sure || (!current.exact && !link->healed) ||
+      scope->claims[scope->classes[link->partner]] > 1)
+    return true;
   return alike && oxr_ids_find(&other->inputs, link->partner) < 0;
 }
 
@@ -142,7 +155,8 @@ static void follow_consumers(const oxr_index *index) {
   const oxr_program *program = scope->candidate.program;
   for (size_t i = program->steps.count; i-- > 0;) {
     const oxr_step *own = &program->steps.items[i], *other = oxr_counterpart_step(scope, own);
-    if (!other || (!own->is_live && !other->is_live) || !oxr_same_operator(own->node, other->node)) continue;
+    if (!other || (!own->is_live && !other->is_live) || !oxr_same_operator(own->node, other->node))
+      continue;
     for (size_t position = 0; position < own->node->inputs.count; position++) {
       int value = own->inputs.items[position],
           wanted = oxr_counterpart_operand(scope, own, other, position);
@@ -182,8 +196,12 @@ static bool is_reshaped(const oxr_scope *scope, int value) {
     return false;
   const oxr_step *own = oxr_producer(scope->candidate.program, value),
                  *other = oxr_producer(scope->reference.program, link->partner);
-  bool twins = other && oxr_same_operator(own->node, other->node) &&
-               oxr_consumers_agree(scope, value, link->partner);
+  bool twins = other && oxr_same_operator(own->node, other->node), same_use = false;
+  OXR_EACH (next, oxr_value_at(scope->candidate.program, value)->consumers)
+    OXR_EACH (theirs_next, oxr_value_at(scope->reference.program, link->partner)->consumers)
+      same_use |= oxr_same_operator(scope->candidate.program->steps.items[*next].node,
+                                    scope->reference.program->steps.items[*theirs_next].node);
+  twins &= same_use;
   return link->healed || link->value_only ||
          (!twins && oxr_best_distance(scope, value, link->partner) < 1);
 }
@@ -192,6 +210,7 @@ oxr_status oxr_pair(const oxr_index *index) {
   oxr_scope *scope = index->scope;
   int count = (int)scope->candidate.program->values.count;
   memset(scope->claims, 0, scope->reference.program->values.count * sizeof *scope->claims);
+  memset(scope->own_claims, 0, scope->reference.program->values.count * sizeof *scope->claims);
   for (int value = 0; value < count; value++) {
     int partner = scope->links[value].pinned ? scope->links[value].partner : -1;
     scope->links[value].partner = -1;

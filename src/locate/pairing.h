@@ -37,6 +37,10 @@ const oxr_step *oxr_counterpart_step(const oxr_scope *scope, const oxr_step *own
 bool oxr_same_operator(const oxr_node *a, const oxr_node *b);
 /* Covers small values exactly, and neither tensors nor graphs. */
 uint64_t oxr_hash_attributes(const oxr_node *node);
+static inline bool oxr_hash_covers(const oxr_attribute *attribute) {
+  return attribute->type <= OXR_ATTRIBUTE_STRING || attribute->type == OXR_ATTRIBUTE_FLOATS ||
+         attribute->type == OXR_ATTRIBUTE_INTS;
+}
 /* Whether a consumer of `value` is paired with a consumer of `partner` that reads it in that place.
  */
 bool oxr_consumers_agree(const oxr_scope *scope, int value, int partner);

@@ -33,6 +33,31 @@ int oxr_quantization_bits(const oxr_program *program, const oxr_region *region) 
   return bits;
 }
 
+/* Which inputs hold an operator's weight and its zero point. */
+static const struct {
+  const char *op_types;
+  size_t weight, zero;
+} ZERO_POINTS[] = {
+    {"DequantizeLinear", 0, 2},
+    {"MatMulInteger ConvInteger DynamicQuantizeMatMul", 1, 3},
+    {"MatMulIntegerToFloat", 1, 5},
+    {"QLinearConv QLinearMatMul QGemm", 3, 5},
+};
+
+double oxr_declared_zero_point(const oxr_program *program, const oxr_region *region, int weight) {
+  OXR_EACH (index, region->steps) {
+    const oxr_step *step = &program->steps.items[*index];
+    for (size_t i = 0; i < OXR_COUNT(ZERO_POINTS); i++) {
+      if (!oxr_node_is(step->node, ZERO_POINTS[i].op_types) ||
+          oxr_operand(step, ZERO_POINTS[i].weight) != weight)
+        continue;
+      const oxr_tensor *zero = oxr_constant_operand(program, step, ZERO_POINTS[i].zero);
+      if (zero && zero->count == 1 && oxr_is_integer(zero->dtype)) return oxr_tensor_at(zero, 0);
+    }
+  }
+  return NAN;
+}
+
 /* The least-squares line from real values to integers, for the elements that share one scale. */
 typedef struct fit {
   double n, x, y, xx, xy, slope, intercept;
@@ -84,8 +109,9 @@ static oxr_excess visit(const layout *self, double reach) {
 }
 
 oxr_status oxr_find_misquantized(oxr_arena *arena, const oxr_tensor *real, const oxr_tensor *whole,
-                                 oxr_excess *excess) {
+                                 oxr_excess *excess, double *zero) {
   *excess = (oxr_excess){0};
+  *zero = NAN;
   size_t count = real->count, rows = (size_t)real->dims[0],
          columns = (size_t)real->dims[real->rank - 1];
   layout layouts[] = {
@@ -99,6 +125,7 @@ oxr_status oxr_find_misquantized(oxr_arena *arena, const oxr_tensor *real, const
     if (strays.count) strays = visit(each, STEPS_TOO_FAR);
     if (!strays.count) {
       *excess = strays;
+      if (each->groups == 1 && each->fits->slope > 0) *zero = each->fits->intercept;
       break;
     }
     if ((double)strays.count <= fmax(1, MOST_STRAYS * (double)count) &&

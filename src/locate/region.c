@@ -1,5 +1,5 @@
 /* What lies between a pair and the pairs before it, on each side. */
-#include "locate/scope.h"
+#include "locate/pairing.h"
 
 #include <stdlib.h>
 
@@ -72,4 +72,36 @@ oxr_status oxr_plan_check(oxr_scope *scope, oxr_arena *arena, int *marks, int va
   if (!oxr_value_at(reference, link->partner)->constant)
     OXR_PUSH(arena, check->reference.boundary, link->partner);
   return OXR_OK;
+}
+
+static bool same_operand(const oxr_scope *scope, int value, int partner) {
+  if (value < 0 || partner < 0) return value == partner;
+  const oxr_link *link = &scope->links[value];
+  const oxr_tensor *ours = oxr_value_at(scope->candidate.program, value)->constant,
+                   *theirs = oxr_value_at(scope->reference.program, partner)->constant;
+  if (!ours || !theirs)
+    return link->partner == partner && !link->reshaped &&
+           link->natural.dtype == scope->sketches[partner].dtype;
+  bool same = oxr_tensor_identical(ours, theirs);
+  oxr_storage_evict(ours->storage, ours->data, ours->size);
+  oxr_storage_evict(theirs->storage, theirs->data, theirs->size);
+  return same;
+}
+
+bool oxr_is_identical(const oxr_scope *scope, const oxr_check *check) {
+  const oxr_program *ours = scope->candidate.program, *theirs = scope->reference.program;
+  const oxr_step *own = oxr_producer(ours, check->value),
+                 *other = oxr_producer(theirs, check->partner);
+  bool same =
+      other && check->candidate.steps.count == 1 && oxr_same_operator(own->node, other->node) &&
+      oxr_equal(own->node->domain, other->node->domain) &&
+      oxr_opset_version(&ours->flat->opsets, own->node->domain) ==
+          oxr_opset_version(&theirs->flat->opsets, own->node->domain) &&
+      own->inputs.count == other->inputs.count && own->outputs.count == other->outputs.count &&
+      oxr_value_at(ours, check->value)->slot == oxr_value_at(theirs, check->partner)->slot &&
+      oxr_hash_attributes(own->node) == oxr_hash_attributes(other->node);
+  OXR_EACH (attribute, own->node->attributes) same &= oxr_hash_covers(attribute);
+  for (size_t i = 0; same && i < own->inputs.count; i++)
+    same = same_operand(scope, own->inputs.items[i], other->inputs.items[i]);
+  return same;
 }

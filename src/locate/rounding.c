@@ -67,7 +67,7 @@ static precision precision_of(const oxr_evidence *evidence) {
     const oxr_link *link = &scope->links[*value];
     self.reads_floats |= oxr_is_float(link->mended.dtype);
     self.longest_input = OXR_MAX(self.longest_input, link->mended.count);
-    self.overflowed_input |= link->check && oxr_equal(link->check->lead.finding.kind, "overflow");
+    self.overflowed_input |= link->check && link->check->overflows;
     if (link->scale.scale != 0 && link->partner >= 0 &&
         oxr_is_float(scope->sketches[link->partner].dtype) && !self.bits)
       self.bits = 8;
@@ -147,7 +147,8 @@ static oxr_status weigh_quantization(const oxr_evidence *evidence, precision num
   const oxr_scope *scope = evidence->bench->scope;
   const oxr_program *program = scope->candidate.program;
   const oxr_step *step = oxr_producer(program, evidence->check->value);
-  double error = oxr_relative_error(sums), gain = sums->products / sums->reference_squares;
+  double error = oxr_relative_error(sums),
+         gain = error >= SMALLEST_GAIN ? oxr_gain(evidence->expected, evidence->got) : 0;
   if (!oxr_is_float(evidence->expected->dtype))
     return sums->largest_difference <= 1 ? rule(ruling, OXR_LOSES, "quantization", "by one step")
                                          : rule(ruling, OXR_DIFFERS, "value", NULL);

@@ -25,6 +25,7 @@ static const char *status_of(const oxr_scope *scope, const oxr_step *step, const
                                       [OXR_LOSES] = "note",
                                       [OXR_DIFFERS] = "fault",
                                       [OXR_FAILS] = "fault"};
+  if (check && check->identical) return "identical";
   if (check)
     return check->judgement == OXR_DIFFERS && check->lead.needs_harm ? "lossy"
                                                                      : WORDS[check->judgement];

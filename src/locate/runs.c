@@ -21,6 +21,7 @@ oxr_status oxr_scope_new(oxr_arena *arena, oxr_locator *locator, const oxr_progr
   OXR_NEW(arena, self->cache, count);
   OXR_NEW(arena, self->classes, count);
   OXR_NEW(arena, self->claims, count);
+  OXR_NEW(arena, self->own_claims, count);
   OXR_NEW(arena, self->reference.sizes, count);
   OXR_NEW(arena, self->links, candidate->values.count);
   OXR_NEW(arena, self->candidate.sizes, candidate->values.count);
@@ -225,6 +226,12 @@ static oxr_status request_check(const oxr_bench *bench, oxr_arena *arena, int *m
   if (link->check && link->check->key == planned.key) return OXR_OK;
   OXR_NEW(scope->arena, link->check, 1);
   *link->check = planned;
+  /* With the cache, a run costs little and is the more direct evidence. */
+  if (!scope->all_cached && link->natural.known && oxr_is_identical(scope, &planned)) {
+    link->check->identical = link->check->twin = true;
+    link->check->judgement = OXR_AGREES;
+    return OXR_OK;
+  }
   *requested = bench->candidate->watched[value] = true;
   oxr_ids needs = {0};
   OXR_TRY(needs_of(scope, arena, &planned, &needs));
@@ -246,7 +253,8 @@ static oxr_status run_isolated(oxr_scope *scope, oxr_arena *arena, bool *ran) {
     const oxr_value *own = oxr_value_at(candidate, value);
     /* Nodes that a wrong wire has cut off count too: mending it would bring their faults back. */
     int partner = scope->links[value].partner;
-    if (partner >= 0 && own->producer >= 0 && (own->is_live || oxr_value_at(scope->reference.program, partner)->is_live))
+    if (partner >= 0 && own->producer >= 0 &&
+        (own->is_live || oxr_value_at(scope->reference.program, partner)->is_live))
       OXR_TRY(request_check(&bench, arena, marks, value, ran));
     else
       scope->links[value].check = NULL;

@@ -62,12 +62,14 @@ typedef struct oxr_check {
   oxr_region candidate, reference;
   oxr_judgement judgement;
   double error, largest_difference;
-  bool twin;         /* one node on each side, in the same place */
-  bool self_evident; /* a weight or an attribute differs in a way that nothing else can undo */
-  bool real_valued;  /* floats of the same shape */
-  bool decisive;     /* a weight or an attribute differs, whatever the result */
-  int failed_step;   /* for OXR_FAILS */
-  oxr_lead lead;     /* without nodes if it has nothing to report itself */
+  bool twin;           /* one node on each side, in the same place */
+  bool self_evident;   /* a weight or an attribute differs in a way that nothing else can undo */
+  bool real_valued;    /* floats of the same shape */
+  bool overflows;      /* here or before, so that the partner does not fit the candidate's type */
+  bool identical;      /* so it agrees without a run */
+  bool decisive;       /* a weight or an attribute differs, whatever the result */
+  oxr_ids proven_pair; /* a value before this one and its true partner, if a trial found them */
+  oxr_lead lead;       /* without nodes if it has nothing to report itself */
   const oxr_descent *descent; /* of a control-flow node, or NULL */
   const oxr_tensor *got;      /* kept in small models, to measure its effect */
 } oxr_check;
@@ -118,6 +120,7 @@ typedef struct oxr_scope {
   const oxr_tensor **cache;
   int *classes; /* the first value that holds the same */
   int *claims;  /* for the first of a class, how many values of the candidate are paired with it */
+  int *own_claims; /* the same for each value alone */
   size_t cached_bytes;
   bool all_cached;
 
@@ -151,6 +154,9 @@ OXR_RESULT oxr_measure_effect(oxr_scope *scope, const oxr_ids *values, double *e
 
 OXR_RESULT oxr_plan_check(oxr_scope *scope, oxr_arena *arena, int *marks, int value,
                           oxr_check *check);
+/* Whether the check is of one node that is the reference's in every byte: operator, opset,
+ * attributes, weights and wiring. Running it could only give the same bits. */
+bool oxr_is_identical(const oxr_scope *scope, const oxr_check *check);
 
 /* adapt.c */
 
@@ -166,6 +172,11 @@ oxr_tensor *oxr_dequantize(const oxr_tensor *tensor, oxr_scale scale);
 OXR_RESULT oxr_judge(const oxr_bench *bench, oxr_check *check, const oxr_tensor *got);
 /* The relative error of one output or body result; infinite if it is missing or misshapen. */
 double oxr_output_error(const oxr_tensor *expected, const oxr_tensor *got);
+
+/* narrow.c */
+
+/* For a check that differs; may set its `proven_pair`. */
+OXR_RESULT oxr_narrow(const oxr_bench *bench, oxr_check *check);
 
 /* descend.c */
 

@@ -50,7 +50,10 @@ static oxr_status add_finding(oxr_report *report, oxr_lead *lead) {
   oxr_arena *arena = &report->arena;
   oxr_finding *finding = &lead->finding;
   /* A function call that is blamed comes before the node that the message is about. */
-  const oxr_node *subject = !lead->nodes.count ? NULL : lead->nodes.items[lead->nodes.items[0]->origin->call && lead->nodes.count > 1];
+  const oxr_node *subject =
+      !lead->nodes.count
+          ? NULL
+          : lead->nodes.items[lead->nodes.items[0]->origin->call && lead->nodes.count > 1];
   if (subject && subject->origin->inside) {
     oxr_text text = {.arena = arena};
     size_t first_line = strcspn(finding->message, "\n");

@@ -122,6 +122,12 @@ const char *oxr_domain(const char *domain) {
   return !domain || oxr_equal(domain, "ai.onnx") ? "" : domain;
 }
 
+int64_t oxr_opset_version(const oxr_opsets *opsets, const char *domain) {
+  OXR_EACH (opset, *opsets)
+    if (oxr_equal(oxr_domain(opset->domain), oxr_domain(domain))) return opset->version;
+  return 0;
+}
+
 const char *oxr_entry_value(const oxr_entries *entries, const char *key) {
   OXR_EACH (entry, *entries)
     if (oxr_equal(entry->key, key)) return entry->value;

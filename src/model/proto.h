@@ -162,6 +162,8 @@ extern const oxr_schema oxr_model_schema, oxr_initializer_schema;
 
 /* "" for either spelling of ONNX's own domain. */
 const char *oxr_domain(const char *domain);
+/* 0 if the domain is not imported. */
+int64_t oxr_opset_version(const oxr_opsets *opsets, const char *domain);
 const char *oxr_entry_value(const oxr_entries *entries, const char *key);
 const oxr_attribute *oxr_find_attribute(const oxr_attributes *attributes, const char *name);
 int64_t oxr_int_attribute(const oxr_node *node, const char *name, int64_t fallback);

@@ -72,7 +72,7 @@ static oxr_status load(oxr_arena *arena, oxr_tensor_set *set, const char *path, 
                     "it holds %zu tensors, so it cannot be named '%s'; leave the name out",
                     read->entries.count, name);
   const char *file = oxr_format(&set->arena, "%s", path);
-  OXR_NEED(file);
+  OXR_NEED(set->last_file = file);
   OXR_EACH (entry, read->entries) {
     OXR_TRY(oxr_tensor_set_add(set, name ? name : entry->name, entry->tensor, error));
     set->entries.items[set->entries.count - 1].file = file;

@@ -51,7 +51,7 @@ static void add_pair(oxr_comparison *sums, size_t index, double r, double d) {
   sums->largest_relative = OXR_MAX(sums->largest_relative, size / (fabs(r) + OXR_RELATIVE_FLOOR));
   sums->difference_squares += d * d;
   sums->reference_squares += r * r;
-  sums->products += r * d;
+
   sums->largest_reference = OXR_MAX(sums->largest_reference, fabs(r));
 }
 
@@ -126,7 +126,7 @@ static void merge(oxr_comparison *sums, const oxr_comparison *part, size_t offse
   sums->absolute_sum += part->absolute_sum;
   sums->difference_squares += part->difference_squares;
   sums->reference_squares += part->reference_squares;
-  sums->products += part->products;
+
   sums->largest_relative = OXR_MAX(sums->largest_relative, part->largest_relative);
   sums->largest_reference = OXR_MAX(sums->largest_reference, part->largest_reference);
 }
@@ -140,7 +140,7 @@ static void compare_part(void *context, size_t part) {
   for (size_t count; first < end; first += count) {
     count = OXR_MIN(end - first, KERNEL_BLOCK);
     if (count > OXR_KERNEL_STEP) count -= count % OXR_KERNEL_STEP;
-    oxr_block_sums block;
+    oxr_block_sums block = {.largest_relative = (float)sums.largest_relative};
     if (!compare_quickly(job, first, count, &block)) {
       compare_exactly(job, first, first + count, &sums);
       continue;
@@ -150,7 +150,7 @@ static void compare_part(void *context, size_t part) {
                             .largest_relative = block.largest_relative,
                             .difference_squares = block.difference_squares,
                             .reference_squares = block.reference_squares,
-                            .products = block.products,
+
                             .largest_reference = block.largest_reference};
     merge(&sums, &quick, first);
   }
@@ -236,6 +236,22 @@ double oxr_peak_error(const oxr_comparison *comparison) {
   return mismatches(comparison)
              ? INFINITY
              : ratio(comparison->largest_difference, comparison->largest_reference);
+}
+
+double oxr_gain(const oxr_tensor *reference, const oxr_tensor *other) {
+  double products = 0, squares = 0;
+  for (size_t first = 0; first < reference->count; first += OXR_BLOCK) {
+    double r[OXR_BLOCK], o[OXR_BLOCK];
+    size_t count = OXR_MIN(reference->count - first, OXR_BLOCK);
+    oxr_decode(reference->dtype, reference->data, first, count, r);
+    oxr_decode(other->dtype, other->data, first, count, o);
+    for (size_t i = 0; i < count; i++) {
+      if (oxr_both_masked(r[i], o[i])) continue;
+      products += r[i] * (o[i] - r[i]);
+      squares += r[i] * r[i];
+    }
+  }
+  return squares > 0 ? products / squares : 0;
 }
 
 oxr_excess oxr_count_beyond(const oxr_tensor *reference, const oxr_tensor *other, double absolute,

@@ -13,9 +13,9 @@ typedef struct oxr_comparison {
   size_t first_mismatch;      /* of either kind */
   /* Over the elements that are finite on both sides: */
   double largest_difference;
-  size_t worst;                                                              /* where it is */
-  double absolute_sum, largest_relative;                                     /* OXR_FOR_MAX_DIFF */
-  double difference_squares, reference_squares, products, largest_reference; /* OXR_FOR_JUDGEMENT */
+  size_t worst;                                                    /* where it is */
+  double absolute_sum, largest_relative;                           /* OXR_FOR_MAX_DIFF */
+  double difference_squares, reference_squares, largest_reference; /* OXR_FOR_JUDGEMENT */
 } oxr_comparison;
 
 /* Whether oxr_compare accepts the two: as many elements, and numbers or strings on both sides. */
@@ -39,6 +39,9 @@ static inline bool oxr_both_masked(double reference, double other) {
 double oxr_relative_error(const oxr_comparison *comparison);
 /* The largest difference over the reference's largest magnitude. */
 double oxr_peak_error(const oxr_comparison *comparison);
+
+/* The g for which (1 + g) * r comes closest to the other tensor. Both are real and finite. */
+double oxr_gain(const oxr_tensor *reference, const oxr_tensor *other);
 
 typedef struct oxr_excess {
   size_t count, worst;

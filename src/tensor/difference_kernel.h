@@ -7,10 +7,10 @@
  * infinity anywhere makes one of the sums non-finite. */
 typedef struct oxr_block_sums {
   float largest_difference;
-  /* OXR_FOR_MAX_DIFF: */
+  /* OXR_FOR_MAX_DIFF. On entry, the largest relative difference so far. */
   float absolute_sum, largest_relative;
-  /* OXR_FOR_JUDGEMENT: the sums of d*d, r*r and r*d, and the largest |r| */
-  float difference_squares, reference_squares, products, largest_reference;
+  /* OXR_FOR_JUDGEMENT: the sums of d*d and r*r, and the largest |r| */
+  float difference_squares, reference_squares, largest_reference;
 } oxr_block_sums;
 
 typedef enum { OXR_LANES_FLOAT32, OXR_LANES_FLOAT16, OXR_LANES_BFLOAT16, OXR_LANE_TYPES } oxr_lanes;

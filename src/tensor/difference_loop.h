@@ -32,43 +32,66 @@ INLINE float highest(lanes x) {
   return most;
 }
 
-typedef struct accumulators {
-  lanes largest, first, second, third, peak;
-} accumulators;
-
-INLINE void accumulate(oxr_purpose purpose, lanes r, lanes other, accumulators *sums) {
-  lanes d = other - r, size = magnitude(d);
-  sums->largest = larger(sums->largest, size);
-  if (purpose == OXR_FOR_MAX_DIFF) {
-    sums->first += size;
-    sums->peak = larger(sums->peak, size / (magnitude(r) + (float)OXR_RELATIVE_FLOOR));
+/* 2 * WIDTH elements, in any order. Bfloat16 then needs no shuffling. */
+INLINE void load_two(oxr_lanes type, const char *data, size_t index, lanes two[2]) {
+  if (type == OXR_LANES_BFLOAT16) {
+    lane_bits both = (lane_bits)load_float32(data + 2 * index);
+    two[0] = (lanes)(both << 16);
+    two[1] = (lanes)(both & 0xffff0000U);
   } else {
-    sums->first = multiply_add(d, d, sums->first);
-    sums->second = multiply_add(r, r, sums->second);
-    sums->third = multiply_add(r, d, sums->third);
-    sums->peak = larger(sums->peak, magnitude(r));
+    two[0] = load(type, data, index);
+    two[1] = load(type, data, index + WIDTH);
   }
+}
+
+/* Dividing is slow, so the main loop only watches for a relative difference above the known one. */
+static float largest_relative(oxr_lanes type, const char *reference, const char *other,
+                              size_t count) {
+  lanes most = {0};
+  for (size_t i = 0; i < count; i += WIDTH) {
+    lanes r = load(type, reference, i);
+    most = larger(most,
+                  magnitude(load(type, other, i) - r) / (magnitude(r) + (float)OXR_RELATIVE_FLOOR));
+  }
+  return highest(most);
 }
 
 INLINE void compare(oxr_purpose purpose, oxr_lanes type, const char *reference, const char *other,
                     size_t count, oxr_block_sums *sums) {
   const size_t element = type == OXR_LANES_FLOAT32 ? 4 : 2;
-  accumulators even = {0}, odd = {0};
+  const float known = sums->largest_relative;
+  const lanes zero = {0}, slope = zero - known;
+  lanes largest = zero, peak = zero, first[2] = {zero, zero}, second[2] = {zero, zero};
   for (size_t i = 0; i < count; i += 2 * (size_t)WIDTH) {
     __builtin_prefetch(reference + i * element + PREFETCH_BYTES);
     __builtin_prefetch(other + i * element + PREFETCH_BYTES);
-    accumulate(purpose, load(type, reference, i), load(type, other, i), &even);
-    accumulate(purpose, load(type, reference, i + WIDTH), load(type, other, i + WIDTH), &odd);
+    lanes r[2], o[2], sizes[2], peaks[2];
+    load_two(type, reference, i, r);
+    load_two(type, other, i, o);
+    for (int k = 0; k < 2; k++) {
+      sizes[k] = magnitude(o[k] - r[k]);
+      peaks[k] = magnitude(r[k]);
+      if (purpose == OXR_FOR_MAX_DIFF) {
+        first[k] += sizes[k];
+        peaks[k] = multiply_add(peaks[k], slope, sizes[k]);
+      } else {
+        first[k] = multiply_add(sizes[k], sizes[k], first[k]);
+        second[k] = multiply_add(r[k], r[k], second[k]);
+      }
+    }
+    largest = larger(largest, larger(sizes[0], sizes[1]));
+    peak = larger(peak, larger(peaks[0], peaks[1]));
   }
-  *sums = (oxr_block_sums){.largest_difference = highest(larger(even.largest, odd.largest))};
+  *sums = (oxr_block_sums){.largest_difference = highest(largest)};
   if (purpose == OXR_FOR_MAX_DIFF) {
-    sums->absolute_sum = total(even.first + odd.first);
-    sums->largest_relative = highest(larger(even.peak, odd.peak));
+    sums->absolute_sum = total(first[0] + first[1]);
+    sums->largest_relative = highest(peak) > known * (float)OXR_RELATIVE_FLOOR
+                                 ? largest_relative(type, reference, other, count)
+                                 : known;
   } else {
-    sums->difference_squares = total(even.first + odd.first);
-    sums->reference_squares = total(even.second + odd.second);
-    sums->products = total(even.third + odd.third);
-    sums->largest_reference = highest(larger(even.peak, odd.peak));
+    sums->difference_squares = total(first[0] + first[1]);
+    sums->reference_squares = total(second[0] + second[1]);
+    sums->largest_reference = highest(peak);
   }
 }
 

@@ -48,9 +48,8 @@ static oxr_tensor *assemble(oxr_dtype dtype, oxr_shape shape, oxr_span bytes,
 }
 
 static oxr_tensor *zeroed(oxr_dtype dtype, oxr_shape shape, size_t size) {
-  uint8_t *data = calloc(OXR_MAX(size, 1), 1);
-  if (!data) return NULL;
-  return assemble(dtype, shape, (oxr_span){data, size}, oxr_storage_wrap(data, size, free, data));
+  oxr_storage *storage = oxr_storage_new(size);
+  return storage ? assemble(dtype, shape, oxr_storage_span(storage), storage) : NULL;
 }
 
 static bool holds_strings(oxr_span bytes, size_t count) {

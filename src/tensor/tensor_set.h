@@ -15,6 +15,7 @@ struct oxr_tensor_set {
   oxr_arena arena;
   OXR_VECTOR(oxr_named_tensor) entries;
   oxr_map positions;
+  const char *last_file; /* that was read into it, or NULL */
 };
 
 /* An empty set that is freed with `arena`. */

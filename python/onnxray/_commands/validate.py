@@ -16,16 +16,29 @@ def _parser() -> Parser:
         "Exit status: 0 they agree, 1 they differ or a step fails, 2 it could not be checked.",
         "onnxray validate -m distilbert/distilgpt2 --trained --export onnx-dynamo --run -o out",
     )
-    parser.add_argument("-m", "--mid", required=True, metavar="ID", help="a hub id or a local folder")
+    parser.add_argument(
+        "-m", "--mid", required=True, metavar="ID", help="a hub id or a local folder"
+    )
     parser.add_argument("-t", "--task", choices=["text-generation"], help="the model's task")
     parser.add_switch("--trained", help="use the real weights instead of a small random copy")
-    parser.add_argument("-e", "--export", choices=["onnx-dynamo"], default="onnx-dynamo", help="the exporter")
+    parser.add_argument(
+        "-e", "--export", choices=["onnx-dynamo"], default="onnx-dynamo", help="the exporter"
+    )
     parser.add_switch("-r", "--run", help="compare with PyTorch (default)")
     parser.add_argument("-o", "--dump-folder", metavar="DIR", help="keep DIR/model.onnx")
     parser.add_argument("--opset", type=int, metavar="N", help="default: the exporter's")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for weights and inputs")
     parser.add_switch("--json", help="print one JSON object")
-    parser.add_argument("-v", "--verbose", type=int, nargs="?", const=1, default=0, metavar="LEVEL", help="show the libraries' warnings and tracebacks")
+    parser.add_argument(
+        "-v",
+        "--verbose",
+        type=int,
+        nargs="?",
+        const=1,
+        default=0,
+        metavar="LEVEL",
+        help="show the libraries' warnings and tracebacks",
+    )
     return parser
 
 

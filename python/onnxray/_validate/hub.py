@@ -76,14 +76,26 @@ def load_decoder(model_id: str, trained: bool) -> Any:
         config = transformers.AutoConfig.from_pretrained(model_id, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise _explain(model_id, error) from error
-    generates = any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in config.architectures or ["ForCausalLM"])
+    generates = any(
+        name.endswith(("ForCausalLM", "LMHeadModel"))
+        for name in config.architectures or ["ForCausalLM"]
+    )
     known = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-    if not generates or not known or config.is_encoder_decoder or not hasattr(config, "num_attention_heads"):
-        raise Error(f"{model_id}: validate takes text-generation models with attention, and this {config.model_type} is none")
+    if (
+        not generates
+        or not known
+        or config.is_encoder_decoder
+        or not hasattr(config, "num_attention_heads")
+    ):
+        raise Error(
+            f"{model_id}: validate takes text-generation models with attention, and this {config.model_type} is none"
+        )
     factory = transformers.AutoModelForCausalLM
     try:
         if trained:
-            return factory.from_pretrained(model_id, dtype=torch.float32, trust_remote_code=False).eval()
+            return factory.from_pretrained(
+                model_id, dtype=torch.float32, trust_remote_code=False
+            ).eval()
         _shrink(config)
         return factory.from_config(config, dtype=torch.float32, trust_remote_code=False).eval()
     except (OSError, ValueError) as error:

@@ -20,10 +20,23 @@ class Outcome:
     findings: list[Finding] = dataclasses.field(default_factory=list)
     summary: dict[str, Any] = dataclasses.field(default_factory=dict)
 
-    def add_fault(self, kind: str, message: str, tensors: list[str] | None = None, error: float | None = None) -> None:
+    def add_fault(
+        self, kind: str, message: str, tensors: list[str] | None = None, error: float | None = None
+    ) -> None:
         error = None if error is None else min(error, sys.float_info.max)
         absent: dict[str, Any] = dict.fromkeys(("op_type", "module", "source", "effect", "repro"))
-        self.findings.append(Finding(severity="fault", kind=kind, tensors=tensors or [], nodes=[], optimizers=[], message=message, error=error, **absent))
+        self.findings.append(
+            Finding(
+                severity="fault",
+                kind=kind,
+                tensors=tensors or [],
+                nodes=[],
+                optimizers=[],
+                message=message,
+                error=error,
+                **absent,
+            )
+        )
 
     @property
     def verdict(self) -> str:
@@ -33,7 +46,9 @@ class Outcome:
         if self.findings:
             return f"the export of {self.model_id} is not right"
         if self.rows:
-            return f"the export of {self.model_id} agrees with PyTorch on {len(self.rows)} input sets"
+            return (
+                f"the export of {self.model_id} agrees with PyTorch on {len(self.rows)} input sets"
+            )
         return f"{self.model_id} was exported, and not compared with PyTorch"
 
     def to_dict(self) -> dict[str, Any]:

@@ -57,10 +57,19 @@ def _silence_libraries() -> None:
     transformers.logging.disable_progress_bar()
 
 
-def _export(decoder: FlatDecoder, request: Request, scratch: Path, outcome: Outcome) -> Model | None:
+def _export(
+    decoder: FlatDecoder, request: Request, scratch: Path, outcome: Outcome
+) -> Model | None:
     example = decoder.make_inputs(EXAMPLE)
     try:
-        program = torch.onnx.export(decoder, example, dynamo=True, opset_version=request.opset, verbose=False, **interface(len(example[-1])))
+        program = torch.onnx.export(
+            decoder,
+            example,
+            dynamo=True,
+            opset_version=request.opset,
+            verbose=False,
+            **interface(len(example[-1])),
+        )
     except torch.onnx.OnnxExporterError as error:
         if request.verbose:
             traceback.print_exc()
@@ -87,13 +96,25 @@ def _compare(decoder: FlatDecoder, model: Model, shape: InputSet, outcome: Outco
     except Error as error:
         if "give it that shape" not in str(error):
             raise
-        outcome.add_fault("shape", f"{label}: a dimension froze during export: {str(error).partition(';')[0]}")
+        outcome.add_fault(
+            "shape", f"{label}: a dimension froze during export: {str(error).partition(';')[0]}"
+        )
         return
-    errors = {name: max_diff(tensor, got[name])["abs"] / (tensor.abs().max().item() or 1) for name, tensor in expected.items()}
+    errors = {
+        name: max_diff(tensor, got[name])["abs"] / (tensor.abs().max().item() or 1)
+        for name, tensor in expected.items()
+    }
     worst, overall = max(errors, key=errors.__getitem__), max_diff(expected, got)
     if not errors[worst] <= _LIMIT:
-        outcome.add_fault("value", f"{label}, {worst} is off by {errors[worst]:.2g} of its largest value", [worst], errors[worst])
-    outcome.rows.append(f"  {shape.name:12} {shape.batch:5} {shape.past:5} {shape.sequence:4} {errors[worst]:8.2g} {overall['abs']:8.2g}")
+        outcome.add_fault(
+            "value",
+            f"{label}, {worst} is off by {errors[worst]:.2g} of its largest value",
+            [worst],
+            errors[worst],
+        )
+    outcome.rows.append(
+        f"  {shape.name:12} {shape.batch:5} {shape.past:5} {shape.sequence:4} {errors[worst]:8.2g} {overall['abs']:8.2g}"
+    )
     outcome.summary[f"disc_onnx_ort_run_{shape.name}_abs"] = overall["abs"]
     for key in ("abs", "rel", "dnan"):
         name = f"disc_onnx_ort_run_{key}"
@@ -133,7 +154,9 @@ def _validate(request: Request, scratch: Path) -> Outcome:
     try:
         decoder(*decoder.make_inputs(EXAMPLE))
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
-        raise Error(f"{request.model_id}: PyTorch cannot run it with a plain cache of keys and values: {first_line(error)}") from error
+        raise Error(
+            f"{request.model_id}: PyTorch cannot run it with a plain cache of keys and values: {first_line(error)}"
+        ) from error
     with _step(outcome, "export_onnx", "exporting"):
         model = _export(decoder, request, scratch, outcome)
     if model is not None and request.run:
@@ -154,4 +177,6 @@ def validate(request: Request) -> Outcome:
         with tempfile.TemporaryDirectory(dir=request.folder) as scratch, torch.no_grad():
             return _validate(request, Path(scratch))
     except OSError as error:
-        raise Error(f"{request.folder or tempfile.gettempdir()}: cannot write: {error.strerror or error}") from error
+        raise Error(
+            f"{request.folder or tempfile.gettempdir()}: cannot write: {error.strerror or error}"
+        ) from error

@@ -41,7 +41,9 @@ class FlatDecoder(torch.nn.Module):  # type: ignore[misc]
         self.config = model.config
         self.eval()
 
-    def forward(self, input_ids: Any, attention_mask: Any, position_ids: Any, past: list[Any]) -> tuple[Any, ...]:
+    def forward(
+        self, input_ids: Any, attention_mask: Any, position_ids: Any, past: list[Any]
+    ) -> tuple[Any, ...]:
         # Made without the config, it keeps every position even in sliding-window layers, whose
         # offsets an export would otherwise rebuild wrongly from a shortened cache.
         cache = transformers.DynamicCache()
@@ -54,7 +56,9 @@ class FlatDecoder(torch.nn.Module):  # type: ignore[misc]
             past_key_values=cache,
             use_cache=True,
         )
-        return result.logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
+        return result.logits, *(
+            tensor for layer in cache.layers for tensor in (layer.keys, layer.values)
+        )
 
     def make_inputs(self, shape: InputSet) -> tuple[Any, Any, Any, list[Any]]:
         """The cache is the model's own, from a first step over the past tokens."""
@@ -67,7 +71,12 @@ class FlatDecoder(torch.nn.Module):  # type: ignore[misc]
         filled = max(shape.past, 1)
         _, *cache = self(ids[:, :filled], mask[:, :filled], positions[:, :filled], [])
         past = [tensor[:, :, : shape.past].contiguous() for tensor in cache]
-        return ids[:, shape.past :].contiguous(), mask, positions[:, shape.past :].contiguous(), past
+        return (
+            ids[:, shape.past :].contiguous(),
+            mask,
+            positions[:, shape.past :].contiguous(),
+            past,
+        )
 
 
 def interface(cache_size: int) -> dict[str, Any]:
@@ -75,7 +84,17 @@ def interface(cache_size: int) -> dict[str, Any]:
     parts = [f"{index // 2}.{'value' if index % 2 else 'key'}" for index in range(cache_size)]
     tokens = {0: "batch", 1: "sequence"}
     return {
-        "input_names": ["input_ids", "attention_mask", "position_ids", *(f"past_key_values.{part}" for part in parts)],
+        "input_names": [
+            "input_ids",
+            "attention_mask",
+            "position_ids",
+            *(f"past_key_values.{part}" for part in parts),
+        ],
         "output_names": ["logits", *(f"present.{part}" for part in parts)],
-        "dynamic_shapes": (tokens, {0: "batch", 1: "total"}, tokens, [{0: "batch", 2: "past"}] * cache_size),
+        "dynamic_shapes": (
+            tokens,
+            {0: "batch", 1: "total"},
+            tokens,
+            [{0: "batch", 2: "past"}] * cache_size,
+        ),
     }

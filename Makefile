@@ -1,0 +1,81 @@
+# `make` sets up .venv with the product and what its tests need.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+C_FILES := $(shell find bench cli examples include python src tests -name '*.[ch]')
+PRODUCT := $(filter cli/% include/% python/% src/%,$(C_FILES)) CMakeLists.txt pyproject.toml \
+           $(wildcard cmake/*)
+JOBS := $(shell nproc)
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+
+# $(call need,TEST,PACKAGES) installs Debian's packages if the shell command TEST fails.
+need = @$(1) >/dev/null 2>&1 || { command -v apt-get >/dev/null && $(SUDO) apt-get update -qq && \
+       $(SUDO) apt-get install -y -qq $(2); } || { echo "please install $(2)" >&2; exit 1; }
+header = echo | $(CC) -E -include $(1) -
+
+.PHONY: all demo test lint format bench clean
+
+all: .venv/installed
+
+.venv/tools: requirements-dev.txt
+	$(call need,$(call header,zlib.h),gcc libc6-dev zlib1g-dev)
+	$(call need,$(PYTHON) -c 'import ensurepip',python3-venv python3-dev)
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	touch $@
+
+.venv/installed: .venv/tools $(PRODUCT)
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation \
+	  --config-settings build-dir=build/wheel --editable .
+	touch $@
+
+demo: all
+	$(BIN)/python examples/demo.py build/demo
+
+# Only tests need ONNX Runtime's header. Without it, those that do are skipped.
+build/ort:
+	-command -v micromamba && micromamba create -y -q -p $(CURDIR)/$@ -c conda-forge --no-deps onnxruntime-cpp
+
+build/sanitize/build.ninja: .venv/tools
+	$(call need,$(call header,cmocka.h) && command -v pkg-config,libcmocka-dev pkg-config)
+	$(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS="-O1 -Werror" \
+	  -DONNXRAY_TESTS=ON -DONNXRAY_SANITIZE=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+
+# The C tests, and the command under the Python tests, run with ASan and UBSan.
+test: all build/ort build/sanitize/build.ninja
+	$(BIN)/cmake --build build/sanitize
+	ONNXRAY_ORT_LIB=$(wildcard $(CURDIR)/.venv/lib/python3*/site-packages/onnxruntime) \
+	  $(BIN)/ctest --test-dir build/sanitize --output-on-failure
+	ONNXRAY_TEST_COMMAND=$(CURDIR)/build/sanitize/onnxray OMP_NUM_THREADS=1 \
+	  $(BIN)/pytest --quiet --numprocesses $(JOBS) --maxprocesses 4
+
+TIDY_FLAGS = -std=c17 -D_GNU_SOURCE -DOXR_VERSION='"0"' -Iinclude -Isrc -march=skylake-avx512 \
+  -isystem $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))') \
+  -isystem $(dir $(shell find build/ort -name onnxruntime_c_api.h))
+
+lint: all build/ort build/sanitize/build.ninja
+	$(call need,command -v clang-format && command -v clang-tidy,clang-format clang-tidy)
+	clang-format --dry-run --Werror $(C_FILES)
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 1 | xargs -P $(JOBS) -I {} \
+	  clang-tidy --quiet --extra-arg=-fno-caret-diagnostics {} -- $(TIDY_FLAGS)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+format: .venv/tools
+	clang-format -i $(C_FILES)
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+bench: all build/sanitize/build.ninja
+	$(BIN)/pip install --quiet --no-deps --upgrade --target build/peer onnx-diagnostic==0.9.3
+	$(BIN)/cmake -S . -B build/release -G Ninja -DONNXRAY_TESTS=ON
+	$(BIN)/cmake --build build/release --target bench_kernel
+	build/release/bench/bench_kernel
+	PYTHONPATH=build/peer $(BIN)/python bench/max_diff.py
+	$(BIN)/python bench/accuracy.py
+	$(BIN)/python bench/scale.py
+
+clean:
+	rm -rf .venv build

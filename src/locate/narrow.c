@@ -1,0 +1,135 @@
+/* Narrowing a fault down inside a region of several nodes. Neither structure nor value can pair the
+ * wrong result of a fused node, but a trial can: if the rest of the region is right once a tensor
+ * is replaced by one of the reference's, then those two are a pair. */
+#include "locate/explain.h"
+#include "locate/pairing.h"
+
+/* Each trial is a small session. Real fusions span a few dozen nodes. */
+enum { MOST_TRIALS = 64, MOST_STEPS = 96, BUDGET_SHARE = 4 };
+
+/* What is left of the error when the right tensor has been put in. */
+static const double MENDED_SHARE = 0.2, MENDED_FLOAT32 = 2e-5, MENDED_LOSSY = 0.1;
+
+typedef struct search {
+  const oxr_bench *bench;
+  const oxr_check *check;
+  oxr_feeds offers; /* the reference's tensors in and before its region */
+  double goal;
+  size_t trials;
+} search;
+
+/* Runs a region from the bench's values, with `extra` in the place of one of them. */
+static oxr_status run_region(const search *self, oxr_arena *arena, const oxr_execution *run,
+                             const oxr_region *region, const oxr_feed *extra, const oxr_ids *wanted,
+                             oxr_attempt *attempt) {
+  const oxr_engine *engine = self->bench->scope->locator->engine;
+  oxr_segment segment = {.program = run->program, .steps = region->steps, .wanted = *wanted};
+  attempt->outcome = OXR_FAILED;
+  if (extra) OXR_PUSH(arena, segment.feeds, *extra);
+  OXR_EACH (value, region->boundary) {
+    if (!run->values[*value]) return OXR_OK;
+    if (!extra || extra->value != *value)
+      OXR_PUSH(arena, segment.feeds, (oxr_feed){*value, run->values[*value]});
+  }
+  return engine->runner->run(engine->runner, arena, &segment, OXR_TO_RUN,
+                             engine->options->memory / BUDGET_SHARE, attempt, engine->error);
+}
+
+static oxr_status collect_offers(search *self) {
+  const oxr_bench *bench = self->bench;
+  const oxr_region *region = &self->check->reference;
+  oxr_ids inner = {0};
+  OXR_EACH (value, region->boundary)
+    if (bench->reference->values[*value])
+      OXR_PUSH(bench->scratch, self->offers, (oxr_feed){*value, bench->reference->values[*value]});
+  OXR_EACH (step, region->steps)
+    OXR_EACH (output, bench->reference->program->steps.items[*step].outputs)
+      if (*output >= 0 && *output != self->check->partner &&
+          oxr_ids_find(&region->boundary, *output) < 0)
+        OXR_PUSH(bench->scratch, inner, *output);
+  if (!inner.count) return OXR_OK;
+  oxr_attempt attempt;
+  OXR_TRY(run_region(self, bench->scratch, bench->reference, region, NULL, &inner, &attempt));
+  for (size_t i = 0; !attempt.outcome && i < inner.count; i++)
+    OXR_PUSH(bench->scratch, self->offers, (oxr_feed){inner.items[i], attempt.results[i]});
+  return OXR_OK;
+}
+
+static oxr_status try_offer(const search *self, oxr_arena *arena, int value,
+                            const oxr_tensor *offer, bool *mends) {
+  const oxr_bench *bench = self->bench;
+  const oxr_tensor *expected = bench->reference->values[self->check->partner];
+  oxr_tensor *converted = oxr_as_candidate(bench->scope, value, offer);
+  OXR_TRY(oxr_tensor_keep(arena, converted));
+  oxr_attempt attempt;
+  int result = self->check->value;
+  OXR_TRY(run_region(self, arena, bench->candidate, &self->check->candidate,
+                     &(oxr_feed){value, converted}, &(oxr_ids){&result, 1, 1}, &attempt));
+  if (attempt.outcome || !oxr_comparable(expected, attempt.results[0])) return OXR_OK;
+  oxr_comparison sums = oxr_compare(expected, attempt.results[0], OXR_FOR_JUDGEMENT);
+  *mends =
+      oxr_relative_error(&sums) <= self->goal && oxr_peak_error(&sums) <= self->goal / MENDED_SHARE;
+  return OXR_OK;
+}
+
+/* Sets `*partner` if one of the offers mends the region in the place of `value`. */
+static oxr_status try_value(search *self, int value, int *partner) {
+  const oxr_scope *scope = self->bench->scope;
+  const oxr_link *link = &scope->links[value];
+  if (link->pinned || !oxr_is_float(link->mended.dtype)) return OXR_OK;
+  for (size_t i = self->offers.count; i-- > 0 && self->trials < MOST_TRIALS;) {
+    oxr_feed offer = self->offers.items[i];
+    bool taken = link->partner >= 0 && scope->claims[scope->classes[offer.value]];
+    if (taken || !oxr_is_float(offer.tensor->dtype) ||
+        !oxr_same_shape(oxr_shape_of(offer.tensor), link->mended.shape))
+      continue;
+    oxr_arena arena = {0};
+    bool mends = false;
+    self->trials++;
+    oxr_status status = try_offer(self, &arena, value, offer.tensor, &mends);
+    oxr_arena_free(&arena);
+    if (mends) *partner = offer.value;
+    if (status || mends) return status;
+  }
+  return OXR_OK;
+}
+
+/* A node that is the reference's own, with the reference's result, is not where the fault is. */
+static bool may_be_mispaired(const oxr_scope *scope, int value) {
+  const oxr_link *link = &scope->links[value];
+  const oxr_check *check = link->check;
+  if (!check || oxr_consumers_agree(scope, value, link->partner)) return false;
+  return check->judgement >= OXR_DIFFERS ||
+         (!check->twin && oxr_value_at(scope->candidate.program, value)->consumers.count == 1);
+}
+
+oxr_status oxr_narrow(const oxr_bench *bench, oxr_check *check) {
+  const oxr_program *program = bench->candidate->program;
+  const oxr_ids *steps = &check->candidate.steps;
+  if (steps->count > MOST_STEPS || check->reference.steps.count > MOST_STEPS ||
+      steps->count + check->reference.steps.count < 3)
+    return OXR_OK;
+  bool lossy =
+      oxr_quantization_bits(program, &check->candidate) ||
+      oxr_roundoff(bench->scope->links[check->value].isolated.dtype) > oxr_roundoff(OXR_FLOAT32);
+  search self = {bench, check,
+                 .goal = fmin(MENDED_SHARE * check->error, lossy ? MENDED_LOSSY : MENDED_FLOAT32)};
+  OXR_TRY(collect_offers(&self));
+
+  oxr_ids values = {0};
+  OXR_EACH (value, check->candidate.boundary)
+    if (may_be_mispaired(bench->scope, *value)) OXR_PUSH(bench->scratch, values, *value);
+  for (size_t i = 0; i + 1 < steps->count; i++)
+    OXR_EACH (output, program->steps.items[steps->items[i]].outputs)
+      if (*output >= 0 && bench->scope->links[*output].partner < 0)
+        OXR_PUSH(bench->scratch, values, *output);
+  OXR_EACH (value, values) {
+    int partner = -1;
+    OXR_TRY(try_value(&self, *value, &partner));
+    if (partner < 0) continue;
+    OXR_PUSH(bench->scope->arena, check->proven_pair, *value);
+    OXR_PUSH(bench->scope->arena, check->proven_pair, partner);
+    break;
+  }
+  return OXR_OK;
+}

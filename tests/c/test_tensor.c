@@ -1,0 +1,123 @@
+#include "base/map.h"
+#include "tensor/difference.h"
+#include "testing.h"
+
+#include <math.h>
+
+static oxr_tensor *vector_of(oxr_dtype dtype, const double *numbers, int64_t count) {
+  oxr_tensor *tensor = oxr_tensor_new(dtype, (oxr_shape){1, &count});
+  oxr_encode(dtype, tensor->data, 0, tensor->count, numbers);
+  return tensor;
+}
+
+TEST(every_narrow_pattern_survives_decoding_and_encoding) {
+  for (oxr_dtype dtype = OXR_FLOAT32; (int)dtype < OXR_DTYPE_COUNT; dtype++) {
+    int bits = oxr_dtype_of(dtype)->bits;
+    for (uint64_t pattern = 0;
+         bits <= 16 && dtype != OXR_BOOL && oxr_is_real(dtype) && pattern >> bits == 0; pattern++) {
+      uint8_t from[16] = {0}, to[16] = {0};
+      double number;
+      oxr_store_bits(from, bits, 3, pattern);
+      oxr_decode(dtype, from, 3, 1, &number);
+      oxr_encode(dtype, to, 3, 1, &number);
+      if (!isnan(number)) assert_memory_equal(from, to, sizeof from);
+    }
+  }
+}
+
+TEST(float16_rounds_ties_to_even_and_overflows_to_infinity) {
+  const double numbers[] = {2049, 2051, 65519, 65520, 0x1p-25, 0x1.8p-25};
+  const double rounded[] = {2048, 2052, 65504, INFINITY, 0, 0x1p-24};
+  oxr_tensor *tensor = vector_of(OXR_FLOAT16, numbers, OXR_COUNT(numbers));
+  for (size_t i = 0; i < tensor->count; i++) assert_true(oxr_tensor_at(tensor, i) == rounded[i]);
+  oxr_tensor_release(tensor);
+}
+
+static void assert_close(double got, double expected) {
+  assert_true(fabs(got - expected) <= 1e-5 * expected);
+}
+
+TEST(every_kernel_variant_agrees_with_double_precision) {
+  enum { COUNT = 31 * OXR_KERNEL_STEP };
+  static const oxr_dtype DTYPES[] = {OXR_FLOAT32, OXR_FLOAT16, OXR_BFLOAT16};
+  for (int type = 0; type < OXR_LANE_TYPES; type++) {
+    double r[COUNT], o[COUNT], largest = 0, relative = 0, sum = 0, squares = 0, peak = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+      r[i] = (oxr_uniform(oxr_mix(1, i)) - 0.5) * exp2(-(double)(i % 20));
+      o[i] = r[i] + 0.1 * oxr_uniform(oxr_mix(2, i));
+    }
+    oxr_tensor *left = vector_of(DTYPES[type], r, COUNT),
+               *right = vector_of(DTYPES[type], o, COUNT);
+    for (size_t i = 0; i < COUNT; i++) {
+      r[i] = oxr_tensor_at(left, i);
+      double size = fabs(oxr_tensor_at(right, i) - r[i]);
+      largest = fmax(largest, size);
+      relative = fmax(relative, size / (fabs(r[i]) + OXR_RELATIVE_FLOOR));
+      peak = fmax(peak, fabs(r[i]));
+      sum += size;
+      squares += size * size;
+    }
+    const oxr_kernels *kernels;
+    for (size_t variant = 0; (kernels = oxr_kernels_available(variant)); variant++) {
+      oxr_block_sums sums = {.largest_relative = (float)relative * 0.999F};
+      kernels->compare[OXR_FOR_MAX_DIFF][type](left->data, right->data, COUNT, &sums);
+      assert_close(sums.largest_difference, largest);
+      assert_close(sums.largest_relative, relative);
+      assert_close(sums.absolute_sum, sum);
+      kernels->compare[OXR_FOR_JUDGEMENT][type](left->data, right->data, COUNT, &sums);
+      assert_close(sums.difference_squares, squares);
+      assert_close(sums.largest_reference, peak);
+      float wide[COUNT];
+      kernels->widen[type](left->data, COUNT, wide);
+      for (size_t i = 0; i < COUNT; i++) assert_true(wide[i] == r[i]);
+
+      oxr_tensor *spoiled = vector_of(DTYPES[type], r, COUNT);
+      oxr_encode(DTYPES[type], spoiled->data, 77, 1, &(double){NAN});
+      kernels->compare[OXR_FOR_JUDGEMENT][type](left->data, spoiled->data, COUNT, &sums);
+      assert_false(isfinite(sums.difference_squares));
+      oxr_tensor_release(spoiled);
+    }
+    oxr_tensor_release(left);
+    oxr_tensor_release(right);
+  }
+}
+
+TEST(masks_agree_and_do_not_hide_the_other_elements) {
+  double r[64], o[64];
+  for (int i = 0; i < 64; i++) {
+    r[i] = i % 2 ? -3e38 : 1;
+    o[i] = i % 2 ? -1e4 : i == 10 ? 1.5 : 1;
+  }
+  oxr_tensor *left = vector_of(OXR_FLOAT32, r, 64), *right = vector_of(OXR_FLOAT16, o, 64);
+  oxr_comparison sums = oxr_compare(left, right, OXR_FOR_JUDGEMENT);
+  assert_int_equal(sums.worst, 10);
+  assert_close(oxr_peak_error(&sums), 0.5);
+  assert_true(oxr_max_diff(left, right).absolute > 1e38);
+  oxr_tensor_release(left);
+  oxr_tensor_release(right);
+}
+
+TEST(the_worst_element_is_found_across_threads) {
+  int64_t count = 3000001;
+  oxr_tensor *zeros = oxr_tensor_new(OXR_FLOAT32, (oxr_shape){1, &count}),
+             *other = oxr_tensor_new(OXR_FLOAT32, (oxr_shape){1, &count});
+  const size_t places[] = {0, 1234567, 3000000};
+  for (size_t i = 0; i < OXR_COUNT(places); i++) {
+    oxr_encode(OXR_FLOAT32, other->data, places[i], 1, &(double){(double)i + 1});
+    assert_int_equal(oxr_compare(zeros, other, OXR_FOR_JUDGEMENT).worst, places[i]);
+  }
+  assert_close(oxr_max_diff(zeros, other).sum, 6);
+  oxr_tensor_release(zeros);
+  oxr_tensor_release(other);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(every_narrow_pattern_survives_decoding_and_encoding),
+      cmocka_unit_test(float16_rounds_ties_to_even_and_overflows_to_infinity),
+      cmocka_unit_test(every_kernel_variant_agrees_with_double_precision),
+      cmocka_unit_test(masks_agree_and_do_not_hide_the_other_elements),
+      cmocka_unit_test(the_worst_element_is_found_across_threads),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

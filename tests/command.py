@@ -1,0 +1,52 @@
+"""Running the native command as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import onnxruntime
+
+ROOT = Path(__file__).parents[1]
+INSTALLED = Path(sys.executable).with_name("onnxray")
+RUNTIME = Path(onnxruntime.__file__).parent
+
+# `make test` points this at the build with sanitizers.
+COMMAND = os.environ.get("ONNXRAY_TEST_COMMAND", INSTALLED)
+
+
+def call(*arguments, program=COMMAND, **settings):
+    environment = {"ONNXRAY_ORT_LIB": str(RUNTIME), "ASAN_OPTIONS": "exitcode=99"} | dict(
+        os.environ
+    )
+    environment |= {"UBSAN_OPTIONS": "exitcode=99"} | settings.pop("env", {})
+    line = [str(each) for each in (program, *arguments)]
+    result = subprocess.run(line, capture_output=True, text=True, env=environment, **settings)
+    assert result.returncode in (0, 1, 2), result.stderr
+    return result
+
+
+def report(*arguments, **settings):
+    """The JSON object, which must be strictly valid and agree with the exit status."""
+
+    def refuse(word):
+        raise ValueError(f"{word} is not JSON")
+
+    result = call(*arguments, "--json", **settings)
+    assert result.stdout, result.stderr
+    fields = json.loads(result.stdout, parse_constant=refuse)
+    assert ("ok", "fault", "unchecked")[result.returncode] == fields["verdict"]
+    return fields
+
+
+def refusal(*arguments, **settings):
+    """The one line with which the command refuses."""
+    result = call(*arguments, **settings)
+    assert result.returncode == 2, result.stdout
+    [line] = result.stderr.splitlines()
+    return line
+
+
+def faults_of(fields):
+    return [finding for finding in fields["findings"] if finding["severity"] == "fault"]

@@ -1,0 +1,63 @@
+import itertools
+import os
+import subprocess
+from pathlib import Path
+
+import hypothesis
+import numpy as np
+import onnx
+import pytest
+
+from command import ROOT
+
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes a model, or a dictionary of arrays, to a new file."""
+    numbers = itertools.count()
+
+    def write(content, **settings):
+        path = tmp_path / f"{next(numbers)}.{'npz' if isinstance(content, dict) else 'onnx'}"
+        if isinstance(content, dict):
+            np.savez(path, **content)
+        else:
+            onnx.save(content, path, **settings)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def hub_file():
+    import huggingface_hub
+
+    def fetch(repository, name):
+        try:
+            return Path(huggingface_hub.hf_hub_download(repository, name))
+        except huggingface_hub.errors.LocalEntryNotFoundError as error:
+            pytest.skip(f"the hub is out of reach: {error}")
+
+    return fetch
+
+
+@pytest.fixture(scope="session")
+def ort_headers():
+    headers = list((ROOT / "build/ort").glob("include/**/onnxruntime_c_api.h"))
+    if not headers and not os.environ.get("CI"):
+        pytest.skip(
+            "ONNX Runtime's header is not in build/ort; `make test` gets it with micromamba"
+        )
+    return headers[0].parent
+
+
+@pytest.fixture(scope="session")
+def custom_ops(ort_headers, tmp_path_factory):
+    library = tmp_path_factory.mktemp("custom") / "custom_ops.so"
+    source = ROOT / "tests/support/custom_ops.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-I", ort_headers, source, "-o", library], check=True)
+    return library

@@ -1,0 +1,325 @@
+"""The locator, on planted faults and harmless rewrites that ONNX Runtime confirms."""
+
+import csv
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import accuracy
+import faults
+import onnxray
+import oracle
+import rewrites
+import zoo
+from builder import Graph, clone
+from command import call, faults_of, report
+
+
+@pytest.mark.parametrize("name", zoo.MODELS)
+def test_each_planted_fault_is_blamed_exactly(save, name):
+    model = zoo.MODELS[name]()
+    reference, inputs = save(model), save(oracle.inputs_for(model))
+    cases = [
+        case for case in accuracy.planted_cases(model, seed=7, trios=2) if case[1] == "scrambled"
+    ]
+    assert len(cases) > 10
+    for kind, _, candidate, blamed in cases:
+        found = faults_of(report("sbs", reference, save(candidate), "-i", inputs))
+        assert accuracy.is_exact(found, candidate, blamed), (kind, blamed, found)
+
+
+@pytest.mark.parametrize("name", zoo.MODELS)
+def test_harmless_rewrites_raise_no_alarm(save, name):
+    model = zoo.MODELS[name]()
+    inputs = save(oracle.inputs_for(model))
+    cases = [case for case in accuracy.harmless_cases(model) if "scrambled" in case[0]]
+    assert len(cases) > 10
+    for rewrite, reference, candidate in cases:
+        fields = report("sbs", save(reference), save(candidate), "-i", inputs)
+        assert fields["verdict"] == "ok", (rewrite, faults_of(fields))
+
+
+def edit(model, op_type, position, change, nth=0):
+    """A copy in which a constant input of the nth such node is changed, and that node."""
+    model = clone(model)
+    node = [each for each in model.graph.node if each.op_type == op_type][nth]
+    tensor = next(each for each in model.graph.initializer if each.name == node.input[position])
+    array = numpy_helper.to_array(tensor).copy()
+    tensor.CopyFrom(numpy_helper.from_array(np.asarray(change(array), array.dtype), tensor.name))
+    return model, node
+
+
+def poke(array):
+    array.flat[5] += (
+        0.5 if array.dtype.kind == "f" else 100 if array.flat[5] < 128 else np.int16(-100)
+    )
+    return array
+
+
+def only_fault(*arguments, **options):
+    [fault] = [
+        each for each in onnxray.sbs(*arguments, **options).findings if each.severity == "fault"
+    ]
+    return fault
+
+
+def test_the_finding_says_what_differs_and_where_in_python():
+    model = zoo.resnet()
+    node = model.graph.node[0]
+    trace = '  File "/a/net.py", line 7, in forward\n    x\n  File "/b/torch/nn/conv.py", line 9, in forward'
+    node.metadata_props.add(key="pkg.torch.onnx.stack_trace", value=trace)
+    node.metadata_props.add(
+        key="pkg.torch.onnx.name_scopes", value="['', 'stem', 'stem.conv', 'conv2d']"
+    )
+    fault = only_fault(model, rewrites.scramble(edit(model, "Conv", 1, poke)[0])[0])
+    assert "differs in 1 of 216 elements: [0,0,1,2] is" in fault.message
+    assert (fault.module, fault.source) == ("stem.conv", "net.py:7")
+
+
+def test_faults_are_ranked_by_their_effect_on_the_outputs():
+    def build(early, late):
+        g = Graph()
+        x = g.input("x", [64])
+        return g.model(g.Add(g.Mul(g.Mul(x, early), 1e-3), g.Mul(x, late)))
+
+    first, second = onnxray.sbs(build(1.0, 1.0), build(2.0, 1.01)).findings
+    assert (first.error, first.effect) == pytest.approx((0.01, 0.01), rel=0.01)
+    assert (second.error, second.effect) == pytest.approx((1, 0.001), rel=0.01)
+
+
+def test_a_shared_constant_is_one_finding_even_if_the_inputs_hide_it():
+    def build(epsilon):
+        g = Graph()
+        shared = g.constant(epsilon)
+        return g.model(g.Add(g.Exp(g.Add(g.Exp(g.input("x", [9])), shared)), shared))
+
+    fault = only_fault(build(1e-12), build(1.001e-12))
+    assert len(fault.nodes) == 2
+    assert "is 1.001e-12, the reference has 1e-12" in fault.message
+
+
+@pytest.mark.parametrize(
+    ("name", "rewrite", "op_type", "position", "change"),
+    [
+        ("resnet", rewrites.optimized, "FusedConv", 1, poke),
+        ("encoder", rewrites.optimized, "LayerNormalization", 2, lambda bias: bias * 1.01),
+        ("encoder", rewrites.half, "MatMul", 1, poke),
+        ("encoder", rewrites.half, "Pow", 1, lambda exponent: exponent * 2),
+        ("encoder", rewrites.dynamic_int8, "MatMulInteger", 1, poke),
+        ("encoder", rewrites.dynamic_int8, "MatMulInteger", 3, lambda zero: zero + 20),
+        ("resnet", rewrites.static_int8, "DequantizeLinear", 1, lambda scale: scale * 1.2),
+        (
+            "resnet",
+            lambda model: rewrites.static_int8(model, "QOperator"),
+            "QLinearConv",
+            4,
+            lambda scale: scale * 1.2,
+        ),
+    ],
+)
+def test_a_fault_is_found_among_fusions_and_expected_loss(name, rewrite, op_type, position, change):
+    model = zoo.MODELS[name]()
+    candidate, node = edit(rewrite(model), op_type, position, change, nth=1)
+    candidate, names = rewrites.scramble(candidate)
+    assert names[node.output[0]] in only_fault(model, candidate, oracle.inputs_for(model)).tensors
+
+
+def test_quantized_layers_are_ranked_by_the_error_that_each_adds():
+    g = Graph()
+    x = g.linear(g.linear(g.input("x", [16, 64]), 64, 64, False), 64, 64, False)
+    model = g.model(g.linear(x, 64, 64, False))
+
+    def with_outlier(weight):
+        weight[0, 0] = 6
+        return weight
+
+    model, node = edit(model, "MatMul", 1, with_outlier, nth=1)
+    notes = onnxray.sbs(model, rewrites.dynamic_int8(model)).findings
+    assert [note.kind for note in notes] == ["quantization"] * 3
+    assert notes[0].tensors[0] == node.output[0]
+
+
+def test_float16_overflow_is_one_fault_at_its_origin():
+    g = Graph()
+    x = g.Mul(g.input("x", [4, 16]), 300.0)
+    model = g.model(g.Div(x, g.Sqrt(g.ReduceMean(g.Mul(x, x), [-1]))))
+    fault = only_fault(model, rewrites.half(model))
+    assert (fault.kind, fault.nodes[0]) == ("overflow", model.graph.node[1].name)
+
+
+def _pair(reference, candidate, shape=(4, 16)):
+    graphs = Graph(), Graph()
+    return [
+        g.model(build(g, g.input("x", shape)))
+        for g, build in zip(graphs, (reference, candidate), strict=True)
+    ]
+
+
+SAME_BY_OTHER_MEANS = {
+    "shape with -1": (lambda g, x: g.Reshape(x, [8, 8]), lambda g, x: g.Reshape(x, [-1, 8])),
+    "reciprocal": (lambda g, x: g.Div(x, 3.0), lambda g, x: g.Mul(1 / 3, x)),
+    "folded factors": (
+        lambda g, x: g.Mul(g.Mul(x, 3.0), 5.0),
+        lambda g, x: g.Mul(g.Mul(x, 5.0), 3.0),
+    ),
+    "softmax shift": (
+        lambda g, x: g.Softmax(g.Sub(x, g.ReduceMax(x, [-1]))),
+        lambda g, x: g.Softmax(x),
+    ),
+    "mask value": tuple(
+        (lambda g, x, low=low: g.Softmax(g.Where(g.Greater(x, -0.5), x, low)))
+        for low in (-np.inf, -1e4)
+    ),
+    "large angles": (
+        lambda g, x: g.Sin(g.Div(x, 3e-5)),
+        lambda g, x: g.Sin(g.Mul(x, 1 / np.float32(3e-5))),
+    ),
+    "random numbers": (lambda g, x: g.Add(x, g.RandomNormalLike(x)),) * 2,
+    "sequences": (
+        lambda g, x: g.ConcatFromSequence(g.SequenceInsert(g.SequenceEmpty(), x), axis=0),
+        lambda g, x: g.Identity(x),
+    ),
+    "optionals": (lambda g, x: g.Relu(x), lambda g, x: g.Relu(g.OptionalGetElement(g.Optional(x)))),
+}
+
+
+@pytest.mark.parametrize("case", SAME_BY_OTHER_MEANS)
+def test_the_same_result_by_other_means_is_no_fault(save, case):
+    one, other = map(save, _pair(*SAME_BY_OTHER_MEANS[case]))
+    for models in ((one, other), (other, one)):
+        fields = report("sbs", *models)
+        assert fields["verdict"] == "ok", fields
+
+
+def test_a_fault_in_a_late_iteration_or_an_untaken_branch_is_found():
+    def build(late, untaken):
+        g = Graph()
+        body, then, otherwise = (Graph(outer=g) for _ in range(3))
+        step, going, state = (
+            body.input("i", [], TensorProto.INT64),
+            body.input("go", [], TensorProto.BOOL),
+            body.input("s", [4]),
+        )
+        cut = body.Cast(getattr(body, late)(step, 30), to=1)
+        loop = body.graph((body.Identity(going), TensorProto.BOOL), body.Add(state, cut))
+        x = g.Loop(40, np.True_, g.input("x", [4]), body=loop)
+        branches = {
+            "then_branch": then.graph(then.Neg(x)),
+            "else_branch": otherwise.graph(otherwise.Mul(x, untaken)),
+        }
+        return g.model(g.If(g.Greater(g.ReduceSum(g.Abs(x), keepdims=0), 0.0), **branches))
+
+    assert (
+        only_fault(build("Greater", 2.0), build("GreaterOrEqual", 2.0)).op_type == "GreaterOrEqual"
+    )
+    assert "other branch" in only_fault(build("Greater", 2.0), build("Greater", 3.0)).message
+
+
+def test_what_cannot_be_compared_is_unchecked(save):
+    nans = save(_pair(lambda g, x: g.Sqrt(g.Sub(g.Neg(g.Abs(x)), 1.0)), lambda g, x: g.Neg(x))[0])
+    assert report("sbs", nans, nans)["verdict"] == "unchecked"
+    broken, sound = _pair(lambda g, x: g.Relu(g.Reshape(x, [7])), lambda g, x: g.Relu(x))
+    fields = report("sbs", save(broken), save(sound))
+    assert fields["verdict"] == "unchecked"
+    assert "node_reshape" in fields["remarks"][0]
+
+
+def test_outputs_that_are_missing_swapped_or_wrongly_declared_are_faults():
+    model = zoo.decoder(layers=1)
+    fewer, swapped, stale = clone(model), clone(model), clone(model)
+    fewer.graph.output.pop()
+    assert only_fault(model, fewer).kind == "interface"
+    key, value = (each.name for each in model.graph.output[1:])
+    for node in swapped.graph.node:
+        for names in (node.input, node.output):
+            names[:] = [{key: value, value: key}.get(name, name) for name in names]
+    assert sorted(each.tensors[0] for each in onnxray.sbs(model, swapped).findings) == sorted(
+        [key, value]
+    )
+    stale.graph.value_info.append(helper.make_tensor_value_info("cos_5", TensorProto.FLOAT16, None))
+    assert only_fault(model, stale).tensors == ["cos_5"]
+
+
+def test_a_fixed_tolerance_overrides_the_judgement():
+    model, other = _pair(lambda g, x: g.Mul(x, 1.0), lambda g, x: g.Mul(x, 1.001))
+    assert onnxray.sbs(model, other, rtol=2e-3).verdict == "ok"
+    assert onnxray.sbs(model, other, rtol=5e-4).verdict == "fault"
+    assert onnxray.sbs(model, rewrites.half(model), atol=1e-6).verdict == "fault"
+
+
+@pytest.mark.parametrize("rewrite", [clone, rewrites.optimized])
+def test_a_small_budget_gives_the_same_findings(save, rewrite):
+    model = zoo.encoder(layers=3, width=128)
+    inputs = oracle.inputs_for(model, sequence=96)
+    candidate, blamed = faults.plant(
+        rewrite(model), ["weight_element", "bias_zeroed"], inputs, seed=1
+    )
+    found = faults_of(
+        report("sbs", save(model), save(candidate), "-i", save(inputs), "--memory", "1M")
+    )
+    assert accuracy.is_exact(found, candidate, blamed)
+
+
+@pytest.mark.parametrize("name", ["encoder", "looping", "scanning"])
+@pytest.mark.parametrize(
+    "kinds", [["weight_element", "activation"], ["rewired"], ["inserted_node"]]
+)
+def test_reproducers_are_small_valid_and_show_the_fault_in_the_runtime(tmp_path, save, name, kinds):
+    model = zoo.MODELS[name]()
+    inputs = oracle.inputs_for(model)
+    candidate = rewrites.scramble(faults.plant(model, kinds, inputs, seed=3)[0])[0]
+    found = faults_of(
+        report("sbs", save(model), save(candidate), "-i", save(inputs), "--repro", tmp_path / "a/b")
+    )
+    assert len(found) == len(kinds)
+    for folder in (tmp_path / fault["repro"] for fault in found):
+        pair = [onnx.load(folder / f"{side}.onnx") for side in ("reference", "candidate")]
+        onnx.checker.check_model(pair[0], full_check=True)
+        assert len(pair[1].graph.node) == 1
+        assert (
+            oracle.difference(
+                *(oracle.outputs(each, dict(np.load(folder / "inputs.npz"))) for each in pair)
+            )
+            > 1e-5
+        )
+        assert json.loads((folder / "repro.json").read_text())["format"] == 1
+
+
+def test_the_screen_is_short_and_the_full_table_keeps_hostile_names_as_text(tmp_path, save):
+    model = zoo.encoder()
+    candidate, node = edit(model, "MatMul", 1, poke)
+    node.name = '=HYPERLINK("x")\x1b[31m\n'
+    paths = save(model), save(candidate)
+    screen = call("sbs", *paths, "-o", tmp_path / "table.csv").stdout
+    assert screen.startswith("FAULT: 1 fault")
+    assert len(screen.splitlines()) < 25
+    assert (
+        "\x1b" not in screen + call("sbs", *paths, "--all").stdout + call("print", paths[1]).stdout
+    )
+    rows = list(csv.DictReader((tmp_path / "table.csv").read_text().splitlines()))
+    assert len(rows) == len(model.graph.node)
+    [blamed] = [row for row in rows if row["status"] == "fault"]
+    assert blamed["node"].startswith('\'=HYPERLINK("x")')
+    fields = report("sbs", *paths, "--all")
+    assert faults_of(fields)[0]["nodes"] == [node.name]
+    assert fields["coverage"] == {"compared": len(rows), "total": len(rows)}
+
+
+def test_minilm_passes_optimized_and_has_its_int8_layers_ranked(tmp_path, hub_file):
+    model, quantized = (
+        hub_file("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx")
+        for name in ("model", "model_quantized")
+    )
+    oracle.session(
+        model, rewrites.GraphOptimizationLevel.ORT_ENABLE_ALL, tmp_path / "optimized.onnx"
+    )
+    fields = report("sbs", model, tmp_path / "optimized.onnx")
+    assert (fields["verdict"], fields["findings"]) == ("ok", [])
+    fields = report("sbs", model, quantized)
+    errors = [note["error"] for note in fields["findings"]]
+    assert fields["verdict"] == "ok"
+    assert len(errors) >= 36
+    assert errors == sorted(errors, reverse=True)
