@@ -53,7 +53,7 @@ def planted_cases(model, seed, trios):
 
 
 def harmless_cases(model):
-    """(rewrite, reference, candidate), leaving out what the rewriting tools themselves cannot do."""
+    """(rewrite, reference, candidate), leaving out what the rewriting tools cannot do."""
     inputs = oracle.inputs_for(model)
     for name, rewrite in (rewrites.EQUIVALENT | rewrites.LOSSY).items():
         try:

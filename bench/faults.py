@@ -273,7 +273,7 @@ def _is_visible(model, inputs, expected):
 def plant(model, kinds, inputs, seed):
     """A copy with one fault of each kind at different nodes, and the outputs of those nodes.
 
-    Each fault changes the outputs by itself, as ONNX Runtime computes them. None if one has no place.
+    Each fault alone changes the outputs in ONNX Runtime. None if one has no place.
     """
     random, expected = np.random.default_rng(seed), oracle.outputs(model, inputs)
     places = [

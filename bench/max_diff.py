@@ -24,7 +24,7 @@ def main():
             for function, repeats in ((onnxray.max_diff, 10), (peer, 3))
         )
         print(
-            f"{dtype.__name__}: {1e3 * ours:.1f} ms against {theirs:.2f} s: {theirs / ours:.0f} times faster"
+            f"{dtype.__name__}: {ours:.4f} s against {theirs:.2f} s, {theirs / ours:.0f} times"
         )
         met &= theirs >= TARGET * ours
     return not met

@@ -1,4 +1,4 @@
-"""sbs on 1 GB of weights and 3 GB of activations a side, against loading and running both models."""
+"""sbs on 1 GB of weights and 3 GB of activations a side, against a plain run of both models."""
 
 import argparse
 import json

@@ -16,7 +16,7 @@ from builder import Graph
 from command import call, refusal
 
 NUMERIC_TYPES = [
-    name for name in TensorProto.DataType.keys() if name not in ("UNDEFINED", "STRING")
+    name for name, _ in TensorProto.DataType.items() if name not in ("UNDEFINED", "STRING")
 ]
 
 

@@ -69,7 +69,7 @@ def only_fault(*arguments, **options):
 def test_the_finding_says_what_differs_and_where_in_python():
     model = zoo.resnet()
     node = model.graph.node[0]
-    trace = '  File "/a/net.py", line 7, in forward\n    x\n  File "/b/torch/nn/conv.py", line 9, in forward'
+    trace = 'File "/a/net.py", line 7, in forward\n  x\nFile "/b/torch/nn/conv.py", line 9, in f'
     node.metadata_props.add(key="pkg.torch.onnx.stack_trace", value=trace)
     node.metadata_props.add(
         key="pkg.torch.onnx.name_scopes", value="['', 'stem', 'stem.conv', 'conv2d']"

@@ -14,7 +14,7 @@ _INTERRUPTED = 128 + signal.SIGINT
 def main() -> int:
     arguments = sys.argv[1:]
     if arguments[:1] != ["validate"]:
-        native = Path(_native.__file__).with_name("onnxray")
+        native = str(Path(_native.__file__).with_name("onnxray"))
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execv(native, [native, *arguments])
     from ._commands import validate

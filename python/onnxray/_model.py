@@ -45,7 +45,7 @@ ModelSource: TypeAlias = Model | FilePath | bytes | _Serializable
 
 
 def load(source: ModelSource) -> Model:
-    """Opens a file, serialized bytes or an ``onnx.ModelProto``, without copying a file's weights."""
+    """Opens a file, serialized bytes or an ``onnx.ModelProto``, leaving weights where they are."""
     if isinstance(source, Model):
         return source
     if isinstance(source, (str, os.PathLike)):

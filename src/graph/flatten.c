@@ -37,7 +37,7 @@ static const char *lookup(const scope *where, const char *name) {
   if (oxr_blank(name)) return "";
   for (; where; where = where->outer) {
     int position = oxr_map_get(&where->positions, name);
-    if (position >= 0) return where->flat_names.items[position];
+    if (position >= 0 && where->flat_names.items) return where->flat_names.items[position];
   }
   return NULL;
 }

@@ -24,12 +24,20 @@ static void set_partner(oxr_scope *scope, int value, int partner) {
   count_claim(scope, partner, 1);
 }
 
+/* Whether `partner` is an activation after the reference's node of `value`'s kind. A normalization
+ * can be folded into a node's weights, but an activation cannot. */
+static bool skips_activation(const oxr_scope *scope, int value, int partner) {
+  const oxr_step *own = oxr_producer(scope->candidate.program, value), *other = oxr_producer(scope->reference.program, partner);
+  const oxr_step *before = other && other->inputs.count == 1 ? oxr_producer(scope->reference.program, other->inputs.items[0]) : NULL;
+  return before && own->inputs.count > 1 && oxr_same_operator(own->node, before->node) && !oxr_node_is(other->node, "Cast Identity Transpose Reshape") && !oxr_find_attribute(&own->node->attributes, "activation");
+}
+
 static void consider(choice *self, int partner) {
   if (partner < 0 || partner == self->best) return;
   const oxr_link *link = &self->index->scope->links[self->value];
   oxr_affinity affinity = oxr_affinity_of(self->index, self->value, partner);
   /* Where the models agree again further on, a different value is usually a different way there. */
-  bool allowed = affinity.same_value || (!link->value_only && (!link->healed || affinity.in_place));
+  bool allowed = affinity.same_value || (!link->value_only && (!link->healed || affinity.in_place) && !skips_activation(self->index->scope, self->value, partner));
   if (!allowed || affinity.score <= self->score) return;
   self->best = partner;
   self->score = affinity.score;
@@ -140,10 +148,7 @@ static bool should_follow_consumer(const oxr_index *index, int value, int wanted
   OXR_EACH (input, own->inputs) inserted |= *input >= 0 && scope->links[*input].partner == wanted;
   if (alike ? scope->own_claims[wanted] : scope->claims[scope->classes[wanted]])
     return inserted && !sure;
-  /* A normalization can be folded into a node's weights, but an activation cannot. */
-  if (current.in_place && other && other->inputs.count == 1 && !alike &&
-      oxr_same_operator(own->node, oxr_producer(scope->reference.program, link->partner)->node))
-    return false;
+  if (skips_activation(scope, value, wanted)) return false;
   if (!sure || (!current.exact && !link->healed) ||
       scope->claims[scope->classes[link->partner]] > 1)
     return true;

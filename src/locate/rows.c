@@ -10,6 +10,12 @@ static const oxr_column ROWS[] = {
     {"node"},    {"module"}};
 static const oxr_column OUTPUTS[] = {{"error", true}, {"max_abs", true}, {"type"}, {"output"}};
 
+/* Bodies are compared before the graph around them is done, so rows wait to be put in order. */
+struct oxr_waiting_row {
+  int node, slot;
+  oxr_cell cells[OXR_COUNT(ROWS)];
+};
+
 static const char *type_of(oxr_arena *arena, const oxr_sketch *sketch) {
   oxr_text text = {.arena = arena};
   if (sketch->known) {
@@ -26,9 +32,8 @@ static const char *status_of(const oxr_scope *scope, const oxr_step *step, const
                                       [OXR_DIFFERS] = "fault",
                                       [OXR_FAILS] = "fault"};
   if (check && check->identical) return "identical";
-  if (check)
-    return check->judgement == OXR_DIFFERS && check->lead.needs_harm ? "lossy"
-                                                                     : WORDS[check->judgement];
+  if (check && check->descent && check->judgement == OXR_DIFFERS && !check->lead.nodes.count) return "holds fault";
+ if (check) return check->judgement == OXR_DIFFERS && check->lead.needs_harm ? "lossy" : WORDS[check->judgement];
   return !step->is_live                                        ? "unused"
          : scope->locator->compared[step->node->origin->index] ? "inside"
                                                                : "unchecked";
@@ -65,14 +70,16 @@ static oxr_status add_row(oxr_scope *scope, const oxr_step *step, int value) {
       {check ? texts[3] : NULL},
       {texts[4]},
       {provenance.module}};
-  return oxr_add_row(report, &report->rows, cells);
+  struct oxr_waiting_row row = {step->node->origin->index, oxr_value_at(scope->candidate.program, value)->slot};
+  memcpy(row.cells, cells, sizeof cells);
+  OXR_PUSH(scope->locator->arena, scope->locator->rows, row);
+  return OXR_OK;
 }
 
 oxr_status oxr_add_rows(oxr_scope *scope) {
   oxr_locator *locator = scope->locator;
   const oxr_program *program = scope->candidate.program;
-  locator->report->rows.columns = ROWS;
-  locator->report->rows.width = OXR_COUNT(ROWS);
+  
   for (size_t value = 0; value < program->values.count; value++) {
     const oxr_check *check = scope->links[value].check;
     for (size_t i = 0;
@@ -101,6 +108,19 @@ static void count_nodes(const oxr_locator *locator, const oxr_node *node) {
 bool oxr_all_nan(const oxr_tensor *tensor) {
   return tensor->count && oxr_is_float(tensor->dtype) && isnan(oxr_tensor_at(tensor, 0)) &&
          oxr_summarize(tensor).nans == tensor->count;
+}
+
+static int in_file_order(const void *left, const void *right) {
+  const struct oxr_waiting_row *a = left, *b = right;
+  return a->node != b->node ? a->node - b->node : a->slot - b->slot;
+}
+
+static oxr_status add_waiting_rows(const oxr_locator *locator) {
+  oxr_report *report = locator->report;
+  report->rows = (oxr_table){ROWS, OXR_COUNT(ROWS)};
+  if (locator->rows.count) qsort(locator->rows.items, locator->rows.count, sizeof *locator->rows.items, in_file_order);
+  OXR_EACH (row, locator->rows) OXR_TRY(oxr_add_row(report, &report->rows, row->cells));
+  return OXR_OK;
 }
 
 /* Outputs that could not be compared come first of all. */
@@ -140,5 +160,5 @@ oxr_status oxr_add_outputs(oxr_scope *scope, oxr_output_summary *summary) {
           sizeof(oxr_cell[OXR_COUNT(OUTPUTS)]), worst_first);
   OXR_EACH (step, scope->candidate.program->steps)
     if (step->is_live) count_nodes(scope->locator, step->node);
-  return OXR_OK;
+ return add_waiting_rows(scope->locator);
 }

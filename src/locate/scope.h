@@ -99,6 +99,7 @@ typedef struct oxr_locator {
   size_t cases;
   bool *compared, *listed;       /* for each node of the flattened candidate */
   const oxr_program **bodies[2]; /* of the reference and the candidate; two for each node */
+OXR_VECTOR(struct oxr_waiting_row) rows;
 } oxr_locator;
 
 typedef struct oxr_side {

@@ -88,7 +88,8 @@ def load_decoder(model_id: str, trained: bool) -> Any:
         or not hasattr(config, "num_attention_heads")
     ):
         raise Error(
-            f"{model_id}: validate takes text-generation models with attention, and this {config.model_type} is none"
+            f"{model_id}: validate takes text-generation models with attention, "
+            f"and this {config.model_type} is none"
         )
     factory = transformers.AutoModelForCausalLM
     try:

@@ -58,8 +58,7 @@ def _silence_libraries() -> None:
 
 
 def _export(
-    decoder: FlatDecoder, request: Request, scratch: Path, outcome: Outcome
-) -> Model | None:
+    decoder: FlatDecoder, request: Request, scratch: Path, outcome: Outcome) -> Model | None:
     example = decoder.make_inputs(EXAMPLE)
     try:
         program = torch.onnx.export(
@@ -85,7 +84,7 @@ def _export(
 def _compare(decoder: FlatDecoder, model: Model, shape: InputSet, outcome: Outcome) -> None:
     *tokens, past = decoder.make_inputs(shape)
     expected = dict(zip(model.outputs, decoder(*tokens, past), strict=True))
-    label = f"on the input set {shape.name} (batch {shape.batch}, past {shape.past}, {shape.sequence} new)"
+    label = f"on {shape.name} (batch {shape.batch}, past {shape.past}, {shape.sequence} new)"
     try:
         got = run(model, [*tokens, *past])
     except RunError as error:
@@ -113,7 +112,8 @@ def _compare(decoder: FlatDecoder, model: Model, shape: InputSet, outcome: Outco
             errors[worst],
         )
     outcome.rows.append(
-        f"  {shape.name:12} {shape.batch:5} {shape.past:5} {shape.sequence:4} {errors[worst]:8.2g} {overall['abs']:8.2g}"
+        f"  {shape.name:12} {shape.batch:5} {shape.past:5} {shape.sequence:4} "
+        f"{errors[worst]:8.2g} {overall['abs']:8.2g}"
     )
     outcome.summary[f"disc_onnx_ort_run_{shape.name}_abs"] = overall["abs"]
     for key in ("abs", "rel", "dnan"):
@@ -155,7 +155,8 @@ def _validate(request: Request, scratch: Path) -> Outcome:
         decoder(*decoder.make_inputs(EXAMPLE))
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
         raise Error(
-            f"{request.model_id}: PyTorch cannot run it with a plain cache of keys and values: {first_line(error)}"
+            f"{request.model_id}: PyTorch cannot run it with a plain cache of keys and values: "
+            f"{first_line(error)}"
         ) from error
     with _step(outcome, "export_onnx", "exporting"):
         model = _export(decoder, request, scratch, outcome)
