@@ -1,7 +1,10 @@
 """Tells whether an ONNX model is right or wrong, and where."""
 
+from typing import Any
+
 from ._compare import max_diff
 from ._describe import string_type
+from ._extras import import_with_extra
 from ._jobs import run, sbs
 from ._model import Model, load
 from ._native import Error
@@ -21,3 +24,37 @@ __all__ = [
     "sbs",
     "string_type",
 ]
+
+# These need torch, which `import onnxray` must not load.
+_LAZY = {
+    "make_dynamic_cache": "_export.caches",
+    "make_encoder_decoder_cache": "_export.caches",
+    "make_hybrid_cache": "_export.caches",
+    "make_sliding_window_cache": "_export.caches",
+    "make_static_cache": "_export.caches",
+    "register_flattening_functions": "_export.caches",
+    "CoupleInputsDynamicShapes": "_export.dynamic_shapes",
+    "ModelInputs": "_export.dynamic_shapes",
+    "all_dynamic_shapes_from_inputs": "_export.dynamic_shapes",
+    "guess_dynamic_shapes_from_inputs": "_export.dynamic_shapes",
+    "make_fake_with_dynamic_dimensions": "_export.dynamic_shapes",
+    "onnx_generate": "_export.generate",
+    "simple_loop_for": "_export.loops",
+    "InputObserver": "_export.observer",
+    "torch_export_patches": "_export.patches",
+    "EagerDirectReplacementWithOnnx": "_export.replacement",
+    "torch_export_rewrite": "_export.rewrite",
+    "steal_forward": "_export.steal",
+    "method_to_onnx": "_export.to_onnx",
+    "to_onnx": "_export.to_onnx",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'onnxray' has no attribute {name!r}")
+    return getattr(import_with_extra(_LAZY[name], name), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_LAZY]

@@ -1,0 +1,1 @@
+"""What must call PyTorch to get a model through export."""
