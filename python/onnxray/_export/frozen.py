@@ -1,0 +1,119 @@
+"""Finding the line at which export freezes a dimension that was asked to be dynamic."""
+
+import contextlib
+import dataclasses
+import os
+import re
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+
+from .._native import Error
+
+_NOT_THE_MODEL = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, __file__))
+_EXPORTER = os.path.join(_NOT_THE_MODEL[0], "export", "")
+_DIMENSION = re.compile(r"(.*)\.size\(\)\[(\d+)\]")
+
+
+class FrozenDimensionError(Error):
+    """A dimension that was asked to be dynamic can take one size only."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Freeze:
+    tensor: str
+    axis: int
+    size: int
+    frame: traceback.FrameSummary | None
+    by_example: bool = False
+
+    def __str__(self) -> str:
+        text = (
+            f"dimension {self.axis} of {self.tensor} was asked to be dynamic, "
+            f"but froze at {self.size}"
+        )
+        if self.by_example:
+            return f"{text} because the example has that size: give it a size of 2 or more"
+        if self.frame is None:
+            return text
+        line = self.frame.line or ""
+        text += f"\n  {self.frame.filename}:{self.frame.lineno}, in {self.frame.name}\n    {line}"
+        if re.search(r"\blen\(", line):
+            text += "\n  len(x) is a plain number: write x.shape[0]"
+        return text
+
+
+def _model_frame() -> traceback.FrameSummary | None:
+    """The innermost frame of the model's own code."""
+    for frame in reversed(torch._guards.TracingContext.extract_stack()):
+        if not frame.filename.startswith(_NOT_THE_MODEL):
+            return frame
+    stack = traceback.extract_stack()
+    start = next((i for i, frame in enumerate(stack) if frame.filename.startswith(_EXPORTER)), 0)
+    inside = [f for f in stack[start:] if not f.filename.startswith(("<", contextlib.__file__))]
+    own = [frame for frame in inside if not frame.filename.startswith(_NOT_THE_MODEL)]
+    # A model made of torch.nn layers alone has no line of its own.
+    layers = [frame for frame in inside if frame.name == "forward"]
+    return next(reversed(own or layers), None)
+
+
+def _dimension(source: Any) -> tuple[str, int] | None:
+    name = source.name() if callable(source.name) else source.name
+    if not (match := _DIMENSION.fullmatch(name)) or match[1].endswith("._base"):
+        return None
+    tensor = re.sub(r"^L\['(\w+)'\]", r"\1", match[1])
+    return re.sub(r"\['([\w.]+)'\]", r".\1", tensor), int(match[2])
+
+
+@contextlib.contextmanager
+def watching(notify: Callable[[Freeze], None]) -> Iterator[None]:
+    """Calls ``notify`` for each dimension of an input at the moment that it freezes."""
+    set_replacement, create_symbol = ShapeEnv._set_replacement, ShapeEnv.create_symbol
+
+    def exporting(shapes: Any) -> bool:
+        # torch.cond and its kin trace their branches with symbols that nobody asked for.
+        return bool(torch.compiler.is_exporting() and shapes.tracked_fakes is not None)
+
+    def replace(shapes: Any, symbol: Any, target: Any, *args: Any, **kwargs: Any) -> None:
+        new = target.is_Integer and shapes.replacements.get(symbol) != target
+        set_replacement(shapes, symbol, target, *args, **kwargs)
+        if new and exporting(shapes) and shapes.replacements.get(symbol) == target:
+            for source in shapes.var_to_sources.get(symbol, ())[:1]:
+                if dimension := _dimension(source):
+                    notify(Freeze(*dimension, int(target), _model_frame()))
+
+    def create(shapes: Any, size: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
+        symbol = create_symbol(shapes, size, source, *args, **kwargs)
+        asked = (args[0] if args else kwargs.get("dynamic_dim")) is DimDynamic.DYNAMIC
+        if asked and symbol.is_Integer and exporting(shapes) and (found := _dimension(source)):
+            notify(Freeze(*found, int(symbol), None, by_example=True))
+        return symbol
+
+    with mock.patch.multiple(ShapeEnv, _set_replacement=replace, create_symbol=create):
+        yield
+
+
+@contextlib.contextmanager
+def stop_if_static(level: int = 1) -> Iterator[None]:
+    """Makes export raise FrozenDimensionError where a dynamic dimension freezes; 0 turns it off."""
+    if not level:
+        yield
+        return
+    raised: list[FrozenDimensionError] = []
+
+    def stop(freeze: Freeze) -> None:
+        raised.append(FrozenDimensionError(str(freeze)))
+        raise raised[-1]
+
+    try:
+        with watching(stop):
+            yield
+    except Exception:
+        # The exporters wrap what the model raises in pages of their own.
+        if raised:
+            raise raised[0].with_traceback(None) from None
+        raise
