@@ -41,11 +41,12 @@ _LAZY = {
     "onnx_generate": "_export.generate",
     "simple_loop_for": "_export.loops",
     "InputObserver": "_export.observer",
+    "Patch": "_export.patches",
     "torch_export_patches": "_export.patches",
     "EagerDirectReplacementWithOnnx": "_export.replacement",
     "torch_export_rewrite": "_export.rewrite",
     "steal_forward": "_export.steal",
-    "method_to_onnx": "_export.to_onnx",
+    "method_to_onnx": "_export.method",
     "to_onnx": "_export.to_onnx",
 }
 
