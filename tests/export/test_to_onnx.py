@@ -1,0 +1,160 @@
+import warnings
+
+import onnx
+import pytest
+import torch
+from onnxscript import opset18
+from tiny_decoders import cache_argument, llama, pairs, tokens
+from torch.export import Dim
+
+import onnxray
+
+BATCH = ({0: "batch"},)
+
+
+def module(function):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return function(x)
+
+    return Model().eval()
+
+
+def export_with_relu_as(translation, model, x):
+    table = {"custom_translation_table": {torch.ops.aten.relu.default: translation}}
+    return onnxray.to_onnx(model, (x,), exporter_kwargs=table)
+
+
+def test_a_sound_model_passes_in_silence(tmp_path, capfd):
+    model = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.Softmax(-1)).eval()
+    file = tmp_path / "model.onnx"
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        program = onnxray.to_onnx(
+            model, (torch.randn(1, 4),), dynamic_shapes=BATCH, filename=file, save_ep=tmp_path / "p"
+        )
+    assert capfd.readouterr() == ("", "")
+    assert {row["shapes"]["input"][0] for row in program.checks} >= {1, 2, 3}
+    assert onnx.load(file).graph.output[0].type.tensor_type.shape.dim[0].dim_param == "batch"
+    inputs = torch.load(tmp_path / "p.input.pt", weights_only=True)
+    assert torch.equal(torch.export.load(tmp_path / "p.ep.pt2").module()(*inputs), model(*inputs))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * 2 if x.shape[0] > 100 else x + 1,
+        lambda x: x * 2 if x.shape[0] % 2 else x + 1,
+        lambda x: x * 2 if x.shape[0] == 1 else x + 1,
+    ],
+    ids=["long", "odd", "one"],
+)
+def test_a_file_that_is_right_on_the_example_alone(function, tmp_path):
+    file = tmp_path / "model.onnx"
+    with pytest.raises(onnxray.Error, match=r"(?s)model.onnx is wrong.*right on the first"):
+        onnxray.to_onnx(module(function), (torch.rand(4, 3),), dynamic_shapes=BATCH, filename=file)
+    assert file.exists()
+
+
+def test_declared_bounds_and_derived_sizes_are_kept():
+    class Model(torch.nn.Module):
+        def forward(self, x, y):
+            return x + y[1:] if x.shape[0] <= 8 else x
+
+    size = Dim("size", min=2, max=8)
+    args, shapes = (torch.rand(3), torch.rand(4)), {"x": {0: size}, "y": {0: size + 1}}
+    assert len(onnxray.to_onnx(Model().eval(), args, dynamic_shapes=shapes).checks) > 2
+
+
+def test_a_small_fault_beside_huge_values():
+    model = module(lambda x: x.relu().masked_fill(x < -1, -1e9))
+    with pytest.raises(onnxray.Error, match="output differs by"):
+        export_with_relu_as(lambda x: opset18.LeakyRelu(x, alpha=0.001), model, torch.randn(99))
+
+
+def test_rounding_that_the_model_magnifies_is_no_fault():
+    model = module(lambda x: (x * x).mean(-1) - x.mean(-1) ** 2)
+    x = 100 + torch.randn(16, 999, generator=torch.Generator().manual_seed(0))
+    (row,) = onnxray.to_onnx(model, (x,)).checks
+    assert row["SUCCESS"]
+    assert row["abs"] > 2e-4
+
+
+def test_float16():
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 8))
+    model, x = model.half().eval(), torch.randn(4, 64).half()
+    assert onnxray.to_onnx(model, (x,)).checks[0]["SUCCESS"]
+    with pytest.raises(onnxray.Error, match="differs by"):
+        export_with_relu_as(lambda x: opset18.LeakyRelu(x, alpha=0.1), model, x)
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [(lambda x: x + torch.rand_like(x), torch.float32), (torch.erf, torch.bfloat16)],
+    ids=["random", "no kernel"],
+)
+def test_what_cannot_be_checked_is_said(function, dtype):
+    with pytest.warns(UserWarning, match="unchecked"):
+        program = onnxray.to_onnx(module(function), (torch.ones(3, dtype=dtype),))
+    assert program.checks[0]["verdict"] == "unchecked"
+
+
+def test_auto_on_a_size_that_the_weights_fix_only_warns():
+    args = (torch.rand(2, 4),)
+    shapes = onnxray.all_dynamic_shapes_from_inputs(args, Dim.AUTO)
+    with pytest.warns(UserWarning, match="dimension 1 of input .* froze at 4"):
+        onnxray.to_onnx(torch.nn.Linear(4, 3).eval(), args, dynamic_shapes=shapes)
+
+
+def test_freezing_can_be_allowed():
+    model = module(lambda x: x.reshape(len(x), -1))
+    with pytest.warns(UserWarning, match="froze at 2"):
+        onnxray.to_onnx(model, (torch.rand(2, 3, 4),), dynamic_shapes=BATCH, stop_if_static=0)
+
+
+def test_nested_inputs_constants_and_state():
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("calls", torch.zeros(()))
+
+        def forward(self, pair, scale, *, x, **more):
+            self.calls += 1
+            return {"x": (pair[0] - pair[1]) * scale + x, "none": None, "n": more["y"].shape[0]}
+
+    model, same = Model().eval(), torch.rand(3)
+    kwargs = {"y": torch.rand(7), "x": same}
+    shapes = {"x": {0: "n"}, "pair": [{0: "n"}, {0: "n"}], "more": {"y": {0: "m"}}}
+    program = onnxray.to_onnx(model, ([same, same], 2), kwargs, dynamic_shapes=shapes)
+    assert [value.name for value in program.model.graph.inputs] == ["pair_0", "pair_1", "y", "x"]
+    assert model.calls == 0
+
+
+def test_a_decoder_from_an_empty_cache_and_shapes_written_by_hand():
+    model = llama()
+    name, length = cache_argument(model), {0: "batch", 2: "past"}
+    kwargs = {name: onnxray.make_dynamic_cache(pairs(1, 1, 0)), "input_ids": tokens(1, 3)}
+    kwargs["attention_mask"] = torch.ones(1, 3, dtype=torch.long)
+    shapes = {"input_ids": {0: "batch", 1: "new"}, "attention_mask": {0: "batch", 1: "total"}}
+    shapes[name] = [[length], [length]]
+    program = onnxray.to_onnx(model, kwargs=kwargs, dynamic_shapes=shapes)
+    assert {row["shapes"]["past_key_values.0.key"][2] for row in program.checks} >= {0, 1, 7}
+    prompts, mask = tokens(2, 6), torch.ones(2, 6)
+    expected = model.generate(prompts, max_new_tokens=4, do_sample=False)
+    assert torch.equal(onnxray.onnx_generate(program, prompts, mask, None, 4), expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"dynamic_shapes": {"y": {0: "n"}}}, "has 'y', but the inputs are"),
+        ({"dynamic_shapes": ({2: "n"},)}, "no axis 2"),
+        ({"dynamic_shapes": ({0: "n"}, None)}, "a list of 1 entries"),
+        ({"input_names": ["a", "b"]}, "at most 1 names"),
+        ({"exporter": "other"}, "no exporter 'other'"),
+    ],
+)
+def test_mistakes_get_one_line(options, message):
+    with pytest.raises(ValueError, match=message):
+        onnxray.to_onnx(module(torch.neg), (torch.ones(2),), **options)
