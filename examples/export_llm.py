@@ -1,4 +1,4 @@
-"""Exports a tiny language model from the calls that generate() makes, then decodes with the file."""
+"""Exports a tiny language model from the calls that generate() makes, and decodes with it."""
 
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM

@@ -49,8 +49,10 @@ def test_a_sliding_window_observed_on_one_short_prompt(tmp_path):
     model, file = gemma2(), tmp_path / "model.onnx"
     export_observed(model, file, tokens(1, WINDOW - 1))
     prompts = tokens(3, 2 * WINDOW)
-    expected = model.generate(prompts, max_new_tokens=8, **GREEDY)
-    assert torch.equal(onnxray.onnx_generate(file, prompts, None, None, 8), expected)
+    mask = torch.ones_like(prompts)
+    mask[1, :3] = 0
+    expected = model.generate(prompts, attention_mask=mask, max_new_tokens=8, **GREEDY)
+    assert torch.equal(onnxray.onnx_generate(file, prompts, mask, None, 8), expected)
 
     end = int(expected[0, -6])
     expected = model.generate(prompts, max_new_tokens=8, eos_token_id=end, **GREEDY)

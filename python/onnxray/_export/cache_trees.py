@@ -83,9 +83,17 @@ def _widen(tensor: Any, length: Any) -> Any:
 @functools.cache
 def _keeping_everything(sliding: type) -> type:
     """A sliding layer to trace. It leaves the window to the mask, and so branches on no length."""
-    plain = _library().DynamicLayer
-    methods = {name: vars(plain)[name] for name in ("update", "get_mask_sizes", "get_seq_length")}
-    return type(sliding.__name__, (sliding,), {**methods, "_stands_for": sliding})
+
+    def update(layer: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
+        layer.cumulative_length += keys.shape[-2]
+        return _library().DynamicLayer.update(layer, keys, *args, **kwargs)
+
+    def get_mask_sizes(layer: Any, query_length: Any) -> tuple[Any, Any]:
+        stored = layer.keys.shape[-2] if layer.keys.ndim > 1 else 0
+        return stored + query_length, layer.cumulative_length - stored
+
+    members = {"update": update, "get_mask_sizes": get_mask_sizes, "_stands_for": sliding}
+    return type(sliding.__name__, (sliding,), members)
 
 
 def _slides(kind: type) -> bool:

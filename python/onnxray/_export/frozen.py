@@ -69,31 +69,36 @@ def _dimension(source: Any) -> tuple[str, int] | None:
     return re.sub(r"\['([\w.]+)'\]", r".\1", tensor), int(match[2])
 
 
+def _making_export_inputs() -> bool:
+    """False under torch.compile, and in torch.cond and its kin, which make symbols unasked."""
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)]
+    exporting = any(file.startswith(_EXPORTER) for file in files)
+    return exporting and not any("_higher_order_ops" in file for file in files)
+
+
 @contextlib.contextmanager
 def watching(notify: Callable[[Freeze], None]) -> Iterator[None]:
     """Calls ``notify`` for each dimension of an input at the moment that it freezes."""
-    set_replacement, create_symbol = ShapeEnv._set_replacement, ShapeEnv.create_symbol
-
-    def exporting(shapes: Any) -> bool:
-        # torch.cond and its kin trace their branches with symbols that nobody asked for.
-        return bool(torch.compiler.is_exporting() and shapes.tracked_fakes is not None)
-
-    def replace(shapes: Any, symbol: Any, target: Any, *args: Any, **kwargs: Any) -> None:
-        new = target.is_Integer and shapes.replacements.get(symbol) != target
-        set_replacement(shapes, symbol, target, *args, **kwargs)
-        if new and exporting(shapes) and shapes.replacements.get(symbol) == target:
-            for source in shapes.var_to_sources.get(symbol, ())[:1]:
-                if dimension := _dimension(source):
-                    notify(Freeze(*dimension, int(target), _model_frame()))
+    update_range, create_symbol = ShapeEnv._update_var_to_range, ShapeEnv.create_symbol
+    asked: dict[tuple[Any, Any], tuple[str, int]] = {}
 
     def create(shapes: Any, size: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
         symbol = create_symbol(shapes, size, source, *args, **kwargs)
-        asked = (args[0] if args else kwargs.get("dynamic_dim")) is DimDynamic.DYNAMIC
-        if asked and symbol.is_Integer and exporting(shapes) and (found := _dimension(source)):
-            notify(Freeze(*found, int(symbol), None, by_example=True))
+        given = dict(zip(("dynamic_dim", "constraint_dim"), args, strict=False)) | kwargs
+        dynamic = given.get("dynamic_dim") is DimDynamic.DYNAMIC or given.get("constraint_dim")
+        if dynamic and (dimension := _dimension(source)) and _making_export_inputs():
+            if symbol.is_Integer:
+                notify(Freeze(*dimension, int(symbol), None, by_example=True))
+            asked[id(shapes), symbol] = dimension
         return symbol
 
-    with mock.patch.multiple(ShapeEnv, _set_replacement=replace, create_symbol=create):
+    def narrow(shapes: Any, symbol: Any, *args: Any, **kwargs: Any) -> None:
+        update_range(shapes, symbol, *args, **kwargs)
+        sizes = shapes.var_to_range[symbol]
+        if sizes.is_singleton() and (dimension := asked.pop((id(shapes), symbol), None)):
+            notify(Freeze(*dimension, int(sizes.lower), _model_frame()))
+
+    with mock.patch.multiple(ShapeEnv, _update_var_to_range=narrow, create_symbol=create):
         yield
 
 
@@ -117,3 +122,8 @@ def stop_if_static(level: int = 1) -> Iterator[None]:
         if raised:
             raise raised[0].with_traceback(None) from None
         raise
+    # torch.onnx.export catches the error and goes on to trace in another way.
+    for error in raised:
+        catcher = error.__traceback__
+        if catcher and catcher.tb_frame.f_code.co_filename.startswith(_NOT_THE_MODEL[0]):
+            raise error.with_traceback(None)

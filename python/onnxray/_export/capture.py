@@ -1,0 +1,126 @@
+"""torch.export.export with shapes given per tensor, and no dimension frozen unnoticed."""
+
+import contextlib
+import dataclasses
+import inspect
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.export import Dim
+from torch.export.graph_signature import InputKind
+from torch.onnx._internal.exporter._capture_strategies import (
+    _patch_dynamic_shape_rnn_decompositions,
+)
+
+from . import frozen, leaves, probes
+from .eager import Call, Reference, overridden, split, state_kept
+from .frozen import Freeze, FrozenDimensionError
+from .leaves import Axes, Path
+from .probes import Dimension
+
+
+def argument_names(reference: Reference, call: Call) -> dict[int | str, str]:
+    args, kwargs = split(call)
+    names = leaves.positional_names(getattr(reference.model, reference.method), len(args))
+    names += [f"args_{index}" for index in range(len(args) - len(names))]
+    return dict(zip(call, [*names, *kwargs], strict=True))
+
+
+@contextlib.contextmanager
+def _plain_forward(reference: Reference, call: Call) -> Iterator[None]:
+    """Makes the method the model's ``forward``, with one parameter for each argument given.
+
+    torch.export cannot pair dynamic shapes with ``**kwargs``, or with arguments out of order. A
+    wrapping module would do too, but would change every module's path in the file's metadata.
+    """
+    model, method = reference.model, getattr(reference.model, reference.method)
+    forward = model.forward
+
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        with overridden(model, "forward", forward):
+            return method(*args, **kwargs)
+
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter(n, kind) for n in argument_names(reference, call).values()]
+    vars(entry)["__signature__"] = inspect.Signature(parameters)
+    with overridden(model, "forward", entry):
+        yield
+
+
+def capture(
+    reference: Reference, call: Call, axes: Mapping[Path, Axes], may_freeze: bool
+) -> tuple[Any, list[Freeze]]:
+    """The exported program, and what froze on the way."""
+
+    def declared(dim: Any) -> Any:
+        # Strings are not DYNAMIC, since what is said of a frozen AUTO is chosen afterwards.
+        return Dim.AUTO if may_freeze or isinstance(dim, str) else dim
+
+    def describe(path: Path, _: Any) -> Any:
+        return {axis: declared(dim) for axis, dim in axes[path].items()} if path in axes else None
+
+    args, kwargs = split(leaves.cloned(call))
+    shapes = tuple(leaves.mirror(call, describe).values()) if axes else None
+    freezes: list[Freeze] = []
+    with (
+        torch.no_grad(),
+        state_kept(reference.model, copy_buffers=False),
+        _plain_forward(reference, call),
+        # These two are what torch.onnx.export does around its own call.
+        _patch_dynamic_shape_rnn_decompositions(shapes),
+        torch.fx.experimental._config.patch(backed_size_oblivious=True),
+        frozen.watching(freezes.append),
+    ):
+        try:
+            program = torch.export.export(reference.model, args, kwargs, dynamic_shapes=shapes)
+        except Exception as error:
+            if freezes and re.search("Constraints violated|user-specified dim hint", str(error)):
+                raise FrozenDimensionError(str(freezes[0])) from None
+            raise
+    return program, freezes
+
+
+def traced_sizes(program: Any, call: Call, axes: Mapping[Path, Axes]) -> dict[Dimension, Any]:
+    """The sympy expression of each dimension that stayed dynamic."""
+    nodes = program.graph.find_nodes(op="placeholder")
+    specs = zip(nodes, program.graph_signature.input_specs, strict=True)
+    values = [node.meta.get("val") for node, spec in specs if spec.kind == InputKind.USER_INPUT]
+    traced = dict(zip(leaves.leaves(call), values, strict=True))
+    sizes = {(path, axis): traced[path].shape[axis] for path in axes for axis in axes[path]}
+    symbolic = {at: size.node for at, size in sizes.items() if not isinstance(size, int)}
+    return {
+        at: node.expr
+        for at, node in symbolic.items()
+        if not node.shape_env.bound_sympy(node.expr).is_singleton()
+    }
+
+
+def report_frozen(
+    reference: Reference,
+    call: Call,
+    axes: Mapping[Path, Axes],
+    dynamic: Mapping[Dimension, Any],
+    freezes: list[Freeze],
+    stop: bool,
+) -> None:
+    """Raises, or only warns where Dim.AUTO met a size that the model itself insists on."""
+    names, notes = argument_names(reference, call), []
+    for (path, axis), size in probes.sizes_of(call, axes).items():
+        if (path, axis) in dynamic:
+            continue
+        name = leaves.label((names[path[0]], *path[1:]))
+        words = re.findall(r"\w+", name)
+        # A dimension that export tied to another froze where that one did.
+        alike = [freeze for freeze in freezes if freeze.size == size]
+        own = [f for f in alike if f.axis == axis and re.findall(r"\w+", f.tensor) == words]
+        found = next(iter(own or alike), Freeze(name, axis, size, None))
+        notes.append(str(dataclasses.replace(found, tensor=name, axis=axis)))
+        automatic = leaves.hint(axes[path][axis]) == "AUTO"
+        if stop and (not automatic or probes.can_vary(call, axes, (path, axis), reference)):
+            raise FrozenDimensionError(notes[-1])
+    if notes:
+        more = f"\n  and {len(notes) - 1} more" if notes[1:] else ""
+        warnings.warn(notes[0] + more, stacklevel=3)

@@ -1,0 +1,206 @@
+"""Judging an exported file against PyTorch on one call."""
+
+import dataclasses
+import math
+import os
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+
+from .._compare import max_diff
+from .._describe import string_type
+from .._jobs import run
+from .._model import FilePath, Model
+from .._native import Error
+from .._report import RunError
+from .._tensors import to_numpy
+from . import leaves
+from .cache_trees import is_cache
+from .eager import Call, Reference
+from .leaves import Path
+
+# What PyTorch and the file gave for each output, in float64.
+Pairs: TypeAlias = dict[Path, tuple[Any, Any]]
+
+# What rounding may cost, relative to an element's size plus the output's typical size. For float32
+# it is some 800 units in the last place; the narrow types cannot spare more than 16.
+_ROUNDING = {
+    torch.float64: 1e-6,
+    torch.float32: 1e-4,
+    torch.float16: 16 * 2.0**-10,
+    torch.bfloat16: 16 * 2.0**-7,
+}
+# A model that loses more than that against float64 is allowed this many times its own loss.
+_NOISE_FACTOR = 8
+# Beyond this loss, that allowance would let nearly any result through.
+_MOST_NOISE = 0.05
+# Masks are filled with the lowest number or with infinity, as each side sees fit.
+_HUGE = 1e30
+_NO_KERNEL = ("Could not find an implementation", "NOT_IMPLEMENTED", "not a registered function")
+
+
+class MismatchError(Error):
+    """An exported file does not compute what the PyTorch model does."""
+
+
+def _wide(value: Any) -> Any:
+    array = to_numpy(value)
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag], axis=-1)
+    return np.asarray(np.clip(array.astype(np.float64), -_HUGE, _HUGE))
+
+
+def _relative_error(want: Any, have: Any) -> float:
+    if want.shape != have.shape or (np.isnan(want) != np.isnan(have)).any():
+        return math.inf
+    want, have = np.nan_to_num(want), np.nan_to_num(have)
+    size = np.abs(want)
+    ordinary = size[(size > 0) & (size < _HUGE)]
+    typical = np.median(ordinary) if ordinary.size else 1.0
+    return float((np.abs(want - have) / (size + typical)).max(initial=0))
+
+
+def _disagreement(one: Any, other: Any) -> float:
+    return 0.0 if one is None or other is None else _relative_error(_wide(one), _wide(other))
+
+
+def _without_leftovers(call: Call, outputs: Any, pairs: Pairs) -> None:
+    """Blanks, on both sides, the positions that no later token reads.
+
+    Those are the tokens that a sliding window dropped, and padding before a row's first token:
+    it attends to nothing, and PyTorch's own attention kernels disagree on what that gives.
+    """
+    alike = {path: pair for path, pair in pairs.items() if pair[0].shape == pair[1].shape}
+    for path, cache in leaves.walk(outputs):
+        for index, layer in enumerate(vars(cache).get("layers", ()) if is_cache(cache) else ()):
+            for half in ("key", "value"):
+                for side in alike.get((*path, f"{index}.{half}"), ()):
+                    if side.ndim > 1:
+                        side[..., : side.shape[-2] - layer.keys.shape[-2], :] = 0
+    given, cached = leaves.tensors(call), leaves.cache_names(outputs, "")
+    mask = given.pop(("attention_mask",), None)
+    if mask is None or mask.ndim != 2 or (_wide(mask) < 0).any():
+        return
+    padding = _wide(mask).cumsum(-1) == 0
+    lengths = {tensor.shape[1] for tensor in given.values() if tensor.ndim in (2, 3)}
+    for path, pair in alike.items():
+        for side in pair:
+            if path in cached and side.ndim == 4 and side.shape[::2] == padding.shape:
+                side.swapaxes(1, 2)[padding] = 0
+            elif side.ndim == 3 and len(side) == len(padding) and side.shape[1] in lengths:
+                if 0 < side.shape[1] <= padding.shape[1]:
+                    side[padding[:, -side.shape[1] :]] = 0
+
+
+def _difference(want: Any, have: Any) -> str:
+    if want.shape != have.shape:
+        return f"has shape {list(have.shape)}, and {list(want.shape)} in PyTorch"
+    if (np.isnan(want) != np.isnan(have)).any():
+        return "is NaN on one side only"
+    return f"differs by {np.nanmax(np.abs(want - have)):.3g}"
+
+
+@dataclasses.dataclass
+class Checker:
+    """``inputs`` and ``outputs`` say which tensor of a call each name in the file stands for."""
+
+    model: Model
+    reference: Reference
+    inputs: Mapping[str, Path]
+    outputs: Mapping[str, Path]
+    atol: float | None = None
+    rtol: float | None = None
+    hist: Sequence[float] = ()
+
+    def check(self, call: Call, outputs: Any, fed: Call | None = None) -> dict[str, Any]:
+        """A row whose ``verdict`` is ok, fault or unchecked. ``fed`` is the file's ``call``."""
+        given = leaves.leaves(call if fed is None else fed)
+        feeds = {name: given[path] for name, path in self.inputs.items()}
+        row: dict[str, Any] = {"inputs": string_type(feeds, with_shape=True)}
+        row["shapes"] = {name: tuple(tensor.shape) for name, tensor in feeds.items()}
+        start = time.perf_counter()
+        try:
+            results = run(self.model, feeds)
+        except Error as error:
+            reason = " ".join(str(error).split())
+            verdict = "unchecked" if any(sign in reason for sign in _NO_KERNEL) else "fault"
+            findings = error.report.findings if isinstance(error, RunError) else []
+            if findings and findings[0].nodes:
+                reason = f"at {findings[0].nodes[0]}, {' '.join(findings[0].message.split())}"
+            return row | {"SUCCESS": False, "verdict": verdict, "error": reason}
+        row["ort_duration"] = time.perf_counter() - start
+        expected = leaves.leaves(outputs)
+        names = {p: name for name, p in self.outputs.items() if expected.get(p) is not None}
+        pairs = {path: (_wide(expected[path]), _wide(results[n])) for path, n in names.items()}
+        _without_leftovers(call, outputs, pairs)
+        row |= max_diff(*([pair[side] for pair in pairs.values()] for side in (0, 1)))
+        for limit in self.hist:
+            alike = [(want, have) for want, have in pairs.values() if want.shape == have.shape]
+            row[f">{limit}"] = sum(int((np.abs(a - b) > limit).sum()) for a, b in alike)
+        row["outputs_torch"] = string_type([expected[path] for path in names], with_shape=True)
+        row["outputs_ort"] = string_type(list(results.values()), with_shape=True)
+        verdict, reason = self._verdict(call, expected, pairs, names)
+        row |= {"SUCCESS": verdict == "ok", "verdict": verdict}
+        return row | {"error": reason} if reason else row
+
+    def _rounding(self, call: Call, expected: Any) -> float:
+        """That of the narrowest type in use, since a result may be widened only at the end."""
+        expected = torch.as_tensor(expected)
+        if not (expected.is_floating_point() or expected.is_complex()):
+            return 0.0
+        used = [*self.reference.model.parameters(), *leaves.tensors(call).values(), expected]
+        return max(_ROUNDING.get(each.dtype, 0.0) for each in used) or _ROUNDING[torch.float32]
+
+    def _verdict(
+        self, call: Call, expected: dict[Path, Any], pairs: Pairs, names: dict[Path, str]
+    ) -> tuple[str, str]:
+        if not pairs:
+            return "unchecked", "there is no output to compare"
+        if self.atol is not None or self.rtol is not None:
+            for path, (want, have) in pairs.items():
+                limits = self.rtol or 0, self.atol or 0
+                if want.shape != have.shape or not np.allclose(have, want, *limits, True):
+                    return "fault", f"{names[path]} {_difference(want, have)}"
+            return "ok", ""
+        excess = {
+            path: _relative_error(*pair) - self._rounding(call, expected[path])
+            for path, pair in pairs.items()
+        }
+        if not (suspects := [path for path in pairs if excess[path] > 0]):
+            return "ok", ""
+        once, again = (leaves.leaves(self.reference.attempt(call)) for _ in range(2))
+        precise, doubt = leaves.leaves(self.reference.in_float64(call)), ""
+        for path in suspects:
+            noise = _disagreement(once.get(path), precise.get(path))
+            if _disagreement(once.get(path), again.get(path)):
+                doubt = f"{names[path]} is random in PyTorch: is the model in training mode?"
+            elif excess[path] > _NOISE_FACTOR * noise or math.isinf(excess[path]):
+                return "fault", f"{names[path]} {_difference(*pairs[path])}"
+            elif noise > _MOST_NOISE:
+                doubt = f"{names[path]} is mostly rounding error in PyTorch itself"
+        return "unchecked" if doubt else "ok", doubt
+
+
+def judge(rows: Sequence[Mapping[str, Any]], file: FilePath | None) -> None:
+    name = os.fspath(file) if file else "the exported model"
+    if faults := [row for row in rows if row["verdict"] == "fault"]:
+        # Every layer of a cache has the same shape.
+        shapes = list(faults[0]["shapes"].items())
+        shown = ", ".join(f"{n} {list(shape)}" for n, shape in shapes[:4]) + ", ..." * bool(
+            shapes[4:]
+        )
+        raise MismatchError(
+            f"{name} is wrong on {len(faults)} of {len(rows)} inputs tried: {faults[0]['error']}\n"
+            f"  with {shown}\n"
+            + (
+                "  it is right on the first, so export may have fixed a branch or a size"
+                if rows[0]["SUCCESS"]
+                else "  onnxray.sbs finds the operator"
+            )
+        )
+    if unchecked := [row for row in rows if row["verdict"] == "unchecked"]:
+        warnings.warn(f"{name} is unchecked: {unchecked[0]['error']}", stacklevel=3)

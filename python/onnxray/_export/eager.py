@@ -1,0 +1,77 @@
+"""Running the PyTorch model as the reference, and leaving it as it was."""
+
+import contextlib
+import copy
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import torch
+
+from . import leaves
+
+# A call's arguments: the positional ones under their index, then the others under their name.
+Call: TypeAlias = dict[int | str, Any]
+
+
+def split(call: Call) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    args = tuple(value for key, value in call.items() if isinstance(key, int))
+    return args, {key: value for key, value in call.items() if isinstance(key, str)}
+
+
+@contextlib.contextmanager
+def overridden(model: Any, name: str, function: Any) -> Iterator[None]:
+    before = vars(model).get(name)
+    vars(model)[name] = function
+    try:
+        yield
+    finally:
+        vars(model).pop(name, None)
+        if before is not None:
+            vars(model)[name] = before
+
+
+@contextlib.contextmanager
+def state_kept(model: Any, copy_buffers: bool = True) -> Iterator[None]:
+    """Some models remember their calls: dynamic RoPE, or batch normalization in training."""
+    modules = [(each, dict(vars(each)), dict(each._buffers)) for each in model.modules()]
+    for module, _, buffers in modules if copy_buffers else ():
+        module._buffers.update({k: v.clone() for k, v in buffers.items() if v is not None})
+    try:
+        yield
+    finally:
+        for module, attributes, buffers in modules:
+            for table, before in ((vars(module), attributes), (module._buffers, buffers)):
+                table.clear()
+                table.update(before)
+
+
+@dataclasses.dataclass(frozen=True)
+class Reference:
+    model: Any
+    method: str = "forward"
+
+    def __call__(self, call: Call) -> Any:
+        args, kwargs = split(leaves.cloned(call))
+        function = self.model if self.method == "forward" else getattr(self.model, self.method)
+        with torch.no_grad(), state_kept(self.model):
+            return function(*args, **kwargs)
+
+    def attempt(self, call: Call) -> Any:
+        """The outputs, or None if the model refuses the call."""
+        try:
+            return self(call)
+        except Exception:
+            return None
+
+    def accepts(self, call: Call) -> bool:
+        return self.attempt(call) is not None
+
+    def in_float64(self, call: Call) -> Any:
+        """The outputs with next to no rounding, or None if the model does not run that way."""
+        wide = {p: t.double() for p, t in leaves.tensors(call).items() if t.is_floating_point()}
+        try:
+            model = copy.deepcopy(self.model).double()
+            return Reference(model, self.method)(leaves.replaced(call, wide))
+        except Exception:
+            return None

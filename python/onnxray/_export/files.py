@@ -1,0 +1,16 @@
+"""Writing a file so that it appears whole or not at all."""
+
+import contextlib
+import pathlib
+import tempfile
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def replacing(target: pathlib.Path) -> Iterator[pathlib.Path]:
+    """A path of the same name elsewhere, since a file records the name of its external data."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".onnxray") as folder:
+        yield pathlib.Path(folder, target.name)
+        for file in sorted(pathlib.Path(folder).iterdir(), key=lambda f: f.name == target.name):
+            file.replace(target.with_name(file.name))
