@@ -23,7 +23,8 @@ from .subgraphs import Captures, cells, fresh, is_symbolic, lift_constants, trac
 
 Block = Callable[..., Any]
 _UNBOUND = object()
-_NOT_THE_MODEL = ("onnxray.", "torch.")
+# Rewritten code holds this module in a variable of this name.
+_RUNTIME = "_onnxray"
 _INTEGERS = (int, torch.SymInt, torch.SymBool)
 _NUMBERS = (*_INTEGERS, float, torch.SymFloat)
 
@@ -45,7 +46,7 @@ def is_traced(value: Any, sizes: bool = True) -> bool:
 
 def refuse(reason: str) -> NoReturn:
     frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_MODEL):
+    while frame.f_back and _RUNTIME not in frame.f_locals:
         frame = frame.f_back
     raise Error(f"{frame.f_code.co_filename}:{frame.f_lineno}: cannot be exported: {reason}")
 

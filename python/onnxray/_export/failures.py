@@ -34,6 +34,7 @@ class _Known(NamedTuple):
     code: str = ""
 
 
+_FROZEN = "use example sizes above 1, and x.shape[0] for len(x); stop_if_static=1 finds the line"
 _DATA = r"GuardOnDataDependentSymNode|[Dd]ata[- ]dependent"
 # The first match wins. A cause may use the groups of its pattern.
 _KNOWN = (
@@ -72,6 +73,11 @@ _KNOWN = (
         "the tensor leaves PyTorch, and has no values during export",
         "use torch operators, or swap the function with onnxray.EagerDirectReplacementWithOnnx",
     ),
+    _Known(
+        r"Cannot view a tensor with shape",
+        "an operator's strides changed when it was decomposed",
+        _PATCHES + ", or clone() the tensor",
+    ),
     _Known(r"'is_causal' must be bool", "attention branches on the query's length", _PATCHES),
     _Known(r"No ONNX function.*grouped_mm", "the experts' kernel has no ONNX form", _PATCHES),
     _Known(r"No ONNX function.*_is_all_true", "a check on values has no ONNX form", _PATCHES),
@@ -93,7 +99,12 @@ _KNOWN = (
     _Known(
         r"[Yy]ou marked (\S+) as dynamic but your code specialized it to be a constant \((\d+)\)",
         r"the dynamic dimension \1 froze at \2",
-        "use example sizes above 1, and x.shape[0] for len(x); stop_if_static=1 finds the line",
+        _FROZEN,
+    ),
+    _Known(
+        r"dim hint Dim.DYNAMIC.*static shape of (\d+) for dimension (\S+)\.(?:\s|$)",
+        r"the dynamic dimension \2 froze at \1",
+        _FROZEN,
     ),
     _Known(
         r"Constraints violated[^\n]*\n\s*- ([^\n]+)",
@@ -130,6 +141,10 @@ def _is_machinery(frame: traceback.FrameSummary) -> bool:
     )
 
 
+def _is_installed(frame: traceback.FrameSummary) -> bool:
+    return _inside(frame, "transformers") or "site-packages" in Path(frame.filename).parts
+
+
 def _recorded_frames(error: BaseException) -> list[traceback.FrameSummary]:
     """Where the model made the node being translated: its own frames are long gone by then."""
     text = ""
@@ -155,8 +170,9 @@ def _place(label: str, frame: traceback.FrameSummary) -> list[str]:
     path = Path(frame.filename)
     with contextlib.suppress(ValueError):
         path = path.relative_to(Path.cwd())
+    name = str(path).rpartition(f"site-packages{os.sep}")[2]
     source = [f"           {frame.line}"] if frame.line else []
-    return [f"  {label:6} {path}:{frame.lineno}, in {frame.name}", *source]
+    return [f"  {label:6} {name}:{frame.lineno}, in {frame.name}", *source]
 
 
 def _diagnose(chain: list[BaseException], code: str) -> tuple[str, str | None]:
@@ -165,7 +181,8 @@ def _diagnose(chain: list[BaseException], code: str) -> tuple[str, str | None]:
         for known in _KNOWN:
             if (match := re.search(known.message, text)) and re.search(known.code, code):
                 return match.expand(known.cause), known.fix
-    first_line = str(chain[-1]).strip().partition("\n")[0]
+    lines = [line.strip() for line in str(chain[-1]).strip().splitlines()] or [""]
+    first_line = " ".join(lines[: 2 if lines[0].endswith(":") else 1])
     return f"{type(chain[-1]).__name__}: {first_line}".removesuffix(": "), None
 
 
@@ -179,7 +196,7 @@ def explain(error: BaseException) -> str:
     lines = [f"export failed: {cause}"]
     if frames:
         lines += _place("at", frames[-1])
-        callers = [frame for frame in frames if not _inside(frame, "transformers", "diffusers")]
+        callers = [frame for frame in frames if not _is_installed(frame)]
         if callers and callers[-1] is not frames[-1]:
             lines += _place("from", callers[-1])
     if fix:

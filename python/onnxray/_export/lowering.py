@@ -1,14 +1,18 @@
 """Teaching torch.onnx.export the operators that we add to PyTorch."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import onnx
+import onnx_ir as ir
 import torch
 from torch.onnx._internal.exporter import _core
 from torch.onnx._internal.exporter._torchlib import _torchlib_registry
 from torch.onnx._internal.exporter._torchlib.ops import hop
 
 TABLE: dict[Any, Callable[..., Any]] = {}
+_splices = itertools.count()
 
 
 def register(operator: Any, translation: Callable[..., Any]) -> None:
@@ -26,6 +30,29 @@ def register(operator: Any, translation: Callable[..., Any]) -> None:
 def recorder() -> Any:
     """What collects the nodes and functions of the translation in progress."""
     return _core.current_tracer
+
+
+def splice(model: onnx.ModelProto, inputs: Sequence[ir.Value]) -> list[ir.Value]:
+    """Adds a model's nodes to the translation in progress, and returns its outputs.
+
+    A local function would not do: it must share the graph's opset, which is not settled yet.
+    """
+    graph, prefix = ir.serde.deserialize_model(model).graph, f"plug{next(_splices)}_"
+    nodes = []
+    for initializer in graph.initializers.values():
+        nodes.append(ir.node("Constant", [], {"value": initializer.const_value}))
+        initializer.replace_all_uses_with(nodes[-1].outputs[0])
+    for node in graph.all_nodes():
+        node.version, node.name = graph.opset_imports.get(node.domain), None
+        for value in node.outputs:
+            value.name = value.name and prefix + value.name
+    for formal, actual in zip(graph.inputs, inputs, strict=True):
+        formal.replace_all_uses_with(actual)
+    outputs, own = list(graph.outputs), list(graph)
+    graph.outputs.clear()
+    graph.remove(own)
+    recorder().nodes.extend(nodes + own)
+    return outputs
 
 
 def allow_nesting_in_while_loop() -> None:

@@ -1,7 +1,6 @@
 """A function that runs in PyTorch and is exported as ONNX written by hand."""
 
 import dataclasses
-import hashlib
 import inspect
 import math
 import os
@@ -14,7 +13,6 @@ import onnx
 import onnx.version_converter
 import onnx_ir as ir
 import torch
-from torch.onnx._internal.exporter._torchlib.ops.hop import call_op
 
 from .._compare import max_diff
 from .._jobs import run
@@ -279,18 +277,7 @@ class EagerDirectReplacementWithOnnx:
             recorder, values = lowering.recorder(), args[: self.n_inputs]
             examples = [_example(value) for value in values]
             model = self._model(recorder.opset.version, examples, self._constants(args, kwargs))
-            # Calls that differ in their constants or types need a function each.
-            digest = hashlib.sha256(model.SerializeToString()).hexdigest()[:8]
-            graph = ir.serde.deserialize_model(model).graph
-            for name, value in list(graph.initializers.items()):
-                constant = ir.node("Constant", [], {"value": value.const_value})
-                value.replace_all_uses_with(constant.outputs[0])
-                graph.insert_before(graph[0], constant)
-                del graph.initializers[name]
-            function = ir.Function(_DOMAIN, f"{self.name}_{digest}", graph=graph, attributes=())
-            recorder.functions[function.identifier()] = function
-            given = [value for value in values if value is not None]
-            outputs = call_op(function.name, *given, _num_outputs=self.n_outputs, _domain=_DOMAIN)
+            outputs = lowering.splice(model, [value for value in values if value is not None])
             return outputs if self.n_outputs > 1 else outputs[0]
 
         return translate

@@ -11,7 +11,10 @@ from typing import Any
 
 import torch
 from torch._higher_order_ops.utils import reenter_make_fx
-from torch.fx.experimental.proxy_tensor import _temp_remove_pre_dispatch_torch_function_mode, disable_proxy_modes_tracing
+from torch.fx.experimental.proxy_tensor import (
+    _temp_remove_pre_dispatch_torch_function_mode,
+    disable_proxy_modes_tracing,
+)
 from torch.utils._pytree import tree_leaves
 
 
@@ -39,7 +42,11 @@ def local_symbols() -> Iterator[None]:
 
 @contextlib.contextmanager
 def untraced() -> Iterator[None]:
-    with disable_proxy_modes_tracing(), _temp_remove_pre_dispatch_torch_function_mode(), local_symbols():
+    with (
+        disable_proxy_modes_tracing(),
+        _temp_remove_pre_dispatch_torch_function_mode(),
+        local_symbols(),
+    ):
         yield
 
 

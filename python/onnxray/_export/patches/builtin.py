@@ -1,11 +1,13 @@
 """The patches that come with onnxray."""
 
+import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from . import cache_state, rope
+from . import attention, cache_state, rope
 from .registry import Patch, while_exporting
 
 
@@ -18,14 +20,28 @@ def _any_module(test: Callable[[Any], Any]) -> Callable[[Any], bool]:
     return needed
 
 
+def _setting(module: Any, name: str) -> Any:
+    return getattr(getattr(module, "config", None), name, None)
+
+
 def _any_config(*names: str) -> Callable[[Any], bool]:
-    return _any_module(
-        lambda m: any(vars(getattr(m, "config", None) or _any_config).get(n) for n in names)
+    return _any_module(lambda module: any(_setting(module, name) for name in names))
+
+
+def _has_position_bias(module: Any) -> bool:
+    names = [*module._modules, *module._parameters]
+    return any(re.search(r"rel(ative)?_|(position|attention|attn)_bias", name) for name in names)
+
+
+def _checks_tensors(module: Any) -> bool:
+    """transformers checks through one function, which a model's file imports; others may anywhere."""
+    files = [kind.__module__ for kind in type(module).__mro__[:-1]]
+    return any(
+        hasattr(sys.modules[name], "torch_compilable_check")
+        if name.startswith("transformers.models.")
+        else not name.startswith(("torch.", "transformers.", "kernels.", "abc", "typing"))
+        for name in files
     )
-
-
-def _from_transformers(module: Any) -> bool:
-    return any(kind.__module__.startswith("transformers.") for kind in type(module).__mro__)
 
 
 def _batched_experts(original: Any, interface: Any, *args: Any, **kwargs: Any) -> Any:
@@ -34,6 +50,15 @@ def _batched_experts(original: Any, interface: Any, *args: Any, **kwargs: Any) -
 
 def _skip_check(original: Any, *args: Any, **kwargs: Any) -> None:
     pass
+
+
+def _images_together(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
+    """The model splits the features by image only to join them, so all may pass for one image."""
+    hook = model.multi_modal_projector.register_forward_hook(
+        lambda module, inputs, features: features.flatten(0, 1).unsqueeze(0)
+    )
+    with hook:
+        return original(model, *args, **kwargs)
 
 
 _MODEL_CALL = "transformers.modeling_utils:PreTrainedModel.__call__"
@@ -51,6 +76,21 @@ BUILTIN = (
         "checks on a tensor's values, such as LLaVA's count of image tokens, have no ONNX form",
         "torch:_check_tensor_all_with",
         while_exporting(_skip_check),
+        _any_module(_checks_tensors),
+    ),
+    Patch(
+        "attention_bias",
+        "attention with a learned bias, as in T5, is traced with strides that it then loses",
+        "torch.nn.functional:scaled_dot_product_attention",
+        while_exporting(attention.contiguous_result),
+        _any_module(_has_position_bias),
+    ),
+    Patch(
+        "one_token_attention",
+        "SDPA asks whether the query is longer than 1, which fails on an example of length 1",
+        "transformers.modeling_utils:AttentionInterface._global_mapping",
+        attention.for_any_length,
+        _any_module(lambda module: _setting(module, "_attn_implementation") == "sdpa"),
     ),
     Patch(
         "varying_rope",
@@ -65,6 +105,13 @@ BUILTIN = (
         "transformers.integrations.moe:ExpertsInterface.get_interface",
         while_exporting(_batched_experts),
         _any_module(lambda module: hasattr(module, "_apply_gate")),
+    ),
+    Patch(
+        "image_tokens",
+        "LLaVA merges image tokens through a Python list, which freezes the number of images",
+        "transformers.models.llava.modeling_llava:LlavaModel.forward",
+        while_exporting(_images_together),
+        _any_module(lambda module: any(k.__name__ == "LlavaModel" for k in type(module).__mro__)),
     ),
     Patch(
         "window_position",
@@ -88,4 +135,4 @@ BUILTIN = (
         _any_config("is_encoder_decoder", "add_cross_attention"),
     ),
 )
-TORCH_PATCHES = ("size_one_examples", "tensor_checks")
+TORCH_PATCHES = ("size_one_examples", "tensor_checks", "attention_bias")

@@ -54,6 +54,8 @@ def call_with_true_length(original: Any, module: Any, *args: Any, **kwargs: Any)
         windows = [
             layer for layer in windows if isinstance(_stored(layer), torch.SymInt) or _stored(layer)
         ]
+        # Those that onnxray flattened were widened to their true length.
+        windows = [layer for layer in windows if not hasattr(layer, "_stands_for")]
         if windows and (seen := _tokens_seen(cache.layers, arguments)) is not None:
             for layer in windows:
                 layer.cumulative_length = seen

@@ -39,10 +39,12 @@ def _frequencies(module: Any, kind: str, layer_type: str | None, positions: Any)
 def call_rotary(original: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
     """Computes the frequencies in the graph, and has the module take them as fixed ones."""
     kinds = varying_kinds(module)
+    if not kinds:
+        return original(module, *args, **kwargs)
     layer_type = kwargs.get("layer_type", args[2] if len(args) > 2 else None)
     positions = kwargs.get("position_ids", args[1] if len(args) > 1 else None)
-    name = f"{layer_type}_inv_freq" if layer_type and kinds else "inv_freq"
-    if not kinds or layer_type not in kinds or positions is None or name not in module._buffers:
+    name = f"{layer_type}_inv_freq" if layer_type else "inv_freq"
+    if layer_type not in kinds or positions is None or name not in module._buffers:
         return original(module, *args, **kwargs)
     saved = module.rope_type, module._buffers[name]
     # Plain assignment would be exported as a change to the buffer.

@@ -1,0 +1,173 @@
+import inspect
+import math
+import pkgutil
+
+import pytest
+import torch
+from exported_runs import DYNAMIC, assert_agrees, export
+from patched_models import CASES, decoder
+
+import onnxray
+from onnxray import Patch, torch_export_patches
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_patched_export_is_right_on_other_inputs(name):
+    case = CASES[name]()
+    with torch_export_patches(model=case.model):
+        proto = export(case.model, case.example, case.shapes)
+    assert_agrees(case.model, proto, case.example, *case.others)
+
+
+def trace_and_run(case):
+    program = torch.export.export(case.model, case.example, dynamic_shapes=case.shapes)
+    module = program.module()
+    for args in case.others:
+        torch.testing.assert_close(module(*args), case.model(*args), atol=1e-4, rtol=1e-4)
+
+
+def convert(case):
+    export(case.model, case.example, case.shapes, optimize=False)
+
+
+WITHOUT = [
+    ("size_one_examples", "one_token", trace_and_run, "0/1 specialized|static shape of 1"),
+    ("one_token_attention", "one_token", trace_and_run, "'is_causal' must be bool"),
+    ("varying_rope", "dynamic_rope", trace_and_run, "data-dependent"),
+    ("experts", "mixtral", convert, "grouped_mm"),
+    ("window_position", "mistral", trace_and_run, "not close"),
+    ("window_mask", "mistral", trace_and_run, "Guard failed"),
+    ("attention_bias", "t5", convert, "Cannot view a tensor"),
+    ("cross_attention", "t5_step", trace_and_run, "not close|Guard failed"),
+    ("tensor_checks", "llava", convert, "_is_all_true"),
+    ("image_tokens", "llava", trace_and_run, r"static shape of 2 for dimension inputs\['pixels'\]"),
+]
+
+
+@pytest.mark.parametrize(
+    ("patch", "name", "check", "symptom"), WITHOUT, ids=[w[0] for w in WITHOUT]
+)
+def test_each_patch_is_needed(patch, name, check, symptom):
+    case = CASES[name]()
+    with (
+        torch_export_patches(model=case.model, skip=[patch]),
+        pytest.raises(Exception, match=symptom),
+    ):
+        check(case)
+
+
+def test_no_patch_lacks_such_a_test():
+    assert {patch.name for patch in Patch.registered()} == {row[0] for row in WITHOUT}
+
+
+def test_with_no_model_given():
+    with torch_export_patches(patch_transformers=True) as patched:
+        case = CASES["long_rope"]()
+        program = torch.export.export(case.model, patched(case.example), dynamic_shapes=case.shapes)
+    assert patched.applied == [patch.name for patch in Patch.registered()]
+    for args in case.others:
+        torch.testing.assert_close(program.module()(*args), case.model(*args))
+
+
+def test_a_model_gets_only_what_it_needs():
+    model = decoder("llama")
+    with torch_export_patches(model=model) as patched:
+        assert patched.applied == ["size_one_examples", "one_token_attention"]
+    assert [patch.name for patch in Patch.registered(model)] == patched.applied
+    assert patched.skipped["experts"] == "the model does not need it"
+
+
+def targets():
+    found = []
+    for patch in Patch.registered():
+        module, _, path = patch.target.partition(":")
+        parent, _, name = path.rpartition(".")
+        owner = pkgutil.resolve_name(f"{module}:{parent}")
+        found.append(vars(owner).get(name) if inspect.isclass(owner) else getattr(owner, name))
+    return found
+
+
+def test_everything_is_undone_after_an_error():
+    before = targets()
+    with pytest.raises(ZeroDivisionError), torch_export_patches(patch_transformers=True):  # noqa: PT012
+        during = targets()
+        with torch_export_patches():
+            raise ZeroDivisionError
+    assert all(old is not new for old, new in zip(before, during, strict=True))
+    assert all(old is new for old, new in zip(before, targets(), strict=True))
+
+
+def test_everything_is_undone_when_a_patch_itself_fails():
+    before = targets()
+    broken = Patch("broken", "a test", "math:sqrt", lambda original: 1 / 0)
+    with pytest.raises(ZeroDivisionError), torch_export_patches(custom_patches=[broken]):
+        pass
+    assert all(old is new for old, new in zip(before, targets(), strict=True))
+
+
+@pytest.mark.parametrize("target", ["no_such_module:f", "math:absent", "torch.nn:Absent.forward"])
+def test_a_missing_target_costs_that_patch_alone(target, capsys):
+    gone = Patch("gone", "a test", target, lambda original: None)
+    root = Patch("root", "a reason", "math:sqrt", lambda original: lambda x: -original(x))
+    with torch_export_patches(custom_patches=[gone, root], verbose=1) as patched:
+        assert math.sqrt(4) == -2
+    assert math.sqrt(4) == 2
+    assert target in patched.skipped["gone"]
+    assert "patched root: a reason" in capsys.readouterr().err
+
+
+class Rows(torch.nn.Module):
+    @staticmethod
+    def count(x):
+        return len(x)
+
+    def forward(self, x):
+        return x.reshape(self.count(x), -1)
+
+
+def export_rows():
+    program = torch.export.export(Rows(), (torch.ones(2, 3, 4),), dynamic_shapes=({0: DYNAMIC},))
+    return program.module()(torch.ones(5, 3, 4)).shape
+
+
+def test_a_registered_patch_joins_every_export():
+    patch = Patch("rows", "len freezes", f"{__name__}:Rows.count", lambda _: lambda x: x.shape[0])
+    patch.register()
+    try:
+        assert patch in Patch.registered()
+        with torch_export_patches(patch_transformers=False):
+            assert export_rows() == (5, 12)
+    finally:
+        patch.unregister()
+    with pytest.raises(onnxray.Error, match="len"), torch_export_patches(stop_if_static=1):
+        export_rows()
+
+
+def test_a_patch_written_as_a_class():
+    class PatchedRows:
+        _PATCHED_CLASS_ = Rows
+        _PATCHES_ = ("forward",)
+
+        def forward(self, x):
+            return x.flatten(1)
+
+    with torch_export_patches(custom_patches=[PatchedRows]):
+        assert export_rows() == (5, 12)
+    assert Rows.forward is not PatchedRows.forward
+
+
+def test_eager_calls_inside_are_unchanged():
+    with torch_export_patches(), pytest.raises(RuntimeError):
+        torch._check_tensor_all(torch.tensor([False]))
+
+
+def test_mistakes():
+    with (
+        pytest.raises(ValueError, match="no patch is named 'rope'"),
+        torch_export_patches(skip=["rope"]),
+    ):
+        pass
+    with pytest.raises(TypeError, match="neither"), torch_export_patches(custom_patches=[print]):
+        pass
+    with pytest.raises(ValueError, match="module:attribute"):
+        Patch("dots", "a test", "math.sqrt", print)
