@@ -80,6 +80,13 @@ def test_rounding_that_the_model_magnifies_is_no_fault():
     assert row["abs"] > 2e-4
 
 
+@pytest.mark.parametrize("mask", [[[1, 1, 0], [1, 1, 1]], [[0, 1, 1], [1, 1, 1]], [[1, 1, 0]]])
+def test_resizing_hides_no_whole_row_of_a_mask(mask):
+    couple = onnxray.CoupleInputsDynamicShapes((torch.tensor(mask),), {}, ({1: "length"},))
+    for length in (1, 2, 7):
+        assert couple.change_dynamic_dimensions({"length": length})[0].any(-1).all()
+
+
 def test_float16():
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 8))

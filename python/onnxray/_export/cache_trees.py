@@ -54,7 +54,8 @@ def is_cache(value: object) -> bool:
 
 
 def subclasses(root: type) -> list[type]:
-    found = [each for child in root.__subclasses__() for each in subclasses(child)]
+    children: list[type] = root.__subclasses__()
+    found = [each for child in children for each in subclasses(child)]
     return list(dict.fromkeys([root, *found]))
 
 

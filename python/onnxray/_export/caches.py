@@ -99,7 +99,7 @@ def make_dynamic_cache(
 ) -> Any:
     """A DynamicCache that holds a copy of each layer's key and value.
 
-    ``cls_layers`` and ``cls_kwargs`` give the layers' classes and arguments: one for all, or a list.
+    ``cls_layers`` and ``cls_kwargs`` give the layers' classes and arguments, or lists of them.
     """
     return _build("DynamicCache", _pairs(key_value_pairs), cls_layers or "DynamicLayer", cls_kwargs)
 

@@ -22,13 +22,6 @@ from .leaves import Axes, Path
 from .probes import Dimension
 
 
-def argument_names(reference: Reference, call: Call) -> dict[int | str, str]:
-    args, kwargs = split(call)
-    names = leaves.positional_names(getattr(reference.model, reference.method), len(args))
-    names += [f"args_{index}" for index in range(len(args) - len(names))]
-    return dict(zip(call, [*names, *kwargs], strict=True))
-
-
 @contextlib.contextmanager
 def _plain_forward(reference: Reference, call: Call) -> Iterator[None]:
     """Makes the method the model's ``forward``, with one parameter for each argument given.
@@ -44,7 +37,7 @@ def _plain_forward(reference: Reference, call: Call) -> Iterator[None]:
             return method(*args, **kwargs)
 
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    parameters = [inspect.Parameter(n, kind) for n in argument_names(reference, call).values()]
+    parameters = [inspect.Parameter(n, kind) for n in reference.argument_names(call).values()]
     vars(entry)["__signature__"] = inspect.Signature(parameters)
     with overridden(model, "forward", entry):
         yield
@@ -107,7 +100,7 @@ def report_frozen(
     stop: bool,
 ) -> None:
     """Raises, or only warns where Dim.AUTO met a size that the model itself insists on."""
-    names, notes = argument_names(reference, call), []
+    names, notes = reference.argument_names(call), []
     for (path, axis), size in probes.sizes_of(call, axes).items():
         if (path, axis) in dynamic:
             continue

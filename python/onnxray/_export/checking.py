@@ -87,13 +87,13 @@ def _without_leftovers(call: Call, outputs: Any, pairs: Pairs) -> None:
         return
     padding = _wide(mask).cumsum(-1) == 0
     lengths = {tensor.shape[1] for tensor in given.values() if tensor.ndim in (2, 3)}
+    lengths = {length for length in lengths if 0 < length <= padding.shape[1]}
     for path, pair in alike.items():
         for side in pair:
             if path in cached and side.ndim == 4 and side.shape[::2] == padding.shape:
                 side.swapaxes(1, 2)[padding] = 0
             elif side.ndim == 3 and len(side) == len(padding) and side.shape[1] in lengths:
-                if 0 < side.shape[1] <= padding.shape[1]:
-                    side[padding[:, -side.shape[1] :]] = 0
+                side[padding[:, -side.shape[1] :]] = 0
 
 
 def _difference(want: Any, have: Any) -> str:
@@ -136,7 +136,8 @@ class Checker:
         expected = leaves.leaves(outputs)
         names = {p: name for name, p in self.outputs.items() if expected.get(p) is not None}
         pairs = {path: (_wide(expected[path]), _wide(results[n])) for path, n in names.items()}
-        _without_leftovers(call, outputs, pairs)
+        keywords = self.reference.argument_names(call)
+        _without_leftovers({keywords[key]: call[key] for key in call}, outputs, pairs)
         row |= max_diff(*([pair[side] for pair in pairs.values()] for side in (0, 1)))
         for limit in self.hist:
             alike = [(want, have) for want, have in pairs.values() if want.shape == have.shape]

@@ -33,9 +33,9 @@ def _with_mask_and_positions(call: Call, parameters: Any) -> Call | None:
     given = {key for key, value in call.items() if torch.is_tensor(value)}
     if len(caches) != 1 or given - {"position_ids", "cache_position"} != {"input_ids"}:
         return None
-    if not isinstance(past := caches[0].get_seq_length(), int) or caches[0].is_compileable:
+    if caches[0].is_compileable:
         return None
-    tokens = call["input_ids"]
+    tokens, past = call["input_ids"], int(caches[0].get_seq_length())
     mask = tokens.new_ones(len(tokens), past + tokens.shape[1])
     added = {"attention_mask": mask, "position_ids": (mask.cumsum(-1) - 1)[:, past:]}
     return call | {k: v for k, v in added.items() if k in parameters and k not in given}

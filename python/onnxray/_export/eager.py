@@ -57,6 +57,12 @@ class Reference:
         with torch.no_grad(), state_kept(self.model):
             return function(*args, **kwargs)
 
+    def argument_names(self, call: Call) -> dict[int | str, str]:
+        args, kwargs = split(call)
+        names = leaves.positional_names(getattr(self.model, self.method), len(args))
+        names += [f"args_{index}" for index in range(len(args) - len(names))]
+        return dict([*enumerate(names), *zip(kwargs, kwargs, strict=True)])
+
     def attempt(self, call: Call) -> Any:
         """The outputs, or None if the model refuses the call."""
         try:

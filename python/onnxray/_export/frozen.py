@@ -49,7 +49,8 @@ class Freeze:
 
 def _model_frame() -> traceback.FrameSummary | None:
     """The innermost frame of the model's own code."""
-    for frame in reversed(torch._guards.TracingContext.extract_stack()):
+    traced: list[traceback.FrameSummary] = torch._guards.TracingContext.extract_stack()
+    for frame in reversed(traced):
         if not frame.filename.startswith(_NOT_THE_MODEL):
             return frame
     stack = traceback.extract_stack()

@@ -57,19 +57,27 @@ def cloned(value: Any) -> Any:
     return replaced(value, {path: leaf.detach().clone() for path, leaf in tensors(value).items()})
 
 
-def resized(tensor: Any, sizes: Mapping[int, int]) -> Any:
-    """Repeats or cuts a tensor, so that indices and masks stay valid.
+def _picks(tensor: Any, axis: int, size: int) -> Any:
+    """Both ends stay, since a padded mask that lost the wrong one would hide a whole row."""
+    index = torch.arange(-size, 0, device=tensor.device) % tensor.shape[axis]
+    if size > 1:
+        index[0] = 0
+    elif size and axis and not tensor.is_floating_point() and tensor.numel():
+        first, last = tensor.select(axis, 0), tensor.select(axis, -1)
+        padded_right = (last != last.flatten()[0]).any() or (first.all() and not last.any())
+        index[0] = 0 if padded_right else index[0]
+    return index
 
-    The end is what is kept, since a mask that is padded on the left would be cut to all zeros.
-    """
+
+def resized(tensor: Any, sizes: Mapping[int, int]) -> Any:
+    """Repeats or cuts a tensor, so that indices and masks stay valid."""
     for axis, size in sizes.items():
         if not tensor.shape[axis]:
             shape = (*tensor.shape[:axis], size, *tensor.shape[axis + 1 :])
             values = torch.rand(shape, generator=torch.Generator().manual_seed(0))
             tensor = (values if tensor.is_floating_point() else torch.ones(shape)).to(tensor)
         elif size != tensor.shape[axis]:
-            index = torch.arange(-size, 0, device=tensor.device) % tensor.shape[axis]
-            tensor = tensor.index_select(axis, index)
+            tensor = tensor.index_select(axis, _picks(tensor, axis, size))
     return tensor
 
 

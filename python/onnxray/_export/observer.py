@@ -137,12 +137,12 @@ class InputObserver:
                     template[key] = None
                 continue
             template[key] = max(values, key=lambda value: len(leaves.tensors(value)))
-            if not leaves.tensors(template[key]) and not is_cache(template[key]):
-                if any(value != values[0] for value in values):
-                    raise Error(
-                        f"argument {key!r} changes between calls but is no tensor, so export would "
-                        "freeze it: make it a tensor, or drop it with remove_inputs"
-                    )
+            constant = not leaves.tensors(template[key]) and not is_cache(template[key])
+            if constant and any(value != values[0] for value in values):
+                raise Error(
+                    f"argument {key!r} changes between calls but is no tensor, so export would "
+                    "freeze it: make it a tensor, or drop it with remove_inputs"
+                )
         for key, value in self.value_if_missing.items():
             if not self._aliases([key]) & (template.keys() | self._removed):
                 template[key] = value
@@ -191,7 +191,7 @@ class InputObserver:
         return aligned, axes
 
     def _needless(self, call: Call) -> list[int | str]:
-        """Flags that go to ``**kwargs``, where torch.export cannot take them, and change nothing."""
+        """Flags that go to ``**kwargs``, which torch.export cannot take, and change nothing."""
         parameters = inspect.signature(self._method).parameters
         flags = [k for k in split(call)[1] if k not in parameters and not leaves.tensors(call[k])]
         original = self._calls()[0]
@@ -282,7 +282,7 @@ class InputObserver:
 
         With no ``atol`` or ``rtol``, what rounding explains is allowed.
         """
-        model = load(getattr(onnx_model, "model_proto", onnx_model))  # type: ignore[arg-type]
+        model = load(getattr(onnx_model, "model_proto", onnx_model))
         aligned, calls = self._aligned()[0], self._calls()
         with self._paused():
             outputs = [

@@ -59,7 +59,7 @@ class Probes:
         self._split_masks()
 
     def _split_masks(self) -> None:
-        """Beside an empty cache, the mask is as long as the tokens, yet must grow with the cache."""
+        """By an empty cache, the mask is as long as the tokens, yet must grow with the cache."""
         empty = [g for g in self.free if g[0][0] in self.cached and g[0][1] and not self.size(g)]
         for group in list(self.free) if empty else ():
             masks = tuple(d for d in group if d[1] and "mask" in leaves.label(d[0]))
@@ -118,9 +118,10 @@ def other_calls(
     axes: Mapping[Path, Axes],
     ranges: Mapping[Dimension, tuple[float, float]],
     reference: Reference,
+    tried: Call,
 ) -> Iterator[tuple[Call, Any]]:
-    """Calls of other sizes that the model takes, with its outputs."""
-    seen = [sizes_of(call, axes)]
+    """Calls of sizes not yet ``tried`` that the model takes, with its outputs."""
+    seen = [sizes_of(call, axes), sizes_of(tried, axes)]
     for by_axis in (True, False):
         probes, refused = Probes(call, axes, by_axis), False
         for sizes in probes.choices(ranges):

@@ -62,7 +62,7 @@ def steal_forward(
     """Prints each call's inputs and outputs, as ``fprint(value, **kwargs)`` describes them.
 
     ``model`` is a module, or a list of modules or of (name, module). ``dump_file`` gets the tensors
-    of up to ``storage_limit`` bytes, even if the model fails, except the arguments in ``dump_drop``.
+    of up to ``storage_limit`` bytes, even if the model fails, except arguments in ``dump_drop``.
     """
     if fprint is string_type:
         kwargs = {"with_shape": True} | kwargs

@@ -47,7 +47,7 @@ def _axes(reference: Reference, call: Call, dynamic_shapes: Any) -> dict[Path, A
         for name, parameter in parameters.items():
             if parameter.kind == parameter.VAR_KEYWORD and name not in kwargs:
                 given |= given.pop(name, None) or {}
-        keys = {name: key for key, name in capture.argument_names(reference, call).items()}
+        keys = {name: key for key, name in reference.argument_names(call).items()}
         if unknown := [name for name in given if name not in keys]:
             raise ValueError(f"dynamic_shapes has {unknown[0]!r}, but the inputs are {list(keys)}")
         dynamic_shapes = {keys[name]: shape for name, shape in given.items()}
@@ -74,7 +74,7 @@ def _named(
 
 def _input_names(reference: Reference, call: Call) -> dict[Path, str]:
     roots, cached = (
-        capture.argument_names(reference, call),
+        reference.argument_names(call),
         leaves.cache_names(call, "past_key_values"),
     )
     return {
@@ -160,7 +160,7 @@ def to_onnx(
         raise TypeError("args is a tuple: pass named inputs as kwargs=")
     reference = Reference(mod, method_name)
     positional = [args] if torch.is_tensor(args) else args or ()
-    call: Call = {**dict(enumerate(positional)), **(kwargs or {})}
+    call: Call = dict([*enumerate(positional), *(kwargs or {}).items()])
     axes = _axes(reference, call, dynamic_shapes)
     inputs = _named(_input_names(reference, call), input_names, "input_names")
     try:
@@ -174,7 +174,7 @@ def to_onnx(
     external_data = options.pop("external_data", None)
     own_table: Any = options.pop("custom_translation_table", None) or {}
 
-    patches = {"model": mod, "verbose": verbose, **(patch_kwargs or {})}
+    patches: dict[str, Any] = {"model": mod, "verbose": verbose, **(patch_kwargs or {})}
     with explained(verbose), _quiet(verbose), torch_export_patches(**patches):
         program, freezes = capture.capture(reference, example, axes, not stop_if_static)
     dynamic = capture.traced_sizes(program, example, axes)
@@ -182,7 +182,8 @@ def to_onnx(
     outputs = _named(_output_names(program, expected), output_names, "output_names", inputs)
     if save_ep:
         _save_program(program, example, save_ep)
-    with explained(verbose), _quiet(verbose), torch_export_patches(**patches | {"verbose": 0}):
+    patches["verbose"] = 0
+    with explained(verbose), _quiet(verbose), torch_export_patches(**patches):
         exported = torch.onnx.export(
             program,
             input_names=list(inputs),
@@ -212,7 +213,7 @@ def to_onnx(
                 if size in bounds
             }
             varying = {p: {a: d for a, d in axes[p].items() if (p, a) in dynamic} for p in axes}
-            others = probes.other_calls(example, varying, ranges, reference)
+            others = probes.other_calls(example, varying, ranges, reference, call)
             first = [(call, expected)] + (
                 [] if example is call else [(example, reference(example))]
             )
