@@ -208,6 +208,19 @@ def _is_filled(layer: Any) -> bool:
     return isinstance(keys, torch.Tensor) and keys.ndim > 1 and bool(keys.shape[-2] > 0)
 
 
+def _fields_with_keys(output: Any) -> tuple[list[tuple[Any, Any]], Any]:
+    values, context = pytree.SUPPORTED_NODES[type(output)].flatten_fn(output)
+    return list(zip(map(pytree.MappingKey, output), values, strict=True)), context
+
+
+def name_output_fields() -> None:
+    """Older transformers flatten a ModelOutput without its keys, which export needs of an input."""
+    root = getattr(sys.modules.get("transformers.utils.generic"), "ModelOutput", None)
+    for kind in subclasses(root) if root else ():
+        if (node := pytree.SUPPORTED_NODES.get(kind)) and node.flatten_with_keys_fn is None:
+            pytree.SUPPORTED_NODES[kind] = node._replace(flatten_with_keys_fn=_fields_with_keys)
+
+
 def register_loaded_caches() -> list[type]:
     """Registers the cache classes imported so far; returns those that were new."""
     if "transformers.cache_utils" not in sys.modules:

@@ -28,6 +28,7 @@ def register_flattening_functions(
         library = importlib.import_module("transformers.cache_utils")
         # A saved program names the type of its outputs, which must be known to load it.
         importlib.import_module("transformers.modeling_outputs")
+        cache_trees.name_output_fields()
         for kind in cache_trees.register_loaded_caches():
             if verbose:
                 print(f"registered {kind.__name__}")

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import torch
 import torch.utils._pytree as pytree
 
-from .cache_trees import is_cache, register_loaded_caches
+from .cache_trees import is_cache, name_output_fields, register_loaded_caches
 
 Path: TypeAlias = tuple[Any, ...]
 # The dynamic axes of one tensor, each with its string, Dim or hint.
@@ -23,6 +23,8 @@ def _step(key: Any) -> Any:
 def _children(value: Any) -> dict[Any, Any] | None:
     if is_cache(value):
         register_loaded_caches()
+    elif isinstance(value, dict) and type(value) is not dict:
+        name_output_fields()
     node = pytree.SUPPORTED_NODES.get(pytree._get_node_type(value))
     if node is None:
         return None
