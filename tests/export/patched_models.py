@@ -109,9 +109,9 @@ def with_cache(kind, example=(2, 2, 3), **options):
     return Case(Step(model), first, shapes, others)
 
 
-class Translate(Wrapper):
-    def forward(self, input_ids, mask, decoder_ids):
-        return self.model(input_ids, mask, decoder_ids, use_cache=False).logits
+class Encode(Wrapper):
+    def forward(self, input_ids):
+        return self.model.encoder(input_ids).last_hidden_state
 
 
 class TranslateStep(Wrapper):
@@ -121,7 +121,7 @@ class TranslateStep(Wrapper):
         return logits, flat(cache.self_attention_cache), flat(cache.cross_attention_cache)
 
 
-def t5(cached):
+def t5():
     torch.manual_seed(0)
     config = transformers.T5Config(
         vocab_size=64, d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2
@@ -131,17 +131,19 @@ def t5(cached):
     @torch.no_grad()
     def call(batch, source, past, new, padding=0):
         encoder = tokens(batch, source), padded(batch, source, padding)
-        if not cached:
-            return *encoder, tokens(batch, new)
         tensors = [torch.zeros(batch, 2, 0, 8) for _ in range(4)]
         if past:
             cache = model(*encoder, tokens(batch, past)).past_key_values
             tensors = flat(cache.self_attention_cache) + flat(cache.cross_attention_cache)
         return *encoder, tokens(batch, new), [tensor.contiguous() for tensor in tensors]
 
-    shapes = (ROWS_AND_COLUMNS,) * 3 + ([CACHED] * 4,) * cached
+    shapes = (ROWS_AND_COLUMNS,) * 3 + ([CACHED] * 4,)
     others = [call(1, 7, 0, 1), call(3, 20, 6, 1, 2), call(2, 3, 0, 12, 1)]
-    return Case((TranslateStep if cached else Translate)(model), call(2, 5, 4, 3), shapes, others)
+    return Case(TranslateStep(model), call(2, 5, 4, 3), shapes, others)
+
+
+def t5_encoder():
+    return Case(Encode(t5().model.model), (tokens(2, 5),), (ROWS_AND_COLUMNS,), [])
 
 
 class Describe(Wrapper):
@@ -196,7 +198,7 @@ CASES = {
     "gemma2": lambda: with_cache("gemma2", sliding_window=WINDOW, num_hidden_layers=2),
     "mistral": lambda: with_cache("mistral", sliding_window=WINDOW),
     "one_token": lambda: with_cache("llama", example=(1, 1, 1)),
-    "t5": lambda: t5(cached=False),
-    "t5_step": lambda: t5(cached=True),
+    "t5": t5,
+    "t5_encoder": t5_encoder,
     "llava": llava,
 }

@@ -11,7 +11,7 @@ import onnxray
 from onnxray import Patch, torch_export_patches
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", sorted(CASES.keys() - {"t5_encoder"}))
 def test_the_patched_export_is_right_on_other_inputs(name):
     case = CASES[name]()
     with torch_export_patches(model=case.model):
@@ -26,21 +26,30 @@ def trace_and_run(case):
         torch.testing.assert_close(module(*args), case.model(*args), atol=1e-4, rtol=1e-4)
 
 
+def trace_for_any_length(case):
+    """As torch.onnx.export traces; the guards that it drops are dropped here too."""
+    with torch.fx.experimental._config.patch(backed_size_oblivious=True):
+        program = torch.export.export(case.model, case.example, dynamic_shapes=case.shapes)
+    module = program.module(check_guards=False)
+    for args in case.others:
+        torch.testing.assert_close(module(*args), case.model(*args), atol=1e-4, rtol=1e-4)
+
+
 def convert(case):
     export(case.model, case.example, case.shapes, optimize=False)
 
 
 WITHOUT = [
-    ("size_one_examples", "one_token", trace_and_run, "0/1 specialized|static shape of 1"),
+    ("size_one_examples", "one_token", trace_and_run, "specialized"),
     ("one_token_attention", "one_token", trace_and_run, "'is_causal' must be bool"),
     ("varying_rope", "dynamic_rope", trace_and_run, "data-dependent"),
     ("experts", "mixtral", convert, "grouped_mm"),
-    ("window_position", "mistral", trace_and_run, "not close"),
-    ("window_mask", "mistral", trace_and_run, "Guard failed"),
-    ("attention_bias", "t5", convert, "Cannot view a tensor"),
-    ("cross_attention", "t5_step", trace_and_run, "not close|Guard failed"),
+    ("window_position", "mistral", trace_for_any_length, "not close"),
+    ("window_mask", "mistral", trace_for_any_length, "not close|size"),
+    ("attention_bias", "t5_encoder", convert, "Cannot view a tensor"),
+    ("cross_attention", "t5", trace_for_any_length, "Expected input.*but got 0"),
     ("tensor_checks", "llava", convert, "_is_all_true"),
-    ("image_tokens", "llava", trace_and_run, r"static shape of 2 for dimension inputs\['pixels'\]"),
+    ("image_tokens", "llava", trace_and_run, "pixels.*specialized"),
 ]
 
 

@@ -67,8 +67,9 @@ def by_size(x):
 def validation(x):
     if x.isnan().any():
         raise ValueError("NaN")
-    if x.sum() > 0:
-        x = -x
+    total = x.sum()
+    if 0 < total < 20:
+        x = x * torch.tensor([1.0, 2.0, 3.0])
     return x
 
 
@@ -82,14 +83,16 @@ def over_range(x):
 def filling(x):
     out = torch.zeros_like(x)
     for i in range(x.shape[0]):
-        out[i] = x[i] * 2 + i
-    return out
+        row = x[i, :] * 2
+        out[i, :] = row + i
+        out[i, 1] = 7
+    return out, row
 
 
 def over_rows(x):
     state = torch.zeros(3)
     for row in x:
-        if row.sum() > 1:
+        if row.sum() > 1:  # noqa: SIM108
             state = torch.tanh(state + row)
         else:
             state = state - row
@@ -121,7 +124,7 @@ def halving(x):
 )
 def test_every_path_is_exported(function, operator):
     model = Calls(function)
-    with pytest.raises(Exception, match="[Dd]ata-dependent|Constraints violated|Guard failed"):  # noqa: PT012
+    with pytest.raises(Exception, match=r"[Dd]ata-dependent|Constraints violated|Guard failed"):  # noqa: PT012
         program = torch.export.export(model, INPUTS[0], dynamic_shapes=ROWS)
         program.module()(*INPUTS[2])
     expected = [function(*args) for args in INPUTS]

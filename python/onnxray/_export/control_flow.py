@@ -114,7 +114,8 @@ class _Variables:
             old = self._contents[name]
             if len(now) != len(old) or not all(map(_same, now, old)):
                 refuse(
-                    f"the block changes the contents of `{name}`; assign tensors to local variables, or collect them with onnxray.simple_loop_for"
+                    f"the block changes the contents of `{name}`; assign tensors to local "
+                    "variables, or collect them with onnxray.simple_loop_for"
                 )
         names = []
         for tensor in self.captures.changed():
@@ -248,11 +249,21 @@ def _repeat(going: Any, step: Block, blocks: Sequence[Block], live: Sequence[str
     variables.captures.rehearse(step, counter)
     after, written = variables.get(), variables.written()
     before = variables.before
+    for name in live:
+        made = after[name]
+        # First assigned in the loop and read after it, which presumes one iteration at least.
+        if (
+            before[name] is _UNBOUND
+            and torch.is_tensor(made)
+            and not has_free_unbacked_symbols(made.shape)
+        ):
+            before[name] = torch.zeros(made.shape, dtype=made.dtype, device=made.device)
     names = [n for n in live if before[n] is not _UNBOUND and not _same(before[n], after[n])]
     templates = [_template(f"`{name}`", before[name], after[name]) for name in names]
     if both := [name for name in written if name in names]:
         refuse(
-            f"the loop both writes to `{both[0]}` in place and assigns it; write `{both[0]} = {both[0]} + ...`"
+            f"the loop both writes to `{both[0]}` in place and assigns it; "
+            f"write `{both[0]} = {both[0]} + ...`"
         )
 
     def body(going: Any, index: Any, *carried: Any) -> tuple[torch.Tensor, ...]:
@@ -268,7 +279,8 @@ def _repeat(going: Any, step: Block, blocks: Sequence[Block], live: Sequence[str
             )
             if old.dtype != new.dtype or old.ndim != new.ndim or not all(same):
                 refuse(
-                    f"`{name}` changes its shape or type between iterations; collect pieces with onnxray.simple_loop_for"
+                    f"`{name}` changes its shape or type between iterations; "
+                    "collect pieces with onnxray.simple_loop_for"
                 )
         return again, index + 1, *results, *map(fresh, copies.values())
 

@@ -183,9 +183,7 @@ class EagerDirectReplacementWithOnnx:
     ) -> Any:
         outputs = _as_tuple(function(*args[: self.n_inputs], **self._constants(args, kwargs)))
         if len(outputs) != self.n_outputs:
-            raise Error(
-                f"{self.name} has {self.n_outputs} outputs, but {function.__name__} returns {len(outputs)}"
-            )
+            raise Error(f"{self.name} has {self.n_outputs} outputs, but {len(outputs)} came back")
         return outputs if self.n_outputs > 1 else outputs[0]
 
     def _define_operator(self) -> None:
@@ -234,7 +232,8 @@ class EagerDirectReplacementWithOnnx:
                 ranks[key] = (bool(dtypes), sum(lowest))
         if not ranks:
             raise Error(
-                f"{self.name} has no version for opset {opset} and {dtype}, only {list(self._versions)}"
+                f"{self.name} has no version for opset {opset} and {dtype}, "
+                f"only {list(self._versions)}"
             )
         return self._versions[max(ranks, key=ranks.__getitem__)]
 
@@ -290,7 +289,7 @@ class EagerDirectReplacementWithOnnx:
         opset: int | None = None,
         **kwargs: Any,
     ) -> VerifyResult:
-        """Runs both sides on ``args``. Raises if ``shape_fn`` is wrong; the caller judges ``diffs``.
+        """Runs both sides on ``args``. Raises if ``shape_fn`` is wrong, but not for ``diffs``.
 
         ``engine(model)`` must have ``run(None, feeds)``; by default ONNX Runtime runs the model.
         """

@@ -87,6 +87,15 @@ class _Expressions(ast.NodeTransformer):
         if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
             operand = self._condition(test.operand)
             return self._expression(f"{_RUNTIME}.negate(A, {self.sizes})", test, A=operand)
+        if isinstance(test, ast.Compare) and len(test.ops) > 1:
+            terms = [test.left, *test.comparators]
+            # A middle term is then evaluated twice, which only a name is sure to survive.
+            if all(isinstance(term, ast.Name) for term in terms[1:-1]):
+                links = zip(terms, test.ops, terms[1:], strict=False)
+                pairs: Any = [
+                    ast.copy_location(ast.Compare(a, [op], [b]), test) for a, op, b in links
+                ]
+                test = ast.copy_location(ast.BoolOp(ast.And(), pairs), test)
         if isinstance(test, ast.BoolOp):
             parts = {f"A{i}": self._condition(value) for i, value in enumerate(test.values)}
             operands = ", ".join(f"lambda: {name}" for name in parts)
@@ -246,7 +255,8 @@ class _Statements:
             items = call
         template = (
             f"{name} = ITEMS\nif {_RUNTIME}.is_traced_iterable({name}, {self.sizes}):\n CLOSURE\n"
-            f" {_RUNTIME}.loop_for({name}, {name}_body, {kept})\nelse:\n for TARGET in {name}:\n  BODY"
+            f" {_RUNTIME}.loop_for({name}, {name}_body, {kept})\n"
+            f"else:\n for TARGET in {name}:\n  BODY"
         )
         return _fill(
             template, node, ITEMS=items, CLOSURE=closure, TARGET=node.target, BODY=plain.body

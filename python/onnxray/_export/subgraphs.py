@@ -56,6 +56,19 @@ def cells(function: Callable[..., Any]) -> dict[str, Any]:
     return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
 
+class _SymbolicAssignment(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Export can read ``x[i, :]`` at a loop's index but not assign to it: write to a view."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.__setitem__ and isinstance(args[1], tuple):
+            tensor, index, value = args
+            basic = (int, torch.SymInt, slice, type(None), type(...))
+            if any(map(is_symbolic, index)) and all(type(item) in basic for item in index):
+                view = tensor[index]
+                return view.copy_(value) if isinstance(value, torch.Tensor) else view.fill_(value)
+        return func(*args, **(kwargs or {}))
+
+
 class Captures(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Collects the tensors and sizes that code run under it takes from outside."""
 
@@ -105,7 +118,7 @@ class Captures(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def rehearse(self, function: Callable[..., Any], *args: Any) -> Any:
         """Runs ``function`` without adding to the exported graph."""
         self.own(args)
-        with untraced(), self:
+        with untraced(), self, _SymbolicAssignment():
             result = function(*args)
         self.read(value for value in tree_leaves(result) if isinstance(value, torch.Tensor))
         return result
@@ -132,9 +145,14 @@ def _unobserved() -> Iterator[None]:
 
 def trace(function: Callable[..., Any], args: Sequence[Any], captured: Sequence[Any]) -> Any:
     """A graph of ``function(*args)`` whose inputs are ``args`` and then ``captured``."""
+
     # The tracer knows a tensor by its identity, so the closure's own references find the inputs.
+    def closed(*inputs: Any) -> Any:
+        with _SymbolicAssignment():
+            return function(*inputs[: len(args)])
+
     with untraced(), _unobserved():
-        graph = reenter_make_fx(lambda *inputs: function(*inputs[: len(args)]))(*args, *captured)
+        graph = reenter_make_fx(closed)(*args, *captured)
     # Below autograd, where a subgraph runs, `item` fails on a fake tensor at a symbolic offset.
     for node in graph.graph.find_nodes(op="call_function", target=torch.ops.aten.item.default):
         node.target = torch.ops.aten._local_scalar_dense.default

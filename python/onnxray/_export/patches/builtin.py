@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import attention, cache_state, rope
+from . import attention, cache_state, rope, small_sizes
 from .registry import Patch, while_exporting
 
 
@@ -34,7 +34,7 @@ def _has_position_bias(module: Any) -> bool:
 
 
 def _checks_tensors(module: Any) -> bool:
-    """transformers checks through one function, which a model's file imports; others may anywhere."""
+    """A transformers model that checks imports one function for it; other code may check too."""
     files = [kind.__module__ for kind in type(module).__mro__[:-1]]
     return any(
         hasattr(sys.modules[name], "torch_compilable_check")
@@ -68,8 +68,8 @@ BUILTIN = (
     Patch(
         "size_one_examples",
         "torch.export freezes a dynamic dimension whose example has size 0 or 1",
-        "torch.fx.experimental._config:backed_size_oblivious",
-        lambda original: True,
+        "torch.export._trace:_export",
+        small_sizes.when_needed,
     ),
     Patch(
         "tensor_checks",
@@ -115,7 +115,7 @@ BUILTIN = (
     ),
     Patch(
         "window_position",
-        "a sliding-window cache forgets how many tokens went by, which shifts positions and padding",
+        "a sliding-window cache forgets how many tokens went by, so positions and padding shift",
         _MODEL_CALL,
         while_exporting(cache_state.call_with_true_length),
         _has_window,
