@@ -15,8 +15,9 @@ INPUTS = [
 
 
 def both_return(x):
+    first = x[0]
     if x.sum() > 0:
-        return x + 1
+        return x + first
     else:  # noqa: RET505
         return x.abs()
 
@@ -76,7 +77,7 @@ def validation(x):
 def over_range(x):
     total = 0
     for i in range(1, x.shape[0], 2):
-        total = total + x[i] * i
+        total += x[i] * i
     return total
 
 
@@ -99,6 +100,16 @@ def over_rows(x):
     return state
 
 
+def lagging(x):
+    previous = current = x[0]
+    scale, first = x.max(), True
+    for row in x:
+        previous = current
+        current = current + row if first else current * scale
+        first = False
+    return previous
+
+
 def counted_by_data(x):
     for _ in range((x > 0.5).sum()):
         x = x * 0.9
@@ -119,6 +130,7 @@ def halving(x):
         *((f, "If") for f in (both_return, early_returns, assignments, conditions, in_place)),
         *((f, "If") for f in (by_size, validation)),
         *((f, "Loop") for f in (over_range, filling, over_rows, counted_by_data, halving)),
+        (lagging, "Loop"),
     ],
     ids=lambda value: getattr(value, "__name__", value),
 )

@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from .._native import Error
 from . import lowering
-from .subgraphs import Captures, cells, fresh, is_symbolic, lift_constants, trace, untraced
+from .subgraphs import Captures, cells, fresh, is_symbolic, operands, storage, trace, untraced
 
 Block = Callable[..., Any]
 _UNBOUND = object()
@@ -125,13 +125,9 @@ class _Variables:
             names += holders
         tensors = [value for value in self.captures.values if isinstance(value, torch.Tensor)]
         for name in names:
-            if sum(_base(tensor) is _base(self.before[name]) for tensor in tensors) > 1:
+            if sum(storage(tensor) == storage(self.before[name]) for tensor in tensors) > 1:
                 refuse(f"the block writes to `{name}`, which it also reaches through a view")
         return names
-
-
-def _base(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if tensor._base is None else tensor._base
 
 
 def _contents(value: Any, depth: int) -> Iterator[Any]:
@@ -230,7 +226,7 @@ def branch(
     if varying or written:
         captured = tuple(variables.captures.values)
         graphs = [trace(functools.partial(flat, b), (), captured) for b in (then, otherwise)]
-        results = cond_op(_truth(test), *graphs, captured + lift_constants(*graphs))
+        results = cond_op(_truth(test), *graphs, operands(captured, *graphs))
         for index, result in zip(varying, results, strict=False):
             left[index] = _as_was(result, left[index], right[index])
         for name, result in zip(written, results[len(varying) :], strict=True):
@@ -258,7 +254,16 @@ def _repeat(going: Any, step: Block, blocks: Sequence[Block], live: Sequence[str
             and not has_free_unbacked_symbols(made.shape)
         ):
             before[name] = torch.zeros(made.shape, dtype=made.dtype, device=made.device)
-    names = [n for n in live if before[n] is not _UNBOUND and not _same(before[n], after[n])]
+    # One that the first iteration leaves as it was may still change in the second.
+    names = [
+        name
+        for name in live
+        if before[name] is not _UNBOUND
+        and (
+            not _same(before[name], after[name])
+            or (isinstance(before[name], (torch.Tensor, *_NUMBERS)) and name not in written)
+        )
+    ]
     templates = [_template(f"`{name}`", before[name], after[name]) for name in names]
     if both := [name for name in written if name in names]:
         refuse(
@@ -267,7 +272,9 @@ def _repeat(going: Any, step: Block, blocks: Sequence[Block], live: Sequence[str
         )
 
     def body(going: Any, index: Any, *carried: Any) -> tuple[torch.Tensor, ...]:
-        values = {n: _as_was(c, before[n], after[n]) for n, c in zip(names, carried, strict=False)}
+        values = {
+            n: _as_was(c.clone(), before[n], after[n]) for n, c in zip(names, carried, strict=False)
+        }
         copies = {n: c.clone() for n, c in zip(written, carried[len(names) :], strict=True)}
         variables.set({**values, **copies})
         again = fresh(_truth(step(index)))
@@ -293,10 +300,13 @@ def _repeat(going: Any, step: Block, blocks: Sequence[Block], live: Sequence[str
     )
     with untraced():
         examples = [torch.empty_like(tensor) for tensor in start]
+    # A flag that was a constant is now a tensor, and opens paths that read more.
+    variables.captures.own(t for n, t in zip(names, templates, strict=True) if t is not before[n])
+    variables.captures.rehearse(body, *examples)
     captured = tuple(variables.captures.values)
     condition = trace(lambda going, *_: going.clone(), examples, captured)
     graphs = condition, trace(body, examples, captured)
-    results = while_loop_op(*graphs, start, captured + lift_constants(*graphs))[2:]
+    results = while_loop_op(*graphs, start, operands(captured, *graphs))[2:]
     for name, result in zip(written, results[len(names) :], strict=True):
         before[name].copy_(result)
     variables.set(

@@ -159,7 +159,7 @@ def simple_loop_for(
         graph = subgraphs.trace(
             lambda i: tuple(map(subgraphs.fresh, body(i))), [_counter()], captures.values
         )
-        results = _loop(count, graph, (*captures.values, *subgraphs.lift_constants(graph)), dims)
+        results = _loop(count, graph, subgraphs.operands(captures.values, graph), dims)
     else:
         pieces = _iterate(n_iter, body, ())
         results = tuple(map(torch.cat, pieces, axes(len(pieces))))

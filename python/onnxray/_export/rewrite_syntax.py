@@ -35,7 +35,7 @@ def _assigned(nodes: Iterable[ast.AST]) -> set[str]:
 
 def _read(nodes: Iterable[ast.AST]) -> set[str]:
     found = list(_walk(nodes, ()))
-    names = [n for n in found if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Store)]
+    names: list[Any] = [n for n in found if not isinstance(getattr(n, "ctx", None), ast.Store)]
     names += [n.target for n in found if isinstance(n, ast.AugAssign)]
     return {name.id for name in names if isinstance(name, ast.Name)}
 

@@ -160,7 +160,7 @@ def trace(function: Callable[..., Any], args: Sequence[Any], captured: Sequence[
     return graph
 
 
-def lift_constants(*graphs: Any) -> tuple[torch.Tensor, ...]:
+def _lift_constants(*graphs: Any) -> tuple[torch.Tensor, ...]:
     """Makes the tensor literals of any of ``graphs`` further inputs of all, and returns them.
 
     Export can keep a constant only in the outermost graph.
@@ -190,3 +190,20 @@ def lift_constants(*graphs: Any) -> tuple[torch.Tensor, ...]:
     for module in graphs:
         module.recompile()
     return tuple(constants)
+
+
+def operands(captured: Sequence[Any], *graphs: Any) -> tuple[Any, ...]:
+    """What to pass for the graphs' captures and constants. No two may share their memory."""
+    values, storages = [], set()
+    for value in captured:
+        if isinstance(value, torch.Tensor):
+            shared = storage(value) in storages
+            storages.add(storage(value))
+            value = value.clone() if shared else value
+        values.append(value)
+    return (*values, *_lift_constants(*graphs))
+
+
+def storage(tensor: torch.Tensor) -> int:
+    """Equal for tensors that share their memory."""
+    return int(tensor.untyped_storage()._cdata)
