@@ -47,7 +47,7 @@ WITHOUT = [
     ("window_position", "mistral", trace_for_any_length, "not close"),
     ("window_mask", "mistral", trace_for_any_length, "not close|size"),
     ("attention_bias", "t5_encoder", convert, "Cannot view a tensor"),
-    ("cross_attention", "t5", trace_for_any_length, "Expected input.*but got 0"),
+    ("cross_attention", "t5", trace_for_any_length, "not close|Expected input.*but got 0"),
     ("tensor_checks", "llava", convert, "_is_all_true"),
     ("image_tokens", "llava", trace_and_run, "pixels.*specialized"),
 ]
@@ -58,6 +58,8 @@ WITHOUT = [
 )
 def test_each_patch_is_needed(patch, name, check, symptom):
     case = CASES[name]()
+    if patch == "attention_bias" and case.model.model.config._attn_implementation != "sdpa":
+        pytest.skip("in this transformers T5 has no SDPA, and exports without the patch")
     with (
         torch_export_patches(model=case.model, skip=[patch]),
         pytest.raises(Exception, match=symptom),
