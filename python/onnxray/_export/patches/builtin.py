@@ -1,0 +1,138 @@
+"""The patches that come with onnxray."""
+
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from . import attention, cache_state, rope, small_sizes
+from .registry import Patch, while_exporting
+
+
+def _any_module(test: Callable[[Any], Any]) -> Callable[[Any], bool]:
+    def needed(model: Any) -> bool:
+        owner = getattr(model, "__self__", model)
+        # Nothing tells what a plain function calls.
+        return not isinstance(owner, torch.nn.Module) or any(map(test, owner.modules()))
+
+    return needed
+
+
+def _setting(module: Any, name: str) -> Any:
+    return getattr(getattr(module, "config", None), name, None)
+
+
+def _any_config(*names: str) -> Callable[[Any], bool]:
+    return _any_module(lambda module: any(_setting(module, name) for name in names))
+
+
+def _has_position_bias(module: Any) -> bool:
+    names = [*module._modules, *module._parameters]
+    return any(re.search(r"rel(ative)?_|(position|attention|attn)_bias", name) for name in names)
+
+
+def _checks_tensors(module: Any) -> bool:
+    """A transformers model that checks imports one function for it; other code may check too."""
+    files = [kind.__module__ for kind in type(module).__mro__[:-1]]
+    return any(
+        hasattr(sys.modules[name], "torch_compilable_check")
+        if name.startswith("transformers.models.")
+        else not name.startswith(("torch.", "transformers.", "kernels.", "abc", "typing"))
+        for name in files
+    )
+
+
+def _batched_experts(original: Any, interface: Any, *args: Any, **kwargs: Any) -> Any:
+    return interface["batched_mm"]
+
+
+def _skip_check(original: Any, *args: Any, **kwargs: Any) -> None:
+    pass
+
+
+def _images_together(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
+    """The model splits the features by image only to join them, so all may pass for one image."""
+    hook = model.multi_modal_projector.register_forward_hook(
+        lambda module, inputs, features: features.flatten(0, 1).unsqueeze(0)
+    )
+    with hook:
+        return original(model, *args, **kwargs)
+
+
+_MODEL_CALL = "transformers.modeling_utils:PreTrainedModel.__call__"
+_has_window = _any_config("sliding_window", "attention_chunk_size")
+
+BUILTIN = (
+    Patch(
+        "size_one_examples",
+        "torch.export freezes a dynamic dimension whose example has size 0 or 1",
+        "torch.export._trace:_export",
+        small_sizes.when_needed,
+    ),
+    Patch(
+        "tensor_checks",
+        "checks on a tensor's values, such as LLaVA's count of image tokens, have no ONNX form",
+        "torch:_check_tensor_all_with",
+        while_exporting(_skip_check),
+        _any_module(_checks_tensors),
+    ),
+    Patch(
+        "attention_bias",
+        "attention with a learned bias, as in T5, is traced with strides that it then loses",
+        "torch.nn.functional:scaled_dot_product_attention",
+        while_exporting(attention.contiguous_result),
+        _any_module(_has_position_bias),
+    ),
+    Patch(
+        "one_token_attention",
+        "SDPA asks whether the query is longer than 1, which fails on an example of length 1",
+        "transformers.modeling_utils:AttentionInterface._global_mapping",
+        attention.for_any_length,
+        _any_module(lambda module: _setting(module, "_attn_implementation") == "sdpa"),
+    ),
+    Patch(
+        "varying_rope",
+        "dynamic and long RoPE choose their frequencies in Python, by the highest position",
+        "torch.nn:Module._call_impl",
+        while_exporting(rope.call_rotary),
+        _any_module(rope.varying_kinds),
+    ),
+    Patch(
+        "experts",
+        "the grouped kernel and the Python loop of a mixture of experts have no ONNX form",
+        "transformers.integrations.moe:ExpertsInterface.get_interface",
+        while_exporting(_batched_experts),
+        _any_module(lambda module: hasattr(module, "_apply_gate")),
+    ),
+    Patch(
+        "image_tokens",
+        "LLaVA merges image tokens through a Python list, which freezes the number of images",
+        "transformers.models.llava.modeling_llava:LlavaModel.forward",
+        while_exporting(_images_together),
+        _any_module(lambda module: any(k.__name__ == "LlavaModel" for k in type(module).__mro__)),
+    ),
+    Patch(
+        "window_position",
+        "a sliding-window cache forgets how many tokens went by, so positions and padding shift",
+        _MODEL_CALL,
+        while_exporting(cache_state.call_with_true_length),
+        _has_window,
+    ),
+    Patch(
+        "window_mask",
+        "a sliding window's mask is sized by a Python branch on whether the window is full",
+        "transformers.cache_utils:DynamicSlidingWindowLayer.get_mask_sizes",
+        while_exporting(cache_state.window_mask_sizes),
+        _has_window,
+    ),
+    Patch(
+        "cross_attention",
+        "a decoder traced with a filled cross-attention cache never reads its encoder",
+        _MODEL_CALL,
+        while_exporting(cache_state.call_without_cross_cache),
+        _any_config("is_encoder_decoder", "add_cross_attention"),
+    ),
+)
+TORCH_PATCHES = ("size_one_examples", "tensor_checks", "attention_bias")
