@@ -14,7 +14,7 @@ need = @$(1) >/dev/null 2>&1 || { command -v apt-get >/dev/null && $(SUDO) apt-g
        $(SUDO) apt-get install -y -qq $(2); } || { echo "please install $(2)" >&2; exit 1; }
 header = echo | $(CC) -E -include $(1) -
 
-.PHONY: all demo test lint format bench clean
+.PHONY: all demo test test-older lint format bench clean
 
 all: .venv/installed
 
@@ -37,20 +37,33 @@ demo: all
 build/ort:
 	-command -v micromamba && micromamba create -y -q -p $(CURDIR)/$@ -c conda-forge --no-deps onnxruntime-cpp
 
+# A runtime with known faults, and a transformers of half a year ago.
+build/older: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --target $@ onnxruntime==1.26.0
+build/older-transformers: | .venv/tools
+	$(BIN)/pip install --quiet --target $@ 'transformers[kernels]==5.12.1'
+	rm -rf $@/numpy*
+
 build/sanitize/build.ninja: .venv/tools
 	$(call need,$(call header,cmocka.h) && command -v pkg-config,libcmocka-dev pkg-config)
 	$(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS="-O1 -Werror" \
 	  -DONNXRAY_TESTS=ON -DONNXRAY_SANITIZE=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 
 # The C tests, and the command under the Python tests, run with ASan and UBSan.
-test: all build/ort build/sanitize/build.ninja
+test: all build/ort build/older build/sanitize/build.ninja
 	$(BIN)/cmake --build build/sanitize
 	ONNXRAY_ORT_LIB=$(wildcard $(CURDIR)/.venv/lib/python3*/site-packages/onnxruntime) \
 	  $(BIN)/ctest --test-dir build/sanitize --output-on-failure
 	ONNXRAY_TEST_COMMAND=$(CURDIR)/build/sanitize/onnxray OMP_NUM_THREADS=1 \
 	  $(BIN)/pytest --quiet --numprocesses $(JOBS) --maxprocesses 4
 
-TIDY_FLAGS = -std=c17 -D_GNU_SOURCE -DOXR_VERSION='"0"' -Iinclude -Isrc -march=skylake-avx512 \
+test-older: all build/older build/older-transformers
+	PYTHONPATH=build/older-transformers OMP_NUM_THREADS=1 $(BIN)/pytest --quiet \
+	  --numprocesses $(JOBS) --maxprocesses 4 tests/export tests/test_pytorch.py tests/test_validate.py
+
+# The analyzer's default depth would take most of CI's time.
+TIDY_FLAGS = -Xclang -analyzer-config -Xclang max-nodes=20000 -fno-caret-diagnostics \
+  -std=c17 -D_GNU_SOURCE -DOXR_VERSION='"0"' -Iinclude -Isrc -march=skylake-avx512 \
   -isystem $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))') \
   -isystem $(dir $(shell find build/ort -name onnxruntime_c_api.h))
 
@@ -58,7 +71,7 @@ lint: all build/ort build/sanitize/build.ninja
 	$(call need,command -v clang-format && command -v clang-tidy,clang-format clang-tidy)
 	clang-format --dry-run --Werror $(C_FILES)
 	@echo $(filter %.c,$(C_FILES)) | xargs -n 1 | xargs -P $(JOBS) -I {} \
-	  clang-tidy --quiet --extra-arg=-fno-caret-diagnostics {} -- $(TIDY_FLAGS)
+	  clang-tidy --quiet {} -- $(TIDY_FLAGS)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -75,6 +88,7 @@ bench: all build/sanitize/build.ninja
 	build/release/bench/bench_kernel
 	PYTHONPATH=build/peer $(BIN)/python bench/max_diff.py
 	$(BIN)/python bench/accuracy.py
+	$(BIN)/python bench/pytorch.py
 	$(BIN)/python bench/scale.py
 
 clean:

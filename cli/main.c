@@ -21,6 +21,13 @@ static void print_help(FILE *stream) {
       stream);
 }
 
+/* sbs takes a PyTorch program as its reference with -e. */
+static bool needs_python(const cli_command *command, char **arguments) {
+  for (; command == &cli_sbs && *arguments; arguments++)
+    if (strncmp(*arguments, "-e", 2) == 0 || strncmp(*arguments, "--ep", 4) == 0) return true;
+  return !command->run;
+}
+
 static int dispatch(int count, char **arguments) {
   if (count < 2) {
     print_help(stderr);
@@ -37,7 +44,7 @@ static int dispatch(int count, char **arguments) {
   }
   for (const cli_command *const *command = COMMANDS; *command; command++)
     if (strcmp(word, (*command)->name) == 0)
-      return (*command)->run ? cli_dispatch(*command, count - 2, arguments + 2)
+      return !needs_python(*command, arguments + 2) ? cli_dispatch(*command, count - 2, arguments + 2)
                              : cli_hand_over(arguments + 1);
   return cli_fail("there is no command '%s'; see `onnxray --help`", word);
 }

@@ -61,3 +61,11 @@ def custom_ops(ort_headers, tmp_path_factory):
     source = ROOT / "tests/support/custom_ops.c"
     subprocess.run(["cc", "-shared", "-fPIC", "-I", ort_headers, source, "-o", library], check=True)
     return library
+
+
+@pytest.fixture(scope="session")
+def older_runtime():
+    folder = ROOT / "build/older/onnxruntime"
+    if not folder.exists() and not os.environ.get("CI"):
+        pytest.skip("onnxruntime 1.26 is not in build/older; `make test` installs it")
+    return folder

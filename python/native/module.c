@@ -18,7 +18,8 @@ static PyObject *none_or_raise(oxr_status status, const oxr_error *error) {
 static void free_handle(PyObject *capsule) {
   const char *name = PyCapsule_GetName(capsule);
   void *handle = PyCapsule_GetPointer(capsule, name);
-  if (name == MODEL)
+  Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule));
+ if (name == MODEL)
     oxr_model_free(handle);
   else
     oxr_report_free(handle);
@@ -113,21 +114,26 @@ static bool check_signals(void *context, const char *stage, size_t done, size_t 
 }
 
 /* Each input is (name, tensor), or ("", path) for a file of them. */
-static oxr_status read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error) {
-  oxr_status status = oxr_tensor_set_new(inputs, error);
+static oxr_status add_inputs(PyObject *list, oxr_tensor_set *inputs, oxr_error *error) {
+ oxr_status status = OXR_OK;
   for (Py_ssize_t i = 0; !status && i < PyList_Size(list); i++) {
     const char *name;
     PyObject *source;
     if (!PyArg_ParseTuple(PyList_GetItem(list, i), "sO", &name, &source)) return OXR_INVALID;
     if (PyBytes_Check(source)) {
-      status = oxr_tensor_set_load(*inputs, PyBytes_AsString(source), NULL, error);
+      status = oxr_tensor_set_load(inputs, PyBytes_AsString(source), NULL, error);
     } else {
       oxr_tensor *tensor = binding_tensor_from(source);
-      status = tensor ? oxr_tensor_set_add(*inputs, name, tensor, error) : OXR_INVALID;
+      status = tensor ? oxr_tensor_set_add(inputs, name, tensor, error) : OXR_INVALID;
       oxr_tensor_release(tensor);
     }
   }
   return status;
+}
+
+static oxr_status read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error) {
+  oxr_status status = oxr_tensor_set_new(inputs, error);
+  return status ? status : add_inputs(list, *inputs, error);
 }
 
 static oxr_status read_options(PyObject *list, oxr_options **options, oxr_error *error) {
@@ -187,16 +193,53 @@ static PyObject *save_report(PyObject *module, PyObject *arguments) {
   return none_or_raise(oxr_report_save(report, path, &error), &error);
 }
 
-static PyObject *results(PyObject *module, PyObject *capsule) {
-  oxr_report *report;
-  if (!to_report(capsule, &report)) return NULL;
-  const oxr_tensor_set *set = oxr_report_tensors(report);
+static PyObject *set_to_list(const oxr_tensor_set *set) {
   PyObject *list = PyList_New(0);
   for (size_t i = 0; list && i < oxr_tensor_set_count(set); i++)
     if (!append(list, Py_BuildValue("(NN)", decode_name(oxr_tensor_set_name(set, i)),
                                     binding_tensor_to(oxr_tensor_set_tensor(set, i)))))
       Py_CLEAR(list);
   return list;
+}
+
+static PyObject *results(PyObject *module, PyObject *capsule) {
+  oxr_report *report;
+  return to_report(capsule, &report) ? set_to_list(oxr_report_tensors(report)) : NULL;
+}
+
+static PyObject *names_to_list(const char *const *names) {
+  PyObject *list = PyList_New(0);
+  for (; list && *names; names++)
+    if (!append(list, decode_name(*names))) Py_CLEAR(list);
+  return list;
+}
+
+/* The callable gives a list like a job's inputs, or the cause of a failure. An exception stays set,
+ * and ends the job. */
+static oxr_status call_python(void *callable, const char *const *nodes, const oxr_tensor_set *inputs, const char *const *outputs, oxr_tensor_set *computed, oxr_error *error) {
+  PyGILState_STATE state = PyGILState_Ensure();
+  PyObject *answer = PyObject_CallFunction(callable, "NNN", names_to_list(nodes), set_to_list(inputs), names_to_list(outputs));
+  const char *cause = answer && PyUnicode_Check(answer) ? PyUnicode_AsUTF8AndSize(answer, NULL) : NULL;
+  if (cause) (void)snprintf(error->message, sizeof error->message, "%s", cause);
+  oxr_status status = cause ? OXR_INVALID : answer ? add_inputs(answer, computed, error) : OXR_CANCELLED;
+  if (PyErr_Occurred()) status = OXR_CANCELLED;
+  Py_XDECREF(answer);
+  PyGILState_Release(state);
+  return status;
+}
+
+static PyObject *attach(PyObject *module, PyObject *arguments) {
+  PyObject *capsule, *given, *callable;
+  oxr_model *model;
+  const char *label;
+  if (!PyArg_ParseTuple(arguments, "OyO!O", &capsule, &label, &PyList_Type, &given, &callable) || !to_model(capsule, &model)) return NULL;
+  oxr_tensor_set *weights;
+  oxr_error error;
+  PyCapsule_SetContext(capsule, Py_NewRef(callable));
+  oxr_status status = read_inputs(given, &weights, &error);
+  if (!status) status = oxr_model_attach(model, label, weights, call_python, callable, &error);
+  oxr_tensor_set_free(weights);
+  return none_or_raise(status, &error);
 }
 
 static PyObject *max_diff(PyObject *module, PyObject *arguments) {
@@ -229,6 +272,7 @@ static PyObject *dtype_names(PyObject *module, PyObject *unused) {
 static PyMethodDef FUNCTIONS[] = {
     {"load", load, METH_VARARGS, NULL},
     {"parse", parse, METH_O, NULL},
+    {"attach", attach, METH_VARARGS, NULL},
     {"save_model", save_model, METH_VARARGS, NULL},
     {"print_model", print_model, METH_O, NULL},
     {"interface", interface, METH_VARARGS, NULL},

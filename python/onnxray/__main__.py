@@ -1,5 +1,6 @@
 """``python -m onnxray``, and the native command's way to the commands that need Python."""
 
+import importlib
 import os
 import signal
 import sys
@@ -11,16 +12,19 @@ from ._extras import MissingExtraError
 _INTERRUPTED = 128 + signal.SIGINT
 
 
+def _needs_python(arguments: list[str]) -> bool:
+    program = any(each.startswith(("-e", "--ep")) for each in arguments[1:])
+    return arguments[:1] == ["validate"] or (arguments[:1] == ["sbs"] and program)
+
+
 def main() -> int:
     arguments = sys.argv[1:]
-    if arguments[:1] != ["validate"]:
+    if not _needs_python(arguments):
         native = str(Path(_native.__file__).with_name("onnxray"))
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execv(native, [native, *arguments])
-    from ._commands import validate
-
     try:
-        return validate.main(arguments[1:])
+        return int(importlib.import_module(f"onnxray._commands.{arguments[0]}").main(arguments[1:]))
     except (_native.Error, MissingExtraError) as error:
         print(f"onnxray: {error}", file=sys.stderr)
         return 2

@@ -3,7 +3,8 @@
 import importlib
 from types import ModuleType
 
-_TORCH_EXTRA = ("torch", "transformers", "onnx", "onnx_ir", "onnxscript", "huggingface_hub")
+_TORCH = ("torch", "transformers", "onnx", "onnx_ir", "onnxscript", "huggingface_hub")
+_PACKAGES = dict.fromkeys(_TORCH, "torch transformers onnx onnxscript") | {"xlsxwriter": "XlsxWriter"}
 
 
 class MissingExtraError(ImportError):
@@ -16,8 +17,7 @@ def import_with_extra(module: str, purpose: str) -> ModuleType:
         return importlib.import_module(f"onnxray.{module}")
     except ModuleNotFoundError as error:
         missing = (error.name or "").partition(".")[0]
-        if missing not in _TORCH_EXTRA:
+        if missing not in _PACKAGES:
             raise
-        raise MissingExtraError(
-            f"{purpose} needs {missing}; run `pip install torch transformers onnx onnxscript`"
-        ) from None
+        advice = f"run `pip install {_PACKAGES[missing]}`"
+        raise MissingExtraError(f"{purpose} needs {missing}; {advice}") from None

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 from . import _native
+from ._extras import import_with_extra
 from ._model import FilePath, ModelSource, load
 from ._report import Report, RunError
 from ._tensors import from_native, is_tensor, to_native
@@ -73,6 +75,13 @@ def _native_inputs(inputs: Inputs) -> list[tuple[str, _native.Tensor | bytes]] |
     return [("", to_native(value)) for value in ([inputs] if is_tensor(inputs) else inputs)]
 
 
+def _is_pytorch(reference: Any) -> bool:
+    if isinstance(reference, (str, os.PathLike)):
+        return os.fspath(reference).endswith(".pt2")
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(reference, (torch.nn.Module, torch.export.ExportedProgram))
+
+
 def run(
     model: ModelSource,
     inputs: Inputs = None,
@@ -96,15 +105,21 @@ def run(
 
 
 def sbs(
-    reference: ModelSource,
+    reference: ModelSource | Any,
     candidate: ModelSource,
     inputs: Inputs = None,
     **options: Unpack[SbsOptions],
 ) -> Report:
     """Names each node at which ``candidate`` departs from ``reference``.
 
-    ``inputs`` are the reference's, as for :func:`run`.
+    ``inputs`` are the reference's, as for :func:`run`. The reference may also be a torch module, an
+    ``ExportedProgram`` or the path of a ``.pt2`` file, which must be trusted: loading one can run
+    its code. The inputs are then its arguments, its keyword arguments, or a pair of both.
     """
     settings = _settings(options, SbsOptions)
+    if _is_pytorch(reference):
+        program = import_with_extra("_program.loading", "sbs on a PyTorch program")
+        outline, inputs = program.open_reference(reference, inputs)
+        reference = outline.model()
     left, right = load(reference), load(candidate)
     return Report(_native.job(settings, _native_inputs(inputs), left._handle, right._handle))

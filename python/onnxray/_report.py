@@ -21,6 +21,7 @@ class Finding:
     nodes: list[str]
     op_type: str | None
     optimizers: list[str]
+    torch_op: str | None
     module: str | None
     source: str | None
     message: str

@@ -143,7 +143,7 @@ static oxr_status run_model(oxr_arena *arena, const oxr_engine *engine, const vo
   }
   oxr_attempt attempt;
   OXR_TRY(oxr_try_loading(arena, engine, program, &search.feeds, &attempt));
-  if (!attempt.outcome) return OXR_OK;
+  if (!attempt.outcome || engine->runner->widened) return OXR_OK;
   return oxr_add_remark(
       report, oxr_format(&report->arena,
                          "these results need onnxray: the runtime refuses the file as a whole: %s",

@@ -291,7 +291,8 @@ oxr_status oxr_explain(const oxr_bench *bench, const oxr_check *check,
   self.own = oxr_producer(self.ours, check->value);
   self.other = check->reference.steps.count ? oxr_producer(self.theirs, check->partner) : NULL;
   *explanation = blank;
-  if (self.other) OXR_TRY(compare_twins(&self));
+  /* Another framework's operator only resembles ONNX's, in its operands as in its attributes. */
+  if (self.other && !(oxr_is_foreign(self.theirs) && *self.other->node->domain)) OXR_TRY(compare_twins(&self));
   if (!explanation->aligned) {
     *explanation = blank;
     OXR_TRY(compare_weights(bench, check, explanation));
@@ -307,7 +308,9 @@ static void list_operators(oxr_text *text, const oxr_program *program, const oxr
          first = count > MOST_OPERATORS_LISTED ? count - MOST_OPERATORS_LISTED : 0;
   for (size_t i = first; i < count; i++) {
     oxr_text_add(text, i > first ? ", " : first ? "..., " : "");
-    oxr_text_safe(text, program->steps.items[region->steps.items[i]].node->op_type);
+    const oxr_node *node = program->steps.items[region->steps.items[i]].node;
+ const char *own = oxr_is_foreign(program) ? oxr_entry_value(&node->origin->written->metadata, OXR_OPERATOR_KEY) : NULL;
+ oxr_text_safe(text, own ? own : node->op_type);
   }
 }
 
@@ -341,6 +344,7 @@ void oxr_describe_regions(const oxr_bench *bench, const oxr_check *check, oxr_te
   oxr_text_add(text, " does not give what the reference's ");
   list_operators(text, bench->reference->program, &check->reference);
   oxr_text_add(text, " does");
+  if (oxr_is_foreign(bench->reference->program)) return;
   /* A fused node takes as attributes what the reference has as constants. */
   OXR_EACH (attribute, oxr_producer(bench->candidate->program, check->value)->node->attributes) {
     if (attribute->type != OXR_ATTRIBUTE_FLOAT || attribute->f == 1 || attribute->f == 0 ||

@@ -31,8 +31,8 @@ static oxr_status run_region(const search *self, oxr_arena *arena, const oxr_exe
     if (!extra || extra->value != *value)
       OXR_PUSH(arena, segment.feeds, (oxr_feed){*value, run->values[*value]});
   }
-  return engine->runner->run(engine->runner, arena, &segment, OXR_TO_RUN,
-                             engine->options->memory / BUDGET_SHARE, attempt, engine->error);
+  return oxr_run_segment(engine, arena, &segment, OXR_TO_RUN,
+                             engine->options->memory / BUDGET_SHARE, attempt);
 }
 
 static oxr_status collect_offers(search *self) {

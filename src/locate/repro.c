@@ -51,6 +51,12 @@ oxr_status oxr_capture_case(const oxr_bench *bench, const oxr_check *check, bool
     OXR_PUSH(arena, self->shared, shared);
   }
   const oxr_tensor *expected = bench->reference->values[check->partner];
+  if (oxr_is_foreign(bench->reference->program)) {
+    self->reference = (oxr_segment){.program = bench->candidate->program, .wanted = self->candidate.wanted};
+    self->shared.count = 0;
+    self->expected = expected;
+    OXR_TRY(oxr_tensor_keep(arena, oxr_tensor_retain(expected)));
+  }
   const oxr_sketch *own = &bench->scope->links[check->value].isolated;
   OXR_TRY(oxr_type_of(arena, expected, true, &self->types[0]));
   OXR_TRY(oxr_type_of(arena, got ? got : expected, true, &self->types[1]));
@@ -168,6 +174,11 @@ oxr_status oxr_write_case(oxr_arena *arena, const oxr_case *self, const oxr_find
   for (int side = 0; side < 2; side++) {
     OXR_TRY(oxr_segment_model(arena, segments[side], OXR_TO_SAVE, &protos[side], &feeds[side]));
     protos[side].graph->outputs.items[0].type = self->types[side];
+  }
+  if (self->expected) {
+    oxr_initializer *result = OXR_APPEND(arena, protos[0].graph->initializers);
+    OXR_NEED(result);
+    OXR_TRY(oxr_make_initializer(arena, protos[0].graph->outputs.items[0].name, self->expected, result));
   }
   OXR_TRY(rename_reference(arena, self, protos[0].graph, protos[1].graph));
 

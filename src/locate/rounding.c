@@ -123,8 +123,7 @@ static oxr_status probe(const oxr_evidence *evidence, double roundoff, oxr_compa
   if (!segment.steps.count) return OXR_OK;
   OXR_PUSH(bench->scratch, segment.wanted, check->partner);
   oxr_attempt attempt;
-  OXR_TRY(engine->runner->run(engine->runner, bench->scratch, &segment, OXR_TO_RUN, 0, &attempt,
-                              engine->error));
+  OXR_TRY(oxr_run_segment(engine, bench->scratch, &segment, OXR_TO_RUN, 0, &attempt));
   if (!attempt.outcome && oxr_comparable(evidence->expected, attempt.results[0]))
     *sums = oxr_compare(evidence->expected, attempt.results[0], OXR_FOR_JUDGEMENT);
   return OXR_OK;

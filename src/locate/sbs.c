@@ -142,7 +142,7 @@ static oxr_status check_loading(const comparison *self) {
                           &scope->reference.feeds, &theirs));
   bool explained = false;
   OXR_EACH (lead, scope->leads) explained |= lead->finding.is_fault;
-  if (theirs.outcome || explained)
+  if (theirs.outcome || explained || self->locator.engine->runner->widened)
     return oxr_add_remark(
         report, oxr_format(&report->arena, "the runtime refuses %s as a whole: %s",
                            theirs.outcome ? "each file" : "the candidate", ours.cause.message));

@@ -22,6 +22,7 @@ typedef struct oxr_case {
   oxr_segment reference, candidate;
   oxr_ids shared;     /* for each of the reference's feeds, the candidate's value for it, or -1 */
   oxr_type *types[2]; /* of the reference's result and the candidate's */
+const oxr_tensor *expected; /* stands for a reference that ONNX cannot express; else NULL */
 } oxr_case;
 
 /* A finding on its way to the report. Its text is in the report's arena. */

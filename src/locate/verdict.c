@@ -66,12 +66,13 @@ static oxr_status add_finding(oxr_report *report, oxr_lead *lead) {
   if (lead->holder) OXR_PUSH(arena, lead->nodes, lead->holder);
   OXR_TRY(oxr_blame_nodes(arena, &lead->nodes, finding));
   /* Optimizers and quantizers drop the exporter's metadata, but the reference still has it. */
-  oxr_provenance provenance = {finding->module, finding->source};
+  oxr_provenance provenance = {finding->module, finding->source, finding->torch_op};
   for (const oxr_origin *origin = lead->counterpart ? lead->counterpart->origin : NULL; origin;
        origin = origin->inside)
     OXR_TRY(oxr_read_provenance(arena, origin->written, &provenance));
   finding->module = provenance.module;
   finding->source = provenance.source;
+ finding->torch_op = provenance.torch_op;
   OXR_PUSH(arena, report->findings, *finding);
   return OXR_OK;
 }

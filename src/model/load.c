@@ -1,6 +1,7 @@
 #include "format/safetensors.h"
 #include "format/sniff.h"
 #include "model/model.h"
+#include "tensor/tensor_set.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -97,6 +98,25 @@ oxr_status oxr_model_parse(const void *data, size_t size, void (*release)(void *
   *model = NULL;
   return oxr_finish(open_model(oxr_storage_wrap(data, size, release, context), NULL, model, error),
                     error);
+}
+
+static oxr_status attach(oxr_model *model, const char *label, const oxr_tensor_set *weights) {
+  oxr_arena *arena = &model->arena;
+  OXR_NEED(model->label = oxr_format(arena, "%s", label));
+  OXR_EACH (weight, weights->entries) {
+    const char *name = oxr_format(arena, "%s", weight->name);
+    oxr_initializer *initializer = OXR_APPEND(arena, model->proto.graph->initializers);
+    OXR_NEED(name && initializer);
+    OXR_TRY(oxr_tensor_keep(arena, oxr_tensor_retain(weight->tensor)));
+    OXR_TRY(oxr_make_initializer(arena, name, weight->tensor, initializer));
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_model_attach(oxr_model *model, const char *label, const oxr_tensor_set *weights, oxr_compute compute, void *context, oxr_error *error) {
+  model->compute = compute;
+  model->compute_context = context;
+  return oxr_finish(attach(model, label, weights), error);
 }
 
 const char *oxr_model_input(const oxr_model *model, size_t index) {

@@ -25,6 +25,8 @@ struct oxr_model {
   const char *path;  /* absolute, with a final link not followed; NULL for a model from memory */
   oxr_data_files *data_files;
   oxr_names required_inputs;
+  oxr_compute compute; /* NULL unless another framework computes it */
+  void *compute_context;
 };
 
 /* Below this size a tensor stays in the model's own file, where shape inference can read it. */

@@ -77,7 +77,9 @@ static void add_fault(page *self, size_t number, const oxr_finding *finding) {
   oxr_text_add(text, "\n");
   add_paragraph(text, "    ", "      ", finding->message);
   if (finding->module || finding->source) {
-    oxr_text_add(text, finding->module ? "    in " : "   ");
+    oxr_text_add(text, finding->torch_op ? "    " : "   ");
+    oxr_text_safe(text, finding->torch_op);
+    if (finding->module) oxr_text_add(text, " in ");
     oxr_text_safe(text, finding->module);
     if (finding->source) oxr_text_add(text, " at ");
     oxr_text_safe(text, finding->source);

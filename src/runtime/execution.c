@@ -201,7 +201,7 @@ static oxr_status check_opsets(const oxr_execution *self, oxr_arena *scratch) {
   OXR_PUSH(scratch, empty.feeds, (oxr_feed){0, anything});
   oxr_attempt attempt;
   OXR_TRY(
-      engine->runner->run(engine->runner, scratch, &empty, OXR_TO_RUN, 0, &attempt, engine->error));
+      oxr_run_segment(engine, scratch, &empty, OXR_TO_RUN, 0, &attempt));
   if (attempt.outcome != OXR_REFUSED || !oxr_mentions(attempt.cause.message, "opset"))
     return OXR_OK;
   return OXR_FAIL(engine->error, OXR_UNAVAILABLE,
@@ -243,8 +243,7 @@ static oxr_status run_segment(oxr_execution *self, oxr_arena *scratch) {
 
   size_t limit = count > 1 && !self->in_one_piece ? engine->options->memory / BUDGET_SHARES * 2 : 0;
   oxr_attempt attempt;
-  OXR_TRY(engine->runner->run(engine->runner, scratch, &segment, OXR_TO_RUN, limit, &attempt,
-                              engine->error));
+  OXR_TRY(oxr_run_segment(engine, scratch, &segment, OXR_TO_RUN, limit, &attempt));
   if (attempt.outcome && count > 1) {
     self->window = count / 2;
     return OXR_OK;
@@ -298,5 +297,5 @@ oxr_status oxr_try_loading(oxr_arena *arena, const oxr_engine *engine, const oxr
   oxr_segment whole = {.program = program, .feeds = *feeds};
   for (size_t i = 0; i < program->steps.count; i++) OXR_PUSH(arena, whole.steps, (int)i);
   OXR_EACH (output, program->outputs) OXR_TRY(oxr_ids_add_once(arena, &whole.wanted, *output));
-  return engine->runner->run(engine->runner, arena, &whole, OXR_TO_LOAD, 0, attempt, engine->error);
+  return oxr_run_segment(engine, arena, &whole, OXR_TO_LOAD, 0, attempt);
 }

@@ -6,13 +6,6 @@
 
 #include "runtime/runner.h"
 
-/* What every execution of one job shares. */
-typedef struct oxr_engine {
-  oxr_runner *runner;
-  const oxr_options *options;
-  oxr_error *error;
-} oxr_engine;
-
 typedef struct oxr_failure {
   int step;
   oxr_outcome outcome;

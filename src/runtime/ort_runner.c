@@ -3,6 +3,7 @@
 #include "runtime/pool.h"
 #include "runtime/protocol.h"
 #include "runtime/runner.h"
+#include "runtime/widening.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -187,10 +188,8 @@ static oxr_dtype item_dtype(const oxr_program *program, int value) {
   return OXR_UNDEFINED;
 }
 
-static oxr_status run(oxr_runner *runner, oxr_arena *arena, const oxr_segment *segment,
-                      oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt,
-                      oxr_error *error) {
-  ort_runner *self = (ort_runner *)runner;
+/* With `narrowed`, bfloat16 is computed in float32, and a segment that has none is not run. */
+static oxr_status run_once(ort_runner *self, oxr_arena *arena, const oxr_segment *segment, oxr_segment_use use, size_t memory_limit, oxr_map *narrowed, oxr_attempt *attempt, oxr_error *error) {
   const char *version;
   if (!self->process) OXR_TRY(start(self, arena, &version, error));
 
@@ -198,6 +197,8 @@ static oxr_status run(oxr_runner *runner, oxr_arena *arena, const oxr_segment *s
   oxr_feeds inputs;
   oxr_request request = {.memory_limit = (int64_t)memory_limit};
   OXR_TRY(oxr_segment_model(arena, segment, use, &proto, &inputs));
+  if (narrowed) OXR_TRY(oxr_widen_bfloat16(arena, segment->program->flat->model, proto.graph, &inputs, narrowed, error));
+  if (narrowed && !narrowed->count) return OXR_OK;
   OXR_TRY(oxr_segment_bytes(arena, segment->program->flat->model, &proto, &request.model, error));
   if (use != OXR_TO_LOAD) {
     OXR_EACH (output, proto.graph->outputs) OXR_PUSH(arena, request.outputs, output->name);
@@ -218,11 +219,25 @@ static oxr_status run(oxr_runner *runner, oxr_arena *arena, const oxr_segment *s
        i++) {
     oxr_tensor **result = &attempt->results[i];
     oxr_status status = unpack(self, &response.outputs.items[i], result, error);
-    if (*result) OXR_TRY(oxr_tensor_keep(arena, *result));
+    if (status) oxr_tensor_release(*result);
     OXR_TRY(status);
+    OXR_TRY(oxr_tensor_keep(arena, *result));
+    if (narrowed && (*result)->dtype == OXR_FLOAT32 && oxr_map_get(narrowed, request.outputs.items[i]) >= 0) OXR_TRY(oxr_tensor_keep(arena, *result = oxr_tensor_convert(*result, OXR_BFLOAT16)));
     if (oxr_is_sequence(*result) && !(*result)->count)
       (*result)->item_dtype = item_dtype(segment->program, segment->wanted.items[i]);
   }
+  return OXR_OK;
+}
+
+static oxr_status run(oxr_runner *runner, oxr_arena *arena, const oxr_segment *segment, oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt, oxr_error *error) {
+  ort_runner *self = (ort_runner *)runner;
+  OXR_TRY(run_once(self, arena, segment, use, memory_limit, NULL, attempt, error));
+  if (attempt->outcome != OXR_REFUSED || use != OXR_TO_RUN) return OXR_OK;
+  oxr_attempt wide = {.outcome = OXR_REFUSED};
+  OXR_TRY(run_once(self, arena, segment, use, memory_limit, &(oxr_map){0}, &wide, error));
+  if (wide.outcome == OXR_REFUSED) return OXR_OK;
+  *attempt = wide;
+  runner->widened = true;
   return OXR_OK;
 }
 

@@ -1,0 +1,1 @@
+"""A PyTorch program as the reference of the locator."""

@@ -1,0 +1,113 @@
+"""From a module, a program or its file, and their inputs, to an outline and flat tensors."""
+
+import importlib.util
+import logging
+import os
+import pickle
+import re
+import warnings
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+
+from .._export.caches import register_flattening_functions
+from .._export.failures import explained
+from .._native import Error
+from .._tensors import is_tensor
+from .outline import Outline, to_torch
+
+_WRAPPERS = ("wrap_with_set_grad_enabled", "wrap_with_autocast")
+
+
+def _first_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+
+
+def _register_output_classes(path: str) -> None:
+    """A transformers output class registers itself when its module is imported."""
+    with zipfile.ZipFile(path) as archive:
+        texts = [archive.read(name) for name in archive.namelist() if "/models/" in name and name.endswith(".json")]
+    for module in set(re.findall(rb'\\"type\\": \\"(transformers(?:\.\w+)+)\.\w+\\"', b"".join(texts))):
+        importlib.import_module(module.decode())
+
+
+def _load_program(path: str) -> Any:
+    if not os.path.isfile(path):
+        raise Error(f"{path}: no such file; check the path")
+    previous = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        _register_output_classes(path)
+        return torch.export.load(path)
+    except Exception as error:
+        # Deserialization raises whatever the damage happens to cause.
+        raise Error(f"{path}: it does not load as an exported program ({_first_line(error)}); save one with torch.export.save") from error
+    finally:
+        logging.disable(previous)
+
+
+def _load_inputs(path: str) -> Any:
+    if not os.path.isfile(path):
+        raise Error(f"{path}: no such file; check the path")
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, EOFError, IndexError, KeyError, RuntimeError) as error:
+        raise Error(f"{path}: it does not load with weights_only; save tensors, containers and caches with torch.save") from error
+
+
+def _split(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    inputs = _pytree.tree_map_only(lambda each: is_tensor(each) and not torch.is_tensor(each), lambda array: to_torch(array.copy()), inputs)
+    if isinstance(inputs, Mapping):
+        return (), dict(inputs)
+    if not isinstance(inputs, (list, tuple)):
+        return (inputs,), {}
+    if len(inputs) == 2 and isinstance(inputs[0], (list, tuple)) and isinstance(inputs[1], Mapping):
+        return tuple(inputs[0]), dict(inputs[1])
+    return tuple(inputs), {}
+
+
+def _flatten(program: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
+    """In the order of the program's placeholders, which follow the call that was exported."""
+    signature = program.module_call_graph[0].signature if program.module_call_graph else None
+    order = [*(getattr(signature, "forward_arg_names", None) or ()), *program.call_spec.in_spec.child(1).context]
+    ordered = sorted(keywords, key=lambda name: order.index(name) if name in order else len(order))
+    return list(_pytree.tree_leaves((arguments, [keywords[name] for name in ordered])))
+
+
+def _make_functional(program: Any) -> Any:
+    """Nodes run in separate segments, where a write through a view would be lost."""
+    targets = [node.target for node in program.graph.nodes if node.op == "call_function"]
+    if not any(getattr(getattr(each, "_schema", None), "is_mutable", False) or getattr(each, "__name__", "") in _WRAPPERS for each in targets):
+        return program
+    with warnings.catch_warnings(action="ignore"):
+        return program.run_decompositions({})
+
+
+def open_reference(source: Any, inputs: Any) -> tuple[Outline, dict[str, Any]]:
+    """Without inputs, a program's own examples serve."""
+    if importlib.util.find_spec("transformers"):
+        register_flattening_functions()
+    label = os.fspath(source) if isinstance(source, (str, os.PathLike)) else "the PyTorch program"
+    where = os.fspath(inputs) if isinstance(inputs, (str, os.PathLike)) else "inputs"
+    program = _load_program(label) if isinstance(source, (str, os.PathLike)) else source
+    if isinstance(inputs, (str, os.PathLike)):
+        inputs = _load_inputs(where)
+    if inputs is None and (inputs := getattr(program, "example_inputs", None)) is None:
+        raise Error(f"{label}: it has no example inputs; pass the inputs")
+    arguments, keywords = _split(inputs)
+    if isinstance(program, torch.nn.Module):
+        with explained(), torch.no_grad():
+            program = torch.export.export(program, arguments, keywords)
+    leaves = _flatten(program, arguments, keywords)
+    outline = Outline(_make_functional(program), label)
+    fed = list(filter(outline.is_fed, outline.inputs))
+    if len(leaves) == len(outline.inputs):
+        leaves = [leaf for name, leaf in zip(outline.inputs, leaves, strict=True) if name in fed]
+    else:
+        leaves = list(filter(torch.is_tensor, leaves))
+    if len(leaves) != len(fed) or not all(torch.is_tensor(each) or isinstance(each, int) for each in leaves):
+        raise Error(f"{where}: it has {len(leaves)} tensors, but {label} takes {len(fed)}: {', '.join(fed[:6])}")
+    return outline, dict(zip(fed, leaves, strict=True))
