@@ -23,9 +23,7 @@ def main():
             min(timeit.repeat(lambda f=function, a=arrays: f(*a), number=1, repeat=repeats))
             for function, repeats in ((onnxray.max_diff, 10), (peer, 3))
         )
-        print(
-            f"{dtype.__name__}: {ours:.4f} s against {theirs:.2f} s, {theirs / ours:.0f} times"
-        )
+        print(f"{dtype.__name__}: {ours:.4f} s against {theirs:.2f} s, {theirs / ours:.0f} times")
         met &= theirs >= TARGET * ours
     return not met
 

@@ -44,8 +44,9 @@ static int dispatch(int count, char **arguments) {
   }
   for (const cli_command *const *command = COMMANDS; *command; command++)
     if (strcmp(word, (*command)->name) == 0)
-      return !needs_python(*command, arguments + 2) ? cli_dispatch(*command, count - 2, arguments + 2)
-                             : cli_hand_over(arguments + 1);
+      return !needs_python(*command, arguments + 2)
+                 ? cli_dispatch(*command, count - 2, arguments + 2)
+                 : cli_hand_over(arguments + 1);
   return cli_fail("there is no command '%s'; see `onnxray --help`", word);
 }
 

@@ -25,7 +25,7 @@ const cli_command cli_sbs = {
         "Runs both models side by side and reports each fault once, at the node where it is\n"
         "born. Names and node order may differ. Loss from float16 or quantization is a note.\n"
         "For a PyTorch program as the reference, see `onnxray sbs -e --help`.\n"
- "Exit status: 0 no fault, 1 a fault, 2 it could not be checked.",
+        "Exit status: 0 no fault, 1 a fault, 2 it could not be checked.",
     .example = "onnxray sbs model.onnx model_int8.onnx --dim batch=1 --repro faults",
     .fewest_operands = 2,
     .most_operands = 2,

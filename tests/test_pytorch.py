@@ -3,20 +3,20 @@
 import json
 import runpy
 
-import exports
 import numpy as np
 import onnx
 import openpyxl
-import oracle
 import pytest
-import pytorch
-import rewrites
 import torch
 import transformers
+
+import exports
+import onnxray
+import oracle
+import pytorch
+import rewrites
 from builder import clone
 from command import INSTALLED, ROOT, call
-
-import onnxray
 from onnxray._commands import sbs as command
 
 
@@ -76,7 +76,18 @@ def flags(files, model="wrong"):
 
 
 def test_the_command_names_node_operator_and_line_and_writes_a_reproducer(files, tmp_path):
-    extra = ["--json", "-o", tmp_path / "table.xlsx", "--repro", tmp_path, "-2", "--reset", "tanh", "-r", 5]
+    extra = [
+        "--json",
+        "-o",
+        tmp_path / "table.xlsx",
+        "--repro",
+        tmp_path,
+        "-2",
+        "--reset",
+        "tanh",
+        "-r",
+        5,
+    ]
     result = call("sbs", *flags(files), *extra, program=INSTALLED)
     assert (result.returncode, result.stderr) == (1, "")
     [fault] = json.loads(result.stdout)["findings"]
@@ -85,12 +96,17 @@ def test_the_command_names_node_operator_and_line_and_writes_a_reproducer(files,
     statuses = [row[0] for row in openpyxl.load_workbook(tmp_path / "table.xlsx")["rows"].values]
     assert statuses.count("fault") == 1
     inputs = dict(np.load(tmp_path / "fault-1/inputs.npz"))
-    expected, got = (oracle.outputs(tmp_path / f"fault-1/{side}.onnx", inputs) for side in ("reference", "candidate"))
+    expected, got = (
+        oracle.outputs(tmp_path / f"fault-1/{side}.onnx", inputs)
+        for side in ("reference", "candidate")
+    )
     np.testing.assert_allclose(expected[0], np.tanh(*inputs.values()), atol=1e-6)
     assert oracle.difference(expected, got) > 0.1
 
 
-@pytest.mark.parametrize(("chosen", "nodes"), [(["-s", "0.01"], 1), (["-t", "Softsign"], 1), (["-n", "tanh", "-p"], 3)])
+@pytest.mark.parametrize(
+    ("chosen", "nodes"), [(["-s", "0.01"], 1), (["-t", "Softsign"], 1), (["-n", "tanh", "-p"], 3)]
+)
 def test_replays_run_by_themselves(files, tmp_path, chosen, nodes):
     assert command.main([*flags(files), "-f", str(tmp_path), *chosen]) == 1
     [folder] = tmp_path.iterdir()
@@ -134,12 +150,22 @@ def test_a_weight_is_compared_element_by_element(files):
 def test_bfloat16():
     program, model, inputs = export_net(torch.bfloat16)
     assert (report := onnxray.sbs(program, model, inputs)), report
-    faults = [each for each in onnxray.sbs(program, with_tanh_replaced(model), inputs).findings if each.severity == "fault"]
+    faults = [
+        each
+        for each in onnxray.sbs(program, with_tanh_replaced(model), inputs).findings
+        if each.severity == "fault"
+    ]
     assert [each.op_type for each in faults] == ["Softsign"]
 
 
 def test_a_saved_program_with_a_cache(tmp_path):
-    config = transformers.LlamaConfig(vocab_size=64, hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16)
+    config = transformers.LlamaConfig(
+        vocab_size=64,
+        hidden_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=16,
+    )
     model = transformers.LlamaForCausalLM(config).eval()
 
     def inputs():
@@ -151,7 +177,16 @@ def test_a_saved_program_with_a_cache(tmp_path):
     torch.export.save(program, tmp_path / "llama.pt2")
     torch.save(inputs(), tmp_path / "inputs.pt")
     torch.onnx.export(program, f=tmp_path / "llama.onnx", verbose=False)
-    result = call("sbs", "-e", tmp_path / "llama.pt2", "-m", tmp_path / "llama.onnx", "-i", tmp_path / "inputs.pt", program=INSTALLED)
+    result = call(
+        "sbs",
+        "-e",
+        tmp_path / "llama.pt2",
+        "-m",
+        tmp_path / "llama.onnx",
+        "-i",
+        tmp_path / "inputs.pt",
+        program=INSTALLED,
+    )
     assert (result.returncode, result.stderr) == (0, ""), result.stdout
 
 

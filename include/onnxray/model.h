@@ -4,8 +4,9 @@
 
 #include "tensor.h"
 
-/* A model, immutable but for oxr_model_attach. Its weights are views into the mapped files, which must not be truncated or
- * rewritten in place while it lives. External data is opened only when it is needed. */
+/* A model, immutable but for oxr_model_attach. Its weights are views into the mapped files, which
+ * must not be truncated or rewritten in place while it lives. External data is opened only when it
+ * is needed. */
 typedef struct oxr_model oxr_model;
 
 OXR_API OXR_CHECKED oxr_status oxr_model_load(const char *path, oxr_model **model,
@@ -31,13 +32,17 @@ OXR_API const char *oxr_model_output(const oxr_model *model, size_t index);
 /* Runs the named nodes, in order, and adds one tensor to `results` for each name in `outputs`. Both
  * lists end with NULL. `inputs` has what the nodes read, other than unchanged weights. A failure is
  * taken as the nodes' own, unless it is OXR_CANCELLED or OXR_NO_MEMORY. */
-typedef oxr_status (*oxr_compute)(void *context, const char *const *nodes, const oxr_tensor_set *inputs, const char *const *outputs, oxr_tensor_set *results, oxr_error *error);
+typedef oxr_status (*oxr_compute)(void *context, const char *const *nodes,
+                                  const oxr_tensor_set *inputs, const char *const *outputs,
+                                  oxr_tensor_set *results, oxr_error *error);
 
 /* Makes `model` the outline of a program that another framework computes, to serve as the reference
  * of oxr_sbs. Its nodes need unique names. Those in ONNX's own domain must mean what ONNX says; for
  * the others, the operator is a hint at what it becomes. `weights` become its initializers, and
  * `label` its name in messages. Call this once, before any other use of the model. */
-OXR_API OXR_CHECKED oxr_status oxr_model_attach(oxr_model *model, const char *label, const oxr_tensor_set *weights, oxr_compute compute, void *context, oxr_error *error);
+OXR_API OXR_CHECKED oxr_status oxr_model_attach(oxr_model *model, const char *label,
+                                                const oxr_tensor_set *weights, oxr_compute compute,
+                                                void *context, oxr_error *error);
 
 OXR_API void oxr_model_free(oxr_model *model);
 

@@ -26,7 +26,7 @@ typedef struct oxr_finding {
   const char *message;
   double error;  /* the relative error born here; NaN if there is none to measure */
   double effect; /* the relative error that it alone causes in the outputs; NaN if not measured */
-const char *torch_op; /* the PyTorch operator, such as "aten.add.Tensor"; may be NULL */
+  const char *torch_op; /* the PyTorch operator, such as "aten.add.Tensor"; may be NULL */
 } oxr_finding;
 
 OXR_API oxr_verdict oxr_report_verdict(const oxr_report *report);

@@ -19,7 +19,7 @@ static void free_handle(PyObject *capsule) {
   const char *name = PyCapsule_GetName(capsule);
   void *handle = PyCapsule_GetPointer(capsule, name);
   Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule));
- if (name == MODEL)
+  if (name == MODEL)
     oxr_model_free(handle);
   else
     oxr_report_free(handle);
@@ -115,7 +115,7 @@ static bool check_signals(void *context, const char *stage, size_t done, size_t 
 
 /* Each input is (name, tensor), or ("", path) for a file of them. */
 static oxr_status add_inputs(PyObject *list, oxr_tensor_set *inputs, oxr_error *error) {
- oxr_status status = OXR_OK;
+  oxr_status status = OXR_OK;
   for (Py_ssize_t i = 0; !status && i < PyList_Size(list); i++) {
     const char *name;
     PyObject *source;
@@ -216,12 +216,18 @@ static PyObject *names_to_list(const char *const *names) {
 
 /* The callable gives a list like a job's inputs, or the cause of a failure. An exception stays set,
  * and ends the job. */
-static oxr_status call_python(void *callable, const char *const *nodes, const oxr_tensor_set *inputs, const char *const *outputs, oxr_tensor_set *computed, oxr_error *error) {
+static oxr_status call_python(void *callable, const char *const *nodes,
+                              const oxr_tensor_set *inputs, const char *const *outputs,
+                              oxr_tensor_set *computed, oxr_error *error) {
   PyGILState_STATE state = PyGILState_Ensure();
-  PyObject *answer = PyObject_CallFunction(callable, "NNN", names_to_list(nodes), set_to_list(inputs), names_to_list(outputs));
-  const char *cause = answer && PyUnicode_Check(answer) ? PyUnicode_AsUTF8AndSize(answer, NULL) : NULL;
+  PyObject *answer = PyObject_CallFunction(callable, "NNN", names_to_list(nodes),
+                                           set_to_list(inputs), names_to_list(outputs));
+  const char *cause =
+      answer && PyUnicode_Check(answer) ? PyUnicode_AsUTF8AndSize(answer, NULL) : NULL;
   if (cause) (void)snprintf(error->message, sizeof error->message, "%s", cause);
-  oxr_status status = cause ? OXR_INVALID : answer ? add_inputs(answer, computed, error) : OXR_CANCELLED;
+  oxr_status status = cause    ? OXR_INVALID
+                      : answer ? add_inputs(answer, computed, error)
+                               : OXR_CANCELLED;
   if (PyErr_Occurred()) status = OXR_CANCELLED;
   Py_XDECREF(answer);
   PyGILState_Release(state);
@@ -232,7 +238,9 @@ static PyObject *attach(PyObject *module, PyObject *arguments) {
   PyObject *capsule, *given, *callable;
   oxr_model *model;
   const char *label;
-  if (!PyArg_ParseTuple(arguments, "OyO!O", &capsule, &label, &PyList_Type, &given, &callable) || !to_model(capsule, &model)) return NULL;
+  if (!PyArg_ParseTuple(arguments, "OyO!O", &capsule, &label, &PyList_Type, &given, &callable) ||
+      !to_model(capsule, &model))
+    return NULL;
   oxr_tensor_set *weights;
   oxr_error error;
   PyCapsule_SetContext(capsule, Py_NewRef(callable));

@@ -4,7 +4,9 @@ import importlib
 from types import ModuleType
 
 _TORCH = ("torch", "transformers", "onnx", "onnx_ir", "onnxscript", "huggingface_hub")
-_PACKAGES = dict.fromkeys(_TORCH, "torch transformers onnx onnxscript") | {"xlsxwriter": "XlsxWriter"}
+_PACKAGES = dict.fromkeys(_TORCH, "torch transformers onnx onnxscript") | {
+    "xlsxwriter": "XlsxWriter"
+}
 
 
 class MissingExtraError(ImportError):

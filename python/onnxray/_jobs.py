@@ -79,7 +79,9 @@ def _is_pytorch(reference: Any) -> bool:
     if isinstance(reference, (str, os.PathLike)):
         return os.fspath(reference).endswith(".pt2")
     torch = sys.modules.get("torch")
-    return torch is not None and isinstance(reference, (torch.nn.Module, torch.export.ExportedProgram))
+    return torch is not None and isinstance(
+        reference, (torch.nn.Module, torch.export.ExportedProgram)
+    )
 
 
 def run(

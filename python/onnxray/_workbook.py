@@ -26,7 +26,9 @@ def save_workbook(report: dict[str, Any], path: Path) -> None:
             for title in ("rows", "findings", "outputs"):
                 sheet, rows = book.add_worksheet(title), report[title]
                 sheet.freeze_panes(1, 0)
-                sheet.write_row(0, 0, list(rows[0]) if rows else [], book.add_format({"bold": True}))
+                sheet.write_row(
+                    0, 0, list(rows[0]) if rows else [], book.add_format({"bold": True})
+                )
                 for number, row in enumerate(rows, 1):
                     sheet.write_row(number, 0, list(map(_cell, row.values())))
                 sheet.autofit()

@@ -9,7 +9,8 @@ static oxr_status start_job(oxr_arena *arena, oxr_job job, const void *arguments
   OXR_NEED(report->runtime = oxr_format(&report->arena, "%s", engine->runner->description));
   OXR_TRY(job(arena, engine, arguments, report));
   if (!engine->runner->widened) return OXR_OK;
-  return oxr_add_remark(report, "this provider lacks bfloat16 kernels, so those nodes ran in float32 and their results were rounded");
+  return oxr_add_remark(report, "this provider lacks bfloat16 kernels, so those nodes ran in "
+                                "float32 and their results were rounded");
 }
 
 oxr_status oxr_do_job(oxr_job job, const void *arguments, const oxr_options *options,
@@ -51,7 +52,7 @@ oxr_status oxr_blame_nodes(oxr_arena *arena, const oxr_node_list *nodes, oxr_fin
   finding->tensors = tensors.items;
   finding->module = provenance.module;
   finding->source = provenance.source;
- finding->torch_op = provenance.torch_op;
+  finding->torch_op = provenance.torch_op;
   if (nodes->count) OXR_NEED(finding->op_type = oxr_format(arena, "%s", nodes->items[0]->op_type));
   return OXR_OK;
 }

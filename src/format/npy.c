@@ -165,7 +165,7 @@ oxr_status oxr_npy_encode(oxr_arena *arena, const oxr_tensor *tensor, oxr_span *
   oxr_text_bytes(&text, "\x93NUMPY\1\0\0\0", PREAMBLE);
   if (tensor->dtype == OXR_STRING) {
     size_t width = 0;
- OXR_TRY(encode_strings(arena, tensor, &width, data));
+    OXR_TRY(encode_strings(arena, tensor, &width, data));
     oxr_text_add(&text, "{'descr': '<U%zu'", width);
   } else {
     if (!oxr_dtype_of(tensor->dtype)->numpy) {

@@ -47,7 +47,9 @@ static inline const oxr_value *oxr_value_at(const oxr_program *program, int valu
 }
 
 /* Whether another framework computes it: see oxr_model_attach. */
-static inline bool oxr_is_foreign(const oxr_program *program) { return program->flat->model->compute; }
+static inline bool oxr_is_foreign(const oxr_program *program) {
+  return program->flat->model->compute;
+}
 
 /* The step that computes `value`, or NULL. `value` may be -1. */
 static inline const oxr_step *oxr_producer(const oxr_program *program, int value) {

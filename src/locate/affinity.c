@@ -151,6 +151,7 @@ static void weigh_operands(const oxr_scope *scope, const oxr_step *own, const ox
   else if (result->exact)
     result->score += SAME_ACTIVATIONS;
   if (different) result->score += OTHER_ACTIVATION;
+  result->other_inputs = different && oxr_same_operator(own->node, other->node);
   result->in_place = !different && (same || !activations);
 }
 
@@ -193,8 +194,11 @@ oxr_affinity oxr_affinity_of(const oxr_index *index, int value, int partner) {
   if (index->names_help && oxr_equal(own->name, other->name)) result.score += SAME_NAME;
   if (ours->known)
     result.score += oxr_same_shape(ours->shape, theirs->shape) ? SAME_SHAPE : OTHER_SHAPE;
-  if (scope->own_claims[partner] > (link->partner == partner)) result.score += TAKEN;
+  bool taken = scope->own_claims[partner] > (link->partner == partner);
+  if (taken) result.score += TAKEN;
   if (own->is_live && !other->is_live) result.score += DEAD;
+  /* A fault can make a tensor repeat an earlier one, from other inputs than that one had. */
+  if (taken && result.other_inputs) return result;
   double distance = oxr_best_distance(scope, value, partner);
   if (distance < 1 && theirs->distinctive)
     result.score +=

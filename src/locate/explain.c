@@ -278,6 +278,12 @@ static oxr_status compare_weights(const oxr_bench *bench, const oxr_check *check
       bench->reference->values[check->partner] &&
       bench->reference->values[check->partner]->count > OXR_TINY_TENSOR)
     OXR_PUSH(bench->scratch, theirs, check->partner);
+  /* The candidate may read a weight as it was before the reference transposed it. */
+  for (size_t i = 0, direct = theirs.count; i < direct; i++) {
+    const oxr_step *maker = oxr_producer(bench->reference->program, theirs.items[i]);
+    if (maker && oxr_constant_operand(bench->reference->program, maker, 0))
+      OXR_TRY(oxr_ids_add_once(bench->scratch, &theirs, oxr_operand(maker, 0)));
+  }
   OXR_EACH (value, ours)
     if (oxr_value_at(bench->candidate->program, *value)->constant)
       OXR_TRY(compare_weight(bench, check, *value, &theirs, result));
@@ -292,7 +298,8 @@ oxr_status oxr_explain(const oxr_bench *bench, const oxr_check *check,
   self.other = check->reference.steps.count ? oxr_producer(self.theirs, check->partner) : NULL;
   *explanation = blank;
   /* Another framework's operator only resembles ONNX's, in its operands as in its attributes. */
-  if (self.other && !(oxr_is_foreign(self.theirs) && *self.other->node->domain)) OXR_TRY(compare_twins(&self));
+  if (self.other && !(oxr_is_foreign(self.theirs) && *self.other->node->domain))
+    OXR_TRY(compare_twins(&self));
   if (!explanation->aligned) {
     *explanation = blank;
     OXR_TRY(compare_weights(bench, check, explanation));
@@ -306,11 +313,17 @@ oxr_status oxr_explain(const oxr_bench *bench, const oxr_check *check,
 static void list_operators(oxr_text *text, const oxr_program *program, const oxr_region *region) {
   size_t count = region->steps.count,
          first = count > MOST_OPERATORS_LISTED ? count - MOST_OPERATORS_LISTED : 0;
+  const char *previous = NULL;
   for (size_t i = first; i < count; i++) {
-    oxr_text_add(text, i > first ? ", " : first ? "..., " : "");
     const oxr_node *node = program->steps.items[region->steps.items[i]].node;
- const char *own = oxr_is_foreign(program) ? oxr_entry_value(&node->origin->written->metadata, OXR_OPERATOR_KEY) : NULL;
- oxr_text_safe(text, own ? own : node->op_type);
+    const char *own = oxr_is_foreign(program)
+                          ? oxr_entry_value(&node->origin->written->metadata, OXR_OPERATOR_KEY)
+                          : NULL;
+    /* An outline may spell one operator as several nodes. */
+    if (own && oxr_equal(own, previous)) continue;
+    oxr_text_add(text, i > first ? ", " : first ? "..., " : "");
+    oxr_text_safe(text, own ? own : node->op_type);
+    previous = own;
   }
 }
 

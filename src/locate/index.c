@@ -156,6 +156,23 @@ static void search(const oxr_index *index, int value, const oxr_sketch *sketch, 
   }
 }
 
+/* A residual sum whose branch has died equals its other operand, and so a tensor of the reference.
+ * That does not make the branch right. */
+static bool passes_operand_on(const oxr_scope *scope, const oxr_step *step,
+                              const oxr_sketch *result) {
+  size_t activations = 0;
+  bool passes = false;
+  OXR_EACH (input, step->inputs) {
+    const oxr_sketch *operand = *input < 0 ? NULL : &scope->links[*input].mended;
+    if (!operand || oxr_value_at(scope->candidate.program, *input)->is_fixed ||
+        !oxr_is_float(operand->dtype))
+      continue;
+    activations += operand->count == result->count;
+    passes |= operand->hash == result->hash;
+  }
+  return passes && activations > 1;
+}
+
 void oxr_survey(const oxr_index *index) {
   oxr_scope *scope = index->scope;
   const oxr_program *program = scope->candidate.program;
@@ -169,7 +186,8 @@ void oxr_survey(const oxr_index *index) {
       link->nearest = -1;
       search(index, *output, &link->mended, &link->nearest, &best);
       link->matches = best <= OXR_NOISE &&
-                      oxr_same_shape(link->mended.shape, scope->sketches[link->nearest].shape);
+                      oxr_same_shape(link->mended.shape, scope->sketches[link->nearest].shape) &&
+                      !passes_operand_on(scope, &program->steps.items[i], &link->mended);
       if (best > OXR_NOISE && link->isolated.hash != link->mended.hash)
         search(index, *output, &link->isolated, &link->nearest, &best);
 

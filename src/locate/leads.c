@@ -56,6 +56,41 @@ static bool outputs_match(const oxr_scope *scope) {
   return true;
 }
 
+static bool is_unexplained(const oxr_check *check) {
+  return check && check->judgement >= OXR_DIFFERS && check->lead.nodes.count && !check->twin &&
+         !check->decisive;
+}
+
+/* Regions that go wrong and have nodes in common, as every layer's attention has the mask's, most
+ * likely go wrong in those. */
+static oxr_status blame_shared_nodes(oxr_scope *scope) {
+  const oxr_program *program = scope->candidate.program;
+  int *uses; /* for each step, by how many such regions; -1 once one that agrees has it */
+  OXR_NEW(scope->arena, uses, program->steps.count);
+  for (size_t value = 0; value < program->values.count; value++) {
+    const oxr_check *check = scope->links[value].check;
+    for (size_t i = 0; check && i + 1 < check->candidate.steps.count; i++) {
+      int *count = &uses[check->candidate.steps.items[i]];
+      if (*count >= 0)
+        *count = check->judgement == OXR_AGREES ? -1 : *count + is_unexplained(check);
+    }
+  }
+  for (size_t value = 0; value < program->values.count; value++) {
+    oxr_check *check = scope->links[value].check;
+    oxr_node_list shared = {0};
+    for (size_t i = is_unexplained(check) ? check->candidate.steps.count : 0; i-- > 0;)
+      if (uses[check->candidate.steps.items[i]] > 1)
+        OXR_PUSH(lasting(scope), shared,
+                 program->steps.items[check->candidate.steps.items[i]].node);
+    if (!shared.count) continue;
+    if (check->judgement == OXR_FAILS) OXR_PUSH(lasting(scope), shared, check->lead.nodes.items[0]);
+    check->lead.nodes = shared;
+    check->lead.cause = shared.items[0]->origin->written;
+    check->lead.counterpart = NULL;
+  }
+  return OXR_OK;
+}
+
 static oxr_status add_check(oxr_scope *scope, oxr_link *link) {
   oxr_check *check = link->check;
   for (size_t i = 0; check->descent && i < check->descent->leads.count; i++) {
@@ -69,8 +104,8 @@ static oxr_status add_check(oxr_scope *scope, oxr_link *link) {
     return OXR_OK;
   /* A node that runs on its own inputs, and not on those that we gave it, is not to blame. */
   bool ran = check->judgement == OXR_FAILS && link->natural.known;
-  if (ran ||
-      (check->judgement == OXR_FAILS && reference_fails_too(scope, check->lead.nodes.items[0])))
+  if (ran || (check->judgement == OXR_FAILS &&
+              reference_fails_too(scope, check->lead.nodes.items[check->lead.nodes.count - 1])))
     check->judgement = OXR_UNCHECKED;
   else if (check->judgement == OXR_DIFFERS &&
            is_harmless(link, oxr_value_at(scope->candidate.program, check->value)->is_live))
@@ -116,8 +151,8 @@ static oxr_status add_failure(oxr_scope *scope, const oxr_failure *failure, cons
   OXR_EACH (value, step->inputs) cause = OXR_MAX(cause, *value < 0 ? 0 : causes[*value]);
   OXR_EACH (lead, scope->leads) {
     if (!lead->finding.is_fault || !lead->nodes.count) continue;
-    if (lead->nodes.items[0] == step->node && oxr_among(lead->finding.kind, "failure crash"))
-      return OXR_OK;
+    OXR_EACH (node, lead->nodes)
+      if (*node == step->node && oxr_among(lead->finding.kind, "failure crash")) return OXR_OK;
     OXR_EACH (value, lead->values)
       if (oxr_ids_find(&step->outputs, *value) >= 0 && lead->nodes.items[0] != step->node)
         cause = (int)(lead - scope->leads.items) + 1;
@@ -186,6 +221,7 @@ static oxr_status check_output(oxr_scope *scope, int value, int expected_value) 
 }
 
 oxr_status oxr_collect_leads(oxr_scope *scope) {
+  OXR_TRY(blame_shared_nodes(scope));
   OXR_EACH (step, scope->candidate.program->steps)
     OXR_EACH (output, step->outputs)
       if (*output >= 0 && scope->links[*output].check)

@@ -32,7 +32,7 @@ static oxr_status run_region(const search *self, oxr_arena *arena, const oxr_exe
       OXR_PUSH(arena, segment.feeds, (oxr_feed){*value, run->values[*value]});
   }
   return oxr_run_segment(engine, arena, &segment, OXR_TO_RUN,
-                             engine->options->memory / BUDGET_SHARE, attempt);
+                         engine->options->memory / BUDGET_SHARE, attempt);
 }
 
 static oxr_status collect_offers(search *self) {
@@ -76,11 +76,13 @@ static oxr_status try_offer(const search *self, oxr_arena *arena, int value,
 static oxr_status try_value(search *self, int value, int *partner) {
   const oxr_scope *scope = self->bench->scope;
   const oxr_link *link = &scope->links[value];
-  if (link->pinned || !oxr_is_float(link->mended.dtype)) return OXR_OK;
+  if (link->pinned || !(oxr_is_float(link->mended.dtype) || link->mended.dtype == OXR_BOOL))
+    return OXR_OK;
   for (size_t i = self->offers.count; i-- > 0 && self->trials < MOST_TRIALS;) {
     oxr_feed offer = self->offers.items[i];
     bool taken = link->partner >= 0 && scope->claims[scope->classes[offer.value]];
-    if (taken || !oxr_is_float(offer.tensor->dtype) ||
+    if (taken ||
+        oxr_dtype_of(offer.tensor->dtype)->family != oxr_dtype_of(link->mended.dtype)->family ||
         !oxr_same_shape(oxr_shape_of(offer.tensor), link->mended.shape))
       continue;
     oxr_arena arena = {0};
@@ -123,13 +125,14 @@ oxr_status oxr_narrow(const oxr_bench *bench, oxr_check *check) {
     OXR_EACH (output, program->steps.items[steps->items[i]].outputs)
       if (*output >= 0 && bench->scope->links[*output].partner < 0)
         OXR_PUSH(bench->scratch, values, *output);
-  OXR_EACH (value, values) {
+  /* Backwards, so that running out of trials still leaves the earliest pair found so far. */
+  for (size_t i = values.count; i-- > 0;) {
     int partner = -1;
-    OXR_TRY(try_value(&self, *value, &partner));
+    OXR_TRY(try_value(&self, values.items[i], &partner));
     if (partner < 0) continue;
-    OXR_PUSH(bench->scope->arena, check->proven_pair, *value);
+    check->proven_pair.count = 0;
+    OXR_PUSH(bench->scope->arena, check->proven_pair, values.items[i]);
     OXR_PUSH(bench->scope->arena, check->proven_pair, partner);
-    break;
   }
   return OXR_OK;
 }

@@ -27,9 +27,14 @@ static void set_partner(oxr_scope *scope, int value, int partner) {
 /* Whether `partner` is an activation after the reference's node of `value`'s kind. A normalization
  * can be folded into a node's weights, but an activation cannot. */
 static bool skips_activation(const oxr_scope *scope, int value, int partner) {
-  const oxr_step *own = oxr_producer(scope->candidate.program, value), *other = oxr_producer(scope->reference.program, partner);
-  const oxr_step *before = other && other->inputs.count == 1 ? oxr_producer(scope->reference.program, other->inputs.items[0]) : NULL;
-  return before && own->inputs.count > 1 && oxr_same_operator(own->node, before->node) && !oxr_node_is(other->node, "Cast Identity Transpose Reshape") && !oxr_find_attribute(&own->node->attributes, "activation");
+  const oxr_step *own = oxr_producer(scope->candidate.program, value),
+                 *other = oxr_producer(scope->reference.program, partner);
+  const oxr_step *before = other && other->inputs.count == 1
+                               ? oxr_producer(scope->reference.program, other->inputs.items[0])
+                               : NULL;
+  return before && own->inputs.count > 1 && oxr_same_operator(own->node, before->node) &&
+         !oxr_node_is(other->node, "Cast Identity Transpose Reshape") &&
+         !oxr_find_attribute(&own->node->attributes, "activation");
 }
 
 static void consider(choice *self, int partner) {
@@ -37,7 +42,9 @@ static void consider(choice *self, int partner) {
   const oxr_link *link = &self->index->scope->links[self->value];
   oxr_affinity affinity = oxr_affinity_of(self->index, self->value, partner);
   /* Where the models agree again further on, a different value is usually a different way there. */
-  bool allowed = affinity.same_value || (!link->value_only && (!link->healed || affinity.in_place) && !skips_activation(self->index->scope, self->value, partner));
+  bool allowed =
+      affinity.same_value || (!link->value_only && (!link->healed || affinity.in_place) &&
+                              !skips_activation(self->index->scope, self->value, partner));
   if (!allowed || affinity.score <= self->score) return;
   self->best = partner;
   self->score = affinity.score;
@@ -137,6 +144,10 @@ static bool should_follow_consumer(const oxr_index *index, int value, int wanted
   bool alike = other && oxr_same_operator(own->node, other->node);
   if (link->mended.known &&
       oxr_is_float(link->mended.dtype) != oxr_is_float(scope->sketches[wanted].dtype))
+    return false;
+  /* A whole shape is not the one size that another kind of node computes. */
+  if (!alike && link->mended.known && !oxr_is_float(link->mended.dtype) &&
+      link->mended.count != scope->sketches[wanted].count)
     return false;
   if (link->partner < 0)
     return !link->healed || alike || oxr_best_distance(scope, value, wanted) <= OXR_SAME_VALUE;

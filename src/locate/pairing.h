@@ -50,8 +50,9 @@ double oxr_best_distance(const oxr_scope *scope, int value, int partner);
 typedef struct oxr_affinity {
   double score;
   bool same_value;
-  bool in_place; /* the two nodes read the same activations */
-  bool exact;    /* and are the same in every other way */
+  bool in_place;     /* the two nodes read the same activations */
+  bool exact;        /* and are the same in every other way */
+  bool other_inputs; /* one operator, on activations that are known to be different ones */
 } oxr_affinity;
 
 oxr_affinity oxr_affinity_of(const oxr_index *index, int value, int partner);

@@ -92,7 +92,9 @@ bool oxr_is_identical(const oxr_scope *scope, const oxr_check *check) {
   const oxr_program *ours = scope->candidate.program, *theirs = scope->reference.program;
   const oxr_step *own = oxr_producer(ours, check->value),
                  *other = oxr_producer(theirs, check->partner);
-  bool same = other && !oxr_is_foreign(theirs) && check->candidate.steps.count == 1 && oxr_same_operator(own->node, other->node) &&
+  bool same =
+      other && !oxr_is_foreign(theirs) && check->candidate.steps.count == 1 &&
+      oxr_same_operator(own->node, other->node) &&
       oxr_equal(own->node->domain, other->node->domain) &&
       oxr_opset_version(&ours->flat->opsets, own->node->domain) ==
           oxr_opset_version(&theirs->flat->opsets, own->node->domain) &&

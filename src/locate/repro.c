@@ -52,7 +52,8 @@ oxr_status oxr_capture_case(const oxr_bench *bench, const oxr_check *check, bool
   }
   const oxr_tensor *expected = bench->reference->values[check->partner];
   if (oxr_is_foreign(bench->reference->program)) {
-    self->reference = (oxr_segment){.program = bench->candidate->program, .wanted = self->candidate.wanted};
+    self->reference =
+        (oxr_segment){.program = bench->candidate->program, .wanted = self->candidate.wanted};
     self->shared.count = 0;
     self->expected = expected;
     OXR_TRY(oxr_tensor_keep(arena, oxr_tensor_retain(expected)));
@@ -178,7 +179,8 @@ oxr_status oxr_write_case(oxr_arena *arena, const oxr_case *self, const oxr_find
   if (self->expected) {
     oxr_initializer *result = OXR_APPEND(arena, protos[0].graph->initializers);
     OXR_NEED(result);
-    OXR_TRY(oxr_make_initializer(arena, protos[0].graph->outputs.items[0].name, self->expected, result));
+    OXR_TRY(oxr_make_initializer(arena, protos[0].graph->outputs.items[0].name, self->expected,
+                                 result));
   }
   OXR_TRY(rename_reference(arena, self, protos[0].graph, protos[1].graph));
 

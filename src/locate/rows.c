@@ -32,8 +32,11 @@ static const char *status_of(const oxr_scope *scope, const oxr_step *step, const
                                       [OXR_DIFFERS] = "fault",
                                       [OXR_FAILS] = "fault"};
   if (check && check->identical) return "identical";
-  if (check && check->descent && check->judgement == OXR_DIFFERS && !check->lead.nodes.count) return "holds fault";
- if (check) return check->judgement == OXR_DIFFERS && check->lead.needs_harm ? "lossy" : WORDS[check->judgement];
+  if (check && check->descent && check->judgement == OXR_DIFFERS && !check->lead.nodes.count)
+    return "holds fault";
+  if (check)
+    return check->judgement == OXR_DIFFERS && check->lead.needs_harm ? "lossy"
+                                                                     : WORDS[check->judgement];
   return !step->is_live                                        ? "unused"
          : scope->locator->compared[step->node->origin->index] ? "inside"
                                                                : "unchecked";
@@ -70,7 +73,8 @@ static oxr_status add_row(oxr_scope *scope, const oxr_step *step, int value) {
       {check ? texts[3] : NULL},
       {texts[4]},
       {provenance.module}};
-  struct oxr_waiting_row row = {step->node->origin->index, oxr_value_at(scope->candidate.program, value)->slot};
+  struct oxr_waiting_row row = {step->node->origin->index,
+                                oxr_value_at(scope->candidate.program, value)->slot};
   memcpy(row.cells, cells, sizeof cells);
   OXR_PUSH(scope->locator->arena, scope->locator->rows, row);
   return OXR_OK;
@@ -79,7 +83,7 @@ static oxr_status add_row(oxr_scope *scope, const oxr_step *step, int value) {
 oxr_status oxr_add_rows(oxr_scope *scope) {
   oxr_locator *locator = scope->locator;
   const oxr_program *program = scope->candidate.program;
-  
+
   for (size_t value = 0; value < program->values.count; value++) {
     const oxr_check *check = scope->links[value].check;
     for (size_t i = 0;
@@ -118,7 +122,8 @@ static int in_file_order(const void *left, const void *right) {
 static oxr_status add_waiting_rows(const oxr_locator *locator) {
   oxr_report *report = locator->report;
   report->rows = (oxr_table){ROWS, OXR_COUNT(ROWS)};
-  if (locator->rows.count) qsort(locator->rows.items, locator->rows.count, sizeof *locator->rows.items, in_file_order);
+  if (locator->rows.count)
+    qsort(locator->rows.items, locator->rows.count, sizeof *locator->rows.items, in_file_order);
   OXR_EACH (row, locator->rows) OXR_TRY(oxr_add_row(report, &report->rows, row->cells));
   return OXR_OK;
 }
@@ -160,5 +165,5 @@ oxr_status oxr_add_outputs(oxr_scope *scope, oxr_output_summary *summary) {
           sizeof(oxr_cell[OXR_COUNT(OUTPUTS)]), worst_first);
   OXR_EACH (step, scope->candidate.program->steps)
     if (step->is_live) count_nodes(scope->locator, step->node);
- return add_waiting_rows(scope->locator);
+  return add_waiting_rows(scope->locator);
 }

@@ -22,7 +22,7 @@ typedef struct oxr_case {
   oxr_segment reference, candidate;
   oxr_ids shared;     /* for each of the reference's feeds, the candidate's value for it, or -1 */
   oxr_type *types[2]; /* of the reference's result and the candidate's */
-const oxr_tensor *expected; /* stands for a reference that ONNX cannot express; else NULL */
+  const oxr_tensor *expected; /* stands for a reference that ONNX cannot express; else NULL */
 } oxr_case;
 
 /* A finding on its way to the report. Its text is in the report's arena. */
@@ -100,7 +100,7 @@ typedef struct oxr_locator {
   size_t cases;
   bool *compared, *listed;       /* for each node of the flattened candidate */
   const oxr_program **bodies[2]; /* of the reference and the candidate; two for each node */
-OXR_VECTOR(struct oxr_waiting_row) rows;
+  OXR_VECTOR(struct oxr_waiting_row) rows;
 } oxr_locator;
 
 typedef struct oxr_side {

@@ -72,7 +72,7 @@ static oxr_status add_finding(oxr_report *report, oxr_lead *lead) {
     OXR_TRY(oxr_read_provenance(arena, origin->written, &provenance));
   finding->module = provenance.module;
   finding->source = provenance.source;
- finding->torch_op = provenance.torch_op;
+  finding->torch_op = provenance.torch_op;
   OXR_PUSH(arena, report->findings, *finding);
   return OXR_OK;
 }

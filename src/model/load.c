@@ -113,7 +113,8 @@ static oxr_status attach(oxr_model *model, const char *label, const oxr_tensor_s
   return OXR_OK;
 }
 
-oxr_status oxr_model_attach(oxr_model *model, const char *label, const oxr_tensor_set *weights, oxr_compute compute, void *context, oxr_error *error) {
+oxr_status oxr_model_attach(oxr_model *model, const char *label, const oxr_tensor_set *weights,
+                            oxr_compute compute, void *context, oxr_error *error) {
   model->compute = compute;
   model->compute_context = context;
   return oxr_finish(attach(model, label, weights), error);

@@ -43,13 +43,17 @@ static oxr_status source_in_trace(oxr_arena *arena, const char *trace, const cha
 oxr_status oxr_read_provenance(oxr_arena *arena, const oxr_node *node, oxr_provenance *provenance) {
   const char *scopes = oxr_entry_value(&node->metadata, "pkg.torch.onnx.name_scopes");
   const char *trace = oxr_entry_value(&node->metadata, "pkg.torch.onnx.stack_trace");
-  const char *own = oxr_entry_value(&node->metadata, OXR_OPERATOR_KEY), *call = oxr_entry_value(&node->metadata, "pkg.torch.onnx.fx_node");
+  const char *own = oxr_entry_value(&node->metadata, OXR_OPERATOR_KEY),
+             *call = oxr_entry_value(&node->metadata, "pkg.torch.onnx.fx_node");
   const char *target = own ? own : call ? strstr(call, "target=torch.ops.") : NULL;
   if (target && !own) target += strlen("target=torch.ops.");
-  if (target && !provenance->torch_op) OXR_NEED(provenance->torch_op = oxr_copy_text(arena, target, strcspn(target, "]")));
+  if (target && !provenance->torch_op)
+    OXR_NEED(provenance->torch_op = oxr_copy_text(arena, target, strcspn(target, "]")));
   if (!provenance->module && scopes) {
     oxr_span module = module_in_scopes(scopes);
-    if (module.size) OXR_NEED(provenance->module = oxr_copy_text(arena, module.data, module.size));
+    /* The exporter writes a placeholder for the nodes that its own passes add. */
+    if (module.size && !oxr_mentions(scopes, "_from_metadata_hook"))
+      OXR_NEED(provenance->module = oxr_copy_text(arena, module.data, module.size));
   } else if (!provenance->module) {
     OXR_TRY(module_in_name(arena, node->name, &provenance->module));
   }

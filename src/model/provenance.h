@@ -5,9 +5,9 @@
 
 /* Each is NULL where the file does not say. */
 typedef struct oxr_provenance {
-  const char *module; /* "model.layers.1.input_layernorm" */
-  const char *source; /* "modeling_llama.py:66" */
-const char *torch_op; /* "aten.add.Tensor" */
+  const char *module;   /* "model.layers.1.input_layernorm" */
+  const char *source;   /* "modeling_llama.py:66" */
+  const char *torch_op; /* "aten.add.Tensor" */
 } oxr_provenance;
 
 /* The metadata of an attached program's node that names its own operator. */

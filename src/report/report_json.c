@@ -30,7 +30,7 @@ static void add_finding(oxr_text *text, const oxr_finding *finding) {
   add_member(text, INDENT, "op_type", finding->op_type);
   oxr_text_add(text, ",\n%s\"optimizers\": []", INDENT);
   add_member(text, INDENT, "torch_op", finding->torch_op);
- add_member(text, INDENT, "module", finding->module);
+  add_member(text, INDENT, "module", finding->module);
   add_member(text, INDENT, "source", finding->source);
   add_member(text, INDENT, "message", finding->message);
   oxr_text_add(text, ",\n%s\"error\": ", INDENT);

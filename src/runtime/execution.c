@@ -200,8 +200,7 @@ static oxr_status check_opsets(const oxr_execution *self, oxr_arena *scratch) {
   OXR_TRY(oxr_tensor_keep(scratch, anything));
   OXR_PUSH(scratch, empty.feeds, (oxr_feed){0, anything});
   oxr_attempt attempt;
-  OXR_TRY(
-      oxr_run_segment(engine, scratch, &empty, OXR_TO_RUN, 0, &attempt));
+  OXR_TRY(oxr_run_segment(engine, scratch, &empty, OXR_TO_RUN, 0, &attempt));
   if (attempt.outcome != OXR_REFUSED || !oxr_mentions(attempt.cause.message, "opset"))
     return OXR_OK;
   return OXR_FAIL(engine->error, OXR_UNAVAILABLE,

@@ -189,7 +189,9 @@ static oxr_dtype item_dtype(const oxr_program *program, int value) {
 }
 
 /* With `narrowed`, bfloat16 is computed in float32, and a segment that has none is not run. */
-static oxr_status run_once(ort_runner *self, oxr_arena *arena, const oxr_segment *segment, oxr_segment_use use, size_t memory_limit, oxr_map *narrowed, oxr_attempt *attempt, oxr_error *error) {
+static oxr_status run_once(ort_runner *self, oxr_arena *arena, const oxr_segment *segment,
+                           oxr_segment_use use, size_t memory_limit, oxr_map *narrowed,
+                           oxr_attempt *attempt, oxr_error *error) {
   const char *version;
   if (!self->process) OXR_TRY(start(self, arena, &version, error));
 
@@ -197,7 +199,9 @@ static oxr_status run_once(ort_runner *self, oxr_arena *arena, const oxr_segment
   oxr_feeds inputs;
   oxr_request request = {.memory_limit = (int64_t)memory_limit};
   OXR_TRY(oxr_segment_model(arena, segment, use, &proto, &inputs));
-  if (narrowed) OXR_TRY(oxr_widen_bfloat16(arena, segment->program->flat->model, proto.graph, &inputs, narrowed, error));
+  if (narrowed)
+    OXR_TRY(oxr_widen_bfloat16(arena, segment->program->flat->model, proto.graph, &inputs, narrowed,
+                               error));
   if (narrowed && !narrowed->count) return OXR_OK;
   OXR_TRY(oxr_segment_bytes(arena, segment->program->flat->model, &proto, &request.model, error));
   if (use != OXR_TO_LOAD) {
@@ -222,14 +226,18 @@ static oxr_status run_once(ort_runner *self, oxr_arena *arena, const oxr_segment
     if (status) oxr_tensor_release(*result);
     OXR_TRY(status);
     OXR_TRY(oxr_tensor_keep(arena, *result));
-    if (narrowed && (*result)->dtype == OXR_FLOAT32 && oxr_map_get(narrowed, request.outputs.items[i]) >= 0) OXR_TRY(oxr_tensor_keep(arena, *result = oxr_tensor_convert(*result, OXR_BFLOAT16)));
+    if (narrowed && (*result)->dtype == OXR_FLOAT32 &&
+        oxr_map_get(narrowed, request.outputs.items[i]) >= 0)
+      OXR_TRY(oxr_tensor_keep(arena, *result = oxr_tensor_convert(*result, OXR_BFLOAT16)));
     if (oxr_is_sequence(*result) && !(*result)->count)
       (*result)->item_dtype = item_dtype(segment->program, segment->wanted.items[i]);
   }
   return OXR_OK;
 }
 
-static oxr_status run(oxr_runner *runner, oxr_arena *arena, const oxr_segment *segment, oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt, oxr_error *error) {
+static oxr_status run(oxr_runner *runner, oxr_arena *arena, const oxr_segment *segment,
+                      oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt,
+                      oxr_error *error) {
   ort_runner *self = (ort_runner *)runner;
   OXR_TRY(run_once(self, arena, segment, use, memory_limit, NULL, attempt, error));
   if (attempt->outcome != OXR_REFUSED || use != OXR_TO_RUN) return OXR_OK;

@@ -25,7 +25,7 @@ typedef struct oxr_runner {
                     oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt,
                     oxr_error *error);
   const char *description; /* "ONNX Runtime 1.26.0, cpu" */
-bool widened; /* it has had to compute bfloat16 in float32 */
+  bool widened;            /* it has had to compute bfloat16 in float32 */
 } oxr_runner;
 
 /* What every execution of one job shares. */
@@ -36,7 +36,8 @@ typedef struct oxr_engine {
 } oxr_engine;
 
 /* Has the engine's runner run the segment, or the model's own if it has one. */
-OXR_RESULT oxr_run_segment(const oxr_engine *engine, oxr_arena *arena, const oxr_segment *segment, oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt);
+OXR_RESULT oxr_run_segment(const oxr_engine *engine, oxr_arena *arena, const oxr_segment *segment,
+                           oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt);
 
 /* ONNX Runtime, in a child process that ends when `arena` is freed. */
 OXR_RESULT oxr_open_ort(oxr_arena *arena, const oxr_options *options, oxr_runner **runner,

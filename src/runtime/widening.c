@@ -24,7 +24,8 @@ static oxr_status widen_initializer(const widener *self, oxr_initializer *initia
 
 static oxr_status widen_node(const widener *self, oxr_node *node) {
   bool narrow = false;
-  for (size_t i = oxr_node_is(node, "CastLike"); i < node->inputs.count; i++) narrow |= oxr_map_get(self->narrowed, node->inputs.items[i]) >= 0;
+  for (size_t i = oxr_node_is(node, "CastLike"); i < node->inputs.count; i++)
+    narrow |= oxr_map_get(self->narrowed, node->inputs.items[i]) >= 0;
   oxr_attributes attributes = {0};
   OXR_EACH (original, node->attributes) {
     oxr_attribute attribute = *original;
@@ -40,13 +41,16 @@ static oxr_status widen_node(const widener *self, oxr_node *node) {
     OXR_PUSH(self->arena, attributes, attribute);
   }
   node->attributes = attributes;
-  bool gives_other_type = oxr_node_is(node, "Shape Size Equal Less LessOrEqual Greater GreaterOrEqual IsNaN IsInf ArgMax ArgMin");
+  bool gives_other_type = oxr_node_is(
+      node, "Shape Size Equal Less LessOrEqual Greater GreaterOrEqual IsNaN IsInf ArgMax ArgMin");
   for (size_t i = 0; narrow && !gives_other_type && i < node->outputs.count; i++)
-    if (*node->outputs.items[i]) OXR_TRY(oxr_map_put(self->arena, self->narrowed, node->outputs.items[i], 1));
+    if (*node->outputs.items[i])
+      OXR_TRY(oxr_map_put(self->arena, self->narrowed, node->outputs.items[i], 1));
   return OXR_OK;
 }
 
-oxr_status oxr_widen_bfloat16(oxr_arena *arena, const oxr_model *model, oxr_graph *graph, oxr_feeds *inputs, oxr_map *narrowed, oxr_error *error) {
+oxr_status oxr_widen_bfloat16(oxr_arena *arena, const oxr_model *model, oxr_graph *graph,
+                              oxr_feeds *inputs, oxr_map *narrowed, oxr_error *error) {
   const widener self = {arena, model, narrowed, error};
   for (size_t i = 0; i < inputs->count; i++) {
     if (inputs->items[i].tensor->dtype != OXR_BFLOAT16) continue;

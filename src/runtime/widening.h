@@ -4,6 +4,7 @@
 
 #include "graph/segment.h"
 
-/* Rewrites a segment's model and inputs. `narrowed` gets the names that stand for bfloat16; it stays
- * empty, and nothing changes, if there are none. Subgraphs are left as they are. */
-OXR_RESULT oxr_widen_bfloat16(oxr_arena *arena, const oxr_model *model, oxr_graph *graph, oxr_feeds *inputs, oxr_map *narrowed, oxr_error *error);
+/* Rewrites a segment's model and inputs. `narrowed` gets the names that stand for bfloat16; it
+ * stays empty, and nothing changes, if there are none. Subgraphs are left as they are. */
+OXR_RESULT oxr_widen_bfloat16(oxr_arena *arena, const oxr_model *model, oxr_graph *graph,
+                              oxr_feeds *inputs, oxr_map *narrowed, oxr_error *error);

@@ -35,7 +35,9 @@ def _parser() -> Parser:
     add("-e", "--ep", required=True, metavar="PROGRAM.pt2", help="from torch.export.save")
     add("-m", "--onnx", required=True, metavar="MODEL.onnx", help="the candidate")
     add("-i", "--inputs", metavar="INPUTS.pt", help="from torch.save (default: the program's own)")
-    add("-o", "--output", type=Path, metavar="FILE", help="the full table: .xlsx, .csv, .json, .txt")
+    add(
+        "-o", "--output", type=Path, metavar="FILE", help="the full table: .xlsx, .csv, .json, .txt"
+    )
     add("--repro", metavar="DIR", help="write the smallest model and inputs that show each fault")
     add("--memory", metavar="SIZE", help="the budget for activations (default 1G)")
     add("--atol", type=float, metavar="X", help="judge by a fixed tolerance instead of by rounding")
@@ -46,12 +48,35 @@ def _parser() -> Parser:
     add("--threads", type=int, metavar="N", help="ONNX Runtime's threads")
     add("--ort-lib", metavar="PATH", help="libonnxruntime.so or its folder")
     add("--custom-ops", action="append", metavar="LIB", help="a library of custom operators")
-    add("-v", "--verbose", type=int, nargs="?", const=1, default=0, metavar="LEVEL", help="show the libraries' warnings")
+    add(
+        "-v",
+        "--verbose",
+        type=int,
+        nargs="?",
+        const=1,
+        default=0,
+        metavar="LEVEL",
+        help="show the libraries' warnings",
+    )
     parser.add_switch("--first", help="first run both models whole, and print their difference")
     parser.add_switch("--sbs", help="compare node by node (default)")
     add("-s", "--replay-threshold", type=float, metavar="X", help="replay nodes off by more than X")
-    add("-n", "--replay-names", type=_names, default=set(), metavar="A,B", help="replay these results")
-    add("-t", "--replay-op-types", type=_names, default=set(), metavar="A,B", help="replay these operators")
+    add(
+        "-n",
+        "--replay-names",
+        type=_names,
+        default=set(),
+        metavar="A,B",
+        help="replay these results",
+    )
+    add(
+        "-t",
+        "--replay-op-types",
+        type=_names,
+        default=set(),
+        metavar="A,B",
+        help="replay these operators",
+    )
     add("-f", "--replay-folder", type=Path, default="replay", metavar="DIR", help="default: replay")
     parser.add_switch("-p", "--replay-prefix-model", help="replay from the model's own inputs")
     parser.add_switch("-2", "--second-run", help="always so: each node gets PyTorch's values")
@@ -86,22 +111,38 @@ def main(arguments: list[str]) -> int:
         return 0
     given = parser.parse_args(arguments)
     if given.output and given.output.suffix.lower() not in (".xlsx", ".csv", ".json", ".txt"):
-        raise Error(f"{given.output}: cannot write this kind of file; use .xlsx, .csv, .json or .txt")
+        raise Error(
+            f"{given.output}: cannot write this kind of file; use .xlsx, .csv, .json or .txt"
+        )
     as_workbook = given.output and given.output.suffix.lower() == ".xlsx"
     workbook = import_with_extra("_workbook", "writing .xlsx") if as_workbook else None
     if not given.verbose:
         warnings.simplefilter("ignore")
         logging.disable(logging.WARNING)
     candidate = load(given.onnx)
-    outline, inputs = import_with_extra("_program.loading", "sbs -e").open_reference(given.ep, given.inputs)
+    outline, inputs = import_with_extra("_program.loading", "sbs -e").open_reference(
+        given.ep, given.inputs
+    )
     runtime = {name: getattr(given, name) for name in _RUNTIME}
     if given.first:
-        print(_run_whole(outline, inputs, given.onnx, runtime), file=sys.stderr if given.json else sys.stdout)
+        print(
+            _run_whole(outline, inputs, given.onnx, runtime),
+            file=sys.stderr if given.json else sys.stdout,
+        )
     if given.sbs is False:
         print("onnxray: with --no-sbs there is no verdict", file=sys.stderr)
         return 2
 
-    report = sbs(outline.model(), candidate, inputs, atol=given.atol, rtol=given.rtol, memory=given.memory, repro=given.repro, **runtime)
+    report = sbs(
+        outline.model(),
+        candidate,
+        inputs,
+        atol=given.atol,
+        rtol=given.rtol,
+        memory=given.memory,
+        repro=given.repro,
+        **runtime,
+    )
     fields = report.to_dict()
     if workbook:
         workbook.save_workbook(fields, given.output)
@@ -112,7 +153,14 @@ def main(arguments: list[str]) -> int:
         chosen = [row for row in fields["rows"] if _is_replayed(row, given)]
         try:
             written = import_with_extra("_program.replay", "replay").write_replays(
-                outline, inputs, given.onnx, fields["rows"], chosen, given.replay_folder, bool(given.replay_prefix_model), runtime
+                outline,
+                inputs,
+                given.onnx,
+                fields["rows"],
+                chosen,
+                given.replay_folder,
+                bool(given.replay_prefix_model),
+                runtime,
             )
         except OSError as error:
             raise Error(f"{given.replay_folder}: cannot write: {error.strerror}") from error

@@ -29,8 +29,14 @@ def _first_line(error: BaseException) -> str:
 def _register_output_classes(path: str) -> None:
     """A transformers output class registers itself when its module is imported."""
     with zipfile.ZipFile(path) as archive:
-        texts = [archive.read(name) for name in archive.namelist() if "/models/" in name and name.endswith(".json")]
-    for module in set(re.findall(rb'\\"type\\": \\"(transformers(?:\.\w+)+)\.\w+\\"', b"".join(texts))):
+        texts = [
+            archive.read(name)
+            for name in archive.namelist()
+            if "/models/" in name and name.endswith(".json")
+        ]
+    for module in set(
+        re.findall(rb'\\"type\\": \\"(transformers(?:\.\w+)+)\.\w+\\"', b"".join(texts))
+    ):
         importlib.import_module(module.decode())
 
 
@@ -44,7 +50,9 @@ def _load_program(path: str) -> Any:
         return torch.export.load(path)
     except Exception as error:
         # Deserialization raises whatever the damage happens to cause.
-        raise Error(f"{path}: it does not load as an exported program ({_first_line(error)}); save one with torch.export.save") from error
+        raise Error(
+            f"{path}: it does not load as an exported program ({_first_line(error)}); save one with torch.export.save"
+        ) from error
     finally:
         logging.disable(previous)
 
@@ -55,11 +63,17 @@ def _load_inputs(path: str) -> Any:
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, EOFError, IndexError, KeyError, RuntimeError) as error:
-        raise Error(f"{path}: it does not load with weights_only; save tensors, containers and caches with torch.save") from error
+        raise Error(
+            f"{path}: it does not load with weights_only; save tensors, containers and caches with torch.save"
+        ) from error
 
 
 def _split(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    inputs = _pytree.tree_map_only(lambda each: is_tensor(each) and not torch.is_tensor(each), lambda array: to_torch(array.copy()), inputs)
+    inputs = _pytree.tree_map_only(
+        lambda each: is_tensor(each) and not torch.is_tensor(each),
+        lambda array: to_torch(array.copy()),
+        inputs,
+    )
     if isinstance(inputs, Mapping):
         return (), dict(inputs)
     if not isinstance(inputs, (list, tuple)):
@@ -72,7 +86,10 @@ def _split(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
 def _flatten(program: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
     """In the order of the program's placeholders, which follow the call that was exported."""
     signature = program.module_call_graph[0].signature if program.module_call_graph else None
-    order = [*(getattr(signature, "forward_arg_names", None) or ()), *program.call_spec.in_spec.child(1).context]
+    order = [
+        *(getattr(signature, "forward_arg_names", None) or ()),
+        *program.call_spec.in_spec.child(1).context,
+    ]
     ordered = sorted(keywords, key=lambda name: order.index(name) if name in order else len(order))
     return list(_pytree.tree_leaves((arguments, [keywords[name] for name in ordered])))
 
@@ -80,7 +97,11 @@ def _flatten(program: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
 def _make_functional(program: Any) -> Any:
     """Nodes run in separate segments, where a write through a view would be lost."""
     targets = [node.target for node in program.graph.nodes if node.op == "call_function"]
-    if not any(getattr(getattr(each, "_schema", None), "is_mutable", False) or getattr(each, "__name__", "") in _WRAPPERS for each in targets):
+    if not any(
+        getattr(getattr(each, "_schema", None), "is_mutable", False)
+        or getattr(each, "__name__", "") in _WRAPPERS
+        for each in targets
+    ):
         return program
     with warnings.catch_warnings(action="ignore"):
         return program.run_decompositions({})
@@ -108,6 +129,10 @@ def open_reference(source: Any, inputs: Any) -> tuple[Outline, dict[str, Any]]:
         leaves = [leaf for name, leaf in zip(outline.inputs, leaves, strict=True) if name in fed]
     else:
         leaves = list(filter(torch.is_tensor, leaves))
-    if len(leaves) != len(fed) or not all(torch.is_tensor(each) or isinstance(each, int) for each in leaves):
-        raise Error(f"{where}: it has {len(leaves)} tensors, but {label} takes {len(fed)}: {', '.join(fed[:6])}")
+    if len(leaves) != len(fed) or not all(
+        torch.is_tensor(each) or isinstance(each, int) for each in leaves
+    ):
+        raise Error(
+            f"{where}: it has {len(leaves)} tensors, but {label} takes {len(fed)}: {', '.join(fed[:6])}"
+        )
     return outline, dict(zip(fed, leaves, strict=True))

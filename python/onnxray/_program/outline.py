@@ -23,7 +23,10 @@ _aten = torch.ops.aten
 _NUMBERS = (int, float, bool, torch.SymInt, torch.SymFloat, torch.SymBool)
 
 # Tensors come back from the locator contiguous, and a view may need the strides that they had.
-_REPLACED = {_aten.view.default: _aten.reshape.default, _aten._unsafe_view.default: _aten.reshape.default}
+_REPLACED = {
+    _aten.view.default: _aten.reshape.default,
+    _aten._unsafe_view.default: _aten.reshape.default,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,11 +61,23 @@ def _is_float(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.is_floating_point()
 
 
+def _is_copy(node: Any) -> bool:
+    """Exporters drop these, and a finding should not be put in the module of a dropout."""
+    stem = getattr(node.target, "__name__", "").partition(".")[0]
+    if stem in ("to", "_to_copy"):
+        return bool(node.meta["val"].dtype == node.args[0].meta["val"].dtype)
+    if stem == "dropout":
+        return not (node.args[1] and node.args[2])
+    return stem in ("clone", "contiguous", "alias", "detach", "lift_fresh_copy")
+
+
 def _metadata(node: Any) -> dict[str, str]:
     """Under the keys of PyTorch's exporter, which the library reads."""
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
     return {
-        "onnxray.operator": getattr(node.target, "__name__", "") if not hasattr(node.target, "namespace") else str(node.target),
+        "onnxray.operator": getattr(node.target, "__name__", "")
+        if not hasattr(node.target, "namespace")
+        else str(node.target),
         "pkg.torch.onnx.name_scopes": repr([*modules, node.name]),
         "pkg.torch.onnx.stack_trace": node.meta.get("stack_trace") or "",
     }
@@ -78,6 +93,7 @@ class Outline:
         self._calls: dict[str, _Call] = {}
         self._constants: dict[str, Any] = {}
         self._examples: dict[str, Any] = {}
+        self._copies: dict[str, str] = {}
         stored = {**program.state_dict, **program.constants}
         specs = {spec.arg.name: spec for spec in program.graph_signature.input_specs}
         for node in program.graph.nodes:
@@ -88,14 +104,25 @@ class Outline:
                 self.inputs.append(node.name)
             elif node.op == "placeholder":
                 self._constants[node.name] = stored.get(specs[node.name].target)
+            elif node.op == "call_function" and _is_copy(node):
+                self._copies[node.name] = self._name(node.args[0])
             elif node.op == "call_function" and node.target is not operator.getitem:
                 self._add_call(node)
-        outputs = [spec.arg.name for spec in program.graph_signature.output_specs if spec.kind == OutputKind.USER_OUTPUT]
-        self._outputs = [name for name in outputs if _is_data(self._examples.get(name))]
+        outputs = [
+            spec.arg.name
+            for spec in program.graph_signature.output_specs
+            if spec.kind == OutputKind.USER_OUTPUT
+        ]
+        self._outputs = [
+            self._copies.get(name, name) for name in outputs if _is_data(self._examples.get(name))
+        ]
 
     def is_fed(self, name: str) -> bool:
         """Whether an input is one of the graph's, rather than a value that export fixed."""
         return isinstance(self._examples[name], (torch.Tensor, torch.SymInt))
+
+    def _name(self, node: Any) -> str:
+        return self._copies.get(node.name, str(node.name))
 
     def _add(self, origin: Any, op_type: str, domain: str, call: _Call, inputs: list[str]) -> None:
         name = next(each for each in call.outputs if each)
@@ -103,14 +130,22 @@ class Outline:
         self._nodes.append(helper.make_node(op_type, inputs, call.outputs, name, domain=domain))
         helper.set_metadata_props(self._nodes[-1], _metadata(origin))
 
-    def _add_simple(self, origin: Any, op_type: str, function: Any, inputs: list[str], output: str) -> str:
+    def _add_simple(
+        self, origin: Any, op_type: str, function: Any, inputs: list[str], output: str
+    ) -> str:
         self._examples.setdefault(output, origin.meta["val"])
-        self._add(origin, op_type, "", _Call(function, (tuple(map(_Name, inputs)), {}), [output], False), inputs)
+        self._add(
+            origin,
+            op_type,
+            "",
+            _Call(function, (tuple(map(_Name, inputs)), {}), [output], False),
+            inputs,
+        )
         return output
 
     def _add_linear(self, node: Any) -> None:
         """As exporters write it, so that a weight that they stored transposed can be compared."""
-        x, weight, bias = (*(each and each.name for each in node.args), None)[:3]
+        x, weight, bias = (*(each and self._name(each) for each in node.args), None)[:3]
         transposed = self._add_simple(node, "Transpose", torch.t, [weight], f"{node.name}.weight_t")
         product = f"{node.name}.product" if bias else node.name
         self._add_simple(node, "MatMul", torch.matmul, [x, transposed], product)
@@ -123,9 +158,11 @@ class Outline:
             if type(argument) in (int, float) and position:
                 operands.append(f"{node.name}.{position}")
                 # PyTorch computes with a Python number at full precision, whatever the tensor's.
-                self._constants[operands[-1]] = torch.tensor(argument, dtype=torch.promote_types(value.dtype, torch.float32))
+                self._constants[operands[-1]] = torch.tensor(
+                    argument, dtype=torch.promote_types(value.dtype, torch.float32)
+                )
             elif isinstance(argument, torch.fx.Node) and _is_float(argument.meta.get("val")):
-                operands.append(argument.name)
+                operands.append(self._name(argument))
             else:
                 return None
         return operands
@@ -134,32 +171,39 @@ class Outline:
         value = node.meta.get("val")
         gives_many = isinstance(value, (list, tuple))
         outputs = [node.name] if _is_data(value) else [""] * len(value) if gives_many else []
-        copies = []
         for user in node.users if gives_many else ():
             if user.target is operator.getitem and _is_data(user.meta.get("val")):
                 if outputs[user.args[1]]:
-                    copies.append((user, outputs[user.args[1]]))
+                    self._copies[user.name] = outputs[user.args[1]]
                 else:
                     outputs[user.args[1]] = user.name
         if not any(outputs):
             return
-        if node.target is _aten.linear.default and not node.kwargs and node.args[1].meta["val"].ndim == 2:
+        if (
+            node.target is _aten.linear.default
+            and not node.kwargs
+            and node.args[1].meta["val"].ndim == 2
+        ):
             self._add_linear(node)
             return
         stem = getattr(node.target, "__name__", "call").partition(".")[0]
         plain = stem in EXACT and _is_float(value) and len(node.args) <= 2 and not node.kwargs
         operands = self._exact_operands(node) if plain else None
-        arguments = torch.fx.node.map_arg((node.args, dict(node.kwargs)), lambda each: _Name(each.name))
+        arguments = torch.fx.node.map_arg(
+            (node.args, dict(node.kwargs)), lambda each: _Name(self._name(each))
+        )
         call = _Call(_REPLACED.get(node.target, node.target), arguments, outputs, gives_many)
-        known = [each.name for each in node.all_input_nodes if self._is_value(each)]
-        self._add(node, SIMILAR.get(stem, stem), "" if operands else "aten", call, operands or known)
-        for user, source in copies:
-            self._add_simple(user, "Identity", lambda same: same, [source], user.name)
+        known = [self._name(each) for each in node.all_input_nodes if self._is_value(each)]
+        self._add(
+            node, SIMILAR.get(stem, stem), "" if operands else "aten", call, operands or known
+        )
 
     def _is_value(self, node: Any) -> bool:
         if node.name in self._constants:
             return isinstance(self._constants[node.name], torch.Tensor)
-        return self.is_fed(node.name) if node.name in self.inputs else _is_data(node.meta.get("val"))
+        return (
+            self.is_fed(node.name) if node.name in self.inputs else _is_data(node.meta.get("val"))
+        )
 
     def evaluate(self, nodes: list[str] | None, given: dict[str, Any]) -> dict[str, Any]:
         """What the nodes, or all of them, compute. A value that is given is read as given."""
@@ -172,18 +216,22 @@ class Outline:
             return next(scope[each.name] for scope in scopes if each.name in scope)
 
         with torch.no_grad():
-            for call in self._calls.values() if nodes is None else map(self._calls.__getitem__, nodes):
+            for call in (
+                self._calls.values() if nodes is None else map(self._calls.__getitem__, nodes)
+            ):
                 arguments, keywords = torch.fx.node.map_aggregate(call.arguments, look_up)
                 result = call.function(*arguments, **keywords)
                 computed |= zip(call.outputs, result if call.gives_many else [result], strict=True)
         return computed
 
-    def _compute(self, nodes: list[str], inputs: list[tuple[str, _native.Result]], outputs: list[str]) -> list[tuple[str, _native.Tensor]] | str:
+    def _compute(
+        self, nodes: list[str], inputs: list[tuple[str, _native.Result]], outputs: list[str]
+    ) -> list[tuple[str, _native.Tensor]] | str:
         given = {}
-        for name, result in inputs:
-            array, example = from_native(result), self._examples.get(name)
-            given[name] = array.item() if isinstance(example, _NUMBERS) else to_torch(array)
         try:
+            for name, result in inputs:
+                array, example = from_native(result), self._examples.get(name)
+                given[name] = array.item() if isinstance(example, _NUMBERS) else to_torch(array)
             computed = self.evaluate(nodes, given)
         except (IndexError, RuntimeError, TypeError, ValueError) as error:
             return " ".join(str(error).split())[:500] or type(error).__name__
@@ -191,12 +239,18 @@ class Outline:
 
     def model(self) -> Model:
         inputs = [
-            helper.make_tensor_value_info(name, onnx_type(getattr(self._examples[name], "dtype", torch.int64)), None)
+            helper.make_tensor_value_info(
+                name, onnx_type(getattr(self._examples[name], "dtype", torch.int64)), None
+            )
             for name in filter(self.is_fed, self.inputs)
         ]
         outputs = [onnx.ValueInfoProto(name=name) for name in self._outputs]
         graph = helper.make_graph(self._nodes, "program", inputs, outputs)
         handle = _native.parse(helper.make_model(graph).SerializeToString())
-        weights = [(name, to_native(value)) for name, value in self._constants.items() if isinstance(value, torch.Tensor)]
+        weights = [
+            (name, to_native(value))
+            for name, value in self._constants.items()
+            if isinstance(value, torch.Tensor)
+        ]
         _native.attach(handle, os.fsencode(self.label), weights, self._compute)
         return Model(handle)

@@ -24,7 +24,9 @@ class Outcome:
         self, kind: str, message: str, tensors: list[str] | None = None, error: float | None = None
     ) -> None:
         error = None if error is None else min(error, sys.float_info.max)
-        absent: dict[str, Any] = dict.fromkeys(("op_type", "torch_op", "module", "source", "effect", "repro"))
+        absent: dict[str, Any] = dict.fromkeys(
+            ("op_type", "torch_op", "module", "source", "effect", "repro")
+        )
         self.findings.append(
             Finding(
                 severity="fault",

@@ -58,7 +58,8 @@ def _silence_libraries() -> None:
 
 
 def _export(
-    decoder: FlatDecoder, request: Request, scratch: Path, outcome: Outcome) -> Model | None:
+    decoder: FlatDecoder, request: Request, scratch: Path, outcome: Outcome
+) -> Model | None:
     example = decoder.make_inputs(EXAMPLE)
     try:
         program = torch.onnx.export(
