@@ -22,7 +22,7 @@ def module_of(model, outputs):
 
 
 def traced_cases(program, model, inputs, seed):
-    """(kind, form, whether its module is the one fault's, report) for each kind that has a place."""
+    """(kind, form, whether its module is the one fault's, report) for each kind of fault."""
     arrays = {name: tensor.numpy() for name, tensor in inputs.items()}
     for index, kind in enumerate(faults.KINDS):
         planted = faults.plant(model, [kind], arrays, [seed, index])
@@ -59,7 +59,8 @@ def main():
         ]
         covered = min(each.coverage["compared"] / each.coverage["total"] for each in clean)
         print(
-            f"{name}: {sum(map(bool, clean))} of {len(clean)} true exports pass, {covered:.0%} of nodes covered, {paired_share(clean[0]):.0%} on their own"
+            f"{name}: {sum(map(bool, clean))} of {len(clean)} true exports pass, "
+            f"{covered:.0%} of nodes covered, {paired_share(clean[0]):.0%} on their own"
         )
         met &= all(clean) and covered >= LEAST_COVERAGE
         for seed in arguments.seeds:

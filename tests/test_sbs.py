@@ -318,6 +318,9 @@ def test_minilm_passes_optimized_and_has_its_int8_layers_ranked(tmp_path, hub_fi
     )
     fields = report("sbs", model, tmp_path / "optimized.onnx")
     assert (fields["verdict"], fields["findings"]) == ("ok", [])
+    onnx.save(rewrites.transformer_fusions(onnx.load(model)), tmp_path / "fused.onnx")
+    assert "EmbedLayerNormalization" in call("print", tmp_path / "fused.onnx").stdout
+    assert report("sbs", model, tmp_path / "fused.onnx")["verdict"] == "ok"
     fields = report("sbs", model, quantized)
     errors = [note["error"] for note in fields["findings"]]
     assert fields["verdict"] == "ok"

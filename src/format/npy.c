@@ -197,7 +197,7 @@ oxr_status oxr_npz_read(oxr_arena *arena, oxr_storage *storage, oxr_tensor_set *
       continue;
     oxr_storage *holder = storage;
     oxr_span bytes;
-    const oxr_tensor *tensor;
+    const oxr_tensor *tensor = NULL;
     OXR_TRY(oxr_blame(oxr_zip_extract(arena, member, &holder, &bytes, error), error, member->name));
     OXR_TRY(oxr_blame(oxr_npy_read(arena, holder, bytes, &tensor, error), error, member->name));
     if (oxr_ends_with(member->name, ".npy")) member->name[strlen(member->name) - 4] = '\0';

@@ -10,6 +10,7 @@ typedef struct builder {
   oxr_arena *arena;
   const oxr_program *program;
   oxr_segment_use use;
+  bool sized;
   oxr_graph *graph;
   oxr_feeds *inputs;
   oxr_map defined; /* FED or COMPUTED */
@@ -55,7 +56,8 @@ static oxr_status add_input(builder *self, oxr_feed feed) {
   bool as_declared =
       input.type && !value->constant && (self->use == OXR_TO_LOAD || input.type->optional);
   if (!as_declared)
-    OXR_TRY(oxr_type_of(self->arena, feed.tensor, self->use != OXR_TO_RUN, &input.type));
+    OXR_TRY(oxr_type_of(self->arena, feed.tensor,
+                        self->use != OXR_TO_RUN || self->sized || value->is_fixed, &input.type));
   OXR_PUSH(self->arena, self->graph->inputs, input);
   OXR_PUSH(self->arena, *self->inputs, feed);
   return OXR_OK;
@@ -131,8 +133,12 @@ oxr_status oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_s
   OXR_NEW(arena, proto->graph, 1);
   proto->graph->name = program->graph->name;
   *inputs = (oxr_feeds){0};
-  builder self = {
-      .arena = arena, .program = program, .use = use, .graph = proto->graph, .inputs = inputs};
+  builder self = {.arena = arena,
+                  .program = program,
+                  .use = use,
+                  .sized = segment->sized,
+                  .graph = proto->graph,
+                  .inputs = inputs};
   OXR_EACH (feed, segment->feeds) {
     OXR_TRY(oxr_map_put(arena, &self.defined, oxr_value_at(program, feed->value)->name, FED));
     OXR_TRY(add_input(&self, *feed));

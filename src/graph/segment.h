@@ -16,6 +16,9 @@ typedef struct oxr_segment {
   oxr_ids steps;   /* in an order that can run */
   oxr_feeds feeds; /* each value once; constants need not be fed */
   oxr_ids wanted;
+  /* Declare the sizes of all feeds, not only of weights. Shape inference then refuses a branch that
+   * does not suit them even if it is not taken, but a few operators do not load without. */
+  bool sized;
 } oxr_segment;
 
 typedef enum oxr_segment_use {

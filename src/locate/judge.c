@@ -11,8 +11,17 @@ double oxr_output_error(const oxr_tensor *expected, const oxr_tensor *got) {
   return oxr_relative_error(&sums);
 }
 
-/* Shape arithmetic and the like, which a region needs but which is seldom its fault. */
+/* Shape arithmetic, or a node whose other result is right: a region needs it, but it is seldom the
+ * fault. */
 static bool is_helper(const oxr_scope *scope, const oxr_step *step) {
+  OXR_EACH (output, step->outputs) {
+    const oxr_link *link = *output < 0 ? NULL : &scope->links[*output];
+    bool converts_indices = link && oxr_node_is(step->node, "Cast") &&
+                            oxr_is_integer(link->mended.dtype) &&
+                            oxr_is_integer(scope->links[step->inputs.items[0]].mended.dtype);
+    if (converts_indices || (link && link->check && link->check->judgement == OXR_AGREES))
+      return true;
+  }
   OXR_EACH (output, step->outputs) {
     const oxr_sketch *sketch = *output < 0 ? NULL : &scope->links[*output].mended;
     if (sketch &&

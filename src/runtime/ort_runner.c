@@ -241,11 +241,15 @@ static oxr_status run(oxr_runner *runner, oxr_arena *arena, const oxr_segment *s
   ort_runner *self = (ort_runner *)runner;
   OXR_TRY(run_once(self, arena, segment, use, memory_limit, NULL, attempt, error));
   if (attempt->outcome != OXR_REFUSED || use != OXR_TO_RUN) return OXR_OK;
-  oxr_attempt wide = {.outcome = OXR_REFUSED};
-  OXR_TRY(run_once(self, arena, segment, use, memory_limit, &(oxr_map){0}, &wide, error));
-  if (wide.outcome == OXR_REFUSED) return OXR_OK;
-  *attempt = wide;
-  runner->widened = true;
+  oxr_attempt retry = {.outcome = OXR_REFUSED};
+  OXR_TRY(run_once(self, arena, segment, use, memory_limit, &(oxr_map){0}, &retry, error));
+  runner->widened |= retry.outcome != OXR_REFUSED;
+  if (retry.outcome == OXR_REFUSED) {
+    oxr_segment sized = *segment;
+    sized.sized = true;
+    OXR_TRY(run_once(self, arena, &sized, use, memory_limit, NULL, &retry, error));
+  }
+  if (retry.outcome != OXR_REFUSED) *attempt = retry;
   return OXR_OK;
 }
 

@@ -83,16 +83,20 @@ static double power_of_two(int exponent) {
   return number;
 }
 
+static unsigned sign_bit(const oxr_dtype_facts *type) {
+  return 1U << (OXR_MIN(type->bits, 16) - 1);
+}
+
 /* The pattern of the largest finite value of a signed float of 16 bits or fewer. */
 static unsigned top_pattern(const oxr_dtype_facts *type) {
-  unsigned ones = (1U << (type->bits - 1)) - 1;
+  unsigned ones = sign_bit(type) - 1;
   if (type->specials == OXR_SPECIALS_IEEE) return ones - (1U << type->mantissa);
   return ones - (type->specials == OXR_SPECIALS_TOP_IS_NAN);
 }
 
 static double decode_narrow_float(const oxr_dtype_facts *type, unsigned pattern) {
   if (!type->mantissa) return pattern == 0xff ? NAN : power_of_two((int)pattern - type->bias);
-  unsigned sign = 1U << (type->bits - 1), magnitude = pattern & (sign - 1), top = top_pattern(type);
+  unsigned sign = sign_bit(type), magnitude = pattern & (sign - 1), top = top_pattern(type);
   if (type->specials == OXR_SPECIALS_NEGATIVE_ZERO_IS_NAN && pattern == sign) return NAN;
   double number;
   if (magnitude > top) {
@@ -111,7 +115,7 @@ static unsigned encode_narrow_float(const oxr_dtype_facts *type, double number) 
     if (!(number >= 0)) return 0xff;
     return (unsigned)fmin(fmax(round(log2(number)) + type->bias, 0), 0xfe);
   }
-  unsigned sign = 1U << (type->bits - 1), top = top_pattern(type);
+  unsigned sign = sign_bit(type), top = top_pattern(type);
   bool one_zero = type->specials == OXR_SPECIALS_NEGATIVE_ZERO_IS_NAN;
   if (isnan(number)) return one_zero ? sign : sign - 1;
   uint64_t wide;
@@ -136,8 +140,8 @@ double oxr_roundoff(oxr_dtype dtype) {
 
 double oxr_largest(oxr_dtype dtype) {
   const oxr_dtype_facts *type = oxr_dtype_of(dtype);
-  if (dtype == OXR_FLOAT64) return DBL_MAX;
-  if (dtype == OXR_FLOAT32) return FLT_MAX;
+  if (type->family == OXR_FAMILY_FLOAT && type->bits > 16)
+    return type->bits == 64 ? DBL_MAX : FLT_MAX;
   if (type->family == OXR_FAMILY_FLOAT)
     return decode_narrow_float(type, type->mantissa ? top_pattern(type) : 0xfe);
   if (!oxr_is_integer(dtype)) return 1;

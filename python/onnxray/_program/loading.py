@@ -51,7 +51,8 @@ def _load_program(path: str) -> Any:
     except Exception as error:
         # Deserialization raises whatever the damage happens to cause.
         raise Error(
-            f"{path}: it does not load as an exported program ({_first_line(error)}); save one with torch.export.save"
+            f"{path}: it does not load as an exported program ({_first_line(error)}); "
+            "save one with torch.export.save"
         ) from error
     finally:
         logging.disable(previous)
@@ -64,7 +65,8 @@ def _load_inputs(path: str) -> Any:
         return torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, EOFError, IndexError, KeyError, RuntimeError) as error:
         raise Error(
-            f"{path}: it does not load with weights_only; save tensors, containers and caches with torch.save"
+            f"{path}: it does not load with weights_only; "
+            "save tensors, containers and caches with torch.save"
         ) from error
 
 
@@ -133,6 +135,7 @@ def open_reference(source: Any, inputs: Any) -> tuple[Outline, dict[str, Any]]:
         torch.is_tensor(each) or isinstance(each, int) for each in leaves
     ):
         raise Error(
-            f"{where}: it has {len(leaves)} tensors, but {label} takes {len(fed)}: {', '.join(fed[:6])}"
+            f"{where}: it has {len(leaves)} tensors, "
+            f"but {label} takes {len(fed)}: {', '.join(fed[:6])}"
         )
     return outline, dict(zip(fed, leaves, strict=True))

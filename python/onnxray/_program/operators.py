@@ -21,7 +21,8 @@ EXACT = _table(
 SIMILAR = EXACT | _table(
     "Reshape: view reshape _unsafe_view flatten unflatten; Transpose: transpose permute t;"
     "Cast: to _to_copy type_as; Concat: cat;"
-    "Slice: slice narrow; Split: split split_with_sizes chunk; Gather: embedding select index_select;"
+    "Slice: slice narrow; Split: split split_with_sizes chunk;"
+    "Gather: embedding select index_select;"
     "Unsqueeze: unsqueeze; Squeeze: squeeze; Expand: expand; Where: where;"
     "Softmax: softmax _softmax _safe_softmax; LogSoftmax: log_softmax _log_softmax;"
     "LayerNormalization: layer_norm native_layer_norm; ReduceMean: mean; ReduceSum: sum;"
