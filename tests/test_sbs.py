@@ -148,6 +148,7 @@ def test_float16_overflow_is_one_fault_at_its_origin():
     model = g.model(g.Div(x, g.Sqrt(g.ReduceMean(g.Mul(x, x), [-1]))))
     fault = only_fault(model, rewrites.half(model))
     assert (fault.kind, fault.nodes[0]) == ("overflow", model.graph.node[1].name)
+    assert onnxray.sbs(rewrites.half(model), rewrites.half(model)).findings == []
 
 
 def _pair(reference, candidate, shape=(4, 16)):
@@ -216,6 +217,19 @@ def test_a_fault_in_a_late_iteration_or_an_untaken_branch_is_found():
         only_fault(build("Greater", 2.0), build("GreaterOrEqual", 2.0)).op_type == "GreaterOrEqual"
     )
     assert "other branch" in only_fault(build("Greater", 2.0), build("Greater", 3.0)).message
+
+
+def test_a_difference_in_one_row_of_thousands_is_not_taken_as_harmless():
+    def build(comparison):
+        def masked(g, x):
+            kept = getattr(g, comparison)(g.Range(0, g.Gather(g.Shape(x), 0), 1), 1234)
+            return g.Tanh(g.Where(g.Unsqueeze(kept, [1]), x, g.Neg(x)))
+
+        return masked
+
+    assert (
+        only_fault(*_pair(build("Less"), build("LessOrEqual"), (5000, 16))).op_type == "LessOrEqual"
+    )
 
 
 def test_what_cannot_be_compared_is_unchecked(save):

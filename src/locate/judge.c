@@ -297,7 +297,7 @@ oxr_status oxr_judge(const oxr_bench *bench, oxr_check *check, const oxr_tensor 
   if (!ruling.kind) return OXR_OK;
   if (!got) return judge_failure(&evidence, check);
   check->judgement = ruling.judgement;
-  check->overflows = oxr_equal(ruling.kind, "overflow");
+
   if (ruling.judgement == OXR_DIFFERS && !explanation.decisive && check->error > 0)
     OXR_TRY(oxr_narrow(bench, check));
   return ruling.judgement >= OXR_LOSES ? write_lead(&evidence, check, &ruling, NULL) : OXR_OK;

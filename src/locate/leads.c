@@ -46,14 +46,37 @@ static bool is_harmless(const oxr_link *link, bool live) {
          !(check->real_valued && check->error < ACCUMULATED_ROUNDING);
 }
 
+/* In every element: a sketch can miss a difference in one row of many. */
 static bool outputs_match(const oxr_scope *scope) {
-  OXR_EACH (output, scope->outputs)
-    if (*output < 0 || !scope->links[*output].natural.known ||
-        !(oxr_distance(scope, &scope->links[*output].natural, *output,
-                       scope->reference.program->outputs.items[output - scope->outputs.items]) <=
-          OXR_SAME_VALUE))
+  for (size_t i = 0; i < scope->outputs.count; i++) {
+    const oxr_tensor *expected =
+        scope->reference.run->values[scope->reference.program->outputs.items[i]];
+    const oxr_tensor *got =
+        scope->outputs.items[i] < 0 ? NULL : scope->candidate.run->values[scope->outputs.items[i]];
+    if (!expected || !got || !oxr_same_shape(oxr_shape_of(expected), oxr_shape_of(got)) ||
+        !oxr_comparable(expected, got))
       return false;
+    oxr_comparison sums = oxr_compare(expected, got, OXR_FOR_JUDGEMENT);
+    if (oxr_peak_error(&sums) > OXR_SAME_VALUE) return false;
+  }
   return true;
+}
+
+/* What may excuse a difference that seems to leave no trace. */
+typedef struct excuses {
+  bool outputs_match;
+  bool other_cause; /* a plain fault, or expected loss, can account for the outputs */
+} excuses;
+
+static excuses find_excuses(const oxr_scope *scope) {
+  excuses found = {outputs_match(scope), false};
+  for (int value = 0; value < (int)scope->candidate.program->values.count; value++) {
+    const oxr_link *link = &scope->links[value];
+    if (!link->check || !oxr_value_at(scope->candidate.program, value)->is_live) continue;
+    found.other_cause |=
+        link->check->judgement == OXR_LOSES || (oxr_is_suspect(link) && !is_harmless(link, true));
+  }
+  return found;
 }
 
 static bool is_unexplained(const oxr_check *check) {
@@ -91,7 +114,7 @@ static oxr_status blame_shared_nodes(oxr_scope *scope) {
   return OXR_OK;
 }
 
-static oxr_status add_check(oxr_scope *scope, oxr_link *link) {
+static oxr_status add_check(oxr_scope *scope, oxr_link *link, excuses excuse) {
   oxr_check *check = link->check;
   for (size_t i = 0; check->descent && i < check->descent->leads.count; i++) {
     oxr_lead lead = check->descent->leads.items[i];
@@ -100,14 +123,14 @@ static oxr_status add_check(oxr_scope *scope, oxr_link *link) {
   }
   /* Unused nodes prove nothing about a model whose outputs are right. */
   if (!check->lead.nodes.count ||
-      (!oxr_value_at(scope->candidate.program, check->value)->is_live && outputs_match(scope)))
+      (!oxr_value_at(scope->candidate.program, check->value)->is_live && excuse.outputs_match))
     return OXR_OK;
   /* A node that runs on its own inputs, and not on those that we gave it, is not to blame. */
   bool ran = check->judgement == OXR_FAILS && link->natural.known;
   if (ran || (check->judgement == OXR_FAILS &&
               reference_fails_too(scope, check->lead.nodes.items[check->lead.nodes.count - 1])))
     check->judgement = OXR_UNCHECKED;
-  else if (check->judgement == OXR_DIFFERS &&
+  else if (check->judgement == OXR_DIFFERS && (excuse.outputs_match || excuse.other_cause) &&
            is_harmless(link, oxr_value_at(scope->candidate.program, check->value)->is_live))
     check->judgement = OXR_AGREES;
   else
@@ -222,10 +245,11 @@ static oxr_status check_output(oxr_scope *scope, int value, int expected_value) 
 
 oxr_status oxr_collect_leads(oxr_scope *scope) {
   OXR_TRY(blame_shared_nodes(scope));
+  excuses excuse = find_excuses(scope);
   OXR_EACH (step, scope->candidate.program->steps)
     OXR_EACH (output, step->outputs)
       if (*output >= 0 && scope->links[*output].check)
-        OXR_TRY(add_check(scope, &scope->links[*output]));
+        OXR_TRY(add_check(scope, &scope->links[*output], excuse));
   int *causes;
   OXR_TRY(trace_faults(scope, &causes));
   OXR_EACH (failure, scope->candidate.run->failures) OXR_TRY(add_failure(scope, failure, causes));

@@ -87,7 +87,9 @@ static oxr_status undo_wrong_pairs(oxr_scope *scope, oxr_arena *arena, bool *cha
   for (int value = 0; value < (int)scope->candidate.program->values.count; value++) {
     const oxr_link *link = &scope->links[value];
     /* The CPU provider hides float16 overflow from the nodes after it. */
-    if (!oxr_is_suspect(link) || link->confirmed || link->check->overflows) continue;
+    if (!oxr_is_suspect(link) || link->confirmed ||
+        oxr_equal(link->check->lead.finding.kind, "overflow"))
+      continue;
     bool same_shape = link->reshaped ||
                       oxr_same_shape(link->isolated.shape, scope->sketches[link->partner].shape);
     double own = own_error(scope, value),

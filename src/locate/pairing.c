@@ -79,6 +79,8 @@ static void consider_after_inputs(choice *self, const oxr_step *step, int depth)
     if (*input < 0) continue;
     const oxr_link *link = &scope->links[*input];
     const oxr_value *operand = oxr_value_at(program, *input);
+    /* A constant that every layer reads says nothing about which layer this is. */
+    if (operand->constant && operand->consumers.count > MOST_NEIGHBOURS) continue;
     int source = link->partner >= 0  ? link->partner
                  : operand->constant ? oxr_find_constant(self->index, &link->natural)
                                      : -1;

@@ -24,7 +24,7 @@ static const double PROBE_MARGIN = 8;
 typedef struct precision {
   double roundoff; /* of the narrowest float on either side, and at least float32's */
   int bits;        /* of quantization, or 0 */
-  bool reads_floats, overflowed_input;
+  bool reads_floats;
   size_t longest_input;
 } precision;
 
@@ -67,7 +67,7 @@ static precision precision_of(const oxr_evidence *evidence) {
     const oxr_link *link = &scope->links[*value];
     self.reads_floats |= oxr_is_float(link->mended.dtype);
     self.longest_input = OXR_MAX(self.longest_input, link->mended.count);
-    self.overflowed_input |= link->check && link->check->overflows;
+
     if (link->scale.scale != 0 && link->partner >= 0 &&
         oxr_is_float(scope->sketches[link->partner].dtype) && !self.bits)
       self.bits = 8;
@@ -200,7 +200,7 @@ static oxr_status weigh_integers(const oxr_evidence *evidence, precision numbers
 
 static oxr_status weigh_non_finite(const oxr_evidence *evidence, precision numbers,
                                    oxr_ruling *ruling) {
-  if (numbers.overflowed_input) return rule(ruling, OXR_UNCHECKED, "overflow", NULL);
+
   bool narrow = numbers.roundoff > oxr_roundoff(OXR_FLOAT32),
        real = oxr_is_real(evidence->got->dtype);
   if (narrow && real && evidence->sums.infinity_mismatches &&
@@ -209,7 +209,7 @@ static oxr_status weigh_non_finite(const oxr_evidence *evidence, precision numbe
   return rule(ruling, OXR_DIFFERS, evidence->sums.nan_mismatches ? "nan" : "value", NULL);
 }
 
-oxr_status oxr_weigh_rounding(const oxr_evidence *evidence, oxr_ruling *ruling) {
+static oxr_status weigh(const oxr_evidence *evidence, oxr_ruling *ruling) {
   const oxr_explanation *explanation = evidence->explanation;
   double error = oxr_relative_error(&evidence->sums), peak = oxr_peak_error(&evidence->sums);
   if (error == 0) return rule(ruling, OXR_AGREES, "value", NULL);
@@ -259,4 +259,33 @@ oxr_status oxr_weigh_rounding(const oxr_evidence *evidence, oxr_ruling *ruling) 
                : rule_if_harmful(ruling, "rounding",
                                  "the last bit of its inputs decides the result");
   return rule(ruling, OXR_DIFFERS, "value", NULL);
+}
+
+/* Whether one of the reference's values became infinite on its way into a narrow type. */
+static bool reads_overflow(const oxr_evidence *evidence) {
+  const oxr_bench *bench = evidence->bench;
+  OXR_EACH (value, evidence->check->candidate.boundary) {
+    int partner = bench->scope->links[*value].partner;
+    const oxr_tensor *given = bench->candidate->values[*value],
+                     *original = partner < 0 ? NULL : bench->reference->values[partner];
+    if (!given || !original || given->count != original->count || !oxr_is_float(original->dtype) ||
+        oxr_roundoff(given->dtype) <= oxr_roundoff(OXR_FLOAT32))
+      continue;
+    for (size_t i = 0; i < given->count; i++) {
+      double number = oxr_tensor_at(given, i);
+      if (isinf(number) && !oxr_both_masked(oxr_tensor_at(original, i), number)) return true;
+    }
+  }
+  return false;
+}
+
+oxr_status oxr_weigh_rounding(const oxr_evidence *evidence, oxr_ruling *ruling) {
+  /* Within a segment the CPU provider hands float16 results on in float32, so the reference may
+   * have read other values than those that it shows. */
+  if (evidence->check->error > 0 && oxr_is_identical(evidence->bench->scope, evidence->check))
+    return rule(ruling, OXR_AGREES, "value", NULL);
+  OXR_TRY(weigh(evidence, ruling));
+  return ruling->judgement >= OXR_LOSES && reads_overflow(evidence)
+             ? rule(ruling, OXR_UNCHECKED, "value", NULL)
+             : OXR_OK;
 }

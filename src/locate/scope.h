@@ -63,10 +63,10 @@ typedef struct oxr_check {
   oxr_region candidate, reference;
   oxr_judgement judgement;
   double error, largest_difference;
-  bool twin;           /* one node on each side, in the same place */
-  bool self_evident;   /* a weight or an attribute differs in a way that nothing else can undo */
-  bool real_valued;    /* floats of the same shape */
-  bool overflows;      /* here or before, so that the partner does not fit the candidate's type */
+  bool twin;         /* one node on each side, in the same place */
+  bool self_evident; /* a weight or an attribute differs in a way that nothing else can undo */
+  bool real_valued;  /* floats of the same shape */
+
   bool identical;      /* so it agrees without a run */
   bool decisive;       /* a weight or an attribute differs, whatever the result */
   oxr_ids proven_pair; /* a value before this one and its true partner, if a trial found them */

@@ -19,5 +19,10 @@ class Parser(argparse.ArgumentParser):
     def add_switch(self, *names: str, help: str) -> None:
         self.add_argument(*names, action=argparse.BooleanOptionalAction, help=help)
 
+    def add_verbose(self, help: str) -> None:
+        self.add_argument(
+            "-v", "--verbose", type=int, nargs="?", const=1, default=0, metavar="LEVEL", help=help
+        )
+
     def error(self, message: str) -> NoReturn:
         raise Error(f"{message}; see `{self.prog} --help`")

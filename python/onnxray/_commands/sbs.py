@@ -48,16 +48,7 @@ def _parser() -> Parser:
     add("--threads", type=int, metavar="N", help="ONNX Runtime's threads")
     add("--ort-lib", metavar="PATH", help="libonnxruntime.so or its folder")
     add("--custom-ops", action="append", metavar="LIB", help="a library of custom operators")
-    add(
-        "-v",
-        "--verbose",
-        type=int,
-        nargs="?",
-        const=1,
-        default=0,
-        metavar="LEVEL",
-        help="show the libraries' warnings",
-    )
+    parser.add_verbose("show the libraries' warnings")
     parser.add_switch("--first", help="first run both models whole, and print their difference")
     parser.add_switch("--sbs", help="compare node by node (default)")
     add("-s", "--replay-threshold", type=float, metavar="X", help="replay nodes off by more than X")

@@ -29,16 +29,7 @@ def _parser() -> Parser:
     parser.add_argument("--opset", type=int, metavar="N", help="default: the exporter's")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for weights and inputs")
     parser.add_switch("--json", help="print one JSON object")
-    parser.add_argument(
-        "-v",
-        "--verbose",
-        type=int,
-        nargs="?",
-        const=1,
-        default=0,
-        metavar="LEVEL",
-        help="show the libraries' warnings and tracebacks",
-    )
+    parser.add_verbose("show the libraries' warnings and tracebacks")
     return parser
 
 

@@ -1,6 +1,6 @@
 """From a module, a program or its file, and their inputs, to an outline and flat tensors."""
 
-import importlib.util
+import importlib
 import logging
 import os
 import pickle
@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree
 
+from .._describe import first_line
 from .._export.caches import register_flattening_functions
 from .._export.failures import explained
 from .._native import Error
@@ -20,10 +21,6 @@ from .._tensors import is_tensor
 from .outline import Outline, to_torch
 
 _WRAPPERS = ("wrap_with_set_grad_enabled", "wrap_with_autocast")
-
-
-def _first_line(error: BaseException) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
 
 
 def _register_output_classes(path: str) -> None:
@@ -51,7 +48,7 @@ def _load_program(path: str) -> Any:
     except Exception as error:
         # Deserialization raises whatever the damage happens to cause.
         raise Error(
-            f"{path}: it does not load as an exported program ({_first_line(error)}); "
+            f"{path}: it does not load as an exported program ({first_line(error)}); "
             "save one with torch.export.save"
         ) from error
     finally:
@@ -111,8 +108,7 @@ def _make_functional(program: Any) -> Any:
 
 def open_reference(source: Any, inputs: Any) -> tuple[Outline, dict[str, Any]]:
     """Without inputs, a program's own examples serve."""
-    if importlib.util.find_spec("transformers"):
-        register_flattening_functions()
+    register_flattening_functions()
     label = os.fspath(source) if isinstance(source, (str, os.PathLike)) else "the PyTorch program"
     where = os.fspath(inputs) if isinstance(inputs, (str, os.PathLike)) else "inputs"
     program = _load_program(label) if isinstance(source, (str, os.PathLike)) else source

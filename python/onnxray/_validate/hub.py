@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import transformers
 
+from .._describe import first_line
 from .._native import Error
 
 # The most that the small copy keeps of each size, under transformers' common names.
@@ -15,11 +16,6 @@ _INNER_SIZES = ("intermediate_size", "moe_intermediate_size", "n_inner", "ffn_di
 # Ten times the usual spread. With the usual one attention is nearly uniform, and a wrong mask or
 # position hardly moves the logits.
 _WEIGHT_SPREAD = 0.2
-
-
-def first_line(error: BaseException) -> str:
-    lines = str(error).strip().splitlines()
-    return lines[0][:300] if lines else type(error).__name__
 
 
 def _explain(model_id: str, error: Exception) -> Error:

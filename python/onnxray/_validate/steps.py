@@ -18,11 +18,12 @@ import torch
 import transformers
 
 from .._compare import max_diff
+from .._describe import first_line
 from .._jobs import run
 from .._model import Model, load
 from .._native import Error
 from .._report import RunError
-from .hub import first_line, load_decoder
+from .hub import load_decoder
 from .outcome import Outcome
 from .text_generation import EXAMPLE, INPUT_SETS, FlatDecoder, InputSet, interface
 
