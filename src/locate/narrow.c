@@ -81,7 +81,7 @@ static oxr_status try_value(search *self, int value, int *partner) {
   for (size_t i = self->offers.count; i-- > 0 && self->trials < MOST_TRIALS;) {
     oxr_feed offer = self->offers.items[i];
     bool taken = link->partner >= 0 && scope->claims[scope->classes[offer.value]];
-    if (taken ||
+    if (taken || oxr_skips_activation(scope, value, offer.value) ||
         oxr_dtype_of(offer.tensor->dtype)->family != oxr_dtype_of(link->mended.dtype)->family ||
         !oxr_same_shape(oxr_shape_of(offer.tensor), link->mended.shape))
       continue;

@@ -24,9 +24,7 @@ static void set_partner(oxr_scope *scope, int value, int partner) {
   count_claim(scope, partner, 1);
 }
 
-/* Whether `partner` is an activation after the reference's node of `value`'s kind. A normalization
- * can be folded into a node's weights, but an activation cannot. */
-static bool skips_activation(const oxr_scope *scope, int value, int partner) {
+bool oxr_skips_activation(const oxr_scope *scope, int value, int partner) {
   const oxr_step *own = oxr_producer(scope->candidate.program, value),
                  *other = oxr_producer(scope->reference.program, partner);
   const oxr_step *before = other && other->inputs.count == 1
@@ -44,7 +42,7 @@ static void consider(choice *self, int partner) {
   /* Where the models agree again further on, a different value is usually a different way there. */
   bool allowed =
       affinity.same_value || (!link->value_only && (!link->healed || affinity.in_place) &&
-                              !skips_activation(self->index->scope, self->value, partner));
+                              !oxr_skips_activation(self->index->scope, self->value, partner));
   if (!allowed || affinity.score <= self->score) return;
   self->best = partner;
   self->score = affinity.score;
@@ -161,7 +159,7 @@ static bool should_follow_consumer(const oxr_index *index, int value, int wanted
   OXR_EACH (input, own->inputs) inserted |= *input >= 0 && scope->links[*input].partner == wanted;
   if (alike ? scope->own_claims[wanted] : scope->claims[scope->classes[wanted]])
     return inserted && !sure;
-  if (skips_activation(scope, value, wanted)) return false;
+  if (oxr_skips_activation(scope, value, wanted)) return false;
   if (!sure || (!current.exact && !link->healed) ||
       scope->claims[scope->classes[link->partner]] > 1)
     return true;

@@ -59,5 +59,9 @@ oxr_affinity oxr_affinity_of(const oxr_index *index, int value, int partner);
 
 /* pairing.c */
 
+/* Whether `partner` is an activation after the reference's node of `value`'s kind. A normalization
+ * can be folded into a node's weights, but an activation cannot. */
+bool oxr_skips_activation(const oxr_scope *scope, int value, int partner);
+
 /* Pairs anew all that is not pinned. */
 OXR_RESULT oxr_pair(const oxr_index *index);

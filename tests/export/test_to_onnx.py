@@ -98,7 +98,7 @@ def test_float16():
 
 @pytest.mark.parametrize(
     ("function", "dtype"),
-    [(lambda x: x + torch.rand_like(x), torch.float32), (torch.erf, torch.bfloat16)],
+    [(lambda x: x + torch.rand_like(x), torch.float32), (torch.asinh, torch.float64)],
     ids=["random", "no kernel"],
 )
 def test_what_cannot_be_checked_is_said(function, dtype):
