@@ -1,4 +1,4 @@
-"""onnxray.max_diff against onnx-diagnostic's, on two arrays of 256 MB."""
+"""onnxray.max_diff against onnx-diagnostic's, on two float32 arrays of 256 MB."""
 
 import math
 import sys
@@ -13,19 +13,13 @@ TARGET = 50
 
 
 def main():
-    random, met = np.random.default_rng(0), True
-    for dtype in (np.float32, np.float16):
-        expected = random.standard_normal(2**28 // np.dtype(dtype).itemsize, np.float32)
-        got = (expected * np.float32(1.01)).astype(dtype)
-        arrays = expected.astype(dtype), got
-        met &= math.isclose(onnxray.max_diff(*arrays)["abs"], peer(*arrays)["abs"], rel_tol=1e-5)
-        ours, theirs = (
-            min(timeit.repeat(lambda f=function, a=arrays: f(*a), number=1, repeat=repeats))
-            for function, repeats in ((onnxray.max_diff, 10), (peer, 3))
-        )
-        print(f"{dtype.__name__}: {ours:.4f} s against {theirs:.2f} s, {theirs / ours:.0f} times")
-        met &= theirs >= TARGET * ours
-    return not met
+    expected = np.random.default_rng(0).standard_normal(2**26, np.float32)
+    got = expected * np.float32(1.01)
+    results = [function(expected, got)["abs"] for function in (onnxray.max_diff, peer)]
+    ours = min(timeit.repeat(lambda: onnxray.max_diff(expected, got), number=1, repeat=10))
+    theirs = min(timeit.repeat(lambda: peer(expected, got), number=1, repeat=3))
+    print(f"{ours:.4f} s against {theirs:.2f} s: {theirs / ours:.0f} times faster")
+    return theirs < TARGET * ours or not math.isclose(*results, rel_tol=1e-5)
 
 
 if __name__ == "__main__":

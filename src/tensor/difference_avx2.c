@@ -12,7 +12,10 @@ static inline lanes load_float32(const void *data) {
   return _mm256_castsi256_ps(_mm256_loadu_si256(data));
 }
 static inline lanes load_float16(const void *data) {
-  return _mm256_cvtph_ps(_mm_loadu_si128(data));
+  __m128i halves = _mm_loadu_si128(data);
+  /* Keeps the load apart: on early AMD Zen, converting straight from memory is slower. */
+  __asm__("" : "+x"(halves));
+  return _mm256_cvtph_ps(halves);
 }
 static inline lanes load_bfloat16(const void *data) {
   return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(data)), 16));
