@@ -10,7 +10,7 @@ JOBS := $(shell nproc)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # $(call need,TEST,PACKAGES) installs Debian's packages if the shell command TEST fails.
-need = @$(1) >/dev/null 2>&1 || { command -v apt-get >/dev/null && $(SUDO) apt-get update -qq && \
+need = @($(1)) >/dev/null 2>&1 || { command -v apt-get >/dev/null && $(SUDO) apt-get update -qq && \
        $(SUDO) apt-get install -y -qq $(2); } || { echo "please install $(2)" >&2; exit 1; }
 header = echo | $(CC) -E -include $(1) -
 

@@ -145,7 +145,7 @@ class Outline:
 
     def _add_linear(self, node: Any) -> None:
         """As exporters write it, so that a weight that they stored transposed can be compared."""
-        x, weight, bias = (*(each and self._name(each) for each in node.args), None)[:3]
+        x, weight, bias = [*(self._name(each) for each in node.args if each), ""][:3]
         transposed = self._add_simple(node, "Transpose", torch.t, [weight], f"{node.name}.weight_t")
         product = f"{node.name}.product" if bias else node.name
         self._add_simple(node, "MatMul", torch.matmul, [x, transposed], product)
