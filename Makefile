@@ -52,7 +52,7 @@ build/sanitize/build.ninja: .venv/tools
 # The C tests, and the command under the Python tests, run with ASan and UBSan.
 test: all build/ort build/older build/sanitize/build.ninja
 	$(BIN)/cmake --build build/sanitize
-	ONNXRAY_ORT_LIB=$(wildcard $(CURDIR)/.venv/lib/python3*/site-packages/onnxruntime) \
+	ONNXRAY_ORT_LIB=$$(echo $(CURDIR)/.venv/lib/python3*/site-packages/onnxruntime) \
 	  $(BIN)/ctest --test-dir build/sanitize --output-on-failure
 	ONNXRAY_TEST_COMMAND=$(CURDIR)/build/sanitize/onnxray OMP_NUM_THREADS=1 \
 	  $(BIN)/pytest --quiet --numprocesses $(JOBS) --maxprocesses 4
