@@ -18,3 +18,14 @@ Py_buffer *binding_hold_buffer(PyObject *object);
 void binding_release_buffer(void *buffer);
 /* Makes the type that binding_tensor_to uses; -1 with an exception. */
 int binding_add_memory_type(void);
+
+/* A converter for PyArg_ParseTuple, from a model's capsule. */
+int binding_to_model(PyObject *capsule, void *model);
+/* Each input is (name, tensor), or ("", path) for a file of them. */
+oxr_status binding_add_inputs(PyObject *list, oxr_tensor_set *inputs, oxr_error *error);
+oxr_status binding_read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error);
+/* An oxr_progress that lets Ctrl-C end a job. */
+bool binding_check_signals(void *context, const char *stage, size_t done, size_t total);
+
+/* Adds the evaluator's functions; -1 with an exception. */
+int binding_add_evaluator(PyObject *module);

@@ -26,7 +26,7 @@ static void free_handle(PyObject *capsule) {
 }
 
 /* Converters for PyArg_ParseTuple. */
-static int to_model(PyObject *capsule, void *model) {
+int binding_to_model(PyObject *capsule, void *model) {
   return (*(void **)model = PyCapsule_GetPointer(capsule, MODEL)) != NULL;
 }
 static int to_report(PyObject *capsule, void *report) {
@@ -77,7 +77,7 @@ static PyObject *parse(PyObject *module, PyObject *data) {
 static PyObject *save_model(PyObject *module, PyObject *arguments) {
   oxr_model *model;
   const char *path;
-  if (!PyArg_ParseTuple(arguments, "O&y", to_model, &model, &path)) return NULL;
+  if (!PyArg_ParseTuple(arguments, "O&y", binding_to_model, &model, &path)) return NULL;
   oxr_error error;
   PyThreadState *thread = PyEval_SaveThread();
   oxr_status status = oxr_model_save(model, path, &error);
@@ -88,7 +88,7 @@ static PyObject *save_model(PyObject *module, PyObject *arguments) {
 static PyObject *print_model(PyObject *module, PyObject *capsule) {
   oxr_model *model;
   oxr_error error;
-  PyObject *pieces = to_model(capsule, &model) ? PyList_New(0) : NULL;
+  PyObject *pieces = binding_to_model(capsule, &model) ? PyList_New(0) : NULL;
   return pieces ? pieces_or_raise(pieces, oxr_model_print(model, collect, pieces, &error), &error)
                 : NULL;
 }
@@ -97,7 +97,7 @@ static PyObject *interface(PyObject *module, PyObject *arguments) {
   oxr_model *model;
   int outputs;
   PyObject *names =
-      PyArg_ParseTuple(arguments, "O&p", to_model, &model, &outputs) ? PyList_New(0) : NULL;
+      PyArg_ParseTuple(arguments, "O&p", binding_to_model, &model, &outputs) ? PyList_New(0) : NULL;
   const char *name;
   for (size_t i = 0; names && (name = (outputs ? oxr_model_output : oxr_model_input)(model, i));
        i++)
@@ -105,16 +105,14 @@ static PyObject *interface(PyObject *module, PyObject *arguments) {
   return names;
 }
 
-/* Lets Ctrl-C end a job. */
-static bool check_signals(void *context, const char *stage, size_t done, size_t total) {
+bool binding_check_signals(void *context, const char *stage, size_t done, size_t total) {
   PyGILState_STATE state = PyGILState_Ensure();
   bool keep_going = PyErr_CheckSignals() == 0;
   PyGILState_Release(state);
   return keep_going;
 }
 
-/* Each input is (name, tensor), or ("", path) for a file of them. */
-static oxr_status add_inputs(PyObject *list, oxr_tensor_set *inputs, oxr_error *error) {
+oxr_status binding_add_inputs(PyObject *list, oxr_tensor_set *inputs, oxr_error *error) {
   oxr_status status = OXR_OK;
   for (Py_ssize_t i = 0; !status && i < PyList_Size(list); i++) {
     const char *name;
@@ -131,9 +129,9 @@ static oxr_status add_inputs(PyObject *list, oxr_tensor_set *inputs, oxr_error *
   return status;
 }
 
-static oxr_status read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error) {
+oxr_status binding_read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error) {
   oxr_status status = oxr_tensor_set_new(inputs, error);
-  return status ? status : add_inputs(list, *inputs, error);
+  return status ? status : binding_add_inputs(list, *inputs, error);
 }
 
 static oxr_status read_options(PyObject *list, oxr_options **options, oxr_error *error) {
@@ -144,22 +142,22 @@ static oxr_status read_options(PyObject *list, oxr_options **options, oxr_error 
                  ? oxr_options_set(*options, name, value, error)
                  : OXR_INVALID;
   }
-  if (!status) oxr_options_set_progress(*options, check_signals, NULL);
+  if (!status) oxr_options_set_progress(*options, binding_check_signals, NULL);
   return status;
 }
 
 static PyObject *job(PyObject *module, PyObject *arguments) {
   PyObject *settings, *given;
   oxr_model *model, *candidate = NULL;
-  if (!PyArg_ParseTuple(arguments, "O!OO&|O&", &PyList_Type, &settings, &given, to_model, &model,
-                        to_model, &candidate))
+  if (!PyArg_ParseTuple(arguments, "O!OO&|O&", &PyList_Type, &settings, &given, binding_to_model, &model,
+                        binding_to_model, &candidate))
     return NULL;
   oxr_options *options;
   oxr_tensor_set *inputs = NULL;
   oxr_report *report = NULL;
   oxr_error error;
   oxr_status status = read_options(settings, &options, &error);
-  if (!status && PyList_Check(given)) status = read_inputs(given, &inputs, &error);
+  if (!status && PyList_Check(given)) status = binding_read_inputs(given, &inputs, &error);
   if (!status) {
     PyThreadState *thread = PyEval_SaveThread();
     status = candidate ? oxr_sbs(model, candidate, inputs, options, &report, &error)
@@ -226,7 +224,7 @@ static oxr_status call_python(void *callable, const char *const *nodes,
       answer && PyUnicode_Check(answer) ? PyUnicode_AsUTF8AndSize(answer, NULL) : NULL;
   if (cause) (void)snprintf(error->message, sizeof error->message, "%s", cause);
   oxr_status status = cause    ? OXR_INVALID
-                      : answer ? add_inputs(answer, computed, error)
+                      : answer ? binding_add_inputs(answer, computed, error)
                                : OXR_CANCELLED;
   if (PyErr_Occurred()) status = OXR_CANCELLED;
   Py_XDECREF(answer);
@@ -239,12 +237,12 @@ static PyObject *attach(PyObject *module, PyObject *arguments) {
   oxr_model *model;
   const char *label;
   if (!PyArg_ParseTuple(arguments, "OyO!O", &capsule, &label, &PyList_Type, &given, &callable) ||
-      !to_model(capsule, &model))
+      !binding_to_model(capsule, &model))
     return NULL;
   oxr_tensor_set *weights;
   oxr_error error;
   PyCapsule_SetContext(capsule, Py_NewRef(callable));
-  oxr_status status = read_inputs(given, &weights, &error);
+  oxr_status status = binding_read_inputs(given, &weights, &error);
   if (!status) status = oxr_model_attach(model, label, weights, call_python, callable, &error);
   oxr_tensor_set_free(weights);
   return none_or_raise(status, &error);
@@ -302,7 +300,8 @@ PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier) */
       "onnxray.Error", "A job could not be done; the message names the file and the cause.", NULL,
       NULL);
   if (!error_type || PyModule_AddObjectRef(module, "Error", error_type) ||
-      PyModule_AddStringConstant(module, "version", oxr_version()) || binding_add_memory_type())
+      PyModule_AddStringConstant(module, "version", oxr_version()) || binding_add_memory_type() ||
+      binding_add_evaluator(module))
     Py_CLEAR(module);
   return module;
 }

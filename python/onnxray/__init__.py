@@ -27,6 +27,11 @@ __all__ = [
 
 # These need torch, which `import onnxray` must not load.
 _LAZY = {
+    "ExtendedReferenceEvaluator": "_evaluators.reference",
+    "OnnxruntimeEvaluator": "_evaluators.runtime",
+    "TorchOnnxEvaluator": "_evaluators.kernels",
+    "get_untrained_model_with_inputs": "_validate.api",
+    "validate_model": "_validate.api",
     "make_dynamic_cache": "_export.caches",
     "make_encoder_decoder_cache": "_export.caches",
     "make_hybrid_cache": "_export.caches",

@@ -85,6 +85,21 @@ static oxr_status set(oxr_options *options, const char *name, const char *given,
     expected = "a value";
   } else if (oxr_equal(name, "provider")) {
     options->provider = value;
+  } else if (oxr_among(name, "runtime reference-runtime")) {
+    if (oxr_among(value, "onnxruntime ref"))
+      *(oxr_equal(name, "runtime") ? &options->runtime : &options->reference_runtime) = value;
+    else
+      expected = "onnxruntime or ref";
+  } else if (oxr_equal(name, "rounding")) {
+    if (oxr_among(value, "declared none"))
+      options->rounding = value;
+    else
+      expected = "declared or none";
+  } else if (oxr_equal(name, "fallback")) {
+    if (oxr_among(value, "onnxruntime none"))
+      options->fallback = value;
+    else
+      expected = "onnxruntime or none";
   } else if (oxr_equal(name, "ort-lib")) {
     options->ort_library = value;
   } else if (oxr_equal(name, "repro")) {

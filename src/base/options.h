@@ -13,6 +13,7 @@ typedef struct oxr_dim_size {
 struct oxr_options {
   oxr_arena arena;
   const char *provider, *ort_library, *repro;
+  const char *runtime, *reference_runtime, *rounding, *fallback; /* NULL unless given */
   oxr_names custom_ops, tensors;
   OXR_VECTOR(oxr_dim_size) dims;
   int64_t threads, seed;
