@@ -1,16 +1,33 @@
 """Importing the parts that need an optional dependency."""
 
 import importlib
+import importlib.util
 from types import ModuleType
 
 _TORCH = ("torch", "transformers", "onnx", "onnx_ir", "onnxscript", "huggingface_hub")
 _PACKAGES = dict.fromkeys(_TORCH, "torch transformers onnx onnxscript") | {
-    "xlsxwriter": "XlsxWriter"
+    "diffusers": "diffusers",
+    "onnxruntime_genai": "onnxruntime-genai",
+    "onnxslim": "onnxslim",
+    "xlsxwriter": "XlsxWriter",
 }
 
 
 class MissingExtraError(ImportError):
     pass
+
+
+def _missing(purpose: str, package: str) -> MissingExtraError:
+    wheels = _PACKAGES.get(package)
+    advice = f"run `pip install {wheels}`" if wheels else "install it from its author's repository"
+    return MissingExtraError(f"{purpose} needs {package}; {advice}")
+
+
+def require(purpose: str, *packages: str) -> None:
+    """Says how to install the first that is missing, and imports none."""
+    for package in packages:
+        if not importlib.util.find_spec(package):
+            raise _missing(purpose, package)
 
 
 def import_with_extra(module: str, purpose: str) -> ModuleType:
@@ -21,5 +38,4 @@ def import_with_extra(module: str, purpose: str) -> ModuleType:
         missing = (error.name or "").partition(".")[0]
         if missing not in _PACKAGES:
             raise
-        advice = f"run `pip install {_PACKAGES[missing]}`"
-        raise MissingExtraError(f"{purpose} needs {missing}; {advice}") from None
+        raise _missing(purpose, missing) from None

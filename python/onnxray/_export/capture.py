@@ -33,8 +33,8 @@ def _plain_forward(reference: Reference, call: Call) -> Iterator[None]:
     forward = model.forward
 
     def entry(*args: Any, **kwargs: Any) -> Any:
-        with overridden(model, "forward", forward):
-            return method(*args, **kwargs)
+        with overridden(model, "forward", forward), reference.tracing():
+            return reference.select(method(*args, **kwargs))
 
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [inspect.Parameter(n, kind) for n in reference.argument_names(call).values()]
@@ -44,7 +44,7 @@ def _plain_forward(reference: Reference, call: Call) -> Iterator[None]:
 
 
 def capture(
-    reference: Reference, call: Call, axes: Mapping[Path, Axes], may_freeze: bool
+    reference: Reference, call: Call, axes: Mapping[Path, Axes], may_freeze: bool, strict: bool
 ) -> tuple[Any, list[Freeze]]:
     """The exported program, and what froze on the way."""
 
@@ -68,7 +68,9 @@ def capture(
         frozen.watching(freezes.append),
     ):
         try:
-            program = torch.export.export(reference.model, args, kwargs, dynamic_shapes=shapes)
+            program = torch.export.export(
+                reference.model, args, kwargs, dynamic_shapes=shapes, strict=strict
+            )
         except Exception as error:
             if freezes and re.search("Constraints violated|user-specified dim hint", str(error)):
                 raise FrozenDimensionError(str(freezes[0])) from None
@@ -91,16 +93,15 @@ def traced_sizes(program: Any, call: Call, axes: Mapping[Path, Axes]) -> dict[Di
     }
 
 
-def report_frozen(
+def frozen_dimensions(
     reference: Reference,
     call: Call,
     axes: Mapping[Path, Axes],
     dynamic: Mapping[Dimension, Any],
     freezes: list[Freeze],
-    stop: bool,
-) -> None:
-    """Raises, or only warns where Dim.AUTO met a size that the model itself insists on."""
-    names, notes = reference.argument_names(call), []
+) -> dict[Dimension, Freeze]:
+    """Where each dimension froze that was asked to be dynamic and is not."""
+    names, lost = reference.argument_names(call), {}
     for (path, axis), size in probes.sizes_of(call, axes).items():
         if (path, axis) in dynamic:
             continue
@@ -110,10 +111,22 @@ def report_frozen(
         alike = [freeze for freeze in freezes if freeze.size == size]
         own = [f for f in alike if f.axis == axis and re.findall(r"\w+", f.tensor) == words]
         found = next(iter(own or alike), Freeze(name, axis, size, None))
-        notes.append(str(dataclasses.replace(found, tensor=name, axis=axis)))
+        lost[path, axis] = dataclasses.replace(found, tensor=name, axis=axis)
+    return lost
+
+
+def report_frozen(
+    reference: Reference,
+    call: Call,
+    axes: Mapping[Path, Axes],
+    lost: Mapping[Dimension, Freeze],
+    stop: bool,
+) -> None:
+    """Raises, or only warns where Dim.AUTO met a size that the model itself insists on."""
+    for (path, axis), freeze in lost.items():
         automatic = leaves.hint(axes[path][axis]) == "AUTO"
         if stop and (not automatic or probes.can_vary(call, axes, (path, axis), reference)):
-            raise FrozenDimensionError(notes[-1])
-    if notes:
-        more = f"\n  and {len(notes) - 1} more" if notes[1:] else ""
-        warnings.warn(notes[0] + more, stacklevel=3)
+            raise FrozenDimensionError(str(freeze))
+    if lost:
+        first, *rest = lost.values()
+        warnings.warn(f"{first}" + f"\n  and {len(rest)} more" * bool(rest), stacklevel=3)

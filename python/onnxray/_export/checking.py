@@ -5,7 +5,7 @@ import math
 import os
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,8 +13,7 @@ import torch
 
 from .._compare import max_diff
 from .._describe import string_type
-from .._jobs import run
-from .._model import FilePath, Model
+from .._model import FilePath
 from .._native import Error
 from .._report import RunError
 from .._tensors import to_numpy
@@ -106,9 +105,12 @@ def _difference(want: Any, have: Any) -> str:
 
 @dataclasses.dataclass
 class Checker:
-    """``inputs`` and ``outputs`` say which tensor of a call each name in the file stands for."""
+    """``inputs`` and ``outputs`` say which tensor of a call each name in the file stands for.
 
-    model: Model
+    ``run`` maps the file's inputs to its outputs, both by name, or raises Error.
+    """
+
+    run: Callable[[dict[str, Any]], Mapping[str, Any]]
     reference: Reference
     inputs: Mapping[str, Path]
     outputs: Mapping[str, Path]
@@ -119,12 +121,16 @@ class Checker:
     def check(self, call: Call, outputs: Any, fed: Call | None = None) -> dict[str, Any]:
         """A row whose ``verdict`` is ok, fault or unchecked. ``fed`` is the file's ``call``."""
         given = leaves.leaves(call if fed is None else fed)
-        feeds = {name: given[path] for name, path in self.inputs.items()}
+        return self.check_feeds(
+            call, outputs, {name: given[at] for name, at in self.inputs.items()}
+        )
+
+    def check_feeds(self, call: Call, outputs: Any, feeds: dict[str, Any]) -> dict[str, Any]:
         row: dict[str, Any] = {"inputs": string_type(feeds, with_shape=True)}
         row["shapes"] = {name: tuple(tensor.shape) for name, tensor in feeds.items()}
         start = time.perf_counter()
         try:
-            results = run(self.model, feeds)
+            results = self.run(feeds)
         except Error as error:
             reason = " ".join(str(error).split())
             verdict = "unchecked" if any(sign in reason for sign in _NO_KERNEL) else "fault"
@@ -171,10 +177,12 @@ class Checker:
             path: _relative_error(*pair) - self._rounding(call, expected[path])
             for path, pair in pairs.items()
         }
+        lost = [path for path, (want, _) in pairs.items() if want.size and np.isnan(want).all()]
+        doubt = f"{names[lost[0]]} is all NaN in PyTorch itself" if lost else ""
         if not (suspects := [path for path in pairs if excess[path] > 0]):
-            return "ok", ""
+            return "unchecked" if doubt else "ok", doubt
         once, again = (leaves.leaves(self.reference.attempt(call)) for _ in range(2))
-        precise, doubt = leaves.leaves(self.reference.in_float64(call)), ""
+        precise = leaves.leaves(self.reference.in_float64(call))
         for path in suspects:
             noise = _disagreement(once.get(path), precise.get(path))
             if _disagreement(once.get(path), again.get(path)):

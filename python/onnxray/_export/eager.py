@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import torch
@@ -48,14 +48,21 @@ def state_kept(model: Any, copy_buffers: bool = True) -> Iterator[None]:
 
 @dataclasses.dataclass(frozen=True)
 class Reference:
+    """``select`` picks from the method's result what an export of it returns."""
+
     model: Any
     method: str = "forward"
+    select: Callable[[Any], Any] = lambda result: result
 
     def __call__(self, call: Call) -> Any:
         args, kwargs = split(leaves.cloned(call))
         function = self.model if self.method == "forward" else getattr(self.model, self.method)
         with torch.no_grad(), state_kept(self.model):
-            return function(*args, **kwargs)
+            return self.select(function(*args, **kwargs))
+
+    def tracing(self) -> contextlib.AbstractContextManager[None]:
+        """In force while export traces the method."""
+        return contextlib.nullcontext()
 
     def argument_names(self, call: Call) -> dict[int | str, str]:
         args, kwargs = split(call)
@@ -78,6 +85,6 @@ class Reference:
         wide = {p: t.double() for p, t in leaves.tensors(call).items() if t.is_floating_point()}
         try:
             model = copy.deepcopy(self.model).double()
-            return Reference(model, self.method)(leaves.replaced(call, wide))
+            return dataclasses.replace(self, model=model)(leaves.replaced(call, wide))
         except Exception:
             return None

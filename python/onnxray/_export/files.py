@@ -5,6 +5,8 @@ import pathlib
 import tempfile
 from collections.abc import Iterator
 
+from .._native import Error
+
 
 @contextlib.contextmanager
 def replacing(target: pathlib.Path) -> Iterator[pathlib.Path]:
@@ -14,3 +16,11 @@ def replacing(target: pathlib.Path) -> Iterator[pathlib.Path]:
         yield pathlib.Path(folder, target.name)
         for file in sorted(pathlib.Path(folder).iterdir(), key=lambda f: f.name == target.name):
             file.replace(target.with_name(file.name))
+
+
+def write_text(target: pathlib.Path, text: str) -> None:
+    try:
+        with replacing(target) as path:
+            path.write_text(text, encoding="utf-8", newline="")
+    except OSError as error:
+        raise Error(f"{target}: cannot write: {error.strerror}") from error

@@ -13,6 +13,7 @@ import torch
 from torch.export import Dim
 
 from .._compare import max_diff
+from .._jobs import run
 from .._model import ModelSource, load
 from .._native import Error
 from . import decoding, leaves, probes
@@ -292,7 +293,8 @@ class InputObserver:
             fullest = max(outputs, key=lambda output: len(leaves.tensors(output)))
             inputs = _paired(model.inputs, aligned[0], "past_key_values", "inputs")
             results = _paired(model.outputs, fullest, "present", "outputs")
-            checker = Checker(model, self._reference, inputs, results, atol, rtol, hist)
+            runner = functools.partial(run, model)
+            checker = Checker(runner, self._reference, inputs, results, atol, rtol, hist)
             rows = list(map(checker.check, calls, outputs, aligned))
         for index, row in enumerate(rows):
             fed = leaves.tensors(aligned[index])

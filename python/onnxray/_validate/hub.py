@@ -1,99 +1,91 @@
-"""A model from the hub or a folder: the trained one, or a small copy with random weights."""
+"""A model's small files, from a folder or the hub, and one line for each way that can fail."""
 
+import json
 import os
-from typing import Any
-
-import torch
-import transformers
+from pathlib import Path
 
 from .._describe import first_line
 from .._native import Error
+from .request import Recipe
+from .settings import Settings
 
-# The most that the small copy keeps of each size, under transformers' common names.
-_LAYERS, _HEADS, _HEAD_SIZE, _VOCABULARY = 2, 4, 16, 1024
-_INNER_SIZES = ("intermediate_size", "moe_intermediate_size", "n_inner", "ffn_dim")
-
-# Ten times the usual spread. With the usual one attention is nearly uniform, and a wrong mask or
-# position hardly moves the logits.
-_WEIGHT_SPREAD = 0.2
+# The part of a diffusers pipeline that is validated unless --subfolder names another.
+_DENOISERS = ("unet", "transformer")
 
 
-def _explain(model_id: str, error: Exception) -> Error:
-    causes = []
-    cause: BaseException | None = error
-    while cause is not None:
-        causes.append(type(cause).__name__)
-        cause = cause.__cause__ or cause.__context__
-    if os.path.isdir(model_id):
-        advice = first_line(error)
-    elif "GatedRepoError" in causes:
+def explain(model_id: str, error: BaseException) -> Error:
+    chain = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    kinds = {type(each).__name__ for each in chain}
+    responses = [getattr(each, "response", None) for each in chain]
+    status = next((each.status_code for each in responses if each is not None), None)
+    if "GatedRepoError" in kinds:
         advice = "the model is gated; accept its terms on huggingface.co and run `hf auth login`"
-    elif {"RepositoryNotFoundError", "HFValidationError", "HfHubHTTPError"} & set(causes):
-        advice = "this is neither a folder nor a model that the hub gives; check the id"
-    elif "LocalEntryNotFoundError" in causes:
+    elif {"RepositoryNotFoundError", "HFValidationError"} & kinds or status in (401, 403):
+        advice = (
+            "this is neither a folder nor a model that the hub gives you; "
+            "check the id, and for a private model run `hf auth login`"
+        )
+    elif "LocalEntryNotFoundError" in kinds or any("Connect" in kind for kind in kinds):
         advice = "the hub is out of reach and the model is not cached; connect, or give a folder"
     else:
         advice = first_line(error)
     return Error(f"{model_id}: {advice}")
 
 
-def _shrink(config: Any) -> None:
-    def limit(name: str, most: int) -> None:
-        if isinstance(size := getattr(config, name, None), int) and size > most:
-            setattr(config, name, most)
+def _download(recipe: Recipe, name: str) -> Path | None:
+    import huggingface_hub
+    from huggingface_hub import errors
 
-    heads = config.num_attention_heads
-    if groups := getattr(config, "num_key_value_heads", None):
-        config.num_key_value_heads = min(groups, _HEADS if groups == heads else _HEADS // 2)
-    if heads > _HEADS:
-        config.num_attention_heads = _HEADS
-    head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
-    # Rotary settings often spell out the head's size, so only a plain head can be narrowed.
-    tied = hasattr(config, "rotary_dim") or "factor" in str(getattr(config, "rope_parameters", ""))
-    head_size = head_size if tied else min(head_size, _HEAD_SIZE)
-    config.hidden_size = config.num_attention_heads * head_size
-    if vars(config).get("head_dim"):
-        config.head_dim = head_size
-    for name in _INNER_SIZES:
-        limit(name, 2 * config.hidden_size)
-    if kinds := vars(config).get("layer_types"):
-        config.layer_types = list(dict.fromkeys(kinds)) if len(set(kinds)) > 1 else kinds[:_LAYERS]
-        config.num_hidden_layers = len(config.layer_types)
-    elif not hasattr(config, "attention_layers"):
-        limit("num_hidden_layers", _LAYERS)
-    limit("vocab_size", _VOCABULARY)
-    for name in ("pad_token_id", "bos_token_id", "eos_token_id"):
-        limit(name, config.vocab_size - 1)
-    config.initializer_range = _WEIGHT_SPREAD
-
-
-def load_decoder(model_id: str, trained: bool) -> Any:
+    cached = huggingface_hub.try_to_load_from_cache
     try:
-        config = transformers.AutoConfig.from_pretrained(model_id, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise _explain(model_id, error) from error
-    generates = any(
-        name.endswith(("ForCausalLM", "LMHeadModel"))
-        for name in config.architectures or ["ForCausalLM"]
-    )
-    known = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-    if (
-        not generates
-        or not known
-        or config.is_encoder_decoder
-        or not hasattr(config, "num_attention_heads")
-    ):
-        raise Error(
-            f"{model_id}: validate takes text-generation models with attention, "
-            f"and this {config.model_type} is none"
-        )
-    factory = transformers.AutoModelForCausalLM
+        if recipe.prefer_cache and (known := cached(recipe.model_id, name)) is not None:
+            return Path(known) if isinstance(known, str) else None
+        return Path(huggingface_hub.hf_hub_download(recipe.model_id, name))
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:
+        # The cache also remembers which files a repository lacks.
+        if isinstance(error, errors.LocalEntryNotFoundError) and cached(recipe.model_id, name):
+            return None
+        raise explain(recipe.model_id, error) from error
+
+
+def fetch(recipe: Recipe, name: str) -> Path | None:
+    """The file, or None if the model has none of that name. The hub's cache serves offline."""
+    if os.path.isdir(recipe.model_id):
+        return path if (path := Path(recipe.model_id, name)).is_file() else None
+    if os.path.isfile(recipe.model_id):
+        raise Error(f"{recipe.model_id}: this is a file; give the folder that holds config.json")
+    if recipe.model_id.startswith(("/", ".", "~")):
+        raise Error(f"{recipe.model_id}: no such folder; check the path")
+    return _download(recipe, name)
+
+
+def _read(path: Path) -> Settings:
     try:
-        if trained:
-            return factory.from_pretrained(
-                model_id, dtype=torch.float32, trust_remote_code=False
-            ).eval()
-        _shrink(config)
-        return factory.from_config(config, dtype=torch.float32, trust_remote_code=False).eval()
-    except (OSError, ValueError) as error:
-        raise _explain(model_id, error) from error
+        # From bytes, json tells UTF-16 and a byte-order mark by itself.
+        settings = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise Error(f"{path}: it does not read as JSON: {first_line(error)}") from error
+    if not isinstance(settings, dict):
+        raise Error(f"{path}: it is not a JSON object")
+    return settings
+
+
+def library_of(saved: Settings) -> str:
+    return "diffusers" if "_class_name" in saved and "model_type" not in saved else "transformers"
+
+
+def read_config(recipe: Recipe) -> tuple[Settings, str]:
+    """The model's config.json, and the subfolder that holds it."""
+    subfolder = recipe.subfolder or ""
+    path = fetch(recipe, os.path.join(subfolder, "config.json"))
+    if not path and not subfolder and (index := fetch(recipe, "model_index.json")):
+        subfolder = next((name for name in _DENOISERS if name in _read(index)), "")
+        path = fetch(recipe, os.path.join(subfolder, "config.json"))
+    if not path:
+        name = os.path.join(subfolder, "config.json")
+        raise Error(f"{recipe.model_id}: it has no {name}; --subfolder says where the model is")
+    return _read(path), subfolder

@@ -1,0 +1,32 @@
+"""``onnxray exportsample``."""
+
+import json
+import pathlib
+
+from .._export.files import write_text
+from .._validate import sample, start
+from . import model_flags
+from .parser import Parser
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser(
+        "exportsample",
+        "Prints a script that exports a Hugging Face model as `validate` does with the same flags,\n"
+        "or with -o writes it to DIR/export.py.",
+        "onnxray exportsample -m distilbert/distilgpt2 --trained > export.py",
+    )
+    model_flags.add_model_flags(parser, required=True)
+    model_flags.add_export_flags(parser)
+    given = parser.parse_args(arguments)
+    request = model_flags.read_request(given)
+    with model_flags.libraries_hushed(given.verbose):
+        start.read_config(request.recipe)
+    script = sample.script(request)
+    if request.folder:
+        write_text(path := pathlib.Path(request.folder, "export.py"), script)
+    if given.json:
+        print(json.dumps({"format": 1, "script": script}, indent=2))
+    else:
+        print(f"wrote {path}\n" if request.folder else script, end="")
+    return 0

@@ -1,0 +1,172 @@
+"""The flags that ``validate``, ``exportsample`` and ``config`` share."""
+
+import argparse
+import ast
+import contextlib
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from .._native import Error
+from .._validate import request
+from .._validate.request import Recipe, Request
+from .parser import Parser
+
+_WORDS = {"true": True, "false": False, "null": None}
+
+
+def _value(text: str, flag: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        if text.startswith(("{", "[", "(")):
+            raise Error(f"{flag}: {text!r} is not a Python literal") from None
+        return _WORDS.get(text, text)
+
+
+def settings(pairs: list[str] | None, flag: str) -> dict[str, Any]:
+    found = {}
+    for pair in pairs or ():
+        key, sign, text = pair.partition("=")
+        if not key or not sign or not text:
+            raise Error(f"{flag} takes KEY=VALUE, not {pair!r}")
+        found[key.strip()] = _value(text.strip(), flag)
+    return found
+
+
+def _patches(given: list[str] | None) -> dict[str, Any]:
+    switches = {"true": "True", "1": "True", "false": "False", "0": "False"}
+    pairs = [
+        f"patch={switches[each.lower()]}" if each.lower() in switches else each
+        for each in given or ()
+    ]
+    return settings(pairs, "--patch")
+
+
+def _names(text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def _add_pairs(parser: Parser, flag: str, help: str) -> None:
+    parser.add_argument(flag, nargs="*", action="extend", metavar="KEY=VALUE", help=help)
+
+
+def add_model_flags(parser: Parser, required: bool) -> None:
+    add = parser.add_argument
+    add("-m", "--mid", required=required, metavar="ID", help="a hub id or a local folder")
+    add(
+        "--subfolder",
+        metavar="NAME",
+        help="where in it the model is (default: a pipeline's denoiser)",
+    )
+    _add_pairs(parser, "--mop", "change the config: sliding_window=8, vision_config.patch_size=4")
+    parser.add_switch("--trust-remote-code", help="run the model's own code")
+    parser.add_switch("--json", help="print one JSON object")
+    parser.add_verbose("1 shows the libraries' warnings, 2 their progress and tracebacks too")
+
+
+def add_export_flags(parser: Parser) -> None:
+    add, switch = parser.add_argument, parser.add_switch
+    add("-t", "--task", help="default: inferred from the config")
+    switch("--trained", help="use the real weights instead of a small random copy")
+    switch("--same-as-trained", help="random weights, at the real size")
+    add("--dtype", default="float32", help=", ".join(request.DTYPES))
+    add("--device", default="cpu", help="cpu (default) or cuda")
+    add("--seed", type=int, default=0, metavar="N", help="for weights and inputs")
+    _add_pairs(parser, "--iop", f"the example's {', '.join(request.SIZE_OPTIONS)}, or cls_cache")
+    add("--drop", metavar="NAMES", help="inputs to leave out, such as position_ids")
+    add(
+        "--inputs2",
+        type=int,
+        default=1,
+        metavar="N",
+        help="inputs2 is N longer; 0: only the example",
+    )
+    add(
+        "-e",
+        "--export",
+        default=request.EXPORTERS[0],
+        metavar="NAME",
+        help=", ".join(request.EXPORTERS),
+    )
+    _add_pairs(parser, "--expop", "arguments for the exporter")
+    add("--opt", metavar="NAME", help=", ".join(request.OPTIMIZATIONS))
+    add("--opset", type=int, metavar="N", help="default: the exporter's")
+    _add_pairs(parser, "--patch", "on by default; patch_torch=False or skip=NAME narrow it")
+    add("--no-patch", dest="patch", action="append_const", const="False", help="apply no patch")
+    switch("--rewrite", help="turn Python control flow into If and Loop (default: if export fails)")
+    add("--stop-if-static", type=int, default=0, metavar="N", help="1: stop at a frozen dimension")
+    add("--outnames", metavar="NAMES", help="other names for the first outputs")
+    add(
+        "--ortfusiontype",
+        metavar="KINDS",
+        help="also check ONNX Runtime's fusions: 'bert|gpt2', ALL",
+    )
+    add("--save-ep", metavar="FILE", help="keep the exported program and its inputs, for sbs")
+    add("-o", "--dump-folder", metavar="DIR", help="where to keep the files")
+    switch("-r", "--run", help="compare with PyTorch (default)")
+    add("--runtime", default=request.RUNTIMES[0], metavar="NAME", help=", ".join(request.RUNTIMES))
+    switch("--ort-logs", help="show ONNX Runtime's log")
+    add("--repeat", type=int, default=1, metavar="N", help="timed runs of each side")
+    add("--warmup", type=int, default=0, metavar="N", help="untimed runs before those")
+    add("--quiet-input-sets", metavar="NAMES", help="input sets that may be wrong")
+    switch("-q", "--quiet", help="make a failing step an ERR_ key of the summary")
+
+
+def read_request(given: argparse.Namespace) -> Request:
+    recipe = Recipe(
+        model_id=given.mid,
+        task=given.task,
+        subfolder=given.subfolder,
+        trained=bool(given.trained),
+        full_size=bool(given.same_as_trained),
+        trust_remote_code=bool(given.trust_remote_code),
+        model_options=settings(given.mop, "--mop"),
+        input_options=settings(given.iop, "--iop"),
+        drop=_names(given.drop),
+        increment=given.inputs2,
+        dtype=given.dtype,
+        device=given.device,
+        seed=given.seed,
+    )
+    return Request(
+        recipe=recipe,
+        exporter=given.export,
+        exporter_options=settings(given.expop, "--expop"),
+        optimization=given.opt or None,
+        opset=given.opset,
+        patches=_patches(given.patch),
+        rewrite=given.rewrite,
+        stop_if_static=given.stop_if_static,
+        output_names=_names(given.outnames),
+        fusions=given.ortfusiontype,
+        run=given.run is not False,
+        runtime=given.runtime,
+        runtime_logs=bool(given.ort_logs),
+        repeat=given.repeat,
+        warmup=given.warmup,
+        tolerated_sets=_names(given.quiet_input_sets),
+        folder=given.dump_folder,
+        program_file=given.save_ep,
+        quiet=bool(given.quiet),
+        verbose=given.verbose,
+    )
+
+
+@contextlib.contextmanager
+def libraries_hushed(verbose: int) -> Iterator[None]:
+    """They print and warn a great deal, and standard output is for results."""
+    before = logging.root.manager.disable
+    if not verbose and not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
+        if not verbose:
+            warnings.showwarning = lambda *args, **kwargs: None
+            logging.disable(logging.CRITICAL)
+        try:
+            yield
+        finally:
+            logging.disable(before)

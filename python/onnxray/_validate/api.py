@@ -1,0 +1,194 @@
+"""``get_untrained_model_with_inputs`` and ``validate_model``, with onnx-diagnostic's arguments."""
+
+import sys
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from .._export import leaves
+from .._export.failures import ExportError
+from . import start
+from .libraries import Transformers
+from .request import Recipe, Request
+from .sets import InputSet, dynamic_axes, make_sets
+from .subject import Subject, create
+
+_DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 10.0}
+
+
+def _call(subject: Subject, inputs: InputSet) -> dict[Any, Any]:
+    """As the file takes it, short of the image that PyTorch refuses where no token is for it."""
+    spare = {spec.name for spec in subject.caller.layout.images} - inputs.calls.native.keys()
+    return {name: value for name, value in inputs.calls.fed.items() if name not in spare}
+
+
+def _data(subject: Subject, sets: list[InputSet]) -> dict[str, Any]:
+    weights, axes = list(subject.model.parameters()), dynamic_axes(subject.caller, sets)
+    chosen = sets if subject.library.recipe.increment else sets[:1]
+    return {
+        "model": subject.model,
+        "configuration": subject.model.config,
+        "task": subject.task,
+        "model_kwargs": subject.changes,
+        "n_weights": sum(each.numel() for each in weights),
+        "size": sum(each.nbytes for each in weights),
+        "dynamic_shapes": leaves.mirror(sets[0].calls.fed, lambda path, _: axes.get(path, {})),
+        **{each.name: _call(subject, each) for each in chosen if not each.refusal},
+    }
+
+
+def _dtype_name(dtype: Any) -> str:
+    return str(dtype or "float32").removeprefix("torch.")
+
+
+def get_untrained_model_with_inputs(
+    model_id: str,
+    config: Any = None,
+    task: str | None = "",
+    inputs_kwargs: Mapping[str, Any] | None = None,
+    model_kwargs: Mapping[str, Any] | None = None,
+    verbose: int = 0,
+    dynamic_rope: bool | None = None,
+    use_pretrained: bool = False,
+    same_as_pretrained: bool = False,
+    use_preinstalled: bool = True,
+    add_second_input: int = 1,
+    subfolder: str | None = None,
+    *,
+    dtype: Any = None,
+    device: Any = None,
+    drop_inputs: Collection[str] = (),
+    seed: int = 0,
+    trust_remote_code: bool = False,
+) -> dict[str, Any]:
+    """A small copy of a model with random weights, its ``inputs`` and ``dynamic_shapes``.
+
+    The other input sets are under ``inputs2``, ``inputs_batch1`` and so on. A transformers
+    ``config`` takes the place of the model's own. ``use_preinstalled`` asks the hub only for a
+    config that is not cached.
+    """
+    options = dict(model_kwargs or {})
+    if dynamic_rope is not None:
+        options["rope_scaling"] = _DYNAMIC_ROPE if dynamic_rope else None
+    recipe = Recipe(
+        model_id=str(model_id),
+        task=task or None,
+        subfolder=subfolder,
+        trained=use_pretrained,
+        full_size=same_as_pretrained,
+        trust_remote_code=trust_remote_code,
+        prefer_cache=use_preinstalled,
+        model_options=options,
+        input_options=inputs_kwargs or {},
+        drop=drop_inputs,
+        increment=int(add_second_input),
+        dtype=_dtype_name(dtype),
+        device=str(device or "cpu"),
+        seed=seed,
+    )
+    subject = create(Transformers(recipe, {}, "", config) if config else start.open_model(recipe))
+    if verbose:
+        print(
+            f"{type(subject.model).__name__} for {subject.task}: {subject.changes}", file=sys.stderr
+        )
+    return _data(subject, make_sets(subject.caller, one_size=False))
+
+
+def _progress(verbose: int) -> Callable[[str, float | None], None]:
+    def show(words: str, seconds: float | None) -> None:
+        if verbose and seconds is not None:
+            print(f"{words}: {seconds:.1f} s", file=sys.stderr)
+
+    return show
+
+
+def validate_model(
+    model_id: str,
+    task: str | None = None,
+    do_run: bool = False,
+    exporter: str | None = None,
+    do_same: bool = False,
+    verbose: int = 0,
+    dtype: Any = None,
+    device: Any = None,
+    same_as_pretrained: bool = False,
+    use_pretrained: bool = False,
+    optimization: str | None = None,
+    quiet: bool = False,
+    patch: bool | Mapping[str, Any] = True,
+    rewrite: bool | None = None,
+    stop_if_static: int = 0,
+    dump_folder: str | None = None,
+    drop_inputs: Collection[str] | None = None,
+    ortfusiontype: str | None = None,
+    input_options: Mapping[str, Any] | None = None,
+    model_options: Mapping[str, Any] | None = None,
+    exporter_options: Mapping[str, Any] | None = None,
+    subfolder: str | None = None,
+    opset: int | None = None,
+    runtime: str = "onnxruntime",
+    repeat: int = 1,
+    warmup: int = 0,
+    inputs2: int = 1,
+    output_names: Collection[str] | None = None,
+    ort_logs: bool = False,
+    quiet_input_sets: Collection[str] | None = None,
+    save_ep: str | None = None,
+    *,
+    seed: int = 0,
+    trust_remote_code: bool = False,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What ``onnxray validate`` does, if given an ``exporter`` and ``do_run=True``.
+
+    Returns the summary's keys, ``verdict`` among them, and the data: what
+    :func:`get_untrained_model_with_inputs` gives, with ``findings`` and the text as ``report``.
+    A step that fails raises Error, unless ``quiet`` makes it an ``ERR_`` key. ``do_same`` has no
+    effect.
+    """
+    recipe = Recipe(
+        model_id=str(model_id),
+        task=task or None,
+        subfolder=subfolder,
+        trained=use_pretrained,
+        full_size=same_as_pretrained,
+        trust_remote_code=trust_remote_code,
+        model_options=model_options or {},
+        input_options=input_options or {},
+        drop=drop_inputs or (),
+        increment=int(inputs2),
+        dtype=_dtype_name(dtype),
+        device=str(device or "cpu"),
+        seed=seed,
+    )
+    request = Request(
+        recipe=recipe,
+        exporter=exporter,
+        exporter_options=exporter_options or {},
+        optimization=optimization or None,
+        opset=opset,
+        patches=patch if isinstance(patch, Mapping) else {"patch": bool(patch)},
+        rewrite=rewrite,
+        stop_if_static=stop_if_static,
+        output_names=output_names or (),
+        fusions=ortfusiontype,
+        run=do_run,
+        runtime=runtime,
+        runtime_logs=ort_logs,
+        repeat=repeat,
+        warmup=warmup,
+        tolerated_sets=quiet_input_sets or (),
+        folder=str(dump_folder) if dump_folder else None,
+        program_file=str(save_ep) if save_ep else None,
+        quiet=quiet,
+        verbose=verbose,
+    )
+    outcome, validation = start.validate(request, _progress(verbose))
+    if "ERR_export" in outcome.summary and not quiet:
+        raise ExportError(outcome.ordered()[0].message) from validation.trial.failure
+    data = {"findings": outcome.ordered(), "report": str(outcome)}
+    if validation and validation.sets:
+        data |= _data(validation.subject, validation.sets)
+    if validation and validation.trial and validation.trial.exported:
+        data["exported_program"] = validation.trial.exported.program
+    if "onnx_filename" in outcome.summary:
+        data["onnx_filename"] = outcome.summary["onnx_filename"]
+    return outcome.keys(), data

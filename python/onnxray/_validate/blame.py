@@ -1,0 +1,108 @@
+"""From an input set that differs to the node, the module and the line at fault."""
+
+import contextlib
+import dataclasses
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+
+from .._describe import first_line
+from .._export import conversion, leaves
+from .._export.eager import Reference
+from .._jobs import sbs
+from .._native import Error
+from .._report import Finding, RunError
+from . import runtimes
+from .comparison import Comparer
+from .outcome import finding
+from .request import Request
+from .sets import InputSet
+
+
+class _AsInEager(Reference):
+    """A model that is not told that it is being exported."""
+
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
+        with mock.patch.multiple(torch.compiler, _is_exporting_flag=False):
+            yield
+
+
+def _retraced(comparer: Comparer, inputs: InputSet, request: Request, patched: bool) -> Any:
+    """A trace for these very sizes and values, which takes the branches that PyTorch took."""
+    reference = comparer.caller.reference
+    if not patched:
+        reference = _AsInEager(reference.model, reference.method, reference.select)
+    patches = dict(request.patches) if patched else {"patch": False}
+    with (
+        conversion.exporting(reference.model, patches, 0),
+        torch._functorch.config.patch(fake_tensor_propagate_real_tensors=not patched),
+    ):
+        return conversion.trace(reference, inputs.calls.fed, {}, may_freeze=True).program
+
+
+def _faithful_program(comparer: Comparer, inputs: InputSet, request: Request) -> Any:
+    """One that computes what PyTorch does here. The exported one may itself be what is wrong."""
+    for make in (
+        lambda: comparer.exported.program,
+        lambda: _retraced(comparer, inputs, request, patched=False),
+        lambda: _retraced(comparer, inputs, request, patched=True),
+    ):
+        with contextlib.suppress(Error):
+            if (program := make()) is not None:
+                runner = runtimes.of_program(program, comparer.exported)
+                if dataclasses.replace(comparer, runner=runner).check(inputs).verdict == "ok":
+                    return program
+    return None
+
+
+def _feeds(comparer: Comparer, inputs: InputSet) -> dict[str, Any]:
+    given = leaves.leaves(inputs.calls.fed)
+    return {name: given[path] for name, path in comparer.exported.inputs.items()}
+
+
+def _faults(report: Any) -> list[Finding]:
+    return [each for each in report.findings if each.severity == "fault"]
+
+
+def _in_optimizers(comparer: Comparer, inputs: InputSet, request: Request) -> list[Finding]:
+    file, feeds = comparer.exported.file, _feeds(comparer, inputs)
+    assert file is not None
+    located: list[Finding] = []
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Error):
+        runtimes.Session(file, request, save_as=f"{folder}/optimized.onnx")(feeds)
+        located = _faults(sbs(f"{folder}/optimized.onnx", file, feeds))
+    cause = "the file is right, but not once ONNX Runtime's graph optimizations have changed it"
+    return [dataclasses.replace(each, kind="optimizer", message=cause) for each in located] or [
+        finding("fault", "optimizer", cause)
+    ]
+
+
+def locate(comparer: Comparer, inputs: InputSet, request: Request) -> list[Finding]:
+    """The causes, or a note that says why none was found."""
+    if (file := comparer.exported.file) is None:
+        return []
+    plain = runtimes.unoptimized(file, request)
+    try:
+        plain(_feeds(comparer, inputs))
+        if dataclasses.replace(comparer, runner=plain).check(inputs).verdict == "ok":
+            if request.runtime != "onnxruntime":
+                cause = f"the file is right in ONNX Runtime, but not in --runtime {request.runtime}"
+                return [finding("fault", "runtime", cause)]
+            if inputs.name != "generation":
+                return _in_optimizers(comparer, inputs, request)
+            reason = "each step is right alone, so the error adds up in the cache"
+        elif (program := _faithful_program(comparer, inputs, request)) is None:
+            reason = "no trace of the model computes what PyTorch does, to compare nodes with"
+        elif located := _faults(sbs(program, file, inputs.calls.fed)):
+            return located
+        else:
+            reason = "no single node is off by more than rounding"
+    except RunError as error:
+        return _faults(error.report)
+    except Error as error:
+        reason = first_line(error)
+    return [finding("note", "unlocated", f"the cause is not located: {reason}")]

@@ -1,0 +1,213 @@
+"""Calls of a model at given sizes, with the model's own cache where it is a decoder."""
+
+import copy
+import dataclasses
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from .._export import leaves
+from .._export.cache_trees import is_cache
+from .._export.caches import make_dynamic_cache, make_encoder_decoder_cache
+from .._export.eager import Call, Reference, state_kept
+from . import images
+from .dimensions import Dimensions
+from .plans import Sizes
+from .request import Recipe
+from .settings import Settings
+from .tasks import Input, Layout
+from .tensors import Filler
+
+# In order of preference; the first is the name that users' scripts know.
+_CACHE_ARGUMENTS = ("past_key_values", "cache", "cache_params")
+# A longer cache repeats this many real tokens, since computing it would take minutes.
+_LONGEST_PREFILL = 600
+_MOST_CACHE_BYTES = 2 << 30
+_STATIC_LENGTH = 128
+
+
+@dataclasses.dataclass
+class Pair:
+    """``native`` is how PyTorch is called. ``fed`` has the inputs of the file, which are always
+    the same ones: an empty cache on the first step, and an image that no token stands for."""
+
+    native: Call
+    fed: Call
+
+
+def _own_half(cache: Any) -> Any:
+    """The file runs its encoder at every step, so it has no use for a cross-attention cache."""
+    if not hasattr(cache, "cross_attention_cache"):
+        return cache
+    return make_encoder_decoder_cache(cache.self_attention_cache, make_dynamic_cache([]))
+
+
+def cache_of(result: Any) -> Any:
+    return next(filter(is_cache, result.values()), None)
+
+
+def main_outputs(cached: bool, result: Any) -> dict[str, Any]:
+    """What the file returns: a decoder's logits and cache, or else the result's own tensors."""
+    if not isinstance(result, Mapping):
+        found = [result] if torch.is_tensor(result) else result
+        return {f"output_{at}": each for at, each in enumerate(found) if torch.is_tensor(each)}
+    if cached:
+        return {"logits": result["logits"], "present": _own_half(cache_of(result))}
+    return {name: value for name, value in result.items() if torch.is_tensor(value)}
+
+
+def _with_length(cache: Any, length: int) -> Any:
+    """Cuts or repeats keys and values. A state of fixed size is cleared for a length of 0."""
+    changes, growing = {}, not cache.is_compileable
+    for path, tensor in leaves.tensors(cache).items():
+        if growing and str(path[-1]).endswith((".key", ".value")) and "encoder" not in path:
+            if tensor.nbytes * 2 * len(cache) * length > _MOST_CACHE_BYTES * tensor.shape[-2]:
+                raise MemoryError(f"a cache of {length} tokens is larger than 2 GB")
+            changes[path] = leaves.resized(tensor, {tensor.ndim - 2: length})
+        elif not length:
+            changes[path] = torch.zeros_like(tensor)
+    return leaves.replaced(cache, changes)
+
+
+def _nested(flat: Mapping[str, Any]) -> Call:
+    call: Call = {}
+    for name, tensor in flat.items():
+        outer, _, inner = name.partition(".")
+        call[outer] = {**call.get(outer, {}), inner: tensor} if inner else tensor
+    return call
+
+
+class Caller:
+    """Raises whatever the model does when it refuses a call."""
+
+    def __init__(self, model: Any, settings: Settings, layout: Layout, recipe: Recipe) -> None:
+        self.model, self.settings, self.recipe = model, settings, recipe
+        self.reference = Reference(model, select=functools.partial(main_outputs, layout.cached))
+        self._parameters = inspect.signature(model.forward).parameters
+        self._cache_argument: str | None = None
+        self._counts: dict[int, int] = {}
+        self.layout = layout._replace(inputs=tuple(filter(self._wanted, layout.inputs)))
+
+    def _takes(self, spec: Input) -> bool:
+        # A decoder's file has position_ids even if the model only lets them pass.
+        return spec.name.partition(".")[0] in self._parameters or spec.kind == "positions"
+
+    def _wanted(self, spec: Input) -> bool:
+        if spec.when and not self.dimensions(Sizes(1, 1))[spec.when]:
+            return False
+        return spec.name not in self.recipe.drop and (self._takes(spec) or not spec.optional)
+
+    def fits(self) -> bool:
+        return all(map(self._takes, [*self.layout.inputs, *self.layout.images]))
+
+    def dimensions(self, sizes: Sizes) -> Dimensions:
+        return Dimensions(self.settings, sizes, self.recipe.input_options)
+
+    def _fill(self, specs: tuple[Input, ...], sizes: Sizes, seed: int = 0) -> dict[str, Any]:
+        generator = torch.Generator().manual_seed(self.recipe.seed + seed)
+        filler = Filler(self.dimensions(sizes), generator, getattr(torch, self.recipe.dtype))
+        return {spec.name: filler.fill(spec).to(self.recipe.device) for spec in specs}
+
+    def _images(self, sizes: Sizes) -> tuple[list[dict[str, Any]], list[int]]:
+        """Images that are not stacked in one tensor differ in size within a call."""
+        stacked, found, counts = "height" in self.layout.images[0].axes, [], []
+        for index in range(sizes.images or 1):
+            variant = sizes.variant if stacked else (sizes.variant + index) % 3
+            one = dataclasses.replace(sizes, images=1, variant=variant)
+            found.append(self._fill(self.layout.images, one, seed=index + 1))
+            if variant not in self._counts:
+                token = images.image_token(self.settings)
+                self._counts[variant] = images.count_tokens(self.reference, token, found[-1])
+            counts.append(self._counts[variant])
+        return found, counts[: sizes.images]
+
+    def whole(self, sizes: Sizes, more: int = 0) -> tuple[dict[str, Any], int]:
+        """Every input for the past, the new and ``more`` tokens, and where the new ones end."""
+        found, counts = self._images(sizes) if self.layout.images else ([], [])
+        rows = images.rows_of(counts, sizes.batch)
+        end = sizes.past + sizes.sequence + images.room_for(rows)
+        whole = self._fill(
+            self.layout.inputs, dataclasses.replace(sizes, past=0, sequence=end + more)
+        )
+        if found:
+            whole |= images.joined(found)
+            images.place(whole, rows, token := images.image_token(self.settings), end)
+            if counts and "image_grid_thw" in whole and "position_ids" in whole:
+                grids = whole["image_grid_thw"]
+                whole["position_ids"] = images.grid_positions(self.model, whole, token, grids)
+        return whole, end
+
+    def step(self, whole: Mapping[str, Any], start: int, end: int, with_images: bool) -> Call:
+        """The inputs for tokens ``start`` to ``end``, short of the cache."""
+        spans = {"sequence": slice(start, end), "total": slice(0, end)}
+        call = {
+            spec.name: whole[spec.name][tuple(spans.get(str(a), slice(None)) for a in spec.axes)]
+            for spec in (*self.layout.inputs, *(self.layout.images if with_images else ()))
+        }
+        return _nested({name: tensor.contiguous() for name, tensor in call.items()})
+
+    def run(self, call: Call) -> Any:
+        """The model's own result, with a cache that nothing of ours has taken apart."""
+        with torch.no_grad(), state_kept(self.model):
+            return self.model(**copy.deepcopy(call))
+
+    def first_cache(self) -> Call:
+        if self.recipe.input_options.get("cls_cache") != "StaticCache":
+            return {}
+        from transformers import StaticCache
+
+        return {self.cache_argument: StaticCache(self.model.config, max_cache_len=_STATIC_LENGTH)}
+
+    @property
+    def cache_argument(self) -> str:
+        """``**kwargs`` would swallow a wrong name, so the right one is that which comes back."""
+        if self._cache_argument is None:
+            whole, _ = self.whole(Sizes(1, 3))
+            if (cache := cache_of(self.run(self.step(whole, 0, 2, False)))) is None:
+                raise ValueError("the model returns no cache")
+            for name in _CACHE_ARGUMENTS:
+                with torch.no_grad(), state_kept(self.model):
+                    given = copy.deepcopy(cache)
+                    if (
+                        cache_of(self.model(**self.step(whole, 2, 3, False), **{name: given}))
+                        is given
+                    ):
+                        self._cache_argument = name
+                        break
+        if self._cache_argument is None:
+            raise ValueError("the model does not take its cache back")
+        return self._cache_argument
+
+    def pair(
+        self, whole: Mapping[str, Any], start: int, end: int, cache: Any, images: bool
+    ) -> Pair:
+        """``cache`` is the model's for the first ``start`` tokens; for 0, only its form counts."""
+        name, given = self.cache_argument, _own_half(cache)
+        native = self.step(whole, start, end, images) | (
+            {name: cache} if start else self.first_cache()
+        )
+        fed = self.step(whole, start, end, True)
+        return Pair(native, fed | {name: given if start else _with_length(given, 0)})
+
+    def prefill(self, whole: Mapping[str, Any], length: int) -> Any:
+        real = min(length, _LONGEST_PREFILL) or 1
+        cache = cache_of(self.run(self.step(whole, 0, real, False) | self.first_cache()))
+        return _with_length(cache, length) if length > real else cache
+
+    def likeliest(self, logits: Any) -> Any:
+        """Never an image's token, for which there would be no image."""
+        banned = [images.image_token(self.settings)] if self.layout.images else []
+        logits = logits[:, : self.dimensions(Sizes(1, 1)).vocabulary()].clone()
+        logits[:, [token for token in banned if token < logits.shape[1]]] = -torch.inf
+        return logits.argmax(-1)
+
+    def make(self, sizes: Sizes) -> Pair:
+        whole, end = self.whole(sizes)
+        if not self.layout.cached:
+            call = self.step(whole, 0, end, True)
+            return Pair(call, call)
+        cache = self.prefill(whole, sizes.past)
+        return self.pair(whole, sizes.past, end, cache, bool(sizes.images))

@@ -1,0 +1,220 @@
+"""The exporters that ``--export`` names, each giving a file or a program."""
+
+import contextlib
+import dataclasses
+import importlib
+import importlib.util
+import pathlib
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+
+from .._export import conversion, leaves, naming
+from .._export.eager import Call, Reference, state_kept
+from .._export.failures import ExportError, explained
+from .._export.frozen import Freeze
+from .._export.leaves import Axes, Path
+from .._export.probes import Dimension
+from .._model import load
+from .._native import Error
+from .plans import Sizes
+from .request import Request
+
+_PRECISIONS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+# The oldest opset that has layer normalization and today's reductions.
+_SCRIPT_OPSET = 18
+
+
+@dataclasses.dataclass
+class Job:
+    request: Request
+    reference: Reference
+    example: Call
+    expected: Any
+    axes: Mapping[Path, Axes]
+    file: pathlib.Path
+
+    def names(self, program: Any = None) -> tuple[dict[str, Path], dict[str, Path]]:
+        inputs = naming.name_inputs(self.reference, self.example)
+        try:
+            given = list(self.request.output_names)
+            return inputs, naming.name_outputs(self.expected, given, inputs, program)
+        except ValueError as error:
+            raise UsageError(str(error).replace("output_names", "--outnames")) from None
+
+
+class UsageError(Error):
+    """The export was asked for in a way that cannot work, which says nothing of the model."""
+
+
+@dataclasses.dataclass
+class Exported:
+    """``excuse`` says why the exporter's files never take some sizes, if they do not."""
+
+    inputs: dict[str, Path]
+    outputs: dict[str, Path]
+    file: pathlib.Path | None = None
+    program: Any = None
+    frozen: Mapping[Dimension, Freeze] = dataclasses.field(default_factory=dict)
+    patches: list[str] = dataclasses.field(default_factory=list)
+    excuse: Callable[[Sizes], str | None] = lambda sizes: None
+
+
+class Flat(torch.nn.Module):  # type: ignore[misc]
+    """The model with plain tensors in and out, for exporters that cannot look inside a cache."""
+
+    def __init__(self, reference: Reference, example: Call) -> None:
+        super().__init__()
+        self.model, self._select, self._example = reference.model, reference.select, example
+        self._paths = list(leaves.tensors(example))
+        self.eval()
+
+    def forward(self, *tensors: Any) -> tuple[Any, ...]:
+        call = leaves.replaced(self._example, dict(zip(self._paths, tensors, strict=True)))
+        return tuple(leaves.tensors(self._select(self.model(**call))).values())
+
+
+def _arguments(job: Job) -> tuple[Any, ...]:
+    return tuple(tensor.clone() for tensor in leaves.tensors(job.example).values())
+
+
+@contextlib.contextmanager
+def _patched(job: Job, rewrite: bool) -> Iterator[list[str]]:
+    request = job.request
+    patches = {**request.patches, "rewrite": rewrite, "verbose": request.verbose > 1}
+    with conversion.exporting(job.reference.model, patches, request.verbose > 1) as patched:
+        yield [*patched.applied, *["rewrite"] * rewrite]
+
+
+def _trace(job: Job, strict: bool) -> Exported:
+    def attempt(rewrite: bool) -> Exported:
+        with _patched(job, rewrite) as applied:
+            traced = conversion.trace(job.reference, job.example, job.axes, True, strict)
+        return Exported(*job.names(traced.program), None, traced.program, traced.frozen, applied)
+
+    try:
+        exported = attempt(bool(job.request.rewrite))
+    except ExportError as error:
+        if job.request.rewrite is not None or "torch_export_rewrite" not in str(error):
+            raise
+        try:
+            exported = attempt(True)
+        except ExportError:
+            raise error from None
+    if job.request.program_file:
+        conversion.save_program(exported.program, job.example, job.request.program_file)
+    return exported
+
+
+def _dynamo(job: Job) -> Exported:
+    request, exported = job.request, _trace(job, strict=False)
+    if exported.frozen and request.stop_if_static:
+        return exported
+    options = {"verbose": request.verbose > 1, "opset_version": request.opset}
+    options |= {"optimize": request.optimization != "none", **request.exporter_options}
+    external_data = options.pop("external_data", None)
+    with _patched(job, False):
+        result = conversion.translate(
+            exported.program, exported.inputs, exported.outputs, **options
+        )
+        naming.name_dimensions(
+            result.model, exported.inputs, job.axes, exported.outputs, job.expected, None
+        )
+    result.save(job.file, external_data=external_data)
+    return dataclasses.replace(exported, file=job.file)
+
+
+def _script(job: Job) -> Exported:
+    inputs, outputs = job.names()
+    with _patched(job, False), torch.no_grad(), state_kept(job.reference.model):
+        torch.onnx.export(
+            Flat(job.reference, job.example),
+            _arguments(job),
+            str(job.file),
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes={name: dict(job.axes.get(path, {})) for name, path in inputs.items()},
+            opset_version=job.request.opset or _SCRIPT_OPSET,
+            dynamo=False,
+            **job.request.exporter_options,
+        )
+    return Exported(inputs, outputs, job.file)
+
+
+def _custom(job: Job) -> Exported:
+    inputs, outputs = job.names()
+    exporter = importlib.import_module("experimental_experiment.torch_interpreter")
+    shapes = tuple(dict(job.axes.get(path, {})) for path in inputs.values())
+    with _patched(job, bool(job.request.rewrite)) as applied, torch.no_grad():
+        exporter.to_onnx(
+            Flat(job.reference, job.example),
+            _arguments(job),
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_shapes=(shapes,),
+            target_opset=job.request.opset,
+            filename=str(job.file),
+            large_model=True,
+            **job.request.exporter_options,
+        )
+    return Exported(inputs, outputs, job.file, patches=applied)
+
+
+def _beyond_modelbuilder(sizes: Sizes) -> str | None:
+    if sizes.padding:
+        return "modelbuilder's attention takes no left padding"
+    if sizes.past and sizes.batch > 1 and sizes.sequence > 1:
+        return "modelbuilder's attention adds several tokens to a cache only in a batch of 1"
+    return None
+
+
+def _save_with_tokenizer(model: Any, folder: pathlib.Path) -> None:
+    """The builder reads a tokenizer, though the graph does not depend on it."""
+    import tokenizers
+    import transformers
+
+    model.save_pretrained(folder)
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0}, unk_token="?"))
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
+
+
+def _modelbuilder(job: Job) -> Exported:
+    recipe, source = job.request.recipe, job.file.parent.with_name("checkpoint")
+    inputs, outputs = job.names()
+    if job.request.output_names or "logits" not in outputs or recipe.dtype not in _PRECISIONS:
+        raise UsageError("modelbuilder takes decoders, and neither --outnames nor float64")
+    with explained(job.request.verbose):
+        _save_with_tokenizer(job.reference.model, source)
+    options = {"hf_token": False, "hf_remote": recipe.trust_remote_code}
+    line = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-i", source, "-c", source]
+    line += ["-o", source / "built", "-p", _PRECISIONS[recipe.dtype]]
+    line += ["-e", torch.device(recipe.device).type, "--extra_options"]
+    line += [f"{key}={value}" for key, value in {**options, **job.request.exporter_options}.items()]
+    built = subprocess.run(list(map(str, line)), capture_output=True, text=True, check=False)
+    if built.returncode:
+        cause = (built.stderr.strip().splitlines() or ["it gave no reason"])[-1]
+        raise ExportError(f"export failed: {cause}")
+    for file in (source / "built").glob("model.onnx*"):
+        file.replace(job.file.with_name(file.name))
+    model = load(job.file)
+    if strange := {*model.inputs, *model.outputs} - {*inputs, *outputs}:
+        raise UsageError(f"modelbuilder's file has {min(strange)!r}, which the model has not")
+    return Exported(
+        {name: inputs[name] for name in model.inputs},
+        {name: outputs[name] for name in model.outputs},
+        job.file,
+        excuse=_beyond_modelbuilder,
+    )
+
+
+EXPORTERS: dict[str, Callable[[Job], Exported]] = {
+    "onnx-dynamo": _dynamo,
+    "onnx-script": _script,
+    "export-nostrict": lambda job: _trace(job, strict=False),
+    "export-strict": lambda job: _trace(job, strict=True),
+    "modelbuilder": _modelbuilder,
+    "custom": _custom,
+}

@@ -1,0 +1,40 @@
+"""What ``--opt`` and ``--ortfusiontype`` do to a file after its export."""
+
+import importlib
+import pathlib
+from typing import Any
+
+from .request import unknown
+from .settings import Settings, text_parts
+
+
+def optimize(file: pathlib.Path, algorithm: str | None) -> None:
+    if algorithm in (None, "ir", "none"):
+        return
+    raise NotImplementedError
+
+
+def _fuser() -> Any:
+    return importlib.import_module("onnxruntime.transformers.optimizer")
+
+
+def fusion_kinds(given: str | None) -> list[str]:
+    if not given:
+        return []
+    known = list(_fuser().MODEL_TYPES)
+    kinds = known if given == "ALL" else given.split("|")
+    if wrong := [kind for kind in kinds if kind not in known]:
+        raise unknown("--ortfusiontype", wrong[0], known)
+    return kinds
+
+
+def fuse(file: pathlib.Path, kind: str, settings: Settings) -> pathlib.Path:
+    """Sizes of 0 leave the optimizer to find them in the graph."""
+    sizes = [(p.get("num_attention_heads"), p.get("hidden_size")) for p in text_parts(settings)]
+    heads, width = next((each for each in sizes if all(each)), (0, 0))
+    fused, target = (
+        _fuser().optimize_model(str(file), kind, heads, width, opt_level=0),
+        file.with_name(f"model.{kind}.onnx"),
+    )
+    fused.save_model_to_file(str(target), use_external_data_format=True)
+    return target

@@ -1,0 +1,116 @@
+"""The sizes to try: around the example, and on both sides of each boundary in the config."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Literal
+
+from .request import Recipe
+from .settings import Settings, boundaries, longest_text
+from .tasks import Layout
+
+EXAMPLE = "inputs"
+# How far past its start a generation goes, so that it crosses a boundary in the middle.
+GENERATED = 6
+# A prompt beyond this would need gigabytes for its logits; a cache of any length is cheap.
+_LONGEST_PROMPT = 600
+_LONG = 70
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    """``variant`` 0 is the size of image or sound that the config names; 1 and 2 are others."""
+
+    batch: int
+    sequence: int
+    past: int = 0
+    source: int = 7
+    images: int = 0
+    variant: int = 0
+    padding: Literal["left", "right"] | None = None
+
+
+def example(layout: Layout, options: Mapping[str, int]) -> Sizes:
+    """Export freezes a size of 0 or 1. For a decoder, ``sequence_length`` is that of the cache."""
+    batch = options.get("batch_size", 2)
+    if not layout.cached:
+        return Sizes(batch, options.get("sequence_length", 8))
+    past, new = options.get("sequence_length", 5), options.get("sequence_length2", 3)
+    return Sizes(batch, new, past, images=3 if layout.images else 0)
+
+
+def _for_decoder(start: Sizes, settings: Settings, long: int) -> dict[str, Sizes]:
+    def sized(batch: int, past: int, new: int, images: int = 0, padded: bool = False) -> Sizes:
+        padding: Literal["left"] | None = "left" if padded else None
+        images = images if start.images else 0
+        return Sizes(batch, new, past, new + 4, images, start.variant, padding)
+
+    plan = {
+        "empty_cache": dataclasses.replace(start, past=0),
+        "prompt": sized(1, 0, 11, images=1),
+        "first_token": dataclasses.replace(sized(1, 0, 1), source=1 if start.images else 6),
+        "decode": sized(1, 7, 1),
+        "padded_prompt": sized(3, 0, 9, images=2, padded=True),
+        "left_padded": sized(3, 6, 4, padded=True),
+        "padded_decode": sized(2, 9, 1, padded=True),
+        "long": sized(2, long - long // 3, long // 3),
+    }
+    for name, edge in boundaries(settings).items():
+        plan[f"at_{name}"] = sized(1, edge - 1, 1)
+        plan[f"after_{name}"] = sized(1, edge, 1)
+        plan[f"across_{name}"] = sized(2, max(edge - 2, 1), 5)
+        plan[f"past_{name}"] = sized(2, edge + 5, 3, padded=True)
+        if edge <= _LONGEST_PROMPT:
+            plan[f"prompt_past_{name}"] = sized(2, 0, edge + 7, images=1, padded=True)
+    return plan
+
+
+def _for_encoder(start: Sizes, settings: Settings, long: int) -> dict[str, Sizes]:
+    def sized(batch: int, length: int, padding: Literal["left", "right"] | None = None) -> Sizes:
+        return Sizes(batch, length, source=length + 1, variant=start.variant, padding=padding)
+
+    plan = {
+        "one_token": sized(1, 1),
+        "padded": sized(3, 10, "right"),
+        "left_padded": sized(3, 10, "left"),
+        "long": sized(2, long),
+    }
+    for name, edge in boundaries(settings).items():
+        if edge <= _LONGEST_PROMPT:
+            plan[f"past_{name}"] = sized(2, 2 * edge + 3, "right")
+    return plan
+
+
+def plan(
+    layout: Layout, start: Sizes, variants: list[int], settings: Settings, recipe: Recipe
+) -> dict[str, Sizes]:
+    """By the names that onnx-diagnostic gives its input sets, the example first."""
+    step, limit = recipe.increment or 1, longest_text(settings)
+    # Some models reserve their first two positions.
+    long = max(min(_LONG, limit - 3), 3) if limit else _LONG
+    larger = dataclasses.replace(
+        start,
+        batch=start.batch + 1,
+        sequence=start.sequence + step,
+        past=start.past and start.past + step,
+        source=start.source + step,
+        images=start.images and start.images + 1,
+    )
+    others = {"batch1": dataclasses.replace(start, batch=1, images=min(start.images, 2))}
+    others |= (_for_decoder if layout.cached else _for_encoder)(start, settings, long)
+    for variant in variants:
+        name = ("native_size", "other_size", "odd_size")[variant]
+        others[name] = dataclasses.replace(start, variant=variant)
+    sizes = {EXAMPLE: start, "inputs2": larger} | {f"inputs_{n}": s for n, s in others.items()}
+    return {
+        name: each
+        for name, each in sizes.items()
+        if name == EXAMPLE or not limit or each.past + each.sequence <= limit
+    }
+
+
+def generation_start(start: Sizes, settings: Settings) -> Sizes:
+    """A padded prompt that ends just before the nearest boundary."""
+    limit = (longest_text(settings) or _LONGEST_PROMPT) - GENERATED
+    edges = [edge - GENERATED // 2 for edge in boundaries(settings).values()]
+    length = min((edge for edge in edges if 4 <= edge <= limit), default=min(5, limit))
+    return dataclasses.replace(start, past=0, sequence=max(length, 1), padding="left")

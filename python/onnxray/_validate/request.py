@@ -1,0 +1,119 @@
+"""What the user asked for, checked as far as is possible without loading a library."""
+
+import dataclasses
+import difflib
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from .._native import Error
+from .tasks import TASKS
+
+EXPORTERS = (
+    "onnx-dynamo",
+    "onnx-script",
+    "export-nostrict",
+    "export-strict",
+    "modelbuilder",
+    "custom",
+)
+OPTIMIZATIONS = ("ir", "none", "os_ort", "slim", "default", "default+onnxruntime")
+RUNTIMES = ("onnxruntime", "torch", "ref", "orteval", "orteval10")
+DTYPES = ("float32", "float16", "bfloat16", "float64")
+SIZE_OPTIONS = ("batch_size", "sequence_length", "sequence_length2", "image_height", "image_width")
+# All but the static one stand for the cache that the model makes for itself.
+_CACHES = ("DynamicCache", "SlidingWindowCache", "HybridCache", "StaticCache")
+_PATCH_OPTIONS = (
+    "patch",
+    "patch_torch",
+    "patch_transformers",
+    "patch_diffusers",
+    "patch_sympy",
+    "catch_constraints",
+    "skip",
+)
+
+
+def unknown(what: str, name: object, known: Collection[str]) -> Error:
+    close = difflib.get_close_matches(str(name), known, n=1)
+    advice = f"did you mean {close[0]}?" if close else f"there are {', '.join(known)}"
+    return Error(f"there is no {what} {name!r}; {advice}")
+
+
+def listed(options: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={value}" for key, value in options.items())
+
+
+def _require(what: str, name: object, known: Collection[str]) -> None:
+    if name is not None and name not in known:
+        raise unknown(what, name, known)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """Which model to build, and with what inputs."""
+
+    model_id: str
+    task: str | None = None
+    subfolder: str | None = None
+    trained: bool = False
+    full_size: bool = False
+    trust_remote_code: bool = False
+    prefer_cache: bool = False
+    model_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    input_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    drop: Collection[str] = ()
+    increment: int = 1
+    dtype: str = "float32"
+    device: str = "cpu"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _require("task", self.task, TASKS)
+        _require("--dtype", self.dtype, DTYPES)
+        for name, value in self.input_options.items():
+            _require("--iop", name, (*SIZE_OPTIONS, "cls_cache"))
+            if name == "cls_cache":
+                _require("cache class", value, _CACHES)
+            elif type(value) is not int or value < 1:
+                raise Error(f"--iop {name} takes a whole number from 1, not {value!r}")
+        if min(self.increment, self.seed) < 0:
+            raise Error("--inputs2 and --seed take a whole number from 0")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Request:
+    """What to do with the model. A ``rewrite`` of None rewrites only if export fails without."""
+
+    recipe: Recipe
+    exporter: str | None = "onnx-dynamo"
+    exporter_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    optimization: str | None = None
+    opset: int | None = None
+    patches: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    rewrite: bool | None = None
+    stop_if_static: int = 0
+    output_names: Collection[str] = ()
+    fusions: str | None = None
+    run: bool = True
+    runtime: str = "onnxruntime"
+    runtime_logs: bool = False
+    repeat: int = 1
+    warmup: int = 0
+    tolerated_sets: Collection[str] = ()
+    folder: str | None = None
+    program_file: str | None = None
+    quiet: bool = False
+    verbose: int = 0
+
+    def __post_init__(self) -> None:
+        _require("exporter", self.exporter, EXPORTERS)
+        _require("optimization", self.optimization, OPTIMIZATIONS)
+        _require("runtime", self.runtime, RUNTIMES)
+        for name in self.patches:
+            _require("--patch setting", name, _PATCH_OPTIONS)
+        if self.repeat < 1 or self.warmup < 0:
+            raise Error("--repeat takes a whole number from 1, and --warmup one from 0")
+        if self.program_file and self.exporter not in ("onnx-dynamo", *EXPORTERS[2:4]):
+            raise Error(f"--save-ep needs an exported program, and {self.exporter} makes none")
+        if (self.fusions or self.optimization) and str(self.exporter).startswith("export-"):
+            raise Error(f"{self.exporter} writes no ONNX file for --opt or --ortfusiontype")

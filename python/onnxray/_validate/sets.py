@@ -1,0 +1,111 @@
+"""The input sets that PyTorch accepts, with its results, and the axes that vary among them."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from .._describe import first_line
+from .._export import leaves
+from .._export.leaves import Axes, Path
+from . import plans
+from .calls import Caller, Pair
+from .dimensions import VARYING
+from .plans import Sizes
+
+_PADDED_KINDS = ("mask", "pixel_mask")
+# The names that optimum's files have, where they differ from ours.
+_FILE_NAMES = {
+    "batch": "batch_size",
+    "sequence": "sequence_length",
+    "past": "past_sequence_length",
+    "total": "total_sequence_length",
+    "source": "encoder_sequence_length",
+}
+
+
+@dataclasses.dataclass
+class InputSet:
+    """Either ``calls`` and ``expected`` are there, or PyTorch's ``refusal``."""
+
+    name: str
+    sizes: Sizes
+    label: str = ""
+    calls: Pair = dataclasses.field(default_factory=lambda: Pair({}, {}))
+    expected: Any = None
+    refusal: str | None = None
+
+
+def _axis_names(caller: Caller) -> list[str]:
+    specs = [*caller.layout.inputs, *caller.layout.images]
+    return list(dict.fromkeys(a for spec in specs for a in spec.axes if isinstance(a, str)))
+
+
+def describe(caller: Caller, sizes: Sizes, calls: Pair) -> str:
+    """The sizes that this layout has, as they came out."""
+    found = {
+        axis: size
+        for spec in (*caller.layout.inputs, *caller.layout.images)
+        if (tensor := calls.native.get(spec.name)) is not None
+        for axis, size in zip(spec.axes, tensor.shape, strict=True)
+    }
+    if caller.layout.cached:
+        found = {"batch": found.pop("batch", sizes.batch), "past": sizes.past} | found
+    shown = (
+        "batch",
+        "past",
+        "sequence",
+        "source",
+        "texts",
+        "images",
+        "objects",
+        "points",
+        *VARYING,
+    )
+    words = [f"{axis} {size}" for axis, size in found.items() if axis in shown]
+    if sizes.padding and any(spec.kind in _PADDED_KINDS for spec in caller.layout.inputs):
+        tokens = "sequence" in found and "source" not in found
+        words.append(f"{sizes.padding} padding" if tokens else "padding")
+    return ", ".join(words)
+
+
+def make_set(caller: Caller, name: str, sizes: Sizes) -> InputSet:
+    try:
+        calls = caller.make(sizes)
+        expected = caller.reference.select(caller.run(calls.native))
+        if not leaves.tensors(expected):
+            raise ValueError("the model returns no tensor")
+    except Exception as error:
+        # A model raises whatever a wrong input happens to cause.
+        return InputSet(name, sizes, refusal=f"{type(error).__name__}: {first_line(error)}")
+    return InputSet(name, sizes, describe(caller, sizes, calls), calls, expected)
+
+
+def make_sets(caller: Caller, one_size: bool) -> list[InputSet]:
+    """The example comes first. It avoids the config's size, for which many models take a shortcut."""
+    start = plans.example(caller.layout, caller.recipe.input_options)
+    variants = [0]
+    if not one_size and set(_axis_names(caller)) & set(VARYING):
+        others = [dataclasses.replace(start, variant=variant) for variant in (1, 2)]
+        variants += [each.variant for each in others if not make_set(caller, "", each).refusal]
+    start = dataclasses.replace(start, variant=variants.pop())
+    plan = plans.plan(caller.layout, start, variants, caller.settings, caller.recipe)
+    if not {"sequence", "source"} & set(_axis_names(caller)):
+        plan = {n: s for n, s in plan.items() if s.sequence <= 10 and s.sequence != 1}
+    sets: dict[str, InputSet] = {}
+    for name, sizes in plan.items():
+        made = make_set(caller, name, sizes)
+        sets.setdefault(made.label or name, made)
+    return list(sets.values())
+
+
+def dynamic_axes(caller: Caller, sets: Iterable[InputSet]) -> dict[Path, Axes]:
+    """An axis is dynamic if PyTorch accepted two sizes of it."""
+    specs = {spec.name: spec for spec in (*caller.layout.inputs, *caller.layout.images)}
+    samples = [leaves.tensors(each.calls.fed) for each in sets if not each.refusal]
+    axes = {}
+    for path in samples[0]:
+        spec = specs.get(leaves.label(path))
+        varying = leaves.varying_axes([each[path] for each in samples if path in each], path)
+        names = {a: str(spec.axes[a]) if spec else "past" if a else "batch" for a in varying}
+        axes[path] = {axis: _FILE_NAMES.get(name, name) for axis, name in names.items()}
+    return {path: found for path, found in axes.items() if found}

@@ -1,0 +1,101 @@
+"""A model's configuration as nested dictionaries, and finding a setting wherever it is."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+Settings: TypeAlias = dict[str, Any]
+
+TOKEN_ID = re.compile(r"token_(id|ids|index)$|^(pad|bos|eos|unk|mask)_index$")
+WINDOWS = ("sliding_window", "attention_chunk_size", "local_attention", "attention_window")
+EXPERTS = re.compile(r"^(moe_)?(num|n)_(local_|routed_)?experts$")
+_NOT_TEXT = re.compile("vision|visual|image|audio|speech|backbone")
+
+
+def parts(settings: Settings, name: str = "") -> Iterator[tuple[str, Settings]]:
+    """The settings and those of each sub-model, by dotted path, outermost first."""
+    yield name, settings
+    for key, value in settings.items():
+        if isinstance(value, dict) and ("model_type" in value or key.endswith("_config")):
+            yield from parts(value, f"{name}.{key}".lstrip("."))
+
+
+def text_parts(settings: Settings) -> list[Settings]:
+    return [part for name, part in parts(settings) if not _NOT_TEXT.search(name)]
+
+
+def find(settings: Settings, *keys: str) -> Any:
+    """The first of these that is set. A vision model's settings come before other sub-models'."""
+    ordered = sorted(parts(settings), key=lambda each: not re.search("vision|visual", each[0]))
+    values = (part.get(key) for _, part in ordered for key in keys)
+    return next((value for value in values if value is not None), None)
+
+
+def is_count(value: object) -> bool:
+    return type(value) is int and value > 0
+
+
+def has_experts(settings: Settings) -> bool:
+    return any(
+        EXPERTS.match(key) and is_count(value) and value > 1
+        for _, part in parts(settings)
+        for key, value in part.items()
+    )
+
+
+def token_ids(settings: Settings) -> set[int]:
+    values = [v for _, part in parts(settings) for k, v in part.items() if TOKEN_ID.search(k)]
+    return {
+        token
+        for value in values
+        for token in (value if isinstance(value, list) else [value])
+        if type(token) is int
+    }
+
+
+def rope_kinds(part: Settings) -> list[Settings]:
+    """The rotary settings, of which a model may have one for each type of layer."""
+    rope = part.get("rope_parameters") or part.get("rope_scaling")
+    if not isinstance(rope, dict):
+        return []
+    return [each for each in rope.values() if isinstance(each, dict)] or [rope]
+
+
+def rope_threshold(part: Settings, rope: Settings) -> tuple[Settings, str] | None:
+    """Where the length is kept at which this RoPE changes its frequencies, if it ever does."""
+    kind, original = (
+        str(rope.get("rope_type") or rope.get("type")),
+        "original_max_position_embeddings",
+    )
+    places = {
+        "dynamic": [(part, "max_position_embeddings")],
+        "longrope": [(rope, original), (part, original)],
+    }
+    return next(((at, key) for at, key in places.get(kind, ()) if is_count(at.get(key))), None)
+
+
+def window_keys(part: Settings) -> list[str]:
+    # Vision models call another thing a window_size.
+    keys = [*WINDOWS, *(["window_size"] if "vocab_size" in part else [])]
+    return [key for key in keys if is_count(part.get(key))]
+
+
+def boundaries(settings: Settings) -> dict[str, int]:
+    """The lengths of text at which the model starts to behave otherwise."""
+    found: dict[str, int] = {}
+    for part in text_parts(settings):
+        for key in window_keys(part):
+            found.setdefault("chunk" if "chunk" in key else "window", part[key])
+        for rope in rope_kinds(part):
+            if place := rope_threshold(part, rope):
+                found.setdefault("rope", place[0][place[1]])
+        if is_count(distance := part.get("relative_attention_max_distance")):
+            found.setdefault("distance", distance)
+    return found
+
+
+def longest_text(settings: Settings) -> int | None:
+    """The limit of learned positions. Rotary ones have none."""
+    keys = ("max_position_embeddings", "n_positions", "max_target_positions", "max_seq_len")
+    learned = [part for part in text_parts(settings) if not rope_kinds(part)]
+    return min((p[key] for p in learned for key in keys if is_count(p.get(key))), default=None)

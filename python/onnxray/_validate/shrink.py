@@ -1,0 +1,210 @@
+"""Settings for a small model that still has what is special about its architecture.
+
+The rules go by what settings are commonly called, not by architecture. So any stage may break a
+model, and the caller tries the candidates in turn until one runs.
+"""
+
+import copy
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .layers import LAYER_COUNT, keep_layers
+from .settings import (
+    EXPERTS,
+    TOKEN_ID,
+    Settings,
+    is_count,
+    parts,
+    rope_kinds,
+    rope_threshold,
+    token_ids,
+    window_keys,
+)
+
+_VOCABULARY = 1024
+# Enough to keep grouped heads apart from both one shared head and one for each query.
+_HEADS, _GROUPS = 4, 2
+# A narrower model is cheap as it is, and its parts often depend on each other's widths.
+_NARROW = 384
+_INNER = 128
+_EXPERT_LIMITS = {"experts": 8, "chosen": 2, "groups": 2, "chosen groups": 1}
+# Among few keys, one too many or too few at a window's edge moves the result visibly.
+_WINDOW, _ROPE_THRESHOLD, _AUDIO_POSITIONS = 32, 48, 50
+_MOST_PATCHES, _PATCHES = 16, 8
+_LATENT_SIDE, _LATENT_CHANNELS = 16, 32
+
+_WIDTH_KEYS = ("hidden_size", "d_model", "n_embd", "embed_dim", "dim")
+_HEAD_COUNT = re.compile(r"(^|_)(n_heads?|heads)$")
+_GROUP_COUNT = re.compile(r"key_value_heads$|kv_heads$|n_head_kv$")
+_WIDTH = re.compile(r"(_size|_dim|^dim|^d_model|^n_embd|_width)$")
+_NOT_WIDTH = re.compile(r"vocab|image|window|chunk|head_(dim|size)|sample|patch|crop|rotary")
+_INNER_WIDTH = re.compile(r"intermediate|ffn_(dim|hidden)|^d_ff$|^n_inner$|^mlp_dim$|^hidden_dim$")
+_EXPERT_KEYS = {
+    "experts": EXPERTS,
+    "chosen": re.compile(r"experts_per_tok|^(moe_)?top_?k(_experts)?$|^moe_k$"),
+    "groups": re.compile(r"^n_group$"),
+    "chosen groups": re.compile(r"^topk_group$"),
+}
+
+
+def _limit(part: Settings, key: str, most: int) -> None:
+    if isinstance(value := part.get(key), list):
+        part[key] = [min(each, most) if is_count(each) else each for each in value]
+    elif is_count(value):
+        part[key] = min(part[key], most)
+
+
+def fewer_layers(settings: Settings, least: int) -> Settings:
+    settings = copy.deepcopy(settings)
+    for _, part in parts(settings):
+        for key in [key for key in part if LAYER_COUNT.match(key) and is_count(part[key])]:
+            keep_layers(part, key, least)
+        _limit(part, "depths", least)
+        for key in ("layers_per_block", "transformer_layers_per_block"):
+            _limit(part, key, least // 2)
+    return settings
+
+
+def _vocabulary(settings: Settings) -> None:
+    """Special tokens move to the end of the smaller vocabulary, and stay distinct."""
+    sizes = [(part, key) for _, part in parts(settings) for key in part if "vocab_size" in key]
+    if not any(is_count(part[key]) and part[key] > _VOCABULARY for part, key in sizes):
+        return
+    special = token_ids(settings)
+    free = [token for token in range(_VOCABULARY) if token not in special]
+    moved = {token: free.pop() for token in sorted(special, reverse=True) if token >= _VOCABULARY}
+    for part, key in sizes:
+        _limit(part, key, _VOCABULARY)
+    for _, part in parts(settings):
+        for key in filter(TOKEN_ID.search, part):
+            if isinstance(part[key], list):
+                part[key] = [moved.get(token, token) for token in part[key]]
+            elif is_count(part[key]):
+                part[key] = moved.get(part[key], part[key])
+
+
+def _experts(settings: Settings) -> None:
+    for _, part in parts(settings):
+        for key in part if any(map(EXPERTS.match, part)) else ():
+            for what, pattern in _EXPERT_KEYS.items():
+                if pattern.search(key):
+                    _limit(part, key, _EXPERT_LIMITS[what])
+
+
+def _fewer_heads(part: Settings) -> tuple[int, int] | None:
+    """The width before and after. A head keeps its size, on which rotary settings depend."""
+    counts = [key for key in part if _HEAD_COUNT.search(key) and is_count(part[key])]
+    queries = [key for key in counts if not _GROUP_COUNT.search(key)]
+    if not queries or "depths" in part:
+        return None
+    heads = part["num_attention_heads" if "num_attention_heads" in queries else queries[0]]
+    width = next((part[key] for key in _WIDTH_KEYS if is_count(part.get(key))), None)
+    if width is None and is_count(part.get("attention_head_dim")):
+        width = heads * part["attention_head_dim"]
+    if width is None or width <= _NARROW or heads <= _HEADS:
+        return None
+    for key in counts:
+        grouped = key not in queries and part[key] < heads
+        part[key] = min(part[key], _GROUPS) if grouped else max(1, part[key] * _HEADS // heads)
+    return width, width // heads * _HEADS
+
+
+def _widths(settings: Settings) -> None:
+    """Widths that were equal stay so, also across sub-models."""
+    narrowed = [(part, _fewer_heads(part)) for _, part in parts(settings)]
+    shared = dict(change for _, change in reversed(narrowed) if change)
+    for part, change in narrowed:
+        changes = shared | dict([change] if change else [])
+        owns_width = not change and any(map(_HEAD_COUNT.search, part))
+        for key, value in part.items():
+            if _INNER_WIDTH.search(key):
+                _limit(part, key, _INNER)
+            elif is_count(value) and _WIDTH.search(key) and not _NOT_WIDTH.search(key):
+                part[key] = (
+                    value if owns_width and key in _WIDTH_KEYS else changes.get(value, value)
+                )
+
+
+def _lengths(settings: Settings) -> None:
+    for _, part in parts(settings):
+        for key in window_keys(part):
+            _limit(part, key, _WINDOW)
+        _limit(part, "max_source_positions", _AUDIO_POSITIONS)
+        for rope in rope_kinds(part):
+            if (place := rope_threshold(part, rope)) and (
+                old := place[0][place[1]]
+            ) > _ROPE_THRESHOLD:
+                # Long RoPE scales its result by the ratio of these lengths.
+                for at in (part, rope):
+                    for key in filter(re.compile("max_position_embeddings$").search, at):
+                        at[key] = at[key] * _ROPE_THRESHOLD // old
+
+
+def _images(settings: Settings) -> None:
+    for _, part in parts(settings):
+        side, patch = part.get("image_size"), part.get("patch_size")
+        if "depths" in part or not (is_count(side) and is_count(patch)):
+            continue
+        if part["image_size"] // part["patch_size"] > _MOST_PATCHES:
+            for key in ("image_size", "crop_size"):
+                _limit(part, key, _PATCHES * part["patch_size"])
+            # A window that does not divide the image, and a pool that does.
+            _limit(part, "window_size", 3)
+            _limit(settings, "mm_tokens_per_image", 4)
+
+
+def _levels(settings: Settings) -> None:
+    """A U-Net keeps its first and last level, and one of any other kind."""
+    _limit(settings, "sample_size", _LATENT_SIDE * (settings.get("patch_size") == 2 and 2 or 1))
+    kinds: Any = settings.get("down_block_types")
+    if not isinstance(kinds, list) or "block_out_channels" not in settings:
+        return
+    count = len(kinds)
+    kept = sorted({*({kind: kinds.index(kind) for kind in kinds[:-1]}).values(), count - 1})
+    for key, value in settings.items():
+        if isinstance(value, list) and len(value) == count and "size" not in key:
+            upward = key.startswith(("up_", "reverse_"))
+            settings[key] = (
+                [value[~at] for at in kept][::-1] if upward else [value[at] for at in kept]
+            )
+    widths = enumerate(settings["block_out_channels"])
+    settings["block_out_channels"] = [min(n, _LATENT_CHANNELS * (at + 1)) for at, n in widths]
+    for key in ("attention_head_dim", "num_attention_heads"):
+        _limit(settings, key, _HEADS)
+
+
+_STAGES = (_vocabulary, _experts, _lengths, _levels, _widths, _images)
+_LEFT_OUT: tuple[tuple[Callable[[Settings], None], ...], ...] = (
+    (),
+    (_images,),
+    (_widths,),
+    (_widths, _images),
+    (_experts, _lengths, _levels),
+    (_experts, _lengths, _levels, _widths, _images),
+    _STAGES,
+)
+
+
+def candidates(*starts: Settings) -> Iterator[Settings]:
+    """Each of ``starts`` made as small as can be, then with ever fewer stages."""
+    seen = []
+    for start in starts:
+        for left_out in _LEFT_OUT:
+            settings = copy.deepcopy(start)
+            for stage in (stage for stage in _STAGES if stage not in left_out):
+                stage(settings)
+            if settings not in seen:
+                seen.append(settings)
+                yield settings
+
+
+def changes(before: Settings, after: Settings) -> dict[str, Any]:
+    """The new value of each setting that differs, by dotted name."""
+    old, new = dict(parts(before)), dict(parts(after))
+    return {
+        f"{name}.{key}".lstrip("."): value
+        for name, part in new.items()
+        for key, value in part.items()
+        if value != old.get(name, {}).get(key) and f"{name}.{key}".lstrip(".") not in new
+    }
