@@ -22,6 +22,7 @@ from .leaves import Axes, Path
 from .patches import torch_export_patches
 from .probes import Dimension
 from .replacement import translations
+from .shortcut import decomposing_less
 
 
 @dataclasses.dataclass
@@ -74,13 +75,14 @@ def translate(
     """``options`` are torch.onnx.export's, whose ONNXProgram this returns."""
     opset = options.get("opset_version")
     table = translations(opset) | (options.pop("custom_translation_table", None) or {})
-    exported = torch.onnx.export(
-        program,
-        input_names=list(inputs),
-        output_names=list(outputs),
-        custom_translation_table=table,
-        **options,
-    )
+    with decomposing_less():
+        exported = torch.onnx.export(
+            program,
+            input_names=list(inputs),
+            output_names=list(outputs),
+            custom_translation_table=table,
+            **options,
+        )
     if opset and (written := exported.model.opset_imports.get("")) != opset:
         raise Error(f"the model could not be converted from opset {written} to opset {opset}")
     return exported

@@ -34,16 +34,20 @@ def overridden(model: Any, name: str, function: Any) -> Iterator[None]:
 @contextlib.contextmanager
 def state_kept(model: Any, copy_buffers: bool = True) -> Iterator[None]:
     """Some models remember their calls: dynamic RoPE, or batch normalization in training."""
-    modules = [(each, dict(vars(each)), dict(each._buffers)) for each in model.modules()]
-    for module, _, buffers in modules if copy_buffers else ():
-        module._buffers.update({k: v.clone() for k, v in buffers.items() if v is not None})
+    modules = list(model.modules())
+    # transformers adds hooks at a first call, and notes that it did in an attribute.
+    tables = [
+        table for each in modules for table in (vars(each), each._buffers, each._forward_hooks)
+    ]
+    saved = [dict(table) for table in tables]
+    for module in modules if copy_buffers else ():
+        module._buffers.update({k: v.clone() for k, v in module._buffers.items() if v is not None})
     try:
         yield
     finally:
-        for module, attributes, buffers in modules:
-            for table, before in ((vars(module), attributes), (module._buffers, buffers)):
-                table.clear()
-                table.update(before)
+        for table, before in zip(tables, saved, strict=True):
+            table.clear()
+            table.update(before)
 
 
 @dataclasses.dataclass(frozen=True)

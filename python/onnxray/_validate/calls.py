@@ -87,6 +87,8 @@ class Caller:
         self.model, self.settings, self.recipe = model, settings, recipe
         self.reference = Reference(model, select=functools.partial(main_outputs, layout.cached))
         self._parameters = inspect.signature(model.forward).parameters
+        # Why a decoder is called without a cache, if it is.
+        self.passed_over: str | None = None
         self._cache_argument: str | None = None
         self._counts: dict[int, int] = {}
         self.layout = layout._replace(inputs=tuple(filter(self._wanted, layout.inputs)))

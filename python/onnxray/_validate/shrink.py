@@ -34,7 +34,7 @@ _WINDOW, _ROPE_THRESHOLD, _AUDIO_POSITIONS = 32, 48, 50
 _MOST_PATCHES, _PATCHES = 16, 8
 _LATENT_SIDE, _LATENT_CHANNELS = 16, 32
 
-_WIDTH_KEYS = ("hidden_size", "d_model", "n_embd", "embed_dim", "dim")
+_WIDTH_KEYS = ("embed_dim", "hidden_size", "d_model", "n_embd", "dim")
 _HEAD_COUNT = re.compile(r"(^|_)(n_heads?|heads)$")
 _GROUP_COUNT = re.compile(r"key_value_heads$|kv_heads$|n_head_kv$")
 _WIDTH = re.compile(r"(_size|_dim|^dim|^d_model|^n_embd|_width)$")
@@ -156,7 +156,7 @@ def _images(settings: Settings) -> None:
 
 def _levels(settings: Settings) -> None:
     """A U-Net keeps its first and last level, and one of any other kind."""
-    _limit(settings, "sample_size", _LATENT_SIDE * (settings.get("patch_size") == 2 and 2 or 1))
+    _limit(settings, "sample_size", _LATENT_SIDE)
     kinds: Any = settings.get("down_block_types")
     if not isinstance(kinds, list) or "block_out_channels" not in settings:
         return

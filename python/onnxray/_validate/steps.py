@@ -41,10 +41,9 @@ class Validation:
             optimizers.fusion_kinds(request.fusions)
         self.outcome.summary |= summary.of_model(subject, self.sets[0])
         self.outcome.about = summary.about(subject, self.outcome.summary)
-        if any(spec.kind == "tokens" for spec in subject.caller.layout.inputs):
-            if not subject.caller.layout.cached and "generation" in subject.task:
-                message = "the model takes no cache that is known, so the file has none"
-                self.outcome.findings.append(finding("note", "cache", message))
+        if cause := subject.caller.passed_over:
+            message = f"the file has no cache, since PyTorch refuses one: {cause}"
+            self.outcome.findings.append(finding("note", "cache", message))
         return subject
 
     def _try(self, subject: Subject, sets: list[InputSet], folder: pathlib.Path) -> Trial:

@@ -127,19 +127,21 @@ def _instantiate(library: Library, kind: Any, settings: Settings) -> Any:
     return model.to(recipe.device).eval()
 
 
-def _use_cache(model: Any, wanted: bool) -> None:
-    for config in (getattr(module, "config", None) for module in model.modules()):
-        if hasattr(config, "use_cache"):
-            config.use_cache = wanted  # type: ignore[union-attr]
+def _use_cache(config: Any, wanted: bool) -> None:
+    if hasattr(config, "use_cache"):
+        config.use_cache = wanted
+    for name in getattr(config, "sub_configs", ()):
+        _use_cache(getattr(config, name, None), wanted)
 
 
 def _caller(model: Any, settings: Settings, task: str, recipe: Recipe) -> Caller:
     """For the first of the task's layouts that the model accepts."""
-    refusals = []
+    refusals: list[str] = []
+    cached = False
     for layout in TASKS[task].layouts:
         if not (caller := Caller(model, settings, layout, recipe)).fits():
             continue
-        _use_cache(model, layout.cached)
+        _use_cache(model.config, layout.cached)
         sizes = plans.example(layout, recipe.input_options)
         attempt = functools.partial(make_set, caller, plans.EXAMPLE, sizes)
         if not recipe.trained:
@@ -148,7 +150,9 @@ def _caller(model: Any, settings: Settings, task: str, recipe: Recipe) -> Caller
             names = [spec.name for spec in layout.inputs]
             if wrong := [name for name in recipe.drop if name not in names]:
                 raise unknown("input to drop", wrong[0], names)
+            caller.passed_over = refusals[0] if refusals and not layout.cached and cached else None
             return caller
+        cached |= layout.cached
         refusals.append(refusal)
     raise ValueError(refusals[0] if refusals else "its forward() takes other arguments")
 

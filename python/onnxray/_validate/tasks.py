@@ -63,6 +63,8 @@ _ENCODERS = (Layout((*_SOURCE_TEXT, _TARGET)), Layout(_TEXT))
 _DECODERS = (
     Layout((*_PROMPT, _POSITIONS), cached=True),
     Layout(_PROMPT, cached=True),
+    # A state-space model masks its new tokens alone.
+    Layout((_PROMPT[0], _TEXT[1]), cached=True),
     Layout(_PROMPT),
 )
 _TRANSLATORS = (Layout((*_SOURCE_TEXT, _TARGET), cached=True), _ENCODERS[0])
