@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import subprocess
@@ -9,6 +10,9 @@ import onnx
 import pytest
 
 from command import ROOT
+
+# At its default, the collector takes a third of the time of an export.
+gc.set_threshold(500_000, 50)
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=60, database=None

@@ -12,8 +12,8 @@ from .parser import Parser
 def main(arguments: list[str]) -> int:
     parser = Parser(
         "exportsample",
-        "Prints a script that exports a Hugging Face model as `validate` does with the same flags,\n"
-        "or with -o writes it to DIR/export.py.",
+        "Prints a script that exports a Hugging Face model as `validate` does with the same\n"
+        "flags, or with -o writes it to DIR/export.py.",
         "onnxray exportsample -m distilbert/distilgpt2 --trained > export.py",
     )
     model_flags.add_model_flags(parser, required=True)

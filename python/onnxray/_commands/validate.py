@@ -18,8 +18,8 @@ from .parser import Parser
 def _parser() -> Parser:
     parser = Parser(
         "validate",
-        "Exports a Hugging Face model with dynamic shapes and its cache, compares it with PyTorch at\n"
-        "the boundaries that its config reveals, and names the module and line of a mismatch.\n"
+        "Exports a Hugging Face model with dynamic shapes and its cache, compares it with\n"
+        "PyTorch at the boundaries in its config, and names the module and line of a mismatch.\n"
         "Without -m it lists the tasks, or with -t that task's inputs.\n"
         "Exit status: 0 they agree, 1 they differ or the export fails, 2 it could not be checked.",
         "onnxray validate -m distilbert/distilgpt2 --trained -o out",
@@ -70,10 +70,10 @@ def main(arguments: list[str]) -> int:
         raise Error(f"{given.csv}: cannot write: its folder is missing or read-only")
     with model_flags.libraries_hushed(given.verbose):
         outcome, _ = start.validate(request, _show_progress)
+    for path in filter(None, [given.csv, request.folder and f"{request.folder}/summary.csv"]):
+        write_text(pathlib.Path(path), outcome.to_csv())
     print(json.dumps(outcome.to_dict(), indent=2, allow_nan=False) if given.json else outcome)
     if sys.stdout.isatty() and not given.json:
         # The summary has pushed the verdict off the screen.
         print(f"\n{outcome.text(with_summary=False)}")
-    for path in filter(None, [given.csv, request.folder and f"{request.folder}/summary.csv"]):
-        write_text(pathlib.Path(path), outcome.to_csv())
     return outcome.status

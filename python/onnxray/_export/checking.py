@@ -177,7 +177,7 @@ class Checker:
             path: _relative_error(*pair) - self._rounding(call, expected[path])
             for path, pair in pairs.items()
         }
-        lost = [path for path, (want, _) in pairs.items() if want.size and np.isnan(want).all()]
+        lost = [p for p, (want, _) in pairs.items() if want.any() and not np.nan_to_num(want).any()]
         doubt = f"{names[lost[0]]} is all NaN in PyTorch itself" if lost else ""
         if not (suspects := [path for path in pairs if excess[path] > 0]):
             return "unchecked" if doubt else "ok", doubt

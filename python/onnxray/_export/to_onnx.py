@@ -9,7 +9,7 @@ import pathlib
 import sys
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -71,6 +71,7 @@ def to_onnx(
     inline: bool = True,
     *,
     method_name: str = "forward",
+    select: Callable[[Any], Any] | None = None,
     patch_kwargs: Mapping[str, Any] | None = None,
     stop_if_static: int = 1,
     check: bool = True,
@@ -79,8 +80,9 @@ def to_onnx(
 
     Raises FrozenDimensionError if a dynamic dimension froze, and MismatchError, after writing the
     file, if it differs from PyTorch on the example or on other sizes. The program's ``checks``
-    has a row for each input tried. Loops and replaced functions are always translated, so
-    ``use_control_flow_dispatcher``, ``onnx_plugs`` and ``inline`` change nothing.
+    has a row for each input tried. ``select`` picks from the model's result what the file returns.
+    Loops and replaced functions are always translated, so ``use_control_flow_dispatcher``,
+    ``onnx_plugs`` and ``inline`` change nothing.
     """
     if not isinstance(mod, torch.nn.Module):
         raise TypeError(f"to_onnx exports a torch.nn.Module, not {type(mod).__name__}")
@@ -88,7 +90,7 @@ def to_onnx(
         raise ValueError(f"to_onnx has no exporter {exporter!r}, only {_EXPORTERS[0]!r}")
     if isinstance(args, Mapping):
         raise TypeError("args is a tuple: pass named inputs as kwargs=")
-    reference = Reference(mod, method_name)
+    reference = Reference(mod, method_name, select or (lambda result: result))
     positional = [args] if torch.is_tensor(args) else args or ()
     call: Call = dict([*enumerate(positional), *(kwargs or {}).items()])
     axes = _axes(reference, call, dynamic_shapes)

@@ -28,6 +28,7 @@ def _data(subject: Subject, sets: list[InputSet]) -> dict[str, Any]:
         "model": subject.model,
         "configuration": subject.model.config,
         "task": subject.task,
+        "select": subject.caller.reference.select,
         "model_kwargs": subject.changes,
         "n_weights": sum(each.numel() for each in weights),
         "size": sum(each.nbytes for each in weights),

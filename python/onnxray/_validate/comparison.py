@@ -22,12 +22,17 @@ _MEASURES = ("abs", "rel", "sum", "n", "dnan")
 
 @dataclasses.dataclass
 class Row:
-    """``verdict`` is ok, fault or unchecked, and ``reason`` says why unless it is ok."""
+    """``verdict`` is ok, fault or unchecked, and ``reason`` says why unless it is ok.
+
+    A set that PyTorch or the exporter is known not to take is unchecked, but not one that
+    ``applies``.
+    """
 
     inputs: InputSet
     verdict: str
     reason: str = ""
     measures: dict[str, float] = dataclasses.field(default_factory=dict)
+    applies: bool = True
 
 
 @dataclasses.dataclass
@@ -49,9 +54,9 @@ class Comparer:
     def check(self, inputs: InputSet, changes: Mapping[str, Any] | None = None) -> Row:
         """``changes`` take the place of some of the file's inputs."""
         if inputs.refusal:
-            return Row(inputs, "unchecked", f"PyTorch refuses it: {inputs.refusal}")
+            return Row(inputs, "unchecked", f"PyTorch refuses it: {inputs.refusal}", applies=False)
         if excuse := self.exported.excuse(inputs.sizes):
-            return Row(inputs, "unchecked", excuse)
+            return Row(inputs, "unchecked", excuse, applies=False)
         given = leaves.leaves(inputs.calls.fed)
         feeds = {name: given[path] for name, path in self.exported.inputs.items()}
         row = self._checker.check_feeds(

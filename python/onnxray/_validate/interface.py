@@ -26,7 +26,8 @@ def frozen(exported: Exported) -> list[Finding]:
     found = []
     for (source, _), group in groups.items():
         name, freeze = group[0]
-        message = f"dimension {freeze.axis} of {name} froze at {freeze.size}, but PyTorch takes other sizes"
+        message = f"dimension {freeze.axis} of {name} froze at {freeze.size}"
+        message += ", but PyTorch takes other sizes"
         if freeze.frame and freeze.frame.line:
             message += f"\n{freeze.frame.line}"
             message += "\nlen(x) is a plain number: write x.shape[0]" * (

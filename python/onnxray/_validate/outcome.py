@@ -57,6 +57,7 @@ class Outcome:
     findings: list[Finding] = dataclasses.field(default_factory=list)
     summary: dict[str, Any] = dataclasses.field(default_factory=dict)
     qualifier: str = ""
+    in_doubt: bool = False
 
     def count(self, verdict: str) -> int:
         return sum(row["verdict"] == verdict for row in self.rows)
@@ -65,7 +66,7 @@ class Outcome:
     def verdict(self) -> str:
         if any(each.severity == "fault" for each in self.findings):
             return "fault"
-        failed = any(key.startswith("ERR_") for key in self.summary)
+        failed = self.in_doubt or any(key.startswith("ERR_") for key in self.summary)
         return "ok" if self.count("ok") and not failed else "unchecked"
 
     @property
@@ -83,6 +84,9 @@ class Outcome:
             share = f"{right} of {sets}" if right < sets else f"all {sets}"
             on = f"{share} input sets" if sets > 1 else "one input set"
             return f"the export of {self.model_id} agrees with PyTorch on {on}{self.qualifier}"
+        if self.rows:
+            lost = self.count("unchecked")
+            return f"the export of {self.model_id} could not be judged on {lost} of {sets} input sets"
         return f"{self.model_id} was not compared with PyTorch"
 
     def ordered(self) -> list[Finding]:

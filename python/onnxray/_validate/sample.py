@@ -55,6 +55,7 @@ def _through_to_onnx(request: Request) -> str:
         "filename": os.path.join(os.path.abspath(request.folder), "model.onnx")
         if request.folder
         else "model.onnx",
+        "select": _Code('data["select"]'),
         "output_names": list(request.output_names),
         "target_opset": request.opset,
         "optimize": False if request.optimization == "none" else None,

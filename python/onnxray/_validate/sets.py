@@ -81,7 +81,7 @@ def make_set(caller: Caller, name: str, sizes: Sizes) -> InputSet:
 
 
 def make_sets(caller: Caller, one_size: bool) -> list[InputSet]:
-    """The example comes first. It avoids the config's size, for which many models take a shortcut."""
+    """The example comes first. It avoids the config's size, where many models take a shortcut."""
     start = plans.example(caller.layout, caller.recipe.input_options)
     variants = [0]
     if not one_size and set(_axis_names(caller)) & set(VARYING):

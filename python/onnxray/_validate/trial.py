@@ -126,6 +126,7 @@ class Trial:
             }
             for row in rows
         ]
+        self.outcome.in_doubt |= any(row.verdict == "unchecked" and row.applies for row in rows)
         counted = [row for row in rows if row.inputs.name not in self.request.tolerated_sets]
         for row in (row for row in counted if row.verdict == "fault" and not row.measures):
             self.outcome.summary.setdefault("ERR_run", f"{row.inputs.name}: {row.reason}")

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import attention, cache_state, rope, small_sizes
+from . import attention, cache_state, image_crops, image_grids, rope, small_sizes
 from .registry import Patch, while_exporting
 
 
@@ -112,6 +112,21 @@ BUILTIN = (
         "transformers.models.llava.modeling_llava:LlavaModel.forward",
         while_exporting(_images_together),
         _any_module(lambda module: any(k.__name__ == "LlavaModel" for k in type(module).__mro__)),
+    ),
+    Patch(
+        "image_grids",
+        "the vision tower of Qwen2-VL and Qwen2.5-VL loops in Python over its images and windows",
+        _MODEL_CALL,
+        while_exporting(image_grids.call_without_loops),
+        _any_module(image_grids.is_tower),
+    ),
+    Patch(
+        "image_crops",
+        "Phi-4 multimodal lays out each image's crops in a Python loop",
+        "transformers.models.phi4_multimodal.modeling_phi4_multimodal:"
+        "Phi4MultimodalFeatureEmbedding.forward",
+        while_exporting(image_crops.embed),
+        _any_module(lambda module: hasattr(module, "sub_img_feature_extensor")),
     ),
     Patch(
         "window_position",

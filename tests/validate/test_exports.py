@@ -1,0 +1,99 @@
+"""validate's own exports of real architectures, checked again from outside."""
+
+import csv
+import runpy
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+import transformers
+
+import architectures
+import onnxray
+from folders import SMALL, llama, report
+from onnxray._commands import exportsample, validate
+
+
+def test_a_window_holds_under_padding_with_the_contracts_names(tmp_path, capsys):
+    torch.manual_seed(0)
+    kinds = ["sliding_attention", "full_attention"]
+    sizes = SMALL | {"num_hidden_layers": 2, "head_dim": 8, "initializer_range": 0.3}
+    config = transformers.Gemma3TextConfig(**sizes, sliding_window=6, layer_types=kinds)
+    model = transformers.Gemma3ForCausalLM(config).eval()
+    model.save_pretrained(tmp_path / "=gemma")
+    flags = ["--trained", "--export", "onnx-dynamo", "--run", "-o", str(tmp_path / "out")]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path)
+        assert validate.main(["-m", "=gemma", *flags]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0].startswith("OK: ")
+    assert any("inputs_past_window" in line and "past 11" in line for line in lines)
+    keys = [line for line in lines if line.startswith(":")]
+    assert keys == sorted(keys, key=lambda line: line.partition(",")[0])
+    families = ("model_", "version_", "export_", "time_", "disc_", "onnx_", "op_onnx__MatMul")
+    assert all(any(line.startswith(f":{family}") for line in keys) for family in families)
+    with open(tmp_path / "out/summary.csv", newline="") as file:
+        [row] = csv.DictReader(file)
+    assert (row["model_id"], row["exporter"]) == ("'=gemma", "onnx-dynamo")
+    assert float(row["discrepancies_abs"]) < 1e-3
+    assert float(row["time_latency_eager"]) * float(row["time_latency"]) > 0
+
+    session = onnxruntime.InferenceSession(tmp_path / "out/model.onnx")
+    parts = [f"{layer}.{half}" for layer in (0, 1) for half in ("key", "value")]
+    assert [each.name for each in session.get_outputs()] == [
+        "logits",
+        *(f"present.{p}" for p in parts),
+    ]
+    ids, mask = np.arange(3, 35).reshape(2, 16), np.ones((2, 16), int)
+    mask[1, :3] = 0
+    positions, past = np.maximum(mask.cumsum(1) - 1, 0), [np.zeros((2, 2, 0, 8), "f")] * 4
+    for start, end in ((0, 9), (9, 15), (15, 16)):
+        feeds = {f"past_key_values.{part}": each for part, each in zip(parts, past, strict=True)}
+        feeds |= {"input_ids": ids[:, start:end], "position_ids": positions[:, start:end]}
+        logits, *past = session.run(None, feeds | {"attention_mask": mask[:, :end]})
+    whole = model(*map(torch.tensor, (ids, mask, positions)), use_cache=False).logits
+    np.testing.assert_allclose(logits[:, -1], whole[:, -1].detach(), atol=1e-4)
+
+
+def test_an_encoder_decoder_is_right_from_its_first_step(tmp_path):
+    folder = architectures.write("T5", tmp_path)
+    options = {"num_layers": 1, "num_decoder_layers": 1}
+    summary, data = onnxray.validate_model(
+        folder, exporter="onnx-dynamo", do_run=True, model_options=options, dump_folder=tmp_path
+    )
+    assert summary["verdict"] == "ok", data["report"]
+    session, empty = (
+        onnxruntime.InferenceSession(summary["onnx_filename"]),
+        np.zeros((1, 4, 0, 64), "f"),
+    )
+    call = {"input_ids": [[4, 9, 1]], "attention_mask": [[1, 1, 1]], "decoder_input_ids": [[0]]}
+    cache = {f"past_key_values.0.decoder.{half}": empty for half in ("key", "value")}
+    logits, *_ = session.run(None, {name: np.array(each) for name, each in call.items()} | cache)
+    expected = data["model"](**{name: torch.tensor(each) for name, each in call.items()}).logits
+    np.testing.assert_allclose(logits, expected.detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("Qwen2.5-VL", ["num_hidden_layers=1"]),
+        ("Phi-4 multimodal", ["num_hidden_layers=1", "audio_config.num_blocks=1"]),
+        ("ResNet", ["depths=[1,1,1,1]", "hidden_sizes=[8,8,16,16]"]),
+    ],
+)
+def test_images_of_other_sizes_and_counts(tmp_path, capsys, name, options):
+    fields = report(capsys, "-m", architectures.write(name, tmp_path), "--mop", *options)
+    assert (fields["verdict"], fields["findings"]) == ("ok", [])
+    assert fields["coverage"]["compared"] == fields["coverage"]["total"]
+    assert "inputs_other_size" in [row["name"] for row in fields["rows"]]
+
+
+def test_the_sample_script_runs_as_it_is(tmp_path, capsys, monkeypatch):
+    flags = ["--drop", "position_ids", "--outnames", "scores", "--opset", "21"]
+    assert exportsample.main(["-m", llama(tmp_path / "it's"), *flags]) == 0
+    (tmp_path / "export.py").write_text(capsys.readouterr().out)
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path("export.py")
+    model = onnxray.load("model.onnx")
+    assert (model.inputs[2], model.outputs[0]) == ("past_key_values.0.key", "scores")

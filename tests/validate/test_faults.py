@@ -1,0 +1,136 @@
+"""validate on models whose export is wrong, each in its own way."""
+
+import sys
+import types
+
+import onnx
+import pytest
+import torch
+
+import onnxray
+from folders import BODY_LINE, llama, report, wrong_sets
+from onnxray._commands import validate
+from onnxray._validate import runtimes
+
+LINE = f"modeling_own.py:{BODY_LINE}"
+BRANCH = "x = x * mask * (1.01 if x.shape[1] > 20 else 1.5)"
+
+
+@pytest.mark.parametrize(
+    ("body", "sets"),
+    [
+        (BRANCH, {"inputs_long"}),
+        (
+            "x = x * (mask if not torch.compiler.is_exporting() else mask.clamp(min=1))",
+            {"inputs_padded"},
+        ),
+    ],
+)
+def test_a_branch_that_export_froze_is_traced_to_its_module_and_line(own_code, capsys, body, sets):
+    fields = report(capsys, *own_code(body))
+    assert (fields["verdict"], wrong_sets(fields)) == ("fault", sets)
+    first = fields["findings"][0]
+    assert (first["module"], first["source"]) == ("mixer", LINE)
+    assert fields["keys"]["disc_onnx_ort_run_abs"] > 1e-2 > fields["keys"]["disc_onnx_ort_run1_abs"]
+
+
+def test_a_wrong_translation_is_traced_to_its_node(own_code):
+    from onnxscript import opset18
+
+    _, folder, _ = own_code("x = (x * mask).sin()")
+    summary, data = onnxray.validate_model(
+        folder,
+        exporter="onnx-dynamo",
+        do_run=True,
+        trust_remote_code=True,
+        exporter_options={
+            "custom_translation_table": {torch.ops.aten.sin.default: lambda x: opset18.Cos(x)}
+        },
+    )
+    [finding] = data["findings"]
+    assert (summary["verdict"], finding.op_type, finding.source) == ("fault", "Cos", LINE)
+    assert f"in mixer at {LINE}" in data["report"]
+
+
+def test_a_frozen_dimension_is_one_finding_with_its_line(own_code, capsys):
+    fields = report(capsys, *own_code("x = (x * mask).reshape(len(x), -1, 8)"))
+    [finding] = fields["findings"]
+    assert (finding["kind"], finding["source"]) == ("frozen", LINE)
+    assert "input_ids" in finding["tensors"]
+    assert "inputs_batch1" in wrong_sets(fields)
+
+
+def test_an_unused_input_is_only_a_note_if_pytorch_ignores_it_too(own_code, capsys):
+    fields = report(capsys, *own_code("pass"))
+    [note] = fields["findings"]
+    assert (fields["verdict"], note["kind"], note["tensors"]) == (
+        "ok",
+        "unused",
+        ["attention_mask"],
+    )
+
+
+def test_results_that_are_all_nan_on_both_sides_do_not_agree(own_code, capsys):
+    fields = report(capsys, *own_code("x = (-x.abs() - mask - 1).log()"))
+    assert (fields["verdict"], fields["coverage"]["compared"]) == ("unchecked", 0)
+
+
+def test_a_wrong_set_can_be_allowed_but_is_still_shown(own_code, capsys):
+    fields = report(capsys, *own_code(BRANCH), "--quiet-input-sets", "inputs_long")
+    assert (fields["verdict"], wrong_sets(fields)) == ("ok", {"inputs_long"})
+
+
+def test_a_failed_export_names_its_line_and_raises_unless_quiet(own_code, capsys):
+    flags = own_code("x = x * float(mask.numpy().sum())")
+    assert validate.main([*flags, "--quiet"]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0].endswith("does not export")
+    assert any(LINE in line for line in lines)
+    assert any(line.startswith(":ERR_export,") for line in lines)
+    with pytest.raises(onnxray.Error, match=LINE):
+        onnxray.validate_model(flags[1], exporter="onnx-dynamo", trust_remote_code=True)
+
+
+def test_a_branch_on_values_is_rewritten_when_export_needs_it(own_code, capsys):
+    flags = own_code("if mask.min() == 0:\n            x = x * mask")
+    assert "rewrite" in report(capsys, *flags)["keys"]["export_patches"]
+    assert "ERR_export" in report(capsys, *flags, "--no-rewrite")["keys"]
+
+
+def test_a_cache_that_is_wrong_only_when_fed_back_is_found(tmp_path, capsys, monkeypatch):
+    """Each step alone is within rounding."""
+    run = runtimes.Session.__call__
+
+    def drifting(self, feeds):
+        results = run(self, feeds)
+        ours = any(getattr(each, "drifted", 0) for each in feeds.values())
+        return results | {"logits": results["logits"] + ours}
+
+    def marked(array):
+        tensor = torch.from_numpy(array)
+        tensor.drifted = True
+        return tensor
+
+    monkeypatch.setattr(runtimes.Session, "__call__", drifting)
+    monkeypatch.setattr("onnxray._validate.comparison.to_torch", marked)
+    fields = report(capsys, "-m", llama(tmp_path))
+    assert (fields["verdict"], wrong_sets(fields)) == ("fault", {"generation"})
+
+
+@pytest.mark.parametrize("exporter", ["onnx-script", "export-nostrict", "export-strict"])
+def test_the_other_exporters_are_judged_too(own_code, capsys, exporter):
+    fields = report(capsys, *own_code(BRANCH), "--export", exporter)
+    assert (fields["verdict"], wrong_sets(fields)) == ("fault", {"inputs_long"})
+
+
+def test_the_custom_exporter_is_called_where_it_is_installed(own_code, capsys, monkeypatch):
+    def to_onnx(module, args, filename, input_names, output_names, dynamic_shapes, **options):
+        axes = dict(zip(input_names, dynamic_shapes[0], strict=True))
+        names = {"input_names": input_names, "output_names": output_names}
+        torch.onnx.export(module, args, filename, dynamo=False, dynamic_axes=axes, **names)
+
+    for name in ("experimental_experiment", "experimental_experiment.torch_interpreter"):
+        module = types.ModuleType(name)
+        module.__spec__, module.to_onnx = onnx.__spec__, to_onnx
+        monkeypatch.setitem(sys.modules, name, module)
+    assert report(capsys, *own_code("x = x * mask"), "-e", "custom")["verdict"] == "ok"
