@@ -49,7 +49,9 @@ def plain(subject, input_sets, request, folder):
     runner = runtimes.Session(folder / "plain.onnx", request)
     comparer = Comparer(caller, Exported(inputs, outputs), runner)
     rows = [comparer.check(each) for each in input_sets]
-    return _verdict(rows + [comparer.generate(example.sizes)] if caller.layout.cached else rows)
+    if caller.layout.cached:
+        rows.append(comparer.generate(example.sizes))
+    return _verdict(rows)
 
 
 def _attempt(function, call):
@@ -60,7 +62,7 @@ def _attempt(function, call):
 
 
 def own_exporter(subject, input_sets, request, folder):
-    """transformers' OnnxExporter, run by its own runner. The cache that it returns is not judged."""
+    """transformers' OnnxExporter and its own runner. The cache that it returns is not judged."""
     if subject.library.name != "transformers":
         return "fails", "not a transformers model"
     from transformers import Cache

@@ -90,7 +90,7 @@ def _judge(name, column, folder):
         else:
             made = subject.create(start.open_model(request.recipe))
             export = coverage_peers.plain if column == "plain" else coverage_peers.own_exporter
-            result = export(made, sets.make_sets(made.caller, False), request, folder / "out")
+            result = export(made, sets.make_sets(made.caller), request, folder / "out")
     (folder / f"{column}.json").write_text(json.dumps([*result, time.perf_counter() - began]))
 
 
@@ -136,8 +136,8 @@ def _tables():
         lines.append(f"| {verdict} | {' | '.join(str(count[verdict]) for count in counts)} |")
     lines += [
         "",
-        f"With the libraries loaded, `validate` took {seconds[len(seconds) // 2]:.0f} s at the median "
-        f"on one core, and over a minute on {sum(each > 60 for each in seconds)}.",
+        f"With the libraries loaded, `validate` took {seconds[len(seconds) // 2]:.0f} s at the "
+        f"median on one core, and over a minute on {sum(each > 60 for each in seconds)}.",
         "",
         f"| Architecture | Task | {heading} |",
         f"{rule}| --- |",

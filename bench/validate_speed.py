@@ -1,6 +1,6 @@
 """The wall time of `validate` on a tiny Llama, beside onnx-diagnostic's, and the trained models.
 
-The peer runs from the folders in PEER_PATH, which hold it and the transformers that it imports under.
+The peer runs from the folders in PEER_PATH, which hold it and the transformers that it needs.
 """
 
 import json

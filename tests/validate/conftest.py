@@ -4,9 +4,8 @@ import pytest
 @pytest.fixture
 def own_code(tmp_path, monkeypatch, request):
     """Makes the flags for a model with a line of the test's own, kept out of the user's cache."""
-    import transformers.dynamic_module_utils as loading
-
     import folders
+    import transformers.dynamic_module_utils as loading
 
     monkeypatch.setattr(loading, "HF_MODULES_CACHE", str(request.config.cache.mkdir("modules")))
 

@@ -8,10 +8,10 @@ import onnxruntime
 import pytest
 import torch
 import transformers
+from folders import SMALL, llama, report
 
 import architectures
 import onnxray
-from folders import SMALL, llama, report
 from onnxray._commands import exportsample, validate
 
 

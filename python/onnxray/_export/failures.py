@@ -138,6 +138,7 @@ def _is_machinery(frame: traceback.FrameSummary) -> bool:
         _inside(frame, *_MACHINERY)
         or frame.filename == contextlib.__file__
         or frame.filename.startswith(("<eval_with_key", "<frozen", "<lambda"))
+        or (frame.filename, frame.name) == ("<string>", "<lambda>")
     )
 
 

@@ -91,7 +91,7 @@ def get_untrained_model_with_inputs(
         print(
             f"{type(subject.model).__name__} for {subject.task}: {subject.changes}", file=sys.stderr
         )
-    return _data(subject, make_sets(subject.caller, one_size=False))
+    return _data(subject, make_sets(subject.caller))
 
 
 def _progress(verbose: int) -> Callable[[str, float | None], None]:

@@ -46,13 +46,12 @@ def _retraced(comparer: Comparer, inputs: InputSet, request: Request, patched: b
 
 def _faithful_program(comparer: Comparer, inputs: InputSet, request: Request) -> Any:
     """One that computes what PyTorch does here. The exported one may itself be what is wrong."""
-    for make in (
-        lambda: comparer.exported.program,
-        lambda: _retraced(comparer, inputs, request, patched=False),
-        lambda: _retraced(comparer, inputs, request, patched=True),
-    ):
+    for patched in (None, False, True):
         with contextlib.suppress(Error):
-            if (program := make()) is not None:
+            program = comparer.exported.program
+            if patched is not None:
+                program = _retraced(comparer, inputs, request, patched)
+            if program is not None:
                 runner = runtimes.of_program(program, comparer.exported)
                 if dataclasses.replace(comparer, runner=runner).check(inputs).verdict == "ok":
                     return program

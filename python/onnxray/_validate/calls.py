@@ -5,14 +5,14 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
 from .._export import leaves
 from .._export.cache_trees import is_cache
 from .._export.caches import make_dynamic_cache, make_encoder_decoder_cache
-from .._export.eager import Call, Reference, state_kept
+from .._export.eager import Reference, state_kept
 from . import images
 from .dimensions import Dimensions
 from .plans import Sizes
@@ -27,6 +27,9 @@ _CACHE_ARGUMENTS = ("past_key_values", "cache", "cache_params")
 _LONGEST_PREFILL = 600
 _MOST_CACHE_BYTES = 2 << 30
 _STATIC_LENGTH = 128
+
+# Every argument goes by name.
+Call: TypeAlias = dict[Any, Any]
 
 
 @dataclasses.dataclass

@@ -19,7 +19,8 @@ _FORMULA = ("=", "+", "-", "@")
 def finding(severity: str, kind: str, message: str, **fields: Any) -> Finding:
     blank: dict[str, Any] = dict.fromkeys(field.name for field in dataclasses.fields(Finding))
     blank |= {"tensors": [], "nodes": [], "optimizers": []}
-    return Finding(**blank | {"severity": severity, "kind": kind, "message": message} | fields)
+    blank |= {"severity": severity, "kind": kind, "message": message}
+    return Finding(**blank | fields)
 
 
 def _printable(value: object) -> str:
@@ -86,7 +87,9 @@ class Outcome:
             return f"the export of {self.model_id} agrees with PyTorch on {on}{self.qualifier}"
         if self.rows:
             lost = self.count("unchecked")
-            return f"the export of {self.model_id} could not be judged on {lost} of {sets} input sets"
+            return (
+                f"the export of {self.model_id} could not be judged on {lost} of {sets} input sets"
+            )
         return f"{self.model_id} was not compared with PyTorch"
 
     def ordered(self) -> list[Finding]:

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import pathlib
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -19,6 +20,9 @@ from .request import Request
 Runner: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
 
 _VERBOSE, _FATAL = 0, 4
+_PREAMBLE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : (Non-zero status code returned )?|/\S+/(?=\S+:\d)"
+)
 
 
 class Session:
@@ -53,7 +57,7 @@ class Session:
             return dict(zip(names, self._session.run(names, arrays), strict=True))
         except Exception as error:
             # Its exceptions share no base class.
-            raise Error(" ".join(str(error).split())) from error
+            raise Error(_PREAMBLE.sub("", " ".join(str(error).split()))) from error
 
 
 def unoptimized(file: pathlib.Path, request: Request) -> Runner:

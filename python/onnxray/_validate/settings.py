@@ -80,6 +80,13 @@ def window_keys(part: Settings) -> list[str]:
     return [key for key in keys if is_count(part.get(key))]
 
 
+def has_shifted_windows(settings: Settings) -> bool:
+    """Swin and its kin, which pad and shift by Python branches on the image's size."""
+    return any(
+        {"window_size", "depths", "image_size"} <= part.keys() for _, part in parts(settings)
+    )
+
+
 def boundaries(settings: Settings) -> dict[str, int]:
     """The lengths of text at which the model starts to behave otherwise."""
     found: dict[str, int] = {}
@@ -89,8 +96,8 @@ def boundaries(settings: Settings) -> dict[str, int]:
         for rope in rope_kinds(part):
             if place := rope_threshold(part, rope):
                 found.setdefault("rope", place[0][place[1]])
-        if is_count(distance := part.get("relative_attention_max_distance")):
-            found.setdefault("distance", distance)
+        if is_count(part.get(key := "relative_attention_max_distance")):
+            found.setdefault("distance", part[key])
     return found
 
 

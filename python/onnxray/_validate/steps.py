@@ -5,6 +5,7 @@ import dataclasses
 import pathlib
 import tempfile
 import time
+from typing import Any
 
 from .._export.files import replacing
 from .._native import Error
@@ -12,11 +13,22 @@ from . import optimizers, summary
 from .comparison import GENERATION
 from .libraries import open_library
 from .outcome import Outcome, finding
+from .plans import Sizes
 from .request import Request, unknown
 from .sets import InputSet, dynamic_axes, make_sets
-from .settings import Settings, find
+from .settings import Settings, find, has_shifted_windows
 from .subject import Subject, create
 from .trial import Progress, Trial, timed
+
+
+def _note_one_size(outcome: Outcome, subject: Subject, reason: str, **place: Any) -> None:
+    height, width = subject.caller.dimensions(Sizes(1, 1)).image()
+    message = (
+        f"the file takes images of {height}x{width} only, which --iop image_height and image_width "
+        f"change\nwith the size left free, {reason}"
+    )
+    outcome.findings.insert(0, finding("note", "frozen", message, **place))
+    outcome.qualifier = ", at one size of image"
 
 
 @dataclasses.dataclass
@@ -34,7 +46,7 @@ class Validation:
         request = self.request
         with timed(self.outcome, self.progress, "create_torch_model", "making the model"):
             self.subject = subject = create(open_library(request.recipe, saved, subfolder))
-            self.sets = make_sets(subject.caller, one_size=False)
+            self.sets = make_sets(subject.caller)
             names = [*(each.name for each in self.sets), GENERATION]
             if wrong := [name for name in request.tolerated_sets if name not in names]:
                 raise unknown("input set", wrong[0], names)
@@ -44,6 +56,9 @@ class Validation:
         if cause := subject.caller.passed_over:
             message = f"the file has no cache, since PyTorch refuses one: {cause}"
             self.outcome.findings.append(finding("note", "cache", message))
+        if has_shifted_windows(subject.caller.settings):
+            reason = "export takes minutes and freezes the branches that pad the windows"
+            _note_one_size(self.outcome, subject, reason)
         return subject
 
     def _try(self, subject: Subject, sets: list[InputSet], folder: pathlib.Path) -> Trial:
@@ -64,13 +79,8 @@ class Validation:
         if trial.outcome.verdict != "ok":
             return None
         cause = failed.outcome.ordered()[0]
-        height, width = subject.caller.dimensions(trial.sets[0].sizes).image()
-        message = (
-            f"the file takes images of {height}x{width} only; with other sizes, {cause.message}"
-        )
-        note = dataclasses.replace(cause, severity="note", kind="frozen", message=message)
-        trial.outcome.findings.insert(0, dataclasses.replace(note, nodes=[], tensors=[]))
-        trial.outcome.qualifier = ", at one size of image"
+        reason = cause.message.splitlines()[0]
+        _note_one_size(trial.outcome, subject, reason, module=cause.module, source=cause.source)
         return trial
 
     def _export(self, subject: Subject, scratch: pathlib.Path) -> None:

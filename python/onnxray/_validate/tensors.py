@@ -29,6 +29,12 @@ class Filler:
     def integers(self, limit: int, shape: tuple[int, ...]) -> Any:
         return torch.randint(limit, shape, generator=self.generator)
 
+    def normal(self, shape: tuple[int, ...], source: bool) -> Any:
+        """Each channel of an image has a mean of its own, which survives pooling."""
+        noise = torch.randn(shape, generator=self.generator)
+        means = (*shape[:-2], 1, 1)
+        return noise + torch.randn(means, generator=self.generator) if len(shape) > 3 else noise
+
     def mask(self, shape: tuple[int, ...], source: bool) -> Any:
         """The first row is whole. An encoder's text is always padded on the right."""
         mask, side = torch.ones(shape, dtype=torch.int64), self.dimensions.sizes.padding
@@ -82,7 +88,7 @@ def _positions(f: Filler, shape: tuple[int, ...], source: bool) -> Any:
 
 
 _KINDS: dict[str, Callable[[Filler, Any, bool], Any]] = {
-    "normal": lambda f, shape, _: torch.randn(shape, generator=f.generator),
+    "normal": Filler.normal,
     "tokens": Filler.tokens,
     "sentence": Filler.sentence,
     "mask": Filler.mask,

@@ -110,6 +110,9 @@ class Trial:
         effect = f"on {first.inputs.name}{more}, {first.reason}"
         if not any(each.severity == "fault" for each in located):
             self.outcome.findings.append(finding("fault", "value", effect))
+        elif not first.measures:
+            # The finding says how it failed to run.
+            effect = f"on {first.inputs.name}{more}"
         for each in located:
             message = f"{each.message}\n{effect}" if each.severity == "fault" else each.message
             self.outcome.findings.append(dataclasses.replace(each, message=message))

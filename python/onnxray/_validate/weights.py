@@ -35,11 +35,14 @@ def randomize(model: Any, generator: Any) -> None:
 def calibrate(model: Any, call: Callable[[], Any]) -> None:
     """Gives batch norms the statistics of one call; without, the input fades in a deep network."""
 
+    measured = {}
+
     def measure(norm: Any, inputs: tuple[Any, ...]) -> None:
         channels = inputs[0].transpose(0, 1).flatten(1).float()
         norm.running_mean.copy_(channels.mean(1))
         # One spread for all, since a channel that is nearly constant here may not always be.
         norm.running_var.fill_(channels.var(1, correction=0).mean() + channels.square().mean() / 8)
+        measured[norm] = norm.running_mean, norm.running_var
 
     norms = [each for each in model.modules() if getattr(each, "running_var", None) is not None]
     hooks = [norm.register_forward_pre_hook(measure) for norm in norms]
@@ -49,3 +52,6 @@ def calibrate(model: Any, call: Callable[[], Any]) -> None:
     finally:
         for hook in hooks:
             hook.remove()
+    # A call leaves the model's buffers as they were.
+    for norm, statistics in measured.items():
+        norm.running_mean, norm.running_var = statistics

@@ -1,5 +1,6 @@
 """The patches that come with onnxray."""
 
+import inspect
 import re
 import sys
 from collections.abc import Callable
@@ -44,12 +45,27 @@ def _checks_tensors(module: Any) -> bool:
     )
 
 
+def _repeats(module: Any) -> bool:
+    functions = [inspect.unwrap(each) for each in vars(type(module)).values() if callable(each)]
+    codes = [each.__code__ for each in functions if inspect.isfunction(each)]
+    return any("repeat_interleave" in code.co_names for code in codes)
+
+
 def _batched_experts(original: Any, interface: Any, *args: Any, **kwargs: Any) -> Any:
     return interface["batched_mm"]
 
 
 def _skip_check(original: Any, *args: Any, **kwargs: Any) -> None:
     pass
+
+
+def _repeat_by_expanding(original: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    given = dict(zip(("repeats", "dim"), args, strict=False)) | kwargs
+    if not isinstance(given.get("repeats"), torch.SymInt) or given.get("dim") is None:
+        return original(tensor, *args, **kwargs)
+    axis = given["dim"] % tensor.ndim
+    sizes = [*tensor.shape[: axis + 1], given["repeats"], *tensor.shape[axis + 1 :]]
+    return tensor.unsqueeze(axis + 1).expand(sizes).clone().flatten(axis, axis + 1)
 
 
 def _images_together(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
@@ -84,6 +100,13 @@ BUILTIN = (
         "torch.nn.functional:scaled_dot_product_attention",
         while_exporting(attention.contiguous_result),
         _any_module(_has_position_bias),
+    ),
+    Patch(
+        "dynamic_repeats",
+        "repeat_interleave by a dynamic size, as in SAM, is translated to a wrong Expand",
+        "torch:Tensor.repeat_interleave",
+        while_exporting(_repeat_by_expanding),
+        _any_module(_repeats),
     ),
     Patch(
         "one_token_attention",
@@ -150,4 +173,4 @@ BUILTIN = (
         _any_config("is_encoder_decoder", "add_cross_attention"),
     ),
 )
-TORCH_PATCHES = ("size_one_examples", "tensor_checks", "attention_bias")
+TORCH_PATCHES = ("size_one_examples", "tensor_checks", "attention_bias", "dynamic_repeats")
