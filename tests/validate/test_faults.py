@@ -75,6 +75,11 @@ def test_results_that_are_all_nan_on_both_sides_do_not_agree(own_code, capsys):
     assert (fields["verdict"], fields["coverage"]["compared"]) == ("unchecked", 0)
 
 
+def test_rounding_that_the_model_amplifies_is_no_fault(own_code, capsys):
+    fields = report(capsys, *own_code("x = (1e5 * (x * mask).float().exp()).sin().to(x.dtype)"))
+    assert (fields["verdict"], wrong_sets(fields)) == ("unchecked", set())
+
+
 def test_a_wrong_set_can_be_allowed_but_is_still_shown(own_code, capsys):
     fields = report(capsys, *own_code(BRANCH), "--quiet-input-sets", "inputs_long")
     assert (fields["verdict"], wrong_sets(fields)) == ("ok", {"inputs_long"})

@@ -1,7 +1,7 @@
 """Sparing torch.onnx.export the decomposition of a program that needs next to none.
 
-It runs the whole program twice more, which is a third of the time of an export, to remove writes in
-place and operators without a translation. Most transformers have only casts and reshapes to replace.
+It runs the whole program twice more, a third of the time of an export, to remove writes in place
+and operators without a translation. Most transformers have only casts and reshapes to replace.
 """
 
 import contextlib

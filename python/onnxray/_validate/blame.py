@@ -80,8 +80,8 @@ def _in_optimizers(comparer: Comparer, inputs: InputSet, request: Request) -> li
     ]
 
 
-def locate(comparer: Comparer, inputs: InputSet, request: Request) -> list[Finding]:
-    """The causes, or a note that says why none was found."""
+def locate(comparer: Comparer, inputs: InputSet, request: Request) -> list[Finding] | None:
+    """The causes, or a note that says why none was found. None if it is all rounding."""
     if (file := comparer.exported.file) is None:
         return []
     plain = runtimes.unoptimized(file, request)
@@ -96,10 +96,12 @@ def locate(comparer: Comparer, inputs: InputSet, request: Request) -> list[Findi
             reason = "each step is right alone, so the error adds up in the cache"
         elif (program := _faithful_program(comparer, inputs, request)) is None:
             reason = "no trace of the model computes what PyTorch does, to compare nodes with"
-        elif located := _faults(sbs(program, file, inputs.calls.fed)):
+        elif report := sbs(program, file, inputs.calls.fed):
+            return None
+        elif located := _faults(report):
             return located
         else:
-            reason = "no single node is off by more than rounding"
+            reason = "not every node could be compared"
     except RunError as error:
         return _faults(error.report)
     except Error as error:

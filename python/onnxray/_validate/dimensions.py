@@ -10,7 +10,7 @@ from .settings import Settings, find, is_count, text_parts
 # The sizes that a set's `variant` changes.
 VARYING = ("height", "width", "frames", "samples", "clip", "latents", "patches", "crops")
 # For a model whose config names no size. Convolutional networks halve the image five times.
-_SIDE, _STRIDE = 96, 32
+_SIDE, _STRIDE = 128, 32
 _LATENT_SIDE = 16
 _SAMPLES = 4000
 # Rows and columns of merged patches, or of crops, by variant.

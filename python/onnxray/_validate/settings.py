@@ -16,7 +16,8 @@ def parts(settings: Settings, name: str = "") -> Iterator[tuple[str, Settings]]:
     """The settings and those of each sub-model, by dotted path, outermost first."""
     yield name, settings
     for key, value in settings.items():
-        if isinstance(value, dict) and ("model_type" in value or key.endswith("_config")):
+        named = isinstance(value, dict) and all(isinstance(each, str) for each in value)
+        if named and ("model_type" in value or key.endswith("_config")):
             yield from parts(value, f"{name}.{key}".lstrip("."))
 
 

@@ -31,7 +31,7 @@ _INNER = 128
 _EXPERT_LIMITS = {"experts": 8, "chosen": 2, "groups": 2, "chosen groups": 1}
 # Among few keys, one too many or too few at a window's edge moves the result visibly.
 _WINDOW, _ROPE_THRESHOLD, _AUDIO_POSITIONS = 32, 48, 50
-_MOST_PATCHES, _PATCHES = 16, 8
+_MOST_PATCHES, _PATCHES, _SIDE = 16, 8, 224
 _LATENT_SIDE, _LATENT_CHANNELS = 16, 32
 
 _WIDTH_KEYS = ("embed_dim", "hidden_size", "d_model", "n_embd", "dim")
@@ -61,6 +61,7 @@ def fewer_layers(settings: Settings, least: int) -> Settings:
         for key in [key for key in part if LAYER_COUNT.match(key) and is_count(part[key])]:
             keep_layers(part, key, least)
         _limit(part, "depths", least)
+        _limit(part, "num_block_repeats", least // 2)
         for key in ("layers_per_block", "transformer_layers_per_block"):
             _limit(part, key, least // 2)
     return settings
@@ -107,6 +108,8 @@ def _fewer_heads(part: Settings) -> tuple[int, int] | None:
     for key in counts:
         grouped = key not in queries and part[key] < heads
         part[key] = min(part[key], _GROUPS) if grouped else max(1, part[key] * _HEADS // heads)
+    for key in ("n_groups", "mamba_n_groups"):
+        _limit(part, key, _GROUPS)
     return width, width // heads * _HEADS
 
 
@@ -143,12 +146,15 @@ def _lengths(settings: Settings) -> None:
 
 def _images(settings: Settings) -> None:
     for _, part in parts(settings):
-        side, patch = part.get("image_size"), part.get("patch_size")
-        if "depths" in part or not (is_count(side) and is_count(patch)):
-            continue
-        if part["image_size"] // part["patch_size"] > _MOST_PATCHES:
+        sides: Any = part.get("image_size") or 0
+        patch: Any = part.get("patch_size")
+        if not part.keys() & {"patch_size", "window_size", "patch_sizes", "patch_stride"}:
+            _limit(part, "image_size", _SIDE)
+        elif is_count(patch) and "depths" not in part and isinstance(sides, int | list):
+            if max(sides if isinstance(sides, list) else [sides]) // patch <= _MOST_PATCHES:
+                continue
             for key in ("image_size", "crop_size"):
-                _limit(part, key, _PATCHES * part["patch_size"])
+                _limit(part, key, _PATCHES * patch)
             # A window that does not divide the image, and a pool that does.
             _limit(part, "window_size", 3)
             _limit(settings, "mm_tokens_per_image", 4)

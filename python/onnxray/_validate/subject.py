@@ -137,7 +137,7 @@ def _use_cache(config: Any, wanted: bool) -> None:
 def _caller(model: Any, settings: Settings, task: str, recipe: Recipe) -> Caller:
     """For the first of the task's layouts that the model accepts."""
     refusals: list[str] = []
-    cached = False
+    of_cache = None
     for layout in TASKS[task].layouts:
         if not (caller := Caller(model, settings, layout, recipe)).fits():
             continue
@@ -150,9 +150,9 @@ def _caller(model: Any, settings: Settings, task: str, recipe: Recipe) -> Caller
             names = [spec.name for spec in layout.inputs]
             if wrong := [name for name in recipe.drop if name not in names]:
                 raise unknown("input to drop", wrong[0], names)
-            caller.passed_over = refusals[0] if refusals and not layout.cached and cached else None
+            caller.passed_over = None if layout.cached else of_cache
             return caller
-        cached |= layout.cached
+        of_cache = of_cache or (refusal if layout.cached and not layout.images else None)
         refusals.append(refusal)
     raise ValueError(refusals[0] if refusals else "its forward() takes other arguments")
 

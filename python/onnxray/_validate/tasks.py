@@ -124,13 +124,16 @@ _CONDITIONS = (
     Input("timestep", "timestep", ("batch",), optional=True),
     Input("encoder_hidden_states", "normal", ("batch", "sequence", "context"), optional=True),
     Input("pooled_projections", "normal", ("batch", "pooled"), optional=True),
-    Input("guidance", "normal", ("batch",), optional=True, when="guidance_embeds"),
+    Input("guidance", "fraction", ("batch",), optional=True, when="guidance_embeds"),
     Input("class_labels", "label", ("batch",), optional=True, when="classes"),
     Input("added_time_ids", "timestep", ("batch", "time_ids"), optional=True),
     Input("added_cond_kwargs.text_embeds", "normal", ("batch", "added"), True, "text_time"),
     Input("added_cond_kwargs.time_ids", "timestep", ("batch", 6), True, "text_time"),
 )
-_TOKEN_PLACES = (
+# FLUX takes its timestep as a share of the whole, and the place of each token.
+_PACKED_CONDITIONS = (
+    Input("timestep", "fraction", ("batch",)),
+    *_CONDITIONS[1:],
     Input("img_ids", "places", ("latents", 3)),
     Input("txt_ids", "places", ("sequence", 3)),
 )
@@ -145,11 +148,7 @@ def _denoisers(*shapes: tuple[str, ...]) -> tuple[Layout, ...]:
 
 
 _PACKED_DENOISER = Layout(
-    (
-        Input("hidden_states", "normal", ("batch", "latents", "channels")),
-        *_CONDITIONS,
-        *_TOKEN_PLACES,
-    )
+    (Input("hidden_states", "normal", ("batch", "latents", "channels")), *_PACKED_CONDITIONS)
 )
 _BASE = ("",)
 

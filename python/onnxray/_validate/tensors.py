@@ -105,6 +105,8 @@ _KINDS: dict[str, Callable[[Filler, Any, bool], Any]] = {
     # -1 marks a point that only pads its object's list.
     "point_labels": lambda f, shape, _: f.integers(3, shape) - 1,
     "timestep": lambda f, shape, _: f.integers(_LAST_TIMESTEP, shape).float(),
+    # Small, since the sine of a thousand times it must not be mostly rounding.
+    "fraction": lambda f, shape, _: torch.rand(shape, generator=f.generator) / 8,
     "label": lambda f, shape, _: f.integers(f.dimensions["classes"], shape),
     "places": lambda f, shape, _: f.integers(8, shape).float(),
 }

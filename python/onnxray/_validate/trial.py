@@ -15,6 +15,7 @@ from .._describe import first_line
 from .._export import leaves
 from .._export.failures import explain
 from .._native import Error
+from .._report import Finding
 from . import blame, interface, optimizers, runtimes, summary
 from .comparison import Comparer, Row
 from .exporters import EXPORTERS, Exported, Job, UsageError
@@ -95,24 +96,33 @@ class Trial:
             rows.append(comparer.generate(self.sets[0].sizes))
         return rows
 
-    def _explain(self, comparer: Comparer, wrong: list[Row]) -> None:
-        excused = [row for row in wrong if row.inputs.name in self.request.tolerated_sets]
-        for row in excused:
-            message = f"{row.inputs.name} is wrong, which --quiet-input-sets allows: {row.reason}"
-            self.outcome.findings.append(finding("note", "value", message))
-        wrong = [row for row in wrong if all(row is not each for each in excused)]
-        wrong = [row for row in wrong if not interface.is_excluded(comparer.exported, row.inputs)]
-        if not wrong:
+    def _locate(self, comparer: Comparer, wrong: list[Row]) -> list[Finding]:
+        """For the first of them that rounding does not explain. The others are in doubt."""
+        with self._step("locate", "locating the difference"):
+            for row in wrong:
+                if (located := blame.locate(comparer, row.inputs, self.request)) is not None:
+                    return located
+                row.verdict = "unchecked"
+                row.reason += ", but no node by more than rounding, which the model amplifies"
+        return []
+
+    def _explain(self, comparer: Comparer, rows: list[Row]) -> None:
+        wrong = []
+        for row in (row for row in rows if row.verdict == "fault"):
+            if row.inputs.name in self.request.tolerated_sets:
+                message = f"{row.inputs.name} is wrong, as --quiet-input-sets allows: {row.reason}"
+                self.outcome.findings.append(finding("note", "value", message))
+            elif not interface.is_excluded(comparer.exported, row.inputs):
+                wrong.append(row)
+        located = self._locate(comparer, wrong) if wrong else []
+        if not (wrong := [row for row in wrong if row.verdict == "fault"]):
             return
-        with self._step("locate", "locating the fault"):
-            located = blame.locate(comparer, wrong[0].inputs, self.request)
-        first, more = wrong[0], f" and {len(wrong) - 1} more" * (len(wrong) > 1)
-        effect = f"on {first.inputs.name}{more}, {first.reason}"
+        first = wrong[0]
+        sets = f"on {first.inputs.name}" + f" and {len(wrong) - 1} more" * (len(wrong) > 1)
         if not any(each.severity == "fault" for each in located):
-            self.outcome.findings.append(finding("fault", "value", effect))
-        elif not first.measures:
-            # The finding says how it failed to run.
-            effect = f"on {first.inputs.name}{more}"
+            self.outcome.findings.append(finding("fault", "value", f"{sets}, {first.reason}"))
+        # A node that fails to run has said so itself.
+        effect = f"{sets}, {first.reason}" if first.measures else sets
         for each in located:
             message = f"{each.message}\n{effect}" if each.severity == "fault" else each.message
             self.outcome.findings.append(dataclasses.replace(each, message=message))
@@ -163,8 +173,8 @@ class Trial:
         with self._step("run", "comparing with PyTorch"):
             rows = self._rows(comparer)
             self._measure(comparer, rows)
+        self._explain(comparer, rows)
         self._record(rows, prefix)
-        self._explain(comparer, [row for row in rows if row.verdict == "fault"])
 
     def _fuse(self, exported: Exported, file: pathlib.Path, kind: str) -> None:
         with self._step(f"ortfusion_{kind}", f"fusing as {kind}"):
@@ -183,8 +193,8 @@ class Trial:
                 self.subject.caller, dataclasses.replace(exported, file=fused), runner
             )
             rows = self._rows(comparer)
+        self._explain(comparer, rows)
         self._record(rows, f"disc_onnx_ort_{kind}_run", f"{kind}: ")
-        self._explain(comparer, [row for row in rows if row.verdict == "fault"])
 
     def run(self) -> None:
         if (exported := self._export()) is None:
