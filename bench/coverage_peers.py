@@ -10,7 +10,8 @@ from onnxray._export.cache_trees import subclasses
 from onnxray._export.failures import explain
 from onnxray._validate import runtimes, sets
 from onnxray._validate.comparison import Comparer
-from onnxray._validate.exporters import Exported, Flat
+from onnxray._validate.exporters import Exported
+from onnxray._validate.flat import Flat
 
 
 def _verdict(rows):

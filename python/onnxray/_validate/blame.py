@@ -67,13 +67,16 @@ def _faults(report: Any) -> list[Finding]:
     return [each for each in report.findings if each.severity == "fault"]
 
 
-def _in_optimizers(comparer: Comparer, inputs: InputSet, request: Request) -> list[Finding]:
+def _in_optimizers(comparer: Comparer, inputs: InputSet, request: Request) -> list[Finding] | None:
     file, feeds = comparer.exported.file, _feeds(comparer, inputs)
     assert file is not None
     located: list[Finding] = []
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Error):
         runtimes.Session(file, request, save_as=f"{folder}/optimized.onnx")(feeds)
-        located = _faults(sbs(f"{folder}/optimized.onnx", file, feeds))
+        # This way round, the nodes are named as in the file.
+        if report := sbs(f"{folder}/optimized.onnx", file, feeds):
+            return None
+        located = _faults(report)
     cause = "the file is right, but not once ONNX Runtime's graph optimizations have changed it"
     return [dataclasses.replace(each, kind="optimizer", message=cause) for each in located] or [
         finding("fault", "optimizer", cause)

@@ -4,15 +4,18 @@ import contextlib
 import dataclasses
 import importlib
 import importlib.util
+import inspect
 import pathlib
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import onnx
 import torch
 
 from .._export import conversion, leaves, naming
+from .._export.cache_trees import is_cache
 from .._export.eager import Call, Reference, state_kept
 from .._export.failures import ExportError, explained
 from .._export.frozen import Freeze
@@ -20,12 +23,14 @@ from .._export.leaves import Axes, Path
 from .._export.probes import Dimension
 from .._model import load
 from .._native import Error
+from .flat import Flat, StrictDecoder
 from .plans import Sizes
-from .request import Request
+from .request import Request, unknown
 
 _PRECISIONS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 # The oldest opset that has layer normalization and today's reductions.
 _SCRIPT_OPSET = 18
+_OLDEST_OPSET = 7
 
 
 @dataclasses.dataclass
@@ -63,20 +68,6 @@ class Exported:
     excuse: Callable[[Sizes], str | None] = lambda sizes: None
 
 
-class Flat(torch.nn.Module):  # type: ignore[misc]
-    """The model with plain tensors in and out, for exporters that cannot look inside a cache."""
-
-    def __init__(self, reference: Reference, example: Call) -> None:
-        super().__init__()
-        self.model, self._select, self._example = reference.model, reference.select, example
-        self._paths = list(leaves.tensors(example))
-        self.eval()
-
-    def forward(self, *tensors: Any) -> tuple[Any, ...]:
-        call = leaves.replaced(self._example, dict(zip(self._paths, tensors, strict=True)))
-        return tuple(leaves.tensors(self._select(self.model(**call))).values())
-
-
 def _arguments(job: Job) -> tuple[Any, ...]:
     return tuple(tensor.clone() for tensor in leaves.tensors(job.example).values())
 
@@ -109,7 +100,35 @@ def _trace(job: Job, strict: bool) -> Exported:
     return exported
 
 
+def _strict(job: Job) -> Exported:
+    if not any(map(is_cache, job.example.values())):
+        return _trace(job, strict=True)
+    inputs, outputs = job.names()
+    places = {path: (at,) for at, path in enumerate(inputs.values())}
+    flat = dataclasses.replace(
+        job,
+        request=dataclasses.replace(job.request, output_names=()),
+        reference=Reference(StrictDecoder(job.reference.model, job.example)),
+        example=dict(enumerate(_arguments(job))),
+        expected=tuple(leaves.tensors(job.expected).values()),
+        axes={places[path]: axes for path, axes in job.axes.items()},
+    )
+    traced, paths = _trace(flat, strict=True), list(inputs.values())
+    frozen = {(paths[at], axis): each for ((at,), axis), each in traced.frozen.items()}
+    return dataclasses.replace(traced, inputs=inputs, outputs=outputs, frozen=frozen)
+
+
+def _check_onnx_options(request: Request) -> None:
+    known = inspect.signature(torch.onnx.export).parameters
+    if wrong := [name for name in request.exporter_options if name not in known]:
+        raise UsageError(str(unknown("--expop", wrong[0], known)))
+    newest = onnx.defs.onnx_opset_version()
+    if request.opset is not None and not _OLDEST_OPSET <= request.opset <= newest:
+        raise UsageError(f"--opset takes {_OLDEST_OPSET} to {newest}, not {request.opset}")
+
+
 def _dynamo(job: Job) -> Exported:
+    _check_onnx_options(job.request)
     request, exported = job.request, _trace(job, strict=False)
     if exported.frozen and request.stop_if_static:
         return exported
@@ -128,6 +147,7 @@ def _dynamo(job: Job) -> Exported:
 
 
 def _script(job: Job) -> Exported:
+    _check_onnx_options(job.request)
     inputs, outputs = job.names()
     with _patched(job, False), torch.no_grad(), state_kept(job.reference.model):
         torch.onnx.export(
@@ -214,7 +234,7 @@ EXPORTERS: dict[str, Callable[[Job], Exported]] = {
     "onnx-dynamo": _dynamo,
     "onnx-script": _script,
     "export-nostrict": lambda job: _trace(job, strict=False),
-    "export-strict": lambda job: _trace(job, strict=True),
+    "export-strict": _strict,
     "modelbuilder": _modelbuilder,
     "custom": _custom,
 }

@@ -44,7 +44,7 @@ def _lines(number: int, each: Finding) -> list[str]:
         each.module and f"in {each.module}",
         each.source and f"at {each.source}",
     ]
-    lines += [" ".join(filter(None, place))] * any(place)
+    lines += [" ".join(filter(None, place))] * (any(place) and each.kind != "export")
     return [lines[0], *(f"    {line}" for line in lines[1:])]
 
 
