@@ -16,6 +16,8 @@ import multiprocessing
 import os
 import random
 import re
+import resource
+import signal
 import time
 from pathlib import Path
 
@@ -32,8 +34,18 @@ from onnxray._validate.request import Recipe, Request
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "build/coverage"
-SECONDS = 600
+# Of processor time, so that a busy machine changes no result.
+SECONDS = 300
 AUDITS = 6
+PRELOADED = (
+    "diffusers.models.attention",
+    "onnxray._validate.steps",
+    "sympy.tensor.tensor",
+    "torch.export._trace",
+    "transformers.exporters.exporter_onnx",
+    "transformers.exporters.runners",
+    "transformers.models.llama.modeling_llama",
+)
 LONGEST_REASON = 90
 COLUMNS = {"onnxray": "onnxray", "plain": "torch.onnx.export", "own": "transformers' exporter"}
 
@@ -83,7 +95,7 @@ def _judge(name, column, folder):
     request = Request(recipe=Recipe(model_id=str(folder)), folder=str(folder / "out"), quiet=True)
     os.makedirs(request.folder, exist_ok=True)
     os.dup2(os.open(folder / f"{column}.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
-    began = time.perf_counter()
+    resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
     with libraries_hushed(0):
         if column == "onnxray":
             result = _ours(request)
@@ -91,7 +103,7 @@ def _judge(name, column, folder):
             made = subject.create(start.open_model(request.recipe))
             export = coverage_peers.plain if column == "plain" else coverage_peers.own_exporter
             result = export(made, sets.make_sets(made.caller), request, folder / "out")
-    (folder / f"{column}.json").write_text(json.dumps([*result, time.perf_counter() - began]))
+    (folder / f"{column}.json").write_text(json.dumps([*result, time.process_time()]))
 
 
 def _folder(name):
@@ -106,10 +118,9 @@ def _run(name, column):
         target=_judge, args=(name, column, file.parent)
     )
     child.start()
-    child.join(SECONDS)
+    child.join()
     if not file.exists():
-        cause = f"not done in {SECONDS} s" if child.is_alive() else "the process died"
-        child.kill()
+        cause = f"not done in {SECONDS} s" if child.exitcode == -signal.SIGKILL else "it crashed"
         file.write_text(json.dumps(["fails", cause, SECONDS]))
     verdict, reason, seconds = json.loads(file.read_text())
     print(f"{name}, {column}: {verdict} in {seconds:.0f} s {reason[:300]}", flush=True)
@@ -137,7 +148,7 @@ def _tables():
     lines += [
         "",
         f"With the libraries loaded, `validate` took {seconds[len(seconds) // 2]:.0f} s at the "
-        f"median on one core, and over a minute on {sum(each > 60 for each in seconds)}.",
+        f"median in processor time, and over a minute on {sum(each > 60 for each in seconds)}.",
         "",
         f"| Architecture | Task | {heading} |",
         f"{rule}| --- |",
@@ -158,7 +169,7 @@ def main():
     gc.set_threshold(500_000, 50)
     for name in architectures.BY_NAME:
         architectures.write(name, _folder(name))
-    for module in ("diffusers.models.attention", "onnxray._validate.steps", "torch.export._trace"):
+    for module in PRELOADED:
         importlib.import_module(module)
     with libraries_hushed(0):
         torch.onnx._internal.exporter._registration.ONNXRegistry.from_torchlib()

@@ -1,6 +1,7 @@
 """validate's own exports of real architectures, checked again from outside."""
 
 import csv
+import json
 import runpy
 
 import numpy as np
@@ -12,15 +13,15 @@ from folders import SMALL, llama, report
 
 import architectures
 import onnxray
-from onnxray._commands import exportsample, validate
+from onnxray._commands import config, exportsample, validate
 
 
 def test_a_window_holds_under_padding_with_the_contracts_names(tmp_path, capsys):
     torch.manual_seed(0)
     kinds = ["sliding_attention", "full_attention"]
     sizes = SMALL | {"num_hidden_layers": 2, "head_dim": 8, "initializer_range": 0.3}
-    config = transformers.Gemma3TextConfig(**sizes, sliding_window=6, layer_types=kinds)
-    model = transformers.Gemma3ForCausalLM(config).eval()
+    settings = transformers.Gemma3TextConfig(**sizes, sliding_window=6, layer_types=kinds)
+    model = transformers.Gemma3ForCausalLM(settings).eval()
     model.save_pretrained(tmp_path / "=gemma")
     flags = ["--trained", "--export", "onnx-dynamo", "--run", "-o", str(tmp_path / "out")]
     with pytest.MonkeyPatch.context() as patch:
@@ -87,6 +88,18 @@ def test_images_of_other_sizes_and_counts(tmp_path, capsys, name, options):
     assert (fields["verdict"], fields["findings"]) == ("ok", [])
     assert fields["coverage"]["compared"] == fields["coverage"]["total"]
     assert "inputs_other_size" in [row["name"] for row in fields["rows"]]
+
+
+def test_strict_export_takes_a_decoder_and_its_cache(tmp_path, capsys):
+    fields = report(capsys, "-m", llama(tmp_path), "-e", "export-strict", "--inputs2", 0)
+    assert (fields["verdict"], fields["coverage"]["total"]) == ("ok", 1)
+    assert fields["keys"]["disc_exported_abs"] < 1e-4
+
+
+def test_the_config_is_shown_with_its_options_and_task(tmp_path, capsys):
+    assert config.main(["-m", llama(tmp_path), "--task", "--mop", "hidden_act=relu", "--json"]) == 0
+    shown = json.loads(capsys.readouterr().out)
+    assert (shown["task"], shown["config"]["hidden_act"]) == ("text-generation", "relu")
 
 
 def test_the_sample_script_runs_as_it_is(tmp_path, capsys, monkeypatch):

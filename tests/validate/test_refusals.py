@@ -7,7 +7,7 @@ import threading
 import pytest
 from folders import llama
 
-from command import INSTALLED, call, refusal
+from command import INSTALLED, refusal
 from onnxray._commands import validate
 from onnxray._native import Error
 
@@ -48,11 +48,13 @@ def test_the_hubs_refusal_gets_one_line(hub, name, cause):
 
 
 def test_without_a_network_a_config_seen_before_still_serves(hub):
+    """The exporter is looked for once the config is read."""
     server, settings = hub
-    assert call("exportsample", "-m", "some/model", **settings).returncode == 0
+    flags = ["validate", "-m", "some/model", "--export", "custom"]
+    assert "needs experimental_experiment" in refusal(*flags, **settings)
     server.shutdown()
     server.server_close()
-    assert "some/model" in call("exportsample", "-m", "some/model", **settings).stdout
+    assert "needs experimental_experiment" in refusal(*flags, **settings)
     assert "out of reach" in refusal("validate", "-m", "some/other", **settings)
 
 
@@ -61,7 +63,6 @@ def test_without_a_network_a_config_seen_before_still_serves(hub):
     [
         (["-t", "text-generatoin"], "did you mean text-generation"),
         (["--export", "magic"], "onnx-dynamo"),
-        (["--export", "custom"], "needs experimental_experiment"),
         (["--mop", "layers"], "KEY=VALUE"),
         (["--mop", "rope_scaling={'a'"], "not a Python literal"),
         (["--iop", "batch_size=0"], "from 1"),
@@ -69,7 +70,7 @@ def test_without_a_network_a_config_seen_before_still_serves(hub):
     ],
 )
 def test_a_mistake_is_named(tmp_path, flags, cause):
-    with pytest.raises((Error, ImportError), match=cause):
+    with pytest.raises(Error, match=cause):
         validate.main(["-m", llama(tmp_path), *flags])
 
 

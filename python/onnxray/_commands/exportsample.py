@@ -4,6 +4,7 @@ import json
 import pathlib
 
 from .._export.files import write_text
+from .._extras import import_with_extra
 from .._validate import sample, start
 from . import model_flags
 from .parser import Parser
@@ -21,7 +22,9 @@ def main(arguments: list[str]) -> int:
     given = parser.parse_args(arguments)
     request = model_flags.read_request(given)
     with model_flags.libraries_hushed(given.verbose):
-        start.read_config(request.recipe)
+        library = start.open_model(request.recipe)
+        import_with_extra("_validate.subject", "exportsample").configured(library)
+        library.model_class(request.recipe.task or library.infer_task())
     script = sample.script(request)
     if request.folder:
         write_text(path := pathlib.Path(request.folder, "export.py"), script)

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from typing import Literal
 
 from .request import Recipe
-from .settings import Settings, boundaries, longest_text
+from .settings import Settings, boundaries, find, longest_text
 from .tasks import Layout
 
 EXAMPLE = "inputs"
 # How far past its start a generation goes, so that it crosses a boundary in the middle.
 GENERATED = 6
-# A prompt beyond this would need gigabytes for its logits; a cache of any length is cheap.
-_LONGEST_PROMPT = 600
+# Comparing more would take gigabytes, whereas a cache of any length is cheap.
+_LONGEST_PROMPT, _MOST_LOGITS = 600, 20_000_000
 _LONG = 70
 
 
@@ -38,6 +38,10 @@ def example(layout: Layout, options: Mapping[str, int]) -> Sizes:
     return Sizes(batch, new, past, images=3 if layout.images else 0)
 
 
+def _longest_prompt(settings: Settings) -> int:
+    return min(_LONGEST_PROMPT, _MOST_LOGITS // int(find(settings, "vocab_size") or 1))
+
+
 def _for_decoder(start: Sizes, settings: Settings, long: int) -> dict[str, Sizes]:
     def sized(batch: int, past: int, new: int, images: int = 0, padded: bool = False) -> Sizes:
         padding: Literal["left"] | None = "left" if padded else None
@@ -59,7 +63,7 @@ def _for_decoder(start: Sizes, settings: Settings, long: int) -> dict[str, Sizes
         plan[f"after_{name}"] = sized(1, edge, 1)
         plan[f"across_{name}"] = sized(2, max(edge - 2, 1), 5)
         plan[f"past_{name}"] = sized(2, edge + 5, 3, padded=True)
-        if edge <= _LONGEST_PROMPT:
+        if edge <= _longest_prompt(settings):
             plan[f"prompt_past_{name}"] = sized(2, 0, edge + 7, images=1, padded=True)
     return plan
 
@@ -75,7 +79,7 @@ def _for_encoder(start: Sizes, settings: Settings, long: int) -> dict[str, Sizes
         "long": sized(2, long),
     }
     for name, edge in boundaries(settings).items():
-        if edge <= _LONGEST_PROMPT:
+        if edge <= _longest_prompt(settings):
             plan[f"past_{name}"] = sized(2, 2 * edge + 3, "right")
     return plan
 
@@ -110,7 +114,7 @@ def plan(
 
 def generation_start(start: Sizes, settings: Settings) -> Sizes:
     """A padded prompt that ends just before the nearest boundary."""
-    limit = (longest_text(settings) or _LONGEST_PROMPT) - GENERATED
+    limit = min(longest_text(settings) or _LONGEST_PROMPT, _longest_prompt(settings)) - GENERATED
     edges = [edge - GENERATED // 2 for edge in boundaries(settings).values()]
     length = min((edge for edge in edges if 4 <= edge <= limit), default=min(5, limit))
     return dataclasses.replace(start, past=0, sequence=max(length, 1), padding="left")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._describe import first_line
-from .._extras import import_with_extra, require
+from .._extras import MissingExtraError, import_with_extra, require
 from .._native import Error
 from . import hub
 from .outcome import Outcome, finding
@@ -81,7 +81,10 @@ def validate(
         return validation.outcome, validation
     except Exception as error:
         if not request.quiet:
-            raise
+            if isinstance(error, Error | MissingExtraError) or request.verbose > 1:
+                raise
+            cause = f"{type(error).__name__}: {first_line(error)}"
+            raise Error(f"{outcome.model_id}: {cause}; -v 2 shows the traceback") from error
         step = "validate" if validation and validation.subject else "create"
         outcome.summary[f"ERR_{step}"] = first_line(error)
         outcome.findings.append(finding("note", step, first_line(error)))
