@@ -71,6 +71,9 @@ static int parse_flag(cli_call *call, char ***next) {
     return cli_fail("%s has no option %s; see `onnxray %s --help`", command->name, word,
                     command->name);
   if (!flag->argument && attached) return cli_fail("--%s takes no value", flag->name);
+  if (flag->is_level && !attached &&
+      !(**next && ***next && !(**next)[strspn(**next, "0123456789")]))
+    attached = "1";
   if (flag->argument && !attached && !**next)
     return cli_fail("--%s needs a value: %s", flag->name, flag->argument);
   const char *value = !flag->argument ? (negated ? NULL : "") : attached ? attached : *(*next)++;

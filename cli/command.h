@@ -13,6 +13,7 @@ typedef struct cli_flag {
   const char *argument; /* NULL for a switch, which also has a --no- form */
   const char *help;
   bool is_option; /* goes to oxr_options_set under its name */
+  bool is_level;  /* its argument is a number that may be left out, and is then 1 */
 } cli_flag;
 
 /* What the command line said. */
@@ -34,7 +35,8 @@ typedef struct cli_command {
   int (*run)(const cli_call *call); /* gives the exit status; NULL if Python does the job */
 } cli_command;
 
-extern const cli_command cli_sbs, cli_run, cli_print;
+extern const cli_command cli_sbs, cli_run, cli_info, cli_print, cli_dot, cli_find, cli_stats,
+    cli_compare, cli_lighten, cli_unlighten, cli_extract, cli_partition;
 
 /* Parses the arguments after the command's name, and runs it. */
 int cli_dispatch(const cli_command *command, int count, char **arguments);
@@ -61,6 +63,21 @@ typedef struct cli_job {
  * report, and prints it. `endings` are those that --output may have, each followed by a space. */
 int cli_do_job(const cli_call *call, const char *endings,
                oxr_status (*work)(const cli_call *call, cli_job *job));
+
+/* Its parts. */
+int cli_check_output(const char *path, const char *endings);
+oxr_status cli_read_options(const cli_call *call, cli_job *job);
+/* Prints the failure, or the report if there is one, frees the job, and gives the exit status. */
+int cli_end_job(const cli_call *call, cli_job *job, oxr_status status);
+
+/* What the commands that only read and write files share. */
+extern const cli_flag cli_model_flags[], cli_verbose_flags[];
+
+/* Loads --input or else the first operands as models, and has `work` do the rest. */
+int cli_do_task(const cli_call *call, size_t model_count,
+                oxr_status (*work)(const cli_call *call, cli_job *job));
+/* The same for one model, and it needs --output. */
+int cli_do_edit(const cli_call *call, oxr_status (*work)(const cli_call *call, cli_job *job));
 
 /* Replaces this process by `python -m onnxray` of its own environment. */
 int cli_hand_over(char **arguments);

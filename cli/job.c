@@ -55,22 +55,30 @@ static oxr_status load_inputs(cli_job *job, const char *given) {
   return oxr_tensor_set_load(job->inputs, sign ? sign + 1 : given, sign ? name : NULL, &job->error);
 }
 
-static oxr_status prepare(const cli_call *call, cli_job *job) {
+oxr_status cli_read_options(const cli_call *call, cli_job *job) {
   oxr_status status = oxr_options_new(&job->options, &job->error);
-  for (size_t i = 0; !status && i < call->operand_count; i++)
-    status = oxr_model_load(call->operands[i], &job->models[i], &job->error);
   for (const struct cli_setting *setting = call->settings;
        !status && setting < call->settings + call->setting_count; setting++) {
+    const char *value = setting->flag->argument ? setting->value
+                        : setting->value        ? "true"
+                                                : "false";
     if (setting->flag->is_option)
-      status = oxr_options_set(job->options, setting->flag->name, setting->value, &job->error);
+      status = oxr_options_set(job->options, setting->flag->name, value, &job->error);
     else if (strcmp(setting->flag->name, "inputs") == 0)
-      status = load_inputs(job, setting->value);
+      status = load_inputs(job, value);
   }
   return status;
 }
 
+static oxr_status prepare(const cli_call *call, cli_job *job) {
+  oxr_status status = OXR_OK;
+  for (size_t i = 0; !status && i < call->operand_count; i++)
+    status = oxr_model_load(call->operands[i], &job->models[i], &job->error);
+  return status ? status : cli_read_options(call, job);
+}
+
 /* Before the work, which may take minutes. */
-static int check_output(const char *path, const char *endings) {
+int cli_check_output(const char *path, const char *endings) {
   char text[PATH_MAX];
   const char *dot = strrchr(path, '.'), *slash = strrchr(path, '/');
   (void)snprintf(text, sizeof text, "%s ", dot ? dot : "?");
@@ -84,8 +92,8 @@ static int check_output(const char *path, const char *endings) {
 
 int cli_do_job(const cli_call *call, const char *endings,
                oxr_status (*work)(const cli_call *, cli_job *)) {
-  const char *output = cli_value(call, "output"), *no_colour = getenv("NO_COLOR");
-  if (output && check_output(output, endings)) return EXIT_TROUBLE;
+  const char *output = cli_value(call, "output");
+  if (output && cli_check_output(output, endings)) return EXIT_TROUBLE;
   cli_job job = {0};
   meter progress = {.started = time(NULL)};
   oxr_status status = prepare(call, &job);
@@ -93,18 +101,25 @@ int cli_do_job(const cli_call *call, const char *endings,
     oxr_options_set_progress(job.options, show_progress, &progress);
   if (!status) status = work(call, &job);
   if (progress.visible) (void)fputs("\r\033[K", stderr);
+  return cli_end_job(call, &job, status);
+}
 
-  unsigned flags = (cli_value(call, "json") ? OXR_RENDER_JSON : 0U) |
-                   (cli_value(call, "all") ? OXR_RENDER_ALL : 0U) |
-                   (is_terminal(stdout) && !(no_colour && *no_colour) ? OXR_RENDER_COLOUR : 0U);
-  if (!status) status = oxr_report_render(job.report, flags, cli_write, stdout, &job.error);
+int cli_end_job(const cli_call *call, cli_job *job, oxr_status status) {
+  const char *no_colour = getenv("NO_COLOR"), *level = cli_value(call, "verbose");
+  unsigned flags =
+      (cli_value(call, "json") ? OXR_RENDER_JSON : 0U) |
+      (cli_value(call, "all") || (level && level[strspn(level, "0")]) ? OXR_RENDER_ALL : 0U) |
+      (is_terminal(stdout) && !(no_colour && *no_colour) ? OXR_RENDER_COLOUR : 0U);
+  if (!status && job->report)
+    status = oxr_report_render(job->report, flags, cli_write, stdout, &job->error);
   int exit_status = status == OXR_CANCELLED ? EXIT_TROUBLE
-                    : status                ? cli_fail("%s", job.error.message)
-                                            : (int)oxr_report_verdict(job.report);
-  oxr_report_free(job.report);
-  oxr_tensor_set_free(job.inputs);
-  oxr_options_free(job.options);
-  oxr_model_free(job.models[0]);
-  oxr_model_free(job.models[1]);
+                    : status                ? cli_fail("%s", job->error.message)
+                    : job->report           ? (int)oxr_report_verdict(job->report)
+                                            : 0;
+  oxr_report_free(job->report);
+  oxr_tensor_set_free(job->inputs);
+  oxr_options_free(job->options);
+  oxr_model_free(job->models[0]);
+  oxr_model_free(job->models[1]);
   return exit_status;
 }

@@ -4,17 +4,30 @@
 #include <signal.h>
 #include <string.h>
 
-static const cli_command VALIDATE = {
-    .name = "validate", .summary = "export a Hugging Face model and compare it with PyTorch"};
+/* Python does these. */
+static const cli_command OPTIMIZE = {.name = "optimize",
+                                     .summary =
+                                         "run an optimizer, and check that the result agrees"},
+                         VALIDATE = {.name = "validate",
+                                     .summary =
+                                         "export a Hugging Face model and compare it with PyTorch"},
+                         CONFIG = {.name = "config",
+                                   .summary = "show a Hugging Face model's configuration"},
+                         EXPORTSAMPLE = {.name = "exportsample",
+                                         .summary =
+                                             "print a script that exports a Hugging Face model"};
 
-static const cli_command *const COMMANDS[] = {&cli_sbs, &cli_run, &cli_print, &VALIDATE, NULL};
+static const cli_command *const COMMANDS[] = {
+    &cli_sbs,   &cli_run,     &cli_info,    &cli_print,     &cli_dot,     &cli_find,
+    &cli_stats, &cli_compare, &cli_lighten, &cli_unlighten, &cli_extract, &cli_partition,
+    &OPTIMIZE,  &VALIDATE,    &CONFIG,      &EXPORTSAMPLE,  NULL};
 
 static void print_help(FILE *stream) {
   (void)fputs("usage: onnxray COMMAND [arguments]\n\n"
               "Tells whether an ONNX model is right or wrong, and where.\n\n",
               stream);
   for (const cli_command *const *command = COMMANDS; *command; command++)
-    (void)fprintf(stream, "  %-10s %s\n", (*command)->name, (*command)->summary);
+    (void)fprintf(stream, "  %-13s %s\n", (*command)->name, (*command)->summary);
   (void)fputs(
       "\n`onnxray COMMAND --help` has each command's options; --version gives the version.\n"
       "Exit status: 0 nothing wrong, 1 a fault found, 2 the job could not be done.\n",

@@ -20,6 +20,9 @@ LAYERS = [
     "inputs",
     "diagnose",
     "locate",
+    "inspect",
+    "compare",
+    "edit",
     "report",
 ]
 

@@ -10,6 +10,8 @@
 #define ONNXRAY_H
 
 #include "diagnose.h"
+#include "edit.h"
+#include "inspect.h"
 #include "model.h"
 #include "options.h"
 #include "report.h"

@@ -1,4 +1,4 @@
-/* Settings for oxr_run and oxr_sbs. */
+/* Settings for the jobs. */
 #ifndef ONNXRAY_OPTIONS_H
 #define ONNXRAY_OPTIONS_H
 
@@ -24,7 +24,9 @@ OXR_API OXR_CHECKED oxr_status oxr_options_new(oxr_options **options, oxr_error 
  *   seed         for generated inputs; default "0"
  *   tensor +     oxr_run: a name or a shell pattern to return instead of the outputs
  *   atol, rtol   oxr_sbs: a fixed tolerance instead of the judgement against rounding
- *   repro        oxr_sbs: a folder in which to write a reproducer for each fault */
+ *   repro        oxr_sbs: a folder in which to write a reproducer for each fault
+ *
+ * inspect.h and edit.h name the options of their own jobs. A switch is "true" or "false". */
 OXR_API OXR_CHECKED oxr_status oxr_options_set(oxr_options *options, const char *name,
                                                const char *value, oxr_error *error);
 

@@ -85,14 +85,6 @@ static PyObject *save_model(PyObject *module, PyObject *arguments) {
   return none_or_raise(status, &error);
 }
 
-static PyObject *print_model(PyObject *module, PyObject *capsule) {
-  oxr_model *model;
-  oxr_error error;
-  PyObject *pieces = binding_to_model(capsule, &model) ? PyList_New(0) : NULL;
-  return pieces ? pieces_or_raise(pieces, oxr_model_print(model, collect, pieces, &error), &error)
-                : NULL;
-}
-
 static PyObject *interface(PyObject *module, PyObject *arguments) {
   oxr_model *model;
   int outputs;
@@ -149,8 +141,8 @@ static oxr_status read_options(PyObject *list, oxr_options **options, oxr_error 
 static PyObject *job(PyObject *module, PyObject *arguments) {
   PyObject *settings, *given;
   oxr_model *model, *candidate = NULL;
-  if (!PyArg_ParseTuple(arguments, "O!OO&|O&", &PyList_Type, &settings, &given, binding_to_model, &model,
-                        binding_to_model, &candidate))
+  if (!PyArg_ParseTuple(arguments, "O!OO&|O&", &PyList_Type, &settings, &given, binding_to_model,
+                        &model, binding_to_model, &candidate))
     return NULL;
   oxr_options *options;
   oxr_tensor_set *inputs = NULL;
@@ -165,6 +157,64 @@ static PyObject *job(PyObject *module, PyObject *arguments) {
     PyEval_RestoreThread(thread);
   }
   oxr_tensor_set_free(inputs);
+  oxr_options_free(options);
+  return status ? binding_raise(status, &error) : PyCapsule_New(report, REPORT, free_handle);
+}
+
+static PyObject *print_model(PyObject *module, PyObject *arguments) {
+  oxr_model *model;
+  const char *format;
+  PyObject *settings;
+  if (!PyArg_ParseTuple(arguments, "O&sO!", binding_to_model, &model, &format, &PyList_Type,
+                        &settings))
+    return NULL;
+  PyObject *pieces = PyList_New(0);
+  if (!pieces) return NULL;
+  oxr_options *options;
+  oxr_error error;
+  oxr_status status = read_options(settings, &options, &error);
+  if (!status) status = oxr_model_render(model, format, options, collect, pieces, &error);
+  oxr_options_free(options);
+  /* A listing is whole even if the graph is then refused, and a lone node is no valid graph. */
+  bool listed = status == OXR_INVALID && strcmp(format, "pretty") == 0 && PyList_Size(pieces);
+  return pieces_or_raise(pieces, listed ? OXR_OK : status, &error);
+}
+
+static const struct task {
+  const char *name;
+  oxr_status (*look)(const oxr_model *, const oxr_options *, oxr_report **, oxr_error *);
+  oxr_status (*edit)(const oxr_model *, const char *, const oxr_options *, oxr_report **,
+                     oxr_error *);
+} TASKS[] = {{"info", oxr_model_info},
+             {"find", oxr_model_find},
+             {"stats", oxr_model_stats},
+             {"lighten", NULL, oxr_model_lighten},
+             {"unlighten", NULL, oxr_model_unlighten},
+             {"extract", NULL, oxr_model_extract},
+             {"partition", NULL, oxr_model_partition},
+             {0}};
+
+static PyObject *task(PyObject *module, PyObject *arguments) {
+  const char *name, *path;
+  PyObject *settings;
+  oxr_model *model, *candidate = NULL;
+  if (!PyArg_ParseTuple(arguments, "sO!yO&|O&", &name, &PyList_Type, &settings, &path,
+                        binding_to_model, &model, binding_to_model, &candidate))
+    return NULL;
+  const struct task *chosen = TASKS;
+  while (chosen->name && strcmp(chosen->name, name) != 0) chosen++;
+  if (!chosen->name && !candidate) return PyErr_Format(PyExc_ValueError, "no task %s", name);
+  oxr_options *options;
+  oxr_report *report = NULL;
+  oxr_error error;
+  oxr_status status = read_options(settings, &options, &error);
+  if (!status) {
+    PyThreadState *thread = PyEval_SaveThread();
+    status = candidate      ? oxr_model_compare(model, candidate, options, &report, &error)
+             : chosen->look ? chosen->look(model, options, &report, &error)
+                            : chosen->edit(model, path, options, &report, &error);
+    PyEval_RestoreThread(thread);
+  }
   oxr_options_free(options);
   return status ? binding_raise(status, &error) : PyCapsule_New(report, REPORT, free_handle);
 }
@@ -280,7 +330,8 @@ static PyMethodDef FUNCTIONS[] = {
     {"parse", parse, METH_O, NULL},
     {"attach", attach, METH_VARARGS, NULL},
     {"save_model", save_model, METH_VARARGS, NULL},
-    {"print_model", print_model, METH_O, NULL},
+    {"print_model", print_model, METH_VARARGS, NULL},
+    {"task", task, METH_VARARGS, NULL},
     {"interface", interface, METH_VARARGS, NULL},
     {"job", job, METH_VARARGS, NULL},
     {"render", render, METH_VARARGS, NULL},

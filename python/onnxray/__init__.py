@@ -4,11 +4,14 @@ from typing import Any
 
 from ._compare import max_diff
 from ._describe import string_type
+from ._edit import extract, lighten, partition, unlighten
 from ._extras import import_with_extra
+from ._inspect import compare, find, info, stats
 from ._jobs import run, sbs
 from ._model import Model, load
 from ._native import Error
 from ._native import version as __version__
+from ._pretty import pretty_onnx
 from ._report import Finding, Report, RunError
 
 __all__ = [
@@ -18,11 +21,20 @@ __all__ = [
     "Report",
     "RunError",
     "__version__",
+    "compare",
+    "extract",
+    "find",
+    "info",
+    "lighten",
     "load",
     "max_diff",
+    "partition",
+    "pretty_onnx",
     "run",
     "sbs",
+    "stats",
     "string_type",
+    "unlighten",
 ]
 
 # These need torch, which `import onnxray` must not load.
@@ -30,6 +42,7 @@ _LAZY = {
     "ExtendedReferenceEvaluator": "_evaluators.reference",
     "OnnxruntimeEvaluator": "_evaluators.runtime",
     "TorchOnnxEvaluator": "_evaluators.kernels",
+    "optimize": "_optimize",
     "get_untrained_model_with_inputs": "_validate.api",
     "validate_model": "_validate.api",
     "make_dynamic_cache": "_export.caches",

@@ -10,11 +10,13 @@ from . import _native
 from ._extras import MissingExtraError
 
 _INTERRUPTED = 128 + signal.SIGINT
+_IN_PYTHON = ("optimize", "validate", "config", "exportsample")
 
 
 def _needs_python(arguments: list[str]) -> bool:
     program = any(each.startswith(("-e", "--ep")) for each in arguments[1:])
-    return arguments[:1] == ["validate"] or (arguments[:1] == ["sbs"] and program)
+    command = arguments[0] if arguments else ""
+    return command in _IN_PYTHON or (command == "sbs" and program)
 
 
 def main() -> int:

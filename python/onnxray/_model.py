@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from typing import Protocol, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
 from . import _native
 
@@ -12,6 +13,19 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 class _Serializable(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+def settings(options: Mapping[str, Any]) -> list[tuple[str, bytes]]:
+    """Keywords as the library's options: a list repeats its option, and None leaves it out."""
+    return [
+        (
+            name.replace("_", "-"),
+            os.fsencode(str(each).lower() if type(each) is bool else str(each)),
+        )
+        for name, value in options.items()
+        for each in (value if isinstance(value, (list, tuple, set)) else [value])
+        if each is not None
+    ]
 
 
 class Model:
@@ -33,9 +47,22 @@ class Model:
         """Writes the model, with ``path + ".data"`` if it had external data or passes 2 GB."""
         _native.save_model(self._handle, os.fsencode(path))
 
+    def render(
+        self,
+        format: str = "pretty",
+        *,
+        around: str | Sequence[str] | None = None,
+        radius: int | None = None,
+    ) -> str:
+        """What ``onnxray print FORMAT`` gives; the keywords are those of ``onnxray dot``.
+
+        The listing of an invalid graph is returned as it is.
+        """
+        options = settings({"around": around, "radius": radius})
+        return b"".join(_native.print_model(self._handle, format, options)).decode()
+
     def __str__(self) -> str:
-        """The listing that ``onnxray print`` gives."""
-        return b"".join(_native.print_model(self._handle)).decode()
+        return self.render()
 
     def __repr__(self) -> str:
         return f"<onnxray.Model inputs={self.inputs} outputs={self.outputs}>"

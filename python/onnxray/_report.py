@@ -47,8 +47,13 @@ class Report:
         """The object that ``--json --all`` prints."""
         return dict(json.loads(self._render(as_json=True, everything=True)))
 
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """The full table, with the CSV's column names."""
+        return list(self.to_dict()["rows"])
+
     def save(self, path: FilePath) -> None:
-        """Writes the full table as .csv, or the full report as .json or .txt."""
+        """Writes the full table as .csv, or the full report as .xlsx, .json or .txt."""
         _native.save_report(self._handle, os.fsencode(path))
 
     def __bool__(self) -> bool:

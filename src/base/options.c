@@ -4,11 +4,11 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 
-static const oxr_options DEFAULTS = {.provider = "cpu", .memory = (size_t)1 << 30};
+static const oxr_options DEFAULTS = {
+    .provider = "cpu", .memory = (size_t)1 << 30, .end = -1, .radius = 2, .weights = true};
 
 enum { MOST_THREADS = 1024, LEAST_MEMORY = 1 << 20 };
 
@@ -44,12 +44,8 @@ static bool read_integer(const char *text, int64_t largest, int64_t *number) {
 
 /* What follows a finite number that is not negative, or NULL. */
 static const char *read_real(const char *text, double *number) {
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  if (!plain) return NULL;
-  char *end;
-  *number = strtod_l(text, &end, plain);
-  freelocale(plain);
-  return end != text && isfinite(*number) && *number >= 0 ? end : NULL;
+  const char *end = oxr_read_number(text, number);
+  return end && isfinite(*number) && *number >= 0 ? end : NULL;
 }
 
 static bool read_tolerance(oxr_options *options, const char *text, double *tolerance) {
@@ -76,15 +72,65 @@ static bool read_size(const char *text, size_t *bytes) {
   return true;
 }
 
+typedef enum { TEXT, LIST, COUNT, LIMIT, SWITCH } option_kind;
+
+/* The options that are stored as they are given. */
+static const struct plain_option {
+  const char *name;
+  option_kind kind;
+  size_t offset;
+} PLAIN_OPTIONS[] = {{"provider", TEXT, offsetof(oxr_options, provider)},
+                     {"ort-lib", TEXT, offsetof(oxr_options, ort_library)},
+                     {"repro", TEXT, offsetof(oxr_options, repro)},
+                     {"custom-ops", LIST, offsetof(oxr_options, custom_ops)},
+                     {"tensor", LIST, offsetof(oxr_options, tensors)},
+                     {"seed", COUNT, offsetof(oxr_options, seed)},
+                     {"regex", TEXT, offsetof(oxr_options, regex)},
+                     {"module", TEXT, offsetof(oxr_options, module)},
+                     {"meta-prefix", TEXT, offsetof(oxr_options, meta_prefix)},
+                     {"names", LIST, offsetof(oxr_options, names)},
+                     {"op", LIST, offsetof(oxr_options, operators)},
+                     {"around", LIST, offsetof(oxr_options, around)},
+                     {"from", LIST, offsetof(oxr_options, from)},
+                     {"to", LIST, offsetof(oxr_options, to)},
+                     {"type", LIST, offsetof(oxr_options, types)},
+                     {"begin", COUNT, offsetof(oxr_options, begin)},
+                     {"end", LIMIT, offsetof(oxr_options, end)},
+                     {"radius", COUNT, offsetof(oxr_options, radius)},
+                     {"weights", SWITCH, offsetof(oxr_options, weights)},
+                     {"columns", SWITCH, offsetof(oxr_options, columns)},
+                     {"strip", SWITCH, offsetof(oxr_options, strip)},
+                     {0}};
+
+static oxr_status set_plain(oxr_options *options, const struct plain_option *option,
+                            const char *value, const char **expected) {
+  void *member = (char *)options + option->offset;
+  if (option->kind == TEXT) {
+    *(const char **)member = value;
+  } else if (option->kind == LIST) {
+    OXR_PUSH(&options->arena, *(oxr_names *)member, value);
+  } else if (option->kind == SWITCH && oxr_among(value, "true false")) {
+    *(bool *)member = *value == 't';
+  } else if (option->kind == LIMIT && oxr_equal(value, "-1")) {
+    *(int64_t *)member = -1;
+  } else if (option->kind == SWITCH || !read_integer(value, INT64_MAX, member)) {
+    *expected = option->kind == SWITCH ? "true or false" : "a whole number from 0";
+  }
+  return OXR_OK;
+}
+
 static oxr_status set(oxr_options *options, const char *name, const char *given, oxr_error *error) {
   oxr_arena *arena = &options->arena;
   char *value = oxr_copy_text(arena, given, strlen(given));
   OXR_NEED(value);
   const char *expected = NULL;
-  if (!*value) {
+  const struct plain_option *plain = PLAIN_OPTIONS;
+  while (plain->name && !oxr_equal(plain->name, name)) plain++;
+  /* An empty regular expression matches everything. */
+  if (!*value && !oxr_equal(name, "regex")) {
     expected = "a value";
-  } else if (oxr_equal(name, "provider")) {
-    options->provider = value;
+  } else if (plain->name) {
+    OXR_TRY(set_plain(options, plain, value, &expected));
   } else if (oxr_among(name, "runtime reference-runtime")) {
     if (oxr_among(value, "onnxruntime ref"))
       *(oxr_equal(name, "runtime") ? &options->runtime : &options->reference_runtime) = value;
@@ -100,18 +146,8 @@ static oxr_status set(oxr_options *options, const char *name, const char *given,
       options->fallback = value;
     else
       expected = "onnxruntime or none";
-  } else if (oxr_equal(name, "ort-lib")) {
-    options->ort_library = value;
-  } else if (oxr_equal(name, "repro")) {
-    options->repro = value;
-  } else if (oxr_equal(name, "custom-ops")) {
-    OXR_PUSH(arena, options->custom_ops, value);
-  } else if (oxr_equal(name, "tensor")) {
-    OXR_PUSH(arena, options->tensors, value);
   } else if (oxr_equal(name, "threads")) {
     if (!read_integer(value, MOST_THREADS, &options->threads)) expected = "a number up to 1024";
-  } else if (oxr_equal(name, "seed")) {
-    if (!read_integer(value, INT64_MAX, &options->seed)) expected = "a whole number from 0";
   } else if (oxr_equal(name, "memory")) {
     if (!read_size(value, &options->memory)) expected = "a size of 1M or more, such as 512M or 2G";
   } else if (oxr_among(name, "atol rtol")) {

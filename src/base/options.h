@@ -20,6 +20,11 @@ struct oxr_options {
   size_t memory;
   bool fixed_tolerance;
   double atol, rtol;
+  /* Of the jobs that only read and write files: */
+  const char *regex, *module, *meta_prefix;
+  oxr_names names, operators, around, from, to, types;
+  int64_t begin, end, radius;
+  bool weights, columns, strip;
   oxr_progress progress;
   void *progress_context;
 };

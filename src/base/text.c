@@ -89,6 +89,14 @@ size_t oxr_decode_character(const char *data, size_t size, uint32_t *point) {
   return *point < smallest[length] || *point > 0x10ffff || surrogate ? 0 : length;
 }
 
+bool oxr_is_utf8(const char *text) {
+  uint32_t point;
+  size_t size = strlen(text), length = 1;
+  for (size_t at = 0; at < size && length; at += length)
+    length = oxr_decode_character(text + at, size - at, &point);
+  return length;
+}
+
 size_t oxr_printable_length(const char *data, size_t size) {
   uint32_t point;
   size_t length = oxr_decode_character(data, size, &point);
@@ -137,6 +145,12 @@ void oxr_text_json(oxr_text *text, const char *string) {
     oxr_text_add(text, "null");
 }
 
+static void add_digits(oxr_text *text, char *digits) {
+  char *point = strchr(digits, *localeconv()->decimal_point);
+  if (point) *point = '.';
+  oxr_text_bytes(text, digits, strlen(digits));
+}
+
 void oxr_text_number(oxr_text *text, double number, bool single_precision) {
   char digits[40];
   for (int precision = single_precision ? 6 : 15; precision <= 17; precision++) {
@@ -144,9 +158,20 @@ void oxr_text_number(oxr_text *text, double number, bool single_precision) {
     double back = strtod(digits, NULL);
     if (single_precision ? (float)back == (float)number : back == number) break;
   }
-  char *point = strchr(digits, *localeconv()->decimal_point);
-  if (point) *point = '.';
-  oxr_text_add(text, "%s", digits);
+  add_digits(text, digits);
+}
+
+void oxr_text_digits(oxr_text *text, double number, int precision) {
+  char digits[40];
+  (void)snprintf(digits, sizeof digits, "%.*g", precision, number);
+  add_digits(text, digits);
+}
+
+void oxr_text_upper(oxr_text *text, const char *string) {
+  for (; *string; string++) {
+    char letter = (char)(*string >= 'a' && *string <= 'z' ? *string - 'a' + 'A' : *string);
+    oxr_text_bytes(text, &letter, 1);
+  }
 }
 
 void oxr_text_size(oxr_text *text, uint64_t bytes) {
@@ -161,6 +186,26 @@ void oxr_text_list(oxr_text *text, const oxr_names *names, size_t most) {
   for (size_t i = 0; i < names->count && i < most; i++)
     oxr_text_add(text, "%s%s", i ? ", " : "", names->items[i]);
   if (names->count > most) oxr_text_add(text, " and %zu more", names->count - most);
+}
+
+const char *oxr_read_number(const char *text, double *number) {
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  if (!plain) return NULL;
+  char *end;
+  *number = strtod_l(text, &end, plain);
+  freelocale(plain);
+  return end == text ? NULL : end;
+}
+
+oxr_status oxr_split_list(oxr_arena *arena, const char *list, oxr_names *parts) {
+  while (*(list += strspn(list, ", "))) {
+    size_t size = strcspn(list, ",");
+    const char *part = oxr_copy_text(arena, list, size);
+    OXR_NEED(part);
+    OXR_PUSH(arena, *parts, part);
+    list += size;
+  }
+  return OXR_OK;
 }
 
 bool oxr_among(const char *word, const char *words) {

@@ -28,6 +28,10 @@ void oxr_text_json(oxr_text *text, const char *string);
 void oxr_text_json_bytes(oxr_text *text, const char *data, size_t size);
 /* With the shortest digits that read back the same, and '.' in any locale. */
 void oxr_text_number(oxr_text *text, double number, bool single_precision);
+/* The same with so many significant digits, which is quicker. */
+void oxr_text_digits(oxr_text *text, double number, int precision);
+/* ASCII text, in capitals. */
+void oxr_text_upper(oxr_text *text, const char *string);
 /* "1.5 MB" */
 void oxr_text_size(oxr_text *text, uint64_t bytes);
 /* "a, b, c and 4 more", naming at most `most`. */
@@ -39,8 +43,14 @@ OXR_RESULT oxr_text_flush(oxr_text *text);
 
 /* The length of the UTF-8 character at `data`, or 0 if it is invalid. */
 size_t oxr_decode_character(const char *data, size_t size, uint32_t *point);
+bool oxr_is_utf8(const char *text);
 /* The length of the printable UTF-8 character at `data`, or 0. */
 size_t oxr_printable_length(const char *data, size_t size);
+
+/* Reads a number with '.' in any locale, and gives what follows it; NULL if there is none. */
+const char *oxr_read_number(const char *text, double *number);
+/* Appends the comma-separated parts of `list` that are not empty. */
+OXR_RESULT oxr_split_list(oxr_arena *arena, const char *list, oxr_names *parts);
 
 /* Both take NULL as "". */
 static inline bool oxr_equal(const char *a, const char *b) {

@@ -27,6 +27,43 @@ oxr_status oxr_do_job(oxr_job job, const void *arguments, const oxr_options *opt
   return oxr_finish(status, error);
 }
 
+oxr_status oxr_do_task(oxr_status (*job)(const oxr_task *), oxr_task task, oxr_report **report) {
+  oxr_arena arena = {0};
+  task.arena = &arena;
+  task.options = oxr_options_or_default(task.options);
+  task.report = calloc(1, sizeof *task.report);
+  oxr_status status =
+      task.report ? oxr_tensor_set_in(&task.report->arena, &task.report->tensors) : OXR_NO_MEMORY;
+  if (!status) status = job(&task);
+  if (!status && task.report->lacks_memory) status = OXR_NO_MEMORY;
+  oxr_arena_free(&arena);
+  if (status) oxr_report_free(task.report);
+  *report = status ? NULL : task.report;
+  return oxr_finish(status, task.error);
+}
+
+oxr_status oxr_add_section(oxr_report *report, oxr_section section, oxr_table **table) {
+  oxr_section *added;
+  OXR_NEW(&report->arena, added, 1);
+  *added = section;
+  *table = &added->table;
+  OXR_PUSH(&report->arena, report->sections, added);
+  return OXR_OK;
+}
+
+const char *oxr_keep(oxr_report *report, const char *text) {
+  const char *copy = text ? oxr_copy_text(&report->arena, text, strlen(text)) : NULL;
+  report->lacks_memory |= text && !copy;
+  return copy;
+}
+
+const char *oxr_keep_text(oxr_report *report, oxr_text *text) {
+  const char *copy = oxr_keep(report, oxr_text_string(text));
+  report->lacks_memory |= !copy;
+  text->size = 0;
+  return copy;
+}
+
 oxr_status oxr_add_row(oxr_report *report, oxr_table *table, const oxr_cell *cells) {
   for (size_t i = 0; i < table->width; i++) OXR_PUSH(&report->arena, table->cells, cells[i]);
   return OXR_OK;

@@ -9,13 +9,14 @@
 
 typedef struct oxr_column {
   const char *name;
-  bool is_number;
+  bool is_number, is_list;
 } oxr_column;
 
 /* NULL and NaN are empty cells. */
 typedef union oxr_cell {
   const char *text;
   double number;
+  const oxr_names *names; /* of a list */
 } oxr_cell;
 
 typedef struct oxr_table {
@@ -23,6 +24,14 @@ typedef struct oxr_table {
   size_t width;
   OXR_VECTOR(oxr_cell) cells; /* row after row */
 } oxr_table;
+
+/* A further table of a job that runs nothing. */
+typedef struct oxr_section {
+  const char *key;   /* in JSON, where "" makes its one row members of the report; NULL for none */
+  const char *title; /* in text, where "" is no heading; NULL for none */
+  oxr_table table;
+  size_t shown; /* rows on one screen */
+} oxr_section;
 
 struct oxr_report {
   oxr_arena arena;
@@ -35,6 +44,13 @@ struct oxr_report {
   size_t compared, total; /* nodes; both 0 if the job compares nothing */
   oxr_table outputs, rows;
   oxr_tensor_set *tensors;
+  /* Only of jobs that run nothing, which have no `runtime`: */
+  const char *heading; /* replaces the verdict's word; "" for none */
+  OXR_VECTOR(oxr_section *) sections;
+  /* Empty, or for each finding: NULL if one screen folds it into an earlier one, otherwise "" or a
+   * line on those that are folded into it. */
+  oxr_names repeats;
+  bool lacks_memory;
 };
 
 /* Runs `job` with a new report, a runner and a scratch arena, and cleans up after it. */
@@ -42,6 +58,29 @@ typedef oxr_status (*oxr_job)(oxr_arena *arena, const oxr_engine *engine, const 
                               oxr_report *report);
 OXR_RESULT oxr_do_job(oxr_job job, const void *arguments, const oxr_options *options,
                       oxr_report **report, oxr_error *error);
+
+/* What a job that runs nothing works on. */
+typedef struct oxr_task {
+  const oxr_model *model, *other;
+  const char *path; /* of what it writes */
+  const oxr_options *options;
+  oxr_error *error;
+  oxr_arena *arena; /* freed when the job ends */
+  oxr_report *report;
+} oxr_task;
+
+/* Fills in the last two, and the default options. */
+OXR_RESULT oxr_do_task(oxr_status (*job)(const oxr_task *task), oxr_task task, oxr_report **report);
+
+/* Adds a copy of `section`, and gives its table. */
+OXR_RESULT oxr_add_section(oxr_report *report, oxr_section section, oxr_table **table);
+/* A copy that lives as long as the report; NULL for NULL. A failure sticks in the report, and ends
+ * the task. */
+const char *oxr_keep(oxr_report *report, const char *text);
+/* The same for what was written to `text`, which is then emptied. */
+const char *oxr_keep_text(oxr_report *report, oxr_text *text);
+
+#define OXR_TABLE(columns) ((oxr_table){columns, OXR_COUNT(columns)})
 
 /* `cells` has one for each column; their text must be in the report's arena. */
 OXR_RESULT oxr_add_row(oxr_report *report, oxr_table *table, const oxr_cell *cells);

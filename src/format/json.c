@@ -1,9 +1,11 @@
 #include "format/json.h"
 
 #include "base/text.h"
+#include "format/sniff.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <iconv.h>
 #include <stdlib.h>
 
 enum { DEEPEST_VALUE = 100 };
@@ -124,6 +126,25 @@ oxr_status oxr_json_read(oxr_arena *arena, oxr_span bytes, oxr_json *root, oxr_e
   OXR_TRY(read_value(&self, root, 0));
   skip_spaces(&self);
   return self.at == bytes.size ? OXR_OK : invalid(&self);
+}
+
+oxr_status oxr_json_read_file(oxr_arena *arena, oxr_span bytes, oxr_json *root, oxr_error *error) {
+  if (oxr_starts_with(bytes, "\xef\xbb\xbf")) bytes = (oxr_span){bytes.data + 3, bytes.size - 3};
+  if (oxr_starts_with(bytes, "\xff\xfe") || oxr_starts_with(bytes, "\xfe\xff")) {
+    char *source = (char *)bytes.data, *start, *end;
+    size_t left = bytes.size, room = 2 * bytes.size;
+    OXR_NEW(arena, start, room);
+    end = start;
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    bool opened = (intptr_t)converter != -1;
+    if (opened) (void)iconv(converter, &source, &left, &end, &room);
+    if (opened) iconv_close(converter);
+    if (left) return OXR_FAIL(error, OXR_INVALID, "its UTF-16 cannot be read; save it as UTF-8");
+    bytes = (oxr_span){(const uint8_t *)start, (size_t)(end - start)};
+  }
+  const char *mistake = oxr_sniff_mistake(bytes);
+  return mistake ? OXR_FAIL(error, OXR_INVALID, "%s", mistake)
+                 : oxr_json_read(arena, bytes, root, error);
 }
 
 const oxr_json *oxr_json_member(const oxr_json *object, const char *key) {

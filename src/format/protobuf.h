@@ -51,6 +51,11 @@ typedef struct oxr_schema {
 /* Takes a varint off the front of `bytes`. */
 bool oxr_take_varint(oxr_span *bytes, uint64_t *value);
 
+/* Takes a field off the front of `bytes`; false if it is malformed. */
+bool oxr_take_field(oxr_span *bytes, oxr_raw_field *field);
+/* The last of the message's unknown fields with this number, or NULL. */
+const oxr_raw_field *oxr_unknown_field(const oxr_message *message, uint32_t number);
+
 /* Fills a zeroed struct. The message gives the byte offset of what is malformed. */
 OXR_RESULT oxr_message_read(oxr_arena *arena, const oxr_schema *schema, oxr_span bytes,
                             void *message, oxr_error *error);

@@ -53,6 +53,17 @@ static oxr_status take_field(const reader *self, oxr_span *bytes, oxr_raw_field 
   return OXR_OK;
 }
 
+bool oxr_take_field(oxr_span *bytes, oxr_raw_field *field) {
+  oxr_error ignored;
+  return !take_field(&(reader){.start = bytes->data, .error = &ignored}, bytes, field);
+}
+
+const oxr_raw_field *oxr_unknown_field(const oxr_message *message, uint32_t number) {
+  for (size_t i = message->unknown.count; i-- > 0;)
+    if (message->unknown.items[i].number == number) return &message->unknown.items[i];
+  return NULL;
+}
+
 /* Reads one number, or all those of a packed list. */
 static oxr_status read_numbers(const reader *self, const oxr_field *field, oxr_span bytes,
                                void *member) {

@@ -17,6 +17,7 @@ enum {
   LOCATOR64 = 0x07064b50,
   LOCATOR64_SIZE = 20,
   EXTRA64 = 1,
+  VERSION = 20,
   VERSION64 = 45,
   UTF8_NAMES = 0x800,
   STORED = 0,
@@ -131,22 +132,28 @@ static void put(oxr_output *output, uint64_t value, size_t size) {
   oxr_output_write(output, &value, size);
 }
 
-/* The fields that a local header and a directory entry share. Sizes always go in ZIP64 fields. */
+/* ZIP64 is written only where it is needed, since some spreadsheets cannot read it. */
+static bool is_large(const oxr_zip_member *member) {
+  return member->size >= UINT32_MAX || member->offset >= UINT32_MAX;
+}
+
+/* The fields that a local header and a directory entry share. */
 static void put_shared_fields(oxr_output *output, const oxr_zip_member *member, size_t extra_size) {
-  put(output, VERSION64, 2);
+  put(output, is_large(member) ? VERSION64 : VERSION, 2);
   put(output, UTF8_NAMES, 2);
   put(output, STORED, 2);
   put(output, (uint32_t)FIXED_DATE << 16, 4);
   put(output, member->crc, 4);
-  put(output, UINT64_MAX, 8);
+  put(output, is_large(member) ? UINT64_MAX : member->size << 32 | member->size, 8);
   put(output, strlen(member->name), 2);
-  put(output, 4 + extra_size, 2);
+  put(output, is_large(member) ? 4 + extra_size : 0, 2);
 }
 
 static void put_name_and_extra(oxr_output *output, const oxr_zip_member *member,
                                size_t extra_size) {
   const uint64_t extra[] = {member->size, member->size, member->offset};
   oxr_output_write(output, member->name, strlen(member->name));
+  if (!is_large(member)) return;
   put(output, EXTRA64, 2);
   put(output, extra_size, 2);
   oxr_output_write(output, extra, extra_size);
@@ -177,11 +184,12 @@ void oxr_zip_finish(oxr_output *output, const oxr_zip_members *members) {
     put_shared_fields(output, member, 24);
     put(output, 0, 6); /* the comment's length, the disk and the internal attributes */
     put(output, 0, 4); /* the external attributes */
-    put(output, UINT32_MAX, 4);
+    put(output, is_large(member) ? UINT32_MAX : member->offset, 4);
     put_name_and_extra(output, member, 24);
   }
   uint64_t end = output->size;
-  if (members->count) {
+  bool large = members->count >= UINT16_MAX || end >= UINT32_MAX;
+  if (large) {
     put(output, END64, 4);
     put(output, END64_SIZE - 12, 8);
     put(output, VERSION64 << 16 | VERSION64, 4);
@@ -191,9 +199,8 @@ void oxr_zip_finish(oxr_output *output, const oxr_zip_members *members) {
     put(output, end, 8);
     put(output, 1, 4); /* the number of disks */
   }
-  uint64_t saturated = members->count ? UINT64_MAX : 0;
   put(output, END, 8);
-  put(output, saturated, 4);
-  put(output, saturated, 8);
+  put(output, large ? UINT32_MAX : members->count << 16 | members->count, 4);
+  put(output, large ? UINT64_MAX : directory << 32 | (end - directory), 8);
   put(output, 0, 2);
 }

@@ -56,8 +56,8 @@ static oxr_status measure(const oxr_function_index *index, extent *known, const 
   return OXR_OK;
 }
 
-oxr_status oxr_index_functions(oxr_arena *arena, const oxr_model_proto *proto,
-                               oxr_function_index *index, oxr_error *error) {
+oxr_status oxr_list_functions(oxr_arena *arena, const oxr_model_proto *proto,
+                              oxr_function_index *index) {
   *index = (oxr_function_index){.proto = proto};
   OXR_NEW(arena, index->previous, proto->functions.count);
   for (size_t i = 0; i < proto->functions.count; i++) {
@@ -66,6 +66,12 @@ oxr_status oxr_index_functions(oxr_arena *arena, const oxr_model_proto *proto,
     index->previous[i] = oxr_map_get(&index->last_named, name);
     OXR_TRY(oxr_map_put(arena, &index->last_named, name, (int)i));
   }
+  return OXR_OK;
+}
+
+oxr_status oxr_index_functions(oxr_arena *arena, const oxr_model_proto *proto,
+                               oxr_function_index *index, oxr_error *error) {
+  OXR_TRY(oxr_list_functions(arena, proto, index));
   extent *known, total = {0};
   OXR_NEW(arena, known, proto->functions.count);
   return measure(index, known, &proto->graph->nodes, 0, &total, error);

@@ -9,6 +9,9 @@ typedef struct oxr_function_index {
   int *previous;      /* the function of the same name before each, or -1 */
 } oxr_function_index;
 
+/* Checks nothing. */
+OXR_RESULT oxr_list_functions(oxr_arena *arena, const oxr_model_proto *proto,
+                              oxr_function_index *index);
 /* Fails if a function calls itself, or if inlining would pass the limits on depth and size. */
 OXR_RESULT oxr_index_functions(oxr_arena *arena, const oxr_model_proto *proto,
                                oxr_function_index *index, oxr_error *error);

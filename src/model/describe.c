@@ -77,3 +77,38 @@ void oxr_text_attribute(oxr_text *text, const oxr_model *model, const oxr_attrib
   }
   oxr_tensor_release(tensor);
 }
+
+void oxr_text_names(oxr_text *text, const oxr_names *names) {
+  OXR_EACH (name, *names) {
+    if (name != names->items) oxr_text_add(text, ", ");
+    oxr_text_safe(text, **name ? *name : "_");
+  }
+}
+
+void oxr_text_operator(oxr_text *text, const char *domain, const char *name, const char *overload) {
+  oxr_text_safe(text, oxr_domain(domain));
+  if (*oxr_domain(domain)) oxr_text_add(text, ".");
+  oxr_text_safe(text, name);
+  if (!oxr_blank(overload)) oxr_text_add(text, ":");
+  oxr_text_safe(text, overload);
+}
+
+void oxr_text_attributes(oxr_text *text, const oxr_model *model, const oxr_attributes *attributes,
+                         bool first) {
+  OXR_EACH (attribute, *attributes) {
+    if (attribute->g || attribute->graphs.count) continue;
+    if (!first) oxr_text_add(text, ", ");
+    oxr_text_safe(text, attribute->name);
+    oxr_text_add(text, "=");
+    oxr_text_attribute(text, model, attribute);
+    first = false;
+  }
+}
+
+void oxr_text_call(oxr_text *text, const oxr_model *model, const oxr_node *node) {
+  oxr_text_operator(text, node->domain, node->op_type, node->overload);
+  oxr_text_add(text, "(");
+  oxr_text_names(text, &node->inputs);
+  oxr_text_attributes(text, model, &node->attributes, !node->inputs.count);
+  oxr_text_add(text, ")");
+}

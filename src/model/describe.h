@@ -11,3 +11,13 @@ void oxr_text_initializer(oxr_text *text, const oxr_model *model,
 void oxr_text_sparse(oxr_text *text, const oxr_sparse *sparse);
 /* The value alone, shortened. */
 void oxr_text_attribute(oxr_text *text, const oxr_model *model, const oxr_attribute *attribute);
+
+/* "a, _, c", with an underscore for a name that is left out. */
+void oxr_text_names(oxr_text *text, const oxr_names *names);
+/* "com.microsoft.Gelu:overload" */
+void oxr_text_operator(oxr_text *text, const char *domain, const char *name, const char *overload);
+/* ", axis=1" for each attribute but graphs; with `first`, without the first comma. */
+void oxr_text_attributes(oxr_text *text, const oxr_model *model, const oxr_attributes *attributes,
+                         bool first);
+/* "Softmax(x, axis=1)" */
+void oxr_text_call(oxr_text *text, const oxr_model *model, const oxr_node *node);

@@ -120,6 +120,12 @@ oxr_status oxr_model_attach(oxr_model *model, const char *label, const oxr_tenso
   return oxr_finish(attach(model, label, weights), error);
 }
 
+oxr_status oxr_copy_proto(oxr_arena *arena, const oxr_model *model, oxr_model_proto *copy,
+                          oxr_error *error) {
+  *copy = (oxr_model_proto){0};
+  return oxr_message_read(arena, &oxr_model_schema, oxr_storage_span(model->storage), copy, error);
+}
+
 const char *oxr_model_input(const oxr_model *model, size_t index) {
   return index < model->required_inputs.count ? model->required_inputs.items[index] : NULL;
 }

@@ -57,6 +57,19 @@ size_t oxr_initializer_size(const oxr_initializer *initializer);
 /* Whether the field holds a TensorProto's typed data. */
 bool oxr_is_data_field(uint32_t number);
 
+/* Data that is computed a piece at a time, so that it is never all in memory. */
+typedef struct oxr_filler {
+  /* Fills `size` bytes from `offset`, which is a multiple of OXR_GENERATED_PIECE. */
+  oxr_status (*fill)(const struct oxr_filler *self, size_t offset, size_t size, uint8_t *bytes);
+} oxr_filler;
+
+/* Whole elements of every type, the 6-bit ones too. */
+enum { OXR_GENERATED_PIECE = 3 << 21 };
+
+/* A copy of the model's messages that may be edited. Its weights are still the model's. */
+OXR_RESULT oxr_copy_proto(oxr_arena *arena, const oxr_model *model, oxr_model_proto *copy,
+                          oxr_error *error);
+
 /* Saves `proto`, whose tensors are `model`'s or made by oxr_make_initializer. */
 OXR_RESULT oxr_save_proto(const oxr_model *model, const oxr_model_proto *proto, const char *path,
                           oxr_error *error);

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-extern const oxr_schema oxr_graph_schema, oxr_type_schema;
+extern const oxr_schema oxr_graph_schema;
 
 /* clang-format off */
 OXR_SCHEMA(oxr_entry_schema, oxr_entry,
@@ -118,6 +118,41 @@ OXR_SCHEMA(oxr_model_schema, oxr_model_proto,
   OXR_MANY(oxr_model_proto, functions, 25, OXR_MESSAGE, &oxr_function_schema));
 /* clang-format on */
 
+static const struct {
+  const oxr_schema *schema;
+  uint32_t doc_string, metadata;
+} ANNOTATIONS[] = {{&oxr_model_schema, 6, 14},       {&oxr_graph_schema, 10, 16},
+                   {&oxr_function_schema, 8, 14},    {&oxr_node_schema, 6, 9},
+                   {&oxr_attribute_schema, 13},      {&oxr_value_info_schema, 3, 4},
+                   {&oxr_initializer_schema, 12, 16}};
+
+static bool is_annotation(const oxr_schema *schema, uint32_t number) {
+  for (size_t i = 0; i < OXR_COUNT(ANNOTATIONS); i++)
+    if (ANNOTATIONS[i].schema == schema)
+      return number == ANNOTATIONS[i].doc_string || number == ANNOTATIONS[i].metadata;
+  return false;
+}
+
+static void strip(const oxr_schema *schema, oxr_message *message) {
+  size_t kept = 0;
+  OXR_EACH (field, message->unknown)
+    if (!is_annotation(schema, field->number)) message->unknown.items[kept++] = *field;
+  message->unknown.count = kept;
+  for (const oxr_field *field = schema->fields; field < schema->fields + schema->field_count;
+       field++) {
+    if (field->kind != OXR_MESSAGE) continue;
+    char *member = (char *)message + field->offset;
+    oxr_vector inner = {0};
+    if (is_annotation(schema, field->number)) memset(member, 0, sizeof inner);
+    /* A single message's pointer lies where a vector's items do. */
+    memcpy(&inner, member, field->repeated ? sizeof inner : sizeof inner.items);
+    for (size_t i = 0; inner.items && i < (field->repeated ? inner.count : 1); i++)
+      strip(field->schema, (oxr_message *)((char *)inner.items + i * field->schema->size));
+  }
+}
+
+void oxr_strip_metadata(oxr_model_proto *proto) { strip(&oxr_model_schema, &proto->message); }
+
 const char *oxr_domain(const char *domain) {
   return !domain || oxr_equal(domain, "ai.onnx") ? "" : domain;
 }
@@ -138,6 +173,14 @@ const oxr_attribute *oxr_find_attribute(const oxr_attributes *attributes, const 
   OXR_EACH (attribute, *attributes)
     if (oxr_equal(attribute->name, name)) return attribute;
   return NULL;
+}
+
+const char *oxr_attribute_type_name(int64_t type) {
+  static const char *const NAMES[] = {
+      NULL,         "float",   "int",     "string", "tensor",        "graph",          "floats",
+      "ints",       "strings", "tensors", "graphs", "sparse_tensor", "sparse_tensors", "type_proto",
+      "type_protos"};
+  return (uint64_t)type < OXR_COUNT(NAMES) ? NAMES[type] : NULL;
 }
 
 int64_t oxr_int_attribute(const oxr_node *node, const char *name, int64_t fallback) {

@@ -26,6 +26,10 @@ typedef struct oxr_initializer { /* TensorProto */
   oxr_entries external_data;
   /* Not in the file: the data of a tensor that the library made, when it is not NULL. */
   const struct oxr_tensor *loaded;
+  /* Not in the file: what computes the data while it is saved, when it is not NULL. */
+  const struct oxr_filler *filler;
+  /* Not in the file: saving leaves its external data where it is. */
+  bool stays_outside;
 } oxr_initializer;
 
 typedef struct oxr_sparse {
@@ -158,7 +162,10 @@ typedef struct oxr_model_proto {
   OXR_VECTOR(oxr_function) functions;
 } oxr_model_proto;
 
-extern const oxr_schema oxr_model_schema, oxr_initializer_schema;
+extern const oxr_schema oxr_model_schema, oxr_initializer_schema, oxr_type_schema;
+
+/* Drops every doc string and all metadata. */
+void oxr_strip_metadata(oxr_model_proto *proto);
 
 /* "" for either spelling of ONNX's own domain. */
 const char *oxr_domain(const char *domain);
@@ -166,6 +173,8 @@ const char *oxr_domain(const char *domain);
 int64_t oxr_opset_version(const oxr_opsets *opsets, const char *domain);
 const char *oxr_entry_value(const oxr_entries *entries, const char *key);
 const oxr_attribute *oxr_find_attribute(const oxr_attributes *attributes, const char *name);
+/* "float", "ints", ...; NULL for a number that is no type of attribute. */
+const char *oxr_attribute_type_name(int64_t type);
 int64_t oxr_int_attribute(const oxr_node *node, const char *name, int64_t fallback);
 /* Whether the node's operator is one of the space-separated `op_types`, in any domain. */
 bool oxr_node_is(const oxr_node *node, const char *op_types);

@@ -15,21 +15,55 @@ typedef struct saver {
   oxr_arena arena;
   const oxr_model *model;
   const char *data_path;
-  oxr_output *data;
+  oxr_output *output, *data;
   bool move_large_tensors;
+  /* Of the tensors in the model's own file, in order. Each stands in for its tensor's raw data. */
+  OXR_VECTOR(const oxr_filler *) fillers;
+  size_t generated;
+  uint8_t *piece;
+  oxr_status status;
   oxr_error *error;
 } saver;
 
-static void append_data(oxr_output *data, const oxr_tensor *tensor, uint64_t *offset) {
+static uint64_t align_data(oxr_output *data, size_t size) {
   static const char zeros[PAGE];
-  size_t alignment = tensor->size >= WORTH_A_PAGE ? PAGE : SMALL_ALIGNMENT;
+  size_t alignment = size >= WORTH_A_PAGE ? PAGE : SMALL_ALIGNMENT;
   oxr_output_write(data, zeros, (alignment - data->size % alignment) % alignment);
-  *offset = data->size;
-  for (size_t at = 0; at < tensor->size; at += WRITE_PIECE) {
-    size_t size = OXR_MIN(tensor->size - at, WRITE_PIECE);
-    oxr_output_write(data, tensor->data + at, size);
-    oxr_storage_evict(tensor->storage, tensor->data + at, size);
+  return data->size;
+}
+
+static void write_stored(oxr_output *output, const oxr_storage *storage, oxr_span bytes) {
+  for (size_t at = 0; at < bytes.size; at += WRITE_PIECE) {
+    size_t size = OXR_MIN(bytes.size - at, WRITE_PIECE);
+    oxr_output_write(output, bytes.data + at, size);
+    oxr_storage_evict(storage, bytes.data + at, size);
   }
+}
+
+static oxr_status write_generated(saver *self, oxr_output *output, const oxr_filler *filler,
+                                  size_t total) {
+  if (!self->piece) OXR_NEW(&self->arena, self->piece, OXR_GENERATED_PIECE);
+  for (size_t at = 0; at < total && !output->failure; at += OXR_GENERATED_PIECE) {
+    size_t size = OXR_MIN(total - at, OXR_GENERATED_PIECE);
+    OXR_TRY(filler->fill(filler, at, size, self->piece));
+    oxr_output_write(output, self->piece, size);
+  }
+  return OXR_OK;
+}
+
+static bool write_model(void *context, const char *data, size_t size) {
+  saver *self = context;
+  const oxr_storage *source = self->model->storage;
+  bool mapped = (uintptr_t)data - (uintptr_t)source->data < source->size;
+  if (self->generated < self->fillers.count &&
+      (const void *)data == self->fillers.items[self->generated]) {
+    const oxr_filler *filler = self->fillers.items[self->generated++];
+    if (!self->status) self->status = write_generated(self, self->output, filler, size);
+  } else {
+    write_stored(self->output, mapped && size >= WORTH_A_PAGE ? source : NULL,
+                 (oxr_span){(const uint8_t *)data, size});
+  }
+  return true;
 }
 
 static oxr_status point_outside(saver *self, const oxr_initializer *original, uint64_t offset,
@@ -57,20 +91,38 @@ static oxr_status point_outside(saver *self, const oxr_initializer *original, ui
   return OXR_OK;
 }
 
+static oxr_status keep_inside(void *context, const void **message) {
+  saver *self = context;
+  const oxr_initializer *original = *message;
+  if (!original->filler || !oxr_initializer_size(original)) return OXR_OK;
+  oxr_initializer *filled;
+  OXR_NEW(&self->arena, filled, 1);
+  *filled = *original;
+  filled->raw_data = (oxr_span){(const void *)original->filler, oxr_initializer_size(original)};
+  *message = filled;
+  OXR_PUSH(&self->arena, self->fillers, original->filler);
+  return OXR_OK;
+}
+
 static oxr_status place_tensor(void *context, const void **message) {
   saver *self = context;
   const oxr_initializer *original = *message;
-  if (!original->is_external &&
-      !(self->move_large_tensors && oxr_initializer_size(original) >= OXR_INLINE_BYTES))
-    return OXR_OK;
+  size_t size = oxr_initializer_size(original);
+  if (original->is_external ? original->stays_outside
+                            : !self->move_large_tensors || size < OXR_INLINE_BYTES)
+    return keep_inside(self, message);
   if (!self->data)
     OXR_TRY(oxr_output_open(&self->arena, self->data_path, &self->data, self->error));
-  oxr_tensor *tensor;
-  OXR_TRY(oxr_model_tensor(self->model, original, &tensor, self->error));
-  uint64_t offset;
-  size_t size = tensor->size;
-  append_data(self->data, tensor, &offset);
-  oxr_tensor_release(tensor);
+  uint64_t offset = align_data(self->data, size);
+  if (original->filler) {
+    OXR_TRY(write_generated(self, self->data, original->filler, size));
+  } else {
+    oxr_tensor *tensor;
+    OXR_TRY(oxr_model_tensor(self->model, original, &tensor, self->error));
+    size = tensor->size;
+    write_stored(self->data, tensor->storage, (oxr_span){tensor->data, size});
+    oxr_tensor_release(tensor);
+  }
   return point_outside(self, original, offset, size, message);
 }
 
@@ -91,13 +143,13 @@ static bool would_harm_source(const saver *self, const char *path) {
 }
 
 static oxr_status save(saver *self, const oxr_model_proto *proto, const char *path) {
-  oxr_encoding encoding = {.arena = &self->arena, .replace = place_tensor, .context = self};
-  oxr_output *output;
-  OXR_TRY(oxr_output_open(&self->arena, path, &output, self->error));
+  oxr_encoding encoding = {&self->arena, &oxr_initializer_schema, keep_inside, self};
+  OXR_TRY(oxr_output_open(&self->arena, path, &self->output, self->error));
   OXR_NEED(self->data_path = oxr_format(&self->arena, "%s.data", path));
   OXR_TRY(oxr_message_measure(&encoding, &oxr_model_schema, proto));
   self->move_large_tensors = encoding.size > LARGEST_FILE;
-  encoding.replaced = &oxr_initializer_schema;
+  self->fillers.count = 0;
+  encoding.replace = place_tensor;
   OXR_TRY(oxr_message_measure(&encoding, &oxr_model_schema, proto));
   if (encoding.size > LARGEST_FILE)
     return OXR_FAIL(self->error, OXR_INVALID, "%s: the model passes 2 GB even without its weights",
@@ -106,10 +158,11 @@ static oxr_status save(saver *self, const oxr_model_proto *proto, const char *pa
     return OXR_FAIL(self->error, OXR_INVALID,
                     "%s: this would overwrite the weights of %s; choose another name",
                     self->data_path, self->model->label);
-  oxr_message_write(&encoding, oxr_output_writer, output);
-  OXR_TRY(oxr_output_close(output, self->error));
+  oxr_message_write(&encoding, write_model, self);
+  OXR_TRY(self->status);
+  OXR_TRY(oxr_output_close(self->output, self->error));
   if (self->data) OXR_TRY(oxr_output_commit(self->data, self->error));
-  return oxr_output_commit(output, self->error);
+  return oxr_output_commit(self->output, self->error);
 }
 
 oxr_status oxr_save_proto(const oxr_model *model, const oxr_model_proto *proto, const char *path,

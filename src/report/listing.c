@@ -1,47 +1,21 @@
-/* oxr_model_print: the model as a readable program. */
-#include "graph/flatten.h"
+/* The model as a readable program. */
 #include "model/describe.h"
+#include "report/formats.h"
 
 #include <inttypes.h>
 
 enum { LONGEST_METADATA_SHOWN = 80 };
 
 typedef struct listing {
-  oxr_text text;
+  oxr_text *text;
   const oxr_model *model;
 } listing;
 
 static void list_graph(listing *self, const oxr_graph *graph, int indent);
 
 static void start_line(listing *self, int indent, const char *keyword, const char *name) {
-  oxr_text_add(&self->text, "%*s%s", indent, "", keyword);
-  oxr_text_safe(&self->text, name);
-}
-
-static void add_names(listing *self, const oxr_names *names) {
-  OXR_EACH (name, *names) {
-    if (name != names->items) oxr_text_add(&self->text, ", ");
-    oxr_text_safe(&self->text, **name ? *name : "_");
-  }
-}
-
-static void add_operator(listing *self, const char *domain, const char *name,
-                         const char *overload) {
-  oxr_text_safe(&self->text, oxr_domain(domain));
-  if (*oxr_domain(domain)) oxr_text_add(&self->text, ".");
-  oxr_text_safe(&self->text, name);
-  if (!oxr_blank(overload)) oxr_text_add(&self->text, ":");
-  oxr_text_safe(&self->text, overload);
-}
-
-static void add_attributes(listing *self, const oxr_attributes *attributes, bool first) {
-  OXR_EACH (attribute, *attributes) {
-    if (attribute->g || attribute->graphs.count) continue;
-    start_line(self, 0, first ? "" : ", ", attribute->name);
-    oxr_text_add(&self->text, "=");
-    oxr_text_attribute(&self->text, self->model, attribute);
-    first = false;
-  }
+  oxr_text_add(self->text, "%*s%s", indent, "", keyword);
+  oxr_text_safe(self->text, name);
 }
 
 /* The declared types of a scope, by name. */
@@ -60,7 +34,7 @@ static oxr_status declare(oxr_arena *arena, const oxr_value_infos *infos, declar
 }
 
 static void list_node(listing *self, const oxr_node *node, const declarations *known, int indent) {
-  oxr_text *text = &self->text;
+  oxr_text *text = self->text;
   start_line(self, indent, "", NULL);
   OXR_EACH (output, node->outputs) {
     start_line(self, 0, output == node->outputs.items ? "" : ", ", **output ? *output : "_");
@@ -70,11 +44,7 @@ static void list_node(listing *self, const oxr_node *node, const declarations *k
     oxr_text_declared_type(text, known->types.items[position]);
   }
   oxr_text_add(text, " = ");
-  add_operator(self, node->domain, node->op_type, node->overload);
-  oxr_text_add(text, "(");
-  add_names(self, &node->inputs);
-  add_attributes(self, &node->attributes, !node->inputs.count);
-  oxr_text_add(text, ")");
+  oxr_text_call(text, self->model, node);
   if (!oxr_blank(node->name)) start_line(self, 2, "# ", node->name);
   oxr_text_add(text, "\n");
   OXR_EACH (attribute, node->attributes) {
@@ -90,10 +60,10 @@ static void list_node(listing *self, const oxr_node *node, const declarations *k
 static void list_nodes(listing *self, const oxr_nodes *nodes, const oxr_value_infos *inner,
                        const oxr_value_infos *outputs, int indent) {
   declarations known = {0};
-  oxr_status status = declare(self->text.arena, inner, &known);
-  if (!status && outputs) status = declare(self->text.arena, outputs, &known);
-  if (status) self->text.status = status;
-  for (size_t i = 0; i < nodes->count && !self->text.status; i++)
+  oxr_status status = declare(self->text->arena, inner, &known);
+  if (!status && outputs) status = declare(self->text->arena, outputs, &known);
+  if (status) self->text->status = status;
+  for (size_t i = 0; i < nodes->count && !self->text->status; i++)
     list_node(self, &nodes->items[i], &known, indent);
 }
 
@@ -101,14 +71,14 @@ static void list_interface(listing *self, const char *keyword, const oxr_value_i
                            int indent) {
   OXR_EACH (info, *infos) {
     start_line(self, indent, keyword, info->name);
-    oxr_text_add(&self->text, ": ");
-    oxr_text_declared_type(&self->text, info->type);
-    oxr_text_add(&self->text, "\n");
+    oxr_text_add(self->text, ": ");
+    oxr_text_declared_type(self->text, info->type);
+    oxr_text_add(self->text, "\n");
   }
 }
 
 static void list_graph(listing *self, const oxr_graph *graph, int indent) {
-  oxr_text *text = &self->text;
+  oxr_text *text = self->text;
   list_interface(self, "input  ", &graph->inputs, indent);
   OXR_EACH (initializer, graph->initializers) {
     start_line(self, indent, "weight ", initializer->name);
@@ -131,22 +101,23 @@ static void list_graph(listing *self, const oxr_graph *graph, int indent) {
 }
 
 static void list_function(listing *self, const oxr_function *function) {
-  oxr_text_add(&self->text, "\nfunction ");
-  add_operator(self, function->domain, function->name, function->overload);
-  oxr_text_add(&self->text, "(");
-  add_names(self, &function->inputs);
+  oxr_text_add(self->text, "\nfunction ");
+  oxr_text_operator(self->text, function->domain, function->name, function->overload);
+  oxr_text_add(self->text, "(");
+  oxr_text_names(self->text, &function->inputs);
   OXR_EACH (name, function->attributes)
     start_line(self, 0, name == function->attributes.items && !function->inputs.count ? "@" : ", @",
                *name);
-  add_attributes(self, &function->defaults, !function->inputs.count && !function->attributes.count);
-  oxr_text_add(&self->text, ") -> ");
-  add_names(self, &function->outputs);
-  oxr_text_add(&self->text, "\n");
+  oxr_text_attributes(self->text, self->model, &function->defaults,
+                      !function->inputs.count && !function->attributes.count);
+  oxr_text_add(self->text, ") -> ");
+  oxr_text_names(self->text, &function->outputs);
+  oxr_text_add(self->text, "\n");
   list_nodes(self, &function->nodes, &function->value_infos, NULL, 2);
 }
 
 static void list_header(listing *self, const oxr_model_proto *proto) {
-  oxr_text *text = &self->text;
+  oxr_text *text = self->text;
   size_t bytes = 0;
   OXR_EACH (initializer, proto->graph->initializers) bytes += oxr_initializer_size(initializer);
   oxr_text_add(text, "# %zu node%s, ", proto->graph->nodes.count,
@@ -169,17 +140,14 @@ static void list_header(listing *self, const oxr_model_proto *proto) {
   }
 }
 
-oxr_status oxr_model_print(const oxr_model *model, oxr_writer write, void *context,
-                           oxr_error *error) {
-  oxr_arena arena = {0};
-  listing self = {{.arena = &arena, .write = write, .context = context}, model};
+oxr_status oxr_print_listing(const oxr_printing *printing) {
+  const oxr_model *model = printing->model;
+  listing self = {printing->text, model};
   list_header(&self, &model->proto);
   list_graph(&self, model->proto.graph, 0);
   OXR_EACH (function, model->proto.functions) list_function(&self, function);
-  oxr_status status = oxr_text_flush(&self.text);
+  OXR_TRY(oxr_text_flush(self.text));
   /* After the listing, which is what someone who has to mend the graph needs. */
   oxr_flat_model flat;
-  if (!status) status = oxr_flatten(&arena, model, &flat, error);
-  oxr_arena_free(&arena);
-  return oxr_finish(status, error);
+  return oxr_flatten(self.text->arena, model, &flat, printing->error);
 }

@@ -1,6 +1,5 @@
 #include "report/render.h"
 
-#include "base/output.h"
 #include "report/table.h"
 
 const char *oxr_verdict_name(oxr_verdict verdict) {
@@ -20,14 +19,17 @@ oxr_status oxr_report_render(const oxr_report *report, unsigned flags, oxr_write
 static oxr_status save(oxr_arena *arena, const oxr_report *report, const char *path,
                        oxr_error *error) {
   bool csv = oxr_ends_with(path, ".csv"), json = oxr_ends_with(path, ".json");
-  if (!csv && !json && !oxr_ends_with(path, ".txt"))
-    return OXR_FAIL(error, OXR_INVALID,
-                    "%s: a report is written as .csv, .json or .txt; use one of these endings",
-                    path);
+  bool workbook = oxr_ends_with(path, ".xlsx");
+  if (!csv && !json && !workbook && !oxr_ends_with(path, ".txt"))
+    return OXR_FAIL(
+        error, OXR_INVALID,
+        "%s: a report is written as .csv, .xlsx, .json or .txt; use one of these endings", path);
   oxr_output *output;
   OXR_TRY(oxr_output_open(arena, path, &output, error));
   oxr_text text = {.arena = arena, .write = oxr_output_writer, .context = output};
-  if (csv)
+  if (workbook)
+    OXR_TRY(oxr_report_workbook(arena, report, output, error));
+  else if (csv)
     oxr_table_csv(&text, &report->rows);
   else
     (json ? oxr_report_json : oxr_report_text)(&text, report, OXR_RENDER_ALL);

@@ -1,11 +1,15 @@
 /* The forms of a report. */
 #pragma once
 
+#include "base/output.h"
 #include "diagnose/findings.h"
 
 /* `flags` are the public OXR_RENDER_ ones. */
 void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags);
 void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags);
+/* An .xlsx file with the sheets "rows", "findings" and, if it compares outputs, "outputs". */
+OXR_RESULT oxr_report_workbook(oxr_arena *arena, const oxr_report *report, oxr_output *output,
+                               oxr_error *error);
 
 /* "ok", "fault" or "unchecked" */
 const char *oxr_verdict_name(oxr_verdict verdict);

@@ -4,15 +4,6 @@
 
 enum { FORMAT_VERSION = 1 };
 
-static void add_strings(oxr_text *text, const char *const *strings, size_t count) {
-  oxr_text_add(text, "[");
-  for (size_t i = 0; i < count && strings[i]; i++) {
-    if (i) oxr_text_add(text, ", ");
-    oxr_text_json(text, strings[i]);
-  }
-  oxr_text_add(text, "]");
-}
-
 static void add_member(oxr_text *text, const char *indent, const char *key, const char *value) {
   oxr_text_add(text, ",\n%s\"%s\": ", indent, key);
   oxr_text_json(text, value);
@@ -24,9 +15,9 @@ static void add_finding(oxr_text *text, const oxr_finding *finding) {
                finding->is_fault ? "fault" : "note");
   add_member(text, INDENT, "kind", finding->kind);
   oxr_text_add(text, ",\n%s\"tensors\": ", INDENT);
-  add_strings(text, finding->tensors, SIZE_MAX);
+  oxr_json_strings(text, finding->tensors, SIZE_MAX);
   oxr_text_add(text, ",\n%s\"nodes\": ", INDENT);
-  add_strings(text, finding->nodes, SIZE_MAX);
+  oxr_json_strings(text, finding->nodes, SIZE_MAX);
   add_member(text, INDENT, "op_type", finding->op_type);
   oxr_text_add(text, ",\n%s\"optimizers\": []", INDENT);
   add_member(text, INDENT, "torch_op", finding->torch_op);
@@ -41,6 +32,20 @@ static void add_finding(oxr_text *text, const oxr_finding *finding) {
   oxr_text_add(text, "\n    }");
 }
 
+static void add_sections(oxr_text *text, const oxr_report *report) {
+  OXR_EACH (each, report->sections) {
+    const oxr_section *section = *each;
+    if (!section->key) continue;
+    oxr_text_add(text, ",\n  ");
+    if (*section->key) {
+      oxr_text_add(text, "\"%s\": ", section->key);
+      oxr_table_json(text, &section->table);
+    } else {
+      oxr_row_json(text, &section->table, 0, ",\n  ");
+    }
+  }
+}
+
 void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags) {
   oxr_text_add(text, "{\n  \"format\": %d", FORMAT_VERSION);
   add_member(text, "  ", "verdict", oxr_verdict_name(report->verdict));
@@ -52,16 +57,21 @@ void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags) {
   }
   oxr_text_add(text, report->findings.count ? "\n  ]" : "]");
   bool compares = report->outputs.width;
+  if (compares || (report->total && !report->runtime))
+    oxr_text_add(text, ",\n  \"coverage\": {\"compared\": %zu, \"total\": %zu}", report->compared,
+                 report->total);
   if (compares) {
-    oxr_text_add(text, ",\n  \"coverage\": {\"compared\": %zu, \"total\": %zu},\n  \"outputs\": ",
-                 report->compared, report->total);
+    oxr_text_add(text, ",\n  \"outputs\": ");
     oxr_table_json(text, &report->outputs);
   }
-  oxr_text_add(text, ",\n  \"assumptions\": ");
-  add_strings(text, report->assumptions.items, report->assumptions.count);
+  add_sections(text, report);
+  if (report->runtime) {
+    oxr_text_add(text, ",\n  \"assumptions\": ");
+    oxr_json_strings(text, report->assumptions.items, report->assumptions.count);
+  }
   oxr_text_add(text, ",\n  \"remarks\": ");
-  add_strings(text, report->remarks.items, report->remarks.count);
-  add_member(text, "  ", "runtime", report->runtime);
+  oxr_json_strings(text, report->remarks.items, report->remarks.count);
+  if (report->runtime) add_member(text, "  ", "runtime", report->runtime);
   if (!compares || flags & OXR_RENDER_ALL) {
     oxr_text_add(text, ",\n  \"rows\": ");
     oxr_table_json(text, &report->rows);

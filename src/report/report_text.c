@@ -7,6 +7,7 @@
 
 enum {
   FAULTS_SHOWN = 5,
+  EDITS_SHOWN = 10,
   NOTES_SHOWN = 10,
   NOTES_BESIDE_FAULTS = 3,
   OUTPUTS_SHOWN = 3,
@@ -142,21 +143,66 @@ static void add_lines(page *self, const char *title, const oxr_names *lines) {
   if (shown < lines->count) oxr_text_add(self->text, "  and %zu more\n", lines->count - shown);
 }
 
+/* The findings of a job that runs nothing; notes are in lines, as they have no error to rank. */
+static void add_folded(page *self, size_t first, size_t end, size_t most) {
+  const oxr_report *report = self->report;
+  size_t lines = 0;
+  for (size_t i = first; i < end; i++) {
+    const oxr_finding *finding = &report->findings.items[i];
+    const char *repeats = self->all || !report->repeats.count ? "" : report->repeats.items[i];
+    self->shortened |= !repeats;
+    if (!repeats) continue;
+    lines++;
+    if (room_for(self, lines, most) < lines) continue;
+    if (finding->is_fault && finding->nodes[0]) {
+      add_fault(self, lines, finding);
+    } else if (finding->is_fault) {
+      oxr_text_add(self->text, "\n%2zu.", lines);
+      add_paragraph(self->text, " ", "      ", finding->message);
+    } else {
+      if (lines == 1) oxr_text_add(self->text, "\nNotes:\n");
+      add_paragraph(self->text, "  ", "    ", finding->message);
+    }
+    add_paragraph(self->text, "    ", "", repeats);
+  }
+  if (!self->all && lines > most)
+    oxr_text_add(self->text, "%s    and %zu more\n", first ? "" : "\n", lines - most);
+}
+
+static void add_sections(page *self) {
+  OXR_EACH (each, self->report->sections) {
+    const oxr_section *section = *each;
+    const oxr_table *table = &section->table;
+    if (!section->title || !table->cells.count) continue;
+    oxr_text_add(self->text, *section->title ? "\n%s\n" : "\n%s", section->title);
+    oxr_table_text(self->text, table, *section->title ? "  " : "",
+                   room_for(self, table->cells.count / table->width, section->shown));
+  }
+}
+
 void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {
   static const char *const WORDS[] = {"OK", "FAULT", "UNCHECKED"}, *const STYLES[] = {GREEN, RED,
                                                                                       YELLOW};
   page self = {text, report, flags & OXR_RENDER_ALL, flags & OXR_RENDER_COLOUR, false};
   if (report->summary) {
-    add_styled(&self, STYLES[report->verdict], WORDS[report->verdict]);
-    add_paragraph(text, ": ", "", report->summary);
+    const char *word = report->heading ? report->heading : WORDS[report->verdict];
+    if (*word) add_styled(&self, STYLES[report->verdict], word);
+    add_paragraph(text, *word ? ": " : "", "", report->summary);
   }
   size_t faults = 0;
   while (faults < report->findings.count && report->findings.items[faults].is_fault) faults++;
-  size_t shown = room_for(&self, faults, FAULTS_SHOWN);
-  for (size_t i = 0; i < shown; i++) add_fault(&self, i + 1, &report->findings.items[i]);
-  if (shown < faults)
-    oxr_text_add(text, "\n    and %zu more fault%s\n", faults - shown, oxr_plural(faults - shown));
-  add_notes(&self, faults, faults ? NOTES_BESIDE_FAULTS : NOTES_SHOWN);
+  if (report->runtime) {
+    size_t shown = room_for(&self, faults, FAULTS_SHOWN);
+    for (size_t i = 0; i < shown; i++) add_fault(&self, i + 1, &report->findings.items[i]);
+    if (shown < faults)
+      oxr_text_add(text, "\n    and %zu more fault%s\n", faults - shown,
+                   oxr_plural(faults - shown));
+    add_notes(&self, faults, faults ? NOTES_BESIDE_FAULTS : NOTES_SHOWN);
+  } else {
+    add_folded(&self, 0, faults, EDITS_SHOWN);
+    add_folded(&self, faults, report->findings.count, NOTES_SHOWN);
+    add_sections(&self);
+  }
   if (faults && report->tensors->entries.count) oxr_text_add(text, "\n");
   add_tensors(&self);
 

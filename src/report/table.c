@@ -14,6 +14,14 @@ static const oxr_cell *cell_at(const oxr_table *table, size_t row, size_t column
   return &table->cells.items[row * table->width + column];
 }
 
+void oxr_cell_text(oxr_text *text, const oxr_column *column, const oxr_cell *cell) {
+  if (!column->is_list) oxr_text_safe(text, cell->text);
+  for (size_t i = 0; column->is_list && cell->names && i < cell->names->count; i++) {
+    if (i) oxr_text_add(text, ", ");
+    oxr_text_safe(text, cell->names->items[i]);
+  }
+}
+
 /* Row 0 is the header. */
 static void write_cell(oxr_text *text, const oxr_table *table, size_t row, size_t column) {
   const oxr_cell *cell = row ? cell_at(table, row - 1, column) : NULL;
@@ -21,10 +29,10 @@ static void write_cell(oxr_text *text, const oxr_table *table, size_t row, size_
   if (!cell)
     oxr_text_add(text, "%s", table->columns[column].name);
   else if (!table->columns[column].is_number)
-    oxr_text_safe(text, cell->text);
+    oxr_cell_text(text, &table->columns[column], cell);
   else if (!isnan(cell->number))
     oxr_text_add(text,
-                 cell->number == floor(cell->number) && fabs(cell->number) < 1e9 ? "%.0f" : "%.3g",
+                 cell->number == floor(cell->number) && fabs(cell->number) < 1e13 ? "%.0f" : "%.3g",
                  cell->number);
 }
 
@@ -45,7 +53,8 @@ void oxr_table_text(oxr_text *text, const oxr_table *table, const char *indent, 
           OXR_MAX(widths[column], OXR_MIN(columns_taken(&cell), (size_t)WIDEST_PADDING));
     }
   }
-  for (size_t row = 0; widths && rows && row <= rows; row++) {
+  /* A lone column without a name is a list of lines. */
+  for (size_t row = rows && !*table->columns->name; widths && rows && row <= rows; row++) {
     oxr_text_add(text, "%s", indent);
     for (size_t column = 0, owed = 0; column < table->width; column++) {
       if (!widths[column]) continue;
@@ -70,17 +79,34 @@ void oxr_json_number(oxr_text *text, double number) {
     oxr_text_number(text, isinf(number) ? copysign(DBL_MAX, number) : number, false);
 }
 
+void oxr_json_strings(oxr_text *text, const char *const *strings, size_t count) {
+  oxr_text_add(text, "[");
+  for (size_t i = 0; i < count && strings[i]; i++) {
+    if (i) oxr_text_add(text, ", ");
+    oxr_text_json(text, strings[i]);
+  }
+  oxr_text_add(text, "]");
+}
+
+void oxr_row_json(oxr_text *text, const oxr_table *table, size_t row, const char *separator) {
+  for (size_t column = 0; column < table->width; column++) {
+    const oxr_cell *cell = cell_at(table, row, column);
+    oxr_text_add(text, "%s\"%s\": ", column ? separator : "", table->columns[column].name);
+    if (table->columns[column].is_number)
+      oxr_json_number(text, cell->number);
+    else if (table->columns[column].is_list)
+      oxr_json_strings(text, cell->names ? cell->names->items : NULL,
+                       cell->names ? cell->names->count : 0);
+    else
+      oxr_text_json(text, cell->text);
+  }
+}
+
 void oxr_table_json(oxr_text *text, const oxr_table *table) {
   oxr_text_add(text, "[");
   for (size_t row = 0; row < row_count(table); row++) {
     oxr_text_add(text, "%s\n    {", row ? "," : "");
-    for (size_t column = 0; column < table->width; column++) {
-      oxr_text_add(text, "%s\"%s\": ", column ? ", " : "", table->columns[column].name);
-      if (table->columns[column].is_number)
-        oxr_json_number(text, cell_at(table, row, column)->number);
-      else
-        oxr_text_json(text, cell_at(table, row, column)->text);
-    }
+    oxr_row_json(text, table, row, ", ");
     oxr_text_add(text, "}");
   }
   oxr_text_add(text, row_count(table) ? "\n  ]" : "]");
@@ -99,7 +125,14 @@ static void write_csv_text(oxr_text *text, const char *string) {
   oxr_text_add(text, "\"");
 }
 
+static const char *plain_text(oxr_text *words, const oxr_column *column, const oxr_cell *cell) {
+  words->size = 0;
+  oxr_cell_text(words, column, cell);
+  return oxr_text_string(words);
+}
+
 void oxr_table_csv(oxr_text *text, const oxr_table *table) {
+  oxr_text words = {.arena = text->arena};
   for (size_t row = 0; row <= row_count(table); row++) {
     for (size_t column = 0; column < table->width; column++) {
       const oxr_cell *cell = row ? cell_at(table, row - 1, column) : NULL;
@@ -107,10 +140,11 @@ void oxr_table_csv(oxr_text *text, const oxr_table *table) {
       if (!cell)
         oxr_text_add(text, "%s", table->columns[column].name);
       else if (!table->columns[column].is_number)
-        write_csv_text(text, cell->text);
+        write_csv_text(text, plain_text(&words, &table->columns[column], cell));
       else if (!isnan(cell->number))
         oxr_text_number(text, cell->number, false);
     }
     oxr_text_add(text, "\n");
   }
+  if (words.status) text->status = words.status;
 }

@@ -37,6 +37,14 @@ enum { OXR_DTYPE_COUNT = OXR_FLOAT6E3M2 + 1 };
 /* For any number; one that is no element type has the family OXR_FAMILY_NONE. */
 const oxr_dtype_facts *oxr_dtype_of(int64_t dtype);
 
+/* Its name in onnx.proto, in lower case: "float" and "double", otherwise its own. */
+static inline const char *oxr_proto_type_name(int64_t dtype) {
+  if (oxr_dtype_of(dtype)->family == OXR_FAMILY_NONE) return "undefined";
+  return dtype == OXR_FLOAT32   ? "float"
+         : dtype == OXR_FLOAT64 ? "double"
+                                : oxr_dtype_of(dtype)->name;
+}
+
 static inline bool oxr_is_float(oxr_dtype dtype) {
   return oxr_dtype_of(dtype)->family == OXR_FAMILY_FLOAT;
 }

@@ -1,0 +1,146 @@
+"""Running an established optimizer, and having the locator check its result."""
+
+from __future__ import annotations
+
+import importlib
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Unpack
+
+from ._export.files import replacing
+from ._extras import MissingExtraError
+from ._inspect import info
+from ._jobs import Inputs, SbsOptions, sbs
+from ._model import FilePath, load
+from ._native import Error
+from ._report import Report
+
+# Protobuf refuses 2 GiB; folding constants can make a model grow.
+_LARGEST_IN_ONE_FILE = 1 << 30
+
+
+def _need(module: str, package: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        advice = f"optimize needs {error.name}; run `pip install {package}`"
+        raise MissingExtraError(advice) from None
+
+
+def _through_ir(model: Any, transform: Callable[[Any], object]) -> Any:
+    ir = _need("onnx_ir", "onnxscript")
+    graph = ir.from_proto(model)
+    transform(graph)
+    return ir.to_proto(graph)
+
+
+def _ir(model: Any, processor: str | None) -> Any:
+    return _through_ir(model, _need("onnxscript.optimizer", "onnxscript").optimize)
+
+
+def _os_ort(model: Any, processor: str | None) -> Any:
+    fusions = _need("onnxscript.rewriter.ort_fusions", "onnxscript")
+    return _through_ir(model, fusions.optimize_for_ort)
+
+
+def _slim(model: Any, processor: str | None) -> Any:
+    return _need("onnxslim", "onnxslim").slim(model)
+
+
+def _patterns(patterns: str) -> Callable[[Any, str | None], Any]:
+    def optimize(model: Any, processor: str | None) -> Any:
+        builder = _need("experimental_experiment.xbuilder", "experimental-experiment")
+        options = builder.OptimizationOptions(patterns=patterns, processor=processor or "CPU")
+        return builder.GraphBuilder(model, optimization_options=options).to_onnx(optimize=True)
+
+    return optimize
+
+
+ALGORITHMS = {
+    "ir": _ir,
+    "os_ort": _os_ort,
+    "slim": _slim,
+    "default": _patterns("default"),
+    "default+onnxruntime": _patterns("default+onnxruntime"),
+}
+
+
+def usual_output(algorithm: str, model: FilePath) -> Path:
+    return Path(model).with_suffix(f".opt-{algorithm}.onnx")
+
+
+def _refuse_harm(model: Path, output: Path, locations: list[str]) -> None:
+    in_place = output.exists() and output.samefile(model)
+    written = [output] if in_place else [output, output.with_name(f"{output.name}.data")]
+    for weights in (model.parent / location for location in locations):
+        for path in written:
+            if path.exists() and weights.exists() and path.samefile(weights):
+                raise Error(f"{path}: this would overwrite the weights of {model}")
+
+
+def _read(onnx: ModuleType, source: Path, has_external_data: bool, infer_shapes: bool) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        if has_external_data and source.is_symlink():
+            # The onnx package follows no links to weights, and the hub's cache is made of them.
+            load(source).save(source := Path(folder, "model.onnx"))
+        proto = onnx.load(source, "protobuf", load_external_data=False)
+        if infer_shapes:
+            proto = onnx.shape_inference.infer_shapes(proto)
+        onnx.load_external_data_for_model(proto, str(source.parent))
+    return proto
+
+
+def optimize(
+    algorithm: str,
+    model: FilePath,
+    output: FilePath | None = None,
+    *,
+    inputs: Inputs = None,
+    infer_shapes: bool = True,
+    remove_shape_info: bool = True,
+    processor: str | None = None,
+    **options: Unpack[SbsOptions],
+) -> Report:
+    """Writes the optimized model, and returns the report of :func:`sbs` on the two.
+
+    The result is written even if it is wrong, so that it can be looked at, but it replaces the
+    model itself only if it agrees.
+    """
+    if algorithm not in ALGORITHMS:
+        raise Error(f"there is no optimizer '{algorithm}'; use one of {', '.join(ALGORITHMS)}")
+    source, target = Path(model), Path(output or usual_output(algorithm, model))
+    facts = info(source).to_dict()
+    for file in facts["external_files"]:
+        if file["problem"]:
+            raise Error(f"{source}: {file['problem']}")
+    _refuse_harm(source, target, [file["location"] for file in facts["external_files"]])
+    onnx = _need("onnx", "onnx")
+    large = facts["bytes"] > _LARGEST_IN_ONE_FILE
+    try:
+        proto = _read(onnx, source, bool(facts["external_files"]), infer_shapes)
+        proto = ALGORITHMS[algorithm](proto, processor)
+    except MissingExtraError:
+        raise
+    except Exception as error:
+        # The optimizers' errors share no other base class.
+        cause = str(error).partition("\n")[0]
+        raise Error(f"{source}: {algorithm} failed: {type(error).__name__}: {cause}") from error
+    if remove_shape_info:
+        del proto.graph.value_info[:]
+    try:
+        with replacing(target) as temporary:
+            outside = large or bool(facts["external_files"])
+            location = f"{target.name}.data"
+            onnx.save(
+                proto, temporary, "protobuf", save_as_external_data=outside, location=location
+            )
+            del proto
+            report = sbs(source, temporary, inputs, **options)
+            if not report and target.exists() and target.samefile(source):
+                for file in temporary.parent.iterdir():
+                    file.unlink()
+    except OSError as error:
+        raise Error(f"{target}: cannot write: {error.strerror}") from error
+    return report

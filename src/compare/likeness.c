@@ -1,0 +1,93 @@
+#include "compare/likeness.h"
+
+/* The points that each piece of evidence gives. */
+enum {
+  SAME_LABEL = 6,
+  OTHER_WEIGHTS = 2,
+  OTHER_ATTRIBUTES = 1,
+  OTHER_OPERATOR = -1,
+  SAME_WIRE = 4,
+  NEAR_WIRE = 3, /* at another position, or with one new node in between */
+  CROSSED_WIRE = -2,
+  /* Each comes from weights that the other model has too, but elsewhere. */
+  CROSSED_LINEAGE = -6,
+  /* Identical layers look alike from above even when one is skipped, but not from below. */
+  SAME_DESCENDANTS = 2
+};
+
+/* Keeps the work on a Concat of thousands, or on a mask that every layer reads, constant. */
+enum { MOST_WIRES_WEIGHED = 16 };
+
+static const oxr_wires *wires_of(const oxr_vertex *vertex, bool upwards) {
+  return upwards ? &vertex->operands : &vertex->readers;
+}
+
+static bool reads(const oxr_vertex *reader, int source, int position) {
+  return (size_t)position < reader->operands.count &&
+         reader->operands.items[position].vertex == source;
+}
+
+static bool reads_anywhere(const oxr_vertex *reader, int source) {
+  for (int i = 0; i < MOST_WIRES_WEIGHED; i++)
+    if (reads(reader, source, i)) return true;
+  return false;
+}
+
+/* How the partner of a neighbour, which is at `position`, stands to `counterpart`. */
+static int weigh_wire(const oxr_diagram *other, int partner, int counterpart, int position,
+                      bool upwards) {
+  const oxr_vertex *vertices = other->vertices.items,
+                   *reader = &vertices[upwards ? counterpart : partner];
+  int source = upwards ? partner : counterpart;
+  if (reads(reader, source, position)) return SAME_WIRE;
+  if (reads_anywhere(reader, source)) return NEAR_WIRE;
+  int between =
+      (size_t)position < reader->operands.count ? reader->operands.items[position].vertex : -1;
+  return between >= 0 && vertices[between].partner < 0 && reads_anywhere(&vertices[between], source)
+             ? NEAR_WIRE
+             : CROSSED_WIRE;
+}
+
+static int weigh_neighbours(const oxr_diagram sides[2], const int pair[2], bool upwards) {
+  int gains[2] = {0}, losses[2] = {0};
+  for (int side = 0; side < 2; side++) {
+    const oxr_vertex *vertices = sides[side].vertices.items;
+    const oxr_wires *wires = wires_of(&vertices[pair[side]], upwards);
+    for (int i = 0; (size_t)i < wires->count && i < MOST_WIRES_WEIGHED; i++) {
+      int partner = wires->items[i].vertex < 0 ? -1 : vertices[wires->items[i].vertex].partner;
+      if (partner < 0) continue;
+      int points = weigh_wire(&sides[!side], partner, pair[!side],
+                              upwards ? i : wires->items[i].slot, upwards);
+      (points > 0 ? gains : losses)[side] += points;
+    }
+  }
+  return OXR_MIN(OXR_MAX(gains[0], gains[1]), 2 * SAME_WIRE) +
+         OXR_MAX(OXR_MIN(losses[0], losses[1]), 2 * CROSSED_WIRE);
+}
+
+int oxr_likeness(const oxr_diagram sides[2], int a, int b) {
+  const oxr_vertex *x = &sides[0].vertices.items[a], *y = &sides[1].vertices.items[b];
+  bool same_operator = x->operation == y->operation;
+  if (x->kind != y->kind || (x->kind != OXR_NODE_VERTEX && !same_operator)) return 0;
+  int up = weigh_neighbours(sides, (const int[]){a, b}, true),
+      down = weigh_neighbours(sides, (const int[]){a, b}, false);
+  /* One operator replaces another only in the very same place. */
+  if (!same_operator && ((up < SAME_WIRE && x->above[OXR_WITHIN_2] != y->above[OXR_WITHIN_2]) ||
+                         (down < SAME_WIRE && x->below[OXR_WITHIN_2] != y->below[OXR_WITHIN_2])))
+    return 0;
+  int points = up + down;
+  points += x->label == y->label       ? SAME_LABEL
+            : x->setting == y->setting ? OTHER_WEIGHTS
+            : same_operator            ? OTHER_ATTRIBUTES
+                                       : OTHER_OPERATOR;
+  /* Having no ancestors in common proves nothing. */
+  for (int reach = 0; reach < OXR_REACHES; reach++)
+    points += (x->above[reach] && x->above[reach] == y->above[reach]) +
+              (x->below[reach] && x->below[reach] == y->below[reach]);
+  if (x->readers.count && x->below[OXR_WHOLE_GRAPH] == y->below[OXR_WHOLE_GRAPH])
+    points += SAME_DESCENDANTS;
+  if (x->lineage != y->lineage && x->lineage_shared && y->lineage_shared &&
+      down + up < 2 * SAME_WIRE)
+    points += CROSSED_LINEAGE;
+  return OXR_MAX(OXR_MIN(points, OXR_BEST_LIKENESS), 0);
+}

@@ -1,0 +1,15 @@
+/* How well two vertices suit each other, given the pairs that are known. */
+#pragma once
+
+#include "compare/diagram.h"
+
+enum {
+  /* The same operator with a matched neighbour, at the least. */
+  OXR_PLAUSIBLE = 5,
+  /* The same node with a matched neighbour, or with much of its surroundings. */
+  OXR_CONVINCING = 10,
+  OXR_BEST_LIKENESS = 63
+};
+
+/* From 0, for two that cannot be partners. `a` is the reference's. */
+int oxr_likeness(const oxr_diagram sides[2], int a, int b);

@@ -1,0 +1,306 @@
+/* oxr_model_extract: a part of a model as a model of its own. It is cut from the flattened graph,
+ * so the part may lie in a subgraph or a function, and reach out of it. */
+#include "edit/declaration.h"
+#include "edit/destination.h"
+#include "graph/inference.h"
+#include "inspect/interface.h"
+#include "inspect/selection.h"
+
+#include <onnxray/edit.h>
+
+/* From this version on, an initializer need not be an input too. */
+enum { FIRST_IR_WITH_CONSTANTS = 4 };
+
+typedef struct extractor {
+  const oxr_task *task;
+  oxr_arena *arena;
+  oxr_flat_model flat;
+  oxr_index index;
+  oxr_ids from, to;
+  bool *cut, *needed; /* by symbol */
+  bool *taken;        /* by site */
+  oxr_graph graph;
+} extractor;
+
+static const oxr_symbol *symbol_at(const extractor *self, int symbol) {
+  return &self->index.symbols.items[symbol];
+}
+
+/* By its flat name, or by the name that it has inside a function that is called once. */
+static oxr_status find_tensor(extractor *self, const char *name, int *found) {
+  *found = oxr_find_symbol(&self->index, name);
+  for (int i = 0, exact = *found; exact < 0 && i < (int)self->index.symbols.count; i++) {
+    const oxr_symbol *symbol = symbol_at(self, i);
+    const oxr_node *written = symbol->producer < 0
+                                  ? NULL
+                                  : self->index.sites.items[symbol->producer].node->origin->written;
+    if (!written || !oxr_equal(written->outputs.items[symbol->slot], name)) continue;
+    if (*found >= 0)
+      return OXR_FAIL(self->task->error, OXR_INVALID,
+                      "'%s' is in several function calls; name one, such as '%s' or '%s'", name,
+                      symbol_at(self, *found)->name, symbol->name);
+    *found = i;
+  }
+  if (*found >= 0) return OXR_OK;
+  OXR_EACH (site, self->index.sites)
+    if (oxr_equal(site->node->origin->written->name, name) && site->node->outputs.count)
+      return OXR_FAIL(self->task->error, OXR_INVALID, "'%s' is a node; name its output, '%s'", name,
+                      site->node->outputs.items[0]);
+  oxr_text text = {.arena = self->arena};
+  oxr_text_unknown_name(&text, &self->index, name);
+  OXR_NEED(oxr_text_string(&text));
+  return OXR_FAIL(self->task->error, OXR_INVALID, "%s", text.data);
+}
+
+static oxr_status find_tensors(extractor *self, const oxr_names *lists, oxr_ids *symbols) {
+  oxr_names names = {0};
+  OXR_TRY(oxr_split_names(self->arena, &self->index, lists, &names));
+  OXR_EACH (name, names) {
+    int symbol;
+    OXR_TRY(find_tensor(self, *name, &symbol));
+    OXR_TRY(oxr_ids_add_once(self->arena, symbols, symbol));
+  }
+  return OXR_OK;
+}
+
+enum { NAMELESS = 1, MEMBER = 2, AFTER = 4, BEFORE = 8, FIXED = 16 };
+
+static int producer_of(const extractor *self, int symbol) {
+  return symbol < 0 ? -1 : symbol_at(self, symbol)->producer;
+}
+
+/* A function call's name serves as a module too. */
+static oxr_status mark_members(extractor *self, uint8_t *marks, int *scope) {
+  const char *wanted = self->task->options->module, *example = NULL;
+  for (int i = 0; i < (int)self->index.sites.count; i++) {
+    const oxr_site *site = &self->index.sites.items[i];
+    const char *module;
+    OXR_TRY(oxr_site_module(self->arena, &self->index, i, &module));
+    bool member = oxr_module_prefix(module, wanted);
+    for (const oxr_origin *outer = site->node->origin->inside; outer; outer = outer->inside)
+      member |= outer->call && oxr_equal(outer->written->name, wanted);
+    if (member && oxr_holds_weight(&self->index, site)) continue;
+    marks[i] = member ? MEMBER : module ? 0 : NAMELESS;
+    if (module) example = module;
+    if (member && *scope < 0) *scope = site->scope;
+    if (member && site->scope != *scope &&
+        !(marks[self->index.scopes.items[site->scope].holder] & MEMBER))
+      OXR_TRY(oxr_add_remark(self->task->report,
+                             "the module has nodes in several graphs; these are the outermost's"));
+  }
+  if (*scope >= 0) return OXR_OK;
+  if (!example)
+    return OXR_FAIL(self->task->error, OXR_INVALID,
+                    "its nodes name no modules; use --from and --to");
+  return OXR_FAIL(self->task->error, OXR_INVALID,
+                  "it has no module '%s'; one of its modules is '%s'", wanted, example);
+}
+
+/* Exporters leave some nodes without a module. Those between the module's own belong to it. */
+static void adopt_nameless(const extractor *self, uint8_t *marks, int first, int end) {
+  for (int i = 0; i < end; i++) {
+    marks[i] |= FIXED;
+    OXR_EACH (input, self->index.sites.items[i].inputs) {
+      int producer = producer_of(self, *input);
+      if (producer >= first && marks[producer] & (MEMBER | AFTER) && marks[i] & NAMELESS)
+        marks[i] |= AFTER;
+      if (producer >= 0 ? !(marks[producer] & FIXED)
+                        : *input >= 0 && !oxr_is_weight(symbol_at(self, *input)))
+        marks[i] &= (uint8_t)~FIXED;
+    }
+  }
+  for (int i = end; i-- > first;) {
+    if ((marks[i] & AFTER) && (marks[i] & BEFORE)) marks[i] |= MEMBER;
+    OXR_EACH (input, self->index.sites.items[i].inputs)
+      if (marks[i] & MEMBER && producer_of(self, *input) >= first)
+        marks[producer_of(self, *input)] |= BEFORE;
+  }
+}
+
+/* The module's inputs are what it reads that is not constant, and its outputs what others read. */
+static oxr_status bound_module(extractor *self) {
+  uint8_t *marks;
+  bool *exported;
+  int position = -1;
+  OXR_NEW(self->arena, marks, self->index.sites.count);
+  OXR_NEW(self->arena, exported, self->index.symbols.count);
+  OXR_TRY(mark_members(self, marks, &position));
+  const oxr_graph_scope *scope = &self->index.scopes.items[position];
+  int first = scope->first_site, end = first + (int)scope->graph->nodes.count;
+  adopt_nameless(self, marks, first, end);
+  for (int i = first; i < end; i++)
+    OXR_EACH (input, self->index.sites.items[i].inputs) {
+      int producer = producer_of(self, *input);
+      if (producer < 0 || marks[producer] & FIXED) continue;
+      exported[*input] |= !(marks[i] & MEMBER);
+      self->cut[*input] |= marks[i] & MEMBER && !(producer >= first && marks[producer] & MEMBER);
+    }
+  for (int i = first; i < end; i++) {
+    const oxr_site *site = &self->index.sites.items[i];
+    for (size_t k = 0; marks[i] & MEMBER && k < site->node->outputs.count; k++)
+      if (site->outputs[k] >= 0 &&
+          (exported[site->outputs[k]] || symbol_at(self, site->outputs[k])->is_output))
+        OXR_PUSH(self->arena, self->to, site->outputs[k]);
+  }
+  return OXR_OK;
+}
+
+static bool encloses(const extractor *self, int outer, int inner) {
+  while (inner > outer) inner = self->index.scopes.items[inner].outer;
+  return inner == outer;
+}
+
+static oxr_status find_innermost(extractor *self, const oxr_ids *symbols, int *innermost) {
+  OXR_EACH (symbol, *symbols) {
+    int scope = symbol_at(self, *symbol)->scope;
+    if (!encloses(self, OXR_MIN(scope, *innermost), OXR_MAX(scope, *innermost)))
+      return OXR_FAIL(self->task->error, OXR_INVALID,
+                      "'%s' is in %s, and another tensor in %s; extract from one at a time",
+                      symbol_at(self, *symbol)->name, self->index.scopes.items[scope].path,
+                      self->index.scopes.items[*innermost].path);
+    *innermost = OXR_MAX(scope, *innermost);
+  }
+  return OXR_OK;
+}
+
+static oxr_status choose_bounds(extractor *self) {
+  const oxr_options *options = self->task->options;
+  if (options->module ? options->from.count || options->to.count
+                      : !options->from.count && !options->to.count)
+    return OXR_FAIL(self->task->error, OXR_INVALID,
+                    "say what to extract, with --from and --to or else with --module");
+  if (options->module) OXR_TRY(bound_module(self));
+  OXR_TRY(find_tensors(self, &options->from, &self->from));
+  OXR_TRY(find_tensors(self, &options->to, &self->to));
+  OXR_EACH (symbol, self->from) self->cut[*symbol] = true;
+  int innermost = 0;
+  OXR_TRY(find_innermost(self, &self->from, &innermost));
+  OXR_TRY(find_innermost(self, &self->to, &innermost));
+  if (self->to.count) return OXR_OK;
+  if (options->module)
+    return OXR_FAIL(self->task->error, OXR_INVALID,
+                    "the module '%s' computes nothing from the inputs; use --to", options->module);
+  OXR_EACH (output, self->index.scopes.items[innermost].outputs)
+    OXR_TRY(oxr_ids_add_once(self->arena, &self->to, *output));
+  return OXR_OK;
+}
+
+/* An inner scope's sites come after those around it, so one pass backwards reaches everything. */
+static oxr_status take_sites(extractor *self) {
+  OXR_EACH (symbol, self->to) self->needed[*symbol] = true;
+  for (size_t i = self->index.sites.count; i-- > 0;) {
+    const oxr_site *site = &self->index.sites.items[i];
+    for (size_t k = 0; k < site->node->outputs.count; k++) {
+      int output = site->outputs[k];
+      self->taken[i] |= output >= 0 && self->needed[output] && !self->cut[output];
+    }
+    OXR_EACH (input, site->inputs)
+      if (self->taken[i] && *input >= 0) self->needed[*input] = true;
+  }
+  OXR_EACH (symbol, self->from)
+    if (!self->needed[*symbol])
+      return OXR_FAIL(self->task->error, OXR_INVALID,
+                      "the outputs do not depend on '%s'; leave it out of --from",
+                      symbol_at(self, *symbol)->name);
+  return OXR_OK;
+}
+
+static oxr_status declare(extractor *self, int position, oxr_value_infos *infos) {
+  const oxr_symbol *symbol = symbol_at(self, position);
+  const oxr_type *type = symbol->type;
+  bool input = infos == &self->graph.inputs;
+  OXR_TRY(oxr_given_type(self->arena, &self->task->options->types, symbol->name, &type,
+                         self->task->error));
+  if (input && (!type || (type->tensor && !type->tensor->dtype)))
+    return OXR_FAIL(self->task->error, OXR_INVALID,
+                    "the type of '%s' is unknown; give it, as in --type '%s=float32[batch,8]'",
+                    symbol->name, symbol->name);
+  if (!type || (type->tensor && !type->tensor->shape))
+    OXR_TRY(oxr_add_remark(self->task->report,
+                           oxr_format(self->arena,
+                                      "the rank of '%s' is unknown, which onnx.checker refuses; "
+                                      "--type gives it",
+                                      symbol->name)));
+  OXR_PUSH(self->arena, *infos, (oxr_value_info){.name = symbol->name, .type = (oxr_type *)type});
+  return OXR_OK;
+}
+
+static oxr_status add_node(extractor *self, const oxr_site *site, oxr_map *labels) {
+  oxr_node node = *site->node;
+  const oxr_node *written = node.origin->written;
+  node.metadata = written->metadata;
+  bool free_name = !oxr_blank(written->name) && oxr_map_get(labels, written->name) < 0;
+  node.name = free_name ? written->name : NULL;
+  if (free_name) OXR_TRY(oxr_map_put(self->arena, labels, node.name, 1));
+  for (size_t k = 0; k < node.outputs.count; k++) {
+    int output = site->outputs[k];
+    const oxr_symbol *symbol = output < 0 ? NULL : symbol_at(self, output);
+    /* One output of a node may be an input of the part while another is computed. */
+    if (symbol && self->cut[output])
+      OXR_NEED(node.outputs.items[k] = oxr_format(self->arena, "%s#unused", symbol->name));
+    else if (symbol && symbol->type && oxr_ids_find(&self->to, output) < 0)
+      OXR_PUSH(self->arena, self->graph.value_infos,
+               (oxr_value_info){.name = symbol->name, .type = (oxr_type *)symbol->type});
+  }
+  OXR_PUSH(self->arena, self->graph.nodes, node);
+  return OXR_OK;
+}
+
+static oxr_status build_graph(extractor *self) {
+  oxr_graph *graph = &self->graph;
+  graph->name = self->task->options->module ? self->task->options->module : self->flat.graph->name;
+  OXR_EACH (symbol, self->from) OXR_TRY(declare(self, *symbol, &graph->inputs));
+  for (int i = 0; i < (int)self->index.symbols.count; i++) {
+    const oxr_symbol *symbol = symbol_at(self, i);
+    if (!self->needed[i] || oxr_ids_find(&self->from, i) >= 0) continue;
+    if (self->cut[i] || (symbol->is_input && !oxr_is_weight(symbol)))
+      OXR_TRY(declare(self, i, &graph->inputs));
+    else if (symbol->sparse && !symbol->literal)
+      OXR_PUSH(self->arena, graph->sparse_initializers, *symbol->sparse);
+    else if (symbol->initializer && !symbol->literal)
+      OXR_PUSH(self->arena, graph->initializers, *symbol->initializer);
+  }
+  OXR_EACH (symbol, self->to) OXR_TRY(declare(self, *symbol, &graph->outputs));
+  oxr_map labels = {0};
+  for (size_t i = 0; i < self->index.sites.count; i++)
+    if (self->taken[i]) OXR_TRY(add_node(self, &self->index.sites.items[i], &labels));
+  return OXR_OK;
+}
+
+static oxr_status cut(extractor *self) {
+  OXR_NEW(self->arena, self->cut, self->index.symbols.count);
+  OXR_NEW(self->arena, self->needed, self->index.symbols.count);
+  OXR_NEW(self->arena, self->taken, self->index.sites.count);
+  OXR_TRY(choose_bounds(self));
+  OXR_TRY(take_sites(self));
+  return build_graph(self);
+}
+
+static oxr_status extract(const oxr_task *task) {
+  extractor self = {task, task->arena};
+  /* Saving marks the tensors, so they must be copies. */
+  oxr_model source = *task->model;
+  OXR_TRY(oxr_copy_proto(task->arena, task->model, &source.proto, task->error));
+  OXR_TRY(oxr_index_flat(task->arena, &source, &self.flat, &self.index, task->error));
+  OXR_TRY(oxr_infer_types(task->arena, &self.index));
+  OXR_TRY(oxr_blame(cut(&self), task->error, source.label));
+  oxr_model_proto proto = {.ir_version = OXR_MAX(source.proto.ir_version, FIRST_IR_WITH_CONSTANTS),
+                           .producer_name = source.proto.producer_name,
+                           .producer_version = source.proto.producer_version,
+                           .graph = &self.graph,
+                           .opsets = self.flat.opsets};
+  OXR_TRY(oxr_save_edit(task, &proto, OXR_COPY_DATA, false));
+  OXR_TRY(oxr_add_interface(task->report, &self.graph.inputs, true));
+  OXR_TRY(oxr_add_interface(task->report, &self.graph.outputs, false));
+  oxr_text text = {.arena = task->arena};
+  oxr_text_add(&text, "%zu node%s and %zu initializer%s", self.graph.nodes.count,
+               oxr_plural(self.graph.nodes.count), self.graph.initializers.count,
+               oxr_plural(self.graph.initializers.count));
+  oxr_summarize_edit(task, &text);
+  return OXR_OK;
+}
+
+oxr_status oxr_model_extract(const oxr_model *model, const char *path, const oxr_options *options,
+                             oxr_report **report, oxr_error *error) {
+  return oxr_do_task(extract, (oxr_task){model, NULL, path, options, error}, report);
+}

@@ -1,0 +1,129 @@
+#include "base/parallel.h"
+#include "tensor/census.h"
+
+#include <math.h>
+#include <pthread.h>
+
+const double oxr_thresholds[OXR_THRESHOLDS] = {0,    1e-10, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3,
+                                               1e-2, 0.1,   0.5,  1,    1.96, 10,   100,  1e3,
+                                               1e4,  1e5,   1e6,  1e7,  1e8,  1e10, 1e50};
+
+enum {
+  /* Below this, a table of 65,536 counts costs more than the elements do. */
+  WORTH_A_TABLE = 2048,
+  /* A larger tensor is shared between the cores; smaller ones get a core each. */
+  WORTH_SHARING = 1 << 25,
+  /* Each part has some megabytes of tables. */
+  MOST_PARTS = 8,
+  COMPARED_PIECE = 1 << 24
+};
+
+void oxr_merge_moments(oxr_moments *total, oxr_moments part) {
+  if (part.count == 0) return;
+  double count = total->count + part.count, step = part.mean - total->mean;
+  if (total->count != 0) part.squares += step * step * (total->count * part.count / count);
+  *total = (oxr_moments){count, total->mean + step * (part.count / count),
+                         total->squares + part.squares};
+}
+
+void oxr_choose_ranks(oxr_census *census) {
+  size_t finite = census->result->finite = (size_t)census->moments.count;
+  size_t last = finite ? finite - 1 : 0;
+  census->ranks[OXR_RANKS - 1] = last;
+  for (size_t i = 0; i < OXR_DECILES; i++) {
+    census->ranks[1 + 2 * i] = last * (i + 1) / 10;
+    census->ranks[2 + 2 * i] = (last * (i + 1) + 9) / 10;
+  }
+}
+
+void oxr_count_magnitude(oxr_statistics *result, double magnitude, size_t count) {
+  for (size_t i = 0; i < OXR_THRESHOLDS && magnitude > oxr_thresholds[i]; i++)
+    result->above[i] += count;
+}
+
+static oxr_status measure(const oxr_tensor *tensor, size_t cores, oxr_statistics *result) {
+  *result = (oxr_statistics){0};
+  /* A part's counts have 32 bits. */
+  oxr_census census = {tensor, OXR_MAX(cores, (tensor->count >> 31) + 1), result};
+  int bits = oxr_dtype_of(tensor->dtype)->bits;
+  oxr_arena arena = {0};
+  oxr_status status = OXR_OK;
+  if (bits)
+    status = (bits <= 16 && tensor->count > WORTH_A_TABLE ? oxr_census_narrow
+                                                          : oxr_census_wide)(&arena, &census);
+  oxr_arena_free(&arena);
+  oxr_storage_evict(tensor->storage, tensor->data, tensor->size);
+
+  for (size_t i = 0; !result->finite && i < OXR_RANKS; i++) census.ranked[i] = NAN;
+  result->mean = result->finite ? census.moments.mean : NAN;
+  result->std = sqrt(census.moments.squares / census.moments.count);
+  result->min = census.ranked[0];
+  result->max = census.ranked[OXR_RANKS - 1];
+  for (size_t i = 0; i < OXR_DECILES; i++) {
+    double low = census.ranked[1 + 2 * i], high = census.ranked[2 + 2 * i];
+    double share = (double)(census.ranks[OXR_RANKS - 1] * (i + 1) % 10) / 10;
+    result->deciles[i] = low == high ? low : low * (1 - share) + high * share;
+  }
+  return status;
+}
+
+typedef struct batch {
+  oxr_tensor_reader read;
+  void *context;
+  oxr_statistics *results;
+  oxr_tensor **large; /* left for all the cores together */
+  pthread_mutex_t lock;
+  size_t first_failure;
+  oxr_status status;
+  oxr_error *error;
+} batch;
+
+static void measure_alone(void *context, size_t position) {
+  batch *self = context;
+  oxr_tensor *tensor;
+  oxr_error error = {""};
+  oxr_status status = self->read(self->context, position, &tensor, &error);
+  if (!status && tensor->size >= WORTH_SHARING && tensor->storage->path) {
+    self->large[position] = tensor;
+  } else if (!status) {
+    status = measure(tensor, 1, &self->results[position]);
+    oxr_tensor_release(tensor);
+  }
+  if (!status) return;
+  pthread_mutex_lock(&self->lock);
+  if (position < self->first_failure) {
+    self->first_failure = position;
+    self->status = status;
+    *self->error = error;
+  }
+  pthread_mutex_unlock(&self->lock);
+}
+
+oxr_status oxr_measure_tensors(size_t count, oxr_tensor_reader read, void *context,
+                               oxr_statistics *results, oxr_error *error) {
+  oxr_arena arena = {0};
+  batch self = {
+      read,          context, results, .lock = PTHREAD_MUTEX_INITIALIZER, .first_failure = SIZE_MAX,
+      .error = error};
+  OXR_NEW(&arena, self.large, count);
+  oxr_parallel(count, measure_alone, &self);
+  for (size_t i = 0; i < count; i++) {
+    if (self.large[i] && !self.status)
+      self.status = measure(self.large[i], OXR_MIN(oxr_cores(), MOST_PARTS), &results[i]);
+    oxr_tensor_release(self.large[i]);
+  }
+  oxr_arena_free(&arena);
+  return self.status;
+}
+
+bool oxr_same_weights(const oxr_tensor *a, const oxr_tensor *b) {
+  bool same = a->dtype == b->dtype && a->size == b->size &&
+              oxr_same_shape(oxr_shape_of(a), oxr_shape_of(b));
+  for (size_t at = 0; same && a->data != b->data && at < a->size; at += COMPARED_PIECE) {
+    size_t size = OXR_MIN(a->size - at, COMPARED_PIECE);
+    same = memcmp(a->data + at, b->data + at, size) == 0;
+    oxr_storage_evict(a->storage, a->data + at, size);
+    oxr_storage_evict(b->storage, b->data + at, size);
+  }
+  return same;
+}
