@@ -52,7 +52,8 @@ NOT_MODELS = {
 @pytest.mark.parametrize("cause", NOT_MODELS)
 def test_a_file_that_is_no_model(tmp_path, save, cause):
     (bad := tmp_path / "bad.onnx").write_bytes(NOT_MODELS[cause])
-    for command in (["run", bad], ["print", bad], ["sbs", save(zoo.resnet()), bad]):
+    good = save(zoo.resnet())
+    for command in (["run", bad], ["print", bad], ["sbs", good, bad], ["compare", good, bad]):
         line = refusal(*command)
         assert cause in line.replace(str(tmp_path), "")
         assert "bad.onnx" in line
@@ -123,7 +124,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, save):
 
 def test_help_lists_every_command_and_each_has_an_example():
     listing = call("--help").stdout
-    for command in ("sbs", "run", "print"):
+    native = "sbs run info print dot find stats compare lighten unlighten extract partition"
+    for command in native.split():
         assert f"\n  {command} " in listing
         assert f"example:\n  onnxray {command} " in call(command, "--help").stdout
     assert "no command 'sbz'" in refusal("sbz")

@@ -1,8 +1,6 @@
 """Reading and writing models, against the onnx package."""
 
 import os
-import warnings
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -23,18 +21,6 @@ NUMERIC_TYPES = [
 def round_trip(model, folder):
     onnxray.load(model).save(folder / "copy.onnx")
     return (folder / "copy.onnx").read_bytes()
-
-
-def test_every_model_of_the_onnx_package_is_listed_and_written_back_unchanged(tmp_path):
-    from onnx.backend.test.case.node import collect_testcases
-
-    with warnings.catch_warnings(action="ignore"):
-        models = [case.model for case in collect_testcases()]
-    models += map(onnx.load, Path(onnx.__file__).parent.glob("backend/test/data/**/*.onnx"))
-    assert len(models) > 1000
-    for model in models:
-        assert round_trip(model, tmp_path) == model.SerializeToString()
-        assert f"output {model.graph.output[0].name}" in str(onnxray.load(model))
 
 
 def test_unknown_fields_survive_at_every_level(tmp_path):

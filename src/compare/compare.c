@@ -112,6 +112,27 @@ static oxr_status remark_on_count(const oxr_task *task, const char *what, size_t
                         oxr_format(task->arena, "%s is %zu, was %zu", what, after, before));
 }
 
+static oxr_status remark_on_uncalled(const oxr_task *task, const oxr_model *model) {
+  if (!model->proto.functions.count) return OXR_OK;
+  oxr_index index;
+  bool *called;
+  OXR_TRY(oxr_index_proto(task->arena, model, &model->proto, &index));
+  OXR_NEW(task->arena, called, index.scopes.count);
+  OXR_EACH (site, index.sites)
+    if (site->callee >= 0) called[site->callee] = true;
+  for (size_t i = 1; i <= model->proto.functions.count; i++)
+    if (!called[i])
+      return oxr_add_remark(task->report,
+                            oxr_format(task->arena,
+                                       "functions that no node calls are not compared, such as %s",
+                                       index.scopes.items[i].path));
+  return OXR_OK;
+}
+
+static size_t defaults_of(const oxr_diagram *diagram) {
+  return diagram->flat.graph->inputs.count - diagram->inputs.count;
+}
+
 static oxr_status add_remarks(oxr_differ *self) {
   const oxr_task *task = self->task;
   size_t unused[2] = {0};
@@ -132,6 +153,10 @@ static oxr_status add_remarks(oxr_differ *self) {
                                       "weights that no node reads are not compared: %zu in the "
                                       "reference, %zu in the candidate",
                                       unused[0], unused[1])));
+  OXR_TRY(remark_on_uncalled(task, task->model));
+  OXR_TRY(remark_on_uncalled(task, task->other));
+  OXR_TRY(remark_on_count(task, "the number of inputs with a default", defaults_of(&self->sides[0]),
+                          defaults_of(&self->sides[1])));
   const oxr_model_proto *a = &task->model->proto, *b = &task->other->proto;
   OXR_TRY(remark_on_count(task, "the IR version", (size_t)a->ir_version, (size_t)b->ir_version));
   return remark_on_count(task, "functions are compared inlined; their number", a->functions.count,

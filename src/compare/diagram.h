@@ -41,6 +41,7 @@ typedef struct oxr_vertex {
   uint64_t operation, setting, label; /* the operator; with its attributes; with its weights too */
   uint64_t lineage;                   /* the nearest large weights at or above it */
   bool lineage_shared;                /* with a vertex of the other diagram */
+  bool is_live;                       /* an output of the model depends on it */
   uint32_t above[OXR_REACHES], below[OXR_REACHES];
 } oxr_vertex;
 

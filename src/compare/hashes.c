@@ -127,6 +127,10 @@ static void hash_side(void *context, size_t side) {
       uint64_t around = gather(vertex, self->current, upwards, true);
       (upwards ? vertex->above : vertex->below)[OXR_WHOLE_GRAPH] = (uint32_t)around;
       self->current[i] = oxr_mix(vertex->label, around);
+      if (upwards) continue;
+      vertex->is_live = vertex->kind == OXR_OUTPUT_VERTEX && !vertex->scope;
+      OXR_EACH (reader, vertex->readers)
+        vertex->is_live |= diagram->vertices.items[reader->vertex].is_live;
     }
   }
 }

@@ -5,10 +5,10 @@
 
 enum {
   /* The same operator with a matched neighbour, at the least. */
-  OXR_PLAUSIBLE = 5,
+  OXR_PLAUSIBLE = 8,
   /* The same node with a matched neighbour, or with much of its surroundings. */
-  OXR_CONVINCING = 10,
-  OXR_BEST_LIKENESS = 63
+  OXR_CONVINCING = 13,
+  OXR_BEST_LIKENESS = 127
 };
 
 /* From 0, for two that cannot be partners. `a` is the reference's. */

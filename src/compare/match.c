@@ -207,6 +207,26 @@ static oxr_status seed(matcher *self, buckets *table, recipe shared, bool only_u
   return spread(self, OXR_CONVINCING);
 }
 
+static bool touches_unmatched(const matcher *self, int side, int position) {
+  const oxr_vertex *vertex = &self->vertices[side][position];
+  OXR_EACH (operand, vertex->operands)
+    if (is_free(self, side, operand->vertex)) return true;
+  OXR_EACH (reader, vertex->readers)
+    if (is_free(self, side, reader->vertex)) return true;
+  return false;
+}
+
+/* An operator that replaces another beside new nodes is part of one replacement with them. */
+static void part_replacements(matcher *self) {
+  int count = (int)self->sides[0].vertices.count;
+  for (int step = 0; step < 2 * count; step++) {
+    int a = step < count ? step : 2 * count - 1 - step, b = self->vertices[0][a].partner;
+    if (b >= 0 && self->vertices[0][a].operation != self->vertices[1][b].operation &&
+        (touches_unmatched(self, 0, a) || touches_unmatched(self, 1, b)))
+      self->vertices[0][a].partner = self->vertices[1][b].partner = -1;
+  }
+}
+
 /* Depth, unlike the file's order, is the same in both models. */
 static oxr_status order_by_depth(matcher *self, int side) {
   size_t count = self->sides[side].vertices.count, *depths, *starts;
@@ -249,5 +269,7 @@ oxr_status oxr_match_diagrams(oxr_arena *arena, oxr_diagram sides[2], bool weigh
   for (int only_unique = 1; only_unique >= 0; only_unique--)
     for (size_t i = 0; i < OXR_COUNT(SEEDS); i++)
       OXR_TRY(seed(&self, &table, SEEDS[i], only_unique));
-  return spread(&self, OXR_PLAUSIBLE);
+  OXR_TRY(spread(&self, OXR_PLAUSIBLE));
+  part_replacements(&self);
+  return OXR_OK;
 }

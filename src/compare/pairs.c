@@ -142,8 +142,7 @@ static oxr_status compare_swapped(pair *self) {
   OXR_TRY(compare_weights(self, 1, 0));
   if (harmless) oxr_text_node(&differ->message, self->nodes[1]);
   oxr_word(differ, harmless ? " has its two inputs swapped, which changes nothing"
-                   : self->nodes[1]->inputs.count < 2 ? "its two subgraphs are swapped"
-                                                      : "its two inputs are swapped");
+                            : "its two inputs are swapped");
   return record_wiring(self, 0, false, harmless);
 }
 
@@ -160,6 +159,11 @@ static oxr_status compare_as_many(pair *self, size_t count) {
     last = i;
     if (changed++ > MOST_WORDED) continue;
     oxr_word(differ, changed > 1 ? "\n" : "");
+    if (self->nodes[1] && i >= self->nodes[1]->inputs.count) {
+      oxr_word(differ, "its subgraphs, or their inputs or outputs, have changed places");
+      changed = MOST_WORDED + 1;
+      continue;
+    }
     if (changed > MOST_WORDED) {
       oxr_word(differ, "and more");
       continue;

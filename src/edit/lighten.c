@@ -25,7 +25,7 @@ typedef struct lightener {
   bool *removed; /* by symbol */
   size_t removed_count, removed_bytes, kept_count;
   oxr_map keys;
-  oxr_text json;
+  oxr_text json, places;
 } lightener;
 
 static oxr_status note(lightener *self, const oxr_symbol *weight, bool removed) {
@@ -85,6 +85,21 @@ static void add_number(oxr_text *json, const char *key, double number) {
   oxr_text_add(json, ", ");
 }
 
+static void add_place(lightener *self, const char *key, const oxr_symbol *weight) {
+  oxr_text *places = &self->places;
+  oxr_text_add(places, places->size ? ", " : "{");
+  oxr_text_json(places, key);
+  oxr_text_add(places, ": {\"format\": %d, \"scope\": %d, \"name\": ", OXR_PLACES_FORMAT,
+               weight->scope);
+  oxr_text_json(places, weight->name);
+  if (weight->literal) {
+    const char *node = self->index.sites.items[weight->producer].node->name;
+    oxr_text_add(places, ", \"node\": ");
+    oxr_text_json(places, node ? node : "");
+  }
+  oxr_text_add(places, "}");
+}
+
 static oxr_status add_entry(lightener *self, const oxr_symbol *weight,
                             const oxr_statistics *found) {
   oxr_text *json = &self->json;
@@ -103,18 +118,8 @@ static oxr_status add_entry(lightener *self, const oxr_symbol *weight,
   oxr_text_add(json, "\"shape\": [");
   for (size_t i = 0; i < layout.shape.rank; i++)
     oxr_text_add(json, "%s%" PRId64, i ? ", " : "", layout.shape.dims[i]);
-  oxr_text_add(json, "], \"itype\": %d, \"format\": %d", layout.dtype, OXR_STATS_FORMAT);
-  if (weight->scope) oxr_text_add(json, ", \"scope\": %d", weight->scope);
-  if (key != weight->name) {
-    oxr_text_add(json, ", \"name\": ");
-    oxr_text_json(json, weight->name);
-  }
-  if (weight->literal) {
-    const char *node = self->index.sites.items[weight->producer].node->name;
-    oxr_text_add(json, ", \"node\": ");
-    oxr_text_json(json, node ? node : "");
-  }
-  oxr_text_add(json, "}");
+  oxr_text_add(json, "], \"itype\": %d}", layout.dtype);
+  if (weight->scope || weight->literal || key != weight->name) add_place(self, key, weight);
   return OXR_OK;
 }
 
@@ -159,7 +164,7 @@ static void remove_weights(lightener *self, const oxr_graph_scope *scope) {
 
 static oxr_status lighten(const oxr_task *task) {
   oxr_arena *arena = task->arena;
-  lightener self = {task};
+  lightener self = {task, .places = {.arena = arena}};
   oxr_output *output;
   const char *stats_path = oxr_format(arena, "%s" OXR_STATS_ENDING, task->path);
   OXR_NEED(stats_path);
@@ -172,12 +177,23 @@ static oxr_status lighten(const oxr_task *task) {
   OXR_TRY(oxr_copy_proto(arena, task->model, &self.proto, task->error));
   OXR_TRY(oxr_index_proto(arena, task->model, &self.proto, &self.index));
   OXR_NEW(arena, self.removed, self.index.symbols.count);
+  OXR_EACH (symbol, self.index.symbols)
+    if (oxr_is_undefined(symbol))
+      return OXR_FAIL(task->error, OXR_INVALID,
+                      "%s: nothing defines '%s'; is it lightened already?", task->model->label,
+                      symbol->name);
   OXR_TRY(choose_candidates(&self));
   OXR_TRY(oxr_measure_weights(arena, &self.index, &self.candidates, &self.statistics, task->error));
   OXR_TRY(describe_candidates(&self));
   OXR_TRY(oxr_output_close(output, task->error));
   OXR_EACH (scope, self.index.scopes) remove_weights(&self, scope);
   if (task->options->strip) oxr_strip_metadata(&self.proto);
+  if (self.places.size) {
+    oxr_text_add(&self.places, "}");
+    OXR_PUSH(arena, self.proto.metadata,
+             (oxr_entry){.key = OXR_PLACES_KEY, .value = oxr_text_string(&self.places)});
+  }
+  OXR_TRY(self.places.status);
   OXR_TRY(oxr_save_edit(task, &self.proto, OXR_INLINE_DATA, false));
   OXR_TRY(oxr_output_commit(output, task->error));
 

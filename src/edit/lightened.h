@@ -1,7 +1,9 @@
-/* The file of statistics beside a lightened model: see docs/formats.md. */
+/* What goes with a lightened model: see docs/formats.md. */
 #pragma once
 
 #define OXR_STATS_ENDING ".stats"
 
-/* In each entry, since every key of the outer object is taken for a tensor's name. */
-enum { OXR_STATS_FORMAT = 1 };
+/* onnx-diagnostic refuses any further field in the statistics. So where a weight was, if it was no
+ * initializer of the main graph, is told in the model's metadata under this key. */
+#define OXR_PLACES_KEY "onnxray.lightened"
+enum { OXR_PLACES_FORMAT = 1 };

@@ -22,6 +22,7 @@ typedef struct restorer {
   oxr_model_proto proto;
   oxr_index index;
   oxr_nodes *constants; /* by scope */
+  oxr_json places;
   size_t bytes;
 } restorer;
 
@@ -104,19 +105,22 @@ static oxr_status add_constant(oxr_arena *arena, oxr_nodes *nodes, const char *l
 }
 
 static oxr_status restore(restorer *self, const oxr_json *entry) {
+  static const oxr_json NOWHERE = {0};
   oxr_arena *arena = self->task->arena;
   oxr_error *error = self->task->error;
-  int64_t format = OXR_STATS_FORMAT, position = 0;
+  int64_t format = OXR_PLACES_FORMAT, position = 0;
   const char *node = NULL;
+  const oxr_json *place = oxr_json_member(&self->places, entry->key);
+  if (!place) place = &NOWHERE;
   oxr_initializer *tensor;
   OXR_NEW(arena, tensor, 1);
   tensor->name = entry->key;
-  OXR_TRY(read_count(entry, "format", SIZE_MAX, &format, error));
-  if (format > OXR_STATS_FORMAT)
+  OXR_TRY(read_count(place, "format", SIZE_MAX, &format, error));
+  if (format > OXR_PLACES_FORMAT)
     return OXR_FAIL(error, OXR_INVALID, "it is from a later release; upgrade onnxray");
-  OXR_TRY(read_count(entry, "scope", self->index.scopes.count, &position, error));
-  OXR_TRY(read_text(entry, "name", &tensor->name, error));
-  OXR_TRY(read_text(entry, "node", &node, error));
+  OXR_TRY(read_count(place, "scope", self->index.scopes.count, &position, error));
+  OXR_TRY(read_text(place, "name", &tensor->name, error));
+  OXR_TRY(read_text(place, "node", &node, error));
   OXR_TRY(read_tensor(self, entry, tensor));
 
   oxr_graph_scope *scope = &self->index.scopes.items[position];
@@ -160,6 +164,19 @@ static oxr_status restore_all(restorer *self, const char *path, size_t *count) {
   return OXR_OK;
 }
 
+static oxr_status take_places(restorer *self) {
+  oxr_entries *metadata = &self->proto.metadata;
+  const char *json = oxr_entry_value(metadata, OXR_PLACES_KEY);
+  if (!json) return OXR_OK;
+  size_t count = 0;
+  OXR_EACH (entry, *metadata)
+    if (!oxr_equal(entry->key, OXR_PLACES_KEY)) metadata->items[count++] = *entry;
+  metadata->count = count;
+  return oxr_blame(oxr_json_read(self->task->arena, (oxr_span){(const uint8_t *)json, strlen(json)},
+                                 &self->places, self->task->error),
+                   self->task->error, OXR_PLACES_KEY);
+}
+
 static oxr_status unlighten(const oxr_task *task) {
   const oxr_model *model = task->model;
   restorer self = {task};
@@ -175,6 +192,7 @@ static oxr_status unlighten(const oxr_task *task) {
   size_t count = 0;
   OXR_TRY(oxr_copy_proto(task->arena, model, &self.proto, task->error));
   OXR_TRY(oxr_index_proto(task->arena, model, &self.proto, &self.index));
+  OXR_TRY(oxr_blame(take_places(&self), task->error, model->label));
   OXR_TRY(oxr_blame(restore_all(&self, path, &count), task->error, label));
   OXR_TRY(oxr_check_room(task->arena, task->path, self.bytes, task->error));
   OXR_TRY(oxr_save_edit(task, &self.proto, OXR_INLINE_DATA, true));

@@ -158,5 +158,6 @@ bool oxr_json_count(const oxr_json *value, int64_t *count) {
   char *end;
   errno = 0;
   *count = strtoll(value->text, &end, 10);
+  if (*end == '.') end += 1 + strspn(end + 1, "0");
   return !*end && !errno && *count >= 0;
 }

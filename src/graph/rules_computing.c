@@ -96,6 +96,9 @@ static void packed_product(const oxr_operation *operation, oxr_knowledge *output
 
 static void gemm(const oxr_operation *operation, oxr_knowledge *output) {
   const oxr_lengths *a = &oxr_input(operation, 0)->shape, *b = &oxr_input(operation, 1)->shape;
+  /* Recent opsets take a first operand of any rank, and keep its leading axes. */
+  enum { LAST_WITH_ONLY_MATRICES = 23 };
+  if (a->count != 2 && operation->opset > LAST_WITH_ONLY_MATRICES) return;
   output->shape = oxr_open_lengths(2);
   if (a->count == 2) output->shape.at[0] = a->at[!!oxr_int_attribute(operation->node, "transA", 0)];
   if (b->count == 2) output->shape.at[1] = b->at[!oxr_int_attribute(operation->node, "transB", 0)];

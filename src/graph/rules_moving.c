@@ -174,6 +174,8 @@ static void slice(const oxr_operation *operation, oxr_knowledge *output) {
     int64_t size = input->shape.at[axis].size, start = starts.at[i].size, end = ends.at[i].size,
             step = i < steps.count ? steps.at[i].size : 1;
     if (!start && step == 1 && end >= INT32_MAX) output->shape.at[axis] = input->shape.at[axis];
+    /* A table of positions that is cut to a free length is taken to be long enough. */
+    if (!start && step == 1 && ends.at[i].symbol) output->shape.at[axis] = ends.at[i];
     if (size < 1 || start == OXR_OPEN || end == OXR_OPEN) continue;
     start = clamp_index(start, size, 0, size - (step < 0));
     end = clamp_index(end, size, -(step < 0), size - (step < 0));

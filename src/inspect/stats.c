@@ -75,6 +75,7 @@ typedef struct survey {
   oxr_statistics *statistics;
   oxr_map by_statistics; /* the first weight that has them */
   OXR_VECTOR(oxr_finding) notes;
+  oxr_names causes; /* of each note on a scalar, which layers tend to repeat; otherwise NULL */
   oxr_text text;
 } survey;
 
@@ -156,10 +157,13 @@ static oxr_status point_out(survey *self, const oxr_symbol *weight, const char *
   oxr_finding finding = {
       is_fault,     kind,         names, names + 1, .message = oxr_keep_text(report, &self->text),
       .error = NAN, .effect = NAN};
-  if (is_fault)
+  if (is_fault) {
     OXR_PUSH(&report->arena, report->findings, finding);
-  else
+    OXR_PUSH(&report->arena, report->repeats, "");
+  } else {
     OXR_PUSH(self->task->arena, self->notes, finding);
+    OXR_PUSH(self->task->arena, self->causes, oxr_weight_layout(weight).count == 1 ? cause : NULL);
+  }
   return OXR_OK;
 }
 
@@ -222,6 +226,25 @@ static oxr_status check_repeated(survey *self, size_t position, oxr_layout layou
   return OXR_OK;
 }
 
+static oxr_status add_notes(survey *self) {
+  oxr_report *report = self->task->report;
+  oxr_map firsts = {0};
+  size_t *repeats;
+  OXR_NEW(self->task->arena, repeats, report->findings.count + self->notes.count);
+  for (size_t i = 0; i < self->notes.count; i++) {
+    const char *cause = self->causes.items[i];
+    int first = cause ? oxr_map_get(&firsts, cause) : -1;
+    if (cause && first < 0)
+      OXR_TRY(oxr_map_put(self->task->arena, &firsts, cause, (int)report->findings.count));
+    OXR_PUSH(&report->arena, report->findings, self->notes.items[i]);
+    OXR_PUSH(&report->arena, report->repeats, first < 0 ? "" : NULL);
+    if (first >= 0)
+      OXR_NEED(report->repeats.items[first] =
+                   oxr_format(&report->arena, "the same in %zu more", ++repeats[first]));
+  }
+  return OXR_OK;
+}
+
 static oxr_status summarize(survey *self, size_t elements, size_t bytes) {
   oxr_report *report = self->task->report;
   size_t faults = report->findings.count;
@@ -231,8 +254,7 @@ static oxr_status summarize(survey *self, size_t elements, size_t bytes) {
                oxr_plural(self->chosen.count), elements, oxr_plural(elements));
   oxr_text_size(&self->text, bytes);
   report->summary = oxr_keep_text(report, &self->text);
-  OXR_EACH (note, self->notes) OXR_PUSH(&report->arena, report->findings, *note);
-  return OXR_OK;
+  return add_notes(self);
 }
 
 static oxr_status stats(const oxr_task *task) {

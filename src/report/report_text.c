@@ -7,7 +7,7 @@
 
 enum {
   FAULTS_SHOWN = 5,
-  EDITS_SHOWN = 10,
+  EDITS_SHOWN = 8,
   NOTES_SHOWN = 10,
   NOTES_BESIDE_FAULTS = 3,
   OUTPUTS_SHOWN = 3,
@@ -166,7 +166,8 @@ static void add_folded(page *self, size_t first, size_t end, size_t most) {
     add_paragraph(self->text, "    ", "", repeats);
   }
   if (!self->all && lines > most)
-    oxr_text_add(self->text, "%s    and %zu more\n", first ? "" : "\n", lines - most);
+    oxr_text_add(self->text, "%s    and %zu more\n",
+                 report->findings.items[first].is_fault ? "\n" : "", lines - most);
 }
 
 static void add_sections(page *self) {

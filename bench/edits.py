@@ -1,0 +1,127 @@
+"""How many planted edits `compare` isolates, under scrambled names and node order."""
+
+import argparse
+import collections
+import sys
+
+import numpy as np
+import onnx
+from onnx import helper
+
+import faults
+import onnxray
+import rewrites
+import zoo
+from builder import Graph, clone, scopes
+
+TARGET = 0.98
+
+
+def identical_layers(layers=8):
+    """Every layer has the same weights, so only its place tells it from the others."""
+    g = Graph()
+    x, w, b = g.input("x", ["batch", 8]), g.weight(8, 8), g.weight(8)
+    for _ in range(layers):
+        h = g.Softmax(g.LeakyRelu(g.Add(g.MatMul(g.Tanh(x), w), b), alpha=0.1), axis=-1)
+        x = g.Sub(g.Mul(h, 0.5), x)
+    return g.model(x)
+
+
+def plain_chain(layers=10):
+    """The same without residual connections: an edit cuts the graph in two."""
+    g = Graph()
+    x, w = g.input("x", ["batch", 8]), g.weight(8, 8)
+    for _ in range(layers):
+        x = g.Relu(g.Div(g.Softmax(g.Add(g.MatMul(x, w), 0.5), axis=1), 3.0))
+    return g.model(x)
+
+
+def replaced_by_several(site):
+    if site.node.op_type not in ("Relu", "Sigmoid", "Tanh", "Softmax", "Sqrt"):
+        return False
+    source, first, second = (
+        site.node.input[0],
+        *(f"new_{site.random.integers(10**9)}" for _ in "12"),
+    )
+    site.insert(site.position(), helper.make_node("Softplus", [source], [first]))
+    site.insert(site.position(), helper.make_node("Sinh", [first], [second]))
+    site.node.op_type, site.node.input[:] = "Min", [source, second]
+    del site.node.attribute[:]
+    return True
+
+
+KINDS = faults.KINDS | {"replaced_by_several": replaced_by_several}
+MODELS = zoo.MODELS | {
+    "deep encoder": lambda: zoo.encoder(layers=5, width=8, heads=2),
+    "identical layers": identical_layers,
+    "plain chain": plain_chain,
+}
+
+
+def plant(model, count, random):
+    """A copy with edits at nodes that share no tensor; each one's kind, and its node's tensors."""
+    edited, planted, touched = clone(model), [], set()
+    places = [(scope, node) for scope in scopes(edited) for node in scope.node]
+    while len(planted) < count:
+        kind = str(random.choice(list(KINDS)))
+        for index in random.permutation(len(places)):
+            scope, node = places[index]
+            producers = [each for each in scope.node if set(each.output) & set(node.input)]
+            around = {*node.input, *node.output, *(name for p in producers for name in p.input)}
+            if node.op_type == "Constant" or around & touched or node not in scope.node:
+                continue
+            before = edited.SerializeToString()
+            site = faults.Site(edited, scope, node, random)
+            if KINDS[kind](site) and edited.SerializeToString() != before:
+                touched |= around | set(node.input)
+                planted.append((kind, {*site.blamed, *node.output}))
+                break
+    return edited, planted
+
+
+def trial(model, count, seed):
+    """Each edit's kind and whether exactly one finding names it, and the findings that name none."""
+    edited, planted = plant(model, count, np.random.default_rng(seed))
+    candidate, names = rewrites.scramble(edited, seed)
+    report = onnxray.compare(model, candidate)
+    found = [set(each.tensors) for each in report.findings]
+    wanted = [{names[name] for name in tensors if name in names} for _, tensors in planted]
+    isolated = [sum(bool(tensors & each) for each in found) == 1 for tensors in wanted]
+    spurious = sum(not any(tensors & each for tensors in wanted) for each in found)
+    return [(kind, hit) for (kind, _), hit in zip(planted, isolated, strict=True)], spurious, report
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help="files to edit instead of the generated models")
+    parser.add_argument(
+        "--trials", type=int, default=150, help="for each model and number of edits"
+    )
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--show", action="store_true", help="print the reports that miss")
+    arguments = parser.parse_args()
+    models = {path: onnx.load(path) for path in arguments.models} or {
+        name: make() for name, make in MODELS.items()
+    }
+    totals = collections.Counter()
+    for name, model in models.items():
+        own = collections.Counter()
+        for count in (1, 3) if len(model.graph.node) > 30 else (1,):
+            for seed in range(arguments.first_seed, arguments.first_seed + arguments.trials):
+                results, spurious, report = trial(model, count, seed)
+                # A finding too many counts against an edit.
+                isolated = max(sum(hit for _, hit in results) - spurious, 0)
+                own.update(edits=count, isolated=isolated, spurious=spurious)
+                if arguments.show and isolated < count:
+                    print(
+                        name, seed, results, *(each.message for each in report.findings), sep="\n  "
+                    )
+        print(f"{name[-20:]:20} {own['isolated']} of {own['edits']}, {own['spurious']} spurious")
+        totals += own
+    share = totals["isolated"] / totals["edits"]
+    print(f"{share:.2%} of {totals['edits']} edits isolated")
+    return share < TARGET
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,194 @@
+"""compare: each real edit once, and nothing else."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import edits
+import onnxray
+import rewrites
+import zoo
+from builder import Graph, clone, scopes
+from command import call, report
+
+
+def node_of(model, op_type, index=0):
+    return [node for scope in scopes(model) for node in scope.node if node.op_type == op_type][
+        index
+    ]
+
+
+@pytest.fixture
+def differences(save):
+    """The kind and the message of each finding, with the candidate scrambled."""
+
+    def compare(reference, candidate, *flags):
+        fields = report("compare", save(reference), save(rewrites.scramble(candidate)[0]), *flags)
+        return [(each["kind"], each["message"]) for each in fields["findings"]]
+
+    return compare
+
+
+@pytest.mark.parametrize("name", edits.MODELS)
+def test_names_and_order_are_no_edit_and_planted_edits_are_isolated(differences, name):
+    model = edits.MODELS[name]()
+    assert differences(model, model) == []
+    edited, planted = edits.plant(model, 2, np.random.default_rng(0))
+    assert len(differences(model, edited, "--columns")) == len(planted)
+    for seed in range(12):
+        [(kind, isolated)], spurious, found = edits.trial(model, 1, seed)
+        assert (isolated, spurious) == (True, 0), (kind, found)
+
+
+def test_how_constants_and_functions_are_written_is_no_edit(differences):
+    import onnx.inliner
+
+    model = zoo.scanning()
+    other = onnx.inliner.inline_local_functions(model)
+    for tensor in other.graph.initializer:
+        other.graph.node.insert(0, helper.make_node("Constant", [], [tensor.name], value=tensor))
+    del other.graph.initializer[:]
+    assert differences(model, other) == []
+
+
+def test_an_edit_in_a_function_is_one_edit_however_often_it_is_called(differences):
+    model = zoo.scanning()
+    node_of(edited := clone(model), "Div").op_type = "Mul"
+    [(kind, message)] = differences(model, edited)
+    assert kind == "operator"
+    assert message.startswith("Mul replaces Div (in the function")
+    node_of(edited := clone(model), "Centre").attribute[0].f = 0.25
+    [finding] = onnxray.compare(model, edited).findings
+    assert finding.nodes == [node_of(model, "Centre").name]
+    assert finding.message.startswith("alpha is 0.25, was 0.2")
+
+
+def test_one_bit_of_a_shared_weight_is_one_edit(differences):
+    g = Graph()
+    weight = g.weight(64, 64)
+    model = g.model(g.MatMul(g.Relu(g.MatMul(g.input("x", [1, 64]), weight)), weight))
+    values = numpy_helper.to_array(model.graph.initializer[0]).copy()
+    values[20, 7] = np.nextafter(values[20, 7], np.float32(9))
+    (edited := clone(model)).graph.initializer[0].CopyFrom(numpy_helper.from_array(values, weight))
+    [(kind, message)] = differences(model, edited)
+    assert kind == "weight"
+    assert "at [20,7]" in message
+    assert differences(model, edited, "--no-weights") == []
+
+
+def test_weights_that_trade_places_are_two_edits(differences):
+    model = zoo.decoder(layers=3)
+    first, second = node_of(edited := clone(model), "MatMul", 5), node_of(edited, "MatMul", 13)
+    first.input[1], second.input[1] = second.input[1], first.input[1]
+    assert [kind for kind, _ in differences(model, edited)] == ["weight", "weight"]
+
+
+def test_other_weights_throughout_leave_the_structure_matched(differences):
+    found = differences(zoo.encoder(seed=0), zoo.encoder(seed=1))
+    weights = [each for each in zoo.encoder().graph.initializer if np.prod(each.dims) > 8]
+    assert [kind for kind, _ in found] == ["weight"] * len(weights)
+
+
+@pytest.mark.parametrize("make", [zoo.encoder, edits.identical_layers, edits.plain_chain])
+def test_a_layer_more_or_less_is_one_edit(differences, make):
+    assert [kind for kind, _ in differences(make(3), make(4))] == ["added"]
+    assert [kind for kind, _ in differences(make(4), make(3))] == ["removed"]
+
+
+@pytest.mark.parametrize("make", [edits.identical_layers, edits.plain_chain])
+def test_an_edit_in_every_layer_folds_into_one_line(save, make):
+    model, edited = make(32), make(32)
+    for node in edited.graph.node:
+        if node.op_type == "Softmax":
+            node.attribute[0].i = 0
+    paths = save(model), save(rewrites.scramble(edited)[0])
+    text = call("compare", *paths).stdout
+    assert text.count("axis is 0") == 1
+    assert "the same in 31 more layers" in text
+    assert len(report("compare", *paths)["findings"]) == 32
+    assert call("compare", *paths, "--all").stdout.count("axis is 0") == 32
+
+
+def test_the_interface_and_opsets(differences):
+    model = zoo.decoder(layers=1)
+
+    def kinds(edit):
+        edit(edited := clone(model))
+        return [kind for kind, _ in differences(model, edited)]
+
+    def fix_batch(m):
+        m.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
+
+    def expose(m):
+        m.graph.output.append(helper.make_empty_tensor_value_info(node_of(m, "Softmax").output[0]))
+
+    def rename(m):
+        node_of(m, "MatMul", -1).output[0] = m.graph.output[0].name = "logits"
+        m.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
+
+    assert (
+        kinds(fix_batch) == kinds(expose) == kinds(lambda m: m.graph.output.pop()) == ["interface"]
+    )
+    assert kinds(lambda m: m.graph.input.insert(0, m.graph.input.pop())) == ["interface"]
+    assert kinds(lambda m: setattr(m.opset_import[0], "version", 19)) == ["opset"]
+    assert kinds(rename) == []
+
+
+def test_declared_types_do_not_repeat_the_edit_that_changed_them(differences):
+    import onnx.shape_inference
+
+    def casting(to):
+        g = Graph()
+        model = g.model((g.Neg(g.Abs(g.Cast(g.input("x", [2]), to=to))), to))
+        return onnx.shape_inference.infer_shapes(model)
+
+    model = casting(TensorProto.FLOAT16)
+    assert differences(model, casting(TensorProto.DOUBLE)) == [
+        ("attribute", "to is float64, was float16")
+    ]
+    (edited := clone(model)).graph.value_info[1].type.tensor_type.shape.dim[0].dim_value = 3
+    assert [kind for kind, _ in differences(model, edited)] == ["type"]
+
+
+def test_swapped_branches_are_one_edit_and_swapped_addends_a_note(differences):
+    model = zoo.looping()
+    first, second = node_of(edited := clone(model), "If").attribute
+    first.name, second.name = second.name, first.name
+    [(kind, message)] = differences(model, edited)
+    assert (kind, message[:13]) == ("wiring", "its subgraphs")
+    node_of(edited := clone(model), "Add").input.reverse()
+    found = onnxray.compare(model, edited)
+    assert (found.verdict, [each.severity for each in found.findings]) == ("ok", ["note"])
+
+
+def test_missing_weights_are_unchecked_but_hide_no_edit(tmp_path, save):
+    path = save(zoo.encoder(), save_as_external_data=True, location="weights")
+    (tmp_path / "weights").unlink()
+    assert report("compare", path, save(zoo.encoder()))["verdict"] == "unchecked"
+    assert report("compare", path, path, "--no-weights")["verdict"] == "ok"
+    node_of(edited := zoo.encoder(), "Erf").op_type = "Tanh"
+    [finding] = report("compare", path, save(edited))["findings"]
+    assert finding["message"] == "Tanh replaces Erf"
+
+
+def test_columns_align_the_two_graphs():
+    def through(*operators):
+        g = Graph()
+        x = g.input("x", [1])
+        for name in operators:
+            x = getattr(g, name)(x)
+        return g.model(x)
+
+    before, after = (
+        through("Abs", "Cos", "Neg", "Erf", "Sin", "Exp"),
+        through("Abs", "Neg", "Erf", "Tan", "Exp"),
+    )
+    rows = onnxray.compare(before, after, columns=True).rows[1:-1]
+    assert [(row["reference"][:3], row["edit"], (row["candidate"] or "")[:3]) for row in rows] == [
+        ("Abs", "", "Abs"),
+        ("Cos", "<", ""),
+        ("Neg", "", "Neg"),
+        ("Erf", "", "Erf"),
+        ("Sin", "|", "Tan"),
+        ("Exp", "", "Exp"),
+    ]
