@@ -87,7 +87,7 @@ def write_long(path, count, edit_every=0):
     for layer in range(count // 5):
         edit = edit_every and layer % edit_every == 1 and layer // edit_every % 2 + 1
         h = add("Softmax", add("Relu", add("MatMul", add("Tanh", x), weight)))
-        model.graph.node[-1].attribute.add(name="axis", type=2, i=edit == 1)
+        model.graph.node[-1].attribute.add(name="axis", type=2, i=int(edit == 1))
         x = add("Add", add("Neg", h) if edit == 2 else h, x)
     model.graph.node[-1].output[0] = "y"
     onnx.save(model, path)
@@ -99,9 +99,8 @@ def weights(folder, limit):
     for dtype in (ml_dtypes.bfloat16, np.int8, np.float32):
         path = write_heavy(folder / "heavy.onnx", 64, 16, dtype)
         cat, ours = best("cat", f"{path}.data"), best(*OURS, "stats", path)
-        print(
-            f"stats, {np.dtype(dtype).name:17} {ours:7.3f} s, cat {cat:.3f} s: {ours / cat:.1f} times"
-        )
+        name = np.dtype(dtype).name
+        print(f"stats, {name:17} {ours:7.3f} s, cat {cat:.3f} s: {ours / cat:.1f} times")
         met &= ours <= MOST_TIMES_CAT * cat
     onnx.save(onnx.load(path), path := folder / "inline.onnx")
     os.remove(folder / "heavy.onnx.data")
@@ -162,9 +161,8 @@ def memory(folder, limit):
                 continue
             time.sleep(0.005)
         title = " ".join(each for each in arguments[:2] if isinstance(each, str))
-        print(
-            f"{title + ', 4 GB':24} {time.perf_counter() - start:7.3f} s, {peak / 1e6:.0f} MB private"
-        )
+        taken = time.perf_counter() - start
+        print(f"{title + ', 4 GB':24} {taken:7.3f} s, {peak / 1e6:.0f} MB private")
         met &= process.returncode < 2 and peak < MOST_PRIVATE_BYTES
     return met
 

@@ -80,7 +80,7 @@ def plant(model, count, random):
 
 
 def trial(model, count, seed):
-    """Each edit's kind and whether exactly one finding names it, and the findings that name none."""
+    """Each edit's kind and whether just one finding names it, and how many findings name none."""
     edited, planted = plant(model, count, np.random.default_rng(seed))
     candidate, names = rewrites.scramble(edited, seed)
     report = onnxray.compare(model, candidate)

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 import onnxray
 import oracle
@@ -243,7 +243,7 @@ def test_any_module_is_a_valid_model_that_computes_the_same(tmp_path, save, name
         report("extract", path, "--module", f"layers.{number}", "-o", tmp_path / "part.onnx")
         part = onnx.load(tmp_path / "part.onnx")
         onnx.checker.check_model(part, full_check=True)
-        assert model.functions or len(part.graph.node) <= size
+        assert model.functions or len(part.graph.node) <= size + 3
         got = oracle.outputs(part, {each.name: known[each.name] for each in part.graph.input})
         assert oracle.difference([known[each.name] for each in part.graph.output], got) == 0
 
@@ -266,6 +266,17 @@ def test_extract_from_inside_a_loop_an_if_and_a_function(tmp_path, save):
     np.testing.assert_allclose(got.sum(-1), 1, atol=1e-6)
     cut = part(zoo.scanning(), "--module", zoo.scanning().graph.node[0].name)
     assert [node.op_type for node in cut.graph.node][-3:] == ["LeakyRelu", "Tanh", "Add"]
+
+
+def test_a_module_takes_no_shape_as_an_input(tmp_path):
+    g = Graph()
+    x = g.Relu(g.input("x", ["batch", 6]))
+    shape = g.Concat(g.Shape(x, end=1), [2, 3], axis=0)
+    model = g.model(g.Reshape(g.Neg(x), shape))
+    model.graph.node[-1].name = "/head/Reshape"
+    onnxray.extract(model, tmp_path / "part.onnx", module="head")
+    [got] = onnxray.run(tmp_path / "part.onnx", dims={"batch": 5}).values()
+    assert got.shape == (5, 2, 3)
 
 
 def test_extract_says_what_it_lacks(tmp_path, save):

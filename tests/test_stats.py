@@ -75,6 +75,7 @@ def test_awkward_distributions(save, dtype):
         "thresholds": random.choice([0, -0.0, 1e-8, 0.1, -0.5, 1, 1.96, -100, 1e4], count),
         "holes": np.where(random.random(count) < 0.01, [np.nan, -np.inf] * (count // 2), normal),
         "nothing finite": np.full(5000, np.nan),
+        "few finite": np.r_[np.full(5000, np.inf), 3, -1, 2],
         "any bits": np.where(np.isnan(bits), 0, bits) if dtype != "d" else normal**21,
     }
     weights = {name: array.astype(dtype) for name, array in weights.items()}

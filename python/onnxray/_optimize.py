@@ -25,7 +25,7 @@ def _need(module: str, package: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        advice = f"optimize needs {error.name}; run `pip install {package}`"
+        advice = f"optimize needs {error.name}; install the package {package}"
         raise MissingExtraError(advice) from None
 
 

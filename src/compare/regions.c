@@ -73,13 +73,18 @@ static oxr_status record(oxr_differ *self, const region *part) {
       if (!node)
         edit.tensor = oxr_vertex_declaration(&self->sides[1], oxr_paired(self, 1, partner))->name;
     }
+  for (size_t i = 0; edit.vertex < 0 && i < members[0].count; i++) {
+    const oxr_node *unread =
+        oxr_vertex_node(&self->sides[0], &self->sides[0].vertices.items[members[0].items[i]]);
+    if (unread) OXR_PUSH(self->task->arena, edit.nodes, unread);
+  }
   if (!node_count) edit.kind = "interface";
 
   oxr_word(self, members[1].count ? "added " : "removed ");
   if (members[1].count) word_members(self, 1, &members[1]);
   if (members[0].count && members[1].count) oxr_word(self, " in place of ");
   if (members[0].count) word_members(self, 0, &members[0]);
-  if (!members[1].count && edit.nodes.count) oxr_word(self, " before it");
+  if (!members[1].count && edit.vertex >= 0 && edit.nodes.count) oxr_word(self, " before it");
   int first = edit.vertex;
   uint8_t before = first < 0 ? 0 : self->marks[first];
   OXR_TRY(oxr_record_edit(self, edit, (oxr_cause){identities[0], identities[1]}, NULL, marks));

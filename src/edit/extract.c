@@ -63,7 +63,8 @@ static oxr_status find_tensors(extractor *self, const oxr_names *lists, oxr_ids 
   return OXR_OK;
 }
 
-enum { NAMELESS = 1, MEMBER = 2, AFTER = 4, BEFORE = 8, FIXED = 16 };
+/* What a site is to a module. A derived one needs only weights, or the shapes of other tensors. */
+enum { NAMELESS = 1, MEMBER = 2, AFTER = 4, BEFORE = 8, DERIVED = 16, FROM_SHAPES = 32 };
 
 static int producer_of(const extractor *self, int symbol) {
   return symbol < 0 ? -1 : symbol_at(self, symbol)->producer;
@@ -96,19 +97,38 @@ static oxr_status mark_members(extractor *self, uint8_t *marks, int *scope) {
                   "it has no module '%s'; one of its modules is '%s'", wanted, example);
 }
 
+static bool gives_lengths(const extractor *self, const oxr_site *site) {
+  int output = site->node->outputs.count ? *site->outputs : -1;
+  const oxr_tensor_type *type =
+      output < 0 ? NULL : oxr_declared_tensor(symbol_at(self, output)->type);
+  return type && type->shape && type->shape->dims.count <= 1 &&
+         !oxr_is_float((oxr_dtype)type->dtype);
+}
+
+/* Exporters work out a shape once for all layers. As an input, it would have to be just right. */
+static void mark_derived(const extractor *self, uint8_t *marks, int end) {
+  for (int i = 0; i < end; i++) {
+    const oxr_site *site = &self->index.sites.items[i];
+    bool derived = true, from_shapes = oxr_node_is(site->node, "Shape Size");
+    for (size_t k = 0; k < site->inputs.count && !oxr_node_is(site->node, "Shape Size"); k++) {
+      int input = site->inputs.items[k], producer = producer_of(self, input);
+      derived &= producer >= 0 ? (marks[producer] & DERIVED) != 0
+                               : input < 0 || oxr_is_weight(symbol_at(self, input));
+      from_shapes |= producer >= 0 && marks[producer] & FROM_SHAPES;
+    }
+    if (derived && (!from_shapes || gives_lengths(self, site)))
+      marks[i] |= from_shapes ? DERIVED | FROM_SHAPES : DERIVED;
+  }
+}
+
 /* Exporters leave some nodes without a module. Those between the module's own belong to it. */
 static void adopt_nameless(const extractor *self, uint8_t *marks, int first, int end) {
-  for (int i = 0; i < end; i++) {
-    marks[i] |= FIXED;
+  for (int i = first; i < end; i++)
     OXR_EACH (input, self->index.sites.items[i].inputs) {
       int producer = producer_of(self, *input);
       if (producer >= first && marks[producer] & (MEMBER | AFTER) && marks[i] & NAMELESS)
         marks[i] |= AFTER;
-      if (producer >= 0 ? !(marks[producer] & FIXED)
-                        : *input >= 0 && !oxr_is_weight(symbol_at(self, *input)))
-        marks[i] &= (uint8_t)~FIXED;
     }
-  }
   for (int i = end; i-- > first;) {
     if ((marks[i] & AFTER) && (marks[i] & BEFORE)) marks[i] |= MEMBER;
     OXR_EACH (input, self->index.sites.items[i].inputs)
@@ -117,7 +137,7 @@ static void adopt_nameless(const extractor *self, uint8_t *marks, int first, int
   }
 }
 
-/* The module's inputs are what it reads that is not constant, and its outputs what others read. */
+/* The module's inputs are what it reads that is not derived, and its outputs what others read. */
 static oxr_status bound_module(extractor *self) {
   uint8_t *marks;
   bool *exported;
@@ -127,13 +147,15 @@ static oxr_status bound_module(extractor *self) {
   OXR_TRY(mark_members(self, marks, &position));
   const oxr_graph_scope *scope = &self->index.scopes.items[position];
   int first = scope->first_site, end = first + (int)scope->graph->nodes.count;
+  mark_derived(self, marks, end);
   adopt_nameless(self, marks, first, end);
-  for (int i = first; i < end; i++)
+  for (int i = 0; i < end; i++)
     OXR_EACH (input, self->index.sites.items[i].inputs) {
       int producer = producer_of(self, *input);
-      if (producer < 0 || marks[producer] & FIXED) continue;
+      if (producer < 0 || marks[producer] & DERIVED) continue;
       exported[*input] |= !(marks[i] & MEMBER);
-      self->cut[*input] |= marks[i] & MEMBER && !(producer >= first && marks[producer] & MEMBER);
+      self->cut[*input] |=
+          marks[i] & (MEMBER | FROM_SHAPES) && !(producer >= first && marks[producer] & MEMBER);
     }
   for (int i = first; i < end; i++) {
     const oxr_site *site = &self->index.sites.items[i];

@@ -121,7 +121,8 @@ static oxr_status add_member(partitioner *self, int position, bool all_outputs,
   for (size_t i = 0; i < site->node->outputs.count; i++) {
     if (site->outputs[i] < 0) continue;
     const oxr_symbol *symbol = &self->index.symbols.items[site->outputs[i]];
-    if (self->exported[site->outputs[i]] |= all_outputs)
+    self->exported[site->outputs[i]] |= all_outputs;
+    if (self->exported[site->outputs[i]])
       OXR_PUSH(self->arena, function->outputs, symbol->name);
     else if (symbol->type && self->proto.ir_version >= FIRST_IR_WITH_THEIR_TYPES)
       OXR_PUSH(self->arena, function->value_infos,

@@ -55,10 +55,11 @@ static oxr_dtype element_type(const oxr_operation *operation, bool has_rule) {
       continue;
     int64_t given = rule->attribute ? oxr_int_attribute(operation->node, rule->attribute, 0) : 0;
     if (given > 0 && given < OXR_DTYPE_COUNT) return (oxr_dtype)given;
-    return oxr_has_input(operation, rule->input - 1) ? oxr_input(operation, rule->input - 1)->dtype
-                                                     : rule->fixed;
+    return oxr_has_input(operation, rule->input - 1)
+               ? oxr_known_input(operation, rule->input - 1)->dtype
+               : rule->fixed;
   }
-  return has_rule && !operation->slot ? oxr_input(operation, 0)->dtype : OXR_UNDEFINED;
+  return has_rule && !operation->slot ? oxr_known_input(operation, 0)->dtype : OXR_UNDEFINED;
 }
 
 static void read_declaration(const oxr_tensor_type *declared, oxr_knowledge *known) {

@@ -1,6 +1,6 @@
 #include "graph/shape_rules.h"
 
-const oxr_knowledge *oxr_input(const oxr_operation *operation, size_t position) {
+const oxr_knowledge *oxr_known_input(const oxr_operation *operation, size_t position) {
   static const oxr_knowledge NOTHING = {0};
   return oxr_has_input(operation, position) ? &operation->known[operation->inputs[position]]
                                             : &NOTHING;
@@ -9,7 +9,8 @@ const oxr_knowledge *oxr_input(const oxr_operation *operation, size_t position) 
 oxr_lengths oxr_list_argument(const oxr_operation *operation, const char *attribute,
                               size_t position) {
   const oxr_attribute *given = oxr_find_attribute(&operation->node->attributes, attribute);
-  if (!given && oxr_has_input(operation, position)) return oxr_input(operation, position)->values;
+  if (!given && oxr_has_input(operation, position))
+    return oxr_known_input(operation, position)->values;
   oxr_lengths list = oxr_open_lengths(0);
   for (size_t i = 0; given && i < given->ints.count; i++)
     oxr_push_length(&list, oxr_number(OXR_MAX(given->ints.items[i], OXR_OPEN + 1)));

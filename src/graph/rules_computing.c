@@ -5,7 +5,7 @@
 enum { LARGEST_GEOMETRY = 1 << 30 };
 
 static void unchanged(const oxr_operation *operation, oxr_knowledge *output) {
-  if (!operation->slot) output->shape = oxr_input(operation, 0)->shape;
+  if (!operation->slot) output->shape = oxr_known_input(operation, 0)->shape;
 }
 
 static oxr_lengths broadcast_two(const oxr_lengths *a, const oxr_lengths *b) {
@@ -22,10 +22,10 @@ static oxr_lengths broadcast_two(const oxr_lengths *a, const oxr_lengths *b) {
 }
 
 static void broadcast(const oxr_operation *operation, oxr_knowledge *output) {
-  output->shape = oxr_input(operation, 0)->shape;
+  output->shape = oxr_known_input(operation, 0)->shape;
   /* Before opset 7, the second operand was stretched to the first. */
   for (size_t i = 1; i < operation->node->inputs.count && operation->opset >= 7; i++)
-    output->shape = broadcast_two(&output->shape, &oxr_input(operation, i)->shape);
+    output->shape = broadcast_two(&output->shape, &oxr_known_input(operation, i)->shape);
 }
 
 static oxr_length combine(const oxr_node *node, oxr_length a, oxr_length b) {
@@ -41,7 +41,7 @@ static oxr_length combine(const oxr_node *node, oxr_length a, oxr_length b) {
 }
 
 static oxr_length element(const oxr_operation *operation, size_t position, int index) {
-  const oxr_lengths *values = &oxr_input(operation, position)->values;
+  const oxr_lengths *values = &oxr_known_input(operation, position)->values;
   if (values->count == 1) index = 0;
   return index < values->count ? values->at[index] : oxr_number(OXR_OPEN);
 }
@@ -70,14 +70,14 @@ static void where(const oxr_operation *operation, oxr_knowledge *output) {
 }
 
 static void expand(const oxr_operation *operation, oxr_knowledge *output) {
-  output->shape = broadcast_two(&oxr_input(operation, 0)->shape, &oxr_input(operation, 1)->values);
+  output->shape =
+      broadcast_two(&oxr_known_input(operation, 0)->shape, &oxr_known_input(operation, 1)->values);
 }
 
 static void matrix_product(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *a = &oxr_input(operation, 0)->shape,
-                    *b =
-                        &oxr_input(operation, oxr_node_is(operation->node, "QLinearMatMul") ? 3 : 1)
-                             ->shape;
+  const oxr_lengths *
+      a = &oxr_known_input(operation, 0)->shape,
+     *b = &oxr_known_input(operation, oxr_node_is(operation->node, "QLinearMatMul") ? 3 : 1)->shape;
   if (!a->count || !b->count) return;
   oxr_lengths left = *a, right = *b;
   left.count = OXR_MAX(a->count - 2, 0);
@@ -88,14 +88,15 @@ static void matrix_product(const oxr_operation *operation, oxr_knowledge *output
 }
 
 static void packed_product(const oxr_operation *operation, oxr_knowledge *output) {
-  output->shape = oxr_input(operation, 0)->shape;
+  output->shape = oxr_known_input(operation, 0)->shape;
   if (output->shape.count)
     output->shape.at[output->shape.count - 1] =
         oxr_number(oxr_int_attribute(operation->node, "N", OXR_OPEN));
 }
 
 static void gemm(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *a = &oxr_input(operation, 0)->shape, *b = &oxr_input(operation, 1)->shape;
+  const oxr_lengths *a = &oxr_known_input(operation, 0)->shape,
+                    *b = &oxr_known_input(operation, 1)->shape;
   /* Recent opsets take a first operand of any rank, and keep its leading axes. */
   enum { LAST_WITH_ONLY_MATRICES = 23 };
   if (a->count != 2 && operation->opset > LAST_WITH_ONLY_MATRICES) return;
@@ -136,8 +137,9 @@ static int64_t window_count(const oxr_node *node, int axis, int axes, int64_t si
 
 static void window(const oxr_operation *operation, oxr_knowledge *output) {
   const oxr_node *node = operation->node;
-  const oxr_lengths *x = &oxr_input(operation, 0)->shape,
-                    *w = &oxr_input(operation, oxr_node_is(node, "QLinearConv") ? 3 : 1)->shape;
+  const oxr_lengths *x = &oxr_known_input(operation, 0)->shape,
+                    *w = &oxr_known_input(operation, oxr_node_is(node, "QLinearConv") ? 3 : 1)
+                              ->shape;
   output->shape = oxr_open_lengths(x->known ? x->count : w->known ? w->count : -1);
   if (output->shape.count < 2) return;
   if (x->known) output->shape.at[0] = x->at[0];
@@ -154,13 +156,13 @@ static void window(const oxr_operation *operation, oxr_knowledge *output) {
 }
 
 static void global_pool(const oxr_operation *operation, oxr_knowledge *output) {
-  output->shape = oxr_input(operation, 0)->shape;
+  output->shape = oxr_known_input(operation, 0)->shape;
   for (int i = 2; i < output->shape.count; i++) output->shape.at[i] = oxr_number(1);
 }
 
 static void reduce(const oxr_operation *operation, oxr_knowledge *output) {
   const oxr_node *node = operation->node;
-  const oxr_lengths *shape = &oxr_input(operation, 0)->shape;
+  const oxr_lengths *shape = &oxr_known_input(operation, 0)->shape;
   oxr_lengths axes = oxr_list_argument(operation, "axes", 1);
   if (oxr_node_is(node, "ArgMax ArgMin"))
     oxr_push_length(&axes, oxr_number(oxr_int_attribute(node, "axis", 0)));
@@ -177,23 +179,24 @@ static void reduce(const oxr_operation *operation, oxr_knowledge *output) {
 }
 
 static void top_k(const oxr_operation *operation, oxr_knowledge *output) {
-  output->shape = oxr_input(operation, 0)->shape;
+  output->shape = oxr_known_input(operation, 0)->shape;
   int axis = oxr_axis_of(&output->shape, oxr_int_attribute(operation->node, "axis", -1));
   if (axis >= 0) output->shape.at[axis] = element(operation, 1, 0);
 }
 
 static void quantize_dynamically(const oxr_operation *operation, oxr_knowledge *output) {
-  output->shape = operation->slot ? oxr_open_lengths(0) : oxr_input(operation, 0)->shape;
+  output->shape = operation->slot ? oxr_open_lengths(0) : oxr_known_input(operation, 0)->shape;
 }
 
 static void same_rank(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *shape = &oxr_input(operation, 0)->shape;
+  const oxr_lengths *shape = &oxr_known_input(operation, 0)->shape;
   if (!operation->slot && shape->known) output->shape = oxr_open_lengths(shape->count);
 }
 
 /* Sequence, directions, batch and hidden size; the last states lack the first. */
 static void recurrent(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *x = &oxr_input(operation, 0)->shape, *r = &oxr_input(operation, 2)->shape;
+  const oxr_lengths *x = &oxr_known_input(operation, 0)->shape,
+                    *r = &oxr_known_input(operation, 2)->shape;
   output->shape = oxr_open_lengths(operation->slot ? 3 : 4);
   if (x->count != 3 || r->count != 3 || oxr_int_attribute(operation->node, "layout", 0)) return;
   const oxr_lengths full = {true, 4, {x->at[0], r->at[0], x->at[1], r->at[2]}};

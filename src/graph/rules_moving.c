@@ -5,8 +5,8 @@
 static oxr_lengths vector_shape(oxr_length length) { return (oxr_lengths){true, 1, {length}}; }
 
 static void copy(const oxr_operation *operation, oxr_knowledge *output) {
-  output->shape = oxr_input(operation, 0)->shape;
-  if (output->dtype != OXR_BOOL) output->values = oxr_input(operation, 0)->values;
+  output->shape = oxr_known_input(operation, 0)->shape;
+  if (output->dtype != OXR_BOOL) output->values = oxr_known_input(operation, 0)->values;
 }
 
 static int clamp_axis(int64_t axis, int rank) {
@@ -14,7 +14,7 @@ static int clamp_axis(int64_t axis, int rank) {
 }
 
 static void shape_of(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *shape = &oxr_input(operation, 0)->shape;
+  const oxr_lengths *shape = &oxr_known_input(operation, 0)->shape;
   output->values = oxr_open_lengths(0);
   oxr_push_lengths(&output->values, shape,
                    clamp_axis(oxr_int_attribute(operation->node, "start", 0), shape->count),
@@ -29,13 +29,13 @@ static oxr_length product(const oxr_lengths *shape, int first, int end) {
 }
 
 static void size_of(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *shape = &oxr_input(operation, 0)->shape;
+  const oxr_lengths *shape = &oxr_known_input(operation, 0)->shape;
   output->shape = oxr_open_lengths(0);
   output->values = vector_shape(product(shape, 0, shape->count));
 }
 
 static void flatten(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *shape = &oxr_input(operation, 0)->shape;
+  const oxr_lengths *shape = &oxr_known_input(operation, 0)->shape;
   int axis = clamp_axis(oxr_int_attribute(operation->node, "axis", 1), shape->count);
   output->shape =
       (oxr_lengths){true, 2, {product(shape, 0, axis), product(shape, axis, shape->count)}};
@@ -59,7 +59,7 @@ static oxr_length remaining_length(oxr_lengths source, oxr_lengths target, int a
 }
 
 static void reshape(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_knowledge *input = oxr_input(operation, 0);
+  const oxr_knowledge *input = oxr_known_input(operation, 0);
   oxr_lengths *shape = &output->shape;
   *shape = oxr_list_argument(operation, "shape", 1);
   for (int i = 0; i < shape->count && !oxr_int_attribute(operation->node, "allowzero", 0); i++)
@@ -71,7 +71,7 @@ static void reshape(const oxr_operation *operation, oxr_knowledge *output) {
 }
 
 static void squeeze(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_knowledge *input = oxr_input(operation, 0);
+  const oxr_knowledge *input = oxr_known_input(operation, 0);
   oxr_lengths axes = oxr_list_argument(operation, "axes", 1);
   bool marked[OXR_MOST_LENGTHS] = {0};
   if (!input->shape.known || !oxr_mark_axes(&axes, input->shape.count, marked)) return;
@@ -85,7 +85,7 @@ static void squeeze(const oxr_operation *operation, oxr_knowledge *output) {
 }
 
 static void unsqueeze(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_knowledge *input = oxr_input(operation, 0);
+  const oxr_knowledge *input = oxr_known_input(operation, 0);
   oxr_lengths axes = oxr_list_argument(operation, "axes", 1);
   bool marked[OXR_MOST_LENGTHS] = {0};
   if (!input->shape.known || !axes.known) return;
@@ -97,7 +97,7 @@ static void unsqueeze(const oxr_operation *operation, oxr_knowledge *output) {
 }
 
 static void transpose(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *shape = &oxr_input(operation, 0)->shape;
+  const oxr_lengths *shape = &oxr_known_input(operation, 0)->shape;
   oxr_lengths order = oxr_list_argument(operation, "perm", SIZE_MAX);
   output->shape = oxr_open_lengths(order.count ? order.count : shape->known ? shape->count : -1);
   for (int i = 0; i < output->shape.count; i++) {
@@ -109,13 +109,13 @@ static void transpose(const oxr_operation *operation, oxr_knowledge *output) {
 static void concatenate(const oxr_operation *operation, oxr_knowledge *output) {
   oxr_lengths *shape = &output->shape;
   size_t count = operation->node->inputs.count;
-  for (size_t i = 0; i < count && !shape->known; i++) *shape = oxr_input(operation, i)->shape;
+  for (size_t i = 0; i < count && !shape->known; i++) *shape = oxr_known_input(operation, i)->shape;
   int axis = oxr_axis_of(shape, oxr_int_attribute(operation->node, "axis", 1));
   if (axis < 0) return;
   shape->at[axis] = oxr_number(0);
   output->values = oxr_open_lengths(0);
   for (size_t i = 0; i < count; i++) {
-    const oxr_knowledge *part = oxr_input(operation, i);
+    const oxr_knowledge *part = oxr_known_input(operation, i);
     bool fits = part->shape.count == shape->count;
     for (int k = 0; fits && k < shape->count; k++)
       if (k != axis && !oxr_is_number(shape->at[k]) && !shape->at[k].symbol)
@@ -127,7 +127,7 @@ static void concatenate(const oxr_operation *operation, oxr_knowledge *output) {
 }
 
 static void split(const oxr_operation *operation, oxr_knowledge *output) {
-  output->shape = oxr_input(operation, 0)->shape;
+  output->shape = oxr_known_input(operation, 0)->shape;
   int axis = oxr_axis_of(&output->shape, oxr_int_attribute(operation->node, "axis", 0));
   if (axis < 0) return;
   oxr_lengths sizes = oxr_list_argument(operation, "split", 1);
@@ -156,7 +156,7 @@ static int64_t clamp_index(int64_t index, int64_t size, int64_t lowest, int64_t 
 }
 
 static void slice(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_knowledge *input = oxr_input(operation, 0);
+  const oxr_knowledge *input = oxr_known_input(operation, 0);
   oxr_lengths starts = oxr_list_argument(operation, "starts", 1),
               ends = oxr_list_argument(operation, "ends", 2),
               axes = oxr_list_argument(operation, "axes", 3),
@@ -188,7 +188,8 @@ static void slice(const oxr_operation *operation, oxr_knowledge *output) {
 }
 
 static void gather(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_knowledge *data = oxr_input(operation, 0), *indices = oxr_input(operation, 1);
+  const oxr_knowledge *data = oxr_known_input(operation, 0),
+                      *indices = oxr_known_input(operation, 1);
   int axis = oxr_axis_of(&data->shape, oxr_int_attribute(operation->node, "axis", 0));
   if (axis < 0) return;
   output->shape = oxr_open_lengths(0);
@@ -203,12 +204,12 @@ static void gather(const oxr_operation *operation, oxr_knowledge *output) {
 }
 
 static void gather_elements(const oxr_operation *operation, oxr_knowledge *output) {
-  output->shape = oxr_input(operation, 1)->shape;
+  output->shape = oxr_known_input(operation, 1)->shape;
 }
 
 static void gather_nd(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *data = &oxr_input(operation, 0)->shape,
-                    *indices = &oxr_input(operation, 1)->shape;
+  const oxr_lengths *data = &oxr_known_input(operation, 0)->shape,
+                    *indices = &oxr_known_input(operation, 1)->shape;
   if (!indices->count) return;
   int64_t used = oxr_add_lengths(indices->at[indices->count - 1],
                                  oxr_number(oxr_int_attribute(operation->node, "batch_dims", 0)))
@@ -221,7 +222,7 @@ static void gather_nd(const oxr_operation *operation, oxr_knowledge *output) {
 
 static void constant_of_shape(const oxr_operation *operation, oxr_knowledge *output) {
   const oxr_attribute *value = oxr_find_attribute(&operation->node->attributes, "value");
-  output->shape = oxr_input(operation, 0)->values;
+  output->shape = oxr_known_input(operation, 0)->values;
   output->dtype = value && value->t ? (oxr_dtype)value->t->dtype : OXR_FLOAT32;
   if (output->dtype != OXR_INT64 || value->t->raw_data.size != sizeof(int64_t)) return;
   output->values = oxr_open_lengths(output->shape.count == 1 ? output->shape.at[0].size : -1);
@@ -230,24 +231,24 @@ static void constant_of_shape(const oxr_operation *operation, oxr_knowledge *out
 }
 
 static void range(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *start = &oxr_input(operation, 0)->values,
-                    *end = &oxr_input(operation, 1)->values,
-                    *step = &oxr_input(operation, 2)->values;
+  const oxr_lengths *start = &oxr_known_input(operation, 0)->values,
+                    *end = &oxr_known_input(operation, 1)->values,
+                    *step = &oxr_known_input(operation, 2)->values;
   output->shape = oxr_open_lengths(1);
   if (start->count && end->count && step->count)
     output->shape.at[0] = step_count(start->at[0], end->at[0], step->at[0].size);
 }
 
 static void tile(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *shape = &oxr_input(operation, 0)->shape,
-                    *repeats = &oxr_input(operation, 1)->values;
+  const oxr_lengths *shape = &oxr_known_input(operation, 0)->shape,
+                    *repeats = &oxr_known_input(operation, 1)->values;
   output->shape = oxr_open_lengths(shape->known ? shape->count : -1);
   for (int i = 0; i < shape->count && repeats->count == shape->count; i++)
     output->shape.at[i] = oxr_multiply_lengths(shape->at[i], repeats->at[i]);
 }
 
 static void pad(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *shape = &oxr_input(operation, 0)->shape;
+  const oxr_lengths *shape = &oxr_known_input(operation, 0)->shape;
   oxr_lengths pads = oxr_list_argument(operation, "pads", 1);
   output->shape = oxr_open_lengths(shape->known ? shape->count : -1);
   if (pads.count != 2 * shape->count || oxr_has_input(operation, 3)) return;
@@ -258,15 +259,15 @@ static void pad(const oxr_operation *operation, oxr_knowledge *output) {
 
 static void resize(const oxr_operation *operation, oxr_knowledge *output) {
   const oxr_attributes *attributes = &operation->node->attributes;
-  const oxr_lengths *shape = &oxr_input(operation, 0)->shape,
-                    *sizes = &oxr_input(operation, 3)->values;
+  const oxr_lengths *shape = &oxr_known_input(operation, 0)->shape,
+                    *sizes = &oxr_known_input(operation, 3)->values;
   bool exact = sizes->count && !oxr_find_attribute(attributes, "axes") &&
                !oxr_find_attribute(attributes, "keep_aspect_ratio_policy");
   output->shape = exact ? *sizes : oxr_open_lengths(shape->known ? shape->count : -1);
 }
 
 static void non_zero(const oxr_operation *operation, oxr_knowledge *output) {
-  const oxr_lengths *shape = &oxr_input(operation, 0)->shape;
+  const oxr_lengths *shape = &oxr_known_input(operation, 0)->shape;
   output->shape = oxr_open_lengths(2);
   if (shape->count) output->shape.at[0] = oxr_number(shape->count);
 }

@@ -47,7 +47,7 @@ static inline bool oxr_has_input(const oxr_operation *operation, size_t position
   return position < operation->node->inputs.count && operation->inputs[position] >= 0;
 }
 /* Knows nothing if the input is left out. */
-const oxr_knowledge *oxr_input(const oxr_operation *operation, size_t position);
+const oxr_knowledge *oxr_known_input(const oxr_operation *operation, size_t position);
 /* A list from the attribute, as older opsets have it, or else from the input; empty for neither. */
 oxr_lengths oxr_list_argument(const oxr_operation *operation, const char *attribute,
                               size_t position);

@@ -37,6 +37,7 @@ typedef struct search {
   oxr_census *census;
   int width, known; /* the bits of a key, and how many of them the prefixes have */
   tally *tallies;
+  size_t *totals;                  /* of the first pass, by bucket */
   uint8_t *marks;                  /* by bucket */
   uint64_t limits[OXR_THRESHOLDS]; /* the largest pattern that is not above each threshold */
   group groups[OXR_RANKS];
@@ -218,16 +219,10 @@ static oxr_status pass(oxr_arena *arena, search *self, size_t histograms) {
   return OXR_OK;
 }
 
-static size_t counted(const search *self, size_t position, uint64_t digit) {
-  size_t count = 0;
-  for (size_t part = 0; part < self->census->parts; part++)
-    count += self->tallies[part].histograms[position][digit];
-  return count;
-}
-
 /* Counts the buckets that lie above each threshold, and marks the two in which it lies. */
 static void place_thresholds(search *self) {
   int shift = self->width - DIGIT;
+  const size_t *counts = self->totals;
   size_t above = 0;
   uint64_t bucket = BUCKETS / 2 - 1;
   for (size_t i = OXR_THRESHOLDS; i-- > 0;) {
@@ -236,38 +231,60 @@ static void place_thresholds(search *self) {
     self->limits[i] = oxr_load_bits(self->width == 32 ? (const void *)&single : &oxr_thresholds[i],
                                     self->width, 0);
     for (; bucket > self->limits[i] >> shift; bucket--)
-      above += counted(self, 0, bucket) + counted(self, 0, bucket + BUCKETS / 2);
+      above += counts[bucket] + counts[bucket + BUCKETS / 2];
     self->census->result->above[i] += above;
     self->marks[bucket] = self->marks[bucket + BUCKETS / 2] = (uint8_t)(i + 1);
   }
 }
 
+/* How many elements of a group have one of `count` digits from `first`. */
+INLINE size_t counted(const search *self, size_t position, uint64_t first, size_t count) {
+  size_t total = 0;
+  for (size_t i = 0; !self->known && i < count; i++)
+    total += self->totals[pattern_of(first + i, DIGIT)];
+  for (size_t part = 0; self->known && part < self->census->parts; part++) {
+    uint32_t sum = 0;
+    for (size_t i = 0; i < count; i++) sum += self->tallies[part].histograms[position][first + i];
+    total += sum;
+  }
+  return total;
+}
+
 /* Replaces each group by those of its parts, one digit longer, that hold a rank. */
 static size_t split_groups(search *self) {
+  enum { STRIDE = 128 };
   group parts[OXR_RANKS];
-  size_t count = 0, candidates = 0, part_of[OXR_RANKS] = {0}, within[OXR_RANKS] = {0};
-  for (size_t position = 0; position < self->group_count; position++) {
-    size_t below = 0;
-    for (uint64_t digit = 0; below < self->groups[position].count; digit++) {
-      size_t here = counted(self, position, self->known ? digit : pattern_of(digit, DIGIT));
-      bool wanted = false;
-      for (size_t i = 0; here && i < OXR_RANKS; i++) {
-        if (self->group_of[i] != position || self->within[i] - below >= here) continue;
-        wanted = true;
-        part_of[i] = count;
-        within[i] = self->within[i] - below;
-      }
-      if (wanted) parts[count++] = (group){self->groups[position].prefix << DIGIT | digit, here};
-      candidates += wanted ? here : 0;
-      below += here;
+  size_t count = 0, candidates = 0, below = 0, position = SIZE_MAX;
+  uint64_t digit = 0;
+  for (size_t i = 0; i < OXR_RANKS; i++) {
+    size_t rank = self->within[i], here;
+    /* The ranks rise, but for the neighbours of deciles in a handful of elements. */
+    if (self->group_of[i] != position || rank < below) digit = below = 0;
+    position = self->group_of[i];
+    for (;; digit++, below += here) {
+      for (; digit % STRIDE == 0 && below + (here = counted(self, position, digit, STRIDE)) <= rank;
+           digit += STRIDE)
+        below += here;
+      if (below + (here = counted(self, position, digit, 1)) > rank) break;
     }
+    uint64_t prefix = self->groups[position].prefix << DIGIT | digit;
+    size_t part = 0;
+    while (part < count && parts[part].prefix != prefix) part++;
+    if (part == count) candidates += (parts[count++] = (group){prefix, here}).count;
+    self->group_of[i] = part;
+    self->within[i] = rank - below;
   }
   memcpy(self->groups, parts, count * sizeof *parts);
-  memcpy(self->group_of, part_of, sizeof part_of);
-  memcpy(self->within, within, sizeof within);
   self->group_count = count;
   self->known += DIGIT;
   return candidates;
+}
+
+static oxr_status total_buckets(oxr_arena *arena, search *self) {
+  OXR_NEW(arena, self->totals, BUCKETS);
+  for (size_t part = 0; part < self->census->parts; part++)
+    for (size_t i = 0; i < BUCKETS; i++) self->totals[i] += self->tallies[part].histograms[0][i];
+  return OXR_OK;
 }
 
 /* Sorts the keys from `low` to `high` just enough to put the wanted ranks in place, a bit at a
@@ -314,6 +331,7 @@ oxr_status oxr_census_wide(oxr_arena *arena, oxr_census *census) {
   memcpy(self.within, census->ranks, sizeof self.within);
   if (!census->result->finite) return OXR_OK;
 
+  if (!self.gathered) OXR_TRY(total_buckets(arena, &self));
   while (!self.gathered) {
     OXR_NEW(arena, self.marks, BUCKETS);
     if (!self.known) place_thresholds(&self);
