@@ -61,16 +61,16 @@ MODELS = zoo.MODELS | {
 def plant(model, count, random):
     """A copy with edits at nodes that share no tensor; each one's kind, and its node's tensors."""
     edited, planted, touched = clone(model), [], set()
-    places = [(scope, node) for scope in scopes(edited) for node in scope.node]
     while len(planted) < count:
-        kind = str(random.choice(list(KINDS)))
+        kind, before = str(random.choice(list(KINDS))), edited.SerializeToString()
+        places = [(scope, node) for scope in scopes(edited) for node in scope.node]
+        sources = {name: list(node.input) for _, node in places for name in node.output}
         for index in random.permutation(len(places)):
             scope, node = places[index]
-            producers = [each for each in scope.node if set(each.output) & set(node.input)]
-            around = {*node.input, *node.output, *(name for p in producers for name in p.input)}
-            if node.op_type == "Constant" or around & touched or node not in scope.node:
+            around = {*node.input, *node.output}
+            around.update(source for name in node.input for source in sources.get(name, ()))
+            if node.op_type == "Constant" or around & touched:
                 continue
-            before = edited.SerializeToString()
             site = faults.Site(edited, scope, node, random)
             if KINDS[kind](site) and edited.SerializeToString() != before:
                 touched |= around | set(node.input)
