@@ -14,13 +14,18 @@ static int run(const cli_call *call) {
 static const cli_flag FLAGS[] = {
     {"tensor", 't', "NAME", "this tensor instead of the outputs; * and ? match; repeatable", true},
     {"output", 'o', "FILE", "write the tensors: .npz, .npy or .safetensors"},
+    {"runtime", 0, "NAME", "onnxruntime (default), or ref, the float64 evaluator", true},
+    {"rounding", 0, "HOW", "ref rounds results to their declared types (default), or does none",
+     true},
+    {"fallback", 0, "NAME", "for an operator that ref lacks: none (default) or onnxruntime", true},
     {0}};
 
 const cli_command cli_run = {
     .name = "run",
     .operands = "MODEL",
     .summary = "compute a model's outputs, or any tensor in it",
-    .details = "Runs the model in ONNX Runtime, with graph optimizations off.\n"
+    .details = "Runs the model in ONNX Runtime, with graph optimizations off, or in the "
+               "float64\nevaluator, which needs no ONNX Runtime.\n"
                "Exit status: 0 it ran, 1 a node failed, 2 it could not be run.",
     .example = "onnxray run model.onnx --tensor '*Softmax*' -o attention.npz",
     .fewest_operands = 1,

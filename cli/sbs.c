@@ -15,6 +15,11 @@ static const cli_flag FLAGS[] = {
     {"memory", 0, "SIZE", "the budget for activations (default 1G)", true},
     {"atol", 0, "X", "judge by a fixed absolute tolerance instead of by rounding", true},
     {"rtol", 0, "X", "the same, relative to each element", true},
+    {"runtime", 0, "NAME", "the candidate's: onnxruntime (default), or ref, in float64", true},
+    {"reference-runtime", 0, "NAME", "the reference's: onnxruntime (default) or ref", true},
+    {"rounding", 0, "HOW", "ref rounds results to their declared types (default), or does none",
+     true},
+    {"fallback", 0, "NAME", "for an operator that ref lacks: onnxruntime (default) or none", true},
     {0}};
 
 const cli_command cli_sbs = {

@@ -1,11 +1,12 @@
-/* The jobs that run models. Each starts ONNX Runtime in a child process, `onnxray-worker`, which
- * is installed with the library, and ends it before it returns.
+/* The jobs that run models. One that needs ONNX Runtime starts it in a child process,
+ * `onnxray-worker`, which is installed with the library, and ends it before it returns.
  *
  * With NULL `inputs`, valid ones are generated. NULL `options` are the defaults. A model that fails
  * to run is no error: the status is OXR_OK and the report names the node. */
 #ifndef ONNXRAY_DIAGNOSE_H
 #define ONNXRAY_DIAGNOSE_H
 
+#include "evaluator.h"
 #include "model.h"
 #include "options.h"
 #include "report.h"

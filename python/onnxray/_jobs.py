@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from . import _native
 from ._extras import import_with_extra
@@ -27,6 +27,9 @@ class RunOptions(TypedDict, total=False):
     threads: int | None
     ort_lib: FilePath | None
     custom_ops: FilePath | Sequence[FilePath] | None
+    runtime: Literal["onnxruntime", "ref"] | None
+    rounding: Literal["declared", "none"] | None
+    fallback: Literal["onnxruntime", "none"] | None
 
 
 class SbsOptions(RunOptions, total=False):
@@ -34,6 +37,7 @@ class SbsOptions(RunOptions, total=False):
     rtol: float | None
     memory: int | str | None
     repro: FilePath | None
+    reference_runtime: Literal["onnxruntime", "ref"] | None
 
 
 def _installed_runtime() -> str | None:

@@ -73,11 +73,23 @@ static oxr_status narrow(oxr_arena *arena, oxr_dtype dtype, const oxr_tensor **t
   return OXR_OK;
 }
 
+static oxr_status feed_empty_sequence(oxr_arena *arena, int id, oxr_dtype dtype, oxr_feeds *feeds) {
+  oxr_tensor *empty = oxr_sequence_new(dtype, 0);
+  OXR_TRY(oxr_tensor_keep(arena, empty));
+  OXR_PUSH(arena, *feeds, (oxr_feed){id, empty});
+  return OXR_OK;
+}
+
 static oxr_status add_feed(oxr_arena *arena, const oxr_program *program, int id,
                            const oxr_named_tensor *entry, oxr_feeds *feeds, oxr_error *error) {
   const oxr_value *value = oxr_value_at(program, id);
   const oxr_tensor_type *type = oxr_declared_tensor(value->declared);
   const oxr_tensor *tensor = entry->tensor;
+  const oxr_tensor_type *item = value->declared && value->declared->sequence
+                                    ? oxr_declared_tensor(value->declared->sequence->item)
+                                    : NULL;
+  if (item && oxr_dtype_of(item->dtype)->family && oxr_is_sequence(tensor) && !tensor->count)
+    return feed_empty_sequence(arena, id, (oxr_dtype)item->dtype, feeds);
   if (type) OXR_TRY(narrow(arena, (oxr_dtype)type->dtype, &tensor));
   bool right_type = type ? !type->dtype || type->dtype == tensor->dtype
                          : !value->declared || oxr_is_sequence(tensor);
@@ -96,7 +108,8 @@ static oxr_status add_feed(oxr_arena *arena, const oxr_program *program, int id,
 }
 
 oxr_status oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
-                           const oxr_tensor_set *given, oxr_feeds *feeds, oxr_error *error) {
+                           const oxr_tensor_set *given, bool optionals, oxr_feeds *feeds,
+                           oxr_error *error) {
   const char *model = program->flat->model->label,
              *file = given->last_file ? given->last_file : "inputs";
   const oxr_named_tensor **sources;
@@ -121,7 +134,9 @@ oxr_status oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
   size_t used = 0;
   OXR_EACH (input, required) {
     if (!sources[*input] && used < unnamed.count) sources[*input] = unnamed.items[used++];
-    if (!sources[*input]) OXR_PUSH(arena, missing, *input);
+    const oxr_type *declared = oxr_value_at(program, *input)->declared;
+    if (!sources[*input] && !(optionals && declared && declared->optional))
+      OXR_PUSH(arena, missing, *input);
   }
   if (used < unnamed.count)
     return OXR_FAIL(error, OXR_INVALID,
@@ -134,7 +149,11 @@ oxr_status oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
                     model, names);
   }
   *feeds = (oxr_feeds){0};
-  OXR_EACH (input, program->inputs)
-    if (sources[*input]) OXR_TRY(add_feed(arena, program, *input, sources[*input], feeds, error));
+  OXR_EACH (input, program->inputs) {
+    if (sources[*input])
+      OXR_TRY(add_feed(arena, program, *input, sources[*input], feeds, error));
+    else if (!oxr_value_at(program, *input)->constant)
+      OXR_TRY(feed_empty_sequence(arena, *input, OXR_UNDEFINED, feeds));
+  }
   return OXR_OK;
 }

@@ -135,7 +135,8 @@ oxr_status oxr_choose_inputs(oxr_arena *arena, const oxr_engine *engine, oxr_inp
     if (engine->options->dims.count)
       return OXR_FAIL(engine->error, OXR_INVALID,
                       "--dim sizes generated inputs; leave out either it or --inputs");
-    OXR_TRY(oxr_bind_inputs(arena, search->program, search->given, &search->feeds, engine->error));
+    OXR_TRY(oxr_bind_inputs(arena, search->program, search->given, false, &search->feeds,
+                            engine->error));
     return search->try_feeds(search->context, arena, &search->feeds, &suitable);
   }
   oxr_arena *trial;

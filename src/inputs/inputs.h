@@ -20,9 +20,11 @@ typedef struct oxr_input_search {
 
 OXR_RESULT oxr_choose_inputs(oxr_arena *arena, const oxr_engine *engine, oxr_input_search *search);
 
-/* Checks names, types and shapes. Tensors without a name go to the inputs in order. */
+/* Checks names, types and shapes. Tensors without a name go to the inputs in order. With
+ * `optionals`, an input of an optional type may be left out, and is fed a sequence of no type. */
 OXR_RESULT oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
-                           const oxr_tensor_set *given, oxr_feeds *feeds, oxr_error *error);
+                           const oxr_tensor_set *given, bool optionals, oxr_feeds *feeds,
+                           oxr_error *error);
 
 /* Whether a tensor has the rank and the fixed sizes of a declared type, which may be NULL. */
 bool oxr_fits_shape(const oxr_type *declared, const oxr_tensor *tensor);

@@ -131,8 +131,8 @@ static oxr_status locate_inside(descent *self, oxr_arena *arena, oxr_feeds feeds
 static oxr_status bodies_agree(const descent *self, oxr_arena *arena, oxr_feeds feeds[2],
                                oxr_execution **run, bool *agree) {
   oxr_execution *other;
-  OXR_TRY(
-      oxr_execute(arena, self->locator->engine, self->bodies[REFERENCE], &feeds[REFERENCE], run));
+  OXR_TRY(oxr_execute(arena, self->locator->reference_engine, self->bodies[REFERENCE],
+                      &feeds[REFERENCE], run));
   OXR_TRY(oxr_execute(arena, self->locator->engine, self->bodies[CANDIDATE], &feeds[CANDIDATE],
                       &other));
   *agree = true;

@@ -277,6 +277,25 @@ static oxr_status keep_result(const oxr_evidence *evidence, oxr_check *check) {
   return OXR_OK;
 }
 
+static oxr_trust least_trust(const oxr_execution *run, const oxr_region *region) {
+  oxr_trust least = OXR_OWN_RESULT;
+  OXR_EACH (step, region->steps)
+    least =
+        OXR_MAX(least, oxr_trust_in(run->engine->runner, run->program->steps.items[*step].node));
+  return least;
+}
+
+/* Agreeing with a borrowed result shows nothing, and nor does differing from random numbers. */
+static void discount(const oxr_bench *bench, const oxr_check *check, oxr_ruling *ruling) {
+  oxr_trust trust = OXR_MAX(least_trust(bench->reference, &check->reference),
+                            least_trust(bench->candidate, &check->candidate));
+  if (trust == OXR_OWN_RESULT || (ruling->judgement >= OXR_DIFFERS &&
+                                  (trust == OXR_BORROWED || oxr_equal(ruling->kind, "shape"))))
+    return;
+  ruling->judgement = OXR_UNCHECKED;
+  bench->scope->locator->has_blind_spots = true;
+}
+
 oxr_status oxr_judge(const oxr_bench *bench, oxr_check *check, const oxr_tensor *got) {
   oxr_explanation explanation;
   oxr_evidence evidence = {bench, check, &explanation, bench->reference->values[check->partner],
@@ -289,6 +308,7 @@ oxr_status oxr_judge(const oxr_bench *bench, oxr_check *check, const oxr_tensor 
   if (got) {
     OXR_TRY(decode_quantization(&evidence, &explanation));
     OXR_TRY(weigh(&evidence, check, &ruling));
+    discount(bench, check, &ruling);
   }
   check->self_evident = explanation.self_evident;
   check->decisive = explanation.decisive;

@@ -19,10 +19,9 @@ typedef struct search {
 } search;
 
 /* Runs a region from the bench's values, with `extra` in the place of one of them. */
-static oxr_status run_region(const search *self, oxr_arena *arena, const oxr_execution *run,
-                             const oxr_region *region, const oxr_feed *extra, const oxr_ids *wanted,
-                             oxr_attempt *attempt) {
-  const oxr_engine *engine = self->bench->scope->locator->engine;
+static oxr_status run_region(oxr_arena *arena, const oxr_execution *run, const oxr_region *region,
+                             const oxr_feed *extra, const oxr_ids *wanted, oxr_attempt *attempt) {
+  const oxr_engine *engine = run->engine;
   oxr_segment segment = {.program = run->program, .steps = region->steps, .wanted = *wanted};
   attempt->outcome = OXR_FAILED;
   if (extra) OXR_PUSH(arena, segment.feeds, *extra);
@@ -49,7 +48,7 @@ static oxr_status collect_offers(search *self) {
         OXR_PUSH(bench->scratch, inner, *output);
   if (!inner.count) return OXR_OK;
   oxr_attempt attempt;
-  OXR_TRY(run_region(self, bench->scratch, bench->reference, region, NULL, &inner, &attempt));
+  OXR_TRY(run_region(bench->scratch, bench->reference, region, NULL, &inner, &attempt));
   for (size_t i = 0; !attempt.outcome && i < inner.count; i++)
     OXR_PUSH(bench->scratch, self->offers, (oxr_feed){inner.items[i], attempt.results[i]});
   return OXR_OK;
@@ -63,7 +62,7 @@ static oxr_status try_offer(const search *self, oxr_arena *arena, int value,
   OXR_TRY(oxr_tensor_keep(arena, converted));
   oxr_attempt attempt;
   int result = self->check->value;
-  OXR_TRY(run_region(self, arena, bench->candidate, &self->check->candidate,
+  OXR_TRY(run_region(arena, bench->candidate, &self->check->candidate,
                      &(oxr_feed){value, converted}, &(oxr_ids){&result, 1, 1}, &attempt));
   if (attempt.outcome || !oxr_comparable(expected, attempt.results[0])) return OXR_OK;
   oxr_comparison sums = oxr_compare(expected, attempt.results[0], OXR_FOR_JUDGEMENT);

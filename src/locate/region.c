@@ -93,8 +93,10 @@ bool oxr_is_identical(const oxr_scope *scope, const oxr_check *check) {
   const oxr_step *own = oxr_producer(ours, check->value),
                  *other = oxr_producer(theirs, check->partner);
   bool same =
-      other && !oxr_is_foreign(theirs) && check->candidate.steps.count == 1 &&
-      oxr_same_operator(own->node, other->node) &&
+      other && !oxr_is_foreign(theirs) &&
+      scope->locator->engine == scope->locator->reference_engine &&
+      !oxr_trust_in(scope->locator->engine->runner, own->node) &&
+      check->candidate.steps.count == 1 && oxr_same_operator(own->node, other->node) &&
       oxr_equal(own->node->domain, other->node->domain) &&
       oxr_opset_version(&ours->flat->opsets, own->node->domain) ==
           oxr_opset_version(&theirs->flat->opsets, own->node->domain) &&

@@ -100,7 +100,7 @@ static oxr_status nudge(oxr_arena *arena, const oxr_tensor *tensor, double size,
  * cancels, or the sine of a large angle, moves by far more than its type's precision. */
 static oxr_status probe(const oxr_evidence *evidence, double roundoff, oxr_comparison *sums) {
   const oxr_bench *bench = evidence->bench;
-  const oxr_engine *engine = bench->scope->locator->engine;
+  const oxr_engine *engine = bench->reference->engine;
   const oxr_check *check = evidence->check;
   oxr_segment segment = {.program = bench->reference->program, .steps = check->reference.steps};
   *sums = (oxr_comparison){0};

@@ -33,7 +33,10 @@ oxr_status oxr_scope_new(oxr_arena *arena, oxr_locator *locator, const oxr_progr
 
 static oxr_status open_run(oxr_scope *scope, oxr_arena *arena, const oxr_side *side,
                            const char *stage, oxr_execution **run) {
-  OXR_TRY(oxr_execution_new(arena, scope->locator->engine, side->program, run));
+  const oxr_locator *locator = scope->locator;
+  OXR_TRY(oxr_execution_new(arena,
+                            side == &scope->reference ? locator->reference_engine : locator->engine,
+                            side->program, run));
   (*run)->stage = scope->nested ? NULL : stage;
   (*run)->sizes = side->run ? side->sizes : NULL;
   OXR_EACH (feed, side->feeds) oxr_execution_give(*run, feed->value, feed->tensor);

@@ -4,6 +4,7 @@
 #include "locate/rows.h"
 #include "locate/verdict.h"
 #include "model/describe.h"
+#include "reference/reference.h"
 #include "tensor/describe.h"
 
 #include <onnxray/diagnose.h>
@@ -138,7 +139,7 @@ static oxr_status check_loading(const comparison *self) {
   OXR_TRY(oxr_try_loading(scope->arena, self->locator.engine, self->candidate,
                           &scope->candidate.feeds, &ours));
   if (!ours.outcome) return OXR_OK;
-  OXR_TRY(oxr_try_loading(scope->arena, self->locator.engine, self->reference,
+  OXR_TRY(oxr_try_loading(scope->arena, self->locator.reference_engine, self->reference,
                           &scope->reference.feeds, &theirs));
   bool explained = false;
   OXR_EACH (lead, scope->leads) explained |= lead->finding.is_fault;
@@ -210,8 +211,9 @@ static void free_model(void *model) { oxr_model_free(model); }
 static void free_report(void *report) { oxr_arena_free(&((oxr_report *)report)->arena); }
 
 /* Reads the files back and compares them as a user would. */
-static oxr_status verify_case(oxr_arena *arena, const oxr_engine *engine, const char *folder,
+static oxr_status verify_case(oxr_arena *arena, const oxr_locator *locator, const char *folder,
                               bool *shows) {
+  const oxr_engine *engine = locator->engine;
   const char *paths[OXR_CASE_FILES];
   oxr_model *models[2];
   oxr_tensor_set *inputs;
@@ -224,8 +226,10 @@ static oxr_status verify_case(oxr_arena *arena, const oxr_engine *engine, const 
   OXR_TRY(oxr_tensor_set_load(inputs, paths[2], NULL, engine->error));
   oxr_options options = *engine->options;
   options.dims.count = 0;
-  comparison again = {.locator = {.engine = &(oxr_engine){engine->runner, &options, engine->error},
-                                  .arena = arena}};
+  const oxr_engine engines[] = {{engine->runner, &options, engine->error},
+                                {locator->reference_engine->runner, &options, engine->error}};
+  comparison again = {
+      .locator = {&engines[0], &engines[locator->reference_engine != engine], arena}};
   OXR_NEW(arena, again.locator.report, 1);
   OXR_TRY(oxr_defer(arena, free_report, again.locator.report));
   oxr_status status = compare_models(&again, &(arguments){models[0], models[1], inputs});
@@ -245,7 +249,7 @@ static oxr_status write_reproducer(const comparison *self, oxr_arena *arena, siz
   bool shows = false;
   if (captured) {
     OXR_TRY(oxr_write_case(arena, captured, finding, folder, engine->error));
-    OXR_TRY(verify_case(arena, engine, folder, &shows));
+    OXR_TRY(verify_case(arena, &self->locator, folder, &shows));
     if (!shows) OXR_TRY(oxr_discard_case(arena, folder));
   }
   if (shows) finding->repro = folder;
@@ -264,7 +268,20 @@ static oxr_status side_by_side(oxr_arena *arena, const oxr_engine *engine, const
                                  .arena = arena,
                                  .report = report,
                                  .wants_cases = engine->options->repro != NULL}};
+  oxr_engine second = *engine;
+  const oxr_options *options = engine->options;
+  bool same = oxr_equal(options->runtime, "ref") == oxr_equal(options->reference_runtime, "ref") ||
+              ((const arguments *)given)->reference->compute;
+  self.locator.reference_engine = same ? engine : &second;
+  if (!same) {
+    OXR_TRY(oxr_open_runner(arena, options, options->reference_runtime, NULL, &second.runner,
+                            engine->error));
+    OXR_NEED(report->runtime = oxr_format(&report->arena, "%s, against %s", report->runtime,
+                                          second.runner->description));
+  }
   oxr_status status = compare_models(&self, given);
+  if (!status)
+    OXR_EACH (remark, second.runner->remarks) OXR_TRY(oxr_add_remark(report, *remark));
   for (size_t i = 0; !status && self.locator.wants_cases && i < report->findings.count &&
                      report->findings.items[i].is_fault;
        i++) {
@@ -278,6 +295,8 @@ static oxr_status side_by_side(oxr_arena *arena, const oxr_engine *engine, const
 oxr_status oxr_sbs(const oxr_model *reference, const oxr_model *candidate,
                    const oxr_tensor_set *inputs, const oxr_options *options, oxr_report **report,
                    oxr_error *error) {
-  return oxr_do_job(side_by_side, &(arguments){reference, candidate, inputs}, options, report,
-                    error);
+  oxr_options own = *oxr_options_or_default(options);
+  if (!own.fallback && (oxr_equal(own.runtime, "ref") || oxr_equal(own.reference_runtime, "ref")))
+    own.fallback = "onnxruntime";
+  return oxr_do_job(side_by_side, &(arguments){reference, candidate, inputs}, &own, report, error);
 }

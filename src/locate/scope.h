@@ -93,11 +93,12 @@ typedef struct oxr_link {
 } oxr_link;
 
 typedef struct oxr_locator {
-  const oxr_engine *engine;
-  oxr_arena *arena; /* of the whole job */
+  const oxr_engine *engine, *reference_engine; /* one and the same, unless the runtimes differ */
+  oxr_arena *arena;                            /* of the whole job */
   oxr_report *report;
   bool wants_cases;
   size_t cases;
+  bool has_blind_spots;          /* a node had no independent result to be compared with */
   bool *compared, *listed;       /* for each node of the flattened candidate */
   const oxr_program **bodies[2]; /* of the reference and the candidate; two for each node */
   OXR_VECTOR(struct oxr_waiting_row) rows;

@@ -100,6 +100,8 @@ static const char *summarize(oxr_report *report, size_t faults, oxr_output_summa
                                     : ", the worst at node ",
                       first ? first : "");
   }
+  if (report->verdict == OXR_VERDICT_UNCHECKED && !outputs.unchecked && report->outputs.cells.count)
+    return "no fault was found, but some nodes had no second opinion; see the remarks";
   if (report->verdict == OXR_VERDICT_UNCHECKED) {
     size_t total = report->outputs.cells.count / report->outputs.width;
     return oxr_format(arena, "%zu of %zu output%s could not be compared%s", outputs.unchecked,
@@ -124,9 +126,10 @@ oxr_status oxr_give_verdict(oxr_scope *scope) {
   OXR_TRY(rank(scope, outputs.worst, &faults));
   OXR_EACH (lead, scope->leads) OXR_TRY(add_finding(report, lead));
   OXR_TRY(remark_on_reference(scope));
-  report->verdict = faults                                       ? OXR_VERDICT_FAULT
-                    : outputs.unchecked || !scope->outputs.count ? OXR_VERDICT_UNCHECKED
-                                                                 : OXR_VERDICT_OK;
+  report->verdict = faults ? OXR_VERDICT_FAULT
+                    : outputs.unchecked || !scope->outputs.count || scope->locator->has_blind_spots
+                        ? OXR_VERDICT_UNCHECKED
+                        : OXR_VERDICT_OK;
   OXR_NEED(report->summary = summarize(report, faults, outputs));
   return OXR_OK;
 }

@@ -184,8 +184,12 @@ static oxr_status record_failure(oxr_execution *self, int index, const oxr_attem
     oxr_text_add(&inputs, ": ");
     oxr_text_tensor(&inputs, self->values[value]);
   }
+  const oxr_node *inner = attempt->node == step->node ? NULL : attempt->node;
   oxr_failure failure = {index, attempt->outcome,
-                         oxr_format(self->arena, "%s", attempt->cause.message),
+                         inner ? oxr_format(self->arena, "at node '%s' (%s) inside it, %s",
+                                            oxr_node_label(inner), inner->op_type,
+                                            attempt->cause.message)
+                               : oxr_format(self->arena, "%s", attempt->cause.message),
                          oxr_text_string(&inputs)};
   OXR_NEED(failure.cause && failure.inputs);
   OXR_PUSH(self->arena, self->failures, failure);

@@ -20,6 +20,10 @@ static const char *const ORT_IN_FOLDER[] = {"libonnxruntime.so*", "{lib,capi}/li
 static const char *const WORKER_NEARBY[] = {"onnxray-worker",
                                             "{..,../..}/libexec/onnxray/onnxray-worker", NULL};
 
+static const char *const OPENBLAS_NEARBY[] = {
+    "{..,../lib*/python3*/*-packages}/scipy_openblas32/lib/libscipy_openblas*.so",
+    "../lib*/libopenblas.so.0", NULL};
+
 static const char *own_folder;
 
 /* At load time, because the library may have been named relative to a folder that is left later. */
@@ -82,4 +86,9 @@ oxr_status oxr_find_worker(oxr_arena *arena, const char **path, oxr_error *error
                : OXR_FAIL(error, OXR_UNAVAILABLE,
                           "onnxray-worker is not in %s; install onnxray again",
                           own_folder ? own_folder : "the library's folder");
+}
+
+oxr_status oxr_find_openblas(oxr_arena *arena, const char **path) {
+  *path = getenv("ONNXRAY_OPENBLAS_LIB");
+  return oxr_blank(*path) ? search(arena, own_folder, OPENBLAS_NEARBY, path) : OXR_OK;
 }

@@ -10,3 +10,6 @@ OXR_RESULT oxr_find_ort(oxr_arena *arena, const oxr_options *options, const char
                         oxr_error *error);
 
 OXR_RESULT oxr_find_worker(oxr_arena *arena, const char **path, oxr_error *error);
+
+/* ONNXRAY_OPENBLAS_LIB, or the one in the environment that holds this library; NULL if neither. */
+OXR_RESULT oxr_find_openblas(oxr_arena *arena, const char **path);

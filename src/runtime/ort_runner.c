@@ -243,7 +243,10 @@ static oxr_status run(oxr_runner *runner, oxr_arena *arena, const oxr_segment *s
   if (attempt->outcome != OXR_REFUSED || use != OXR_TO_RUN) return OXR_OK;
   oxr_attempt retry = {.outcome = OXR_REFUSED};
   OXR_TRY(run_once(self, arena, segment, use, memory_limit, &(oxr_map){0}, &retry, error));
+  static const char *widening = "this provider lacks bfloat16 kernels, so those nodes ran in "
+                                "float32 and their results were rounded";
   runner->widened |= retry.outcome != OXR_REFUSED;
+  runner->remarks = (oxr_names){&widening, runner->widened};
   if (retry.outcome == OXR_REFUSED) {
     oxr_segment sized = *segment;
     sized.sized = true;

@@ -16,7 +16,15 @@ typedef struct oxr_attempt {
   oxr_outcome outcome;
   oxr_error cause;      /* unless it ran */
   oxr_tensor **results; /* one for each wanted value */
+  const oxr_node *node; /* that failed, perhaps in a subgraph; NULL if the runner cannot tell */
 } oxr_attempt;
+
+/* What a node's result is worth as a second opinion. */
+typedef enum oxr_trust {
+  OXR_OWN_RESULT,
+  OXR_BORROWED, /* from ONNX Runtime */
+  OXR_ARBITRARY /* random numbers, which no other runner would draw */
+} oxr_trust;
 
 typedef struct oxr_runner {
   /* Runs with graph optimizations off, in about `memory_limit` bytes unless that is 0. A model that
@@ -26,7 +34,14 @@ typedef struct oxr_runner {
                     oxr_error *error);
   const char *description; /* "ONNX Runtime 1.26.0, cpu" */
   bool widened;            /* it has had to compute bfloat16 in float32 */
+  oxr_names remarks;       /* for the report */
+  oxr_map trust;
 } oxr_runner;
+
+/* Also for the calls and control-flow nodes around it. `arena` is the runner's. */
+OXR_RESULT oxr_note_trust(oxr_arena *arena, oxr_runner *runner, const oxr_node *node,
+                          oxr_trust trust);
+oxr_trust oxr_trust_in(const oxr_runner *runner, const oxr_node *node);
 
 /* What every execution of one job shares. */
 typedef struct oxr_engine {

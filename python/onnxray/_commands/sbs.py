@@ -15,7 +15,7 @@ from .._native import Error
 from .._report import RunError
 from .parser import Parser
 
-_RUNTIME = ("provider", "threads", "ort_lib", "custom_ops")
+_RUNTIME = ("runtime", "rounding", "fallback", "provider", "threads", "ort_lib", "custom_ops")
 
 
 def _names(text: str) -> set[str]:
@@ -44,6 +44,11 @@ def _parser() -> Parser:
     add("--rtol", type=float, metavar="X", help="the same, relative to each element")
     parser.add_switch("--all", help="show everything instead of one screen")
     parser.add_switch("--json", help="print one JSON object")
+    add("--runtime", metavar="NAME", help="onnxruntime (default), or ref, the float64 evaluator")
+    add(
+        "--rounding", metavar="HOW", help="ref rounds to the declared types (default), or does none"
+    )
+    add("--fallback", metavar="NAME", help="for an operator that ref lacks: onnxruntime or none")
     add("--provider", metavar="NAME", help="ONNX Runtime's provider (default cpu)")
     add("--threads", type=int, metavar="N", help="ONNX Runtime's threads")
     add("--ort-lib", metavar="PATH", help="libonnxruntime.so or its folder")

@@ -1,0 +1,1 @@
+"""Evaluators with the interface of ``onnx.reference``: ``run(None, feeds)``."""

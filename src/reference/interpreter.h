@@ -1,0 +1,24 @@
+/* Running the steps of a segment, one kernel after another. */
+#pragma once
+
+#include "reference/array.h"
+#include "runtime/runner.h"
+
+typedef struct oxr_interpreter {
+  const oxr_options *options;
+  bool precise;
+  void *context;
+  /* Whether the node goes to `substitute` even if there is a kernel for it. May be NULL. */
+  bool (*is_replaced)(void *context, const oxr_node *node);
+  /* Computes a segment of one step in another way. `lack` says what the evaluator lacks, and is
+   * NULL for a node that is replaced. */
+  oxr_status (*substitute)(void *context, oxr_arena *arena, const oxr_segment *segment,
+                           const char *lack, oxr_attempt *attempt, oxr_error *error);
+  /* Told of a node that has drawn random numbers. Setting `again` sends it to `substitute`. */
+  oxr_status (*drew)(void *context, const oxr_node *node, bool *again);
+} oxr_interpreter;
+
+/* As oxr_runner's `run`. */
+OXR_RESULT oxr_interpret(const oxr_interpreter *interpreter, oxr_arena *arena,
+                         const oxr_segment *segment, size_t memory_limit, oxr_attempt *attempt,
+                         oxr_error *error);
