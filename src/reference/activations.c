@@ -13,9 +13,9 @@ static double tanh_gelu(double x) {
   return x * oxr_sigmoid(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x));
 }
 
-/* As accurate as tanh, and several times faster in common C libraries. */
+/* Within a few units in the last place, and several times faster than common C libraries. */
 static double quick_tanh(double x) {
-  if (fabs(x) < 0.5) return tanh(x);
+  if (fabs(x) < 0.125) return tanh(x);
   double small = exp(-2 * fabs(x));
   return copysign((1 - small) / (1 + small), x);
 }

@@ -2,10 +2,14 @@
 
 #include <stdalign.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* Operators loop over the sizes of an empty array, and multiply two of them. */
 static const int64_t LARGEST_EMPTY = INT32_MAX;
+
+/* Faulting in small pages takes longer than most operators do. */
+static const int64_t HUGE_PAGE = 2 << 20;
 
 bool oxr_fits_memory(int64_t count, int64_t size) {
   static _Atomic int64_t memory;
@@ -38,6 +42,11 @@ static oxr_array *allocate(oxr_dtype dtype, oxr_dtype held, int64_t rank, const 
   head = (head + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
   oxr_array *array = malloc(head + (with_data ? (size_t)(count * width) : 0));
   if (!array) return NULL;
+  if (with_data && count * width >= 2 * HUGE_PAGE) {
+    size_t skipped = -(uintptr_t)array % HUGE_PAGE;
+    madvise((char *)array + skipped, ((size_t)(count * width) - skipped) / HUGE_PAGE * HUGE_PAGE,
+            MADV_HUGEPAGE);
+  }
   *array = (oxr_array){1, dtype, held, rank, count, width, {(char *)array + head}};
   OXR_FOR (i, rank) array->dims[i] = dims[i];
   if (with_data && !dtype) memset(array->data, 0, (size_t)(count * width));

@@ -51,6 +51,7 @@ struct oxr_call {
   bool precise; /* results are not rounded to their types */
   int64_t input_count, output_count;
   const oxr_array **inputs, **outputs; /* NULL where one is left out */
+  bool is_second_flipped;              /* only for MatMul: input 1 has yet to be transposed */
   bool is_random;                      /* set by a kernel that draws numbers */
 
   oxr_arena scratch;

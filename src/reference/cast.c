@@ -78,12 +78,23 @@ static oxr_array *to_strings(oxr_call *call, const oxr_array *x) {
   return y;
 }
 
+/* A float outside an integer's range is undefined; ONNX's tests have 0 for the narrowest types. */
+static oxr_array *to_small_integer(oxr_call *call, const oxr_array *x, oxr_dtype dtype) {
+  oxr_array *y = oxr_converted(call, x, OXR_FLOAT64, OXR_FLOAT64);
+  double lowest = oxr_lowest(dtype), largest = oxr_largest(dtype);
+  OXR_FOR (i, y->count)
+    if (y->reals[i] <= lowest - 1 || y->reals[i] >= largest + 1) y->reals[i] = 0;
+  return oxr_converted(call, y, dtype, dtype);
+}
+
 static void cast_to(oxr_call *call, oxr_dtype dtype) {
   const oxr_array *x = call->inputs[0];
   bool small_float = oxr_is_float(dtype) && !oxr_can_stay_precise(dtype);
   if (x->dtype == OXR_STRING && dtype != OXR_STRING) x = from_strings(call, x, dtype);
   if (small_float)
     x = to_small_float(call, x, dtype);
+  else if (oxr_is_float(x->dtype) && oxr_is_integer(dtype) && oxr_dtype_of(dtype)->bits < 8)
+    x = to_small_integer(call, x, dtype);
   else if (x->dtype != dtype)
     x = dtype == OXR_STRING ? to_strings(call, x)
                             : oxr_converted(call, x, dtype, oxr_final(call, dtype));

@@ -107,16 +107,25 @@ static void scan_once(oxr_call *call, oxr_body *body, const oxr_array *const *in
 
 /* In opset 8 everything has a batch axis in front, and the first input holds lengths. */
 static void scan_batches(oxr_call *call) {
-  if (oxr_optional(call, 0)) oxr_decline(call, "the sequence_lens of opset 8");
   oxr_body *body = oxr_open_body(call, "body", call->input_count - 1);
   int64_t batch = oxr_ranked(call, 1, 1, OXR_MAX_RANK)->dims[0];
   const oxr_array **inputs = OXR_ROOM(call, const oxr_array *, body->input_count),
                   **results = OXR_ROOM(call, const oxr_array *, body->output_count);
   arrays *lists = OXR_ROOM(call, arrays, body->output_count);
+  const int64_t *lengths = oxr_index_vector(call, 0, batch);
+  int64_t states = body->input_count - oxr_count(call, "num_scan_inputs", 0);
   OXR_FOR (sample, batch) {
     OXR_FOR (i, body->input_count)
       inputs[i] = oxr_selected(call, oxr_input(call, i + 1), 0, sample);
+    const oxr_array *whole = inputs[body->input_count - 1];
+    for (int64_t i = OXR_MAX(states, 0); lengths && i < body->input_count; i++)
+      inputs[i] = oxr_narrowed(call, inputs[i], 0, 0, lengths[sample]);
     scan_once(call, body, inputs, results);
+    for (int64_t i = states; lengths && i < body->output_count; i++) {
+      int64_t *steps = OXR_ROOM(call, int64_t, whole->dims[0]);
+      OXR_FOR (k, whole->dims[0]) steps[k] = k < results[i]->dims[0] ? k : -1;
+      results[i] = oxr_picked(call, results[i], 0, whole->dims[0], steps, NULL);
+    }
     OXR_FOR (i, body->output_count) append(call, &lists[i], results[i]);
   }
   OXR_FOR (i, body->output_count) oxr_give(call, i, stacked(call, body, i, &lists[i], 0));

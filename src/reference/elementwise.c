@@ -44,10 +44,13 @@ static void map_range(void *context, int64_t first, int64_t last) {
     double reals[BLOCK];
     int64_t integers[BLOCK];
   } buffers[3];
+  const void *operands[2] = {0};
   for (; first < last; first += BLOCK) {
     int64_t count = OXR_MIN(last - first, BLOCK);
-    const void *left = fetch(self, 0, first, count, &buffers[0]),
-               *right = self->operand_count > 1 ? fetch(self, 1, first, count, &buffers[1]) : left;
+    OXR_FOR (i, self->operand_count)
+      if (!operands[i] || self->views[i].array->count > 1)
+        operands[i] = fetch(self, i, first, count, &buffers[i]);
+    const void *left = operands[0], *right = operands[self->operand_count > 1];
     if (mapping->integer) {
       const int64_t *x = left, *y = right;
       OXR_FOR (i, count)

@@ -25,6 +25,7 @@ typedef struct slot {
   const oxr_array *result; /* of a wanted value */
   int uses;
   bool is_fed, is_wanted;
+  bool is_flipped; /* `array` is the transpose of the value */
 } slot;
 
 typedef struct oxr_frame {
@@ -137,12 +138,41 @@ static oxr_status substitute(frame *self, const oxr_step *step, const char *lack
   return status;
 }
 
+/* Tied embeddings are exported as a Transpose of a model's largest weight, which would take longer
+ * than the product that reads it. */
+static bool can_stay_flipped(const frame *self, const oxr_step *step) {
+  const oxr_program *program = self->program;
+  const oxr_tensor *weight = oxr_constant_operand(program, step, 0);
+  if (!weight || weight->rank != 2 || !oxr_node_is(step->node, "Transpose") ||
+      *step->node->domain || step->outputs.count != 1 || step->outputs.items[0] < 0 ||
+      self->run->interpreter->is_replaced)
+    return false;
+  int value = step->outputs.items[0];
+  const oxr_attribute *order = oxr_find_attribute(&step->node->attributes, "perm");
+  bool can =
+      !self->slots[value].is_wanted && !self->slots[value].is_fed &&
+      !self->slots[step->inputs.items[0]].is_fed &&
+      (!order || (order->ints.count == 2 && order->ints.items[0] == 1 && !order->ints.items[1]));
+  OXR_EACH (index, oxr_value_at(program, value)->consumers) {
+    const oxr_step *consumer = &program->steps.items[*index];
+    can &= oxr_node_is(consumer->node, "MatMul") && !*consumer->node->domain &&
+           consumer->inputs.count == 2 && consumer->inputs.items[0] != value;
+  }
+  return can;
+}
+
 static oxr_status compute(frame *self, const oxr_step *step, oxr_call *call) {
   shared_state *run = self->run;
   const oxr_interpreter *interpreter = run->interpreter;
   const oxr_node *node = step->node;
   if (interpreter->is_replaced && interpreter->is_replaced(interpreter->context, node))
     return substitute(self, step, NULL, call);
+  if (can_stay_flipped(self, step)) {
+    self->slots[step->outputs.items[0]].is_flipped = true;
+    call->outputs[0] = oxr_array_retain(call->inputs[0]);
+    return OXR_OK;
+  }
+  call->is_second_flipped = oxr_optional(call, 1) && self->slots[step->inputs.items[1]].is_flipped;
   call->op = oxr_find_operator(node->domain, node->op_type);
   if (!call->op) return substitute(self, step, "this operator", call);
   call->opset =

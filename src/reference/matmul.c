@@ -72,7 +72,7 @@ oxr_array *oxr_exact_matmul(oxr_call *call, const oxr_array *a, const oxr_array 
 static void matmul(oxr_call *call) {
   const oxr_array *a = call->inputs[0], *b = call->inputs[1];
   oxr_require_same_type(call, a, b);
-  oxr_matmul_form form = {.is_final = true};
+  oxr_matmul_form form = {.transpose_b = call->is_second_flipped, .is_final = true};
   oxr_give(call, 0, (oxr_is_float(a->dtype) ? oxr_matmul : oxr_exact_matmul)(call, a, b, form));
 }
 

@@ -18,6 +18,7 @@ static const struct {
                 {"", oxr_einsum_rows},
                 {"", oxr_gather_rows},
                 {"", oxr_generator_rows},
+                {"", oxr_gguf_rows},
                 {"", oxr_linear_attention_rows},
                 {"", oxr_matmul_rows},
                 {"", oxr_normalization_rows},
@@ -26,6 +27,7 @@ static const struct {
                 {"", oxr_quantize_rows},
                 {"", oxr_recurrent_rows},
                 {"", oxr_reduce_rows},
+                {"", oxr_regex_rows},
                 {"", oxr_resize_rows},
                 {"", oxr_sampling_rows},
                 {"", oxr_scatter_rows},
@@ -41,6 +43,7 @@ static const struct {
                 {MICROSOFT, oxr_fused_linear_rows},
                 {MICROSOFT, oxr_fused_normalization_rows},
                 {MICROSOFT, oxr_fused_quantized_rows},
+                {MICROSOFT, oxr_fused_recurrent_rows},
                 {"ai.onnx.preview", oxr_preview_rows},
                 {"ai.onnx.preview.training", oxr_training_rows},
                 {"ai.onnx.ml", oxr_ml_rows}};

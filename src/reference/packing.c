@@ -4,7 +4,7 @@
 #include "reference/product.h"
 #include "reference/quantization.h"
 
-static const uint8_t *bytes_of(oxr_call *call, const oxr_array *x) {
+const uint8_t *oxr_bytes(oxr_call *call, const oxr_array *x) {
   OXR_REQUIRE(call, x->dtype == OXR_UINT8, "it got %s where bytes are needed",
               oxr_spelled(call, x));
   return x->held == OXR_UINT8 ? x->bytes : oxr_converted(call, x, OXR_UINT8, OXR_UINT8)->bytes;
@@ -124,10 +124,12 @@ void oxr_matmul_n_bits(oxr_call *call) {
   weight.blocks = oxr_ceil_divide(k, weight.block);
   weight.row_bytes = weight.blocks * oxr_divided(call, weight.block * weight.bits, 8);
   weight.zero_bytes = oxr_ceil_divide(weight.blocks * weight.bits, 8);
-  weight.codes = bytes_of(call, oxr_reshaped(call, call->inputs[B], OXR_DIMS(n, weight.row_bytes)));
+  weight.codes =
+      oxr_bytes(call, oxr_reshaped(call, call->inputs[B], OXR_DIMS(n, weight.row_bytes)));
   weight.scales = oxr_real_vector(call, SCALES, n * weight.blocks);
   if (zeros && zeros->dtype == OXR_UINT8)
-    weight.packed_zeros = bytes_of(call, oxr_reshaped(call, zeros, OXR_DIMS(n, weight.zero_bytes)));
+    weight.packed_zeros =
+        oxr_bytes(call, oxr_reshaped(call, zeros, OXR_DIMS(n, weight.zero_bytes)));
   else
     weight.zeros = oxr_real_vector(call, ZEROS, n * weight.blocks);
   oxr_list groups = oxr_list_of(call, GROUPS, NULL);
@@ -154,7 +156,7 @@ void oxr_matmul_n_bits(oxr_call *call) {
 
 /* The first `count` codes of the last axis. */
 static const oxr_array *unpacked(oxr_call *call, const oxr_array *x, int bits, int64_t count) {
-  const uint8_t *bytes = bytes_of(call, x);
+  const uint8_t *bytes = oxr_bytes(call, x);
   oxr_dims dims = oxr_dims_of(x);
   dims.at[oxr_axis(call, -1, dims.rank)] *= 8 / bits;
   oxr_array *y = oxr_new_integers(call, OXR_UINT8, dims.rank, dims.at);

@@ -11,7 +11,10 @@ enum {
   CACHED_NUMBERS = 1 << 15,
   /* Up to this many multiplications, a loop is done before OpenBLAS has started. */
   TINY_PRODUCT = 512,
-  MULTIPLICATIONS_A_NANOSECOND = 16
+  MULTIPLICATIONS_A_NANOSECOND = 16,
+  /* The processor does not foresee the jump from one of a tile's rows to the next. */
+  ROWS_AHEAD = 2,
+  CACHE_LINE = 64
 };
 
 typedef struct tiling {
@@ -42,8 +45,12 @@ static operand fetch(const oxr_matrices *source, int64_t height, int64_t width, 
                   tile.row * stride + tile.column;
   if (source->array->held == OXR_FLOAT64 && stride <= INT32_MAX)
     return (operand){source->array->reals + first, stride, source->transposed};
-  OXR_FOR (i, tile.rows)
+  int64_t size = source->array->width;
+  OXR_FOR (i, tile.rows) {
+    for (int64_t at = 0; i + ROWS_AHEAD < tile.rows && at < tile.columns * size; at += CACHE_LINE)
+      __builtin_prefetch(source->array->bytes + (first + (i + ROWS_AHEAD) * stride) * size + at);
     oxr_load_reals(source->array, first + i * stride, tile.columns, buffer + i * tile.columns);
+  }
   return (operand){buffer, tile.columns, source->transposed};
 }
 

@@ -38,5 +38,8 @@ void oxr_dequantize_linear(oxr_call *call);
 void oxr_qlinear_conv(oxr_call *call);
 
 /* packing.c */
+
+/* Requires uint8. */
+const uint8_t *oxr_bytes(oxr_call *call, const oxr_array *x);
 void oxr_matmul_n_bits(oxr_call *call);
 void oxr_gather_block_quantized(oxr_call *call);

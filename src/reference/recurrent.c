@@ -1,10 +1,11 @@
 /* RNN, GRU and LSTM: one loop over time, and a cell for each. */
 #include "reference/families.h"
 #include "reference/product.h"
+#include "reference/quantization.h"
 
 /* The number of gates. */
 enum { RNN = 1, GRU = 3, LSTM = 4 };
-enum { X, W, R, BIAS, LENGTHS, HIDDEN, CELL, PEEPHOLES };
+enum { X, W, R, BIAS, LENGTHS, HIDDEN, CELL, PEEPHOLES, W_SCALE, R_SCALE = W_SCALE + 2 };
 enum { MOST_ACTIVATIONS = 3 };
 
 /* One direction. */
@@ -26,9 +27,32 @@ static double activate(const cell *self, int which, double number, bool clipped)
   return number;
 }
 
+static bool is_quantized(const oxr_call *call) { return *call->node->domain; }
+
+/* DynamicQuantizeLSTM rounds whatever it multiplies by a weight. */
+static const oxr_array *as_multiplied(oxr_call *call, const oxr_array *x) {
+  if (!is_quantized(call)) return x;
+  oxr_dynamic_quantization rounded = oxr_quantize_dynamically(call, x);
+  const oxr_array *codes = oxr_converted(call, rounded.codes, x->dtype, OXR_FLOAT64);
+  return oxr_combined(call, "Mul", oxr_combined(call, "Sub", codes, rounded.zero), rounded.scale);
+}
+
+/* As [directions, gates * size, inputs]. */
+static const oxr_array *weights_at(oxr_call *call, int64_t input, int64_t scale) {
+  const oxr_array *weights = oxr_ranked(call, input, 3, 3);
+  if (!is_quantized(call)) return weights;
+  weights = oxr_converted(call, oxr_moved_axis(call, weights, 1, 2), OXR_FLOAT64, OXR_FLOAT64);
+  for (int64_t i = scale + 1; i >= scale; i--) {
+    const oxr_array *parameter = oxr_ranked(call, i, 1, 2);
+    while (parameter->rank < 3) parameter = oxr_unsqueezed(call, parameter, -1);
+    weights = oxr_combined(call, i == scale ? "Mul" : "Sub", weights, parameter);
+  }
+  return weights;
+}
+
 static const double *recur(oxr_call *call, const cell *self, const oxr_array *state) {
   oxr_matmul_form form = {.transpose_b = true, .column_bias = self->recurrent_bias};
-  return oxr_matmul(call, state, self->recurrence, form)->reals;
+  return oxr_matmul(call, as_multiplied(call, state), self->recurrence, form)->reals;
 }
 
 /* Writes the next hidden state and memory of every sample. */
@@ -120,10 +144,12 @@ static void run_direction(oxr_call *call, const cell *self, const oxr_array *pro
 }
 
 static void recurrent(oxr_call *call) {
-  const oxr_array *weights = call->inputs[W], *recurrences = call->inputs[R];
+  const oxr_array *weights = weights_at(call, W, W_SCALE),
+                  *recurrences = weights_at(call, R, R_SCALE);
   enum { FORWARD, REVERSE, BOTH };
   bool batch_first = oxr_int(call, "layout", 0);
-  const oxr_array *x = oxr_moved_axis(call, oxr_ranked(call, X, 3, 3), batch_first, 0);
+  const oxr_array *x =
+      as_multiplied(call, oxr_moved_axis(call, oxr_ranked(call, X, 3, 3), batch_first, 0));
   int gates = call->op->variant,
       way = oxr_choice(call, "direction", "forward reverse bidirectional");
   int64_t directions = way == BOTH ? 2 : 1, steps = x->dims[0], batch = x->dims[1],
@@ -169,3 +195,8 @@ static void recurrent(oxr_call *call) {
 
 const oxr_operator oxr_recurrent_rows[] = {
     {"GRU", recurrent, 3, GRU}, {"LSTM", recurrent, 3, LSTM}, {"RNN", recurrent, 3, RNN}, {0}};
+
+const oxr_operator oxr_fused_recurrent_rows[] = {
+    {"DynamicQuantizeLSTM", recurrent, 3, LSTM, .most = 12,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget"},
+    {0}};
