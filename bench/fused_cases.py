@@ -197,7 +197,7 @@ _WILD = (-3, -1, 0, 0, 1, 2, 3, 9, 2**40, 2**62, -(2**62), 2**63 - 1, -(2**63))
 
 def _wild_array(d, x):
     x = np.array(x)
-    kind = d.randrange(6)
+    kind = d.randrange(7)
     if kind == 0 and x.size and x.dtype.kind in "if":
         x.flat[d.randrange(x.size)] = (
             np.array(d.choice(_WILD)).astype(x.dtype)
@@ -207,6 +207,8 @@ def _wild_array(d, x):
         return x
     if kind == 1:
         return d.choice((None, np.zeros(x.shape, np.int64), np.full(x.shape, "a", object), x != 0))
+    if kind == 6:
+        return np.zeros([d.choice((0, 1, size)) for size in x.shape], x.dtype)
     shape = list(x.shape)
     if kind == 2 or not shape:
         shape.insert(d.randint(0, len(shape)), d.randint(0, 2))

@@ -4,6 +4,7 @@ It prints the table of failures that docs/evaluator.md has.
 """
 
 import collections
+import re
 import warnings
 
 import numpy as np
@@ -60,3 +61,52 @@ def failure_of(case, evaluator=onnxray.ExtendedReferenceEvaluator):
     except (AssertionError, ValueError, onnxray.Error) as error:
         return " ".join(str(error).split()) or "other results"
     return None
+
+
+UNEXPLAINED = "Unexplained"
+REASONS = {
+    "image_decoder": "`ImageDecoder` is not implemented.",
+    "ai_onnx_ml_tree_ensemble": "The models of `ai.onnx.ml` are not implemented.",
+    "bernoulli|training_dropout": "They expect NumPy's random numbers, which ONNX does not specify.",
+    "logsoftmax_small_log_probability.*expanded": (
+        "The expansion takes the logarithm of a sum that has been rounded to 1. "
+        "The operator itself passes."
+    ),
+    "attention_4d_causal_fp16_expanded": (
+        "A chain of float16 nodes ends two steps from NumPy's. The operator itself passes."
+    ),
+    "dft_inverse": "They expect 1.9e-7 where the evaluator gives 0; the tolerance is 1e-7.",
+    "averagepool_3d_dilations_large.*is_1_ceil_mode_is_True": (
+        "It counts what `ceil_mode` adds as padding. PyTorch and ONNX Runtime do not."
+    ),
+}
+
+
+def failures(cases):
+    """The names of the cases that fail, by reason."""
+    found = collections.defaultdict(list)
+    for case in filter(failure_of, cases):
+        name = case.name.removeprefix("test_")
+        reasons = (reason for pattern, reason in REASONS.items() if re.match(pattern, name))
+        found[next(reasons, UNEXPLAINED)].append(name)
+    return found
+
+
+def table(cases, failed):
+    passed = len(cases) - sum(map(len, failed.values()))
+    lines = [
+        f"It passes {passed:,} of the {len(cases):,} node tests of onnx {onnx.__version__}"
+        f" ({passed / len(cases):.1%}), with no fallback.",
+        "",
+        "| Failing | Such as | Why |",
+        "| --- | --- | --- |",
+    ]
+    for reason in (*REASONS.values(), UNEXPLAINED):
+        if names := failed.get(reason):
+            lines.append(f"| {len(names)} | `{min(names)}` | {reason} |")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    everything = collect()
+    print(table(everything, failures(everything)))

@@ -103,19 +103,32 @@ static oxr_status plan(oxr_evaluator *self, const oxr_ids *wanted) {
   return OXR_OK;
 }
 
+/* ONNX Runtime does not tell which node fails, so ever smaller parts are run. */
+static oxr_status find_culprit(const oxr_evaluator *self, oxr_arena *arena, const oxr_feeds *feeds,
+                               oxr_attempt *attempt) {
+  oxr_execution *execution;
+  OXR_TRY(oxr_execute(arena, &self->engine, self->program, feeds, &execution));
+  if (!execution->failures.count) return OXR_OK;
+  attempt->node = self->program->steps.items[execution->failures.items->step].node;
+  oxr_error_set(&attempt->cause, "%s", execution->failures.items->cause);
+  return OXR_OK;
+}
+
 static oxr_status compute(const oxr_evaluator *self, oxr_arena *arena, const oxr_segment *segment,
                           const oxr_tensor **tensors) {
   oxr_attempt attempt = {0};
   if (segment->wanted.count)
     OXR_TRY(oxr_run_segment(&self->engine, arena, segment, OXR_TO_RUN, 0, &attempt));
+  if (attempt.outcome && !attempt.node)
+    OXR_TRY(find_culprit(self, arena, &segment->feeds, &attempt));
   const char *label = self->program->flat->model->label;
   if (attempt.outcome && attempt.node)
-    return OXR_FAIL(self->engine.error, OXR_INVALID, "%s: node '%s' (%s) fails: %s", label,
-                    oxr_node_label(attempt.node), attempt.node->op_type, attempt.cause.message);
-  if (attempt.outcome)
-    return OXR_FAIL(self->engine.error, OXR_INVALID, "%s: %s%s", label,
-                    attempt.outcome == OXR_CRASHED ? "ONNX Runtime crashed: " : "",
+    return OXR_FAIL(self->engine.error, OXR_INVALID, "%s: node '%s' (%s) %s: %s", label,
+                    oxr_node_label(attempt.node), attempt.node->op_type,
+                    attempt.outcome == OXR_CRASHED ? "crashes the runtime" : "fails",
                     attempt.cause.message);
+  if (attempt.outcome)
+    return OXR_FAIL(self->engine.error, OXR_INVALID, "%s: %s", label, attempt.cause.message);
   for (size_t i = 0; i < segment->wanted.count; i++)
     tensors[segment->wanted.items[i]] = attempt.results[i];
   return OXR_OK;

@@ -103,8 +103,9 @@ static void describe_values(oxr_text *text, const oxr_evidence *evidence) {
   }
   oxr_text_add(text, evidence->got->rank ? "the result at " : "the result");
   if (evidence->got->rank) oxr_text_position(text, evidence->got, at);
-  oxr_text_add(text, " is %.6g, the reference has %.6g", oxr_tensor_at(evidence->got, at),
-               oxr_tensor_at(evidence->expected, at));
+  double got = oxr_tensor_at(evidence->got, at), expected = oxr_tensor_at(evidence->expected, at);
+  oxr_text_add(text, " is %.6g, the reference has %.6g", isnan(got) ? NAN : got,
+               isnan(expected) ? NAN : expected);
 }
 
 static void describe_fault(const oxr_evidence *evidence, const oxr_ruling *ruling, oxr_text *text) {
@@ -289,11 +290,15 @@ static oxr_trust least_trust(const oxr_execution *run, const oxr_region *region)
 static void discount(const oxr_bench *bench, const oxr_check *check, oxr_ruling *ruling) {
   oxr_trust trust = OXR_MAX(least_trust(bench->reference, &check->reference),
                             least_trust(bench->candidate, &check->candidate));
-  if (trust == OXR_OWN_RESULT || (ruling->judgement >= OXR_DIFFERS &&
-                                  (trust == OXR_BORROWED || oxr_equal(ruling->kind, "shape"))))
+  /* Unrounded inputs may have float64 numbers drawn, which are others. */
+  bool comparable =
+      trust == OXR_BORROWED ||
+      (trust == OXR_DRAWN_ALIKE && !oxr_equal(bench->candidate->engine->options->rounding, "none"));
+  if (trust == OXR_OWN_RESULT ||
+      (ruling->judgement >= OXR_DIFFERS && (comparable || oxr_equal(ruling->kind, "shape"))))
     return;
   ruling->judgement = OXR_UNCHECKED;
-  bench->scope->locator->has_blind_spots = true;
+  bench->scope->locator->has_blind_spots |= trust != OXR_DRAWN_ALIKE;
 }
 
 oxr_status oxr_judge(const oxr_bench *bench, oxr_check *check, const oxr_tensor *got) {

@@ -90,7 +90,17 @@ static oxr_status remark_on_reference(const oxr_scope *scope) {
   return OXR_OK;
 }
 
-static const char *summarize(oxr_report *report, size_t faults, oxr_output_summary outputs) {
+/* Two runtimes can agree on every node and not on the outputs, if one keeps more precision between
+ * nodes or the model amplifies rounding. Neither is shown to be right. */
+static bool drifts_apart(const oxr_scope *scope, double output_error) {
+  bool apart =
+      scope->locator->engine != scope->locator->reference_engine && output_error > HARMLESS;
+  OXR_EACH (lead, scope->leads) apart &= oxr_equal(lead->finding.kind, "rounding");
+  return apart;
+}
+
+static const char *summarize(const oxr_scope *scope, size_t faults, oxr_output_summary outputs) {
+  oxr_report *report = scope->locator->report;
   oxr_arena *arena = &report->arena;
   if (faults) {
     const char *first = report->findings.items[0].nodes[0];
@@ -100,7 +110,12 @@ static const char *summarize(oxr_report *report, size_t faults, oxr_output_summa
                                     : ", the worst at node ",
                       first ? first : "");
   }
-  if (report->verdict == OXR_VERDICT_UNCHECKED && !outputs.unchecked && report->outputs.cells.count)
+  if (!outputs.unchecked && drifts_apart(scope, outputs.worst))
+    return oxr_format(arena,
+                      "no node is at fault, yet the outputs differ by %.0f%%: the model amplifies "
+                      "rounding, or overflows a type that one runtime widens",
+                      100 * outputs.worst);
+  if (!outputs.unchecked && scope->locator->has_blind_spots)
     return "no fault was found, but some nodes had no second opinion; see the remarks";
   if (report->verdict == OXR_VERDICT_UNCHECKED) {
     size_t total = report->outputs.cells.count / report->outputs.width;
@@ -127,9 +142,10 @@ oxr_status oxr_give_verdict(oxr_scope *scope) {
   OXR_EACH (lead, scope->leads) OXR_TRY(add_finding(report, lead));
   OXR_TRY(remark_on_reference(scope));
   report->verdict = faults ? OXR_VERDICT_FAULT
-                    : outputs.unchecked || !scope->outputs.count || scope->locator->has_blind_spots
+                    : outputs.unchecked || !scope->outputs.count ||
+                            scope->locator->has_blind_spots || drifts_apart(scope, outputs.worst)
                         ? OXR_VERDICT_UNCHECKED
                         : OXR_VERDICT_OK;
-  OXR_NEED(report->summary = summarize(report, faults, outputs));
+  OXR_NEED(report->summary = summarize(scope, faults, outputs));
   return OXR_OK;
 }

@@ -58,7 +58,7 @@ static OXR_FORMULA(hard_sigmoid, within_unit(beta + x * alpha));
 static OXR_FORMULA(hard_swish, within_unit(x / 6 + 0.5) * x);
 static OXR_FORMULA(swish, oxr_sigmoid(x *alpha) * x);
 static OXR_FORMULA(soft_plus, softplus(x));
-static OXR_FORMULA(soft_sign, isinf(x) ? copysign(1, x) : x / (1 + fabs(x)));
+static OXR_FORMULA(soft_sign, x / (1 + fabs(x)));
 static OXR_FORMULA(mish, tanh(softplus(x)) * x);
 static OXR_FORMULA(shrink, x<-beta ? x + alpha : x> beta ? x - alpha : 0);
 static OXR_FORMULA(gelu, exact_gelu(x));

@@ -11,6 +11,14 @@ static const int64_t LARGEST_EMPTY = INT32_MAX;
 /* Faulting in small pages takes longer than most operators do. */
 static const int64_t HUGE_PAGE = 2 << 20;
 
+#ifdef __SANITIZE_ADDRESS__
+/* The sanitizer cannot see a read that strays within a mapped file. */
+enum { LARGEST_COPIED = 1 << 16 };
+#else
+/* A cache line is copied faster than a reference is counted. */
+enum { LARGEST_COPIED = 64 };
+#endif
+
 bool oxr_fits_memory(int64_t count, int64_t size) {
   static _Atomic int64_t memory;
   if (!memory) memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
@@ -100,12 +108,15 @@ oxr_status oxr_array_from(const oxr_tensor *tensor, const oxr_array **array, oxr
   *array = NULL;
   if (!oxr_array_fits(OXR_UINT8, rank, tensor->dims))
     return OXR_FAIL(error, OXR_INVALID, "a tensor's shape is impossibly large");
-  if (tensor->storage->release == oxr_array_drop) {
-    OXR_NEED(*array = oxr_array_alias(tensor->storage->context, rank, tensor->dims));
+  const oxr_array *lender =
+      tensor->storage->release == oxr_array_drop ? tensor->storage->context : NULL;
+  if (lender && lender->held == tensor->dtype && lender->count == (int64_t)tensor->count) {
+    OXR_NEED(*array = oxr_array_alias(lender, rank, tensor->dims));
     return OXR_OK;
   }
   int bits = oxr_dtype_of(tensor->dtype)->bits;
-  bool shared = tensor->size && bits >= 8 && (bits < 64 || (uintptr_t)tensor->data % 8 == 0);
+  bool shared =
+      tensor->size > LARGEST_COPIED && bits >= 8 && (bits < 64 || (uintptr_t)tensor->data % 8 == 0);
   oxr_array *result = allocate(tensor->dtype, tensor->dtype ? tensor->dtype : tensor->item_dtype,
                                rank, tensor->dims, !shared);
   OXR_NEED(result);

@@ -38,6 +38,8 @@ static oxr_attention attend(oxr_call *call, const oxr_array *const operands[3],
                         .shown = shown,
                         .stage = OXR_RAW_SCORES};
   self.offset = self.key->dims[2] - operands[1]->dims[2];
+  if (!self.right && operands[1]->dims[2] != self.query->dims[2])
+    oxr_decline(call, "unidirectional with keys of another length than the queries");
   mask = padding_bias(call, mask, self.query->dims[0], self.key->dims[2]);
   self.bias = mask ? oxr_combined(call, "Add", mask, bias) : bias;
   oxr_give(call, 0, oxr_merge_heads(call, oxr_attend(call, &self)));

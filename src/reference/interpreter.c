@@ -99,6 +99,12 @@ static oxr_status substitute_in(frame *self, oxr_arena *arena, const oxr_step *s
       continue;
     oxr_tensor *tensor = oxr_array_to(self->slots[*input].array, false);
     OXR_TRY(oxr_tensor_keep(arena, tensor));
+    const oxr_tensor_type *declared =
+        oxr_declared_tensor(oxr_value_at(self->program, *input)->declared);
+    if (tensor->dtype == OXR_FLOAT64 && declared &&
+        oxr_can_stay_precise((oxr_dtype)declared->dtype))
+      OXR_TRY(
+          oxr_tensor_keep(arena, tensor = oxr_tensor_convert(tensor, (oxr_dtype)declared->dtype)));
     OXR_PUSH(arena, fed, *input);
     OXR_PUSH(arena, segment.feeds, (oxr_feed){*input, tensor});
   }
@@ -188,7 +194,7 @@ static oxr_status compute(frame *self, const oxr_step *step, oxr_call *call) {
   if (status || !call->is_random) return status;
   status = interpreter->drew(interpreter->context, node, &again);
   if (status) release_outputs(call);
-  return again && !status ? substitute(self, step, "ONNX Runtime's random numbers", call) : status;
+  return again && !status ? substitute(self, step, "", call) : status;
 }
 
 static void place(frame *self, int value, const oxr_array *array) {

@@ -10,8 +10,8 @@ typedef struct oxr_interpreter {
   void *context;
   /* Whether the node goes to `substitute` even if there is a kernel for it. May be NULL. */
   bool (*is_replaced)(void *context, const oxr_node *node);
-  /* Computes a segment of one step in another way. `lack` says what the evaluator lacks, and is
-   * NULL for a node that is replaced. */
+  /* Computes a segment of one step in another way. `lack` says what the evaluator lacks; it is NULL
+   * for a node that is replaced, and "" for one that is to draw again. */
   oxr_status (*substitute)(void *context, oxr_arena *arena, const oxr_segment *segment,
                            const char *lack, oxr_attempt *attempt, oxr_error *error);
   /* Told of a node that has drawn random numbers. Setting `again` sends it to `substitute`. */

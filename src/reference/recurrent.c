@@ -141,6 +141,9 @@ static void run_direction(oxr_call *call, const cell *self, const oxr_array *pro
     }
     oxr_release_since(call, mark);
   }
+  /* The specification is silent on a sequence of no steps; this is what runtimes give. */
+  OXR_FOR (i, lengths ? count : 0)
+    if (!lengths[i / size]) self->hidden->reals[i] = self->memory[i] = 0;
 }
 
 static void recurrent(oxr_call *call) {

@@ -77,13 +77,22 @@ static oxr_status substitute(void *context, oxr_arena *arena, const oxr_segment 
                     *node->domain ? "." : "", node->op_type, lack);
   if (!self->fallback)
     OXR_TRY(oxr_open_ort(self->arena, self->interpreter.options, &self->fallback, error));
-  OXR_TRY(oxr_note_trust(self->arena, &self->runner, node, OXR_BORROWED));
-  OXR_TRY(remark(
-      self, oxr_format(arena,
-                       "%s%s%s ran in ONNX Runtime, unchecked: the evaluator does not implement %s",
-                       node->domain, *node->domain ? "." : "", node->op_type, lack)));
+  OXR_TRY(oxr_note_trust(self->arena, &self->runner, node, *lack ? OXR_BORROWED : OXR_DRAWN_ALIKE));
+  OXR_TRY(remark(self,
+                 oxr_format(arena, "%s%s%s ran in ONNX Runtime, unchecked: %s%s", node->domain,
+                            *node->domain ? "." : "", node->op_type,
+                            *lack ? "the evaluator does not implement " : "it draws random numbers",
+                            lack)));
   OXR_TRY(self->fallback->run(self->fallback, arena, segment, OXR_TO_RUN, 0, attempt, error));
   if (attempt->outcome != OXR_REFUSED) return OXR_OK;
+  /* It may have been refused for an input that has lost its type, which is not the model's fault.
+   */
+  if (self->settings.precise)
+    return OXR_FAIL(error, OXR_UNAVAILABLE,
+                    "%s: node '%s' (%s) cannot fall back with --rounding none: %s",
+                    segment->program->flat->model->label, oxr_node_label(node), node->op_type,
+                    attempt->cause.message);
+  if (!*lack) return OXR_OK;
   oxr_error_set(&attempt->cause, "the evaluator does not implement %s, and ONNX Runtime says: %s",
                 lack, attempt->cause.message);
   return OXR_OK;

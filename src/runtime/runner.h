@@ -22,8 +22,9 @@ typedef struct oxr_attempt {
 /* What a node's result is worth as a second opinion. */
 typedef enum oxr_trust {
   OXR_OWN_RESULT,
-  OXR_BORROWED, /* from ONNX Runtime */
-  OXR_ARBITRARY /* random numbers, which no other runner would draw */
+  OXR_DRAWN_ALIKE, /* ONNX Runtime's random numbers, on which there can be no opinion */
+  OXR_BORROWED,    /* any other result of ONNX Runtime */
+  OXR_ARBITRARY    /* random numbers, which no other runner would draw */
 } oxr_trust;
 
 typedef struct oxr_runner {
