@@ -50,8 +50,11 @@ def normalization(d):
     ids, segments, positions = (d.integers(0, n, 2, 3, dtype=np.int32) for n in (5, 2, 4))
     tables = [d.floats(5, 8), d.floats(4, 8), d.floats(2, 8), scale, beta]
     mask = np.int32([[1, 1, 1], [1, 1, 0]])
+    codes = [d.codes(np.uint8, *each.shape) for each in tables]
+    codes += [mask, *d.positive(5, high=0.05), *d.codes(np.uint8, 5)]
     return d.choice(
         (
+            fused("QEmbedLayerNormalization", [ids, segments, *codes], {"epsilon": 0.125}, 2),
             fused("SkipLayerNormalization", [x, skip, scale, d.maybe(beta), d.maybe(bias)], small),
             fused("SkipLayerNormalization", [x, -x / 2, scale, beta, bias], small, 4),
             fused("SkipSimplifiedLayerNormalization", [x, skip, scale, d.maybe(bias)], small),
@@ -191,7 +194,7 @@ def quantized_recurrence(d):
 FAMILIES = [activation, linear, normalization, attention, grouped_attention, rotary_embedding]
 FAMILIES += [packed_weights, quantized, quantized_recurrence]
 
-# Small ones pass the first checks; the large ones cannot be allocated, and overflow when multiplied.
+# Small ones pass the first checks; large ones cannot be allocated, and overflow when multiplied.
 _WILD = (-3, -1, 0, 0, 1, 2, 3, 9, 2**40, 2**62, -(2**62), 2**63 - 1, -(2**63))
 
 

@@ -146,7 +146,8 @@ def test_random_numbers_are_no_fault(save, fallback, verdict):
 
 LOOP = """g (float[2,2] x, int64 turns) => (float[2] y, float[n,2] rows) {
     start = Constant<value_floats=[0., 0.]>()
-    y, rows = Loop<body=body (int64 i, bool go, float[2] sum) => (bool on, float[2] next, float[2] row) {
+    y, rows = Loop<body=body (int64 i, bool go, float[2] sum)
+        => (bool on, float[2] next, float[2] row) {
         on = Identity(go) [pick] row = Gather(x, i) next = Add(sum, row) }>(turns, "", start) }"""
 
 
@@ -158,17 +159,17 @@ def test_a_failure_inside_a_loop_names_the_inner_node(save):
 
 def test_an_endless_loop_can_be_interrupted():
     script = """if True:
-        import os, signal, threading, onnx, onnxray
+        import os, signal, sys, threading, onnx, onnxray
         model = onnx.parser.parse_model('''<ir_version: 10, opset_import: ["": 21]>
-            g (bool go) => (bool y) { y = Loop<body=b (int64 i, bool c, bool s) => (bool c, bool s) {}
-            >("", go, go) }''')
+            g (bool go) => (bool y)
+            { y = Loop<body=b (int64 i, bool c, bool s) => (bool c, bool s) {}>("", go, go) }''')
         evaluator = onnxray.ExtendedReferenceEvaluator(model)
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             evaluator.run(None, {"go": True})
         except KeyboardInterrupt:
             onnxray.OnnxruntimeEvaluator
-            print("torch" in __import__("sys").modules)"""
+            print("torch" in sys.modules)"""
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert result.stdout == b"False\n", result.stderr
 

@@ -156,7 +156,8 @@ def test_products_across_many_tiles_agree_with_numpy(threads):
 
 def test_a_transposed_weight_is_right_wherever_it_is_used():
     text = """<ir_version: 10, opset_import: ["": 18]> tied (float[2,3] x) => (float y, float z)
-        <float[2,3] w = {1, 2, 3, 4, 5, 6}> { t = Transpose(w) y = MatMul(x, t) z = MatMul(t, x) }"""
+        <float[2,3] w = {1, 2, 3, 4, 5, 6}>
+        { t = Transpose(w) y = MatMul(x, t) z = MatMul(t, x) }"""
     x, w = Draw(0).floats(2, 3), np.float32([[1, 2, 3], [4, 5, 6]])
     model = onnx.parser.parse_model(text)
     for count in (3, 2):
@@ -310,3 +311,36 @@ def test_valid_and_damaged_nodes_end_alike_under_the_sanitizers(save):
         blamed = {finding["nodes"][0] for finding in fields["findings"]}
         assert blamed == {f"{i}.y0" for i, (_, fails) in enumerate(group) if fails}
     assert sum(fails for group in groups.values() for _, fails in group) > 10 * len(FAMILIES)
+
+
+def test_fused_operators_without_a_cpu_kernel_follow_their_formulas():
+    def fused(op_type, *inputs, **attributes):
+        return evaluate(fused_cases.fused(op_type, inputs, attributes))[0]
+
+    x, (scale, bias) = Draw(3).floats(2, 4, 4), Draw(4).floats(2, 4)
+    left, right = np.split(x + bias, 2, -1)
+    normalized = compute(
+        "GroupNormalization", x[None].transpose(0, 3, 1, 2), scale, bias, num_groups=2
+    )
+    for got, expected in (
+        (fused("BiasAdd", x, bias, -x / 2), x / 2 + bias),
+        (fused("BiasSplitGelu", x, bias), left * compute("Gelu", right)),
+        (
+            fused("GemmFastGelu", x, x[0], bias),
+            compute("Gelu", x @ x[0] + bias, approximate="tanh"),
+        ),
+        (
+            fused("GroupNorm", x[None], scale, bias, groups=2, activation=1),
+            (normalized / (1 + np.exp(-normalized))).transpose(0, 2, 3, 1),
+        ),
+    ):
+        assert_close(got, expected, 1e-6)
+
+
+def test_scan_of_opset_8_stops_at_each_length():
+    body = onnx.parser.parse_graph(
+        "b (float s, float x) => (float t, float y) { t = Add(s, x) y = Identity(t) }"
+    )
+    inputs = [ints([3, 1]), np.float32([0, 10]), np.float32([[1, 2, 3], [4, 5, 6]])]
+    total, running = evaluate(Case("Scan", inputs, {"body": body, "num_scan_inputs": 1}, 8, 2))
+    assert (total.tolist(), running.tolist()) == ([6, 14], [[1, 3, 6], [14, 0, 0]])

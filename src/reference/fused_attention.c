@@ -36,7 +36,7 @@ static oxr_attention attend(oxr_call *call, const oxr_array *const operands[3],
                         .left = -1,
                         .right = oxr_int(call, "unidirectional", 0) ? 0 : -1,
                         .shown = shown,
-                        .stage = OXR_RAW_SCORES};
+                        .stage = OXR_BIASED};
   self.offset = self.key->dims[2] - operands[1]->dims[2];
   if (!self.right && operands[1]->dims[2] != self.query->dims[2])
     oxr_decline(call, "unidirectional with keys of another length than the queries");

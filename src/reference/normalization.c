@@ -2,6 +2,7 @@
  * two large sums. */
 #include "reference/families.h"
 #include "reference/indexing.h"
+#include "reference/quantization.h"
 #include "reference/statistics.h"
 
 static const double USUAL_EPSILON = 1e-5F, FUSED_EPSILON = 1e-12F;
@@ -214,12 +215,10 @@ const oxr_operator oxr_normalization_rows[] = {
     {0}};
 
 static oxr_standardized normalize_last(oxr_call *call, const oxr_array *x, bool centred,
-                                       int64_t scale_input) {
+                                       const oxr_array *scale, const oxr_array *bias) {
   oxr_standardized rows = oxr_standardize(call, x, oxr_axes_from(x->rank - 1, x->rank), centred,
                                           oxr_float(call, "epsilon", FUSED_EPSILON));
-  oxr_give(call, 0,
-           scaled(call, rows.result, oxr_input(call, scale_input),
-                  centred ? oxr_optional(call, scale_input + 1) : NULL));
+  oxr_give(call, 0, scaled(call, rows.result, scale, bias));
   return rows;
 }
 
@@ -228,25 +227,35 @@ static void skip_layer_normalization(oxr_call *call) {
   bool centred = call->op->variant == CENTRED;
   const oxr_array *sum = oxr_combined(call, "Add", oxr_combined(call, "Add", x, call->inputs[1]),
                                       oxr_optional(call, 3 + centred));
-  oxr_standardized rows = normalize_last(call, oxr_shaped(call, sum, x->rank, x->dims), centred, 2);
+  oxr_standardized rows = normalize_last(call, oxr_shaped(call, sum, x->rank, x->dims), centred,
+                                         call->inputs[2], centred ? oxr_optional(call, 3) : NULL);
   oxr_give(call, 1, retyped(call, rows.mean, OXR_FLOAT32));
   oxr_give(call, 2, retyped(call, rows.inverse_deviation, OXR_FLOAT32));
   oxr_give(call, 3, sum);
 }
 
+enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
+enum { REAL, QUANTIZED };
+
+/* The rows at `indices`, or all, of one of the five weights. If those are quantized, their scales
+ * and then their zero points follow the mask. */
+static const oxr_array *embedded(oxr_call *call, int64_t input, const oxr_array *indices) {
+  const oxr_array *x = indices ? oxr_gathered(call, oxr_ranked(call, input, 2, 2), indices, 0)
+                               : oxr_input(call, input);
+  int64_t scale = MASK + 1 + input - WORDS;
+  return call->op->variant == REAL ? x : oxr_real_valued(call, x, scale, scale + MASK - WORDS, 0);
+}
+
 static void embed_layer_normalization(oxr_call *call) {
-  enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, MASK = 7, POSITION_IDS };
-  const oxr_array *ids = oxr_ranked(call, IDS, 2, 2), *given = oxr_optional(call, POSITION_IDS),
-                  *positions = oxr_ranked(call, POSITIONS, 2, 2);
-  const oxr_array *sum =
-      oxr_combined(call, "Add", oxr_gathered(call, oxr_ranked(call, WORDS, 2, 2), ids, 0),
-                   given ? oxr_gathered(call, positions, given, 0)
-                         : oxr_narrowed(call, positions, 0, 0, ids->dims[1]));
+  const oxr_array *ids = oxr_ranked(call, IDS, 2, 2),
+                  *positions = call->op->variant == REAL ? oxr_optional(call, POSITION_IDS) : NULL;
+  oxr_array *counted = oxr_new_integers(call, OXR_INT64, 1, ids->dims + 1);
+  OXR_FOR (i, counted->count) counted->integers[i] = i;
+  const oxr_array *sum = oxr_combined(call, "Add", embedded(call, WORDS, ids),
+                                      embedded(call, POSITIONS, positions ? positions : counted));
   if (oxr_optional(call, SEGMENT_IDS))
-    sum = oxr_combined(
-        call, "Add", sum,
-        oxr_gathered(call, oxr_ranked(call, SEGMENTS, 2, 2), call->inputs[SEGMENT_IDS], 0));
-  normalize_last(call, sum, true, SCALE);
+    sum = oxr_combined(call, "Add", sum, embedded(call, SEGMENTS, call->inputs[SEGMENT_IDS]));
+  normalize_last(call, sum, true, embedded(call, SCALE, NULL), embedded(call, BIAS, NULL));
   const int64_t *mask = oxr_index_vector(call, MASK, ids->count);
   oxr_array *lengths = oxr_new_integers(call, OXR_INT32, 1, ids->dims);
   OXR_FOR (i, mask ? ids->count : 0) lengths->integers[i / ids->dims[1]] += mask[i] == 1;
@@ -265,6 +274,7 @@ static void group_norm(oxr_call *call) {
 const oxr_operator oxr_fused_normalization_rows[] = {
     {"EmbedLayerNormalization", embed_layer_normalization, 1, .most = 9, "epsilon mask_index_type"},
     {"GroupNorm", group_norm, 3, .most = 3, "activation channels_last epsilon groups"},
+    {"QEmbedLayerNormalization", embed_layer_normalization, 1, QUANTIZED, .most = 18, "epsilon"},
     {"SkipLayerNormalization", skip_layer_normalization, 3, CENTRED, .most = 5, "epsilon"},
     {"SkipSimplifiedLayerNormalization", skip_layer_normalization, 3, UNCENTRED, .most = 4,
      "epsilon"},

@@ -207,9 +207,9 @@ class TorchOnnxEvaluator:
     ) -> Any:
         """Returns a list of the outputs, or of the tensors in ``outputs``.
 
-        With ``intermediate``, returns a dictionary of every input, weight and result. They are NumPy
-        arrays if the feeds are, and otherwise torch tensors. Raises :class:`onnxray.Error` if a node
-        fails.
+        With ``intermediate``, returns a dictionary of every input, weight and result. They are
+        NumPy arrays if the feeds are, and otherwise torch tensors. Raises :class:`onnxray.Error` if
+        a node fails.
         """
         if wrong := {*self.input_names} - feeds.keys() or feeds.keys() - {*self._graph.inputs}:
             expected = ", ".join(self.input_names)
