@@ -14,7 +14,7 @@ import fused_cases
 import node_tests
 import onnxray
 import operator_cases
-from command import ROOT, report
+from command import ROOT, RUNTIME, report
 from operator_cases import Case, Draw, ints, model_of
 
 FAMILIES = operator_cases.FAMILIES + fused_cases.FAMILIES
@@ -295,6 +295,7 @@ def test_an_invalid_node_is_named_with_the_cause(op_type, inputs, attributes, ca
 
 
 def test_valid_and_damaged_nodes_end_alike_under_the_sanitizers(save):
+    blas = next(RUNTIME.parent.glob("scipy_openblas32/lib/libscipy_openblas*.so"))
     groups = collections.defaultdict(list)
     for family in FAMILIES:
         for seed in range(SEEDS // 2):
@@ -307,7 +308,9 @@ def test_valid_and_damaged_nodes_end_alike_under_the_sanitizers(save):
                 if "does not implement" not in str(error):
                     groups[case.opset].append((case, True))
     for group in groups.values():
-        fields = report("run", save(model_of([case for case, _ in group])), "--runtime", "ref")
+        path = save(model_of([case for case, _ in group]))
+        fields = report("run", path, "--runtime", "ref", env={"ONNXRAY_OPENBLAS_LIB": str(blas)})
+        assert not fields["remarks"]
         blamed = {finding["nodes"][0] for finding in fields["findings"]}
         assert blamed == {f"{i}.y0" for i, (_, fails) in enumerate(group) if fails}
     assert sum(fails for group in groups.values() for _, fails in group) > 10 * len(FAMILIES)

@@ -27,7 +27,6 @@ typedef struct oxr_operator {
   void (*kernel)(oxr_call *call);
   int required; /* the leading inputs that must be there */
   int variant;  /* for a kernel that serves several operators */
-  bool takes_sequences;
   /* Of an elementwise operator; the parameters are attributes, with their defaults. */
   oxr_real_formula *real;
   oxr_integer_formula *integer;
@@ -35,6 +34,7 @@ typedef struct oxr_operator {
     const char *name;
     double usual;
   } parameters[OXR_MOST_PARAMETERS];
+  bool takes_sequences;
   /* ONNX Runtime's operators grow without a new version. With more inputs or other attributes than
    * these, a node is declined rather than computed wrongly. */
   int most;

@@ -6,7 +6,6 @@
 /* The number of gates. */
 enum { RNN = 1, GRU = 3, LSTM = 4 };
 enum { X, W, R, BIAS, LENGTHS, HIDDEN, CELL, PEEPHOLES, W_SCALE, R_SCALE = W_SCALE + 2 };
-enum { MOST_ACTIVATIONS = 3 };
 
 /* One direction. */
 typedef struct cell {
@@ -169,7 +168,7 @@ static void recurrent(oxr_call *call) {
   OXR_FOR (i, lengths ? batch : 0)
     OXR_REQUIRE(call, lengths[i] >= 0 && lengths[i] <= steps,
                 "a length is %ld, but there are %ld steps", lengths[i], steps);
-  oxr_mapping activations[2 * MOST_ACTIVATIONS];
+  oxr_mapping *activations = OXR_ROOM(call, oxr_mapping, (each * directions));
   read_activations(call, each, directions, activations);
   oxr_array *y = oxr_new_reals(call, x->dtype, OXR_DIMS(steps, directions, batch, size)),
             *hidden = initial_state(call, HIDDEN, dims), *memory = initial_state(call, CELL, dims);

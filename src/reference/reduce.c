@@ -162,7 +162,7 @@ static void reduce_space(oxr_call *call) {
 
 static void accumulate_reals(reduction kind, double *at, int64_t step, int64_t length,
                              bool exclusive) {
-  double total = kind == LOG_SUM_EXP ? -INFINITY : kind == PRODUCT;
+  double total = kind == LOG_SUM_EXP ? -HUGE_VAL : kind == PRODUCT ? 1.0 : 0.0;
   OXR_FOR (i, length) {
     double before = total, term = at[i * step];
     total = kind == SUM       ? total + term

@@ -79,8 +79,8 @@ static void grid_sample(oxr_call *call) {
                       oxr_int(call, "align_corners", 0)};
   const double *images = oxr_reals(call, x), *coordinates = oxr_reals(call, grid);
   int64_t places = oxr_stride(y, 1), area = oxr_stride(x, 1);
+  oxr_taps *taps = OXR_ROOM(call, oxr_taps, rank);
   OXR_FOR (point, y->count && area ? x->dims[0] * places : 0) {
-    oxr_taps taps[OXR_MAX_RANK];
     OXR_FOR (i, rank)
       taps[i] = grid_taps(coordinates[(point + 1) * rank - 1 - i], x->dims[2 + i], rules);
     OXR_FOR (channel, channels) {

@@ -18,7 +18,7 @@ static transform transform_of(oxr_call *call, int64_t length, bool inverse) {
     static const double complex quarters[] = {1, I, -1, -I, 1};
     int64_t quarter = (8 * i + length) / (2 * length);
     double angle = M_PI_2 * (double)(4 * i - quarter * length) / (double)length;
-    double complex root = quarters[quarter] * CMPLX(cos(angle), sin(angle));
+    double complex root = quarters[quarter] * __builtin_complex(cos(angle), sin(angle));
     self.roots[i] = inverse ? root : conj(root);
   }
   return self;
@@ -47,7 +47,7 @@ static void split(const transform *self, const double complex *signal, int64_t s
 }
 
 static double complex sample_at(const double *numbers, int64_t index, int64_t parts) {
-  return CMPLX(numbers[index * parts], parts == 2 ? numbers[index * 2 + 1] : 0);
+  return __builtin_complex(numbers[index * parts], parts == 2 ? numbers[index * 2 + 1] : 0);
 }
 
 static void write_spectrum(const transform *self, double divisor, int64_t count, int64_t parts,

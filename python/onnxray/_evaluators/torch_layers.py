@@ -220,7 +220,7 @@ def _resize(n: Node, x: Tensor, *given: Tensor) -> Tensor:
     if factors := n.numbers(scales, "scales"):
         counts = (torch.tensor(factors) * torch.tensor(lengths)).long().tolist()
     else:
-        counts = sizes.tolist()
+        counts = n.numbers(sizes, "sizes")
         factors = [count / max(size, 1) for count, size in zip(counts, lengths, strict=True)]
         if (policy := n.get("keep_aspect_ratio_policy", "stretch")) != "stretch":
             factors = [(min if policy == "not_larger" else max)(factors)] * len(factors)

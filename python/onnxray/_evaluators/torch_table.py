@@ -237,7 +237,7 @@ rows(
 def _top_k(n: Node, x: Tensor, k: Tensor = None) -> tuple[Tensor, ...]:
     axis = n.get("axis", -1)
     ordered = x.sort(dim=axis, descending=bool(n.get("largest", 1)), stable=True)
-    return tuple(each.narrow(axis, 0, int(n.get("k", k))) for each in ordered)
+    return tuple(each.narrow(axis, 0, n["k"] if k is None else int(k)) for each in ordered)
 
 
 @row("If")
