@@ -16,6 +16,7 @@ LAYERS = [
     "model",
     "graph",
     "runtime",
+    "reference",
     "worker",
     "inputs",
     "diagnose",

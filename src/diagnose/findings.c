@@ -1,16 +1,18 @@
 #include "diagnose/findings.h"
 
+#include "reference/reference.h"
+
 #include <stdlib.h>
 
 static oxr_status start_job(oxr_arena *arena, oxr_job job, const void *arguments,
                             oxr_engine *engine, oxr_report *report) {
   OXR_TRY(oxr_tensor_set_in(&report->arena, &report->tensors));
-  OXR_TRY(oxr_open_ort(arena, engine->options, &engine->runner, engine->error));
+  OXR_TRY(oxr_open_runner(arena, engine->options, engine->options->runtime, NULL, &engine->runner,
+                          engine->error));
   OXR_NEED(report->runtime = oxr_format(&report->arena, "%s", engine->runner->description));
   OXR_TRY(job(arena, engine, arguments, report));
-  if (!engine->runner->widened) return OXR_OK;
-  return oxr_add_remark(report, "this provider lacks bfloat16 kernels, so those nodes ran in "
-                                "float32 and their results were rounded");
+  OXR_EACH (remark, engine->runner->remarks) OXR_TRY(oxr_add_remark(report, *remark));
+  return OXR_OK;
 }
 
 oxr_status oxr_do_job(oxr_job job, const void *arguments, const oxr_options *options,
