@@ -4,23 +4,27 @@
 #include <signal.h>
 #include <string.h>
 
-/* Python does these. */
-static const cli_command OPTIMIZE = {.name = "optimize",
-                                     .summary =
-                                         "run an optimizer, and check that the result agrees"},
-                         VALIDATE = {.name = "validate",
-                                     .summary =
-                                         "export a Hugging Face model and compare it with PyTorch"},
-                         CONFIG = {.name = "config",
-                                   .summary = "show a Hugging Face model's configuration"},
-                         EXPORTSAMPLE = {.name = "exportsample",
-                                         .summary =
-                                             "print a script that exports a Hugging Face model"};
+#define IN_PYTHON(name_, summary_)                                                                 \
+  &(const cli_command) { .name = name_, .summary = summary_ }
 
 static const cli_command *const COMMANDS[] = {
-    &cli_sbs,   &cli_run,     &cli_info,    &cli_print,     &cli_dot,     &cli_find,
-    &cli_stats, &cli_compare, &cli_lighten, &cli_unlighten, &cli_extract, &cli_partition,
-    &OPTIMIZE,  &VALIDATE,    &CONFIG,      &EXPORTSAMPLE,  NULL};
+    &cli_sbs,
+    &cli_run,
+    &cli_info,
+    &cli_print,
+    &cli_dot,
+    &cli_find,
+    &cli_stats,
+    &cli_compare,
+    &cli_lighten,
+    &cli_unlighten,
+    &cli_extract,
+    &cli_partition,
+    IN_PYTHON("optimize", "run an optimizer, and check that the result agrees"),
+    IN_PYTHON("validate", "export a Hugging Face model and compare it with PyTorch"),
+    IN_PYTHON("config", "show a Hugging Face model's configuration"),
+    IN_PYTHON("exportsample", "print a script that exports a Hugging Face model"),
+    NULL};
 
 static void print_help(FILE *stream) {
   (void)fputs("usage: onnxray COMMAND [arguments]\n\n"

@@ -1,5 +1,6 @@
 """``python -m onnxray``, and the native command's way to the commands that need Python."""
 
+import gc
 import importlib
 import os
 import signal
@@ -25,13 +26,24 @@ def main() -> int:
         native = str(Path(_native.__file__).with_name("onnxray"))
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execv(native, [native, *arguments])
+    # At its defaults, the collector takes a third of the time of importing torch and exporting.
+    gc.set_threshold(500_000, 50)
     try:
-        return int(importlib.import_module(f"onnxray._commands.{arguments[0]}").main(arguments[1:]))
+        command = importlib.import_module(f"onnxray._commands.{arguments[0]}")
+        status = int(command.main(arguments[1:]))
+        sys.stdout.flush()
+        return status
     except (_native.Error, MissingExtraError) as error:
         print(f"onnxray: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except BrokenPipeError:
+        # The interpreter would otherwise complain as it flushes on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 2
+    finally:
+        gc.freeze()
 
 
 if __name__ == "__main__":
