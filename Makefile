@@ -44,6 +44,14 @@ build/older-transformers: | .venv/tools
 	$(BIN)/pip install --quiet --target $@ 'transformers[kernels]==5.12.1'
 	rm -rf $@/numpy*
 
+# The peer of the benchmarks, with the last transformers under which it validates.
+build/peer: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --target $@ onnx-diagnostic==0.9.3 optree pandas \
+	  python-dateutil pytz scipy six tzdata
+build/peer-transformers: | .venv/tools
+	$(BIN)/pip install --quiet --target $@ 'transformers[kernels]==5.8.*'
+	rm -rf $@/numpy*
+
 build/sanitize/build.ninja: .venv/tools
 	$(call need,$(call header,cmocka.h) && command -v pkg-config,libcmocka-dev pkg-config)
 	$(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS="-O1 -Werror" \
@@ -59,7 +67,7 @@ test: all build/ort build/older build/sanitize/build.ninja
 
 test-older: all build/older build/older-transformers
 	PYTHONPATH=build/older-transformers OMP_NUM_THREADS=1 $(BIN)/pytest --quiet \
-	  --numprocesses $(JOBS) --maxprocesses 4 tests/export tests/test_pytorch.py tests/test_validate.py
+	  --numprocesses $(JOBS) --maxprocesses 4 tests/export tests/test_pytorch.py tests/validate
 
 # The analyzer's default depth would take most of CI's time.
 TIDY_FLAGS = -Xclang -analyzer-config -Xclang max-nodes=20000 -fno-caret-diagnostics \
@@ -81,8 +89,7 @@ format: .venv/tools
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
-bench: all build/sanitize/build.ninja
-	$(BIN)/pip install --quiet --no-deps --upgrade --target build/peer onnx-diagnostic==0.9.3
+bench: all build/sanitize/build.ninja build/peer build/peer-transformers
 	$(BIN)/cmake -S . -B build/release -G Ninja -DONNXRAY_TESTS=ON
 	$(BIN)/cmake --build build/release --target bench_kernel
 	build/release/bench/bench_kernel
@@ -90,6 +97,10 @@ bench: all build/sanitize/build.ninja
 	$(BIN)/python bench/accuracy.py
 	$(BIN)/python bench/pytorch.py
 	$(BIN)/python bench/scale.py
+	$(BIN)/python bench/edits.py
+	PYTHONPATH=build/peer $(BIN)/python bench/commands.py
+	$(BIN)/python bench/evaluator.py
+	PEER_PATH=build/peer:build/peer-transformers $(BIN)/python bench/validate_speed.py --trained
 
 clean:
 	rm -rf .venv build

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Unpack
@@ -92,6 +93,42 @@ def _read(onnx: ModuleType, source: Path, has_external_data: bool, infer_shapes:
     return proto
 
 
+@contextlib.contextmanager
+def optimized(
+    algorithm: str,
+    source: Path,
+    target: Path,
+    infer_shapes: bool = True,
+    remove_shape_info: bool = False,
+    processor: str | None = None,
+) -> Iterator[Path]:
+    """Gives the result under a temporary name; it becomes ``target`` as the block ends."""
+    if algorithm not in ALGORITHMS:
+        raise Error(f"there is no optimizer '{algorithm}'; use one of {', '.join(ALGORITHMS)}")
+    facts = info(source).to_dict()
+    files = facts["external_files"]
+    if problems := [file["problem"] for file in files if file["problem"]]:
+        raise Error(f"{source}: {problems[0]}")
+    _refuse_harm(source, target, [file["location"] for file in files])
+    onnx = _need("onnx", "onnx")
+    try:
+        proto = ALGORITHMS[algorithm](_read(onnx, source, bool(files), infer_shapes), processor)
+    except MissingExtraError:
+        raise
+    except Exception as error:
+        # The optimizers' errors share no other base class.
+        cause = str(error).partition("\n")[0]
+        raise Error(f"{source}: {algorithm} failed: {type(error).__name__}: {cause}") from error
+    if remove_shape_info:
+        del proto.graph.value_info[:]
+    with replacing(target) as temporary:
+        outside = bool(files) or facts["bytes"] > _LARGEST_IN_ONE_FILE
+        location = f"{target.name}.data"
+        onnx.save(proto, temporary, "protobuf", save_as_external_data=outside, location=location)
+        del proto
+        yield temporary
+
+
 def optimize(
     algorithm: str,
     model: FilePath,
@@ -108,35 +145,11 @@ def optimize(
     The result is written even if it is wrong, so that it can be looked at, but it replaces the
     model itself only if it agrees.
     """
-    if algorithm not in ALGORITHMS:
-        raise Error(f"there is no optimizer '{algorithm}'; use one of {', '.join(ALGORITHMS)}")
     source, target = Path(model), Path(output or usual_output(algorithm, model))
-    facts = info(source).to_dict()
-    for file in facts["external_files"]:
-        if file["problem"]:
-            raise Error(f"{source}: {file['problem']}")
-    _refuse_harm(source, target, [file["location"] for file in facts["external_files"]])
-    onnx = _need("onnx", "onnx")
-    large = facts["bytes"] > _LARGEST_IN_ONE_FILE
     try:
-        proto = _read(onnx, source, bool(facts["external_files"]), infer_shapes)
-        proto = ALGORITHMS[algorithm](proto, processor)
-    except MissingExtraError:
-        raise
-    except Exception as error:
-        # The optimizers' errors share no other base class.
-        cause = str(error).partition("\n")[0]
-        raise Error(f"{source}: {algorithm} failed: {type(error).__name__}: {cause}") from error
-    if remove_shape_info:
-        del proto.graph.value_info[:]
-    try:
-        with replacing(target) as temporary:
-            outside = large or bool(facts["external_files"])
-            location = f"{target.name}.data"
-            onnx.save(
-                proto, temporary, "protobuf", save_as_external_data=outside, location=location
-            )
-            del proto
+        with optimized(
+            algorithm, source, target, infer_shapes, remove_shape_info, processor
+        ) as temporary:
             report = sbs(source, temporary, inputs, **options)
             if not report and target.exists() and target.samefile(source):
                 for file in temporary.parent.iterdir():

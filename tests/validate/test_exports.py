@@ -96,6 +96,16 @@ def test_strict_export_takes_a_decoder_and_its_cache(tmp_path, capsys):
     assert fields["keys"]["disc_exported_abs"] < 1e-4
 
 
+@pytest.mark.parametrize(("runtime", "optimizer"), [("ref", "os_ort"), ("torch", "slim")])
+def test_another_runtime_runs_an_optimized_file(tmp_path, capsys, runtime, optimizer):
+    flags = ["--runtime", runtime, "--opt", optimizer, "-o", tmp_path / "out"]
+    fields = report(capsys, "-m", llama(tmp_path), *flags)
+    assert (fields["verdict"], fields["keys"]["version_runtime"]) == ("ok", runtime)
+    assert fields["coverage"]["compared"] == fields["coverage"]["total"]
+    fused = [key for key in fields["keys"] if key.startswith("op_onnx_") and "LayerNorm" in key]
+    assert bool(fused) == (optimizer == "os_ort")
+
+
 def test_the_config_is_shown_with_its_options_and_task(tmp_path, capsys):
     assert config.main(["-m", llama(tmp_path), "--task", "--mop", "hidden_act=relu", "--json"]) == 0
     shown = json.loads(capsys.readouterr().out)

@@ -110,8 +110,6 @@ def main(arguments: list[str]) -> int:
         raise Error(
             f"{given.output}: cannot write this kind of file; use .xlsx, .csv, .json or .txt"
         )
-    as_workbook = given.output and given.output.suffix.lower() == ".xlsx"
-    workbook = import_with_extra("_workbook", "writing .xlsx") if as_workbook else None
     if not given.verbose:
         warnings.simplefilter("ignore")
         logging.disable(logging.WARNING)
@@ -140,9 +138,7 @@ def main(arguments: list[str]) -> int:
         **runtime,
     )
     fields = report.to_dict()
-    if workbook:
-        workbook.save_workbook(fields, given.output)
-    elif given.output:
+    if given.output:
         report.save(given.output)
     print(report._render(as_json=bool(given.json), everything=bool(given.all)), end="")
     if given.replay_names or given.replay_op_types or given.replay_threshold is not None:

@@ -4,14 +4,16 @@ import importlib
 import pathlib
 from typing import Any
 
+from .._optimize import optimized
 from .request import unknown
 from .settings import Settings, text_parts
 
 
 def optimize(file: pathlib.Path, algorithm: str | None) -> None:
-    if algorithm in (None, "ir", "none"):
-        return
-    raise NotImplementedError
+    """The exporter has run ``ir`` already. The input sets then judge the result."""
+    if algorithm and algorithm not in ("ir", "none"):
+        with optimized(algorithm, file, file):
+            pass
 
 
 def _fuser() -> Any:
