@@ -85,6 +85,8 @@ static oxr_status fold_repeats(oxr_differ *self) {
   oxr_report *report = self->task->report;
   oxr_map firsts = {0};
   size_t *repeats, *alike;
+  bool *shares_module;
+  OXR_NEW(self->task->arena, shares_module, self->edits.count);
   OXR_NEW(self->task->arena, repeats, self->edits.count);
   OXR_NEW(self->task->arena, alike, self->edits.count);
   for (size_t i = 0; i < self->edits.count; i++) {
@@ -96,12 +98,15 @@ static oxr_status fold_repeats(oxr_differ *self) {
     }
     repeats[first]++;
     alike[first] += in_like_places(self, &self->edits.items[first], &self->edits.items[i]);
+    const char *module = report->findings.items[i].module;
+    shares_module[first] |= module && oxr_equal(module, report->findings.items[first].module);
   }
   for (size_t i = 0; i < self->edits.count; i++)
     if (repeats[i])
-      OXR_NEED(report->repeats.items[i] = oxr_format(
-                   &report->arena, "the same in %zu more %s%s", repeats[i],
-                   2 * alike[i] > repeats[i] ? "layer" : "place", oxr_plural(repeats[i])));
+      OXR_NEED(report->repeats.items[i] =
+                   oxr_format(&report->arena, "the same in %zu more %s%s", repeats[i],
+                              2 * alike[i] > repeats[i] && !shares_module[i] ? "layer" : "place",
+                              oxr_plural(repeats[i])));
   return OXR_OK;
 }
 
