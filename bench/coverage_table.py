@@ -70,7 +70,10 @@ def _audit(validation, file):
         if (drawn := sets.make_set(caller, "", sizes)).refusal:
             continue
         given = zip(session.get_inputs(), leaves.tensors(drawn.calls.fed).values(), strict=True)
-        got = session.run(None, {each.name: tensor.numpy() for each, tensor in given})[0]
+        try:
+            got = session.run(None, {each.name: tensor.numpy() for each, tensor in given})[0]
+        except Exception as error:
+            return f"{drawn.label}: {error}"
         wanted = next(iter(drawn.expected.values())).numpy()
         # Nothing reads what a decoder makes of its padding.
         last = np.s_[:, -1] if caller.layout.cached else np.s_[...]

@@ -176,6 +176,18 @@ def llava():
     return Case(model, call(7, [1], [2]), (ROWS_AND_COLUMNS, {0: DYNAMIC}), others)
 
 
+class Repeats(torch.nn.Module):
+    def forward(self, images, points):
+        return images.repeat_interleave(points.shape[1], 0)
+
+
+def repeats():
+    def call(batch, objects):
+        return torch.randn(batch, 2, 3, 3), torch.randn(batch, objects)
+
+    return Case(Repeats(), call(2, 3), ({0: DYNAMIC}, ROWS_AND_COLUMNS), [call(3, 5), call(1, 1)])
+
+
 DYNAMIC_ROPE = {"rope_type": "dynamic", "rope_theta": 100.0, "factor": 4.0}
 LONG_ROPE = {
     "rope_type": "longrope",
@@ -201,4 +213,5 @@ CASES = {
     "t5": t5,
     "t5_encoder": t5_encoder,
     "llava": llava,
+    "repeats": repeats,
 }

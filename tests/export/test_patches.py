@@ -1,3 +1,4 @@
+import copy
 import inspect
 import math
 import pkgutil
@@ -7,6 +8,7 @@ import torch
 from exported_runs import DYNAMIC, assert_agrees, export
 from patched_models import CASES, decoder
 
+import architectures
 import onnxray
 from onnxray import Patch, torch_export_patches
 
@@ -39,6 +41,10 @@ def convert(case):
     export(case.model, case.example, case.shapes, optimize=False)
 
 
+def convert_and_run(case):
+    assert_agrees(case.model, export(case.model, case.example, case.shapes), *case.others)
+
+
 WITHOUT = [
     ("size_one_examples", "one_token", trace_and_run, "specialized"),
     ("one_token_attention", "one_token", trace_and_run, "'is_causal' must be bool"),
@@ -49,6 +55,7 @@ WITHOUT = [
     ("attention_bias", "t5_encoder", convert, "Cannot view a tensor"),
     ("cross_attention", "t5", trace_for_any_length, "not close|Expected input.*but got 0"),
     ("tensor_checks", "llava", convert, "_is_all_true"),
+    ("dynamic_repeats", "repeats", convert_and_run, "Expand|not close|Mismatch"),
     ("image_tokens", "llava", trace_and_run, "pixels.*specialized"),
 ]
 
@@ -67,8 +74,41 @@ def test_each_patch_is_needed(patch, name, check, symptom):
         check(case)
 
 
+WITHOUT_IN_VALIDATE = [
+    ("shapes_by_name", "Llama", "dynamic_shapes"),
+    ("image_grids", "Qwen2-VL", "data-dependent"),
+    ("image_crops", "Phi-4 multimodal", "data-dependent"),
+]
+
+
+@pytest.mark.parametrize(("patch", "name", "symptom"), WITHOUT_IN_VALIDATE)
+def test_each_patch_for_untrained_models_is_needed(tmp_path, patch, name, symptom):
+    data = onnxray.get_untrained_model_with_inputs(
+        architectures.write(name, tmp_path), model_kwargs={"num_hidden_layers": 1}
+    )
+    with (
+        torch_export_patches(model=data["model"], skip=[patch]),
+        pytest.raises(Exception, match=symptom),
+    ):
+        torch.export.export(
+            data["model"], (), data["inputs"], dynamic_shapes=data["dynamic_shapes"]
+        )
+
+
+def test_a_script_written_for_the_peer_exports_an_untrained_model(tmp_path):
+    data = onnxray.get_untrained_model_with_inputs(
+        architectures.write("Llama", tmp_path), model_kwargs={"num_hidden_layers": 1}
+    )
+    model, shapes = data["model"], data["dynamic_shapes"]
+    with torch_export_patches(patch_transformers=True):
+        program = torch.export.export(model, (), data["inputs"], dynamic_shapes=shapes)
+        got = program.module()(**copy.deepcopy(data["inputs2"]))
+    torch.testing.assert_close(got.logits, model(**data["inputs2"]).logits)
+
+
 def test_no_patch_lacks_such_a_test():
-    assert {patch.name for patch in Patch.registered()} == {row[0] for row in WITHOUT}
+    tested = {row[0] for row in (*WITHOUT, *WITHOUT_IN_VALIDATE)}
+    assert {patch.name for patch in Patch.registered()} == tested
 
 
 def test_with_no_model_given():
@@ -83,7 +123,7 @@ def test_with_no_model_given():
 def test_a_model_gets_only_what_it_needs():
     model = decoder("llama")
     with torch_export_patches(model=model) as patched:
-        assert patched.applied == ["size_one_examples", "one_token_attention"]
+        assert patched.applied == ["size_one_examples", "shapes_by_name", "one_token_attention"]
     assert [patch.name for patch in Patch.registered(model)] == patched.applied
     assert patched.skipped["experts"] == "the model does not need it"
 

@@ -38,6 +38,11 @@ def test_the_inputs_run_and_their_dynamic_axes_are_those_that_vary(tmp_path, nam
                 assert axis in data["dynamic_shapes"][key]
 
 
+def test_a_mask_can_be_asked_for_with_any_number_of_points(tmp_path):
+    data = small("SAM", tmp_path)
+    assert set(data["dynamic_shapes"]["input_points"]) == {0, 1, 2}
+
+
 def test_each_kind_of_layer_the_window_and_grouped_heads_are_kept(tmp_path):
     data = small("Gemma 3", tmp_path)
     config = data["configuration"]

@@ -1,11 +1,9 @@
 """torch.export.export with shapes given per tensor, and no dimension frozen unnoticed."""
 
-import contextlib
 import dataclasses
-import inspect
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -16,31 +14,10 @@ from torch.onnx._internal.exporter._capture_strategies import (
 )
 
 from . import frozen, leaves, probes
-from .eager import Call, Reference, overridden, split, state_kept
+from .eager import Call, Reference, plain_forward, split, state_kept
 from .frozen import Freeze, FrozenDimensionError
 from .leaves import Axes, Path
 from .probes import Dimension
-
-
-@contextlib.contextmanager
-def _plain_forward(reference: Reference, call: Call) -> Iterator[None]:
-    """Makes the method the model's ``forward``, with one parameter for each argument given.
-
-    torch.export cannot pair dynamic shapes with ``**kwargs``, or with arguments out of order. A
-    wrapping module would do too, but would change every module's path in the file's metadata.
-    """
-    model, method = reference.model, getattr(reference.model, reference.method)
-    forward = model.forward
-
-    def entry(*args: Any, **kwargs: Any) -> Any:
-        with overridden(model, "forward", forward), reference.tracing():
-            return reference.select(method(*args, **kwargs))
-
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    parameters = [inspect.Parameter(n, kind) for n in reference.argument_names(call).values()]
-    vars(entry)["__signature__"] = inspect.Signature(parameters)
-    with overridden(model, "forward", entry):
-        yield
 
 
 def capture(
@@ -61,7 +38,7 @@ def capture(
     with (
         torch.no_grad(),
         state_kept(reference.model, copy_buffers=False),
-        _plain_forward(reference, call),
+        plain_forward(reference, call),
         # These two are what torch.onnx.export does around its own call.
         _patch_dynamic_shape_rnn_decompositions(shapes),
         torch.fx.experimental._config.patch(backed_size_oblivious=True),

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -92,3 +93,24 @@ class Reference:
             return dataclasses.replace(self, model=model)(leaves.replaced(call, wide))
         except Exception:
             return None
+
+
+@contextlib.contextmanager
+def plain_forward(reference: Reference, call: Call) -> Iterator[None]:
+    """Makes the method the model's ``forward``, with one parameter for each argument given.
+
+    torch.export cannot pair dynamic shapes with ``**kwargs``, or with arguments out of order. A
+    wrapping module would do too, but would change every module's path in the file's metadata.
+    """
+    model, method = reference.model, getattr(reference.model, reference.method)
+    forward = model.forward
+
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        with overridden(model, "forward", forward), reference.tracing():
+            return reference.select(method(*args, **kwargs))
+
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter(n, kind) for n in reference.argument_names(call).values()]
+    vars(entry)["__signature__"] = inspect.Signature(parameters)
+    with overridden(model, "forward", entry):
+        yield

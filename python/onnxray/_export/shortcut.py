@@ -71,7 +71,9 @@ def decomposing_less() -> Iterator[None]:
         )
         # The exporter goes on to change the graph, and the caller keeps the program.
         graph = copy.deepcopy(program.graph)
-        for node in graph.nodes:
+        for node, source in zip(graph.nodes, program.graph.nodes, strict=True):
+            # Copying renames what shadows a builtin, such as `input`, which the signature names.
+            node.name = source.name
             _replace(node)
         graph.eliminate_dead_code()
         twin = copy.copy(program)

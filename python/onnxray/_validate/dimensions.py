@@ -83,7 +83,7 @@ _RULES: dict[str, Callable[[Dimensions], Any]] = {
     "total": lambda d: d.sizes.past + d.sizes.sequence,
     "texts": lambda d: 2 * d.sizes.batch - 1,
     "objects": lambda d: 2 * d.sizes.batch - 1,
-    "points": lambda d: 1 + d.sizes.sequence // 4,
+    "points": lambda d: max(d.sizes.sequence - 5, 1),
     "segments": lambda d: (d.find("type_vocab_size") or 0) > 1,
     "channels": lambda d: d.find("num_channels", "in_channels") or 3,
     "height": lambda d: d.image()[0],

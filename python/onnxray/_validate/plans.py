@@ -104,6 +104,9 @@ def plan(
     for variant in variants:
         name = ("native_size", "other_size", "odd_size")[variant]
         others[name] = dataclasses.replace(start, variant=variant)
+        if start.images:
+            # Several images are padded to the largest, which would hide this one's size.
+            others[f"{name}_alone"] = dataclasses.replace(others[name], batch=1, images=1)
     sizes = {EXAMPLE: start, "inputs2": larger} | {f"inputs_{n}": s for n, s in others.items()}
     return {
         name: each

@@ -91,7 +91,8 @@ def make_sets(caller: Caller, one_size: bool = False) -> list[InputSet]:
     start = dataclasses.replace(start, variant=variants.pop())
     plan = plans.plan(caller.layout, start, variants, caller.settings, caller.recipe)
     if not {"sequence", "source"} & set(_axis_names(caller)):
-        plan = {n: s for n, s in plan.items() if s.sequence <= 10 and s.sequence != 1}
+        shortest = 1 if "points" in _axis_names(caller) else 2
+        plan = {name: each for name, each in plan.items() if shortest <= each.sequence <= 10}
     sets: dict[str, InputSet] = {}
     for name, sizes in plan.items():
         made = make_set(caller, name, sizes)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from . import attention, cache_state, image_crops, image_grids, rope, small_sizes
+from . import attention, cache_state, image_crops, image_grids, rope, shapes_by_name, small_sizes
 from .registry import Patch, while_exporting
 
 
@@ -86,6 +86,12 @@ BUILTIN = (
         "torch.export freezes a dynamic dimension whose example has size 0 or 1",
         "torch.export._trace:_export",
         small_sizes.when_needed,
+    ),
+    Patch(
+        "shapes_by_name",
+        "torch.export takes no string as a dimension, and no shape for what goes to **kwargs",
+        "torch.export._trace:_export",
+        shapes_by_name.accepted,
     ),
     Patch(
         "tensor_checks",
@@ -173,4 +179,10 @@ BUILTIN = (
         _any_config("is_encoder_decoder", "add_cross_attention"),
     ),
 )
-TORCH_PATCHES = ("size_one_examples", "tensor_checks", "attention_bias", "dynamic_repeats")
+TORCH_PATCHES = (
+    "size_one_examples",
+    "shapes_by_name",
+    "tensor_checks",
+    "attention_bias",
+    "dynamic_repeats",
+)

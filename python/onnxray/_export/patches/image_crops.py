@@ -18,10 +18,22 @@ def _extents(mask: Any, across: Any, down: Any) -> tuple[Any, Any]:
     return (mask[..., 0].sum(-1) * on_left).sum(-1), (mask[:, :, 0].sum(-1) * on_top).sum(-1)
 
 
+def _causal_without_padding(encoder: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """transformers drops a mask that hides nothing, and SDPA then obeys the layers' is_causal."""
+    mask, attention = kwargs.get("attention_mask"), encoder.layers[0].self_attn
+    if mask is None or not attention.is_causal or attention.config._attn_implementation != "sdpa":
+        return None
+    index = torch.arange(mask.shape[-1], device=mask.device)
+    padded = (~mask).long().sum() > 0
+    return args, kwargs | {"attention_mask": mask & ((index <= index[:, None]) | padded)}
+
+
 def _image_tokens(embedding: Any, rank: Any, pixels: Any, sizes: Any, mask: Any) -> Any:
     """The feature for each token, given how many image tokens come before it."""
     pixels = pixels.flatten(0, 1).to(embedding.img_projection_up.weight.dtype)
-    features = embedding.get_img_features(pixels, attention_mask=mask.flatten(0, 1).bool())
+    encoder = embedding.img_processor.encoder
+    with encoder.register_forward_pre_hook(_causal_without_padding, with_kwargs=True):
+        features = embedding.get_img_features(pixels, attention_mask=mask.flatten(0, 1).bool())
     side, width = round(features.shape[1] ** 0.5), features.shape[2]
     across, down = sizes[:, 1] // embedding.crop_size, sizes[:, 0] // embedding.crop_size
     rows, columns = _extents(mask, across, down)
