@@ -4,6 +4,7 @@ project(onnxray VERSION 0.1.0 LANGUAGES C
 
 option(ONNXRAY_TESTS "Build the C tests and benchmarks (needs cmocka)" OFF)
 option(ONNXRAY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(ONNXRAY_FUZZ "Build the fuzzer (needs clang and ONNXRAY_SANITIZE)" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -16,6 +17,11 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers
 if(ONNXRAY_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(ONNXRAY_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  # Older releases of clang lack gcc's macro.
+  add_compile_definitions(__SANITIZE_ADDRESS__=1)
 endif()
 
 find_package(ZLIB REQUIRED)
@@ -55,6 +61,9 @@ else()
   include(cmake/library.cmake)
 endif()
 
+if(ONNXRAY_TESTS OR ONNXRAY_FUZZ)
+  add_subdirectory(fuzz)
+endif()
 if(ONNXRAY_TESTS)
   enable_testing()
   add_subdirectory(tests/c)

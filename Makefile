@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-C_FILES := $(shell find bench cli examples include python src tests -name '*.[ch]')
+C_FILES := $(shell find bench cli examples fuzz include python src tests -name '*.[ch]')
 PRODUCT := $(filter cli/% include/% python/% src/%,$(C_FILES)) CMakeLists.txt pyproject.toml \
            $(wildcard cmake/*)
 JOBS := $(shell nproc)
@@ -14,7 +14,7 @@ need = @($(1)) >/dev/null 2>&1 || { command -v apt-get >/dev/null && $(SUDO) apt
        $(SUDO) apt-get install -y -qq $(2); } || { echo "please install $(2)" >&2; exit 1; }
 header = echo | $(CC) -E -include $(1) -
 
-.PHONY: all demo test test-older lint format bench clean
+.PHONY: all demo test test-older lint format fuzz bench clean
 
 all: .venv/installed
 
@@ -88,6 +88,21 @@ format: .venv/tools
 	clang-format -i $(C_FILES)
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
+
+# `make fuzz-zip` runs one target. What it finds is left as build/fuzz/TARGET-crash-*.
+FUZZ_SECONDS ?= 600
+fuzz: $(addprefix fuzz-,protobuf json npy zip safetensors graph evaluator locator)
+
+build/fuzz/fuzzer: $(C_FILES) bench/fuzz_seeds.py | all
+	$(call need,echo 'int main(){}' | clang -x c -fsanitize=address -o /dev/null -,clang libclang-rt-dev)
+	$(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug \
+	  -DCMAKE_C_FLAGS=-O1 -DONNXRAY_SANITIZE=ON -DONNXRAY_FUZZ=ON
+	$(BIN)/cmake --build $(@D) --target fuzzer
+	$(BIN)/python bench/fuzz_seeds.py $(@D)/corpus
+
+fuzz-%: build/fuzz/fuzzer
+	FUZZ_TARGET=$* $< -max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=30 -malloc_limit_mb=-1 \
+	  -artifact_prefix=build/fuzz/$*- build/fuzz/corpus/$*
 
 bench: all build/sanitize/build.ninja build/peer build/peer-transformers
 	$(BIN)/cmake -S . -B build/release -G Ninja -DONNXRAY_TESTS=ON

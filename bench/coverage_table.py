@@ -31,6 +31,7 @@ from onnxray._commands.model_flags import libraries_hushed
 from onnxray._export import leaves
 from onnxray._validate import sets, start, subject
 from onnxray._validate.request import Recipe, Request
+from onnxray._validate.settings import has_shifted_windows
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "build/coverage"
@@ -106,6 +107,8 @@ def _judge(name, column, folder):
             made = subject.create(start.open_model(request.recipe))
             export = coverage_peers.plain if column == "plain" else coverage_peers.own_exporter
             result = export(made, sets.make_sets(made.caller), request, folder / "out")
+            if result[0] == "right" and has_shifted_windows(made.caller.settings):
+                result = "one size", "the input sets have no other"
     (folder / f"{column}.json").write_text(json.dumps([*result, time.process_time()]))
 
 

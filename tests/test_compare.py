@@ -109,6 +109,12 @@ def test_an_edit_in_every_layer_folds_into_one_line(save, make):
     assert call("compare", *paths, "--all").stdout.count("axis is 0") == 32
 
 
+def test_an_output_that_is_listed_twice_is_no_edit(differences):
+    model = zoo.decoder(layers=1)
+    model.graph.output.append(model.graph.output[0])
+    assert differences(model, clone(model)) == []
+
+
 def test_the_interface_and_opsets(differences):
     model = zoo.decoder(layers=1)
 

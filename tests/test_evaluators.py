@@ -157,6 +157,14 @@ def test_a_failure_inside_a_loop_names_the_inner_node(save):
     assert "at node 'pick' (Gather) inside it, index 2 is out of range" in fault["message"]
 
 
+def test_a_function_may_return_its_input():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21, "local": 1]>
+        g (float[2] x) => (float[2] y) { y = local.Same(x) }
+        <domain: "local", opset_import: ["": 21]> Same(a) => (a) {}""")
+    assert onnxray.run(model, [np.float32([1, 2])], runtime="ref")["y"].tolist() == [1, 2]
+
+
 def test_an_endless_loop_can_be_interrupted():
     script = """if True:
         import os, signal, sys, threading, onnx, onnxray

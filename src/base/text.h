@@ -37,6 +37,12 @@ void oxr_text_size(oxr_text *text, uint64_t bytes);
 /* "a, b, c and 4 more", naming at most `most`. */
 void oxr_text_list(oxr_text *text, const oxr_names *names, size_t most);
 
+/* Whether `status` is OXR_OK, where the text can do without. A lack of memory still sticks. */
+static inline bool oxr_text_tolerates(oxr_text *text, oxr_status status) {
+  if (status == OXR_NO_MEMORY) text->status = status;
+  return !status;
+}
+
 /* The NUL-terminated text, owned by the arena; NULL after a failure. */
 const char *oxr_text_string(oxr_text *text);
 OXR_RESULT oxr_text_flush(oxr_text *text);

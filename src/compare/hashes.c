@@ -20,20 +20,20 @@ static uint64_t hash_attribute(const oxr_attribute *attribute) {
                  oxr_hash_bytes(attribute->floats.items, attribute->floats.count * sizeof(float)));
 }
 
-/* False if it should have been read and could not be. */
-static bool hash_weight(const oxr_model *model, const oxr_symbol *weight, bool deep,
-                        uint64_t *hash) {
+/* One that cannot be read is hashed by its layout, and gives the failure. */
+static oxr_status hash_weight(const oxr_model *model, const oxr_symbol *weight, bool deep,
+                              uint64_t *hash) {
   oxr_layout layout = oxr_weight_layout(weight);
   oxr_tensor *tensor;
   oxr_error ignored;
   *hash = oxr_mix(layout.dtype, hash_integers(layout.shape.dims, layout.shape.rank));
-  if (!deep && !oxr_is_structural(weight)) return true;
-  if (oxr_weight_tensor(model, weight, &tensor, &ignored)) return false;
+  if (!deep && !oxr_is_structural(weight)) return OXR_OK;
+  OXR_TRY(oxr_weight_tensor(model, weight, &tensor, &ignored));
   size_t size = OXR_MIN(tensor->size, SAMPLED_BYTES), rest = tensor->size - size;
   for (size_t half = 0; size && half <= (rest ? 2 : 0); half++)
     *hash = oxr_mix(*hash, oxr_hash_bytes(tensor->data + rest * half / 2, size));
   oxr_tensor_release(tensor);
-  return true;
+  return OXR_OK;
 }
 
 typedef struct hashing {
@@ -43,13 +43,16 @@ typedef struct hashing {
   uint64_t *current, *next; /* by vertex */
 } hashing;
 
-static bool hash_weights(const hashing *self, bool deep) {
+static oxr_status hash_weights(const hashing *self, bool deep, bool *all_read) {
   const oxr_index *index = &self->diagram->index;
-  bool all_read = true;
-  for (size_t i = 0; i < index->symbols.count; i++)
-    if (oxr_is_weight(&index->symbols.items[i]))
-      all_read &= hash_weight(index->model, &index->symbols.items[i], deep, &self->weights[i]);
-  return all_read;
+  for (size_t i = 0; i < index->symbols.count; i++) {
+    const oxr_symbol *symbol = &index->symbols.items[i];
+    if (!oxr_is_weight(symbol)) continue;
+    oxr_status status = hash_weight(index->model, symbol, deep, &self->weights[i]);
+    if (status == OXR_NO_MEMORY) return status;
+    *all_read &= !status;
+  }
+  return OXR_OK;
 }
 
 static void hash_vertex(const hashing *self, oxr_vertex *vertex) {
@@ -158,8 +161,9 @@ oxr_status oxr_hash_diagrams(oxr_arena *arena, oxr_diagram sides[2], bool weight
     OXR_NEW(arena, self->next, self->diagram->vertices.count);
   }
   /* Both sides have to be hashed alike. */
-  if (!weights || !hash_weights(&both[0], true) || !hash_weights(&both[1], true))
-    for (int side = 0; side < 2; side++) (void)hash_weights(&both[side], false);
+  bool deep = weights;
+  for (int side = 0; side < 2 && deep; side++) OXR_TRY(hash_weights(&both[side], true, &deep));
+  for (int side = 0; side < 2 && !deep; side++) OXR_TRY(hash_weights(&both[side], false, &deep));
   oxr_parallel(2, hash_side, both);
   OXR_TRY(mark_shared_lineages(arena, &sides[0], &sides[1]));
   return mark_shared_lineages(arena, &sides[1], &sides[0]);

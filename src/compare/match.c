@@ -26,9 +26,11 @@ static bool is_free(const matcher *self, int side, int vertex) {
 /* By name if most names are shared, else by position if there are as many, else not at all. */
 static oxr_status match_interface(matcher *self, const oxr_ids *left, const oxr_ids *right) {
   oxr_map names = {0};
-  OXR_EACH (a, *left)
-    OXR_TRY(oxr_map_put(self->arena, &names,
-                        oxr_vertex_declaration(&self->sides[0], &self->vertices[0][*a])->name, *a));
+  OXR_EACH (a, *left) {
+    const char *name = oxr_vertex_declaration(&self->sides[0], &self->vertices[0][*a])->name;
+    /* A name that is listed again is paired by position. */
+    if (oxr_map_get(&names, name) < 0) OXR_TRY(oxr_map_put(self->arena, &names, name, *a));
+  }
   size_t shared = 0;
   for (int joining = 0; joining < 2; joining++)
     OXR_EACH (b, *right) {

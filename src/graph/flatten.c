@@ -191,7 +191,8 @@ static oxr_status inline_call(flattener *self, const scope *caller, const oxr_no
     bool passed_through = (size_t)position < first_inner;
     for (size_t k = 0; k < i; k++) passed_through |= oxr_equal(function->outputs.items[k], name);
     if (passed_through) {
-      oxr_node copy = {.op_type = "Identity", .outputs = {&call->outputs.items[i], 1}};
+      oxr_node copy = {
+          .op_type = "Identity", .domain = "", .outputs = {&call->outputs.items[i], 1}};
       OXR_PUSH(self->arena, copy.inputs, body.flat_names.items[position]);
       OXR_TRY(set_origin(self, caller, call->origin->written, &copy));
       OXR_PUSH(self->arena, caller->target->nodes, copy);

@@ -126,7 +126,9 @@ static oxr_status settle_weight(inference *self, int position) {
   oxr_error ignored;
   if ((layout.dtype == OXR_INT64 || layout.dtype == OXR_INT32) &&
       layout.count <= OXR_MOST_LENGTHS &&
-      !oxr_weight_tensor(self->index->model, weight, &tensor, &ignored)) {
+      oxr_weight_tensor(self->index->model, weight, &tensor, &ignored) == OXR_NO_MEMORY)
+    return OXR_NO_MEMORY;
+  if (tensor) {
     known.values = oxr_open_lengths(0);
     for (size_t i = 0; i < tensor->count; i++) {
       int64_t value = tensor->dtype == OXR_INT64 ? (int64_t)oxr_load_bits(tensor->data, 64, i)

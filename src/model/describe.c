@@ -46,7 +46,7 @@ void oxr_text_initializer(oxr_text *text, const oxr_model *model,
   oxr_tensor *tensor;
   oxr_error ignored;
   oxr_text_add(text, " = ");
-  if (oxr_model_tensor(model, initializer, &tensor, &ignored))
+  if (!oxr_text_tolerates(text, oxr_model_tensor(model, initializer, &tensor, &ignored)))
     oxr_text_add(text, "(unreadable)");
   else
     oxr_text_values(text, tensor, OXR_TINY_TENSOR);
@@ -70,7 +70,8 @@ void oxr_text_attribute(oxr_text *text, const oxr_model *model, const oxr_attrib
     oxr_text_sparse(text, attribute->sparse);
   } else if (attribute->g || attribute->graphs.count) {
     oxr_text_add(text, "graph");
-  } else if (!oxr_attribute_tensor(model, attribute, &tensor, &ignored) && tensor) {
+  } else if (oxr_text_tolerates(text, oxr_attribute_tensor(model, attribute, &tensor, &ignored)) &&
+             tensor) {
     oxr_text_values(text, tensor, 2 * (size_t)OXR_TINY_TENSOR);
   } else {
     oxr_text_add(text, "...");

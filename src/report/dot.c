@@ -54,7 +54,8 @@ static void add_weight_line(picture *self, size_t position, const oxr_symbol *we
   oxr_text_add(&self->line, "%zu: ", position);
   if (layout.count <= OXR_TINY_TENSOR &&
       !(weight->initializer && weight->initializer->is_external) &&
-      !oxr_weight_tensor(self->index.model, weight, &tensor, &ignored)) {
+      oxr_text_tolerates(&self->line,
+                         oxr_weight_tensor(self->index.model, weight, &tensor, &ignored))) {
     oxr_text_values(&self->line, tensor, OXR_TINY_TENSOR);
   } else {
     oxr_text_add(&self->line, "%s", oxr_dtype_name(layout.dtype));

@@ -1,0 +1,139 @@
+"""Writes the seeds of each fuzz target to FOLDER/TARGET."""
+
+import io
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import safetensors.numpy
+from onnx import TensorProto, helper
+
+import fused_cases
+import operator_cases
+
+_DTYPES = ("<f4", ">f8", "<f2", "i1", ">u2", "<i8", "?", "<c8", "S3", "<U2")
+
+# What the random nodes lack: inputs to make up, control flow, functions and sequences.
+_GRAPHS = (
+    """g (float[b,s,4] x, int64[b,s] input_ids, int64[b,s] attention_mask) => (float[b,s,4] y)
+    <float[3,4] table = {1,2,3,4,5,6,7,8,9,0,1,2}, int64[1] last = {-1}, float half = {0.5}> {
+      e = Gather(table, input_ids)  h = Add(x, e)  t = Transpose<perm=[0,2,1]>(h)
+      a = MatMul(h, t)  m = Cast<to=1>(attention_mask)  u = Unsqueeze(m, last)  w = Mul(a, u)
+      p = Softmax<axis=-1>(w)  o = MatMul(p, h)  n = Shape(x)  r = Reshape(o, n)  y = Mul(r, half)
+    }""",
+    """g (float[n,2] x, bool c) => (float[n,2] y, float[3,n,2] all) <int64 count = {3}> {
+      f = If(c) <then_branch = t () => (float[n,2] a) { a = Relu(x) },
+                 else_branch = e () => (float[n,2] b) { b = Neg(x) }>
+      y, all = Loop(count, "", f) <body = l (int64 i, bool go, float[n,2] v)
+          => (bool on, float[n,2] next, float[n,2] kept) {
+        on = Identity(go)  next = local.Scale<by=2.0>(v)  kept = Add(next, x) }>
+    }
+    <domain: "local", opset_import: ["": 21]>
+    Scale<by>(a) => (b) { k = Constant<value_float: float = @by>()  b = Mul(a, k) }""",
+    """g (float[3,2] x, float16[2] start) => (float[2] sum, float[3,2] rows, float[?,2] joined) {
+      wide = Cast<to=1>(start)
+      sum, rows = Scan(wide, x) <num_scan_inputs=1, body = s (float[2] a, float[2] b)
+          => (float[2] c, float[2] d) { c = Add(a, b)  d = Tanh(c) }>
+      parts = SplitToSequence(rows)  more = SequenceInsert(parts, x)
+      mapped = SequenceMap(more) <body = m (float[?,2] p) => (float[?,2] q) { q = Abs(p) }>
+      some = Optional(mapped)  again = OptionalGetElement(some)
+      joined = ConcatFromSequence<axis=0>(again)
+    }""",
+    """g (string[2] s) => (string[2,?] words, int64[2] n, bool[2] same, float[2] f)
+    <string[2] t = {"a b", "1.5"}> {
+      c = StringConcat(s, t)  words, n = StringSplit<delimiter=" ">(c)
+      same = RegexFullMatch<pattern="(a|b)+\\\\s?[^x]{1,2}">(t)  f = Cast<to=1>(t)
+    }""",
+)
+
+
+def _written(write):
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
+def _arrays():
+    arrays = [np.arange(6).reshape(2, 3).astype(dtype) for dtype in _DTYPES]
+    return [*arrays, np.asfortranarray(arrays[0]), np.float32(1), np.zeros((0, 2))]
+
+
+def _npy():
+    write = np.lib.format.write_array
+    return [
+        _written(lambda file, a=array, v=1 + index % 3: write(file, np.asarray(a), (v, 0)))
+        for index, array in enumerate(_arrays())
+    ]
+
+
+def _zip():
+    return [
+        _written(lambda file, s=save, a=array: s(file, x=a, y=np.ones(2)))
+        for save in (np.savez, np.savez_compressed)
+        for array in _arrays()[::4]
+    ]
+
+
+def _safetensors():
+    tensors = {f"t{name}": np.arange(6).astype(name) for name in ("f4", "f2", "i8", "?", "u1")}
+    return [safetensors.numpy.save({name: tensors[name]}) for name in tensors] + [
+        safetensors.numpy.save(tensors, {"format": "pt"})
+    ]
+
+
+def _json():
+    value = {"w\u00e9\U0001f600\n": {"mean": -1e-3, "std": np.nan, "max": np.inf}, "s": [[], None]}
+    texts = json.dumps(value), json.dumps([True, value], ensure_ascii=False, indent=1)
+    return [text.encode(encoding) for text in texts for encoding in ("utf-8-sig", "utf-16")]
+
+
+def _every_type():
+    """Weights in typed fields, sparse, external and large enough to be lightened."""
+    weights = [
+        helper.make_tensor(f"w{kind}", kind, [2], [b"a", b""] if name == "STRING" else [1, 1])
+        for name, kind in TensorProto.DataType.items()
+        if kind
+    ]
+    weights.append(helper.make_tensor("large", TensorProto.INT4, [4100], bytes(range(205)) * 10, 1))
+    weights.append(TensorProto(name="outside", data_type=1, dims=[2], data_location=1))
+    weights[-1].external_data.add(key="location", value="data")
+    places = helper.make_tensor("places", TensorProto.INT64, [2], [0, 3])
+    sparse = helper.make_sparse_tensor(helper.make_tensor("s", 1, [2], [1, 2]), places, [2, 2])
+    nodes = [helper.make_node("Identity", [w.name], [f"{w.name}.y"]) for w in weights[:-1]]
+    nodes.append(helper.make_node("Constant", [], ["c"], sparse_value=sparse))
+    outputs = [onnx.ValueInfoProto(name=node.output[0]) for node in nodes]
+    graph = helper.make_graph(nodes, "g", [], outputs, weights, sparse_initializer=[sparse])
+    return helper.make_model(graph)
+
+
+def _graphs():
+    header = '<ir_version: 10, opset_import: ["": 21, "local": 1]>\n'
+    models = [onnx.parser.parse_model(header + text) for text in _GRAPHS]
+    for model in models:
+        for index, node in enumerate(model.graph.node):
+            node.name = f"/layers.{index // 3}/{node.op_type}"
+            node.metadata_props.add(key="namespace", value=f"layers.{index // 3}: Layer")
+    return [model.SerializeToString() for model in (*models, _every_type())]
+
+
+def _nodes(count):
+    families = operator_cases.FAMILIES + fused_cases.FAMILIES
+    cases = [family(operator_cases.Draw(seed)) for family in families for seed in range(count)]
+    return [case.model().SerializeToString() for case in cases]
+
+
+def write(folder, nodes_of_each_family=30):
+    graphs = _graphs()
+    models = graphs + _nodes(nodes_of_each_family)
+    seeds = {"json": _json(), "npy": _npy(), "zip": _zip(), "safetensors": _safetensors()}
+    seeds |= {"protobuf": graphs, "graph": models, "evaluator": models, "locator": models}
+    for target, contents in seeds.items():
+        (Path(folder) / target).mkdir(parents=True, exist_ok=True)
+        for index, content in enumerate(contents):
+            (Path(folder) / target / f"seed-{index:04}").write_bytes(content)
+
+
+if __name__ == "__main__":
+    write(sys.argv[1])
