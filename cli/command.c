@@ -56,6 +56,17 @@ static const cli_flag *find_flag(const cli_command *command, const char *name, s
   return NULL;
 }
 
+static int refuse_flag(const cli_command *command, const char *word) {
+  const char *name = word + strspn(word, "-");
+  cli_suggestion meant = {name, strcspn(name, "=")};
+  for (const cli_flag *const *table = command->flags; *table; table++)
+    for (const cli_flag *flag = *table; flag->name; flag++) cli_consider(&meant, flag->name);
+  return meant.best
+             ? cli_fail("%s has no option %s; did you mean --%s?", command->name, word, meant.best)
+             : cli_fail("%s has no option %s; see `onnxray %s --help`", command->name, word,
+                        command->name);
+}
+
 /* Reads the flag at `*next` with its value, and moves past them. */
 static int parse_flag(cli_call *call, char ***next) {
   const cli_command *command = call->command;
@@ -67,9 +78,7 @@ static int parse_flag(cli_call *call, char ***next) {
   const cli_flag *flag = find_flag(command, name, length, word[1]);
   bool negated = !flag && name && strncmp(name, "no-", 3) == 0;
   if (negated) flag = find_flag(command, name + 3, length - 3, 0);
-  if (!flag || (negated && flag->argument))
-    return cli_fail("%s has no option %s; see `onnxray %s --help`", command->name, word,
-                    command->name);
+  if (!flag || (negated && flag->argument)) return refuse_flag(command, word);
   if (!flag->argument && attached) return cli_fail("--%s takes no value", flag->name);
   if (flag->is_level && !attached &&
       !(**next && ***next && !(**next)[strspn(**next, "0123456789")]))

@@ -36,12 +36,21 @@ typedef struct cli_command {
 } cli_command;
 
 extern const cli_command cli_sbs, cli_run, cli_info, cli_print, cli_dot, cli_find, cli_stats,
-    cli_compare, cli_lighten, cli_unlighten, cli_extract, cli_partition;
+    cli_compare, cli_lighten, cli_unlighten, cli_extract, cli_partition, cli_completion;
 
 /* Parses the arguments after the command's name, and runs it. */
 int cli_dispatch(const cli_command *command, int count, char **arguments);
 /* The last value of a flag, or NULL. */
 const char *cli_value(const cli_call *call, const char *name);
+
+/* Start one with the first two members. `best` stays NULL unless a known word is close enough. */
+typedef struct cli_suggestion {
+  const char *typed;
+  size_t length;
+  const char *best;
+  size_t steps;
+} cli_suggestion;
+void cli_consider(cli_suggestion *suggestion, const char *known);
 
 /* Prints one line on standard error, and returns EXIT_TROUBLE. */
 int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));

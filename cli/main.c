@@ -24,6 +24,7 @@ static const cli_command *const COMMANDS[] = {
     IN_PYTHON("validate", "export a Hugging Face model and compare it with PyTorch"),
     IN_PYTHON("config", "show a Hugging Face model's configuration"),
     IN_PYTHON("exportsample", "print a script that exports a Hugging Face model"),
+    &cli_completion,
     NULL};
 
 static void print_help(FILE *stream) {
@@ -64,7 +65,11 @@ static int dispatch(int count, char **arguments) {
       return !needs_python(*command, arguments + 2)
                  ? cli_dispatch(*command, count - 2, arguments + 2)
                  : cli_hand_over(arguments + 1);
-  return cli_fail("there is no command '%s'; see `onnxray --help`", word);
+  cli_suggestion meant = {word, strlen(word)};
+  for (const cli_command *const *command = COMMANDS; *command; command++)
+    cli_consider(&meant, (*command)->name);
+  return meant.best ? cli_fail("there is no command '%s'; did you mean %s?", word, meant.best)
+                    : cli_fail("there is no command '%s'; see `onnxray --help`", word);
 }
 
 int main(int count, char **arguments) {

@@ -120,12 +120,3 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, save):
     )
     assert output.read_text() == "precious"
     assert not [name for name in os.listdir(tmp_path) if name.endswith(".part")]
-
-
-def test_help_lists_every_command_and_each_has_an_example():
-    listing = call("--help").stdout
-    native = "sbs run info print dot find stats compare lighten unlighten extract partition"
-    for command in native.split():
-        assert f"\n  {command} " in listing
-        assert f"example:\n  onnxray {command} " in call(command, "--help").stdout
-    assert "no command 'sbz'" in refusal("sbz")

@@ -1,6 +1,8 @@
 #include "base/output.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,12 +12,32 @@
 static void discard(void *context) {
   oxr_output *output = context;
   if (output->file) (void)fclose(output->file);
-  if (output->temporary) unlink(output->temporary);
+  if (output->temporary && !output->is_nameless) unlink(output->temporary);
 }
 
 static oxr_status cannot_write(const char *path, int cause, oxr_error *error) {
   return OXR_FAIL(error, OXR_IO, "%s: cannot write: %s", path,
                   cause == ENOENT ? "its folder does not exist" : strerror(cause));
+}
+
+/* A file without a name is gone however the process ends. Not every file system has them. */
+static oxr_status open_nameless(oxr_arena *arena, oxr_output *self) {
+  char *folder = oxr_format(arena, "%s", self->path);
+  OXR_NEED(folder);
+  int file = access("/proc/self/fd", X_OK)
+                 ? -1
+                 : open(dirname(folder), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  self->file = file < 0 ? NULL : fdopen(file, "wb");
+  if (file >= 0 && !self->file) close(file);
+  self->is_nameless = self->file;
+  return OXR_OK;
+}
+
+static void give_name(oxr_output *self) {
+  char link[32];
+  (void)snprintf(link, sizeof link, "/proc/self/fd/%d", fileno(self->file));
+  self->is_nameless = linkat(AT_FDCWD, link, AT_FDCWD, self->temporary, AT_SYMLINK_FOLLOW) != 0;
+  if (self->is_nameless) self->failure = errno;
 }
 
 oxr_status oxr_output_open(oxr_arena *arena, const char *path, oxr_output **output,
@@ -30,8 +52,9 @@ oxr_status oxr_output_open(oxr_arena *arena, const char *path, oxr_output **outp
   self->path = path;
   do {
     OXR_NEED(self->temporary = oxr_format(arena, "%s.%d-%u.part", path, (int)getpid(), serial++));
-    self->file = fopen(self->temporary, "wbxe");
-  } while (!self->file && errno == EEXIST);
+  } while (lstat(self->temporary, &(struct stat){0}) == 0);
+  if (errno == ENOENT) OXR_TRY(open_nameless(arena, self));
+  if (!self->file) self->file = fopen(self->temporary, "wbxe");
   if (!self->file) return cannot_write(path, errno, error);
   if (exists) fchmod(fileno(self->file), (facts.st_mode & 0777) | S_IWUSR);
   *output = self;
@@ -50,6 +73,7 @@ bool oxr_output_writer(void *output, const char *text, size_t size) {
 }
 
 oxr_status oxr_output_close(oxr_output *output, oxr_error *error) {
+  if (output->file && output->is_nameless && !output->failure) give_name(output);
   if (output->file && fclose(output->file) && !output->failure) output->failure = errno;
   output->file = NULL;
   return output->failure ? cannot_write(output->path, output->failure, error) : OXR_OK;

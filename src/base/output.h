@@ -9,7 +9,8 @@ typedef struct oxr_output {
   FILE *file;
   const char *path, *temporary;
   uint64_t size;
-  int failure; /* the errno of the first write that failed */
+  bool is_nameless; /* it gets the temporary name only when it is closed */
+  int failure;      /* the errno of the first write that failed */
 } oxr_output;
 
 /* Freeing `arena` before the commit discards the file. */

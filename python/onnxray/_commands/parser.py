@@ -1,6 +1,8 @@
 """Command lines that fail as the native command's do: in one line, with status 2."""
 
 import argparse
+import difflib
+import re
 from typing import NoReturn
 
 from .._native import Error
@@ -25,4 +27,8 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
+        if unknown := re.match(r"unrecognized arguments:.*? (--[^\s=]+)", message):
+            message = f"{self.prog.split()[1]} has no option {unknown[1]}"
+            for meant in difflib.get_close_matches(unknown[1], self._option_string_actions, 1, 0.8):
+                raise Error(f"{message}; did you mean {meant}?")
         raise Error(f"{message}; see `{self.prog} --help`")

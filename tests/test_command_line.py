@@ -1,0 +1,120 @@
+"""What all commands share: help, suggestions, completions, and ending early."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import onnx.parser
+import pytest
+
+import zoo
+from command import COMMAND, INSTALLED, RUNTIME, call, refusal
+
+COMMANDS = re.findall(r"^  ([a-z]+)  ", call("--help").stdout, re.MULTILINE)
+
+
+def test_every_command_is_listed_and_has_an_example():
+    assert {"sbs", "extract", "validate"} <= set(COMMANDS)
+    for command in COMMANDS:
+        text = call(command, "--help", program=INSTALLED).stdout
+        assert f"example:\n  onnxray {command} " in text
+
+
+@pytest.mark.parametrize(
+    ("line", "meant"),
+    [
+        ("sbz", "sbs"),
+        ("comapre", "compare"),
+        ("valid", "validate"),
+        ("run m.onnx --tensro=x", "--tensor"),
+        ("run m.onnx --ort_lib x", "--ort-lib"),
+        ("run m.onnx --input x", "--inputs"),
+        ("validate -m x --traned", "--trained"),
+        ("frobnicate", None),
+        ("validate --frobnicate", None),
+    ],
+)
+def test_a_mistyped_word_gets_a_suggestion(line, meant):
+    ending = f"did you mean {meant}?" if meant else "--help`"
+    assert refusal(*line.split(), program=INSTALLED).endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("un", ["unlighten"]), ("run --te", ["--tensor"]), ("validate --trai", ["--trained"])],
+)
+def test_bash_completes_commands_and_flags(typed, offered):
+    script = f"""eval "$(onnxray completion bash)"
+        COMP_WORDS=(onnxray {typed}); COMP_CWORD={len(typed.split())}
+        _onnxray; echo "${{COMPREPLY[@]}}" """
+    environment = os.environ | {"PATH": f"{INSTALLED.parent}:{os.environ['PATH']}"}
+    words = subprocess.check_output(["bash", "-c", script], env=environment, text=True)
+    assert words.split() == offered
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return found
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("command", ["run", "check", "profile"])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_job_leaves_no_process_and_no_file(tmp_path, save, command, ending):
+    endless = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        g (float[2] x) => (float[2] y) <bool yes = {1}> {
+          y = Loop("", yes, x) <body = b (int64 i, bool go, float[2] v) => (bool on, float[2] w) {
+            on = Identity(go)  w = Neg(v) }>
+        }""")
+    (scratch := tmp_path / "scratch").mkdir()
+    output = scratch / ("out.npz" if command == "run" else "out.json")
+    process = subprocess.Popen(
+        [COMMAND, command, save(endless), "-o", output],
+        env=os.environ | {"ONNXRAY_ORT_LIB": str(RUNTIME), "TMPDIR": str(scratch)},
+        stderr=subprocess.PIPE,
+    )
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+    [worker] = wait_for(lambda: children.read_text().split())
+    time.sleep(0.3)
+    process.send_signal(ending)
+    assert (process.communicate(timeout=60)[1], process.returncode) == (b"", -ending)
+    wait_for(lambda: not is_running(worker))
+    assert not list(scratch.iterdir())
+
+
+def test_a_killed_write_leaves_no_part(tmp_path, save):
+    light, folder = save(zoo.resnet()), tmp_path / "out"
+    weight = {"mean": 0, "std": 1, "min": -3, "max": 3, "shape": [10**9], "itype": 1}
+    Path(f"{light}.stats").write_text(json.dumps({"huge": weight}))
+    folder.mkdir()
+    process = subprocess.Popen([COMMAND, "unlighten", light, "-o", folder / "model.onnx"])
+    files = Path(f"/proc/{process.pid}/fd")
+    wait_for(lambda: any(str(folder) in os.path.realpath(each) for each in files.iterdir()))
+    process.kill()
+    process.wait()
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize("line", ["print raw {}", "validate"])
+def test_a_closed_pipe_ends_in_silence(save, line):
+    reader, writer = os.pipe()
+    os.close(reader)
+    arguments = line.format(save(zoo.resnet())).split()
+    result = subprocess.run([INSTALLED, *arguments], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert result.stderr == b""
+    assert result.returncode in (2, -signal.SIGPIPE)
