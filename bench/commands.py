@@ -17,7 +17,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from builder import Graph
-from scale import private_bytes
+from scale import watched
 
 OURS = [Path(sys.executable).with_name("onnxray")]
 PEER = [sys.executable, "-m", "onnx_diagnostic"]
@@ -152,18 +152,10 @@ def memory(folder, limit):
         ["unlighten", light, "-o", out],
         ["compare", path, out],
     ):
-        start, peak = time.perf_counter(), 0
-        process = subprocess.Popen([*OURS, *arguments], stdout=subprocess.DEVNULL)
-        while process.poll() is None:
-            try:
-                peak = max(peak, private_bytes(process.pid))
-            except OSError:
-                continue
-            time.sleep(0.005)
+        status, taken, peak = watched([*OURS, *arguments], subprocess.DEVNULL)
         title = " ".join(each for each in arguments[:2] if isinstance(each, str))
-        taken = time.perf_counter() - start
         print(f"{title + ', 4 GB':24} {taken:7.3f} s, {peak / 1e6:.0f} MB private")
-        met &= process.returncode < 2 and peak < MOST_PRIVATE_BYTES
+        met &= status < 2 and peak < MOST_PRIVATE_BYTES
     return met
 
 

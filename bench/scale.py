@@ -89,17 +89,22 @@ def private_bytes(pid):
     return anonymous + shared
 
 
+def watched(command, output):
+    """Its exit status, its seconds, and the peak of its private memory."""
+    start, peak = time.perf_counter(), 0
+    process = subprocess.Popen(command, stdout=output)
+    while process.poll() is None:
+        try:
+            peak = max(peak, private_bytes(process.pid))
+        except OSError:
+            continue
+        time.sleep(0.01)
+    return process.returncode, time.perf_counter() - start, peak
+
+
 def watch(command):
     with tempfile.TemporaryFile() as output:
-        start, peak = time.perf_counter(), 0
-        process = subprocess.Popen(command, stdout=output)
-        while process.poll() is None:
-            try:
-                peak = max(peak, private_bytes(process.pid))
-            except OSError:
-                continue
-            time.sleep(0.02)
-        seconds = time.perf_counter() - start
+        _, seconds, peak = watched(command, output)
         output.seek(0)
         return seconds, peak, json.load(output)
 

@@ -1,0 +1,91 @@
+"""Time and memory at ten times the size, and sbs on 8 GB under a budget of 2 GB.
+
+It needs 17 GB under the temporary folder.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from commands import OURS, write_heavy, write_long
+from scale import watch, watched
+
+# Of ten times the cost: a larger model leaves the processor's caches.
+MOST_EXCESS = 2
+BUDGET = 2 << 30
+
+
+def cost(*arguments):
+    status, seconds, peak = watched([*OURS, *arguments], subprocess.DEVNULL)
+    assert status < 2, arguments
+    return np.array([seconds, peak])
+
+
+def write_square(path, count, wrong=None):
+    """`count` matrix products with 16 MB of weights each, one of which may be wrong."""
+    model = onnx.load(write_heavy(path, count, 16), load_external_data=False)
+    # Without this, the products would grow or fade to nothing.
+    for index in reversed(range(1, count)):
+        node = model.graph.node[index]
+        model.graph.node.insert(index, onnx.helper.make_node("Sign", node.input[:1], [f"s{index}"]))
+        node.input[0] = f"s{index}"
+    onnx.save(model, path)
+    if wrong is not None:
+        with open(f"{path}.data", "r+b") as file:
+            file.seek((wrong << 24) + 4000)
+            file.write(np.float32(0.5).tobytes())
+    return path
+
+
+def write_pair(folder, kind, size):
+    a, b = folder / "a.onnx", folder / "b.onnx"
+    if kind == "nodes":
+        return write_long(a, size), write_long(b, size, edit_every=size // 5)
+    return write_square(a, size), write_square(b, size, wrong=size // 2)
+
+
+def growth(folder):
+    met = True
+    for kind, usual in (("nodes", 2_000), ("16 MB weights", 6)):
+        costs = {}
+        for size in (usual, 10 * usual):
+            a, b = write_pair(folder, kind, size)
+            for line in (["run", a], ["sbs", a, b], ["check", a], ["profile", a]):
+                costs.setdefault(line[0], []).append(cost(*line))
+        for command, (small, large) in costs.items():
+            (seconds, memory), ratios = large, large / small
+            print(
+                f"{command:8} {usual:,} to {10 * usual:,} {kind}: {seconds:.2f} s, {ratios[0]:.1f} "
+                f"times; {memory / 1e6:.0f} MB, {ratios[1]:.1f} times"
+            )
+            met &= bool(all(ratios <= 10 * MOST_EXCESS))
+    return met
+
+
+def huge(folder):
+    count = 512
+    a, b = write_pair(folder, "weights", count)
+    seconds, peak, report = watch([*OURS, "sbs", a, b, "--memory", "2G", "--json"])
+    found = [each["nodes"] for each in report["findings"]] == [[f"/layers.{count // 2}/MatMul"]]
+    print(
+        f"sbs on two models of {count * 16 / 1024:.0f} GB: {seconds:.1f} s, "
+        f"{peak / 1e6:.0f} MB private, fault {'found' if found else 'MISSED'}"
+    )
+    return found and peak <= BUDGET
+
+
+def main():
+    parts = {part.__name__: part for part in (growth, huge)}
+    met = True
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            met &= parts[name](Path(folder))
+    return not met
+
+
+if __name__ == "__main__":
+    sys.exit(main())
