@@ -35,8 +35,9 @@ typedef struct cli_command {
   int (*run)(const cli_call *call); /* gives the exit status; NULL if Python does the job */
 } cli_command;
 
-extern const cli_command cli_sbs, cli_run, cli_info, cli_print, cli_dot, cli_find, cli_stats,
-    cli_compare, cli_lighten, cli_unlighten, cli_extract, cli_partition;
+extern const cli_command cli_check, cli_sbs, cli_profile, cli_precision, cli_run, cli_info,
+    cli_print, cli_dot, cli_find, cli_stats, cli_compare, cli_lighten, cli_unlighten, cli_extract,
+    cli_partition;
 
 /* Parses the arguments after the command's name, and runs it. */
 int cli_dispatch(const cli_command *command, int count, char **arguments);

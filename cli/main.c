@@ -8,7 +8,10 @@
   &(const cli_command) { .name = name_, .summary = summary_ }
 
 static const cli_command *const COMMANDS[] = {
+    &cli_check,
     &cli_sbs,
+    &cli_profile,
+    &cli_precision,
     &cli_run,
     &cli_info,
     &cli_print,
@@ -24,6 +27,8 @@ static const cli_command *const COMMANDS[] = {
     IN_PYTHON("validate", "export a Hugging Face model and compare it with PyTorch"),
     IN_PYTHON("config", "show a Hugging Face model's configuration"),
     IN_PYTHON("exportsample", "print a script that exports a Hugging Face model"),
+    IN_PYTHON("sweep", "validate or check many models, a process and a row for each"),
+    IN_PYTHON("agg", "gather logs into a workbook, and show what regressed"),
     NULL};
 
 static void print_help(FILE *stream) {

@@ -17,5 +17,6 @@
 #include "report.h"
 #include "status.h"
 #include "tensor.h"
+#include "tuning.h"
 
 #endif

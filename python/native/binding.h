@@ -29,3 +29,9 @@ bool binding_check_signals(void *context, const char *stage, size_t done, size_t
 
 /* Adds the evaluator's functions; -1 with an exception. */
 int binding_add_evaluator(PyObject *module);
+int binding_add_tuning(PyObject *module);
+
+/* Options from a list of names and values; the caller frees them, also after a failure. */
+oxr_status binding_read_options(PyObject *list, oxr_options **options, oxr_error *error);
+/* Takes the report over. */
+PyObject *binding_from_report(oxr_report *report);

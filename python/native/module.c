@@ -126,7 +126,11 @@ oxr_status binding_read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_erro
   return status ? status : binding_add_inputs(list, *inputs, error);
 }
 
-static oxr_status read_options(PyObject *list, oxr_options **options, oxr_error *error) {
+PyObject *binding_from_report(oxr_report *report) {
+  return PyCapsule_New(report, REPORT, free_handle);
+}
+
+oxr_status binding_read_options(PyObject *list, oxr_options **options, oxr_error *error) {
   oxr_status status = oxr_options_new(options, error);
   for (Py_ssize_t i = 0; !status && i < PyList_Size(list); i++) {
     const char *name, *value;
@@ -148,7 +152,7 @@ static PyObject *job(PyObject *module, PyObject *arguments) {
   oxr_tensor_set *inputs = NULL;
   oxr_report *report = NULL;
   oxr_error error;
-  oxr_status status = read_options(settings, &options, &error);
+  oxr_status status = binding_read_options(settings, &options, &error);
   if (!status && PyList_Check(given)) status = binding_read_inputs(given, &inputs, &error);
   if (!status) {
     PyThreadState *thread = PyEval_SaveThread();
@@ -158,7 +162,7 @@ static PyObject *job(PyObject *module, PyObject *arguments) {
   }
   oxr_tensor_set_free(inputs);
   oxr_options_free(options);
-  return status ? binding_raise(status, &error) : PyCapsule_New(report, REPORT, free_handle);
+  return status ? binding_raise(status, &error) : binding_from_report(report);
 }
 
 static PyObject *print_model(PyObject *module, PyObject *arguments) {
@@ -172,7 +176,7 @@ static PyObject *print_model(PyObject *module, PyObject *arguments) {
   if (!pieces) return NULL;
   oxr_options *options;
   oxr_error error;
-  oxr_status status = read_options(settings, &options, &error);
+  oxr_status status = binding_read_options(settings, &options, &error);
   if (!status) status = oxr_model_render(model, format, options, collect, pieces, &error);
   oxr_options_free(options);
   /* A listing is whole even if the graph is then refused, and a lone node is no valid graph. */
@@ -207,7 +211,7 @@ static PyObject *task(PyObject *module, PyObject *arguments) {
   oxr_options *options;
   oxr_report *report = NULL;
   oxr_error error;
-  oxr_status status = read_options(settings, &options, &error);
+  oxr_status status = binding_read_options(settings, &options, &error);
   if (!status) {
     PyThreadState *thread = PyEval_SaveThread();
     status = candidate      ? oxr_model_compare(model, candidate, options, &report, &error)
@@ -216,7 +220,7 @@ static PyObject *task(PyObject *module, PyObject *arguments) {
     PyEval_RestoreThread(thread);
   }
   oxr_options_free(options);
-  return status ? binding_raise(status, &error) : PyCapsule_New(report, REPORT, free_handle);
+  return status ? binding_raise(status, &error) : binding_from_report(report);
 }
 
 static PyObject *render(PyObject *module, PyObject *arguments) {
@@ -352,7 +356,7 @@ PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier) */
       NULL);
   if (!error_type || PyModule_AddObjectRef(module, "Error", error_type) ||
       PyModule_AddStringConstant(module, "version", oxr_version()) || binding_add_memory_type() ||
-      binding_add_evaluator(module))
+      binding_add_evaluator(module) || binding_add_tuning(module))
     Py_CLEAR(module);
   return module;
 }

@@ -43,6 +43,8 @@ _LAZY = {
     "OnnxruntimeEvaluator": "_evaluators.runtime",
     "TorchOnnxEvaluator": "_evaluators.kernels",
     "optimize": "_optimize",
+    "precision": "_tuning",
+    "profile": "_tuning",
     "get_untrained_model_with_inputs": "_validate.api",
     "validate_model": "_validate.api",
     "make_dynamic_cache": "_export.caches",

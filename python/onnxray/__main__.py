@@ -11,7 +11,7 @@ from . import _native
 from ._extras import MissingExtraError
 
 _INTERRUPTED = 128 + signal.SIGINT
-_IN_PYTHON = ("optimize", "validate", "config", "exportsample")
+_IN_PYTHON = ("optimize", "validate", "config", "exportsample", "sweep", "agg")
 
 
 def _needs_python(arguments: list[str]) -> bool:

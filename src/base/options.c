@@ -7,8 +7,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const oxr_options DEFAULTS = {
-    .provider = "cpu", .memory = (size_t)1 << 30, .end = -1, .radius = 2, .weights = true};
+static const oxr_options DEFAULTS = {.provider = "cpu",
+                                     .memory = (size_t)1 << 30,
+                                     .warmup = -1,
+                                     .repeat = -1,
+                                     .top = -1,
+                                     .end = -1,
+                                     .radius = 2,
+                                     .weights = true};
 
 enum { MOST_THREADS = 1024, LEAST_MEMORY = 1 << 20 };
 
@@ -85,6 +91,10 @@ static const struct plain_option {
                      {"custom-ops", LIST, offsetof(oxr_options, custom_ops)},
                      {"tensor", LIST, offsetof(oxr_options, tensors)},
                      {"seed", COUNT, offsetof(oxr_options, seed)},
+                     {"max-error", TEXT, offsetof(oxr_options, max_error)},
+                     {"warmup", COUNT, offsetof(oxr_options, warmup)},
+                     {"repeat", COUNT, offsetof(oxr_options, repeat)},
+                     {"top", COUNT, offsetof(oxr_options, top)},
                      {"regex", TEXT, offsetof(oxr_options, regex)},
                      {"module", TEXT, offsetof(oxr_options, module)},
                      {"meta-prefix", TEXT, offsetof(oxr_options, meta_prefix)},

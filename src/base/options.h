@@ -20,6 +20,9 @@ struct oxr_options {
   size_t memory;
   bool fixed_tolerance;
   double atol, rtol;
+  /* Of profile and precision: */
+  const char *max_error;
+  int64_t warmup, repeat, top; /* -1 unless given */
   /* Of the jobs that only read and write files: */
   const char *regex, *module, *meta_prefix;
   oxr_names names, operators, around, from, to, types;

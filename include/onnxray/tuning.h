@@ -1,0 +1,4 @@
+#ifndef ONNXRAY_TUNING_H
+#define ONNXRAY_TUNING_H
+
+#endif

@@ -1,0 +1,3 @@
+#include "binding.h"
+
+int binding_add_tuning(PyObject *module) { return 0; }
