@@ -6,7 +6,10 @@ from types import ModuleType
 
 _TORCH = ("torch", "transformers", "onnx", "onnx_ir", "onnxscript", "huggingface_hub")
 _PACKAGES = dict.fromkeys(_TORCH, "torch transformers onnx onnxscript") | {
+    "dask": "distributed",
     "diffusers": "diffusers",
+    "distributed": "distributed",
+    "duckdb": "duckdb XlsxWriter",
     "onnxruntime_genai": "onnxruntime-genai",
     "onnxslim": "onnxslim",
     "xlsxwriter": "XlsxWriter",

@@ -1,0 +1,1 @@
+"""Gathers logs into views, regressions and a workbook."""

@@ -1,0 +1,63 @@
+"""What each column is for, and its one spelling."""
+
+import re
+from collections.abc import Iterable
+
+from .._native import Error
+
+KEYS = (
+    "^version_.*,^model_.*,device,opt_patterns,suite,memory_peak,machine,exporter,dynamic,rtopt,"
+    "dtype,architecture"
+)
+VALUES = "^time_.*,^disc.*,^ERR_.*,CMD,^ITER.*,^onnx_.*,^op_onnx_.*,^peak_.*,verdict,finding"
+IGNORED = "^version_.*"
+SOURCE = "RAWFILENAME"
+# What a run finds out about a model. As keys they would part a crash, which lacks them, from the
+# run before it. No pattern makes them keys; their own name does.
+FOUND_OUT = (
+    *("model_class", "model_config", "model_config_class", "model_expected", "model_inputs"),
+    *("model_module", "model_nweights", "model_shapes", "model_size"),
+)
+MODEL = ("suite", "model_name", "model_task")
+_CAPITALS = ("DATE", "CMD", "ERR1", "ITER", SOURCE)
+_TEXT = re.compile(r"ERR|CMD$|version_|verdict$|finding$|job$|bucket\[")
+# The characters that make a name a regular expression.
+_PATTERN = re.compile(r"[\^$*+?|\\(]")
+
+
+def folded(text: str) -> str:
+    return "_".join(text.lower().split())
+
+
+def spelled(header: str) -> str:
+    """Operators keep their capitals. Names that begin with `_` are kept for the program's own."""
+    text = "_".join(header.split()).lstrip("_")
+    if text.upper() in _CAPITALS:
+        return text.upper()
+    if text.lower().startswith("op_onnx_"):
+        return f"op_onnx_{text[8:]}"
+    return re.sub("^err_", "ERR_", text.lower())
+
+
+def is_text(column: str) -> bool:
+    return bool(_TEXT.match(column))
+
+
+def is_pattern(item: str) -> bool:
+    return bool(_PATTERN.search(item))
+
+
+def items(text: str) -> list[str]:
+    return [each.strip() for each in text.split(",") if each.strip()]
+
+
+def matching(flag: str, wanted: Iterable[str], columns: Iterable[str]) -> list[str]:
+    """The columns that are named, or whose start matches an expression, in any letter case."""
+    try:
+        tests = [
+            re.compile(each if is_pattern(each) else re.escape(spelled(each)) + "$", re.IGNORECASE)
+            for each in wanted
+        ]
+    except re.error as error:
+        raise Error(f"{flag}: {error.pattern!r} is no regular expression: {error.msg}") from error
+    return [column for column in columns if any(test.match(column) for test in tests)]

@@ -1,0 +1,63 @@
+"""The steps of ``agg``, in order."""
+
+import contextlib
+from collections.abc import Iterator
+
+from .._validate.request import unknown
+from . import (
+    columns,
+    database,
+    experiments,
+    outputs,
+    overview,
+    query,
+    reading,
+    regressions,
+    sides,
+    workbook,
+)
+from .summary import Summary, account
+from .request import Request
+from .views import VIEWS, Views
+
+
+def _titles(given: Request) -> tuple[list[str], list[str]]:
+    """Of the tabs and of the CSV files."""
+    extra = ["sbs", "sbs-agg"] * bool(given.sbs) + ["sql"] * bool(given.sql)
+    known = ["main", "regressions", *VIEWS, "history", *extra]
+    tabs, dumps = columns.items(given.views), columns.items(given.csv)
+    for each in (*tabs, *dumps):
+        if each not in known:
+            raise unknown("view", each, known)
+    tabs = [*tabs, *extra, *["raw"] * (given.raw is not False), "main"]
+    return list(dict.fromkeys(tabs)), list(dict.fromkeys(dumps))
+
+
+@contextlib.contextmanager
+def summarized(given: Request) -> Iterator[Summary]:
+    """Writes the outputs. The summary can be asked while the database is open."""
+    tabs, dumps = _titles(given)
+    with database.opened() as base:
+        logs = reading.read(base, given)
+        study = experiments.study(base, logs, given)
+        comparison = regressions.compare(base, study, given.between, given.noise)
+        answer = query.answer(base, given.sql) if given.sql else None
+        written = []
+        if given.output:
+            main, lengths = overview.describe(base, study)
+            made = [main, comparison.table, *filter(None, [answer])]
+            made += sides.tables(base, logs, study, given.sbs) if given.sbs else []
+            if "history" in (*tabs, *dumps):
+                made.append(overview.history(base, study, len(workbook.SERIES_COLOURS)))
+            views = Views(base, study)
+            made += [make(views, x, of) for x, (make, of) in VIEWS.items() if x in (*tabs, *dumps)]
+            tables = {each.title: each for each in made}
+            written = outputs.save(
+                base,
+                given.output,
+                [tables[each] for each in tabs],
+                [tables[each] for each in dumps],
+                lengths,
+                f"Read {account(study, len(logs.labels))}.",
+            )
+        yield Summary(base, study, comparison, answer, len(logs.labels), written)

@@ -1,0 +1,85 @@
+"""The DuckDB database of one run, and the quoting that keeps a log's text out of its SQL."""
+
+import contextlib
+import dataclasses
+import pathlib
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import duckdb
+
+from .._native import Error
+
+
+def name(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def names(texts: Iterable[str]) -> str:
+    return ", ".join(map(name, texts))
+
+
+# Binding a parameter instead makes DuckDB import pandas, which takes longer than all the rest.
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def literals(texts: Iterable[object]) -> str:
+    return ", ".join(map(literal, texts))
+
+
+def same(one: str, other: str, keys: Iterable[str]) -> str:
+    """To be appended to a join's condition. An empty key equals an empty key."""
+    return "".join(f" AND {one}.{x} IS NOT DISTINCT FROM {other}.{x}" for x in map(name, keys))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def cause(error: duckdb.Error) -> str:
+    return str(error).partition("\n")[0].split(" Error: ", 1)[-1]
+
+
+@dataclasses.dataclass
+class Database:
+    """``notes`` has what the user must be told about how the logs were read and shown."""
+
+    connection: duckdb.DuckDBPyConnection
+    scratch: pathlib.Path
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    def run(self, query: str) -> list[tuple[Any, ...]]:
+        return self.connection.execute(query).fetchall()
+
+    def first(self, query: str) -> tuple[Any, ...]:
+        """Empty if there is no row."""
+        return next(iter(self.run(f"{query} LIMIT 1")), ())
+
+    def records(self, query: str) -> list[dict[str, Any]]:
+        rows = self.run(query)
+        columns = [each[0] for each in self.connection.description]
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    def stream(self, query: str) -> Iterator[str]:
+        """The query's one column, without holding all of it."""
+        self.connection.execute(query)
+        while rows := self.connection.fetchmany(2048):
+            yield from (row[0] for row in rows)
+
+
+@contextlib.contextmanager
+def opened() -> Iterator[Database]:
+    with tempfile.TemporaryDirectory(prefix="onnxray-agg") as folder:
+        settings: dict[str, Any] = {"temp_directory": folder, "autoinstall_known_extensions": False}
+        with duckdb.connect(config=settings) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            try:
+                yield Database(connection, pathlib.Path(folder))
+            except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+                raise Error(cause(error)) from error
+            except RuntimeError as error:
+                if isinstance(error.__cause__, KeyboardInterrupt):
+                    raise KeyboardInterrupt from None
+                raise

@@ -1,0 +1,94 @@
+"""Finds the table in a text file, however it was saved."""
+
+import codecs
+import csv
+import dataclasses
+import io
+import re
+
+from .._native import Error
+from .columns import folded
+
+_DELIMITERS = ",;\t|"
+_TITLE_LINES = 50
+# A traceback fits, and a quotation mark that is never closed does not swallow a large file.
+LONGEST_LINE = 2_000_000
+
+
+@dataclasses.dataclass
+class Delimited:
+    """``body`` is what follows the header, which is on line ``header_line``, counted from 1."""
+
+    header: list[str]
+    delimiter: str
+    header_line: int
+    body: str
+
+
+def _decoded(label: str, content: bytes) -> str:
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
+        try:
+            if "\0" not in (text := content.decode(encoding)):
+                return text
+        except UnicodeDecodeError:
+            continue
+    raise Error(
+        f"{label}: not Parquet, nor CSV in UTF-8, Windows-1252 or UTF-16 with a byte-order mark"
+    )
+
+
+def split(label: str, content: bytes, time: str) -> Delimited | None:
+    """None for a file with nothing in it. The header is the fullest line with the time column."""
+    text = _decoded(label, content)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if not text or text.isspace():
+        return None
+    csv.field_size_limit(LONGEST_LINE)
+    lines, found = text.split("\n", _TITLE_LINES), []
+    for number, line in enumerate(lines[:_TITLE_LINES]):
+        if len(line) < LONGEST_LINE and folded(time) in folded(line):
+            for delimiter in _DELIMITERS:
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                if folded(time) in map(folded, cells):
+                    found.append((-len(list(filter(None, cells))), number, delimiter, cells))
+    if not found:
+        raise Error(f"{label}: no header with a column {time}; --time names another")
+    _, number, delimiter, header = min(found)
+    return Delimited(header, delimiter, number + 1, "\n".join(lines[number + 1 :]))
+
+
+def is_plain(table: Delimited) -> bool:
+    """False for what DuckDB would take without complaint, and wrongly."""
+    again = re.compile(f'\n\ufeff?"?{re.escape(table.header[0])}"?{re.escape(table.delimiter)}')
+    padded = '"' in table.body and f'{table.delimiter} "' in table.body
+    return not (padded or again.search(table.body))
+
+
+def tidied(label: str, table: Delimited, notes: list[str]) -> str:
+    """The body with every row as wide as the header, and without repeats of the header."""
+    reader = csv.reader(
+        io.StringIO(table.body.replace("\n\ufeff", "\n")),
+        delimiter=table.delimiter,
+        skipinitialspace=True,
+        strict=True,
+    )
+    output, width, short, line = io.StringIO(), len(table.header), [], table.header_line + 1
+    writer = csv.writer(output, delimiter=table.delimiter, lineterminator="\n")
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells[width:])):
+                raise Error(f"{label}: line {line} has {len(cells)} cells, and the header {width}")
+            if any(map(str.strip, cells)) and cells != table.header:
+                short += [line] * (len(cells) < width)
+                writer.writerow((cells + [""] * width)[:width])
+            last, line = line, table.header_line + reader.line_num + 1
+    except csv.Error as error:
+        raise Error(f"{label}: line {line}: a quotation mark is out of place ({error})") from error
+    if short and short[-1] == last and not table.body.endswith("\n"):
+        raise Error(f"{label}: line {last} is cut short; complete or remove it")
+    if short:
+        more = f" and {len(short) - 1} more" * (len(short) > 1)
+        notes.append(f"{label}: the missing last cells of line {short[0]}{more} were read as empty")
+    return output.getvalue()

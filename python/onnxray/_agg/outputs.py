@@ -1,0 +1,44 @@
+"""The workbook and the CSV files beside it, which appear whole or not at all."""
+
+import csv
+import pathlib
+
+from .._export.files import replacing
+from .._native import Error
+from . import cells, workbook
+from .database import Database
+from .table import Table
+
+
+def csv_path(output: str, title: str) -> str:
+    return f"{output}.{title}.csv"
+
+
+def _heading(head: tuple[str, ...]) -> str:
+    text = cells.printable(" | ".join(filter(None, head)))
+    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + text
+
+
+def _save_csv(database: Database, table: Table, path: pathlib.Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerow(map(_heading, table.heads()))
+        file.writelines(f"{row}\n" for row in cells.csv_rows(database, table))
+
+
+def save(
+    database: Database,
+    output: str,
+    tabs: list[Table],
+    dumps: list[Table],
+    lengths: dict[str, int],
+    account: str,
+) -> list[str]:
+    cells.prepare(database)
+    try:
+        with replacing(pathlib.Path(output)) as path:
+            workbook.save(database, tabs, lengths, account, path)
+            for table in dumps:
+                _save_csv(database, table, path.with_name(csv_path(path.name, table.title)))
+    except OSError as error:
+        raise Error(f"{output}: cannot write: {error.strerror}") from error
+    return [output, *(csv_path(output, table.title) for table in dumps)]

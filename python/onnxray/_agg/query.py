@@ -1,0 +1,36 @@
+"""``--sql``: the user's own question."""
+
+import duckdb
+
+from .._native import Error
+from .database import Database, cause
+from .table import Column, Table
+
+_NUMBERS = ("INT", "DOUBLE", "FLOAT", "DECIMAL")
+
+
+def _kind(declared: str) -> tuple[str, str]:
+    """The kind of column, and the type that holds it."""
+    if declared in ("DATE", "TIMESTAMP"):
+        return "date", "TIMESTAMP"
+    base = "" if declared.endswith("]") else declared.partition("(")[0].removesuffix("EGER")
+    if base.endswith(_NUMBERS):
+        return "number", "HUGEINT" if base.endswith("INT") else "DOUBLE"
+    return "text", "VARCHAR"
+
+
+def answer(database: Database, question: str) -> Table:
+    database.run("CREATE VIEW recent AS SELECT COLUMNS('^[^_]') FROM shown")
+    try:
+        statements = database.connection.extract_statements(question)
+        if [each.type for each in statements] != [duckdb.StatementType.SELECT]:
+            raise Error("--sql takes one SELECT, over the tables logs, recent and regressions")
+        database.connection.sql(question).create("answer")
+    except duckdb.Error as error:
+        hints = [x for x in str(error).splitlines()[1:2] if x.startswith(("Candidate", "Did you"))]
+        raise Error(" ".join(["--sql:", cause(error), *hints])) from error
+    columns = []
+    for place, (title, declared, *_) in enumerate(database.run("DESCRIBE answer"), 1):
+        kind, cast = _kind(declared)
+        columns.append(Column(f"#{place}::{cast}", kind, title, [(title,)]))
+    return Table("sql", "FROM answer", columns)

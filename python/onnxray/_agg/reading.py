@@ -1,0 +1,107 @@
+"""From the inputs to the table ``typed``: dates, numbers and tidy text."""
+
+import dataclasses
+
+from .._native import Error
+from . import columns, dates, formulas, loading, numbers, sources
+from .database import Database, literals, name, names
+from .request import Request
+
+LOG_FORMAT = 1
+# What spreadsheets and pandas do to a setting: 1.0 for 1, TRUE for True, a guard before `=`.
+_TIDY = f"""
+CREATE MACRO tidy_word(x) AS CASE
+  WHEN lower(x) IN ({literals(numbers.NOTHING)}) THEN NULL
+  WHEN lower(x) = 'true' THEN 'True'
+  WHEN lower(x) = 'false' THEN 'False'
+  WHEN regexp_matches(x, '^''\\s*[-=+@]') THEN substr(x, 2)
+  ELSE x END;
+CREATE MACRO tidy(x) AS tidy_word(trim(x, ' \t\n\u00a0'));
+CREATE MACRO tidy_key(x) AS regexp_replace(tidy(x), '^(\\d+)[.,]0+$', '\\1')"""
+
+
+@dataclasses.dataclass
+class Logs:
+    """``kinds`` has each column's type: "date", "number" or "text"."""
+
+    labels: list[str]
+    time: str
+    keys: list[str]
+    kinds: dict[str, str]
+
+    def column(self, flag: str, wanted: str) -> str:
+        for each in self.kinds:
+            if columns.folded(each) == columns.folded(wanted):
+                return each
+        raise Error(f"{flag}: no log has a column {wanted!r}")
+
+
+def _keys(request: Request, found: list[str]) -> list[str]:
+    wanted = columns.items(request.keys)
+    named = columns.matching("--keys", (x for x in wanted if not columns.is_pattern(x)), found)
+    dropped = columns.matching("--drop-keys", columns.items(request.drop_keys), found)
+    dropped += columns.matching("--ignored", columns.items(request.ignored), found)
+    dropped += [each for each in columns.FOUND_OUT if each not in named]
+    keys = [each for each in columns.matching("--keys", wanted, found) if each not in dropped]
+    if not keys:
+        raise Error("no column of the logs is a key, such as model_name; name some with --keys")
+    return keys
+
+
+def _refuse_strays(database: Database, labels: list[str], time: str, found: list[str]) -> None:
+    if "log_format" in found and (
+        newer := database.first(
+            f"SELECT _log, log_format FROM cells WHERE try_cast(log_format AS INT) > {LOG_FORMAT}"
+        )
+    ):
+        raise Error(f"{labels[newer[0]]}: its log_format is {newer[1]}; upgrade onnxray to read it")
+    undated = f"coalesce(trim({name(time)}), '') = ''"
+    if database.first(f"SELECT 1 FROM cells WHERE {undated}"):
+        if stray := database.first(
+            f"SELECT _log, trim(concat_ws(' ', {names(found)})) AS _row FROM cells"
+            f" WHERE {undated} AND _row <> ''"
+        ):
+            raise Error(f"{labels[stray[0]]}: the row {stray[1][:60]!r} has no {time}")
+        database.run(f"DELETE FROM cells WHERE {undated}")
+
+
+def _texts(database: Database, found: list[str], keys: list[str]) -> dict[str, str]:
+    """Tidying is slow, so it is tried on the distinct values first."""
+    database.run(_TIDY)
+    untidy = database.run(
+        f"""SELECT DISTINCT _column FROM (
+              SELECT DISTINCT _column, _text FROM (SELECT DISTINCT {names(found)} FROM cells)
+              UNPIVOT (_text FOR _column IN ({names(found)})))
+            WHERE tidy_key(_text) IS DISTINCT FROM _text"""
+    )
+    return {each: name(each) for each in found} | {
+        each: f"{'tidy_key' if each in keys else 'tidy'}({name(each)})" for (each,) in untidy
+    }
+
+
+def read(database: Database, request: Request) -> Logs:
+    """``_id`` numbers the rows in the order of the inputs."""
+    time = columns.spelled(request.time)
+    contents = sources.read(request.inputs, request.filter, database.notes)
+    labels, found = loading.load(database, contents, time)
+    _refuse_strays(database, labels, time, found)
+    filled = database.first(f"SELECT count(COLUMNS(*)) FROM (SELECT {names(found)} FROM cells)")
+    if not filled[0]:
+        raise Error(f"{labels[0]}{' and the other logs' * (len(labels) > 1)}: no rows")
+    # An empty column without a name is a delimiter at the end of each line.
+    found = [x for x, n in zip(found, filled, strict=True) if n or not x.startswith("column_")]
+    found = [each for each in found if each not in (time, columns.SOURCE)]
+    keys = _keys(request, found)
+    dates.tabulate(database, labels, time, request.date_order)
+    free = [x for x in found if not (x in keys or x in formulas.TEXT or columns.is_text(x))]
+    numeric = numbers.expressions(database, labels, free, formulas.NUMBERS, request.decimal)
+    reads = numeric | _texts(database, [each for each in found if each not in numeric], keys)
+    database.run(
+        f"""CREATE TABLE typed AS
+            SELECT (_log::BIGINT << 40) + cells.rowid AS _id, _moment AS {name(time)},
+                   {", ".join(f"{reads[each]} AS {name(each)}" for each in found)}, _log
+            FROM cells JOIN dates USING (_log) WHERE _text = {name(time)};
+            DROP TABLE cells"""
+    )
+    kinds = {each: "number" if each in numeric else "text" for each in found}
+    return Logs(labels, time, keys, {time: "date"} | kinds)

@@ -1,0 +1,169 @@
+"""What the terminal shows, as text or as JSON."""
+
+import dataclasses
+import datetime
+import math
+import shutil
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from . import overview
+from .cells import printable
+from .database import Database, counted
+from .experiments import Study
+from .regressions import Comparison
+from .table import Table, labels, spoken
+
+_SHOWN_REGRESSIONS, _SHOWN_SETUPS, _SHOWN_NOTES = 12, 8, 5
+_FIGURES = {
+    "n_models": ("models", "{:,.0f}"),
+    "n_model_failing": ("failing", "{:,.0f}"),
+    "n_model_acc001": ("error<=0.01", "{:,.0f}"),
+    "speedup_geo": ("speedup", "{:.2f}"),
+    "time_export_unbiased": ("export", "{:.1f} s"),
+}
+_LEFT_OUT = {"older": "older", "filtered": "filtered out", "repeated": "repeated"}
+
+
+def _aligned(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.rjust(width) if place in right else cell.ljust(width)
+            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else math.copysign(sys.float_info.max, value)
+    return value.isoformat() if isinstance(value, datetime.datetime) else value
+
+
+def _for_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+    return (
+        spoken(value)
+        if isinstance(value, datetime.datetime)
+        else ""
+        if value is None
+        else str(value)
+    )
+
+
+def account(study: Study, logs: int) -> str:
+    counts = study.counts
+    parts = [f"{counts[each]:,} {words}" for each, words in _LEFT_OUT.items() if counts[each]]
+    read = f"{counted(counts['read'], 'row')} from {counted(logs, 'log')}"
+    return f"{read}: {counts['shown']:,} shown, {', '.join(parts)}" if parts else read
+
+
+@dataclasses.dataclass
+class Summary:
+    database: Database
+    study: Study
+    comparison: Comparison
+    answer: Table | None
+    logs: int
+    written: list[str]
+
+    def _answered(self, table: Table) -> list[tuple[Any, ...]]:
+        cells = ", ".join(each.value for each in table.columns)
+        return self.database.run(f"SELECT {cells} FROM ({table.query})")
+
+    def to_dict(self) -> dict[str, Any]:
+        records = {
+            "regressions": self.comparison.found(self.database, None),
+            "setups": overview.setups(self.database, self.study),
+        }
+        if self.answer:
+            titles = [each.measure for each in self.answer.columns]
+            rows = self._answered(self.answer)
+            records["rows"] = [dict(zip(titles, row, strict=True)) for row in rows]
+        return {
+            "format": 1,
+            "summary": self.headline(),
+            "compared": self.comparison.compared,
+            "regressed": self.comparison.regressed,
+            "counts": self.study.counts,
+            **{
+                title: [{key: _for_json(row[key]) for key in row} for row in rows]
+                for title, rows in records.items()
+            },
+            "notes": self.database.notes,
+        }
+
+    def headline(self) -> str:
+        found = self.comparison
+        if not found.before:
+            return (
+                f"UNCHECKED: no experiment of {spoken(found.after)} has an earlier run to compare"
+            )
+        timed = found.before.date() == found.after.date()
+        before, after = (spoken(x) if timed else str(x.date()) for x in (found.before, found.after))
+        share = f"{found.regressed or 'none'} of {counted(found.compared, 'experiment')}"
+        kinds = [f"{n:,} {kind}" for kind, n in found.counts.items() if n]
+        word = "REGRESSED" if found.regressed else "OK"
+        return f"{word}: {share} got worse from {before} to {after}" + (
+            f" ({', '.join(kinds)})" if kinds else ""
+        )
+
+    def _regressions(self, everything: bool) -> list[str]:
+        found = self.comparison.found(self.database, None if everything else _SHOWN_REGRESSIONS)
+        model = [each for each in self.study.model if each == "model_name"] or self.study.model
+        who, how = (
+            labels(keys, ([row[each] for each in keys] for row in found))
+            for keys in (model, self.study.setup)
+        )
+        lines = _aligned(
+            [
+                (
+                    row["regression"],
+                    row.get("model_name") or one,
+                    *[setup] * any(how),
+                    row["message"],
+                )
+                for row, one, setup in zip(found, who, how, strict=True)
+            ]
+        )
+        room = max(shutil.get_terminal_size((160, 0)).columns, 100) - 2
+        lines = [x if everything or len(x) <= room else f"{x[: room - 3]}..." for x in lines]
+        hidden = sum(self.comparison.counts.values()) - len(found)
+        return lines + [f"and {hidden:,} more, which -v lists"] * bool(hidden)
+
+    def _setups(self, everything: bool) -> list[str]:
+        found = overview.setups(self.database, self.study)
+        shown = found if everything else found[:_SHOWN_SETUPS]
+        figures = [each for each in _FIGURES if any(row[each] is not None for row in found)]
+        rows = [["last runs", *(_FIGURES[each][0] for each in figures)]]
+        for row in shown:
+            cells = ("" if row[x] is None else _FIGURES[x][1].format(row[x]) for x in figures)
+            rows.append([str(row["setup"]), *cells])
+        hidden = len(found) - len(shown)
+        lines = _aligned(rows, range(1, len(figures) + 1))
+        return lines + [f"and {hidden:,} more, which -v lists"] * bool(hidden)
+
+    def text(self, everything: bool) -> str:
+        if self.answer:
+            columns = self.answer.columns
+            rows = [list(map(_for_text, row)) for row in self._answered(self.answer)]
+            right = [place for place, each in enumerate(columns) if each.kind == "number"]
+            return "\n".join(_aligned([[each.measure for each in columns], *rows], right))
+        lines = [self.headline()]
+        for block in filter(None, (self._regressions(everything), self._setups(everything))):
+            lines += ["", *(f"  {line}" for line in block)]
+        lines += ["", f"Read {account(self.study, self.logs)}."]
+        return "\n".join(lines + [f"Wrote {' and '.join(self.written)}."] * bool(self.written))
+
+    def notes(self, everything: bool) -> list[str]:
+        found = self.database.notes
+        lines = [
+            f"note: {printable(each)}" for each in found[: None if everything else _SHOWN_NOTES]
+        ]
+        hidden = len(found) - len(lines)
+        return lines + [f"note: and {hidden:,} more, which -v lists"] * bool(hidden)

@@ -1,0 +1,173 @@
+"""XlsxWriter makes the workbook, with its headers, formats and charts. The rows are put in after."""
+
+import dataclasses
+import io
+import itertools
+import pathlib
+import re
+import shutil
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import xlsxwriter
+
+from . import cells
+from .database import Database, counted
+from .overview import TRENDS
+from .table import Column, Table
+
+EXCEL_ROWS = 1_048_575
+SERIES_COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C564B"),
+    *("#7F7F7F", "#6A3D9A", "#B2DF8A", "#F0E442"),
+)
+_GOOD, _BAD = {"font_color": "#00682F"}, {"font_color": "#9C0006", "bg_color": "#FFC7CE"}
+_HIGHLIGHTS = {
+    "discrepancies_abs": (("{0} > 0.1", _BAD), ("{0} <= 0.01", _GOOD)),
+    "speedup": (("{0} < 0.9", _BAD), ("{0} > 1.1", _GOOD)),
+}
+_NARROWEST, _WIDEST, _WIDEST_TEXT = 10, 26, 60
+_USUAL_LENGTHS = {"METRICS": 30, "name": 34, "message": 70, "values": 70, "regression": 13}
+
+
+@dataclasses.dataclass
+class _Sheet:
+    title: str
+    table: Table
+    rows: int
+    xml: pathlib.Path
+
+
+def _sheets(database: Database, table: Table) -> Iterator[_Sheet]:
+    """More rows than a sheet takes go on over further ones."""
+    rows = cells.xml_rows(database, table)
+    for part in itertools.count(1):
+        title = table.title + f" ({part})" * (part > 1)
+        sheet = _Sheet(title, table, 0, database.scratch / f"{title}.xml")
+        with sheet.xml.open("w", encoding="utf-8") as file:
+            for sheet.rows, row in enumerate(itertools.islice(rows, EXCEL_ROWS), 1):
+                file.write(f'<row r="{sheet.rows + 1}">{row}</row>')
+        if sheet.rows or part == 1:
+            yield sheet
+        if sheet.rows < EXCEL_ROWS:
+            break
+    if (parts := part - (not sheet.rows)) > 1:
+        total = counted((part - 1) * EXCEL_ROWS + sheet.rows, "row")
+        database.notes.append(
+            f"{table.title} has {total}, more than Excel's {EXCEL_ROWS:,}, and takes {parts} tabs"
+        )
+
+
+def _width(column: Column, lengths: dict[str, int]) -> int:
+    heading = max(len(line) for head in column.heads for line in head)
+    content = min(lengths.get(column.measure, 0), _WIDEST_TEXT) if column.kind == "text" else 0
+    content = {"date": 17, "number": 15 * (not column.measure.startswith(("n_", "op_", "sp")))}.get(
+        column.kind, content
+    )
+    return max(_NARROWEST, min(heading, _WIDEST) + 3, content + 2)
+
+
+def _lay_out(book: Any, sheet: _Sheet, lengths: dict[str, int]) -> None:
+    page, table, first = book.add_worksheet(sheet.title), sheet.table, 0
+    header = book.add_format({"bold": True, "text_wrap": True, "valign": "top", "bottom": 1})
+    header.set_bg_color("#E8EDF3")
+    lines = 1
+    for column in table.columns:
+        last, width = first + len(column.heads) - 1, _width(column, lengths)
+        page.set_column(first, last, width)
+        for place, head in enumerate(column.heads, first):
+            words = [cells.printable(line) for line in head if line]
+            page.write_string(0, place, "\n".join(words), header)
+            lines = max(lines, sum(len(line) // (width - 1) + 1 for line in words))
+        corner = xlsxwriter.utility.xl_rowcol_to_cell(1, first)
+        for test, looks in _HIGHLIGHTS.get(column.measure, ()) if sheet.rows else ():
+            rule = {"type": "formula", "criteria": f'=AND({corner} <> "", {test.format(corner)})'}
+            page.conditional_format(
+                1, first, sheet.rows, last, rule | {"format": book.add_format(looks)}
+            )
+        first = last + 1
+    page.set_row(0, 15 * min(lines, 8) + 2)
+    page.freeze_panes(1, table.frozen)
+    if sheet.rows:
+        page.autofilter(0, 0, sheet.rows, first - 1)
+    else:
+        page.write_string(1, 0, table.empty, book.add_format({"italic": True}))
+
+
+def _plot(book: Any, history: _Sheet) -> None:
+    page, first, rows = book.add_worksheet("plots"), 1, history.rows
+    page.hide_gridlines(2)
+    for place, column in enumerate(history.table.columns[1:]):
+        # A line chart's axis of dates knows no time of day.
+        chart = book.add_chart({"type": "scatter", "subtype": "straight_with_markers"})
+        for at, (head, colour) in enumerate(zip(column.heads, SERIES_COLOURS, strict=False), first):
+            marker = {
+                "type": "circle",
+                "size": 4,
+                "fill": {"color": colour},
+                "border": {"none": True},
+            }
+            series = {
+                # XlsxWriter takes a name that looks like a cell's address for one.
+                "name": re.sub("^=|!", " ", cells.printable(head[1])) or "all",
+                "categories": [history.title, 1, 0, rows, 0],
+                "values": [history.title, 1, at, rows, at],
+                "line": {"color": colour, "width": 1.5},
+            }
+            chart.add_series(series | {"marker": marker})
+        first += len(column.heads)
+        grid = {"major_gridlines": {"visible": True, "line": {"color": "#E3E3E3"}}}
+        chart.set_title({"name": TRENDS[column.measure][0], "name_font": {"size": 12}})
+        chart.set_x_axis({"num_format": "yyyy-mm-dd", "num_font": {"rotation": -30}})
+        chart.set_y_axis(grid | {"min": 0, "num_format": "General"})
+        chart.set_legend({"position": "bottom"})
+        chart.show_blanks_as("span")
+        chart.set_size({"width": 630, "height": 350})
+        page.insert_chart(18 * (place // 2), 10 * (place % 2), chart)
+
+
+def _skeleton(sheets: list[_Sheet], lengths: dict[str, int], notes: list[str]) -> io.BytesIO:
+    """The workbook without its rows. The sheets come first and in their order."""
+    with xlsxwriter.Workbook(output := io.BytesIO(), {"in_memory": True}) as book:
+        # No cell that XlsxWriter sees has these formats, so it must be asked to number them.
+        for each in cells.NUMBER_FORMATS.values():
+            book.add_format({"num_format": each})._get_xf_index()
+        for sheet in sheets:
+            _lay_out(book, sheet, _USUAL_LENGTHS | lengths)
+        for sheet in sheets:
+            if sheet.title == "history":
+                _plot(book, sheet)
+        page = book.add_worksheet("notes")
+        page.set_column(0, 0, 140)
+        for row, note in enumerate(notes[:EXCEL_ROWS]):
+            page.write_string(row, 0, cells.printable(note))
+    return output
+
+
+def save(
+    database: Database,
+    tables: list[Table],
+    lengths: dict[str, int],
+    account: str,
+    path: pathlib.Path,
+) -> None:
+    """``lengths`` has each column's longest text, and ``account`` heads the tab of notes."""
+    sheets = [sheet for table in tables for sheet in _sheets(database, table)]
+    filled = {f"xl/worksheets/sheet{n}.xml": x for n, x in enumerate(sheets, 1) if x.rows}
+    with (
+        zipfile.ZipFile(_skeleton(sheets, lengths, [account, *database.notes])) as skeleton,
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book,
+    ):
+        for member in skeleton.namelist():
+            if not (sheet := filled.get(member)):
+                book.writestr(member, skeleton.read(member))
+                continue
+            head, end, tail = skeleton.read(member).partition(b"</sheetData>")
+            corner = xlsxwriter.utility.xl_rowcol_to_cell(sheet.rows, len(sheet.table.heads()) - 1)
+            head = re.sub(rb'(?<=<dimension ref=")[^"]*', f"A1:{corner}".encode(), head, count=1)
+            large = sheet.xml.stat().st_size > zipfile.ZIP64_LIMIT // 2
+            with book.open(member, "w", force_zip64=large) as file, sheet.xml.open("rb") as rows:
+                file.write(head)
+                shutil.copyfileobj(rows, file)
+                file.write(end + tail)
