@@ -66,8 +66,8 @@ def is_plain(table: Delimited) -> bool:
     return not (padded or again.search(table.body))
 
 
-def tidied(label: str, table: Delimited, notes: list[str]) -> str:
-    """The body with every row as wide as the header, and without repeats of the header."""
+def tidy(label: str, table: Delimited, notes: list[str]) -> None:
+    """Makes every row as wide as the header, and takes out empty rows and repeats of the header."""
     reader = csv.reader(
         io.StringIO(table.body.replace("\n\ufeff", "\n")),
         delimiter=table.delimiter,
@@ -91,4 +91,12 @@ def tidied(label: str, table: Delimited, notes: list[str]) -> str:
     if short:
         more = f" and {len(short) - 1} more" * (len(short) > 1)
         notes.append(f"{label}: the missing last cells of line {short[0]}{more} were read as empty")
-    return output.getvalue()
+    table.body = output.getvalue()
+
+
+def numbered(table: Delimited, number: int) -> str:
+    """The body, with the number as one more cell in each row."""
+    ending = f"{table.delimiter}{number}\n"
+    parts = table.body.strip("\n").split('"')
+    parts[::2] = [outside.replace("\n", ending) for outside in parts[::2]]
+    return '"'.join(parts) + ending if any(parts) else ""

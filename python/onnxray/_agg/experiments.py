@@ -11,7 +11,7 @@ from .._native import Error
 from . import columns, dates, formulas
 from .database import Database, counted, literal, literals, name, names, same
 from .request import Request
-from .reading import Logs
+from .reading import ROW_ID, Logs
 
 # Keys that a run learns only once the model has loaded.
 _LEARNED = ("model_task", "model_attn_impl")
@@ -67,7 +67,7 @@ def _complete_keys(database: Database, logs: Logs) -> list[str]:
     """A run that failed early joins the experiment that it would have been."""
     keys = list(logs.keys)
     if {"model_id", "model_name"} <= set(keys):
-        database.run("UPDATE typed SET model_name = model_id WHERE model_name IS NULL")
+        database.run("UPDATE cells SET model_name = model_id WHERE model_name IS NULL")
         if not database.first("SELECT 1 FROM typed WHERE model_id <> model_name"):
             keys.remove("model_id")
     given = [each for each in keys if each not in _LEARNED]
@@ -76,12 +76,12 @@ def _complete_keys(database: Database, logs: Logs) -> list[str]:
         if database.first(f"SELECT 1 FROM typed WHERE {key} IS NULL"):
             # Older logs of onnx-diagnostic name no attention where it was eager.
             database.run(
-                f"""UPDATE typed SET {key} = _value FROM (
+                f"""UPDATE cells SET {key} = _value FROM (
                       SELECT {names(given)}, min({key}) AS _value, count(DISTINCT {key}) AS _count
                       FROM typed GROUP BY ALL) known
-                    WHERE typed.{key} IS NULL {same("typed", "known", given)}
+                    WHERE cells.{key} IS NULL {same("cells", "known", given)}
                       AND (_value = 'eager' OR _count = 1
-                          AND _id IN (SELECT _id FROM typed WHERE {failing}))"""
+                          AND {ROW_ID} IN (SELECT _id FROM typed WHERE {failing}))"""
             )
     return keys
 
@@ -138,10 +138,10 @@ def _note_repeats(database: Database, logs: Logs, keys: list[str], repeated: int
 
 
 def _varying(database: Database, keys: list[str], within: list[str]) -> list[str]:
-    sizes = ", ".join(f"count(DISTINCT [{name(each)}])" for each in keys)
-    groups = f"SELECT {sizes} FROM experiments GROUP BY ({names(within)})"
+    tests = ", ".join(f"min(coalesce({x}, '')) < max(coalesce({x}, ''))" for x in map(name, keys))
+    groups = f"SELECT {tests} FROM experiments GROUP BY ({names(within)})"
     most = database.first(f"SELECT max(COLUMNS(*)) FROM ({groups})")
-    return [each for each, size in zip(keys, most, strict=True) if size > 1]
+    return [each for each, varies in zip(keys, most, strict=True) if varies]
 
 
 def _roles(database: Database, keys: list[str]) -> tuple[list[str], list[str]]:
@@ -159,8 +159,9 @@ def study(database: Database, logs: Logs, request: Request) -> Study:
     keys = _complete_keys(database, logs)
     tests = _clauses(database, logs, "--filter-in", request.filter_in)
     tests += [f"NOT {x}" for x in _clauses(database, logs, "--filter-out", request.filter_out)]
-    [(read,)] = database.run("SELECT count(*) FROM typed")
-    [(filtered,)] = database.run(f"DELETE FROM typed WHERE NOT ({' AND '.join(tests) or 'true'})")
+    [(read,)] = database.run("SELECT count(*) FROM cells")
+    unwanted = f"SELECT _id FROM typed WHERE NOT ({' AND '.join(tests) or 'true'})"
+    [(filtered,)] = database.run(f"DELETE FROM cells WHERE {ROW_ID} IN ({unwanted})")
     if filtered == read:
         raise Error(f"the filters leave none of the {counted(read, 'row')}")
     computed = _define_logs(database, logs, request)

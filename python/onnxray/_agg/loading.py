@@ -9,62 +9,61 @@ import duckdb
 
 from .._native import Error
 from . import columns, delimited
-from .database import Database, cause, counted, literal, literals, name
+from .database import Database, cause, counted, literal, name
 
 # With the formulas, these still fit on a sheet.
 MOST_COLUMNS = 10_000
-
-
-@dataclasses.dataclass(frozen=True)
-class _Shape:
-    """Logs of one shape are read together. Parquet has no delimiter."""
-
-    header: tuple[str, ...]
-    delimiter: str | None
+# DuckDB is quickest with few statements, and holds a buffer for each file in one.
+_BATCHES_AT_ONCE = 32
 
 
 @dataclasses.dataclass
-class _Log:
-    label: str
+class _Batch:
+    """A Parquet file, or text logs with one header, which are read far quicker as one file."""
+
     path: pathlib.Path
-    header_line: int = 0
+    header: list[str]
+    first: int
+    texts: dict[int, delimited.Delimited] = dataclasses.field(default_factory=dict)
+
+    def stage(self) -> None:
+        if self.texts:
+            with self.path.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(delimited.numbered(x, log) for log, x in self.texts.items())
+
+    def query(self) -> str:
+        places = list(enumerate(self.header, 1))
+        cells = ", ".join(f"#{place}::VARCHAR AS {name(each)}" for place, each in places)
+        if not self.texts:
+            return f"SELECT {self.first} AS _log, {cells} FROM {_parquet(self.path)}"
+        types = "".join(f"'{place}': 'VARCHAR', " for place, _ in places)
+        return f"""SELECT _log, {cells} FROM read_csv({literal(self.path)},
+            columns = {{{types} '_log': 'INTEGER'}}, delim = '{self.texts[self.first].delimiter}',
+            header = false, auto_detect = false, hive_partitioning = false, quote = '"',
+            escape = '"', max_line_size = {delimited.LONGEST_LINE},
+            buffer_size = {2 * delimited.LONGEST_LINE})"""
 
 
-def _parquet_header(database: Database, log: _Log) -> list[str]:
+def _parquet(path: pathlib.Path) -> str:
+    return f"read_parquet({literal(path)}, hive_partitioning = false)"
+
+
+def _unreadable(label: str, path: pathlib.Path, error: duckdb.Error) -> Error:
+    return Error(f"{label}: cannot read: {cause(error).replace(str(path), label)}")
+
+
+def _parquet_header(database: Database, label: str, path: pathlib.Path, time: str) -> list[str]:
     try:
-        return [row[0] for row in database.run(f"DESCRIBE FROM read_parquet({literal(log.path)})")]
+        header = [row[0] for row in database.run(f"DESCRIBE FROM {_parquet(path)}")]
     except duckdb.Error as error:
-        raise _unreadable(log, error) from error
+        raise _unreadable(label, path, error) from error
+    if columns.folded(time) not in map(columns.folded, header):
+        raise Error(f"{label}: no column {time}; --time names another")
+    return header
 
 
-def _unreadable(log: _Log, error: duckdb.Error) -> Error:
-    return Error(f"{log.label}: cannot read: {cause(error).replace(str(log.path), log.label)}")
-
-
-def _stage(database: Database, log: _Log, content: bytes, time: str) -> _Shape | None:
-    if content.startswith(b"PAR1"):
-        log.path.write_bytes(content)
-        header = _parquet_header(database, log)
-        if columns.folded(time) not in map(columns.folded, header):
-            raise Error(f"{log.label}: no column {time}; --time names another")
-        return _Shape(tuple(header), None)
-    if not (table := delimited.split(log.label, content, time)):
-        database.notes.append(f"{log.label} is empty")
-        return None
-    log.header_line = table.header_line
-    if log.header_line > 1:
-        skipped = counted(log.header_line - 1, "line")
-        database.notes.append(f"{log.label}: skipped {skipped} above the header")
-    plain = delimited.is_plain(table)
-    body = table.body if plain else delimited.tidied(log.label, table, database.notes)
-    log.path.write_bytes(body.encode())
-    return _Shape(tuple(table.header), table.delimiter)
-
-
-def _names(label: str, shape: _Shape, known: dict[str, str]) -> list[str]:
-    found = [
-        columns.spelled(each) or f"column_{place}" for place, each in enumerate(shape.header, 1)
-    ]
+def _names(label: str, header: list[str], known: dict[str, str]) -> list[str]:
+    found = [columns.spelled(each) or f"column_{place}" for place, each in enumerate(header, 1)]
     found = [known.setdefault(each.lower(), each) for each in found]
     if len(known) > MOST_COLUMNS:
         raise Error(f"{label}: the logs have more than {MOST_COLUMNS:,} columns")
@@ -74,55 +73,54 @@ def _names(label: str, shape: _Shape, known: dict[str, str]) -> list[str]:
     return found
 
 
-def _insert(database: Database, shape: _Shape, header: list[str], logs: list[_Log]) -> None:
-    given = f"[{literals(log.path for log in logs)}], filename = '_path', hive_partitioning = false"
-    if shape.delimiter:
-        types = ", ".join(f"'{place}': 'VARCHAR'" for place in range(len(header)))
-        source = (
-            f"read_csv({given}, columns = {{{types}}}, delim = {literal(shape.delimiter)},"
-            " header = false, auto_detect = false, quote = '\"', escape = '\"',"
-            f" max_line_size = {delimited.LONGEST_LINE}, buffer_size = {4 * delimited.LONGEST_LINE})"
-        )
-    else:
-        source = f"read_parquet({given}, union_by_name = true)"
-    cells = ", ".join(f"#{place}::VARCHAR AS {name(each)}" for place, each in enumerate(header, 1))
-    number = f"substr(_path, {len(str(database.scratch)) + 2})::INTEGER"
-    database.run(f"INSERT INTO cells BY NAME SELECT {number} AS _log, {cells} FROM {source}")
+def _insert(database: Database, batches: list[_Batch]) -> None:
+    for batch in batches:
+        batch.stage()
+    rows = " UNION ALL BY NAME ".join(batch.query() for batch in batches)
+    database.run(f"INSERT INTO cells BY NAME {rows}")
+    for batch in batches:
+        batch.path.unlink()
 
 
-def _insert_with_care(database: Database, shape: _Shape, header: list[str], log: _Log) -> None:
+def _insert_with_care(database: Database, labels: list[str], batch: _Batch) -> None:
     """Python's reader takes ragged rows, and knows the line of what it cannot take."""
-    if shape.delimiter:
-        body = log.path.read_bytes().decode()
-        table = delimited.Delimited(list(shape.header), shape.delimiter, log.header_line, body)
-        log.path.write_bytes(delimited.tidied(log.label, table, database.notes).encode())
+    for log, text in batch.texts.items():
+        delimited.tidy(labels[log], text, database.notes)
     try:
-        _insert(database, shape, header, [log])
+        _insert(database, [batch])
     except duckdb.Error as error:
-        raise _unreadable(log, error) from error
+        raise _unreadable(labels[batch.first], batch.path, error) from error
 
 
 def load(
     database: Database, sources: Iterable[tuple[str, bytes]], time: str
 ) -> tuple[list[str], list[str]]:
     """The logs' names, which the column ``_log`` indexes, and the columns."""
-    labels: list[str] = []
-    groups: dict[_Shape, list[_Log]] = {}
-    for label, content in sources:
-        log = _Log(label.encode(errors="replace").decode(), database.scratch / str(len(labels)))
-        labels.append(log.label)
-        if shape := _stage(database, log, content, time):
-            groups.setdefault(shape, []).append(log)
-    known = {time.lower(): time}
-    headers = {shape: _names(logs[0].label, shape, known) for shape, logs in groups.items()}
+    labels, known = [], {time.lower(): time}
+    batches: dict[object, _Batch] = {}
+    for log, (label, content) in enumerate(sources):
+        labels.append(label := label.encode(errors="replace").decode())
+        path = database.scratch / str(log)
+        if content.startswith(b"PAR1"):
+            path.write_bytes(content)
+            header = _parquet_header(database, label, path, time)
+            batches[log] = _Batch(path, _names(label, header, known), log)
+        elif text := delimited.split(label, content, time):
+            if skipped := text.header_line - 1:
+                database.notes.append(f"{label}: skipped {counted(skipped, 'line')} above the header")
+            if not delimited.is_plain(text):
+                delimited.tidy(label, text, database.notes)
+            if (shape := (text.delimiter, *text.header)) not in batches:
+                batches[shape] = _Batch(path, _names(label, text.header, known), log)
+            batches[shape].texts[log] = text
+        else:
+            database.notes.append(f"{label} is empty")
     declared = ", ".join(f"{name(each)} VARCHAR" for each in known.values())
-    database.run(f"CREATE TABLE cells (_log INTEGER, {declared})")
-    for shape, logs in groups.items():
+    database.run(f"CREATE TABLE cells (_log INTEGER NOT NULL, {declared})")
+    while some := [batches.pop(key) for key in list(batches)[:_BATCHES_AT_ONCE]]:
         try:
-            _insert(database, shape, headers[shape], logs)
+            _insert(database, some)
         except duckdb.Error:
-            for log in logs:
-                _insert_with_care(database, shape, headers[shape], log)
-        for log in logs:
-            log.path.unlink()
+            for batch in some:
+                _insert_with_care(database, labels, batch)
     return labels, list(known.values())

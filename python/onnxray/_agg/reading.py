@@ -1,4 +1,4 @@
-"""From the inputs to the table ``typed``: dates, numbers and tidy text."""
+"""From the inputs to the view ``typed``: dates, numbers and tidy text."""
 
 import dataclasses
 
@@ -8,6 +8,8 @@ from .database import Database, literals, name, names
 from .request import Request
 
 LOG_FORMAT = 1
+# Of a row of ``cells``, in the order of the inputs.
+ROW_ID = "((_log::BIGINT << 40) + cells.rowid)"
 # What spreadsheets and pandas do to a setting: 1.0 for 1, TRUE for True, a guard before `=`.
 _TIDY = f"""
 CREATE MACRO tidy_word(x) AS CASE
@@ -65,8 +67,8 @@ def _refuse_strays(database: Database, labels: list[str], time: str, found: list
         database.run(f"DELETE FROM cells WHERE {undated}")
 
 
-def _texts(database: Database, found: list[str], keys: list[str]) -> dict[str, str]:
-    """Tidying is slow, so it is tried on the distinct values first."""
+def _untidy(database: Database, found: list[str], keys: list[str]) -> dict[str, str]:
+    """How to tidy the columns that need it. That is slow, so their distinct values are tried."""
     database.run(_TIDY)
     untidy = database.run(
         f"""SELECT DISTINCT _column FROM (
@@ -74,13 +76,12 @@ def _texts(database: Database, found: list[str], keys: list[str]) -> dict[str, s
               UNPIVOT (_text FOR _column IN ({names(found)})))
             WHERE tidy_key(_text) IS DISTINCT FROM _text"""
     )
-    return {each: name(each) for each in found} | {
+    return {
         each: f"{'tidy_key' if each in keys else 'tidy'}({name(each)})" for (each,) in untidy
     }
 
 
 def read(database: Database, request: Request) -> Logs:
-    """``_id`` numbers the rows in the order of the inputs."""
     time = columns.spelled(request.time)
     contents = sources.read(request.inputs, request.filter, database.notes)
     labels, found = loading.load(database, contents, time)
@@ -95,13 +96,13 @@ def read(database: Database, request: Request) -> Logs:
     dates.tabulate(database, labels, time, request.date_order)
     free = [x for x in found if not (x in keys or x in formulas.TEXT or columns.is_text(x))]
     numeric = numbers.expressions(database, labels, free, formulas.NUMBERS, request.decimal)
-    reads = numeric | _texts(database, [each for each in found if each not in numeric], keys)
+    tidied = _untidy(database, [each for each in found if each not in numeric], keys)
+    for each, sql in (numeric | tidied).items():
+        kind = "DOUBLE" if each in numeric else "VARCHAR"
+        database.run(f"ALTER TABLE cells ALTER {name(each)} TYPE {kind} USING {sql}")
     database.run(
-        f"""CREATE TABLE typed AS
-            SELECT (_log::BIGINT << 40) + cells.rowid AS _id, _moment AS {name(time)},
-                   {", ".join(f"{reads[each]} AS {name(each)}" for each in found)}, _log
-            FROM cells JOIN dates USING (_log) WHERE _text = {name(time)};
-            DROP TABLE cells"""
+        f"""CREATE VIEW typed AS SELECT {ROW_ID} AS _id, _moment AS {name(time)}, {names(found)}, _log
+            FROM cells JOIN dates USING (_log) WHERE _text = {name(time)}"""
     )
     kinds = {each: "number" if each in numeric else "text" for each in found}
     return Logs(labels, time, keys, {time: "date"} | kinds)
