@@ -98,7 +98,3 @@ def xml_rows(database: Database, table: Table) -> Iterator[str]:
 
 def csv_rows(database: Database, table: Table) -> Iterator[str]:
     return _rows(database, table, _csv, ",")
-
-
-def printable(text: object) -> str:
-    return "".join(c if c.isprintable() else f"\\x{ord(c):02x}" for c in str(text))

@@ -16,8 +16,8 @@ from . import (
     sides,
     workbook,
 )
-from .summary import Summary, account
 from .request import Request
+from .summary import Summary, account
 from .views import VIEWS, Views
 
 

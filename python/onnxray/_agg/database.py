@@ -34,10 +34,6 @@ def same(one: str, other: str, keys: Iterable[str]) -> str:
     return "".join(f" AND {one}.{x} IS NOT DISTINCT FROM {other}.{x}" for x in map(name, keys))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def cause(error: duckdb.Error) -> str:
     return str(error).partition("\n")[0].split(" Error: ", 1)[-1]
 

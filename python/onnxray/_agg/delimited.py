@@ -1,6 +1,5 @@
 """Finds the table in a text file, however it was saved."""
 
-import codecs
 import csv
 import dataclasses
 import io
@@ -8,6 +7,7 @@ import re
 
 from .._native import Error
 from .columns import folded
+from .text import decoded
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50
@@ -25,24 +25,9 @@ class Delimited:
     body: str
 
 
-def _decoded(label: str, content: bytes) -> str:
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
-        try:
-            if "\0" not in (text := content.decode(encoding)):
-                return text
-        except UnicodeDecodeError:
-            continue
-    raise Error(
-        f"{label}: not Parquet, nor CSV in UTF-8, Windows-1252 or UTF-16 with a byte-order mark"
-    )
-
-
 def split(label: str, content: bytes, time: str) -> Delimited | None:
     """None for a file with nothing in it. The header is the fullest line with the time column."""
-    text = _decoded(label, content)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = decoded(label, content)
     if not text or text.isspace():
         return None
     csv.field_size_limit(LONGEST_LINE)

@@ -9,7 +9,8 @@ import duckdb
 
 from .._native import Error
 from . import columns, delimited
-from .database import Database, cause, counted, literal, name
+from .database import Database, cause, literal, name
+from .text import counted
 
 # With the formulas, these still fit on a sheet.
 MOST_COLUMNS = 10_000
@@ -107,7 +108,9 @@ def load(
             batches[log] = _Batch(path, _names(label, header, known), log)
         elif text := delimited.split(label, content, time):
             if skipped := text.header_line - 1:
-                database.notes.append(f"{label}: skipped {counted(skipped, 'line')} above the header")
+                database.notes.append(
+                    f"{label}: skipped {counted(skipped, 'line')} above the header"
+                )
             if not delimited.is_plain(text):
                 delimited.tidy(label, text, database.notes)
             if (shape := (text.delimiter, *text.header)) not in batches:

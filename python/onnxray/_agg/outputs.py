@@ -8,20 +8,17 @@ from .._native import Error
 from . import cells, workbook
 from .database import Database
 from .table import Table
+from .text import guarded
 
 
 def csv_path(output: str, title: str) -> str:
     return f"{output}.{title}.csv"
 
 
-def _heading(head: tuple[str, ...]) -> str:
-    text = cells.printable(" | ".join(filter(None, head)))
-    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + text
-
-
 def _save_csv(database: Database, table: Table, path: pathlib.Path) -> None:
+    headings = (guarded(" | ".join(filter(None, head))) for head in table.heads())
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow(map(_heading, table.heads()))
+        csv.writer(file, lineterminator="\n").writerow(headings)
         file.writelines(f"{row}\n" for row in cells.csv_rows(database, table))
 
 

@@ -6,8 +6,8 @@ from .._native import Error
 from . import columns, dates, formulas, loading, numbers, sources
 from .database import Database, literals, name, names
 from .request import Request
+from .text import LOG_FORMAT
 
-LOG_FORMAT = 1
 # Of a row of ``cells``, in the order of the inputs.
 ROW_ID = "((_log::BIGINT << 40) + cells.rowid)"
 # What spreadsheets and pandas do to a setting: 1.0 for 1, TRUE for True, a guard before `=`.
@@ -76,9 +76,7 @@ def _untidy(database: Database, found: list[str], keys: list[str]) -> dict[str, 
               UNPIVOT (_text FOR _column IN ({names(found)})))
             WHERE tidy_key(_text) IS DISTINCT FROM _text"""
     )
-    return {
-        each: f"{'tidy_key' if each in keys else 'tidy'}({name(each)})" for (each,) in untidy
-    }
+    return {each: f"{'tidy_key' if each in keys else 'tidy'}({name(each)})" for (each,) in untidy}
 
 
 def read(database: Database, request: Request) -> Logs:

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import overview
-from .cells import printable
-from .database import Database, counted
+from .database import Database
 from .experiments import Study
 from .regressions import Comparison
 from .table import Table, labels, spoken
+from .text import counted, printable
 
 _SHOWN_REGRESSIONS, _SHOWN_SETUPS, _SHOWN_NOTES = 12, 8, 5
 _FIGURES = {

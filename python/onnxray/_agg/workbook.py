@@ -13,9 +13,10 @@ from typing import Any
 import xlsxwriter
 
 from . import cells
-from .database import Database, counted
+from .database import Database
 from .overview import TRENDS
 from .table import Column, Table
+from .text import counted, printable
 
 EXCEL_ROWS = 1_048_575
 SERIES_COLOURS = (
@@ -77,7 +78,7 @@ def _lay_out(book: Any, sheet: _Sheet, lengths: dict[str, int]) -> None:
         last, width = first + len(column.heads) - 1, _width(column, lengths)
         page.set_column(first, last, width)
         for place, head in enumerate(column.heads, first):
-            words = [cells.printable(line) for line in head if line]
+            words = [printable(line) for line in head if line]
             page.write_string(0, place, "\n".join(words), header)
             lines = max(lines, sum(len(line) // (width - 1) + 1 for line in words))
         corner = xlsxwriter.utility.xl_rowcol_to_cell(1, first)
@@ -110,7 +111,7 @@ def _plot(book: Any, history: _Sheet) -> None:
             }
             series = {
                 # XlsxWriter takes a name that looks like a cell's address for one.
-                "name": re.sub("^=|!", " ", cells.printable(head[1])) or "all",
+                "name": re.sub("^=|!", " ", printable(head[1])) or "all",
                 "categories": [history.title, 1, 0, rows, 0],
                 "values": [history.title, 1, at, rows, at],
                 "line": {"color": colour, "width": 1.5},
@@ -141,7 +142,7 @@ def _skeleton(sheets: list[_Sheet], lengths: dict[str, int], notes: list[str]) -
         page = book.add_worksheet("notes")
         page.set_column(0, 0, 140)
         for row, note in enumerate(notes[:EXCEL_ROWS]):
-            page.write_string(row, 0, cells.printable(note))
+            page.write_string(row, 0, printable(note))
     return output
 
 

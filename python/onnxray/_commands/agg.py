@@ -7,10 +7,10 @@ import math
 import re
 import sys
 
-from .._extras import import_with_extra
-from .._native import Error
 from .._agg import columns
 from .._agg.request import Request
+from .._extras import import_with_extra
+from .._native import Error
 from .parser import Parser
 
 _VIEWS = (

@@ -1,0 +1,80 @@
+"""Jobs on a Dask cluster. Each row comes back over its connection."""
+
+import concurrent.futures
+import itertools
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Generator
+from typing import Any
+
+import dask
+import distributed
+
+from .._describe import first_line
+from .._native import Error
+from . import rows
+from .jobs import Job
+from .process import Limits
+
+_CONNECT_SECONDS = 10
+
+
+def _on_worker(job: Job, folder: str, limits: Limits) -> rows.Row:
+    worker = distributed.get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    # Dask cannot interrupt a task. It only marks one whose client has gone.
+    return rows.run(job, folder, limits, lambda: task.state == "cancelled")
+
+
+def _connect(address: str) -> Any:
+    try:
+        with warnings.catch_warnings():
+            # Of versions that differ, which do not matter to a job in its own process.
+            warnings.simplefilter("ignore")
+            return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise Error(f"{address}: no Dask scheduler answers: {first_line(error)}") from error
+
+
+def _row(address: str, job: Job, future: Any) -> rows.Row:
+    try:
+        row: rows.Row = future.result()
+    except distributed.KilledWorker:
+        return rows.failure(job, "worker", "each Dask worker that ran it died")
+    except (concurrent.futures.CancelledError, OSError) as error:
+        raise Error(f"{address}: the scheduler is gone; the same command resumes") from error
+    except Error:
+        raise
+    except Exception as error:
+        raise Error(
+            f"{address}: the cluster cannot run a job ({first_line(error)}); "
+            "its scheduler and workers need the same onnxray"
+        ) from error
+    return row
+
+
+def finished(
+    address: str, jobs: list[Job], limits: Limits, at_once: int | None
+) -> Generator[rows.Row, None, None]:
+    """Each row as its job ends. Dask runs a job again if its worker dies."""
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    settings = {"distributed.comm.timeouts.connect": f"{_CONNECT_SECONDS}s"}
+    with dask.config.set(settings), _connect(address) as client:
+        if not client.nthreads():
+            print(f"waiting for a worker to join {address}", file=sys.stderr)
+        waiting, running = iter(jobs), {}
+        completed = distributed.as_completed(loop=client.loop)
+
+        def submit(count: int | None) -> None:
+            for job in itertools.islice(waiting, count):
+                future = client.submit(_on_worker, job, os.getcwd(), limits, pure=False)
+                running[future] = job
+                completed.add(future)
+
+        submit(at_once)
+        for future in completed:
+            yield _row(address, running.pop(future), future)
+            future.release()
+            submit(1)

@@ -1,0 +1,108 @@
+"""Crosses the models with the options, and says how the log will know each job."""
+
+import dataclasses
+import hashlib
+import itertools
+import math
+import pathlib
+import platform
+import shlex
+import subprocess
+from typing import Any
+
+from .. import _native
+from .._commands import model_flags
+from .._commands.parser import Parser
+from .._native import Error
+from .._validate import start
+from .plan import Plan
+
+# A sweep of this many takes a day at one job a second.
+MOST_JOBS = 100_000
+# Every job would write the same file.
+_OUTPUTS = ("-o", "--output", "--dump-folder", "--csv", "--save-ep", "--repro")
+# These have a column of their own, or do not change what is run.
+_NO_OTHER_EXPERIMENT = (
+    *("mid", "export", "opt", "dtype", "device", "trained", "subfolder", "mop", "iop"),
+    *("repeat", "warmup", "verbose", "quiet", "json", "ort_logs"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """``arguments`` follow ``onnxray``. ``keys`` are in the job's row, however it ends."""
+
+    id: str
+    label: str
+    arguments: list[str]
+    keys: dict[str, Any]
+
+
+def native_command() -> str:
+    return str(pathlib.Path(_native.__file__).with_name("onnxray"))
+
+
+def _spelled(flag: str, value: str) -> list[str]:
+    if flag == "patch" or value.lower() not in ("true", "false"):
+        return [f"--{flag}", value] if value else []
+    return [f"--{'no-' * (value.lower() == 'false')}{flag}"]
+
+
+def _validate_keys(flags: list[str]) -> dict[str, Any]:
+    """Those that ``validate`` would write itself, so that a crash is the same experiment."""
+    parser = Parser("validate", "", "")
+    model_flags.add_model_flags(parser, required=False)
+    model_flags.add_export_flags(parser)
+    given = parser.parse_args(flags)
+    if given.mid:
+        raise Error("the models go before --, not after -m")
+    others = [
+        f"{flag}={','.join(value) if isinstance(value, list) else value}"
+        for flag, value in sorted(vars(given).items())
+        if flag not in _NO_OTHER_EXPERIMENT and value != parser.get_default(flag)
+    ]
+    return start._identity(model_flags.read_request(given)) | {"model_flags": " ".join(others)}
+
+
+def _check_keys(flags: list[str]) -> dict[str, Any]:
+    # It reads its flags in order, so it helps only if it knows them all.
+    tried = subprocess.run([native_command(), "check", *flags, "--help"], capture_output=True)
+    if tried.returncode or not tried.stdout:
+        raise Error(tried.stderr.decode(errors="replace").strip().removeprefix("onnxray: "))
+    words = "".join(f" {x.lstrip('-')}" if x.startswith("-") else f"={x}" for x in flags)
+    return {"machine": platform.machine(), "model_flags": words.strip()}
+
+
+def _variants(plan: Plan) -> list[tuple[str, list[str], dict[str, Any]]]:
+    """The words, flags and keys of each combination."""
+    variants = []
+    for values in itertools.product(*map(dict.fromkeys, plan.vary.values())):
+        chosen = list(zip(plan.vary, values, strict=True))
+        flags = [*plan.flags, *(word for pair in chosen for word in _spelled(*pair))]
+        for flag in (x.partition("=")[0] for x in flags if x.partition("=")[0] in _OUTPUTS):
+            raise Error(f"{flag} would have every job write the same file; run a row's CMD with it")
+        keys = (_validate_keys if plan.command == "validate" else _check_keys)(flags)
+        words = "".join(f" {flag}={x}" for flag, x in chosen if x and len(plan.vary[flag]) > 1)
+        variants.append((words, flags, keys | {"DATE": None}))
+    # What varies is an experiment of its own, even if it is only how often a model is timed.
+    if len({str(keys) for *_, keys in variants}) < len(variants):
+        for words, _, keys in variants:
+            keys["model_flags"] = (keys["model_flags"] + words).strip()
+    return variants
+
+
+def crossed(plan: Plan) -> list[Job]:
+    if (total := len(plan.models) * math.prod(map(len, plan.vary.values()))) > MOST_JOBS:
+        raise Error(f"that makes {total:,} jobs, and a sweep takes at most {MOST_JOBS:,}")
+    jobs, suite = [], plan.suite or plan.command
+    for (name, model), (words, flags, keys) in itertools.product(
+        plan.models.items(), _variants(plan)
+    ):
+        model = "./" * model.startswith("-") + model
+        arguments = [plan.command, *["-m"] * (plan.command == "validate"), model, *flags]
+        spelled = shlex.join([suite, plan.command, name, *flags]).encode(errors="replace")
+        job = hashlib.sha256(spelled).hexdigest()[:16]
+        own = {"suite": suite, "model_name": name, "model_id": None, "job": f"j{job}"}
+        own["CMD"] = shlex.join(["onnxray", *arguments])
+        jobs.append(Job(f"j{job}", name + words, arguments, keys | own))
+    return list({job.id: job for job in jobs}.values())

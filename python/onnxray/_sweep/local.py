@@ -1,0 +1,28 @@
+"""Jobs on this machine."""
+
+import concurrent.futures
+import os
+import threading
+from collections.abc import Generator
+
+from . import rows
+from .jobs import Job
+from .process import Limits
+
+# Each job uses several threads, and one of `validate` a gigabyte or more.
+_CORES_A_JOB, _MOST_BY_DEFAULT = 2, 8
+
+
+def finished(
+    jobs: list[Job], limits: Limits, at_once: int | None
+) -> Generator[rows.Row, None, None]:
+    """Each row as its job ends. Closing the generator ends the others."""
+    usual = max(1, min(len(os.sched_getaffinity(0)) // _CORES_A_JOB, _MOST_BY_DEFAULT))
+    pool, stop = concurrent.futures.ThreadPoolExecutor(at_once or usual), threading.Event()
+    try:
+        futures = [pool.submit(rows.run, job, os.getcwd(), limits, stop.is_set) for job in jobs]
+        for future in concurrent.futures.as_completed(futures):
+            yield future.result()
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,117 @@
+"""The sweep's CSV file. A row is on the disk before the next one is taken."""
+
+import contextlib
+import csv
+import datetime
+import fcntl
+import io
+import os
+import pathlib
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from .._agg.text import LOG_FORMAT, guarded
+from .._export.files import replacing
+from .._native import Error
+from .rows import Row
+
+_FIRST = ["DATE", "suite", "model_name", "verdict", "finding", "log_format", "job"]
+
+
+def _cell(value: Any) -> str:
+    return guarded(value) if isinstance(value, str) else "" if value is None else str(value)
+
+
+def _lines(rows: Iterable[Iterable[str]]) -> bytes:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
+
+
+def _lock(file: IO[bytes]) -> None:
+    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+class Log:
+    """``rows`` are by job, as text. Each has the date on which the sweep first started."""
+
+    def __init__(self, path: pathlib.Path, files: contextlib.ExitStack) -> None:
+        self._path, self._files = path.resolve(), files
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._file: IO[bytes] = files.enter_context(self._path.open("a+b"))
+        _lock(self._file)
+        if not os.path.samestat(os.fstat(self._file.fileno()), self._path.stat()):
+            raise BlockingIOError
+        self._header: list[str] = []
+        self.rows: dict[str, dict[str, str]] = {}
+        self._read(path)
+        dates = (row["DATE"] for row in self.rows.values())
+        self.date = next(dates, datetime.datetime.now().isoformat(timespec="seconds"))
+
+    def _read(self, path: pathlib.Path) -> None:
+        self._file.seek(0)
+        if not (start := self._file.read(len(expected := ",".join(_FIRST).encode()))):
+            return
+        if start != expected:
+            raise Error(f"{path}: not a log as sweep writes it, so it stays; name another with -o")
+        # A last line without its end was being written when the machine stopped.
+        content = (content := start + self._file.read())[: content.rfind(b"\n") + 1]
+        lines = content.decode(errors="replace").split("\n")[:-1]
+        for number, line in enumerate(lines, 1):
+            cells = next(csv.reader([line]))
+            self._header = self._header or cells
+            if cells and len(cells) != len(self._header):
+                raise Error(f"{path}: line {number} does not fit the header; mend or remove it")
+            if cells and number > 1:
+                row = dict(zip(self._header, cells, strict=True))
+                if row["log_format"] != str(LOG_FORMAT):
+                    raise Error(f"{path}: its log_format is {row['log_format']}, not {LOG_FORMAT}")
+                self.rows[row["job"]] = row
+        self._file.truncate(len(content))
+
+    def _cells(self, row: dict[str, str]) -> list[str]:
+        return [row.get(column, "") for column in self._header]
+
+    def _rewrite(self) -> None:
+        """The new file is locked before it takes the old one's name."""
+        with replacing(self._path) as temporary, contextlib.ExitStack() as opened:
+            file = opened.enter_context(temporary.open("a+b"))
+            _lock(file)
+            file.write(_lines([self._header, *map(self._cells, self.rows.values())]))
+            file.flush()
+            os.fsync(file.fileno())
+            self._files.push(opened.pop_all())
+        self._file.close()
+        self._file = file
+
+    def add(self, row: Row) -> None:
+        row = row | {"DATE": self.date, "log_format": LOG_FORMAT}
+        cells = {guarded(key): cell for key, value in row.items() if (cell := _cell(value))}
+        self.rows[cells["job"]] = cells
+        if cells.keys() - self._header:
+            self._header = [*_FIRST, *sorted({*self._header, *cells}.difference(_FIRST))]
+            self._rewrite()
+        else:
+            self._file.write(_lines([self._cells(cells)]))
+            self._file.flush()
+            os.fsync(self._file.fileno())
+
+    def remove_if_empty(self) -> None:
+        if not self._header:
+            self._path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def opened(path: str) -> Iterator[Log]:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise Error(f"{path}: cannot write: not a file")
+    try:
+        with contextlib.ExitStack() as files:
+            log = Log(pathlib.Path(path), files)
+            files.callback(log.remove_if_empty)
+            yield log
+    except BlockingIOError as error:
+        raise Error(f"{path}: another sweep is writing it") from error
+    except csv.Error as error:
+        raise Error(f"{path}: cannot read: {error}") from error
+    except OSError as error:
+        raise Error(f"{path}: cannot write: {error.strerror}") from error

@@ -1,0 +1,78 @@
+"""Runs one job, here or on a Dask worker, and makes a row of however it ends."""
+
+import json
+import math
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .._native import Error, version
+from . import process
+from .jobs import Job, native_command
+
+Row = dict[str, Any]
+_LONGEST_MESSAGE = 500
+
+
+def failure(job: Job, step: str, message: str) -> Row:
+    return job.keys | {"verdict": "unchecked", f"ERR_{step}": message[:_LONGEST_MESSAGE]}
+
+
+def _report(output: bytes) -> dict[str, Any] | None:
+    """A library may have printed before it."""
+    try:
+        found = json.loads(output[output.rfind(b"\n{") + 1 :])
+    except ValueError:
+        return None
+    return found if isinstance(found, dict) and "verdict" in found else None
+
+
+def _from_report(job: Job, report: dict[str, Any]) -> Row:
+    # JSON has no infinity, so the largest number stood in for it.
+    row = {
+        key: math.inf if value == sys.float_info.max else value
+        for key, value in report.get("keys", {}).items()
+    }
+    row |= job.keys | {"machine": row.get("machine", job.keys["machine"])}
+    row["verdict"] = report["verdict"]
+    if report["verdict"] != "ok":
+        faults = [each for each in report["findings"] if each["severity"] == "fault"]
+        first = faults[0] if faults else {"message": report.get("summary", ""), "nodes": []}
+        words = "; ".join(first["message"].splitlines()[:2])
+        row["finding"] = ": ".join([*first["nodes"][:1], words])[:_LONGEST_MESSAGE]
+    return row
+
+
+def _from_ending(job: Job, ending: process.Ending) -> Row:
+    for limit, message in ending.exceeded.items():
+        return failure(job, limit, message)
+    if (report := _report(ending.output)) and ending.status in (0, 1, 2):
+        return _from_report(job, report)
+    lines = ending.errors.strip().splitlines()
+    if ending.status == 2 and (refusals := [x for x in lines if x.startswith("onnxray: ")]):
+        return failure(job, job.arguments[0], refusals[-1].removeprefix("onnxray: "))
+    how = f"it ended with status {ending.status}"
+    if ending.status < 0:
+        how = f"it died of signal {-ending.status} ({signal.strsignal(-ending.status)})"
+    return failure(job, "crash", ", after printing: ".join([how, *lines[-1:]]))
+
+
+def run(job: Job, folder: str, limits: process.Limits, stopped: Callable[[], bool]) -> Row:
+    """In the sweep's own ``folder``, if this machine has it."""
+    line = [native_command(), *job.arguments, "--json"]
+    if job.arguments[0] == "validate":
+        line = [sys.executable, "-P", "-m", "onnxray", *line[1:], "--quiet"]
+    try:
+        ending = process.run(line, folder if os.path.isdir(folder) else None, limits, stopped)
+    except OSError as error:
+        raise Error(f"cannot start {job.label}: {error}") from error
+    own = {"time_job": round(ending.seconds, 3), "version_onnxray": version}
+    return _from_ending(job, ending) | own
+
+
+def reason(row: Row) -> str:
+    """Why its verdict is not ok."""
+    errors = (value for key, value in row.items() if key.startswith("ERR_") and value)
+    return str(next(errors, row.get("finding") or ""))
