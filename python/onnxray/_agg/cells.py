@@ -27,14 +27,14 @@ _STYLE_OF_MEASURE = {
     "seconds": re.compile("time_"),
     "whole": re.compile("n_model|n_node|op_onnx_"),
 }
-_LONGEST_CELL = 32_767
+# Excel takes 32,767 units of UTF-16, and a character may be two.
+_LONGEST_CELL = 16_000
 _CONTROL = r"[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}\x{fffe}\x{ffff}]"
 _MACROS = f"""
 CREATE MACRO printable(x) AS if(regexp_matches(x, '{_CONTROL}'), array_to_string(
   [if(regexp_matches(c, '{_CONTROL}'), printf('\\x%02x', unicode(c)), c)
    FOR c IN regexp_extract_all(x, '(?s).')], ''), x);
-CREATE MACRO fitted(x) AS if(strlen(x) > {_LONGEST_CELL},
-  left(x, {_LONGEST_CELL} - 3 - (strlen(x) - length(x)) // 3 % {_LONGEST_CELL // 2}) || '...', x);
+CREATE MACRO fitted(x) AS if(length(x) > {_LONGEST_CELL}, left(x, {_LONGEST_CELL}) || '...', x);
 CREATE MACRO xml_text(x) AS '<c t="inlineStr"><is><t>' || x || '</t></is></c>';
 CREATE MACRO xml_escaped(x) AS regexp_replace(
   replace(replace(replace(fitted(x), '&', '&amp;'), '<', '&lt;'), '>', '&gt;'),
@@ -42,7 +42,8 @@ CREATE MACRO xml_escaped(x) AS regexp_replace(
 CREATE MACRO xml_number(x, style) AS CASE WHEN x IS NULL THEN '<c/>'
   WHEN isfinite(x) THEN concat('<c s="', style, '"><v>', x, '</v></c>')
   ELSE xml_text(x::VARCHAR) END;
-CREATE MACRO csv_text(x) AS '"' || replace(regexp_replace(x, '^\\s*[-=+@]', '''\\0'), '"', '""') || '"'
+CREATE MACRO csv_text(x) AS
+  '"' || replace(regexp_replace(x, '^\\s*[-=+@]', '''\\0'), '"', '""') || '"'
 """
 
 
@@ -50,18 +51,24 @@ def prepare(database: Database) -> None:
     database.run(_MACROS)
 
 
+def serial(moment: str) -> str:
+    """Excel counts days from the end of 1899."""
+    return f"(epoch({moment}) / 86400 + 25569)"
+
+
 def _xml(column: Column, cell: str) -> str:
     if column.kind == "text":
         return f"coalesce(xml_text(xml_escaped({cell})), '<c/>')"
     if column.kind == "date":
         style = f"if({cell} = {cell}::DATE, {_STYLE['day']}, {_STYLE['moment']})"
-        return f"xml_number(epoch({cell}) / 86400 + 25569, {style})"
+        return f"xml_number({serial(cell)}, {style})"
     for each, pattern in _STYLE_OF_MEASURE.items():
         if pattern.match(column.measure):
             return f"xml_number({cell}, {_STYLE[each]})"
     style = (
         f"CASE WHEN {cell} = trunc({cell}) AND abs({cell}) < 1e15 THEN {_STYLE['whole']}"
-        f" WHEN abs({cell}) BETWEEN 0.01 AND 1e15 THEN {_STYLE['fraction']} ELSE {_STYLE['tiny']} END"
+        f" WHEN abs({cell}) BETWEEN 0.01 AND 1e15 THEN {_STYLE['fraction']}"
+        f" ELSE {_STYLE['tiny']} END"
     )
     return f"xml_number({cell}, {style})"
 

@@ -78,7 +78,8 @@ def _complete_keys(database: Database, logs: Logs) -> list[str]:
             # Older logs of onnx-diagnostic name no attention where it was eager.
             database.run(
                 f"""UPDATE cells SET {key} = _value FROM (
-                      SELECT {names(given)}, min({key}) AS _value, count(DISTINCT {key}) AS _count
+                      SELECT {names(given)}, min({key}) AS _value,
+                             count(DISTINCT {key}) AS _count
                       FROM typed GROUP BY ALL) known
                     WHERE cells.{key} IS NULL {same("cells", "known", given)}
                       AND (_value = 'eager' OR _count = 1
@@ -100,7 +101,8 @@ def _define_logs(database: Database, logs: Logs, request: Request) -> dict[str, 
     parts += [f"{formulas.expand(f'{{{each}}}', logs.kinds)} AS {name(each)}" for each in chosen]
     parts.append(f"[{literals(logs.labels)}][_log + 1] AS {columns.SOURCE}")
     database.run(
-        f"CREATE MACRO with_formulas(source) AS TABLE SELECT _id, {', '.join(parts)} FROM query_table(source)"
+        f"CREATE MACRO with_formulas(source) AS TABLE"
+        f" SELECT _id, {', '.join(parts)} FROM query_table(source)"
     )
     database.run("CREATE VIEW logs AS SELECT * EXCLUDE _id FROM with_formulas(typed)")
     return {each: "text" if each in formulas.TEXT else "number" for each in chosen}
@@ -112,7 +114,7 @@ def _number_runs(database: Database, logs: Logs, keys: list[str]) -> None:
     database.run(
         f"""CREATE TABLE experiments AS
               SELECT row_number() OVER (ORDER BY {names(order)}) AS _experiment, * FROM (
-                SELECT {names(keys)}, list((_id, {name(logs.time)})::STRUCT(_id BIGINT, _moment TIMESTAMP)) AS _rows
+                SELECT {names(keys)}, list(struct_pack(_id, _moment := {name(logs.time)})) AS _rows
                 FROM typed GROUP BY ALL);
             CREATE TABLE runs AS
               SELECT *, row_number() OVER (PARTITION BY _experiment ORDER BY _moment DESC) AS _age
@@ -121,7 +123,8 @@ def _number_runs(database: Database, logs: Logs, keys: list[str]) -> None:
                     GROUP BY ALL);
             ALTER TABLE experiments DROP _rows;
             CREATE TABLE crowded_days AS SELECT DISTINCT _day FROM (
-              SELECT _moment::DATE AS _day FROM runs GROUP BY _experiment, _day HAVING count(*) > 1);
+              SELECT _moment::DATE AS _day FROM runs
+              GROUP BY _experiment, _day HAVING count(*) > 1);
             CREATE MACRO period(moment) AS
               if(moment::DATE IN (FROM crowded_days), moment, moment::DATE::TIMESTAMP)"""
     )
@@ -129,12 +132,13 @@ def _number_runs(database: Database, logs: Logs, keys: list[str]) -> None:
 
 def _note_repeats(database: Database, logs: Logs, keys: list[str], repeated: int) -> None:
     log, *example = database.first(
-        f"SELECT _log, {names(keys)} FROM runs JOIN typed USING (_id) WHERE _copies > 1 ORDER BY _id"
+        f"SELECT _log, {names(keys)} FROM runs JOIN typed USING (_id)"
+        " WHERE _copies > 1 ORDER BY _id"
     )
     model = dict(zip(keys, example, strict=True)).get("model_name") or example[0]
     database.notes.append(
-        f"left out {counted(repeated, 'row')} with the keys and {logs.time} of a later one, such as "
-        f"{model} in {logs.labels[log]}; if they are other experiments, add to --keys"
+        f"left out {counted(repeated, 'row')} with the keys and {logs.time} of a later one, "
+        f"such as {model} in {logs.labels[log]}; if a column tells them apart, add it to --keys"
     )
 
 

@@ -1,5 +1,6 @@
 """The columns that are computed from others. ``{name}`` is a column or another formula."""
 
+import itertools
 import math
 import re
 from collections.abc import Collection
@@ -9,7 +10,7 @@ from .database import name
 _EDGES = (-math.inf, 0.8, 0.9, 0.95, 0.98, 1.0, 1.02, 1.05, 1.1, 1.2, 2.0, 3.0, 4.0, 5.0, math.inf)
 _BUCKETS = " ".join(
     f"WHEN {{speedup}} < '{high}'::DOUBLE THEN '[{low}, {high})'"
-    for low, high in zip(_EDGES, _EDGES[1:], strict=False)
+    for low, high in itertools.pairwise(_EDGES)
 )
 # In the order of the steps. Any other ERR_ column follows these.
 _FIRST_ERRORS = ("timeout", "load", "feeds", "warmup_eager", "export", "ort", "warmup")

@@ -1,11 +1,13 @@
 """Finds the columns of numbers, and whether each log's decimal mark is a comma or a point."""
 
+import re
 from collections.abc import Collection
 
 from .._native import Error
 from .database import Database, literals, name, names
 
 NOTHING = ("", "-", "#n/a", "n/a", "na", "nan", "null")
+_MEASURE = re.compile("time_|disc|peak_|mem")
 _BARE = r"regexp_replace(lower({}), '[\s\x{{a0}}\x{{202f}}''\x{{2019}}]', '', 'g')"
 _SHAPE = r"[-+]?(\d*|[1-9]\d?\d?([{group}]\d\d\d)+)([{mark}]\d*)?(e[-+]?\d+)?"
 
@@ -13,7 +15,8 @@ _SHAPE = r"[-+]?(\d*|[1-9]\d?\d?([{group}]\d\d\d)+)([{mark}]\d*)?(e[-+]?\d+)?"
 def _reading(text: str, mark: str, group: str) -> str:
     shape = _SHAPE.format(mark=mark, group=group)
     plain = f"replace(replace({text}, '{group}', ''), '{mark}', '.')"
-    return f"try_cast(if(regexp_full_match({text}, '{shape}|[-+]?inf(inity)?'), {plain}, '') AS DOUBLE)"
+    fits = f"regexp_full_match({text}, '{shape}|[-+]?inf(inity)?')"
+    return f"try_cast(if({fits}, {plain}, '') AS DOUBLE)"
 
 
 def _readings(cell: str) -> tuple[str, str]:
@@ -22,22 +25,33 @@ def _readings(cell: str) -> tuple[str, str]:
     return _reading(text, ".", ","), _reading(text, ",", ".")
 
 
-def _comma_logs(database: Database, labels: list[str], mark: str | None) -> list[int]:
-    """1,234 is settled by the log's other numbers, or else by the user."""
-    found = []
-    for log, points, commas, column, text in database.run(
-        """SELECT _log, bool_or(comma IS NULL), bool_or(point IS NULL),
-                  arg_max(_column, _text LIKE '%,%') FILTER (point <> comma),
+def _comma_logs(
+    database: Database, labels: list[str], needed: Collection[str], mark: str | None
+) -> dict[str, list[int] | None]:
+    """For each column, the logs in which it has decimal commas. None if it has lists, as 2,3.
+
+    1,234 is settled by the other numbers of its column, or of its log, or else by the user.
+    """
+    found: dict[str, list[int] | None] = {}
+    for log, column, points, commas, any_points, any_commas, text in database.run(
+        """SELECT _log, _column, bool_or(comma IS NULL) AS p, bool_or(point IS NULL) AS c,
+                  bool_or(p) OVER (PARTITION BY _log), bool_or(c) OVER (PARTITION BY _log),
                   arg_max(_text, _text LIKE '%,%') FILTER (point <> comma)
-           FROM readings GROUP BY _log ORDER BY _log"""
+           FROM readings GROUP BY _log, _column ORDER BY _log, _column"""
     ):
+        if commas and any_points and not (column.lower() in needed or _MEASURE.match(column)):
+            found[column] = None
+        if points == commas:
+            points, commas = any_points, any_commas
+        if (logs := found.setdefault(column, [])) is None:
+            continue
         open_question = text and points == commas and (commas or "," in text)
         if open_question and not mark:
             raise Error(
                 f"{labels[log]}: {column} has {text!r}, whose mark may be decimal or for "
                 "thousands; say which with --decimal comma or --decimal point"
             )
-        found += [log] * (mark == "comma" if open_question else commas)
+        logs += [log] * (mark == "comma" if open_question else commas)
     return found
 
 
@@ -79,10 +93,11 @@ def expressions(
     if not plain.keys() & doubtful:
         return plain
     define(list(plain))
-    with_commas = f"_log IN (-1, {literals(_comma_logs(database, labels, mark))})"
-
-    def careful(column: str) -> str:
-        point, comma = _readings(name(column))
-        return f"coalesce(if({with_commas}, {comma}, {point}), {point}, {comma})"
-
-    return {each: careful(each) for each in plain}
+    for column, logs in _comma_logs(database, labels, needed, mark).items():
+        if logs is None:
+            del plain[column]
+        elif logs or column in doubtful:
+            point, comma = _readings(name(column))
+            usual = f"if(_log IN ({literals([-1, *logs])}), {comma}, {point})"
+            plain[column] = f"coalesce({usual}, {point}, {comma})"
+    return plain

@@ -57,7 +57,8 @@ def setups(database: Database, study: Study) -> list[dict[str, object]]:
     """Each setup's figures, over the last run of each of its experiments."""
     keys = "".join(f"{name(each)}, " for each in study.setup)
     rows = database.run(
-        f"""SELECT {keys} {_figures(study)} FROM typed SEMI JOIN (FROM runs WHERE _age = 1) USING (_id)
+        f"""SELECT {keys} {_figures(study)}
+            FROM typed SEMI JOIN (FROM runs WHERE _age = 1) USING (_id)
             GROUP BY ALL ORDER BY ALL"""
     )
     size = len(study.setup)
@@ -72,11 +73,13 @@ def history(database: Database, study: Study, most: int) -> Table:
     """A row for each date, whatever ``--recent`` says, for the setups with the most runs."""
     key = f"[{names(study.setup)}]::VARCHAR[]"
     found = database.run(
-        f"""CREATE TABLE trends AS SELECT {key} AS _setup, period(_moment) AS _period, {_figures(study)}
+        f"""CREATE TABLE trends AS
+              SELECT {key} AS _setup, period(_moment) AS _period, {_figures(study)}
               FROM typed JOIN runs USING (_id) GROUP BY ALL;
             CREATE TABLE series AS SELECT _setup FROM trends GROUP BY ALL
               ORDER BY sum(n_models) DESC, _setup LIMIT {most};
-            SELECT _setup, (SELECT count(DISTINCT _setup) FROM trends) FROM series ORDER BY _setup"""
+            SELECT _setup, (SELECT count(DISTINCT _setup) FROM trends)
+              FROM series ORDER BY _setup"""
     )
     if found[0][1] > most:
         database.notes.append(f"the charts have the {most} largest of {found[0][1]:,} setups")

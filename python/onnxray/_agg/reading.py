@@ -12,14 +12,16 @@ from .text import LOG_FORMAT
 ROW_ID = "((_log::BIGINT << 40) + cells.rowid)"
 # What spreadsheets and pandas do to a setting: 1.0 for 1, TRUE for True, a guard before `=`.
 _TIDY = f"""
-CREATE MACRO tidy_word(x) AS CASE
-  WHEN lower(x) IN ({literals(numbers.NOTHING)}) THEN NULL
+CREATE MACRO tidy_word(x, blanks) AS CASE
+  WHEN lower(x) IN blanks THEN NULL
   WHEN lower(x) = 'true' THEN 'True'
   WHEN lower(x) = 'false' THEN 'False'
   WHEN regexp_matches(x, '^''\\s*[-=+@]') THEN substr(x, 2)
   ELSE x END;
-CREATE MACRO tidy(x) AS tidy_word(trim(x, ' \t\n\u00a0'));
-CREATE MACRO tidy_key(x) AS regexp_replace(tidy(x), '^(\\d+)[.,]0+$', '\\1')"""
+CREATE MACRO trimmed(x) AS trim(nfc_normalize(x), ' \t\n\u00a0');
+CREATE MACRO tidy(x) AS tidy_word(trimmed(x), [{literals(numbers.NOTHING)}]);
+CREATE MACRO tidy_key(x) AS
+  regexp_replace(tidy_word(trimmed(x), ['', 'n/a', '#n/a']), '^(\\d+)[.,]0+$', '\\1')"""
 
 
 @dataclasses.dataclass
@@ -38,12 +40,18 @@ class Logs:
         raise Error(f"{flag}: no log has a column {wanted!r}")
 
 
-def _keys(request: Request, found: list[str]) -> list[str]:
+def _keys(database: Database, request: Request, found: list[str]) -> list[str]:
     wanted = columns.items(request.keys)
     named = columns.matching("--keys", (x for x in wanted if not columns.is_pattern(x)), found)
     dropped = columns.matching("--drop-keys", columns.items(request.drop_keys), found)
     dropped += columns.matching("--ignored", columns.items(request.ignored), found)
-    dropped += [each for each in columns.FOUND_OUT if each not in named]
+    found_out = list(columns.FOUND_OUT)
+    # onnx-diagnostic's benchmarks choose the attention. In our rows, which have a verdict, the
+    # model does.
+    chosen = "SELECT 1 FROM cells WHERE model_attn_impl <> '' AND verdict IS NULL"
+    if {"verdict", "model_attn_impl"} <= set(found) and not database.first(chosen):
+        found_out.append("model_attn_impl")
+    dropped += [each for each in found_out if each not in named]
     keys = [each for each in columns.matching("--keys", wanted, found) if each not in dropped]
     if not keys:
         raise Error("no column of the logs is a key, such as model_name; name some with --keys")
@@ -74,7 +82,7 @@ def _untidy(database: Database, found: list[str], keys: list[str]) -> dict[str, 
         f"""SELECT DISTINCT _column FROM (
               SELECT DISTINCT _column, _text FROM (SELECT DISTINCT {names(found)} FROM cells)
               UNPIVOT (_text FOR _column IN ({names(found)})))
-            WHERE tidy_key(_text) IS DISTINCT FROM _text"""
+            WHERE tidy_key(_text) IS DISTINCT FROM _text OR tidy(_text) IS NULL"""
     )
     return {each: f"{'tidy_key' if each in keys else 'tidy'}({name(each)})" for (each,) in untidy}
 
@@ -90,7 +98,7 @@ def read(database: Database, request: Request) -> Logs:
     # An empty column without a name is a delimiter at the end of each line.
     found = [x for x, n in zip(found, filled, strict=True) if n or not x.startswith("column_")]
     found = [each for each in found if each not in (time, columns.SOURCE)]
-    keys = _keys(request, found)
+    keys = _keys(database, request, found)
     dates.tabulate(database, labels, time, request.date_order)
     free = [x for x in found if not (x in keys or x in formulas.TEXT or columns.is_text(x))]
     numeric = numbers.expressions(database, labels, free, formulas.NUMBERS, request.decimal)
@@ -99,7 +107,8 @@ def read(database: Database, request: Request) -> Logs:
         kind = "DOUBLE" if each in numeric else "VARCHAR"
         database.run(f"ALTER TABLE cells ALTER {name(each)} TYPE {kind} USING {sql}")
     database.run(
-        f"""CREATE VIEW typed AS SELECT {ROW_ID} AS _id, _moment AS {name(time)}, {names(found)}, _log
+        f"""CREATE VIEW typed AS
+            SELECT {ROW_ID} AS _id, _moment AS {name(time)}, {names(found)}, _log
             FROM cells JOIN dates USING (_log) WHERE _text = {name(time)}"""
     )
     kinds = {each: "number" if each in numeric else "text" for each in found}

@@ -104,19 +104,21 @@ def _measure(database: Database, study: Study, percent: float) -> None:
               WHERE _age = _new OR _age BETWEEN _old AND _old + {_HISTORY};
             CREATE TABLE changes AS
               WITH steps AS (
-                SELECT _experiment,
-                       abs(ln(latency / lag(latency) OVER (PARTITION BY _experiment ORDER BY _age))) AS step
+                SELECT _experiment, abs(ln(
+                  latency / lag(latency) OVER (PARTITION BY _experiment ORDER BY _age))) AS step
                 FROM facts WHERE _age >= _old AND latency > 0 AND isfinite(latency)),
               usual AS (
                 SELECT _experiment, exp(least({_MEDIAN_STEPS} * median(step), 50)) - 1 AS of_history
                 FROM steps GROUP BY ALL HAVING count(step) >= {_LEAST_HISTORY})
               SELECT _experiment, old, new, greatest({percent / 100}, coalesce(
                        greatest(of_history, {_DEVIATIONS} * nullif(sqrt(
-                         coalesce(old.spread, new.spread) ** 2 + coalesce(new.spread, old.spread) ** 2
+                         coalesce(old.spread, new.spread) ** 2
+                         + coalesce(new.spread, old.spread) ** 2
                        ), 'nan') / nullif(old.latency, 0)),
                        {_UNKNOWN_JITTER_SECONDS} / nullif(old.latency, 0))) AS noise
               FROM (SELECT _experiment, facts AS old FROM facts WHERE _age = _old)
-              LEFT JOIN (SELECT _experiment, facts AS new FROM facts WHERE _age = _new) USING (_experiment)
+              LEFT JOIN (SELECT _experiment, facts AS new FROM facts WHERE _age = _new)
+                USING (_experiment)
               LEFT JOIN usual USING (_experiment)"""
     )
 
@@ -140,7 +142,8 @@ def compare(
     database.run(
         f"""CREATE TABLE hits AS FROM ({hits})
               QUALIFY _rule = min(_rule) OVER (PARTITION BY _experiment, regression);
-            CREATE VIEW regressions AS SELECT {names(kinds)} FROM hits JOIN experiments USING (_experiment)
+            CREATE VIEW regressions AS
+              SELECT {names(kinds)} FROM hits JOIN experiments USING (_experiment)
               ORDER BY _rule, after / before DESC, _experiment"""
     )
     counts = dict(database.run("SELECT regression, count(*) FROM hits GROUP BY ALL"))

@@ -50,7 +50,8 @@ def tables(database: Database, logs: Logs, study: Study, given: list[str]) -> li
     most = database.first(
         f"""CREATE VIEW sided AS SELECT *, {flags} FROM shown;
             SELECT {", ".join(f"max(_n{place})" for place in places)} FROM (
-              SELECT {", ".join(f"sum(_is{n}::INT) AS _n{n}" for n in places)} FROM sided GROUP BY {index})"""
+              SELECT {", ".join(f"sum(_is{n}::INT) AS _n{n}" for n in places)}
+              FROM sided GROUP BY {index})"""
     )
     for side, count in zip(tests, most, strict=True):
         if count > 1:
@@ -68,7 +69,8 @@ def tables(database: Database, logs: Logs, study: Study, given: list[str]) -> li
         database.notes.append(f"--sbs: no model is on both sides, which must agree in {apart}")
     tallies = ", ".join(f"{sql} AS {name(each)}" for each, sql in _TALLIES.items())
     summed = " UNION ALL ".join(
-        f"""SELECT {literal(first)} AS first, {literal(second)} AS second, _period, METRICS, {tallies}
+        f"""SELECT {literal(first)} AS first, {literal(second)} AS second, _period, METRICS,
+                   {tallies}
             FROM (SELECT _period, METRICS, _{one} AS a, _{other} AS b FROM sides) GROUP BY ALL"""
         for (one, first), (other, second) in itertools.combinations(enumerate(tests), 2)
     )

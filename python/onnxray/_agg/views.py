@@ -16,7 +16,7 @@ _SPARSEST, _SMALL_GRID = 20, 100_000
 _SUMS = "^n_.*"
 _MEANS = (
     "speedup,time_latency,time_latency_eager,time_export_success,time_export_unbiased,"
-    "onnx_n_nodes,onnx_n_nodes_no_cst,^peak_gpu_.*"
+    "onnx_n_nodes,onnx_n_nodes_no_cst,op_onnx__Constant,^peak_gpu_.*"
 )
 GEOMETRIC_MEAN = "if(min({0}) = 0, 0, exp(avg(ln(if({0} > 0, {0}, NULL)))))"
 _OF_SPEEDUP = {
@@ -47,7 +47,8 @@ class Views:
         """A table that numbers each setup and date as ``_place``, and their headings."""
         table, across = name(f"across {keys}"), names([*keys, "_period"])
         rows = self.database.run(
-            f"""CREATE TABLE IF NOT EXISTS {table} AS SELECT row_number() OVER (ORDER BY {across}) AS _place, *
+            f"""CREATE TABLE IF NOT EXISTS {table} AS
+                  SELECT row_number() OVER (ORDER BY {across}) AS _place, *
                   FROM (SELECT DISTINCT {across} FROM shown);
                 SELECT {across} FROM {table} ORDER BY _place"""
         )
@@ -106,7 +107,8 @@ class Views:
         groups = [*down, *setup, "_period"]
         totals = f"""SELECT {names(groups)},
                 {", ".join(f"({figures[each]})::DOUBLE AS {name(each)}" for each in figures)}
-              FROM (SELECT *, {study.sql("{time_latency_eager}")} AS _weight FROM shown) GROUP BY ALL"""
+              FROM (SELECT *, {study.sql("{time_latency_eager}")} AS _weight FROM shown)
+              GROUP BY ALL"""
         long = f"FROM ({totals}) UNPIVOT INCLUDE NULLS (_value FOR METRICS IN ({names(figures)}))"
         index = [*down, "METRICS"]
         if len(heads) + len(index) > EXCEL_COLUMNS:

@@ -1,4 +1,4 @@
-"""XlsxWriter makes the workbook, with its headers, formats and charts. The rows are put in after."""
+"""XlsxWriter makes the workbook's headers, formats and charts. The rows are put in afterwards."""
 
 import dataclasses
 import io
@@ -23,6 +23,9 @@ SERIES_COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C564B"),
     *("#7F7F7F", "#6A3D9A", "#B2DF8A", "#F0E442"),
 )
+_HEADER = {"bold": True, "text_wrap": True, "valign": "top", "bottom": 1, "bg_color": "#E8EDF3"}
+# The indent keeps the heading clear of its filter's button.
+_OVER_NUMBERS = {"align": "right", "indent": 2}
 _GOOD, _BAD = {"font_color": "#00682F"}, {"font_color": "#9C0006", "bg_color": "#FFC7CE"}
 _HIGHLIGHTS = {
     "discrepancies_abs": (("{0} > 0.1", _BAD), ("{0} <= 0.01", _GOOD)),
@@ -66,21 +69,20 @@ def _width(column: Column, lengths: dict[str, int]) -> int:
     content = {"date": 17, "number": 15 * (not column.measure.startswith(("n_", "op_", "sp")))}.get(
         column.kind, content
     )
-    return max(_NARROWEST, min(heading, _WIDEST) + 3, content + 2)
+    return max(_NARROWEST, min(heading, _WIDEST) + 5, content + 2)
 
 
 def _lay_out(book: Any, sheet: _Sheet, lengths: dict[str, int]) -> None:
     page, table, first = book.add_worksheet(sheet.title), sheet.table, 0
-    header = book.add_format({"bold": True, "text_wrap": True, "valign": "top", "bottom": 1})
-    header.set_bg_color("#E8EDF3")
     lines = 1
     for column in table.columns:
         last, width = first + len(column.heads) - 1, _width(column, lengths)
         page.set_column(first, last, width)
+        header = book.add_format(_HEADER | (_OVER_NUMBERS if column.kind == "number" else {}))
         for place, head in enumerate(column.heads, first):
             words = [printable(line) for line in head if line]
             page.write_string(0, place, "\n".join(words), header)
-            lines = max(lines, sum(len(line) // (width - 1) + 1 for line in words))
+            lines = max(lines, sum(len(line) // (width - 4) + 1 for line in words))
         corner = xlsxwriter.utility.xl_rowcol_to_cell(1, first)
         for test, looks in _HIGHLIGHTS.get(column.measure, ()) if sheet.rows else ():
             rule = {"type": "formula", "criteria": f'=AND({corner} <> "", {test.format(corner)})'}
@@ -96,9 +98,12 @@ def _lay_out(book: Any, sheet: _Sheet, lengths: dict[str, int]) -> None:
         page.write_string(1, 0, table.empty, book.add_format({"italic": True}))
 
 
-def _plot(book: Any, history: _Sheet) -> None:
+def _plot(book: Any, database: Database, history: _Sheet) -> None:
     page, first, rows = book.add_worksheet("plots"), 1, history.rows
     page.hide_gridlines(2)
+    day = cells.serial("_period")
+    start, end = database.first(f"SELECT floor(min({day})), ceil(max({day})) FROM trends")
+    axis = {"min": start - 1, "max": end + 1, "major_unit": (end - start) // 8 + 1}
     for place, column in enumerate(history.table.columns[1:]):
         # A line chart's axis of dates knows no time of day.
         chart = book.add_chart({"type": "scatter", "subtype": "straight_with_markers"})
@@ -120,7 +125,7 @@ def _plot(book: Any, history: _Sheet) -> None:
         first += len(column.heads)
         grid = {"major_gridlines": {"visible": True, "line": {"color": "#E3E3E3"}}}
         chart.set_title({"name": TRENDS[column.measure][0], "name_font": {"size": 12}})
-        chart.set_x_axis({"num_format": "yyyy-mm-dd", "num_font": {"rotation": -30}})
+        chart.set_x_axis(axis | {"num_format": "yyyy-mm-dd", "num_font": {"rotation": -30}})
         chart.set_y_axis(grid | {"min": 0, "num_format": "General"})
         chart.set_legend({"position": "bottom"})
         chart.show_blanks_as("span")
@@ -128,20 +133,25 @@ def _plot(book: Any, history: _Sheet) -> None:
         page.insert_chart(18 * (place // 2), 10 * (place % 2), chart)
 
 
-def _skeleton(sheets: list[_Sheet], lengths: dict[str, int], notes: list[str]) -> io.BytesIO:
+def _skeleton(
+    database: Database, sheets: list[_Sheet], lengths: dict[str, int], account: str
+) -> io.BytesIO:
     """The workbook without its rows. The sheets come first and in their order."""
     with xlsxwriter.Workbook(output := io.BytesIO(), {"in_memory": True}) as book:
         # No cell that XlsxWriter sees has these formats, so it must be asked to number them.
         for each in cells.NUMBER_FORMATS.values():
-            book.add_format({"num_format": each})._get_xf_index()
+            side = "left" if "yyyy" in each else "right"
+            book.add_format(
+                {"num_format": each, "align": side, "indent": 2 * (side == "right")}
+            )._get_xf_index()
         for sheet in sheets:
             _lay_out(book, sheet, _USUAL_LENGTHS | lengths)
         for sheet in sheets:
             if sheet.title == "history":
-                _plot(book, sheet)
+                _plot(book, database, sheet)
         page = book.add_worksheet("notes")
         page.set_column(0, 0, 140)
-        for row, note in enumerate(notes[:EXCEL_ROWS]):
+        for row, note in enumerate([account, *database.notes[:EXCEL_ROWS]]):
             page.write_string(row, 0, printable(note))
     return output
 
@@ -157,7 +167,7 @@ def save(
     sheets = [sheet for table in tables for sheet in _sheets(database, table)]
     filled = {f"xl/worksheets/sheet{n}.xml": x for n, x in enumerate(sheets, 1) if x.rows}
     with (
-        zipfile.ZipFile(_skeleton(sheets, lengths, [account, *database.notes])) as skeleton,
+        zipfile.ZipFile(_skeleton(database, sheets, lengths, account)) as skeleton,
         zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book,
     ):
         for member in skeleton.namelist():

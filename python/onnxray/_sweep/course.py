@@ -32,8 +32,9 @@ class Result:
         return 0 if self.count("ok") == total else 2 if self.count("unchecked") == total else 1
 
     def headline(self) -> str:
-        parts = [f"{self.count(each):,} {each}" for each in _VERDICTS if self.count(each)]
-        return f"{counted(len(self.ended), 'job')}: {', '.join(parts)}"
+        parts = [f"{self.count(each):,} {each}" for each in _VERDICTS[1:] if self.count(each)]
+        share = f"{self.count('ok'):,} of {counted(len(self.ended), 'job')} ended ok"
+        return f"{share} ({', '.join(parts)})" if parts else share
 
     def to_dict(self) -> dict[str, Any]:
         return {
