@@ -35,7 +35,7 @@ _RULES = (
     ("failing", _LOST.format("error"), "error", "'discrepancies_abs is gone or NaN'"),
     (
         "less accurate",
-        f"""new.error > greatest({_ERROR_GROWTH} * old.error, {_ERROR_FLOOR})
+        f"""new.error > {_ERROR_GROWTH} * old.error AND new.error > {_ERROR_FLOOR}
             OR old.error <= 0.01 AND new.error > 0.01 OR old.error <= 0.1 AND new.error > 0.1""",
         "error",
         "printf('the error went from %.2g to %.2g', old.error, new.error)",
