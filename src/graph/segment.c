@@ -37,6 +37,10 @@ oxr_status oxr_type_of(oxr_arena *arena, const oxr_tensor *tensor, bool sized, o
   return OXR_OK;
 }
 
+static bool keeps_declarations(const builder *self) {
+  return self->use == OXR_TO_LOAD || self->use == OXR_TO_OPTIMIZE;
+}
+
 /* The runtime's API cannot make an empty sequence, but an operator can. */
 static oxr_status add_empty_sequence(builder *self, const char *name, oxr_dtype dtype) {
   oxr_node node = {.op_type = "SequenceEmpty"};
@@ -53,8 +57,8 @@ static oxr_status add_input(builder *self, oxr_feed feed) {
   if (oxr_is_sequence(feed.tensor) && !feed.tensor->count)
     return add_empty_sequence(self, value->name, feed.tensor->item_dtype);
   oxr_value_info input = {.name = value->name, .type = (oxr_type *)value->declared};
-  bool as_declared =
-      input.type && !value->constant && (self->use == OXR_TO_LOAD || input.type->optional);
+  bool as_declared = input.type && !value->constant &&
+                     ((keeps_declarations(self) && !self->sized) || input.type->optional);
   if (!as_declared)
     OXR_TRY(oxr_type_of(self->arena, feed.tensor,
                         self->use != OXR_TO_RUN || self->sized || value->is_fixed, &input.type));
@@ -67,11 +71,24 @@ static oxr_status add_constant(builder *self, int id) {
   const oxr_value *value = id < 0 ? NULL : oxr_value_at(self->program, id);
   if (!value || !value->constant || oxr_map_get(&self->defined, value->name) >= 0) return OXR_OK;
   OXR_TRY(oxr_map_put(self->arena, &self->defined, value->name, COMPUTED));
-  if (self->use != OXR_TO_SAVE && value->constant->size > OXR_INLINE_BYTES)
+  bool large = self->use != OXR_TO_SAVE && value->constant->size > OXR_INLINE_BYTES;
+  if (large && self->use != OXR_TO_OPTIMIZE)
     return add_input(self, (oxr_feed){id, value->constant});
   oxr_initializer *initializer = OXR_APPEND(self->arena, self->graph->initializers);
   OXR_NEED(initializer);
-  return oxr_make_initializer(self->arena, value->name, value->constant, initializer);
+  OXR_TRY(oxr_make_initializer(self->arena, value->name, value->constant, initializer));
+  if (self->use != OXR_TO_OPTIMIZE) return OXR_OK;
+  /* A default that a caller may override is no constant to the optimizers. */
+  if (self->program->flat->model->proto.ir_version >= OLDEST_IR && value->declared &&
+      oxr_ids_find(&self->program->inputs, id) >= 0)
+    OXR_PUSH(self->arena, self->graph->inputs,
+             (oxr_value_info){.name = value->name, .type = (oxr_type *)value->declared});
+  if (!large || value->constant->dtype == OXR_STRING) return OXR_OK;
+  initializer->raw_data = (oxr_span){0};
+  initializer->is_external = initializer->stays_outside = true;
+  OXR_PUSH(self->arena, initializer->external_data, (oxr_entry){.key = "location", .value = "fed"});
+  OXR_PUSH(self->arena, *self->inputs, (oxr_feed){id, value->constant});
+  return OXR_OK;
 }
 
 /* The name under which the producer of a value writes it. NULL when out of memory. */
@@ -113,7 +130,7 @@ static oxr_status add_step(builder *self, const oxr_step *step) {
     const char *name = value ? computed_name(self, value->name) : "";
     OXR_NEED(name);
     OXR_PUSH(self->arena, node.outputs, name);
-    if (value && *node.domain && self->use != OXR_TO_LOAD)
+    if (value && *node.domain && !keeps_declarations(self))
       OXR_TRY(declare_dtype(self, name, value->declared));
   }
   if (self->use == OXR_TO_SAVE) node.metadata = node.origin->written->metadata;
@@ -151,11 +168,12 @@ oxr_status oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_s
                            ? value->name
                            : computed_name(&self, value->name);
     OXR_NEED(name);
-    OXR_PUSH(arena, proto->graph->outputs,
-             (oxr_value_info){.name = name,
-                              .type = use == OXR_TO_LOAD ? (oxr_type *)value->declared : NULL});
+    OXR_PUSH(
+        arena, proto->graph->outputs,
+        (oxr_value_info){.name = name,
+                         .type = keeps_declarations(&self) ? (oxr_type *)value->declared : NULL});
   }
-  if (use == OXR_TO_LOAD) proto->graph->value_infos = program->graph->value_infos;
+  if (keeps_declarations(&self)) proto->graph->value_infos = program->graph->value_infos;
   return OXR_OK;
 }
 
@@ -168,7 +186,7 @@ typedef struct inliner {
 static oxr_status bring_inside(void *context, const void **message) {
   const inliner *self = context;
   const oxr_initializer *original = *message;
-  if (!original->is_external) return OXR_OK;
+  if (!original->is_external || original->stays_outside) return OXR_OK;
   oxr_tensor *tensor;
   oxr_initializer *inside;
   OXR_TRY(oxr_model_tensor(self->model, original, &tensor, self->error));

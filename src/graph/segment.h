@@ -26,11 +26,14 @@ typedef enum oxr_segment_use {
   OXR_TO_RUN,
   /* The same, with every type and shape that the file declares. */
   OXR_TO_LOAD,
+  /* As a session would see the file: with its types and shapes, and constants as initializers.
+   * The large ones are marked as external, and their data is among the feeds. */
+  OXR_TO_OPTIMIZE,
   /* Constants are initializers, and inputs have their feeds' shapes. */
   OXR_TO_SAVE
 } oxr_segment_use;
 
-/* `inputs` receives the feeds of the graph's inputs, in order; the outputs are in the order of
+/* `inputs` receives the feeds that the model needs, in its order; the outputs are in the order of
  * `wanted`. The model points into the program and the tensors. */
 OXR_RESULT oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_segment_use use,
                              oxr_model_proto *proto, oxr_feeds *inputs);

@@ -1,5 +1,6 @@
 #include "runtime/execution.h"
 
+#include "runtime/session.h"
 #include "tensor/describe.h"
 
 enum {
@@ -297,8 +298,7 @@ oxr_status oxr_execute(oxr_arena *arena, const oxr_engine *engine, const oxr_pro
 
 oxr_status oxr_try_loading(oxr_arena *arena, const oxr_engine *engine, const oxr_program *program,
                            const oxr_feeds *feeds, oxr_attempt *attempt) {
-  oxr_segment whole = {.program = program, .feeds = *feeds};
-  for (size_t i = 0; i < program->steps.count; i++) OXR_PUSH(arena, whole.steps, (int)i);
-  OXR_EACH (output, program->outputs) OXR_TRY(oxr_ids_add_once(arena, &whole.wanted, *output));
+  oxr_segment whole;
+  OXR_TRY(oxr_whole_segment(arena, program, feeds, &whole));
   return oxr_run_segment(engine, arena, &whole, OXR_TO_LOAD, 0, attempt);
 }

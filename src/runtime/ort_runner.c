@@ -1,8 +1,8 @@
 /* ONNX Runtime as a runner: the library's side of the conversation with onnxray-worker. */
+#include "runtime/ort_runner.h"
+
 #include "runtime/installation.h"
 #include "runtime/pool.h"
-#include "runtime/protocol.h"
-#include "runtime/runner.h"
 #include "runtime/widening.h"
 
 #include <errno.h>
@@ -72,7 +72,7 @@ static oxr_status await_response(const ort_runner *self) {
 }
 
 /* A worker that dies gives the outcome OXR_CRASHED. */
-static oxr_status exchange(ort_runner *self, oxr_arena *arena, const oxr_request *request,
+static oxr_status converse(ort_runner *self, oxr_arena *arena, const oxr_request *request,
                            oxr_response *response) {
   *response = (oxr_response){0};
   oxr_status status = oxr_send(arena, self->socket, &oxr_request_schema, request);
@@ -114,7 +114,7 @@ static oxr_status start(ort_runner *self, oxr_arena *arena, const char **version
                          .threads = options->threads,
                          .custom_ops = options->custom_ops};
   oxr_response response;
-  OXR_TRY(exchange(self, arena, &request, &response));
+  OXR_TRY(converse(self, arena, &request, &response));
   *version = response.text ? response.text : "";
   if (response.outcome == OXR_CRASHED)
     return OXR_FAIL(
@@ -188,34 +188,44 @@ static oxr_dtype item_dtype(const oxr_program *program, int value) {
   return OXR_UNDEFINED;
 }
 
-/* With `narrowed`, bfloat16 is computed in float32, and a segment that has none is not run. */
-static oxr_status run_once(ort_runner *self, oxr_arena *arena, const oxr_segment *segment,
-                           oxr_segment_use use, size_t memory_limit, oxr_map *narrowed,
-                           oxr_attempt *attempt, oxr_error *error) {
+static oxr_status pack_feeds(ort_runner *self, oxr_arena *arena, const oxr_program *program,
+                             const oxr_feeds *feeds, oxr_exchange *exchange) {
+  oxr_request *request = &exchange->request;
+  OXR_EACH (feed, *feeds) {
+    const oxr_value *value = oxr_value_at(program, feed->value);
+    bool weight = request->session && feed->tensor == value->constant;
+    if (exchange->load_only && !weight) continue;
+    oxr_parcel *parcel =
+        weight ? OXR_APPEND(arena, request->session->weights) : OXR_APPEND(arena, request->inputs);
+    OXR_NEED(parcel);
+    parcel->name = value->name;
+    OXR_TRY(pack(self, arena, feed->tensor, parcel));
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_ask_worker(oxr_runner *runner, oxr_arena *arena, const oxr_segment *segment,
+                          oxr_exchange *exchange, oxr_attempt *attempt, oxr_error *error) {
+  ort_runner *self = (ort_runner *)runner;
   const char *version;
   if (!self->process) OXR_TRY(start(self, arena, &version, error));
 
   oxr_model_proto proto;
   oxr_feeds inputs;
-  oxr_request request = {.memory_limit = (int64_t)memory_limit};
-  OXR_TRY(oxr_segment_model(arena, segment, use, &proto, &inputs));
-  if (narrowed)
-    OXR_TRY(oxr_widen_bfloat16(arena, segment->program->flat->model, proto.graph, &inputs, narrowed,
-                               error));
+  oxr_request *request = &exchange->request;
+  oxr_map *narrowed = exchange->narrowed;
+  const oxr_model *model = segment->program->flat->model;
+  OXR_TRY(oxr_segment_model(arena, segment, exchange->use, &proto, &inputs));
+  if (narrowed) OXR_TRY(oxr_widen_bfloat16(arena, model, proto.graph, &inputs, narrowed, error));
   if (narrowed && !narrowed->count) return OXR_OK;
-  OXR_TRY(oxr_segment_bytes(arena, segment->program->flat->model, &proto, &request.model, error));
-  if (use != OXR_TO_LOAD) {
-    OXR_EACH (output, proto.graph->outputs) OXR_PUSH(arena, request.outputs, output->name);
-    OXR_NEW(arena, request.inputs.items, request.inputs.count = inputs.count);
-    for (size_t i = 0; i < inputs.count; i++) {
-      request.inputs.items[i].name = proto.graph->inputs.items[i].name;
-      OXR_TRY(pack(self, arena, inputs.items[i].tensor, &request.inputs.items[i]));
-    }
-  }
-  OXR_TRY(oxr_pool_free_list(self->pool, arena, &request.free_list));
+  OXR_TRY(oxr_segment_bytes(arena, model, &proto, &request->model, error));
+  if (!exchange->load_only)
+    OXR_EACH (output, proto.graph->outputs) OXR_PUSH(arena, request->outputs, output->name);
+  OXR_TRY(pack_feeds(self, arena, segment->program, &inputs, exchange));
+  OXR_TRY(oxr_pool_free_list(self->pool, arena, &request->free_list));
 
-  oxr_response response;
-  OXR_TRY(exchange(self, arena, &request, &response));
+  OXR_TRY(converse(self, arena, request, &exchange->response));
+  const oxr_response response = exchange->response;
   attempt->outcome = (oxr_outcome)response.outcome;
   oxr_error_set(&attempt->cause, "%s", response.text ? response.text : "");
   OXR_NEW(arena, attempt->results, segment->wanted.count);
@@ -227,12 +237,20 @@ static oxr_status run_once(ort_runner *self, oxr_arena *arena, const oxr_segment
     OXR_TRY(status);
     OXR_TRY(oxr_tensor_keep(arena, *result));
     if (narrowed && (*result)->dtype == OXR_FLOAT32 &&
-        oxr_map_get(narrowed, request.outputs.items[i]) >= 0)
+        oxr_map_get(narrowed, request->outputs.items[i]) >= 0)
       OXR_TRY(oxr_tensor_keep(arena, *result = oxr_tensor_convert(*result, OXR_BFLOAT16)));
     if (oxr_is_sequence(*result) && !(*result)->count)
       (*result)->item_dtype = item_dtype(segment->program, segment->wanted.items[i]);
   }
   return OXR_OK;
+}
+
+static oxr_status run_once(ort_runner *self, oxr_arena *arena, const oxr_segment *segment,
+                           oxr_segment_use use, size_t memory_limit, oxr_map *narrowed,
+                           oxr_attempt *attempt, oxr_error *error) {
+  oxr_exchange exchange = {use, use == OXR_TO_LOAD, narrowed,
+                           .request.memory_limit = (int64_t)memory_limit};
+  return oxr_ask_worker(&self->runner, arena, segment, &exchange, attempt, error);
 }
 
 static oxr_status run(oxr_runner *runner, oxr_arena *arena, const oxr_segment *segment,

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-extern const oxr_schema oxr_parcel_schema;
+extern const oxr_schema oxr_parcel_schema, oxr_session_request_schema;
 
 /* clang-format off */
 OXR_SCHEMA(oxr_parcel_schema, oxr_parcel,
@@ -16,6 +16,17 @@ OXR_SCHEMA(oxr_parcel_schema, oxr_parcel,
   OXR_ONE(oxr_parcel, bytes, 7, OXR_BYTES, NULL),
   OXR_MANY(oxr_parcel, items, 8, OXR_MESSAGE, &oxr_parcel_schema));
 
+OXR_SCHEMA(oxr_session_request_schema, oxr_session_request,
+  OXR_ONE(oxr_session_request, level, 1, OXR_INT, NULL),
+  OXR_ONE(oxr_session_request, lean, 2, OXR_INT, NULL),
+  OXR_ONE(oxr_session_request, warmup, 3, OXR_INT, NULL),
+  OXR_ONE(oxr_session_request, repeat, 4, OXR_INT, NULL),
+  OXR_ONE(oxr_session_request, log, 5, OXR_INT, NULL),
+  OXR_ONE(oxr_session_request, disabled, 6, OXR_TEXT, NULL),
+  OXR_ONE(oxr_session_request, graph_path, 7, OXR_TEXT, NULL),
+  OXR_ONE(oxr_session_request, profile_prefix, 8, OXR_TEXT, NULL),
+  OXR_MANY(oxr_session_request, weights, 9, OXR_MESSAGE, &oxr_parcel_schema));
+
 OXR_SCHEMA(oxr_request_schema, oxr_request,
   OXR_ONE(oxr_request, version, 1, OXR_TEXT, NULL),
   OXR_ONE(oxr_request, library, 2, OXR_TEXT, NULL),
@@ -26,13 +37,18 @@ OXR_SCHEMA(oxr_request_schema, oxr_request,
   OXR_ONE(oxr_request, free_list, 7, OXR_BYTES, NULL),
   OXR_MANY(oxr_request, inputs, 8, OXR_MESSAGE, &oxr_parcel_schema),
   OXR_MANY(oxr_request, outputs, 9, OXR_TEXT, NULL),
-  OXR_ONE(oxr_request, memory_limit, 10, OXR_INT, NULL));
+  OXR_ONE(oxr_request, memory_limit, 10, OXR_INT, NULL),
+  OXR_ONE(oxr_request, session, 11, OXR_MESSAGE, &oxr_session_request_schema));
 
 OXR_SCHEMA(oxr_response_schema, oxr_response,
   OXR_ONE(oxr_response, outcome, 1, OXR_INT, NULL),
   OXR_ONE(oxr_response, exits, 2, OXR_INT, NULL),
   OXR_ONE(oxr_response, text, 3, OXR_TEXT, NULL),
-  OXR_MANY(oxr_response, outputs, 4, OXR_MESSAGE, &oxr_parcel_schema));
+  OXR_MANY(oxr_response, outputs, 4, OXR_MESSAGE, &oxr_parcel_schema),
+  OXR_ONE(oxr_response, load_nanoseconds, 5, OXR_INT, NULL),
+  OXR_MANY(oxr_response, nanoseconds, 6, OXR_INT, NULL),
+  OXR_ONE(oxr_response, log, 7, OXR_TEXT, NULL),
+  OXR_ONE(oxr_response, profile_path, 8, OXR_TEXT, NULL));
 /* clang-format on */
 
 static oxr_status transfer(int socket, void *data, size_t size, bool sending) {

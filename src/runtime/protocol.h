@@ -20,6 +20,15 @@ typedef struct oxr_parcel {
 } oxr_parcel;
 typedef OXR_VECTOR(oxr_parcel) oxr_parcels;
 
+/* An ordinary session instead of the runner's: see oxr_session_settings. */
+typedef struct oxr_session_request {
+  oxr_message message;
+  int64_t level, lean, warmup, repeat, log;
+  const char *disabled; /* separated by semicolons */
+  const char *graph_path, *profile_prefix;
+  oxr_parcels weights; /* of the initializers that the model marks as external */
+} oxr_session_request;
+
 typedef struct oxr_request {
   oxr_message message;
   /* The first request: */
@@ -31,6 +40,7 @@ typedef struct oxr_request {
   oxr_parcels inputs;
   oxr_names outputs;
   int64_t memory_limit;
+  oxr_session_request *session;
 } oxr_request;
 
 typedef struct oxr_response {
@@ -39,6 +49,9 @@ typedef struct oxr_response {
   int64_t exits;    /* the worker cannot go on */
   const char *text; /* the cause, or the runtime's version */
   oxr_parcels outputs;
+  int64_t load_nanoseconds; /* 0 if the model did not load */
+  oxr_integers nanoseconds;
+  const char *log, *profile_path;
 } oxr_response;
 
 extern const oxr_schema oxr_request_schema, oxr_response_schema;

@@ -11,6 +11,7 @@
 enum { ORT_API_WANTED = 16 };
 
 enum {
+  ORT_LOG_INFO = 1,
   ORT_LOG_FATAL = 4,
   ORT_NO_OPTIMIZATIONS = 0,
   ORT_DEVICE_ALLOCATOR = 0,
@@ -29,6 +30,9 @@ typedef struct ort_allocator {
   void *later_additions[8];
 } ort_allocator;
 
+typedef void (*ort_logger)(void *context, int severity, const char *category, const char *logger,
+                           const char *place, const char *message);
+
 typedef struct ort_api_base {
   void *const *(*get_api)(uint32_t version);
   const char *(*get_version)(void);
@@ -42,10 +46,13 @@ typedef struct ort_api_base {
   X(9, ort_status *, Run, void *, void *, const char *const *, ort_value *const *, size_t, \
     const char *const *, size_t, ort_value **) \
   X(10, ort_status *, CreateSessionOptions, void **) \
+  X(11, ort_status *, SetOptimizedModelFilePath, void *, const char *) \
+  X(14, ort_status *, EnableProfiling, void *, const char *) \
   X(17, ort_status *, DisableMemPattern, void *) \
   X(19, ort_status *, DisableCpuMemArena, void *) \
   X(22, ort_status *, SetSessionLogSeverityLevel, void *, int) \
   X(23, ort_status *, SetSessionGraphOptimizationLevel, void *, int) \
+  X(24, ort_status *, SetIntraOpNumThreads, void *, int) \
   X(39, ort_status *, CreateRunOptions, void **) \
   X(46, ort_status *, RunOptionsSetTerminate, void *) \
   X(47, ort_status *, RunOptionsUnsetTerminate, void *) \
@@ -71,7 +78,8 @@ typedef struct ort_api_base {
   X(95, void, ReleaseSession, void *) \
   X(96, void, ReleaseValue, void *) \
   X(99, void, ReleaseTensorTypeAndShapeInfo, void *) \
-  X(119, ort_status *, CreateEnvWithGlobalThreadPools, int, const char *, void *, void **) \
+  X(100, void, ReleaseSessionOptions, void *) \
+  X(110, ort_status *, SessionEndProfiling, void *, ort_allocator *, char **) \
   X(120, ort_status *, DisablePerSessionThreads, void *) \
   X(121, ort_status *, CreateThreadingOptions, void **) \
   X(125, ort_status *, GetAvailableProviders, char ***, int *) \
@@ -79,6 +87,8 @@ typedef struct ort_api_base {
   X(147, ort_status *, SetGlobalIntraOpNumThreads, void *, int) \
   X(148, ort_status *, SetGlobalInterOpNumThreads, void *, int) \
   X(149, ort_status *, SetGlobalSpinControl, void *, int) \
+  X(151, ort_status *, CreateEnvWithCustomLoggerAndGlobalThreadPools, ort_logger, void *, int, \
+    const char *, void *, void **) \
   X(170, ort_status *, SessionOptionsAppendExecutionProvider_TensorRT_V2, void *, void *) \
   X(171, ort_status *, CreateTensorRTProviderOptions, void **) \
   X(176, ort_status *, RegisterAllocator, void *, ort_allocator *) \
@@ -87,6 +97,8 @@ typedef struct ort_api_base {
   X(205, ort_status *, CreateCUDAProviderOptions, void **) \
   X(206, ort_status *, UpdateCUDAProviderOptions, void *, const char *const *, \
     const char *const *, size_t) \
+  X(210, ort_status *, AddExternalInitializers, void *, const char *const *, ort_value *const *, \
+    size_t) \
   X(216, ort_status *, SessionOptionsAppendExecutionProvider, void *, const char *, \
     const char *const *, const char *const *, size_t) \
   X(228, ort_status *, RegisterCustomOpsLibrary_V2, void *, const char *)

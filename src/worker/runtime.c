@@ -102,14 +102,14 @@ static oxr_status find_provider(oxr_arena *arena, const char *wanted, const char
                   wanted, known.data);
 }
 
-static oxr_status append_provider(char *provider, oxr_error *error) {
-  void *options = oxr_runtime.session_options, *settings;
+static oxr_status append_provider(void *options, char *provider, bool exact, oxr_error *error) {
+  void *settings;
   if (oxr_equal(provider, "CUDA")) {
     ORT_TRY(CreateCUDAProviderOptions(&settings));
     /* TF32 keeps ten bits of a float32 product, which would read as a fault. Older runtimes do not
      * know the setting. */
     oxr_runtime.api.ReleaseStatus(oxr_runtime.api.UpdateCUDAProviderOptions(
-        settings, (const char *[]){"use_tf32"}, (const char *[]){"0"}, 1));
+        settings, (const char *[]){"use_tf32"}, (const char *[]){exact ? "0" : "1"}, 1));
     ORT_TRY(SessionOptionsAppendExecutionProvider_CUDA_V2(options, settings));
   } else if (oxr_equal(provider, "Tensorrt")) {
     ORT_TRY(CreateTensorRTProviderOptions(&settings));
@@ -126,12 +126,13 @@ static oxr_status make_environment(int64_t threads, oxr_error *error) {
   void *threading;
   ort_allocator *pool;
   ORT_TRY(CreateThreadingOptions(&threading));
-  ORT_TRY(SetGlobalIntraOpNumThreads(threading, (int)(threads ? (size_t)threads : oxr_cores())));
+  oxr_runtime.threads = (int)(threads ? (size_t)threads : oxr_cores());
+  ORT_TRY(SetGlobalIntraOpNumThreads(threading, oxr_runtime.threads));
   ORT_TRY(SetGlobalInterOpNumThreads(threading, 1));
   /* Between runs the cores belong to the process that compares the results. */
   ORT_TRY(SetGlobalSpinControl(threading, 0));
-  ORT_TRY(CreateEnvWithGlobalThreadPools(ORT_LOG_FATAL, "onnxray", threading,
-                                         &oxr_runtime.environment));
+  ORT_TRY(CreateEnvWithCustomLoggerAndGlobalThreadPools(
+      oxr_hear_log, NULL, ORT_LOG_FATAL, "onnxray", threading, &oxr_runtime.environment));
   ORT_TRY(DisableTelemetryEvents(oxr_runtime.environment));
   ORT_TRY(CreateCpuMemoryInfo(ORT_DEVICE_ALLOCATOR, ORT_DEFAULT_MEMORY, &oxr_runtime.memory_info));
   ORT_TRY(GetAllocatorWithDefaultOptions(&oxr_runtime.heap));
@@ -141,8 +142,34 @@ static oxr_status make_environment(int64_t threads, oxr_error *error) {
   return OXR_OK;
 }
 
-oxr_status oxr_load_runtime(oxr_arena *arena, const oxr_request *request, const char **version,
-                            oxr_error *error) {
+oxr_status oxr_new_session_options(oxr_arena *arena, bool exact, void **options, oxr_error *error) {
+  ORT_TRY(CreateSessionOptions(options));
+  OXR_TRY(oxr_defer(arena, oxr_runtime.api.ReleaseSessionOptions, *options));
+  char *provider = oxr_format(arena, "%s", oxr_runtime.provider);
+  OXR_NEED(provider);
+  if (append_provider(*options, provider, exact, error))
+    return OXR_FAIL(error, OXR_UNAVAILABLE, "the provider '%s' does not start: %s",
+                    oxr_runtime.provider, error->message);
+  OXR_EACH (given, oxr_runtime.custom_ops) {
+    const char *path = oxr_format(arena, "%s%s", strchr(*given, '/') ? "" : "./", *given);
+    OXR_NEED(path);
+    if (oxr_ort_check(oxr_runtime.api.RegisterCustomOpsLibrary_V2(*options, path), error))
+      return OXR_FAIL(error, OXR_UNAVAILABLE,
+                      "%s: cannot load it as a library of custom operators: %s", *given,
+                      error->message);
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_make_lean(void *options, oxr_error *error) {
+  ORT_TRY(DisableMemPattern(options));
+  ORT_TRY(DisableCpuMemArena(options));
+  ORT_TRY(AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
+  ORT_TRY(AddSessionConfigEntry(options, "session.disable_prepacking", "1"));
+  return OXR_OK;
+}
+
+oxr_status oxr_load_runtime(const oxr_request *request, const char **version, oxr_error *error) {
   if (!oxr_equal(request->version, oxr_version()))
     return OXR_FAIL(error, OXR_UNAVAILABLE,
                     "onnxray-worker is of version %s, unlike its library; install onnxray again",
@@ -150,28 +177,16 @@ oxr_status oxr_load_runtime(oxr_arena *arena, const oxr_request *request, const 
   OXR_TRY(load_library(request->library, version, error));
   OXR_TRY(make_environment(request->threads, error));
 
-  ORT_TRY(CreateSessionOptions(&oxr_runtime.session_options));
+  OXR_TRY(find_provider(&oxr_runtime.arena, request->provider, &oxr_runtime.provider, error));
+  OXR_EACH (given, request->custom_ops) {
+    const char *path = oxr_format(&oxr_runtime.arena, "%s", *given);
+    OXR_NEED(path);
+    OXR_PUSH(&oxr_runtime.arena, oxr_runtime.custom_ops, path);
+  }
+  OXR_TRY(oxr_new_session_options(&oxr_runtime.arena, true, &oxr_runtime.session_options, error));
   void *options = oxr_runtime.session_options;
   ORT_TRY(SetSessionGraphOptimizationLevel(options, ORT_NO_OPTIMIZATIONS));
   ORT_TRY(SetSessionLogSeverityLevel(options, ORT_LOG_FATAL));
   ORT_TRY(DisablePerSessionThreads(options));
-  ORT_TRY(DisableMemPattern(options));
-  ORT_TRY(DisableCpuMemArena(options));
-  ORT_TRY(AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
-  ORT_TRY(AddSessionConfigEntry(options, "session.disable_prepacking", "1"));
-
-  const char *provider;
-  OXR_TRY(find_provider(arena, request->provider, &provider, error));
-  if (append_provider((char *)provider, error))
-    return OXR_FAIL(error, OXR_UNAVAILABLE, "the provider '%s' does not start: %s",
-                    request->provider, error->message);
-  OXR_EACH (given, request->custom_ops) {
-    const char *path = oxr_format(arena, "%s%s", strchr(*given, '/') ? "" : "./", *given);
-    OXR_NEED(path);
-    if (oxr_ort_check(oxr_runtime.api.RegisterCustomOpsLibrary_V2(options, path), error))
-      return OXR_FAIL(error, OXR_UNAVAILABLE,
-                      "%s: cannot load it as a library of custom operators: %s", *given,
-                      error->message);
-  }
-  return OXR_OK;
+  return oxr_make_lean(options, error);
 }

@@ -4,8 +4,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+enum { CACHE_LINE = 64 };
 
 /* The runtime numbers its element types as ONNX does, except for these, which it added in another
  * order. */
@@ -64,20 +67,26 @@ static oxr_status fill_strings(oxr_arena *arena, const oxr_parcel *parcel, uint8
   return OXR_OK;
 }
 
-oxr_status oxr_value_from_parcel(oxr_arena *arena, const oxr_parcel *parcel, ort_value **value,
-                                 oxr_error *error) {
+oxr_status oxr_value_from_parcel(oxr_arena *arena, const oxr_parcel *parcel, bool aligned,
+                                 ort_value **value, oxr_error *error) {
   uint8_t *data = oxr_allocator_base() + parcel->offset;
   if (parcel->file)
     OXR_TRY(map_range(arena, parcel, &data, error));
   else if (parcel->size <= OXR_SMALL_PARCEL)
     OXR_NEED(data = (uint8_t *)oxr_copy_text(arena, parcel->bytes.data, parcel->bytes.size));
+  if (aligned && parcel->size && (uintptr_t)data % CACHE_LINE) {
+    void *copy = NULL;
+    if (posix_memalign(&copy, CACHE_LINE, (size_t)parcel->size)) return OXR_NO_MEMORY;
+    data = memcpy(copy, data, (size_t)parcel->size);
+    OXR_TRY(oxr_defer(arena, free, copy));
+  }
 
   const oxr_integers *dims = &parcel->dims;
   if (!parcel->dtype) {
     ort_value **items;
     OXR_NEW(arena, items, parcel->items.count);
     for (size_t i = 0; i < parcel->items.count; i++)
-      OXR_TRY(oxr_value_from_parcel(arena, &parcel->items.items[i], &items[i], error));
+      OXR_TRY(oxr_value_from_parcel(arena, &parcel->items.items[i], aligned, &items[i], error));
     ORT_TRY(CreateValue(items, parcel->items.count, ORT_SEQUENCE, value));
   } else if (parcel->dtype == OXR_STRING) {
     ORT_TRY(CreateTensorAsOrtValue(oxr_runtime.heap, dims->items, dims->count, OXR_STRING, value));

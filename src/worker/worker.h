@@ -11,6 +11,11 @@ typedef struct oxr_ort {
   ort_api api;
   void *environment, *session_options, *run_options, *memory_info;
   ort_allocator *heap;
+  int threads;
+  /* What all sessions share, in an arena that is never freed. */
+  oxr_arena arena;
+  const char *provider;
+  oxr_names custom_ops;
 } oxr_ort;
 extern oxr_ort oxr_runtime;
 
@@ -18,8 +23,19 @@ extern oxr_ort oxr_runtime;
 OXR_RESULT oxr_ort_check(ort_status *status, oxr_error *error);
 #define ORT_TRY(call) OXR_TRY(oxr_ort_check(oxr_runtime.api.call, error))
 
-OXR_RESULT oxr_load_runtime(oxr_arena *arena, const oxr_request *request, const char **version,
-                            oxr_error *error);
+OXR_RESULT oxr_load_runtime(const oxr_request *request, const char **version, oxr_error *error);
+
+/* With the provider and the custom operators. `exact` keeps a GPU from using TF32. */
+OXR_RESULT oxr_new_session_options(oxr_arena *arena, bool exact, void **options, oxr_error *error);
+/* Has sessions allocate from the pool, and copy no weights. */
+OXR_RESULT oxr_make_lean(void *options, oxr_error *error);
+
+/* Loads the request's model, and runs it if outputs are asked for. */
+OXR_RESULT oxr_serve_model(oxr_arena *arena, const oxr_request *request, oxr_response *response,
+                           oxr_error *error);
+/* The runtime's logger. */
+void oxr_hear_log(void *context, int severity, const char *category, const char *logger,
+                  const char *place, const char *message);
 
 /* The runtime's allocator, over the ranges of the pool that the request lends. */
 OXR_RESULT oxr_allocator_open(ort_allocator **allocator, oxr_error *error);
@@ -30,8 +46,9 @@ uint8_t *oxr_allocator_base(void);
 /* The offset of `data` in the pool, as a range that no other result shares. */
 uint64_t oxr_allocator_hand_over(const void *data, size_t size);
 
-/* Between parcels and the runtime's values, which `arena` releases. */
-OXR_RESULT oxr_value_from_parcel(oxr_arena *arena, const oxr_parcel *parcel, ort_value **value,
-                                 oxr_error *error);
+/* Between parcels and the runtime's values, which `arena` releases. With `aligned`, data that does
+ * not start at a cache line is copied. */
+OXR_RESULT oxr_value_from_parcel(oxr_arena *arena, const oxr_parcel *parcel, bool aligned,
+                                 ort_value **value, oxr_error *error);
 OXR_RESULT oxr_parcel_from_value(oxr_arena *arena, ort_value *value, oxr_parcel *parcel,
                                  oxr_error *error);

@@ -1,0 +1,17 @@
+/* One request to the worker, for those who fill in more of it than the runner does. */
+#pragma once
+
+#include "runtime/protocol.h"
+#include "runtime/runner.h"
+
+typedef struct oxr_exchange {
+  oxr_segment_use use;
+  bool load_only;
+  /* With it, bfloat16 is computed in float32, and a segment that has none is not run. */
+  oxr_map *narrowed;
+  oxr_request request; /* gets the model and its inputs */
+  oxr_response response;
+} oxr_exchange;
+
+OXR_RESULT oxr_ask_worker(oxr_runner *runner, oxr_arena *arena, const oxr_segment *segment,
+                          oxr_exchange *exchange, oxr_attempt *attempt, oxr_error *error);

@@ -1,0 +1,81 @@
+#include "runtime/session.h"
+
+#include "runtime/ort_runner.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static void remove_folder(void *path) {
+  DIR *folder = opendir(path);
+  if (!folder) return;
+  for (const struct dirent *entry; (entry = readdir(folder));)
+    unlinkat(dirfd(folder), entry->d_name, 0);
+  closedir(folder);
+  rmdir(path);
+}
+
+static oxr_status make_scratch_folder(oxr_arena *arena, char **path, oxr_error *error) {
+  const char *parent = getenv("TMPDIR");
+  if (oxr_blank(parent)) parent = "/tmp";
+  OXR_NEED(*path = oxr_format(arena, "%s/onnxray-XXXXXX", parent));
+  if (!mkdtemp(*path))
+    return OXR_FAIL(error, OXR_IO, "%s: cannot make a folder there: %s; set TMPDIR", parent,
+                    strerror(errno));
+  return oxr_defer(arena, remove_folder, *path);
+}
+
+static void free_model(void *model) { oxr_model_free(model); }
+
+static oxr_status collect(oxr_arena *arena, const oxr_exchange *exchange, oxr_session *session,
+                          oxr_error *error) {
+  const oxr_response *response = &exchange->response;
+  session->log = response->log ? response->log : "";
+  session->load_seconds = (double)response->load_nanoseconds * 1e-9;
+  OXR_EACH (time, response->nanoseconds) OXR_PUSH(arena, session->seconds, (double)*time * 1e-9);
+  if (response->profile_path) {
+    oxr_storage *file;
+    OXR_TRY(oxr_blame(oxr_storage_map_in(arena, response->profile_path, &file, error), error,
+                      "the runtime's profile"));
+    session->profile = oxr_storage_span(file);
+  }
+  const char *path = exchange->request.session->graph_path;
+  if (!path || !response->load_nanoseconds) return OXR_OK;
+  OXR_TRY(oxr_model_load(path, &session->graph, error));
+  session->graph->label = "the optimized graph";
+  return oxr_defer(arena, free_model, session->graph);
+}
+
+oxr_status oxr_run_session(const oxr_engine *engine, oxr_arena *arena, const oxr_segment *segment,
+                           const oxr_session_settings *settings, oxr_session *session) {
+  *session = (oxr_session){0};
+  oxr_text disabled = {.arena = arena};
+  OXR_EACH (name, settings->disabled)
+    oxr_text_add(&disabled, "%s%s", disabled.size ? ";" : "", *name);
+  oxr_session_request wish = {.level = settings->level,
+                              .disabled = oxr_text_string(&disabled),
+                              .lean = settings->lean,
+                              .warmup = (int64_t)settings->warmup,
+                              .repeat = (int64_t)settings->repeat,
+                              .log = settings->keep_log};
+  OXR_NEED(wish.disabled);
+  char *folder = NULL;
+  if (settings->keep_graph || settings->keep_profile)
+    OXR_TRY(make_scratch_folder(arena, &folder, engine->error));
+  if (settings->keep_graph) OXR_NEED(wish.graph_path = oxr_format(arena, "%s/graph.onnx", folder));
+  if (settings->keep_profile) OXR_NEED(wish.profile_prefix = oxr_format(arena, "%s/run", folder));
+  oxr_exchange exchange = {
+      .use = OXR_TO_OPTIMIZE, .load_only = settings->load_only, .request.session = &wish};
+  OXR_TRY(
+      oxr_ask_worker(engine->runner, arena, segment, &exchange, &session->attempt, engine->error));
+  return collect(arena, &exchange, session, engine->error);
+}
+
+oxr_status oxr_whole_segment(oxr_arena *arena, const oxr_program *program, const oxr_feeds *feeds,
+                             oxr_segment *segment) {
+  *segment = (oxr_segment){.program = program, .feeds = *feeds};
+  for (size_t i = 0; i < program->steps.count; i++) OXR_PUSH(arena, segment->steps, (int)i);
+  OXR_EACH (output, program->outputs) OXR_TRY(oxr_ids_add_once(arena, &segment->wanted, *output));
+  return OXR_OK;
+}
