@@ -10,7 +10,7 @@ typedef struct builder {
   oxr_arena *arena;
   const oxr_program *program;
   oxr_segment_use use;
-  bool sized;
+  bool sized, by_reference;
   oxr_graph *graph;
   oxr_feeds *inputs;
   oxr_map defined; /* FED or COMPUTED */
@@ -58,12 +58,30 @@ static oxr_status add_input(builder *self, oxr_feed feed) {
     return add_empty_sequence(self, value->name, feed.tensor->item_dtype);
   oxr_value_info input = {.name = value->name, .type = (oxr_type *)value->declared};
   bool as_declared = input.type && !value->constant &&
-                     ((keeps_declarations(self) && !self->sized) || input.type->optional);
+                     ((keeps_declarations(self) && value->producer < 0) || input.type->optional);
   if (!as_declared)
     OXR_TRY(oxr_type_of(self->arena, feed.tensor,
                         self->use != OXR_TO_RUN || self->sized || value->is_fixed, &input.type));
   OXR_PUSH(self->arena, self->graph->inputs, input);
   OXR_PUSH(self->arena, *self->inputs, feed);
+  return OXR_OK;
+}
+
+static oxr_status move_outside(builder *self, oxr_feed weight, oxr_initializer *initializer) {
+  const oxr_storage *file = weight.tensor->storage;
+  bool fed = !self->by_reference || !oxr_storage_on_disk(file);
+  const oxr_entry place[] = {
+      {.key = "location", .value = fed ? "fed" : file->path + 1},
+      {.key = "offset",
+       .value = oxr_format(self->arena, "%td", fed ? 0 : weight.tensor->data - file->data)},
+      {.key = "length", .value = oxr_format(self->arena, "%zu", weight.tensor->size)}};
+  for (size_t i = 0; i < OXR_COUNT(place); i++) {
+    OXR_NEED(place[i].value);
+    OXR_PUSH(self->arena, initializer->external_data, place[i]);
+  }
+  initializer->raw_data = (oxr_span){0};
+  initializer->is_external = initializer->stays_outside = true;
+  if (fed) OXR_PUSH(self->arena, *self->inputs, weight);
   return OXR_OK;
 }
 
@@ -84,11 +102,7 @@ static oxr_status add_constant(builder *self, int id) {
     OXR_PUSH(self->arena, self->graph->inputs,
              (oxr_value_info){.name = value->name, .type = (oxr_type *)value->declared});
   if (!large || value->constant->dtype == OXR_STRING) return OXR_OK;
-  initializer->raw_data = (oxr_span){0};
-  initializer->is_external = initializer->stays_outside = true;
-  OXR_PUSH(self->arena, initializer->external_data, (oxr_entry){.key = "location", .value = "fed"});
-  OXR_PUSH(self->arena, *self->inputs, (oxr_feed){id, value->constant});
-  return OXR_OK;
+  return move_outside(self, (oxr_feed){id, value->constant}, initializer);
 }
 
 /* The name under which the producer of a value writes it. NULL when out of memory. */
@@ -154,6 +168,7 @@ oxr_status oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_s
                   .program = program,
                   .use = use,
                   .sized = segment->sized,
+                  .by_reference = segment->by_reference,
                   .graph = proto->graph,
                   .inputs = inputs};
   OXR_EACH (feed, segment->feeds) {

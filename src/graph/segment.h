@@ -19,6 +19,8 @@ typedef struct oxr_segment {
   /* Declare the sizes of all feeds, not only of weights. Shape inference then refuses a branch that
    * does not suit them even if it is not taken, but a few operators do not load without. */
   bool sized;
+  /* For OXR_TO_OPTIMIZE: weights in files are external data, named from the root folder. */
+  bool by_reference;
 } oxr_segment;
 
 typedef enum oxr_segment_use {
@@ -27,7 +29,7 @@ typedef enum oxr_segment_use {
   /* The same, with every type and shape that the file declares. */
   OXR_TO_LOAD,
   /* As a session would see the file: with its types and shapes, and constants as initializers.
-   * The large ones are marked as external, and their data is among the feeds. */
+   * The large ones are marked as external, and their data is among the feeds or by reference. */
   OXR_TO_OPTIMIZE,
   /* Constants are initializers, and inputs have their feeds' shapes. */
   OXR_TO_SAVE

@@ -9,7 +9,7 @@
 static const oxr_recipe RECIPES[] = {{2, 8, 3}, {1, 8, 3},       {1, 8, 0},
                                      {1, 1, 3}, {2, 8, 3, true}, {1, 64, 0, true}};
 
-static oxr_role role_of(const char *name, oxr_dtype dtype, size_t rank) {
+oxr_role oxr_role_of(const char *name, oxr_dtype dtype, size_t rank) {
   if (oxr_mentions(name, "mask")) return OXR_ROLE_MASK;
   if (oxr_is_integer(dtype) && oxr_mentions(name, "position pos_id")) return OXR_ROLE_POSITIONS;
   if (oxr_is_integer(dtype) && rank <= 1 && oxr_mentions(name, "length seqlen _len"))
@@ -40,7 +40,7 @@ static oxr_status add_plan(oxr_generator *generator, int id, const oxr_value *co
                          .declared = type->shape,
                          .also_declared = other ? other->shape : NULL};
   plan.dims.count = type->shape ? type->shape->dims.count : 2;
-  plan.role = role_of(value->name, dtype, plan.dims.count);
+  plan.role = oxr_role_of(value->name, dtype, plan.dims.count);
   generator->has_cache |= plan.role == OXR_ROLE_CACHE;
   OXR_NEW(generator->arena, plan.dims.items, plan.dims.count);
   OXR_PUSH(generator->arena, generator->plans, plan);
@@ -118,7 +118,16 @@ static oxr_status generate(oxr_arena *arena, const oxr_engine *engine, oxr_recip
   }
   OXR_TRY(describe(&generator, descriptions));
   search->assumptions = generator.assumptions;
+  search->dims = generator.dims;
+  search->positive = recipe.positive;
   return OXR_OK;
+}
+
+oxr_status oxr_generate_inputs(oxr_arena *arena, const oxr_engine *engine,
+                               oxr_input_search *search) {
+  oxr_recipe recipe = RECIPES[0];
+  recipe.positive = search->positive;
+  return generate(arena, engine, recipe, search);
 }
 
 static uint64_t fingerprint(const oxr_names *assumptions) {

@@ -36,9 +36,12 @@ typedef struct oxr_generator {
   bool has_cache;
   bool may_pad;
   oxr_names assumptions;
+  oxr_free_dims dims;
 } oxr_generator;
 
-/* Fills each plan's dims. */
+oxr_role oxr_role_of(const char *name, oxr_dtype dtype, size_t rank);
+
+/* Fills each plan's dims, and the generator's. */
 OXR_RESULT oxr_choose_dims(oxr_generator *generator);
 /* `how` says in a few words what the tensor holds. */
 OXR_RESULT oxr_fill_input(oxr_generator *generator, const oxr_input_plan *plan,

@@ -4,6 +4,31 @@
 #include "runtime/execution.h"
 #include "tensor/tensor_set.h"
 
+/* What a dimension stands for. Dimensions of one meaning get one size. */
+typedef enum oxr_meaning {
+  OXR_BATCH,
+  OXR_SEQUENCE,
+  OXR_PAST,
+  OXR_TOTAL, /* past plus sequence */
+  OXR_PHOTO_SIDE,
+  OXR_MAP_SIDE,
+  OXR_SAMPLES,
+  OXR_MEANINGS
+} oxr_meaning;
+
+/* A dimension that the inputs' declarations leave open. */
+typedef struct oxr_free_dim {
+  const char *name;
+  oxr_meaning meaning;
+  int64_t size; /* -1 until it is settled */
+  int value;    /* the first input that has it, or -1 for one that only arithmetic names */
+  size_t axis;
+  bool is_named;    /* in the file */
+  bool is_derived;  /* from others, or from the fixed size of another input */
+  bool is_dictated; /* by a weight */
+} oxr_free_dim;
+typedef OXR_VECTOR(oxr_free_dim) oxr_free_dims;
+
 typedef struct oxr_input_search {
   const oxr_program *program;
   const oxr_tensor_set *given; /* NULL to generate */
@@ -16,7 +41,14 @@ typedef struct oxr_input_search {
 
   oxr_feeds feeds;
   oxr_names assumptions;
+  /* Of generated inputs: */
+  oxr_free_dims dims;
+  bool positive; /* floats lie in (0, 1) */
 } oxr_input_search;
+
+/* Generates one set, with the search's `positive`, and does not try it. */
+OXR_RESULT oxr_generate_inputs(oxr_arena *arena, const oxr_engine *engine,
+                               oxr_input_search *search);
 
 OXR_RESULT oxr_choose_inputs(oxr_arena *arena, const oxr_engine *engine, oxr_input_search *search);
 

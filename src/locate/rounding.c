@@ -75,8 +75,8 @@ static precision precision_of(const oxr_evidence *evidence) {
   return self;
 }
 
-static oxr_status nudge(oxr_arena *arena, const oxr_tensor *tensor, double size, uint64_t stream,
-                        const oxr_tensor **nudged) {
+oxr_status oxr_nudge(oxr_arena *arena, const oxr_tensor *tensor, double size, uint64_t stream,
+                     const oxr_tensor **nudged) {
   *nudged = tensor;
   if (!oxr_is_float(tensor->dtype)) return OXR_OK;
   oxr_tensor *result = oxr_tensor_new(tensor->dtype, oxr_shape_of(tensor));
@@ -117,7 +117,7 @@ static oxr_status probe(const oxr_evidence *evidence, double roundoff, oxr_compa
   OXR_EACH (value, sources) {
     oxr_feed feed = {*value, bench->reference->values[*value]};
     if (!feed.tensor) return OXR_OK;
-    OXR_TRY(nudge(bench->scratch, feed.tensor, 2 * roundoff, (uint64_t)*value, &feed.tensor));
+    OXR_TRY(oxr_nudge(bench->scratch, feed.tensor, 2 * roundoff, (uint64_t)*value, &feed.tensor));
     OXR_PUSH(bench->scratch, segment.feeds, feed);
   }
   if (!segment.steps.count) return OXR_OK;

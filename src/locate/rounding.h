@@ -19,3 +19,7 @@ typedef struct oxr_ruling {
 } oxr_ruling;
 
 OXR_RESULT oxr_weigh_rounding(const oxr_evidence *evidence, oxr_ruling *ruling);
+
+/* Moves each element of a float tensor up or down by the share `size`. Others stay as they are. */
+OXR_RESULT oxr_nudge(oxr_arena *arena, const oxr_tensor *tensor, double size, uint64_t stream,
+                     const oxr_tensor **nudged);

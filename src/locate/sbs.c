@@ -1,4 +1,6 @@
 /* oxr_sbs: the two models' interfaces, the locator between them, and the reproducers. */
+#include "locate/sbs.h"
+
 #include "inputs/inputs.h"
 #include "locate/repro.h"
 #include "locate/rows.h"
@@ -115,8 +117,7 @@ static oxr_status check_outputs_exist(const comparison *self) {
   return OXR_OK;
 }
 
-/* The node whose name or output the runtime's message has in parentheses or quotes, or NULL. */
-static const oxr_node *node_named_in(const oxr_program *program, const char *message) {
+const oxr_node *oxr_node_named_in(const oxr_program *program, const char *message) {
   OXR_EACH (step, program->steps) {
     const char *names[] = {step->node->name,
                            step->node->outputs.count ? step->node->outputs.items[0] : NULL};
@@ -152,7 +153,7 @@ static oxr_status check_loading(const comparison *self) {
       oxr_format(&report->arena,
                  "each node is right, but the runtime refuses the file as a whole: %s",
                  ours.cause.message),
-      node_named_in(self->candidate, ours.cause.message));
+      oxr_node_named_in(self->candidate, ours.cause.message));
 }
 
 /* Some values, such as an optional without content, cannot cross from one segment to the next. A
@@ -210,6 +211,29 @@ static oxr_status compare_models(comparison *self, const arguments *given) {
 static void free_model(void *model) { oxr_model_free(model); }
 static void free_report(void *report) { oxr_arena_free(&((oxr_report *)report)->arena); }
 
+oxr_status oxr_compare_models(oxr_arena *arena, const oxr_engine *reference_engine,
+                              const oxr_engine *engine, const oxr_model *reference,
+                              const oxr_model *candidate, const oxr_tensor_set *inputs,
+                              const oxr_scope **scope) {
+  struct {
+    comparison comparison;
+    oxr_options options;
+    oxr_engine engines[2];
+    oxr_report report;
+  } * own;
+  OXR_NEW(arena, own, 1);
+  own->options = *engine->options;
+  own->options.dims.count = 0;
+  own->engines[0] = (oxr_engine){engine->runner, &own->options, engine->error};
+  own->engines[1] = (oxr_engine){reference_engine->runner, &own->options, engine->error};
+  own->comparison.locator = (oxr_locator){
+      &own->engines[0], &own->engines[reference_engine != engine], arena, &own->report};
+  OXR_TRY(oxr_defer(arena, free_report, &own->report));
+  OXR_TRY(compare_models(&own->comparison, &(arguments){reference, candidate, inputs}));
+  *scope = own->comparison.scope;
+  return OXR_OK;
+}
+
 /* Reads the files back and compares them as a user would. */
 static oxr_status verify_case(oxr_arena *arena, const oxr_locator *locator, const char *folder,
                               bool *shows) {
@@ -224,16 +248,10 @@ static oxr_status verify_case(oxr_arena *arena, const oxr_locator *locator, cons
   }
   OXR_TRY(oxr_tensor_set_in(arena, &inputs));
   OXR_TRY(oxr_tensor_set_load(inputs, paths[2], NULL, engine->error));
-  oxr_options options = *engine->options;
-  options.dims.count = 0;
-  const oxr_engine engines[] = {{engine->runner, &options, engine->error},
-                                {locator->reference_engine->runner, &options, engine->error}};
-  comparison again = {
-      .locator = {&engines[0], &engines[locator->reference_engine != engine], arena}};
-  OXR_NEW(arena, again.locator.report, 1);
-  OXR_TRY(oxr_defer(arena, free_report, again.locator.report));
-  oxr_status status = compare_models(&again, &(arguments){models[0], models[1], inputs});
-  *shows = !status && again.locator.report->verdict == OXR_VERDICT_FAULT;
+  const oxr_scope *scope;
+  oxr_status status = oxr_compare_models(arena, locator->reference_engine, engine, models[0],
+                                         models[1], inputs, &scope);
+  *shows = !status && scope->locator->report->verdict == OXR_VERDICT_FAULT;
   return status == OXR_INVALID ? OXR_OK : status;
 }
 

@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -211,11 +212,14 @@ oxr_status oxr_ask_worker(oxr_runner *runner, oxr_arena *arena, const oxr_segmen
   if (!self->process) OXR_TRY(start(self, arena, &version, error));
 
   oxr_model_proto proto;
-  oxr_feeds inputs;
+  oxr_feeds inputs = {0};
   oxr_request *request = &exchange->request;
   oxr_map *narrowed = exchange->narrowed;
   const oxr_model *model = segment->program->flat->model;
-  OXR_TRY(oxr_segment_model(arena, segment, exchange->use, &proto, &inputs));
+  if (exchange->written)
+    proto = *exchange->written;
+  else
+    OXR_TRY(oxr_segment_model(arena, segment, exchange->use, &proto, &inputs));
   if (narrowed) OXR_TRY(oxr_widen_bfloat16(arena, model, proto.graph, &inputs, narrowed, error));
   if (narrowed && !narrowed->count) return OXR_OK;
   OXR_TRY(oxr_segment_bytes(arena, model, &proto, &request->model, error));
@@ -288,6 +292,9 @@ oxr_status oxr_open_ort(oxr_arena *arena, const oxr_options *options, oxr_runner
   OXR_TRY(start(self, arena, &version, error));
   OXR_NEED(self->runner.description =
                oxr_format(arena, "ONNX Runtime %s, %s", version, options->provider));
+  char *minor;
+  self->runner.release = 1000 * strtol(version, &minor, 10);
+  if (*minor) self->runner.release += strtol(minor + 1, NULL, 10);
   *runner = &self->runner;
   return OXR_OK;
 }

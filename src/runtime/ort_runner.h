@@ -7,6 +7,7 @@
 typedef struct oxr_exchange {
   oxr_segment_use use;
   bool load_only;
+  const oxr_model_proto *written; /* to be loaded instead of the segment's model; may be NULL */
   /* With it, bfloat16 is computed in float32, and a segment that has none is not run. */
   oxr_map *narrowed;
   oxr_request request; /* gets the model and its inputs */

@@ -34,6 +34,7 @@ typedef struct oxr_runner {
                     oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt,
                     oxr_error *error);
   const char *description; /* "ONNX Runtime 1.26.0, cpu" */
+  long release;            /* of ONNX Runtime: 1026 for 1.26; 0 for other runners */
   bool widened;            /* it has had to compute bfloat16 in float32 */
   oxr_names remarks;       /* for the report */
   oxr_map trust;

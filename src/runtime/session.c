@@ -7,6 +7,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* Earlier releases cannot be told where a model in memory has its external data. They get a copy
+ * of each weight, as do sessions that are timed. */
+enum { FIRST_WITH_DATA_FOLDER = 1022 };
+
 static void remove_folder(void *path) {
   DIR *folder = opendir(path);
   if (!folder) return;
@@ -67,9 +71,33 @@ oxr_status oxr_run_session(const oxr_engine *engine, oxr_arena *arena, const oxr
   if (settings->keep_profile) OXR_NEED(wish.profile_prefix = oxr_format(arena, "%s/run", folder));
   oxr_exchange exchange = {
       .use = OXR_TO_OPTIMIZE, .load_only = settings->load_only, .request.session = &wish};
-  OXR_TRY(
-      oxr_ask_worker(engine->runner, arena, segment, &exchange, &session->attempt, engine->error));
+  oxr_segment own = *segment;
+  own.by_reference = !settings->repeat && engine->runner->release >= FIRST_WITH_DATA_FOLDER;
+  OXR_TRY(oxr_ask_worker(engine->runner, arena, &own, &exchange, &session->attempt, engine->error));
   return collect(arena, &exchange, session, engine->error);
+}
+
+oxr_status oxr_load_as_written(const oxr_engine *engine, oxr_arena *arena,
+                               const oxr_program *program, oxr_attempt *attempt) {
+  oxr_model_proto proto = program->flat->model->proto;
+  oxr_graph graph = *proto.graph;
+  oxr_map inputs = {0};
+  OXR_EACH (input, graph.inputs) OXR_TRY(oxr_map_put(arena, &inputs, input->name, 1));
+  graph.initializers.count = graph.initializers.capacity = graph.inputs.capacity = 0;
+  OXR_EACH (weight, proto.graph->initializers) {
+    int value = weight->name ? oxr_map_get(&program->by_name, weight->name) : -1;
+    if (value < 0 || oxr_initializer_size(weight) <= OXR_INLINE_BYTES) {
+      OXR_PUSH(arena, graph.initializers, *weight);
+    } else if (oxr_map_get(&inputs, weight->name) < 0) {
+      oxr_value_info input = {.name = weight->name};
+      OXR_TRY(oxr_type_of(arena, oxr_value_at(program, value)->constant, true, &input.type));
+      OXR_PUSH(arena, graph.inputs, input);
+    }
+  }
+  proto.graph = &graph;
+  oxr_exchange exchange = {.load_only = true, .written = &proto};
+  return oxr_ask_worker(engine->runner, arena, &(oxr_segment){.program = program}, &exchange,
+                        attempt, engine->error);
 }
 
 oxr_status oxr_whole_segment(oxr_arena *arena, const oxr_program *program, const oxr_feeds *feeds,

@@ -41,3 +41,8 @@ OXR_RESULT oxr_whole_segment(oxr_arena *arena, const oxr_program *program, const
  * not an error. `arena` owns what comes back, and the temporary files behind it. */
 OXR_RESULT oxr_run_session(const oxr_engine *engine, oxr_arena *arena, const oxr_segment *segment,
                            const oxr_session_settings *settings, oxr_session *session);
+
+/* Whether the runtime loads the program's file, without optimizations. Its functions, names and
+ * order are left as they are written; only large weights become inputs. */
+OXR_RESULT oxr_load_as_written(const oxr_engine *engine, oxr_arena *arena,
+                               const oxr_program *program, oxr_attempt *attempt);

@@ -56,6 +56,8 @@ static oxr_status configure(oxr_arena *arena, const oxr_session_request *wish, v
   if (!oxr_blank(wish->disabled))
     ORT_TRY(AddSessionConfigEntry(options, "optimization.disable_specified_optimizers",
                                   wish->disabled));
+  ORT_TRY(
+      AddSessionConfigEntry(options, "session.model_external_initializers_file_folder_path", "/"));
   if (wish->lean) OXR_TRY(oxr_make_lean(options, error));
   if (wish->repeat)
     ORT_TRY(SetIntraOpNumThreads(options, oxr_runtime.threads));
