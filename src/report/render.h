@@ -11,5 +11,11 @@ void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags);
 OXR_RESULT oxr_report_workbook(oxr_arena *arena, const oxr_report *report, oxr_output *output,
                                oxr_error *error);
 
+/* Whether the rows are one for each tensor of a model that was run, and so shown only on request.
+ */
+static inline bool oxr_rows_are_extra(const oxr_report *report) {
+  return report->outputs.width || (report->runtime && report->total);
+}
+
 /* "ok", "fault" or "unchecked" */
 const char *oxr_verdict_name(oxr_verdict verdict);

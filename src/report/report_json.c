@@ -19,7 +19,8 @@ static void add_finding(oxr_text *text, const oxr_finding *finding) {
   oxr_text_add(text, ",\n%s\"nodes\": ", INDENT);
   oxr_json_strings(text, finding->nodes, SIZE_MAX);
   add_member(text, INDENT, "op_type", finding->op_type);
-  oxr_text_add(text, ",\n%s\"optimizers\": []", INDENT);
+  oxr_text_add(text, ",\n%s\"optimizers\": ", INDENT);
+  oxr_json_strings(text, finding->optimizers, finding->optimizers ? SIZE_MAX : 0);
   add_member(text, INDENT, "torch_op", finding->torch_op);
   add_member(text, INDENT, "module", finding->module);
   add_member(text, INDENT, "source", finding->source);
@@ -57,7 +58,7 @@ void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags) {
   }
   oxr_text_add(text, report->findings.count ? "\n  ]" : "]");
   bool compares = report->outputs.width;
-  if (compares || (report->total && !report->runtime))
+  if (compares || report->total)
     oxr_text_add(text, ",\n  \"coverage\": {\"compared\": %zu, \"total\": %zu}", report->compared,
                  report->total);
   if (compares) {
@@ -72,7 +73,7 @@ void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags) {
   oxr_text_add(text, ",\n  \"remarks\": ");
   oxr_json_strings(text, report->remarks.items, report->remarks.count);
   if (report->runtime) add_member(text, "  ", "runtime", report->runtime);
-  if (!compares || flags & OXR_RENDER_ALL) {
+  if (!oxr_rows_are_extra(report) || flags & OXR_RENDER_ALL) {
     oxr_text_add(text, ",\n  \"rows\": ");
     oxr_table_json(text, &report->rows);
   }

@@ -143,7 +143,7 @@ static void add_lines(page *self, const char *title, const oxr_names *lines) {
   if (shown < lines->count) oxr_text_add(self->text, "  and %zu more\n", lines->count - shown);
 }
 
-/* The findings of a job that runs nothing; notes are in lines, as they have no error to rank. */
+/* The findings of a job that has no reference; notes are in lines, with no error to rank them. */
 static void add_folded(page *self, size_t first, size_t end, size_t most) {
   const oxr_report *report = self->report;
   size_t lines = 0;
@@ -192,7 +192,7 @@ void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {
   }
   size_t faults = 0;
   while (faults < report->findings.count && report->findings.items[faults].is_fault) faults++;
-  if (report->runtime) {
+  if (report->runtime && (report->outputs.width || !report->sections.count)) {
     size_t shown = room_for(&self, faults, FAULTS_SHOWN);
     for (size_t i = 0; i < shown; i++) add_fault(&self, i + 1, &report->findings.items[i]);
     if (shown < faults)
@@ -200,8 +200,9 @@ void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {
                    oxr_plural(faults - shown));
     add_notes(&self, faults, faults ? NOTES_BESIDE_FAULTS : NOTES_SHOWN);
   } else {
-    add_folded(&self, 0, faults, EDITS_SHOWN);
-    add_folded(&self, faults, report->findings.count, NOTES_SHOWN);
+    add_folded(&self, 0, faults, report->runtime ? FAULTS_SHOWN : EDITS_SHOWN);
+    add_folded(&self, faults, report->findings.count,
+               report->runtime && faults ? NOTES_BESIDE_FAULTS : NOTES_SHOWN);
     add_sections(&self);
   }
   if (faults && report->tensors->entries.count) oxr_text_add(text, "\n");
@@ -216,7 +217,7 @@ void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {
   add_lines(&self, "Remarks:", &report->remarks);
   add_lines(&self,
             "Generated inputs (--inputs, --dim and --seed change them):", &report->assumptions);
-  if (outputs->width && self.all) {
+  if (oxr_rows_are_extra(report) && self.all) {
     oxr_text_add(text, "\n");
     oxr_table_text(text, &report->rows, "", SIZE_MAX);
   }
