@@ -7,10 +7,10 @@ static oxr_status locate(const cli_call *call, cli_job *job) {
   return !status && output ? oxr_report_save(job->report, output, &job->error) : status;
 }
 
-static int run(const cli_call *call) { return cli_do_job(call, ".csv .json .txt ", locate); }
+static int run(const cli_call *call) { return cli_do_job(call, ".html .csv .json .txt ", locate); }
 
 static const cli_flag FLAGS[] = {
-    {"output", 'o', "FILE", "write the full table: .csv, .json or .txt"},
+    {"output", 'o', "FILE", "write the full report: .html, .csv, .json or .txt"},
     {"repro", 0, "DIR", "write the smallest models and inputs that show each fault", true},
     {"memory", 0, "SIZE", "the budget for activations (default 1G)", true},
     {"atol", 0, "X", "judge by a fixed absolute tolerance instead of by rounding", true},

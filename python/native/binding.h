@@ -21,6 +21,7 @@ int binding_add_memory_type(void);
 
 /* A converter for PyArg_ParseTuple, from a model's capsule. */
 int binding_to_model(PyObject *capsule, void *model);
+int binding_to_report(PyObject *capsule, void *report);
 /* Each input is (name, tensor), or ("", path) for a file of them. */
 oxr_status binding_add_inputs(PyObject *list, oxr_tensor_set *inputs, oxr_error *error);
 oxr_status binding_read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error);

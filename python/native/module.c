@@ -29,7 +29,7 @@ static void free_handle(PyObject *capsule) {
 int binding_to_model(PyObject *capsule, void *model) {
   return (*(void **)model = PyCapsule_GetPointer(capsule, MODEL)) != NULL;
 }
-static int to_report(PyObject *capsule, void *report) {
+int binding_to_report(PyObject *capsule, void *report) {
   return (*(void **)report = PyCapsule_GetPointer(capsule, REPORT)) != NULL;
 }
 
@@ -227,8 +227,9 @@ static PyObject *render(PyObject *module, PyObject *arguments) {
   oxr_report *report;
   int json, all;
   oxr_error error;
-  PyObject *pieces =
-      PyArg_ParseTuple(arguments, "O&pp", to_report, &report, &json, &all) ? PyList_New(0) : NULL;
+  PyObject *pieces = PyArg_ParseTuple(arguments, "O&pp", binding_to_report, &report, &json, &all)
+                         ? PyList_New(0)
+                         : NULL;
   if (!pieces) return NULL;
   return pieces_or_raise(
       pieces,
@@ -241,7 +242,7 @@ static PyObject *save_report(PyObject *module, PyObject *arguments) {
   oxr_report *report;
   const char *path;
   oxr_error error;
-  if (!PyArg_ParseTuple(arguments, "O&y", to_report, &report, &path)) return NULL;
+  if (!PyArg_ParseTuple(arguments, "O&y", binding_to_report, &report, &path)) return NULL;
   return none_or_raise(oxr_report_save(report, path, &error), &error);
 }
 
@@ -256,7 +257,7 @@ static PyObject *set_to_list(const oxr_tensor_set *set) {
 
 static PyObject *results(PyObject *module, PyObject *capsule) {
   oxr_report *report;
-  return to_report(capsule, &report) ? set_to_list(oxr_report_tensors(report)) : NULL;
+  return binding_to_report(capsule, &report) ? set_to_list(oxr_report_tensors(report)) : NULL;
 }
 
 static PyObject *names_to_list(const char *const *names) {

@@ -53,8 +53,13 @@ class Report:
         return list(self.to_dict()["rows"])
 
     def save(self, path: FilePath) -> None:
-        """Writes the full table as .csv, or the full report as .xlsx, .json or .txt."""
+        """Writes the full table as .csv, or the full report as .html, .xlsx, .json or .txt."""
         _native.save_report(self._handle, os.fsencode(path))
+
+    def _repr_html_(self) -> str:
+        from ._tuning import notebook_frame
+
+        return notebook_frame(self)
 
     def __bool__(self) -> bool:
         """True only for the verdict ``ok``, so that ``assert onnxray.sbs(...)`` can fail."""

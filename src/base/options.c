@@ -92,6 +92,7 @@ static const struct plain_option {
                      {"tensor", LIST, offsetof(oxr_options, tensors)},
                      {"seed", COUNT, offsetof(oxr_options, seed)},
                      {"max-error", TEXT, offsetof(oxr_options, max_error)},
+                     {"trace", TEXT, offsetof(oxr_options, trace)},
                      {"warmup", COUNT, offsetof(oxr_options, warmup)},
                      {"repeat", COUNT, offsetof(oxr_options, repeat)},
                      {"top", COUNT, offsetof(oxr_options, top)},

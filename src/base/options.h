@@ -21,7 +21,7 @@ struct oxr_options {
   bool fixed_tolerance;
   double atol, rtol;
   /* Of profile and precision: */
-  const char *max_error;
+  const char *max_error, *trace;
   int64_t warmup, repeat, top; /* -1 unless given */
   /* Of the jobs that only read and write files: */
   const char *regex, *module, *meta_prefix;

@@ -1,5 +1,6 @@
 #include "diagnose/findings.h"
 
+#include "diagnose/scenes.h"
 #include "reference/reference.h"
 
 #include <stdlib.h>
@@ -37,6 +38,7 @@ oxr_status oxr_do_task(oxr_status (*job)(const oxr_task *), oxr_task task, oxr_r
   oxr_status status =
       task.report ? oxr_tensor_set_in(&task.report->arena, &task.report->tensors) : OXR_NO_MEMORY;
   if (!status) status = job(&task);
+  if (!status && task.other) status = oxr_add_neighbours(task.report, task.other);
   if (!status && task.report->lacks_memory) status = OXR_NO_MEMORY;
   oxr_arena_free(&arena);
   if (status) oxr_report_free(task.report);

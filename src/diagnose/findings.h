@@ -43,6 +43,7 @@ struct oxr_report {
   const char *runtime;
   size_t compared, total; /* nodes; both 0 if the job compares nothing */
   oxr_table outputs, rows;
+  oxr_table neighbours, error_maps; /* only for the page: see scenes.h */
   oxr_tensor_set *tensors;
   /* Only of jobs that run nothing, which have no `runtime`: */
   const char *heading; /* replaces the verdict's word; "" for none */

@@ -1,4 +1,5 @@
 /* Judging one check, and wording what it found. */
+#include "diagnose/scenes.h"
 #include "locate/repro.h"
 #include "locate/rounding.h"
 #include "tensor/describe.h"
@@ -161,6 +162,11 @@ static oxr_status write_lead(const oxr_evidence *evidence, oxr_check *check,
   }
   OXR_NEED(lead->finding.message = oxr_text_string(&text));
   OXR_PUSH(text.arena, lead->values, check->value);
+  const oxr_value *value = oxr_value_at(bench->candidate->program, check->value);
+  const oxr_node *maker = oxr_producer(bench->candidate->program, check->value)->node;
+  if (lead->finding.is_fault)
+    OXR_TRY(oxr_add_error_map(locator->report, maker->origin->written->outputs.items[value->slot],
+                              evidence->expected, evidence->got));
   bool one_node = evidence->explanation->aligned && !evidence->explanation->wires;
   return lead->finding.is_fault && locator->wants_cases
              ? oxr_capture_case(bench, check, one_node, evidence->got, &lead->repro)

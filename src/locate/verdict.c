@@ -1,5 +1,6 @@
 #include "locate/verdict.h"
 
+#include "diagnose/scenes.h"
 #include "locate/rows.h"
 
 #include <stdlib.h>
@@ -147,5 +148,5 @@ oxr_status oxr_give_verdict(oxr_scope *scope) {
                         ? OXR_VERDICT_UNCHECKED
                         : OXR_VERDICT_OK;
   OXR_NEED(report->summary = summarize(scope, faults, outputs));
-  return OXR_OK;
+  return oxr_add_neighbours(report, scope->candidate.program->flat->model);
 }
