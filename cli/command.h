@@ -60,8 +60,9 @@ typedef struct cli_job {
   oxr_error error;
 } cli_job;
 
-/* Loads the operands as models, with the inputs and the options, has `work` make and save the
- * report, and prints it. `endings` are those that --output may have, each followed by a space. */
+/* Loads the operands as models, unless the command takes more than two, with the inputs and the
+ * options, has `work` make and save the report, and prints it. `endings` are those that --output
+ * may have, each followed by a space. */
 int cli_do_job(const cli_call *call, const char *endings,
                oxr_status (*work)(const cli_call *call, cli_job *job));
 

@@ -72,7 +72,8 @@ oxr_status cli_read_options(const cli_call *call, cli_job *job) {
 
 static oxr_status prepare(const cli_call *call, cli_job *job) {
   oxr_status status = OXR_OK;
-  for (size_t i = 0; !status && i < call->operand_count; i++)
+  bool loads = call->command->most_operands <= sizeof job->models / sizeof(oxr_model *);
+  for (size_t i = 0; !status && loads && i < call->operand_count; i++)
     status = oxr_model_load(call->operands[i], &job->models[i], &job->error);
   return status ? status : cli_read_options(call, job);
 }

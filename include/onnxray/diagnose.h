@@ -21,4 +21,17 @@ OXR_API OXR_CHECKED oxr_status oxr_sbs(const oxr_model *reference, const oxr_mod
                                        const oxr_tensor_set *inputs, const oxr_options *options,
                                        oxr_report **report, oxr_error *error);
 
+/* Looks for faults in one model, with nothing to compare it with: in its file, in ONNX Runtime's
+ * optimizers and kernels, in its numbers and at other sizes. See docs/check.md. */
+OXR_API OXR_CHECKED oxr_status oxr_check_model(const oxr_model *model, const oxr_tensor_set *inputs,
+                                               const oxr_options *options, oxr_report **report,
+                                               oxr_error *error);
+
+/* The same for files, and for the .onnx files under folders. `paths` ends with NULL. The report has
+ * every fault and a row for each model. A file that cannot be checked is a row, not an error. */
+OXR_API OXR_CHECKED oxr_status oxr_check_files(const char *const *paths,
+                                               const oxr_tensor_set *inputs,
+                                               const oxr_options *options, oxr_report **report,
+                                               oxr_error *error);
+
 #endif

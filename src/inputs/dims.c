@@ -47,7 +47,9 @@ static oxr_meaning meaning_of(const solver *self, const oxr_input_plan *plan, si
   if (plan->role == OXR_ROLE_MASK && axis == rank - 1 && self->generator->has_cache) {
     /* Beside a decoder's cache, a mask may also be the encoder's. */
     bool two_sided = false;
-    OXR_EACH (other, self->generator->plans) two_sided |= other->role == OXR_ROLE_ENCODER_CACHE;
+    OXR_EACH (other, self->generator->plans)
+      two_sided |=
+          other->role == OXR_ROLE_ENCODER_CACHE || oxr_mentions(other->name, "decoder_input");
     if (!two_sided || oxr_mentions(plan->name, "decoder")) return OXR_TOTAL;
   }
   if (oxr_mentions(plan->name, "pixel image img") && rank >= 3 && !long_axis) return OXR_PHOTO_SIDE;

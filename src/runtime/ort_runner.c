@@ -252,7 +252,7 @@ oxr_status oxr_ask_worker(oxr_runner *runner, oxr_arena *arena, const oxr_segmen
 static oxr_status run_once(ort_runner *self, oxr_arena *arena, const oxr_segment *segment,
                            oxr_segment_use use, size_t memory_limit, oxr_map *narrowed,
                            oxr_attempt *attempt, oxr_error *error) {
-  oxr_exchange exchange = {use, use == OXR_TO_LOAD, narrowed,
+  oxr_exchange exchange = {use, use == OXR_TO_LOAD, .narrowed = narrowed,
                            .request.memory_limit = (int64_t)memory_limit};
   return oxr_ask_worker(&self->runner, arena, segment, &exchange, attempt, error);
 }

@@ -1,0 +1,89 @@
+/* oxr_check_model: the stages in their order. */
+#include "check/checker.h"
+#include "diagnose/scenes.h"
+#include "reference/reference.h"
+
+#include <onnxray/diagnose.h>
+
+typedef struct arguments {
+  const oxr_model *model;
+  const oxr_tensor_set *inputs;
+} arguments;
+
+/* A file that is ONNX but no valid graph, or lacks its weights, is a finding and not an error. */
+static oxr_status open_program(oxr_checker *self, const oxr_model *model) {
+  oxr_program *program;
+  oxr_error *error = self->engine->error;
+  oxr_status status = oxr_program_of_model(self->arena, model, &program, error);
+  if (!status) self->program = program;
+  if (status != OXR_INVALID && status != OXR_IO) return status;
+  size_t label = strlen(model->label);
+  oxr_text text = {.arena = self->arena};
+  oxr_text_add(&text, "%s",
+               error->message + (strncmp(error->message, model->label, label) ? 0 : label + 2));
+  OXR_TRY(oxr_claim_that(self, OXR_FILE, true, "file", NULL, &text, NULL));
+  return oxr_end_stage(self, OXR_FILE, OXR_DONE, "the graph or its weights cannot be read");
+}
+
+static oxr_status run_stages(oxr_checker *self) {
+  OXR_TRY(oxr_check_file(self));
+  OXR_TRY(oxr_get_running(self));
+  if (!self->plain) return OXR_OK;
+  OXR_TRY(oxr_survey_model(self));
+  if (self->plain->failures.count) return OXR_OK;
+  OXR_TRY(oxr_check_optimizers(self));
+  return oxr_check_shapes(self);
+}
+
+oxr_status oxr_check_into(oxr_arena *arena, const oxr_engine *engine, const oxr_model *model,
+                          const oxr_tensor_set *inputs, oxr_report *report) {
+  oxr_checker self = {.arena = arena,
+                      .engine = engine,
+                      .evaluator = *engine,
+                      .report = report,
+                      .inputs.given = inputs};
+  OXR_TRY(oxr_open_reference(arena, engine->options, (oxr_reference_settings){0},
+                             &self.evaluator.runner));
+  OXR_TRY(open_program(&self, model));
+  if (self.program) OXR_TRY(run_stages(&self));
+  OXR_TRY(oxr_conclude(&self));
+  if (self.program) OXR_TRY(oxr_add_neighbours(report, model));
+  return engine->options->repro ? oxr_write_exhibits(&self) : OXR_OK;
+}
+
+static void free_model(void *model) { oxr_model_free(model); }
+static void free_report(void *report) { oxr_arena_free(&((oxr_report *)report)->arena); }
+
+oxr_status oxr_check_apart(oxr_arena *arena, const oxr_engine *engine, const char *path,
+                           const oxr_tensor_set *inputs, const oxr_report **report) {
+  oxr_model *model;
+  oxr_report *own;
+  OXR_TRY(oxr_model_load(path, &model, engine->error));
+  OXR_TRY(oxr_defer(arena, free_model, model));
+  OXR_NEW(arena, own, 1);
+  OXR_TRY(oxr_defer(arena, free_report, own));
+  own->runtime = engine->runner->description;
+  *report = own;
+  return oxr_check_into(arena, engine, model, inputs, own);
+}
+
+oxr_status oxr_do_check(oxr_job job, const void *context, const oxr_options *options,
+                        oxr_report **report, oxr_error *error) {
+  *report = NULL;
+  if (options && (oxr_equal(options->runtime, "ref") || options->fixed_tolerance))
+    return OXR_FAIL(
+        error, OXR_INVALID,
+        "check judges ONNX Runtime against rounding; runtime, atol and rtol are for sbs");
+  return oxr_do_job(job, context, options, report, error);
+}
+
+static oxr_status check(oxr_arena *arena, const oxr_engine *engine, const void *context,
+                        oxr_report *report) {
+  const arguments *given = context;
+  return oxr_check_into(arena, engine, given->model, given->inputs, report);
+}
+
+oxr_status oxr_check_model(const oxr_model *model, const oxr_tensor_set *inputs,
+                           const oxr_options *options, oxr_report **report, oxr_error *error) {
+  return oxr_do_check(check, &(arguments){model, inputs}, options, report, error);
+}
