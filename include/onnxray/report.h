@@ -27,6 +27,9 @@ typedef struct oxr_finding {
   double error;  /* the relative error born here; NaN if there is none to measure */
   double effect; /* the relative error that it alone causes in the outputs; NaN if not measured */
   const char *torch_op; /* the PyTorch operator, such as "aten.add.Tensor"; may be NULL */
+  /* Of oxr_check: a smallest set of ONNX Runtime's optimizers whose disabling cures the fault. It
+   * ends with NULL, and may itself be NULL. */
+  const char *const *optimizers;
 } oxr_finding;
 
 OXR_API oxr_verdict oxr_report_verdict(const oxr_report *report);
@@ -42,8 +45,8 @@ enum {
 };
 OXR_API OXR_CHECKED oxr_status oxr_report_render(const oxr_report *report, unsigned flags,
                                                  oxr_writer write, void *context, oxr_error *error);
-/* Writes the full table as .csv, or the full report as .xlsx, .json or .txt. A failure leaves
- * `path` as it was. */
+/* Writes the full table as .csv, or the full report as .html, .xlsx, .json or .txt. A failure
+ * leaves `path` as it was. */
 OXR_API OXR_CHECKED oxr_status oxr_report_save(const oxr_report *report, const char *path,
                                                oxr_error *error);
 OXR_API void oxr_report_free(oxr_report *report);
