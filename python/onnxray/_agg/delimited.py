@@ -31,12 +31,12 @@ def split(label: str, content: bytes, time: str) -> Delimited | None:
     if not text or text.isspace():
         return None
     csv.field_size_limit(LONGEST_LINE)
-    lines, found = text.split("\n", _TITLE_LINES), []
+    lines, found, wanted = text.split("\n", _TITLE_LINES), [], folded(time)
     for number, line in enumerate(lines[:_TITLE_LINES]):
-        if len(line) < LONGEST_LINE and folded(time) in folded(line):
+        if len(line) < LONGEST_LINE and wanted.partition("_")[0] in line.lower():
             for delimiter in _DELIMITERS:
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                if folded(time) in map(folded, cells):
+                if wanted in map(folded, cells):
                     found.append((-len(list(filter(None, cells))), number, delimiter, cells))
     if not found:
         raise Error(f"{label}: no header with a column {time}; --time names another")

@@ -79,9 +79,10 @@ def _untidy(database: Database, found: list[str], keys: list[str]) -> dict[str, 
     """How to tidy the columns that need it. That is slow, so their distinct values are tried."""
     database.run(_TIDY)
     untidy = database.run(
-        f"""SELECT DISTINCT _column FROM (
+        f"""CREATE TABLE words AS
               SELECT DISTINCT _column, _text FROM (SELECT DISTINCT {names(found)} FROM cells)
-              UNPIVOT (_text FOR _column IN ({names(found)})))
+              UNPIVOT (_text FOR _column IN ({names(found)}));
+            SELECT DISTINCT _column FROM words
             WHERE tidy_key(_text) IS DISTINCT FROM _text OR tidy(_text) IS NULL"""
     )
     return {each: f"{'tidy_key' if each in keys else 'tidy'}({name(each)})" for (each,) in untidy}

@@ -24,8 +24,12 @@ _CONNECT_SECONDS = 10
 def _on_worker(job: Job, folder: str, limits: Limits) -> rows.Row:
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
-    # Dask cannot interrupt a task. It only marks one whose client has gone.
-    return rows.run(job, folder, limits, lambda: task.state == "cancelled")
+
+    def stopped() -> bool:
+        """Dask cannot interrupt a task, when its client has gone or its worker is to close."""
+        return bool(task.state == "cancelled" or worker.status.name in ("closing", "closed"))
+
+    return rows.run(job, folder, limits, stopped)
 
 
 def _connect(address: str) -> Any:
@@ -59,7 +63,8 @@ def finished(
     address: str, jobs: list[Job], limits: Limits, at_once: int | None
 ) -> Generator[rows.Row, None, None]:
     """Each row as its job ends. Dask runs a job again if its worker dies."""
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    # The client logs a traceback for what is told here in a line.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     settings = {"distributed.comm.timeouts.connect": f"{_CONNECT_SECONDS}s"}
     with dask.config.set(settings), _connect(address) as client:
         if not client.nthreads():

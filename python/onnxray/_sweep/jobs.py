@@ -1,9 +1,11 @@
 """Crosses the models with the options, and says how the log will know each job."""
 
 import dataclasses
+import glob
 import hashlib
 import itertools
 import math
+import os
 import pathlib
 import platform
 import shlex
@@ -91,15 +93,35 @@ def _variants(plan: Plan) -> list[tuple[str, list[str], dict[str, Any]]]:
     return variants
 
 
+def _own_inputs(model: str, flags: list[str]) -> list[str]:
+    """As when ``check`` is given several models."""
+    beside = f"{model.removesuffix('.onnx')}.npz"
+    chosen = any(flag.startswith(("-i", "--inputs", "--dim")) for flag in flags)
+    return ["--inputs", beside] if os.path.isfile(beside) and not chosen else []
+
+
+def _models(plan: Plan) -> dict[str, str]:
+    """For ``check``, a folder stands for the models in it."""
+    models = {}
+    for name, path in plan.models.items():
+        if plan.command != "check" or not os.path.isdir(path):
+            models[name] = path
+        elif inside := sorted(glob.glob("**/*.onnx", root_dir=path, recursive=True)):
+            models |= {os.path.join(name, each): os.path.join(path, each) for each in inside}
+        else:
+            raise Error(f"{path}: no .onnx file in it")
+    return models
+
+
 def crossed(plan: Plan) -> list[Job]:
-    if (total := len(plan.models) * math.prod(map(len, plan.vary.values()))) > MOST_JOBS:
+    models = _models(plan)
+    if (total := len(models) * math.prod(map(len, plan.vary.values()))) > MOST_JOBS:
         raise Error(f"that makes {total:,} jobs, and a sweep takes at most {MOST_JOBS:,}")
     jobs, suite = [], plan.suite or plan.command
-    for (name, model), (words, flags, keys) in itertools.product(
-        plan.models.items(), _variants(plan)
-    ):
+    for (name, model), (words, flags, keys) in itertools.product(models.items(), _variants(plan)):
         model = "./" * model.startswith("-") + model
         arguments = [plan.command, *["-m"] * (plan.command == "validate"), model, *flags]
+        arguments += _own_inputs(model, flags) if plan.command == "check" else []
         spelled = shlex.join([suite, plan.command, name, *flags]).encode(errors="replace")
         job = hashlib.sha256(spelled).hexdigest()[:16]
         own = {"suite": suite, "model_name": name, "model_id": None, "job": f"j{job}"}

@@ -75,4 +75,4 @@ def run(job: Job, folder: str, limits: process.Limits, stopped: Callable[[], boo
 def reason(row: Row) -> str:
     """Why its verdict is not ok."""
     errors = (value for key, value in row.items() if key.startswith("ERR_") and value)
-    return str(next(errors, row.get("finding") or ""))
+    return str(next(errors, row.get("finding") or "")).removeprefix(f"{row['model_name']}: ")
