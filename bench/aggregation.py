@@ -1,6 +1,7 @@
 """`agg` beside onnx-diagnostic's, which runs from PEER_PATH: their figures, then time and memory.
 
-`--every-row` adds `--no-recent` on 100,000 rows, for which the peer needs a quarter of an hour.
+With `--no-recent` the peer gets 10,000 rows; `--patient` gives it 100,000, for 15 minutes.
+`--figures` leaves out the timings.
 """
 
 import csv
@@ -135,15 +136,19 @@ def compare_figures(folder):
 def compare_speed(folder):
     book, met = folder / "timed.xlsx", True
     logs = nightly.write_nights(folder / "many", 1000, 250)
-    for flags in ([], ["--no-recent", "--no-raw"])[: 1 + ("--every-row" in sys.argv)]:
-        ours = min(measured(OURS, book, *logs[:100], *flags) for _ in range(3))
-        theirs = measured(PEER, book, *logs[:100], *flags)
-        large = measured(OURS, book, *logs, *flags)
+    every_row = 100 if "--patient" in sys.argv else 10
+    for flags, nights in (([], 100), (["--no-recent", "--no-raw"], every_row)):
         print(" ".join(flags) or "usual flags")
-        for title, figures in (("peer", theirs), ("ours", ours), ("ours, 1,000,000 rows", large)):
-            print("  {:21}{:7.1f} s{:7.1f} s of CPU{:7.0f} MB".format(title, *figures))
-        speed, growth = theirs[0] / ours[0], (large[0] / ours[0], large[2] / ours[2])
-        print(f"  {speed:.1f} times as fast at 100,000 rows; target {TARGET_SPEED}")
+        ours = {n: measured(OURS, book, *logs[:n], *flags) for n in sorted({nights, 100, 1000})}
+        theirs = measured(PEER, book, *logs[:nights], *flags)
+        # Once more, as the machine's load drifts.
+        ours[nights] = min(ours[nights], measured(OURS, book, *logs[:nights], *flags))
+        for who, n, figures in [("peer", nights, theirs), *(("ours", *x) for x in ours.items())]:
+            line = "  {} {:9,} rows {:7.1f} s {:7.1f} s of CPU {:6.0f} MB"
+            print(line.format(who, n * 1000, *figures))
+        speed = theirs[0] / ours[nights][0]
+        growth = [ours[1000][at] / ours[100][at] for at in (0, 2)]
+        print(f"  {speed:.1f} times as fast; the target is {TARGET_SPEED}")
         print("  10 times the rows take {:.1f} times as long and {:.1f} the memory".format(*growth))
         met &= speed >= TARGET_SPEED and max(growth) <= TARGET_GROWTH
     return met

@@ -65,6 +65,11 @@ def test_every_way_of_saving_reads_like_the_clean_log(log):
     assert found == dict.fromkeys(SAVED, ROWS)
 
 
+@pytest.mark.parametrize("name", ["clean", "short row", "thousands"])
+def test_a_log_with_commas_between_its_cells_reads_the_same_alone(log, name):
+    assert _by_file(log(SAVED[name], name)) == {name: ROWS}
+
+
 def test_parquet_zips_folders_and_patterns_read_alike(log, tmp_path):
     clean = log(CLEAN, "it's [a].csv")
     duckdb.sql(f"COPY (FROM read_csv('{log(CLEAN, 'b.txt')}')) TO '{tmp_path}/c.parquet'")

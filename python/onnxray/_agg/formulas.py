@@ -94,7 +94,12 @@ TEXT = ("bucket[speedup]", "ERR1", "errors", "exporter", "verdict", "finding")
 # In lower case. Text in one of these is an error, where elsewhere it makes a column of text.
 NUMBERS = {
     each.lower()
-    for each in (*FORMULAS, "time_latency_t_std", *_FIELD.findall(" ".join(FORMULAS.values())))
+    for each in (
+        *FORMULAS,
+        "time_latency_t_std",
+        "discrepancies_rel",
+        *_FIELD.findall(" ".join(FORMULAS.values())),
+    )
     if each not in TEXT
 }
 

@@ -1,9 +1,9 @@
-"""Puts every log's cells, as text, into the one table ``cells``."""
+"""Puts every log's cells into the one table ``cells``."""
 
 import collections
 import dataclasses
 import pathlib
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import duckdb
 
@@ -32,17 +32,23 @@ class _Batch:
             with self.path.open("w", encoding="utf-8", newline="") as file:
                 file.writelines(delimited.numbered(x, log) for log, x in self.texts.items())
 
-    def query(self) -> str:
-        places = list(enumerate(self.header, 1))
-        cells = ", ".join(f"#{place}::VARCHAR AS {name(each)}" for place, each in places)
+    def query(self, numeric: Collection[str]) -> str:
+        cells, types = "", ""
+        for place, each in enumerate(self.header, 1):
+            cell = f"nullif(#{place}::DOUBLE, 'nan')" if each in numeric else f"#{place}::VARCHAR"
+            cells += f", {cell} AS {name(each)}"
+            types += f"'{place}': '{_type(each, numeric)}', "
         if not self.texts:
-            return f"SELECT {self.first} AS _log, {cells} FROM {_parquet(self.path)}"
-        types = "".join(f"'{place}': 'VARCHAR', " for place, _ in places)
-        return f"""SELECT _log, {cells} FROM read_csv({literal(self.path)},
+            return f"SELECT {self.first} AS _log {cells} FROM {_parquet(self.path)}"
+        return f"""SELECT _log {cells} FROM read_csv({literal(self.path)},
             columns = {{{types} '_log': 'INTEGER'}}, delim = '{self.texts[self.first].delimiter}',
             header = false, auto_detect = false, hive_partitioning = false, quote = '"',
             escape = '"', max_line_size = {delimited.LONGEST_LINE},
             buffer_size = {2 * delimited.LONGEST_LINE})"""
+
+
+def _type(column: str, numeric: Collection[str]) -> str:
+    return "DOUBLE" if column in numeric else "VARCHAR"
 
 
 def _parquet(path: pathlib.Path) -> str:
@@ -74,13 +80,11 @@ def _names(label: str, header: list[str], known: dict[str, str]) -> list[str]:
     return found
 
 
-def _insert(database: Database, batches: list[_Batch]) -> None:
+def _insert(database: Database, batches: list[_Batch], numeric: Collection[str] = ()) -> None:
     for batch in batches:
         batch.stage()
-    rows = " UNION ALL BY NAME ".join(batch.query() for batch in batches)
+    rows = " UNION ALL BY NAME ".join(batch.query(numeric) for batch in batches)
     database.run(f"INSERT INTO cells BY NAME {rows}")
-    for batch in batches:
-        batch.path.unlink()
 
 
 def _insert_with_care(database: Database, labels: list[str], batch: _Batch) -> None:
@@ -93,10 +97,38 @@ def _insert_with_care(database: Database, labels: list[str], batch: _Batch) -> N
         raise _unreadable(labels[batch.first], batch.path, error) from error
 
 
+def _fill(
+    database: Database,
+    labels: list[str],
+    batches: list[_Batch],
+    found: list[str],
+    numeric: list[str],
+) -> bool:
+    """False if the columns in ``numeric`` hold more than plain numbers, or a row is ragged."""
+    declared = ", ".join(f"{name(each)} {_type(each, numeric)}" for each in found)
+    database.run(f"CREATE OR REPLACE TABLE cells (_log INTEGER NOT NULL, {declared})")
+    for start in range(0, len(batches), _BATCHES_AT_ONCE):
+        try:
+            _insert(database, some := batches[start : start + _BATCHES_AT_ONCE], numeric)
+        except duckdb.Error:
+            if numeric:
+                return False
+            for batch in some:
+                _insert_with_care(database, labels, batch)
+    return True
+
+
 def load(
-    database: Database, sources: Iterable[tuple[str, bytes]], time: str
-) -> tuple[list[str], list[str]]:
-    """The logs' names, which the column ``_log`` indexes, and the columns."""
+    database: Database,
+    sources: Iterable[tuple[str, bytes]],
+    time: str,
+    likely: Callable[[str], bool],
+) -> tuple[list[str], list[str], list[str]]:
+    """The logs' names, which the column ``_log`` indexes, the columns, and those not text.
+
+    Columns that are ``likely`` to be numbers are first tried as such, which saves a quarter of
+    the time. Where commas do not part the cells, 1.250 may be a thousand and more.
+    """
     labels, known = [], {time.lower(): time}
     batches: dict[object, _Batch] = {}
     for log, (label, content) in enumerate(sources):
@@ -118,12 +150,10 @@ def load(
             batches[shape].texts[log] = text
         else:
             database.notes.append(f"{label} is empty")
-    declared = ", ".join(f"{name(each)} VARCHAR" for each in known.values())
-    database.run(f"CREATE TABLE cells (_log INTEGER NOT NULL, {declared})")
-    while some := [batches.pop(key) for key in list(batches)[:_BATCHES_AT_ONCE]]:
-        try:
-            _insert(database, some)
-        except duckdb.Error:
-            for batch in some:
-                _insert_with_care(database, labels, batch)
-    return labels, list(known.values())
+    found, ordered = list(known.values()), list(batches.values())
+    commas = all(text.delimiter == "," for batch in ordered for text in batch.texts.values())
+    if not _fill(database, labels, ordered, found, numeric := list(filter(likely, found)) * commas):
+        _fill(database, labels, ordered, found, numeric := [])
+    for batch in ordered:
+        batch.path.unlink()
+    return labels, found, numeric

@@ -26,7 +26,11 @@ def _readings(cell: str) -> tuple[str, str]:
 
 
 def _comma_logs(
-    database: Database, labels: list[str], needed: Collection[str], mark: str | None
+    database: Database,
+    labels: list[str],
+    done: list[str],
+    needed: Collection[str],
+    mark: str | None,
 ) -> dict[str, list[int] | None]:
     """For each column, the logs in which it has decimal commas. None if it has lists, as 2,3.
 
@@ -39,6 +43,8 @@ def _comma_logs(
                   arg_max(_text, _text LIKE '%,%') FILTER (point <> comma)
            FROM readings GROUP BY _log, _column ORDER BY _log, _column"""
     ):
+        if column in done:
+            continue
         if commas and any_points and not (column.lower() in needed or _MEASURE.match(column)):
             found[column] = None
         if points == commas:
@@ -59,10 +65,14 @@ def expressions(
     database: Database,
     labels: list[str],
     columns: list[str],
+    done: list[str],
     needed: Collection[str],
     mark: str | None,
 ) -> dict[str, str]:
-    """How to read each of the columns that holds numbers. Those ``needed`` must."""
+    """How to read each column of text that holds numbers, as those ``needed`` must.
+
+    The columns that are ``done`` are numbers already.
+    """
     plain = {each: f"nullif(try_cast({name(each)} AS DOUBLE), 'nan')" for each in columns}
     if not columns:
         return plain
@@ -75,9 +85,10 @@ def expressions(
 
     def define(chosen: list[str]) -> None:
         point, comma = _readings("_text")
+        texts = ", ".join(f"{each}::VARCHAR AS {each}" for each in map(name, chosen))
         database.run(
             f"""CREATE OR REPLACE VIEW readings AS SELECT *, {point} AS point, {comma} AS comma
-                FROM (SELECT _log, {names(chosen)} FROM cells)
+                FROM (SELECT _log, {texts} FROM cells)
                 UNPIVOT (_text FOR _column IN ({names(chosen)}))
                 WHERE lower(trim(_text)) NOT IN ({literals(NOTHING)}, 'none')"""
         )
@@ -92,8 +103,8 @@ def expressions(
         del plain[column]
     if not plain.keys() & doubtful:
         return plain
-    define(list(plain))
-    for column, logs in _comma_logs(database, labels, needed, mark).items():
+    define([*plain, *done])
+    for column, logs in _comma_logs(database, labels, done, needed, mark).items():
         if logs is None:
             del plain[column]
         elif logs or column in doubtful:

@@ -91,20 +91,30 @@ def _untidy(database: Database, found: list[str], keys: list[str]) -> dict[str, 
 def read(database: Database, request: Request) -> Logs:
     time = columns.spelled(request.time)
     contents = sources.read(request.inputs, request.filter, database.notes)
-    labels, found = loading.load(database, contents, time)
+
+    def surely_numeric(column: str) -> bool:
+        counts = column.lower() in formulas.NUMBERS or column.startswith("op_onnx_")
+        named = [*columns.items(request.keys), time]
+        return counts and not columns.matching("--keys", named, [column])
+
+    labels, found, done = loading.load(database, contents, time, surely_numeric)
     _refuse_strays(database, labels, time, found)
-    filled = database.first(f"SELECT count(COLUMNS(*)) FROM (SELECT {names(found)} FROM cells)")
-    if not filled[0]:
+    if not database.first("SELECT 1 FROM cells"):
         raise Error(f"{labels[0]}{' and the other logs' * (len(labels) > 1)}: no rows")
     # An empty column without a name is a delimiter at the end of each line.
-    found = [x for x, n in zip(found, filled, strict=True) if n or not x.startswith("column_")]
-    found = [each for each in found if each not in (time, columns.SOURCE)]
+    nameless = (each for each in found if each.startswith("column_"))
+    empty = [
+        x for x in nameless if not database.first(f"SELECT 1 FROM cells WHERE {name(x)} <> ''")
+    ]
+    found = [each for each in found if each not in (time, columns.SOURCE, *empty)]
     keys = _keys(database, request, found)
     dates.tabulate(database, labels, time, request.date_order)
     free = [x for x in found if not (x in keys or x in formulas.TEXT or columns.is_text(x))]
-    numeric = numbers.expressions(database, labels, free, formulas.NUMBERS, request.decimal)
+    free = [each for each in free if each not in done]
+    reads = numbers.expressions(database, labels, free, done, formulas.NUMBERS, request.decimal)
+    numeric = {*reads, *done}
     tidied = _untidy(database, [each for each in found if each not in numeric], keys)
-    for each, sql in (numeric | tidied).items():
+    for each, sql in (reads | tidied).items():
         kind = "DOUBLE" if each in numeric else "VARCHAR"
         database.run(f"ALTER TABLE cells ALTER {name(each)} TYPE {kind} USING {sql}")
     database.run(
