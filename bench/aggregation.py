@@ -126,8 +126,10 @@ def compare_figures(folder):
                 (mine, side_by_side(theirs, "a∧b-AGG", 2, (0, 1, 5, 4, 3, 6, 7, 8, 9, 10)))
             )
             pairs[-1] = (mine, {x: y for x, y in pairs[-1][1].items() if y})
+        # With several dates, the peer gives a run the ERR1 of another.
+        excused = SKEWED_BY_FAILURES * bool(failures) + ("ERR1",) * ("--no-recent" in case)
         for one, other in pairs:
-            wrong += differences(one, other, SKEWED_BY_FAILURES * bool(failures))
+            wrong += differences(one, other, excused)
             count += len(other)
     print(*wrong[:20], f"{len(wrong)} of {count:,} figures differ", sep="\n")
     return not wrong

@@ -95,6 +95,17 @@ def test_two_sweeps_of_one_day_are_compared(tmp_path):
     ]
 
 
+def test_neither_midnight_nor_an_earlier_report_hides_a_regression(tmp_path):
+    rows = [
+        {"When": "2026-01-01T23:50", "model_name": "early"} | SOUND,
+        {"When": "2026-01-02T23:50", "model_name": "early"} | CRASH,
+        {"When": "2026-01-03T00:10", "model_name": "late"} | SOUND,
+    ]
+    nightly.write(tmp_path / "log.csv", rows)
+    run(tmp_path / "report.xlsx", tmp_path, "-t", "when", "--views", "", "--no-raw")
+    assert _kinds(tmp_path, "-t", "when") == [("early", "failing")]
+
+
 @pytest.mark.parametrize(("name", "status"), [("steady", 0), ("slower", 1), ("new", 2)])
 def test_the_status_for_ci(tmp_path, name, status):
     assert run(_log(tmp_path, {name: CASES[name][0]}), "--fail-on-regression")[0] == status

@@ -36,7 +36,8 @@ def spelled(header: str) -> str:
         return text.upper()
     if text.lower().startswith("op_onnx_"):
         return f"op_onnx_{text[8:]}"
-    return re.sub("^err_", "ERR_", text.lower())
+    # DuckDB has a rowid of its own.
+    return re.sub("^err_", "ERR_", text.lower()) if text.lower() != "rowid" else "row_id"
 
 
 def is_text(column: str) -> bool:

@@ -73,8 +73,12 @@ def opened() -> Iterator[Database]:
             connection.execute("SET enable_progress_bar = false")
             try:
                 yield Database(connection, pathlib.Path(folder))
-            except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
-                raise Error(cause(error)) from error
+            except duckdb.Error as error:
+                raise Error(f"cannot aggregate the logs: {cause(error)}") from error
+            except OSError as error:
+                if isinstance(error, BrokenPipeError):
+                    raise
+                raise Error(f"{folder}: cannot write: {error.strerror}; TMPDIR moves it") from error
             except RuntimeError as error:
                 if isinstance(error.__cause__, KeyboardInterrupt):
                     raise KeyboardInterrupt from None

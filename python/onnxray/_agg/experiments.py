@@ -101,8 +101,8 @@ def _define_logs(database: Database, logs: Logs, request: Request) -> dict[str, 
     parts += [f"{formulas.expand(f'{{{each}}}', logs.kinds)} AS {name(each)}" for each in chosen]
     parts.append(f"[{literals(logs.labels)}][_log + 1] AS {columns.SOURCE}")
     database.run(
-        f"CREATE MACRO with_formulas(source) AS TABLE"
-        f" SELECT _id, {', '.join(parts)} FROM query_table(source)"
+        "CREATE MACRO with_formulas(_source) AS TABLE"
+        f" SELECT _id, {', '.join(parts)} FROM query_table(_source)"
     )
     database.run("CREATE VIEW logs AS SELECT * EXCLUDE _id FROM with_formulas(typed)")
     return {each: "text" if each in formulas.TEXT else "number" for each in chosen}

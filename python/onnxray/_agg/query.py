@@ -22,10 +22,9 @@ def _kind(declared: str) -> tuple[str, str]:
 def answer(database: Database, question: str) -> Table:
     database.run("CREATE VIEW recent AS SELECT COLUMNS('^[^_]') FROM shown")
     try:
-        statements = database.connection.extract_statements(question)
-        if [each.type for each in statements] != [duckdb.StatementType.SELECT]:
+        if (result := database.connection.sql(question)) is None:
             raise Error("--sql takes one SELECT, over the tables logs, recent and regressions")
-        database.connection.sql(question).create("answer")
+        result.create("answer")
     except duckdb.Error as error:
         hints = [x for x in str(error).splitlines()[1:2] if x.startswith(("Candidate", "Did you"))]
         raise Error(" ".join(["--sql:", cause(error), *hints])) from error

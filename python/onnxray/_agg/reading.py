@@ -40,6 +40,10 @@ class Logs:
         raise Error(f"{flag}: no log has a column {wanted!r}")
 
 
+def _is_measure(column: str) -> bool:
+    return column.lower() in formulas.NUMBERS or column.startswith("op_onnx_")
+
+
 def _keys(database: Database, request: Request, found: list[str]) -> list[str]:
     wanted = columns.items(request.keys)
     named = columns.matching("--keys", (x for x in wanted if not columns.is_pattern(x)), found)
@@ -55,6 +59,8 @@ def _keys(database: Database, request: Request, found: list[str]) -> list[str]:
     keys = [each for each in columns.matching("--keys", wanted, found) if each not in dropped]
     if not keys:
         raise Error("no column of the logs is a key, such as model_name; name some with --keys")
+    for each in filter(_is_measure, keys):
+        raise Error(f"--keys: {each} is measured, so it cannot be a key")
     return keys
 
 
@@ -91,13 +97,7 @@ def _untidy(database: Database, found: list[str], keys: list[str]) -> dict[str, 
 def read(database: Database, request: Request) -> Logs:
     time = columns.spelled(request.time)
     contents = sources.read(request.inputs, request.filter, database.notes)
-
-    def surely_numeric(column: str) -> bool:
-        counts = column.lower() in formulas.NUMBERS or column.startswith("op_onnx_")
-        named = [*columns.items(request.keys), time]
-        return counts and not columns.matching("--keys", named, [column])
-
-    labels, found, done = loading.load(database, contents, time, surely_numeric)
+    labels, found, done = loading.load(database, contents, time, _is_measure)
     _refuse_strays(database, labels, time, found)
     if not database.first("SELECT 1 FROM cells"):
         raise Error(f"{labels[0]}{' and the other logs' * (len(labels) > 1)}: no rows")

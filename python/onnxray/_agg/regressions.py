@@ -77,16 +77,18 @@ def _within(database: Database, text: str) -> str:
 
 def _pair(database: Database, between: list[str] | None) -> None:
     """``pairs`` has the ``_age`` of each experiment's old run, and of its new one if any."""
-    last_day = "(SELECT max(_moment)::DATE FROM runs)"
     if between:
         old, new = (_within(database, each) for each in between)
         if dates.span("", between[0])[1] >= dates.span("", between[1])[0]:
             raise Error("--between takes the earlier date first, and two that do not overlap")
     else:
+        # One night's runs may lie on both sides of midnight.
+        last_day = "(SELECT least(max(_moment)::DATE, max(_moment) - INTERVAL 12 HOUR) FROM runs)"
         new = f"_moment >= {last_day}"
         # An experiment that was retired long ago is not missing every night.
         day_before = f"(SELECT max(_moment)::DATE FROM runs WHERE _moment < {last_day})"
-        old = f"_age = 2 AND _last >= {last_day} OR _age = 1 AND _moment::DATE = {day_before}"
+        old = f"_age = 2 AND _last >= {last_day} OR _age = 1 AND _last < {last_day}"
+        old += f" AND _moment::DATE = {day_before}"
     database.run(
         f"""CREATE TABLE pairs AS
             SELECT _experiment, min(_age) FILTER ({old}) AS _old, min(_age) FILTER ({new}) AS _new

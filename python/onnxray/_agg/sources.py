@@ -13,6 +13,7 @@ from .._native import Error
 # A log is decoded in one piece. This is some 8 million rows.
 LARGEST_LOG = 2 << 30
 USUAL_MEMBERS = "rawdata_.*.csv"
+_SAVED_VIEW = re.compile(r"\.xlsx\.[\w-]+\.csv$", re.IGNORECASE)
 _SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
@@ -57,7 +58,12 @@ def _members(path: str, pattern: str | None, notes: list[str]) -> Iterator[tuple
 def read(inputs: list[str], members: str | None, notes: list[str]) -> Iterator[tuple[str, bytes]]:
     """Each log's name and content. A file that is named twice is read once."""
     paths = {os.path.realpath(path): path for given in inputs for path in _paths(given)}
-    for path in paths.values():
+    # Such a copy would pass for each experiment's run before, and hide what got worse.
+    copies = [path for path in paths.values() if _SAVED_VIEW.search(path) and len(paths) > 1]
+    notes += [f"left out {path}, which agg wrote" for path in copies]
+    if not (wanted := [path for path in paths.values() if path not in copies]):
+        raise Error(f"{copies[0]}: agg wrote it and the other inputs; name the logs")
+    for path in wanted:
         try:
             if path.lower().endswith(".zip"):
                 yield from _members(path, members, notes)

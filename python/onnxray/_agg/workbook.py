@@ -24,14 +24,15 @@ SERIES_COLOURS = (
     *("#7F7F7F", "#6A3D9A", "#B2DF8A", "#F0E442"),
 )
 _HEADER = {"bold": True, "text_wrap": True, "valign": "top", "bottom": 1, "bg_color": "#E8EDF3"}
-# The indent keeps the heading clear of its filter's button.
-_OVER_NUMBERS = {"align": "right", "indent": 2}
+# The indent keeps a heading clear of its filter's button.
+_NUMBERS = {"align": "right", "indent": 2}
 _GOOD, _BAD = {"font_color": "#00682F"}, {"font_color": "#9C0006", "bg_color": "#FFC7CE"}
 _HIGHLIGHTS = {
     "discrepancies_abs": (("{0} > 0.1", _BAD), ("{0} <= 0.01", _GOOD)),
     "speedup": (("{0} < 0.9", _BAD), ("{0} > 1.1", _GOOD)),
 }
 _NARROWEST, _WIDEST, _WIDEST_TEXT = 10, 26, 60
+_WIDTHS = {"date": 17, "number": 15}
 _USUAL_LENGTHS = {"METRICS": 30, "name": 34, "message": 70, "values": 70, "regression": 13}
 
 
@@ -65,10 +66,7 @@ def _sheets(database: Database, table: Table) -> Iterator[_Sheet]:
 
 def _width(column: Column, lengths: dict[str, int]) -> int:
     heading = max(len(line) for head in column.heads for line in head)
-    content = min(lengths.get(column.measure, 0), _WIDEST_TEXT) if column.kind == "text" else 0
-    content = {"date": 17, "number": 15 * (not column.measure.startswith(("n_", "op_", "sp")))}.get(
-        column.kind, content
-    )
+    content = _WIDTHS.get(column.kind) or min(lengths.get(column.measure, 0), _WIDEST_TEXT)
     return max(_NARROWEST, min(heading, _WIDEST) + 5, content + 2)
 
 
@@ -78,7 +76,7 @@ def _lay_out(book: Any, sheet: _Sheet, lengths: dict[str, int]) -> None:
     for column in table.columns:
         last, width = first + len(column.heads) - 1, _width(column, lengths)
         page.set_column(first, last, width)
-        header = book.add_format(_HEADER | (_OVER_NUMBERS if column.kind == "number" else {}))
+        header = book.add_format(_HEADER | (_NUMBERS if column.kind == "number" else {}))
         for place, head in enumerate(column.heads, first):
             words = [printable(line) for line in head if line]
             page.write_string(0, place, "\n".join(words), header)
@@ -140,10 +138,8 @@ def _skeleton(
     with xlsxwriter.Workbook(output := io.BytesIO(), {"in_memory": True}) as book:
         # No cell that XlsxWriter sees has these formats, so it must be asked to number them.
         for each in cells.NUMBER_FORMATS.values():
-            side = "left" if "yyyy" in each else "right"
-            book.add_format(
-                {"num_format": each, "align": side, "indent": 2 * (side == "right")}
-            )._get_xf_index()
+            side = {"align": "left"} if "yyyy" in each else _NUMBERS
+            book.add_format(side | {"num_format": each})._get_xf_index()
         for sheet in sheets:
             _lay_out(book, sheet, _USUAL_LENGTHS | lengths)
         for sheet in sheets:

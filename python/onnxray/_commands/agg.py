@@ -13,6 +13,7 @@ from .._extras import import_with_extra
 from .._native import Error
 from .parser import Parser
 
+_CSV = "raw-short"
 _VIEWS = (
     "regressions,agg-suite,agg-all,disc,speedup,time,time_export,err,cmd,bucket-speedup,raw-short,"
     "counts,peak-gpu,onnx,history"
@@ -52,17 +53,21 @@ def _parser() -> Parser:
         "--between",
         nargs=2,
         metavar=("OLD", "NEW"),
-        help="default: the last run and the one before",
+        help="the dates to compare (default: the last run and the one before)",
     )
     add(
-        "--noise", type=percent, default=10, metavar="PERCENT", help="never a slowdown (default 10)"
+        "--noise",
+        type=percent,
+        default=10,
+        metavar="PERCENT",
+        help="the least slowdown to count (default 10)",
     )
     switch("--fail-on-regression", help="status 1 if anything got worse, 2 if nothing was compared")
     add("--sql", metavar="QUERY", help="print this SELECT over logs, recent or regressions")
     add("--views", default=_VIEWS, metavar="NAMES", help=f"default: {_VIEWS.replace(',', ', ')}")
     add(
         "--csv",
-        default="raw-short",
+        default=_CSV,
         metavar="NAMES",
         help="views to save as OUTPUT.xlsx.NAME.csv too (default: raw-short)",
     )
@@ -112,8 +117,8 @@ def _request(given: argparse.Namespace) -> Request:
     )
     if not given.inputs:
         raise Error(f"no logs to make {given.output} from; see `onnxray agg --help`")
-    if given.sbs and not given.output:
-        raise Error("--sbs makes tabs, so name an OUTPUT.xlsx first")
+    if not given.output and (given.sbs or given.csv not in ("", _CSV)):
+        raise Error("--sbs and --csv need an OUTPUT.xlsx, before the logs")
     return Request(**{x.name: getattr(given, x.name) for x in dataclasses.fields(Request)})
 
 
