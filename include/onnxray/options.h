@@ -24,7 +24,11 @@ OXR_API OXR_CHECKED oxr_status oxr_options_new(oxr_options **options, oxr_error 
  *   seed         for generated inputs; default "0"
  *   tensor +     oxr_run: a name or a shell pattern to return instead of the outputs
  *   atol, rtol   oxr_sbs: a fixed tolerance instead of the judgement against rounding
- *   repro        oxr_sbs: a folder in which to write a reproducer for each fault
+ *   optimize     oxr_sbs: the candidate is the graph that ONNX Runtime makes of it at the level
+ *                "basic", "extended" or "all"; default "none"
+ *   reference-optimize, reference-provider, reference-ort-lib
+ *                oxr_sbs: the reference's; the last two are the candidate's unless given
+ *   repro        oxr_sbs, oxr_check_model: a folder in which to write a reproducer for each fault
  *
  * inspect.h and edit.h name the options of their own jobs. A switch is "true" or "false". */
 OXR_API OXR_CHECKED oxr_status oxr_options_set(oxr_options *options, const char *name,

@@ -27,8 +27,8 @@ typedef struct oxr_finding {
   double error;  /* the relative error born here; NaN if there is none to measure */
   double effect; /* the relative error that it alone causes in the outputs; NaN if not measured */
   const char *torch_op; /* the PyTorch operator, such as "aten.add.Tensor"; may be NULL */
-  /* Of oxr_check: a smallest set of ONNX Runtime's optimizers whose disabling cures the fault. It
-   * ends with NULL, and may itself be NULL. */
+  /* Of oxr_check_model: a smallest set of ONNX Runtime's optimizers whose disabling cures the
+   * fault. It ends with NULL, and may itself be NULL. */
   const char *const *optimizers;
 } oxr_finding;
 

@@ -142,7 +142,8 @@ oxr_status binding_read_options(PyObject *list, oxr_options **options, oxr_error
   return status;
 }
 
-static PyObject *job(PyObject *module, PyObject *arguments) {
+/* With a candidate it is sbs; otherwise `alone`. */
+static PyObject *do_job(PyObject *arguments, __typeof__(oxr_run) *alone) {
   PyObject *settings, *given;
   oxr_model *model, *candidate = NULL;
   if (!PyArg_ParseTuple(arguments, "O!OO&|O&", &PyList_Type, &settings, &given, binding_to_model,
@@ -157,12 +158,18 @@ static PyObject *job(PyObject *module, PyObject *arguments) {
   if (!status) {
     PyThreadState *thread = PyEval_SaveThread();
     status = candidate ? oxr_sbs(model, candidate, inputs, options, &report, &error)
-                       : oxr_run(model, inputs, options, &report, &error);
+                       : alone(model, inputs, options, &report, &error);
     PyEval_RestoreThread(thread);
   }
   oxr_tensor_set_free(inputs);
   oxr_options_free(options);
   return status ? binding_raise(status, &error) : binding_from_report(report);
+}
+
+static PyObject *job(PyObject *module, PyObject *arguments) { return do_job(arguments, oxr_run); }
+
+static PyObject *check(PyObject *module, PyObject *arguments) {
+  return do_job(arguments, oxr_check_model);
 }
 
 static PyObject *print_model(PyObject *module, PyObject *arguments) {
@@ -339,6 +346,7 @@ static PyMethodDef FUNCTIONS[] = {
     {"task", task, METH_VARARGS, NULL},
     {"interface", interface, METH_VARARGS, NULL},
     {"job", job, METH_VARARGS, NULL},
+    {"check", check, METH_VARARGS, NULL},
     {"render", render, METH_VARARGS, NULL},
     {"save_report", save_report, METH_VARARGS, NULL},
     {"results", results, METH_O, NULL},

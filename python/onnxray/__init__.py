@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from . import testing
 from ._compare import max_diff
 from ._describe import string_type
 from ._edit import extract, lighten, partition, unlighten
 from ._extras import import_with_extra
 from ._inspect import compare, find, info, stats
-from ._jobs import run, sbs
+from ._jobs import check, run, sbs
 from ._model import Model, load
 from ._native import Error
 from ._native import version as __version__
@@ -21,6 +22,7 @@ __all__ = [
     "Report",
     "RunError",
     "__version__",
+    "check",
     "compare",
     "extract",
     "find",
@@ -34,6 +36,7 @@ __all__ = [
     "sbs",
     "stats",
     "string_type",
+    "testing",
     "unlighten",
 ]
 

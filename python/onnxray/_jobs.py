@@ -18,7 +18,10 @@ from ._tensors import from_native, is_tensor, to_native
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | FilePath | None
 
 
-class RunOptions(TypedDict, total=False):
+Level: TypeAlias = Literal["none", "basic", "extended", "all"]
+
+
+class _SharedOptions(TypedDict, total=False):
     """Each is the command's flag of the same name."""
 
     dims: Mapping[str, int] | None
@@ -27,6 +30,14 @@ class RunOptions(TypedDict, total=False):
     threads: int | None
     ort_lib: FilePath | None
     custom_ops: FilePath | Sequence[FilePath] | None
+
+
+class CheckOptions(_SharedOptions, total=False):
+    memory: int | str | None
+    repro: FilePath | None
+
+
+class RunOptions(_SharedOptions, total=False):
     runtime: Literal["onnxruntime", "ref"] | None
     rounding: Literal["declared", "none"] | None
     fallback: Literal["onnxruntime", "none"] | None
@@ -37,7 +48,11 @@ class SbsOptions(RunOptions, total=False):
     rtol: float | None
     memory: int | str | None
     repro: FilePath | None
+    optimize: Level | None
     reference_runtime: Literal["onnxruntime", "ref"] | None
+    reference_optimize: Level | None
+    reference_provider: str | None
+    reference_ort_lib: FilePath | None
 
 
 def _installed_runtime() -> str | None:
@@ -108,6 +123,17 @@ def run(
     if not (report := Report(handle)):
         raise RunError(report)
     return {name: from_native(result) for name, result in _native.results(handle)}
+
+
+def check(model: ModelSource, inputs: Inputs = None, **options: Unpack[CheckOptions]) -> Report:
+    """Looks for faults in one model, with nothing to compare it with.
+
+    It checks the file, the runtime's optimizers and kernels, NaN and overflow, and other sizes.
+    ``inputs`` are as for :func:`run`. The report is true only if all of that passed.
+    """
+    settings = _settings(options, CheckOptions)
+    loaded = load(model)
+    return Report(_native.check(settings, _native_inputs(inputs), loaded._handle))
 
 
 def sbs(

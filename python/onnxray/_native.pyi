@@ -43,6 +43,12 @@ def job(
     candidate: ModelHandle = ...,
     /,
 ) -> ReportHandle: ...
+def check(
+    options: list[tuple[str, bytes]],
+    inputs: list[tuple[str, Tensor | bytes]] | None,
+    model: ModelHandle,
+    /,
+) -> ReportHandle: ...
 def evaluator(
     model: ModelHandle,
     options: list[tuple[str, bytes]],

@@ -39,6 +39,9 @@ class Report:
         self.verdict: Literal["ok", "fault", "unchecked"] = fields["verdict"]
         self.findings = [Finding(**finding) for finding in fields["findings"]]
         self.coverage: dict[str, int] = fields.get("coverage", {})
+        self.stages: dict[str, Literal["passed", "failed", "not checked"]] = {
+            stage["stage"]: stage["status"] for stage in fields.get("stages", ())
+        }
 
     def _render(self, *, as_json: bool, everything: bool) -> str:
         return b"".join(_native.render(self._handle, as_json, everything)).decode()

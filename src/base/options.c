@@ -87,6 +87,8 @@ static const struct plain_option {
   size_t offset;
 } PLAIN_OPTIONS[] = {{"provider", TEXT, offsetof(oxr_options, provider)},
                      {"ort-lib", TEXT, offsetof(oxr_options, ort_library)},
+                     {"reference-provider", TEXT, offsetof(oxr_options, reference_provider)},
+                     {"reference-ort-lib", TEXT, offsetof(oxr_options, reference_ort_library)},
                      {"repro", TEXT, offsetof(oxr_options, repro)},
                      {"custom-ops", LIST, offsetof(oxr_options, custom_ops)},
                      {"tensor", LIST, offsetof(oxr_options, tensors)},
@@ -147,6 +149,11 @@ static oxr_status set(oxr_options *options, const char *name, const char *given,
       *(oxr_equal(name, "runtime") ? &options->runtime : &options->reference_runtime) = value;
     else
       expected = "onnxruntime or ref";
+  } else if (oxr_among(name, "optimize reference-optimize")) {
+    if (oxr_among(value, "none basic extended all"))
+      *(oxr_equal(name, "optimize") ? &options->level : &options->reference_level) = value;
+    else
+      expected = "none, basic, extended or all";
   } else if (oxr_equal(name, "rounding")) {
     if (oxr_among(value, "declared none"))
       options->rounding = value;

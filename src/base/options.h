@@ -14,6 +14,8 @@ struct oxr_options {
   oxr_arena arena;
   const char *provider, *ort_library, *repro;
   const char *runtime, *reference_runtime, *rounding, *fallback; /* NULL unless given */
+  const char *reference_provider, *reference_ort_library;        /* likewise */
+  const char *level, *reference_level;                           /* of optimization; likewise */
   oxr_names custom_ops, tensors;
   OXR_VECTOR(oxr_dim_size) dims;
   int64_t threads, seed;

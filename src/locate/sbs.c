@@ -7,6 +7,7 @@
 #include "locate/verdict.h"
 #include "model/describe.h"
 #include "reference/reference.h"
+#include "runtime/session.h"
 #include "tensor/describe.h"
 
 #include <onnxray/diagnose.h>
@@ -20,6 +21,9 @@ typedef struct comparison {
   oxr_locator locator;
   oxr_program *reference, *candidate;
   oxr_scope *scope;
+  bool
+      blames_reference; /* the candidate is the runtime's rewrite of it, which the user never saw */
+  const char *refusal;  /* of the candidate, by the optimizers */
 } comparison;
 
 static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *feeds,
@@ -178,6 +182,20 @@ static oxr_status check_failures(const comparison *self) {
   return oxr_add_remark(self->locator.report, oxr_text_string(&text));
 }
 
+static oxr_status blame_reference(const comparison *self) {
+  OXR_EACH (lead, self->scope->leads) {
+    const oxr_check *check =
+        lead->values.count ? self->scope->links[lead->values.items[0]].check : NULL;
+    if (!check || !check->reference.steps.count) continue;
+    lead->nodes = (oxr_node_list){0};
+    lead->holder = NULL;
+    for (size_t i = check->reference.steps.count; i-- > 0;)
+      OXR_PUSH(self->scope->arena, lead->nodes,
+               self->reference->steps.items[check->reference.steps.items[i]].node);
+  }
+  return OXR_OK;
+}
+
 static oxr_status compare_models(comparison *self, const arguments *given) {
   oxr_locator *locator = &self->locator;
   oxr_arena *arena = locator->arena;
@@ -205,6 +223,8 @@ static oxr_status compare_models(comparison *self, const arguments *given) {
   OXR_TRY(check_failures(self));
   OXR_TRY(check_loading(self));
   OXR_TRY(check_outputs_exist(self));
+  if (self->refusal) OXR_TRY(add_model_fault(self, "failure", self->refusal, NULL));
+  if (self->blames_reference) OXR_TRY(blame_reference(self));
   return oxr_give_verdict(self->scope);
 }
 
@@ -280,7 +300,48 @@ static oxr_status write_reproducer(const comparison *self, oxr_arena *arena, siz
                               index + 1));
 }
 
-static oxr_status side_by_side(oxr_arena *arena, const oxr_engine *engine, const void *given,
+/* Replaces `*model` by the graph that the runtime makes of it. If it makes none, `*refusal` says
+ * why. */
+static oxr_status optimize(oxr_arena *arena, const oxr_engine *engine, const char *level,
+                           const oxr_model **model, const char **refusal) {
+  if (!level || oxr_equal(level, "none")) return OXR_OK;
+  if (!engine->runner->release || (*model)->compute)
+    return OXR_FAIL(engine->error, OXR_INVALID,
+                    "%s: only a model that ONNX Runtime runs can be optimized", (*model)->label);
+  oxr_session session;
+  OXR_TRY(oxr_optimize_model(engine, arena, *model,
+                             oxr_equal(level, "all")     ? OXR_LEVEL_ALL
+                             : oxr_equal(level, "basic") ? OXR_LEVEL_BASIC
+                                                         : OXR_LEVEL_EXTENDED,
+                             &session));
+  if (session.graph) {
+    OXR_NEED(session.graph->label = oxr_format(arena, "%s, optimized", (*model)->label));
+    *model = session.graph;
+    return OXR_OK;
+  }
+  OXR_NEED(*refusal = oxr_format(
+               arena, "it does not load at the level '%s': %s\n`onnxray check` finds the cause",
+               level, session.attempt.cause.message));
+  return OXR_OK;
+}
+
+static oxr_status open_reference_engine(oxr_arena *arena, const oxr_engine *engine,
+                                        oxr_engine *second) {
+  oxr_options *own;
+  OXR_NEW(arena, own, 1);
+  *own = *engine->options;
+  if (own->reference_provider) own->provider = own->reference_provider;
+  if (own->reference_ort_library) own->ort_library = own->reference_ort_library;
+  second->options = own;
+  return oxr_open_runner(arena, own, own->reference_runtime, NULL, &second->runner, engine->error);
+}
+
+static const char *describe_side(oxr_arena *arena, const oxr_engine *engine, const char *level) {
+  return level ? oxr_format(arena, "%s, optimizing %s", engine->runner->description, level)
+               : engine->runner->description;
+}
+
+static oxr_status side_by_side(oxr_arena *arena, const oxr_engine *engine, const void *context,
                                oxr_report *report) {
   comparison self = {.locator = {.engine = engine,
                                  .arena = arena,
@@ -288,16 +349,27 @@ static oxr_status side_by_side(oxr_arena *arena, const oxr_engine *engine, const
                                  .wants_cases = engine->options->repro != NULL}};
   oxr_engine second = *engine;
   const oxr_options *options = engine->options;
-  bool same = oxr_equal(options->runtime, "ref") == oxr_equal(options->reference_runtime, "ref") ||
-              ((const arguments *)given)->reference->compute;
+  const arguments *given = context;
+  arguments own = *given;
+  bool same = (oxr_equal(options->runtime, "ref") == oxr_equal(options->reference_runtime, "ref") &&
+               !options->reference_provider && !options->reference_ort_library) ||
+              given->reference->compute;
   self.locator.reference_engine = same ? engine : &second;
-  if (!same) {
-    OXR_TRY(oxr_open_runner(arena, options, options->reference_runtime, NULL, &second.runner,
-                            engine->error));
-    OXR_NEED(report->runtime = oxr_format(&report->arena, "%s, against %s", report->runtime,
-                                          second.runner->description));
+  if (!same) OXR_TRY(open_reference_engine(arena, engine, &second));
+  if (!same || options->level || options->reference_level) {
+    const char *ours = describe_side(arena, engine, options->level),
+               *theirs = describe_side(arena, &second, options->reference_level);
+    OXR_NEED(ours && theirs &&
+             (report->runtime = oxr_format(&report->arena, "%s, against %s", ours, theirs)));
   }
-  oxr_status status = compare_models(&self, given);
+  OXR_TRY(optimize(arena, &second, options->reference_level, &own.reference, &self.refusal));
+  if (self.refusal)
+    return OXR_FAIL(engine->error, OXR_INVALID, "%s: as the reference, %.*s",
+                    given->reference->label, (int)strcspn(self.refusal, "\n"), self.refusal);
+  OXR_TRY(optimize(arena, engine, options->level, &own.candidate, &self.refusal));
+  if (self.refusal) OXR_NEED(self.refusal = oxr_keep(report, self.refusal));
+  self.blames_reference = own.candidate != given->candidate && own.reference == given->candidate;
+  oxr_status status = compare_models(&self, &own);
   if (!status)
     OXR_EACH (remark, second.runner->remarks) OXR_TRY(oxr_add_remark(report, *remark));
   for (size_t i = 0; !status && self.locator.wants_cases && i < report->findings.count &&

@@ -77,6 +77,23 @@ oxr_status oxr_run_session(const oxr_engine *engine, oxr_arena *arena, const oxr
   return collect(arena, &exchange, session, engine->error);
 }
 
+oxr_status oxr_optimize_model(const oxr_engine *engine, oxr_arena *arena, const oxr_model *model,
+                              oxr_level level, oxr_session *session) {
+  oxr_program *program;
+  oxr_feeds feeds = {0};
+  oxr_segment whole;
+  oxr_tensor *anything = oxr_tensor_new(OXR_FLOAT32, (oxr_shape){0});
+  OXR_TRY(oxr_tensor_keep(arena, anything));
+  OXR_TRY(oxr_program_of_model(arena, model, &program, engine->error));
+  OXR_EACH (input, program->inputs)
+    if (!oxr_value_at(program, *input)->constant)
+      OXR_PUSH(arena, feeds, (oxr_feed){*input, anything});
+  OXR_TRY(oxr_whole_segment(arena, program, &feeds, &whole));
+  return oxr_run_session(
+      engine, arena, &whole,
+      &(oxr_session_settings){level, .lean = true, .load_only = true, .keep_graph = true}, session);
+}
+
 oxr_status oxr_load_as_written(const oxr_engine *engine, oxr_arena *arena,
                                const oxr_program *program, oxr_attempt *attempt) {
   oxr_model_proto proto = program->flat->model->proto;

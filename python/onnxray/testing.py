@@ -1,0 +1,25 @@
+"""Assertions for a test suite."""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+from ._jobs import Inputs, SbsOptions, sbs
+from ._model import ModelSource
+
+__all__ = ["assert_same"]
+
+
+def assert_same(
+    reference: ModelSource | Any,
+    candidate: ModelSource,
+    inputs: Inputs = None,
+    **options: Unpack[SbsOptions],
+) -> None:
+    """Raises ``AssertionError``, with the report of :func:`onnxray.sbs`, unless the two agree.
+
+    Models that could not be compared do not pass.
+    """
+    __tracebackhide__ = True
+    if not (report := sbs(reference, candidate, inputs, **options)):
+        raise AssertionError(str(report))
