@@ -9,6 +9,7 @@ typedef enum oxr_accuracy {
   OXR_UNDEFINED_RESULT, /* random numbers, or inputs for which ONNX defines no result */
   OXR_QUANTIZED,        /* off by what quantization explains */
   OXR_ABSOLUTE_ONLY,    /* tiny results, as near as a rounding of 1 */
+  OXR_TIED,             /* it picks the other of two elements that are equally near */
   OXR_ILL_CONDITIONED,  /* the last bit of the inputs moves the result as much */
   OXR_UNKNOWN_ACCURACY,
   OXR_INACCURATE

@@ -48,6 +48,11 @@ static void describe(oxr_text *text, const oxr_visit *visit, const oxr_opinion *
     describe_spread(text, visit, opinion);
     return;
   }
+  if (opinion->accuracy == OXR_TIED) {
+    oxr_text_add(text, "some positions lie right between two pixels, where rounding picks one; "
+                       "other runtimes may pick the other");
+    return;
+  }
   if (opinion->accuracy == OXR_ABSOLUTE_ONLY) {
     oxr_text_add(text, "its results are so near 0 that an error of %.1g is %.2g of their size",
                  opinion->sums.largest_difference, opinion->error);
@@ -68,7 +73,7 @@ oxr_status oxr_report_kernel(oxr_visit *visit, const oxr_opinion *opinion) {
   const oxr_node *node = visit->step->node;
   oxr_accuracy accuracy = opinion->accuracy;
   bool is_fault = accuracy == OXR_INACCURATE,
-       notable = (accuracy == OXR_ILL_CONDITIONED || accuracy == OXR_ABSOLUTE_ONLY) &&
+       notable = accuracy >= OXR_ABSOLUTE_ONLY && accuracy <= OXR_ILL_CONDITIONED &&
                  opinion->error >
                      fmax(NOTABLE, NOTABLE_LIMITS * oxr_rounding_limit(oxr_roundoff(
                                                         visit->results[opinion->result]->dtype)));

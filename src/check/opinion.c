@@ -1,6 +1,7 @@
 /* The float64 evaluator's opinion on results, and whether rounding the inputs would explain it. */
 #include "check/accuracy.h"
 #include "locate/rounding.h"
+#include "reference/reference.h"
 #include "tensor/describe.h"
 
 /* A good kernel gives the exact result of inputs that are a few roundings off. A nudge is one, and
@@ -141,6 +142,28 @@ static bool differs_out_of_range(const oxr_segment *segment, const oxr_tensor *a
   return true;
 }
 
+/* A nearest Resize picks either pixel at a position that is right between two. */
+static oxr_status excuse_ties(const oxr_checker *checker, oxr_arena *arena,
+                              const oxr_segment *segment, const oxr_tensor *got,
+                              oxr_opinion *opinion) {
+  const oxr_tensor *answer = opinion->answers[0], *sides[2];
+  for (int side = 0; side < 2; side++) {
+    oxr_engine tilted = checker->evaluator;
+    oxr_attempt attempt;
+    OXR_TRY(oxr_open_reference(arena, tilted.options,
+                               (oxr_reference_settings){.tilt = 2 * side - 1}, &tilted.runner));
+    OXR_TRY(oxr_run_segment(&tilted, arena, segment, OXR_TO_RUN, 0, &attempt));
+    if (attempt.outcome) return OXR_OK;
+    sides[side] = attempt.results[0];
+  }
+  for (size_t i = 0; i < got->count; i++)
+    if (oxr_tensor_at(got, i) != oxr_tensor_at(answer, i) &&
+        oxr_tensor_at(sides[0], i) == oxr_tensor_at(sides[1], i))
+      return OXR_OK;
+  opinion->accuracy = OXR_TIED;
+  return OXR_OK;
+}
+
 static bool has_no_answer(const oxr_checker *checker, const oxr_segment *segment) {
   OXR_EACH (index, segment->steps) {
     const oxr_node *node = segment->program->steps.items[*index].node;
@@ -171,6 +194,9 @@ oxr_status oxr_ask_evaluator(const oxr_checker *checker, oxr_arena *arena,
   }
   const oxr_node *first = segment->program->steps.items[segment->steps.items[0]].node;
   const oxr_comparison *sums = &opinion->sums;
+  if (opinion->accuracy == OXR_INACCURATE && sums->count && segment->steps.count == 1 &&
+      oxr_node_is(first, "Resize Upsample") && oxr_is_real(results[0]->dtype))
+    OXR_TRY(excuse_ties(checker, arena, segment, results[0], opinion));
   bool may_be_sensitive = sums->count && !sums->nan_mismatches && !sums->infinity_mismatches &&
                           (segment->steps.count > 1 ||
                            !(oxr_is_exact(first) || oxr_node_is(first, "Add Sub Cast CastLike")));

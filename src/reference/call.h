@@ -49,6 +49,7 @@ struct oxr_call {
   const oxr_operator *op;
   int64_t opset, threads;
   bool precise; /* results are not rounded to their types */
+  int tilt;
   int64_t input_count, output_count;
   const oxr_array **inputs, **outputs; /* NULL where one is left out */
   bool is_second_flipped;              /* only for MatMul: input 1 has yet to be transposed */

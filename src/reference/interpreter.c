@@ -249,6 +249,7 @@ static oxr_status run_steps(frame *self, oxr_arena *arena, const oxr_ids *steps,
   if (!self->operands) OXR_NEW(arena, self->operands, widest);
   oxr_call call = {.threads = run->threads,
                    .precise = run->interpreter->precise,
+                   .tilt = run->interpreter->tilt,
                    .lasting = &run->arena,
                    .model = self->program->flat->model,
                    .frame = self,

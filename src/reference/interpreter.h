@@ -16,6 +16,7 @@ typedef struct oxr_interpreter {
                            const char *lack, oxr_attempt *attempt, oxr_error *error);
   /* Told of a node that has drawn random numbers. Setting `again` sends it to `substitute`. */
   oxr_status (*drew)(void *context, const oxr_node *node, bool *again);
+  int tilt; /* see oxr_reference_settings */
 } oxr_interpreter;
 
 /* As oxr_runner's `run`. */

@@ -21,6 +21,8 @@ typedef struct oxr_reference_settings {
    * those that draw random numbers. Without this such a lack is the error OXR_UNAVAILABLE. */
   bool falls_back;
   const oxr_definitions *definitions; /* may be NULL, and may grow */
+  /* 1 or -1 moves each position of a nearest Resize that way, by what float32 could get wrong. */
+  int tilt;
 } oxr_reference_settings;
 
 /* It lives until `arena` is freed, and keeps nothing from one segment to the next. */

@@ -45,9 +45,13 @@ static const oxr_array *pick_nearest(oxr_call *call, const oxr_array *x, const r
   int64_t *sources = OXR_ROOM(call, int64_t, axis->to);
   /* Before opset 11 the rounding is not defined; this is what runtimes do. */
   int rounding = call->opset >= 11 ? how->rounding : axis->above < axis->below ? CEILING : FLOOR;
+  int exponent;
+  bool is_exact = how->mapping != CORNERS && how->mapping != CROP &&
+                  frexp(axis->above / axis->below, &exponent) == 0.5;
+  double tilt = is_exact ? 0 : call->tilt * 0x1p-21 * (double)axis->from;
   OXR_FOR (i, axis->to) {
     /* Scales are float32, and a position means nothing beyond that precision. */
-    double position = (float)position_of(axis, how->mapping, i),
+    double position = (float)position_of(axis, how->mapping, i) + tilt,
            pixel = rounding == PREFER_FLOOR     ? ceil(position - 0.5)
                    : rounding == PREFER_CEILING ? floor(position + 0.5)
                    : rounding == FLOOR          ? floor(position)

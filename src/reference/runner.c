@@ -127,12 +127,12 @@ oxr_status oxr_open_reference(oxr_arena *arena, const oxr_options *options,
                               oxr_reference_settings settings, oxr_runner **runner) {
   reference_runner *self;
   OXR_NEW(arena, self, 1);
-  *self =
-      (reference_runner){.runner = {run, settings.precise ? "the float64 evaluator, unrounded"
-                                                          : "the float64 evaluator"},
-                         .arena = arena,
-                         .interpreter = {options, settings.precise, self, NULL, substitute, drew},
-                         .settings = settings};
+  *self = (reference_runner){
+      .runner = {run,
+                 settings.precise ? "the float64 evaluator, unrounded" : "the float64 evaluator"},
+      .arena = arena,
+      .interpreter = {options, settings.precise, self, NULL, substitute, drew, settings.tilt},
+      .settings = settings};
   *runner = &self->runner;
   return OXR_OK;
 }

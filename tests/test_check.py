@@ -1,0 +1,328 @@
+"""`check`: the file, the optimizers, the kernels and the numbers."""
+
+import re
+import runpy
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import TensorProto, helper
+
+import fusable
+import onnxray
+import zoo
+from builder import Graph
+from command import call, faults_of, refusal, report
+
+
+def _stages(fields):
+    return {row["stage"]: row["status"] for row in fields["stages"]}
+
+
+def _normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def _padded_pool(pool, channels=2):
+    g = Graph()
+    convolved = g.Conv(g.input("x", [1, 2, 8, 8]), g.weight(channels, 2, 3, 3))
+    padded = g.Pad(convolved, [0, 0, 1, 1, 0, 0, 1, 1])
+    pooled = getattr(g, pool)(padded, kernel_shape=[2, 2], strides=[2, 2])
+    return g.model(g.Tanh(pooled)), [padded, pooled]
+
+
+def _normalize(g, x, scale, keepdims=1, power=2.0):
+    """The tensors of a LayerNorm that is written out, at opset 17, from its mean to its scaling."""
+    chain = [g.ReduceMean(x, axes=[-1], keepdims=keepdims)]
+    chain += [g.Sub(x, chain[0])]
+    chain += [g.Pow(chain[1], power)]
+    chain += [g.ReduceMean(chain[2], axes=[-1], keepdims=keepdims)]
+    chain += [g.Add(chain[3], 1e-5)]
+    chain += [g.Sqrt(chain[4])]
+    chain += [g.Div(chain[1], chain[5])]
+    return [*chain, g.Mul(chain[6], scale)]
+
+
+def _flat_layer_norm():
+    g = Graph()
+    chain = _normalize(g, g.input("x", [7, 7]), g.weight(7), keepdims=0)
+    chain += [g.Add(chain[-1], g.weight(7))]
+    return g.model(chain[-1], opset=17), chain
+
+
+def _widening_norm():
+    g = Graph()
+    chain = _normalize(g, g.input("x", [5, 1]), g.weight(6))
+    return g.model(chain[-1], opset=17), chain[2:]
+
+
+def _double_clip():
+    g = Graph()
+    bounds = [f"bound{i}" for i in range(2)]
+    g.initializers += [helper.make_tensor(n, TensorProto.DOUBLE, [], [i]) for i, n in enumerate(bounds)]
+    rectified = g.Relu(g.Neg(g.input("x", [9], TensorProto.DOUBLE)))
+    clipped = g.Clip(rectified, *bounds)
+    return g.model((g.Abs(clipped), TensorProto.DOUBLE)), [rectified, clipped]
+
+
+@pytest.mark.parametrize(
+    ("case", "cure"),
+    [
+        (_padded_pool("MaxPool"), ["Pad_Fusion"]),
+        (_flat_layer_norm(), ["LayerNormFusionL1", "SimplifiedLayerNormFusion"]),
+        (_widening_norm(), ["SimplifiedLayerNormFusion"]),
+        (_double_clip(), ["FuseReluClip"]),
+    ],
+    ids=["pad", "keepdims", "widening", "double"],
+)
+def test_an_optimizers_fault_has_its_nodes_and_its_cure(save, older_runtime, case, cure):
+    model, tensors = case
+    fields = report("check", save(model), "--ort-lib", older_runtime)
+    [fault] = faults_of(fields)
+    assert (fault["tensors"], sorted(fault["optimizers"])) == (tensors, cure)
+    assert _stages(fields)["optimizers"] == "failed"
+
+
+def test_two_faults_deep_in_a_model_are_told_apart(save, older_runtime):
+    g = Graph()
+    x = g.input("x", [1, 4, 6, 6])
+    for depth in range(8):
+        x = g.Add(x, g.Tanh(g.Conv(x, g.weight(4, 4, 3, 3, scale=0.2), pads=[1] * 4)))
+        if depth == 2:
+            padded = g.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1])
+            x = pooled = g.MaxPool(padded, kernel_shape=[3, 3])
+        if depth == 5:
+            chain = _normalize(g, x, g.weight(6, mean=1), power=4.0)
+            x = g.Add(chain[-1], g.weight(6))
+    faults = faults_of(report("check", save(g.model(x, opset=17)), "--ort-lib", older_runtime))
+    found = {fault["optimizers"][0]: fault["tensors"] for fault in faults}
+    assert len(faults) == 2
+    assert found.pop("Pad_Fusion") == [padded, pooled]
+    assert set(chain[2:]) <= set(found.popitem()[1])
+
+
+def test_the_advice_and_the_reproducer_work_in_onnxruntime_itself(save, tmp_path):
+    model, _ = _flat_layer_norm()
+    path, inputs = save(model), {"x": _normal(7, 7)}
+    faults = faults_of(report("check", path, "-i", save(inputs), "--repro", tmp_path / "faults"))
+
+    def run(options):
+        return onnxruntime.InferenceSession(path, options).run(None, inputs)[0]
+
+    options, plain = onnxruntime.SessionOptions(), onnxruntime.SessionOptions()
+    plain.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    assert len(faults) == (not np.allclose(run(options), run(plain), atol=1e-5))
+    for fault in faults:
+        exec(re.search("Python: (.*)", fault["message"])[1], {"options": options})
+        np.testing.assert_allclose(run(options), run(plain), atol=1e-5)
+        script = tmp_path / "faults/fault-1/repro.py"
+        assert len(script.read_text().splitlines()) <= 10
+        with pytest.raises(AssertionError, match="Mismatched elements"):
+            runpy.run_path(script)
+
+
+def test_a_quantization_step_is_a_note_and_a_harmless_fusion_nothing(save, older_runtime):
+    g = Graph()
+
+    def quantized(x):
+        return g.DequantizeLinear(g.QuantizeLinear(x, 0.04, np.uint8(121)), 0.04, np.uint8(121))
+
+    pooled = g.AveragePool(quantized(g.input("x", [1, 3, 12, 12])), kernel_shape=[2, 2])
+    fields = report("check", save(g.model(quantized(pooled), opset=19)), "--ort-lib", older_runtime)
+    [note] = fields["findings"]
+    assert (fields["verdict"], note["kind"]) == ("ok", "quantization")
+    assert pooled in note["tensors"]
+    harmless = save(_padded_pool("AveragePool")[0])
+    assert report("check", harmless, "--ort-lib", older_runtime)["findings"] == []
+
+
+def _shifted_norm(g, x, mean):
+    return g.LayerNormalization(g.Add(x, mean), np.ones(24))
+
+
+@pytest.mark.parametrize("mean", [2000.0, 50000.0])
+def test_a_kernel_that_cancels_is_blamed_with_its_inputs_spread(save, older_runtime, mean):
+    g = Graph()
+    norm = _shifted_norm(g, g.input("x", [6, 24]), mean)
+    [fault] = faults_of(report("check", save(g.model(g.Neg(norm))), "--ort-lib", older_runtime))
+    assert (fault["kind"], fault["tensors"]) == ("kernel", [norm])
+    told = re.search(r"mean (\S+) and a spread .* of (\S+)", fault["message"])
+    assert float(told[1]) == pytest.approx(mean, abs=1)
+    assert 0.5 < float(told[2]) < 1.5
+
+
+def test_a_kernel_is_found_in_a_late_iteration_of_a_loop(save, older_runtime):
+    g = Graph()
+    x, body = g.input("x", [2, 24]), Graph(outer=g)
+    body.input("i", [], TensorProto.INT64)
+    going = body.Identity(body.input("go", [], TensorProto.BOOL))
+    offset = body.input("offset", [])
+    norm = _shifted_norm(body, x, offset)
+    graph = body.graph((going, TensorProto.BOOL), body.Mul(offset, 30.0), norm)
+    _, stacked = g.Loop(np.int64(4), True, 1.0, outputs=2, body=graph)
+    [fault] = faults_of(report("check", save(g.model(stacked)), "--ort-lib", older_runtime))
+    assert (fault["kind"], fault["tensors"]) == ("kernel", [norm])
+
+
+def test_a_row_of_masks_is_the_kernels_fault(save, older_runtime):
+    g = Graph()
+    total = g.ReduceLogSumExp(g.input("x", [5]))
+    inputs = save({"x": np.full(5, -np.inf, np.float32)})
+    [fault] = faults_of(report("check", save(g.model(total)), "-i", inputs, "--ort-lib", older_runtime))
+    assert (fault["kind"], fault["tensors"]) == ("kernel", [total])
+
+
+def test_cancellation_ties_and_random_numbers_are_no_faults(save):
+    g = Graph()
+    column = _normal(256, 1) * 100
+    cancelled = g.MatMul(g.Add(g.Mul(g.input("x", [3, 512]), 1e-3), 1.0), np.vstack([column, -column]))
+    image = g.input("image", [1, 1, 3, 4])
+    modes = {"nearest_mode": "floor", "coordinate_transformation_mode": "half_pixel_symmetric"}
+    resized = g.Resize(image, "", "", [1, 1, 1, 16], **modes)
+    noisy = g.Add(image, g.RandomNormalLike(image))
+    fields = report("check", save(g.model(cancelled, resized, noisy, opset=19)))
+    assert fields["verdict"] == "ok"
+    assert fields["coverage"]["compared"] == fields["coverage"]["total"] - 1
+
+
+def test_a_node_without_a_second_opinion_is_unchecked(save):
+    g = Graph()
+    fields = report("check", save(g.model(g.Inverse(g.input("x", [3, 3]), domain="com.microsoft"))))
+    assert (fields["verdict"], _stages(fields)["kernels"]) == ("unchecked", "not checked")
+    assert "Inverse" in fields["remarks"][0]
+
+
+def test_a_nan_is_blamed_where_it_is_born(save, tmp_path):
+    g = Graph()
+    root = g.Sqrt(g.linear(g.input("x", [4, 6]), 6, 5))
+    model = save(g.model(g.Softmax(g.linear(root, 5, 3))))
+    [fault] = faults_of(report("check", model, "--repro", tmp_path / "faults"))
+    assert (fault["kind"], fault["tensors"]) == ("nan", [root])
+    assert re.search(r"float32\[4,5\] from -\S+ to \d", fault["message"])
+    with pytest.raises(AssertionError):
+        runpy.run_path(f"{fault['repro']}/repro.py")
+
+
+def test_masks_and_guarded_infinities_are_no_faults(save):
+    g = Graph()
+    x, keep = g.input("x", [4, 4]), np.tri(4, dtype=bool)
+    masked = g.Softmax(g.Where(keep, x, -np.inf))
+    logged = g.Softmax(g.Add(x, g.Log(g.Cast(keep, to=TensorProto.FLOAT))))
+    half = g.Cast(g.Add(x, np.where(keep, 0, -1e9)), to=TensorProto.FLOAT16)
+    empty = g.Softmax(g.Where(np.tri(4, k=-1, dtype=bool), x, -np.inf))
+    guarded = g.Where(g.IsNaN(empty), 0.0, empty)
+    model = g.model(masked, logged, (g.Softmax(half), TensorProto.FLOAT16), guarded, g.Log(x))
+    fields = report("check", save(model))
+    assert (fields["verdict"], fields["findings"]) == ("ok", [])
+
+
+def test_a_float16_overflow_is_found_though_the_output_is_right(save):
+    g = Graph()
+    x = g.input("x", [3, 16], TensorProto.FLOAT16)
+    square = g.Mul(x, x)
+    unit = g.Div(x, g.Sqrt(g.ReduceMean(square, [-1])))
+    path, inputs = save(g.model((unit, TensorProto.FLOAT16))), {"x": np.float16(300 * _normal(3, 16))}
+    assert np.abs(onnxruntime.InferenceSession(path).run(None, inputs)[0]).max() > 1
+    [fault] = faults_of(report("check", path, "-i", save(inputs)))
+    assert (fault["kind"], fault["tensors"]) == ("overflow", [square])
+
+
+def test_the_files_flaws(save):
+    g = Graph()
+    g.input("spare", [1])
+    x, weight = g.input("x", [2, 4]), _normal(4, 4)
+    weight[1, 2] = np.nan
+    dead, rectified = g.Exp(x), g.Relu(x)
+    product = g.MatMul(x, weight)
+    model = g.model(rectified, product)
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info(rectified, TensorProto.FLOAT, [2, 5]))
+    findings = report("check", save(model))["findings"]
+    assert [(each["severity"], each["kind"], each["tensors"]) for each in findings] == [
+        ("fault", "weight", [product]),
+        ("fault", "declaration", [rectified]),
+        ("note", "unused", []),
+        ("note", "unused", [dead]),
+    ]
+    assert "[1,2]" in findings[0]["message"]
+    assert "spare" in findings[2]["message"]
+
+
+def test_a_folder_has_a_verdict_for_each_file(tmp_path):
+    def simple(op_type="Relu", **attributes):
+        g = Graph()
+        return g.model(getattr(g, op_type)(g.input("x", [2]), **attributes))
+
+    models = {name: simple() for name in ("future", "good", "loose", "mistyped")}
+    models["future"].opset_import[0].version = 99
+    models["loose"].graph.node[0].input[0] = "nowhere"
+    models["mistyped"].graph.output[0].type.tensor_type.elem_type = TensorProto.INT64
+    models |= {"custom": simple("Mine", domain="mine"), "root": simple("Sqrt")}
+    for name, model in models.items():
+        onnx.save(model, tmp_path / f"{name}.onnx")
+    np.savez(tmp_path / "root.npz", x=np.float32([1, -1]))
+    (tmp_path / "inner").mkdir()
+    onnx.save(zoo.resnet(), tmp_path / "inner/bare.onnx", save_as_external_data=True, location="w")
+    (tmp_path / "inner/w").unlink()
+    (tmp_path / "text.onnx").write_text("no model")
+    fields = report("check", ".", cwd=tmp_path)
+    verdicts = {row["model"]: row["verdict"] for row in fields["models"]}
+    assert (verdicts.pop("./good.onnx"), verdicts.pop("./text.onnx")) == ("ok", "unchecked")
+    kinds = {each["message"].split(":")[0]: each["kind"] for each in fields["findings"]}
+    assert kinds.keys() == verdicts.keys()
+    assert list(kinds.values()) == ["unsupported", "unsupported", "file", "file", "declaration", "nan"]
+    assert "text.onnx" in refusal("check", tmp_path / "text.onnx")
+
+
+def test_sound_models_pass(tmp_path):
+    for name, make in zoo.MODELS.items():
+        onnx.save(make(), tmp_path / f"{name}.onnx")
+    rows = report("check", tmp_path)["models"]
+    assert [row["verdict"] for row in rows] == ["ok"] * len(zoo.MODELS)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_fusable_graphs_get_onnxruntimes_own_verdict(seed):
+    model = fusable.graph(seed)
+    inputs = {"x": _normal(*(d.dim_value for d in model.graph.input[0].type.tensor_type.shape.dim))}
+    cure = [name for each in onnxray.check(model, inputs).findings for name in each.optimizers]
+
+    def error(**settings):
+        options, data = onnxruntime.SessionOptions(), model.SerializeToString()
+        got = onnxruntime.InferenceSession(data, **settings).run(None, inputs)[0]
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        expected = onnxruntime.InferenceSession(data, options).run(None, inputs)[0]
+        return np.linalg.norm(got - expected) / np.linalg.norm(expected)
+
+    assert error(disabled_optimizers=cure) < 0.05
+    assert not cure or error() > 1e-4
+
+
+def test_sbs_compares_one_model_across_levels_and_releases(save, older_runtime):
+    model, tensors = _padded_pool("MaxPool")
+    [fault] = faults_of(report("sbs", save(model), "--optimize", "all", "--ort-lib", older_runtime))
+    assert sorted(fault["tensors"]) == sorted(tensors)
+    g = Graph()
+    norm = _shifted_norm(g, g.input("x", [6, 24]), 50000.0)
+    path = save(g.model(g.Neg(norm)))
+    fields = report("sbs", path, "--reference-ort-lib", older_runtime)
+    assert [fault["tensors"] for fault in faults_of(fields)] == [[norm]]
+    assert "against ONNX Runtime 1.26" in fields["runtime"]
+    assert "two models" in refusal("sbs", path)
+    assert "no provider 'abacus'" in refusal("sbs", path, "--reference-provider", "abacus")
+
+
+def test_in_a_test_suite(save, older_runtime):
+    model, _ = _padded_pool("MaxPool")
+    checked = onnxray.check(model, ort_lib=older_runtime)
+    assert not checked
+    assert checked.stages["optimizers"] == "failed"
+    assert f"{checked}\n" == call("check", save(model), "--ort-lib", older_runtime).stdout
+    onnxray.testing.assert_same(model, model)
+    with pytest.raises(AssertionError, match="FAULT"):
+        onnxray.testing.assert_same(model, _padded_pool("AveragePool")[0])
+
+
+def test_a_real_model_passes(hub_file):
+    checked = onnxray.check(hub_file("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    assert set(checked.stages.values()) == {"passed"}
