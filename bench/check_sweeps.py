@@ -2,7 +2,7 @@
 
 `graphs` are random chains of fusable patterns, `operators` random single nodes, and `nodes` those of
 ONNX's node tests that the runtime passes. It prints the faults by cause, and fails if one cannot be
-confirmed.
+confirmed, or if optimizing changes a graph's output and the report is silent.
 """
 
 import argparse
@@ -23,7 +23,9 @@ import operator_cases
 
 
 def graphs(count):
-    return ((seed, fusable.graph(seed), None) for seed in range(count))
+    for seed in range(count):
+        model = fusable.graph(seed)
+        yield seed, model, fusable.inputs(model)
 
 
 def operators(count):
@@ -46,9 +48,8 @@ def nodes(count):
             passes = not node_tests.failure_of(case, session)
         except Exception:
             passes = False
-        if passes:
-            arrays = all(isinstance(each, np.ndarray) for each in inputs.values())
-            yield case.name, case.model, inputs if arrays else None
+        if passes and all(isinstance(each, np.ndarray) for each in inputs.values()):
+            yield case.name, case.model, inputs
 
 
 def fails(script):
@@ -76,6 +77,10 @@ def main():
             if report.verdict == "unchecked":
                 stages = [stage for stage, status in report.stages.items() if status != "passed"]
                 causes["unchecked", stages[0]].append(name)
+            cure = [name for each in report.findings for name in each.optimizers]
+            if arguments.sweep == "graphs" and fusable.error(model, cure) > 1e-4:
+                kinds = {each.kind for each in report.findings if each.severity == "note"}
+                causes["noted" if kinds else "MISSED", ",".join(sorted(kinds))].append(name)
             for fault in (each for each in report.findings if each.severity == "fault"):
                 causes[fault.kind, ";".join(fault.optimizers) or fault.op_type].append(name)
                 if not (fault.repro and fails(f"{fault.repro}/repro.py")):
@@ -85,7 +90,7 @@ def main():
         print(f"{len(names):5} {kind:10} {cause}: {', '.join(map(str, names[:12]))}")
     if unconfirmed:
         print("Not confirmed:", unconfirmed)
-    return bool(unconfirmed)
+    return bool(unconfirmed) or ("MISSED", "") in causes
 
 
 if __name__ == "__main__":

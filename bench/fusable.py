@@ -7,6 +7,7 @@ often just beside what the optimizer expects: another axis, type, order or broad
 import random
 
 import numpy as np
+import onnxruntime
 from onnx import TensorProto, helper
 
 from builder import Graph
@@ -226,3 +227,19 @@ def graph(seed):
     live = helper.make_graph(nodes[::-1], "chain", g.inputs, model.graph.output, weights)
     model.graph.CopyFrom(live)
     return model
+
+
+def inputs(model):
+    shape = [each.dim_value for each in model.graph.input[0].type.tensor_type.shape.dim]
+    return {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}
+
+
+def error(model, disabled=()):
+    """The relative error that optimizing causes in the first output, without onnxray."""
+    options, data = onnxruntime.SessionOptions(), model.SerializeToString()
+    options.intra_op_num_threads = 1
+    optimized = onnxruntime.InferenceSession(data, options, disabled_optimizers=disabled)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    plain = onnxruntime.InferenceSession(data, options)
+    got, expected = (each.run(None, inputs(model))[0] for each in (optimized, plain))
+    return np.linalg.norm(got - expected) / (np.linalg.norm(expected) or 1)

@@ -284,18 +284,11 @@ def test_sound_models_pass(tmp_path):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_fusable_graphs_get_onnxruntimes_own_verdict(seed):
     model = fusable.graph(seed)
-    inputs = {"x": _normal(*(d.dim_value for d in model.graph.input[0].type.tensor_type.shape.dim))}
-    cure = [name for each in onnxray.check(model, inputs).findings for name in each.optimizers]
-
-    def error(**settings):
-        options, data = onnxruntime.SessionOptions(), model.SerializeToString()
-        got = onnxruntime.InferenceSession(data, **settings).run(None, inputs)[0]
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        expected = onnxruntime.InferenceSession(data, options).run(None, inputs)[0]
-        return np.linalg.norm(got - expected) / np.linalg.norm(expected)
-
-    assert error(disabled_optimizers=cure) < 0.05
-    assert not cure or error() > 1e-4
+    findings = onnxray.check(model, fusable.inputs(model)).findings
+    cure = [name for each in findings for name in each.optimizers]
+    quantized = any(each.kind == "quantization" for each in findings)
+    assert fusable.error(model, cure) < (0.1 if quantized else 1e-3)
+    assert not cure or fusable.error(model) > 1e-4
 
 
 def test_sbs_compares_one_model_across_levels_and_releases(save, older_runtime):

@@ -83,15 +83,14 @@ static oxr_status report(experiment *self, const oxr_free_dim *dim, int output, 
   OXR_TRY(oxr_watch_all(checker, &self->feeds[1], observe, self));
   OXR_TRY(oxr_trace_difference(self->arena, program, self->likenesses, output, &origin));
   bool scales = origin && oxr_mentions(origin->node->op_type, "dynamicquantize"),
-       is_batch = oxr_mentions(dim->name, "batch") || oxr_among(dim->name, "B b bs") ||
-                  (oxr_among(dim->name, "N n") && checker->plain->values[dim->value]->rank > 2);
+       is_batch = oxr_is_batch(checker, dim);
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text,
                scales ? "it takes one scale for all rows along " : "it mixes the rows along ");
   oxr_text_safe(&text, dim->name);
   oxr_text_add(&text, "\nwith other data in the other rows, row %d of the output '", KEPT_ROW);
   oxr_text_safe(&text, oxr_value_at(program, output)->name);
-  oxr_text_add(&text, isfinite(error) ? "' moves by %.2g of its size" : "' changes", error);
+  oxr_text_add(&text, isfinite(error) ? "' moves by %.3g%%" : "' changes", 100 * error);
   if (!is_batch) oxr_text_add(&text, "\nthat is a fault if this dimension is a batch");
   oxr_claim *claim;
   OXR_TRY(oxr_claim_that(checker, OXR_SHAPES, is_batch && !scales,

@@ -104,9 +104,6 @@ OXR_RESULT oxr_conclude(oxr_checker *checker);
 /* One step on the tensors in `values`. `*complete` is cleared if one is missing. */
 OXR_RESULT oxr_step_segment(oxr_arena *arena, const oxr_program *program, const oxr_step *step,
                             oxr_tensor *const *values, oxr_segment *segment, bool *complete);
-/* A line on each of the step's inputs. */
-void oxr_text_operands(oxr_text *text, const oxr_program *program, const oxr_step *step,
-                       oxr_tensor *const *values);
 
 /* file.c */
 
@@ -128,6 +125,9 @@ OXR_RESULT oxr_get_running(oxr_checker *checker);
 
 /* Visits every node with its inputs and results, for the kernels, the numbers and declarations. */
 OXR_RESULT oxr_survey_model(oxr_checker *checker);
+
+/* Visits them again in ordinary sessions, which prepack weights and so use other kernels. */
+OXR_RESULT oxr_survey_prepacked(oxr_checker *checker);
 
 /* optimizers.c */
 

@@ -1,6 +1,5 @@
 /* Gathering what the stages find, and turning it into the report. */
 #include "check/checker.h"
-#include "tensor/describe.h"
 
 #include <stdlib.h>
 
@@ -79,18 +78,6 @@ oxr_status oxr_step_segment(oxr_arena *arena, const oxr_program *program, const 
   OXR_EACH (output, step->outputs)
     if (*output >= 0) OXR_PUSH(arena, segment->wanted, *output);
   return OXR_OK;
-}
-
-void oxr_text_operands(oxr_text *text, const oxr_program *program, const oxr_step *step,
-                       oxr_tensor *const *values) {
-  for (size_t i = 0; i < step->node->inputs.count; i++) {
-    int value = step->inputs.items[i];
-    if (value < 0 || !values[value]) continue;
-    oxr_text_add(text, "\ninput %zu, ", i);
-    oxr_text_safe(text, oxr_value_at(program, value)->name);
-    oxr_text_add(text, ": ");
-    oxr_text_tensor(text, values[value]);
-  }
 }
 
 static int most_important_first(const void *left, const void *right) {

@@ -153,8 +153,8 @@ static oxr_status report(decoder *self, int output, double error) {
                "with %zu of %zu positions cached and %zu new, the output '",
                quantized ? ", as quantization may" : "", self->start, self->length, self->count);
   oxr_text_safe(&text, oxr_value_at(program, output)->name);
-  oxr_text_add(&text, isfinite(error) ? "' is off by %.2g of its size" : "' has NaN or infinity",
-               error);
+  oxr_text_add(&text, isfinite(error) ? "' is off by %.3g%%" : "' has NaN or infinity",
+               100 * error);
   oxr_claim *claim;
   OXR_TRY(oxr_claim_that(checker, OXR_SHAPES, !quantized, quantized ? "quantization" : "cache",
                          origin ? origin->node : NULL, &text, &claim));

@@ -88,7 +88,7 @@ static oxr_status note_names_and_order(oxr_checker *self) {
   oxr_names shadowed = {0}, early = {0};
   OXR_TRY(oxr_index_proto(self->arena, model, &model->proto, &index));
   OXR_EACH (symbol, index.symbols) {
-    if (symbol->shadows >= 0) OXR_PUSH(self->arena, shadowed, symbol->name);
+    if (symbol->shadows >= 0) OXR_TRY(oxr_names_add_once(self->arena, &shadowed, symbol->name));
     bool too_early = false;
     OXR_EACH (site, symbol->consumers)
       too_early |= *site < symbol->producer && index.sites.items[*site].scope == symbol->scope;

@@ -6,6 +6,10 @@
 /* Each trial runs the model until it fails. */
 enum { MOST_CANDIDATES = 6, MOST_TRIALS = 48, LARGEST_CANDIDATE = 1 << 16 };
 
+/* How a constant may hold a size: as it is, in a product such as batch times length, or not at all
+ * if a size of 1 is broadcast to it. */
+enum { EQUAL, MULTIPLE, ANY };
+
 /* The sizes of these operators' weights are features, not lengths. */
 static const char LAYERS[] = "MatMul Gemm Conv ConvTranspose Gather LayerNormalization "
                              "BatchNormalization DequantizeLinear";
@@ -58,8 +62,7 @@ oxr_status oxr_find_freezer(oxr_arena *arena, const oxr_program *program, const 
   oxr_ids steps;
   OXR_TRY(list_ancestors(arena, program, step, &steps));
   *reading = (oxr_reading){0};
-  /* The size itself; or else, at the step, a product such as batch times length. */
-  for (int exact = 1; exact >= 0; exact--)
+  for (int closeness = EQUAL; closeness <= ANY; closeness++)
     OXR_EACH (index, steps) {
       const oxr_step *reader = &program->steps.items[*index];
       for (size_t i = 0; i < reader->node->inputs.count; i++) {
@@ -67,11 +70,13 @@ oxr_status oxr_find_freezer(oxr_arena *arena, const oxr_program *program, const 
         int64_t sizes[OXR_MAX_RANK];
         for (size_t k = constant ? sizes_in(reader, i, constant, reader == step, sizes) : 0;
              k-- > 0;) {
-          bool shapes = oxr_node_is(reader->node, "Reshape Expand");
-          if (size < 1 ||
-              (exact ? sizes[k] != size || (size == 1 && !shapes) : sizes[k] % size || !shapes))
-            continue;
-          *reading = (oxr_reading){reader, reader->inputs.items[i]};
+          bool shapes = oxr_node_is(reader->node, "Reshape Expand"),
+               fits = closeness == EQUAL ? sizes[k] == size && (size > 1 || shapes)
+                      : closeness == MULTIPLE
+                          ? size > 1 && sizes[k] % size == 0 && (shapes || reader == step)
+                          : sizes[k] > 1 && reader == step;
+          if (!fits) continue;
+          *reading = (oxr_reading){reader, reader->inputs.items[i], closeness != ANY};
           return OXR_OK;
         }
       }
@@ -140,9 +145,9 @@ oxr_status oxr_find_frozen_sizes(oxr_checker *checker, oxr_input_search *inputs,
                           &candidates));
   OXR_TRY(oxr_dims_meaning(arena, &checker->inputs.dims, OXR_BATCH, &batch));
   size_t trials = 0;
-  /* First one meaning alone, then each with a batch of one of the sizes too. */
+  /* First one meaning alone, the batch last, then each with a batch of one of the sizes too. */
   for (size_t rows = 0; rows <= (batch.count ? candidates.count : 0); rows++)
-    for (int meaning = rows > 0; meaning < OXR_MEANINGS; meaning++) {
+    for (int meaning = OXR_MEANINGS - 1; meaning >= (rows > 0); meaning--) {
       OXR_TRY(oxr_dims_meaning(arena, &checker->inputs.dims, (oxr_meaning)meaning, &group));
       for (size_t i = 0; group.count && i < candidates.count && trials++ < MOST_TRIALS; i++) {
         oxr_free_dims dims;

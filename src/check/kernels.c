@@ -41,7 +41,7 @@ static void describe_spread(oxr_text *text, const oxr_visit *visit, const oxr_op
 
 static void describe(oxr_text *text, const oxr_visit *visit, const oxr_opinion *opinion) {
   if (opinion->accuracy == OXR_ILL_CONDITIONED) {
-    oxr_text_add(text, "ill-conditioned: the result is off by %.2g of its size, %s", opinion->error,
+    oxr_text_add(text, "ill-conditioned: the result is off by %.3g%%, %s", 100 * opinion->error,
                  oxr_subgraph(visit->step->node, 0)
                      ? "as the rounding of its iterations adds up"
                      : "and the last bit of its inputs moves it about as much");
@@ -54,8 +54,8 @@ static void describe(oxr_text *text, const oxr_visit *visit, const oxr_opinion *
     return;
   }
   if (opinion->accuracy == OXR_ABSOLUTE_ONLY) {
-    oxr_text_add(text, "its results are so near 0 that an error of %.1g is %.2g of their size",
-                 opinion->sums.largest_difference, opinion->error);
+    oxr_text_add(text, "its results are so near 0 that an error of %.1g is %.3g%% of them",
+                 opinion->sums.largest_difference, 100 * opinion->error);
     return;
   }
   oxr_text_add(text, "the runtime's kernel is wrong on these inputs\n");
@@ -64,7 +64,7 @@ static void describe(oxr_text *text, const oxr_visit *visit, const oxr_opinion *
     oxr_text_add(text, "\na good kernel would have a relative error of about %.1g",
                  opinion->good_error);
   oxr_text_operands(text, visit->program, visit->step, visit->values);
-  if (oxr_mentions(visit->step->node->op_type, "norm reduce sum softmax pool"))
+  if (opinion->sums.count && oxr_mentions(visit->step->node->op_type, "norm reduce sum softmax average"))
     describe_spread(text, visit, opinion);
 }
 

@@ -1,6 +1,7 @@
 /* Where NaNs and infinities are born, and whether they matter. */
 #include "check/survey.h"
 #include "locate/scope.h"
+#include "reference/reference.h"
 #include "tensor/describe.h"
 
 enum { MOST_BIRTHS = 64 }; /* one for each bit of a taint */
@@ -9,6 +10,12 @@ enum { MOST_BIRTHS = 64 }; /* one for each bit of a taint */
 static const double MASK_LEVEL = -9000;
 /* Outputs within this of the runtime's have not suffered from an overflow. */
 static const double HARMLESS = 0.05;
+
+/* A finite result of these owes nothing to a NaN in their inputs. Any other node that swallows one,
+ * such as ArgMax, Relu or a comparison, gives what the runtime pleases. */
+static const char GUARDS[] = "Where IsNaN IsInf Equal Shape Size If Loop Scan";
+static const char SELECTORS[] = "Slice Split Gather GatherElements GatherND Compress Trilu Pad "
+                                "ScatterND ScatterElements SequenceAt CastLike";
 
 static oxr_taint measure(const oxr_tensor *tensor) {
   oxr_taint taint = {true};
@@ -24,6 +31,7 @@ void oxr_merge_taint(oxr_taint *taint, oxr_taint other) {
   taint->has_infinity |= other.has_infinity;
   taint->is_reported |= other.is_reported;
   taint->births |= other.births;
+  taint->traces |= other.traces;
 }
 
 oxr_taint oxr_taint_of(const oxr_visit *visit, int value) {
@@ -59,10 +67,12 @@ static bool makes_a_mask(const oxr_visit *visit, const oxr_tensor *result) {
   return masks;
 }
 
-static bool divides_by_zero(const oxr_visit *visit) {
+/* Whether the exact result is infinite too. */
+static bool has_pole(const oxr_visit *visit) {
   const oxr_node *node = visit->step->node;
   int value = oxr_operand(visit->step, oxr_node_is(node, "Div"));
-  if (value < 0 || !oxr_node_is(node, "Div Reciprocal Log")) return false;
+  if (oxr_node_is(node, "Log ReduceLogSum Atanh")) return true;
+  if (value < 0 || !oxr_node_is(node, "Div Reciprocal Pow")) return false;
   const oxr_tensor *tensor = visit->values[value];
   for (size_t i = 0; oxr_is_real(tensor->dtype) && i < tensor->count; i++)
     if (oxr_tensor_at(tensor, i) == 0) return true;
@@ -79,8 +89,9 @@ static oxr_status record_birth(oxr_visit *visit, const oxr_tensor *result, oxr_t
   taint->births |= (uint64_t)1 << OXR_MIN(number, MOST_BIRTHS - 1);
   if (number < checker->births.count || number == MOST_BIRTHS) return OXR_OK;
 
-  oxr_birth birth = {.is_overflow = !taint->has_nan && !divides_by_zero(visit) &&
-                                    oxr_roundoff(result->dtype) > oxr_roundoff(OXR_FLOAT32)};
+  oxr_birth birth = {.is_overflow =
+                         !taint->has_nan && oxr_is_float(result->dtype) && !has_pole(visit),
+                     .is_narrow = oxr_roundoff(result->dtype) > oxr_roundoff(OXR_FLOAT32)};
   OXR_EACH (input, visit->step->inputs)
     birth.is_raw |= *input >= 0 && visit->program == checker->program && checker->is_raw[*input] &&
                     oxr_node_is(node, "Log Sqrt Pow Acos Asin Acosh Atanh ReduceLogSum");
@@ -111,9 +122,16 @@ oxr_status oxr_examine_numbers(oxr_visit *visit) {
     const oxr_tensor *result = visit->results[i];
     oxr_taint *own = &visit->taints[visit->segment.wanted.items[i]], before = visit->from_body;
     *own = measure(result);
-    if (!own->has_nan && !own->has_infinity) continue;
+    bool finite = !own->has_nan && !own->has_infinity;
+    if (finite && !visit->checker->births.count) continue;
     OXR_EACH (input, visit->step->inputs)
-      if (*input >= 0) oxr_merge_taint(&before, oxr_taint_of(visit, *input));
+      if (*input >= 0 && !(finite && oxr_value_at(visit->program, *input)->constant))
+        oxr_merge_taint(&before, oxr_taint_of(visit, *input));
+    bool guards = oxr_node_is(visit->step->node, GUARDS);
+    own->traces = guards ? 0 : before.traces;
+    if (finite && !guards && !oxr_node_is(visit->step->node, SELECTORS) && before.has_nan)
+      own->traces |= before.births;
+    if (finite) continue;
     own->births = before.births;
     own->is_reported = before.is_reported || visit->is_wrong;
     /* NaN that comes of a mask is new; NaN that comes of an overflow is that overflow's doing. */
@@ -126,55 +144,83 @@ oxr_status oxr_examine_numbers(oxr_visit *visit) {
   return OXR_OK;
 }
 
-/* The largest relative error of an output when every result is rounded to its type; NaN if the
- * evaluator cannot tell. */
-static oxr_status measure_true_precision(const oxr_checker *checker, oxr_arena *arena,
-                                         double *effect) {
+/* The largest relative error of an output against the evaluator's, which rounds every result to its
+ * type, or with `precise` none. NaN if it cannot tell. */
+static oxr_status compare_outputs(const oxr_checker *checker, oxr_arena *arena, bool precise,
+                                  double *effect) {
+  oxr_engine engine = checker->evaluator;
   oxr_execution *run;
-  oxr_status status =
-      oxr_execute(arena, &checker->evaluator, checker->program, &checker->inputs.feeds, &run);
+  OXR_TRY(
+      oxr_open_reference(arena, engine.options, (oxr_reference_settings){precise}, &engine.runner));
+  oxr_status status = oxr_execute(arena, &engine, checker->program, &checker->inputs.feeds, &run);
   *effect = NAN;
-  if (status || run->failures.count || checker->evaluator.runner->trust.count)
+  if (status || run->failures.count || engine.runner->trust.count)
     return status == OXR_UNAVAILABLE ? OXR_OK : status;
   *effect = 0;
-  OXR_EACH (output, checker->program->outputs)
-    if (checker->plain->values[*output])
+  OXR_EACH (output, checker->program->outputs) {
+    const oxr_tensor *own = checker->plain->values[*output], *other = run->values[*output];
+    if (own && other)
       *effect =
-          fmax(*effect, oxr_output_error(checker->plain->values[*output], run->values[*output]));
+          fmax(*effect, precise ? oxr_output_error(other, own) : oxr_output_error(own, other));
+  }
   return OXR_OK;
+}
+
+/* What overflows that reach no output do to the outputs all the same. A narrow type's may be hidden
+ * by this provider, and either may end as a wrong 0. */
+typedef struct harm {
+  bool measured;
+  double here, elsewhere;
+} harm;
+
+static oxr_status measure_harm(const oxr_checker *checker, harm *self) {
+  bool narrow = false;
+  OXR_EACH (birth, checker->births) narrow |= birth->is_overflow && birth->is_narrow;
+  oxr_arena scratch = {0};
+  oxr_status status = compare_outputs(checker, &scratch, true, &self->here);
+  if (!status && narrow) status = compare_outputs(checker, &scratch, false, &self->elsewhere);
+  oxr_arena_free(&scratch);
+  self->measured = true;
+  return status;
 }
 
 /* The first output that holds what was born there, or NULL. */
 static const char *output_reached(const oxr_checker *checker, const oxr_taint *taints,
                                   size_t birth) {
   OXR_EACH (output, checker->program->outputs)
-    if (taints[*output].births >> birth & 1) return oxr_value_at(checker->program, *output)->name;
+    if ((taints[*output].births | taints[*output].traces) >> birth & 1)
+      return oxr_value_at(checker->program, *output)->name;
   return NULL;
 }
 
 static oxr_status report_birth(oxr_checker *checker, const oxr_birth *birth, const char *output,
-                               double effect) {
+                               harm effect) {
   const char *message = birth->claim.finding.message;
   size_t first_line = strcspn(message, "\n");
-  bool hidden = birth->is_overflow && !output,
-       is_fault = hidden ? !(effect <= HARMLESS) : !birth->is_raw;
+  bool is_fault =
+      output ? !birth->is_raw
+             : effect.here > HARMLESS || (birth->is_narrow && !(effect.elsewhere <= HARMLESS));
   oxr_text text = {.arena = checker->arena};
   oxr_text_bytes(&text, message, first_line);
   if (output) {
     oxr_text_add(&text, ", and reaches the output '");
     oxr_text_safe(&text, output);
     oxr_text_add(&text, "'");
-  }
-  if (hidden && is_fault)
+  } else if (effect.here > HARMLESS) {
+    oxr_text_add(&text, "\nthe outputs are finite, but off by %.3g%%", 100 * effect.here);
+  } else if (is_fault) {
     oxr_text_add(
-        &text, "\nthe outputs are finite here; a provider that rounds every result, as GPUs do, ");
-  if (hidden && is_fault)
+        &text,
+        "\nthis provider hides it by computing in float32; one that does not, as on a GPU, ");
     oxr_text_add(&text,
-                 isnan(effect)   ? "will overflow"
-                 : isinf(effect) ? "will give NaN or infinity"
-                                 : "will be off by %.2g of their size",
-                 effect);
-  if (hidden && !is_fault) oxr_text_add(&text, ", but the outputs do not suffer");
+                 isnan(effect.elsewhere)   ? "will overflow"
+                 : isinf(effect.elsewhere) ? "will give NaN or infinity"
+                                           : "will be off by %.3g%%",
+                 100 * effect.elsewhere);
+  } else {
+    oxr_text_add(&text, isnan(effect.here) ? ", but reaches no output"
+                                           : ", but the outputs do not suffer");
+  }
   oxr_text_add(&text, "%s", message + first_line);
   if (birth->is_raw)
     oxr_text_add(&text, "\nthe generated inputs may lie outside its domain; pass --inputs");
@@ -186,19 +232,13 @@ static oxr_status report_birth(oxr_checker *checker, const oxr_birth *birth, con
 }
 
 oxr_status oxr_conclude_numbers(oxr_checker *checker, const oxr_taint *taints, bool complete) {
-  double effect = NAN;
-  bool measured = false, raw = false;
+  harm effect = {0};
+  bool raw = false, given_nan = false;
   size_t absorbed = 0, reported = 0;
   for (size_t i = 0; i < checker->births.count; i++) {
     const oxr_birth *birth = &checker->births.items[i];
     const char *output = output_reached(checker, taints, i);
-    if (birth->is_overflow && !output && !measured) {
-      oxr_arena scratch = {0};
-      oxr_status status = measure_true_precision(checker, &scratch, &effect);
-      oxr_arena_free(&scratch);
-      OXR_TRY(status);
-      measured = true;
-    }
+    if (birth->is_overflow && !output && !effect.measured) OXR_TRY(measure_harm(checker, &effect));
     ++*(output || birth->is_overflow ? &reported : &absorbed);
     raw |= output && birth->is_raw;
     if (output || birth->is_overflow) OXR_TRY(report_birth(checker, birth, output, effect));
@@ -206,16 +246,18 @@ oxr_status oxr_conclude_numbers(oxr_checker *checker, const oxr_taint *taints, b
   oxr_taint outputs = {0};
   OXR_EACH (output, checker->program->outputs) oxr_merge_taint(&outputs, taints[*output]);
   checker->stages[OXR_NUMBERS].failed |= outputs.is_reported;
-  bool given_nan = outputs.has_nan && !outputs.births && !outputs.is_reported;
+  OXR_EACH (feed, checker->inputs.feeds)
+    given_nan |= outputs.has_nan && measure(feed->tensor).has_nan;
   const char *detail =
       !complete             ? "not every node ran"
       : outputs.is_reported ? "the outputs have NaN or infinity, from a fault above"
       : raw                 ? "the generated inputs give NaN or infinity"
       : reported  ? oxr_format(checker->arena, "NaN or infinity is born at %zu node%s", reported,
                                oxr_plural(reported))
-      : given_nan ? "the outputs have NaN from an input or a constant"
+      : given_nan ? "an input has NaN, which reaches the outputs"
       : absorbed  ? oxr_format(checker->arena, "NaN or infinity at %zu node%s reaches no output",
                                absorbed, oxr_plural(absorbed))
-                  : "no NaN, and no infinity but in masks";
-  return oxr_end_stage(checker, OXR_NUMBERS, complete && !raw ? OXR_DONE : OXR_NOT_DONE, detail);
+                  : "no NaN or infinity is born";
+  return oxr_end_stage(checker, OXR_NUMBERS,
+                       complete && !raw && !given_nan ? OXR_DONE : OXR_NOT_DONE, detail);
 }

@@ -202,7 +202,7 @@ static oxr_status investigate(inquiry *self, const oxr_segment *whole, const oxr
   return OXR_OK;
 }
 
-/* The largest relative error of an output, or of its worst element. */
+/* The largest relative error of an output. */
 static double output_error(size_t count, oxr_tensor *const *expected, oxr_tensor *const *got) {
   double error = 0;
   for (size_t i = 0; i < count; i++) error = fmax(error, oxr_output_error(expected[i], got[i]));
@@ -232,9 +232,9 @@ static oxr_status add_note(const inquiry *self, double error) {
     oxr_text_add(&text,
                  "each of the runtime's rewrites is right, but the model amplifies their rounding");
   oxr_text_add(&text,
-               isfinite(error) ? "\nin all, the outputs move by %.2g of their size"
+               isfinite(error) ? "\nin all, the outputs move by %.3g%%"
                                : "\nin all, the outputs change in shape or in what is finite",
-               error);
+               100 * error);
   oxr_claim *claim;
   OXR_TRY(oxr_claim_that(checker, OXR_OPTIMIZERS, false,
                          self->note ? self->note->finding.kind : "rounding", NULL, &text, &claim));
@@ -331,16 +331,9 @@ static oxr_status run_unoptimized(oxr_checker *checker, oxr_arena *arena, oxr_te
   for (size_t i = 0; i < whole.wanted.count; i++)
     error =
         fmax(error, oxr_output_error(checker->plain->values[whole.wanted.items[i]], (*results)[i]));
-  bool repeats = false;
-  if (error > fmax(BEYOND_DOUBT, oxr_rounding_limit(checker->roundoff)) && !checker->quantizes)
-    OXR_TRY(repeats_itself(&(inquiry){{checker, arena, &checker->inputs.feeds}}, arena, *results,
-                           &repeats));
-  if (!repeats) return OXR_OK;
-  return oxr_end_stage(
-      checker, OXR_KERNELS, OXR_NOT_DONE,
-      oxr_format(arena,
-                 "prepacked weights move the outputs by %.2g; only the plain kernels were checked",
-                 error));
+  return error > oxr_rounding_limit(checker->roundoff) && !checker->lean
+             ? oxr_survey_prepacked(checker)
+             : OXR_OK;
 }
 
 oxr_status oxr_check_optimizers(oxr_checker *checker) {

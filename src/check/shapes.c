@@ -21,6 +21,7 @@ typedef struct sweep {
   oxr_arena *arena;
   oxr_free_dims dims;
   size_t sizes_tried;
+  const oxr_free_dim *suspect; /* has failed at one size already; or NULL */
 } sweep;
 
 static const char *name_group(const sweep *self, const oxr_ids *group, const int64_t *size) {
@@ -76,6 +77,14 @@ static bool stays(const oxr_checker *checker, const oxr_feeds *feeds, int value,
   return false;
 }
 
+/* Whether the growth of a length went into the rows instead, as after a Reshape to [-1, 8]. */
+static bool folds(const oxr_free_dim *dim, const oxr_tensor *usual, const oxr_tensor *got) {
+  bool kept = false;
+  for (size_t i = 1; i < got->rank; i++)
+    kept |= usual->dims[i] == dim->size && got->dims[i] == dim->size;
+  return kept && dim->axis > 0 && dim->size > 1 && got->dims[0] != usual->dims[0];
+}
+
 static oxr_status examine_outputs(const sweep *self, const oxr_segment *whole,
                                   oxr_tensor *const *results, outcome *result) {
   const oxr_checker *checker = self->checker;
@@ -86,9 +95,11 @@ static oxr_status examine_outputs(const sweep *self, const oxr_segment *whole,
     if (oxr_is_sequence(got) || own->producer < 0) continue;
     result->kind = got->rank < usual->rank && result->size == 1 ? LOSES_AXIS
                    : got->rank != usual->rank                   ? RUNS
-                   : stays(checker, &whole->feeds, value, got)  ? STAYS
-                   : !oxr_fits_shape(own->declared, got)        ? MISDECLARED
-                                                                : RUNS;
+                   : stays(checker, &whole->feeds, value, got) ||
+                           (self->suspect && folds(self->suspect, usual, got))
+                       ? STAYS
+                   : !oxr_fits_shape(own->declared, got) ? MISDECLARED
+                                                         : RUNS;
     if (result->kind == RUNS) continue;
     oxr_text text = {.arena = self->arena};
     oxr_text_add(&text, "the output '");
@@ -189,8 +200,8 @@ static oxr_status report_frozen(sweep *self, const oxr_ids *group, const outcome
   const char *names = name_group(self, &frozen, NULL);
   OXR_NEED(names);
   oxr_text text = {.arena = self->arena};
-  oxr_text_add(&text, "%s %s declared free, but frozen at %" PRId64, names,
-               frozen.count > 1 ? "are" : "is", dim->size);
+  oxr_text_add(&text, "%s %s declared free, but frozen", names, frozen.count > 1 ? "are" : "is");
+  if (!reading.step || reading.holds_size) oxr_text_add(&text, " at %" PRId64, dim->size);
   if (reading.step) {
     oxr_text_add(&text, " by the constant '");
     oxr_text_safe(&text, oxr_value_at(program, reading.constant)->name);
@@ -198,10 +209,13 @@ static oxr_status report_frozen(sweep *self, const oxr_ids *group, const outcome
     oxr_text_tensor(&text, oxr_value_at(program, reading.constant)->constant);
   }
   /* An unnamed size promises nothing, and a number of features is seldom meant to be free. */
-  bool is_fault = dim->is_named &&
-                  (!dim->is_dictated ||
-                   oxr_mentions(dim->name, "batch seq len time token frame height width")) &&
-                  !oxr_mentions(dim->name, "channel feature hidden");
+  bool counts_features = oxr_mentions(dim->name, "channel feature hidden") || dim->is_dictated ||
+                         (dim->meaning == OXR_SEQUENCE && dim->value >= 0 &&
+                          dim->axis + 1 == self->checker->plain->values[dim->value]->rank &&
+                          result->step && oxr_node_is(result->step->node, "MatMul Gemm"));
+  bool is_fault =
+      dim->is_named &&
+      (!counts_features || oxr_mentions(dim->name, "batch seq len time token frame height width"));
   return report(self, group, result, is_fault, reading.step, &text);
 }
 
@@ -214,7 +228,7 @@ static oxr_status report_one(const sweep *self, const oxr_ids *group, const outc
     OXR_TRY(oxr_find_blind_squeeze(self->arena, self->checker->program, result->step, &squeeze));
   bool is_fault = (squeeze && result->kind != STAYS &&
                    !(result->step && oxr_mentions(result->step->node->op_type, "conv pool"))) ||
-                  (result->kind == FAILS && oxr_mentions(dim->name, "batch"));
+                  (result->kind == FAILS && oxr_is_batch(self->checker, dim));
   if (!is_fault && dim->meaning >= OXR_PHOTO_SIDE) return OXR_OK;
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text, squeeze && is_fault
@@ -235,8 +249,10 @@ static oxr_status vary(sweep *self, const oxr_ids *group, bool *free) {
   outcome first, other;
   OXR_TRY(run_at(self, group, sizes[0], true, &first));
   other = first;
+  self->suspect = dim;
   for (size_t i = 1; i < OXR_COUNT(sizes) && other.kind == FAILS; i++)
     if (sizes[i] > 1 && sizes[i] != sizes[0]) OXR_TRY(run_at(self, group, sizes[i], true, &other));
+  self->suspect = NULL;
   *free = other.kind == RUNS;
   if (other.kind == MISDECLARED) return OXR_OK;
   if (!*free) return report_frozen(self, group, &first);
@@ -244,7 +260,7 @@ static oxr_status vary(sweep *self, const oxr_ids *group, bool *free) {
     oxr_text text = {.arena = self->arena};
     oxr_text_add(&text, "the model takes a size of %" PRId64 " or %" PRId64 ", but not any", own,
                  other.size);
-    return report(self, group, &first, oxr_mentions(dim->name, "batch"), NULL, &text);
+    return report(self, group, &first, oxr_is_batch(self->checker, dim), NULL, &text);
   }
   if (own == 1) return OXR_OK;
   OXR_TRY(run_at(self, group, 1, true, &other));

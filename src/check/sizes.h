@@ -14,6 +14,8 @@ OXR_RESULT oxr_resize(oxr_arena *arena, const oxr_free_dims *dims, const oxr_ids
 /* The positions of those of one meaning that are free to choose. */
 OXR_RESULT oxr_dims_meaning(oxr_arena *arena, const oxr_free_dims *dims, oxr_meaning meaning,
                             oxr_ids *positions);
+/* Whether its name says that the rows along it are independent. */
+bool oxr_is_batch(const oxr_checker *checker, const oxr_free_dim *dim);
 /* Generates inputs of these sizes, from the seed plus `draw`. */
 OXR_RESULT oxr_make_inputs(const oxr_checker *checker, oxr_arena *arena, const oxr_free_dims *dims,
                            int64_t draw, oxr_input_search *inputs);
@@ -39,6 +41,7 @@ OXR_RESULT oxr_trace_difference(oxr_arena *arena, const oxr_program *program,
 typedef struct oxr_reading {
   const oxr_step *step;
   int constant;
+  bool holds_size;
 } oxr_reading;
 /* The constant nearest before `step` that holds `size`, as a value or as one of its own sizes; with
  * a NULL step if there is none. */

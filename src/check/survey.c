@@ -115,6 +115,7 @@ oxr_status oxr_survey_program(oxr_checker *checker, oxr_arena *arena, const oxr_
   walk self = {checker, *run, taints};
   OXR_NEW(arena, self.waiting, program->values.count);
   self.run->stage = program == checker->program ? "checking each kernel" : NULL;
+  if (program == checker->program && checker->report->total) self.run->sizes = checker->sizes;
   self.run->context = &self;
   self.run->observe = observe;
   OXR_EACH (feed, *feeds) oxr_execution_give(self.run, feed->value, feed->tensor);
@@ -188,4 +189,35 @@ oxr_status oxr_survey_model(oxr_checker *checker) {
   oxr_status status = survey(checker, &arena);
   oxr_arena_free(&arena);
   return status;
+}
+
+typedef struct prepacker {
+  oxr_runner runner;
+  const oxr_engine *engine;
+} prepacker;
+
+static oxr_status run_prepacked(oxr_runner *runner, oxr_arena *arena, const oxr_segment *segment,
+                                oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt,
+                                oxr_error *error) {
+  (void)use, (void)memory_limit, (void)error;
+  oxr_session session;
+  OXR_TRY(oxr_run_session(((prepacker *)runner)->engine, arena, segment,
+                          &(oxr_session_settings){OXR_LEVEL_NONE}, &session));
+  *attempt = session.attempt;
+  return OXR_OK;
+}
+
+oxr_status oxr_survey_prepacked(oxr_checker *checker) {
+  prepacker sessions = {{run_prepacked, checker->engine->runner->description}, checker->engine};
+  const oxr_engine engine = {&sessions.runner, checker->engine->options, checker->engine->error};
+  oxr_arena arena = {0};
+  oxr_execution *run;
+  oxr_taint *taints = oxr_allocate(&arena, checker->program->values.count, sizeof *taints);
+  checker->engine = &engine;
+  oxr_status status = taints ? oxr_survey_program(checker, &arena, checker->program,
+                                                  &checker->inputs.feeds, taints, &run)
+                             : OXR_NO_MEMORY;
+  checker->engine = sessions.engine;
+  oxr_arena_free(&arena);
+  return status ? status : conclude_kernels(checker);
 }

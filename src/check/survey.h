@@ -8,6 +8,7 @@ typedef struct oxr_taint {
   bool known;
   bool has_nan, has_infinity;
   bool is_reported; /* a wrong kernel or weight made them */
+  uint64_t traces;  /* the births of NaNs that a node swallowed, as ArgMax does */
   uint64_t births;  /* a bit for each of the checker's; none for a mask or an input */
 } oxr_taint;
 
@@ -26,9 +27,10 @@ typedef struct oxr_visit {
 
 /* A node that made a NaN or an infinity out of numbers or masks. */
 typedef struct oxr_birth {
-  oxr_claim claim;  /* not yet among the checker's */
-  bool is_overflow; /* of a narrow type */
-  bool is_raw;      /* its operand is a generated input */
+  oxr_claim claim; /* not yet among the checker's */
+  bool is_overflow;
+  bool is_narrow; /* its type is narrower than float32 */
+  bool is_raw;    /* its operand is a generated input */
 } oxr_birth;
 
 /* survey.c */

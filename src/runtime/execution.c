@@ -174,17 +174,22 @@ static oxr_status choose_segment(oxr_execution *self, oxr_arena *scratch, oxr_se
   return OXR_OK;
 }
 
+void oxr_text_operands(oxr_text *text, const oxr_program *program, const oxr_step *step,
+                       oxr_tensor *const *values) {
+  for (size_t i = 0; i < step->node->inputs.count; i++) {
+    int value = step->inputs.items[i];
+    if (value < 0 || !values[value]) continue;
+    oxr_text_add(text, "\ninput %zu, ", i);
+    oxr_text_safe(text, oxr_value_at(program, value)->name);
+    oxr_text_add(text, ": ");
+    oxr_text_tensor(text, values[value]);
+  }
+}
+
 static oxr_status record_failure(oxr_execution *self, int index, const oxr_attempt *attempt) {
   const oxr_step *step = &self->program->steps.items[index];
   oxr_text inputs = {.arena = self->arena};
-  for (size_t i = 0; i < step->node->inputs.count; i++) {
-    int value = step->inputs.items[i];
-    if (value < 0) continue;
-    oxr_text_add(&inputs, "\ninput %zu, ", i);
-    oxr_text_safe(&inputs, oxr_value_at(self->program, value)->name);
-    oxr_text_add(&inputs, ": ");
-    oxr_text_tensor(&inputs, self->values[value]);
-  }
+  oxr_text_operands(&inputs, self->program, step, self->values);
   const oxr_node *inner = attempt->node == step->node ? NULL : attempt->node;
   oxr_failure failure = {index, attempt->outcome,
                          inner ? oxr_format(self->arena, "at node '%s' (%s) inside it, %s",

@@ -54,6 +54,10 @@ OXR_RESULT oxr_execution_start(oxr_execution *execution);
 OXR_RESULT oxr_execution_reach(oxr_execution *execution, int value);
 OXR_RESULT oxr_execution_finish(oxr_execution *execution);
 
+/* A line on each of the step's inputs. */
+void oxr_text_operands(oxr_text *text, const oxr_program *program, const oxr_step *step,
+                       oxr_tensor *const *values);
+
 /* The failure of `step`, or NULL. */
 const oxr_failure *oxr_execution_failure(const oxr_execution *execution, int step);
 

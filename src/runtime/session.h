@@ -15,9 +15,10 @@ typedef enum oxr_level {
 typedef struct oxr_session_settings {
   oxr_level level;
   oxr_names disabled; /* optimizers */
-  bool lean;          /* without prepacking and the arena, so that weights are not copied */
+  bool lean;          /* without prepacking, so that weights are not copied */
   /* With a `repeat`, the model runs `warmup` times and then is timed so often. Otherwise it runs
-   * once, for its values: idle threads sleep, and a GPU does not use TF32. */
+   * once, for its values: idle threads sleep, memory comes from the pool, and a GPU does not use
+   * TF32. */
   size_t warmup, repeat;
   bool load_only;
   bool keep_graph, keep_log, keep_profile;

@@ -161,11 +161,11 @@ oxr_status oxr_new_session_options(oxr_arena *arena, bool exact, void **options,
   return OXR_OK;
 }
 
-oxr_status oxr_make_lean(void *options, oxr_error *error) {
+oxr_status oxr_use_pool(void *options, bool prepack, oxr_error *error) {
   ORT_TRY(DisableMemPattern(options));
   ORT_TRY(DisableCpuMemArena(options));
   ORT_TRY(AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
-  ORT_TRY(AddSessionConfigEntry(options, "session.disable_prepacking", "1"));
+  ORT_TRY(AddSessionConfigEntry(options, "session.disable_prepacking", prepack ? "0" : "1"));
   return OXR_OK;
 }
 
@@ -188,5 +188,5 @@ oxr_status oxr_load_runtime(const oxr_request *request, const char **version, ox
   ORT_TRY(SetSessionGraphOptimizationLevel(options, ORT_NO_OPTIMIZATIONS));
   ORT_TRY(SetSessionLogSeverityLevel(options, ORT_LOG_FATAL));
   ORT_TRY(DisablePerSessionThreads(options));
-  return oxr_make_lean(options, error);
+  return oxr_use_pool(options, false, error);
 }

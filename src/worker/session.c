@@ -58,7 +58,7 @@ static oxr_status configure(oxr_arena *arena, const oxr_session_request *wish, v
                                   wish->disabled));
   ORT_TRY(
       AddSessionConfigEntry(options, "session.model_external_initializers_file_folder_path", "/"));
-  if (wish->lean) OXR_TRY(oxr_make_lean(options, error));
+  if (wish->lean || !wish->repeat) OXR_TRY(oxr_use_pool(options, !wish->lean, error));
   if (wish->repeat)
     ORT_TRY(SetIntraOpNumThreads(options, oxr_runtime.threads));
   else

@@ -27,8 +27,8 @@ OXR_RESULT oxr_load_runtime(const oxr_request *request, const char **version, ox
 
 /* With the provider and the custom operators. `exact` keeps a GPU from using TF32. */
 OXR_RESULT oxr_new_session_options(oxr_arena *arena, bool exact, void **options, oxr_error *error);
-/* Has sessions allocate from the pool, and copy no weights. */
-OXR_RESULT oxr_make_lean(void *options, oxr_error *error);
+/* Has sessions allocate from the pool. Without `prepack` they copy no weights. */
+OXR_RESULT oxr_use_pool(void *options, bool prepack, oxr_error *error);
 
 /* Loads the request's model, and runs it if outputs are asked for. */
 OXR_RESULT oxr_serve_model(oxr_arena *arena, const oxr_request *request, oxr_response *response,
