@@ -11,7 +11,6 @@ import subprocess
 import sys
 import time
 
-import distributed
 import numpy as np
 import onnx
 import psutil
@@ -124,6 +123,8 @@ def test_twelve_models_with_a_crash_and_a_hang_give_twelve_rows(capsys):
 @pytest.fixture
 def cluster(tmp_path_factory):
     """A scheduler and two workers, which run in another folder."""
+    import distributed
+
     quiet = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with distributed.LocalCluster(n_workers=0, **quiet) as scheduler:
         line = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address, "--no-nanny"]
@@ -186,7 +187,11 @@ def test_a_killed_sweep_leaves_no_process_and_resumes(capsys):
     assert len(_rows()) == 4
 
 
-def test_ctrl_c_ends_the_jobs_before_the_sweep_ends():
+def test_ctrl_c_ends_the_jobs_before_the_sweep_ends(request):
+    # A shell's background job ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    flags = ["-o", "log.csv", "-j1", "--timeout", "90"]
     with concurrent.futures.ThreadPoolExecutor() as pool:
 
         def interrupt():
@@ -196,7 +201,7 @@ def test_ctrl_c_ends_the_jobs_before_the_sweep_ends():
 
         interrupted = pool.submit(interrupt)
         with pytest.raises(KeyboardInterrupt):
-            sweep.main(["check", *_models({"c": ENDLESS, "d": ENDLESS}), "-o", "log.csv", "-j1"])
+            sweep.main(["check", *_models({"c": ENDLESS, "d": ENDLESS}), *flags])
     assert not interrupted.result()[0].is_running()
     assert not os.path.exists("log.csv")
 
@@ -207,7 +212,7 @@ def test_agg_sees_a_job_that_passed_its_memory_as_newly_failing(capsys):
     old = pathlib.Path("old.csv")
     old.write_text(old.read_text().replace(_rows(old)[0]["DATE"], "2020-01-01"))
     _models({"=m": ENDLESS})
-    assert sweep.main(["check", model, "-o", "log.csv", "--memory", "2M"]) == 2
+    assert sweep.main(["check", model, "-o", "log.csv", "--memory", "2M", "--timeout", "60"]) == 2
     assert _rows()[0]["model_name"] == "'=m.onnx"
     assert agg.main(["old.csv", "log.csv", "--fail-on-regression"]) == 1
     assert "failing  =m.onnx  it took more than 2 MB" in capsys.readouterr().out

@@ -50,7 +50,10 @@ def describe(database: Database, study: Study) -> tuple[Table, dict[str, int]]:
 
 
 def _figures(study: Study) -> str:
-    return ", ".join(f"{study.sql(sql)}::DOUBLE AS {each}" for each, (_, sql) in TRENDS.items())
+    return ", ".join(
+        f"{study.sql(sql)}::{'BIGINT' if each.startswith('n_') else 'DOUBLE'} AS {each}"
+        for each, (_, sql) in TRENDS.items()
+    )
 
 
 def setups(database: Database, study: Study) -> list[dict[str, object]]:

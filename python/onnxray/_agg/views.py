@@ -68,7 +68,8 @@ class Views:
     def by_model(self, title: str, wanted: str) -> Table:
         study, values = self.study, self._values(wanted, self.filled)
         if not values:
-            return self.listed(title, [], f"no row has any of {wanted}")
+            words = wanted.replace("^", "").replace(".*", "*").replace(",", " or ")
+            return self.listed(title, [], f"no row has {words}")
         across, heads = self._across(*study.setup)
         [(models,)] = self.database.run(
             f"SELECT count(DISTINCT row({names(study.model)})) FROM shown"
