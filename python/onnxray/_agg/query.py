@@ -22,9 +22,11 @@ def _kind(declared: str) -> tuple[str, str]:
 def answer(database: Database, question: str) -> Table:
     database.run("CREATE VIEW recent AS SELECT COLUMNS('^[^_]') FROM shown")
     try:
-        if (result := database.connection.sql(question)) is None:
+        # DuckDB makes several statements of a PIVOT.
+        kinds = [each.type.name for each in database.connection.extract_statements(question)]
+        if kinds[-1:] not in (["SELECT"], ["MULTI"]):
             raise Error("--sql takes one SELECT, over the tables logs, recent and regressions")
-        result.create("answer")
+        database.connection.sql(question).create("answer")
     except duckdb.Error as error:
         hints = [x for x in str(error).splitlines()[1:2] if x.startswith(("Candidate", "Did you"))]
         raise Error(" ".join(["--sql:", cause(error), *hints])) from error
