@@ -14,15 +14,21 @@ need = @($(1)) >/dev/null 2>&1 || { command -v apt-get >/dev/null && $(SUDO) apt
        $(SUDO) apt-get install -y -qq $(2); } || { echo "please install $(2)" >&2; exit 1; }
 header = echo | $(CC) -E -include $(1) -
 
-.PHONY: all demo test test-older lint format fuzz bench clean
+.PHONY: all demo sanitized test test-all test-older lint lint-c lint-python format fuzz bench clean
 
 all: .venv/installed
 
-.venv/tools: requirements-dev.txt
+# Apart, so that C can be built and linted while the rest is installed.
+.venv/builders:
 	$(call need,$(call header,zlib.h),gcc libc6-dev zlib1g-dev)
 	$(call need,$(PYTHON) -c 'import ensurepip',python3-venv python3-dev)
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	$(BIN)/pip install --quiet 'cmake>=3.26' ninja scikit-build-core
+	touch $@
+
+# Most of these packages' modules are never imported, so they are not compiled ahead.
+.venv/tools: requirements-dev.txt | .venv/builders
+	$(BIN)/pip install --quiet --no-compile --requirement requirements-dev.txt
 	touch $@
 
 .venv/installed: .venv/tools $(PRODUCT)
@@ -46,40 +52,50 @@ build/older-transformers: | .venv/tools
 
 # The peer of the benchmarks, with the last transformers under which it validates.
 build/peer: | .venv/tools
-	$(BIN)/pip install --quiet --no-deps --target $@ onnx-diagnostic==0.9.3 optree pandas \
-	  python-dateutil pytz scipy six tzdata
+	$(BIN)/pip install --quiet --no-deps --target $@ onnx-diagnostic==0.9.3 optree scipy
+	$(BIN)/pip install --quiet --target $@ matplotlib pandas
+	rm -rf $@/numpy*
+build/peer-polygraphy: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --target $@ colored onnx_graphsurgeon polygraphy
 build/peer-transformers: | .venv/tools
 	$(BIN)/pip install --quiet --target $@ 'transformers[kernels]==5.8.*'
 	rm -rf $@/numpy*
 
-build/sanitize/build.ninja: .venv/tools
+build/sanitize/build.ninja: .venv/builders
 	$(call need,$(call header,cmocka.h) && command -v pkg-config,libcmocka-dev pkg-config)
-	$(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS="-O1 -Werror" \
+	$(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS="-Og -g1 -Werror" \
 	  -DONNXRAY_TESTS=ON -DONNXRAY_SANITIZE=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 
 # The C tests, and the command under the Python tests, run with ASan and UBSan.
-test: all build/ort build/older build/sanitize/build.ninja
+sanitized: build/sanitize/build.ninja
 	$(BIN)/cmake --build build/sanitize
+
+test: CHOICE = -m 'not slow'
+test test-all: all sanitized build/ort build/older
 	ONNXRAY_ORT_LIB=$$(echo $(CURDIR)/.venv/lib/python3*/site-packages/onnxruntime) \
 	  $(BIN)/ctest --test-dir build/sanitize --output-on-failure
 	ONNXRAY_TEST_COMMAND=$(CURDIR)/build/sanitize/onnxray OMP_NUM_THREADS=1 \
-	  $(BIN)/pytest --quiet --numprocesses $(JOBS) --maxprocesses 4
+	  $(BIN)/pytest --quiet --numprocesses $(JOBS) --maxprocesses 4 $(CHOICE)
 
 test-older: all build/older build/older-transformers
 	PYTHONPATH=build/older-transformers OMP_NUM_THREADS=1 $(BIN)/pytest --quiet \
 	  --numprocesses $(JOBS) --maxprocesses 4 tests/export tests/test_pytorch.py tests/validate
 
 # The analyzer's default depth would take most of CI's time.
-TIDY_FLAGS = -Xclang -analyzer-config -Xclang max-nodes=20000 -fno-caret-diagnostics \
+TIDY_FLAGS = -Xclang -analyzer-config -Xclang max-nodes=10000 -fno-caret-diagnostics \
   -std=c17 -D_GNU_SOURCE -DOXR_VERSION='"0"' -Iinclude -Isrc -march=skylake-avx512 \
   -isystem $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))') \
   -isystem $(dir $(shell find build/ort -name onnxruntime_c_api.h))
 
-lint: all build/ort build/sanitize/build.ninja
+lint: lint-c lint-python
+
+lint-c: build/ort build/sanitize/build.ninja
 	$(call need,command -v clang-format && command -v clang-tidy,clang-format clang-tidy)
 	clang-format --dry-run --Werror $(C_FILES)
 	@echo $(filter %.c,$(C_FILES)) | xargs -n 1 | xargs -P $(JOBS) -I {} \
 	  clang-tidy --quiet {} -- $(TIDY_FLAGS)
+
+lint-python: .venv/tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -104,18 +120,20 @@ fuzz-%: build/fuzz/fuzzer
 	FUZZ_TARGET=$* $< -max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=30 -malloc_limit_mb=-1 \
 	  -artifact_prefix=build/fuzz/$*- build/fuzz/corpus/$*
 
-bench: all build/sanitize/build.ninja build/peer build/peer-transformers
+# Each runs although an earlier one has missed its target.
+BENCHES = kernel max_diff accuracy pytorch scale edits commands evaluator validate_speed \
+          polygraphy_race growth aggregation
+bench:
+	$(MAKE) --keep-going --jobs 1 $(addprefix bench-,$(BENCHES))
+
+bench-kernel: build/sanitize/build.ninja
 	$(BIN)/cmake -S . -B build/release -G Ninja -DONNXRAY_TESTS=ON
 	$(BIN)/cmake --build build/release --target bench_kernel
 	build/release/bench/bench_kernel
-	PYTHONPATH=build/peer $(BIN)/python bench/max_diff.py
-	$(BIN)/python bench/accuracy.py
-	$(BIN)/python bench/pytorch.py
-	$(BIN)/python bench/scale.py
-	$(BIN)/python bench/edits.py
-	PYTHONPATH=build/peer $(BIN)/python bench/commands.py
-	$(BIN)/python bench/evaluator.py
-	PEER_PATH=build/peer:build/peer-transformers $(BIN)/python bench/validate_speed.py --trained
+
+bench-%: all build/peer build/peer-polygraphy build/peer-transformers
+	PYTHONPATH=build/peer:build/peer-polygraphy PEER_PATH=build/peer:build/peer-transformers \
+	  $(BIN)/python bench/$*.py
 
 clean:
 	rm -rf .venv build

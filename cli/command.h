@@ -35,8 +35,9 @@ typedef struct cli_command {
   int (*run)(const cli_call *call); /* gives the exit status; NULL if Python does the job */
 } cli_command;
 
-extern const cli_command cli_sbs, cli_run, cli_info, cli_print, cli_dot, cli_find, cli_stats,
-    cli_compare, cli_lighten, cli_unlighten, cli_extract, cli_partition, cli_completion;
+extern const cli_command cli_check, cli_sbs, cli_profile, cli_precision, cli_run, cli_info,
+    cli_print, cli_dot, cli_find, cli_stats, cli_compare, cli_lighten, cli_unlighten, cli_extract,
+    cli_partition, cli_completion;
 
 /* Parses the arguments after the command's name, and runs it. */
 int cli_dispatch(const cli_command *command, int count, char **arguments);
@@ -68,8 +69,9 @@ typedef struct cli_job {
   oxr_error error;
 } cli_job;
 
-/* Loads the operands as models, with the inputs and the options, has `work` make and save the
- * report, and prints it. `endings` are those that --output may have, each followed by a space. */
+/* Loads the operands as models, unless the command takes more than two, with the inputs and the
+ * options, has `work` make and save the report, and prints it. `endings` are those that --output
+ * may have, each followed by a space. */
 int cli_do_job(const cli_call *call, const char *endings,
                oxr_status (*work)(const cli_call *call, cli_job *job));
 

@@ -19,7 +19,7 @@ static size_t failing; /* counts from 1 */
 static bool shows_place;
 
 /* The linker's --wrap gives these their names. */
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*) */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
 __attribute__((weak)) void __sanitizer_print_stack_trace(void);
@@ -35,7 +35,7 @@ void *__wrap_malloc(size_t size) { return fails() ? NULL : __real_malloc(size); 
 void *__wrap_calloc(size_t count, size_t size) {
   return fails() ? NULL : __real_calloc(count, size);
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 /* From a block of just that size, so that the sanitizer sees a read past its end. */
 static fuzz_trace run(const fuzz_target *target, oxr_span input, size_t fail_at) {

@@ -19,7 +19,7 @@ static const clock_t LONGEST_JOB = CLOCKS_PER_SEC;
 static oxr_error error;
 
 /* A valid model may also ask for any amount of memory, and is then to fail cleanly. */
-const char *__asan_default_options(void) { /* NOLINT(bugprone-reserved-identifier,cert-dcl*) */
+const char *__asan_default_options(void) { /* NOLINT(bugprone-reserved-identifier) */
   return "allocator_may_return_null=1:max_allocation_size_mb=32:quarantine_size_mb=16";
 }
 

@@ -21,6 +21,7 @@ int binding_add_memory_type(void);
 
 /* A converter for PyArg_ParseTuple, from a model's capsule. */
 int binding_to_model(PyObject *capsule, void *model);
+int binding_to_report(PyObject *capsule, void *report);
 /* Each input is (name, tensor), or ("", path) for a file of them. */
 oxr_status binding_add_inputs(PyObject *list, oxr_tensor_set *inputs, oxr_error *error);
 oxr_status binding_read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error);
@@ -29,3 +30,9 @@ bool binding_check_signals(void *context, const char *stage, size_t done, size_t
 
 /* Adds the evaluator's functions; -1 with an exception. */
 int binding_add_evaluator(PyObject *module);
+int binding_add_tuning(PyObject *module);
+
+/* Options from a list of names and values; the caller frees them, also after a failure. */
+oxr_status binding_read_options(PyObject *list, oxr_options **options, oxr_error *error);
+/* Takes the report over. */
+PyObject *binding_from_report(oxr_report *report);

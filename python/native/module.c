@@ -29,7 +29,7 @@ static void free_handle(PyObject *capsule) {
 int binding_to_model(PyObject *capsule, void *model) {
   return (*(void **)model = PyCapsule_GetPointer(capsule, MODEL)) != NULL;
 }
-static int to_report(PyObject *capsule, void *report) {
+int binding_to_report(PyObject *capsule, void *report) {
   return (*(void **)report = PyCapsule_GetPointer(capsule, REPORT)) != NULL;
 }
 
@@ -126,7 +126,11 @@ oxr_status binding_read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_erro
   return status ? status : binding_add_inputs(list, *inputs, error);
 }
 
-static oxr_status read_options(PyObject *list, oxr_options **options, oxr_error *error) {
+PyObject *binding_from_report(oxr_report *report) {
+  return PyCapsule_New(report, REPORT, free_handle);
+}
+
+oxr_status binding_read_options(PyObject *list, oxr_options **options, oxr_error *error) {
   oxr_status status = oxr_options_new(options, error);
   for (Py_ssize_t i = 0; !status && i < PyList_Size(list); i++) {
     const char *name, *value;
@@ -138,7 +142,8 @@ static oxr_status read_options(PyObject *list, oxr_options **options, oxr_error 
   return status;
 }
 
-static PyObject *job(PyObject *module, PyObject *arguments) {
+/* With a candidate it is sbs; otherwise `alone`. */
+static PyObject *do_job(PyObject *arguments, __typeof__(oxr_run) *alone) {
   PyObject *settings, *given;
   oxr_model *model, *candidate = NULL;
   if (!PyArg_ParseTuple(arguments, "O!OO&|O&", &PyList_Type, &settings, &given, binding_to_model,
@@ -148,17 +153,23 @@ static PyObject *job(PyObject *module, PyObject *arguments) {
   oxr_tensor_set *inputs = NULL;
   oxr_report *report = NULL;
   oxr_error error;
-  oxr_status status = read_options(settings, &options, &error);
+  oxr_status status = binding_read_options(settings, &options, &error);
   if (!status && PyList_Check(given)) status = binding_read_inputs(given, &inputs, &error);
   if (!status) {
     PyThreadState *thread = PyEval_SaveThread();
     status = candidate ? oxr_sbs(model, candidate, inputs, options, &report, &error)
-                       : oxr_run(model, inputs, options, &report, &error);
+                       : alone(model, inputs, options, &report, &error);
     PyEval_RestoreThread(thread);
   }
   oxr_tensor_set_free(inputs);
   oxr_options_free(options);
-  return status ? binding_raise(status, &error) : PyCapsule_New(report, REPORT, free_handle);
+  return status ? binding_raise(status, &error) : binding_from_report(report);
+}
+
+static PyObject *job(PyObject *module, PyObject *arguments) { return do_job(arguments, oxr_run); }
+
+static PyObject *check(PyObject *module, PyObject *arguments) {
+  return do_job(arguments, oxr_check_model);
 }
 
 static PyObject *print_model(PyObject *module, PyObject *arguments) {
@@ -172,7 +183,7 @@ static PyObject *print_model(PyObject *module, PyObject *arguments) {
   if (!pieces) return NULL;
   oxr_options *options;
   oxr_error error;
-  oxr_status status = read_options(settings, &options, &error);
+  oxr_status status = binding_read_options(settings, &options, &error);
   if (!status) status = oxr_model_render(model, format, options, collect, pieces, &error);
   oxr_options_free(options);
   /* A listing is whole even if the graph is then refused, and a lone node is no valid graph. */
@@ -207,7 +218,7 @@ static PyObject *task(PyObject *module, PyObject *arguments) {
   oxr_options *options;
   oxr_report *report = NULL;
   oxr_error error;
-  oxr_status status = read_options(settings, &options, &error);
+  oxr_status status = binding_read_options(settings, &options, &error);
   if (!status) {
     PyThreadState *thread = PyEval_SaveThread();
     status = candidate      ? oxr_model_compare(model, candidate, options, &report, &error)
@@ -216,15 +227,16 @@ static PyObject *task(PyObject *module, PyObject *arguments) {
     PyEval_RestoreThread(thread);
   }
   oxr_options_free(options);
-  return status ? binding_raise(status, &error) : PyCapsule_New(report, REPORT, free_handle);
+  return status ? binding_raise(status, &error) : binding_from_report(report);
 }
 
 static PyObject *render(PyObject *module, PyObject *arguments) {
   oxr_report *report;
   int json, all;
   oxr_error error;
-  PyObject *pieces =
-      PyArg_ParseTuple(arguments, "O&pp", to_report, &report, &json, &all) ? PyList_New(0) : NULL;
+  PyObject *pieces = PyArg_ParseTuple(arguments, "O&pp", binding_to_report, &report, &json, &all)
+                         ? PyList_New(0)
+                         : NULL;
   if (!pieces) return NULL;
   return pieces_or_raise(
       pieces,
@@ -237,7 +249,7 @@ static PyObject *save_report(PyObject *module, PyObject *arguments) {
   oxr_report *report;
   const char *path;
   oxr_error error;
-  if (!PyArg_ParseTuple(arguments, "O&y", to_report, &report, &path)) return NULL;
+  if (!PyArg_ParseTuple(arguments, "O&y", binding_to_report, &report, &path)) return NULL;
   return none_or_raise(oxr_report_save(report, path, &error), &error);
 }
 
@@ -252,7 +264,7 @@ static PyObject *set_to_list(const oxr_tensor_set *set) {
 
 static PyObject *results(PyObject *module, PyObject *capsule) {
   oxr_report *report;
-  return to_report(capsule, &report) ? set_to_list(oxr_report_tensors(report)) : NULL;
+  return binding_to_report(capsule, &report) ? set_to_list(oxr_report_tensors(report)) : NULL;
 }
 
 static PyObject *names_to_list(const char *const *names) {
@@ -334,6 +346,7 @@ static PyMethodDef FUNCTIONS[] = {
     {"task", task, METH_VARARGS, NULL},
     {"interface", interface, METH_VARARGS, NULL},
     {"job", job, METH_VARARGS, NULL},
+    {"check", check, METH_VARARGS, NULL},
     {"render", render, METH_VARARGS, NULL},
     {"save_report", save_report, METH_VARARGS, NULL},
     {"results", results, METH_O, NULL},
@@ -352,7 +365,7 @@ PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier) */
       NULL);
   if (!error_type || PyModule_AddObjectRef(module, "Error", error_type) ||
       PyModule_AddStringConstant(module, "version", oxr_version()) || binding_add_memory_type() ||
-      binding_add_evaluator(module))
+      binding_add_evaluator(module) || binding_add_tuning(module))
     Py_CLEAR(module);
   return module;
 }

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -11,7 +12,7 @@ from . import _native
 from ._extras import MissingExtraError
 
 _INTERRUPTED = 128 + signal.SIGINT
-_IN_PYTHON = ("optimize", "validate", "config", "exportsample")
+_IN_PYTHON = ("optimize", "validate", "config", "exportsample", "sweep", "agg")
 
 
 def _needs_python(arguments: list[str]) -> bool:
@@ -26,6 +27,8 @@ def main() -> int:
         native = str(Path(_native.__file__).with_name("onnxray"))
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execv(native, [native, *arguments])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # At its defaults, the collector takes a third of the time of importing torch and exporting.
     gc.set_threshold(500_000, 50)
     try:

@@ -39,6 +39,9 @@ class Report:
         self.verdict: Literal["ok", "fault", "unchecked"] = fields["verdict"]
         self.findings = [Finding(**finding) for finding in fields["findings"]]
         self.coverage: dict[str, int] = fields.get("coverage", {})
+        self.stages: dict[str, Literal["passed", "failed", "not checked"]] = {
+            stage["stage"]: stage["status"] for stage in fields.get("stages", ())
+        }
 
     def _render(self, *, as_json: bool, everything: bool) -> str:
         return b"".join(_native.render(self._handle, as_json, everything)).decode()
@@ -53,8 +56,13 @@ class Report:
         return list(self.to_dict()["rows"])
 
     def save(self, path: FilePath) -> None:
-        """Writes the full table as .csv, or the full report as .xlsx, .json or .txt."""
+        """Writes the full table as .csv, or the full report as .html, .xlsx, .json or .txt."""
         _native.save_report(self._handle, os.fsencode(path))
+
+    def _repr_html_(self) -> str:
+        from ._tuning import notebook_frame
+
+        return notebook_frame(self)
 
     def __bool__(self) -> bool:
         """True only for the verdict ``ok``, so that ``assert onnxray.sbs(...)`` can fail."""

@@ -7,7 +7,6 @@ import struct
 import sys
 from typing import TYPE_CHECKING, Any
 
-import ml_dtypes
 import numpy as np
 
 from . import _native
@@ -54,7 +53,12 @@ def onnx_type(dtype: Any) -> int:
 def _numpy_type(number: int) -> np.dtype[Any]:
     name = _NAMES[number]
     name = _ML_DTYPES_NAMES.get(name, name.replace("float8e", "float8_e"))
-    return np.dtype(getattr(ml_dtypes, name, name))
+    if hasattr(np, name) or name == "bool":
+        return np.dtype(name)
+    # Only now, since importing it takes most of a second.
+    import ml_dtypes
+
+    return np.dtype(getattr(ml_dtypes, name))
 
 
 def to_numpy(value: Any) -> NDArray[Any]:

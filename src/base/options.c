@@ -7,8 +7,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const oxr_options DEFAULTS = {
-    .provider = "cpu", .memory = (size_t)1 << 30, .end = -1, .radius = 2, .weights = true};
+static const oxr_options DEFAULTS = {.provider = "cpu",
+                                     .memory = (size_t)1 << 30,
+                                     .warmup = -1,
+                                     .repeat = -1,
+                                     .top = -1,
+                                     .end = -1,
+                                     .radius = 2,
+                                     .weights = true};
 
 enum { MOST_THREADS = 1024, LEAST_MEMORY = 1 << 20 };
 
@@ -81,10 +87,17 @@ static const struct plain_option {
   size_t offset;
 } PLAIN_OPTIONS[] = {{"provider", TEXT, offsetof(oxr_options, provider)},
                      {"ort-lib", TEXT, offsetof(oxr_options, ort_library)},
+                     {"reference-provider", TEXT, offsetof(oxr_options, reference_provider)},
+                     {"reference-ort-lib", TEXT, offsetof(oxr_options, reference_ort_library)},
                      {"repro", TEXT, offsetof(oxr_options, repro)},
                      {"custom-ops", LIST, offsetof(oxr_options, custom_ops)},
                      {"tensor", LIST, offsetof(oxr_options, tensors)},
                      {"seed", COUNT, offsetof(oxr_options, seed)},
+                     {"max-error", TEXT, offsetof(oxr_options, max_error)},
+                     {"trace", TEXT, offsetof(oxr_options, trace)},
+                     {"warmup", COUNT, offsetof(oxr_options, warmup)},
+                     {"repeat", COUNT, offsetof(oxr_options, repeat)},
+                     {"top", COUNT, offsetof(oxr_options, top)},
                      {"regex", TEXT, offsetof(oxr_options, regex)},
                      {"module", TEXT, offsetof(oxr_options, module)},
                      {"meta-prefix", TEXT, offsetof(oxr_options, meta_prefix)},
@@ -136,6 +149,11 @@ static oxr_status set(oxr_options *options, const char *name, const char *given,
       *(oxr_equal(name, "runtime") ? &options->runtime : &options->reference_runtime) = value;
     else
       expected = "onnxruntime or ref";
+  } else if (oxr_among(name, "optimize reference-optimize")) {
+    if (oxr_among(value, "none basic extended all"))
+      *(oxr_equal(name, "optimize") ? &options->level : &options->reference_level) = value;
+    else
+      expected = "none, basic, extended or all";
   } else if (oxr_equal(name, "rounding")) {
     if (oxr_among(value, "declared none"))
       options->rounding = value;

@@ -1,5 +1,6 @@
 #include "runtime/execution.h"
 
+#include "runtime/session.h"
 #include "tensor/describe.h"
 
 enum {
@@ -173,17 +174,22 @@ static oxr_status choose_segment(oxr_execution *self, oxr_arena *scratch, oxr_se
   return OXR_OK;
 }
 
+void oxr_text_operands(oxr_text *text, const oxr_program *program, const oxr_step *step,
+                       oxr_tensor *const *values) {
+  for (size_t i = 0; i < step->node->inputs.count; i++) {
+    int value = step->inputs.items[i];
+    if (value < 0 || !values[value]) continue;
+    oxr_text_add(text, "\ninput %zu, ", i);
+    oxr_text_safe(text, oxr_value_at(program, value)->name);
+    oxr_text_add(text, ": ");
+    oxr_text_tensor(text, values[value]);
+  }
+}
+
 static oxr_status record_failure(oxr_execution *self, int index, const oxr_attempt *attempt) {
   const oxr_step *step = &self->program->steps.items[index];
   oxr_text inputs = {.arena = self->arena};
-  for (size_t i = 0; i < step->node->inputs.count; i++) {
-    int value = step->inputs.items[i];
-    if (value < 0) continue;
-    oxr_text_add(&inputs, "\ninput %zu, ", i);
-    oxr_text_safe(&inputs, oxr_value_at(self->program, value)->name);
-    oxr_text_add(&inputs, ": ");
-    oxr_text_tensor(&inputs, self->values[value]);
-  }
+  oxr_text_operands(&inputs, self->program, step, self->values);
   const oxr_node *inner = attempt->node == step->node ? NULL : attempt->node;
   oxr_failure failure = {index, attempt->outcome,
                          inner ? oxr_format(self->arena, "at node '%s' (%s) inside it, %s",
@@ -297,8 +303,7 @@ oxr_status oxr_execute(oxr_arena *arena, const oxr_engine *engine, const oxr_pro
 
 oxr_status oxr_try_loading(oxr_arena *arena, const oxr_engine *engine, const oxr_program *program,
                            const oxr_feeds *feeds, oxr_attempt *attempt) {
-  oxr_segment whole = {.program = program, .feeds = *feeds};
-  for (size_t i = 0; i < program->steps.count; i++) OXR_PUSH(arena, whole.steps, (int)i);
-  OXR_EACH (output, program->outputs) OXR_TRY(oxr_ids_add_once(arena, &whole.wanted, *output));
+  oxr_segment whole;
+  OXR_TRY(oxr_whole_segment(arena, program, feeds, &whole));
   return oxr_run_segment(engine, arena, &whole, OXR_TO_LOAD, 0, attempt);
 }

@@ -31,7 +31,7 @@ def open_model(recipe: Recipe) -> Any:
     return libraries.open_library(recipe, saved, subfolder)
 
 
-def _identity(request: Request) -> dict[str, Any]:
+def identity(request: Request) -> dict[str, Any]:
     """The keys that tell this row of a log from others."""
     recipe = request.recipe
     keys = {
@@ -71,7 +71,7 @@ def validate(
     request: Request, progress: Callable[[str, float | None], None]
 ) -> tuple[Outcome, Any]:
     """The outcome, and the Validation behind it if one began. ``quiet`` makes an error a key."""
-    outcome, validation = Outcome(request.recipe.model_id, summary=_identity(request)), None
+    outcome, validation = Outcome(request.recipe.model_id, summary=identity(request)), None
     try:
         saved, subfolder = read_config(request.recipe)
         _prepare(request)
