@@ -56,7 +56,7 @@ build/peer: | .venv/tools
 	$(BIN)/pip install --quiet --target $@ matplotlib pandas
 	rm -rf $@/numpy*
 build/peer-polygraphy: | .venv/tools
-	$(BIN)/pip install --quiet --no-deps --target $@ colored onnx_graphsurgeon polygraphy
+	$(BIN)/pip install --quiet --target $@ colored onnx onnx_graphsurgeon onnxruntime polygraphy
 build/peer-transformers: | .venv/tools
 	$(BIN)/pip install --quiet --target $@ 'transformers[kernels]==5.8.*'
 	rm -rf $@/numpy*
@@ -132,7 +132,7 @@ bench-kernel: build/sanitize/build.ninja
 	build/release/bench/bench_kernel
 
 bench-%: all build/peer build/peer-polygraphy build/peer-transformers
-	PYTHONPATH=build/peer:build/peer-polygraphy PEER_PATH=build/peer:build/peer-transformers \
+	PYTHONPATH=build/peer PEER_PATH=build/peer:build/peer-transformers \
 	  $(BIN)/python bench/$*.py
 
 clean:

@@ -1,4 +1,4 @@
-"""The time from a wrong model to its named node, beside Polygraphy, which is on PYTHONPATH.
+"""The time from a wrong model to its named node, beside Polygraphy, from build/peer-polygraphy.
 
 Polygraphy pairs tensors by name, so both models keep their names, and it is given a tolerance.
 """
@@ -16,7 +16,9 @@ import onnx
 from builder import Graph
 
 LAYERS, WIDTH, LIMIT_SECONDS = 30, 64, 900
-PEER = [sys.executable, "-c", "import sys, polygraphy.tools as t; sys.exit(t.main())"]
+# Without this environment's packages, since it would spend most of its time importing torch.
+PEER_PATH = Path(__file__).resolve().parents[1] / "build/peer-polygraphy"
+PEER = [sys.executable, "-S", str(PEER_PATH / "bin/polygraphy")]
 TOLERANCE = ["--atol", "1e-4", "--rtol", "1e-4"]
 
 
@@ -79,6 +81,6 @@ def main():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["PYTHONPATH"] = os.path.abspath(os.environ.get("PYTHONPATH", ""))
+        os.environ["PYTHONPATH"] = str(PEER_PATH)
         os.chdir(folder)
         sys.exit(int(main()))

@@ -20,6 +20,17 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """``slow("a", "b")`` marks only the cases with one of these words in their id."""
+    for item in items:
+        item.own_markers = [
+            mark
+            for mark in item.own_markers
+            if mark.name != "slow" or not mark.args or any(w in item.callspec.id for w in mark.args)
+        ]
+
+
 @pytest.fixture
 def save(tmp_path):
     """Writes a model, or a dictionary of arrays, to a new file."""

@@ -11,7 +11,7 @@ from onnx import helper
 
 import zoo
 from builder import Graph
-from command import call, refusal
+from command import refusal
 
 
 def _zip(name):

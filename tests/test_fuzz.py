@@ -1,4 +1,4 @@
-"""A short, seeded pass of each fuzz target, with failing allocations. `make fuzz` is the long one."""
+"""A short, seeded pass of each fuzz target, with failing allocations."""
 
 import os
 import subprocess

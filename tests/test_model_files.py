@@ -116,6 +116,7 @@ def _field(number, size):
     return bytes(encoded) + bytes([size])
 
 
+@pytest.mark.slow
 def test_a_model_past_two_gigabytes_is_read_and_written_with_external_data(tmp_path):
     count, g = 2**29 + 5, Graph()
     model = g.model(g.Gather("table", g.input("i", [2], TensorProto.INT64)))

@@ -57,7 +57,7 @@ def test_the_installed_library_serves_cmake_and_pkg_config(tmp_path, save):
         ROOT,
         "-B",
         tmp_path / "library",
-        "-DCMAKE_BUILD_TYPE=Debug",
+        "-DCMAKE_BUILD_TYPE=None",
         "-DCMAKE_INSTALL_LIBDIR=lib",
     )
     run(cmake, "--build", tmp_path / "library", "--parallel", str(os.cpu_count()))

@@ -21,6 +21,7 @@ from onnxray._commands import sbs as command
 
 
 @pytest.mark.parametrize("name", ["llama", "vit"])
+@pytest.mark.slow("llama")
 def test_true_exports_pass_and_planted_faults_are_traced_to_their_module(name):
     program, converted, inputs = exports.export(name)
     program, model = program.run_decompositions({}), converted.model_proto

@@ -19,6 +19,7 @@ from command import call, faults_of, report
 
 
 @pytest.mark.parametrize("name", zoo.MODELS)
+@pytest.mark.slow("encoder", "unet", "scanning")
 def test_each_planted_fault_is_blamed_exactly(save, name):
     model = zoo.MODELS[name]()
     reference, inputs = save(model), save(oracle.inputs_for(model))
@@ -32,6 +33,7 @@ def test_each_planted_fault_is_blamed_exactly(save, name):
 
 
 @pytest.mark.parametrize("name", zoo.MODELS)
+@pytest.mark.slow("decoder", "resnet", "looping")
 def test_harmless_rewrites_raise_no_alarm(save, name):
     model = zoo.MODELS[name]()
     inputs = save(oracle.inputs_for(model))

@@ -76,6 +76,7 @@ def test_a_saved_program_updates_a_cache_as_transformers_does(kind, tmp_path):
     assert_same(got, Append()(cache, token))
 
 
+@pytest.mark.slow
 def test_a_fresh_process_loads_programs_and_inputs(tmp_path):
     inputs = CACHES["hybrid"](), torch.randn(2, 2, 1, 8)
     torch.save(inputs, tmp_path / "inputs.pt")

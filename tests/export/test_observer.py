@@ -45,6 +45,7 @@ def test_the_example(tmp_path, monkeypatch, capsys):
     assert file.outputs == ["logits", *(f"present.{name}" for name in cache)]
 
 
+@pytest.mark.slow
 def test_a_sliding_window_observed_on_one_short_prompt(tmp_path):
     model, file = gemma2(), tmp_path / "model.onnx"
     export_observed(model, file, tokens(1, WINDOW - 1))
@@ -61,6 +62,7 @@ def test_a_sliding_window_observed_on_one_short_prompt(tmp_path):
     assert feeds["past_key_values.0.key"].shape[2] == got.shape[1] - 1
 
 
+@pytest.mark.slow
 def test_an_encoder_decoder_is_right_at_its_first_step(tmp_path):
     export_observed(bart(), tmp_path / "model.onnx", tokens(2, 7), min_new_tokens=4)
     assert "past_key_values.0.decoder.key" in onnxray.load(tmp_path / "model.onnx").inputs
@@ -126,6 +128,7 @@ def test_method_to_onnx_on_another_method(tmp_path):
 
 
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
+@pytest.mark.slow("static")
 def test_method_to_onnx_in_place_of_forward(cache, tmp_path):
     model, prompt, file = llama(), tokens(1, 5), tmp_path / "model.onnx"
     model.set_attn_implementation("eager")

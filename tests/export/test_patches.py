@@ -14,6 +14,7 @@ from onnxray import Patch, torch_export_patches
 
 
 @pytest.mark.parametrize("name", sorted(CASES.keys() - {"t5_encoder"}))
+@pytest.mark.slow("gemma2", "t5", "long_rope")
 def test_the_patched_export_is_right_on_other_inputs(name):
     case = CASES[name]()
     with torch_export_patches(model=case.model):

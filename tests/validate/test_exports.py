@@ -83,6 +83,7 @@ def test_an_encoder_decoder_is_right_from_its_first_step(tmp_path):
         ("ResNet", ["depths=[1,1,1,1]", "hidden_sizes=[8,8,16,16]"]),
     ],
 )
+@pytest.mark.slow("Qwen", "Phi")
 def test_images_of_other_sizes_and_counts(tmp_path, capsys, name, options):
     fields = report(capsys, "-m", architectures.write(name, tmp_path), "--mop", *options)
     assert (fields["verdict"], fields["findings"]) == ("ok", [])
@@ -97,6 +98,7 @@ def test_strict_export_takes_a_decoder_and_its_cache(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(("runtime", "optimizer"), [("ref", "os_ort"), ("torch", "slim")])
+@pytest.mark.slow("torch")
 def test_another_runtime_runs_an_optimized_file(tmp_path, capsys, runtime, optimizer):
     flags = ["--runtime", runtime, "--opt", optimizer, "-o", tmp_path / "out"]
     fields = report(capsys, "-m", llama(tmp_path), *flags)

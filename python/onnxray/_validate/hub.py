@@ -1,7 +1,9 @@
 """A model's small files, from a folder or the hub, and one line for each way that can fail."""
 
+import contextlib
 import json
 import os
+import re
 from pathlib import Path
 
 from .._describe import first_line
@@ -27,7 +29,7 @@ def explain(model_id: str, error: BaseException) -> Error:
             "this is neither a folder nor a model that the hub gives you; "
             "check the id, and for a private model run `hf auth login`"
         )
-    elif "LocalEntryNotFoundError" in kinds or any("Connect" in kind for kind in kinds):
+    elif re.search("LocalEntryNotFound|Connect|Offline|Timeout", " ".join(kinds)):
         advice = "the hub is out of reach and the model is not cached; connect, or give a folder"
     else:
         advice = first_line(error)
@@ -40,7 +42,12 @@ def _download(recipe: Recipe, name: str) -> Path | None:
 
     cached = huggingface_hub.try_to_load_from_cache
     try:
-        if recipe.prefer_cache and (known := cached(recipe.model_id, name)) is not None:
+        if (known := cached(recipe.model_id, name)) is None:
+            # With nothing cached and no network, a download would keep trying for half a minute.
+            with contextlib.suppress(errors.RemoteEntryNotFoundError):
+                address = huggingface_hub.hf_hub_url(recipe.model_id, name)
+                huggingface_hub.get_hf_file_metadata(address)
+        elif recipe.prefer_cache:
             return Path(known) if isinstance(known, str) else None
         return Path(huggingface_hub.hf_hub_download(recipe.model_id, name))
     except errors.RemoteEntryNotFoundError:
