@@ -31,6 +31,18 @@ else()
   list(FILTER library_sources EXCLUDE REGEX "difference_avx[0-9]*[.]c$")
 endif()
 
+# The page's style and script become strings of the library.
+function(embed name)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/src/report/page/ OUTPUT_VARIABLE inputs)
+  set(output ${PROJECT_BINARY_DIR}/${name}.c)
+  add_custom_command(OUTPUT ${output} DEPENDS ${inputs} cmake/embed.cmake VERBATIM
+                     COMMAND ${CMAKE_COMMAND} -DNAME=${name} "-DINPUTS=${inputs}" -DOUTPUT=${output}
+                             -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  set(library_sources ${library_sources} ${output} PARENT_SCOPE)
+endfunction()
+embed(oxr_page_style style.css)
+embed(oxr_page_script elements.js table.js depth.js graph.js tensor.js time.js main.js)
+
 # Compiled once, for the shared library and for the programs, which then need no search path.
 add_library(onnxray_objects OBJECT ${library_sources})
 target_include_directories(onnxray_objects PUBLIC include PRIVATE src)

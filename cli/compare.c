@@ -1,13 +1,20 @@
 #include "command.h"
 
 static oxr_status compare(const cli_call *call, cli_job *job) {
-  (void)call;
-  return oxr_model_compare(job->models[0], job->models[1], job->options, &job->report, &job->error);
+  const char *output = cli_value(call, "output");
+  oxr_status status =
+      oxr_model_compare(job->models[0], job->models[1], job->options, &job->report, &job->error);
+  return !status && output ? oxr_report_save(job->report, output, &job->error) : status;
 }
 
-static int run(const cli_call *call) { return cli_do_task(call, 2, compare); }
+static int run(const cli_call *call) {
+  const char *output = cli_value(call, "output");
+  if (output && cli_check_output(output, ".html .json .txt ")) return EXIT_TROUBLE;
+  return cli_do_task(call, 2, compare);
+}
 
 static const cli_flag FLAGS[] = {
+    {"output", 'o', "FILE", "write the full report: .html, .json or .txt"},
     {"columns", 0, NULL, "also show the two graphs side by side, around each edit", true},
     {"weights", 0, NULL, "compare the values of weights (default); --no-weights reads none", true},
     {0}};

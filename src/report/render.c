@@ -19,16 +19,19 @@ oxr_status oxr_report_render(const oxr_report *report, unsigned flags, oxr_write
 static oxr_status save(oxr_arena *arena, const oxr_report *report, const char *path,
                        oxr_error *error) {
   bool csv = oxr_ends_with(path, ".csv"), json = oxr_ends_with(path, ".json");
-  bool workbook = oxr_ends_with(path, ".xlsx");
-  if (!csv && !json && !workbook && !oxr_ends_with(path, ".txt"))
+  bool workbook = oxr_ends_with(path, ".xlsx"), page = oxr_ends_with(path, ".html");
+  if (!csv && !json && !workbook && !page && !oxr_ends_with(path, ".txt"))
     return OXR_FAIL(
         error, OXR_INVALID,
-        "%s: a report is written as .csv, .xlsx, .json or .txt; use one of these endings", path);
+        "%s: a report is written as .html, .csv, .xlsx, .json or .txt; use one of these endings",
+        path);
   oxr_output *output;
   OXR_TRY(oxr_output_open(arena, path, &output, error));
   oxr_text text = {.arena = arena, .write = oxr_output_writer, .context = output};
   if (workbook)
     OXR_TRY(oxr_report_workbook(arena, report, output, error));
+  else if (page)
+    oxr_report_html(&text, report, NULL);
   else if (csv)
     oxr_table_csv(&text, &report->rows);
   else

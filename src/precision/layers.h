@@ -1,0 +1,42 @@
+/* A quantized model as layers of its float original, any of which can be made float again. It
+ * follows the names that ONNX Runtime's quantizer gives. */
+#pragma once
+
+#include "precision/study.h"
+
+/* What stands for a float tensor in the quantized model: values of it, or -1. */
+typedef struct oxr_twin {
+  int real;               /* the float tensor, before any QuantizeLinear */
+  int whole, scale, zero; /* integers that an operator computes directly */
+  int rounded;            /* after a QuantizeLinear and a DequantizeLinear */
+  int layer;              /* that computes it */
+} oxr_twin;
+
+/* The float steps between tensors that have twins, where the quantized model works on integers. */
+typedef struct oxr_layer {
+  oxr_ids steps;       /* in an order that can run; the last gives the results */
+  oxr_ids operands;    /* the tensors that they read, other than constants */
+  oxr_node_list nodes; /* what the quantizer would be told to leave, the heaviest first */
+  bool as_matmul;      /* it turned a Gemm into a MatMul of another name first */
+  size_t weight_bytes;
+} oxr_layer;
+
+typedef struct oxr_layering {
+  const oxr_program *original, *quantized;
+  oxr_twin *twins; /* for each value of the original */
+  int *origins;    /* for each value of the quantized model, whose real or whole twin it is */
+  OXR_VECTOR(oxr_layer) layers;
+} oxr_layering;
+
+OXR_RESULT oxr_find_layers(oxr_arena *arena, oxr_layering *layering);
+
+/* The float tensor that this step of the quantized model gives back rounded, or -1. */
+int oxr_rounded_by(const oxr_layering *layering, const oxr_step *step);
+
+/* The model that the quantizer would make without the `excluded` layers. The draft's base is the
+ * quantized model. */
+OXR_RESULT oxr_exclude_layers(const oxr_layering *layering, const bool *excluded, oxr_draft *draft);
+
+/* Ranks the layers, and finds those to exclude. */
+OXR_RESULT oxr_study_quantized(oxr_study *study, const oxr_model *quantized,
+                               const oxr_tensor_set *const *sets, size_t count);

@@ -1,0 +1,319 @@
+/* Taking a float32 model to a 16-bit type: measure, search, verify, write and tell. */
+#include "precision/narrowing.h"
+
+#include "precision/wording.h"
+#include "reference/reference.h"
+
+#include <math.h>
+
+/* The search aims this far below the bound, as other kernels round a little differently. It aims
+ * lower again if the evaluator disagrees. */
+static const double MARGIN = 0.9;
+enum { MOST_SEARCHES = 3 };
+
+static const oxr_column ROWS[] = {{"status"},     {"error", true}, {"accumulated", true},
+                                  {"peak", true}, {"op_type"},     {"tensor"},
+                                  {"node"},       {"module"}};
+static const oxr_column RESULT[] = {{"to"},
+                                    {"max_error", true},
+                                    {"error", true},
+                                    {"repaired_error", true},
+                                    {"narrow_weights", true},
+                                    {"node_block_list", .is_list = true},
+                                    {"written"}};
+
+static oxr_status measure_plan(oxr_narrowing *self, double *error) {
+  oxr_arena arena = {0};
+  oxr_draft draft = {&arena, self->program};
+  oxr_status status = oxr_mix_model(self, OXR_EMULATED, &draft);
+  if (!status) status = oxr_measure_draft(self->study, &draft, error);
+  oxr_arena_free(&arena);
+  return status;
+}
+
+static void keep_parts(oxr_narrowing *self, const bool *kept) {
+  for (size_t i = 0; i < self->program->steps.count; i++)
+    self->kept[i] = self->parts[i] >= 0 && kept[self->parts[i]];
+}
+
+static oxr_status measure_parts(void *context, const bool *kept, double *error) {
+  keep_parts(context, kept);
+  return measure_plan(context, error);
+}
+
+static oxr_status trace(oxr_narrowing *self, oxr_arena *arena, oxr_mixture mixture,
+                        double *errors) {
+  oxr_draft draft = {arena, self->program};
+  oxr_model *model;
+  oxr_program *variant;
+  int *partners;
+  OXR_TRY(oxr_mix_model(self, mixture, &draft));
+  OXR_TRY(oxr_draft_model(&draft, &model));
+  OXR_TRY(oxr_program_of_model(arena, model, &variant, self->study->engine->error));
+  OXR_NEW(arena, partners, variant->values.count);
+  for (size_t i = 0; i < variant->values.count; i++) {
+    int partner = oxr_map_get(&self->program->by_name, variant->values.items[i].name);
+    partners[i] =
+        partner >= 0 && self->ranges[partner].dtype && oxr_producer(self->program, partner)
+            ? partner
+            : -1;
+  }
+  for (size_t i = 0; i < self->program->values.count; i++) errors[i] = NAN;
+  return oxr_trace_variant(self->study, variant, partners, mixture == OXR_ISOLATED, errors);
+}
+
+static oxr_status survey(oxr_narrowing *self) {
+  oxr_arena arena = {0};
+  oxr_status status = trace(self, &arena, OXR_ISOLATED, self->local);
+  if (!status) status = trace(self, &arena, OXR_EMULATED, self->accumulated);
+  oxr_arena_free(&arena);
+  OXR_TRY(status);
+  OXR_TRY(oxr_rank_parts(self));
+  OXR_TRY(measure_plan(self, &self->plain_error));
+  self->error = self->plain_error;
+  return OXR_OK;
+}
+
+/* A model that needs repair is also spared the overflows that these inputs only come close to. */
+static oxr_status add_precautions(oxr_narrowing *self, double aim) {
+  const oxr_search *search = &self->search;
+  bool *kept, more = false;
+  OXR_NEW(self->study->arena, kept, search->count);
+  memcpy(kept, search->kept, search->count * sizeof *kept);
+  for (int id = 0; id < (int)self->program->values.count; id++) {
+    int producer = oxr_value_at(self->program, id)->producer,
+        part = producer < 0 ? -1 : self->parts[producer];
+    if (part >= 0 && !kept[part] && oxr_fit_of(self, id) == OXR_NEARLY_OVERFLOWS)
+      more = kept[part] = true;
+  }
+  double error = INFINITY;
+  if (more) OXR_TRY(measure_parts(self, kept, &error));
+  keep_parts(self, error <= aim ? kept : search->kept);
+  self->error = error <= aim ? error : search->error;
+  return OXR_OK;
+}
+
+static oxr_status repair(oxr_narrowing *self, double aim) {
+  oxr_search *search = &self->search;
+  search->bound = aim;
+  search->measure = measure_parts;
+  search->context = self;
+  self->thrifty = false;
+  OXR_TRY(oxr_find_fewest(self->study->arena, search));
+  OXR_TRY(add_precautions(self, aim));
+  double shares[2], error = INFINITY;
+  OXR_TRY(oxr_narrow_weight_share(self, &shares[0]));
+  self->thrifty = true;
+  OXR_TRY(oxr_narrow_weight_share(self, &shares[1]));
+  if (shares[1] > shares[0]) OXR_TRY(measure_plan(self, &error));
+  self->thrifty = error <= aim;
+  if (self->thrifty) self->error = error;
+  return OXR_OK;
+}
+
+/* The real mixed model, run by the evaluator, which shares no code with the emulation. */
+static oxr_status verify_and_write(oxr_narrowing *self, oxr_arena *arena, double *error) {
+  oxr_study *study = self->study;
+  oxr_engine evaluator = *study->engine;
+  oxr_draft draft = {arena, self->program};
+  oxr_model *model;
+  oxr_attempt loading;
+  OXR_TRY(oxr_mix_model(self, OXR_REAL, &draft));
+  OXR_TRY(oxr_draft_model(&draft, &model));
+  OXR_TRY(oxr_open_reference(arena, evaluator.options, (oxr_reference_settings){.falls_back = true},
+                             &evaluator.runner));
+  OXR_TRY(oxr_measure_model(study, &evaluator, model, error));
+  if (*error > study->bound) return OXR_OK;
+  OXR_EACH (remark, evaluator.runner->remarks) OXR_TRY(oxr_add_remark(study->report, *remark));
+  OXR_TRY(oxr_load_variant(study, arena, model, &loading));
+  if (loading.outcome &&
+      (self->to != OXR_BFLOAT16 || !strstr(loading.cause.message, "not find an implementation")))
+    return OXR_FAIL(study->engine->error, OXR_INVALID,
+                    "%s: not written, as the runtime refuses the mixed model: %s", study->path,
+                    loading.cause.message);
+  if (loading.outcome)
+    OXR_TRY(oxr_add_remark(study->report,
+                           "the written model needs a provider with bfloat16 kernels; this one "
+                           "has none"));
+  if (self->program->flat->model->proto.functions.count)
+    OXR_TRY(oxr_add_remark(study->report, "the written model has its functions inlined"));
+  return oxr_write_variant(study, model);
+}
+
+static oxr_status solve(oxr_narrowing *self) {
+  oxr_study *study = self->study;
+  double aim = MARGIN * study->bound;
+  if (self->plain_error > study->bound) OXR_TRY(repair(self, aim));
+  for (int searches = 1; study->path; searches++) {
+    oxr_arena arena = {0};
+    double emulated = self->error;
+    oxr_status status = verify_and_write(self, &arena, &self->error);
+    oxr_arena_free(&arena);
+    OXR_TRY(status);
+    if (self->plain_error <= study->bound) self->plain_error = self->error;
+    if (self->error <= study->bound) break;
+    if (searches == MOST_SEARCHES || !isfinite(self->error))
+      return OXR_FAIL(
+          study->engine->error, OXR_INVALID,
+          "%s: not written, as the evaluator measures an error of %.2g where the search "
+          "measured %.2g%s%s",
+          study->path, self->error, emulated, *study->cause.message ? "; it fails " : "",
+          study->cause.message);
+    aim = MARGIN * fmin(aim, emulated * study->bound / self->error);
+    OXR_TRY(repair(self, aim));
+  }
+  return OXR_OK;
+}
+
+static oxr_status add_rows(const oxr_narrowing *self, oxr_names *list) {
+  static const char *const WORDS[] = {[OXR_STAYS_WIDE] = "fixed", [OXR_MAY_NARROW] = "narrow"};
+  oxr_report *report = self->study->report;
+  report->rows = OXR_TABLE(ROWS);
+  for (size_t i = 0; i < self->program->steps.count; i++) {
+    const oxr_step *step = &self->program->steps.items[i];
+    if (self->roles[i] != OXR_MAY_NARROW && self->roles[i] != OXR_STAYS_WIDE) continue;
+    if (self->kept[i]) OXR_TRY(oxr_list_node(report, list, step->node));
+    oxr_provenance provenance = {0};
+    OXR_TRY(oxr_read_provenance(&report->arena, step->node->origin->written, &provenance));
+    OXR_EACH (output, step->outputs)
+      if (*output >= 0 && self->ranges[*output].dtype)
+        OXR_TRY(
+            oxr_add_row(report, &report->rows,
+                        (oxr_cell[]){{self->kept[i] ? "kept" : WORDS[self->roles[i]]},
+                                     {.number = self->local[*output]},
+                                     {.number = self->accumulated[*output]},
+                                     {.number = self->ranges[*output].dtype == OXR_FLOAT32
+                                                    ? self->ranges[*output].peak
+                                                    : NAN},
+                                     {oxr_keep(report, step->node->op_type)},
+                                     {oxr_keep(report, oxr_value_at(self->program, *output)->name)},
+                                     {oxr_keep(report, oxr_node_label(step->node))},
+                                     {provenance.module}}));
+  }
+  return OXR_OK;
+}
+
+static size_t nodes_inside(const oxr_node *node) {
+  size_t count = 0;
+  const oxr_graph *body;
+  for (size_t k = 0; (body = oxr_subgraph(node, k)); k++)
+    OXR_EACH (inner, body->nodes) count += !oxr_is_constant_node(inner) + nodes_inside(inner);
+  return count;
+}
+
+/* Fills the coverage, and says what stays in float32 whatever the error. */
+static oxr_status count_nodes(const oxr_narrowing *self, size_t *inside) {
+  oxr_report *report = self->study->report;
+  oxr_names refused = {0};
+  *inside = 0;
+  for (size_t i = 0; i < self->program->steps.count; i++) {
+    const oxr_node *node = self->program->steps.items[i].node;
+    report->compared += self->roles[i] == OXR_MAY_NARROW;
+    report->total += self->roles[i] == OXR_MAY_NARROW || self->roles[i] == OXR_STAYS_WIDE;
+    if (self->roles[i] != OXR_STAYS_WIDE) continue;
+    *inside += nodes_inside(node);
+    if (!oxr_subgraph(node, 0))
+      OXR_TRY(oxr_names_add_once(self->study->arena, &refused, node->op_type));
+  }
+  report->total += *inside;
+  oxr_text text = {.arena = self->study->arena};
+  oxr_text_add(&text, "these cannot take %s here, and stay in float32: ", oxr_dtype_name(self->to));
+  oxr_text_list(&text, &refused, 8);
+  if (refused.count) OXR_TRY(oxr_add_remark(report, oxr_text_string(&text)));
+  return *inside ? oxr_add_remark(report, oxr_format(text.arena,
+                                                     "the %zu nodes inside If, Loop and Scan are "
+                                                     "not examined, and stay in float32",
+                                                     *inside))
+                 : OXR_OK;
+}
+
+static void summarize(const oxr_narrowing *self, size_t kept, double share, oxr_text *text) {
+  const oxr_study *study = self->study;
+  const char *type = oxr_dtype_name(self->to);
+  if (study->report->verdict == OXR_VERDICT_UNCHECKED)
+    oxr_text_add(text, "subgraphs could not be examined; with the rest ");
+  oxr_text_add(text, "in %s ", type);
+  oxr_text_harm(text, self->plain_error);
+  if (kept) {
+    oxr_text_add(text, "; with %zu of %zu nodes in float32 ", kept, study->report->compared);
+    oxr_text_harm(text, self->error);
+  }
+  oxr_text_add(text, ", within the allowed ");
+  oxr_text_percent(text, study->bound);
+  if (!kept && !study->path) return;
+  oxr_text_add(text, study->path ? "\nwrote and verified " : "\n-o FILE.onnx writes that model");
+  oxr_text_safe(text, study->path);
+  oxr_text_add(text, ", with ");
+  oxr_text_percent(text, floor(share * 1000) / 1000);
+  oxr_text_add(text, " of its weight bytes in %s", type);
+}
+
+static oxr_status tell(const oxr_narrowing *self, size_t inside) {
+  const oxr_study *study = self->study;
+  oxr_report *report = study->report;
+  oxr_names *list;
+  oxr_table *result;
+  double share;
+  size_t kept = 0;
+  for (size_t i = 0; i < self->program->steps.count; i++) kept += self->kept[i];
+  OXR_NEW(&report->arena, list, 1);
+  OXR_TRY(add_rows(self, list));
+  OXR_TRY(oxr_add_causes(self));
+  OXR_TRY(oxr_narrow_weight_share(self, &share));
+  OXR_TRY(oxr_add_section(report, (oxr_section){"", NULL, OXR_TABLE(RESULT)}, &result));
+  OXR_TRY(oxr_add_row(report, result,
+                      (oxr_cell[]){{oxr_dtype_name(self->to)},
+                                   {.number = study->bound},
+                                   {.number = self->plain_error},
+                                   {.number = self->error},
+                                   {.number = share},
+                                   {.names = list},
+                                   {oxr_keep(report, study->path)}}));
+  OXR_TRY(oxr_add_python_list(report, "To keep in float32:", "node_block_list", list));
+  if (self->search.exhausted)
+    OXR_TRY(oxr_add_remark(report, "the search ran out of trials, so fewer nodes may be enough"));
+  report->verdict = kept                     ? OXR_VERDICT_FAULT
+                    : inside && !study->path ? OXR_VERDICT_UNCHECKED
+                                             : OXR_VERDICT_OK;
+  oxr_text text = {.arena = &report->arena};
+  summarize(self, kept, share, &text);
+  OXR_NEED(report->summary = oxr_text_string(&text));
+  return OXR_OK;
+}
+
+oxr_status oxr_study_narrowing(oxr_study *study, oxr_dtype to, const oxr_tensor_set *const *sets,
+                               size_t count) {
+  const oxr_program *program = study->program;
+  oxr_narrowing self = {study, program, to};
+  /* Before this, not even Cast takes bfloat16. */
+  if (to == OXR_BFLOAT16 && oxr_opset_version(&program->flat->opsets, "") < 13)
+    return OXR_FAIL(study->engine->error, OXR_INVALID,
+                    "%s: bfloat16 needs opset 13 or later; export it at a higher opset",
+                    program->flat->model->label);
+  OXR_NEW(study->arena, self.ranges, program->values.count);
+  OXR_NEW(study->arena, self.local, program->values.count);
+  OXR_NEW(study->arena, self.accumulated, program->values.count);
+  OXR_NEW(study->arena, self.roles, program->steps.count);
+  OXR_NEW(study->arena, self.kept, program->steps.count);
+  OXR_NEW(study->arena, self.parts, program->steps.count);
+  study->observe = oxr_note_range;
+  study->restart = oxr_reset_ranges;
+  study->context = &self;
+  OXR_TRY(oxr_study_inputs(study, sets, count));
+  study->context = NULL;
+  if (!study->samples.count) return OXR_OK;
+
+  size_t inside;
+  OXR_TRY(oxr_assign_roles(&self));
+  OXR_TRY(count_nodes(&self, &inside));
+  if (!study->report->compared) {
+    study->report->verdict = OXR_VERDICT_UNCHECKED;
+    study->report->summary = study->report->total
+                                 ? "no node of the main graph can be converted"
+                                 : "the model has no float32 node; pass the float32 original";
+    return OXR_OK;
+  }
+  OXR_TRY(survey(&self));
+  OXR_TRY(solve(&self));
+  return tell(&self, inside);
+}

@@ -1,0 +1,22 @@
+/* Finding few parts of a model to keep in float32, so that the error stays within a bound. */
+#pragma once
+
+#include "base/arena.h"
+
+typedef struct oxr_search {
+  size_t count;       /* of the parts, the likeliest to matter first */
+  size_t first_guess; /* so many of the first may well do */
+  double bound;
+  oxr_status (*measure)(void *context, const bool *kept, double *error);
+  void *context;
+
+  /* If `error` is beyond the bound, not even all parts were enough. */
+  bool *kept;
+  double error;
+  double *without; /* for a kept part, the error when it alone was given up; NaN if not tried */
+  bool exhausted;  /* the trials ran out before each kept part was shown to be needed */
+  size_t trials;
+} oxr_search;
+
+/* Keeping nothing must be known not to do. */
+OXR_RESULT oxr_find_fewest(oxr_arena *arena, oxr_search *search);

@@ -1,0 +1,126 @@
+// The page, from the top down. It knows a report by the members that it has, not by its command.
+
+const FINDINGS_SHOWN = 12;
+const FINDINGS_OPEN = 2;
+const NAMES_SHOWN = 12;
+// Lists to paste into Python, and members that have a place of their own.
+const PYTHON_LISTS = ["node_block_list", "nodes_to_exclude"];
+const PLACED = ["format", "verdict", "summary", "findings", "rows", "remarks", "assumptions", ...PYTHON_LISTS];
+const TITLES = new Map([
+  ["operators", "Time by operator"],
+  ["inserted", "Inserted by the runtime"],
+  ["fallbacks", "Fallen back to the CPU"],
+  ["ranking", "The worst layers: the error of each alone, and what is left with it and those above in float"],
+]);
+
+const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const otherMembers = (report) => Object.entries(report).filter(([name]) => !PLACED.includes(name));
+
+function themeButton() {
+  function flip() {
+    const root = document.documentElement;
+    const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    root.dataset.theme = dark ? "light" : "dark";
+  }
+  return html("button", { class: "theme", title: "Light or dark", "aria-label": "Light or dark", click: flip }, "◐");
+}
+
+function makeHeader(report, heading) {
+  const word = heading ?? report.verdict;
+  const [first, ...rest] = (report.summary ?? "").split("\n");
+  document.title = printable(`${word ? word.toUpperCase() : "onnxray"}: ${first}`);
+  const facts = otherMembers(report)
+    .filter(([name, value]) => value != null && (typeof value !== "object" || name === "coverage"))
+    .map(([name, value]) => html("div", {},
+      html("dt", {}, name === "coverage" ? "compared" : spaced(name)),
+      html("dd", {}, name === "coverage" ? `${value.compared} of ${value.total}` : worded(name, value))));
+  return html("header", {},
+    html("h1", {}, word !== "" && html("span", { class: `verdict ${tone(report.verdict)}` }, word.toUpperCase()),
+      html("span", {}, first), themeButton()),
+    rest.length > 0 && html("p", { class: "lines" }, rest.join("\n")),
+    html("dl", {}, facts));
+}
+
+// The drawings are numbered by the findings of the report that they came with.
+function drawingsOf(finding, drawn) {
+  const same = (other) => other.nodes.length > 0 && String([other.nodes, other.tensors]) === String([finding.nodes, finding.tensors]);
+  const own = drawn?.report.findings.indexOf(finding);
+  const number = own < 0 ? drawn.report.findings.findIndex(same) : own;
+  return {
+    nodes: drawn?.neighbours.filter((node) => node.finding === number) ?? [],
+    map: drawn?.maps.find((map) => finding.tensors.includes(map.tensor)),
+  };
+}
+
+function findingDetails(finding, drawn) {
+  const { nodes, map } = drawingsOf(finding, drawn);
+  const listed = (names) => names.slice(0, NAMES_SHOWN).join(", ") +
+    (names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "");
+  const code = nodes.find((node) => node.code)?.code;
+  const facts = [
+    ["error here", worded("error", finding.error)],
+    ["in the outputs", worded("effect", finding.effect)],
+    ["optimizers", listed(finding.optimizers ?? [])],
+    ["nodes", finding.nodes.length > 1 && listed(finding.nodes)],
+    ["tensors", listed(finding.tensors)],
+    ["module", finding.module],
+    ["PyTorch", finding.torch_op],
+    ["source", finding.source && [finding.source, code && html("pre", {}, code)]],
+    ["reproducer", finding.repro],
+  ].filter(([, value]) => value);
+  return html("div", { class: "details" },
+    html("div", { class: "account" },
+      html("p", { class: "lines" }, finding.message),
+      html("dl", {}, facts.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)])),
+      map && makeErrorMap(map)),
+    nodes.length > 0 && makeGraph(nodes));
+}
+
+function makeFindings(findings, drawn) {
+  return inBatches(findings, FINDINGS_SHOWN, (finding, i) =>
+    folded({ class: `finding ${tone(finding.severity)}`, open: i < FINDINGS_OPEN }, [
+      html("span", { class: "kind" }, finding.kind),
+      finding.nodes.length > 0 && html("b", {}, `${finding.nodes[0]} (${finding.op_type})`),
+      html("span", { class: "gist" }, finding.message.split("\n")[0]),
+    ], () => findingDetails(finding, drawn)));
+}
+
+function pythonList(name, names) {
+  const text = html("pre", { class: "panel paste" }, `${name} = [${names.map((each) => JSON.stringify(each)).join(", ")}]`);
+  return section("To keep in float32", text);
+}
+
+function otherTables(report, hasTree) {
+  return otherMembers(report).map(([name, value]) => {
+    if (name === "coverage" || name === "advice" || (name === "modules" && hasTree)) return null;
+    if (!value || typeof value !== "object") return null;
+    const rows = Array.isArray(value)
+      ? value.map((row) => (row && typeof row === "object" ? row : { [name]: row }))
+      : Object.entries(value).map(([key, each]) => ({ name: key, value: worded("", each) }));
+    return rows.length > 0 && section(TITLES.get(name) ?? capitalized(spaced(name)), makeTable(rows).element);
+  });
+}
+
+function makePage({ shown, drawn }) {
+  const report = shown ?? drawn.report;
+  const rows = drawn?.report.rows ?? [];
+  const table = rows.length > 0 && makeTable(rows);
+  const chart = makeDepthChart(rows, (row) => table.find(row.tensor ?? row.node));
+  const tree = makeTimeTree(rows);
+  const lines = (title, items) =>
+    items?.length > 0 && section(title, html("ul", {}, items.map((item) => html("li", { class: "lines" }, item))));
+  return [
+    makeHeader(report, shown ? null : drawn.heading),
+    chart && section("Relative error along the model", chart),
+    report.findings?.length > 0 && section(drawn?.heading === "" ? "Advice" : "Findings", makeFindings(report.findings, drawn)),
+    PYTHON_LISTS.map((name) => report[name]?.length > 0 && pythonList(name, report[name])),
+    tree && section("Time by module", tree),
+    shown?.rows?.length > 0 && section("Runs", makeTable(shown.rows).element),
+    table && section("All nodes", table.element),
+    otherTables(report, Boolean(tree)),
+    lines("Remarks", report.remarks),
+    lines("Generated inputs", report.assumptions),
+  ];
+}
+
+fill(document.querySelector("main"), {}, makePage(JSON.parse(document.getElementById("data").textContent)));
