@@ -31,7 +31,13 @@ class Browser:
         self.pipe.settimeout(120)
         # Chromium reads descriptor 3 and writes 4.
         end = fcntl.fcntl(theirs, fcntl.F_DUPFD, 5)
-        line = [PROGRAM, *FLAGS.split(), OFFLINE, f"--user-data-dir={self.folder.name}", "about:blank"]
+        line = [
+            PROGRAM,
+            *FLAGS.split(),
+            OFFLINE,
+            f"--user-data-dir={self.folder.name}",
+            "about:blank",
+        ]
         self.process = subprocess.Popen(
             ["bash", "-c", f'exec "$@" 3<&{end} 4>&{end}', "-", *line],
             pass_fds=[end],

@@ -135,7 +135,7 @@ def precision(
 
 
 def page(fields: Mapping[str, Any] | None, located: Report | None = None) -> str:
-    """The HTML of ``fields``, which are as ``--json`` prints them, with the drawings of a report."""
+    """The HTML of ``fields``, as ``--json`` prints them, with the drawings of a report."""
     pieces: list[bytes] = []
     _library.page(
         None if located is None else located._handle,

@@ -7,7 +7,7 @@
 
 /* An axis is drawn in at most BANDS parts, each as a letter from 'a', for no error, to 'z', for the
  * largest, or as '!' for a NaN or an infinity on one side only. Each map costs two passes. */
-enum { BANDS = 48, MOST_AXES = 8, MOST_MAPS = 64 };
+enum { BANDS = 48, MOST_AXES = 8, MOST_MAPS = 128 };
 
 static const oxr_column COLUMNS[] = {{"tensor"},     {"shape"},        {"worst"},
                                      {"expected"},   {"got"},          {"axes", .is_list = true},

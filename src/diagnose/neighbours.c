@@ -2,7 +2,7 @@
 #include "diagnose/scenes.h"
 #include "graph/index.h"
 
-enum { MOST_FINDINGS = 40, MOST_BLAMED = 10, MOST_NODES = 18, MOST_OPERANDS = 16, RADIUS = 2 };
+enum { MOST_FINDINGS = 40, MOST_BLAMED = 64, MOST_NODES = 18, MOST_OPERANDS = 16, RADIUS = 2 };
 
 static const oxr_column COLUMNS[] = {{"finding", true},
                                      {"blamed", true},
@@ -16,11 +16,13 @@ static const oxr_column COLUMNS[] = {{"finding", true},
 typedef struct scene {
   oxr_arena *arena;
   const oxr_index *index;
-  oxr_ids sites;
+  oxr_ids blamed, sites;
+  bool blamed_only; /* may be included */
 } scene;
 
 static oxr_status include(scene *self, int site) {
-  if (site < 0 || self->sites.count >= MOST_NODES ||
+  if (site < 0 || self->sites.count >= (self->blamed_only ? MOST_NODES / 2 : MOST_NODES) ||
+      (self->blamed_only && oxr_ids_find(&self->blamed, site) < 0) ||
       oxr_holds_weight(self->index, &self->index->sites.items[site]))
     return OXR_OK;
   return oxr_ids_add_once(self->arena, &self->sites, site);
@@ -83,7 +85,7 @@ static oxr_status add_site(scene *self, oxr_report *report, size_t finding, int 
 }
 
 /* Sibling branches may give one name to a tensor each, so the node's name has to fit too. */
-static oxr_status include_blamed(scene *self, const oxr_finding *finding) {
+static oxr_status find_blamed(scene *self, const oxr_finding *finding) {
   for (size_t i = 0; finding->tensors[i] && i < MOST_BLAMED; i++)
     OXR_EACH (scope, self->index->scopes) {
       int symbol = oxr_map_get(&scope->names, finding->tensors[i]),
@@ -91,7 +93,7 @@ static oxr_status include_blamed(scene *self, const oxr_finding *finding) {
       bool named = !scope->function && scope->outer < 0;
       for (const char *const *node = finding->nodes; site >= 0 && *node && !named; node++)
         named = oxr_equal(*node, oxr_node_label(self->index->sites.items[site].node));
-      if (named) OXR_TRY(include(self, site));
+      if (named && site >= 0) OXR_TRY(oxr_ids_add_once(self->arena, &self->blamed, site));
     }
   return OXR_OK;
 }
@@ -101,8 +103,14 @@ static oxr_status add_scenes(oxr_arena *arena, oxr_report *report, const oxr_mod
   OXR_TRY(oxr_index_proto(arena, model, &model->proto, &index));
   report->neighbours = OXR_TABLE(COLUMNS);
   for (size_t i = 0; i < OXR_MIN(report->findings.count, MOST_FINDINGS); i++) {
-    scene self = {arena, &index};
-    OXR_TRY(include_blamed(&self, &report->findings.items[i]));
+    scene self = {arena, &index, .blamed_only = true};
+    OXR_TRY(find_blamed(&self, &report->findings.items[i]));
+    /* Of a finding in many places, the first is drawn. */
+    OXR_EACH (site, self.blamed)
+      if (!self.sites.count) OXR_TRY(include(&self, *site));
+    for (size_t k = 0; k < 2 * self.sites.count; k++)
+      OXR_TRY(widen(&self, k / 2, k / 2 + 1, k % 2));
+    self.blamed_only = false;
     size_t blamed = self.sites.count, frontier[2][2] = {{0, blamed}, {0, blamed}};
     for (int round = 0; round < 2 * RADIUS; round++) {
       size_t *range = frontier[round % 2], before = self.sites.count;
@@ -111,7 +119,8 @@ static oxr_status add_scenes(oxr_arena *arena, oxr_report *report, const oxr_mod
       range[1] = self.sites.count;
     }
     for (size_t k = 0; k < self.sites.count; k++)
-      OXR_TRY(add_site(&self, report, i, self.sites.items[k], k < blamed));
+      OXR_TRY(add_site(&self, report, i, self.sites.items[k],
+                       oxr_ids_find(&self.blamed, self.sites.items[k]) >= 0));
   }
   return report->lacks_memory ? OXR_NO_MEMORY : OXR_OK;
 }

@@ -6,8 +6,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A node that loses more than so many roundings is worth a note, even if no output suffers. */
-static const double NOTABLE_ROUNDINGS = 32;
 enum { MOST_NOTES = 20 };
 
 typedef struct cause {
@@ -41,7 +39,7 @@ static int most_harmful_first(const void *left, const void *right) {
 static const char *describe(const oxr_narrowing *self, const cause *own, oxr_text *text) {
   const char *type = oxr_dtype_name(self->to);
   if (own->misfit < 0) {
-    bool amplifies = own->error > NOTABLE_ROUNDINGS * oxr_roundoff(self->to);
+    bool amplifies = own->error > self->study->notable;
     oxr_text_add(text,
                  amplifies ? "it amplifies the rounding of its inputs to %s"
                            : "its rounding to %s adds to the error of the outputs",
@@ -79,9 +77,9 @@ static oxr_status add_finding(const oxr_narrowing *self, const cause *own, bool 
     oxr_text_add(&text, "; unless %s kept, ", own->nodes.count > 1 ? "these are" : "it is");
     oxr_text_harm(&text, own->effect);
   } else if (!is_fault) {
-    oxr_text_add(&text, !oxr_equal(finding.kind, "headroom") ? "; these outputs bear it"
-                        : self->kept[own->lead] ? "; kept, as other inputs may overflow"
-                                                : "; other inputs may overflow");
+    oxr_text_add(&text, self->kept[own->lead] ? "; kept for the sake of other inputs"
+                        : oxr_equal(finding.kind, "headroom") ? "; other inputs may overflow"
+                                                              : "; these outputs bear it");
   }
   OXR_NEED(finding.message = oxr_text_string(&text));
   OXR_TRY(oxr_blame_nodes(&report->arena, &own->nodes, &finding));
@@ -134,11 +132,11 @@ static oxr_status gather(const oxr_narrowing *self, oxr_arena *arena, causes *fa
     const oxr_step *step = &program->steps.items[i];
     cause *own = &all[i];
     bool needed = self->kept[i] && self->search.kept[self->parts[i]];
-    if (self->kept[i] && !needed && parents[i] == i)
+    if (self->kept[i] && !needed && own->misfit < 0)
       own->misfit = misfit_born_at(self, step, OXR_NEARLY_OVERFLOWS);
     if (self->kept[i] && parents[i] == i) OXR_PUSH(arena, *(needed ? faults : notes), *own);
     if (self->kept[i] || self->roles[i] != OXR_MAY_NARROW) continue;
-    bool lossy = own->error > NOTABLE_ROUNDINGS * oxr_roundoff(self->to), inherited = false;
+    bool lossy = own->error > self->study->notable, inherited = false;
     OXR_EACH (input, step->inputs)
       inherited |= own->misfit < 0 && oxr_fit_of(self, *input) >= OXR_UNDERFLOWS;
     if (!lossy) own->misfit = misfit_born_at(self, step, OXR_NEARLY_OVERFLOWS);

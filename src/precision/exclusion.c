@@ -85,13 +85,8 @@ oxr_status oxr_exclude_layers(const oxr_layering *layering, const bool *excluded
   OXR_NEW(draft->arena, self.copied, original->steps.count);
   for (size_t i = 0; i < layering->layers.count; i++) {
     const oxr_layer *layer = &layering->layers.items[i];
-    uint8_t mark = excluded[i] ? BY_EXCLUDED : BY_QUANTIZED;
-    OXR_EACH (operand, layer->operands) self.touched[*operand] |= mark;
-    OXR_EACH (index, layer->steps) {
-      self.copied[*index] |= excluded[i];
-      OXR_EACH (output, original->steps.items[*index].outputs)
-        if (*output >= 0) self.touched[*output] |= mark;
-    }
+    oxr_mark_layer(layering, layer, excluded[i] ? BY_EXCLUDED : BY_QUANTIZED, self.touched);
+    OXR_EACH (index, layer->steps) self.copied[*index] |= excluded[i];
   }
   OXR_EACH (value, layering->quantized->values)
     if (value->constant) OXR_TRY(oxr_draft_constant(draft, value->name, value->constant));

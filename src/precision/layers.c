@@ -5,6 +5,13 @@
 static const char INTEGER_OPERATORS[] = "Integer QLinear NBits Bnb4 QGemm QAttention QEmbed "
                                         "DynamicQuantize BlockQuantized";
 
+/* What the quantizer takes unless it is told otherwise. */
+static const char USUAL_OPERATORS[] =
+    "Add ArgMax AveragePool BatchNormalization Clip Concat Conv ConvTranspose CumSum Gather "
+    "GatherElements Gemm GlobalAveragePool InstanceNormalization LayerNormalization LeakyRelu "
+    "MatMul MaxPool Mul Pad Relu Reshape Resize Sigmoid Softmax Split Squeeze TopK Transpose "
+    "Unsqueeze Where";
+
 /* Integers may pass through so many reshapes and pools before a node tells their scale. */
 enum { FURTHEST_SCALE = 16 };
 
@@ -113,7 +120,10 @@ static oxr_status examine(oxr_arena *arena, const oxr_layering *self, int result
     for (size_t i = 0; i < data && i < step->inputs.count; i++)
       reads_exact |= !made_by(program, step->inputs.items[i], "DequantizeLinear");
   }
-  *quantized |= reads_rounded && !reads_exact && twin->rounded >= 0;
+  bool enclosed = reads_rounded && !reads_exact && twin->rounded >= 0;
+  layer->doubtful =
+      !*quantized && !oxr_node_is(oxr_producer(self->original, result)->node, USUAL_OPERATORS);
+  *quantized |= enclosed;
   return OXR_OK;
 }
 
@@ -152,9 +162,38 @@ static oxr_status add_layer(oxr_arena *arena, oxr_layering *self, int index) {
   OXR_PUSH(arena, layer.steps, index);
   OXR_TRY(grow_region(arena, self, self->original, &layer.steps, &layer.operands));
   OXR_TRY(choose_nodes(arena, self->original, &layer));
-  OXR_EACH (output, step->outputs)
-    if (*output >= 0) self->twins[*output].layer = (int)self->layers.count;
   OXR_PUSH(arena, self->layers, layer);
+  return OXR_OK;
+}
+
+void oxr_mark_layer(const oxr_layering *self, const oxr_layer *layer, uint8_t mark,
+                    uint8_t *marks) {
+  OXR_EACH (operand, layer->operands) marks[*operand] |= mark;
+  OXR_EACH (index, layer->steps)
+    OXR_EACH (output, self->original->steps.items[*index].outputs)
+      if (*output >= 0) marks[*output] |= mark;
+}
+
+/* A Tanh between two quantized products looks quantized too. Such nodes are taken to be so only if
+ * a tensor is rounded that no usual operator asked for. */
+static oxr_status settle_doubts(oxr_arena *arena, oxr_layering *self) {
+  enum { BY_USUAL = 1, BY_DOUBTFUL = 2 };
+  uint8_t *marks;
+  bool unusual = false;
+  size_t kept = 0;
+  OXR_NEW(arena, marks, self->original->values.count);
+  OXR_EACH (layer, self->layers)
+    oxr_mark_layer(self, layer, layer->doubtful ? BY_DOUBTFUL : BY_USUAL, marks);
+  for (size_t i = 0; i < self->original->values.count; i++)
+    unusual |= marks[i] == BY_DOUBTFUL && self->twins[i].rounded >= 0;
+  OXR_EACH (layer, self->layers) {
+    if (layer->doubtful && !unusual) continue;
+    int last = layer->steps.items[layer->steps.count - 1];
+    OXR_EACH (output, self->original->steps.items[last].outputs)
+      if (*output >= 0) self->twins[*output].layer = (int)kept;
+    self->layers.items[kept++] = *layer;
+  }
+  self->layers.count = kept;
   return OXR_OK;
 }
 
@@ -168,5 +207,5 @@ oxr_status oxr_find_layers(oxr_arena *arena, oxr_layering *self) {
     if (source >= 0) self->twins[source].rounded = step->outputs.items[0];
   }
   for (int i = 0; i < (int)self->original->steps.count; i++) OXR_TRY(add_layer(arena, self, i));
-  return OXR_OK;
+  return settle_doubts(arena, self);
 }

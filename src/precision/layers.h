@@ -18,6 +18,7 @@ typedef struct oxr_layer {
   oxr_ids operands;    /* the tensors that they read, other than constants */
   oxr_node_list nodes; /* what the quantizer would be told to leave, the heaviest first */
   bool as_matmul;      /* it turned a Gemm into a MatMul of another name first */
+  bool doubtful;       /* nothing shows it quantized but rounded tensors around it */
   size_t weight_bytes;
 } oxr_layer;
 
@@ -29,6 +30,10 @@ typedef struct oxr_layering {
 } oxr_layering;
 
 OXR_RESULT oxr_find_layers(oxr_arena *arena, oxr_layering *layering);
+
+/* Sets the bits of `mark` for each float tensor that the layer reads or gives. */
+void oxr_mark_layer(const oxr_layering *layering, const oxr_layer *layer, uint8_t mark,
+                    uint8_t *marks);
 
 /* The float tensor that this step of the quantized model gives back rounded, or -1. */
 int oxr_rounded_by(const oxr_layering *layering, const oxr_step *step);

@@ -11,6 +11,9 @@
 static const double MARGIN = 0.9;
 enum { MOST_SEARCHES = 3 };
 
+/* A node that loses more than so many roundings is worth a note, even if no output suffers. */
+static const double NOTABLE_ROUNDINGS = 32;
+
 static const oxr_column ROWS[] = {{"status"},     {"error", true}, {"accumulated", true},
                                   {"peak", true}, {"op_type"},     {"tensor"},
                                   {"node"},       {"module"}};
@@ -74,22 +77,24 @@ static oxr_status survey(oxr_narrowing *self) {
   return OXR_OK;
 }
 
-/* A model that needs repair is also spared the overflows that these inputs only come close to. */
-static oxr_status add_precautions(oxr_narrowing *self, double aim) {
-  const oxr_search *search = &self->search;
-  bool *kept, more = false;
-  OXR_NEW(self->study->arena, kept, search->count);
-  memcpy(kept, search->kept, search->count * sizeof *kept);
+/* Also keeps the parts with a tensor that fits so, if the error is then at most `limit`. */
+static oxr_status add_precautions(oxr_narrowing *self, bool *kept, oxr_fit fit, double limit) {
+  size_t count = self->search.count;
+  bool *trial, more = false;
+  OXR_NEW(self->study->arena, trial, count);
+  memcpy(trial, kept, count * sizeof *kept);
   for (int id = 0; id < (int)self->program->values.count; id++) {
     int producer = oxr_value_at(self->program, id)->producer,
         part = producer < 0 ? -1 : self->parts[producer];
-    if (part >= 0 && !kept[part] && oxr_fit_of(self, id) == OXR_NEARLY_OVERFLOWS)
-      more = kept[part] = true;
+    if (part >= 0 && !trial[part] && oxr_fit_of(self, id) == fit) more = trial[part] = true;
   }
   double error = INFINITY;
-  if (more) OXR_TRY(measure_parts(self, kept, &error));
-  keep_parts(self, error <= aim ? kept : search->kept);
-  self->error = error <= aim ? error : search->error;
+  if (more) OXR_TRY(measure_parts(self, trial, &error));
+  if (error <= limit) {
+    memcpy(kept, trial, count * sizeof *kept);
+    self->error = error;
+  }
+  keep_parts(self, kept);
   return OXR_OK;
 }
 
@@ -100,7 +105,13 @@ static oxr_status repair(oxr_narrowing *self, double aim) {
   search->context = self;
   self->thrifty = false;
   OXR_TRY(oxr_find_fewest(self->study->arena, search));
-  OXR_TRY(add_precautions(self, aim));
+  /* Other inputs may turn an overflow that is near, or that does some harm, into a lost result. */
+  bool *kept;
+  OXR_NEW(self->study->arena, kept, search->count);
+  memcpy(kept, search->kept, search->count * sizeof *kept);
+  self->error = search->error;
+  OXR_TRY(add_precautions(self, kept, OXR_OVERFLOWS, self->error / 2));
+  OXR_TRY(add_precautions(self, kept, OXR_NEARLY_OVERFLOWS, aim));
   double shares[2], error = INFINITY;
   OXR_TRY(oxr_narrow_weight_share(self, &shares[0]));
   self->thrifty = true;
@@ -296,6 +307,7 @@ oxr_status oxr_study_narrowing(oxr_study *study, oxr_dtype to, const oxr_tensor_
   OXR_NEW(study->arena, self.roles, program->steps.count);
   OXR_NEW(study->arena, self.kept, program->steps.count);
   OXR_NEW(study->arena, self.parts, program->steps.count);
+  study->notable = NOTABLE_ROUNDINGS * oxr_roundoff(to);
   study->observe = oxr_note_range;
   study->restart = oxr_reset_ranges;
   study->context = &self;

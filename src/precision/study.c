@@ -1,5 +1,6 @@
 #include "precision/study.h"
 
+#include "diagnose/scenes.h"
 #include "edit/destination.h"
 #include "inputs/inputs.h"
 #include "locate/scope.h"
@@ -184,6 +185,7 @@ typedef struct tracing {
   oxr_execution *original;
   const int *partners;
   double *errors;
+  const oxr_study *mapper; /* NULL unless the page is to show where errors lie */
 } tracing;
 
 static oxr_status supply(void *context, int value, oxr_tensor **tensor) {
@@ -199,8 +201,12 @@ static oxr_status compare(void *context, int value, const oxr_tensor *tensor) {
   int partner = self->partners[value];
   OXR_TRY(oxr_execution_reach(self->original, partner));
   const oxr_tensor *expected = self->original->values[partner];
-  if (expected)
-    self->errors[partner] = fmax(self->errors[partner], error_between(expected, tensor));
+  double error = expected ? error_between(expected, tensor) : NAN;
+  if (self->mapper && error > fmax(self->errors[partner], self->mapper->notable))
+    OXR_TRY(oxr_add_error_map(self->mapper->report,
+                              oxr_value_at(self->mapper->program, partner)->name, expected,
+                              tensor));
+  self->errors[partner] = fmax(self->errors[partner], error);
   oxr_execution_drop(self->original, partner);
   return OXR_OK;
 }
@@ -231,8 +237,8 @@ oxr_status oxr_trace_variant(oxr_study *self, const oxr_program *variant, const 
                              bool isolated, double *errors) {
   OXR_EACH (sample, self->samples) {
     oxr_arena arena = {0};
-    oxr_status status =
-        trace_sample(self, &arena, variant, sample, isolated, &(tracing){NULL, partners, errors});
+    oxr_status status = trace_sample(self, &arena, variant, sample, isolated,
+                                     &(tracing){NULL, partners, errors, isolated ? self : NULL});
     oxr_arena_free(&arena);
     OXR_TRY(status);
   }

@@ -59,8 +59,8 @@ static oxr_status find_attention(finder *self, int id, bool *found) {
   static const char LIGHT[] = "Add Sub Mul Div Where IsNaN Cast Reshape Max Tanh QuantizeLinear "
                               "DequantizeLinear";
   *found = is(self, id, "Softmax");
-  if (*found) OXR_TRY(follow(self, id, (way){true, LIGHT, "MatMul", 5}, found));
-  return *found ? follow(self, id, (way){false, LIGHT, "MatMul", 3}, found) : OXR_OK;
+  if (*found) OXR_TRY(follow(self, id, (way){true, LIGHT, "MatMul Gemm", 5}, found));
+  return *found ? follow(self, id, (way){false, LIGHT, "MatMul Gemm", 3}, found) : OXR_OK;
 }
 
 static oxr_status find_normalization(finder *self, int id, bool *found) {

@@ -32,7 +32,8 @@ function errorAxis(columns) {
   };
   const ticks = [];
   for (let power = high; power >= low; power -= Math.ceil((high - low) / 6)) {
-    ticks.push([Math.abs(power) < 3 ? String(Number(`1e${power}`)) : `1e${power}`, y(10 ** power)]);
+    const label = Math.abs(power) < 3 ? String(Number(`1e${power}`)) : `1e${power}`;
+    ticks.push([power === low ? `≤${label}` : label, y(10 ** power)]);
   }
   if (errors.some((error) => error >= INFINITE)) ticks.push(["∞", y(INFINITE)]);
   return { y, ticks, floor };
@@ -49,7 +50,11 @@ function makeDepthChart(rows, pick) {
   const blamed = indexed.filter(({ row }) => tone(row.status) === "bad");
   const stems = (list) =>
     list.filter(({ row }) => row.error > 0).map(({ row, i }) => `M${x(i)} ${floor}V${y(row.error)}`).join("");
-  const line = indexed.filter((each) => each.accumulated != null).map((each) => `${x(each.i)},${y(each.accumulated)}`);
+  // Shapes and masks stay exact all along, and would pull the line down at every layer.
+  const start = indexed.findIndex((each) => each.accumulated > 0);
+  const line = indexed
+    .filter(({ accumulated, i }) => accumulated > 0 || (accumulated === 0 && i < start))
+    .map(({ accumulated, i }) => `${x(i)},${y(accumulated)}`);
   const thickness = Math.min(Math.max(step * 0.6, 1), 8);
 
   const cursor = svg("line", { class: "cursor", y1: 0, y2: floor, visibility: "hidden" });

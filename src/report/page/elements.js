@@ -67,7 +67,7 @@ function worded(name, value) {
   if (name === "machine_bandwidth") return scaled(value / 1e6, ["MB/s", "GB/s", "TB/s"], 1000);
   if (name === "machine_flops") return scaled(value / 1e9, ["GFLOP/s", "TFLOP/s"], 1000);
   if (name === "flops") return scaled(value, ["", "k", "M", "G", "T"], 1000);
-  return ["share", "of_peak", "narrow_weights"].includes(name) ? percent(value) : digits(value);
+  return ["share", "of_peak"].includes(name) ? percent(value) : digits(value);
 }
 
 const spaced = (name) => name.replaceAll("_", " ");

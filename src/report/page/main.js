@@ -6,6 +6,8 @@ const NAMES_SHOWN = 12;
 // Lists to paste into Python, and members that have a place of their own.
 const PYTHON_LISTS = ["node_block_list", "nodes_to_exclude"];
 const PLACED = ["format", "verdict", "summary", "findings", "rows", "remarks", "assumptions", ...PYTHON_LISTS];
+// The summary has these in words.
+const IN_SUMMARY = /^(seconds.*|runs|warmup|load_seconds|kernel_seconds|peak_activation_bytes|ratio|to|.*error|narrow_weights|written)$/;
 const TITLES = new Map([
   ["operators", "Time by operator"],
   ["inserted", "Inserted by the runtime"],
@@ -30,6 +32,7 @@ function makeHeader(report, heading) {
   const [first, ...rest] = (report.summary ?? "").split("\n");
   document.title = printable(`${word ? word.toUpperCase() : "onnxray"}: ${first}`);
   const facts = otherMembers(report)
+    .filter(([name]) => !IN_SUMMARY.test(name))
     .filter(([name, value]) => value != null && (typeof value !== "object" || name === "coverage"))
     .map(([name, value]) => html("div", {},
       html("dt", {}, name === "coverage" ? "compared" : spaced(name)),

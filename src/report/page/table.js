@@ -6,6 +6,7 @@ const SPARE_ROWS = 6;
 // Widths are guessed from so many rows, and a column is at most so many letters wide.
 const SAMPLED_ROWS = 200;
 const WIDEST_COLUMN = 44;
+const LAST_COLUMNS = ["type", "reference", "provider", "calls", "tensors", "source"];
 // Browsers cut an element off at some millions of pixels.
 const TALLEST = 8e6;
 
@@ -13,6 +14,7 @@ function columnsOf(rows) {
   const stride = Math.ceil(rows.length / SAMPLED_ROWS);
   const sample = rows.filter((_, i) => i % stride === 0);
   return Object.keys(rows[0])
+    .sort((a, b) => LAST_COLUMNS.includes(a) - LAST_COLUMNS.includes(b))
     .map((name) => [name, rows.find((row) => worded(name, row[name]) !== "")])
     .filter(([, example]) => example)
     .map(([name, example]) => {
@@ -35,7 +37,8 @@ function sortedRows(rows, order, { name, numeric }, direction) {
 // Gives the element, and `find`, which searches as typing would.
 function makeTable(rows) {
   const columns = columnsOf(rows);
-  const all = rows.map((_, i) => i);
+  const blamed = rows.map((row) => tone(row.status) === "bad");
+  const all = rows.map((_, i) => i).sort((a, b) => blamed[b] - blamed[a]);
   const state = { order: all, sortedBy: null, direction: 1, haystack: null };
   const widths = columns.map(({ letters, numeric }) => {
     const width = `calc(${letters}ch + 20px)`;

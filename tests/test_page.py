@@ -1,0 +1,148 @@
+"""The HTML page, in headless Chromium."""
+
+import os
+import re
+
+import numpy as np
+import pytest
+from onnx import helper, numpy_helper
+
+import browser as chromium
+import onnxray
+from builder import Graph, clone
+from command import call, refusal
+from onnxray._tuning import page
+
+HOSTILE = (
+    "</script><script>alert(1)</script></noscript>"
+    "<!--<img src=x onerror=alert(2)>\"'&amp;\u202e\x1b"
+)
+SHOWN = HOSTILE.replace("\u202e", "\\u202e").replace("\x1b", "\\u001b")
+TRACE = 'File "/home/someone/net.py", line 12, in forward\n    y = self.fc(x) < 1\n'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not chromium.PROGRAM and not os.environ.get("CI"):
+        pytest.skip("Chromium is not installed")
+    opened = chromium.Browser()
+    yield opened
+    opened.close()
+
+
+def _pair(name):
+    """Three products; in the candidate, columns 4 to 7 of the second are wrong."""
+    g = Graph()
+    x = g.input("x", [6, 16])
+    for _ in range(3):
+        x = g.Tanh(g.MatMul(x, g.weight(16, 16)))
+    g.nodes[2].name = g.nodes[2].output[0] = g.nodes[3].input[0] = name
+    g.nodes[1].name = "__proto__"
+    scopes = {"stack_trace": TRACE, "name_scopes": "['', 'net.<b>fc', 'mm']"}
+    helper.set_metadata_props(g.nodes[2], {f"pkg.torch.onnx.{k}": v for k, v in scopes.items()})
+    reference = g.model(x)
+    candidate = clone(reference)
+    weight = numpy_helper.to_array(candidate.graph.initializer[1]).copy()
+    weight[:, 4:8] *= 3
+    candidate.graph.initializer[1].raw_data = weight.tobytes()
+    return reference, candidate
+
+
+def test_a_fault_is_drawn_and_hostile_names_stay_text(browser, save, tmp_path):
+    path = tmp_path / "report.html"
+    assert call("sbs", *map(save, _pair(HOSTILE)), "-o", path).returncode == 1
+    assert not re.search(r"https?:|someone", path.read_text())
+    browser.open(path)
+    assert browser.texts("main > :first-child .verdict") == ["FAULT"]
+    assert browser.texts(".finding b") == [f"{SHOWN} (MatMul)"]
+    assert browser.texts(".account pre") == ["y = self.fc(x) < 1"]
+    assert browser.texts(".node .operator") == ["MatMul", "Tanh", "Tanh", "MatMul", "MatMul"]
+    assert len(browser.texts(".node.blamed")) == len(browser.texts(".depth circle")) == 1
+    cells = "[...document.querySelectorAll('.heat:last-child rect')].map(e => e.x.baseVal.value)"
+    assert sorted(browser.run(cells)) == sorted([4, 5, 6, 7] * 6)
+    assert browser.run("document.querySelectorAll('img, script').length") == 2
+    assert not browser.problems
+
+
+@pytest.mark.parametrize(
+    ("command", "models", "selector", "text"),
+    [
+        ("compare", 2, ".node.blamed .operator", "MatMul"),
+        ("check", 1, ".verdict", "OK"),
+        ("profile", 1, ".tree .name", "net.<b>fc"),
+    ],
+)
+def test_each_command_has_a_page(browser, save, tmp_path, command, models, selector, text):
+    call(command, *map(save, _pair(HOSTILE)[:models]), "-o", tmp_path / "report.html")
+    browser.open(tmp_path / "report.html")
+    assert text in browser.texts(selector)
+    assert not browser.problems
+
+
+def test_precision_gives_its_list_and_both_themes_are_legible(browser, tmp_path):
+    g = Graph()
+    square = g.Pow(g.input("x", [4, 8]), 2.0)
+    report = onnxray.precision(g.model(g.Sqrt(square)), inputs=[np.eye(4, 8, dtype="f") * 900])
+    report.save(tmp_path / "report.html")
+
+    def brightness():
+        style = browser.run("(s => [s.color, s.backgroundColor])(getComputedStyle(document.body))")
+        return [np.mean([*map(int, re.findall(r"\d+", each))]) > 128 for each in style]
+
+    browser.open(tmp_path / "report.html", "dark")
+    assert browser.texts(".paste") == ['node_block_list = ["node_pow_1", "node_sqrt_2"]']
+    assert len(browser.texts(".heat:last-child .lost")) == 4
+    assert brightness() == [True, False]
+    browser.click(".theme")
+    assert brightness() == [False, True]
+    assert not browser.problems
+
+
+def test_a_long_table_is_searched_and_sorted_with_few_elements(browser, tmp_path):
+    rows = [{"name": f"n{i}", "abs": None if i % 7 == 0 else i * 31 % 9973} for i in range(9973)]
+    (tmp_path / "report.html").write_text(page({"verdict": "ok", "summary": "", "rows": rows}))
+    browser.open(tmp_path / "report.html")
+    assert browser.run("document.querySelectorAll('*').length") < 200
+    browser.click(".head button", "abs")
+    largest = sorted((row for row in rows if row["abs"]), key=lambda row: -row["abs"])
+    assert browser.texts(".in-view .row :first-child")[:9] == [row["name"] for row in largest[:9]]
+    browser.run(
+        "new Promise(done => { const t = document.querySelector('.table');"
+        "t.addEventListener('scroll', done); t.scrollTop = 1e7; })"
+    )
+    assert browser.texts(".in-view .row")[-1] == "n9968"
+    browser.search("N997")
+    assert sorted(browser.texts(".in-view .row :first-child")) == [
+        "n997",
+        "n9970",
+        "n9971",
+        "n9972",
+    ]
+    assert not browser.problems
+
+
+def test_other_fields_take_the_drawings_of_a_report(browser, tmp_path):
+    located = onnxray.sbs(*_pair("fc"))
+    fields = {"verdict": "fault", "summary": HOSTILE, "findings": located.to_dict()["findings"]}
+    (tmp_path / "report.html").write_text(page(fields | {"keys": {"opset": 18}}, located))
+    browser.open(tmp_path / "report.html")
+    assert browser.texts("h1 span") == ["FAULT", SHOWN]
+    assert len(browser.texts(".node.blamed, .tensor, .depth")) == 3
+    assert "opset18" in browser.texts(".row")
+    assert not browser.problems
+    with pytest.raises(onnxray.Error, match="with a verdict"):
+        page({})
+
+
+def test_a_notebook_shows_the_page_in_a_frame_of_its_own(browser, tmp_path):
+    report = onnxray.sbs(*_pair(HOSTILE))
+    (tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{report._repr_html_()}")
+    browser.open(tmp_path / "notebook.html")
+    assert browser.run("[...document.body.children].map(e => e.sandbox.value)") == ["allow-scripts"]
+    report.save(tmp_path / "report.html")
+    assert browser.run("document.body.firstChild.srcdoc") == (tmp_path / "report.html").read_text()
+    assert not browser.problems
+
+
+def test_compare_refuses_another_ending(save):
+    assert "use one of .html" in refusal("compare", *map(save, _pair("fc")), "-o", "report.png")
