@@ -7,7 +7,8 @@ static const char INTEGER_OPERATORS[] = "Integer QLinear NBits Bnb4 QGemm QAtten
 
 /* What the quantizer takes unless it is told otherwise. */
 static const char USUAL_OPERATORS[] =
-    "Add ArgMax AveragePool BatchNormalization Clip Concat Conv ConvTranspose CumSum Gather "
+    "Add ArgMax AveragePool BatchNormalization Clip Concat Conv ConvTranspose CumSum Flatten Slice "
+    "Gather "
     "GatherElements Gemm GlobalAveragePool InstanceNormalization LayerNormalization LeakyRelu "
     "MatMul MaxPool Mul Pad Relu Reshape Resize Sigmoid Softmax Split Squeeze TopK Transpose "
     "Unsqueeze Where";

@@ -14,6 +14,9 @@ enum { MOST_SEARCHES = 3 };
 /* A node that loses more than so many roundings is worth a note, even if no output suffers. */
 static const double NOTABLE_ROUNDINGS = 32;
 
+/* If less can be converted, little is known about the model in the narrow type. */
+static const double MOST_OF_THE_WEIGHTS = 0.5;
+
 static const oxr_column ROWS[] = {{"status"},     {"error", true}, {"accumulated", true},
                                   {"peak", true}, {"op_type"},     {"tensor"},
                                   {"node"},       {"module"}};
@@ -228,7 +231,8 @@ static oxr_status count_nodes(const oxr_narrowing *self, size_t *inside) {
   }
   report->total += *inside;
   oxr_text text = {.arena = self->study->arena};
-  oxr_text_add(&text, "these cannot take %s here, and stay in float32: ", oxr_dtype_name(self->to));
+  oxr_text_add(&text, "these stay in float32, as they do not take %s at this opset: ",
+               oxr_dtype_name(self->to));
   oxr_text_list(&text, &refused, 8);
   if (refused.count) OXR_TRY(oxr_add_remark(report, oxr_text_string(&text)));
   return *inside ? oxr_add_remark(report, oxr_format(text.arena,
@@ -242,7 +246,8 @@ static void summarize(const oxr_narrowing *self, size_t kept, double share, oxr_
   const oxr_study *study = self->study;
   const char *type = oxr_dtype_name(self->to);
   if (study->report->verdict == OXR_VERDICT_UNCHECKED)
-    oxr_text_add(text, "subgraphs could not be examined; with the rest ");
+    oxr_text_add(text, "%zu of %zu nodes stay in float32 unexamined; with the rest ",
+                 study->report->total - study->report->compared, study->report->total);
   oxr_text_add(text, "in %s ", type);
   oxr_text_harm(text, self->plain_error);
   if (kept) {
@@ -283,9 +288,11 @@ static oxr_status tell(const oxr_narrowing *self, size_t inside) {
   OXR_TRY(oxr_add_python_list(report, "To keep in float32:", "node_block_list", list));
   if (self->search.exhausted)
     OXR_TRY(oxr_add_remark(report, "the search ran out of trials, so fewer nodes may be enough"));
-  report->verdict = kept                     ? OXR_VERDICT_FAULT
-                    : inside && !study->path ? OXR_VERDICT_UNCHECKED
-                                             : OXR_VERDICT_OK;
+  /* A written model is verified as a whole, whatever of it stayed in float32. */
+  bool partial = inside || (report->compared < report->total && share < MOST_OF_THE_WEIGHTS);
+  report->verdict = kept                      ? OXR_VERDICT_FAULT
+                    : partial && !study->path ? OXR_VERDICT_UNCHECKED
+                                              : OXR_VERDICT_OK;
   oxr_text text = {.arena = &report->arena};
   summarize(self, kept, share, &text);
   OXR_NEED(report->summary = oxr_text_string(&text));
