@@ -1,6 +1,5 @@
-"""The page of a model with 100,000 nodes in Chromium, against a plain table of the same rows."""
+"""The page of a model with 100,000 nodes in Chromium, against one that only parses its data."""
 
-import html
 import sys
 import tempfile
 import time
@@ -12,7 +11,8 @@ from builder import Graph, clone
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from browser import Browser
 
-NODES, MOST_SHARE = 100_000, 0.25
+NODES, MOST_TIMES = 100_000, 3
+PARSE = "<script>JSON.parse(document.getElementById('data').textContent)</script>"
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
@@ -34,18 +34,17 @@ def main():
 
     with tempfile.TemporaryDirectory() as folder:
         page, plain = Path(folder, "page.html"), Path(folder, "plain.html")
-        rows = ("".join(f"<td>{html.escape(str(v))}" for v in row.values()) for row in report.rows)
-        plain.write_text("<table><tr>" + "<tr>".join(rows))
         writing, opening = timed(report.save, page), timed(browser.open, page)
         print(f"{browser.texts('.count')[0]} in {page.stat().st_size / 1e6:.0f} MB")
         print(f"is written in {writing:.2f} s, and opens in {opening:.2f} s")
         print(f"sorts in {timed(browser.click, '.head button', 'accumulated'):.2f} s")
         print(f"searches in {timed(browser.search, 'node_add_99'):.2f} s")
         assert not browser.problems, browser.problems
+        plain.write_text(page.read_text().rpartition("<script>")[0] + PARSE)
         peer = timed(browser.open, plain)
     browser.close()
-    print(f"a plain table opens in {peer:.1f} s: the page takes {opening / peer:.0%} of that")
-    return int(opening > MOST_SHARE * peer)
+    print(f"parsing alone takes {peer:.2f} s; the page takes {opening / peer:.1f} times that")
+    return int(opening > MOST_TIMES * peer)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ typedef struct place {
   int parent;
   double seconds[2];
   oxr_names kernels[2];
+  const char *module;      /* from either side, as optimizers drop it */
   const oxr_cell *slowest; /* of the later side, if it has one */
 } place;
 
@@ -98,7 +99,7 @@ static oxr_status add_place(const oxr_task *task, const place *own, oxr_table *s
                                           inserted ? &none : row[OXR_ROW_TENSORS].names};
   for (size_t i = 0; i < OXR_COUNT(lists); i++)
     OXR_TRY(copy_names(report, lists[i], &cells[3 + i]));
-  cells[OXR_COUNT(ROWS) - 1].text = inserted ? NULL : oxr_keep(report, row[OXR_ROW_MODULE].text);
+  cells[OXR_COUNT(ROWS) - 1].text = oxr_keep(report, own->module);
   OXR_TRY(oxr_add_row(report, &report->rows, cells));
   oxr_text text = {.arena = task->arena};
   bool same = own->kernels[0].count == own->kernels[1].count;
@@ -115,7 +116,8 @@ static oxr_status add_place(const oxr_task *task, const place *own, oxr_table *s
                    oxr_keep_text(report, &text));
 }
 
-static oxr_status add_places(const oxr_task *task, const oxr_report *const sides[2]) {
+static oxr_status add_places(const oxr_task *task, const oxr_report *const sides[2],
+                             oxr_time_groups *modules, oxr_time_groups *operators) {
   OXR_VECTOR(const oxr_cell *) rows = {0};
   size_t earlier = sides[0]->rows.cells.count / OXR_ROW_WIDTH, kept = 0, shared = 0;
   for (int side = 0; side < 2; side++)
@@ -128,9 +130,17 @@ static oxr_status add_places(const oxr_task *task, const oxr_report *const sides
     place *own = &places[root_of(places, (int)i)];
     int side = i >= earlier;
     if (!own->kernels[side].count) own->slowest = rows.items[i];
+    if (!own->module && !oxr_equal(rows.items[i][OXR_ROW_ORIGIN].text, "inserted"))
+      own->module = rows.items[i][OXR_ROW_MODULE].text;
     own->seconds[side] += rows.items[i][OXR_ROW_SECONDS].number;
     OXR_TRY(
         oxr_names_add_once(task->arena, &own->kernels[side], rows.items[i][OXR_ROW_KERNEL].text));
+  }
+  for (size_t i = 0; i < rows.count; i++) {
+    const oxr_cell *row = rows.items[i];
+    OXR_TRY(oxr_add_to_group(task->arena, operators, row[OXR_ROW_KERNEL].text, i >= earlier, row));
+    OXR_TRY(oxr_add_to_group(task->arena, modules, places[root_of(places, (int)i)].module,
+                             i >= earlier, row));
   }
   for (size_t i = 0; i < rows.count; i++) {
     shared += places[i].kernels[0].count && places[i].kernels[1].count;
@@ -149,20 +159,17 @@ static oxr_status add_places(const oxr_task *task, const oxr_report *const sides
                            : OXR_OK;
 }
 
-static oxr_status add_groups(const oxr_task *task, const oxr_report *const sides[2], int column,
-                             const char *key, const char *title) {
+static oxr_status add_groups(const oxr_task *task, oxr_time_groups *groups, const char *key,
+                             const char *title) {
   oxr_report *report = task->report;
-  oxr_time_groups groups = {0};
   oxr_table *exact, *shown;
-  for (int side = 0; side < 2; side++)
-    OXR_TRY(oxr_group_rows(task->arena, &sides[side]->rows, column, side, &groups));
-  oxr_sort_groups(&groups);
+  oxr_sort_groups(groups);
   OXR_TRY(oxr_add_section(report, (oxr_section){key, NULL, OXR_TABLE(GROUPS)}, &exact));
   OXR_TRY(oxr_add_section(
       report,
       (oxr_section){NULL, title, OXR_TABLE(SHOWN), oxr_rows_shown(task->options, GROUPS_SHOWN)},
       &shown));
-  OXR_EACH (group, groups.list) {
+  OXR_EACH (group, groups->list) {
     const char *name = oxr_keep(report, group->name);
     OXR_TRY(oxr_add_row(report, exact,
                         (oxr_cell[]){{.number = group->seconds[1] - group->seconds[0]},
@@ -213,10 +220,11 @@ static oxr_status compare(const oxr_task *task, const oxr_report *const sides[2]
                                           side ? "second" : "first", sides[side]->summary));
     return OXR_OK;
   }
+  oxr_time_groups modules = {0}, operators = {0};
   OXR_TRY(summarize(task, sides));
-  OXR_TRY(add_places(task, sides));
-  OXR_TRY(add_groups(task, sides, OXR_ROW_KERNEL, "operators", "By operator:"));
-  OXR_TRY(add_groups(task, sides, OXR_ROW_MODULE, "modules", "By module:"));
+  OXR_TRY(add_places(task, sides, &modules, &operators));
+  OXR_TRY(add_groups(task, &operators, "operators", "By operator:"));
+  OXR_TRY(add_groups(task, &modules, "modules", "By module:"));
   report->runtime = oxr_keep(report, sides[1]->runtime);
   OXR_EACH (line, sides[0]->assumptions)
     OXR_TRY(oxr_names_add_once(&report->arena, &report->assumptions, *line));

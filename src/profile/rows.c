@@ -14,21 +14,17 @@ static const char *without_layer_numbers(oxr_arena *arena, const char *module) {
   return oxr_text_string(&text);
 }
 
-oxr_status oxr_group_rows(oxr_arena *arena, const oxr_table *rows, int column, int side,
-                          oxr_time_groups *groups) {
-  for (size_t at = 0; at < rows->cells.count; at += rows->width) {
-    const oxr_cell *row = &rows->cells.items[at];
-    const char *name = row[column].text;
-    if (!name) continue;
-    if (column == OXR_ROW_MODULE) OXR_NEED(name = without_layer_numbers(arena, name));
-    int position = oxr_map_get(&groups->positions, name);
-    if (position < 0) {
-      OXR_TRY(oxr_map_put(arena, &groups->positions, name, position = (int)groups->list.count));
-      OXR_PUSH(arena, groups->list, (oxr_time_group){name});
-    }
-    groups->list.items[position].seconds[side] += row[OXR_ROW_SECONDS].number;
-    groups->list.items[position].kernels[side]++;
+oxr_status oxr_add_to_group(oxr_arena *arena, oxr_time_groups *groups, const char *name, int side,
+                            const oxr_cell *row) {
+  if (!name) return OXR_OK;
+  OXR_NEED(name = without_layer_numbers(arena, name));
+  int position = oxr_map_get(&groups->positions, name);
+  if (position < 0) {
+    OXR_TRY(oxr_map_put(arena, &groups->positions, name, position = (int)groups->list.count));
+    OXR_PUSH(arena, groups->list, (oxr_time_group){name});
   }
+  groups->list.items[position].seconds[side] += row[OXR_ROW_SECONDS].number;
+  groups->list.items[position].kernels[side]++;
   return OXR_OK;
 }
 

@@ -37,9 +37,10 @@ typedef struct oxr_time_groups {
   OXR_VECTOR(oxr_time_group) list;
 } oxr_time_groups;
 
-/* Adds the rows up by operator, or by module with "*" for the number of a layer. */
-OXR_RESULT oxr_group_rows(oxr_arena *arena, const oxr_table *rows, int column, int side,
-                          oxr_time_groups *groups);
+/* Adds a row's time under an operator, or a module with "*" for the number of a layer. A NULL name
+ * adds nothing. */
+OXR_RESULT oxr_add_to_group(oxr_arena *arena, oxr_time_groups *groups, const char *name, int side,
+                            const oxr_cell *row);
 /* The largest change from side 0 to side 1 first; with side 0 empty, that is the slowest. */
 void oxr_sort_groups(oxr_time_groups *groups);
 

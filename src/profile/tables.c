@@ -56,7 +56,15 @@ oxr_status oxr_blame_kernels(const oxr_timing *timing, const oxr_ids *kernels,
     if (!kernel->nodes.count && kernel->near >= 0 && nodes.count < MOST_NODES)
       OXR_PUSH(timing->arena, nodes, timing->user->sites.items[kernel->near].node);
   }
-  return oxr_blame_nodes(&timing->report->arena, &nodes, finding);
+  OXR_TRY(oxr_blame_nodes(&timing->report->arena, &nodes, finding));
+  if (nodes.count || !kernels->count) return OXR_OK;
+  /* Without the model, a kernel's name may still spell out its module. */
+  oxr_provenance provenance = {0};
+  OXR_TRY(oxr_read_provenance(&timing->report->arena,
+                              &(oxr_node){.name = timing->kernels.items[*kernels->items].name},
+                              &provenance));
+  finding->module = provenance.module;
+  return OXR_OK;
 }
 
 static oxr_status list_of(oxr_report *report, const char *const *names, const oxr_names **list) {
@@ -78,9 +86,6 @@ static oxr_status add_row(const oxr_timing *timing, int id, const oxr_kernel_tim
     OXR_NEW(&report->arena, own, 2);
     OXR_NEED(own[0] = oxr_keep(report, whole->name));
     names.nodes = own;
-    oxr_provenance provenance = {names.module};
-    OXR_TRY(oxr_read_provenance(&report->arena, &(oxr_node){.name = whole->name}, &provenance));
-    names.module = provenance.module;
   }
   double least = fmax(whole->flops / timing->peak_flops, whole->bytes / timing->peak_bandwidth);
   oxr_cell cells[] = {{.number = whole->seconds},
@@ -187,9 +192,9 @@ static oxr_status add_groups(const oxr_timing *timing, const struct grouping *by
   oxr_time_groups groups = {0};
   oxr_table *exact, *shown;
   for (size_t at = 0; at < report->rows.cells.count; at += OXR_ROW_WIDTH) {
-    oxr_table one = {ROWS, OXR_ROW_WIDTH, {&report->rows.cells.items[at], OXR_ROW_WIDTH}};
-    if (!by->origin || oxr_equal(by->origin, one.cells.items[OXR_ROW_ORIGIN].text))
-      OXR_TRY(oxr_group_rows(timing->arena, &one, by->column, 1, &groups));
+    const oxr_cell *row = &report->rows.cells.items[at];
+    if (!by->origin || oxr_equal(by->origin, row[OXR_ROW_ORIGIN].text))
+      OXR_TRY(oxr_add_to_group(timing->arena, &groups, row[by->column].text, 1, row));
   }
   oxr_sort_groups(&groups);
   OXR_TRY(oxr_add_section(report, (oxr_section){by->key, NULL, OXR_TABLE(GROUPS)}, &exact));

@@ -119,9 +119,9 @@ function makePage({ shown, drawn }) {
     PYTHON_LISTS.map((name) => report[name]?.length > 0 && pythonList(name, report[name])),
     tree && section("Time by module", tree),
     shown?.rows?.length > 0 && section("Runs", makeTable(shown.rows).element),
-    table && section("All nodes", table.element),
-    otherTables(report, Boolean(tree)),
     lines("Remarks", report.remarks),
+    otherTables(report, Boolean(tree)),
+    table && section("All nodes", table.element),
     lines("Generated inputs", report.assumptions),
   ];
 }
