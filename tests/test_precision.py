@@ -156,8 +156,9 @@ def test_what_was_not_examined_is_unchecked(save):
     assert fields["verdict"] == "unchecked"
     assert fields["coverage"]["compared"] < fields["coverage"]["total"]
     g = Graph()
-    half = g.model((g.Relu(g.input("x", [4], TensorProto.FLOAT16)), TensorProto.FLOAT16))
-    assert onnxray.precision(half).verdict == "unchecked"
+    half = g.Cast(g.input("x", [8, 16]), to=TensorProto.FLOAT16)
+    hidden = g.model(g.Cast(g.Sqrt(g.Mul(half, half)), to=TensorProto.FLOAT))
+    assert onnxray.precision(hidden, inputs={"x": 300 * X["x"]}).verdict == "unchecked"
     nothing, _ = _chain(lambda g, x: (g.Log(g.Neg(g.Exp(x))),) * 2)
     assert "no finite number" in str(onnxray.precision(nothing, inputs=X))
 

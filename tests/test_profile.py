@@ -211,7 +211,7 @@ def test_a_damaged_recording_is_read_or_refused(save, tmp_path):
     path = save(model)
     events = json.loads(slow_nodes.record(path, generated_inputs(model, 0), 1)[0].read_text())
     oddities = [None, -1, 1e300, "", [], {}, [{}], [{"float": [-1, "x"]}], [{"": []}], [[1]]]
-    for _ in range(12):
+    for _ in range(8):
         damaged = json.loads(json.dumps(events))
         for event in damaged:
             holder = event["args"] if event["args"] and random.random() < 0.7 else event

@@ -215,38 +215,52 @@ static size_t nodes_inside(const oxr_node *node) {
   return count;
 }
 
+static bool is_narrow_already(const oxr_narrowing *self, const oxr_step *step) {
+  OXR_EACH (output, step->outputs)
+    if (*output >= 0 &&
+        (self->ranges[*output].dtype == OXR_FLOAT16 || self->ranges[*output].dtype == OXR_BFLOAT16))
+      return !oxr_node_is(step->node, "Cast");
+  return false;
+}
+
 /* Fills the coverage, and says what stays in float32 whatever the error. */
-static oxr_status count_nodes(const oxr_narrowing *self, size_t *inside) {
+static oxr_status count_nodes(const oxr_narrowing *self, size_t *unexamined) {
   oxr_report *report = self->study->report;
   oxr_names refused = {0};
-  *inside = 0;
+  size_t inside = 0, narrow = 0;
   for (size_t i = 0; i < self->program->steps.count; i++) {
     const oxr_node *node = self->program->steps.items[i].node;
     report->compared += self->roles[i] == OXR_MAY_NARROW;
     report->total += self->roles[i] == OXR_MAY_NARROW || self->roles[i] == OXR_STAYS_WIDE;
+    narrow +=
+        self->roles[i] == OXR_NO_FLOATS && is_narrow_already(self, &self->program->steps.items[i]);
     if (self->roles[i] != OXR_STAYS_WIDE) continue;
-    *inside += nodes_inside(node);
+    inside += nodes_inside(node);
     if (!oxr_subgraph(node, 0))
       OXR_TRY(oxr_names_add_once(self->study->arena, &refused, node->op_type));
   }
-  report->total += *inside;
+  report->total += *unexamined = inside + narrow;
+  if (narrow)
+    OXR_TRY(
+        oxr_add_remark(report, "some nodes have 16 bits already, and there is no exact result to "
+                               "hold them to; pass the float32 original, or ask `onnxray check`"));
   oxr_text text = {.arena = self->study->arena};
   oxr_text_add(&text, "these stay in float32, as they do not take %s at this opset: ",
                oxr_dtype_name(self->to));
   oxr_text_list(&text, &refused, 8);
   if (refused.count) OXR_TRY(oxr_add_remark(report, oxr_text_string(&text)));
-  return *inside ? oxr_add_remark(report, oxr_format(text.arena,
-                                                     "the %zu nodes inside If, Loop and Scan are "
-                                                     "not examined, and stay in float32",
-                                                     *inside))
-                 : OXR_OK;
+  return inside ? oxr_add_remark(report, oxr_format(text.arena,
+                                                    "the %zu nodes inside If, Loop and Scan are "
+                                                    "not examined, and stay in float32",
+                                                    inside))
+                : OXR_OK;
 }
 
 static void summarize(const oxr_narrowing *self, size_t kept, double share, oxr_text *text) {
   const oxr_study *study = self->study;
   const char *type = oxr_dtype_name(self->to);
   if (study->report->verdict == OXR_VERDICT_UNCHECKED)
-    oxr_text_add(text, "%zu of %zu nodes stay in float32 unexamined; with the rest ",
+    oxr_text_add(text, "%zu of %zu nodes are not examined; with the rest ",
                  study->report->total - study->report->compared, study->report->total);
   oxr_text_add(text, "in %s ", type);
   oxr_text_harm(text, self->plain_error);
@@ -264,7 +278,7 @@ static void summarize(const oxr_narrowing *self, size_t kept, double share, oxr_
   oxr_text_add(text, " of its weight bytes in %s", type);
 }
 
-static oxr_status tell(const oxr_narrowing *self, size_t inside) {
+static oxr_status tell(const oxr_narrowing *self, size_t unexamined) {
   const oxr_study *study = self->study;
   oxr_report *report = study->report;
   oxr_names *list;
@@ -289,7 +303,7 @@ static oxr_status tell(const oxr_narrowing *self, size_t inside) {
   if (self->search.exhausted)
     OXR_TRY(oxr_add_remark(report, "the search ran out of trials, so fewer nodes may be enough"));
   /* A written model is verified as a whole, whatever of it stayed in float32. */
-  bool partial = inside || (report->compared < report->total && share < MOST_OF_THE_WEIGHTS);
+  bool partial = unexamined || (report->compared < report->total && share < MOST_OF_THE_WEIGHTS);
   report->verdict = kept                      ? OXR_VERDICT_FAULT
                     : partial && !study->path ? OXR_VERDICT_UNCHECKED
                                               : OXR_VERDICT_OK;
@@ -322,17 +336,15 @@ oxr_status oxr_study_narrowing(oxr_study *study, oxr_dtype to, const oxr_tensor_
   study->context = NULL;
   if (!study->samples.count) return OXR_OK;
 
-  size_t inside;
+  size_t unexamined;
   OXR_TRY(oxr_assign_roles(&self));
-  OXR_TRY(count_nodes(&self, &inside));
+  OXR_TRY(count_nodes(&self, &unexamined));
   if (!study->report->compared) {
     study->report->verdict = OXR_VERDICT_UNCHECKED;
-    study->report->summary = study->report->total
-                                 ? "no node of the main graph can be converted"
-                                 : "the model has no float32 node; pass the float32 original";
+    study->report->summary = "the main graph has no float32 node that can be converted";
     return OXR_OK;
   }
   OXR_TRY(survey(&self));
   OXR_TRY(solve(&self));
-  return tell(&self, inside);
+  return tell(&self, unexamined);
 }
