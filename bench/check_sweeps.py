@@ -1,8 +1,8 @@
 """`check` on many small models. Each fault is confirmed without onnxray, by its own reproducer.
 
-`graphs` are random chains of fusable patterns, `operators` random single nodes, and `nodes` those of
-ONNX's node tests that the runtime passes. It prints the faults by cause, and fails if one cannot be
-confirmed, or if optimizing changes a graph's output and the report is silent.
+`graphs` are random chains of fusable patterns, `operators` random single nodes, and `nodes` those
+of ONNX's node tests that the runtime passes. It prints the faults by cause, and fails if one cannot
+be confirmed, or if optimizing changes a graph's output and the report is silent.
 """
 
 import argparse

@@ -66,9 +66,7 @@ def padded_window(g):
     return g.one(
         lambda: g.MaxPool(x, kernel_shape=[3, 3]),
         lambda: g.AveragePool(x, kernel_shape=[3, 3], count_include_pad=g.one(0, 1)),
-        lambda: g.AveragePool(
-            x, kernel_shape=[5, 5], pads=[1] * 4, count_include_pad=g.one(0, 1)
-        ),
+        lambda: g.AveragePool(x, kernel_shape=[5, 5], pads=[1] * 4, count_include_pad=g.one(0, 1)),
         lambda: g.Conv(x, g.weight(channels, channels, 3, 3, scale=0.2)),
     )()
 

@@ -60,7 +60,9 @@ def _widening_norm():
 def _double_clip():
     g = Graph()
     bounds = [f"bound{i}" for i in range(2)]
-    g.initializers += [helper.make_tensor(n, TensorProto.DOUBLE, [], [i]) for i, n in enumerate(bounds)]
+    g.initializers += [
+        helper.make_tensor(n, TensorProto.DOUBLE, [], [i]) for i, n in enumerate(bounds)
+    ]
     rectified = g.Relu(g.Neg(g.input("x", [9], TensorProto.DOUBLE)))
     clipped = g.Clip(rectified, *bounds)
     return g.model((g.Abs(clipped), TensorProto.DOUBLE)), [rectified, clipped]
@@ -100,6 +102,18 @@ def test_two_faults_deep_in_a_model_are_told_apart(save, older_runtime):
     assert len(faults) == 2
     assert found.pop("Pad_Fusion") == [padded, pooled]
     assert set(chain[2:]) <= set(found.popitem()[1])
+
+
+def test_an_optimizers_fault_inside_a_branch(save, older_runtime):
+    g = Graph()
+    x, wrong, right = g.input("x", [1, 2, 6, 6]), Graph(outer=g), Graph(outer=g)
+    pooled = wrong.MaxPool(wrong.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1]), kernel_shape=[2, 2])
+    branches = wrong.graph(wrong.Tanh(pooled)), right.graph(right.Relu(x))
+    chosen = g.If(
+        g.input("flag", [], TensorProto.BOOL), then_branch=branches[0], else_branch=branches[1]
+    )
+    [fault] = faults_of(report("check", save(g.model(chosen)), "--ort-lib", older_runtime))
+    assert (fault["tensors"][0], fault["optimizers"]) == (pooled, ["Pad_Fusion"])
 
 
 def test_the_advice_and_the_reproducer_work_in_onnxruntime_itself(save, tmp_path):
@@ -169,14 +183,18 @@ def test_a_row_of_masks_is_the_kernels_fault(save, older_runtime):
     g = Graph()
     total = g.ReduceLogSumExp(g.input("x", [5]))
     inputs = save({"x": np.full(5, -np.inf, np.float32)})
-    [fault] = faults_of(report("check", save(g.model(total)), "-i", inputs, "--ort-lib", older_runtime))
+    [fault] = faults_of(
+        report("check", save(g.model(total)), "-i", inputs, "--ort-lib", older_runtime)
+    )
     assert (fault["kind"], fault["tensors"]) == ("kernel", [total])
 
 
 def test_cancellation_ties_and_random_numbers_are_no_faults(save):
     g = Graph()
     column = _normal(256, 1) * 100
-    cancelled = g.MatMul(g.Add(g.Mul(g.input("x", [3, 512]), 1e-3), 1.0), np.vstack([column, -column]))
+    cancelled = g.MatMul(
+        g.Add(g.Mul(g.input("x", [3, 512]), 1e-3), 1.0), np.vstack([column, -column])
+    )
     image = g.input("image", [1, 1, 3, 4])
     modes = {"nearest_mode": "floor", "coordinate_transformation_mode": "half_pixel_symmetric"}
     resized = g.Resize(image, "", "", [1, 1, 1, 16], **modes)
@@ -222,7 +240,10 @@ def test_a_float16_overflow_is_found_though_the_output_is_right(save):
     x = g.input("x", [3, 16], TensorProto.FLOAT16)
     square = g.Mul(x, x)
     unit = g.Div(x, g.Sqrt(g.ReduceMean(square, [-1])))
-    path, inputs = save(g.model((unit, TensorProto.FLOAT16))), {"x": np.float16(300 * _normal(3, 16))}
+    path, inputs = (
+        save(g.model((unit, TensorProto.FLOAT16))),
+        {"x": np.float16(300 * _normal(3, 16))},
+    )
     assert np.abs(onnxruntime.InferenceSession(path).run(None, inputs)[0]).max() > 1
     [fault] = faults_of(report("check", path, "-i", save(inputs)))
     assert (fault["kind"], fault["tensors"]) == ("overflow", [square])
@@ -236,7 +257,9 @@ def test_the_files_flaws(save):
     dead, rectified = g.Exp(x), g.Relu(x)
     product = g.MatMul(x, weight)
     model = g.model(rectified, product)
-    model.graph.output[0].CopyFrom(helper.make_tensor_value_info(rectified, TensorProto.FLOAT, [2, 5]))
+    model.graph.output[0].CopyFrom(
+        helper.make_tensor_value_info(rectified, TensorProto.FLOAT, [2, 5])
+    )
     findings = report("check", save(model))["findings"]
     assert [(each["severity"], each["kind"], each["tensors"]) for each in findings] == [
         ("fault", "weight", [product]),
@@ -270,7 +293,14 @@ def test_a_folder_has_a_verdict_for_each_file(tmp_path):
     assert (verdicts.pop("./good.onnx"), verdicts.pop("./text.onnx")) == ("ok", "unchecked")
     kinds = {each["message"].split(":")[0]: each["kind"] for each in fields["findings"]}
     assert kinds.keys() == verdicts.keys()
-    assert list(kinds.values()) == ["unsupported", "unsupported", "file", "file", "declaration", "nan"]
+    assert list(kinds.values()) == [
+        "unsupported",
+        "unsupported",
+        "file",
+        "file",
+        "declaration",
+        "nan",
+    ]
     assert "text.onnx" in refusal("check", tmp_path / "text.onnx")
 
 

@@ -38,7 +38,9 @@ def test_a_length_that_is_frozen_without_a_failure(save):
     cut = g.Slice(_tokens(g), [0], [5], [1])
     model = g.model(g.Relu(cut))
     output = model.graph.output[0]
-    output.CopyFrom(helper.make_tensor_value_info(output.name, TensorProto.FLOAT, ["batch", "length", 6]))
+    output.CopyFrom(
+        helper.make_tensor_value_info(output.name, TensorProto.FLOAT, ["batch", "length", 6])
+    )
     inputs = save({"x": np.ones((2, 5, 4), np.float32)})
     [fault] = faults_of(report("check", save(model), "-i", inputs))
     assert (fault["kind"], fault["tensors"]) == ("dimension", [cut])

@@ -32,7 +32,16 @@ static oxr_status run_stages(oxr_checker *self) {
   OXR_TRY(oxr_survey_model(self));
   if (self->plain->failures.count) return OXR_OK;
   OXR_TRY(oxr_check_optimizers(self));
-  return oxr_check_shapes(self);
+  OXR_TRY(oxr_check_shapes(self));
+  size_t cured = 0;
+  OXR_EACH (claim, self->claims) cured += (*claim)->finding.optimizers != NULL;
+  if (cured < 2 || self->incurable) return OXR_OK;
+  oxr_text text = {.arena = self->arena};
+  oxr_text_add(&text, "each cure was tried with the earlier ones in place; together they are \"");
+  OXR_EACH (name, self->disabled)
+    oxr_text_add(&text, "%s%s", name == self->disabled.items ? "" : ";", *name);
+  oxr_text_add(&text, "\"");
+  return oxr_add_remark(self->report, oxr_text_string(&text));
 }
 
 oxr_status oxr_check_into(oxr_arena *arena, const oxr_engine *engine, const oxr_model *model,
@@ -46,6 +55,8 @@ oxr_status oxr_check_into(oxr_arena *arena, const oxr_engine *engine, const oxr_
                              &self.evaluator.runner));
   OXR_TRY(open_program(&self, model));
   if (self.program) OXR_TRY(run_stages(&self));
+  OXR_EACH (remark, self.evaluator.runner->remarks)
+    if (!oxr_mentions(*remark, "random")) OXR_TRY(oxr_add_remark(report, *remark));
   OXR_TRY(oxr_conclude(&self));
   if (self.program) OXR_TRY(oxr_add_neighbours(report, model));
   return engine->options->repro ? oxr_write_exhibits(&self) : OXR_OK;

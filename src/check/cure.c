@@ -13,7 +13,8 @@ static const char REMOVING_RULES[] =
 
 /* These mostly prepare the way for the optimizer that is at fault, and cost the most to lose. */
 static bool is_general(const char *name) {
-  return oxr_mentions(name, "RuleBased ConstantFolding ConstantSharing CommonSubexpression Fp16Initializer");
+  return oxr_mentions(
+      name, "RuleBased ConstantFolding ConstantSharing CommonSubexpression Fp16Initializer");
 }
 
 oxr_status oxr_logged_optimizers(oxr_arena *arena, const char *log, bool only_applied,

@@ -64,7 +64,8 @@ static void describe(oxr_text *text, const oxr_visit *visit, const oxr_opinion *
     oxr_text_add(text, "\na good kernel would have a relative error of about %.1g",
                  opinion->good_error);
   oxr_text_operands(text, visit->program, visit->step, visit->values);
-  if (opinion->sums.count && oxr_mentions(visit->step->node->op_type, "norm reduce sum softmax average"))
+  if (opinion->sums.count &&
+      oxr_mentions(visit->step->node->op_type, "norm reduce sum softmax average"))
     describe_spread(text, visit, opinion);
 }
 

@@ -41,6 +41,15 @@ static oxr_status blame_steps(oxr_checker *checker, oxr_claim *claim, const oxr_
   return OXR_OK;
 }
 
+static oxr_status blame_inside(const oxr_lab *lab, oxr_claim *claim, const oxr_node *node) {
+  if (oxr_ids_find(&lab->inner_nodes, node->origin->index) >= 0)
+    OXR_TRY(oxr_blame_too(lab->checker, claim, node));
+  const oxr_graph *body;
+  for (size_t i = 0; (body = oxr_subgraph(node, i)); i++)
+    OXR_EACH (inner, body->nodes) OXR_TRY(blame_inside(lab, claim, inner));
+  return OXR_OK;
+}
+
 /* An earlier fault on some of the same nodes, whose cure this one completes; or NULL. */
 static oxr_claim *overlapping(const oxr_checker *checker, const oxr_ids *steps) {
   OXR_EACH (claim, checker->claims)
@@ -103,6 +112,8 @@ static oxr_status convict(inquiry *self, oxr_arena *arena, const oxr_trial *firs
     oxr_text_opinion(&text, &effect.opinion, attempt->results, "where without them it is");
   }
   OXR_TRY(oxr_claim_that(checker, OXR_OPTIMIZERS, true, "optimizer", NULL, &text, &claim));
+  OXR_EACH (step, steps)
+    OXR_TRY(blame_inside(lab, claim, checker->program->steps.items[*step].node));
   OXR_TRY(blame_steps(checker, claim, &steps));
   if (!attempt->outcome) {
     size_t worst = effect.opinion.result;

@@ -140,6 +140,22 @@ static oxr_status choose_inputs(oxr_checker *self) {
   return OXR_OK;
 }
 
+/* The optimizers may fold or fuse away a node that the runtime has no kernel for. */
+static oxr_status excuse_lacks(oxr_checker *self) {
+  oxr_segment whole;
+  oxr_session session;
+  OXR_TRY(oxr_run_whole(self, self->arena, &self->inputs.feeds,
+                        (oxr_session_settings){OXR_LEVEL_ALL}, &whole, &session));
+  if (session.attempt.outcome) return OXR_OK;
+  self->stages[OXR_FILE].failed = false;
+  OXR_EACH (claim, self->claims) {
+    (*claim)->finding.is_fault &= !oxr_equal((*claim)->finding.kind, "unsupported");
+    self->stages[OXR_FILE].failed |= (*claim)->finding.is_fault && (*claim)->stage == OXR_FILE;
+  }
+  return oxr_add_remark(self->report, "the model runs only with the runtime's optimizations, so "
+                                      "there is nothing to compare it with");
+}
+
 oxr_status oxr_get_running(oxr_checker *checker) {
   oxr_attempt loading;
   OXR_TRY(oxr_load_as_written(checker->engine, checker->arena, checker->program, &loading));
@@ -162,6 +178,7 @@ oxr_status oxr_get_running(oxr_checker *checker) {
     explained |= failure->outcome != OXR_FAILED;
   }
   if (loading.outcome && !explained) return report_refusal(checker, &loading);
+  if (explained) OXR_TRY(excuse_lacks(checker));
   size_t nodes = checker->program->steps.count;
   if (checker->plain->failures.count)
     return oxr_end_stage(checker, OXR_FILE, OXR_NOT_DONE, "the model does not run");

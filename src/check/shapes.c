@@ -21,6 +21,7 @@ typedef struct sweep {
   oxr_arena *arena;
   oxr_free_dims dims;
   size_t sizes_tried;
+  bool in_doubt;
   const oxr_free_dim *suspect; /* has failed at one size already; or NULL */
 } sweep;
 
@@ -216,7 +217,15 @@ static oxr_status report_frozen(sweep *self, const oxr_ids *group, const outcome
   bool is_fault =
       dim->is_named &&
       (!counts_features || oxr_mentions(dim->name, "batch seq len time token frame height width"));
-  return report(self, group, result, is_fault, reading.step, &text);
+  /* Without a constant to show for it, generated integers may be what does not suit the size. */
+  bool doubt = false;
+  OXR_EACH (feed, self->checker->inputs.feeds)
+    doubt |= is_fault && result->kind == FAILS && !reading.holds_size && dim->size > 1 &&
+             oxr_is_integer(feed->tensor->dtype);
+  self->in_doubt |= doubt;
+  if (doubt)
+    oxr_text_add(&text, ", unless it is the generated inputs that do not suit other sizes");
+  return report(self, group, result, is_fault && !doubt, reading.step, &text);
 }
 
 /* A window, a pool or a top-k needs some length. A batch does not, and no length excuses a Squeeze.
@@ -314,7 +323,7 @@ static oxr_status check_shapes(sweep *self) {
   if (batch.count)
     OXR_TRY(oxr_check_rows(checker, self->arena, &self->dims, &batch, &detail, &complete));
   OXR_TRY(oxr_check_cache(checker, self->arena, &self->dims, &batch, &detail, &complete));
-  return oxr_end_stage(checker, OXR_SHAPES, complete ? OXR_DONE : OXR_NOT_DONE,
+  return oxr_end_stage(checker, OXR_SHAPES, complete && !self->in_doubt ? OXR_DONE : OXR_NOT_DONE,
                        oxr_text_string(&detail));
 }
 

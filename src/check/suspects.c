@@ -8,11 +8,13 @@ enum { MOST_REGIONS = 16 };
 /* Outputs of the saved graph this near to the session's show that it is what the session ran. */
 static const double FAITHFUL = 1e-6;
 
-static oxr_status add_regions(const oxr_lab *lab, const oxr_scope *scope, oxr_regions *regions,
+static oxr_status add_regions(oxr_lab *lab, const oxr_scope *scope, oxr_regions *regions,
                               bool *settled) {
   OXR_EACH (lead, scope->leads) {
     const oxr_check *check = lead->values.count ? scope->links[lead->values.items[0]].check : NULL;
     *settled &= !lead->finding.is_fault;
+    if (lead->finding.is_fault && lead->counterpart && lead->counterpart->origin->subgraph)
+      OXR_PUSH(lab->arena, lab->inner_nodes, lead->counterpart->origin->index);
     if (!check || regions->count == MOST_REGIONS) continue;
     oxr_ids steps = {0};
     OXR_EACH (step, check->reference.steps) OXR_PUSH(lab->arena, steps, *step);
@@ -21,7 +23,7 @@ static oxr_status add_regions(const oxr_lab *lab, const oxr_scope *scope, oxr_re
   return OXR_OK;
 }
 
-static oxr_status locate(const oxr_lab *lab, oxr_arena *arena, oxr_tensor *const *optimized,
+static oxr_status locate(oxr_lab *lab, oxr_arena *arena, oxr_tensor *const *optimized,
                          oxr_regions *regions, bool *settled) {
   const oxr_checker *checker = lab->checker;
   const oxr_engine *engine = checker->engine;
@@ -52,7 +54,7 @@ static oxr_status locate(const oxr_lab *lab, oxr_arena *arena, oxr_tensor *const
   return add_regions(lab, scope, regions, settled);
 }
 
-oxr_status oxr_find_suspects(const oxr_lab *lab, oxr_tensor *const *optimized, oxr_regions *regions,
+oxr_status oxr_find_suspects(oxr_lab *lab, oxr_tensor *const *optimized, oxr_regions *regions,
                              bool *settled) {
   oxr_arena scratch = {0};
   *regions = (oxr_regions){0};

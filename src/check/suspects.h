@@ -8,5 +8,5 @@ typedef OXR_VECTOR(oxr_ids) oxr_regions;
 /* Has the locator compare the two graphs, and gives the steps behind each difference, the worst
  * first. `*settled` is cleared unless a fault could only lie in one of them. `optimized` are the
  * results of the session that is to be explained. */
-OXR_RESULT oxr_find_suspects(const oxr_lab *lab, oxr_tensor *const *optimized, oxr_regions *regions,
+OXR_RESULT oxr_find_suspects(oxr_lab *lab, oxr_tensor *const *optimized, oxr_regions *regions,
                              bool *settled);

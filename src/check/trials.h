@@ -7,8 +7,9 @@ typedef struct oxr_lab {
   oxr_checker *checker;
   oxr_arena *arena;
   const oxr_feeds *feeds;
-  oxr_tensor **known; /* for each value; NULL unless it is at hand */
-  double threshold;   /* the least relative error that is the fault under study */
+  oxr_tensor **known;  /* for each value; NULL unless it is at hand */
+  oxr_ids inner_nodes; /* of subgraphs, where the locator saw a fault; by their origin's index */
+  double threshold;    /* the least relative error that is the fault under study */
 } oxr_lab;
 
 /* Some steps, and what they give without optimizations. */

@@ -109,6 +109,7 @@ static oxr_status collect(solver *self, const oxr_input_plan *plan) {
     oxr_free_dim *own = find_symbol(self, name, strlen(name));
     if (size >= 0 || forced > 0) own->size = size >= 0 ? size : forced;
     own->is_dictated |= forced > 0;
+    own->is_derived |= !plan->declared;
     own->is_named = name == dim_of(plan, axis)->symbol;
     if (own->value >= 0) continue;
     own->value = plan->value;
@@ -211,7 +212,7 @@ oxr_status oxr_choose_dims(oxr_generator *generator) {
       oxr_evaluate_dim(self.symbols.items[i].name, declare_operand, &self);
   OXR_TRY(self.status);
   OXR_EACH (each, self.symbols)
-    each->is_derived =
+    each->is_derived |=
         each->meaning == OXR_TOTAL || self.sizes[each->meaning] >= 0 || strpbrk(each->name, "+-*/");
   OXR_TRY(apply_user_sizes(&self));
   settle_meanings(&self);

@@ -24,7 +24,7 @@ typedef struct oxr_free_dim {
   int value;    /* the first input that has it, or -1 for one that only arithmetic names */
   size_t axis;
   bool is_named;    /* in the file */
-  bool is_derived;  /* from others, or from the fixed size of another input */
+  bool is_derived;  /* from others, from a fixed size, or from a guess at the rank */
   bool is_dictated; /* by a weight */
 } oxr_free_dim;
 typedef OXR_VECTOR(oxr_free_dim) oxr_free_dims;
