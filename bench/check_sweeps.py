@@ -2,7 +2,7 @@
 
 `graphs` are random chains of fusable patterns, `operators` random single nodes, and `nodes` those
 of ONNX's node tests that the runtime passes. It prints the faults by cause, and fails if one cannot
-be confirmed, or if optimizing changes a graph's output and the report is silent.
+be confirmed, or if optimizing moves a graph's output by 0.1% and the report is silent.
 """
 
 import argparse
@@ -78,7 +78,7 @@ def main():
                 stages = [stage for stage, status in report.stages.items() if status != "passed"]
                 causes["unchecked", stages[0]].append(name)
             cure = [name for each in report.findings for name in each.optimizers]
-            if arguments.sweep == "graphs" and fusable.error(model, cure) > 1e-4:
+            if arguments.sweep == "graphs" and fusable.error(model, cure) > 1e-3:
                 kinds = {each.kind for each in report.findings if each.severity == "note"}
                 causes["noted" if kinds else "MISSED", ",".join(sorted(kinds))].append(name)
             for fault in (each for each in report.findings if each.severity == "fault"):

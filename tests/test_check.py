@@ -151,6 +151,19 @@ def test_a_quantization_step_is_a_note_and_a_harmless_fusion_nothing(save, older
     assert report("check", harmless, "--ort-lib", older_runtime)["findings"] == []
 
 
+def test_a_step_is_no_fault_however_small_the_signal_after_it(save):
+    g = Graph()
+
+    def quantized(x, scale):
+        return g.DequantizeLinear(g.QuantizeLinear(x, scale, np.uint8(99)), scale, np.uint8(99))
+
+    x = quantized(g.Mul(g.input("x", [1, 3, 12, 12]), 0.05), 0.04)
+    pooled = quantized(g.AveragePool(x, kernel_shape=[2, 2]), 0.04)
+    fields = report("check", save(g.model(g.Abs(quantized(g.Tanh(pooled), 0.001)))))
+    assert fields["verdict"] == "ok"
+    assert [note["kind"] for note in fields["findings"]] == ["quantization"]
+
+
 def _shifted_norm(g, x, mean):
     return g.LayerNormalization(g.Add(x, mean), np.ones(24))
 

@@ -67,6 +67,12 @@ static bool makes_a_mask(const oxr_visit *visit, const oxr_tensor *result) {
   return masks;
 }
 
+/* The largest of no numbers is minus infinity by definition. */
+static bool reduces_nothing(const oxr_visit *visit) {
+  int value = oxr_operand(visit->step, 0);
+  return value >= 0 && !visit->values[value]->count;
+}
+
 /* Whether the exact result is infinite too. */
 static bool has_pole(const oxr_visit *visit) {
   const oxr_node *node = visit->step->node;
@@ -137,7 +143,8 @@ oxr_status oxr_examine_numbers(oxr_visit *visit) {
     /* NaN that comes of a mask is new; NaN that comes of an overflow is that overflow's doing. */
     bool is_new =
         own->has_nan ? !before.has_nan && !before.births : !before.has_infinity && !before.has_nan;
-    if (is_new && !own->is_reported && !oxr_node_is(visit->step->node, "ConstantOfShape") &&
+    if (is_new && !own->is_reported && !(!own->has_nan && reduces_nothing(visit)) &&
+        !oxr_node_is(visit->step->node, "ConstantOfShape") &&
         (own->has_nan || !makes_a_mask(visit, result)))
       OXR_TRY(record_birth(visit, result, own));
   }

@@ -20,7 +20,7 @@ typedef struct inquiry {
   oxr_lab lab;
   const char *where; /* " with batch=1", or "" */
   oxr_claim *note;   /* on the largest difference that is no fault */
-  bool found, in_doubt;
+  bool found, in_doubt, in_parts;
 } inquiry;
 
 oxr_status oxr_run_whole(const oxr_checker *checker, oxr_arena *arena, const oxr_feeds *feeds,
@@ -152,6 +152,28 @@ static oxr_status acquit(inquiry *self, const oxr_trial *trial, const oxr_effect
   return blame_steps(checker, self->note, &trial->segment.steps);
 }
 
+static oxr_status try_steps(inquiry *self, oxr_arena *arena, const oxr_ids *steps,
+                            double whole_error, bool *differs);
+
+/* What follows a quantizer may make much of one step, so the parts between them are judged on their
+ * own. Some are rewritten only behind another, and then the first that differs decides. */
+static oxr_status try_parts(inquiry *self, oxr_arena *arena, const oxr_trial *trial,
+                            double whole_error, bool *explained) {
+  self->in_parts = true;
+  for (int from_the_start = 0; from_the_start < 2 && !*explained; from_the_start++) {
+    oxr_regions parts;
+    OXR_TRY(oxr_cut_at_quantizers(arena, trial, from_the_start, &parts));
+    OXR_EACH (part, parts) {
+      bool differs = false;
+      if (!self->found && !(from_the_start && *explained))
+        OXR_TRY(try_steps(self, arena, part, whole_error, &differs));
+      *explained |= differs;
+    }
+  }
+  self->in_parts = false;
+  return OXR_OK;
+}
+
 /* `*differs` is set if the optimizers change what these steps give. */
 static oxr_status try_steps(inquiry *self, oxr_arena *arena, const oxr_ids *steps,
                             double whole_error, bool *differs) {
@@ -164,6 +186,10 @@ static oxr_status try_steps(inquiry *self, oxr_arena *arena, const oxr_ids *step
   const oxr_attempt *attempt = &effect.session.attempt;
   *differs = attempt->outcome || effect.opinion.accuracy != OXR_ACCURATE;
   if (!*differs) return OXR_OK;
+  bool explained = false;
+  if (!attempt->outcome && !self->in_parts)
+    OXR_TRY(try_parts(self, arena, &trial, whole_error, &explained));
+  if (explained) return OXR_OK;
   if (!effect.shows) return acquit(self, &trial, &effect, effect.opinion.accuracy);
   oxr_opinion second = {OXR_INACCURATE};
   if (!attempt->outcome)
@@ -182,12 +208,14 @@ static oxr_status try_steps(inquiry *self, oxr_arena *arena, const oxr_ids *step
 }
 
 /* A rewrite may depend on nodes beside those that it changes. */
-static oxr_status try_region(inquiry *self, oxr_ids steps, int growths, double whole_error) {
-  bool differs = false;
-  for (int growth = 0; growth <= growths && !differs; growth++) {
+static oxr_status try_region(inquiry *self, oxr_ids steps, int growths, double whole_error,
+                             bool *differs) {
+  *differs = false;
+  for (int growth = 0; growth <= growths && !*differs; growth++) {
     oxr_arena scratch = {0};
-    oxr_status status = oxr_grow(&self->lab, growth > 0, &steps);
-    if (!status) status = try_steps(self, &scratch, &steps, whole_error, &differs);
+    oxr_status status = oxr_grow(&self->lab, false, &steps);
+    for (int i = 0; !status && i < growth; i++) status = oxr_grow(&self->lab, true, &steps);
+    if (!status) status = try_steps(self, &scratch, &steps, whole_error, differs);
     oxr_arena_free(&scratch);
     OXR_TRY(status);
   }
@@ -198,17 +226,20 @@ static oxr_status investigate(inquiry *self, const oxr_segment *whole, const oxr
                               double error) {
   oxr_lab *lab = &self->lab;
   oxr_regions regions = {0};
-  bool settled = false;
+  bool settled = false, differs = false, any = !lab->checker->quantizes;
   lab->threshold = fmin(error, 1) * SAME_FAULT;
   if (!attempt->outcome) OXR_TRY(oxr_find_suspects(lab, attempt->results, &regions, &settled));
-  OXR_EACH (region, regions)
-    if (!self->found) OXR_TRY(try_region(self, *region, MOST_GROWTHS, error));
-  if (self->found || settled) return OXR_OK;
+  OXR_EACH (region, regions) {
+    if (!self->found) OXR_TRY(try_region(self, *region, MOST_GROWTHS, error, &differs));
+    any |= differs;
+  }
+  /* The locator allows quantization far more than a rewrite should add. */
+  if (self->found || (settled && (any || !regions.count))) return OXR_OK;
   oxr_ids steps = {0};
   OXR_EACH (step, whole->steps) OXR_PUSH(lab->arena, steps, *step);
   lab->threshold = fmin(error, 1) * SAME_FAULT;
   OXR_TRY(oxr_shrink(lab, &(oxr_names){0}, &steps));
-  OXR_TRY(try_region(self, steps, 0, error));
+  OXR_TRY(try_region(self, steps, 0, error, &differs));
   self->in_doubt |= attempt->outcome && !self->found;
   return OXR_OK;
 }

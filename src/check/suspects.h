@@ -3,8 +3,6 @@
 
 #include "check/trials.h"
 
-typedef OXR_VECTOR(oxr_ids) oxr_regions;
-
 /* Has the locator compare the two graphs, and gives the steps behind each difference, the worst
  * first. `*settled` is cleared unless a fault could only lie in one of them. `optimized` are the
  * results of the session that is to be explained. */

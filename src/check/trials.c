@@ -181,3 +181,48 @@ oxr_status oxr_grow(const oxr_lab *lab, bool neighbours, oxr_ids *steps) {
     if (chosen[i]) OXR_PUSH(lab->arena, *steps, (int)i);
   return OXR_OK;
 }
+
+static bool quantizes_input(const oxr_program *program, const oxr_step *step) {
+  return oxr_node_is(step->node, "QuantizeLinear") && step->outputs.items[0] >= 0 &&
+         !oxr_value_at(program, step->outputs.items[0])->is_fixed;
+}
+
+/* Adds the steps of the trial that compute `values` from its feeds, or from quantized values. */
+static oxr_status add_part(oxr_arena *arena, const oxr_trial *trial, bool from_the_start,
+                           const oxr_ids *values, oxr_regions *parts) {
+  const oxr_program *program = trial->segment.program;
+  const oxr_ids *steps = &trial->segment.steps;
+  oxr_ids needed = {0}, part = {0};
+  OXR_EACH (value, *values) OXR_PUSH(arena, needed, oxr_value_at(program, *value)->producer);
+  for (size_t i = steps->count; i-- > 0;) {
+    if (oxr_ids_find(&needed, steps->items[i]) < 0) continue;
+    OXR_EACH (input, program->steps.items[steps->items[i]].inputs)
+      if (oxr_producer(program, *input) &&
+          (from_the_start || !quantizes_input(program, oxr_producer(program, *input))))
+        OXR_TRY(oxr_ids_add_once(arena, &needed, oxr_value_at(program, *input)->producer));
+  }
+  OXR_EACH (step, *steps)
+    if (oxr_ids_find(&needed, *step) >= 0) OXR_PUSH(arena, part, *step);
+  if (part.count && part.count < steps->count) OXR_PUSH(arena, *parts, part);
+  return OXR_OK;
+}
+
+oxr_status oxr_cut_at_quantizers(oxr_arena *arena, const oxr_trial *trial, bool from_the_start,
+                                 oxr_regions *parts) {
+  const oxr_program *program = trial->segment.program;
+  bool reads_one = false;
+  oxr_ids rest = {0};
+  *parts = (oxr_regions){0};
+  OXR_EACH (index, trial->segment.steps) {
+    const oxr_step *step = &program->steps.items[*index];
+    if (!quantizes_input(program, step)) continue;
+    OXR_TRY(add_part(arena, trial, from_the_start, &step->outputs, parts));
+    OXR_EACH (consumer, oxr_value_at(program, step->outputs.items[0])->consumers)
+      reads_one |= oxr_ids_find(&trial->segment.steps, *consumer) >= 0;
+  }
+  OXR_EACH (value, trial->segment.wanted)
+    if (!quantizes_input(program, oxr_producer(program, *value))) OXR_PUSH(arena, rest, *value);
+  OXR_TRY(add_part(arena, trial, from_the_start, &rest, parts));
+  if (!reads_one) parts->count = 0;
+  return OXR_OK;
+}

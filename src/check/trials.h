@@ -25,6 +25,8 @@ typedef struct oxr_effect {
   oxr_opinion opinion; /* against the trial's plain results, if it ran */
 } oxr_effect;
 
+typedef OXR_VECTOR(oxr_ids) oxr_regions;
+
 /* trials.c */
 
 OXR_RESULT oxr_open_lab(oxr_checker *checker, oxr_arena *arena, const oxr_feeds *feeds,
@@ -40,6 +42,11 @@ OXR_RESULT oxr_trial_shows(const oxr_lab *lab, const oxr_trial *trial, oxr_level
 OXR_RESULT oxr_shrink(oxr_lab *lab, const oxr_names *cure, oxr_ids *steps);
 /* Adds the work on weights that the steps read, and with `neighbours` the steps next to them. */
 OXR_RESULT oxr_grow(const oxr_lab *lab, bool neighbours, oxr_ids *steps);
+
+/* The parts of a trial between its QuantizeLinear nodes, or `from_the_start` up to each; none
+ * unless it reads the result of one. */
+OXR_RESULT oxr_cut_at_quantizers(oxr_arena *arena, const oxr_trial *trial, bool from_the_start,
+                                 oxr_regions *parts);
 
 /* cure.c */
 
