@@ -101,6 +101,8 @@ OXR_RESULT oxr_end_stage(oxr_checker *checker, oxr_stage stage, int progress, co
 /* Ranks the claims, and fills in the findings, the stages and the verdict. */
 OXR_RESULT oxr_conclude(oxr_checker *checker);
 
+/* "fails to run: CAUSE" */
+void oxr_text_attempt(oxr_text *text, const oxr_attempt *attempt);
 /* One step on the tensors in `values`. `*complete` is cleared if one is missing. */
 OXR_RESULT oxr_step_segment(oxr_arena *arena, const oxr_program *program, const oxr_step *step,
                             oxr_tensor *const *values, oxr_segment *segment, bool *complete);

@@ -64,6 +64,10 @@ oxr_status oxr_end_stage(oxr_checker *checker, oxr_stage stage, int progress, co
   return OXR_OK;
 }
 
+void oxr_text_attempt(oxr_text *text, const oxr_attempt *attempt) {
+  oxr_text_failure(text, &(oxr_failure){0, attempt->outcome, attempt->cause.message, ""});
+}
+
 oxr_status oxr_step_segment(oxr_arena *arena, const oxr_program *program, const oxr_step *step,
                             oxr_tensor *const *values, oxr_segment *segment, bool *complete) {
   *segment = (oxr_segment){.program = program};

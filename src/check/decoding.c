@@ -3,9 +3,9 @@
 #include "inputs/generate.h"
 #include "locate/scope.h"
 
-/* A prompt, single tokens, and several at once, which needs the causal mask to be offset. With more
- * than one row, generated masks pad a longer cache, so the sequence is then short. */
-static const size_t STEPS[2][5] = {{1, 1, 1}, {2, 1, 1, 2}};
+/* Generated masks pad a longer cache in all rows but the first, so with several rows three single
+ * tokens are all that can be stepped. */
+enum { AFTER_PROMPT = 4, SHORTEST_PROMPT = 2 };
 
 /* Sums of other lengths round differently, in every layer. */
 static const double LAYERS_MARGIN = 10;
@@ -222,8 +222,16 @@ oxr_status oxr_check_cache(oxr_checker *checker, oxr_arena *arena, const oxr_fre
   OXR_TRY(oxr_dims_meaning(arena, dims, OXR_PAST, &self.past));
   OXR_TRY(pair_caches(&self, &paired));
   const char *outcome = "; not stepped, as it has no free lengths, or no output for each cache";
-  if (paired && self.sequence.count && self.past.count)
-    OXR_TRY(step_through(&self, STEPS[one_row], &outcome, complete));
+  if (paired && self.sequence.count && self.past.count) {
+    /* As long as the inputs are known to work. After the prompt come single tokens, and then two at
+     * once, which needs the causal mask to be offset. */
+    int64_t length = INT64_MAX;
+    OXR_EACH (position, self.sequence)
+      length = OXR_MIN(length, dims->items[*position].size + dims->items[self.past.items[0]].size);
+    const size_t steps[2][5] = {{1, 1, 1},
+                                {(size_t)OXR_MAX(length - AFTER_PROMPT, SHORTEST_PROMPT), 1, 1, 2}};
+    OXR_TRY(step_through(&self, steps[one_row], &outcome, complete));
+  }
   oxr_text_add(detail, "%s", outcome);
   return OXR_OK;
 }

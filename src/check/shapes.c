@@ -55,7 +55,7 @@ static oxr_status find_failure(const sweep *self, oxr_arena *arena, const oxr_fe
     if (complete) OXR_TRY(oxr_attach_exhibit(checker, &result->failure, exhibit));
   } else {
     oxr_text_add(&text, "each node runs, but an ordinary session ");
-    oxr_text_failure(&text, &(oxr_failure){0, attempt->outcome, attempt->cause.message, ""});
+    oxr_text_attempt(&text, attempt);
   }
   OXR_NEED(result->account = oxr_text_string(&text));
   return OXR_OK;
