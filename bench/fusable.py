@@ -203,9 +203,60 @@ def quantized(g):
     return g.quantized(x)
 
 
+def masked_softmax(g):
+    mask = g.Where(g.Less(g.broadcast(), -0.3), g.one(-1e4, -1e9), 0.0)
+    x = g.Softmax(g.either_way("Add", g.x, mask), axis=g.one(-1, 2))
+    return g.MatMul(x, g.Tanh(g.x))
+
+
+def resampled(g):
+    channels, order = g.shape[1], g.one([0, 2, 3, 1], [0, 1, 2, 3])
+    mapping = g.one("asymmetric", "half_pixel", "align_corners")
+    scales = np.float32([1, 1, 2, 2])[order]
+    x = g.Conv(g.x, g.weight(channels, channels, 1, 1))
+    x = g.Resize(
+        g.Transpose(x, perm=order),
+        "",
+        scales,
+        mode=g.one("nearest", "linear"),
+        coordinate_transformation_mode=mapping,
+    )
+    x = g.Transpose(x, perm=np.argsort(order).tolist())
+    pool = g.one(g.MaxPool, g.AveragePool)
+    return pool(
+        x,
+        kernel_shape=[g.one(2, 3)] * 2,
+        strides=[2, 2],
+        auto_pad=g.one("SAME_UPPER", "SAME_LOWER"),
+    )
+
+
+def integer_product(g):
+    width = g.shape[3]
+    codes, scale, zero = g.DynamicQuantizeLinear(g.x, outputs=3)
+    weight = g.random.integers(-60, 60, (width, width), np.int8)
+    whole = g.Cast(g.MatMulInteger(codes, weight, zero, np.int8(g.one(0, 2))), to=TensorProto.FLOAT)
+    factor = g.Mul(scale, g.Abs(g.Mul(g.one(g.broadcast(1), 1.0), 0.02)))
+    x = g.either_way("Mul", whole, factor)
+    return g.either_way("Add", x, g.broadcast()) if g.one(0, 1) else x
+
+
+def quantized_weights(g):
+    channels, width = g.shape[1], g.shape[3]
+    is_product = g.one(0, 1)
+    shape = (width, width) if is_product else (channels, channels, 1, 1)
+    axis = g.one(0, 1)
+    scales = g.one(np.float32(0.01), g.random.uniform(0.005, 0.02, shape[axis]))
+    codes = g.random.integers(-60, 60, shape, np.int8)
+    weight = g.DequantizeLinear(codes, scales, np.zeros(np.shape(scales), np.int8), axis=axis)
+    x = (g.MatMul if is_product else g.Conv)(g.one(g.quantized, g.Identity)(g.x), weight)
+    return g.one(g.quantized, g.Identity)(g.activate(x))
+
+
 PATTERNS = [
     *(padded_window, convolution, normalization, skip_normalization, gelu, product, gemm),
-    *(transposed, casts, near_identities, rearranged, quantized),
+    *(transposed, casts, near_identities, rearranged, quantized, masked_softmax, resampled),
+    *(integer_product, quantized_weights),
 ]
 
 
@@ -236,8 +287,11 @@ def error(model, disabled=()):
     """The relative error that optimizing causes in the first output, without onnxray."""
     options, data = onnxruntime.SessionOptions(), model.SerializeToString()
     options.intra_op_num_threads = 1
-    optimized = onnxruntime.InferenceSession(data, options, disabled_optimizers=disabled)
+    try:
+        optimized = onnxruntime.InferenceSession(data, options, disabled_optimizers=disabled)
+        got = optimized.run(None, inputs(model))[0]
+    except Exception:
+        return np.inf
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    plain = onnxruntime.InferenceSession(data, options)
-    got, expected = (each.run(None, inputs(model))[0] for each in (optimized, plain))
+    expected = onnxruntime.InferenceSession(data, options).run(None, inputs(model))[0]
     return np.linalg.norm(got - expected) / (np.linalg.norm(expected) or 1)

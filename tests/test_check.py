@@ -104,6 +104,20 @@ def test_two_faults_deep_in_a_model_are_told_apart(save, older_runtime):
     assert set(chain[2:]) <= set(found.popitem()[1])
 
 
+def test_faults_side_by_side_have_a_cure_each(save, older_runtime):
+    g = Graph()
+    x = g.input("x", [1, 2, 4, 4])
+    pooled = g.MaxPool(g.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1]), kernel_shape=[2, 2])
+    clipped = g.Clip(g.Relu(g.Cast(x, to=TensorProto.DOUBLE)), "low")
+    g.initializers.append(helper.make_tensor("low", TensorProto.DOUBLE, [], [0.5]))
+    model = save(g.model(g.Tanh(pooled), (g.Neg(clipped), TensorProto.DOUBLE)))
+    faults = faults_of(report("check", model, "--ort-lib", older_runtime))
+    assert {each["tensors"][-1]: each["optimizers"] for each in faults} == {
+        pooled: ["Pad_Fusion"],
+        clipped: ["FuseReluClip"],
+    }
+
+
 def test_an_optimizers_fault_inside_a_branch(save, older_runtime):
     g = Graph()
     x, wrong, right = g.input("x", [1, 2, 6, 6]), Graph(outer=g), Graph(outer=g)

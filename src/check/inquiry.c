@@ -56,6 +56,21 @@ static oxr_status prescribe(oxr_checker *checker, oxr_claim *claim, const oxr_na
   return OXR_OK;
 }
 
+/* Several optimizers may take turns at one pattern, or each have a fault of its own. If the steps
+ * hold two faults side by side, only one is kept, and the next round comes to the other. */
+static oxr_status keep_one_fault(oxr_lab *lab, oxr_arena *arena, oxr_ids *steps, bool *narrowed) {
+  oxr_ids one = {0}, rest = {0};
+  oxr_trial trial;
+  OXR_EACH (step, *steps) OXR_PUSH(arena, one, *step);
+  OXR_TRY(oxr_shrink(lab, &(oxr_names){0}, &one));
+  OXR_EACH (step, *steps)
+    if (oxr_ids_find(&one, *step) < 0) OXR_PUSH(arena, rest, *step);
+  OXR_TRY(oxr_open_trial(lab, arena, &rest, &trial));
+  OXR_TRY(oxr_trial_shows(lab, &trial, OXR_LEVEL_ALL, (oxr_names){0}, narrowed));
+  if (*narrowed) *steps = one;
+  return OXR_OK;
+}
+
 static oxr_status convict(oxr_inquiry *self, oxr_arena *arena, const oxr_trial *first,
                           oxr_ids steps, double whole_error) {
   oxr_lab *lab = &self->lab;
@@ -66,7 +81,10 @@ static oxr_status convict(oxr_inquiry *self, oxr_arena *arena, const oxr_trial *
   oxr_effect effect;
   OXR_TRY(oxr_find_cure(lab, first, &cure, &level));
   OXR_TRY(oxr_shrink(lab, &cure, &steps));
+  bool narrowed = false;
+  if (cure.count > 1) OXR_TRY(keep_one_fault(lab, arena, &steps, &narrowed));
   OXR_TRY(oxr_open_trial(lab, arena, &steps, &trial));
+  if (narrowed) return convict(self, arena, &trial, steps, whole_error);
   OXR_TRY(oxr_optimize_trial(lab, arena, &trial, (oxr_session_settings){OXR_LEVEL_ALL}, &effect));
   self->found = effect.shows;
   self->in_doubt |= !effect.shows;
@@ -86,6 +104,9 @@ static oxr_status convict(oxr_inquiry *self, oxr_arena *arena, const oxr_trial *
     oxr_text_add(&text, "the runtime's optimizations change the result%s\n", self->where);
     oxr_text_opinion(&text, &effect.opinion, attempt->results, "where without them it is");
   }
+  /* What the outputs showed then was this fault's doing too. */
+  OXR_EACH (earlier, checker->claims)
+    if ((*earlier)->finding.optimizers) (*earlier)->finding.effect = NAN;
   OXR_TRY(oxr_claim_that(checker, OXR_OPTIMIZERS, true, "optimizer", NULL, &text, &claim));
   OXR_EACH (step, steps)
     OXR_TRY(blame_inside(lab, claim, checker->program->steps.items[*step].node));
