@@ -26,6 +26,12 @@ static oxr_status open_program(oxr_checker *self, const oxr_model *model) {
 }
 
 static oxr_status run_stages(oxr_checker *self) {
+  if (!self->program->outputs.count) {
+    oxr_text text = {.arena = self->arena};
+    oxr_text_add(&text, "the graph has no outputs");
+    OXR_TRY(oxr_claim_that(self, OXR_FILE, true, "file", NULL, &text, NULL));
+    return oxr_end_stage(self, OXR_FILE, OXR_DONE, "it computes nothing");
+  }
   OXR_TRY(oxr_check_file(self));
   OXR_TRY(oxr_get_running(self));
   if (!self->plain) return OXR_OK;
