@@ -15,7 +15,8 @@ PROGRAM = shutil.which("chromium") or shutil.which("google-chrome")
 FLAGS = (
     "--headless --no-sandbox --no-zygote --disable-gpu --disable-dev-shm-usage --no-first-run "
     "--disable-extensions --disable-background-networking --disable-component-update "
-    "--disable-sync --hide-scrollbars --remote-debugging-pipe"
+    "--disable-sync --hide-scrollbars --remote-debugging-pipe "
+    "--disable-features=IsolateSandboxedIframes"
 )
 
 

@@ -139,8 +139,8 @@ def test_a_notebook_shows_the_page_in_a_frame_of_its_own(browser, tmp_path):
     (tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{report._repr_html_()}")
     browser.open(tmp_path / "notebook.html")
     assert browser.run("[...document.body.children].map(e => e.sandbox.value)") == ["allow-scripts"]
-    report.save(tmp_path / "report.html")
-    assert browser.run("document.body.firstChild.srcdoc") == (tmp_path / "report.html").read_text()
+    inside = browser.call("DOMSnapshot.captureSnapshot", computedStyles=[])["strings"]
+    assert {"FAULT", f"{SHOWN} (MatMul)"} <= set(inside)
     assert not browser.problems
 
 

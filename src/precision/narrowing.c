@@ -241,9 +241,9 @@ static oxr_status count_nodes(const oxr_narrowing *self, size_t *unexamined) {
   }
   report->total += *unexamined = inside + narrow;
   if (narrow)
-    OXR_TRY(
-        oxr_add_remark(report, "some nodes have 16 bits already, and there is no exact result to "
-                               "hold them to; pass the float32 original, or ask `onnxray check`"));
+    OXR_TRY(oxr_add_remark(report,
+                           "some nodes have 16 bits already, and there is no exact result to "
+                           "hold them to; pass the float32 original, or ask `onnxray check`"));
   oxr_text text = {.arena = self->study->arena};
   oxr_text_add(&text, "these stay in float32, as they do not take %s at this opset: ",
                oxr_dtype_name(self->to));

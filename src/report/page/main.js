@@ -121,7 +121,7 @@ function makePage({ shown, drawn }) {
     shown?.rows?.length > 0 && section("Runs", makeTable(shown.rows).element),
     lines("Remarks", report.remarks),
     otherTables(report, Boolean(tree)),
-    table && section("All nodes", table.element),
+    table && section("All rows", table.element),
     lines("Generated inputs", report.assumptions),
   ];
 }
