@@ -78,7 +78,7 @@ OXR_RESULT oxr_narrow_weight_share(const oxr_narrowing *narrowing, double *share
 
 /* suspects.c */
 
-/* Sets `parts`, and the search's count and first guess. */
+/* Sets `parts`, and the search's count, first guess and order by depth. */
 OXR_RESULT oxr_rank_parts(oxr_narrowing *narrowing);
 
 /* causes.c */

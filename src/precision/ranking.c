@@ -137,7 +137,7 @@ static oxr_status choose(ranking *self) {
   if (top >= 0 || self->plain_error <= study->bound)
     return measure_first(self, top < 0 ? 0 : (size_t)top, &self->error);
   /* Independent errors add up in their squares. */
-  oxr_search search = {self->count, self->count, study->bound, measure_ranked, self};
+  oxr_search search = {self->count, self->count, NULL, study->bound, measure_ranked, self};
   for (double squares = 0; search.first_guess > 1; search.first_guess--) {
     squares += pow(self->ranks[search.first_guess - 1].effect, 2);
     if (squares > study->bound * study->bound) break;

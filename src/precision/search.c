@@ -37,14 +37,16 @@ static oxr_status find_prefix(oxr_search *self, bool *trial) {
   return OXR_OK;
 }
 
-/* Tries to do without each run of so many kept parts, the least likely first. */
+/* Tries to do without each run of so many kept parts: single ones from the least likely, and longer
+ * runs along the model, since whole regions of it tend to matter or not. */
 static oxr_status release_runs(oxr_search *self, bool *trial, size_t length, size_t *kept) {
   for (size_t end = self->count; end > 0;) {
     size_t released = 0, last = 0;
     memcpy(trial, self->kept, self->count * sizeof *trial);
     for (; end > 0 && released < length; end--) {
-      if (!trial[end - 1]) continue;
-      trial[last = end - 1] = false;
+      size_t part = length > 1 && self->by_depth ? (size_t)self->by_depth[end - 1] : end - 1;
+      if (!trial[part]) continue;
+      trial[last = part] = false;
       released++;
     }
     if (!released || released == *kept) continue;

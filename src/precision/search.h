@@ -4,8 +4,9 @@
 #include "base/arena.h"
 
 typedef struct oxr_search {
-  size_t count;       /* of the parts, the likeliest to matter first */
-  size_t first_guess; /* so many of the first may well do */
+  size_t count;        /* of the parts, the likeliest to matter first */
+  size_t first_guess;  /* so many of the first may well do */
+  const int *by_depth; /* optional: the parts in the order of the model */
   double bound;
   oxr_status (*measure)(void *context, const bool *kept, double *error);
   void *context;

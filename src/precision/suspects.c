@@ -96,6 +96,11 @@ static oxr_status rank(oxr_narrowing *self, oxr_arena *arena) {
   }
   qsort(parts, search->count, sizeof *parts, likeliest_first);
   for (size_t i = 0; i < search->count; i++) positions[parts[i].root] = (int)i;
+  oxr_ids by_depth = {0};
+  for (size_t i = 0; i < count; i++)
+    if (self->roles[i] == OXR_MAY_NARROW && parents[i] == (int)i)
+      OXR_PUSH(self->study->arena, by_depth, positions[i]);
+  search->by_depth = by_depth.items;
   for (size_t i = 0; i < count; i++)
     self->parts[i] =
         self->roles[i] == OXR_MAY_NARROW ? positions[oxr_root_of(parents, (int)i)] : -1;
