@@ -13,7 +13,7 @@ import fusable
 import onnxray
 import zoo
 from builder import Graph
-from command import ROOT, call, faults_of, refusal, report
+from command import ROOT, faults_of, refusal, report
 
 
 def _stages(fields):
@@ -380,7 +380,7 @@ def test_in_a_test_suite(save, older_runtime):
     checked = onnxray.check(model, ort_lib=older_runtime)
     assert not checked
     assert checked.stages["optimizers"] == "failed"
-    assert f"{checked}\n" == call("check", save(model), "--ort-lib", older_runtime).stdout
+    assert [each.optimizers for each in checked.findings] == [["Pad_Fusion"]]
     onnxray.testing.assert_same(model, model)
     with pytest.raises(AssertionError, match="FAULT"):
         onnxray.testing.assert_same(model, _padded_pool("AveragePool")[0])
