@@ -5,7 +5,7 @@ export PATH := $(BIN):$(PATH)
 
 C_FILES := $(shell find bench cli examples fuzz include python src tests -name '*.[ch]')
 PRODUCT := $(filter cli/% include/% python/% src/%,$(C_FILES)) CMakeLists.txt pyproject.toml \
-           $(wildcard cmake/*)
+           $(wildcard cmake/* src/report/page/*)
 JOBS := $(shell nproc)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
@@ -14,7 +14,7 @@ need = @($(1)) >/dev/null 2>&1 || { command -v apt-get >/dev/null && $(SUDO) apt
        $(SUDO) apt-get install -y -qq $(2); } || { echo "please install $(2)" >&2; exit 1; }
 header = echo | $(CC) -E -include $(1) -
 
-.PHONY: all demo sanitized test test-all test-older lint lint-c lint-python format fuzz bench clean
+.PHONY: all demo sanitized browser test test-all test-older lint lint-c lint-python format fuzz bench clean
 
 all: .venv/installed
 
@@ -70,8 +70,11 @@ build/sanitize/build.ninja: .venv/builders
 sanitized: build/sanitize/build.ninja
 	$(BIN)/cmake --build build/sanitize
 
+browser:
+	$(call need,command -v chromium,--no-install-recommends chromium)
+
 test: CHOICE = -m 'not slow'
-test test-all: all sanitized build/ort build/older
+test test-all: all sanitized browser build/ort build/older
 	ONNXRAY_ORT_LIB=$$(echo $(CURDIR)/.venv/lib/python3*/site-packages/onnxruntime) \
 	  $(BIN)/ctest --test-dir build/sanitize --output-on-failure
 	ONNXRAY_TEST_COMMAND=$(CURDIR)/build/sanitize/onnxray OMP_NUM_THREADS=1 \
@@ -122,7 +125,7 @@ fuzz-%: build/fuzz/fuzzer
 
 # Each runs although an earlier one has missed its target.
 BENCHES = kernel max_diff accuracy pytorch scale edits commands evaluator validate_speed \
-          polygraphy_race growth aggregation
+          polygraphy_race growth aggregation slow_nodes low_precision page
 bench:
 	$(MAKE) --keep-going --jobs 1 $(addprefix bench-,$(BENCHES))
 

@@ -23,10 +23,10 @@ LAYERS = [
     "locate",
     "inspect",
     "check",
-    "profile",
-    "precision",
     "compare",
     "edit",
+    "profile",
+    "precision",
     "report",
 ]
 

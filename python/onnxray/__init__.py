@@ -14,6 +14,7 @@ from ._native import Error
 from ._native import version as __version__
 from ._pretty import pretty_onnx
 from ._report import Finding, Report, RunError
+from ._tuning import precision, profile
 
 __all__ = [
     "Error",
@@ -31,7 +32,9 @@ __all__ = [
     "load",
     "max_diff",
     "partition",
+    "precision",
     "pretty_onnx",
+    "profile",
     "run",
     "sbs",
     "stats",
@@ -46,8 +49,6 @@ _LAZY = {
     "OnnxruntimeEvaluator": "_evaluators.runtime",
     "TorchOnnxEvaluator": "_evaluators.kernels",
     "optimize": "_optimize",
-    "precision": "_tuning",
-    "profile": "_tuning",
     "get_untrained_model_with_inputs": "_validate.api",
     "validate_model": "_validate.api",
     "make_dynamic_cache": "_export.caches",

@@ -15,6 +15,7 @@ from .._native import Error
 from .._report import RunError
 from .parser import Parser
 
+_ENDINGS = ".html .xlsx .csv .json .txt"
 _RUNTIME = ("runtime", "rounding", "fallback", "provider", "threads", "ort_lib", "custom_ops")
 
 
@@ -36,7 +37,7 @@ def _parser() -> Parser:
     add("-m", "--onnx", required=True, metavar="MODEL.onnx", help="the candidate")
     add("-i", "--inputs", metavar="INPUTS.pt", help="from torch.save (default: the program's own)")
     add(
-        "-o", "--output", type=Path, metavar="FILE", help="the full table: .xlsx, .csv, .json, .txt"
+        "-o", "--output", type=Path, metavar="FILE", help=f"the full report: {_ENDINGS}"
     )
     add("--repro", metavar="DIR", help="write the smallest model and inputs that show each fault")
     add("--memory", metavar="SIZE", help="the budget for activations (default 1G)")
@@ -106,10 +107,8 @@ def main(arguments: list[str]) -> int:
         parser.print_help()
         return 0
     given = parser.parse_args(arguments)
-    if given.output and given.output.suffix.lower() not in (".xlsx", ".csv", ".json", ".txt"):
-        raise Error(
-            f"{given.output}: cannot write this kind of file; use .xlsx, .csv, .json or .txt"
-        )
+    if given.output and given.output.suffix.lower() not in _ENDINGS.split():
+        raise Error(f"{given.output}: cannot write this kind of file; use one of {_ENDINGS}")
     if not given.verbose:
         warnings.simplefilter("ignore")
         logging.disable(logging.WARNING)

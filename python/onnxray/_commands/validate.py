@@ -1,5 +1,6 @@
 """``onnxray validate``."""
 
+import dataclasses
 import json
 import os
 import pathlib
@@ -8,6 +9,7 @@ from typing import Any
 
 from .._export.files import write_text
 from .._native import Error
+from .._tuning import page
 from .._validate import start
 from .._validate.request import unknown
 from .._validate.tasks import TASKS, Layout
@@ -65,13 +67,18 @@ def main(arguments: list[str]) -> int:
         listing = json.dumps({"format": 1, "tasks": tasks}) if given.json else "\n".join(tasks)
         print(_describe_task(given.task, given.json) if given.task else listing)
         return 0
-    request = model_flags.read_request(given)
-    if given.csv and not os.access(pathlib.Path(given.csv).parent, os.W_OK):
-        raise Error(f"{given.csv}: cannot write: its folder is missing or read-only")
+    request, page_path = model_flags.read_request(given), None
+    if str(request.folder).lower().endswith(".html"):
+        request, page_path = dataclasses.replace(request, folder=None), request.folder
+    for path in filter(None, [given.csv, page_path]):
+        if not os.access(pathlib.Path(path).parent, os.W_OK):
+            raise Error(f"{path}: cannot write: its folder is missing or read-only")
     with model_flags.libraries_hushed(given.verbose):
         outcome, _ = start.validate(request, _show_progress)
     for path in filter(None, [given.csv, request.folder and f"{request.folder}/summary.csv"]):
         write_text(pathlib.Path(path), outcome.to_csv())
+    if page_path:
+        write_text(pathlib.Path(page_path), page(outcome.to_dict(), outcome.located))
     print(json.dumps(outcome.to_dict(), indent=2, allow_nan=False) if given.json else outcome)
     if sys.stdout.isatty() and not given.json:
         # The summary has pushed the verdict off the screen.

@@ -102,6 +102,7 @@ def locate(comparer: Comparer, inputs: InputSet, request: Request) -> list[Findi
         elif report := sbs(program, file, inputs.calls.fed):
             return None
         elif located := _faults(report):
+            comparer.located = report
             return located
         else:
             reason = "not every node could be compared"

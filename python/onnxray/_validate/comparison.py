@@ -10,6 +10,7 @@ from .._describe import first_line
 from .._export import leaves
 from .._export.checking import Checker
 from .._program.outline import to_torch
+from .._report import Report
 from . import plans
 from .calls import Caller, Pair, cache_of
 from .exporters import Exported
@@ -40,6 +41,7 @@ class Comparer:
     caller: Caller
     exported: Exported
     runner: Runner
+    located: Report | None = None
 
     def __post_init__(self) -> None:
         self._results: Mapping[str, Any] = {}

@@ -7,7 +7,7 @@ import math
 import sys
 from typing import Any
 
-from .._report import Finding
+from .._report import Finding, Report
 
 _VERDICTS = ("ok", "fault", "unchecked")
 _SHOWN_FINDINGS = 8
@@ -59,6 +59,8 @@ class Outcome:
     summary: dict[str, Any] = dataclasses.field(default_factory=dict)
     qualifier: str = ""
     in_doubt: bool = False
+    # The locator's report, from which the page takes its drawings.
+    located: Report | None = None
 
     def count(self, verdict: str) -> int:
         return sum(row["verdict"] == verdict for row in self.rows)

@@ -115,6 +115,8 @@ class Trial:
             elif not interface.is_excluded(comparer.exported, row.inputs):
                 wrong.append(row)
         located = self._locate(comparer, wrong) if wrong else []
+        if self.outcome.located is None:
+            self.outcome.located = comparer.located
         if not (wrong := [row for row in wrong if row.verdict == "fault"]):
             return
         first = wrong[0]
