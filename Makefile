@@ -56,7 +56,7 @@ build/peer: | .venv/tools
 	$(BIN)/pip install --quiet --target $@ matplotlib pandas
 	rm -rf $@/numpy*
 build/peer-polygraphy: | .venv/tools
-	$(BIN)/pip install --quiet --target $@ colored onnx onnx_graphsurgeon onnxruntime polygraphy
+	$(BIN)/pip install --quiet --target $@ colored onnx onnx_graphsurgeon onnxruntime polygraphy sympy
 build/peer-transformers: | .venv/tools
 	$(BIN)/pip install --quiet --target $@ 'transformers[kernels]==5.8.*'
 	rm -rf $@/numpy*
@@ -125,7 +125,7 @@ fuzz-%: build/fuzz/fuzzer
 
 # Each runs although an earlier one has missed its target.
 BENCHES = kernel max_diff accuracy pytorch scale edits commands evaluator validate_speed \
-          polygraphy_race growth aggregation slow_nodes low_precision page
+          polygraphy_race growth aggregation slow_nodes low_precision page check_cost check_sweeps
 bench:
 	$(MAKE) --keep-going --jobs 1 $(addprefix bench-,$(BENCHES))
 
@@ -133,6 +133,11 @@ bench-kernel: build/sanitize/build.ninja
 	$(BIN)/cmake -S . -B build/release -G Ninja -DONNXRAY_TESTS=ON
 	$(BIN)/cmake --build build/release --target bench_kernel
 	build/release/bench/bench_kernel
+
+bench-check_sweeps: all
+	$(BIN)/python bench/check_sweeps.py graphs --count 1000
+	$(BIN)/python bench/check_sweeps.py operators --count 2000
+	$(BIN)/python bench/check_sweeps.py nodes
 
 bench-%: all build/peer build/peer-polygraphy build/peer-transformers
 	PYTHONPATH=build/peer PEER_PATH=build/peer:build/peer-transformers \

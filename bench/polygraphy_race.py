@@ -67,7 +67,7 @@ def main():
     inputs = ["--load-inputs", "all.json"]
     reduce = [*PEER, "debug", "reduce", "candidate.onnx", "-o", "reduced.onnx", "--mode", "bisect"]
     slow, _ = timed(
-        [*PEER, "data", "to-input", "inputs.json", "golden.json", "-o", "all.json"],
+        [*PEER, "data", "merge", "inputs.json", "golden.json", "-o", "all.json"],
         [*reduce, *inputs, "--check", *run, "polygraphy_debug.onnx", *inputs, *against],
     )
     slow += prepared

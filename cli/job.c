@@ -2,6 +2,7 @@
 #include "command.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -30,8 +31,22 @@ enum { QUIET_SECONDS = 1 };
 
 typedef struct meter {
   time_t started;
-  bool visible;
+  bool wanted, visible;
 } meter;
+
+static volatile sig_atomic_t caught_signal;
+
+static void catch_signal(int number) { caught_signal = number; }
+
+/* The job then ends by itself and removes its temporary files. A second signal does not wait. */
+static void defer_signals(void) {
+  static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
+  struct sigaction before,
+      deferred = {.sa_handler = catch_signal, .sa_flags = (int)SA_RESETHAND | SA_RESTART};
+  for (size_t i = 0; i < sizeof SIGNALS / sizeof *SIGNALS; i++)
+    if (!sigaction(SIGNALS[i], NULL, &before) && before.sa_handler != SIG_IGN)
+      sigaction(SIGNALS[i], &deferred, NULL);
+}
 
 static bool is_terminal(FILE *stream) {
   const char *kind = getenv("TERM");
@@ -40,11 +55,11 @@ static bool is_terminal(FILE *stream) {
 
 static bool show_progress(void *context, const char *stage, size_t done, size_t total) {
   meter *self = context;
-  if (stage && time(NULL) - self->started >= QUIET_SECONDS) {
+  if (self->wanted && stage && time(NULL) - self->started >= QUIET_SECONDS) {
     (void)fprintf(stderr, "\r\033[K%s: %zu of %zu nodes", stage, done, total);
     self->visible = true;
   }
-  return true;
+  return !caught_signal;
 }
 
 static oxr_status load_inputs(cli_job *job, const char *given) {
@@ -96,12 +111,15 @@ int cli_do_job(const cli_call *call, const char *endings,
   const char *output = cli_value(call, "output");
   if (output && cli_check_output(output, endings)) return EXIT_TROUBLE;
   cli_job job = {0};
-  meter progress = {.started = time(NULL)};
+  meter progress = {.started = time(NULL), .wanted = is_terminal(stderr)};
   oxr_status status = prepare(call, &job);
-  if (!status && is_terminal(stderr))
+  if (!status) {
     oxr_options_set_progress(job.options, show_progress, &progress);
-  if (!status) status = work(call, &job);
+    defer_signals();
+    status = work(call, &job);
+  }
   if (progress.visible) (void)fputs("\r\033[K", stderr);
+  if (caught_signal) (void)raise(caught_signal);
   return cli_end_job(call, &job, status);
 }
 

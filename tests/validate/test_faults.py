@@ -34,6 +34,13 @@ def test_a_branch_that_export_froze_is_traced_to_its_module_and_line(own_code, c
     assert fields["keys"]["disc_onnx_ort_run_abs"] > 1e-2 > fields["keys"]["disc_onnx_ort_run1_abs"]
 
 
+def test_the_page_shows_the_located_fault(own_code, tmp_path):
+    assert validate.main([*map(str, own_code(BRANCH)), "-o", str(tmp_path / "a.html")]) == 1
+    page = (tmp_path / "a.html").read_text()
+    assert page.startswith("<!")
+    assert LINE in page
+
+
 def test_a_wrong_translation_is_traced_to_its_node(own_code):
     from onnxscript import opset18
 

@@ -106,7 +106,12 @@ def add_export_flags(parser: Parser) -> None:
         help="also check ONNX Runtime's fusions: 'bert|gpt2', ALL",
     )
     add("--save-ep", metavar="FILE", help="keep the exported program and its inputs, for sbs")
-    add("-o", "--dump-folder", metavar="DIR", help="where to keep the files")
+    add(
+        "-o",
+        "--dump-folder",
+        metavar="DIR",
+        help="where to keep the files; for validate also a page, NAME.html",
+    )
     switch("-r", "--run", help="compare with PyTorch (default)")
     add("--runtime", default=request.RUNTIMES[0], metavar="NAME", help=", ".join(request.RUNTIMES))
     switch("--ort-logs", help="show ONNX Runtime's log")

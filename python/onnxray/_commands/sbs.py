@@ -36,9 +36,7 @@ def _parser() -> Parser:
     add("-e", "--ep", required=True, metavar="PROGRAM.pt2", help="from torch.export.save")
     add("-m", "--onnx", required=True, metavar="MODEL.onnx", help="the candidate")
     add("-i", "--inputs", metavar="INPUTS.pt", help="from torch.save (default: the program's own)")
-    add(
-        "-o", "--output", type=Path, metavar="FILE", help=f"the full report: {_ENDINGS}"
-    )
+    add("-o", "--output", type=Path, metavar="FILE", help=f"the full report: {_ENDINGS}")
     add("--repro", metavar="DIR", help="write the smallest model and inputs that show each fault")
     add("--memory", metavar="SIZE", help="the budget for activations (default 1G)")
     add("--atol", type=float, metavar="X", help="judge by a fixed tolerance instead of by rounding")
