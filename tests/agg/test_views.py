@@ -165,6 +165,19 @@ def test_every_row_is_accounted_for(logs, flags, shown, older, filtered, repeate
     assert summary(*logs, *flags)["counts"] == {"read": 108} | expected
 
 
+def test_values_and_ignored_choose_the_columns(tmp_path):
+    row = {"DATE": "2026-01-01", "model_name": "m", "watts": 7, "volts": 2, "time_latency": 1}
+    given = [tmp_path / "o.xlsx", nightly.write(tmp_path / "log.csv", [row])]
+    for flags, shown in (
+        ([], {"time_latency"}),
+        (["-w", "^.*ts$"], {"watts", "volts"}),
+        (["-w", "^.*ts$", "-i", "volts"], {"watts"}),
+    ):
+        run(*given, *flags)
+        [saved] = csv_rows(tmp_path / "o.xlsx.raw-short.csv")
+        assert saved.keys() & {"watts", "volts", "time_latency"} == shown
+
+
 def test_keep_last_date_brings_an_old_run_into_the_last_column(tmp_path):
     rows = [{"DATE": f"2026-01-0{n}", "model_name": f"m{n}", "CMD": "x"} for n in (1, 2)]
     given = [tmp_path / "o.xlsx", nightly.write(tmp_path / "log.csv", rows), "--no-raw"]
