@@ -106,7 +106,7 @@ static void put_payload(mutator *self, oxr_span payload, int depth) {
 }
 
 static bool put_mutated(mutator *self, oxr_span message, int depth) {
-  choice chosen;
+  choice chosen = {.start = message.data, .end = message.data};
   if (!choose_field(message, self->state, &chosen)) return false;
   put(self, message.data, (size_t)(chosen.start - message.data));
   const oxr_raw_field *field = &chosen.field;

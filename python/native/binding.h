@@ -23,7 +23,6 @@ int binding_add_memory_type(void);
 int binding_to_model(PyObject *capsule, void *model);
 int binding_to_report(PyObject *capsule, void *report);
 /* Each input is (name, tensor), or ("", path) for a file of them. */
-oxr_status binding_add_inputs(PyObject *list, oxr_tensor_set *inputs, oxr_error *error);
 oxr_status binding_read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error);
 /* An oxr_progress that lets Ctrl-C end a job. */
 bool binding_check_signals(void *context, const char *stage, size_t done, size_t total);

@@ -104,7 +104,7 @@ bool binding_check_signals(void *context, const char *stage, size_t done, size_t
   return keep_going;
 }
 
-oxr_status binding_add_inputs(PyObject *list, oxr_tensor_set *inputs, oxr_error *error) {
+static oxr_status add_inputs(PyObject *list, oxr_tensor_set *inputs, oxr_error *error) {
   oxr_status status = OXR_OK;
   for (Py_ssize_t i = 0; !status && i < PyList_Size(list); i++) {
     const char *name;
@@ -123,7 +123,7 @@ oxr_status binding_add_inputs(PyObject *list, oxr_tensor_set *inputs, oxr_error 
 
 oxr_status binding_read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error) {
   oxr_status status = oxr_tensor_set_new(inputs, error);
-  return status ? status : binding_add_inputs(list, *inputs, error);
+  return status ? status : add_inputs(list, *inputs, error);
 }
 
 PyObject *binding_from_report(oxr_report *report) {
@@ -286,7 +286,7 @@ static oxr_status call_python(void *callable, const char *const *nodes,
       answer && PyUnicode_Check(answer) ? PyUnicode_AsUTF8AndSize(answer, NULL) : NULL;
   if (cause) (void)snprintf(error->message, sizeof error->message, "%s", cause);
   oxr_status status = cause    ? OXR_INVALID
-                      : answer ? binding_add_inputs(answer, computed, error)
+                      : answer ? add_inputs(answer, computed, error)
                                : OXR_CANCELLED;
   if (PyErr_Occurred()) status = OXR_CANCELLED;
   Py_XDECREF(answer);

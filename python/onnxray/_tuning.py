@@ -5,11 +5,11 @@ from __future__ import annotations
 import html
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypeAlias, TypedDict, Unpack, cast
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Protocol, TypeAlias, Unpack, cast
 
 from . import _native
-from ._jobs import Inputs, _native_inputs, _settings
+from ._jobs import Inputs, _native_inputs, _settings, _SharedOptions
 from ._model import FilePath, ModelSource, load
 from ._native import Error
 from ._report import Report
@@ -44,25 +44,15 @@ class _Library(Protocol):
 _library = cast(_Library, _native)
 
 
-class _SessionOptions(TypedDict, total=False):
-    """Each is the command's flag of the same name."""
-
-    dims: Mapping[str, int] | None
-    seed: int | None
-    provider: str | None
-    threads: int | None
-    ort_lib: FilePath | None
-    custom_ops: FilePath | Sequence[FilePath] | None
+class ProfileOptions(_SharedOptions, total=False):
     top: int | None
-
-
-class ProfileOptions(_SessionOptions, total=False):
     warmup: int | None
     repeat: int | None
     trace: FilePath | None
 
 
-class PrecisionOptions(_SessionOptions, total=False):
+class PrecisionOptions(_SharedOptions, total=False):
+    top: int | None
     to: Literal["float16", "bfloat16"] | None
     max_error: float | str | None
     memory: int | str | None

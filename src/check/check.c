@@ -50,8 +50,9 @@ static oxr_status run_stages(oxr_checker *self) {
   return oxr_add_remark(self->report, oxr_text_string(&text));
 }
 
-oxr_status oxr_check_into(oxr_arena *arena, const oxr_engine *engine, const oxr_model *model,
-                          const oxr_tensor_set *inputs, oxr_report *report) {
+/* The whole check, into an empty report. */
+static oxr_status check_into(oxr_arena *arena, const oxr_engine *engine, const oxr_model *model,
+                             const oxr_tensor_set *inputs, oxr_report *report) {
   oxr_checker self = {.arena = arena,
                       .engine = engine,
                       .evaluator = *engine,
@@ -81,7 +82,7 @@ oxr_status oxr_check_apart(oxr_arena *arena, const oxr_engine *engine, const cha
   OXR_TRY(oxr_defer(arena, free_report, own));
   own->runtime = engine->runner->description;
   *report = own;
-  return oxr_check_into(arena, engine, model, inputs, own);
+  return check_into(arena, engine, model, inputs, own);
 }
 
 oxr_status oxr_do_check(oxr_job job, const void *context, const oxr_options *options,
@@ -97,7 +98,7 @@ oxr_status oxr_do_check(oxr_job job, const void *context, const oxr_options *opt
 static oxr_status check(oxr_arena *arena, const oxr_engine *engine, const void *context,
                         oxr_report *report) {
   const arguments *given = context;
-  return oxr_check_into(arena, engine, given->model, given->inputs, report);
+  return check_into(arena, engine, given->model, given->inputs, report);
 }
 
 oxr_status oxr_check_model(const oxr_model *model, const oxr_tensor_set *inputs,

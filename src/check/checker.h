@@ -152,10 +152,7 @@ OXR_RESULT oxr_write_exhibits(oxr_checker *checker);
 
 /* check.c */
 
-/* The whole check, into an empty report. */
-OXR_RESULT oxr_check_into(oxr_arena *arena, const oxr_engine *engine, const oxr_model *model,
-                          const oxr_tensor_set *inputs, oxr_report *report);
-/* The same into a new report, which lives in `arena`. */
+/* The whole check, into a new report, which lives in `arena`. */
 OXR_RESULT oxr_check_apart(oxr_arena *arena, const oxr_engine *engine, const char *path,
                            const oxr_tensor_set *inputs, const oxr_report **report);
 /* Fails on options that are not for a check. */
