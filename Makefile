@@ -61,9 +61,11 @@ build/peer-transformers: | .venv/tools
 	$(BIN)/pip install --quiet --target $@ 'transformers[kernels]==5.8.*'
 	rm -rf $@/numpy*
 
+# -Og builds in half the time of -O1, but leaves gcc unable to tell what is initialized.
+QUICK_FLAGS = -Og -g1 -Werror -Wno-maybe-uninitialized -Wno-unknown-warning-option
 build/sanitize/build.ninja: .venv/builders
 	$(call need,$(call header,cmocka.h) && command -v pkg-config,libcmocka-dev pkg-config)
-	$(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS="-Og -g1 -Werror" \
+	$(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS="$(QUICK_FLAGS)" \
 	  -DONNXRAY_TESTS=ON -DONNXRAY_SANITIZE=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 
 # The C tests, and the command under the Python tests, run with ASan and UBSan.

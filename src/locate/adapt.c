@@ -34,12 +34,11 @@ static oxr_scale scale_of(const oxr_scope *scope, const oxr_step *step) {
   return (oxr_scale){0};
 }
 
-oxr_status oxr_find_scales(oxr_scope *scope) {
+void oxr_find_scales(oxr_scope *scope) {
   OXR_EACH (step, scope->candidate.program->steps)
     OXR_EACH (output, step->outputs)
       if (*output >= 0 && oxr_is_integer(scope->links[*output].natural.dtype))
         scope->links[*output].scale = scale_of(scope, step);
-  return OXR_OK;
 }
 
 /* (element - before) * factor + after, in `dtype`. */

@@ -137,7 +137,7 @@ static oxr_status pair_and_check(const oxr_index *index, oxr_arena *arena) {
   for (int attempt = 0; attempt < MOST_PAIRINGS; attempt++) {
     bool ran, changed = false, any = false;
     if (attempt) oxr_survey(index);
-    OXR_TRY(oxr_pair(index));
+    oxr_pair(index);
     OXR_TRY(oxr_run_isolated(scope, &ran));
     OXR_TRY(undo_wrong_pairs(scope, arena, &changed));
     changed = changed || adopt_proven_pairs(scope) || (!ran && merge_neighbours(scope));
@@ -198,7 +198,7 @@ static oxr_status confirm_first_faults(oxr_scope *scope, oxr_arena *arena, bool 
 static oxr_status locate(oxr_scope *scope, oxr_arena *arena) {
   oxr_index index;
   OXR_TRY(oxr_run_candidate(scope));
-  OXR_TRY(oxr_find_scales(scope));
+  oxr_find_scales(scope);
   OXR_TRY(oxr_build_index(scope, &index));
   oxr_survey(&index);
   pin_inputs(scope);

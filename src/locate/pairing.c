@@ -222,7 +222,7 @@ static bool is_reshaped(const oxr_scope *scope, int value) {
          (!twins && oxr_best_distance(scope, value, link->partner) < 1);
 }
 
-oxr_status oxr_pair(const oxr_index *index) {
+void oxr_pair(const oxr_index *index) {
   oxr_scope *scope = index->scope;
   int count = (int)scope->candidate.program->values.count;
   memset(scope->claims, 0, scope->reference.program->values.count * sizeof *scope->claims);
@@ -246,5 +246,4 @@ oxr_status oxr_pair(const oxr_index *index) {
     else
       link->reshaped = is_reshaped(scope, value);
   }
-  return OXR_OK;
 }

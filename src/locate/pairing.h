@@ -64,4 +64,4 @@ oxr_affinity oxr_affinity_of(const oxr_index *index, int value, int partner);
 bool oxr_skips_activation(const oxr_scope *scope, int value, int partner);
 
 /* Pairs anew all that is not pinned. */
-OXR_RESULT oxr_pair(const oxr_index *index);
+void oxr_pair(const oxr_index *index);

@@ -163,7 +163,7 @@ bool oxr_is_identical(const oxr_scope *scope, const oxr_check *check);
 
 /* adapt.c */
 
-OXR_RESULT oxr_find_scales(oxr_scope *scope);
+void oxr_find_scales(oxr_scope *scope);
 /* A new reference to the partner's tensor, in the form in which `value`'s consumers expect it. */
 oxr_tensor *oxr_as_candidate(const oxr_scope *scope, int value, const oxr_tensor *tensor);
 /* The real numbers behind a quantized tensor. */
