@@ -58,7 +58,8 @@ def _numpy_type(number: int) -> np.dtype[Any]:
     # Only now, since importing it takes most of a second.
     import ml_dtypes
 
-    return np.dtype(getattr(ml_dtypes, name))
+    narrow: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return narrow
 
 
 def to_numpy(value: Any) -> NDArray[Any]:
