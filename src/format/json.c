@@ -8,7 +8,8 @@
 #include <iconv.h>
 #include <stdlib.h>
 
-enum { DEEPEST_VALUE = 100 };
+/* A header or a file of statistics nests three levels, and has some ten values for each tensor. */
+enum { DEEPEST_VALUE = 100, MOST_VALUES = 4000000 };
 
 typedef struct parser {
   oxr_arena *arena;
@@ -68,7 +69,15 @@ static bool take_escape(parser *self, oxr_text *text) {
 }
 
 static oxr_status read_string(parser *self, const char **string) {
+  size_t start = self->at;
+  while (peek(self) >= ' ' && peek(self) != '"' && peek(self) != '\\') self->at++;
+  size_t plain = self->at - start;
+  if (take_next(self, '"')) {
+    OXR_NEED(*string = oxr_copy_text(self->arena, self->bytes.data + start, plain));
+    return OXR_OK;
+  }
   oxr_text text = {.arena = self->arena};
+  oxr_text_bytes(&text, self->bytes.data + start, plain);
   while (!take_next(self, '"')) {
     if (peek(self) < ' ') return invalid(self);
     if (!take_next(self, '\\'))
@@ -97,7 +106,9 @@ static oxr_status read_word(parser *self, oxr_json *value) {
 }
 
 static oxr_status read_value(parser *self, oxr_json *value, int depth) {
-  if (depth > DEEPEST_VALUE) return invalid(self);
+  if (depth > DEEPEST_VALUE)
+    return OXR_FAIL(self->error, OXR_INVALID, "JSON nested past the limit of %d levels at byte %zu",
+                    DEEPEST_VALUE, self->at);
   if (take(self, '"')) {
     value->kind = OXR_JSON_STRING;
     return read_string(self, &value->text);
@@ -120,9 +131,30 @@ static oxr_status read_value(parser *self, oxr_json *value, int depth) {
   return take(self, end) ? OXR_OK : invalid(self);
 }
 
+/* Without allocating. Each value but the root follows a comma, or is the first in its brackets. */
+static bool has_too_many_values(oxr_span bytes) {
+  if (bytes.size <= MOST_VALUES) return false;
+  size_t values = 1;
+  bool quoted = false, opened = false;
+  for (size_t at = 0; at < bytes.size && values <= MOST_VALUES; at++) {
+    uint8_t next = bytes.data[at];
+    if (quoted) {
+      at += next == '\\';
+      quoted = next != '"';
+    } else if (next > ' ') {
+      values += next == ',' || (opened && next != ']' && next != '}');
+      opened = next == '[' || next == '{';
+      quoted = next == '"';
+    }
+  }
+  return values > MOST_VALUES;
+}
+
 oxr_status oxr_json_read(oxr_arena *arena, oxr_span bytes, oxr_json *root, oxr_error *error) {
   parser self = {arena, bytes, 0, error};
   *root = (oxr_json){0};
+  if (has_too_many_values(bytes))
+    return OXR_FAIL(error, OXR_INVALID, "JSON past the limit of %d values", MOST_VALUES);
   OXR_TRY(read_value(&self, root, 0));
   skip_spaces(&self);
   return self.at == bytes.size ? OXR_OK : invalid(&self);

@@ -1,11 +1,15 @@
 #include "format/npy.h"
 
+#include "format/expansion.h"
 #include "format/sniff.h"
 #include "format/zip.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
+
+/* NumPy's own limit. */
+enum { LARGEST_HEADER = 10000 };
 
 typedef struct layout {
   oxr_dtype dtype;
@@ -50,10 +54,17 @@ static oxr_status read_descriptor(const char *text, layout *array, oxr_error *er
 static oxr_status read_header(oxr_arena *arena, oxr_span *bytes, layout *array, oxr_error *error) {
   if (!oxr_starts_with(*bytes, "\x93NUMPY") || bytes->size < 12)
     return OXR_FAIL(error, OXR_INVALID, "it is not a NumPy array; save it with numpy.save");
+  if (bytes->data[6] < 1 || bytes->data[6] > 3 || bytes->data[7])
+    return OXR_FAIL(error, OXR_INVALID, "its npy version, %d.%d, is unknown; upgrade onnxray",
+                    bytes->data[6], bytes->data[7]);
   size_t start = bytes->data[6] == 1 ? 10 : 12, size = 0;
   memcpy(&size, bytes->data + 8, start - 8);
   if (size > bytes->size - start)
     return OXR_FAIL(error, OXR_INVALID, "it is truncated; save it again");
+  if (size > LARGEST_HEADER)
+    return OXR_FAIL(error, OXR_INVALID,
+                    "its header passes the limit of %d bytes; save it as a plain numeric array",
+                    LARGEST_HEADER);
   const char *header = oxr_copy_text(arena, bytes->data + start, size);
   OXR_NEED(header);
   *bytes = (oxr_span){bytes->data + start + size, bytes->size - start - size};
@@ -62,8 +73,8 @@ static oxr_status read_header(oxr_arena *arena, oxr_span *bytes, layout *array, 
   array->fortran = *value_of(header, "fortran_order") == 'T';
   const char *at = value_of(header, "shape");
   bool opened = *at == '(';
-  for (at += opened; opened && array->rank < OXR_MAX_RANK && isdigit((unsigned char)*at);
-       at += strspn(at, "L, ")) {
+  for (at += opened; opened && isdigit((unsigned char)*at); at += strspn(at, "L, ")) {
+    OXR_TRY(oxr_check_rank(array->rank + 1, error));
     char *end;
     array->dims[array->rank++] = strtoll(at, &end, 10);
     at = end;
@@ -121,6 +132,9 @@ oxr_status oxr_npy_read(oxr_arena *arena, oxr_storage *storage, oxr_span bytes,
     return OXR_FAIL(error, OXR_INVALID,
                     "it is truncated, with less data than its shape needs; save it again");
   bytes.size = count * array.item_size;
+  if (array.dtype == OXR_STRING)
+    OXR_TRY(
+        oxr_check_expansion((double)count * sizeof(oxr_span), "its strings", "give fewer", error));
   if (array.fortran || array.big_endian) {
     OXR_NEED(storage = oxr_storage_new(bytes.size));
     OXR_TRY(oxr_defer(arena, oxr_storage_release, storage));

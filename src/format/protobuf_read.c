@@ -5,11 +5,27 @@
 /* Protobuf's own parsers stop at 100 levels. A subgraph takes three. */
 enum { DEEPEST_MESSAGE = 200 };
 
+/* Once reading has taken this much memory, the whole input is surveyed before it goes on. */
+enum { UNSURVEYED_MEMORY = 64 << 20 };
+
+/* Bytes of structs for each byte of input, not counting weights. A node with the shortest names
+ * and one attribute needs about 12, and an empty one 84. */
+enum { LARGEST_GROWTH = 32 };
+
+/* Ten times the nodes of the largest real graphs. */
+enum { LONGEST_LIST = 10000000 };
+
 typedef struct reader {
   oxr_arena *arena;
   const uint8_t *start;
   oxr_error *error;
+  const oxr_schema *schema;
+  size_t size, survey_at;
 } reader;
+
+typedef struct survey {
+  size_t memory, opaque; /* what reading would allocate; the input that it would only point to */
+} survey;
 
 bool oxr_take_varint(oxr_span *bytes, uint64_t *value) {
   *value = 0;
@@ -94,10 +110,45 @@ static const oxr_field *find_field(const oxr_schema *schema, const oxr_raw_field
   return NULL;
 }
 
-static oxr_status read_message(const reader *self, const oxr_schema *schema, oxr_span bytes,
+static oxr_status check_depth(const reader *self, oxr_span bytes, int depth) {
+  if (depth <= DEEPEST_MESSAGE) return OXR_OK;
+  return OXR_FAIL(self->error, OXR_INVALID, "nesting past the limit of %d levels at byte %zu",
+                  DEEPEST_MESSAGE, (size_t)(bytes.data - self->start));
+}
+
+static oxr_status survey_message(const reader *self, const oxr_schema *schema, oxr_span bytes,
+                                 int depth, survey *total) {
+  OXR_TRY(check_depth(self, bytes, depth));
+  uint32_t lengths[32] = {0}; /* by field number */
+  total->memory += schema->size;
+  while (bytes.size) {
+    oxr_raw_field raw;
+    OXR_TRY(take_field(self, &bytes, &raw));
+    const oxr_field *field = find_field(schema, &raw);
+    if (!field || field->kind == OXR_BYTES) total->opaque += raw.payload.size;
+    if (!field || field->kind != OXR_MESSAGE) continue;
+    if (++lengths[field->number % OXR_COUNT(lengths)] > LONGEST_LIST)
+      return OXR_FAIL(self->error, OXR_INVALID, "a list past the limit of %d items at byte %zu",
+                      LONGEST_LIST, (size_t)(raw.payload.data - self->start));
+    OXR_TRY(survey_message(self, field->schema, raw.payload, depth + 1, total));
+  }
+  return OXR_OK;
+}
+
+static oxr_status survey_input(reader *self) {
+  survey total = {0};
+  self->survey_at = SIZE_MAX;
+  OXR_TRY(survey_message(self, self->schema, (oxr_span){self->start, self->size}, 0, &total));
+  if (total.memory / LARGEST_GROWTH <= self->size - total.opaque) return OXR_OK;
+  return OXR_FAIL(self->error, OXR_INVALID,
+                  "so many empty parts that reading would pass the limit of %d times their size",
+                  LARGEST_GROWTH);
+}
+
+static oxr_status read_message(reader *self, const oxr_schema *schema, oxr_span bytes,
                                oxr_message *message, int depth) {
-  if (depth > DEEPEST_MESSAGE)
-    return malformed(self, bytes.data, "nesting past the limit of 200 levels");
+  OXR_TRY(check_depth(self, bytes, depth));
+  if (self->arena->total > self->survey_at) OXR_TRY(survey_input(self));
   while (bytes.size) {
     oxr_raw_field raw;
     OXR_TRY(take_field(self, &bytes, &raw));
@@ -133,6 +184,6 @@ static oxr_status read_message(const reader *self, const oxr_schema *schema, oxr
 
 oxr_status oxr_message_read(oxr_arena *arena, const oxr_schema *schema, oxr_span bytes,
                             void *message, oxr_error *error) {
-  reader self = {arena, bytes.data, error};
+  reader self = {arena, bytes.data, error, schema, bytes.size, arena->total + UNSURVEYED_MEMORY};
   return read_message(&self, schema, bytes, message, 0);
 }

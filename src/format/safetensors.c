@@ -1,23 +1,27 @@
 #include "format/safetensors.h"
 
+#include "format/expansion.h"
 #include "format/json.h"
 #include "tensor/describe.h"
 
 /* The format's own limit. */
 enum { LARGEST_HEADER = 100000000 };
 
+static const char METADATA[] = "__metadata__";
+
 bool oxr_is_safetensors(oxr_span bytes) {
-  return bytes.size > 8 && oxr_load_bits(bytes.data, 64, 0) <= LARGEST_HEADER &&
-         bytes.data[8] == '{';
+  return bytes.size > 8 && bytes.data[8] == '{' &&
+         oxr_load_bits(bytes.data, 64, 0) <= OXR_MAX(bytes.size, LARGEST_HEADER);
 }
 
 static oxr_status read_entry(oxr_arena *arena, const oxr_json *entry, oxr_storage *storage,
                              oxr_span data, oxr_tensor_set *set, oxr_error *error) {
   const oxr_json *type = oxr_json_member(entry, "dtype"), *shape = oxr_json_member(entry, "shape"),
                  *offsets = oxr_json_member(entry, "data_offsets");
+  if (shape) OXR_TRY(oxr_check_rank(shape->children.count, error));
   int64_t dims[OXR_MAX_RANK], begin = 0, end = 0;
-  bool valid = type && type->text && shape && shape->kind == OXR_JSON_ARRAY &&
-               shape->children.count <= OXR_MAX_RANK && offsets && offsets->children.count == 2 &&
+  bool valid = type && type->text && shape && shape->kind == OXR_JSON_ARRAY && offsets &&
+               offsets->children.count == 2 &&
                oxr_json_count(&offsets->children.items[0], &begin) &&
                oxr_json_count(&offsets->children.items[1], &end) && begin <= end;
   for (size_t i = 0; valid && i < shape->children.count; i++)
@@ -45,15 +49,24 @@ static oxr_status read_entry(oxr_arena *arena, const oxr_json *entry, oxr_storag
 oxr_status oxr_safetensors_read(oxr_arena *arena, oxr_storage *storage, oxr_tensor_set *set,
                                 oxr_error *error) {
   size_t size = oxr_load_bits(storage->data, 64, 0);
+  if (size > LARGEST_HEADER)
+    return OXR_FAIL(error, OXR_INVALID, "its header passes the limit of %d MB; split the file",
+                    LARGEST_HEADER / 1000000);
   if (size > storage->size - 8)
     return OXR_FAIL(error, OXR_INVALID, "the file is truncated; save it again");
   oxr_json header;
   OXR_TRY(oxr_blame(oxr_json_read(arena, (oxr_span){storage->data + 8, size}, &header, error),
                     error, "the header is damaged"));
   oxr_span data = {storage->data + 8 + size, storage->size - 8 - size};
-  OXR_EACH (entry, header.children)
-    if (!oxr_equal(entry->key, "__metadata__"))
-      OXR_TRY(oxr_blame(read_entry(arena, entry, storage, data, set, error), error, entry->key));
+  size_t claimed = 0;
+  OXR_EACH (entry, header.children) {
+    if (oxr_equal(entry->key, METADATA)) continue;
+    OXR_TRY(oxr_blame(read_entry(arena, entry, storage, data, set, error), error, entry->key));
+    claimed += set->entries.items[set->entries.count - 1].tensor->size;
+    if (claimed > data.size)
+      return OXR_FAIL(error, OXR_INVALID,
+                      "its tensors overlap, and pass the limit of the file's size; save it again");
+  }
   return OXR_OK;
 }
 
@@ -67,6 +80,13 @@ oxr_status oxr_safetensors_write(oxr_arena *arena, const oxr_tensor_set *set, ox
     if (!type->safetensors)
       return OXR_FAIL(error, OXR_INVALID, "'%s' is %s, which safetensors cannot hold; write .npz",
                       entry->name, type->name);
+    if (entry->tensor->count * (size_t)type->bits % 8)
+      return OXR_FAIL(error, OXR_INVALID,
+                      "'%s' ends in half a byte, which safetensors cannot hold; write .npz",
+                      entry->name);
+    if (oxr_equal(entry->name, METADATA))
+      return OXR_FAIL(error, OXR_INVALID, "safetensors reserves the name '%s'; write .npz",
+                      METADATA);
     if (entry != set->entries.items) oxr_text_add(&header, ",");
     oxr_text_json(&header, entry->name);
     oxr_text_add(&header, ":{\"dtype\":\"%s\",\"shape\":", type->safetensors);

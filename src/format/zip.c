@@ -1,5 +1,7 @@
 #include "format/zip.h"
 
+#include "format/expansion.h"
+
 #include <string.h>
 
 #define ZLIB_CONST
@@ -69,6 +71,8 @@ oxr_status oxr_zip_list(oxr_arena *arena, oxr_span archive, oxr_zip_members *mem
     count = number(archive, end + 32, 8);
     at = number(archive, end + 48, 8);
   }
+  uint64_t claimed = 0;
+  double inflated = 0;
   for (; count; count--) {
     uint64_t name_size = number(archive, at + 28, 2), extra_size = number(archive, at + 30, 2);
     if (number(archive, at, 4) != DIRECTORY_ENTRY ||
@@ -91,11 +95,20 @@ oxr_status oxr_zip_list(oxr_arena *arena, oxr_span archive, oxr_zip_members *mem
                     number(archive, member.offset + 28, 2);
     if (number(archive, member.offset, 4) != LOCAL_HEADER || !inside(archive, data, packed_size))
       return damaged(error);
+    claimed += data - member.offset + packed_size;
+    if (claimed > archive.size)
+      return OXR_FAIL(error, OXR_INVALID,
+                      "its members overlap, and pass the limit of the file's size; save it again");
+    if (member.method == DEFLATED) {
+      if (member.size / BEST_DEFLATE_RATIO > packed_size) return damaged(error);
+      inflated += (double)member.size;
+    }
     member.packed = (oxr_span){archive.data + data, packed_size};
     OXR_PUSH(arena, *members, member);
     at += DIRECTORY_ENTRY_SIZE + name_size + extra_size + number(archive, at + 32, 2);
   }
-  return OXR_OK;
+  return oxr_check_expansion(inflated, "unpacking it",
+                             "save it with numpy.savez, which is read in place", error);
 }
 
 static oxr_status inflate_all(oxr_span packed, oxr_storage *plain, oxr_error *error) {
@@ -116,7 +129,6 @@ oxr_status oxr_zip_extract(oxr_arena *arena, const oxr_zip_member *member, oxr_s
                            oxr_span *bytes, oxr_error *error) {
   *bytes = member->packed;
   if (member->method == DEFLATED) {
-    if (member->size / BEST_DEFLATE_RATIO > member->packed.size) return damaged(error);
     OXR_NEED(*storage = oxr_storage_new(member->size));
     OXR_TRY(oxr_defer(arena, oxr_storage_release, *storage));
     OXR_TRY(inflate_all(member->packed, *storage, error));

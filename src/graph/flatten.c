@@ -3,11 +3,18 @@
 #include "graph/functions.h"
 #include "graph/order.h"
 
+/* Exporters use a domain for each library of functions, a few dozen at most. */
+enum { MOST_DOMAINS = 1000 };
+
 typedef struct flattener {
   oxr_arena *arena;
   oxr_flat_model *flat;
   oxr_function_index functions;
-  oxr_map taken; /* every flat name, with how often it has been asked for */
+  oxr_map taken;   /* every flat name, with how often it has been asked for */
+  oxr_map domains; /* the position of each in the flat model's opsets */
+  bool *imported;  /* for each function, whether its opsets have been */
+  size_t nodes,
+      depth; /* so far; graphs that are arguments of calls escape the measure made before */
   oxr_error *error;
 } flattener;
 
@@ -103,6 +110,17 @@ static oxr_status flatten_body(flattener *self, const scope *where, const oxr_no
   return flatten_graph(self, &written, &inner);
 }
 
+/* A graph that a call gives is shared by all its uses, but whatever walks the model meets each. */
+static oxr_status count_shared(flattener *self, const oxr_attribute *attribute, size_t depth) {
+  for (size_t i = attribute->g ? 0 : 1; i <= attribute->graphs.count; i++) {
+    const oxr_graph *body = i ? &attribute->graphs.items[i - 1] : attribute->g;
+    OXR_TRY(oxr_check_inlining(self->nodes += body->nodes.count, depth, self->error));
+    OXR_EACH (node, body->nodes)
+      OXR_EACH (inner, node->attributes) OXR_TRY(count_shared(self, inner, depth + 1));
+  }
+  return OXR_OK;
+}
+
 static oxr_status copy_attribute(flattener *self, const scope *where, oxr_node *node,
                                  oxr_attribute attribute) {
   if (!oxr_blank(attribute.refers_to) && where->arguments) {
@@ -115,7 +133,7 @@ static oxr_status copy_attribute(flattener *self, const scope *where, oxr_node *
     attribute.name = name;
     if (given) {
       OXR_PUSH(self->arena, node->attributes, attribute);
-      return OXR_OK;
+      return count_shared(self, &attribute, self->depth);
     }
   }
   oxr_attribute written = attribute;
@@ -158,9 +176,22 @@ static oxr_graph *home_of(const flattener *self, const scope *where, const char 
 }
 
 static oxr_status import_opsets(flattener *self, const oxr_opsets *opsets) {
-  OXR_EACH (opset, *opsets)
-    if (!oxr_opset_version(&self->flat->opsets, opset->domain))
-      OXR_PUSH(self->arena, self->flat->opsets, *opset);
+  oxr_opsets *flat = &self->flat->opsets;
+  size_t settled = flat->count;
+  OXR_EACH (opset, *opsets) {
+    int at = oxr_map_get(&self->domains, oxr_domain(opset->domain));
+    if (at >= 0) {
+      if ((size_t)at >= settled && opset->version > flat->items[at].version)
+        flat->items[at] = *opset;
+      continue;
+    }
+    if (flat->count == MOST_DOMAINS)
+      return OXR_FAIL(self->error, OXR_INVALID,
+                      "its opsets pass the limit of %d domains; export the model again",
+                      MOST_DOMAINS);
+    OXR_TRY(oxr_map_put(self->arena, &self->domains, oxr_domain(opset->domain), (int)flat->count));
+    OXR_PUSH(self->arena, *flat, *opset);
+  }
   return OXR_OK;
 }
 
@@ -173,7 +204,9 @@ static oxr_status inline_call(flattener *self, const scope *caller, const oxr_no
                 .defaults = &function->defaults,
                 .inside = call->origin,
                 .target = caller->target};
-  OXR_TRY(import_opsets(self, &function->opsets));
+  bool *imported = &self->imported[function - self->functions.proto->functions.items];
+  if (!*imported) OXR_TRY(import_opsets(self, &function->opsets));
+  *imported = true;
   for (size_t i = 0; i < function->inputs.count; i++)
     OXR_TRY(bind(self, &body, function->inputs.items[i],
                  i < call->inputs.count ? call->inputs.items[i] : ""));
@@ -204,6 +237,7 @@ static oxr_status inline_call(flattener *self, const scope *caller, const oxr_no
 }
 
 static oxr_status flatten_nodes(flattener *self, const oxr_nodes *nodes, scope *where) {
+  OXR_TRY(oxr_check_inlining(self->nodes += nodes->count, self->depth++, self->error));
   OXR_EACH (written, *nodes) {
     oxr_node node = {.name = written->name,
                      .op_type = written->op_type ? written->op_type : "",
@@ -232,6 +266,7 @@ static oxr_status flatten_nodes(flattener *self, const oxr_nodes *nodes, scope *
                           : where->target;
     OXR_PUSH(self->arena, home->nodes, node);
   }
+  self->depth--;
   return OXR_OK;
 }
 
@@ -282,6 +317,7 @@ static oxr_status flatten_graph(flattener *self, const oxr_graph *graph, scope *
 
 static oxr_status flatten(flattener *self, const oxr_model_proto *proto) {
   OXR_TRY(oxr_index_functions(self->arena, proto, &self->functions, self->error));
+  OXR_NEW(self->arena, self->imported, proto->functions.count);
   OXR_TRY(import_opsets(self, &proto->opsets));
   OXR_NEW(self->arena, self->flat->graph, 1);
   scope top = {.target = self->flat->graph};

@@ -3,6 +3,12 @@
 
 #include "model/model.h"
 
+/* Real models nest a few levels and have up to a million nodes. A few functions that each call the
+ * next twice would otherwise inline to billions. */
+enum { OXR_DEEPEST_NESTING = 128, OXR_MOST_NODES = 10000000 };
+
+OXR_RESULT oxr_check_inlining(size_t nodes, size_t depth, oxr_error *error);
+
 typedef struct oxr_function_index {
   const oxr_model_proto *proto;
   oxr_map last_named; /* by name */

@@ -1,6 +1,7 @@
 /* Generating a whole set of inputs, and trying others if the model cannot run on it. */
 #include "inputs/generate.h"
 
+#include "format/expansion.h"
 #include "model/describe.h"
 #include "tensor/describe.h"
 
@@ -40,6 +41,9 @@ static oxr_status add_plan(oxr_generator *generator, int id, const oxr_value *co
                          .declared = type->shape,
                          .also_declared = other ? other->shape : NULL};
   plan.dims.count = type->shape ? type->shape->dims.count : 2;
+  oxr_error *error = generator->engine->error;
+  OXR_TRY(oxr_blame(oxr_blame(oxr_check_rank(plan.dims.count, error), error, value->name), error,
+                    generator->program->flat->model->label));
   plan.role = oxr_role_of(value->name, dtype, plan.dims.count);
   generator->has_cache |= plan.role == OXR_ROLE_CACHE;
   OXR_NEW(generator->arena, plan.dims.items, plan.dims.count);
@@ -52,6 +56,20 @@ static bool ignores_padding(const oxr_program *program) {
   OXR_EACH (step, program->steps)
     if (oxr_node_is(step->node, "GroupQueryAttention")) return true;
   return false;
+}
+
+static oxr_status check_size(const oxr_generator *generator) {
+  double size = 0;
+  OXR_EACH (plan, generator->plans) {
+    size_t count;
+    oxr_shape_count((oxr_shape){plan->dims.count, plan->dims.items}, &count);
+    size += (double)(plan->dtype == OXR_STRING ? count * sizeof(oxr_span)
+                                               : oxr_packed_size(plan->dtype, count));
+  }
+  oxr_error *error = generator->engine->error;
+  return oxr_blame(
+      oxr_check_expansion(size, "its inputs", "choose smaller sizes with --dim", error), error,
+      generator->program->flat->model->label);
 }
 
 static oxr_status make_plans(oxr_generator *generator, const oxr_program *other) {
@@ -67,7 +85,8 @@ static oxr_status make_plans(oxr_generator *generator, const oxr_program *other)
     OXR_TRY(add_plan(
         generator, inputs.items[i],
         other && counterparts.items[i] >= 0 ? oxr_value_at(other, counterparts.items[i]) : NULL));
-  return oxr_choose_dims(generator);
+  OXR_TRY(oxr_choose_dims(generator));
+  return check_size(generator);
 }
 
 /* One line for each run of inputs that are alike, as the layers of a cache are. */

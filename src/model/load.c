@@ -55,6 +55,8 @@ static oxr_status parse(oxr_model *model, oxr_error *error) {
         "the model is truncated or damaged (it has no opset); download or export it again");
   OXR_NEW(&model->arena, model->data_files, 1);
   model->data_files->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  OXR_EACH (sparse, model->proto.graph->sparse_initializers)
+    model->dense_size += oxr_dense_size(sparse);
   return list_required_inputs(model);
 }
 
@@ -86,11 +88,16 @@ static oxr_status open_model(oxr_storage *storage, const char *path, oxr_model *
   return status;
 }
 
+oxr_status oxr_finish_reading(oxr_status status, const char *path, oxr_error *error) {
+  if (status != OXR_NO_MEMORY) return oxr_finish(status, error);
+  return OXR_FAIL(error, status, "%s: out of memory; reading it passes this process's limit", path);
+}
+
 oxr_status oxr_model_load(const char *path, oxr_model **model, oxr_error *error) {
   *model = NULL;
   oxr_storage *storage;
   oxr_status status = oxr_blame(oxr_storage_map(path, &storage, error), error, path);
-  return oxr_finish(status ? status : open_model(storage, path, model, error), error);
+  return oxr_finish_reading(status ? status : open_model(storage, path, model, error), path, error);
 }
 
 oxr_status oxr_model_parse(const void *data, size_t size, void (*release)(void *), void *context,

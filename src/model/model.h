@@ -25,6 +25,7 @@ struct oxr_model {
   const char *path;  /* absolute, with a final link not followed; NULL for a model from memory */
   oxr_data_files *data_files;
   oxr_names required_inputs;
+  double dense_size;   /* of the main graph's sparse initializers, together */
   oxr_compute compute; /* NULL unless another framework computes it */
   void *compute_context;
 };
@@ -38,6 +39,8 @@ OXR_RESULT oxr_model_tensor(const oxr_model *model, const oxr_initializer *initi
                             oxr_tensor **tensor, oxr_error *error);
 OXR_RESULT oxr_model_dense_tensor(const oxr_model *model, const oxr_sparse *sparse,
                                   oxr_tensor **tensor, oxr_error *error);
+/* The bytes that making it dense takes; 0 for an invalid type. */
+double oxr_dense_size(const oxr_sparse *sparse);
 /* The value of an attribute that holds numbers, strings or one tensor; NULL for any other. */
 OXR_RESULT oxr_attribute_tensor(const oxr_model *model, const oxr_attribute *attribute,
                                 oxr_tensor **tensor, oxr_error *error);
@@ -69,6 +72,9 @@ enum { OXR_GENERATED_PIECE = 3 << 21 };
 /* A copy of the model's messages that may be edited. Its weights are still the model's. */
 OXR_RESULT oxr_copy_proto(oxr_arena *arena, const oxr_model *model, oxr_model_proto *copy,
                           oxr_error *error);
+
+/* oxr_finish for reading `path`, which it also names when memory has run out. */
+OXR_RESULT oxr_finish_reading(oxr_status status, const char *path, oxr_error *error);
 
 /* Saves `proto`, whose tensors are `model`'s or made by oxr_make_initializer. */
 OXR_RESULT oxr_save_proto(const oxr_model *model, const oxr_model_proto *proto, const char *path,

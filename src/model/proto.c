@@ -158,14 +158,16 @@ const char *oxr_domain(const char *domain) {
 }
 
 int64_t oxr_opset_version(const oxr_opsets *opsets, const char *domain) {
+  int64_t highest = 0;
   OXR_EACH (opset, *opsets)
-    if (oxr_equal(oxr_domain(opset->domain), oxr_domain(domain))) return opset->version;
-  return 0;
+    if (oxr_equal(oxr_domain(opset->domain), oxr_domain(domain)))
+      highest = OXR_MAX(highest, opset->version);
+  return highest;
 }
 
 const char *oxr_entry_value(const oxr_entries *entries, const char *key) {
-  OXR_EACH (entry, *entries)
-    if (oxr_equal(entry->key, key)) return entry->value;
+  for (size_t i = entries->count; i-- > 0;)
+    if (oxr_equal(entries->items[i].key, key)) return entries->items[i].value;
   return NULL;
 }
 

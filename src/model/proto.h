@@ -169,8 +169,9 @@ void oxr_strip_metadata(oxr_model_proto *proto);
 
 /* "" for either spelling of ONNX's own domain. */
 const char *oxr_domain(const char *domain);
-/* 0 if the domain is not imported. */
+/* The highest that is imported for the domain, or 0. */
 int64_t oxr_opset_version(const oxr_opsets *opsets, const char *domain);
+/* The last for this key, as ONNX and its runtime read them; or NULL. */
 const char *oxr_entry_value(const oxr_entries *entries, const char *key);
 const oxr_attribute *oxr_find_attribute(const oxr_attributes *attributes, const char *name);
 /* "float", "ints", ...; NULL for a number that is no type of attribute. */

@@ -1,4 +1,5 @@
 /* Between the ways in which a model stores values, and tensors. */
+#include "format/expansion.h"
 #include "model/model.h"
 
 enum {
@@ -102,6 +103,7 @@ oxr_status oxr_inline_tensor(const oxr_initializer *initializer, oxr_storage *st
   if (oxr_dtype_of(initializer->dtype)->family == OXR_FAMILY_NONE)
     return OXR_FAIL(error, OXR_INVALID, "its element type, %d, is unknown; upgrade onnxray",
                     (int)initializer->dtype);
+  OXR_TRY(oxr_check_rank(initializer->dims.count, error));
   if (!oxr_shape_count(shape_in(&initializer->dims), &count)) return wrong_count(error);
   if (initializer->raw_data.size && initializer->dtype != OXR_STRING)
     return oxr_tensor_view((oxr_dtype)initializer->dtype, shape_in(&initializer->dims),
@@ -139,51 +141,85 @@ oxr_status oxr_model_tensor(const oxr_model *model, const oxr_initializer *initi
                       model, initializer, error);
 }
 
+static oxr_status misplaced(oxr_error *error) {
+  return OXR_FAIL(error, OXR_INVALID,
+                  "its sparse values and indices do not fit its shape; export the model again");
+}
+
 /* Indices are flat, or one row of coordinates for each value. */
-static bool scatter(const oxr_tensor *values, const oxr_tensor *indices, oxr_tensor *dense) {
-  size_t width = indices->rank == 2 ? dense->rank : 1, item = oxr_packed_size(dense->dtype, 1);
-  int bits = oxr_dtype_of(dense->dtype)->bits;
-  if (!oxr_is_integer(indices->dtype) || indices->count != values->count * width) return false;
-  for (size_t i = 0; i < values->count; i++) {
-    size_t flat = 0;
-    for (size_t axis = 0; axis < width; axis++) {
-      size_t extent = indices->rank == 2 ? (size_t)dense->dims[axis] : dense->count;
-      double index = oxr_tensor_at(indices, i * width + axis);
-      if (index < 0 || index >= (double)extent) return false;
-      flat = flat * extent + (size_t)index;
-    }
-    if (bits < 8)
-      oxr_store_bits(dense->data, bits, flat, oxr_load_bits(values->data, bits, i));
-    else
-      memcpy(dense->data + flat * item, values->data + i * item, item);
+static bool find_place(const oxr_tensor *indices, size_t value, oxr_shape shape, size_t count,
+                       size_t *place) {
+  size_t width = indices->rank == 2 ? shape.rank : 1;
+  *place = 0;
+  for (size_t axis = 0; axis < width; axis++) {
+    size_t extent = indices->rank == 2 ? (size_t)shape.dims[axis] : count;
+    double index = oxr_tensor_at(indices, value * width + axis);
+    if (index < 0 || index >= (double)extent) return false;
+    *place = *place * extent + (size_t)index;
   }
   return true;
 }
 
+static oxr_status scatter(oxr_arena *arena, const oxr_tensor *values, const oxr_tensor *indices,
+                          oxr_shape shape, oxr_tensor **tensor, oxr_error *error) {
+  size_t count, filled = values->count, item = oxr_packed_size(values->dtype, 1);
+  if (!oxr_shape_count(shape, &count) ||
+      (filled && (!indices || !oxr_is_integer(indices->dtype) ||
+                  indices->count != filled * (indices->rank == 2 ? shape.rank : 1))))
+    return misplaced(error);
+  int bits = oxr_dtype_of(values->dtype)->bits;
+  oxr_span *strings = NULL;
+  oxr_tensor *dense = NULL;
+  if (values->dtype == OXR_STRING)
+    OXR_NEW(arena, strings, count);
+  else
+    OXR_TRY(oxr_tensor_keep(arena, dense = oxr_tensor_new(values->dtype, shape)));
+  for (size_t i = 0, offset = 0, place; i < filled; i++) {
+    if (!find_place(indices, i, shape, count, &place)) return misplaced(error);
+    if (strings)
+      strings[place] = oxr_tensor_next_string(values, &offset);
+    else if (bits < 8)
+      oxr_store_bits(dense->data, bits, place, oxr_load_bits(values->data, bits, i));
+    else
+      memcpy(dense->data + place * item, values->data + i * item, item);
+  }
+  OXR_NEED(*tensor = strings ? oxr_tensor_of_strings(shape, strings) : oxr_tensor_retain(dense));
+  return OXR_OK;
+}
+
+double oxr_dense_size(const oxr_sparse *sparse) {
+  int64_t dtype = sparse->values ? sparse->values->dtype : OXR_UNDEFINED;
+  double size = dtype == OXR_STRING ? sizeof(oxr_span) : oxr_dtype_of(dtype)->bits / 8.0;
+  for (size_t i = 0; i < sparse->dims.count; i++) {
+    if (sparse->dims.items[i] <= 0 || !size) return 0;
+    size *= (double)sparse->dims.items[i];
+  }
+  return size;
+}
+
+static oxr_status check_sparse(const oxr_model *model, const oxr_sparse *sparse, oxr_error *error) {
+  if (!sparse->values) return misplaced(error);
+  OXR_TRY(oxr_check_rank(sparse->dims.count, error));
+  double size = oxr_dense_size(sparse);
+  return oxr_check_expansion(OXR_MAX(size, model->dense_size), "making the sparse tensors dense",
+                             "check their shapes", error);
+}
+
 oxr_status oxr_model_dense_tensor(const oxr_model *model, const oxr_sparse *sparse,
                                   oxr_tensor **tensor, oxr_error *error) {
-  oxr_tensor *values = NULL, *indices = NULL, *dense = NULL;
-  size_t count;
-  bool valid = sparse->values && sparse->values->dtype != OXR_STRING &&
-               oxr_shape_count(shape_in(&sparse->dims), &count);
-  oxr_status status = valid ? oxr_model_tensor(model, sparse->values, &values, error) : OXR_OK;
-  if (values && sparse->indices) status = oxr_model_tensor(model, sparse->indices, &indices, error);
-  if (values && !status) {
-    dense = oxr_tensor_new(values->dtype, shape_in(&sparse->dims));
-    if (!dense)
-      status = OXR_NO_MEMORY;
-    else
-      valid = !values->count || (indices && scatter(values, indices, dense));
-  }
-  if (!valid)
-    status = blame_tensor(
-        OXR_FAIL(error, OXR_INVALID,
-                 "its sparse values and indices do not fit its shape; export the model again"),
-        model, sparse->values, error);
-  *tensor = status ? NULL : oxr_tensor_retain(dense);
+  *tensor = NULL;
+  OXR_TRY(blame_tensor(check_sparse(model, sparse, error), model, sparse->values, error));
+  oxr_arena arena = {0};
+  oxr_tensor *values, *indices = NULL;
+  oxr_status status = oxr_model_tensor(model, sparse->values, &values, error);
+  if (!status && sparse->indices)
+    status = oxr_model_tensor(model, sparse->indices, &indices, error);
+  if (!status)
+    status = blame_tensor(scatter(&arena, values, indices, shape_in(&sparse->dims), tensor, error),
+                          model, sparse->values, error);
   oxr_tensor_release(values);
   oxr_tensor_release(indices);
-  oxr_tensor_release(dense);
+  oxr_arena_free(&arena);
   return status;
 }
 

@@ -85,7 +85,7 @@ oxr_status oxr_tensor_set_load(oxr_tensor_set *set, const char *path, const char
   oxr_arena arena = {0};
   oxr_status status = oxr_blame(load(&arena, set, path, name, error), error, path);
   oxr_arena_free(&arena);
-  return oxr_finish(status, error);
+  return oxr_finish_reading(status, path, error);
 }
 
 /* No format holds sequences, so their items become NAME.0, NAME.1, ... */

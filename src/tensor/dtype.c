@@ -34,7 +34,7 @@ static const oxr_dtype_facts FACTS[OXR_DTYPE_COUNT] = {
                             OXR_SPECIALS_NEGATIVE_ZERO_IS_NAN},
     [OXR_UINT4] = {"uint4", OXR_FAMILY_UNSIGNED, 4},
     [OXR_INT4] = {"int4", OXR_FAMILY_SIGNED, 4},
-    [OXR_FLOAT4E2M1] = {"float4e2m1", OXR_FAMILY_FLOAT, 4, NULL, NULL, 1, 1, OXR_SPECIALS_NONE},
+    [OXR_FLOAT4E2M1] = {"float4e2m1", OXR_FAMILY_FLOAT, 4, NULL, "F4", 1, 1, OXR_SPECIALS_NONE},
     [OXR_FLOAT8E8M0] = {"float8e8m0", OXR_FAMILY_FLOAT, 8, NULL, "F8_E8M0", 0, 127,
                         OXR_SPECIALS_TOP_IS_NAN},
     [OXR_UINT2] = {"uint2", OXR_FAMILY_UNSIGNED, 2},

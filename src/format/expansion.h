@@ -1,0 +1,10 @@
+/* Refusing what a small file asks to be made, before any of it is allocated. */
+#pragma once
+
+#include "base/error.h"
+
+/* Fails if `size` bytes pass the fixed limit, the machine's memory or the process's. The message
+ * reads "SUBJECT would take SIZE, past the limit of SIZE; ADVICE". */
+OXR_RESULT oxr_check_expansion(double size, const char *subject, const char *advice,
+                               oxr_error *error);
+OXR_RESULT oxr_check_rank(size_t rank, oxr_error *error);
