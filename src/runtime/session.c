@@ -55,6 +55,7 @@ oxr_status oxr_run_session(const oxr_engine *engine, oxr_arena *arena, const oxr
                            const oxr_session_settings *settings, oxr_session *session) {
   *session = (oxr_session){0};
   oxr_text disabled = {.arena = arena};
+  /* The runtime's header says commas, but it splits this list at semicolons. */
   OXR_EACH (name, settings->disabled)
     oxr_text_add(&disabled, "%s%s", disabled.size ? ";" : "", *name);
   oxr_session_request wish = {.level = settings->level,

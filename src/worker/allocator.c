@@ -74,7 +74,8 @@ static const void *describe(const ort_allocator *self) {
 }
 
 oxr_status oxr_allocator_open(ort_allocator **allocator, oxr_error *error) {
-  static ort_allocator functions = {ORT_API_WANTED, allocate, deallocate, describe, {NULL}};
+  static ort_allocator functions = {ORT_API_WANTED, allocate, deallocate,
+                                    describe,       allocate, {NULL}};
   struct stat facts;
   void *base = fstat(OXR_WORKER_POOL, &facts)
                    ? MAP_FAILED

@@ -7,8 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* ONNX Runtime 1.16. */
-enum { ORT_API_WANTED = 16 };
+/* ONNX Runtime 1.20, the oldest that is tested. pyproject.toml asks for the same. */
+enum { ORT_API_WANTED = 20 };
 
 enum {
   ORT_LOG_INFO = 1,
@@ -27,7 +27,8 @@ typedef struct ort_allocator {
   void *(*allocate)(struct ort_allocator *, size_t);
   void (*free)(struct ort_allocator *, void *);
   const void *(*info)(const struct ort_allocator *);
-  void *later_additions[8];
+  void *(*reserve)(struct ort_allocator *, size_t); /* for what lives as long as a session */
+  void *later_additions[7];
 } ort_allocator;
 
 typedef void (*ort_logger)(void *context, int severity, const char *category, const char *logger,
@@ -61,7 +62,6 @@ typedef struct ort_api_base {
   X(49, ort_status *, CreateTensorWithDataAsOrtValue, void *, void *, size_t, const int64_t *, \
     size_t, int, ort_value **) \
   X(51, ort_status *, GetTensorMutableData, ort_value *, void **) \
-  X(52, ort_status *, FillStringTensor, ort_value *, const char *const *, size_t) \
   X(53, ort_status *, GetStringTensorDataLength, ort_value *, size_t *) \
   X(54, ort_status *, GetStringTensorContent, ort_value *, void *, size_t, size_t *, size_t) \
   X(60, ort_status *, GetTensorElementType, void *, int *) \
@@ -101,7 +101,8 @@ typedef struct ort_api_base {
     size_t) \
   X(216, ort_status *, SessionOptionsAppendExecutionProvider, void *, const char *, \
     const char *const *, const char *const *, size_t) \
-  X(228, ort_status *, RegisterCustomOpsLibrary_V2, void *, const char *)
+  X(228, ort_status *, RegisterCustomOpsLibrary_V2, void *, const char *) \
+  X(252, ort_status *, GetResizedStringTensorElementBuffer, ort_value *, size_t, size_t, char **)
 /* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */

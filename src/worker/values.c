@@ -53,17 +53,16 @@ static oxr_status map_range(oxr_arena *arena, const oxr_parcel *parcel, uint8_t 
   return oxr_defer(arena, unmap, mapped);
 }
 
-static oxr_status fill_strings(oxr_arena *arena, const oxr_parcel *parcel, uint8_t *data,
-                               ort_value *value, oxr_error *error) {
+/* One by one, since the call that fills them all ends each at its first NUL. */
+static oxr_status fill_strings(const oxr_parcel *parcel, uint8_t *data, ort_value *value,
+                               oxr_error *error) {
   const oxr_tensor packed = {.data = data};
-  oxr_names strings = {0};
-  for (size_t offset = 0; offset < (size_t)parcel->size;) {
+  for (size_t i = 0, offset = 0; offset < (size_t)parcel->size; i++) {
     oxr_span string = oxr_tensor_next_string(&packed, &offset);
-    const char *copy = oxr_copy_text(arena, string.data, string.size);
-    OXR_NEED(copy);
-    OXR_PUSH(arena, strings, copy);
+    char *room;
+    ORT_TRY(GetResizedStringTensorElementBuffer(value, i, string.size, &room));
+    if (string.size) memcpy(room, string.data, string.size);
   }
-  ORT_TRY(FillStringTensor(value, strings.items, strings.count));
   return OXR_OK;
 }
 
@@ -96,7 +95,7 @@ oxr_status oxr_value_from_parcel(oxr_arena *arena, const oxr_parcel *parcel, boo
                                            value));
   }
   OXR_TRY(oxr_defer(arena, oxr_runtime.api.ReleaseValue, *value));
-  return parcel->dtype == OXR_STRING ? fill_strings(arena, parcel, data, *value, error) : OXR_OK;
+  return parcel->dtype == OXR_STRING ? fill_strings(parcel, data, *value, error) : OXR_OK;
 }
 
 static oxr_status read_strings(oxr_arena *arena, ort_value *value, oxr_shape shape, size_t count,
