@@ -61,9 +61,20 @@ def _numpy_type(number: int) -> np.dtype[Any]:
     return np.dtype(getattr(ml_dtypes, name))
 
 
+def _from_dlpack(value: Any) -> NDArray[Any]:
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(
+            f"NumPy cannot view this {type(value).__name__} ({error}); give a NumPy array"
+        ) from error
+
+
 def to_numpy(value: Any) -> NDArray[Any]:
     if not is_torch_tensor(value):
-        return np.asarray(value)
+        # NumPy's own protocol comes first, since it also carries bfloat16 and copies from a GPU.
+        only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        return _from_dlpack(value) if only_dlpack else np.asarray(value)
     number = onnx_type(value.dtype)
     if not number:
         raise TypeError(f"ONNX has no element type like {value.dtype}")

@@ -24,6 +24,10 @@ def explain(model_id: str, error: BaseException) -> Error:
     status = next((each.status_code for each in responses if each is not None), None)
     if "GatedRepoError" in kinds:
         advice = "the model is gated; accept its terms on huggingface.co and run `hf auth login`"
+    elif "DisabledRepoError" in kinds:
+        advice = "the model is disabled on the hub; choose another, or give a folder"
+    elif "EgressLimitError" in kinds:
+        advice = "your account has used up its downloads from the hub; wait, or give a folder"
     elif {"RepositoryNotFoundError", "HFValidationError"} & kinds or status in (401, 403):
         advice = (
             "this is neither a folder nor a model that the hub gives you; "
