@@ -58,7 +58,8 @@ def _numpy_type(number: int) -> np.dtype[Any]:
     # Only now, since importing it takes most of a second.
     import ml_dtypes
 
-    return np.dtype(getattr(ml_dtypes, name))
+    scalar: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(scalar)
 
 
 def _from_dlpack(value: Any) -> NDArray[Any]:
