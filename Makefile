@@ -26,14 +26,14 @@ all: .venv/installed
 	$(BIN)/pip install --quiet 'cmake>=3.26' ninja scikit-build-core
 	touch $@
 
-# Most of these packages' modules are never imported, so they are not compiled ahead.
 .venv/tools: requirements-dev.txt | .venv/builders
-	$(BIN)/pip install --quiet --no-compile --requirement requirements-dev.txt
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
 	touch $@
 
 .venv/installed: .venv/tools $(PRODUCT)
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation \
 	  --config-settings build-dir=build/wheel --editable .
+	$(BIN)/python -m compileall -q python/onnxray
 	touch $@
 
 demo: all
@@ -43,7 +43,9 @@ demo: all
 build/ort:
 	-command -v micromamba && micromamba create -y -q -p $(CURDIR)/$@ -c conda-forge --no-deps onnxruntime-cpp
 
-# A runtime with known faults, and a transformers of half a year ago.
+# The oldest runtime that is supported, one with known faults, and a transformers of half a year ago.
+build/oldest: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --target $@ onnxruntime==1.20.0
 build/older: | .venv/tools
 	$(BIN)/pip install --quiet --no-deps --target $@ onnxruntime==1.26.0
 build/older-transformers: | .venv/tools
@@ -76,7 +78,7 @@ browser:
 	$(call need,command -v chromium,--no-install-recommends chromium)
 
 test: CHOICE = -m 'not slow'
-test test-all: all sanitized browser build/ort build/older
+test test-all: all sanitized browser build/ort build/older build/oldest
 	ONNXRAY_ORT_LIB=$$(echo $(CURDIR)/.venv/lib/python3*/site-packages/onnxruntime) \
 	  $(BIN)/ctest --test-dir build/sanitize --output-on-failure
 	ONNXRAY_TEST_COMMAND=$(CURDIR)/build/sanitize/onnxray OMP_NUM_THREADS=1 \

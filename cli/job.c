@@ -123,6 +123,14 @@ int cli_do_job(const cli_call *call, const char *endings,
   return cli_end_job(call, &job, status);
 }
 
+/* The library cannot always word a lack of memory. */
+static int report_failure(const cli_call *call, oxr_status status, const char *message) {
+  const char *file = call->operand_count ? call->operands[0] : cli_value(call, "input");
+  return status == OXR_NO_MEMORY && file && !strchr(message, ':')
+             ? cli_fail("%s: %s", file, message)
+             : cli_fail("%s", message);
+}
+
 int cli_end_job(const cli_call *call, cli_job *job, oxr_status status) {
   const char *no_colour = getenv("NO_COLOR"), *level = cli_value(call, "verbose");
   unsigned flags =
@@ -132,7 +140,7 @@ int cli_end_job(const cli_call *call, cli_job *job, oxr_status status) {
   if (!status && job->report)
     status = oxr_report_render(job->report, flags, cli_write, stdout, &job->error);
   int exit_status = status == OXR_CANCELLED ? EXIT_TROUBLE
-                    : status                ? cli_fail("%s", job->error.message)
+                    : status                ? report_failure(call, status, job->error.message)
                     : job->report           ? (int)oxr_report_verdict(job->report)
                                             : 0;
   oxr_report_free(job->report);

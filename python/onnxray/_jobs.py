@@ -91,7 +91,8 @@ def _native_inputs(inputs: Inputs) -> list[tuple[str, _native.Tensor | bytes]] |
         return [("", os.fsencode(inputs))]
     if isinstance(inputs, Mapping):
         return [(name, to_native(value)) for name, value in inputs.items()]
-    return [("", to_native(value)) for value in ([inputs] if is_tensor(inputs) else inputs)]
+    alone = is_tensor(inputs) or hasattr(inputs, "__dlpack__")
+    return [("", to_native(value)) for value in ([inputs] if alone else inputs)]
 
 
 def _is_pytorch(reference: Any) -> bool:
