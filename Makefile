@@ -14,7 +14,7 @@ need = @($(1)) >/dev/null 2>&1 || { command -v apt-get >/dev/null && $(SUDO) apt
        $(SUDO) apt-get install -y -qq $(2); } || { echo "please install $(2)" >&2; exit 1; }
 header = echo | $(CC) -E -include $(1) -
 
-.PHONY: all demo sanitized browser test test-all test-older lint lint-c lint-python format fuzz bench clean
+.PHONY: all demo sanitized browser test test-all test-threads test-older dist lint lint-c lint-python format fuzz bench clean
 
 all: .venv/installed
 
@@ -83,6 +83,23 @@ test test-all: all sanitized browser build/ort build/older build/oldest
 	  $(BIN)/ctest --test-dir build/sanitize --output-on-failure
 	ONNXRAY_TEST_COMMAND=$(CURDIR)/build/sanitize/onnxray OMP_NUM_THREADS=1 \
 	  $(BIN)/pytest --quiet --numprocesses $(JOBS) --maxprocesses 4 $(CHOICE)
+
+# The tests of the commands that use threads, under ThreadSanitizer.
+test-threads: all build/sanitize/build.ninja
+	$(BIN)/cmake -S . -B build/threads -G Ninja -DCMAKE_BUILD_TYPE=None -DONNXRAY_TESTS=ON \
+	  -DCMAKE_C_FLAGS="$(QUICK_FLAGS) -fsanitize=thread"
+	$(BIN)/cmake --build build/threads
+	$(BIN)/ctest --test-dir build/threads --output-on-failure -R 'tensor|evaluator'
+	ONNXRAY_TEST_COMMAND=$(CURDIR)/build/threads/onnxray $(BIN)/pytest --quiet \
+	  tests/test_stats.py tests/test_compare.py tests/test_edit.py tests/test_evaluators.py
+
+# The wheel is built from the source distribution, and gets its manylinux tag from auditwheel.
+dist: .venv/builders
+	$(BIN)/pip install --quiet auditwheel build patchelf
+	rm -rf build/dist
+	$(BIN)/python -m build --outdir build/dist
+	$(BIN)/auditwheel repair --wheel-dir dist build/dist/*.whl
+	cp build/dist/*.tar.gz dist
 
 test-older: all build/older build/older-transformers
 	PYTHONPATH=build/older-transformers OMP_NUM_THREADS=1 $(BIN)/pytest --quiet \

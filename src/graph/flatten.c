@@ -63,7 +63,7 @@ static oxr_status define(flattener *self, scope *where, const char *name) {
   int uses = OXR_MAX(oxr_map_get(&self->taken, stem), 1);
   while (oxr_map_get(&self->taken, flat_name) >= 0)
     OXR_NEED(flat_name = oxr_format(self->arena, "%s#%d", stem, ++uses));
-  OXR_TRY(oxr_map_put(self->arena, &self->taken, flat_name, 1));
+  if (flat_name != stem) OXR_TRY(oxr_map_put(self->arena, &self->taken, flat_name, 1));
   OXR_TRY(oxr_map_put(self->arena, &self->taken, stem, uses));
   return bind(self, where, name, flat_name);
 }
@@ -289,6 +289,8 @@ static oxr_status copy_declarations(flattener *self, const scope *where,
 static oxr_status flatten_graph(flattener *self, const oxr_graph *graph, scope *inner) {
   oxr_graph *target = inner->target;
   *target = (oxr_graph){.name = oxr_blank(graph->name) ? "graph" : graph->name};
+  /* Growing step by step would touch three times the memory, which is most of a load's time. */
+  OXR_NEW(self->arena, target->nodes.items, target->nodes.capacity = graph->nodes.count);
   OXR_EACH (input, graph->inputs) OXR_TRY(define(self, inner, input->name));
   OXR_EACH (initializer, graph->initializers) OXR_TRY(define(self, inner, initializer->name));
   OXR_EACH (sparse, graph->sparse_initializers)

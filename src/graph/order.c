@@ -91,6 +91,9 @@ oxr_status oxr_sort_graph(oxr_arena *arena, oxr_graph *graph, oxr_names *capture
         error, OXR_INVALID,
         "the graph has a cycle through node '%s'; fix the tool that rewired it, or export it again",
         oxr_node_label(&graph->nodes.items[sorter.on_cycle]));
+  size_t in_place = 0;
+  while (in_place < count && sorter.order.items[in_place] == (int)in_place) in_place++;
+  if (in_place == count) return OXR_OK;
   oxr_node *sorted;
   OXR_NEW(arena, sorted, count);
   for (size_t i = 0; i < count; i++) sorted[i] = graph->nodes.items[sorter.order.items[i]];

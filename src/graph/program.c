@@ -148,6 +148,10 @@ static oxr_status build(builder *self, const oxr_flat_model *flat, const oxr_gra
   oxr_program *program = *result = self->program;
   program->flat = flat;
   program->graph = graph;
+  size_t nodes = graph->nodes.count, weights = graph->initializers.count;
+  OXR_NEW(self->arena, program->steps.items, program->steps.capacity = nodes);
+  OXR_NEW(self->arena, program->values.items,
+          program->values.capacity = graph->inputs.count + weights + nodes);
   OXR_EACH (input, graph->inputs) OXR_TRY(use(self, input->name, &program->inputs));
   oxr_tensor *tensor;
   OXR_EACH (initializer, graph->initializers) {
