@@ -31,6 +31,7 @@ typedef struct slot {
 typedef struct oxr_frame {
   shared_state *run;
   const oxr_program *program;
+  const oxr_segment *segment; /* NULL in a subgraph, which runs whole */
   slot *slots;
   const oxr_array **operands; /* room for any step's inputs and outputs */
   size_t kept_bytes;
@@ -38,11 +39,26 @@ typedef struct oxr_frame {
   oxr_body body;
 } frame;
 
+static void clear_slot(frame *self, int64_t value) {
+  if (value < 0) return;
+  oxr_array_release(self->slots[value].array);
+  oxr_array_release(self->slots[value].result);
+  self->slots[value] = (slot){0};
+}
+
+/* Only a segment's own, or asking about each node of a model in turn would be quadratic. */
 static void clear_slots(frame *self) {
-  OXR_FOR (i, self->program->values.count) {
-    oxr_array_release(self->slots[i].array);
-    oxr_array_release(self->slots[i].result);
-    self->slots[i] = (slot){0};
+  const oxr_segment *segment = self->segment;
+  if (!segment) {
+    OXR_FOR (i, self->program->values.count) clear_slot(self, i);
+    return;
+  }
+  OXR_EACH (given, segment->feeds) clear_slot(self, given->value);
+  OXR_EACH (value, segment->wanted) clear_slot(self, *value);
+  OXR_EACH (index, segment->steps) {
+    const oxr_step *step = &self->program->steps.items[*index];
+    OXR_EACH (input, step->inputs) clear_slot(self, *input);
+    OXR_EACH (output, step->outputs) clear_slot(self, *output);
   }
 }
 
@@ -352,6 +368,7 @@ static oxr_status run_segment(shared_state *self, oxr_arena *arena, const oxr_se
   oxr_attempt *attempt = self->attempt;
   frame *top;
   OXR_TRY(open_frame(self, &self->arena, segment->program, &top));
+  top->segment = segment;
   OXR_EACH (given, segment->feeds) {
     top->slots[given->value].is_fed = true;
     OXR_TRY(oxr_array_from(given->tensor, &top->slots[given->value].array, &attempt->cause));
