@@ -22,6 +22,8 @@ class MissingExtraError(ImportError):
 
 def _missing(purpose: str, package: str) -> MissingExtraError:
     wheels = _PACKAGES.get(package)
+    if purpose == "optimize" and package in _TORCH:
+        wheels = "onnx onnxscript"
     advice = f"run `pip install {wheels}`" if wheels else "install it from its author's repository"
     return MissingExtraError(f"{purpose} needs {package}; {advice}")
 

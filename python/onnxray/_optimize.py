@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any, Unpack
 
 from ._export.files import replacing
-from ._extras import MissingExtraError
+from ._extras import MissingExtraError, require
 from ._inspect import info
 from ._jobs import Inputs, SbsOptions, sbs
 from ._model import FilePath, load
@@ -22,37 +22,34 @@ from ._report import Report
 _LARGEST_IN_ONE_FILE = 1 << 30
 
 
-def _need(module: str, package: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        advice = f"optimize needs {error.name}; install the package {package}"
-        raise MissingExtraError(advice) from None
+def _need(module: str) -> ModuleType:
+    require("optimize", module.partition(".")[0])
+    return importlib.import_module(module)
 
 
 def _through_ir(model: Any, transform: Callable[[Any], object]) -> Any:
-    ir = _need("onnx_ir", "onnxscript")
+    ir = _need("onnx_ir")
     graph = ir.from_proto(model)
     transform(graph)
     return ir.to_proto(graph)
 
 
 def _ir(model: Any, processor: str | None) -> Any:
-    return _through_ir(model, _need("onnxscript.optimizer", "onnxscript").optimize)
+    return _through_ir(model, _need("onnxscript.optimizer").optimize)
 
 
 def _os_ort(model: Any, processor: str | None) -> Any:
-    fusions = _need("onnxscript.rewriter.ort_fusions", "onnxscript")
+    fusions = _need("onnxscript.rewriter.ort_fusions")
     return _through_ir(model, fusions.optimize_for_ort)
 
 
 def _slim(model: Any, processor: str | None) -> Any:
-    return _need("onnxslim", "onnxslim").slim(model)
+    return _need("onnxslim").slim(model)
 
 
 def _patterns(patterns: str) -> Callable[[Any, str | None], Any]:
     def optimize(model: Any, processor: str | None) -> Any:
-        builder = _need("experimental_experiment.xbuilder", "experimental-experiment")
+        builder = _need("experimental_experiment.xbuilder")
         options = builder.OptimizationOptions(patterns=patterns, processor=processor or "CPU")
         return builder.GraphBuilder(model, optimization_options=options).to_onnx(optimize=True)
 
@@ -110,7 +107,7 @@ def optimized(
     if problems := [file["problem"] for file in files if file["problem"]]:
         raise Error(f"{source}: {problems[0]}")
     _refuse_harm(source, target, [file["location"] for file in files])
-    onnx = _need("onnx", "onnx")
+    onnx = _need("onnx")
     try:
         proto = ALGORITHMS[algorithm](_read(onnx, source, bool(files), infer_shapes), processor)
     except MissingExtraError:
