@@ -115,6 +115,16 @@ def test_an_output_that_is_listed_twice_is_no_edit(differences):
     assert differences(model, clone(model)) == []
 
 
+def test_an_attribute_that_is_set_twice_is_compared_twice(differences):
+    model = zoo.decoder(layers=1)
+    softmax = next(node for node in model.graph.node if node.op_type == "Softmax")
+    softmax.attribute.extend([helper.make_attribute("twice", value) for value in (1, 2)])
+    before = clone(model)
+    assert differences(before, model) == []
+    softmax.attribute[-1].i = 3
+    assert [kind for kind, _ in differences(before, model)] == ["attribute"]
+
+
 def test_the_interface_and_opsets(differences):
     model = zoo.decoder(layers=1)
 

@@ -117,6 +117,17 @@ static const oxr_node *setter(const oxr_node *node, const char *name) {
   return node;
 }
 
+/* In a damaged node a name may occur again, and is then paired in order. */
+static const oxr_attribute *counterpart(const oxr_node *node, const oxr_attribute *attribute,
+                                        const oxr_node *other) {
+  size_t earlier = 0;
+  for (const oxr_attribute *each = node->attributes.items; each < attribute; each++)
+    earlier += oxr_equal(each->name, attribute->name);
+  OXR_EACH (each, other->attributes)
+    if (oxr_equal(each->name, attribute->name) && !earlier--) return each;
+  return NULL;
+}
+
 oxr_status oxr_compare_attributes(oxr_differ *self, int vertex, bool *differ) {
   const oxr_node *nodes[] = {oxr_paired_node(self, 0, vertex), oxr_paired_node(self, 1, vertex)},
                  *blamed = NULL;
@@ -124,7 +135,7 @@ oxr_status oxr_compare_attributes(oxr_differ *self, int vertex, bool *differ) {
   for (int side = 2; side-- > 0;)
     OXR_EACH (attribute, nodes[side]->attributes) {
       const oxr_attribute *values[2] = {attribute, attribute};
-      values[!side] = oxr_find_attribute(&nodes[!side]->attributes, attribute->name);
+      values[!side] = counterpart(nodes[side], attribute, nodes[!side]);
       if (!side && values[1]) continue;
       OXR_TRY(attributes_differ(self, values[0], values[1], differ));
       if (!*differ) continue;
