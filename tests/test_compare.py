@@ -125,6 +125,13 @@ def test_an_attribute_that_is_set_twice_is_compared_twice(differences):
     assert [kind for kind, _ in differences(before, model)] == ["attribute"]
 
 
+def test_unused_twins_that_read_only_a_weight_are_no_edit(differences):
+    model = zoo.decoder(layers=1)
+    weight = model.graph.initializer[0].name
+    model.graph.node.extend(helper.make_node("Neg", [weight], [name]) for name in ("a", "b"))
+    assert differences(model, clone(model)) == []
+
+
 def test_the_interface_and_opsets(differences):
     model = zoo.decoder(layers=1)
 

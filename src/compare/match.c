@@ -209,6 +209,18 @@ static oxr_status seed(matcher *self, buckets *table, recipe shared, bool only_u
   return spread(self, OXR_CONVINCING);
 }
 
+/* Equal nodes that no wire leads to, such as unused ones that read only weights, in any order. */
+static void match_twins(matcher *self, buckets *table) {
+  recipe shared = {false, OXR_WHOLE_GRAPH, OXR_WHOLE_GRAPH};
+  fill_buckets(self, table, shared);
+  OXR_EACH (a, self->unmatched[0]) {
+    bucket *own = bucket_of(table, &self->vertices[0][*a], shared);
+    if (own->first[1] < 0 || self->vertices[0][*a].kind != OXR_NODE_VERTEX) continue;
+    join(self, *a, own->first[1]);
+    own->first[1] = table->next[1][own->first[1]];
+  }
+}
+
 static bool touches_unmatched(const matcher *self, int side, int position) {
   const oxr_vertex *vertex = &self->vertices[side][position];
   OXR_EACH (operand, vertex->operands)
@@ -272,6 +284,7 @@ oxr_status oxr_match_diagrams(oxr_arena *arena, oxr_diagram sides[2], bool weigh
     for (size_t i = 0; i < OXR_COUNT(SEEDS); i++)
       OXR_TRY(seed(&self, &table, SEEDS[i], only_unique));
   OXR_TRY(spread(&self, OXR_PLAUSIBLE));
+  match_twins(&self, &table);
   part_replacements(&self);
   return OXR_OK;
 }
