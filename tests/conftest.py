@@ -1,6 +1,7 @@
 import gc
 import itertools
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from command import ROOT
 
 # At its default, the collector takes a third of the time of an export.
 gc.set_threshold(500_000, 50)
+
+# A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=60, database=None
