@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.21)
 project(onnxray VERSION 0.1.0 LANGUAGES C
-        DESCRIPTION "Tells whether an ONNX model is right or wrong, and where")
+        DESCRIPTION "Tells whether an ONNX model is right, wrong or slow, and where")
 
 option(ONNXRAY_TESTS "Build the C tests and benchmarks (needs cmocka)" OFF)
 option(ONNXRAY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

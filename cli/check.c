@@ -2,23 +2,23 @@
 
 #include <sys/stat.h>
 
-static oxr_status check(const cli_call *call, cli_job *job) {
-  const char *output = cli_value(call, "output");
+static oxr_status check_one(const cli_call *call, cli_job *job) {
+  (void)call;
+  return oxr_check_model(job->models[0], job->inputs, job->options, &job->report, &job->error);
+}
+
+static oxr_status check_several(const cli_call *call, cli_job *job) {
+  return oxr_check_files(call->operands, job->inputs, job->options, &job->report, &job->error);
+}
+
+static int run(const cli_call *call) {
   struct stat facts;
   bool several =
       call->operand_count > 1 || (stat(call->operands[0], &facts) == 0 && S_ISDIR(facts.st_mode));
-  oxr_status status = several ? oxr_check_files(call->operands, job->inputs, job->options,
-                                                &job->report, &job->error)
-                              : oxr_model_load(call->operands[0], &job->models[0], &job->error);
-  if (!status && !several)
-    status = oxr_check_model(job->models[0], job->inputs, job->options, &job->report, &job->error);
-  return !status && output ? oxr_report_save(job->report, output, &job->error) : status;
+  return several ? cli_do_job(call, 0, check_several) : cli_do_job(call, 1, check_one);
 }
 
-static int run(const cli_call *call) { return cli_do_job(call, ".html .csv .json .txt ", check); }
-
 static const cli_flag FLAGS[] = {
-    {"output", 'o', "FILE", "write the full report: .html, .csv, .json or .txt"},
     {"repro", 0, "DIR", "write a small model, inputs and a script for each fault", true},
     {"memory", 0, "SIZE", "the budget for activations (default 1G)", true},
     {0}};
@@ -35,7 +35,7 @@ const cli_command cli_check = {
     .example = "onnxray check model.onnx --inputs inputs.npz --repro faults",
     .fewest_operands = 1,
     .most_operands = SIZE_MAX,
-    .flags = (const cli_flag *const[]){cli_input_flags, FLAGS, cli_report_flags, cli_runtime_flags,
-                                       NULL},
+    .flags = (const cli_flag *const[]){cli_input_flags, cli_generation_flags, FLAGS,
+                                       cli_saving_flags, cli_report_flags, cli_runtime_flags, NULL},
     .run = run,
 };

@@ -34,7 +34,7 @@ static int print_help(const cli_command *command) {
   printf("usage: onnxray %s %s%s\n\n%s\n", command->name, command->operands,
          *command->flags ? " [options]" : "", command->details);
   for (const cli_flag *const *table = command->flags; *table; table++) {
-    printf("\n");
+    if (table == command->flags) printf("\n");
     for (const cli_flag *flag = *table; flag->name; flag++) {
       int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
       width += printf("--%s %s", flag->name, flag->argument ? flag->argument : "");

@@ -28,11 +28,16 @@ typedef struct cli_call {
   size_t setting_count;
 } cli_call;
 
+#define CLI_EACH_SETTING(setting, call)                                                            \
+  for (const struct cli_setting *setting = (call)->settings;                                       \
+       setting < (call)->settings + (call)->setting_count; setting++)
+
 typedef struct cli_command {
   const char *name, *operands, *summary, *details, *example;
   size_t fewest_operands, most_operands;
   const cli_flag *const *flags;     /* tables that each end with an empty flag; ends with NULL */
   int (*run)(const cli_call *call); /* gives the exit status; NULL if Python does the job */
+  bool streams;                     /* it prints as it works, so it shows no progress */
 } cli_command;
 
 extern const cli_command cli_check, cli_sbs, cli_profile, cli_precision, cli_run, cli_info,
@@ -58,8 +63,10 @@ int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* An oxr_writer for a FILE. */
 bool cli_write(void *file, const char *text, size_t size);
 
-/* What the commands that run models share. */
-extern const cli_flag cli_input_flags[], cli_runtime_flags[], cli_report_flags[];
+/* flags.c. The steps of job.c load the files of `cli_input_flags`, and write those of
+ * `cli_saving_flags`. */
+extern const cli_flag cli_model_flags[], cli_input_flags[], cli_generation_flags[],
+    cli_runtime_flags[], cli_saving_flags[], cli_report_flags[];
 
 typedef struct cli_job {
   oxr_model *models[2];
@@ -69,26 +76,28 @@ typedef struct cli_job {
   oxr_error error;
 } cli_job;
 
-/* Loads the operands as models, unless the command takes more than two, with the inputs and the
- * options, has `work` make and save the report, and prints it. `endings` are those that --output
- * may have, each followed by a space. */
-int cli_do_job(const cli_call *call, const char *endings,
-               oxr_status (*work)(const cli_call *call, cli_job *job));
+typedef oxr_status (*cli_work)(const cli_call *call, cli_job *job);
 
-/* Its parts. */
-int cli_check_output(const char *path, const char *endings);
-oxr_status cli_read_options(const cli_call *call, cli_job *job);
-/* Prints the failure, or the report if there is one, frees the job, and gives the exit status. */
-int cli_end_job(const cli_call *call, cli_job *job, oxr_status status);
-
-/* What the commands that only read and write files share. */
-extern const cli_flag cli_model_flags[], cli_verbose_flags[];
-
-/* Loads --input or else the first operands as models, and has `work` do the rest. */
-int cli_do_task(const cli_call *call, size_t model_count,
-                oxr_status (*work)(const cli_call *call, cli_job *job));
+/* Loads the first operands as models, with the inputs and the options, has `work` make the report,
+ * saves and prints that, and gives the exit status. Ctrl-C lets the job clean up first. */
+int cli_do_job(const cli_call *call, size_t model_count, cli_work work);
+/* The same for work that only reads and writes files. --input may name its model. */
+int cli_do_task(const cli_call *call, size_t model_count, cli_work work);
 /* The same for one model, and it needs --output. */
-int cli_do_edit(const cli_call *call, oxr_status (*work)(const cli_call *call, cli_job *job));
+int cli_do_edit(const cli_call *call, cli_work work);
+
+/* Adds the tensors of "FILE" or "NAME=FILE" to `*inputs`, which is made if it is NULL. */
+oxr_status cli_load_inputs(const char *given, oxr_tensor_set **inputs, oxr_error *error);
+
+#define CLI_REPORT_ENDINGS ".html .csv .xlsx .json .txt "
+/* Refuses a path before the work, which may take minutes. A space follows each of `endings`. */
+int cli_check_output(const char *path, const char *endings);
+
+bool cli_is_terminal(FILE *stream);
+/* The line of progress on standard error, if that is a terminal. */
+void cli_start_meter(void);
+void cli_update_meter(const char *stage, size_t done, size_t total);
+void cli_stop_meter(void);
 
 /* Replaces this process by `python -m onnxray` of its own environment. */
 int cli_hand_over(char **arguments);

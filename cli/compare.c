@@ -1,20 +1,13 @@
 #include "command.h"
 
 static oxr_status compare(const cli_call *call, cli_job *job) {
-  const char *output = cli_value(call, "output");
-  oxr_status status =
-      oxr_model_compare(job->models[0], job->models[1], job->options, &job->report, &job->error);
-  return !status && output ? oxr_report_save(job->report, output, &job->error) : status;
+  (void)call;
+  return oxr_model_compare(job->models[0], job->models[1], job->options, &job->report, &job->error);
 }
 
-static int run(const cli_call *call) {
-  const char *output = cli_value(call, "output");
-  if (output && cli_check_output(output, ".html .json .txt ")) return EXIT_TROUBLE;
-  return cli_do_task(call, 2, compare);
-}
+static int run(const cli_call *call) { return cli_do_task(call, 2, compare); }
 
 static const cli_flag FLAGS[] = {
-    {"output", 'o', "FILE", "write the full report: .html, .json or .txt"},
     {"columns", 0, NULL, "also show the two graphs side by side, around each edit", true},
     {"weights", 0, NULL, "compare the values of weights (default); --no-weights reads none", true},
     {0}};
@@ -30,6 +23,6 @@ const cli_command cli_compare = {
     .example = "onnxray compare before.onnx after.onnx --columns",
     .fewest_operands = 2,
     .most_operands = 2,
-    .flags = (const cli_flag *const[]){FLAGS, cli_report_flags, cli_verbose_flags, NULL},
+    .flags = (const cli_flag *const[]){FLAGS, cli_saving_flags, cli_report_flags, NULL},
     .run = run,
 };

@@ -68,4 +68,5 @@ const cli_command cli_dot = {
     .most_operands = 1,
     .flags = (const cli_flag *const[]){FLAGS, NULL},
     .run = run,
+    .streams = true,
 };

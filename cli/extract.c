@@ -24,7 +24,6 @@ const cli_command cli_extract = {
         "model's inputs, or from a Loop's, becomes an input too.",
     .example = "onnxray extract model.onnx --module model.layers.3.mlp -o mlp.onnx",
     .most_operands = 1,
-    .flags = (const cli_flag *const[]){cli_model_flags, FLAGS, cli_report_flags, cli_verbose_flags,
-                                       NULL},
+    .flags = (const cli_flag *const[]){cli_model_flags, FLAGS, cli_report_flags, NULL},
     .run = run,
 };

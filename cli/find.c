@@ -24,7 +24,7 @@ const cli_command cli_find = {
     .details = "Searches the main graph, subgraphs and functions. It reads no weights.",
     .example = "onnxray find model.onnx --op Softmax --module 'model.layers.1'",
     .most_operands = 1,
-    .flags = (const cli_flag *const[]){cli_model_flags, FLAGS, cli_report_flags, cli_verbose_flags,
-                                       NULL},
+    .flags =
+        (const cli_flag *const[]){cli_model_flags, FLAGS, cli_saving_flags, cli_report_flags, NULL},
     .run = run,
 };

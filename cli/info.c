@@ -16,6 +16,6 @@ const cli_command cli_info = {
         "files. It reads no weights.",
     .example = "onnxray info model.onnx",
     .most_operands = 1,
-    .flags = (const cli_flag *const[]){cli_model_flags, cli_report_flags, cli_verbose_flags, NULL},
+    .flags = (const cli_flag *const[]){cli_model_flags, cli_saving_flags, cli_report_flags, NULL},
     .run = run,
 };

@@ -1,4 +1,4 @@
-/* The steps around any command that runs models. */
+/* The steps around a command's work: loading, Ctrl-C, saving and printing the report. */
 #include "command.h"
 
 #include <limits.h>
@@ -6,33 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <time.h>
 #include <unistd.h>
-
-const cli_flag cli_input_flags[] = {
-    {"inputs", 'i', "[NAME=]FILE", "npz, npy, safetensors, .pb or an ONNX test folder; repeatable"},
-    {"dim", 0, "NAME=N", "a dimension's size in generated inputs; repeatable", true},
-    {"seed", 0, "N", "for generated inputs (default 0)", true},
-    {0}};
-
-const cli_flag cli_runtime_flags[] = {
-    {"provider", 0, "NAME", "ONNX Runtime's provider: cpu (default), cuda, ...", true},
-    {"threads", 0, "N", "ONNX Runtime's threads (default: one for each core)", true},
-    {"ort-lib", 0, "PATH", "libonnxruntime.so or its folder (default: ONNXRAY_ORT_LIB)", true},
-    {"custom-ops", 0, "LIB", "a library of custom operators; repeatable", true},
-    {0}};
-
-const cli_flag cli_report_flags[] = {{"all", 0, NULL, "show everything instead of one screen"},
-                                     {"json", 0, NULL, "print one JSON object"},
-                                     {0}};
-
-/* Quick jobs show no progress at all. */
-enum { QUIET_SECONDS = 1 };
-
-typedef struct meter {
-  time_t started;
-  bool wanted, visible;
-} meter;
 
 static volatile sig_atomic_t caught_signal;
 
@@ -48,52 +22,38 @@ static void defer_signals(void) {
       sigaction(SIGNALS[i], &deferred, NULL);
 }
 
-static bool is_terminal(FILE *stream) {
-  const char *kind = getenv("TERM");
-  return isatty(fileno(stream)) && !(kind && strcmp(kind, "dumb") == 0);
-}
-
-static bool show_progress(void *context, const char *stage, size_t done, size_t total) {
-  meter *self = context;
-  if (self->wanted && stage && time(NULL) - self->started >= QUIET_SECONDS) {
-    (void)fprintf(stderr, "\r\033[K%s: %zu of %zu nodes", stage, done, total);
-    self->visible = true;
-  }
+static bool hear_progress(void *unused, const char *stage, size_t done, size_t total) {
+  (void)unused;
+  if (stage) cli_update_meter(stage, done, total);
   return !caught_signal;
 }
 
-static oxr_status load_inputs(cli_job *job, const char *given) {
-  if (!job->inputs && oxr_tensor_set_new(&job->inputs, &job->error)) return OXR_NO_MEMORY;
+oxr_status cli_load_inputs(const char *given, oxr_tensor_set **inputs, oxr_error *error) {
+  if (!*inputs && oxr_tensor_set_new(inputs, error)) return OXR_NO_MEMORY;
   const char *sign = access(given, F_OK) == 0 ? NULL : strchr(given, '=');
   char name[PATH_MAX];
   if (sign) (void)snprintf(name, sizeof name, "%.*s", (int)(sign - given), given);
-  return oxr_tensor_set_load(job->inputs, sign ? sign + 1 : given, sign ? name : NULL, &job->error);
+  return oxr_tensor_set_load(*inputs, sign ? sign + 1 : given, sign ? name : NULL, error);
 }
 
-oxr_status cli_read_options(const cli_call *call, cli_job *job) {
+static oxr_status prepare(const cli_call *call, size_t model_count, cli_job *job) {
+  const char *named = cli_value(call, "input");
   oxr_status status = oxr_options_new(&job->options, &job->error);
-  for (const struct cli_setting *setting = call->settings;
-       !status && setting < call->settings + call->setting_count; setting++) {
+  CLI_EACH_SETTING (setting, call) {
     const char *value = setting->flag->argument ? setting->value
                         : setting->value        ? "true"
                                                 : "false";
-    if (setting->flag->is_option)
+    if (!status && setting->flag->is_option)
       status = oxr_options_set(job->options, setting->flag->name, value, &job->error);
-    else if (strcmp(setting->flag->name, "inputs") == 0)
-      status = load_inputs(job, value);
   }
+  for (size_t i = 0; !status && i < model_count; i++)
+    status = oxr_model_load(named ? named : call->operands[i], &job->models[i], &job->error);
+  CLI_EACH_SETTING (setting, call)
+    if (!status && setting->flag == cli_input_flags)
+      status = cli_load_inputs(setting->value, &job->inputs, &job->error);
   return status;
 }
 
-static oxr_status prepare(const cli_call *call, cli_job *job) {
-  oxr_status status = OXR_OK;
-  bool loads = call->command->most_operands <= sizeof job->models / sizeof(oxr_model *);
-  for (size_t i = 0; !status && loads && i < call->operand_count; i++)
-    status = oxr_model_load(call->operands[i], &job->models[i], &job->error);
-  return status ? status : cli_read_options(call, job);
-}
-
-/* Before the work, which may take minutes. */
 int cli_check_output(const char *path, const char *endings) {
   char text[PATH_MAX];
   const char *dot = strrchr(path, '.'), *slash = strrchr(path, '/');
@@ -106,24 +66,21 @@ int cli_check_output(const char *path, const char *endings) {
                             : 0;
 }
 
-int cli_do_job(const cli_call *call, const char *endings,
-               oxr_status (*work)(const cli_call *, cli_job *)) {
-  const char *output = cli_value(call, "output");
-  if (output && cli_check_output(output, endings)) return EXIT_TROUBLE;
-  cli_job job = {0};
-  meter progress = {.started = time(NULL), .wanted = is_terminal(stderr)};
-  oxr_status status = prepare(call, &job);
-  if (!status) {
-    oxr_options_set_progress(job.options, show_progress, &progress);
-    defer_signals();
-    status = work(call, &job);
-  }
-  if (progress.visible) (void)fputs("\r\033[K", stderr);
-  if (caught_signal) (void)raise(caught_signal);
-  return cli_end_job(call, &job, status);
+/* onnx-diagnostic's way of asking for no file is an empty name. */
+static bool names_report(const struct cli_setting *setting) {
+  return setting->flag == cli_saving_flags && *setting->value;
 }
 
-/* The library cannot always word a lack of memory. */
+static oxr_status print_report(const cli_call *call, cli_job *job) {
+  const char *no_colour = getenv("NO_COLOR"), *level = cli_value(call, "verbose");
+  unsigned flags =
+      (cli_value(call, "json") ? OXR_RENDER_JSON : 0U) |
+      (cli_value(call, "all") || (level && level[strspn(level, "0")]) ? OXR_RENDER_ALL : 0U) |
+      (cli_is_terminal(stdout) && !(no_colour && *no_colour) ? OXR_RENDER_COLOUR : 0U);
+  return oxr_report_render(job->report, flags, cli_write, stdout, &job->error);
+}
+
+/* A message without a colon names no file: the library cannot always word a lack of memory. */
 static int report_failure(const cli_call *call, oxr_status status, const char *message) {
   const char *file = call->operand_count ? call->operands[0] : cli_value(call, "input");
   return status == OXR_NO_MEMORY && file && !strchr(message, ':')
@@ -131,14 +88,8 @@ static int report_failure(const cli_call *call, oxr_status status, const char *m
              : cli_fail("%s", message);
 }
 
-int cli_end_job(const cli_call *call, cli_job *job, oxr_status status) {
-  const char *no_colour = getenv("NO_COLOR"), *level = cli_value(call, "verbose");
-  unsigned flags =
-      (cli_value(call, "json") ? OXR_RENDER_JSON : 0U) |
-      (cli_value(call, "all") || (level && level[strspn(level, "0")]) ? OXR_RENDER_ALL : 0U) |
-      (is_terminal(stdout) && !(no_colour && *no_colour) ? OXR_RENDER_COLOUR : 0U);
-  if (!status && job->report)
-    status = oxr_report_render(job->report, flags, cli_write, stdout, &job->error);
+static int end_job(const cli_call *call, cli_job *job, oxr_status status) {
+  if (!status && job->report) status = print_report(call, job);
   int exit_status = status == OXR_CANCELLED ? EXIT_TROUBLE
                     : status                ? report_failure(call, status, job->error.message)
                     : job->report           ? (int)oxr_report_verdict(job->report)
@@ -149,4 +100,41 @@ int cli_end_job(const cli_call *call, cli_job *job, oxr_status status) {
   oxr_model_free(job->models[0]);
   oxr_model_free(job->models[1]);
   return exit_status;
+}
+
+static int perform(const cli_call *call, size_t model_count, bool runs, cli_work work) {
+  CLI_EACH_SETTING (setting, call)
+    if (names_report(setting) && cli_check_output(setting->value, CLI_REPORT_ENDINGS))
+      return EXIT_TROUBLE;
+  cli_job job = {0};
+  if (!call->command->streams) cli_start_meter();
+  oxr_status status = prepare(call, model_count, &job);
+  if (!status && runs) {
+    oxr_options_set_progress(job.options, hear_progress, NULL);
+    defer_signals();
+  }
+  if (!status) status = work(call, &job);
+  CLI_EACH_SETTING (setting, call)
+    if (!status && !caught_signal && names_report(setting))
+      status = oxr_report_save(job.report, setting->value, &job.error);
+  cli_stop_meter();
+  if (caught_signal) (void)raise(caught_signal);
+  return end_job(call, &job, status);
+}
+
+int cli_do_job(const cli_call *call, size_t model_count, cli_work work) {
+  return perform(call, model_count, true, work);
+}
+
+int cli_do_task(const cli_call *call, size_t model_count, cli_work work) {
+  if (call->command->fewest_operands == 0 && !cli_value(call, "input") == !call->operand_count)
+    return cli_fail("%s takes one model; see `onnxray %s --help`", call->command->name,
+                    call->command->name);
+  return perform(call, model_count, false, work);
+}
+
+int cli_do_edit(const cli_call *call, cli_work work) {
+  if (cli_value(call, "output")) return cli_do_task(call, 1, work);
+  return cli_fail("%s needs -o FILE; see `onnxray %s --help`", call->command->name,
+                  call->command->name);
 }

@@ -20,7 +20,6 @@ const cli_command cli_lighten = {
                "quantization scales. `onnxray unlighten` makes a model that runs from the result.",
     .example = "onnxray lighten model.onnx -o report.onnx --strip",
     .most_operands = 1,
-    .flags = (const cli_flag *const[]){cli_model_flags, FLAGS, cli_report_flags, cli_verbose_flags,
-                                       NULL},
+    .flags = (const cli_flag *const[]){cli_model_flags, FLAGS, cli_report_flags, NULL},
     .run = run,
 };

@@ -34,7 +34,7 @@ static const cli_command *const COMMANDS[] = {
 
 static void print_help(FILE *stream) {
   (void)fputs("usage: onnxray COMMAND [arguments]\n\n"
-              "Tells whether an ONNX model is right or wrong, and where.\n\n",
+              "Tells whether an ONNX model is right, wrong or slow, and where.\n\n",
               stream);
   for (const cli_command *const *command = COMMANDS; *command; command++)
     (void)fprintf(stream, "  %-13s %s\n", (*command)->name, (*command)->summary);

@@ -31,6 +31,6 @@ const cli_command cli_partition = {
     .example = "onnxray partition model.onnx +.part --module 'model.layers.*.mlp'",
     .fewest_operands = 2,
     .most_operands = 2,
-    .flags = (const cli_flag *const[]){FLAGS, cli_report_flags, cli_verbose_flags, NULL},
+    .flags = (const cli_flag *const[]){FLAGS, cli_report_flags, NULL},
     .run = run,
 };

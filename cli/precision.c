@@ -25,74 +25,56 @@ static bool starts_set(const oxr_model *model, const oxr_tensor_set *last,
   return false;
 }
 
-static oxr_status add_file(struct cli_setting *setting, cli_job *job, oxr_tensor_set **sets,
-                           size_t *count) {
-  cli_job file = {0};
-  oxr_status status = cli_read_options(&(cli_call){.settings = setting, .setting_count = 1}, &file);
-  oxr_options_free(file.options);
-  job->error = file.error;
-  if (!status && (!*count || starts_set(job->models[0], sets[*count - 1], file.inputs))) {
-    sets[(*count)++] = file.inputs;
+static oxr_status add_file(const char *given, cli_job *job, oxr_tensor_set **sets, size_t *count) {
+  oxr_tensor_set *file = NULL;
+  oxr_status status = cli_load_inputs(given, &file, &job->error);
+  if (!status && (!*count || starts_set(job->models[0], sets[*count - 1], file))) {
+    sets[(*count)++] = file;
     return OXR_OK;
   }
-  for (size_t i = 0; !status && i < oxr_tensor_set_count(file.inputs); i++)
-    status = oxr_tensor_set_add(sets[*count - 1], oxr_tensor_set_name(file.inputs, i),
-                                oxr_tensor_set_tensor(file.inputs, i), &job->error);
-  oxr_tensor_set_free(file.inputs);
+  for (size_t i = 0; !status && i < oxr_tensor_set_count(file); i++)
+    status = oxr_tensor_set_add(sets[*count - 1], oxr_tensor_set_name(file, i),
+                                oxr_tensor_set_tensor(file, i), &job->error);
+  oxr_tensor_set_free(file);
   return status;
 }
 
-/* What `run` hid from cli_do_job follows the other settings. */
 static oxr_status study(const cli_call *call, cli_job *job) {
-  struct cli_setting *files = call->settings + call->setting_count;
-  size_t file_count = 0, count = 0;
-  while (files[file_count].flag) file_count++;
-  oxr_tensor_set **sets = calloc(file_count + 1, sizeof *sets);
+  size_t count = 0;
+  const char *path = NULL;
+  oxr_tensor_set **sets = calloc(call->setting_count + 1, sizeof *sets);
   oxr_status status = sets ? OXR_OK : OXR_NO_MEMORY;
   (void)snprintf(job->error.message, sizeof job->error.message, "out of memory");
-  for (size_t i = 0; !status && i < file_count; i++)
-    status = add_file(&files[i], job, sets, &count);
-  const char *path = NULL;
-  for (const struct cli_setting *each = call->settings; each < files; each++)
+  CLI_EACH_SETTING (each, call) {
+    if (!status && is_flag(each, "inputs")) status = add_file(each->value, job, sets, &count);
     if (is_flag(each, "output") && names_model(each->value)) path = each->value;
+  }
   if (!status)
     status = oxr_precision(job->models[0], job->models[1], (const oxr_tensor_set *const *)sets,
                            count, path, job->options, &job->report, &job->error);
-  for (const struct cli_setting *each = call->settings; !status && each < files; each++)
-    if (is_flag(each, "output") && !names_model(each->value))
+  CLI_EACH_SETTING (each, call)
+    if (!status && is_flag(each, "output") && !names_model(each->value))
       status = oxr_report_save(job->report, each->value, &job->error);
   while (count) oxr_tensor_set_free(sets[--count]);
   free(sets);
   return status;
 }
 
-/* cli_do_job would make one set of all --inputs, so they are moved out of its sight. */
 static int run(const cli_call *call) {
-  static const char ENDINGS[] = ".onnx .html .csv .json .txt ";
-  cli_call rest = *call;
-  rest.settings = calloc(call->setting_count + 1, sizeof *rest.settings);
-  if (!rest.settings) return cli_fail("out of memory");
-  int status = 0;
-  size_t count = 0;
-  for (int files = 0; files < 2; files++) {
-    rest.setting_count = count;
-    for (const struct cli_setting *each = call->settings;
-         each < call->settings + call->setting_count; each++) {
-      if (is_flag(each, "inputs") == files) rest.settings[count++] = *each;
-      if (!status && files && is_flag(each, "output"))
-        status = cli_check_output(each->value, ENDINGS);
-    }
-  }
-  if (!status) status = cli_do_job(&rest, ENDINGS, study);
-  free(rest.settings);
-  return status;
+  CLI_EACH_SETTING (each, call)
+    if (is_flag(each, "output") && cli_check_output(each->value, ".onnx " CLI_REPORT_ENDINGS))
+      return EXIT_TROUBLE;
+  return cli_do_job(call, call->operand_count, study);
 }
+
+static const cli_flag SETS[] = {
+    {"inputs", 'i', "[NAME=]FILE", "repeat it for several input sets; the worst one counts"}, {0}};
 
 static const cli_flag FLAGS[] = {
     {"to", 0, "TYPE", "float16 (default) or bfloat16", true},
     {"max-error", 0, "X", "of any output, as 0.02 or 2% (default: 1% in float16, else 5%)", true},
     {"top", 0, "N", "exclude the N worst quantized layers, whatever error is left", true},
-    {"output", 'o', "FILE", "the mixed .onnx, or the report: .html, .csv, .json, .txt; repeatable"},
+    {"output", 'o', "FILE", "the mixed .onnx, or a report such as .html or .json; repeatable"},
     {"memory", 0, "SIZE", "the budget for activations, and for rounded weights (default 1G)", true},
     {0}};
 
@@ -103,13 +85,12 @@ const cli_command cli_precision = {
     .details = "With one model, rounds as a GPU would, names the nodes that overflow or lose the\n"
                "result, and finds the fewest to keep in float32. With a quantized copy, ranks its\n"
                "layers by their effect on the outputs and lists those to exclude.\n"
-               "Repeat --inputs for several input sets; the worst one counts.\n"
                "Exit status: 0 within the error as it is, 1 it needs the repair, 2 it could not be "
                "checked.",
     .example = "onnxray precision model.onnx --to float16 -i a.npz -i b.npz -o mixed.onnx",
     .fewest_operands = 1,
     .most_operands = 2,
-    .flags = (const cli_flag *const[]){cli_input_flags, FLAGS, cli_report_flags, cli_runtime_flags,
-                                       NULL},
+    .flags = (const cli_flag *const[]){SETS, cli_generation_flags, FLAGS, cli_report_flags,
+                                       cli_runtime_flags, NULL},
     .run = run,
 };

@@ -17,7 +17,9 @@ static int run(const cli_call *call) {
 }
 
 static const cli_flag FLAGS[] = {
-    {"json", 0, NULL, "print one JSON object, with a row for each node"}, {0}};
+    {"json", 0, NULL, "print one JSON object, with a row for each node"},
+    {"verbose", 'v', "[LEVEL]", "has no effect", .is_level = true},
+    {0}};
 
 const cli_command cli_print = {
     .name = "print",
@@ -35,4 +37,5 @@ const cli_command cli_print = {
     .most_operands = 2,
     .flags = (const cli_flag *const[]){FLAGS, NULL},
     .run = run,
+    .streams = true,
 };

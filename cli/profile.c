@@ -10,8 +10,7 @@ static bool is_recording(const char *path) {
 
 /* The recordings follow the models, which alone are counted as operands. */
 static oxr_status profile(const cli_call *call, cli_job *job) {
-  const char *output = cli_value(call, "output"), *const *recordings =
-                                                      call->operands + call->operand_count;
+  const char *const *recordings = call->operands + call->operand_count;
   bool two = job->models[1] || (recordings[0] && recordings[1]);
   oxr_report *reports[2] = {0};
   oxr_status status = OXR_OK;
@@ -22,7 +21,7 @@ static oxr_status profile(const cli_call *call, cli_job *job) {
     status = oxr_profile_compare(reports[0], reports[1], job->options, &job->report, &job->error);
   oxr_report_free(reports[0]);
   oxr_report_free(reports[1]);
-  return !status && output ? oxr_report_save(job->report, output, &job->error) : status;
+  return status;
 }
 
 static int run(const cli_call *call) {
@@ -38,14 +37,13 @@ static int run(const cli_call *call) {
   if (trace && count == 2 && models.operand_count != 1)
     return cli_fail("--trace shows one profile; leave it out when comparing two");
   if (trace && cli_check_output(trace, ".json ")) return EXIT_TROUBLE;
-  return cli_do_job(&models, ".html .csv .xlsx .json .txt ", profile);
+  return cli_do_job(&models, models.operand_count, profile);
 }
 
 static const cli_flag FLAGS[] = {
     {"warmup", 0, "N", "runs before the timing (default 2; of a recording, 1)", true},
     {"repeat", 0, "N", "timed runs (default: about a second's worth, from 5 to 100)", true},
     {"top", 0, "N", "rows in each table", true},
-    {"output", 'o', "FILE", "write the full report: .html, .csv, .xlsx, .json or .txt"},
     {"trace", 0, "FILE.json", "write a typical run as a timeline that Perfetto opens", true},
     {0}};
 
@@ -61,7 +59,7 @@ const cli_command cli_profile = {
     .example = "onnxray profile model.onnx --dim batch=1 --dim sequence=128 -o profile.html",
     .fewest_operands = 1,
     .most_operands = 2,
-    .flags = (const cli_flag *const[]){cli_input_flags, FLAGS, cli_report_flags, cli_runtime_flags,
-                                       NULL},
+    .flags = (const cli_flag *const[]){cli_input_flags, cli_generation_flags, FLAGS,
+                                       cli_saving_flags, cli_report_flags, cli_runtime_flags, NULL},
     .run = run,
 };

@@ -8,7 +8,9 @@ static oxr_status compute(const cli_call *call, cli_job *job) {
 }
 
 static int run(const cli_call *call) {
-  return cli_do_job(call, ".npz .npy .safetensors ", compute);
+  const char *output = cli_value(call, "output");
+  if (output && cli_check_output(output, ".npz .npy .safetensors ")) return EXIT_TROUBLE;
+  return cli_do_job(call, 1, compute);
 }
 
 static const cli_flag FLAGS[] = {
@@ -30,7 +32,7 @@ const cli_command cli_run = {
     .example = "onnxray run model.onnx --tensor '*Softmax*' -o attention.npz",
     .fewest_operands = 1,
     .most_operands = 1,
-    .flags = (const cli_flag *const[]){cli_input_flags, FLAGS, cli_report_flags, cli_runtime_flags,
-                                       NULL},
+    .flags = (const cli_flag *const[]){cli_input_flags, cli_generation_flags, FLAGS,
+                                       cli_report_flags, cli_runtime_flags, NULL},
     .run = run,
 };

@@ -3,26 +3,23 @@
 #include <string.h>
 
 static oxr_status locate(const cli_call *call, cli_job *job) {
-  const char *output = cli_value(call, "output");
-  oxr_status status = oxr_sbs(job->models[0], job->models[call->operand_count - 1], job->inputs,
-                              job->options, &job->report, &job->error);
-  return !status && output ? oxr_report_save(job->report, output, &job->error) : status;
+  return oxr_sbs(job->models[0], job->models[call->operand_count - 1], job->inputs, job->options,
+                 &job->report, &job->error);
 }
 
 static int run(const cli_call *call) {
   bool two_ways = false;
-  for (size_t i = 0; i < call->setting_count; i++) {
-    const char *name = call->settings[i].flag->name;
+  CLI_EACH_SETTING (setting, call) {
+    const char *name = setting->flag->name;
     two_ways |= strstr(name, "reference-") || strstr(name, "runtime") || strstr(name, "optimize");
   }
   if (call->operand_count == 1 && !two_ways)
     return cli_fail(
         "sbs takes two models, or one and two ways to run it; see `onnxray sbs --help`");
-  return cli_do_job(call, ".html .csv .json .txt ", locate);
+  return cli_do_job(call, call->operand_count, locate);
 }
 
 static const cli_flag FLAGS[] = {
-    {"output", 'o', "FILE", "write the full report: .html, .csv, .json or .txt"},
     {"repro", 0, "DIR", "write the smallest models and inputs that show each fault", true},
     {"memory", 0, "SIZE", "the budget for activations (default 1G)", true},
     {"atol", 0, "X", "judge by a fixed absolute tolerance instead of by rounding", true},
@@ -51,7 +48,7 @@ const cli_command cli_sbs = {
     .example = "onnxray sbs model.onnx model_int8.onnx --dim batch=1 --repro faults",
     .fewest_operands = 1,
     .most_operands = 2,
-    .flags = (const cli_flag *const[]){cli_input_flags, FLAGS, cli_report_flags, cli_runtime_flags,
-                                       NULL},
+    .flags = (const cli_flag *const[]){cli_input_flags, cli_generation_flags, FLAGS,
+                                       cli_saving_flags, cli_report_flags, cli_runtime_flags, NULL},
     .run = run,
 };

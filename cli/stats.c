@@ -1,19 +1,13 @@
 #include "command.h"
 
 static oxr_status measure(const cli_call *call, cli_job *job) {
-  const char *output = cli_value(call, "output");
-  oxr_status status = oxr_model_stats(job->models[0], job->options, &job->report, &job->error);
-  return !status && output && *output ? oxr_report_save(job->report, output, &job->error) : status;
+  (void)call;
+  return oxr_model_stats(job->models[0], job->options, &job->report, &job->error);
 }
 
-static int run(const cli_call *call) {
-  const char *output = cli_value(call, "output");
-  if (output && *output && cli_check_output(output, ".csv .xlsx .json .txt ")) return EXIT_TROUBLE;
-  return cli_do_task(call, 1, measure);
-}
+static int run(const cli_call *call) { return cli_do_task(call, 1, measure); }
 
 static const cli_flag FLAGS[] = {
-    {"output", 'o', "FILE", "write every column: .csv, .xlsx or .json"},
     {"regex", 'r', "REGEX", "only weights in whose name this occurs", true},
     {"begin", 'b', "N", "pass over the first N weights", true},
     {"end", 'e', "N", "stop after the first N weights", true},
@@ -29,7 +23,7 @@ const cli_command cli_stats = {
         "Exit status: 0 no fault, 1 a weight is not finite, 2 it could not be read.",
     .example = "onnxray stats model.onnx -r 'layers\\.0\\.' -o weights.xlsx",
     .most_operands = 1,
-    .flags = (const cli_flag *const[]){cli_model_flags, FLAGS, cli_report_flags, cli_verbose_flags,
-                                       NULL},
+    .flags =
+        (const cli_flag *const[]){cli_model_flags, FLAGS, cli_saving_flags, cli_report_flags, NULL},
     .run = run,
 };

@@ -18,7 +18,6 @@ const cli_command cli_unlighten = {
     .details = "The weights have the mean, spread and range that MODEL.stats gives.",
     .example = "onnxray unlighten report.onnx -o model.onnx",
     .most_operands = 1,
-    .flags = (const cli_flag *const[]){cli_model_flags, FLAGS, cli_report_flags, cli_verbose_flags,
-                                       NULL},
+    .flags = (const cli_flag *const[]){cli_model_flags, FLAGS, cli_report_flags, NULL},
     .run = run,
 };

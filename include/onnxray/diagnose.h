@@ -6,7 +6,6 @@
 #ifndef ONNXRAY_DIAGNOSE_H
 #define ONNXRAY_DIAGNOSE_H
 
-#include "evaluator.h"
 #include "model.h"
 #include "options.h"
 #include "report.h"

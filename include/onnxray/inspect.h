@@ -11,7 +11,8 @@
 #include "report.h"
 
 /* Writes the model as "pretty", "raw", "text", "printer", "shape" or "dot". Options, for "dot":
- * around +, radius. */
+ * around +, radius. In "pretty", a graph with a cycle or an undefined name is listed, and then
+ * gives OXR_INVALID. */
 OXR_API OXR_CHECKED oxr_status oxr_model_render(const oxr_model *model, const char *format,
                                                 const oxr_options *options, oxr_writer write,
                                                 void *context, oxr_error *error);

@@ -1,4 +1,4 @@
-/* onnxray: tells whether an ONNX model is right or wrong, and where.
+/* onnxray: tells whether an ONNX model is right, wrong or slow, and where.
  *
  * Conventions of every header here:
  * - A function that can fail returns an oxr_status and, on failure, fills the caller's oxr_error,
@@ -11,6 +11,7 @@
 
 #include "diagnose.h"
 #include "edit.h"
+#include "evaluator.h"
 #include "inspect.h"
 #include "model.h"
 #include "options.h"

@@ -19,6 +19,8 @@ OXR_API OXR_CHECKED oxr_status oxr_options_new(oxr_options **options, oxr_error 
  *   threads      the runtime's threads; "0" (default) is one for each core
  *   ort-lib      libonnxruntime.so, or a folder that holds it
  *   custom-ops + a library of custom operators
+ *   timeout      the seconds that one run may take; "0" is no limit. Unless it is set, a run that
+ *                has a Loop gets 300, and others have no limit.
  *   memory       the budget for activations: "1G" (default), "512M"
  *   dim +        "NAME=N", the size of a symbolic dimension in generated inputs
  *   seed         for generated inputs; default "0"
@@ -30,7 +32,8 @@ OXR_API OXR_CHECKED oxr_status oxr_options_new(oxr_options **options, oxr_error 
  *                oxr_sbs: the reference's; the last two are the candidate's unless given
  *   repro        oxr_sbs, oxr_check_model: a folder in which to write a reproducer for each fault
  *
- * inspect.h and edit.h name the options of their own jobs. A switch is "true" or "false". */
+ * inspect.h, edit.h and tuning.h name the options of their own jobs. A switch is "true" or "false".
+ */
 OXR_API OXR_CHECKED oxr_status oxr_options_set(oxr_options *options, const char *name,
                                                const char *value, oxr_error *error);
 

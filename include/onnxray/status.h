@@ -13,13 +13,16 @@
 #endif
 #define OXR_CHECKED __attribute__((warn_unused_result))
 
+/* Later releases may add failures. */
 typedef enum oxr_status {
   OXR_OK = 0,
   OXR_INVALID = 1,     /* a file, an input or an option is wrong */
   OXR_IO = 2,          /* a file could not be read or written */
   OXR_NO_MEMORY = 3,   /* an allocation failed */
   OXR_UNAVAILABLE = 4, /* ONNX Runtime, a provider or an operator library could not be loaded */
-  OXR_CANCELLED = 5    /* a callback asked to stop */
+  OXR_CANCELLED = 5,   /* a callback asked to stop */
+  OXR_LIMIT = 6,       /* the input may be valid, but passes a limit of docs/formats.md */
+  OXR_TIMED_OUT = 7    /* a run took longer than the option "timeout" allows */
 } oxr_status;
 
 /* One line that names the file and the cause. It holds no control characters. */

@@ -41,7 +41,7 @@ typedef enum oxr_dtype {
  * endian, with elements under 8 bits packed from the low bit. The data need not be aligned. Each
  * element of a string tensor is a uint32_t length followed by that many bytes.
  *
- * A result with the dtype OXR_UNDEFINED is a sequence; see oxr_tensor_item. */
+ * One with the dtype OXR_UNDEFINED is a sequence; see oxr_tensor_item. */
 typedef struct oxr_tensor oxr_tensor;
 
 /* Makes a tensor over the caller's `size` bytes without copying them. `release(context)` is called
@@ -51,6 +51,9 @@ OXR_API OXR_CHECKED oxr_status oxr_tensor_wrap(oxr_dtype dtype, size_t rank, con
                                                const void *data, size_t size,
                                                void (*release)(void *context), void *context,
                                                oxr_tensor **tensor, oxr_error *error);
+/* Makes a sequence. It takes its own references to the items, which have one type. */
+OXR_API OXR_CHECKED oxr_status oxr_tensor_sequence(const oxr_tensor *const *items, size_t count,
+                                                   oxr_tensor **sequence, oxr_error *error);
 /* Takes one more reference, and returns its argument. */
 OXR_API oxr_tensor *oxr_tensor_retain(const oxr_tensor *tensor);
 OXR_API void oxr_tensor_release(oxr_tensor *tensor);

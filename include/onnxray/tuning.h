@@ -31,10 +31,4 @@ OXR_API OXR_CHECKED oxr_status oxr_precision(const oxr_model *model, const oxr_m
                                              const oxr_options *options, oxr_report **report,
                                              oxr_error *error);
 
-/* Writes the page that oxr_report_save writes for ".html". `json`, unless NULL, is an object of the
- * form that --json prints; the page then shows that, and takes only its drawings from `report`. One
- * of the two may be NULL. */
-OXR_API OXR_CHECKED oxr_status oxr_report_page(const oxr_report *report, const char *json,
-                                               oxr_writer write, void *context, oxr_error *error);
-
 #endif

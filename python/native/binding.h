@@ -4,7 +4,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include <onnxray/onnxray.h>
+#include <onnxray_internal.h>
 
 /* Sets the exception for a failure, unless one is set already, and returns NULL. */
 PyObject *binding_raise(oxr_status status, const oxr_error *error);
@@ -24,12 +24,10 @@ int binding_to_model(PyObject *capsule, void *model);
 int binding_to_report(PyObject *capsule, void *report);
 /* Each input is (name, tensor), or ("", path) for a file of them. */
 oxr_status binding_read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error);
-/* An oxr_progress that lets Ctrl-C end a job. */
-bool binding_check_signals(void *context, const char *stage, size_t done, size_t total);
 
-/* Adds the evaluator's functions; -1 with an exception. */
+/* Add the functions of the other files; -1 with an exception. */
 int binding_add_evaluator(PyObject *module);
-int binding_add_tuning(PyObject *module);
+int binding_add_jobs(PyObject *module);
 
 /* Options from a list of names and values; the caller frees them, also after a failure. */
 oxr_status binding_read_options(PyObject *list, oxr_options **options, oxr_error *error);

@@ -1,8 +1,6 @@
 /* The binding of oxr_evaluator. */
 #include "binding.h"
 
-#include <onnxray/evaluator.h>
-
 #include <stdlib.h>
 
 static const char EVALUATOR[] = "onnxray.evaluator";
@@ -70,13 +68,7 @@ static oxr_status call_kernel(void *callable, const void *node, size_t node_size
 
 static oxr_status start(handle *self, const oxr_model *model, PyObject *settings, PyObject *kernels,
                         oxr_error *error) {
-  oxr_status status = oxr_options_new(&self->options, error);
-  for (Py_ssize_t i = 0; !status && i < PyList_Size(settings); i++) {
-    const char *pair[2];
-    if (!PyArg_ParseTuple(PyList_GetItem(settings, i), "sy", pair, pair + 1)) return OXR_INVALID;
-    status = oxr_options_set(self->options, pair[0], pair[1], error);
-  }
-  if (!status) oxr_options_set_progress(self->options, binding_check_signals, NULL);
+  oxr_status status = binding_read_options(settings, &self->options, error);
   if (!status) status = oxr_evaluator_new(model, self->options, &self->evaluator, error);
   for (Py_ssize_t i = 0; !status && i < PyTuple_Size(kernels); i++) {
     const char *domain, *op_type;

@@ -1,4 +1,4 @@
-/* The module's functions: one for each call of the library. Handles travel in capsules. */
+/* The module, with its functions for models and reports. Handles travel in capsules. */
 #include "binding.h"
 
 static const char MODEL[] = "onnxray.model", REPORT[] = "onnxray.report";
@@ -97,7 +97,8 @@ static PyObject *interface(PyObject *module, PyObject *arguments) {
   return names;
 }
 
-bool binding_check_signals(void *context, const char *stage, size_t done, size_t total) {
+/* An oxr_progress that lets Ctrl-C end a job. */
+static bool check_signals(void *context, const char *stage, size_t done, size_t total) {
   PyGILState_STATE state = PyGILState_Ensure();
   bool keep_going = PyErr_CheckSignals() == 0;
   PyGILState_Release(state);
@@ -138,38 +139,8 @@ oxr_status binding_read_options(PyObject *list, oxr_options **options, oxr_error
                  ? oxr_options_set(*options, name, value, error)
                  : OXR_INVALID;
   }
-  if (!status) oxr_options_set_progress(*options, binding_check_signals, NULL);
+  if (!status) oxr_options_set_progress(*options, check_signals, NULL);
   return status;
-}
-
-/* With a candidate it is sbs; otherwise `alone`. */
-static PyObject *do_job(PyObject *arguments, __typeof__(oxr_run) *alone) {
-  PyObject *settings, *given;
-  oxr_model *model, *candidate = NULL;
-  if (!PyArg_ParseTuple(arguments, "O!OO&|O&", &PyList_Type, &settings, &given, binding_to_model,
-                        &model, binding_to_model, &candidate))
-    return NULL;
-  oxr_options *options;
-  oxr_tensor_set *inputs = NULL;
-  oxr_report *report = NULL;
-  oxr_error error;
-  oxr_status status = binding_read_options(settings, &options, &error);
-  if (!status && PyList_Check(given)) status = binding_read_inputs(given, &inputs, &error);
-  if (!status) {
-    PyThreadState *thread = PyEval_SaveThread();
-    status = candidate ? oxr_sbs(model, candidate, inputs, options, &report, &error)
-                       : alone(model, inputs, options, &report, &error);
-    PyEval_RestoreThread(thread);
-  }
-  oxr_tensor_set_free(inputs);
-  oxr_options_free(options);
-  return status ? binding_raise(status, &error) : binding_from_report(report);
-}
-
-static PyObject *job(PyObject *module, PyObject *arguments) { return do_job(arguments, oxr_run); }
-
-static PyObject *check(PyObject *module, PyObject *arguments) {
-  return do_job(arguments, oxr_check_model);
 }
 
 static PyObject *print_model(PyObject *module, PyObject *arguments) {
@@ -191,45 +162,6 @@ static PyObject *print_model(PyObject *module, PyObject *arguments) {
   return pieces_or_raise(pieces, listed ? OXR_OK : status, &error);
 }
 
-static const struct task {
-  const char *name;
-  oxr_status (*look)(const oxr_model *, const oxr_options *, oxr_report **, oxr_error *);
-  oxr_status (*edit)(const oxr_model *, const char *, const oxr_options *, oxr_report **,
-                     oxr_error *);
-} TASKS[] = {{"info", oxr_model_info},
-             {"find", oxr_model_find},
-             {"stats", oxr_model_stats},
-             {"lighten", NULL, oxr_model_lighten},
-             {"unlighten", NULL, oxr_model_unlighten},
-             {"extract", NULL, oxr_model_extract},
-             {"partition", NULL, oxr_model_partition},
-             {0}};
-
-static PyObject *task(PyObject *module, PyObject *arguments) {
-  const char *name, *path;
-  PyObject *settings;
-  oxr_model *model, *candidate = NULL;
-  if (!PyArg_ParseTuple(arguments, "sO!yO&|O&", &name, &PyList_Type, &settings, &path,
-                        binding_to_model, &model, binding_to_model, &candidate))
-    return NULL;
-  const struct task *chosen = TASKS;
-  while (chosen->name && strcmp(chosen->name, name) != 0) chosen++;
-  if (!chosen->name && !candidate) return PyErr_Format(PyExc_ValueError, "no task %s", name);
-  oxr_options *options;
-  oxr_report *report = NULL;
-  oxr_error error;
-  oxr_status status = binding_read_options(settings, &options, &error);
-  if (!status) {
-    PyThreadState *thread = PyEval_SaveThread();
-    status = candidate      ? oxr_model_compare(model, candidate, options, &report, &error)
-             : chosen->look ? chosen->look(model, options, &report, &error)
-                            : chosen->edit(model, path, options, &report, &error);
-    PyEval_RestoreThread(thread);
-  }
-  oxr_options_free(options);
-  return status ? binding_raise(status, &error) : binding_from_report(report);
-}
-
 static PyObject *render(PyObject *module, PyObject *arguments) {
   oxr_report *report;
   int json, all;
@@ -243,6 +175,19 @@ static PyObject *render(PyObject *module, PyObject *arguments) {
       oxr_report_render(report, (json ? OXR_RENDER_JSON : 0U) | (all ? OXR_RENDER_ALL : 0U),
                         collect, pieces, &error),
       &error);
+}
+
+static PyObject *page(PyObject *module, PyObject *arguments) {
+  PyObject *capsule;
+  oxr_report *report = NULL;
+  const char *json;
+  if (!PyArg_ParseTuple(arguments, "Oz", &capsule, &json) ||
+      (!Py_IsNone(capsule) && !binding_to_report(capsule, &report)))
+    return NULL;
+  oxr_error error;
+  PyObject *pieces = PyList_New(0);
+  if (!pieces) return NULL;
+  return pieces_or_raise(pieces, oxr_report_page(report, json, collect, pieces, &error), &error);
 }
 
 static PyObject *save_report(PyObject *module, PyObject *arguments) {
@@ -343,11 +288,9 @@ static PyMethodDef FUNCTIONS[] = {
     {"attach", attach, METH_VARARGS, NULL},
     {"save_model", save_model, METH_VARARGS, NULL},
     {"print_model", print_model, METH_VARARGS, NULL},
-    {"task", task, METH_VARARGS, NULL},
     {"interface", interface, METH_VARARGS, NULL},
-    {"job", job, METH_VARARGS, NULL},
-    {"check", check, METH_VARARGS, NULL},
     {"render", render, METH_VARARGS, NULL},
+    {"page", page, METH_VARARGS, NULL},
     {"save_report", save_report, METH_VARARGS, NULL},
     {"results", results, METH_O, NULL},
     {"max_diff", max_diff, METH_VARARGS, NULL},
@@ -365,7 +308,7 @@ PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier) */
       NULL);
   if (!error_type || PyModule_AddObjectRef(module, "Error", error_type) ||
       PyModule_AddStringConstant(module, "version", oxr_version()) || binding_add_memory_type() ||
-      binding_add_evaluator(module) || binding_add_tuning(module))
+      binding_add_evaluator(module) || binding_add_jobs(module))
     Py_CLEAR(module);
   return module;
 }

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from . import _native
 from ._model import FilePath, ModelSource, load, settings
-from ._report import Report
+from ._report import Report, do_job
 
 Names: TypeAlias = str | Sequence[str] | None
 
 
 def do_task(name: str, model: ModelSource, path: FilePath = "", **options: Any) -> Report:
-    loaded = load(model)
-    return Report(_native.task(name, settings(options), os.fsencode(path), loaded._handle))
+    return do_job(name, settings(options), load(model), path=path)
 
 
 def info(model: ModelSource) -> Report:
@@ -50,6 +47,5 @@ def compare(
     reference: ModelSource, candidate: ModelSource, *, weights: bool = True, columns: bool = False
 ) -> Report:
     """A finding for each edit between the two. The report is true only if there is none."""
-    left, right = load(reference), load(candidate)
     options = settings({"weights": weights, "columns": columns})
-    return Report(_native.task("compare", options, b"", left._handle, right._handle))
+    return do_job("compare", options, load(reference), load(candidate))

@@ -11,8 +11,8 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from . import _native
 from ._extras import import_with_extra
-from ._model import FilePath, ModelSource, load
-from ._report import Report, RunError
+from ._model import FilePath, ModelSource, load, settings
+from ._report import Report, RunError, do_job
 from ._tensors import from_native, is_tensor, to_native
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | FilePath | None
@@ -21,23 +21,24 @@ Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | FilePath | None
 Level: TypeAlias = Literal["none", "basic", "extended", "all"]
 
 
-class _SharedOptions(TypedDict, total=False):
+class SharedOptions(TypedDict, total=False):
     """Each is the command's flag of the same name."""
 
     dims: Mapping[str, int] | None
     seed: int | None
     provider: str | None
     threads: int | None
+    timeout: float | None
     ort_lib: FilePath | None
     custom_ops: FilePath | Sequence[FilePath] | None
 
 
-class CheckOptions(_SharedOptions, total=False):
+class CheckOptions(SharedOptions, total=False):
     memory: int | str | None
     repro: FilePath | None
 
 
-class RunOptions(_SharedOptions, total=False):
+class RunOptions(SharedOptions, total=False):
     runtime: Literal["onnxruntime", "ref"] | None
     rounding: Literal["declared", "none"] | None
     fallback: Literal["onnxruntime", "none"] | None
@@ -64,35 +65,26 @@ def _installed_runtime() -> str | None:
     return max(map(str, libraries), default=None)
 
 
-def _settings(options: Mapping[str, Any], allowed: type) -> list[tuple[str, bytes]]:
+def run_settings(options: Mapping[str, Any], allowed: type) -> _native.Settings:
+    """The keywords of a job that runs models, which must be among those of ``allowed``."""
     known = allowed.__annotations__.keys()
     if unknown := options.keys() - known:
         raise TypeError(f"unexpected argument {min(unknown)!r}; the options are {', '.join(known)}")
-    settings = []
-    for name, value in {
-        **options,
-        "ort_lib": options.get("ort_lib") or _installed_runtime(),
-    }.items():
-        if name == "dims":
-            settings += [("dim", f"{dim}={size}") for dim, size in (value or {}).items()]
-        elif value is not None:
-            values = value if isinstance(value, (list, tuple)) else [value]
-            settings += [(name.replace("_", "-"), each) for each in values]
-    return [
-        (name, os.fsencode(value if isinstance(value, os.PathLike) else str(value)))
-        for name, value in settings
-    ]
+    dims = [f"{dim}={size}" for dim, size in (options.get("dims") or {}).items()]
+    library = options.get("ort_lib") or _installed_runtime()
+    return settings({**options, "dims": None, "dim": dims, "ort_lib": library})
 
 
-def _native_inputs(inputs: Inputs) -> list[tuple[str, _native.Tensor | bytes]] | None:
+def input_sets(inputs: Inputs) -> list[_native.InputSet]:
+    """One set, or none if the library is to generate it."""
     if inputs is None:
-        return None
+        return []
     if isinstance(inputs, (str, os.PathLike)):
-        return [("", os.fsencode(inputs))]
+        return [[("", os.fsencode(inputs))]]
     if isinstance(inputs, Mapping):
-        return [(name, to_native(value)) for name, value in inputs.items()]
+        return [[(name, to_native(value)) for name, value in inputs.items()]]
     alone = is_tensor(inputs) or hasattr(inputs, "__dlpack__")
-    return [("", to_native(value)) for value in ([inputs] if alone else inputs)]
+    return [[("", to_native(value)) for value in ([inputs] if alone else inputs)]]
 
 
 def _is_pytorch(reference: Any) -> bool:
@@ -117,13 +109,12 @@ def run(
     ones are generated. The results are read-only NumPy arrays. Raises :class:`RunError` if a node
     fails.
     """
-    patterns = [tensors] if isinstance(tensors, str) else tensors
-    settings = _settings(options, RunOptions) + [("tensor", name.encode()) for name in patterns]
-    loaded = load(model)
-    handle = _native.job(settings, _native_inputs(inputs), loaded._handle)
-    if not (report := Report(handle)):
+    patterns = [tensors] if isinstance(tensors, str) else list(tensors)
+    chosen = run_settings(options, RunOptions) + settings({"tensor": patterns})
+    report = do_job("run", chosen, load(model), input_sets=input_sets(inputs))
+    if not report:
         raise RunError(report)
-    return {name: from_native(result) for name, result in _native.results(handle)}
+    return {name: from_native(result) for name, result in _native.results(report._handle)}
 
 
 def check(model: ModelSource, inputs: Inputs = None, **options: Unpack[CheckOptions]) -> Report:
@@ -132,9 +123,8 @@ def check(model: ModelSource, inputs: Inputs = None, **options: Unpack[CheckOpti
     It checks the file, the runtime's optimizers and kernels, NaN and overflow, and other sizes.
     ``inputs`` are as for :func:`run`. The report is true only if all of that passed.
     """
-    settings = _settings(options, CheckOptions)
-    loaded = load(model)
-    return Report(_native.check(settings, _native_inputs(inputs), loaded._handle))
+    chosen = run_settings(options, CheckOptions)
+    return do_job("check", chosen, load(model), input_sets=input_sets(inputs))
 
 
 def sbs(
@@ -149,10 +139,9 @@ def sbs(
     ``ExportedProgram`` or the path of a ``.pt2`` file, which must be trusted: loading one can run
     its code. The inputs are then its arguments, its keyword arguments, or a pair of both.
     """
-    settings = _settings(options, SbsOptions)
+    chosen = run_settings(options, SbsOptions)
     if _is_pytorch(reference):
         program = import_with_extra("_program.loading", "sbs on a PyTorch program")
         outline, inputs = program.open_reference(reference, inputs)
         reference = outline.model()
-    left, right = load(reference), load(candidate)
-    return Report(_native.job(settings, _native_inputs(inputs), left._handle, right._handle))
+    return do_job("sbs", chosen, load(reference), load(candidate), input_sets=input_sets(inputs))

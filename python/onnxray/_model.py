@@ -15,13 +15,16 @@ class _Serializable(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
-def settings(options: Mapping[str, Any]) -> list[tuple[str, bytes]]:
+def _spelling(value: Any) -> bytes:
+    if isinstance(value, bool):
+        return b"true" if value else b"false"
+    return os.fsencode(value if isinstance(value, os.PathLike) else str(value))
+
+
+def settings(options: Mapping[str, Any]) -> _native.Settings:
     """Keywords as the library's options: a list repeats its option, and None leaves it out."""
     return [
-        (
-            name.replace("_", "-"),
-            os.fsencode(str(each).lower() if type(each) is bool else str(each)),
-        )
+        (name.replace("_", "-"), _spelling(each))
         for name, value in options.items()
         for each in (value if isinstance(value, (list, tuple, set)) else [value])
         if each is not None

@@ -7,6 +7,9 @@ ReportHandle = NewType("ReportHandle", object)
 # The ONNX element type, the shape, and an object with the buffer protocol.
 Tensor: TypeAlias = tuple[int, tuple[int, ...], Any]
 Result: TypeAlias = tuple[int, list[int], Any] | list[Result]
+Settings: TypeAlias = list[tuple[str, bytes]]
+# Tensors by name, or with no name the path of a file of them.
+InputSet: TypeAlias = list[tuple[str, Tensor | bytes]]
 
 version: str
 
@@ -24,34 +27,23 @@ def attach(
     /,
 ) -> None: ...
 def save_model(model: ModelHandle, path: bytes, /) -> None: ...
-def print_model(
-    model: ModelHandle, format: str, options: list[tuple[str, bytes]], /
-) -> list[bytes]: ...
-def task(
-    name: str,
-    options: list[tuple[str, bytes]],
-    path: bytes,
-    model: ModelHandle,
-    candidate: ModelHandle = ...,
-    /,
-) -> ReportHandle: ...
+def print_model(model: ModelHandle, format: str, options: Settings, /) -> list[bytes]: ...
 def interface(model: ModelHandle, outputs: bool, /) -> list[str]: ...
 def job(
-    options: list[tuple[str, bytes]],
-    inputs: list[tuple[str, Tensor | bytes]] | None,
-    model: ModelHandle,
-    candidate: ModelHandle = ...,
+    name: str,
+    options: Settings,
+    input_sets: list[InputSet],
+    model: ModelHandle | None,
+    other: ModelHandle | None,
+    path: bytes | None,
     /,
 ) -> ReportHandle: ...
-def check(
-    options: list[tuple[str, bytes]],
-    inputs: list[tuple[str, Tensor | bytes]] | None,
-    model: ModelHandle,
-    /,
+def compare_profiles(
+    options: Settings, before: ReportHandle, after: ReportHandle, /
 ) -> ReportHandle: ...
 def evaluator(
     model: ModelHandle,
-    options: list[tuple[str, bytes]],
+    options: Settings,
     kernels: tuple[tuple[str, str, Callable[[bytes, list[Result | None]], list[Any]]], ...],
     /,
 ) -> object: ...
@@ -59,6 +51,7 @@ def evaluate(
     evaluator: object, feeds: list[tuple[str, Any]], names: tuple[str, ...] | None, /
 ) -> dict[str, Result]: ...
 def render(report: ReportHandle, json: bool, everything: bool, /) -> list[bytes]: ...
+def page(report: ReportHandle | None, fields: str | None, /) -> list[bytes]: ...
 def save_report(report: ReportHandle, path: bytes, /) -> None: ...
 def results(report: ReportHandle, /) -> list[tuple[str, Result]]: ...
 def max_diff(expected: Tensor, got: Tensor, /) -> tuple[float, float, float, int, int]: ...

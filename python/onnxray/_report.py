@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import html
 import json
 import os
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from . import _native
-from ._model import FilePath
+from ._model import FilePath, Model
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,9 +62,11 @@ class Report:
         _native.save_report(self._handle, os.fsencode(path))
 
     def _repr_html_(self) -> str:
-        from ._tuning import notebook_frame
-
-        return notebook_frame(self)
+        """The page in a frame, which keeps its style and its script apart from the notebook's."""
+        return (
+            f'<iframe sandbox="allow-scripts" srcdoc="{html.escape(page(None, self))}" '
+            'style="width: 100%; height: 640px; border: 0; resize: vertical"></iframe>'
+        )
 
     def __bool__(self) -> bool:
         """True only for the verdict ``ok``, so that ``assert onnxray.sbs(...)`` can fail."""
@@ -72,6 +76,27 @@ class Report:
         return self._render(as_json=False, everything=False).rstrip("\n")
 
     __repr__ = __str__
+
+
+def do_job(
+    name: str,
+    settings: _native.Settings,
+    model: Model | None,
+    other: Model | None = None,
+    *,
+    input_sets: Sequence[_native.InputSet] = (),
+    path: FilePath | None = None,
+) -> Report:
+    """Calls the library's job of that name. Without a set of inputs, it makes its own."""
+    first, second = (each._handle if each else None for each in (model, other))
+    file = None if path is None else os.fsencode(path)
+    return Report(_native.job(name, settings, list(input_sets), first, second, file))
+
+
+def page(fields: Mapping[str, Any] | None, located: Report | None = None) -> str:
+    """The HTML of ``fields``, as ``--json`` prints them, with the drawings of a report."""
+    text = None if fields is None else json.dumps(fields, allow_nan=False, default=str)
+    return b"".join(_native.page(None if located is None else located._handle, text)).decode()
 
 
 class RunError(_native.Error):

@@ -1,57 +1,26 @@
-"""Why a model is slow, what it loses in low precision, and a report as a page."""
+"""Why a model is slow, and what it loses in low precision."""
 
 from __future__ import annotations
 
-import html
-import json
 import os
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, Protocol, TypeAlias, Unpack, cast
+from collections.abc import Mapping
+from typing import Literal, Unpack, cast
 
 from . import _native
-from ._jobs import Inputs, _native_inputs, _settings, _SharedOptions
+from ._jobs import Inputs, SharedOptions, input_sets, run_settings
 from ._model import FilePath, ModelSource, load
 from ._native import Error
-from ._report import Report
-
-_Settings: TypeAlias = list[tuple[str, bytes]]
-_Tensors: TypeAlias = "list[tuple[str, _native.Tensor | bytes]] | None"
-_Model: TypeAlias = "_native.ModelHandle | None"
-_Report: TypeAlias = "_native.ReportHandle"
+from ._report import Report, do_job
 
 
-class _Library(Protocol):
-    """The functions of python/native/tuning.c."""
-
-    def profile(
-        self, options: _Settings, inputs: _Tensors, model: _Model, recording: bytes | None, /
-    ) -> _Report: ...
-    def compare_profiles(self, options: _Settings, a: _Report, b: _Report, /) -> _Report: ...
-    def precision(
-        self,
-        options: _Settings,
-        sets: list[_Tensors],
-        model: _Model,
-        quantized: _Model,
-        path: bytes | None,
-        /,
-    ) -> _Report: ...
-    def page(
-        self, report: _Report | None, fields: str | None, write: Callable[[bytes], object], /
-    ) -> None: ...
-
-
-_library = cast(_Library, _native)
-
-
-class ProfileOptions(_SharedOptions, total=False):
+class ProfileOptions(SharedOptions, total=False):
     top: int | None
     warmup: int | None
     repeat: int | None
     trace: FilePath | None
 
 
-class PrecisionOptions(_SharedOptions, total=False):
+class PrecisionOptions(SharedOptions, total=False):
     top: int | None
     to: Literal["float16", "bfloat16"] | None
     max_error: float | str | None
@@ -74,23 +43,26 @@ def profile(
     Either may be the path of a ``.json`` that ONNX Runtime's profiler wrote. One beside a model is
     read as that model's. ``inputs`` are as for :func:`run`.
     """
-    settings, tensors = _settings(options, ProfileOptions), _native_inputs(inputs)
-    sources = [each for each in (model, other) if each is not None]
+    settings, sets = run_settings(options, ProfileOptions), input_sets(inputs)
+    sources = [model] if other is None else [model, other]
     models = [load(each) for each in sources if not _is_recording(each)]
-    recordings = [os.fsencode(cast(FilePath, each)) for each in sources if _is_recording(each)]
+    recordings = [cast(FilePath, each) for each in sources if _is_recording(each)]
     count = max(len(models), len(recordings))
     if count == 2 and options.get("trace"):
         raise Error("trace shows one profile; leave it out when comparing two")
     reports = [
-        _library.profile(
+        do_job(
+            "profile",
             settings,
-            tensors,
-            models[i]._handle if models else None,
-            recordings[i] if recordings else None,
+            models[i] if models else None,
+            input_sets=sets,
+            path=recordings[i] if recordings else None,
         )
         for i in range(count)
     ]
-    return Report(_library.compare_profiles(settings, *reports) if count == 2 else reports[0])
+    if count == 1:
+        return reports[0]
+    return Report(_native.compare_profiles(settings, reports[0]._handle, reports[1]._handle))
 
 
 def precision(
@@ -110,34 +82,9 @@ def precision(
     if isinstance(inputs, (list, tuple)) and all(
         isinstance(each, (Mapping, str, os.PathLike)) for each in inputs
     ):
-        sets = list(inputs)
+        sets = [one for each in inputs for one in input_sets(each)]
     else:
-        sets = [] if inputs is None else [inputs]
+        sets = input_sets(inputs)
     original, copy = load(model), None if quantized is None else load(quantized)
-    handle = _library.precision(
-        _settings(options, PrecisionOptions),
-        [_native_inputs(each) for each in sets],
-        original._handle,
-        copy._handle if copy else None,
-        None if output is None else os.fsencode(output),
-    )
-    return Report(handle)
-
-
-def page(fields: Mapping[str, Any] | None, located: Report | None = None) -> str:
-    """The HTML of ``fields``, as ``--json`` prints them, with the drawings of a report."""
-    pieces: list[bytes] = []
-    _library.page(
-        None if located is None else located._handle,
-        None if fields is None else json.dumps(fields, allow_nan=False, default=str),
-        pieces.append,
-    )
-    return b"".join(pieces).decode()
-
-
-def notebook_frame(report: Report) -> str:
-    """The page in a frame, which keeps its style and its script apart from the notebook's."""
-    return (
-        f'<iframe sandbox="allow-scripts" srcdoc="{html.escape(page(None, report))}" '
-        'style="width: 100%; height: 640px; border: 0; resize: vertical"></iframe>'
-    )
+    settings = run_settings(options, PrecisionOptions)
+    return do_job("precision", settings, original, copy, input_sets=sets, path=output)

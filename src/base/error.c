@@ -29,7 +29,7 @@ void oxr_error_set(oxr_error *error, const char *format, ...) {
 }
 
 oxr_status oxr_blame(oxr_status status, oxr_error *error, const char *subject) {
-  if (status == OXR_INVALID || status == OXR_IO)
+  if (oxr_is_refusal(status) || status == OXR_IO)
     oxr_error_set(error, "%s: %s", subject, error->message);
   return status;
 }

@@ -25,6 +25,11 @@
 /* The arguments may point into the message that is being replaced. */
 void oxr_error_set(oxr_error *error, const char *format, ...) OXR_PRINTF(2, 3);
 
+/* Whether the input itself was turned down, as opposed to the job failing. */
+static inline bool oxr_is_refusal(oxr_status status) {
+  return status == OXR_INVALID || status == OXR_LIMIT;
+}
+
 /* Puts "subject: " before the message of a failure. */
 OXR_RESULT oxr_blame(oxr_status status, oxr_error *error, const char *subject);
 

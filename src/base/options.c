@@ -9,6 +9,7 @@
 
 static const oxr_options DEFAULTS = {.provider = "cpu",
                                      .memory = (size_t)1 << 30,
+                                     .timeout = -1,
                                      .warmup = -1,
                                      .repeat = -1,
                                      .top = -1,
@@ -54,12 +55,11 @@ static const char *read_real(const char *text, double *number) {
   return end && isfinite(*number) && *number >= 0 ? end : NULL;
 }
 
-static bool read_tolerance(oxr_options *options, const char *text, double *tolerance) {
+static bool read_amount(const char *text, double *amount) {
   double number;
   const char *rest = read_real(text, &number);
   if (!rest || *rest) return false;
-  *tolerance = number;
-  options->fixed_tolerance = true;
+  *amount = number;
   return true;
 }
 
@@ -169,8 +169,12 @@ static oxr_status set(oxr_options *options, const char *name, const char *given,
   } else if (oxr_equal(name, "memory")) {
     if (!read_size(value, &options->memory)) expected = "a size of 1M or more, such as 512M or 2G";
   } else if (oxr_among(name, "atol rtol")) {
-    if (!read_tolerance(options, value, *name == 'a' ? &options->atol : &options->rtol))
+    if (read_amount(value, *name == 'a' ? &options->atol : &options->rtol))
+      options->fixed_tolerance = true;
+    else
       expected = "a number from 0, such as 1e-4";
+  } else if (oxr_equal(name, "timeout")) {
+    if (!read_amount(value, &options->timeout)) expected = "a number of seconds";
   } else if (oxr_equal(name, "dim")) {
     oxr_dim_size dim = {value, 0};
     char *sign = strrchr(value, '=');

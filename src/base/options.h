@@ -20,6 +20,7 @@ struct oxr_options {
   OXR_VECTOR(oxr_dim_size) dims;
   int64_t threads, seed;
   size_t memory;
+  double timeout; /* -1 unless given */
   bool fixed_tolerance;
   double atol, rtol;
   /* Of profile and precision: */

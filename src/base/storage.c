@@ -46,7 +46,7 @@ static oxr_status read_stream(int file, oxr_storage **storage, oxr_error *error)
       uint8_t *grown = capacity <= LARGEST_STREAM ? realloc(data, capacity) : NULL;
       if (!grown) {
         free(data);
-        return OXR_FAIL(error, OXR_IO, "too large to read from a pipe; save it to a file");
+        return OXR_FAIL(error, OXR_LIMIT, "too large to read from a pipe; save it to a file");
       }
       data = grown;
     }

@@ -17,8 +17,6 @@ static oxr_status open_program(oxr_checker *self, const oxr_model *model) {
   oxr_status status = oxr_program_of_model(self->arena, model, &program, error);
   if (!status) self->program = program;
   if (status != OXR_INVALID && status != OXR_IO) return status;
-  /* A model past one of our limits may well be valid. */
-  if (strstr(error->message, " the limit of ")) return status;
   size_t label = strlen(model->label);
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text, "%s",

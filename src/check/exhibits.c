@@ -105,7 +105,7 @@ static oxr_status write_exhibit(const oxr_checker *checker, oxr_arena *arena, si
     /* Some tensors, such as sequences, have no place in an npz file. */
     oxr_status status = write_files(checker, arena, exhibit, paths, inputs);
     if (!status) status = verify(checker, arena, paths, &shows);
-    if (status != OXR_INVALID) OXR_TRY(status);
+    if (!oxr_is_refusal(status)) OXR_TRY(status);
     for (int i = 0; !shows && i < FILE_COUNT; i++) unlink(paths[i]);
     if (!shows) rmdir(folder);
   }

@@ -131,7 +131,7 @@ static oxr_status runs_with(const oxr_checker *checker, const oxr_free_dims *dim
                              checker->engine->options->memory, &attempt);
   oxr_arena_free(&scratch);
   *runs = !status && !attempt.outcome;
-  return status == OXR_INVALID ? OXR_OK : status;
+  return oxr_is_refusal(status) ? OXR_OK : status;
 }
 
 oxr_status oxr_find_frozen_sizes(oxr_checker *checker, oxr_input_search *inputs, bool *found) {

@@ -163,7 +163,7 @@ oxr_status oxr_get_running(oxr_checker *checker) {
   oxr_status status = choose_inputs(checker);
   /* An opset that is too new, or an input of no type. */
   if (loading.outcome &&
-      (status == OXR_UNAVAILABLE || (status == OXR_INVALID && !checker->inputs.given &&
+      (status == OXR_UNAVAILABLE || (oxr_is_refusal(status) && !checker->inputs.given &&
                                      !checker->engine->options->dims.count))) {
     checker->plain = NULL;
     return report_refusal(checker, &loading);

@@ -28,7 +28,7 @@ oxr_status oxr_list_dims(const oxr_checker *checker, oxr_free_dims *dims, bool *
   oxr_status status = checker->inputs.given ? read_sizes(checker, &scratch, dims) : OXR_OK;
   oxr_arena_free(&scratch);
   *known = !status;
-  return status == OXR_INVALID ? OXR_OK : status;
+  return oxr_is_refusal(status) ? OXR_OK : status;
 }
 
 oxr_status oxr_resize(oxr_arena *arena, const oxr_free_dims *dims, const oxr_ids *positions,

@@ -2,6 +2,8 @@
 
 #include "tensor/tensor.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -16,6 +18,18 @@ static double process_limit(int resource) {
   return getrlimit(resource, &limit) ? LARGEST_EXPANSION : (double)limit.rlim_cur;
 }
 
+/* Inside a container, its own control group is the root, of version 2 or 1. 0 if it has no limit.
+ */
+static double container_limit(void) {
+  FILE *file = fopen("/sys/fs/cgroup/memory.max", "re");
+  if (!file) file = fopen("/sys/fs/cgroup/memory/memory.limit_in_bytes", "re");
+  if (!file) return 0;
+  char line[32];
+  double limit = fgets(line, sizeof line, file) ? (double)strtoull(line, NULL, 10) : 0;
+  (void)fclose(file);
+  return limit;
+}
+
 oxr_status oxr_check_expansion(double size, const char *subject, const char *advice,
                                oxr_error *error) {
   if (size <= SMALL_EXPANSION) return OXR_OK;
@@ -24,6 +38,7 @@ oxr_status oxr_check_expansion(double size, const char *subject, const char *adv
     const char *source;
   } limits[] = {{process_limit(RLIMIT_DATA), " that ulimit -d sets"},
                 {process_limit(RLIMIT_AS), " that ulimit -v sets"},
+                {container_limit(), " that the container sets"},
                 {(double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE),
                  " that the machine's memory sets"}};
   double limit = LARGEST_EXPANSION;
@@ -34,12 +49,12 @@ oxr_status oxr_check_expansion(double size, const char *subject, const char *adv
     source = limits[i].source;
   }
   if (size <= limit) return OXR_OK;
-  return OXR_FAIL(error, OXR_INVALID, "%s would take %.4g GB, past the limit of %.3g GB%s; %s",
+  return OXR_FAIL(error, OXR_LIMIT, "%s would take %.4g GB, past the limit of %.3g GB%s; %s",
                   subject, size / 1e9, limit / 1e9, source, advice);
 }
 
 oxr_status oxr_check_rank(size_t rank, oxr_error *error) {
   if (rank <= OXR_MAX_RANK) return OXR_OK;
-  return OXR_FAIL(error, OXR_INVALID, "its rank passes the limit of %d; give it fewer axes",
+  return OXR_FAIL(error, OXR_LIMIT, "its rank passes the limit of %d; give it fewer axes",
                   OXR_MAX_RANK);
 }

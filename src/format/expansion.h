@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 
-/* Fails if `size` bytes pass the fixed limit, the machine's memory or the process's. The message
- * reads "SUBJECT would take SIZE, past the limit of SIZE; ADVICE". */
+/* Fails if `size` bytes pass the fixed limit, the memory of the machine, the container or the
+ * process. The message reads "SUBJECT would take SIZE, past the limit of SIZE; ADVICE". */
 OXR_RESULT oxr_check_expansion(double size, const char *subject, const char *advice,
                                oxr_error *error);
 OXR_RESULT oxr_check_rank(size_t rank, oxr_error *error);

@@ -107,7 +107,7 @@ static oxr_status read_word(parser *self, oxr_json *value) {
 
 static oxr_status read_value(parser *self, oxr_json *value, int depth) {
   if (depth > DEEPEST_VALUE)
-    return OXR_FAIL(self->error, OXR_INVALID, "JSON nested past the limit of %d levels at byte %zu",
+    return OXR_FAIL(self->error, OXR_LIMIT, "JSON nested past the limit of %d levels at byte %zu",
                     DEEPEST_VALUE, self->at);
   if (take(self, '"')) {
     value->kind = OXR_JSON_STRING;
@@ -154,7 +154,7 @@ oxr_status oxr_json_read(oxr_arena *arena, oxr_span bytes, oxr_json *root, oxr_e
   parser self = {arena, bytes, 0, error};
   *root = (oxr_json){0};
   if (has_too_many_values(bytes))
-    return OXR_FAIL(error, OXR_INVALID, "JSON past the limit of %d values", MOST_VALUES);
+    return OXR_FAIL(error, OXR_LIMIT, "JSON past the limit of %d values", MOST_VALUES);
   OXR_TRY(read_value(&self, root, 0));
   skip_spaces(&self);
   return self.at == bytes.size ? OXR_OK : invalid(&self);

@@ -62,7 +62,7 @@ static oxr_status read_header(oxr_arena *arena, oxr_span *bytes, layout *array, 
   if (size > bytes->size - start)
     return OXR_FAIL(error, OXR_INVALID, "it is truncated; save it again");
   if (size > LARGEST_HEADER)
-    return OXR_FAIL(error, OXR_INVALID,
+    return OXR_FAIL(error, OXR_LIMIT,
                     "its header passes the limit of %d bytes; save it as a plain numeric array",
                     LARGEST_HEADER);
   const char *header = oxr_copy_text(arena, bytes->data + start, size);

@@ -112,7 +112,7 @@ static const oxr_field *find_field(const oxr_schema *schema, const oxr_raw_field
 
 static oxr_status check_depth(const reader *self, oxr_span bytes, int depth) {
   if (depth <= DEEPEST_MESSAGE) return OXR_OK;
-  return OXR_FAIL(self->error, OXR_INVALID, "nesting past the limit of %d levels at byte %zu",
+  return OXR_FAIL(self->error, OXR_LIMIT, "nesting past the limit of %d levels at byte %zu",
                   DEEPEST_MESSAGE, (size_t)(bytes.data - self->start));
 }
 
@@ -128,7 +128,7 @@ static oxr_status survey_message(const reader *self, const oxr_schema *schema, o
     if (!field || field->kind == OXR_BYTES) total->opaque += raw.payload.size;
     if (!field || field->kind != OXR_MESSAGE) continue;
     if (++lengths[field->number % OXR_COUNT(lengths)] > LONGEST_LIST)
-      return OXR_FAIL(self->error, OXR_INVALID, "a list past the limit of %d items at byte %zu",
+      return OXR_FAIL(self->error, OXR_LIMIT, "a list past the limit of %d items at byte %zu",
                       LONGEST_LIST, (size_t)(raw.payload.data - self->start));
     OXR_TRY(survey_message(self, field->schema, raw.payload, depth + 1, total));
   }
@@ -140,7 +140,7 @@ static oxr_status survey_input(reader *self) {
   self->survey_at = SIZE_MAX;
   OXR_TRY(survey_message(self, self->schema, (oxr_span){self->start, self->size}, 0, &total));
   if (total.memory / LARGEST_GROWTH <= self->size - total.opaque) return OXR_OK;
-  return OXR_FAIL(self->error, OXR_INVALID,
+  return OXR_FAIL(self->error, OXR_LIMIT,
                   "so many empty parts that reading would pass the limit of %d times their size",
                   LARGEST_GROWTH);
 }

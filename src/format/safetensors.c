@@ -50,7 +50,7 @@ oxr_status oxr_safetensors_read(oxr_arena *arena, oxr_storage *storage, oxr_tens
                                 oxr_error *error) {
   size_t size = oxr_load_bits(storage->data, 64, 0);
   if (size > LARGEST_HEADER)
-    return OXR_FAIL(error, OXR_INVALID, "its header passes the limit of %d MB; split the file",
+    return OXR_FAIL(error, OXR_LIMIT, "its header passes the limit of %d MB; split the file",
                     LARGEST_HEADER / 1000000);
   if (size > storage->size - 8)
     return OXR_FAIL(error, OXR_INVALID, "the file is truncated; save it again");
@@ -64,7 +64,7 @@ oxr_status oxr_safetensors_read(oxr_arena *arena, oxr_storage *storage, oxr_tens
     OXR_TRY(oxr_blame(read_entry(arena, entry, storage, data, set, error), error, entry->key));
     claimed += set->entries.items[set->entries.count - 1].tensor->size;
     if (claimed > data.size)
-      return OXR_FAIL(error, OXR_INVALID,
+      return OXR_FAIL(error, OXR_LIMIT,
                       "its tensors overlap, and pass the limit of the file's size; save it again");
   }
   return OXR_OK;

@@ -97,7 +97,7 @@ oxr_status oxr_zip_list(oxr_arena *arena, oxr_span archive, oxr_zip_members *mem
       return damaged(error);
     claimed += data - member.offset + packed_size;
     if (claimed > archive.size)
-      return OXR_FAIL(error, OXR_INVALID,
+      return OXR_FAIL(error, OXR_LIMIT,
                       "its members overlap, and pass the limit of the file's size; save it again");
     if (member.method == DEFLATED) {
       if (member.size / BEST_DEFLATE_RATIO > packed_size) return damaged(error);

@@ -186,7 +186,7 @@ static oxr_status import_opsets(flattener *self, const oxr_opsets *opsets) {
       continue;
     }
     if (flat->count == MOST_DOMAINS)
-      return OXR_FAIL(self->error, OXR_INVALID,
+      return OXR_FAIL(self->error, OXR_LIMIT,
                       "its opsets pass the limit of %d domains; export the model again",
                       MOST_DOMAINS);
     OXR_TRY(oxr_map_put(self->arena, &self->domains, oxr_domain(opset->domain), (int)flat->count));

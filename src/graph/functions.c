@@ -23,12 +23,12 @@ const oxr_function *oxr_called_function(const oxr_function_index *index, const o
 
 oxr_status oxr_check_inlining(size_t nodes, size_t depth, oxr_error *error) {
   if (depth > OXR_DEEPEST_NESTING)
-    return OXR_FAIL(error, OXR_INVALID,
+    return OXR_FAIL(error, OXR_LIMIT,
                     "its subgraphs and calls nest past the limit of %d levels; export it flatter",
                     OXR_DEEPEST_NESTING);
   if (nodes > OXR_MOST_NODES)
     return OXR_FAIL(
-        error, OXR_INVALID,
+        error, OXR_LIMIT,
         "with its functions inlined it passes the limit of %d nodes; export it in parts",
         OXR_MOST_NODES);
   return OXR_OK;

@@ -194,7 +194,7 @@ static oxr_status assign(const solver *self, oxr_input_plan *plan) {
       count <= MOST_ELEMENTS)
     return OXR_OK;
   return OXR_FAIL(
-      self->generator->engine->error, OXR_INVALID,
+      self->generator->engine->error, OXR_LIMIT,
       "%s: the input '%s' would pass the limit of 2^32 elements; choose smaller sizes with --dim",
       self->generator->program->flat->model->label, plan->name);
 }

@@ -272,7 +272,7 @@ static oxr_status verify_case(oxr_arena *arena, const oxr_locator *locator, cons
   oxr_status status = oxr_compare_models(arena, locator->reference_engine, engine, models[0],
                                          models[1], inputs, &scope);
   *shows = !status && scope->locator->report->verdict == OXR_VERDICT_FAULT;
-  return status == OXR_INVALID ? OXR_OK : status;
+  return oxr_is_refusal(status) ? OXR_OK : status;
 }
 
 static oxr_status write_reproducer(const comparison *self, oxr_arena *arena, size_t index) {

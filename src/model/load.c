@@ -44,7 +44,7 @@ static oxr_status parse(oxr_model *model, oxr_error *error) {
     if (other) return OXR_FAIL(error, OXR_INVALID, "%s", other);
     if (!model->proto.ir_version)
       return OXR_FAIL(error, OXR_INVALID, "this is not an ONNX model; name an .onnx file");
-    return OXR_FAIL(error, OXR_INVALID,
+    return OXR_FAIL(error, status ? status : OXR_INVALID,
                     "the model is truncated or damaged (%s); download or export it again",
                     status ? error->message : "it has no graph");
   }

@@ -5,7 +5,7 @@
 #include "model/proto.h"
 #include "tensor/tensor.h"
 
-#include <onnxray/model.h>
+#include <onnxray_internal.h>
 
 #include <pthread.h>
 

@@ -171,7 +171,7 @@ static oxr_status read_events(reader *self, oxr_span json, oxr_error *error) {
                : OXR_INVALID;
     if (!status) status = take_event(self, &scratch, &event);
     oxr_arena_free(&scratch);
-    if (status == OXR_INVALID)
+    if (oxr_is_refusal(status))
       return OXR_FAIL(error, OXR_INVALID,
                       "the profile is truncated or damaged at byte %zu; record it again", at);
     OXR_TRY(status);

@@ -2,18 +2,14 @@
 
 #include "base/parallel.h"
 #include "reference/call.h"
-
-#include <time.h>
-
-/* How often a long run gives the progress callback a chance to cancel it. */
-static const double HEARTBEAT_SECONDS = 0.2;
+#include "runtime/watch.h"
 
 /* One run of a segment, with the subgraphs that it enters. */
 typedef struct shared_state {
   const oxr_interpreter *interpreter;
   oxr_arena arena;
   int64_t threads, opset;
-  double next_heartbeat;
+  oxr_watch watch;
   OXR_VECTOR(const oxr_program *) * bodies; /* for each node, once a subgraph is entered */
   oxr_attempt *attempt;
   oxr_error *error;
@@ -93,14 +89,8 @@ static oxr_status fail_job(shared_state *self, oxr_status status) {
 }
 
 static oxr_status heartbeat(shared_state *self) {
-  const oxr_options *options = self->interpreter->options;
-  struct timespec clock;
-  if (!options->progress || clock_gettime(CLOCK_MONOTONIC_COARSE, &clock)) return OXR_OK;
-  double now = (double)clock.tv_sec + (double)clock.tv_nsec * 1e-9;
-  if (now < self->next_heartbeat) return OXR_OK;
-  self->next_heartbeat = now + HEARTBEAT_SECONDS;
-  return options->progress(options->progress_context, NULL, 0, 0) ? OXR_OK
-                                                                  : fail_job(self, OXR_CANCELLED);
+  oxr_status status = oxr_heartbeat(&self->watch, self->error);
+  return status ? fail_job(self, status) : OXR_OK;
 }
 
 static oxr_status substitute_in(frame *self, oxr_arena *arena, const oxr_step *step,
@@ -391,6 +381,7 @@ oxr_status oxr_interpret(const oxr_interpreter *interpreter, oxr_arena *arena,
   shared_state self = {.interpreter = interpreter,
                        .threads = threads ? threads : (int64_t)oxr_cores(),
                        .opset = oxr_opset_version(&segment->program->flat->opsets, ""),
+                       .watch = oxr_start_watch(interpreter->options, segment, 1),
                        .attempt = attempt,
                        .error = error};
   oxr_status status = run_segment(&self, arena, segment, memory_limit);

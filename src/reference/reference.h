@@ -3,7 +3,7 @@
 
 #include "runtime/runner.h"
 
-#include <onnxray/evaluator.h>
+#include <onnxray_internal.h>
 
 /* An operator that the caller computes. */
 typedef struct oxr_definition {

@@ -29,11 +29,6 @@ oxr_status oxr_model_render(const oxr_model *model, const char *format, const ox
   return oxr_finish(status, error);
 }
 
-oxr_status oxr_model_print(const oxr_model *model, oxr_writer write, void *context,
-                           oxr_error *error) {
-  return oxr_model_render(model, "pretty", NULL, write, context, error);
-}
-
 oxr_status oxr_model_render_file(const oxr_model *model, const char *format,
                                  const oxr_options *options, const char *path, oxr_error *error) {
   oxr_arena arena = {0};

@@ -3,7 +3,7 @@
 #include "report/render.h"
 #include "report/table.h"
 
-#include <onnxray/tuning.h>
+#include <onnxray_internal.h>
 
 /* Made by cmake/embed.cmake. */
 extern const unsigned char oxr_page_style[], oxr_page_script[];

@@ -3,6 +3,7 @@
 
 #include "runtime/installation.h"
 #include "runtime/pool.h"
+#include "runtime/watch.h"
 #include "runtime/widening.h"
 
 #include <errno.h>
@@ -14,9 +15,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* How often a long run gives the progress callback a chance to cancel it. */
-enum { HEARTBEAT_MILLISECONDS = 200 };
 
 /* A mapped weight smaller than this is copied: that is cheaper than mapping it again. */
 enum { WORTH_MAPPING = 1 << 18 };
@@ -64,20 +62,22 @@ static int spawn(ort_runner *self, int socket) {
   return failure;
 }
 
-static oxr_status await_response(const ort_runner *self) {
+static oxr_status await_response(const ort_runner *self, const oxr_request *request,
+                                 const oxr_segment *segment, oxr_error *error) {
+  const oxr_session_request *session = request->session;
+  oxr_watch watch = oxr_start_watch(self->options, request->outputs.count ? segment : NULL,
+                                    session ? OXR_MAX(session->warmup + session->repeat, 1) : 1);
   struct pollfd reply = {.fd = self->socket, .events = POLLIN};
-  const oxr_options *options = self->options;
-  while (options->progress && poll(&reply, 1, HEARTBEAT_MILLISECONDS) <= 0)
-    if (!options->progress(options->progress_context, NULL, 0, 0)) return OXR_CANCELLED;
+  while (poll(&reply, 1, OXR_HEARTBEAT_MILLISECONDS) <= 0) OXR_TRY(oxr_heartbeat(&watch, error));
   return OXR_OK;
 }
 
-/* A worker that dies gives the outcome OXR_CRASHED. */
+/* A worker that dies gives the outcome OXR_CRASHED. `segment` is NULL for the first request. */
 static oxr_status converse(ort_runner *self, oxr_arena *arena, const oxr_request *request,
-                           oxr_response *response) {
+                           const oxr_segment *segment, oxr_response *response, oxr_error *error) {
   *response = (oxr_response){0};
   oxr_status status = oxr_send(arena, self->socket, &oxr_request_schema, request);
-  if (!status) status = await_response(self);
+  if (!status) status = await_response(self, request, segment, error);
   if (!status) status = oxr_receive(arena, self->socket, &oxr_response_schema, response);
   if (!status && !response->exits) return OXR_OK;
   int ending = stop(self, status == OXR_IO);
@@ -115,7 +115,7 @@ static oxr_status start(ort_runner *self, oxr_arena *arena, const char **version
                          .threads = options->threads,
                          .custom_ops = options->custom_ops};
   oxr_response response;
-  OXR_TRY(converse(self, arena, &request, &response));
+  OXR_TRY(converse(self, arena, &request, NULL, &response, error));
   *version = response.text ? response.text : "";
   if (response.outcome == OXR_CRASHED)
     return OXR_FAIL(
@@ -228,7 +228,7 @@ oxr_status oxr_ask_worker(oxr_runner *runner, oxr_arena *arena, const oxr_segmen
   OXR_TRY(pack_feeds(self, arena, segment->program, &inputs, exchange));
   OXR_TRY(oxr_pool_free_list(self->pool, arena, &request->free_list));
 
-  OXR_TRY(converse(self, arena, request, &exchange->response));
+  OXR_TRY(converse(self, arena, request, segment, &exchange->response, error));
   const oxr_response response = exchange->response;
   attempt->outcome = (oxr_outcome)response.outcome;
   oxr_error_set(&attempt->cause, "%s", response.text ? response.text : "");

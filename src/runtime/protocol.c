@@ -77,5 +77,5 @@ oxr_status oxr_receive(oxr_arena *arena, int socket, const oxr_schema *schema, v
   OXR_TRY(transfer(socket, bytes, size, false));
   oxr_error ignored;
   oxr_status status = oxr_message_read(arena, schema, (oxr_span){bytes, size}, message, &ignored);
-  return status == OXR_INVALID ? OXR_IO : status;
+  return oxr_is_refusal(status) ? OXR_IO : status;
 }

@@ -35,7 +35,7 @@ static bool reads_back(parser read, const oxr_storage *file, size_t size, uint64
     copy->data[oxr_mix(damage, i) % size] = (uint8_t)oxr_mix(~damage, i);
   assert_ok(oxr_tensor_set_in(&arena, &set));
   oxr_status status = read(&arena, copy, set, &error);
-  assert_true(status == OXR_OK || status == OXR_INVALID);
+  assert_true(status == OXR_OK || oxr_is_refusal(status));
   bool same = !status && set->entries.count == 1 &&
               oxr_tensor_identical(set->entries.items[0].tensor, original);
   oxr_storage_release(copy);
@@ -90,7 +90,7 @@ TEST(json_takes_what_python_writes_and_nothing_unfinished) {
     assert_int_equal(read_json(&arena, invalid[i], &root), OXR_INVALID);
   char deep[100000] = {0};
   memset(deep, '[', sizeof deep - 1);
-  assert_int_equal(read_json(&arena, deep, &root), OXR_INVALID);
+  assert_int_equal(read_json(&arena, deep, &root), OXR_LIMIT);
   oxr_arena_free(&arena);
 }
 

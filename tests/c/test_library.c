@@ -127,8 +127,8 @@ TEST(damaged_models_are_refused_or_listed_within_bounds) {
     oxr_model *model;
     oxr_error error;
     oxr_status status = oxr_model_parse(copy, size, free, copy, &model, &error);
-    if (!status) status = oxr_model_print(model, discard, NULL, &error);
-    assert_true(status == OXR_INVALID || (!status && !cut));
+    if (!status) status = oxr_model_render(model, "pretty", NULL, discard, NULL, &error);
+    assert_true(status == OXR_INVALID || status == OXR_LIMIT || (!status && !cut));
     oxr_model_free(model);
   }
   oxr_arena_free(&arena);

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._export.files import write_text
 from .._native import Error
-from .._tuning import page
+from .._report import page
 from .._validate import start
 from .._validate.request import unknown
 from .._validate.tasks import TASKS, Layout

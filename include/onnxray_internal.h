@@ -1,0 +1,38 @@
+/* What only the Python binding needs of the library. This header is not installed, the shared
+ * library does not export its functions, and they may change in any release. */
+#pragma once
+
+#include <onnxray/onnxray.h>
+
+/* Runs the named nodes, in order, and adds one tensor to `results` for each name in `outputs`. Both
+ * lists end with NULL. `inputs` has what the nodes read, other than unchanged weights. A failure is
+ * taken as the nodes' own, unless it is OXR_CANCELLED or OXR_NO_MEMORY. */
+typedef oxr_status (*oxr_compute)(void *context, const char *const *nodes,
+                                  const oxr_tensor_set *inputs, const char *const *outputs,
+                                  oxr_tensor_set *results, oxr_error *error);
+
+/* Makes `model` the outline of a program that another framework computes, to serve as the reference
+ * of oxr_sbs. Its nodes need unique names. Those in ONNX's own domain must mean what ONNX says; for
+ * the others, the operator is a hint at what it becomes. `weights` become its initializers, and
+ * `label` its name in messages. Call this once, before any other use of the model. */
+OXR_CHECKED oxr_status oxr_model_attach(oxr_model *model, const char *label,
+                                        const oxr_tensor_set *weights, oxr_compute compute,
+                                        void *context, oxr_error *error);
+
+/* Computes one node. `node` is a serialized ModelProto that has the opsets and that node alone.
+ * `inputs` has NULL for those that are left out. Each of `outputs` that the node names must be set
+ * to a new reference; those that are set are released, also after a failure. */
+typedef oxr_status (*oxr_kernel)(void *context, const void *node, size_t node_size,
+                                 const oxr_tensor *const *inputs, size_t input_count,
+                                 oxr_tensor **outputs, size_t output_count, oxr_error *error);
+
+/* Adds an operator to "ref", or replaces one of its own. The strings are copied. */
+OXR_CHECKED oxr_status oxr_evaluator_define(oxr_evaluator *evaluator, const char *domain,
+                                            const char *op_type, oxr_kernel kernel, void *context,
+                                            oxr_error *error);
+
+/* Writes the page that oxr_report_save writes for ".html". `json`, unless NULL, is an object of the
+ * form that --json prints; the page then shows that, and takes only its drawings from `report`. One
+ * of the two may be NULL. */
+OXR_CHECKED oxr_status oxr_report_page(const oxr_report *report, const char *json, oxr_writer write,
+                                       void *context, oxr_error *error);
