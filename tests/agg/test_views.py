@@ -193,17 +193,18 @@ def test_keep_last_date_brings_an_old_run_into_the_last_column(tmp_path):
 def test_text_from_a_log_stays_text_everywhere(tmp_path):
     model, column = '=HYPERLINK("x")<&>', "ERR_\"'); DROP TABLE cells; --{0}"
     rows = [{"DATE": f"2026-01-0{n}", "model_name": model, "exporter": "=A1"} for n in (1, 2)]
-    rows[1][column] = "@a\x1b[2J"
+    rows[1][column] = "@a\x1b[2J\u202e 1\xa0kB"
+    shown = "@a\\x1b[2J\\u202e 1\xa0kB"
     rows.append(rows[1] | {"exporter": "+b"})
     path = tmp_path / "o.xlsx"
     _, text, _ = run(path, nightly.write(tmp_path / "log.csv", rows), "--views", "regressions,err")
-    assert "@a\\x1b[2J" in text
+    assert shown in text
     book = openpyxl.load_workbook(path)
     cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
     assert "f" not in {cell.data_type for cell in cells}
-    assert {model, "@a\\x1b[2J"} <= {cell.value for cell in cells}
+    assert {model, shown} <= {cell.value for cell in cells}
     saved = csv_rows(f"{path}.raw-short.csv")[0]
-    assert (saved["model_name"], saved["ERR1"]) == (f"'{model}", "'@a\\x1b[2J")
+    assert (saved["model_name"], saved["ERR1"]) == (f"'{model}", f"'{shown}")
     assert select("SELECT DISTINCT model_name FROM logs", f"{path}.raw-short.csv") == [(model,)]
 
 

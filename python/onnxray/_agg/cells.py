@@ -7,6 +7,7 @@ have ten million.
 import re
 from collections.abc import Callable, Iterator
 
+from .._text import UNPRINTABLE
 from .database import Database
 from .table import Column, Table
 
@@ -29,10 +30,11 @@ _STYLE_OF_MEASURE = {
 }
 # Excel takes 32,767 units of UTF-16, and a character may be two.
 _LONGEST_CELL = 16_000
-_CONTROL = r"[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}\x{fffe}\x{ffff}]"
+_CONTROL = f"[{UNPRINTABLE}]"
 _MACROS = f"""
 CREATE MACRO printable(x) AS if(regexp_matches(x, '{_CONTROL}'), array_to_string(
-  [if(regexp_matches(c, '{_CONTROL}'), printf('\\x%02x', unicode(c)), c)
+  [if(regexp_matches(c, '{_CONTROL}'),
+      printf(if(unicode(c) < 256, '\\x%02x', '\\u%04x'), unicode(c)), c)
    FOR c IN regexp_extract_all(x, '(?s).')], ''), x);
 CREATE MACRO fitted(x) AS if(length(x) > {_LONGEST_CELL}, left(x, {_LONGEST_CELL}) || '...', x);
 CREATE MACRO xml_text(x) AS '<c t="inlineStr"><is><t>' || x || '</t></is></c>';

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from .._native import Error
 
+# Of the rows that sweep writes, in their column log_format.
+LOG_FORMAT = 1
 KEYS = (
     "^version_.*,^model_.*,device,opt_patterns,suite,memory_peak,machine,exporter,dynamic,rtopt,"
     "dtype,architecture"

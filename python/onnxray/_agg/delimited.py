@@ -6,8 +6,8 @@ import io
 import re
 
 from .._native import Error
+from .._text import decoded
 from .columns import folded
-from .text import decoded
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50

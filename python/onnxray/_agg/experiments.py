@@ -8,11 +8,11 @@ for each moment; and ``shown``, with the rows of the views.
 import dataclasses
 
 from .._native import Error
+from .._text import counted
 from . import columns, dates, formulas
 from .database import Database, literal, literals, name, names, same
 from .reading import ROW_ID, Logs
 from .request import Request
-from .text import counted
 
 # Keys that a run learns only once the model has loaded.
 _LEARNED = ("model_task", "model_attn_impl")

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Iterable
 import duckdb
 
 from .._native import Error
+from .._text import counted
 from . import columns, delimited
 from .database import Database, cause, literal, name
-from .text import counted
 
 # With the formulas, these still fit on a sheet.
 MOST_COLUMNS = 10_000

@@ -5,10 +5,10 @@ import pathlib
 
 from .._export.files import replacing
 from .._native import Error
+from .._text import csv_cell
 from . import cells, workbook
 from .database import Database
 from .table import Table
-from .text import guarded
 
 
 def csv_path(output: str, title: str) -> str:
@@ -16,7 +16,7 @@ def csv_path(output: str, title: str) -> str:
 
 
 def _save_csv(database: Database, table: Table, path: pathlib.Path) -> None:
-    headings = (guarded(" | ".join(filter(None, head))) for head in table.heads())
+    headings = (csv_cell(" | ".join(filter(None, head))) for head in table.heads())
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerow(headings)
         file.writelines(f"{row}\n" for row in cells.csv_rows(database, table))

@@ -4,9 +4,9 @@ import dataclasses
 
 from .._native import Error
 from . import columns, dates, formulas, loading, numbers, sources
+from .columns import LOG_FORMAT
 from .database import Database, literals, name, names
 from .request import Request
-from .text import LOG_FORMAT
 
 # Of a row of ``cells``, in the order of the inputs.
 ROW_ID = "((_log::BIGINT << 40) + cells.rowid)"

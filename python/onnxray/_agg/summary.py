@@ -2,18 +2,16 @@
 
 import dataclasses
 import datetime
-import math
 import shutil
-import sys
 from collections.abc import Sequence
 from typing import Any
 
+from .._text import counted, for_json, printable
 from . import overview
 from .database import Database
 from .experiments import Study
 from .regressions import Comparison
 from .table import Table, labels, spoken
-from .text import counted, printable
 
 _SHOWN_REGRESSIONS, _SHOWN_SETUPS, _SHOWN_NOTES = 12, 8, 5
 _FIGURES = {
@@ -39,9 +37,7 @@ def _aligned(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[s
 
 
 def _for_json(value: Any) -> Any:
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else math.copysign(sys.float_info.max, value)
-    return value.isoformat() if isinstance(value, datetime.datetime) else value
+    return value.isoformat() if isinstance(value, datetime.datetime) else for_json(value)
 
 
 def _for_text(value: Any) -> str:

@@ -12,11 +12,11 @@ from typing import Any
 
 import xlsxwriter
 
+from .._text import counted, printable
 from . import cells
 from .database import Database
 from .overview import TRENDS
 from .table import Column, Table
-from .text import counted, printable
 
 EXCEL_ROWS = 1_048_575
 SERIES_COLOURS = (

@@ -4,9 +4,9 @@ import argparse
 import json
 from typing import Any
 
-from .._agg.text import printable
 from .._native import Error
 from .._sweep import course, jobs, plan
+from .._text import printable
 from .parser import Parser
 
 

@@ -5,8 +5,8 @@ import dataclasses
 import sys
 from typing import Any
 
-from .._agg.text import counted, printable
 from .._extras import import_with_extra, require
+from .._text import counted, printable
 from . import local, log, progress, rows
 from .jobs import Job
 from .plan import Plan

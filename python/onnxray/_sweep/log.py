@@ -8,18 +8,15 @@ import io
 import os
 import pathlib
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO
 
-from .._agg.text import LOG_FORMAT, guarded
+from .._agg.columns import LOG_FORMAT
 from .._export.files import replacing
 from .._native import Error
+from .._text import csv_cell
 from .rows import Row
 
 _FIRST = ["DATE", "suite", "model_name", "verdict", "finding", "log_format", "job"]
-
-
-def _cell(value: Any) -> str:
-    return guarded(value) if isinstance(value, str) else "" if value is None else str(value)
 
 
 def _lines(rows: Iterable[Iterable[str]]) -> bytes:
@@ -85,7 +82,7 @@ class Log:
 
     def add(self, row: Row) -> None:
         row = row | {"DATE": self.date, "log_format": LOG_FORMAT}
-        cells = {guarded(key): cell for key, value in row.items() if (cell := _cell(value))}
+        cells = {csv_cell(key): cell for key, value in row.items() if (cell := csv_cell(value))}
         self.rows[cells["job"]] = cells
         if cells.keys() - self._header:
             self._header = [*_FIRST, *sorted({*self._header, *cells}.difference(_FIRST))]

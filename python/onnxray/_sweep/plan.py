@@ -10,8 +10,8 @@ import tomllib
 from collections.abc import Callable
 from typing import Any
 
-from .._agg.text import decoded
 from .._native import Error
+from .._text import decoded
 from .._validate.request import unknown
 
 COMMANDS = ("validate", "check")

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from .._agg.text import printable
+from .._text import printable
 from .rows import Row, reason
 
 _BAR = 24
