@@ -268,14 +268,26 @@ def test_extract_from_inside_a_loop_an_if_and_a_function(tmp_path, save):
     assert [node.op_type for node in cut.graph.node][-3:] == ["LeakyRelu", "Tanh", "Add"]
 
 
-def test_a_module_takes_no_shape_as_an_input(tmp_path):
+@pytest.mark.parametrize(
+    ("dims", "axes", "inputs"),
+    [
+        (["batch", 2], {}, ["relu_0"]),
+        (["other", "batch", 2, "other"], {"start": -3, "end": 3}, ["relu_0"]),
+        (["other", 2], {}, ["ids", "relu_0"]),
+        ([None, 2], {}, ["ids", "relu_0"]),
+    ],
+)
+def test_a_module_takes_a_shape_from_its_own_inputs_if_it_can(tmp_path, save, dims, axes, inputs):
     g = Graph()
-    x = g.Relu(g.input("x", ["batch", 6]))
-    shape = g.Concat(g.Shape(x, end=1), [2, 3], axis=0)
-    model = g.model(g.Reshape(g.Neg(x), shape))
+    x = g.Relu(g.input("x", [6, "batch"]))
+    shape = g.Concat(g.Shape(g.input("ids", dims), **axes), [3], axis=0)
+    model = g.model(g.Reshape(x, shape))
     model.graph.node[-1].name = "/head/Reshape"
-    onnxray.extract(model, tmp_path / "part.onnx", module="head")
-    [got] = onnxray.run(tmp_path / "part.onnx", dims={"batch": 5}).values()
+    report("extract", save(model), "--module", "head", "-o", tmp_path / "part.onnx")
+    onnx.checker.check_model(part := onnx.load(tmp_path / "part.onnx"), full_check=True)
+    assert [each.name for each in part.graph.input] == inputs
+    feeds = {"relu_0": np.ones((6, 5), "f"), "ids": np.ones((5, 2), "f")}
+    [got] = oracle.outputs(part, {name: feeds[name] for name in inputs})
     assert got.shape == (5, 2, 3)
 
 

@@ -2,6 +2,8 @@
  * so the part may lie in a subgraph or a function, and reach out of it. */
 #include "edit/declaration.h"
 #include "edit/destination.h"
+#include "edit/module.h"
+#include "edit/shape_inputs.h"
 #include "graph/inference.h"
 #include "inspect/interface.h"
 #include "inspect/selection.h"
@@ -63,110 +65,6 @@ static oxr_status find_tensors(extractor *self, const oxr_names *lists, oxr_ids 
   return OXR_OK;
 }
 
-/* What a site is to a module. A derived one needs only weights, or the shapes of other tensors. */
-enum { NAMELESS = 1, MEMBER = 2, AFTER = 4, BEFORE = 8, DERIVED = 16, FROM_SHAPES = 32 };
-
-static int producer_of(const extractor *self, int symbol) {
-  return symbol < 0 ? -1 : symbol_at(self, symbol)->producer;
-}
-
-/* A function call's name serves as a module too. */
-static oxr_status mark_members(extractor *self, uint8_t *marks, int *scope) {
-  const char *wanted = self->task->options->module, *example = NULL;
-  for (int i = 0; i < (int)self->index.sites.count; i++) {
-    const oxr_site *site = &self->index.sites.items[i];
-    const char *module;
-    OXR_TRY(oxr_site_module(self->arena, &self->index, i, &module));
-    bool member = oxr_module_prefix(module, wanted);
-    for (const oxr_origin *outer = site->node->origin->inside; outer; outer = outer->inside)
-      member |= outer->call && oxr_equal(outer->written->name, wanted);
-    if (member && oxr_holds_weight(&self->index, site)) continue;
-    marks[i] = member ? MEMBER : module ? 0 : NAMELESS;
-    if (module) example = module;
-    if (member && *scope < 0) *scope = site->scope;
-    if (member && site->scope != *scope &&
-        !(marks[self->index.scopes.items[site->scope].holder] & MEMBER))
-      OXR_TRY(oxr_add_remark(self->task->report,
-                             "the module has nodes in several graphs; these are the outermost's"));
-  }
-  if (*scope >= 0) return OXR_OK;
-  if (!example)
-    return OXR_FAIL(self->task->error, OXR_INVALID,
-                    "its nodes name no modules; use --from and --to");
-  return OXR_FAIL(self->task->error, OXR_INVALID,
-                  "it has no module '%s'; one of its modules is '%s'", wanted, example);
-}
-
-static bool gives_lengths(const extractor *self, const oxr_site *site) {
-  int output = site->node->outputs.count ? *site->outputs : -1;
-  const oxr_tensor_type *type =
-      output < 0 ? NULL : oxr_declared_tensor(symbol_at(self, output)->type);
-  return type && type->shape && type->shape->dims.count <= 1 &&
-         !oxr_is_float((oxr_dtype)type->dtype);
-}
-
-/* Exporters work out a shape once for all layers. As an input, it would have to be just right. */
-static void mark_derived(const extractor *self, uint8_t *marks, int end) {
-  for (int i = 0; i < end; i++) {
-    const oxr_site *site = &self->index.sites.items[i];
-    bool derived = true, from_shapes = oxr_node_is(site->node, "Shape Size");
-    for (size_t k = 0; k < site->inputs.count && !oxr_node_is(site->node, "Shape Size"); k++) {
-      int input = site->inputs.items[k], producer = producer_of(self, input);
-      derived &= producer >= 0 ? (marks[producer] & DERIVED) != 0
-                               : input < 0 || oxr_is_weight(symbol_at(self, input));
-      from_shapes |= producer >= 0 && marks[producer] & FROM_SHAPES;
-    }
-    if (derived && (!from_shapes || gives_lengths(self, site)))
-      marks[i] |= from_shapes ? DERIVED | FROM_SHAPES : DERIVED;
-  }
-}
-
-/* Exporters leave some nodes without a module. Those between the module's own belong to it. */
-static void adopt_nameless(const extractor *self, uint8_t *marks, int first, int end) {
-  for (int i = first; i < end; i++)
-    OXR_EACH (input, self->index.sites.items[i].inputs) {
-      int producer = producer_of(self, *input);
-      if (producer >= first && marks[producer] & (MEMBER | AFTER) && marks[i] & NAMELESS)
-        marks[i] |= AFTER;
-    }
-  for (int i = end; i-- > first;) {
-    if ((marks[i] & AFTER) && (marks[i] & BEFORE)) marks[i] |= MEMBER;
-    OXR_EACH (input, self->index.sites.items[i].inputs)
-      if (marks[i] & MEMBER && producer_of(self, *input) >= first)
-        marks[producer_of(self, *input)] |= BEFORE;
-  }
-}
-
-/* The module's inputs are what it reads that is not derived, and its outputs what others read. */
-static oxr_status bound_module(extractor *self) {
-  uint8_t *marks;
-  bool *exported;
-  int position = -1;
-  OXR_NEW(self->arena, marks, self->index.sites.count);
-  OXR_NEW(self->arena, exported, self->index.symbols.count);
-  OXR_TRY(mark_members(self, marks, &position));
-  const oxr_graph_scope *scope = &self->index.scopes.items[position];
-  int first = scope->first_site, end = first + (int)scope->graph->nodes.count;
-  mark_derived(self, marks, end);
-  adopt_nameless(self, marks, first, end);
-  for (int i = 0; i < end; i++)
-    OXR_EACH (input, self->index.sites.items[i].inputs) {
-      int producer = producer_of(self, *input);
-      if (producer < 0 || marks[producer] & DERIVED) continue;
-      exported[*input] |= !(marks[i] & MEMBER);
-      self->cut[*input] |=
-          marks[i] & (MEMBER | FROM_SHAPES) && !(producer >= first && marks[producer] & MEMBER);
-    }
-  for (int i = first; i < end; i++) {
-    const oxr_site *site = &self->index.sites.items[i];
-    for (size_t k = 0; marks[i] & MEMBER && k < site->node->outputs.count; k++)
-      if (site->outputs[k] >= 0 &&
-          (exported[site->outputs[k]] || symbol_at(self, site->outputs[k])->is_output))
-        OXR_PUSH(self->arena, self->to, site->outputs[k]);
-  }
-  return OXR_OK;
-}
-
 static bool encloses(const extractor *self, int outer, int inner) {
   while (inner > outer) inner = self->index.scopes.items[inner].outer;
   return inner == outer;
@@ -191,7 +89,7 @@ static oxr_status choose_bounds(extractor *self) {
                       : !options->from.count && !options->to.count)
     return OXR_FAIL(self->task->error, OXR_INVALID,
                     "say what to extract, with --from and --to or else with --module");
-  if (options->module) OXR_TRY(bound_module(self));
+  if (options->module) OXR_TRY(oxr_bound_module(self->task, &self->index, self->cut, &self->to));
   OXR_TRY(find_tensors(self, &options->from, &self->from));
   OXR_TRY(find_tensors(self, &options->to, &self->to));
   OXR_EACH (symbol, self->from) self->cut[*symbol] = true;
@@ -295,7 +193,8 @@ static oxr_status cut(extractor *self) {
   OXR_NEW(self->arena, self->taken, self->index.sites.count);
   OXR_TRY(choose_bounds(self));
   OXR_TRY(take_sites(self));
-  return build_graph(self);
+  OXR_TRY(build_graph(self));
+  return self->task->options->module ? oxr_drop_shape_inputs(self->task, &self->graph) : OXR_OK;
 }
 
 static oxr_status extract(const oxr_task *task) {

@@ -1,0 +1,9 @@
+/* Sparing a part the inputs of which it needs only the shape. */
+#pragma once
+
+#include "diagnose/findings.h"
+#include "model/model.h"
+
+/* Drops each input that only Shape nodes read, if every dimension that they ask for is fixed or has
+ * the name of one of another input. They then read that one. The nodes are a flattened model's. */
+OXR_RESULT oxr_drop_shape_inputs(const oxr_task *task, oxr_graph *graph);
