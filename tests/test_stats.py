@@ -3,7 +3,7 @@
 import csv
 
 import numpy as np
-import openpyxl
+import openpyxl.utils.escape
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
@@ -143,7 +143,7 @@ def test_weights_are_chosen_by_position_and_by_pattern(save, flags, names):
 
 
 def test_files_have_the_columns_of_json_and_names_stay_text(tmp_path, save):
-    names = ['=1+1,"x"', "<b>&\x1b[31m\n", "é"]
+    names = ['=1+1,"x"', "<b>&\x1b[31m\n", "é_x0041_"]
     path = save(holding(**dict.fromkeys(names, np.float32([[1, 2, 6]]))))
     [row, *_] = rows = report("stats", path)["rows"]
     assert [each["name"] for each in rows] == names
@@ -152,11 +152,13 @@ def test_files_have_the_columns_of_json_and_names_stay_text(tmp_path, save):
     with open(tmp_path / "out.csv", newline="") as file:
         table = list(csv.reader(file))
     assert table[0] == list(row)
-    assert [each[0] for each in table[1:]] == ["'" + names[0], "<b>&\\x1b[31m\\x0a", "é"]
+    assert [each[0] for each in table[1:]] == ["'" + names[0], "<b>&\\x1b[31m\\x0a", names[2]]
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx")["rows"]
     assert [cell.value for cell in sheet[1]] == list(row)
     assert [cell.value for cell in sheet[2]][:-1] == list(row.values())[:-1]
     assert sheet["A2"].data_type == "s"
+    assert sheet["A3"].value == "<b>&\\x1b[31m\n"
+    assert openpyxl.utils.escape.unescape(sheet["A4"].value) == names[2]
 
 
 def test_what_cannot_be_measured_is_refused(tmp_path, save):

@@ -4,6 +4,7 @@
 #include "report/render.h"
 #include "report/table.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #define SCHEMAS "http://schemas.openxmlformats.org/"
@@ -32,6 +33,13 @@ static oxr_status end_part(workbook *self, char *name) {
   return oxr_zip_add(self->part.arena, self->output, &self->members, name, pieces, 2, self->error);
 }
 
+/* Excel reads _x0041_ as "A". */
+static bool starts_escape(const char *data, size_t size) {
+  bool matches = size >= sizeof "_x0041_" - 1 && data[0] == '_' && data[1] == 'x' && data[6] == '_';
+  for (size_t i = 2; matches && i < 6; i++) matches = isxdigit((unsigned char)data[i]);
+  return matches;
+}
+
 static void add_string(workbook *self) {
   const oxr_text *cell = &self->cell;
   oxr_text_add(&self->part, " t=\"inlineStr\"><is><t xml:space=\"preserve\">");
@@ -40,12 +48,22 @@ static void add_string(workbook *self) {
     length = OXR_MAX(oxr_decode_character(cell->data + at, cell->size - at, &point), 1);
     if (point == '<' || point == '>' || point == '&')
       oxr_text_add(&self->part, "&#%u;", point);
+    else if (starts_escape(cell->data + at, cell->size - at))
+      oxr_text_add(&self->part, "_x005F_");
     else if (point == 0xfffe || point == 0xffff)
       oxr_text_character(&self->part, 0xfffd);
     else
       oxr_text_bytes(&self->part, cell->data + at, length);
   }
   oxr_text_add(&self->part, "</t></is></c>");
+}
+
+static void add_lines(oxr_text *text, const char *lines) {
+  for (const char *end; lines && (end = strchr(lines, '\n')); lines = end + 1) {
+    oxr_text_safe_bytes(text, lines, (size_t)(end - lines));
+    oxr_text_add(text, "\n");
+  }
+  oxr_text_safe(text, lines);
 }
 
 /* Row 0 is the header. A number has no text. */
@@ -55,8 +73,10 @@ static const oxr_cell *read_cell(workbook *self, const oxr_table *table, size_t 
   self->cell.size = 0;
   if (!cell)
     oxr_text_add(&self->cell, "%s", table->columns[column].name);
-  else if (!table->columns[column].is_number)
+  else if (table->columns[column].is_list)
     oxr_cell_text(&self->cell, &table->columns[column], cell);
+  else if (!table->columns[column].is_number)
+    add_lines(&self->cell, cell->text);
   return cell;
 }
 
