@@ -116,7 +116,7 @@ def _sweep_twelve(meddle, *flags):
 def test_twelve_models_with_a_crash_and_a_hang_give_twelve_rows(capsys):
     _sweep_twelve(lambda: _frozen("hangs.onnx"), "-j", "2")
     output, progress = capsys.readouterr()
-    assert output.startswith("FAULT: 9 of 12 jobs ended ok (1 fault, 2 unchecked)\n")
+    assert output.startswith("FAULT: 1 of 12 jobs found a fault, and 2 could not be checked\n")
     assert [line.split()[0] for line in progress.splitlines()] == [f"{n}/12" for n in range(1, 13)]
 
 

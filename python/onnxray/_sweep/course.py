@@ -32,9 +32,14 @@ class Result:
         return 0 if self.count("ok") == total else 2 if self.count("unchecked") == total else 1
 
     def headline(self) -> str:
-        parts = [f"{self.count(each):,} {each}" for each in _VERDICTS[1:] if self.count(each)]
-        share = f"{self.count('ok'):,} of {counted(len(self.ended), 'job')} ended ok"
-        return f"{share} ({', '.join(parts)})" if parts else share
+        jobs = counted(len(self.ended), "job")
+        faults, unchecked = self.count("fault"), self.count("unchecked")
+        if faults:
+            rest = f", and {unchecked:,} could not be checked" * bool(unchecked)
+            return f"{faults:,} of {jobs} found a fault{rest}"
+        if unchecked:
+            return f"{unchecked:,} of {jobs} could not be checked"
+        return f"{jobs} found no fault"
 
     def to_dict(self) -> dict[str, Any]:
         return {
