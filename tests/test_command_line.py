@@ -1,4 +1,4 @@
-"""What all commands share: help, suggestions, completions, and ending early."""
+"""What all commands share: help, suggestions, completions, progress, and ending early."""
 
 import json
 import os
@@ -11,10 +11,18 @@ from pathlib import Path
 import onnx.parser
 import pytest
 
+import onnxray
 import zoo
 from command import COMMAND, INSTALLED, RUNTIME, call, refusal
 
 COMMANDS = re.findall(r"^  ([a-z]+)  ", call("--help").stdout, re.MULTILINE)
+
+ENDLESS = onnx.parser.parse_model("""
+    <ir_version: 10, opset_import: ["": 21]>
+    g (float[2] x) => (float[2] y) <bool yes = {1}> {
+      [forever] y = Loop("", yes, x) <body = b (int64 i, bool go, float[2] v)
+          => (bool on, float[2] w) { on = Identity(go)  w = Neg(v) }>
+    }""")
 
 
 def test_every_command_is_listed_and_has_an_example():
@@ -74,16 +82,10 @@ def is_running(pid):
 @pytest.mark.parametrize("command", ["run", "check", "profile"])
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_job_leaves_no_process_and_no_file(tmp_path, save, command, ending):
-    endless = onnx.parser.parse_model("""
-        <ir_version: 10, opset_import: ["": 21]>
-        g (float[2] x) => (float[2] y) <bool yes = {1}> {
-          y = Loop("", yes, x) <body = b (int64 i, bool go, float[2] v) => (bool on, float[2] w) {
-            on = Identity(go)  w = Neg(v) }>
-        }""")
     (scratch := tmp_path / "scratch").mkdir()
     output = scratch / ("out.npz" if command == "run" else "out.json")
     process = subprocess.Popen(
-        [COMMAND, command, save(endless), "-o", output],
+        [COMMAND, command, save(ENDLESS), "-o", output],
         env=os.environ | {"ONNXRAY_ORT_LIB": str(RUNTIME), "TMPDIR": str(scratch)},
         stderr=subprocess.PIPE,
     )
@@ -94,6 +96,33 @@ def test_an_interrupted_job_leaves_no_process_and_no_file(tmp_path, save, comman
     assert (process.communicate(timeout=60)[1], process.returncode) == (b"", -ending)
     wait_for(lambda: not is_running(worker))
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["run", "run --runtime ref", "check", "profile", "precision --to float16", "sbs {}"],
+)
+def test_a_loop_that_never_ends_is_named(save, line):
+    command, *rest = line.format(path := save(ENDLESS)).split()
+    said = refusal(command, path, *rest, "--timeout", "0.3", timeout=60)
+    assert f"{path}: a run with the Loop 'forever' has not ended after 0.3 s" in said
+
+
+def test_python_takes_a_timeout_too():
+    with pytest.raises(onnxray.Error, match="'forever' has not ended"):
+        onnxray.run(ENDLESS, timeout=0.2)
+
+
+def test_a_terminal_sees_progress_and_then_a_clean_line(save):
+    line = [COMMAND, "run", save(ENDLESS), "--timeout", "1.5", "--runtime", "ref"]
+    screen, terminal = os.openpty()
+    subprocess.run(line, stderr=terminal, env=os.environ | {"TERM": "xterm"}, timeout=60)
+    before, *ticks, last = os.read(screen, 4096).decode().split("\r\x1b[K")
+    os.close(screen)
+    os.close(terminal)
+    assert not before
+    assert ticks[0].endswith(", 1 s")
+    assert last.startswith("onnxray: ")
 
 
 def test_a_killed_write_leaves_no_part(tmp_path, save):

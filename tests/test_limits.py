@@ -240,6 +240,17 @@ def test_a_cap_on_address_space_counts_too(save):
     assert "ulimit -v" in refusal("stats", save(sparse([2**29])), **capped(resource.RLIMIT_AS))
 
 
+@pytest.mark.parametrize("name", ["memory.max", "memory/memory.limit_in_bytes"])
+def test_the_limit_of_a_container_counts_too(tmp_path, save, name):
+    (limit := tmp_path / "cgroup" / name).parent.mkdir(parents=True)
+    limit.write_text("500000000\n")
+    contained = ["-rm", "sh", "-c", 'mount --bind cgroup /sys/fs/cgroup && exec "$@"', "sh"]
+    if call(*contained, "true", program="unshare", cwd=tmp_path).returncode:
+        pytest.skip("this machine allows no mount namespace")
+    line = [*contained, INSTALLED, "stats", save(sparse([2**28]))]
+    assert "0.5 GB that the container sets" in refusal(*line, program="unshare", cwd=tmp_path)
+
+
 def test_a_model_large_enough_to_be_surveyed_is_read(tmp_path):
     axis = helper.make_attribute("axis", 0).SerializeToString()
     nodes = b"".join(

@@ -18,8 +18,7 @@ static double process_limit(int resource) {
   return getrlimit(resource, &limit) ? LARGEST_EXPANSION : (double)limit.rlim_cur;
 }
 
-/* Inside a container, its own control group is the root, of version 2 or 1. 0 if it has no limit.
- */
+/* A container sees its own control group as the root. 0 if that has no limit. */
 static double container_limit(void) {
   FILE *file = fopen("/sys/fs/cgroup/memory.max", "re");
   if (!file) file = fopen("/sys/fs/cgroup/memory/memory.limit_in_bytes", "re");
