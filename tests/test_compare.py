@@ -40,6 +40,13 @@ def test_names_and_order_are_no_edit_and_planted_edits_are_isolated(differences,
         assert (isolated, spurious) == (True, 0), (kind, found)
 
 
+@pytest.mark.parametrize("seed", [14, 28, 46, 56, 58, 64, 78])
+def test_a_rewired_node_does_not_shift_the_pairs_between_other_edits(seed):
+    results, spurious, found = edits.trial(edits.plain_chain(), 3, seed)
+    assert "rewired" in dict(results)
+    assert ([isolated for _, isolated in results], spurious) == ([True] * 3, 0), found
+
+
 def test_how_constants_and_functions_are_written_is_no_edit(differences):
     import onnx.inliner
 

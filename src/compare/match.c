@@ -12,6 +12,7 @@ typedef struct matcher {
   oxr_vertex *vertices[2];
   oxr_wires queues[OXR_BEST_LIKENESS + 1]; /* of pairs, by likeness */
   oxr_ids unmatched[2];                    /* shallowest first; may hold some that have a partner */
+  bool only_downwards;
 } matcher;
 
 static void join(matcher *self, int a, int b) {
@@ -76,7 +77,7 @@ static oxr_status propose_around(matcher *self, int a, int b, bool upwards) {
 static oxr_status propose_neighbours(matcher *self, int a, int b) {
   const oxr_vertex *pair[2] = {&self->vertices[0][a], &self->vertices[1][b]};
   const oxr_wires *left = &pair[0]->operands, *right = &pair[1]->operands;
-  for (size_t i = 0; i < left->count && i < right->count; i++) {
+  for (size_t i = 0; !self->only_downwards && i < left->count && i < right->count; i++) {
     OXR_TRY(propose_around(self, left->items[i].vertex, right->items[i].vertex, true));
     if (left->count != right->count)
       OXR_TRY(propose(self, left->items[left->count - 1 - i].vertex,
@@ -169,11 +170,11 @@ static void fill_buckets(matcher *self, buckets *table, recipe shared) {
     }
 }
 
-static bool same_operands(const matcher *self, const oxr_vertex *x, const oxr_vertex *y) {
+static bool same_operands(const oxr_diagram sides[2], const oxr_vertex *x, const oxr_vertex *y) {
   bool same = x->operands.count == y->operands.count;
   for (size_t i = 0; same && i < x->operands.count; i++) {
     int source = x->operands.items[i].vertex;
-    same = source < 0 || self->vertices[0][source].partner == y->operands.items[i].vertex;
+    same = source < 0 || sides[0].vertices.items[source].partner == y->operands.items[i].vertex;
   }
   return same;
 }
@@ -187,7 +188,7 @@ static void match_exactly(matcher *self, buckets *table, oxr_reach below) {
     if (own->count[0] == 1 && own->count[1] == 1 &&
         (below == OXR_WHOLE_GRAPH ||
          (self->vertices[0][*a].above[OXR_WITHIN_1] &&
-          same_operands(self, &self->vertices[0][*a], &self->vertices[1][own->first[1]]))))
+          same_operands(self->sides, &self->vertices[0][*a], &self->vertices[1][own->first[1]]))))
       join(self, *a, own->first[1]);
   }
 }
@@ -258,7 +259,13 @@ static oxr_status order_by_depth(matcher *self, int side) {
   return OXR_OK;
 }
 
-oxr_status oxr_match_diagrams(oxr_arena *arena, oxr_diagram sides[2], bool weights) {
+static oxr_status spread_from_pairs(matcher *self) {
+  for (int a = 0; a < (int)self->sides[0].vertices.count; a++)
+    if (!is_free(self, 0, a)) OXR_TRY(propose_neighbours(self, a, self->vertices[0][a].partner));
+  return spread(self, OXR_CONVINCING);
+}
+
+static oxr_status match_nodes(oxr_arena *arena, oxr_diagram sides[2], bool downwards_first) {
   static const recipe SEEDS[] = {{false, OXR_WITHIN_8, OXR_WITHIN_8},
                                  {false, OXR_REACHES, OXR_WITHIN_4},
                                  {false, OXR_WITHIN_4, OXR_REACHES},
@@ -267,9 +274,6 @@ oxr_status oxr_match_diagrams(oxr_arena *arena, oxr_diagram sides[2], bool weigh
                                  {false, OXR_REACHES, OXR_REACHES}};
   matcher self = {arena, sides, {sides[0].vertices.items, sides[1].vertices.items}};
   buckets table = {0};
-  OXR_TRY(match_interface(&self, &sides[0].inputs, &sides[1].inputs));
-  OXR_TRY(match_interface(&self, &sides[0].outputs, &sides[1].outputs));
-  OXR_TRY(oxr_hash_diagrams(arena, sides, weights));
   OXR_NEW(arena, table.slots, 2 * (sides[0].vertices.count + sides[1].vertices.count) + 1);
   for (int side = 0; side < 2; side++) {
     OXR_NEW(arena, table.next[side], sides[side].vertices.count);
@@ -277,14 +281,64 @@ oxr_status oxr_match_diagrams(oxr_arena *arena, oxr_diagram sides[2], bool weigh
   }
   match_exactly(&self, &table, OXR_WHOLE_GRAPH);
   match_exactly(&self, &table, OXR_REACHES);
-  for (int a = 0; a < (int)sides[0].vertices.count; a++)
-    if (!is_free(&self, 0, a)) OXR_TRY(propose_neighbours(&self, a, self.vertices[0][a].partner));
-  OXR_TRY(spread(&self, OXR_CONVINCING));
+  self.only_downwards = downwards_first;
+  if (downwards_first) OXR_TRY(spread_from_pairs(&self));
+  self.only_downwards = false;
+  OXR_TRY(spread_from_pairs(&self));
   for (int only_unique = 1; only_unique >= 0; only_unique--)
     for (size_t i = 0; i < OXR_COUNT(SEEDS); i++)
       OXR_TRY(seed(&self, &table, SEEDS[i], only_unique));
   OXR_TRY(spread(&self, OXR_PLAUSIBLE));
   match_twins(&self, &table);
   part_replacements(&self);
+  return OXR_OK;
+}
+
+/* Roughly, how many differences the pairs leave. */
+static size_t count_mismatches(const oxr_diagram sides[2]) {
+  size_t count = 0;
+  OXR_EACH (y, sides[1].vertices) count += y->partner < 0;
+  OXR_EACH (x, sides[0].vertices) {
+    const oxr_vertex *y = x->partner < 0 ? NULL : &sides[1].vertices.items[x->partner];
+    count += !y || x->label != y->label;
+    count += y && !same_operands(sides, x, y);
+  }
+  return count;
+}
+
+static size_t count_live(const oxr_diagram *side) {
+  size_t count = 0;
+  OXR_EACH (vertex, side->vertices) count += vertex->is_live;
+  return count;
+}
+
+static void swap_partners(oxr_diagram sides[2], int *others) {
+  for (int side = 0; side < 2; side++)
+    OXR_EACH (vertex, sides[side].vertices) {
+      int own = vertex->partner;
+      vertex->partner = *others;
+      *others++ = own;
+    }
+}
+
+oxr_status oxr_match_diagrams(oxr_arena *arena, oxr_diagram sides[2], bool weights) {
+  matcher self = {arena, sides, {sides[0].vertices.items, sides[1].vertices.items}};
+  OXR_TRY(match_interface(&self, &sides[0].inputs, &sides[1].inputs));
+  OXR_TRY(match_interface(&self, &sides[0].outputs, &sides[1].outputs));
+  OXR_TRY(oxr_hash_diagrams(arena, sides, weights));
+  if (sides[0].vertices.count - count_live(&sides[0]) ==
+      sides[1].vertices.count - count_live(&sides[1]))
+    return match_nodes(arena, sides, false);
+  /* A node that is rewired to an earlier layer leaves a dead end. Where layers are alike, the way
+   * up from it looks right and pairs the wrong ones, so the way down gets a try of its own. */
+  int *others;
+  OXR_NEW(arena, others, sides[0].vertices.count + sides[1].vertices.count);
+  for (int side = 0, i = 0; side < 2; side++)
+    OXR_EACH (vertex, sides[side].vertices) others[i++] = vertex->partner;
+  OXR_TRY(match_nodes(arena, sides, false));
+  size_t mismatches = count_mismatches(sides);
+  swap_partners(sides, others);
+  OXR_TRY(match_nodes(arena, sides, true));
+  if (count_mismatches(sides) >= mismatches) swap_partners(sides, others);
   return OXR_OK;
 }
