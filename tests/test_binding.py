@@ -1,6 +1,7 @@
 """max_diff and string_type against NumPy, and the rest of the Python package."""
 
 import math
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -116,3 +117,29 @@ def test_importing_onnxray_does_not_import_torch_and_the_module_is_the_command()
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
     version = subprocess.check_output([sys.executable, "-m", "onnxray", "--version"], text=True)
     assert version == f"onnxray {onnxray.__version__}\n"
+
+
+def test_a_host_with_a_decimal_comma_gets_the_same_reports(tmp_path, save):
+    characters = "".join(f"<U{i:04X}> \\x{i:02x}\n" for i in range(128))
+    (tmp_path / "ascii").write_text(f"<code_set_name> ASCII\nCHARMAP\n{characters}END CHARMAP\n")
+    numeric = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    subprocess.run(
+        ["localedef", "-c", "-f", "./ascii", "./comma"],
+        input=numeric.encode(),
+        cwd=tmp_path,
+        capture_output=True,
+    )
+    wrong = zoo.resnet()
+    wrong.graph.node[2].op_type = "Tanh"
+    script = """if True:
+        import locale, sys, onnxray
+        def texts():
+            reports = onnxray.sbs(*sys.argv[1:]), onnxray.stats(sys.argv[1])
+            return [(str(each), each.to_dict()) for each in reports]
+        plain = texts()
+        locale.setlocale(locale.LC_NUMERIC, "comma")
+        assert locale.str(0.5) == "0,5"
+        assert texts() == plain
+    """
+    line = [sys.executable, "-c", script, save(zoo.resnet()), save(wrong)]
+    subprocess.run(line, env=os.environ | {"LOCPATH": str(tmp_path)}, check=True)

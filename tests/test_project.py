@@ -50,47 +50,22 @@ def test_the_installed_library_serves_cmake_and_pkg_config(tmp_path, save):
     def run(*line, **settings):
         return subprocess.run(line, check=True, capture_output=True, text=True, **settings).stdout
 
-    cmake, prefix = Path(sys.executable).with_name("cmake"), tmp_path / "prefix"
-    run(
-        cmake,
-        "-S",
-        ROOT,
-        "-B",
-        tmp_path / "library",
-        "-DCMAKE_BUILD_TYPE=None",
-        "-DCMAKE_INSTALL_LIBDIR=lib",
-    )
-    run(cmake, "--build", tmp_path / "library", "--parallel", str(os.cpu_count()))
-    run(cmake, "--install", tmp_path / "library", "--prefix", prefix)
-    run(
-        cmake,
-        "-S",
-        ROOT / "examples/c",
-        "-B",
-        tmp_path / "example",
-        f"-DCMAKE_PREFIX_PATH={prefix}",
-    )
-    run(cmake, "--build", tmp_path / "example")
-    flags = run(
-        "pkg-config",
-        "--cflags",
-        "--libs",
-        "onnxray",
-        env=os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")},
-    )
-    run(
-        "cc",
-        ROOT / "examples/c/first_fault.c",
-        *flags.split(),
-        f"-Wl,-rpath,{prefix}/lib",
-        "-o",
-        tmp_path / "plain",
-    )
+    prefix = tmp_path / "prefix"
+    for name in ("CMakeLists.txt", "cli", "cmake", "examples", "include", "src"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    manual = (ROOT / "docs/api.md").read_text().partition("## C\n")[2]
+    script = "".join(re.findall(r"^```sh\n(.*?)^```", manual, re.DOTALL | re.MULTILINE))
+    settings = {
+        "PREFIX": str(prefix),
+        "CMAKE_BUILD_TYPE": "None",
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+    }
+    run("sh", "-ec", script, cwd=tmp_path, env=os.environ | settings)
 
     wrong = zoo.resnet()
     wrong.graph.node[2].op_type = "Tanh"
     models = save(zoo.resnet()), save(wrong)
-    for program in (tmp_path / "example/first_fault", tmp_path / "plain"):
+    for program in (tmp_path / "build/example/first_fault", tmp_path / "first_fault"):
         assert call(*models, program=program).stdout.startswith(f"{wrong.graph.node[2].name}: ")
     assert call("sbs", *models, program=prefix / "bin/onnxray").returncode == 1
 

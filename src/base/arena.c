@@ -4,7 +4,6 @@
 
 #include <stdalign.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,12 +58,12 @@ char *oxr_copy_text(oxr_arena *arena, const void *text, size_t size) {
 char *oxr_format(oxr_arena *arena, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  int size = vsnprintf(NULL, 0, format, arguments);
+  int size = oxr_vsnprintf(NULL, 0, format, arguments);
   va_end(arguments);
   char *text = size < 0 ? NULL : oxr_allocate(arena, (size_t)size + 1, 1);
   if (!text) return NULL;
   va_start(arguments, format);
-  (void)vsnprintf(text, (size_t)size + 1, format, arguments);
+  (void)oxr_vsnprintf(text, (size_t)size + 1, format, arguments);
   va_end(arguments);
   return text;
 }

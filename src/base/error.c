@@ -3,14 +3,13 @@
 #include "base/text.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 void oxr_error_set(oxr_error *error, const char *format, ...) {
   char raw[sizeof error->message];
   va_list arguments;
   va_start(arguments, format);
-  (void)vsnprintf(raw, sizeof raw, format, arguments);
+  (void)oxr_vsnprintf(raw, sizeof raw, format, arguments);
   va_end(arguments);
 
   size_t size = strlen(raw), written = 0;

@@ -1,7 +1,6 @@
 #include "base/text.h"
 
 #include <locale.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -41,13 +40,21 @@ void oxr_text_bytes(oxr_text *text, const void *data, size_t size) {
   text->size += size;
 }
 
+int oxr_vsnprintf(char *room, size_t size, const char *format, va_list arguments) {
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), hosts = uselocale(plain);
+  int length = vsnprintf(room, size, format, arguments);
+  uselocale(hosts);
+  if (plain) freelocale(plain);
+  return length;
+}
+
 void oxr_text_add(oxr_text *text, const char *format, ...) {
   size_t wanted = 0;
   for (char *room; (room = reserve(text, wanted));) {
     size_t left = text->capacity - text->size;
     va_list arguments;
     va_start(arguments, format);
-    int size = vsnprintf(room, left, format, arguments);
+    int size = oxr_vsnprintf(room, left, format, arguments);
     va_end(arguments);
     if (size < 0) return;
     wanted = (size_t)size;
@@ -145,26 +152,19 @@ void oxr_text_json(oxr_text *text, const char *string) {
     oxr_text_add(text, "null");
 }
 
-static void add_digits(oxr_text *text, char *digits) {
-  char *point = strchr(digits, *localeconv()->decimal_point);
-  if (point) *point = '.';
-  oxr_text_bytes(text, digits, strlen(digits));
-}
-
 void oxr_text_number(oxr_text *text, double number, bool single_precision) {
   char digits[40];
-  for (int precision = single_precision ? 6 : 15; precision <= 17; precision++) {
+  int precision = single_precision ? 6 : 15;
+  for (; precision < 17; precision++) {
     (void)snprintf(digits, sizeof digits, "%.*g", precision, number);
     double back = strtod(digits, NULL);
     if (single_precision ? (float)back == (float)number : back == number) break;
   }
-  add_digits(text, digits);
+  oxr_text_digits(text, number, precision);
 }
 
 void oxr_text_digits(oxr_text *text, double number, int precision) {
-  char digits[40];
-  (void)snprintf(digits, sizeof digits, "%.*g", precision, number);
-  add_digits(text, digits);
+  oxr_text_add(text, "%.*g", precision, number);
 }
 
 void oxr_text_upper(oxr_text *text, const char *string) {

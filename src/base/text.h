@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 
+#include <stdarg.h>
 #include <string.h>
 
 /* A failure sticks in `status`, so that only the last step needs checking. With a writer, the text
@@ -52,6 +53,9 @@ size_t oxr_decode_character(const char *data, size_t size, uint32_t *point);
 bool oxr_is_utf8(const char *text);
 /* The length of the printable UTF-8 character at `data`, or 0. */
 size_t oxr_printable_length(const char *data, size_t size);
+
+/* Writes numbers with '.', whatever locale the host program has set. */
+int oxr_vsnprintf(char *room, size_t size, const char *format, va_list arguments);
 
 /* Reads a number with '.' in any locale, and gives what follows it; NULL if there is none. */
 const char *oxr_read_number(const char *text, double *number);

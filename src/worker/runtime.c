@@ -58,7 +58,7 @@ static oxr_status load_library(const char *path, const char **version, oxr_error
     if (!library)
       return OXR_FAIL(error, OXR_UNAVAILABLE,
                       "ONNX Runtime was not found; run `pip install onnxruntime` in this "
-                      "environment, or pass --ort-lib");
+                      "environment, or name its library with --ort-lib or ONNXRAY_ORT_LIB");
   }
   if (!library)
     return OXR_FAIL(error, OXR_UNAVAILABLE,
