@@ -1,6 +1,7 @@
 """Text on its way from a file, and values on theirs to a terminal, a CSV cell or JSON."""
 
 import codecs
+import io
 import math
 import re
 import sys
@@ -21,7 +22,7 @@ def decoded(label: str, content: bytes) -> str:
     for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
         try:
             if "\0" not in (text := content.decode(encoding)):
-                return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+                return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
         except UnicodeDecodeError:
             continue
     raise Error(f"{label}: not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark")

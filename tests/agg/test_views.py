@@ -208,6 +208,17 @@ def test_text_from_a_log_stays_text_everywhere(tmp_path):
     assert select("SELECT DISTINCT model_name FROM logs", f"{path}.raw-short.csv") == [(model,)]
 
 
+def test_an_infinity_is_text_in_the_workbook_and_nan_is_empty(tmp_path):
+    rows = [
+        {"DATE": "2026-01-01", "model_name": n, "discrepancies_abs": x, "disc_sum": x}
+        for n, x in enumerate(["inf", "-inf", "nan", "-nan", 0.5])
+    ]
+    run(tmp_path / "o.xlsx", nightly.write(tmp_path / "log.csv", rows), "--views", "disc")
+    book = openpyxl.load_workbook(tmp_path / "o.xlsx")
+    for tab, column in ("disc", "discrepancies_abs"), ("raw", "disc_sum"):
+        assert [row[column] for row in _records(book[tab])] == ["inf", "-inf", None, None, 0.5]
+
+
 def test_views_past_the_limits_of_excel_lose_nothing(logs, tmp_path, monkeypatch):
     monkeypatch.setattr(workbook, "EXCEL_ROWS", 50)
     monkeypatch.setattr(views, "EXCEL_COLUMNS", 10)

@@ -31,19 +31,16 @@ _STYLE_OF_MEASURE = {
 # Excel takes 32,767 units of UTF-16, and a character may be two.
 _LONGEST_CELL = 16_000
 _CONTROL = f"[{UNPRINTABLE}]"
+_NOT_FINITE = re.compile(r'<c s="\d+"><v>(-?(?:inf|nan))</v></c>')
 _MACROS = f"""
 CREATE MACRO printable(x) AS if(regexp_matches(x, '{_CONTROL}'), array_to_string(
   [if(regexp_matches(c, '{_CONTROL}'),
       printf(if(unicode(c) < 256, '\\x%02x', '\\u%04x'), unicode(c)), c)
    FOR c IN regexp_extract_all(x, '(?s).')], ''), x);
 CREATE MACRO fitted(x) AS if(length(x) > {_LONGEST_CELL}, left(x, {_LONGEST_CELL}) || '...', x);
-CREATE MACRO xml_text(x) AS '<c t="inlineStr"><is><t>' || x || '</t></is></c>';
 CREATE MACRO xml_escaped(x) AS regexp_replace(
   replace(replace(replace(fitted(x), '&', '&amp;'), '<', '&lt;'), '>', '&gt;'),
   '_(x[[:xdigit:]]{{4}}_)', '_x005F_\\1', 'g');
-CREATE MACRO xml_number(x, style) AS CASE WHEN x IS NULL THEN '<c/>'
-  WHEN isfinite(x) THEN concat('<c s="', style, '"><v>', x, '</v></c>')
-  ELSE xml_text(x::VARCHAR) END;
 CREATE MACRO csv_text(x) AS
   '"' || replace(regexp_replace(x, '^\\s*[-=+@]', '''\\0'), '"', '""') || '"'
 """
@@ -58,52 +55,62 @@ def serial(moment: str) -> str:
     return f"(epoch({moment}) / 86400 + 25569)"
 
 
+def _inline(text: str) -> str:
+    return f'<c t="inlineStr"><is><t>{text}</t></is></c>'
+
+
 def _xml(column: Column, cell: str) -> str:
-    if column.kind == "text":
-        return f"coalesce(xml_text(xml_escaped({cell})), '<c/>')"
+    named = (each for each, pattern in _STYLE_OF_MEASURE.items() if pattern.match(column.measure))
     if column.kind == "date":
-        style = f"if({cell} = {cell}::DATE, {_STYLE['day']}, {_STYLE['moment']})"
-        return f"xml_number({serial(cell)}, {style})"
-    for each, pattern in _STYLE_OF_MEASURE.items():
-        if pattern.match(column.measure):
-            return f"xml_number({cell}, {_STYLE[each]})"
-    style = (
-        f"CASE WHEN {cell} = trunc({cell}) AND abs({cell}) < 1e15 THEN {_STYLE['whole']}"
-        f" WHEN abs({cell}) BETWEEN 0.01 AND 1e15 THEN {_STYLE['fraction']}"
-        f" ELSE {_STYLE['tiny']} END"
-    )
-    return f"xml_number({cell}, {style})"
+        style = f"' || if({cell} = {cell}::DATE, {_STYLE['day']}, {_STYLE['moment']}) || '"
+        cell = serial(cell)
+    elif known := next(named, None):
+        style = str(_STYLE[known])
+    else:
+        style = (
+            f"' || CASE WHEN {cell} = trunc({cell}) AND abs({cell}) < 1e15 THEN {_STYLE['whole']}"
+            f" WHEN abs({cell}) BETWEEN 0.01 AND 1e15 THEN {_STYLE['fraction']}"
+            f" ELSE {_STYLE['tiny']} END || '"
+        )
+    return f"""coalesce('<c s="{style}"><v>' || {cell} || '</v></c>', '<c/>')"""
 
 
 def _csv(column: Column, cell: str) -> str:
-    if column.kind == "text":
-        return f"coalesce(csv_text({cell}), '')"
     needless = ".0" if column.kind == "number" else " 00:00:00"
     return f"coalesce(regexp_replace({cell}::VARCHAR, '{re.escape(needless)}$', ''), '')"
 
 
 def _rows(
-    database: Database, table: Table, spell: Callable[[Column, str], str], between: str
+    database: Database, table: Table, text: str, number: Callable[[Column, str], str], between: str
 ) -> Iterator[str]:
-    inner, outer = [], []
+    """``text`` spells ``_x``. It is slow to plan, so it stands once, over a list of all text."""
+    inner, outer, texts, taken = [], [], ["[]::VARCHAR[]"], 0
     for place, column in enumerate(table.columns):
-        safe = "printable(_x)" if column.kind == "text" else "_x"
+        if column.kind == "text":
+            texts.append(column.value if column.spread else f"[{column.value}]")
+            first, taken = taken + 1, taken + len(column.heads)
+            outer += (f"_texts[{at}]" for at in range(first, taken + 1))
+            continue
+        inner.append(f"{column.value} AS _{place}")
         if column.spread:
-            inner.append(f"[{safe} FOR _x IN {column.value}] AS _{place}")
             outer.append(
-                f"array_to_string([{spell(column, '_x')} FOR _x IN _{place}], '{between}')"
+                f"array_to_string([{number(column, '_x')} FOR _x IN _{place}], '{between}')"
             )
         else:
-            inner.append(f"{safe.replace('_x', column.value)} AS _{place}")
-            outer.append(spell(column, f"_{place}"))
+            outer.append(number(column, f"_{place}"))
+    safe = f"[printable(_x) FOR _x IN list_concat({', '.join(texts)}, [])]"
+    inner.append(f"[{text} FOR _x IN {safe}] AS _texts")
     cells = f"SELECT {', '.join(inner)} FROM ({table.query})"
     return database.stream(f"SELECT concat_ws('{between}', {', '.join(outer)}) FROM ({cells})")
 
 
 def xml_rows(database: Database, table: Table) -> Iterator[str]:
-    """Text is an inline string, which no spreadsheet takes for a formula."""
-    return _rows(database, table, _xml, "")
+    """Text is an inline string, which no spreadsheet takes for a formula. So is an infinity."""
+    text = f"""coalesce('{_inline("' || xml_escaped(_x) || '")}', '<c/>')"""
+    for row in _rows(database, table, text, _xml, ""):
+        odd = "inf</v>" in row or "nan</v>" in row
+        yield _NOT_FINITE.sub(_inline(r"\1"), row) if odd else row
 
 
 def csv_rows(database: Database, table: Table) -> Iterator[str]:
-    return _rows(database, table, _csv, ",")
+    return _rows(database, table, "coalesce(csv_text(_x), '')", _csv, ",")

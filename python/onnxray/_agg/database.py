@@ -1,15 +1,20 @@
 """The DuckDB database of one run, and the quoting that keeps a log's text out of its SQL."""
 
+import concurrent.futures
 import contextlib
 import dataclasses
 import pathlib
 import tempfile
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import duckdb
 
 from .._native import Error
+
+_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+# DuckDB plans a query on one core. Each that runs holds its rows in memory.
+_QUERIES_AT_ONCE = 3
 
 
 def name(text: str) -> str:
@@ -46,6 +51,9 @@ class Database:
     scratch: pathlib.Path
     notes: list[str] = dataclasses.field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.run("SET enable_progress_bar = false")
+
     def run(self, query: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(query).fetchall()
 
@@ -64,13 +72,25 @@ class Database:
         while rows := self.connection.fetchmany(2048):
             yield from (row[0] for row in rows)
 
+    def map(
+        self, work: Callable[["Database", _Item], _Result], items: list[_Item]
+    ) -> list[_Result]:
+        """Works on several items at once, each with a connection of its own."""
+        others = [Database(self.connection.cursor(), self.scratch) for _ in items]
+        with concurrent.futures.ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
+            try:
+                return list(pool.map(work, others, items))
+            finally:
+                for other in others:
+                    other.connection.interrupt()
+                    self.notes += other.notes
+
 
 @contextlib.contextmanager
 def opened() -> Iterator[Database]:
     with tempfile.TemporaryDirectory(prefix="onnxray-agg") as folder:
         settings: dict[str, Any] = {"temp_directory": folder, "autoinstall_known_extensions": False}
         with duckdb.connect(config=settings) as connection:
-            connection.execute("SET enable_progress_bar = false")
             try:
                 yield Database(connection, pathlib.Path(folder))
             except duckdb.Error as error:

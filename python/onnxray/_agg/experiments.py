@@ -11,7 +11,7 @@ from .._native import Error
 from .._text import counted
 from . import columns, dates, formulas
 from .database import Database, literal, literals, name, names, same
-from .reading import ROW_ID, Logs
+from .reading import LOG_OF_ID, ROW_ID, Logs
 from .request import Request
 
 # Keys that a run learns only once the model has loaded.
@@ -117,7 +117,8 @@ def _number_runs(database: Database, logs: Logs, keys: list[str]) -> None:
                 SELECT {names(keys)}, list(struct_pack(_id, _moment := {name(logs.time)})) AS _rows
                 FROM typed GROUP BY ALL);
             CREATE TABLE runs AS
-              SELECT *, row_number() OVER (PARTITION BY _experiment ORDER BY _moment DESC) AS _age
+              SELECT *, {LOG_OF_ID} AS _log,
+                     row_number() OVER (PARTITION BY _experiment ORDER BY _moment DESC) AS _age
               FROM (SELECT _experiment, _moment, max(_id) AS _id, count(*) AS _copies
                     FROM (SELECT _experiment, unnest(_rows, recursive := true) FROM experiments)
                     GROUP BY ALL);
@@ -132,7 +133,7 @@ def _number_runs(database: Database, logs: Logs, keys: list[str]) -> None:
 
 def _note_repeats(database: Database, logs: Logs, keys: list[str], repeated: int) -> None:
     log, *example = database.first(
-        f"SELECT _log, {names(keys)} FROM runs JOIN typed USING (_id)"
+        f"SELECT _log, {names(keys)} FROM runs JOIN typed USING (_log, _id)"
         " WHERE _copies > 1 ORDER BY _id"
     )
     model = dict(zip(keys, example, strict=True)).get("model_name") or example[0]
@@ -175,9 +176,9 @@ def study(database: Database, logs: Logs, request: Request) -> Study:
     period = "_moment::DATE::TIMESTAMP" if latest_only else "period(_moment)"
     period = f"max({period}) OVER ()" if request.keep_last_date else period
     database.run(
-        f"""CREATE TABLE chosen AS SELECT _id, _experiment, {period} AS _period FROM runs
+        f"""CREATE TABLE chosen AS SELECT _log, _id, _experiment, {period} AS _period FROM runs
               WHERE _age = 1 OR NOT {latest_only};
-            CREATE VIEW chosen_rows AS FROM typed SEMI JOIN chosen USING (_id);
+            CREATE VIEW chosen_rows AS FROM typed SEMI JOIN chosen USING (_log, _id);
             CREATE TABLE shown AS FROM with_formulas(chosen_rows) JOIN chosen USING (_id)
               ORDER BY _experiment, _period"""
     )

@@ -33,15 +33,13 @@ class _Batch:
                 file.writelines(delimited.numbered(x, log) for log, x in self.texts.items())
 
     def query(self, numeric: Collection[str]) -> str:
-        cells, types = "", ""
-        for place, each in enumerate(self.header, 1):
-            cell = f"nullif(#{place}::DOUBLE, 'nan')" if each in numeric else f"#{place}::VARCHAR"
-            cells += f", {cell} AS {name(each)}"
-            types += f"'{place}': '{_type(each, numeric)}', "
+        types = [(each, _type(each, numeric)) for each in self.header]
         if not self.texts:
+            cells = "".join(f", #{n}::{kind} AS {name(x)}" for n, (x, kind) in enumerate(types, 1))
             return f"SELECT {self.first} AS _log {cells} FROM {_parquet(self.path)}"
-        return f"""SELECT _log {cells} FROM read_csv({literal(self.path)},
-            columns = {{{types} '_log': 'INTEGER'}}, delim = '{self.texts[self.first].delimiter}',
+        cells = "".join(f"{name(each)}: '{kind}', " for each, kind in types)
+        return f"""FROM read_csv({literal(self.path)},
+            columns = {{{cells} _log: 'INTEGER'}}, delim = '{self.texts[self.first].delimiter}',
             header = false, auto_detect = false, hive_partitioning = false, quote = '"',
             escape = '"', max_line_size = {delimited.LONGEST_LINE},
             buffer_size = {2 * delimited.LONGEST_LINE})"""

@@ -1,12 +1,13 @@
 """Finds the columns of numbers, and whether each log's decimal mark is a comma or a point."""
 
+import itertools
 import re
 from collections.abc import Collection
 
 from .._native import Error
 from .database import Database, literals, name, names
 
-NOTHING = ("", "-", "#n/a", "n/a", "na", "nan", "null")
+NOTHING = ("", "-", "#n/a", "n/a", "na", "nan", "-nan", "null")
 _MEASURE = re.compile("time_|disc|peak_|mem")
 _BARE = r"regexp_replace(lower({}), '[\s\x{{a0}}\x{{202f}}''\x{{2019}}]', '', 'g')"
 _SHAPE = r"[-+]?(\d*|[1-9]\d?\d?([{group}]\d\d\d)+)([{mark}]\d*)?(e[-+]?\d+)?"
@@ -59,6 +60,13 @@ def _comma_logs(
             )
         logs += [log] * (mark == "comma" if open_question else commas)
     return found
+
+
+def without_nan(database: Database, columns: list[str]) -> dict[str, str]:
+    """How to empty the cells that are NaN, for those of these columns of numbers that have any."""
+    chosen = f"(SELECT {names(['_log', *columns])} FROM cells)"
+    _, *found = database.first(f"SELECT bool_or(isnan(COLUMNS(*)::DOUBLE)) FROM {chosen}")
+    return {x: f"nullif({name(x)}, 'nan')" for x in itertools.compress(columns, found)}
 
 
 def expressions(

@@ -61,7 +61,7 @@ def setups(database: Database, study: Study) -> list[dict[str, object]]:
     keys = "".join(f"{name(each)}, " for each in study.setup)
     rows = database.run(
         f"""SELECT {keys} {_figures(study)}
-            FROM typed SEMI JOIN (FROM runs WHERE _age = 1) USING (_id)
+            FROM typed SEMI JOIN (FROM runs WHERE _age = 1) USING (_log, _id)
             GROUP BY ALL ORDER BY ALL"""
     )
     size = len(study.setup)

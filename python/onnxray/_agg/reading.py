@@ -10,6 +10,8 @@ from .request import Request
 
 # Of a row of ``cells``, in the order of the inputs.
 ROW_ID = "((_log::BIGINT << 40) + cells.rowid)"
+# A join on this as well as on ``_id`` passes over the logs that have none of the rows.
+LOG_OF_ID = "(_id >> 40)::INTEGER"
 # What spreadsheets and pandas do to a setting: 1.0 for 1, TRUE for True, a guard before `=`.
 _TIDY = f"""
 CREATE MACRO tidy_word(x, blanks) AS CASE
@@ -113,6 +115,7 @@ def read(database: Database, request: Request) -> Logs:
     free = [each for each in free if each not in done]
     reads = numbers.expressions(database, labels, free, done, formulas.NUMBERS, request.decimal)
     numeric = {*reads, *done}
+    reads |= numbers.without_nan(database, done)
     tidied = _untidy(database, [each for each in found if each not in numeric], keys)
     for each, sql in (reads | tidied).items():
         kind = "DOUBLE" if each in numeric else "VARCHAR"

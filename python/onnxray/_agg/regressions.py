@@ -83,12 +83,14 @@ def _pair(database: Database, between: list[str] | None) -> None:
             raise Error("--between takes the earlier date first, and two that do not overlap")
     else:
         # One night's runs may lie on both sides of midnight.
-        last_day = "(SELECT least(max(_moment)::DATE, max(_moment) - INTERVAL 12 HOUR) FROM runs)"
-        new = f"_moment >= {last_day}"
+        [(start,)] = database.run(
+            "SELECT least(max(_moment)::DATE, max(_moment) - INTERVAL 12 HOUR)::VARCHAR FROM runs"
+        )
+        new = f"_moment >= '{start}'"
         # An experiment that was retired long ago is not missing every night.
-        day_before = f"(SELECT max(_moment)::DATE FROM runs WHERE _moment < {last_day})"
-        old = f"_age = 2 AND _last >= {last_day} OR _age = 1 AND _last < {last_day}"
-        old += f" AND _moment::DATE = {day_before}"
+        day_before = f"(SELECT max(_moment)::DATE FROM runs WHERE NOT {new})"
+        old = f"_age = 2 AND _last >= '{start}' OR _age = 1 AND _moment::DATE = {day_before}"
+        old += f" AND NOT {new}"
     database.run(
         f"""CREATE TABLE pairs AS
             SELECT _experiment, min(_age) FILTER ({old}) AS _old, min(_age) FILTER ({new}) AS _new
@@ -102,7 +104,7 @@ def _measure(database: Database, study: Study, percent: float) -> None:
     database.run(
         f"""CREATE TABLE facts AS
               SELECT _experiment, _age, _moment, _old, _new, {study.sql(_FACTS)}
-              FROM pairs JOIN runs USING (_experiment) JOIN typed USING (_id)
+              FROM pairs JOIN runs USING (_experiment) JOIN typed USING (_log, _id)
               WHERE _age = _new OR _age BETWEEN _old AND _old + {_HISTORY};
             CREATE TABLE changes AS
               WITH steps AS (

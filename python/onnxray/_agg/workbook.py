@@ -160,7 +160,8 @@ def save(
     path: pathlib.Path,
 ) -> None:
     """``lengths`` has each column's longest text, and ``account`` heads the tab of notes."""
-    sheets = [sheet for table in tables for sheet in _sheets(database, table)]
+    parts = database.map(lambda own, table: list(_sheets(own, table)), tables)
+    sheets = list(itertools.chain.from_iterable(parts))
     filled = {f"xl/worksheets/sheet{n}.xml": x for n, x in enumerate(sheets, 1) if x.rows}
     with (
         zipfile.ZipFile(_skeleton(database, sheets, lengths, account)) as skeleton,
