@@ -18,6 +18,7 @@ import zoo
 from builder import Graph, clone, scopes
 from command import INSTALLED, ROOT, call, refusal, report
 from onnxray._optimize import ALGORITHMS
+from test_docs import lines_of
 
 
 def weights_of(model):
@@ -281,9 +282,12 @@ def test_a_module_takes_a_shape_from_its_own_inputs_if_it_can(tmp_path, save, di
     g = Graph()
     x = g.Relu(g.input("x", [6, "batch"]))
     shape = g.Concat(g.Shape(g.input("ids", dims), **axes), [3], axis=0)
-    model = g.model(g.Reshape(x, shape))
-    model.graph.node[-1].name = "/head/Reshape"
-    report("extract", save(model), "--module", "head", "-o", tmp_path / "part.onnx")
+    model = g.model(g.Reshape(x, shape), opset=15 if axes else 9)
+    measure, join, reshape = model.graph.node[-3:]
+    reshape.name = "/head/Reshape"
+    join.output[0] = reshape.input[1] = f"{measure.output[0]}#length0"
+    fields = report("extract", save(model), "--module", "head", "-o", tmp_path / "part.onnx")
+    assert ("only the shape of ids" in str(fields["remarks"])) == ("ids" not in inputs)
     onnx.checker.check_model(part := onnx.load(tmp_path / "part.onnx"), full_check=True)
     assert [each.name for each in part.graph.input] == inputs
     feeds = {"relu_0": np.ones((6, 5), "f"), "ids": np.ones((5, 2), "f")}
@@ -351,3 +355,22 @@ def test_a_wrong_optimizer_is_caught_and_does_not_replace_the_model(monkeypatch,
     [finding] = onnxray.optimize("ir", path, path).findings
     assert finding.nodes == [zoo.resnet().graph.node[2].name]
     assert path.read_bytes() == before
+
+
+def test_the_commands_of_the_manual_run(tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
+        g (float[batch,4] x, float[4] mask) => (float[batch,4] y) {
+          ["/model/layers.2/mlp/Add"] add_12 = Add(x, x)
+          ["/model/layers.3/attention/Mul"] masked = Mul(add_12, mask)
+          ["/model/layers.3/mlp/Add"] add_40 = Add(masked, add_12)
+          y = Tanh(add_40)
+        }""")
+    onnx.save(model, tmp_path / "model.onnx")
+    for line in lines_of(ROOT / "docs/edit.md"):
+        assert call(*line, program=INSTALLED, cwd=tmp_path).returncode == 0, line
+    made = {path.stem: onnx.load(path) for path in tmp_path.glob("*.onnx")}
+    assert [len(made[each].graph.node) for each in ("part", "mlp", "restored")] == [2, 1, 4]
+    assert [[len(f.node) for f in made[each].functions] for each in ("model.part", "out")] == [
+        [1, 2],
+        [1, 1],
+    ]

@@ -194,7 +194,8 @@ static oxr_status cut(extractor *self) {
   OXR_TRY(choose_bounds(self));
   OXR_TRY(take_sites(self));
   OXR_TRY(build_graph(self));
-  return self->task->options->module ? oxr_drop_shape_inputs(self->task, &self->graph) : OXR_OK;
+  if (!self->task->options->module) return OXR_OK;
+  return oxr_drop_shape_inputs(self->task, &self->index, &self->graph);
 }
 
 static oxr_status extract(const oxr_task *task) {

@@ -4,9 +4,11 @@
 
 /* AttributeProto's field `i`, which is written even if it is 0. */
 enum { HAS_INTEGER = 1U << 3 };
+enum { NAMES_SHOWN = 3 };
 
 typedef struct rewriter {
   oxr_arena *arena;
+  const oxr_index *index;
   oxr_graph *graph;
   oxr_map positions; /* of the inputs */
   bool *needed;      /* by input: for more than a shape that another one can give */
@@ -72,6 +74,14 @@ static oxr_status find_sources(const rewriter *self, const oxr_node *node, int i
   return OXR_OK;
 }
 
+/* A name that the model does not have. NULL if memory runs out. */
+static const char *new_name(const rewriter *self, const char *stem, const char *role, size_t axis) {
+  const char *name = oxr_format(self->arena, "%s#%s%zu", stem, role, axis);
+  while (name && oxr_find_symbol(self->index, name) >= 0)
+    name = oxr_format(self->arena, "%s_", name);
+  return name;
+}
+
 static oxr_status add_number(rewriter *self, const char *name, int64_t number) {
   oxr_tensor *tensor = oxr_tensor_new(OXR_INT64, (oxr_shape){1, (int64_t[]){1}});
   oxr_initializer initializer;
@@ -83,11 +93,14 @@ static oxr_status add_number(rewriter *self, const char *name, int64_t number) {
 }
 
 /* Shape takes a range of axes only from opset 15 on. */
-static oxr_status add_length(rewriter *self, const char *name, source from) {
+static oxr_status add_length(rewriter *self, oxr_node *joined, source from) {
+  const char *stem = *joined->outputs.items,
+             *name = new_name(self, stem, "length", joined->inputs.count),
+             *shape = new_name(self, stem, "shape", joined->inputs.count),
+             *axis = new_name(self, stem, "axis", joined->inputs.count);
+  OXR_NEED(name && shape && axis);
+  OXR_PUSH(self->arena, joined->inputs, name);
   if (!from.input) return add_number(self, name, from.number);
-  const char *shape = oxr_format(self->arena, "%s_shape", name),
-             *axis = oxr_format(self->arena, "%s_axis", name);
-  OXR_NEED(shape && axis);
   OXR_TRY(add_number(self, axis, from.number));
   oxr_node measure = {.op_type = "Shape"}, pick = {.op_type = "Gather"};
   OXR_PUSH(self->arena, measure.inputs, from.input);
@@ -105,12 +118,7 @@ static oxr_status restate(rewriter *self, const oxr_node *node, const sources *l
                      .op_type = "Concat",
                      .outputs = node->outputs,
                      .metadata = node->metadata};
-  for (size_t i = 0; i < lengths->count; i++) {
-    const char *name = oxr_format(self->arena, "%s#%zu", *node->outputs.items, i);
-    OXR_NEED(name);
-    OXR_TRY(add_length(self, name, lengths->items[i]));
-    OXR_PUSH(self->arena, joined.inputs, name);
-  }
+  OXR_EACH (length, *lengths) OXR_TRY(add_length(self, &joined, *length));
   OXR_PUSH(self->arena, joined.attributes,
            (oxr_attribute){{.present = HAS_INTEGER}, "axis", .type = OXR_ATTRIBUTE_INT});
   OXR_PUSH(self->arena, self->nodes, joined);
@@ -134,8 +142,18 @@ static oxr_status mark_needed(rewriter *self) {
   return OXR_OK;
 }
 
-oxr_status oxr_drop_shape_inputs(const oxr_task *task, oxr_graph *graph) {
-  rewriter self = {task->arena, graph};
+/* Runtimes do not hold a model to its declarations, so exporters get away with wrong ones. */
+static oxr_status remark_dropped(const oxr_task *task, const oxr_names *dropped) {
+  if (!dropped->count) return OXR_OK;
+  oxr_text text = {.arena = task->arena};
+  oxr_text_add(&text, "it needs only the shape of ");
+  oxr_text_list(&text, dropped, NAMES_SHOWN);
+  oxr_text_add(&text, ", and trusts the declared sizes and names of dimensions for that");
+  return oxr_add_remark(task->report, oxr_text_string(&text));
+}
+
+oxr_status oxr_drop_shape_inputs(const oxr_task *task, const oxr_index *index, oxr_graph *graph) {
+  rewriter self = {task->arena, index, graph};
   OXR_NEW(self.arena, self.needed, graph->inputs.count);
   for (size_t i = 0; i < graph->inputs.count; i++)
     OXR_TRY(oxr_map_put(self.arena, &self.positions, graph->inputs.items[i].name, (int)i));
@@ -150,9 +168,12 @@ oxr_status oxr_drop_shape_inputs(const oxr_task *task, oxr_graph *graph) {
       OXR_PUSH(self.arena, self.nodes, *node);
   }
   graph->nodes = self.nodes;
-  size_t count = 0;
+  oxr_names dropped = {0};
   for (size_t i = 0; i < graph->inputs.count; i++)
-    if (self.needed[i]) graph->inputs.items[count++] = graph->inputs.items[i];
-  graph->inputs.count = count;
-  return OXR_OK;
+    if (self.needed[i])
+      graph->inputs.items[i - dropped.count] = graph->inputs.items[i];
+    else
+      OXR_PUSH(self.arena, dropped, graph->inputs.items[i].name);
+  graph->inputs.count -= dropped.count;
+  return remark_dropped(task, &dropped);
 }

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "diagnose/findings.h"
-#include "model/model.h"
+#include "graph/index.h"
 
 /* Drops each input that only Shape nodes read, if every dimension that they ask for is fixed or has
- * the name of one of another input. They then read that one. The nodes are a flattened model's. */
-OXR_RESULT oxr_drop_shape_inputs(const oxr_task *task, oxr_graph *graph);
+ * the name of one of another input. They then read that one. The graph is a part of the flattened
+ * model that has the index. */
+OXR_RESULT oxr_drop_shape_inputs(const oxr_task *task, const oxr_index *index, oxr_graph *graph);
