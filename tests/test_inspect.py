@@ -1,6 +1,8 @@
 """info, print, dot and find."""
 
 import collections
+import csv
+import json
 import re
 import shutil
 import subprocess
@@ -10,6 +12,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import onnx
+import openpyxl
 import pytest
 from google.protobuf import text_format
 from onnx import TensorProto, helper, numpy_helper
@@ -17,7 +20,8 @@ from onnx import TensorProto, helper, numpy_helper
 import onnxray
 import zoo
 from builder import Graph, scopes
-from command import call, refusal, report
+from command import ROOT, call, refusal, report
+from test_docs import lines_of
 
 FORMATS = ("pretty", "raw", "text", "printer", "shape", "dot")
 AWKWARD = ['a"b\\', "=cmd|x", "<b>&amp;\\N", "float", "é.0/x:1"]
@@ -142,6 +146,11 @@ def test_the_command_prints_what_the_parser_reads(save, name):
         onnx.load(path)
     )
     assert call("print", "raw", path).stdout == str(model)
+    assert (
+        call("print", path).stdout
+        == call("print", "pretty", path).stdout
+        == str(onnxray.load(model))
+    )
 
 
 def test_every_element_type_is_printed_for_the_parser():
@@ -190,6 +199,8 @@ def test_graphviz_draws_names_as_they_are(tmp_path, save):
     assert call("dot", save(chain(AWKWARD)), "-o", tmp_path / "m.dot", "-r", "svg").returncode == 0
     texts = {each.text for each in ElementTree.parse(tmp_path / "m.dot.svg").iterfind(".//{*}text")}
     assert texts >= set(AWKWARD)
+    call("dot", save(chain(["y"])), "-o", tmp_path / "m.dot", "-r", "png")
+    assert (tmp_path / "m.dot.png").read_bytes().startswith(b"\x89PNG")
     for make in (zoo.looping, zoo.scanning):
         source = call("dot", save(make())).stdout
         subprocess.run(["dot", "-Tplain"], input=source, text=True, check=True, capture_output=True)
@@ -263,3 +274,49 @@ def test_pretty_onnx_takes_a_model_or_any_part():
     assert pretty(graph).startswith("input  x")
     assert pretty(zoo.scanning().functions[0]).startswith("function local.Centre(v, @alpha)")
     assert "add_1: float32[n,2]" in pretty(model, shape_inference=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "sheets", "column", "cells"),
+    [
+        (
+            "info a",
+            "summary opsets inputs outputs operators weights external_files",
+            "nodes",
+            ["2"],
+        ),
+        ("find a --op Relu", "rows summary", "node", ["b", "c"]),
+        ("find a -n absent", "rows summary", "node", []),
+        ("stats a", "rows findings summary", "name", []),
+        ("compare a a", "findings summary", "kind", []),
+        ("compare a b", "findings summary", "kind", ["operator"]),
+        ("compare a b --columns", "rows findings summary", "edit", ["", "|", "", ""]),
+    ],
+)
+def test_a_report_is_saved_in_each_format(tmp_path, line, sheets, column, cells):
+    onnx.save(model := chain(["b", "c"]), tmp_path / "a")
+    model.graph.node[0].op_type = "Tanh"
+    onnx.save(model, tmp_path / "b")
+    files = [f"--output=out.{each}" for each in ("csv", "xlsx", "json", "txt")]
+    text = call(*line.split(), "--all", *files, cwd=tmp_path).stdout
+    fields = report(*line.split(), "--all", cwd=tmp_path)
+    assert (tmp_path / "out.txt").read_text() == text
+    assert json.loads((tmp_path / "out.json").read_text()) == fields
+    table = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert column in table.fieldnames
+    assert [row[column] for row in table] == cells
+    book = openpyxl.load_workbook(tmp_path / "out.xlsx")
+    assert book.sheetnames == sheets.split()
+    assert [cell.value for cell in book.worksheets[0][1]] == table.fieldnames
+    assert [cell.value for cell in book["summary"][2][:2]] == [fields["verdict"], fields["summary"]]
+    for name in set(book.sheetnames) - {"summary"}:
+        assert len(list(book[name].values)) == len(fields[name]) + 1
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+def test_the_commands_of_the_manual_run(tmp_path):
+    for name in ("model", "before", "after", "reference", "candidate"):
+        onnx.save(chain(["input_ids", "node_softmax"]), tmp_path / f"{name}.onnx")
+    for line in (*lines_of(ROOT / "docs/inspect.md"), *lines_of(ROOT / "docs/report.md")):
+        assert call(*line, cwd=tmp_path).returncode == 0, line
+        assert "-o" not in line or (tmp_path / line[line.index("-o") + 1]).exists()

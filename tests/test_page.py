@@ -11,7 +11,7 @@ import browser as chromium
 import onnxray
 from builder import Graph, clone
 from command import call, refusal
-from onnxray._tuning import page
+from onnxray._report import page
 
 HOSTILE = (
     "</script><script>alert(1)</script></noscript>"
@@ -68,6 +68,9 @@ def test_a_fault_is_drawn_and_hostile_names_stay_text(browser, save, tmp_path):
     ("command", "models", "selector", "text"),
     [
         ("compare", 2, ".node.blamed .operator", "MatMul"),
+        ("info", 1, "h2", "Operators"),
+        ("find", 1, ".in-view .row *", "__proto__"),
+        ("stats", 1, ".in-view .row *", "16x16"),
         ("check", 1, ".verdict", "OK"),
         ("profile", 1, ".tree .name", "net.<b>fc"),
     ],

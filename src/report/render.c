@@ -25,15 +25,17 @@ static oxr_status save(oxr_arena *arena, const oxr_report *report, const char *p
         error, OXR_INVALID,
         "%s: a report is written as .html, .csv, .xlsx, .json or .txt; use one of these endings",
         path);
+  oxr_sheets sheets = {0};
+  if (workbook || csv) OXR_TRY(oxr_report_sheets(arena, report, &sheets));
   oxr_output *output;
   OXR_TRY(oxr_output_open(arena, path, &output, error));
   oxr_text text = {.arena = arena, .write = oxr_output_writer, .context = output};
   if (workbook)
-    OXR_TRY(oxr_report_workbook(arena, report, output, error));
+    OXR_TRY(oxr_write_workbook(arena, &sheets, output, error));
   else if (page)
     oxr_report_html(&text, report, NULL);
   else if (csv)
-    oxr_table_csv(&text, &report->rows);
+    oxr_table_csv(&text, &sheets.items->table);
   else
     (json ? oxr_report_json : oxr_report_text)(&text, report, OXR_RENDER_ALL);
   OXR_TRY(oxr_text_flush(&text));

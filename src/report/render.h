@@ -2,16 +2,16 @@
 #pragma once
 
 #include "base/output.h"
-#include "diagnose/findings.h"
+#include "report/sheets.h"
 
 /* `flags` are the public OXR_RENDER_ ones. */
 void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags);
 void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags);
 /* The two are as for oxr_report_page. */
 void oxr_report_html(oxr_text *page, const oxr_report *report, const char *json);
-/* An .xlsx file with the sheets "rows", "findings" and, if it compares outputs, "outputs". */
-OXR_RESULT oxr_report_workbook(oxr_arena *arena, const oxr_report *report, oxr_output *output,
-                               oxr_error *error);
+/* An .xlsx file. */
+OXR_RESULT oxr_write_workbook(oxr_arena *arena, const oxr_sheets *sheets, oxr_output *output,
+                              oxr_error *error);
 
 /* Whether the rows are one for each tensor of a model that was run, and so shown only on request.
  */

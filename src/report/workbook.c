@@ -132,8 +132,7 @@ static void add_relationship(oxr_text *part, size_t number, const char *type, co
                number, type, target);
 }
 
-static oxr_status add_directory(workbook *self, size_t sheets) {
-  static const char *const TITLES[] = {"rows", "findings", "outputs"};
+static oxr_status add_directory(workbook *self, const oxr_sheets *sheets) {
   static const char RELATIONSHIPS[] =
       "<Relationships xmlns=\"" SCHEMAS "package/2006/relationships\">";
   oxr_text *part = &self->part;
@@ -142,7 +141,7 @@ static oxr_status add_directory(workbook *self, size_t sheets) {
                      "package.relationships+xml\"/><Default Extension=\"xml\" "
                      "ContentType=\"application/xml\"/><Override PartName=\"/xl/workbook.xml\" "
                      "ContentType=\"" MEDIA_TYPE "officedocument.spreadsheetml.sheet.main+xml\"/>");
-  for (size_t i = 1; i <= sheets; i++)
+  for (size_t i = 1; i <= sheets->count; i++)
     oxr_text_add(part,
                  "<Override PartName=\"/xl/worksheets/sheet%zu.xml\" ContentType=\"" MEDIA_TYPE
                  "officedocument.spreadsheetml.worksheet+xml\"/>",
@@ -156,7 +155,7 @@ static oxr_status add_directory(workbook *self, size_t sheets) {
   OXR_TRY(end_part(self, "_rels/.rels"));
 
   oxr_text_add(part, RELATIONSHIPS);
-  for (size_t i = 1; i <= sheets; i++) {
+  for (size_t i = 1; i <= sheets->count; i++) {
     const char *target = oxr_format(part->arena, "worksheets/sheet%zu.xml", i);
     OXR_NEED(target);
     add_relationship(part, i, "worksheet", target);
@@ -167,58 +166,19 @@ static oxr_status add_directory(workbook *self, size_t sheets) {
   oxr_text_add(part, "<workbook xmlns=\"" SCHEMAS "spreadsheetml/2006/main\" xmlns:r=\"" SCHEMAS
                      "officeDocument/2006/relationships\"><bookViews><workbookView/></bookViews>"
                      "<sheets>");
-  for (size_t i = 1; i <= sheets; i++)
-    oxr_text_add(part, "<sheet name=\"%s\" sheetId=\"%zu\" r:id=\"rId%zu\"/>", TITLES[i - 1], i, i);
+  for (size_t i = 1; i <= sheets->count; i++)
+    oxr_text_add(part, "<sheet name=\"%s\" sheetId=\"%zu\" r:id=\"rId%zu\"/>",
+                 sheets->items[i - 1].name, i, i);
   oxr_text_add(part, "</sheets></workbook>");
   return end_part(self, "xl/workbook.xml");
 }
 
-static oxr_status tabulate_findings(oxr_arena *arena, const oxr_report *report, oxr_table *table) {
-  static const oxr_column COLUMNS[] = {{"severity"},
-                                       {"kind"},
-                                       {"tensors", .is_list = true},
-                                       {"nodes", .is_list = true},
-                                       {"op_type"},
-                                       {"torch_op"},
-                                       {"module"},
-                                       {"source"},
-                                       {"message"},
-                                       {"error", true},
-                                       {"effect", true},
-                                       {"repro"}};
-  *table = OXR_TABLE(COLUMNS);
-  OXR_EACH (finding, report->findings) {
-    oxr_names *lists;
-    OXR_NEW(arena, lists, 2);
-    lists[0].items = (const char **)finding->tensors;
-    lists[1].items = (const char **)finding->nodes;
-    for (int i = 0; i < 2; i++)
-      while (lists[i].items[lists[i].count]) lists[i].count++;
-    const oxr_cell cells[] = {{finding->is_fault ? "fault" : "note"},
-                              {finding->kind},
-                              {.names = &lists[0]},
-                              {.names = &lists[1]},
-                              {finding->op_type},
-                              {finding->torch_op},
-                              {finding->module},
-                              {finding->source},
-                              {finding->message},
-                              {.number = finding->error},
-                              {.number = finding->effect},
-                              {finding->repro}};
-    for (size_t i = 0; i < OXR_COUNT(cells); i++) OXR_PUSH(arena, table->cells, cells[i]);
-  }
-  return OXR_OK;
-}
-
-oxr_status oxr_report_workbook(oxr_arena *arena, const oxr_report *report, oxr_output *output,
-                               oxr_error *error) {
+oxr_status oxr_write_workbook(oxr_arena *arena, const oxr_sheets *sheets, oxr_output *output,
+                              oxr_error *error) {
   workbook self = {output, .part = {.arena = arena}, .cell = {.arena = arena}, .error = error};
-  oxr_table tables[] = {report->rows, {0}, report->outputs};
-  size_t sheets = report->outputs.width ? 3 : 2;
-  OXR_TRY(tabulate_findings(arena, report, &tables[1]));
   OXR_TRY(add_directory(&self, sheets));
-  for (size_t i = 0; i < sheets; i++) OXR_TRY(add_sheet(&self, i + 1, &tables[i]));
+  for (size_t i = 0; i < sheets->count; i++)
+    OXR_TRY(add_sheet(&self, i + 1, &sheets->items[i].table));
   oxr_zip_finish(output, &self.members);
   return OXR_OK;
 }

@@ -7,9 +7,8 @@ const NAMES_SHOWN = 12;
 const PYTHON_LISTS = ["node_block_list", "nodes_to_exclude"];
 const PLACED = ["format", "verdict", "summary", "findings", "rows", "remarks", "assumptions", ...PYTHON_LISTS];
 // The summary has these in words.
-const IN_SUMMARY = /^(seconds.*|runs|warmup|load_seconds|kernel_seconds|peak_activation_bytes|ratio|to|.*error|narrow_weights|written)$/;
+const IN_SUMMARY = /^(seconds.*|runs|warmup|load_seconds|kernel_seconds|peak_activation_bytes|ratio|to|.*error|narrow_weights|written|producer.*|ir_version|parameters)$/;
 const TITLES = new Map([
-  ["operators", "Time by operator"],
   ["inserted", "Inserted by the runtime"],
   ["fallbacks", "Fallen back to the CPU"],
   ["ranking", "The worst layers: the error of each alone, and what is left with it and those above in float"],
@@ -95,7 +94,7 @@ function pythonList(name, names) {
 
 function otherTables(report, hasTree) {
   return otherMembers(report).map(([name, value]) => {
-    if (name === "coverage" || name === "advice" || (name === "modules" && hasTree)) return null;
+    if (["coverage", "advice", "opsets"].includes(name) || (name === "modules" && hasTree)) return null;
     if (!value || typeof value !== "object") return null;
     const rows = Array.isArray(value)
       ? value.map((row) => (row && typeof row === "object" ? row : { [name]: row }))

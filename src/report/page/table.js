@@ -40,8 +40,10 @@ function makeTable(rows) {
   const blamed = rows.map((row) => tone(row.status) === "bad");
   const all = rows.map((_, i) => i).sort((a, b) => blamed[b] - blamed[a]);
   const state = { order: all, sortedBy: null, direction: 1, haystack: null };
-  const widths = columns.map(({ letters, numeric }) => {
+  // The first column tells the rows apart, so it does not shrink.
+  const widths = columns.map(({ letters, numeric }, i) => {
     const width = `calc(${letters}ch + 20px)`;
+    if (i === 0 && !numeric) return `minmax(${width}, ${letters}fr)`;
     return numeric ? width : `minmax(calc(${Math.min(letters, 22)}ch + 20px), ${letters}fr)`;
   });
   const cellClass = (column) => (column.numeric ? "number" : null);
