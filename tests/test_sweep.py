@@ -6,6 +6,7 @@ import csv
 import json
 import os
 import pathlib
+import re
 import signal
 import subprocess
 import sys
@@ -17,8 +18,9 @@ import psutil
 import pytest
 
 import onnxray
-from command import INSTALLED
+from command import INSTALLED, ROOT
 from onnxray._commands import agg, sweep
+from test_docs import lines_of
 
 HEAD = '<ir_version: 9, opset_import: ["": 18]> g (float[2] x) => (float[2] y)'
 SOUND, BROKEN = "{ y = Relu(x) }", "{ y = Relu(z) }"
@@ -246,6 +248,30 @@ def test_a_toml_file_crosses_its_models_and_options(capsys, encoding):
         for dtype in ("float32", "float16")
         for trained in ("--trained", "--no-trained")
     ]
+
+
+def test_the_commands_of_the_manual_run(capsys):
+    """Those that need the hub or a cluster only list their jobs."""
+    page = ROOT / "docs/sweep.md"
+    pathlib.Path("nightly.toml").write_text(
+        re.findall("```toml(.*?)```", page.read_text(), re.DOTALL)[0]
+    )
+    pathlib.Path("models.txt").write_text("org/a")
+    os.mkdir("models")
+    model = HEAD.replace("[2]", "[batch]") + SOUND
+    onnx.save(onnx.parser.parse_model(model), "models/a.onnx")
+    for command, *words in lines_of(page):
+        dry = ["--dry-run"] * (command == "sweep" and "check" not in words)
+        assert {"agg": agg, "sweep": sweep}[command].main([*dry, *words]) == 0
+    assert capsys.readouterr().out.count("onnxray validate -m ") == 2 + 8
+    flags = [row["model_flags"] for row in _rows("report.xlsx.raw-short.csv")]
+    assert flags == ["dim=batch=1 seed=0", "dim=batch=1 seed=1"]
+
+
+def test_a_suite_is_an_experiment_of_its_own():
+    for flags in ([], ["--suite", "mine"]):
+        assert sweep.main(["check", *_models({"a": SOUND}), "-o", "log.csv", *flags]) == 0
+    assert [row["suite"] for row in _rows()] == ["check", "mine"]
 
 
 def test_a_folder_stands_for_its_models_and_their_inputs(capsys):

@@ -87,6 +87,7 @@ def test_what_is_left_out_is_told(log, tmp_path):
     assert found["counts"] == {"read": 4, "shown": 2, "older": 0, "filtered": 0, "repeated": 2}
     told = ("left out totals.csv", "skipped 3 lines", "is empty", "of line 2 ", "left out 2 rows")
     assert [sum(words in note for note in found["notes"]) for words in told] == [1] * len(told)
+    assert "z.zip/totals.csv: no header" in refusal(tmp_path / "z.zip", "--filter", "^tot")
     assert "no log in it matches" in refusal(tmp_path / "z.zip", "--filter", "other")
 
 

@@ -11,7 +11,9 @@ import pytest
 from asking import csv_rows, refusal, run, select, summary
 
 import nightly
+from command import ROOT
 from onnxray._agg import views, workbook
+from test_docs import lines_of
 
 NIGHTS = [list(nightly.night(number, 9, failures=0.2)) for number in range(3)]
 LAST = NIGHTS[-1]
@@ -89,6 +91,47 @@ def test_each_cell_is_under_its_model_and_setup(made):
         error = next((row[key] for key in row if key.startswith("ERR_")), None)
         assert errors[model][f"ERR1\n{setup}"] == error
         assert speedups[model][f"speedup\n{setup}"] == (None if error else _speedup(row))
+
+
+def test_each_view_and_formula_has_the_figures_of_a_run(made):
+    row = next(x for x in LAST if x["exporter"] == "custom" and "time_latency" in x)
+    nodes = {key.rpartition("op_onnx_")[2].replace("com.microsoft", "ms"): row[key] for key in row}
+    expected = {
+        "disc": {"discrepancies_abs": row["discrepancies_abs"]},
+        "time": {each: row[each] for each in ("time_latency", "time_latency_eager")},
+        "time_export": {"time_export_unbiased": row["time_export_success"]},
+        "cmd": {"CMD": row["CMD"]},
+        "onnx": {"onnx_n_nodes": row["onnx_n_nodes"]},
+        "peak-gpu": {
+            "peak_gpu_torch": row["mema_gpu_5_after_export"] - row["mema_gpu_4_reset"],
+            "peak_gpu_nvidia": (row["memory_gpu0_peak"] - row["memory_gpu0_begin"]) << 20,
+        },
+        "counts": {
+            "n_model_eager": 1,
+            "n_model_running": 1,
+            "n_model_dynamic": row["discrepancies_dynamic_abs"] <= 0.1,
+            "n_node_attention": nodes["ms_GroupQueryAttention"] + nodes["ms_MultiHeadAttention"],
+            "n_node_attention23": nodes["_Attention"],
+            "n_node_gqa": nodes["ms_GroupQueryAttention"],
+            "n_node_rotary_embedding": nodes["ms_RotaryEmbedding"],
+            "n_node_rotary_embedding23": nodes["_RotaryEmbedding"],
+            "n_node_layer_normalization": nodes["ms_SkipLayerNormalization"],
+            "n_node_layer_normalization23": nodes["_LayerNormalization"],
+            "n_node_random": nodes["_RandomUniform"],
+            "n_node_scatter": nodes["_ScatterND"],
+            **{f"n_node_{x.lower()}": nodes[f"_{x}"] for x in ("Constant", "Shape", "Expand")},
+            "n_node_function": row["onnx_n_functions"],
+            "n_node_initializer": row["onnx_n_initializer"],
+        },
+    }
+
+    def cell(view, figure):
+        [found] = [x for x in _records(made.book[view]) if x["model_name"] == row["model_name"]]
+        return found[f"{figure}\n{_setup(row)}"]
+
+    assert {view: {x: cell(view, x) for x in expected[view]} for view in expected} == expected
+    low, high = map(float, cell("bucket-speedup", "bucket[speedup]").strip("[)").split(","))
+    assert low <= _speedup(row) < high
 
 
 def test_the_csv_files_have_what_the_tabs_have(made):
@@ -176,6 +219,33 @@ def test_values_and_ignored_choose_the_columns(tmp_path):
         run(*given, *flags)
         [saved] = csv_rows(tmp_path / "o.xlsx.raw-short.csv")
         assert saved.keys() & {"watts", "volts", "time_latency"} == shown
+
+
+def test_other_columns_are_the_time_and_the_keys(tmp_path):
+    rows = [
+        {
+            "night": f"2026-01-0{n}",
+            "net": "a",
+            "model_name": n,
+            "time_latency_eager": n,
+            "time_latency": 1,
+        }
+        for n in (3, 4)
+    ]
+    given = [nightly.write(tmp_path / "log.csv", rows), "-t", "night"]
+    query = "SELECT day(night), COLUMNS('^n_') FROM recent"
+    given += ["-f", "n_model_faster3x,n_model_faster4x"]
+    assert select(query, *given) == [(3, 1, 0), (4, 1, 1)]
+    assert select(query, *given, "-k", "net") == [(4, 1, 1)]
+    run(tmp_path / "o.xlsx", *given, "--views", "cmd", "--no-raw")
+    assert openpyxl.load_workbook(tmp_path / "o.xlsx").sheetnames == ["cmd", "main", "notes"]
+
+
+def test_the_commands_of_the_manual_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    nightly.write_nights(tmp_path / "logs", 2, 2, failures=0.5)
+    assert [run(*line[1:])[0] for line in lines_of(ROOT / "docs/agg.md")] == [0, 1, 0]
+    assert (tmp_path / "report.xlsx").exists()
 
 
 def test_keep_last_date_brings_an_old_run_into_the_last_column(tmp_path):
