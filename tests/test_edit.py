@@ -337,6 +337,15 @@ def test_a_layer_is_one_function_even_with_unnamed_nodes_and_without_weights(tmp
     assert "no node's metadata matches" in refusal("partition", path, "+.part", "-r", "x")
 
 
+def test_a_call_does_not_take_the_name_of_a_node(save):
+    g = Graph()
+    model = g.model(g.Neg(g.Relu(g.input("x", [2]))))
+    model.graph.node[0].name, model.graph.node[1].name = "/layers.0/Relu", "layers_0"
+    report("partition", path := save(model), path)
+    [got] = oracle.outputs(onnx.load(path), {"x": np.float32([-1, 2])})
+    assert got.tolist() == [0, -2]
+
+
 def test_optimize_writes_a_smaller_model_and_checks_it(save):
     path = save(zoo.resnet())
     fields = report("optimize", "slim", path, "--dim", "batch=1", program=INSTALLED)

@@ -29,7 +29,7 @@ typedef struct partitioner {
   int *batch_of, *read_by; /* by site and by symbol; batches count from 1 through all scopes */
   bool *exported;          /* by symbol: it is read outside its producer's batch */
   int batch_count;
-  oxr_map function_names;
+  oxr_map taken_names;
   OXR_VECTOR(oxr_function) functions;
 } partitioner;
 
@@ -101,9 +101,9 @@ static oxr_status name_function(partitioner *self, const char *key, const char *
   OXR_NEED(*name = stem);
   for (char *at = stem; *at; at++)
     if (!isascii(*at) || !isalnum(*at)) *at = '_';
-  for (int number = 2; oxr_map_get(&self->function_names, *name) >= 0; number++)
+  for (int number = 2; oxr_map_get(&self->taken_names, *name) >= 0; number++)
     OXR_NEED(*name = oxr_format(self->arena, "%s_part%d", stem, number));
-  return oxr_map_put(self->arena, &self->function_names, *name, 1);
+  return oxr_map_put(self->arena, &self->taken_names, *name, 1);
 }
 
 static oxr_status add_member(partitioner *self, int position, bool all_outputs,
@@ -254,7 +254,10 @@ static oxr_status partition(const oxr_task *task) {
   OXR_NEW(arena, self.exported, self.index.symbols.count);
   OXR_TRY(choose_keys(&self));
   OXR_EACH (function, self.proto.functions)
-    if (function->name) OXR_TRY(oxr_map_put(arena, &self.function_names, function->name, 1));
+    if (function->name) OXR_TRY(oxr_map_put(arena, &self.taken_names, function->name, 1));
+  /* A call is named as its function, and ONNX Runtime refuses two nodes of one name. */
+  OXR_EACH (site, self.index.sites)
+    if (site->node->name) OXR_TRY(oxr_map_put(arena, &self.taken_names, site->node->name, 1));
   task->report->rows = OXR_TABLE(COLUMNS);
   OXR_EACH (scope, self.index.scopes) OXR_TRY(partition_scope(&self, scope));
   OXR_EACH (function, self.functions) OXR_PUSH(arena, self.proto.functions, *function);
