@@ -84,7 +84,8 @@ def _rows(
     database: Database, table: Table, text: str, number: Callable[[Column, str], str], between: str
 ) -> Iterator[str]:
     """``text`` spells ``_x``. It is slow to plan, so it stands once, over a list of all text."""
-    inner, outer, texts, taken = [], [], ["[]::VARCHAR[]"], 0
+    inner, texts, taken = [], ["[]::VARCHAR[]"], 0
+    outer: list[str] = []
     for place, column in enumerate(table.columns):
         if column.kind == "text":
             texts.append(column.value if column.spread else f"[{column.value}]")

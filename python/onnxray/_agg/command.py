@@ -18,6 +18,7 @@ from . import (
 )
 from .request import Request
 from .summary import Summary, account
+from .table import Table
 from .views import VIEWS, Views
 
 
@@ -33,6 +34,19 @@ def _titles(given: Request) -> tuple[list[str], list[str]]:
     return list(dict.fromkeys(tabs)), list(dict.fromkeys(dumps))
 
 
+def _tables(base: database.Database, study: experiments.Study, titles: list[str]) -> list[Table]:
+    def history(own: database.Database) -> list[Table]:
+        most = len(workbook.SERIES_COLOURS)
+        return [overview.history(own, study, most)] if "history" in titles else []
+
+    def others(own: database.Database) -> list[Table]:
+        views = Views(own, study)
+        made = [make(views, title, of) for title, (make, of) in VIEWS.items() if title in titles]
+        return [overview.describe(own, study), *made]
+
+    return [table for some in base.at_once([history, others]) for table in some]
+
+
 @contextlib.contextmanager
 def summarized(given: Request) -> Iterator[Summary]:
     """Writes the outputs. The summary can be asked while the database is open."""
@@ -44,20 +58,16 @@ def summarized(given: Request) -> Iterator[Summary]:
         answer = query.answer(base, given.sql) if given.sql else None
         written = []
         if given.output:
-            main, lengths = overview.describe(base, study)
-            made = [main, comparison.table, *filter(None, [answer])]
+            made = [comparison.table, *filter(None, [answer])]
             made += sides.tables(base, logs, study, given.sbs) if given.sbs else []
-            if "history" in (*tabs, *dumps):
-                made.append(overview.history(base, study, len(workbook.SERIES_COLOURS)))
-            views = Views(base, study)
-            made += [make(views, x, of) for x, (make, of) in VIEWS.items() if x in (*tabs, *dumps)]
+            made += _tables(base, study, [*tabs, *dumps])
             tables = {each.title: each for each in made}
             written = outputs.save(
                 base,
                 given.output,
                 [tables[each] for each in tabs],
                 [tables[each] for each in dumps],
-                lengths,
+                overview.lengths(base),
                 f"Read {account(study, len(logs.labels))}.",
             )
         yield Summary(base, study, comparison, answer, len(logs.labels), written)

@@ -5,16 +5,16 @@ import contextlib
 import dataclasses
 import pathlib
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import duckdb
 
 from .._native import Error
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Result = TypeVar("_Result")
 # DuckDB plans a query on one core. Each that runs holds its rows in memory.
-_QUERIES_AT_ONCE = 3
+_QUERIES_AT_ONCE = 2
 
 
 def name(text: str) -> str:
@@ -72,14 +72,12 @@ class Database:
         while rows := self.connection.fetchmany(2048):
             yield from (row[0] for row in rows)
 
-    def map(
-        self, work: Callable[["Database", _Item], _Result], items: list[_Item]
-    ) -> list[_Result]:
-        """Works on several items at once, each with a connection of its own."""
-        others = [Database(self.connection.cursor(), self.scratch) for _ in items]
+    def at_once(self, works: Sequence[Callable[["Database"], _Result]]) -> list[_Result]:
+        """Each work gets a connection of its own. Results and notes come in the works' order."""
+        others = [Database(self.connection.cursor(), self.scratch) for _ in works]
         with concurrent.futures.ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
             try:
-                return list(pool.map(work, others, items))
+                return list(pool.map(lambda work, other: work(other), works, others))
             finally:
                 for other in others:
                     other.connection.interrupt()

@@ -19,9 +19,7 @@ TRENDS = {
 }
 
 
-def describe(database: Database, study: Study) -> tuple[Table, dict[str, int]]:
-    """The table, and the length of the longest text in each column."""
-
+def describe(database: Database, study: Study) -> Table:
     def cells(kind: str, cast: str) -> str:
         chosen = [x for x in study.kinds if (study.kinds[x] == "number") == (kind == "number")]
         if not chosen:
@@ -45,8 +43,12 @@ def describe(database: Database, study: Study) -> tuple[Table, dict[str, int]]:
     roles = {"time": [study.time], "keys": study.keys, "values": study.values}
     kind = " ".join(f"WHEN name IN ({literals(['', *roles[x]])}) THEN {literal(x)}" for x in roles)
     query = f"SELECT *, CASE {kind} ELSE 'unused' END AS kind FROM description ORDER BY name"
-    longest = dict(database.run("SELECT name, longest FROM description WHERE longest > 0"))
-    return Table("main", query, plain(_DESCRIPTION, _DESCRIPTION), 1), longest
+    return Table("main", query, plain(_DESCRIPTION, _DESCRIPTION), 1)
+
+
+def lengths(database: Database) -> dict[str, int]:
+    """Of the longest text in each column, once they are described."""
+    return dict(database.run("SELECT name, longest FROM description WHERE longest > 0"))
 
 
 def _figures(study: Study) -> str:

@@ -1,6 +1,7 @@
 """XlsxWriter makes the workbook's headers, formats and charts. The rows are put in afterwards."""
 
 import dataclasses
+import functools
 import io
 import itertools
 import pathlib
@@ -160,8 +161,12 @@ def save(
     path: pathlib.Path,
 ) -> None:
     """``lengths`` has each column's longest text, and ``account`` heads the tab of notes."""
-    parts = database.map(lambda own, table: list(_sheets(own, table)), tables)
-    sheets = list(itertools.chain.from_iterable(parts))
+
+    def spelled(table: Table, own: Database) -> list[_Sheet]:
+        return list(_sheets(own, table))
+
+    parts = database.at_once([functools.partial(spelled, table) for table in tables])
+    sheets = [sheet for part in parts for sheet in part]
     filled = {f"xl/worksheets/sheet{n}.xml": x for n, x in enumerate(sheets, 1) if x.rows}
     with (
         zipfile.ZipFile(_skeleton(database, sheets, lengths, account)) as skeleton,
