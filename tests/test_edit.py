@@ -18,6 +18,7 @@ import zoo
 from builder import Graph, clone, scopes
 from command import INSTALLED, ROOT, call, refusal, report
 from onnxray._optimize import ALGORITHMS
+from test_docs import lines_of
 
 
 def weights_of(model):
@@ -281,9 +282,12 @@ def test_a_module_takes_a_shape_from_its_own_inputs_if_it_can(tmp_path, save, di
     g = Graph()
     x = g.Relu(g.input("x", [6, "batch"]))
     shape = g.Concat(g.Shape(g.input("ids", dims), **axes), [3], axis=0)
-    model = g.model(g.Reshape(x, shape))
-    model.graph.node[-1].name = "/head/Reshape"
-    report("extract", save(model), "--module", "head", "-o", tmp_path / "part.onnx")
+    model = g.model(g.Reshape(x, shape), opset=15 if axes else 9)
+    measure, join, reshape = model.graph.node[-3:]
+    reshape.name = "/head/Reshape"
+    join.output[0] = reshape.input[1] = f"{measure.output[0]}#length0"
+    fields = report("extract", save(model), "--module", "head", "-o", tmp_path / "part.onnx")
+    assert ("only the shape of ids" in str(fields["remarks"])) == ("ids" not in inputs)
     onnx.checker.check_model(part := onnx.load(tmp_path / "part.onnx"), full_check=True)
     assert [each.name for each in part.graph.input] == inputs
     feeds = {"relu_0": np.ones((6, 5), "f"), "ids": np.ones((5, 2), "f")}
@@ -333,6 +337,15 @@ def test_a_layer_is_one_function_even_with_unnamed_nodes_and_without_weights(tmp
     assert "no node's metadata matches" in refusal("partition", path, "+.part", "-r", "x")
 
 
+def test_a_call_does_not_take_the_name_of_a_node(save):
+    g = Graph()
+    model = g.model(g.Neg(g.Relu(g.input("x", [2]))))
+    model.graph.node[0].name, model.graph.node[1].name = "/layers.0/Relu", "layers_0"
+    report("partition", path := save(model), path)
+    [got] = oracle.outputs(onnx.load(path), {"x": np.float32([-1, 2])})
+    assert got.tolist() == [0, -2]
+
+
 def test_optimize_writes_a_smaller_model_and_checks_it(save):
     path = save(zoo.resnet())
     fields = report("optimize", "slim", path, "--dim", "batch=1", program=INSTALLED)
@@ -351,3 +364,22 @@ def test_a_wrong_optimizer_is_caught_and_does_not_replace_the_model(monkeypatch,
     [finding] = onnxray.optimize("ir", path, path).findings
     assert finding.nodes == [zoo.resnet().graph.node[2].name]
     assert path.read_bytes() == before
+
+
+def test_the_commands_of_the_manual_run(tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
+        g (float[batch,4] x, float[4] mask) => (float[batch,4] y) {
+          ["/model/layers.2/mlp/Add"] add_12 = Add(x, x)
+          ["/model/layers.3/attention/Mul"] masked = Mul(add_12, mask)
+          ["/model/layers.3/mlp/Add"] add_40 = Add(masked, add_12)
+          y = Tanh(add_40)
+        }""")
+    onnx.save(model, tmp_path / "model.onnx")
+    for line in lines_of(ROOT / "docs/edit.md"):
+        assert call(*line, program=INSTALLED, cwd=tmp_path).returncode == 0, line
+    made = {path.stem: onnx.load(path) for path in tmp_path.glob("*.onnx")}
+    assert [len(made[each].graph.node) for each in ("part", "mlp", "restored")] == [2, 1, 4]
+    assert [[len(f.node) for f in made[each].functions] for each in ("model.part", "out")] == [
+        [1, 2],
+        [1, 1],
+    ]
