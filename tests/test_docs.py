@@ -3,18 +3,26 @@
 import functools
 import re
 import shlex
+import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnxruntime import quantization
 from onnxruntime.transformers import float16
 
+import onnxray
+import oracle
 import zoo
+from builder import clone
 from command import INSTALLED, ROOT, call
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-GUIDES = [page for page in PAGES if page.stem.startswith(("README", "guide-wrong", "guide-slow"))]
+# The other pages need models of their own, and run beside the tests of their commands.
+RUN_HERE = "README guide-wrong guide-slow check evaluator precision profile report run sbs"
+RUN_HERE += " runtime-faults"
 
 
 def lines_of(page):
@@ -44,22 +52,79 @@ def test_every_flag_and_link_exists(page):
         assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
-def test_the_commands_of_a_guide_run(tmp_path, page):
-    """Those that need the hub or a PyTorch program run in tests of their own."""
-    model = zoo.resnet()
-    for name in ("model", "reference"):
-        onnx.save(model, tmp_path / f"{name}.onnx")
-    half = float16.convert_float_to_float16(zoo.resnet(), keep_io_types=True)
-    onnx.save(half, tmp_path / "model_fp16.onnx")
-    quantization.quantize_dynamic(tmp_path / "model.onnx", tmp_path / "model_int8.onnx")
-    model.graph.node[2].op_type = "Tanh"
-    onnx.save(model, tmp_path / "candidate.onnx")
-    images = np.random.default_rng(0).standard_normal((2, 3, 24, 24), np.float32)
-    np.savez(tmp_path / "inputs.npz", x=images)
-    lines = [line for line in lines_of(page) if "-m" not in line and "validate" not in line]
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Every file that the pages name."""
+    folder, model = tmp_path_factory.mktemp("files"), zoo.encoder(layers=1)
+    names = {model.graph.node[-1].output[0]: "logits"}
+    names[model.graph.node[20].output[0]] = "/encoder/layer.0/out"
+    for node in model.graph.node:
+        for side in (node.input, node.output):
+            side[:] = [names.get(name, name) for name in side]
+    model.graph.output[0].name = "logits"
+    (folder / "more_models").mkdir()
+    for name in [
+        "model",
+        "reference",
+        "REFERENCE",
+        "encoder",
+        "decoder",
+        "before",
+        "after",
+        "more_models/a",
+    ]:
+        onnx.save(model, folder / f"{name}.onnx")
+    quantization.quantize_dynamic(folder / "model.onnx", folder / "model_int8.onnx")
+    half = float16.convert_float_to_float16(clone(model), keep_io_types=True)
+    onnx.save(half, folder / "model_fp16.onnx")
+    for seed, name in enumerate(["inputs", "a", "b"]):
+        np.savez(folder / f"{name}.npz", **oracle.inputs_for(model, seed))
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(folder / "recording")
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    session.run(None, oracle.inputs_for(model))
+    Path(session.end_profiling()).rename(folder / "onnxruntime_profile.json")
+    next(node for node in model.graph.node if node.op_type == "Erf").op_type = "Tanh"
+    for name in ("candidate", "CANDIDATE"):
+        onnx.save(model, folder / f"{name}.onnx")
+    return folder
+
+
+class Calibration(quantization.CalibrationDataReader):
+    def __init__(self, *feeds):
+        self.feeds = iter(feeds)
+
+    def get_next(self):
+        return next(self.feeds, None)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.stem in RUN_HERE.split()], ids=lambda page: page.stem
+)
+def test_the_commands_and_snippets_of_a_page_run(tmp_path, monkeypatch, files, older_runtime, page):
+    """Those that need the hub or a PyTorch program run in tests of their own; none has a GPU."""
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "files"))
+    Path("old").symlink_to(older_runtime.parent)
+    lines = [line for line in lines_of(page) if not {"-m", "validate", "cuda"} & set(line)]
     assert lines
     for line in lines:
-        result = call(*line, program=INSTALLED, cwd=tmp_path)
+        result = call(*line, program=INSTALLED)
         assert result.returncode < 2, (line, result.stdout, result.stderr)
-        assert "-o" not in line or (tmp_path / line[line.index("-o") + 1]).exists()
+        assert "-o" not in line or Path(line[line.index("-o") + 1]).exists()
+    feeds, more_feeds = (dict(np.load(name)) for name in ("a.npz", "b.npz"))
+    names = {
+        "numpy": np,
+        "onnx": onnx,
+        "onnxray": onnxray,
+        "model": "model.onnx",
+        "feeds": feeds,
+        "more_feeds": more_feeds,
+        "quantize_static": quantization.quantize_static,
+        "reader": Calibration(feeds),
+        "node_block_list": [],
+        "nodes_to_exclude": [],
+    }
+    for snippet in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+        exec(snippet, names)
+    for name in [name for name in names if name.startswith("test_")]:
+        names[name]()

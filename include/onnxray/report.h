@@ -45,7 +45,7 @@ enum {
 };
 OXR_API OXR_CHECKED oxr_status oxr_report_render(const oxr_report *report, unsigned flags,
                                                  oxr_writer write, void *context, oxr_error *error);
-/* Writes the full table as .csv, or the full report as .html, .xlsx, .json or .txt. A failure
+/* Writes the full report as .html, .xlsx, .json or .txt, or its main table as .csv. A failure
  * leaves `path` as it was. */
 OXR_API OXR_CHECKED oxr_status oxr_report_save(const oxr_report *report, const char *path,
                                                oxr_error *error);

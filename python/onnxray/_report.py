@@ -58,7 +58,7 @@ class Report:
         return list(self.to_dict()["rows"])
 
     def save(self, path: FilePath) -> None:
-        """Writes the full table as .csv, or the full report as .html, .xlsx, .json or .txt."""
+        """Writes the full report as .html, .xlsx, .json or .txt, or its main table as .csv."""
         _native.save_report(self._handle, os.fsencode(path))
 
     def _repr_html_(self) -> str:
