@@ -27,7 +27,7 @@ import torch
 
 import architectures
 import coverage_peers
-from onnxray._commands.model_flags import libraries_hushed
+from onnxray._commands.work import libraries_hushed
 from onnxray._export import leaves
 from onnxray._validate import sets, start, subject
 from onnxray._validate.request import Recipe, Request

@@ -4,8 +4,11 @@ import importlib
 import importlib.util
 from types import ModuleType
 
-_TORCH = ("torch", "transformers", "onnx", "onnx_ir", "onnxscript", "huggingface_hub")
-_PACKAGES = dict.fromkeys(_TORCH, "torch transformers onnx onnxscript") | {
+_WHEELS = {
+    **dict.fromkeys(("onnx", "onnx_ir", "onnxscript"), "onnx onnxscript"),
+    **dict.fromkeys(
+        ("torch", "transformers", "huggingface_hub"), "torch transformers onnx onnxscript"
+    ),
     "dask": "distributed",
     "diffusers": "diffusers",
     "distributed": "distributed",
@@ -21,9 +24,7 @@ class MissingExtraError(ImportError):
 
 
 def _missing(purpose: str, package: str) -> MissingExtraError:
-    wheels = _PACKAGES.get(package)
-    if purpose == "optimize" and package in _TORCH:
-        wheels = "onnx onnxscript"
+    wheels = _WHEELS.get(package)
     advice = f"run `pip install {wheels}`" if wheels else "install it from its author's repository"
     return MissingExtraError(f"{purpose} needs {package}; {advice}")
 
@@ -41,6 +42,6 @@ def import_with_extra(module: str, purpose: str) -> ModuleType:
         return importlib.import_module(f"onnxray.{module}")
     except ModuleNotFoundError as error:
         missing = (error.name or "").partition(".")[0]
-        if missing not in _PACKAGES:
+        if missing not in _WHEELS:
             raise
         raise _missing(purpose, missing) from None

@@ -7,6 +7,7 @@ from .._validate import start
 from .._validate.request import Recipe
 from . import model_flags
 from .parser import Parser
+from .work import working
 
 
 def main(arguments: list[str]) -> int:
@@ -14,6 +15,7 @@ def main(arguments: list[str]) -> int:
         "config",
         "Shows a Hugging Face model's configuration with every default filled in.",
         "onnxray config -m distilbert/distilgpt2 --task",
+        "-m ID",
     )
     model_flags.add_model_flags(parser, required=True)
     parser.add_switch("-t", "--task", help="show its task too")
@@ -26,7 +28,7 @@ def main(arguments: list[str]) -> int:
         prefer_cache=bool(given.cached),
         model_options=model_flags.settings(given.mop, "--mop"),
     )
-    with model_flags.libraries_hushed(given.verbose):
+    with working("reading the config", given.verbose):
         library = start.open_model(recipe)
         config = import_with_extra("_validate.subject", "config").configured(library)
         task = {"task": library.infer_task()} if given.task else {}

@@ -5,9 +5,11 @@ import pathlib
 
 from .._export.files import write_text
 from .._extras import import_with_extra
+from .._native import Error
 from .._validate import sample, start
 from . import model_flags
 from .parser import Parser
+from .work import working
 
 
 def main(arguments: list[str]) -> int:
@@ -16,12 +18,15 @@ def main(arguments: list[str]) -> int:
         "Prints a script that exports a Hugging Face model as `validate` does with the same\n"
         "flags, or with -o writes it to DIR/export.py.",
         "onnxray exportsample -m distilbert/distilgpt2 --trained > export.py",
+        "-m ID",
     )
     model_flags.add_model_flags(parser, required=True)
     model_flags.add_export_flags(parser)
     given = parser.parse_args(arguments)
+    for report in model_flags.reports(given):
+        raise Error(f"{report}: exportsample writes no report; -o takes a folder")
     request = model_flags.read_request(given)
-    with model_flags.libraries_hushed(given.verbose):
+    with working("reading the config", given.verbose):
         library = start.open_model(request.recipe)
         import_with_extra("_validate.subject", "exportsample").configured(library)
         library.model_class(request.recipe.task or library.infer_task())

@@ -2,19 +2,14 @@
 
 import argparse
 import ast
-import contextlib
-import logging
-import os
-import sys
-import warnings
-from collections.abc import Iterator
 from typing import Any
 
 from .._native import Error
 from .._validate import request
 from .._validate.request import Recipe, Request
-from .parser import Parser
+from .parser import Parser, listed_names
 
+REPORTS = (".html", ".csv", ".json", ".txt")
 _WORDS = {"true": True, "false": False, "null": None}
 
 
@@ -46,10 +41,6 @@ def _patches(given: list[str] | None) -> dict[str, Any]:
     return settings(pairs, "--patch")
 
 
-def _names(text: str | None) -> list[str]:
-    return [name.strip() for name in (text or "").split(",") if name.strip()]
-
-
 def _add_pairs(parser: Parser, flag: str, help: str) -> None:
     parser.add_argument(flag, nargs="*", action="extend", metavar="KEY=VALUE", help=help)
 
@@ -65,12 +56,12 @@ def add_model_flags(parser: Parser, required: bool) -> None:
     _add_pairs(parser, "--mop", "change the config: sliding_window=8, vision_config.patch_size=4")
     parser.add_switch("--trust-remote-code", help="run the model's own code")
     parser.add_switch("--json", help="print one JSON object")
-    parser.add_verbose("1 shows the libraries' warnings, 2 their progress and tracebacks too")
+    parser.add_verbose("1 shows all, with the libraries' warnings; 2 their progress and tracebacks")
 
 
 def add_export_flags(parser: Parser) -> None:
     add, switch = parser.add_argument, parser.add_switch
-    add("-t", "--task", help="default: inferred from the config")
+    add("-t", "--task", metavar="NAME", help="default: inferred from the config")
     switch("--trained", help="use the real weights instead of a small random copy")
     switch("--same-as-trained", help="random weights, at the real size")
     add("--dtype", default="float32", help=", ".join(request.DTYPES))
@@ -109,8 +100,11 @@ def add_export_flags(parser: Parser) -> None:
     add(
         "-o",
         "--dump-folder",
-        metavar="DIR",
-        help="where to keep the files; for validate also a page, NAME.html",
+        "--output",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help=f"a folder for the files, or for validate a report: {', '.join(REPORTS)}; repeatable",
     )
     switch("-r", "--run", help="compare with PyTorch (default)")
     add("--runtime", default=request.RUNTIMES[0], metavar="NAME", help=", ".join(request.RUNTIMES))
@@ -119,6 +113,20 @@ def add_export_flags(parser: Parser) -> None:
     add("--warmup", type=int, default=0, metavar="N", help="untimed runs before those")
     add("--quiet-input-sets", metavar="NAMES", help="input sets that may be wrong")
     switch("-q", "--quiet", help="make a failing step an ERR_ key of the summary")
+
+
+def reports(given: argparse.Namespace) -> list[str]:
+    """The paths after ``-o`` that name no folder, a workbook too so that it can be refused."""
+    return [path for path in given.dump_folder if path.lower().endswith((*REPORTS, ".xlsx"))]
+
+
+def _folder(given: argparse.Namespace) -> str | None:
+    folders = [path for path in given.dump_folder if path and path not in reports(given)]
+    if folders[1:]:
+        raise Error(f"-o takes one folder, not {folders[0]} and {folders[1]}")
+    if folders and folders[0].lower().endswith(".onnx"):
+        raise Error(f"{folders[0]}: -o takes a folder, in which the file is model.onnx")
+    return next(iter(folders), None)
 
 
 def read_request(given: argparse.Namespace) -> Request:
@@ -131,7 +139,7 @@ def read_request(given: argparse.Namespace) -> Request:
         trust_remote_code=bool(given.trust_remote_code),
         model_options=settings(given.mop, "--mop"),
         input_options=settings(given.iop, "--iop"),
-        drop=_names(given.drop),
+        drop=listed_names(given.drop),
         increment=given.inputs2,
         dtype=given.dtype,
         device=given.device,
@@ -146,32 +154,16 @@ def read_request(given: argparse.Namespace) -> Request:
         patches=_patches(given.patch),
         rewrite=given.rewrite,
         stop_if_static=given.stop_if_static,
-        output_names=_names(given.outnames),
+        output_names=listed_names(given.outnames),
         fusions=given.ortfusiontype,
         run=given.run is not False,
         runtime=given.runtime,
         runtime_logs=bool(given.ort_logs),
         repeat=given.repeat,
         warmup=given.warmup,
-        tolerated_sets=_names(given.quiet_input_sets),
-        folder=given.dump_folder,
+        tolerated_sets=listed_names(given.quiet_input_sets),
+        folder=_folder(given),
         program_file=given.save_ep,
         quiet=bool(given.quiet),
         verbose=given.verbose,
     )
-
-
-@contextlib.contextmanager
-def libraries_hushed(verbose: int) -> Iterator[None]:
-    """They print and warn a great deal, and standard output is for results."""
-    before = logging.root.manager.disable
-    if not verbose and not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
-        if not verbose:
-            warnings.showwarning = lambda *args, **kwargs: None
-            logging.disable(logging.CRITICAL)
-        try:
-            yield
-        finally:
-            logging.disable(before)

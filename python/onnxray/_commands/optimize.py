@@ -1,19 +1,20 @@
 """``onnxray optimize``."""
 
-import contextlib
 import json
-import logging
 import os
-import sys
-import warnings
 
 from .._inspect import info
+from .._native import Error
 from .._optimize import ALGORITHMS, optimize, usual_output
+from . import comparison_flags
 from .parser import Parser
+from .work import working
 
 
 def _dim(text: str) -> tuple[str, int]:
     name, _, size = text.rpartition("=")
+    if not name or not size.isdecimal():
+        raise Error(f"--dim takes NAME=N, such as batch=2, not {text!r}")
     return name, int(size)
 
 
@@ -24,35 +25,33 @@ def _parser() -> Parser:
         "ir and os_ort are onnxscript's, slim is onnxslim, the others experimental-experiment's.\n"
         "Exit status: 0 they agree, 1 the result is wrong, 2 it could not be made or checked.",
         "onnxray optimize slim model.onnx -o model.slim.onnx",
+        "ALGORITHM MODEL",
     )
-    parser.add_argument("algorithm", choices=ALGORITHMS, help="the optimizer")
-    parser.add_argument("model")
+    parser.add_argument("algorithm", metavar="ALGORITHM", help=", ".join(ALGORITHMS))
+    parser.add_argument("model", metavar="MODEL", help="an ONNX file")
     parser.add_argument("-o", "--output", metavar="FILE", help="default: MODEL.opt-ALGORITHM.onnx")
     parser.add_switch("--infer-shapes", help="infer shapes first (default)")
     parser.add_switch("--remove-shape-info", help="drop inner tensors' declared shapes (default)")
-    parser.add_argument("--processor", help="for the default optimizers: CPU, CUDA or CPU,CUDA")
+    parser.add_argument("--processor", metavar="NAMES", help="for the default ones: CPU, CUDA")
     parser.add_argument("-i", "--inputs", metavar="FILE", help="for the check; default: generated")
     parser.add_argument(
-        "--dim", type=_dim, action="append", metavar="NAME=N", help="a size in generated inputs"
+        "--dim",
+        type=_dim,
+        action="append",
+        metavar="NAME=N",
+        help="a dimension's size in generated inputs; repeatable",
     )
-    parser.add_argument("--seed", type=int, metavar="N", help="for generated inputs")
-    parser.add_argument("--provider", metavar="NAME", help="ONNX Runtime's, for the check")
-    parser.add_switch("--all", help="show everything instead of one screen")
-    parser.add_switch("--json", help="print one JSON object")
-    parser.add_verbose("show the optimizer's warnings")
+    parser.add_argument("--seed", metavar="N", help="for generated inputs (default 0)")
+    comparison_flags.add(parser)
     return parser
 
 
 def main(arguments: list[str]) -> int:
     given = _parser().parse_args(arguments)
     output = given.output or usual_output(given.algorithm, given.model)
-    if not given.verbose:
-        warnings.simplefilter("ignore")
-        logging.disable(logging.WARNING)
     before = info(given.model).to_dict()["nodes"]
     in_place = os.path.exists(output) and os.path.samefile(output, given.model)
-    # Optimizers print, and standard output is for results.
-    with contextlib.redirect_stdout(sys.stderr):
+    with working("optimizing and comparing", given.verbose):
         report = optimize(
             given.algorithm,
             given.model,
@@ -63,10 +62,10 @@ def main(arguments: list[str]) -> int:
             processor=given.processor,
             dims=dict(given.dim or ()),
             seed=given.seed,
-            provider=given.provider,
+            **comparison_flags.for_sbs(given),
         )
     after = info(output).to_dict()["nodes"] if report or not in_place else None
-    text = report._render(as_json=bool(given.json), everything=bool(given.all))
+    text = comparison_flags.rendered(report, given)
     if given.json:
         written = None if after is None else str(output)
         added = {"output": written, "nodes_before": before, "nodes_after": after}
@@ -75,4 +74,4 @@ def main(arguments: list[str]) -> int:
         print(f"{text}\n{output} was left as it was.")
     else:
         print(f"{text}\nWrote {output}, with {after} nodes where there were {before}.")
-    return ("ok", "fault", "unchecked").index(report.verdict)
+    return comparison_flags.status(report)

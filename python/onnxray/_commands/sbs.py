@@ -1,26 +1,21 @@
 """``onnxray sbs -e``: a PyTorch program as the reference."""
 
 import argparse
-import logging
 import sys
-import warnings
 from pathlib import Path
 from typing import Any
 
 from .._compare import max_diff
 from .._extras import import_with_extra
 from .._jobs import run, sbs
-from .._model import load
+from .._model import Model, load
 from .._native import Error
 from .._report import RunError
-from .parser import Parser
+from . import comparison_flags
+from .parser import Parser, check_report, listed_names
+from .work import working
 
-_ENDINGS = ".html .xlsx .csv .json .txt"
-_RUNTIME = ("runtime", "rounding", "fallback", "provider", "threads", "ort_lib", "custom_ops")
-
-
-def _names(text: str) -> set[str]:
-    return {name.strip() for name in text.split(",")} - {""}
+_ENDINGS = (".html", ".csv", ".xlsx", ".json", ".txt")
 
 
 def _parser() -> Parser:
@@ -31,47 +26,27 @@ def _parser() -> Parser:
         "only files that you trust. Inputs are loaded with weights_only.\n"
         "Exit status: 0 no fault, 1 a fault, 2 it could not be checked.",
         "onnxray sbs -e model.pt2 -m model.onnx -i inputs.pt",
+        "PROGRAM.pt2 -m MODEL.onnx",
     )
     add = parser.add_argument
-    add("-e", "--ep", required=True, metavar="PROGRAM.pt2", help="from torch.export.save")
-    add("-m", "--onnx", required=True, metavar="MODEL.onnx", help="the candidate")
-    add("-i", "--inputs", metavar="INPUTS.pt", help="from torch.save (default: the program's own)")
-    add("-o", "--output", type=Path, metavar="FILE", help=f"the full report: {_ENDINGS}")
-    add("--repro", metavar="DIR", help="write the smallest model and inputs that show each fault")
-    add("--memory", metavar="SIZE", help="the budget for activations (default 1G)")
-    add("--atol", type=float, metavar="X", help="judge by a fixed tolerance instead of by rounding")
-    add("--rtol", type=float, metavar="X", help="the same, relative to each element")
-    parser.add_switch("--all", help="show everything instead of one screen")
-    parser.add_switch("--json", help="print one JSON object")
-    add("--runtime", metavar="NAME", help="onnxruntime (default), or ref, the float64 evaluator")
+    add("-e", "--ep", required=True, metavar="FILE", help="the reference, from torch.export.save")
+    add("-m", "--onnx", required=True, metavar="FILE", help="the candidate")
+    add("-i", "--inputs", metavar="FILE", help="from torch.save (default: the program's own)")
     add(
-        "--rounding", metavar="HOW", help="ref rounds to the declared types (default), or does none"
+        "-o",
+        "--output",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="the full report: .html, .csv, .xlsx, .json or .txt; repeatable",
     )
-    add("--fallback", metavar="NAME", help="for an operator that ref lacks: onnxruntime or none")
-    add("--provider", metavar="NAME", help="ONNX Runtime's provider (default cpu)")
-    add("--threads", type=int, metavar="N", help="ONNX Runtime's threads")
-    add("--ort-lib", metavar="PATH", help="libonnxruntime.so or its folder")
-    add("--custom-ops", action="append", metavar="LIB", help="a library of custom operators")
-    parser.add_verbose("show the libraries' warnings")
+    add("--optimize", metavar="LEVEL", help="the candidate's: none (default), basic, extended, all")
+    comparison_flags.add(parser)
     parser.add_switch("--first", help="first run both models whole, and print their difference")
     parser.add_switch("--sbs", help="compare node by node (default)")
     add("-s", "--replay-threshold", type=float, metavar="X", help="replay nodes off by more than X")
-    add(
-        "-n",
-        "--replay-names",
-        type=_names,
-        default=set(),
-        metavar="A,B",
-        help="replay these results",
-    )
-    add(
-        "-t",
-        "--replay-op-types",
-        type=_names,
-        default=set(),
-        metavar="A,B",
-        help="replay these operators",
-    )
+    add("-n", "--replay-names", metavar="A,B", help="replay these results")
+    add("-t", "--replay-op-types", metavar="A,B", help="replay these operators")
     add("-f", "--replay-folder", type=Path, default="replay", metavar="DIR", help="default: replay")
     parser.add_switch("-p", "--replay-prefix-model", help="replay from the model's own inputs")
     parser.add_switch("-2", "--second-run", help="always so: each node gets PyTorch's values")
@@ -80,12 +55,13 @@ def _parser() -> Parser:
     return parser
 
 
-def _run_whole(outline: Any, inputs: dict[str, Any], model: str, options: dict[str, Any]) -> str:
-    names = load(model).inputs
+def _run_whole(outline: Any, inputs: dict[str, Any], model: Model, options: dict[str, Any]) -> str:
+    named = set(model.inputs) == set(inputs)
     try:
-        got = run(model, inputs if set(names) == set(inputs) else list(inputs.values()), **options)
+        got = run(model, inputs if named else list(inputs.values()), **options)
     except RunError as error:
-        return f"as a whole, the model fails at node {error.report.findings[0].nodes[0]!r}"
+        nodes = [name for each in error.report.findings for name in each.nodes]
+        return "as a whole, the model fails" + (f" at node {nodes[0]!r}" if nodes else "")
     difference = max_diff(list(run(outline.model(), inputs).values()), list(got.values()))
     return "as a whole: " + ", ".join(f"{key}={value:.3g}" for key, value in difference.items())
 
@@ -93,10 +69,29 @@ def _run_whole(outline: Any, inputs: dict[str, Any], model: str, options: dict[s
 def _is_replayed(row: dict[str, Any], given: argparse.Namespace) -> bool:
     threshold = given.replay_threshold
     return bool(
-        given.replay_names & {row["tensor"], row["reference"], row["node"]}
-        or row["op_type"] in given.replay_op_types
+        {row["tensor"], row["reference"], row["node"]} & {*listed_names(given.replay_names)}
+        or row["op_type"] in listed_names(given.replay_op_types)
         or (threshold is not None and (row["max_abs"] or 0) > threshold)
     )
+
+
+def _replay(
+    outline: Any, inputs: dict[str, Any], rows: list[dict[str, Any]], given: argparse.Namespace
+) -> list[Path]:
+    try:
+        written: list[Path] = import_with_extra("_program.replay", "replay").write_replays(
+            outline,
+            inputs,
+            given.onnx,
+            rows,
+            [row for row in rows if _is_replayed(row, given)],
+            given.replay_folder,
+            bool(given.replay_prefix_model),
+            comparison_flags.for_run(given),
+        )
+    except OSError as error:
+        raise Error(f"{given.replay_folder}: cannot write: {error.strerror}") from error
+    return written
 
 
 def main(arguments: list[str]) -> int:
@@ -105,53 +100,29 @@ def main(arguments: list[str]) -> int:
         parser.print_help()
         return 0
     given = parser.parse_args(arguments)
-    if given.output and given.output.suffix.lower() not in _ENDINGS.split():
-        raise Error(f"{given.output}: cannot write this kind of file; use one of {_ENDINGS}")
-    if not given.verbose:
-        warnings.simplefilter("ignore")
-        logging.disable(logging.WARNING)
+    # onnx-diagnostic's way of asking for no file is an empty name.
+    reports = list(filter(None, given.output))
+    for path in reports:
+        check_report(path, _ENDINGS)
     candidate = load(given.onnx)
-    outline, inputs = import_with_extra("_program.loading", "sbs -e").open_reference(
-        given.ep, given.inputs
-    )
-    runtime = {name: getattr(given, name) for name in _RUNTIME}
+    with working("loading the program", given.verbose):
+        loading = import_with_extra("_program.loading", "sbs -e")
+        outline, inputs = loading.open_reference(given.ep, given.inputs)
     if given.first:
-        print(
-            _run_whole(outline, inputs, given.onnx, runtime),
-            file=sys.stderr if given.json else sys.stdout,
-        )
+        with working("running both models", given.verbose):
+            whole = _run_whole(outline, inputs, candidate, comparison_flags.for_run(given))
+        print(whole, file=sys.stderr if given.json else sys.stdout)
     if given.sbs is False:
         print("onnxray: with --no-sbs there is no verdict", file=sys.stderr)
         return 2
-
-    report = sbs(
-        outline.model(),
-        candidate,
-        inputs,
-        atol=given.atol,
-        rtol=given.rtol,
-        memory=given.memory,
-        repro=given.repro,
-        **runtime,
-    )
-    fields = report.to_dict()
-    if given.output:
-        report.save(given.output)
-    print(report._render(as_json=bool(given.json), everything=bool(given.all)), end="")
+    with working("comparing", given.verbose):
+        options = comparison_flags.for_sbs(given)
+        report = sbs(outline.model(), candidate, inputs, optimize=given.optimize, **options)
+        for path in reports:
+            report.save(path)
+    print(comparison_flags.rendered(report, given), end="")
     if given.replay_names or given.replay_op_types or given.replay_threshold is not None:
-        chosen = [row for row in fields["rows"] if _is_replayed(row, given)]
-        try:
-            written = import_with_extra("_program.replay", "replay").write_replays(
-                outline,
-                inputs,
-                given.onnx,
-                fields["rows"],
-                chosen,
-                given.replay_folder,
-                bool(given.replay_prefix_model),
-                runtime,
-            )
-        except OSError as error:
-            raise Error(f"{given.replay_folder}: cannot write: {error.strerror}") from error
+        with working("writing replays", given.verbose):
+            written = _replay(outline, inputs, report.rows, given)
         print(f"replays written under {given.replay_folder}: {len(written)}", file=sys.stderr)
-    return ("ok", "fault", "unchecked").index(report.verdict)
+    return comparison_flags.status(report)

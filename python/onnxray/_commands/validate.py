@@ -1,20 +1,20 @@
 """``onnxray validate``."""
 
-import dataclasses
 import json
-import os
 import pathlib
 import sys
 from typing import Any
 
 from .._export.files import write_text
-from .._native import Error
 from .._report import page
 from .._validate import start
+from .._validate.outcome import Outcome
 from .._validate.request import unknown
 from .._validate.tasks import TASKS, Layout
 from . import model_flags
-from .parser import Parser
+from .meter import is_terminal
+from .parser import Parser, check_report
+from .work import working
 
 
 def _parser() -> Parser:
@@ -25,10 +25,11 @@ def _parser() -> Parser:
         "Without -m it lists the tasks, or with -t that task's inputs.\n"
         "Exit status: 0 they agree, 1 they differ or the export fails, 2 it could not be checked.",
         "onnxray validate -m distilbert/distilgpt2 --trained -o out",
+        "-m ID",
     )
     model_flags.add_model_flags(parser, required=False)
     model_flags.add_export_flags(parser)
-    parser.add_argument("--csv", metavar="FILE", help="write the summary as a row (-o does too)")
+    parser.add_switch("--all", help="show every finding, and on a terminal the summary's keys")
     return parser
 
 
@@ -52,12 +53,12 @@ def _describe_task(name: str, as_json: bool) -> str:
     return "\n".join(lines)
 
 
-def _show_progress(words: str, seconds: float | None) -> None:
-    live = sys.stderr.isatty()
-    if seconds is not None:
-        print("\r\033[K" * live + f"{words}: {seconds:.1f} s", file=sys.stderr, flush=True)
-    elif live:
-        print(f"{words} ...", end="\r", file=sys.stderr, flush=True)
+def _rendered(outcome: Outcome, ending: str) -> str:
+    if ending == ".html":
+        return page(outcome.to_dict(), outcome.located)
+    if ending == ".json":
+        return json.dumps(outcome.to_dict(), indent=2, allow_nan=False) + "\n"
+    return outcome.to_csv() if ending == ".csv" else outcome.text(everything=True) + "\n"
 
 
 def main(arguments: list[str]) -> int:
@@ -67,20 +68,17 @@ def main(arguments: list[str]) -> int:
         listing = json.dumps({"format": 1, "tasks": tasks}) if given.json else "\n".join(tasks)
         print(_describe_task(given.task, given.json) if given.task else listing)
         return 0
-    request, page_path = model_flags.read_request(given), None
-    if str(request.folder).lower().endswith(".html"):
-        request, page_path = dataclasses.replace(request, folder=None), request.folder
-    for path in filter(None, [given.csv, page_path]):
-        if not os.access(pathlib.Path(path).parent, os.W_OK):
-            raise Error(f"{path}: cannot write: its folder is missing or read-only")
-    with model_flags.libraries_hushed(given.verbose):
-        outcome, _ = start.validate(request, _show_progress)
-    for path in filter(None, [given.csv, request.folder and f"{request.folder}/summary.csv"]):
-        write_text(pathlib.Path(path), outcome.to_csv())
-    if page_path:
-        write_text(pathlib.Path(page_path), page(outcome.to_dict(), outcome.located))
-    print(json.dumps(outcome.to_dict(), indent=2, allow_nan=False) if given.json else outcome)
-    if sys.stdout.isatty() and not given.json:
-        # The summary has pushed the verdict off the screen.
-        print(f"\n{outcome.text(with_summary=False)}")
+    request, reports = model_flags.read_request(given), model_flags.reports(given)
+    for path in reports:
+        check_report(path, model_flags.REPORTS, made=request.folder)
+    with working("loading PyTorch", given.verbose) as meter:
+        outcome, _ = start.validate(request, meter.step)
+    for path in [*reports, *([f"{request.folder}/summary.csv"] if request.folder else [])]:
+        write_text(target := pathlib.Path(path), _rendered(outcome, target.suffix.lower()))
+    if given.json:
+        print(_rendered(outcome, ".json"), end="")
+    else:
+        everything = bool(given.all or given.verbose)
+        # The keys are for scripts, and would push the verdict off a screen.
+        print(outcome.text(everything, with_keys=everything or not is_terminal(sys.stdout)))
     return outcome.status

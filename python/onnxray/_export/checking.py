@@ -17,8 +17,7 @@ from .._model import FilePath
 from .._native import Error
 from .._report import RunError
 from .._tensors import to_numpy
-from . import leaves
-from .cache_trees import is_cache
+from . import leaves, leftovers
 from .eager import Call, Reference
 from .leaves import Path
 
@@ -39,6 +38,8 @@ _NOISE_FACTOR = 8
 _MOST_NOISE = 0.05
 # Masks are filled with the lowest number or with infinity, as each side sees fit.
 _HUGE = 1e30
+# Stands for infinity, so that differences stay finite.
+_LARGEST = 1e300
 _NO_KERNEL = ("Could not find an implementation", "NOT_IMPLEMENTED", "not a registered function")
 
 
@@ -50,7 +51,7 @@ def _wide(value: Any) -> Any:
     array = to_numpy(value)
     if array.dtype.kind == "c":
         array = np.stack([array.real, array.imag], axis=-1)
-    return np.asarray(np.clip(array.astype(np.float64), -_HUGE, _HUGE))
+    return np.asarray(np.clip(array.astype(np.float64), -_HUGE, _LARGEST))
 
 
 def _relative_error(want: Any, have: Any) -> float:
@@ -63,36 +64,11 @@ def _relative_error(want: Any, have: Any) -> float:
     return float((np.abs(want - have) / (size + typical)).max(initial=0))
 
 
-def _disagreement(one: Any, other: Any) -> float:
-    return 0.0 if one is None or other is None else _relative_error(_wide(one), _wide(other))
-
-
-def _without_leftovers(call: Call, outputs: Any, pairs: Pairs) -> None:
-    """Blanks, on both sides, the positions that no later token reads.
-
-    Those are the tokens that a sliding window dropped, and padding before a row's first token:
-    it attends to nothing, and PyTorch's own attention kernels disagree on what that gives.
-    """
-    alike = {path: pair for path, pair in pairs.items() if pair[0].shape == pair[1].shape}
-    for path, cache in leaves.walk(outputs):
-        for index, layer in enumerate(vars(cache).get("layers", ()) if is_cache(cache) else ()):
-            for half in ("key", "value"):
-                for side in alike.get((*path, f"{index}.{half}"), ()):
-                    if side.ndim > 1:
-                        side[..., : side.shape[-2] - layer.keys.shape[-2], :] = 0
-    given, cached = leaves.tensors(call), leaves.cache_names(outputs, "")
-    mask = given.pop(("attention_mask",), None)
-    if mask is None or mask.ndim != 2 or (_wide(mask) < 0).any():
-        return
-    padding = _wide(mask).cumsum(-1) == 0
-    lengths = {tensor.shape[1] for tensor in given.values() if tensor.ndim in (2, 3)}
-    lengths = {length for length in lengths if 0 < length <= padding.shape[1]}
-    for path, pair in alike.items():
-        for side in pair:
-            if path in cached and side.ndim == 4 and side.shape[::2] == padding.shape:
-                side.swapaxes(1, 2)[padding] = 0
-            elif side.ndim == 3 and len(side) == len(padding) and side.shape[1] in lengths:
-                side[padding[:, -side.shape[1] :]] = 0
+def _hidden_by_float64(want: Any, have: Any) -> bool:
+    """Whether two tensors of integers differ only in bits that float64 cannot hold."""
+    want, have = to_numpy(want), to_numpy(have)
+    whole = want.dtype.kind in "iu" and have.dtype.kind in "iu" and want.shape == have.shape
+    return whole and bool(((want != have) & (_wide(want) == _wide(have))).any())
 
 
 def _difference(want: Any, have: Any) -> str:
@@ -141,18 +117,63 @@ class Checker:
         row["ort_duration"] = time.perf_counter() - start
         expected = leaves.leaves(outputs)
         names = {p: name for name, p in self.outputs.items() if expected.get(p) is not None}
-        pairs = {path: (_wide(expected[path]), _wide(results[n])) for path, n in names.items()}
-        keywords = self.reference.argument_names(call)
-        _without_leftovers({keywords[key]: call[key] for key in call}, outputs, pairs)
+        got = {path: results[name] for path, name in names.items()}
+        trusted = leftovers.pads_with_zeros(self.reference.model)
+        pairs = self._pairs(call, outputs, expected, got, without_padding=trusted)
         row |= max_diff(*([pair[side] for pair in pairs.values()] for side in (0, 1)))
         for limit in self.hist:
             alike = [(want, have) for want, have in pairs.values() if want.shape == have.shape]
             row[f">{limit}"] = sum(int((np.abs(a - b) > limit).sum()) for a, b in alike)
         row["outputs_torch"] = string_type([expected[path] for path in names], with_shape=True)
         row["outputs_ort"] = string_type(list(results.values()), with_shape=True)
-        verdict, reason = self._verdict(call, expected, pairs, names)
+        row["outputs_empty"] = [names[path] for path, (want, _) in pairs.items() if not want.size]
+        verdict, reason = self._verdict(call, outputs, pairs, names)
+        if verdict == "fault" and not trusted and "attention_mask" in self._named(call):
+            unpadded = self._pairs(call, outputs, expected, got, without_padding=True)
+            if self._verdict(call, outputs, unpadded, names)[0] == "ok":
+                verdict = "unchecked"
+                reason += ", but only where attention_mask starts with zeros, which may be padding"
+        if verdict == "ok" and self.atol is None and self.rtol is None:
+            for path in (path for path in got if _hidden_by_float64(expected[path], got[path])):
+                verdict, reason = "fault", f"{names[path]} differs in its lowest bits"
         row |= {"SUCCESS": verdict == "ok", "verdict": verdict}
         return row | {"error": reason} if reason else row
+
+    def _named(self, call: Call) -> Call:
+        names = self.reference.argument_names(call)
+        return {names[key]: call[key] for key in call}
+
+    def _pairs(
+        self,
+        call: Call,
+        outputs: Any,
+        one: Mapping[Path, Any],
+        other: Mapping[Path, Any],
+        without_padding: bool,
+    ) -> Pairs:
+        both = [path for path in other if one.get(path) is not None and other[path] is not None]
+        pairs = {path: (_wide(one[path]), _wide(other[path])) for path in both}
+        alike = {path: pair for path, pair in pairs.items() if pair[0].shape == pair[1].shape}
+        leftovers.blank_dropped(outputs, alike)
+        if without_padding:
+            leftovers.blank_padding(self._named(call), outputs, alike)
+        return pairs
+
+    def _spread(self, call: Call, outputs: Any, one: Any, other: Any) -> dict[Path, float]:
+        """How far apart two of PyTorch's own results are, in each output."""
+        pairs = self._pairs(call, outputs, leaves.tensors(one), leaves.tensors(other), True)
+        return {path: _relative_error(*pair) for path, pair in pairs.items()}
+
+    def _noise(self, call: Call, outputs: Any, once: Any) -> dict[Path, float]:
+        """What PyTorch loses to rounding, where float64 can tell."""
+        precise = self.reference.in_float64(call)
+        narrow, wide = leaves.tensors(once), leaves.tensors(precise)
+        # The lowest float64 of a mask is infinite in a softmax that insists on float32.
+        spoilt = [
+            p for p in wide if p in narrow and wide[p].isnan().sum() > narrow[p].isnan().sum()
+        ]
+        spread = self._spread(call, outputs, once, precise)
+        return {path: error for path, error in spread.items() if path not in spoilt}
 
     def _rounding(self, call: Call, expected: Any) -> float:
         """That of the narrowest type in use, since a result may be widened only at the end."""
@@ -163,7 +184,7 @@ class Checker:
         return max(_ROUNDING.get(each.dtype, 0.0) for each in used) or _ROUNDING[torch.float32]
 
     def _verdict(
-        self, call: Call, expected: dict[Path, Any], pairs: Pairs, names: dict[Path, str]
+        self, call: Call, outputs: Any, pairs: Pairs, names: dict[Path, str]
     ) -> tuple[str, str]:
         if not pairs:
             return "unchecked", "there is no output to compare"
@@ -173,6 +194,7 @@ class Checker:
                 if want.shape != have.shape or not np.allclose(have, want, *limits, True):
                     return "fault", f"{names[path]} {_difference(want, have)}"
             return "ok", ""
+        expected = leaves.leaves(outputs)
         excess = {
             path: _relative_error(*pair) - self._rounding(call, expected[path])
             for path, pair in pairs.items()
@@ -181,11 +203,12 @@ class Checker:
         doubt = f"{names[lost[0]]} is all NaN in PyTorch itself" if lost else ""
         if not (suspects := [path for path in pairs if excess[path] > 0]):
             return "unchecked" if doubt else "ok", doubt
-        once, again = (leaves.leaves(self.reference.attempt(call)) for _ in range(2))
-        precise = leaves.leaves(self.reference.in_float64(call))
+        once = self.reference.attempt(call)
+        chance = self._spread(call, outputs, once, self.reference.attempt(call))
+        noises = self._noise(call, outputs, once)
         for path in suspects:
-            noise = _disagreement(once.get(path), precise.get(path))
-            if _disagreement(once.get(path), again.get(path)):
+            noise = noises.get(path, 0.0)
+            if chance.get(path):
                 doubt = f"{names[path]} is random in PyTorch: is the model in training mode?"
             elif excess[path] > _NOISE_FACTOR * noise or math.isinf(excess[path]):
                 return "fault", f"{names[path]} {_difference(*pairs[path])}"
@@ -213,3 +236,6 @@ def judge(rows: Sequence[Mapping[str, Any]], file: FilePath | None) -> None:
         )
     if unchecked := [row for row in rows if row["verdict"] == "unchecked"]:
         warnings.warn(f"{name} is unchecked: {unchecked[0]['error']}", stacklevel=3)
+    elif rows and (empty := set.intersection(*(set(row["outputs_empty"]) for row in rows))):
+        reason = f"{min(empty)} is empty on every input tried; give an example that fills it"
+        warnings.warn(f"{name} is unchecked: {reason}", stacklevel=3)

@@ -1,15 +1,15 @@
 """Greedy decoding on an exported decoder."""
 
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import onnxruntime
-import torch
 
 from .._native import Error
-from .._tensors import to_numpy
+from .._tensors import is_torch_tensor, to_numpy
 
 _TYPES = {"float": "float32", "double": "float64"}
 _STEP_INPUTS = ("input_ids", "attention_mask", "position_ids", "cache_position")
@@ -110,5 +110,5 @@ def onnx_generate(
         ended |= np.isin(chosen, ends)
         if ended.all():
             break
-    generated = torch.from_numpy(tokens) if torch.is_tensor(input_ids) else tokens
+    generated = sys.modules["torch"].from_numpy(tokens) if is_torch_tensor(input_ids) else tokens
     return (generated, session, feeds()) if return_session else generated

@@ -106,6 +106,17 @@ def _make_functional(program: Any) -> Any:
         return program.run_decompositions({})
 
 
+def _draws(node: Any) -> bool:
+    """Attention and recurrent layers carry the tag for the dropout that they may have."""
+    if torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ()) or not node.users:
+        return False
+    schema = node.target._schema
+    given = {each.name: each.default_value for each in schema.arguments}
+    given |= dict(zip(given, node.args, strict=False)) | node.kwargs
+    switches = ("train", "training", "dropout", "dropout_p", *["p"] * ("dropout" in schema.name))
+    return all(given.get(name) != 0 for name in switches)
+
+
 def open_reference(source: Any, inputs: Any) -> tuple[Outline, dict[str, Any]]:
     """Without inputs, a program's own examples serve."""
     register_flattening_functions()
@@ -120,6 +131,11 @@ def open_reference(source: Any, inputs: Any) -> tuple[Outline, dict[str, Any]]:
     if isinstance(program, torch.nn.Module):
         with explained(), torch.no_grad():
             program = torch.export.export(program, arguments, keywords)
+    for node in filter(_draws, program.graph.nodes):
+        raise Error(
+            f"{label}: {node.target} draws random numbers, which no other runtime would draw; "
+            "call model.eval() if that is dropout, or else make the noise an input"
+        )
     leaves = _flatten(program, arguments, keywords)
     outline = Outline(_make_functional(program), label)
     fed = list(filter(outline.is_fed, outline.inputs))

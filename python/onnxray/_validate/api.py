@@ -1,6 +1,7 @@
 """``get_untrained_model_with_inputs`` and ``validate_model``, with onnx-diagnostic's arguments."""
 
 import sys
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -88,6 +89,8 @@ def get_untrained_model_with_inputs(
         seed=seed,
     )
     subject = create(Transformers(recipe, {}, "", config) if config else start.open_model(recipe))
+    if subject.untrained:
+        warnings.warn(f"the checkpoint lacks {', '.join(subject.untrained)}", stacklevel=2)
     if verbose:
         print(
             f"{type(subject.model).__name__} for {subject.task}: {subject.changes}", file=sys.stderr

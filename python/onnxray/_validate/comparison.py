@@ -93,6 +93,13 @@ class Comparer:
             tokens[:, end] = caller.likeliest(result["logits"][:, -1])
             start, end, cache = end, end + 1, cache_of(result)
 
+    def _steps_or_refusal(self, sizes: plans.Sizes) -> Iterator[InputSet]:
+        try:
+            yield from self._steps(sizes)
+        except Exception as error:
+            # A model raises whatever a wrong input happens to cause.
+            yield InputSet(GENERATION, sizes, refusal=first_line(error))
+
     def generate(self, start: plans.Sizes) -> Row:
         """The file goes on from its own cache, so its errors add up as they would in use.
 
@@ -103,13 +110,9 @@ class Comparer:
         if self.exported.excuse(sizes):
             sizes = dataclasses.replace(sizes, padding=None)
         rows: list[Row] = []
-        try:
-            for inputs in self._steps(sizes):
-                rows.append(self.check(inputs, self._next_cache() if rows else None))
-                if rows[-1].verdict != "ok":
-                    reason = f"at step {len(rows)}, {rows[-1].reason}"
-                    return dataclasses.replace(rows[-1], reason=reason)
-        except Exception as error:
-            # A model raises whatever a wrong input happens to cause.
-            return self.check(InputSet(GENERATION, sizes, refusal=first_line(error)))
+        for inputs in self._steps_or_refusal(sizes):
+            rows.append(self.check(inputs, self._next_cache() if rows else None))
+            if rows[-1].verdict != "ok":
+                reason = f"at step {len(rows)}, {rows[-1].reason}"
+                return dataclasses.replace(rows[-1], reason=reason)
         return max(rows, key=lambda row: row.measures["abs"])

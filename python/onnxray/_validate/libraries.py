@@ -148,11 +148,13 @@ class Transformers:
         return kind._from_config(config, dtype=torch.float32)
 
     def load(self, kind: Any, config: Any, dtype: Any) -> Any:
+        """The trained model, and the library's account of the weights that it found."""
         return kind.from_pretrained(
             self.recipe.model_id,
             config=config,
             subfolder=self.subfolder,
             dtype=dtype,
+            output_loading_info=True,
             trust_remote_code=self.recipe.trust_remote_code,
         )
 
@@ -195,7 +197,11 @@ class Diffusers:
     def load(self, kind: Any, config: Settings, dtype: Any) -> Any:
         changed = {key: config[key] for key in self.recipe.model_options}
         return kind.from_pretrained(
-            self.recipe.model_id, subfolder=self.subfolder or None, torch_dtype=dtype, **changed
+            self.recipe.model_id,
+            subfolder=self.subfolder or None,
+            torch_dtype=dtype,
+            output_loading_info=True,
+            **changed,
         )
 
 

@@ -3,17 +3,14 @@
 import csv
 import dataclasses
 import io
-import math
-import sys
 from typing import Any
 
 from .._report import Finding, Report
+from .._text import csv_cell, for_json, printable
 
 _VERDICTS = ("ok", "fault", "unchecked")
 _SHOWN_FINDINGS = 8
 _LONGEST_REASON = 110
-# What a spreadsheet would take for the start of a formula.
-_FORMULA = ("=", "+", "-", "@")
 
 
 def finding(severity: str, kind: str, message: str, **fields: Any) -> Finding:
@@ -21,16 +18,6 @@ def finding(severity: str, kind: str, message: str, **fields: Any) -> Finding:
     blank |= {"tensors": [], "nodes": [], "optimizers": []}
     blank |= {"severity": severity, "kind": kind, "message": message}
     return Finding(**blank | fields)
-
-
-def _printable(value: object) -> str:
-    return "".join(c if c.isprintable() else " " for c in str(value))
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else math.copysign(sys.float_info.max, value)
-    return value
 
 
 def _lines(number: int, each: Finding) -> list[str]:
@@ -106,50 +93,46 @@ class Outcome:
             "format": 1,
             "verdict": self.verdict,
             "summary": self.headline(),
-            "findings": [{key: _finite(each[key]) for key in each} for each in findings],
+            "findings": [{key: for_json(each[key]) for key in each} for each in findings],
             "coverage": {
                 "compared": len(self.rows) - self.count("unchecked"),
                 "total": len(self.rows),
             },
-            "rows": [{key: _finite(row[key]) for key in row} for row in self.rows],
-            "keys": {key: _finite(value) for key, value in self.keys().items()},
+            "rows": [{key: for_json(row[key]) for key in row} for row in self.rows],
+            "keys": {key: for_json(value) for key, value in self.keys().items()},
         }
 
     def to_csv(self) -> str:
-        def cell(value: Any) -> Any:
-            text = _printable(value) if isinstance(value, str) else None
-            return value if text is None else "'" * text.lstrip().startswith(_FORMULA) + text
-
         output, keys = io.StringIO(), self.keys()
-        csv.writer(output).writerows([map(cell, keys), map(cell, keys.values())])
+        csv.writer(output).writerows([map(csv_cell, keys), map(csv_cell, keys.values())])
         return output.getvalue()
 
-    def _table(self) -> list[str]:
+    def _table(self, everything: bool) -> list[str]:
         rows = [("input set", "sizes", "max abs", "")]
         for row in self.rows:
             error = "" if row["abs"] is None else f"{row['abs']:.1e}"
             word = {"ok": "ok", "fault": "WRONG: ", "unchecked": "unchecked: "}[row["verdict"]]
-            reason = row["reason"][:_LONGEST_REASON] + "..." * (
-                len(row["reason"]) > _LONGEST_REASON
-            )
+            cut = not everything and len(row["reason"]) > _LONGEST_REASON
+            reason = f"{row['reason'][:_LONGEST_REASON]}..." if cut else row["reason"]
             rows.append((row["name"], row["sizes"], error, word + reason))
         first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
         return [f"  {a:{first}}  {b:{second}}  {c:>7}  {d}".rstrip() for a, b, c, d in rows]
 
     def __str__(self) -> str:
-        return self.text(with_summary=True)
+        return self.text(everything=False)
 
-    def text(self, with_summary: bool) -> str:
+    def text(self, everything: bool, with_keys: bool = True) -> str:
         lines = [
             f"{self.verdict.upper()}: {self.headline()}",
             *(f"  {line}" for line in self.about),
         ]
-        for number, each in enumerate(self.ordered()[:_SHOWN_FINDINGS], 1):
+        shown = self.ordered()[: None if everything else _SHOWN_FINDINGS]
+        for number, each in enumerate(shown, 1):
             lines += ["", *_lines(number, each)]
-        if hidden := self.findings[_SHOWN_FINDINGS:]:
-            lines += ["", f"    and {len(hidden)} more findings, which --json lists"]
+        if hidden := len(self.findings) - len(shown):
+            lines += ["", f"    and {hidden} more, which --all lists"]
         if self.rows:
-            lines += ["", *self._table()]
-        if with_summary:
+            lines += ["", *self._table(everything)]
+        if with_keys:
             lines += ["", *(f":{key},{value};" for key, value in self.keys().items())]
-        return "\n".join(map(_printable, lines))
+        return "\n".join(map(printable, lines))

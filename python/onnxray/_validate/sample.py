@@ -94,7 +94,7 @@ def _through_validate_model(request: Request) -> str:
     return (
         f"summary, data = {_call('validate_model', model_id, shared | options)}\n"
         'print(data["report"])\n'
-        'raise SystemExit(summary["verdict"] == "fault")\n'
+        'raise SystemExit(["ok", "fault", "unchecked"].index(summary["verdict"]))\n'
     )
 
 

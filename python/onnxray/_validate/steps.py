@@ -53,6 +53,10 @@ class Validation:
             optimizers.fusion_kinds(request.fusions)
         self.outcome.summary |= summary.of_model(subject, self.sets[0])
         self.outcome.about = summary.about(subject, self.outcome.summary)
+        if names := subject.untrained:
+            more = f" and {len(names) - 1} more" * (len(names) > 1)
+            message = f"the checkpoint lacks {names[0]}{more}, so the file has random values there"
+            self.outcome.findings.append(finding("note", "untrained", message, tensors=names))
         if cause := subject.caller.passed_over:
             message = f"the file has no cache, since PyTorch refuses one: {cause}"
             self.outcome.findings.append(finding("note", "cache", message))

@@ -27,12 +27,16 @@ _LAYER_COUNTS = (2, 4, 8)
 
 @dataclasses.dataclass
 class Subject:
-    """``changes`` has each setting that differs from the published model's."""
+    """``changes`` has each setting that differs from the published model's.
+
+    ``untrained`` names the weights that a trained model's checkpoint lacks.
+    """
 
     library: Library
     task: str
     caller: Caller
     changes: dict[str, Any]
+    untrained: list[str]
 
     @property
     def model(self) -> Any:
@@ -102,14 +106,16 @@ def _candidates(library: Library, kind: Any) -> Iterator[Settings]:
         yield with_options(library, settings)
 
 
-def _instantiate(library: Library, kind: Any, settings: Settings) -> Any:
+def _instantiate(library: Library, kind: Any, settings: Settings) -> tuple[Any, list[str]]:
     recipe = library.recipe
     dtype, config = getattr(torch, recipe.dtype), library.config(settings)
     if recipe.trained:
+        torch.manual_seed(recipe.seed)
         try:
-            return library.load(kind, config, dtype).to(recipe.device).eval()
+            model, loading = library.load(kind, config, dtype)
         except OSError as error:
             raise hub.explain(recipe.model_id, error) from error
+        return model.to(recipe.device).eval(), sorted(loading["missing_keys"])
     if not recipe.full_size:
         count = sum(each.numel() for each in _outline(library, kind, settings).parameters())
         if count > _MOST_WEIGHTS:
@@ -124,7 +130,7 @@ def _instantiate(library: Library, kind: Any, settings: Settings) -> Any:
     for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
         if tensor.is_floating_point() and (tensor.requires_grad or "freq" not in name):
             tensor.data = tensor.data.to(dtype)
-    return model.to(recipe.device).eval()
+    return model.to(recipe.device).eval(), []
 
 
 def _use_cache(config: Any, wanted: bool) -> None:
@@ -178,9 +184,10 @@ def create(library: Library) -> Subject:
                 if part.get("pad_token_id", 0) is None:
                     part["pad_token_id"] = 0
         try:
-            model = _instantiate(library, kind, settings)
+            model, untrained = _instantiate(library, kind, settings)
             caller = _caller(model, settings, task, recipe)
-            return Subject(library, task, caller, shrink.changes(library.settings, settings))
+            changes = shrink.changes(library.settings, settings)
+            return Subject(library, task, caller, changes, untrained)
         except Error:
             raise
         except ImportError as error:
