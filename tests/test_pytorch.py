@@ -124,6 +124,26 @@ def test_first_runs_the_whole_and_no_sbs_gives_no_verdict(files, capsys):
     assert command.main([*flags(files), "--no-sbs"]) == 2
 
 
+def test_the_native_commands_flags(files, tmp_path, capsys):
+    reports = ["-o", f"{tmp_path}/a.json", "-o", f"{tmp_path}/b.txt"]
+    assert command.main([*flags(files), *reports, "-v", "--timeout", "60"]) == 1
+    assert capsys.readouterr().out == (tmp_path / "b.txt").read_text()
+    assert json.loads((tmp_path / "a.json").read_text())["verdict"] == "fault"
+    assert command.main([*flags(files), "--atol", "9"]) == 0
+    for name in ("--timeout", "--optimize", "--threads"):
+        with pytest.raises(onnxray.Error, match=f"{name} takes"):
+            command.main([*flags(files), name, "soon"])
+
+
+@pytest.mark.parametrize("layer", [torch.nn.Dropout(), torch.nn.RReLU()], ids=["dropout", "rrelu"])
+def test_a_program_that_draws_numbers_is_refused_and_not_blamed(layer):
+    inputs = (torch.randn(9),)
+    model = onnxray.to_onnx(torch.nn.Sequential(torch.nn.Tanh()).eval(), inputs).model_proto
+    with pytest.raises(onnxray.Error, match="draws random numbers"):
+        onnxray.sbs(layer.train(), model, inputs)
+    assert onnxray.sbs(layer.eval(), model, inputs).verdict == "fault"
+
+
 def test_files_that_are_not_what_they_should_be(files, tmp_path):
     torch.save({"x": Net()}, tmp_path / "objects.pt")
     torch.save({"x": torch.ones(1)}, tmp_path / "few.pt")

@@ -41,6 +41,8 @@ def test_model_inputs():
     assert shapes == (({0: Dim.DYNAMIC},), {"cache": [{0: Dim.DYNAMIC}] * 4})
     assert given.move_to_kwargs(*sets[0], shapes)[2] == ((), {"x": shapes[0][0], **shapes[1]})
     assert given.validate_inputs_for_export() == [({0: "d=[1]"}, [{0: "d=[1]"}] * 4), None]
+    assert given.guess_dynamic_dimensions(ones(2, 3), ones(2, 4), auto=True) == {1: Dim.AUTO}
+    assert given.guess_dynamic_shape_object([ones(2)], [ones(3)], auto="n") == [{0: "n_0_0"}]
     with pytest.raises(ValueError, match="changes rank"):
         onnxray.guess_dynamic_shapes_from_inputs([(ones(2),), (ones(2, 2),)])
 
@@ -58,6 +60,7 @@ def test_changing_names_and_sizes():
     assert couple.replace_string_by()["y"] == {0: Dim.DYNAMIC}
     (x,), kwargs = couple.change_dynamic_dimensions({"n": 7})
     assert (x.shape, kwargs["y"].shape) == ((7, 4), (7,))
+    assert couple.change_dynamic_dimensions({"n": 7}, only_desired=True)[0][0].shape == (7, 3)
 
 
 def test_fakes_share_a_symbol_by_name():

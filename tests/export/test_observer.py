@@ -139,3 +139,21 @@ def test_method_to_onnx_in_place_of_forward(cache, tmp_path):
     assert [row["SUCCESS"] for row in model.forward.check_discrepancies()] == [True, True]
     if cache == "dynamic":
         assert torch.equal(onnxray.onnx_generate(file, prompt, None, None, 5), expected)
+
+
+def test_the_options_of_method_to_onnx_and_of_its_check(tmp_path):
+    options = {"convert_after_n_calls": 1, "skip_kwargs_names": ["factor"]}
+    file = tmp_path / "model.onnx"
+    scale = onnxray.method_to_onnx(Scale().eval(), filename=file, dynamic_batch_for=[0], **options)
+    scale(torch.ones(1), factor=5)
+    assert onnxray.run(file, [torch.ones(3)])["output"].tolist() == [1] * 3
+    [row] = scale.check_discrepancies(hist=[-1], include_io=False)
+    assert (row[">-1"], "inputs" in row) == (1, False)
+
+
+def test_new_arguments_take_the_form_of_those_seen():
+    model, observer = Scale(), onnxray.InputObserver()
+    with observer(model):
+        model(x=torch.ones(2, 3), extra=torch.ones(4, 3))
+    flat = observer.infer_arguments({"x": torch.ones(5, 3)}, flat=True)
+    assert [tuple(tensor.shape) for tensor in flat] == [(5, 3), (0, 3)]

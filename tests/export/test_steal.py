@@ -28,3 +28,12 @@ def test_a_failing_model_is_restored_and_its_inputs_saved(tmp_path):
         model(torch.ones(5))
     assert "forward" not in vars(model)
     assert torch.load(tmp_path / "all.pt")["Sequential#0.in.0"].tolist() == [1] * 5
+
+
+def test_what_is_printed_and_saved_can_be_chosen(tmp_path, capsys):
+    model, file = torch.nn.Bilinear(2, 2, 9), tmp_path / "some.pt"
+    options = {"dump_drop": ["input2"], "storage_limit": 8}
+    with onnxray.steal_forward(model, lambda value: "seen", file, **options):
+        model(torch.ones(2), input2=torch.ones(2))
+    assert capsys.readouterr().out.startswith("<- Bilinear#0 seen")
+    assert list(torch.load(file)) == ["Bilinear#0.in.0"]

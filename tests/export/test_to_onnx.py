@@ -20,9 +20,9 @@ def module(function):
     return Model().eval()
 
 
-def export_with_relu_as(translation, model, x):
+def export_with_relu_as(translation, model, *args):
     table = {"custom_translation_table": {torch.ops.aten.relu.default: translation}}
-    return onnxray.to_onnx(model, (x,), exporter_kwargs=table)
+    return onnxray.to_onnx(model, args, exporter_kwargs=table)
 
 
 def test_a_sound_model_passes_in_silence(tmp_path, capfd):
@@ -70,6 +70,64 @@ def test_a_small_fault_beside_huge_values():
     model = module(lambda x: x.relu().masked_fill(x < -1, -1e9))
     with pytest.raises(onnxray.Error, match="output differs by"):
         export_with_relu_as(lambda x: opset18.LeakyRelu(x, alpha=0.001), model, torch.randn(99))
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [(lambda x: x.relu() * 1e32, torch.ones(3)), (lambda x: x.relu() + 2**58, torch.arange(3))],
+    ids=["beyond a mask's size", "beyond float64"],
+)
+def test_a_fault_in_huge_values(function, x):
+    with pytest.raises(onnxray.Error, match="output differs"):
+        export_with_relu_as(lambda x: opset18.Add(x, x), module(function), x)
+
+
+class Masked(torch.nn.Module):
+    def forward(self, x, attention_mask):
+        return torch.where(attention_mask[..., None], x, x.relu())
+
+
+def test_zeros_in_another_librarys_mask_hide_no_fault():
+    def export(mask):
+        args = torch.ones(1, 3, 2), torch.tensor([mask]).bool()
+        return export_with_relu_as(lambda x: opset18.Neg(x), Masked().eval(), *args)
+
+    with pytest.raises(onnxray.Error, match="differs by 2"):
+        export([0, 0, 0])
+    with pytest.warns(UserWarning, match="unchecked.*may be padding"):
+        export([0, 0, 1])
+
+
+def test_padding_that_is_nan_in_float64_hides_no_fault():
+    model = llama()
+    model.set_attn_implementation("eager")
+    kwargs = {"input_ids": tokens(1, 3), "attention_mask": torch.tensor([[0, 1, 1]])}
+    table = {"custom_translation_table": {torch.ops.aten.silu.default: lambda x: opset18.Relu(x)}}
+    with pytest.raises(onnxray.Error, match="logits differs"):
+        onnxray.to_onnx(model, kwargs=kwargs | {"use_cache": False}, exporter_kwargs=table)
+
+
+def test_an_output_that_is_always_empty_is_unchecked():
+    with pytest.warns(UserWarning, match="unchecked: output_1 is empty"):
+        onnxray.to_onnx(module(lambda x: (-x, x[x > 5].relu())), (torch.rand(3),))
+
+
+def test_the_options_shape_the_file():
+    model = torch.nn.Module()
+    model.norm = lambda x: (x * (x.pow(2).mean(-1, True) + 1e-6).rsqrt() * torch.arange(4.0), x + 1)
+    graph = onnxray.to_onnx(
+        model.eval(),
+        (torch.rand(2, 4),),
+        dynamic_shapes=({0: Dim.DYNAMIC},),
+        output_dynamic_shapes=({0: "rows"},),
+        target_opset=21,
+        optimizer_for_ort=True,
+        method_name="norm",
+        select=lambda result: result[0],
+    ).model.graph
+    assert [output.shape[0].value for output in graph.outputs] == ["rows"]
+    assert graph.opset_imports[""] == 21
+    assert [node.op_type for node in graph] == ["SimplifiedLayerNormalization"]
 
 
 def test_rounding_that_the_model_magnifies_is_no_fault():

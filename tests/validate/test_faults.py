@@ -129,6 +129,12 @@ def test_a_cache_that_is_wrong_only_when_fed_back_is_found(tmp_path, capsys, mon
     assert (fields["verdict"], wrong_sets(fields)) == ("fault", {"generation"})
 
 
+def test_a_failure_on_the_files_side_is_not_put_down_to_pytorch(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("onnxray._validate.comparison.Comparer._next_cache", lambda self: 1 / 0)
+    fields = report(capsys, "-m", llama(tmp_path), "-e", "export-nostrict", "--quiet")
+    assert fields["verdict"] == "unchecked"
+
+
 @pytest.mark.parametrize("exporter", ["onnx-script", "export-nostrict", "export-strict"])
 def test_the_other_exporters_are_judged_too(own_code, capsys, exporter):
     fields = report(capsys, *own_code(BRANCH), "--export", exporter)

@@ -1,10 +1,14 @@
 """The effect of each of validate's flags that no other test needs."""
 
+import csv
+import importlib.util
 import json
+import os
 
 import pytest
 import torch
-from folders import llama, report
+import transformers
+from folders import SMALL, llama, report
 
 import onnxray
 from onnxray._commands import config, validate
@@ -48,6 +52,51 @@ def test_same_as_trained_keeps_every_layer(tmp_path, capsys):
     flags = ["-m", folder, "--export", "export-nostrict", "--no-run"]
     small, whole = (report(capsys, *flags, *more) for more in ([], ["--same-as-trained"]))
     assert small["keys"]["model_nweights"] < whole["keys"]["model_nweights"] / 1.5
+
+
+def test_reports_of_every_kind_beside_a_folder(own_code, tmp_path, capsys):
+    out = tmp_path / "out"
+    flags = ["--inputs2", 0, "--repeat", 3, "--warmup", 1, "--dtype", "float16", "--opset", 21]
+    flags += ["-o", out, *(f"-o{out}/report.{kind}" for kind in ("json", "csv", "txt"))]
+    fields = report(capsys, *own_code(PLAIN), *flags, "--rewrite")
+    assert json.loads((out / "report.json").read_text()) == fields
+    assert (out / "report.txt").read_text().startswith("OK: ")
+    [row] = csv.DictReader((out / "report.csv").read_text().splitlines())
+    assert (row["export_opset"], "time_latency_t_std" in row) == ("21", True)
+    assert "rewrite" in row["export_patches"]
+    assert onnxray.info(out / "model.onnx").to_dict()["outputs"][0]["type"].startswith("float16")
+
+
+def test_the_sizes_the_cache_and_the_seed_of_the_example(tmp_path):
+    def example(**options):
+        return onnxray.get_untrained_model_with_inputs(llama(tmp_path), **options)["inputs"]
+
+    sized = example(inputs_kwargs={"sequence_length": 9, "sequence_length2": 4})
+    assert (sized["past_key_values"].get_seq_length(), sized["input_ids"].shape[1]) == (9, 4)
+    static = example(inputs_kwargs={"cls_cache": "StaticCache"})
+    assert isinstance(static["past_key_values"], transformers.StaticCache)
+    first, other, again = (example(seed=seed)["input_ids"] for seed in (1, 2, 1))
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+def test_weights_that_a_checkpoint_lacks_are_named(tmp_path, capsys):
+    config = transformers.LlamaConfig(**SMALL, tie_word_embeddings=False)
+    transformers.LlamaModel(config).save_pretrained(tmp_path / "part")
+    flags = ["--subfolder", "part", "--trained", "-t", "text-generation", "-e", "export-nostrict"]
+    [note] = report(capsys, "-m", tmp_path, *flags, "--inputs2", 0)["findings"]
+    assert (note["kind"], note["tensors"]) == ("untrained", ["lm_head.weight"])
+
+
+@pytest.mark.slow
+def test_modelbuilder_is_judged_on_the_sets_that_its_attention_takes(tmp_path, capsys):
+    if not importlib.util.find_spec("onnxruntime_genai") and not os.environ.get("CI"):
+        pytest.skip("onnxruntime-genai is not installed")
+    fields = report(capsys, "-m", llama(tmp_path, hidden_size=64), "-e", "modelbuilder")
+    verdicts = {row["name"]: row["verdict"] for row in fields["rows"]}
+    assert (fields["verdict"], verdicts["generation"]) == ("ok", "ok")
+    assert verdicts["inputs_left_padded"] == "unchecked"
+    assert fields["keys"]["op_onnx_com.microsoft_GroupQueryAttention"] == 1
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

@@ -67,6 +67,12 @@ def test_without_a_network_a_config_seen_before_still_serves(hub):
         (["--mop", "rope_scaling={'a'"], "not a Python literal"),
         (["--iop", "batch_size=0"], "from 1"),
         (["--subfolder", "unet"], "no unet/config.json"),
+        (["--seed", "x"], "--seed takes a whole number, not 'x'"),
+        (["-z"], "validate has no option -z"),
+        (["-o", "a.xlsx"], "use one of .html"),
+        (["-o", "absent/a.json"], "its folder is missing"),
+        (["-o", "model.onnx"], "takes a folder"),
+        (["-o", "a", "-o", "b"], "one folder"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, flags, cause):
@@ -76,7 +82,7 @@ def test_a_mistake_is_named(tmp_path, flags, cause):
 
 def test_quiet_makes_the_failure_a_key_and_a_row(tmp_path, capsys):
     (tmp_path / "config.json").write_text("{")
-    assert validate.main(["-m", str(tmp_path), "-q", "--csv", str(tmp_path / "row.csv")]) == 2
+    assert validate.main(["-m", str(tmp_path), "-q", "-o", str(tmp_path / "row.csv")]) == 2
     assert (
         f":ERR_create,{tmp_path}/config.json: it does not read as JSON" in capsys.readouterr().out
     )

@@ -38,6 +38,13 @@ def test_the_inputs_run_and_their_dynamic_axes_are_those_that_vary(tmp_path, nam
                 assert axis in data["dynamic_shapes"][key]
 
 
+def test_the_size_of_the_image_can_be_chosen(tmp_path):
+    sizes = {"depths": [1, 1, 1, 1], "hidden_sizes": [8, 8, 8, 8]}
+    options = {"image_height": 40, "image_width": 56}
+    data = small("ResNet", tmp_path, model_kwargs=sizes, inputs_kwargs=options)
+    assert data["inputs_native_size"]["pixel_values"].shape[2:] == (40, 56)
+
+
 def test_a_mask_can_be_asked_for_with_any_number_of_points(tmp_path):
     data = small("SAM", tmp_path)
     assert set(data["dynamic_shapes"]["input_points"]) == {0, 1, 2}

@@ -1,0 +1,139 @@
+"""The commands and snippets of the pages on export, as they are written.
+
+Folders with tiny models stand in for the hub's, under the same names.
+"""
+
+import importlib
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import onnx.parser
+import pytest
+import tokenizers
+import torch
+import transformers
+from folders import SMALL, with_config
+
+import onnxray
+from command import INSTALLED, ROOT, call
+
+
+def run_command(line, capsys):
+    line, _, redirected = line.partition(" > ")
+    _, command, *flags = shlex.split(line, comments=True)
+    if command in ("check", "profile"):
+        result = call(command, *flags, program=INSTALLED)
+        assert result.returncode == 0, (line, result.stdout, result.stderr)
+        return
+    capsys.readouterr()
+    status = importlib.import_module(f"onnxray._commands.{command}").main(flags)
+    printed = capsys.readouterr().out
+    assert status == 0, (line, printed)
+    if redirected:
+        Path(script := redirected.split()[0]).write_text(printed)
+        runpy.run_path(script)
+
+
+def run_page(name, capsys, given=dict):
+    """Each snippet starts from the names that ``given`` makes. Returns the last one's."""
+    text, names = (ROOT / "docs" / name).read_text(), {}
+    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    assert blocks
+    for language, block in blocks:
+        if language == "python":
+            exec(block, names := {"onnxray": onnxray, "torch": torch, **given()})
+        for line in block.splitlines() if language == "sh" else ():
+            run_command(line, capsys)
+    return names
+
+
+@pytest.fixture(autouse=True)
+def _elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def decoder():
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(**SMALL, initializer_range=0.3, pad_token_id=0)
+    return transformers.LlamaForCausalLM(config).eval()
+
+
+def save_decoder():
+    (model := decoder()).save_pretrained(folder := "HuggingFaceTB/SmolLM2-135M-Instruct")
+    vocabulary = {word: at for at, word in enumerate(["?", "The", "end", "capital", "of", "is"])}
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, unk_token="?"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="end")
+    tokenizer.save_pretrained(folder)
+    return model
+
+
+@pytest.mark.slow
+def test_the_guide(capsys):
+    model = save_decoder()
+    names = run_page("guide-export.md", capsys)
+    prompt = torch.tensor(names["prompt"])
+    expected = model.generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=20)
+    assert names["tokens"].tolist() == expected.tolist()
+
+
+@pytest.mark.slow
+def test_validate(capsys):
+    save_decoder()
+    t5 = transformers.T5Config(vocab_size=99, d_model=16, d_ff=16, d_kv=8, num_layers=1)
+    transformers.T5ForConditionalGeneration(t5).save_pretrained("google-t5/t5-small")
+    Path("openai").mkdir()
+    whisper = {"model_type": "whisper", "architectures": ["WhisperForConditionalGeneration"]}
+    with_config(Path("openai/whisper-tiny"), **whisper, encoder_layers=1, decoder_layers=1)
+    run_page("validate.md", capsys)
+    assert "input_features" in onnxray.load("model.onnx").inputs
+
+
+@pytest.mark.slow
+def test_export(capsys):
+    prompts = torch.tensor([[0, 15, 27], [31, 4, 15]])
+
+    def given():
+        return {"model": decoder(), "prompts": prompts, "mask": prompts.sign(), "x": prompts}
+
+    run_page("export.md", capsys, given)
+    assert "LlamaForCausalLM.lm_head#0.out" in torch.load("calls.pt")
+
+
+def test_patches(capsys):
+    function = """<domain: "onnx_plug", opset_import: ["" : 18]>
+        soft_clip <limit> (x) => (y) { y = Tanh (x) }"""
+
+    def soft_clip(x, limit):
+        return x.tanh()
+
+    def given():
+        x = torch.randn(5, 4)
+        return {
+            "model": Head().eval(),
+            "args": (x,),
+            "shapes": ({0: "batch"},),
+            "attend": torch.neg,
+            "x": x,
+            "bounds": torch.tensor([0, 2, 5]),
+            "soft_clip": soft_clip,
+            "function_proto": onnx.parser.parse_function(function),
+        }
+
+    run_page("patches.md", capsys, given)
+    assert onnxray.run("model.onnx", [torch.ones(7, 4)])["output"].shape == (7, 4)
+
+
+class Head(torch.nn.Module):
+    def forward(self, x):
+        return x.softmax(-1)
+
+
+def test_pytorch(capsys):
+    model, inputs = Head().eval(), (torch.randn(2, 4),)
+    onnxray.to_onnx(model, inputs, filename="model.onnx", save_ep="model.pt2")
+    Path("model.input.pt").rename("inputs.pt")
+    run_page("pytorch.md", capsys, lambda: {"module_or_program": model, "inputs": inputs})
+    assert capsys.readouterr().out.startswith("OK")
