@@ -1,5 +1,6 @@
 """Tells whether an ONNX model is right or wrong, and where."""
 
+import importlib.util
 from typing import Any
 
 from . import testing
@@ -82,4 +83,6 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_LAZY]
+    # help() gets every name that is listed.
+    installed = all(map(importlib.util.find_spec, ("torch", "onnxscript")))
+    return [*__all__, *(_LAZY if installed else ())]

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import pytest
 import torch
 import transformers
 from exported_runs import DYNAMIC
@@ -188,6 +189,31 @@ def repeats():
     return Case(Repeats(), call(2, 3), ({0: DYNAMIC}, ROWS_AND_COLUMNS), [call(3, 5), call(1, 1)])
 
 
+def mamba():
+    case = without_cache("mamba", state_size=4)
+    if not hasattr(transformers.models.mamba.modeling_mamba, "mamba_scan_forward"):
+        pytest.skip("this transformers has Mamba's loop in another place, which is not patched")
+    return case
+
+
+class Classify(Wrapper):
+    def forward(self, pixels):
+        return self.model(pixels).last_hidden_state
+
+
+def beit():
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2, "patch_size": 4}
+    config = transformers.BeitConfig(
+        num_hidden_layers=1, image_size=8, use_relative_position_bias=True, **sizes
+    )
+    model = transformers.BeitModel(config).eval()
+    for weight in model.parameters():
+        weight.data.normal_()
+    example, *others = [(torch.randn(2, 3, *size),) for size in [(12, 16), (8, 8), (16, 12)]]
+    return Case(Classify(model), example, ({2: DYNAMIC, 3: DYNAMIC},), others)
+
+
 DYNAMIC_ROPE = {"rope_type": "dynamic", "rope_theta": 100.0, "factor": 4.0}
 LONG_ROPE = {
     "rope_type": "longrope",
@@ -214,4 +240,6 @@ CASES = {
     "t5_encoder": t5_encoder,
     "llava": llava,
     "repeats": repeats,
+    "mamba": mamba,
+    "beit": beit,
 }

@@ -14,7 +14,7 @@ from onnxray import Patch, torch_export_patches
 
 
 @pytest.mark.parametrize("name", sorted(CASES.keys() - {"t5_encoder"}))
-@pytest.mark.slow("gemma2", "t5", "long_rope")
+@pytest.mark.slow("gemma2", "t5", "long_rope", "mamba", "beit")
 def test_the_patched_export_is_right_on_other_inputs(name):
     case = CASES[name]()
     with torch_export_patches(model=case.model):
@@ -58,12 +58,15 @@ WITHOUT = [
     ("tensor_checks", "llava", convert, "_is_all_true"),
     ("dynamic_repeats", "repeats", convert_and_run, "Expand|not close|Mismatch"),
     ("image_tokens", "llava", trace_and_run, "pixels.*specialized"),
+    ("selective_scan", "mamba", trace_and_run, "specialized"),
+    ("symbolic_sizes", "beit", trace_for_any_length, "invalid for input|not close|size"),
 ]
 
 
 @pytest.mark.parametrize(
     ("patch", "name", "check", "symptom"), WITHOUT, ids=[w[0] for w in WITHOUT]
 )
+@pytest.mark.slow("symbolic_sizes")
 def test_each_patch_is_needed(patch, name, check, symptom):
     case = CASES[name]()
     if patch == "attention_bias" and case.model.model.config._attn_implementation != "sdpa":

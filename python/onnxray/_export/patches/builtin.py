@@ -1,5 +1,6 @@
 """The patches that come with onnxray."""
 
+import contextlib
 import inspect
 import re
 import sys
@@ -8,8 +9,17 @@ from typing import Any
 
 import torch
 
-from . import attention, cache_state, image_crops, image_grids, rope, shapes_by_name, small_sizes
-from .registry import Patch, while_exporting
+from . import (
+    attention,
+    cache_state,
+    image_crops,
+    image_grids,
+    rope,
+    selective_scan,
+    shapes_by_name,
+    small_sizes,
+)
+from .registry import Patch, swapped, while_exporting
 
 
 def _any_module(test: Callable[[Any], Any]) -> Callable[[Any], bool]:
@@ -80,6 +90,24 @@ def _images_together(original: Any, model: Any, *args: Any, **kwargs: Any) -> An
 _MODEL_CALL = "transformers.modeling_utils:PreTrainedModel.__call__"
 _has_window = _any_config("sliding_window", "attention_chunk_size")
 
+
+def _in_each_file(name: str, reason: str, function: str, replacement: Any) -> Patch:
+    """For a function that the file of each transformers model copies, or imports by name."""
+
+    def files(module: Any) -> list[Any]:
+        names = [kind.__module__ for kind in type(module).__mro__]
+        own = [sys.modules[each] for each in names if each.startswith("transformers.models.")]
+        return [file for file in own if hasattr(file, function)]
+
+    def call(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
+        with contextlib.ExitStack() as stack:
+            for file in {file for module in model.modules() for file in files(module)}:
+                stack.enter_context(swapped(file, function, replacement))
+            return original(model, *args, **kwargs)
+
+    return Patch(name, reason, _MODEL_CALL, while_exporting(call), _any_module(files))
+
+
 BUILTIN = (
     Patch(
         "size_one_examples",
@@ -134,6 +162,18 @@ BUILTIN = (
         "transformers.integrations.moe:ExpertsInterface.get_interface",
         while_exporting(_batched_experts),
         _any_module(lambda module: hasattr(module, "_apply_gate")),
+    ),
+    _in_each_file(
+        "selective_scan",
+        "Mamba layers loop in Python over the tokens, which freezes their number",
+        "mamba_scan_forward",
+        selective_scan.scan_forward,
+    ),
+    _in_each_file(
+        "symbolic_sizes",
+        "torch_int makes a plain number of a dynamic size, as of BEiT's grid of patches",
+        "torch_int",
+        lambda size: size if isinstance(size, torch.SymInt) else int(size),
     ),
     Patch(
         "image_tokens",
