@@ -25,7 +25,9 @@ def scan_forward(
     if cache is not None and (past := cache.get_recurrent_state(mixer.layer_idx)) is not None:
         # transformers goes on from the cache for a single token only.
         state = torch.where(torch.full((), hidden.shape[-1]).to(past.device) == 1, past, state)
-    state, read = scan(_step, state, ((rates * steps).exp(), added, out_of))
+    # The gradient of a scan cannot be traced with dynamic sizes.
+    tokens = tuple(each.detach() for each in ((rates * steps).exp(), added, out_of))
+    state, read = scan(_step, state.detach(), tokens)
     if cache is not None:
         cache.update_recurrent_state(state, mixer.layer_idx)
     result = read.permute(1, 2, 0) + hidden * mixer.D.float()[:, None]
