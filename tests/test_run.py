@@ -1,6 +1,10 @@
 """The run command, against ONNX Runtime's own Python package."""
 
+import ctypes.util
 import re
+import shutil
+import venv
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -14,7 +18,7 @@ import oracle
 import rewrites
 import zoo
 from builder import Graph
-from command import ROOT, RUNTIME, call, faults_of, report
+from command import COMMAND, ROOT, RUNTIME, call, faults_of, refusal, report
 
 
 @pytest.mark.parametrize("name", zoo.MODELS)
@@ -236,3 +240,18 @@ def test_print_shows_types_and_bodies_and_no_weights(save):
     assert "function local.Centre(v, @alpha)" in listing
     assert "alpha=@alpha" in listing
     assert len(listing) < 5000
+
+
+def test_the_runtime_is_found_where_the_environment_reaches_it(tmp_path, save):
+    venv.create(tmp_path / "venv", symlinks=True)
+    command = shutil.copy(COMMAND, tmp_path / "venv/bin")
+    beside = Path(COMMAND).with_name("onnxray-worker")
+    worker = beside if beside.exists() else Path(onnxray._native.__file__).with_name(beside.name)
+    shutil.copy(worker, tmp_path / "venv/bin")
+    settings = {"program": command, "env": {"ONNXRAY_ORT_LIB": ""}, "cwd": RUNTIME.parent}
+    model = save(zoo.resnet())
+    if not ctypes.util.find_library("onnxruntime"):
+        assert "ONNX Runtime was not found" in refusal("run", model, **settings)
+    [packages] = tmp_path.glob("venv/lib/python3*/site-packages")
+    (packages / "elsewhere.pth").write_text(str(RUNTIME.parent))
+    assert report("run", model, **settings)["verdict"] == "ok"

@@ -4,6 +4,9 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <stdio.h>
+#include <string.h>
+
 #include <onnxray_internal.h>
 
 /* Sets the exception for a failure, unless one is set already, and returns NULL. */

@@ -164,17 +164,15 @@ static PyObject *print_model(PyObject *module, PyObject *arguments) {
 
 static PyObject *render(PyObject *module, PyObject *arguments) {
   oxr_report *report;
-  int json, all;
+  int json, all, colour;
   oxr_error error;
-  PyObject *pieces = PyArg_ParseTuple(arguments, "O&pp", binding_to_report, &report, &json, &all)
-                         ? PyList_New(0)
-                         : NULL;
+  if (!PyArg_ParseTuple(arguments, "O&ppp", binding_to_report, &report, &json, &all, &colour))
+    return NULL;
+  PyObject *pieces = PyList_New(0);
   if (!pieces) return NULL;
-  return pieces_or_raise(
-      pieces,
-      oxr_report_render(report, (json ? OXR_RENDER_JSON : 0U) | (all ? OXR_RENDER_ALL : 0U),
-                        collect, pieces, &error),
-      &error);
+  unsigned flags = (json ? OXR_RENDER_JSON : 0U) | (all ? OXR_RENDER_ALL : 0U) |
+                   (colour ? OXR_RENDER_COLOUR : 0U);
+  return pieces_or_raise(pieces, oxr_report_render(report, flags, collect, pieces, &error), &error);
 }
 
 static PyObject *page(PyObject *module, PyObject *arguments) {

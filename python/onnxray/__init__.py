@@ -1,21 +1,23 @@
-"""Tells whether an ONNX model is right or wrong, and where."""
+"""Tells whether an ONNX model is right, wrong or slow, and where."""
 
 import importlib.util
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from . import testing
-from ._compare import max_diff
-from ._describe import string_type
 from ._edit import extract, lighten, partition, unlighten
 from ._extras import import_with_extra
 from ._inspect import compare, find, info, stats
-from ._jobs import check, run, sbs
 from ._model import Model, load
 from ._native import Error
 from ._native import version as __version__
 from ._pretty import pretty_onnx
 from ._report import Finding, Report, RunError
-from ._tuning import precision, profile
+
+if TYPE_CHECKING:
+    from . import testing
+    from ._compare import max_diff
+    from ._describe import string_type
+    from ._jobs import check, run, sbs
+    from ._tuning import precision, profile
 
 __all__ = [
     "Error",
@@ -44,8 +46,17 @@ __all__ = [
     "unlighten",
 ]
 
-# These need torch, which `import onnxray` must not load.
-_LAZY = {
+# Loaded on first use: these need NumPy, which some commands never do, and the next ones an extra.
+_WITH_NUMPY = {
+    "max_diff": "_compare",
+    "string_type": "_describe",
+    "check": "_jobs",
+    "run": "_jobs",
+    "sbs": "_jobs",
+    "precision": "_tuning",
+    "profile": "_tuning",
+}
+_WITH_EXTRA = {
     "ExtendedReferenceEvaluator": "_evaluators.reference",
     "OnnxruntimeEvaluator": "_evaluators.runtime",
     "TorchOnnxEvaluator": "_evaluators.kernels",
@@ -77,12 +88,14 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
+    if name == "testing":
+        return import_with_extra(name, name)
+    if not (module := _WITH_NUMPY.get(name) or _WITH_EXTRA.get(name)):
         raise AttributeError(f"module 'onnxray' has no attribute {name!r}")
-    return getattr(import_with_extra(_LAZY[name], name), name)
+    return globals().setdefault(name, getattr(import_with_extra(module, name), name))
 
 
 def __dir__() -> list[str]:
     # help() gets every name that is listed.
     installed = all(map(importlib.util.find_spec, ("torch", "onnxscript")))
-    return [*__all__, *(_LAZY if installed else ())]
+    return [*__all__, *(_WITH_EXTRA if installed else ())]

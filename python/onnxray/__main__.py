@@ -11,7 +11,6 @@ from pathlib import Path
 from . import _native
 from ._extras import MissingExtraError
 
-_INTERRUPTED = 128 + signal.SIGINT
 _IN_PYTHON = ("optimize", "validate", "config", "exportsample", "sweep", "agg")
 
 
@@ -40,7 +39,9 @@ def main() -> int:
         print(f"onnxray: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        # Python then ends by the signal, which also stops a shell's loop.
+        sys.excepthook = lambda *failure: None
+        raise
     except BrokenPipeError:
         # The interpreter would otherwise complain as it flushes on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -10,11 +10,6 @@ from ._containers import cache_fields, named_fields
 from ._tensors import is_tensor, is_torch_tensor, onnx_type, to_numpy
 
 
-def first_line(error: BaseException) -> str:
-    lines = str(error).strip().splitlines()
-    return lines[0][:300] if lines else type(error).__name__
-
-
 def _has_data(tensor: Any) -> bool:
     if is_torch_tensor(tensor):
         return not tensor.is_meta and not hasattr(tensor, "fake_mode")

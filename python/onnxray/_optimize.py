@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Unpack
 
-from ._export.files import replacing
 from ._extras import MissingExtraError, require
+from ._files import replacing
 from ._inspect import info
 from ._jobs import Inputs, SbsOptions, sbs
 from ._model import FilePath, load

@@ -45,8 +45,8 @@ class Report:
             stage["stage"]: stage["status"] for stage in fields.get("stages", ())
         }
 
-    def _render(self, *, as_json: bool, everything: bool) -> str:
-        return b"".join(_native.render(self._handle, as_json, everything)).decode()
+    def _render(self, *, as_json: bool, everything: bool, colour: bool = False) -> str:
+        return b"".join(_native.render(self._handle, as_json, everything, colour)).decode()
 
     def to_dict(self) -> dict[str, Any]:
         """The object that ``--json --all`` prints."""

@@ -11,7 +11,7 @@ static const char *other_format(oxr_span bytes) {
   if (mistake) return mistake;
   if (oxr_starts_with(bytes, "PK\3\4"))
     return "this is a zip archive (PyTorch's, or .npz), not an ONNX model; export one with "
-           "torch.onnx.export, or unpack it";
+           "torch.onnx.export, or give a .pt2 file to sbs with -e";
   if (oxr_is_safetensors(bytes) || oxr_starts_with(bytes, "\x93NUMPY") ||
       oxr_starts_with(bytes, "GGUF"))
     return "this file holds tensors, not an ONNX model; name the .onnx file";

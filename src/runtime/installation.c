@@ -3,11 +3,16 @@
 #include "base/text.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define IN_PACKAGE "onnxruntime/capi/libonnxruntime.so*"
 
@@ -23,6 +28,16 @@ static const char *const WORKER_NEARBY[] = {"onnxray-worker",
 static const char *const OPENBLAS_NEARBY[] = {
     "{..,../lib*/python3*/*-packages}/scipy_openblas32/lib/libscipy_openblas*.so",
     "../lib*/libopenblas.so.0", NULL};
+
+static const char *const OPENBLAS_IN_PACKAGE[] = {"lib/libscipy_openblas*.so", NULL};
+
+static const char *const PYTHON_NEARBY[] = {"python3", "../../../../bin/python3", NULL};
+/* Imports nothing, and does not look in the current folder. */
+static char WHERE_IS[] = "import sys\n"
+                         "if not sys.path[0]: del sys.path[0]\n"
+                         "from importlib.machinery import PathFinder\n"
+                         "spec = PathFinder.find_spec(sys.argv[1])\n"
+                         "print(*(spec and spec.submodule_search_locations or ()), end='')\n";
 
 static const char *own_folder;
 
@@ -57,11 +72,37 @@ static oxr_status search(oxr_arena *arena, const char *folder, const char *const
   return OXR_OK;
 }
 
+/* An environment may reach a package elsewhere, as through PYTHONPATH or the system's packages. */
+static oxr_status ask_python(oxr_arena *arena, char *package, const char *const *patterns,
+                             const char **path) {
+  const char *python;
+  int ends[2];
+  OXR_TRY(search(arena, own_folder, PYTHON_NEARBY, &python));
+  if (!python || pipe2(ends, O_CLOEXEC)) return OXR_OK;
+  char folder[PATH_MAX], *line[] = {(char *)python, "-c", WHERE_IS, package, NULL};
+  posix_spawn_file_actions_t actions;
+  pid_t child;
+  posix_spawn_file_actions_init(&actions);
+  bool started =
+      !posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO) &&
+      !posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) &&
+      !posix_spawn(&child, python, &actions, NULL, line, environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  ssize_t size = TEMP_FAILURE_RETRY(read(ends[0], folder, sizeof folder - 1));
+  close(ends[0]);
+  if (started) TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+  if (size <= 0) return OXR_OK;
+  folder[size] = '\0';
+  return search(arena, folder, patterns, path);
+}
+
 oxr_status oxr_find_ort(oxr_arena *arena, const oxr_options *options, const char **path,
                         oxr_error *error) {
   const char *given = options->ort_library ? options->ort_library : getenv("ONNXRAY_ORT_LIB");
   if (oxr_blank(given)) {
     OXR_TRY(search(arena, own_folder, ORT_NEARBY, path));
+    if (!*path) OXR_TRY(ask_python(arena, "onnxruntime", ORT_IN_FOLDER, path));
     if (!*path) *path = "libonnxruntime.so";
     return OXR_OK;
   }
@@ -90,5 +131,7 @@ oxr_status oxr_find_worker(oxr_arena *arena, const char **path, oxr_error *error
 
 oxr_status oxr_find_openblas(oxr_arena *arena, const char **path) {
   *path = getenv("ONNXRAY_OPENBLAS_LIB");
-  return oxr_blank(*path) ? search(arena, own_folder, OPENBLAS_NEARBY, path) : OXR_OK;
+  if (!oxr_blank(*path)) return OXR_OK;
+  OXR_TRY(search(arena, own_folder, OPENBLAS_NEARBY, path));
+  return *path ? OXR_OK : ask_python(arena, "scipy_openblas32", OPENBLAS_IN_PACKAGE, path);
 }

@@ -3,7 +3,7 @@
 import csv
 import pathlib
 
-from .._export.files import replacing
+from .._files import replacing
 from .._native import Error
 from .._text import csv_cell
 from . import cells, workbook

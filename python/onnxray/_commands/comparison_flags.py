@@ -1,9 +1,12 @@
 """The flags of the native ``sbs`` that ``sbs -e`` and ``optimize`` pass on to the library."""
 
 import argparse
+import os
+import sys
 from typing import Any
 
 from .._report import Report
+from .meter import is_terminal
 from .parser import Parser
 
 _JUDGING = {
@@ -43,7 +46,11 @@ def for_sbs(given: argparse.Namespace) -> dict[str, Any]:
 
 
 def rendered(report: Report, given: argparse.Namespace) -> str:
-    return report._render(as_json=bool(given.json), everything=bool(given.all or given.verbose))
+    return report._render(
+        as_json=bool(given.json),
+        everything=bool(given.all or given.verbose),
+        colour=is_terminal(sys.stdout) and not os.environ.get("NO_COLOR"),
+    )
 
 
 def status(report: Report) -> int:

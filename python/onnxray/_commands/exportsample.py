@@ -3,8 +3,8 @@
 import json
 import pathlib
 
-from .._export.files import write_text
 from .._extras import import_with_extra
+from .._files import write_text
 from .._native import Error
 from .._validate import sample, start
 from . import model_flags

@@ -5,7 +5,7 @@ import pathlib
 import sys
 from typing import Any
 
-from .._export.files import write_text
+from .._files import write_text
 from .._report import page
 from .._validate import start
 from .._validate.outcome import Outcome

@@ -11,12 +11,12 @@ from typing import Any
 
 import torch
 
+from .._files import replacing
 from .._model import FilePath
 from .._native import Error
 from . import capture
 from .eager import Call, Reference, split
 from .failures import explained
-from .files import replacing
 from .frozen import Freeze
 from .leaves import Axes, Path
 from .patches import torch_export_patches

@@ -11,11 +11,11 @@ from typing import Any
 import torch
 
 from .._describe import string_type
+from .._files import replacing
 from .._model import FilePath
 from .._tensors import to_numpy
 from . import leaves
 from .eager import overridden
-from .files import replacing
 
 
 def _named_modules(model: Any, submodules: bool) -> dict[Any, str]:

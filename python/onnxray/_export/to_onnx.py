@@ -14,13 +14,13 @@ from typing import Any
 
 import torch
 
+from .._files import replacing
 from .._jobs import run
 from .._model import FilePath, load
 from .._native import Error
 from . import capture, conversion, leaves, naming, probes
 from .checking import Checker, judge
 from .eager import Call, Reference, split
-from .files import replacing
 from .leaves import Axes, Path
 
 _EXPORTERS = ("onnx-dynamo", "dynamo")

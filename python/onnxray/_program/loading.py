@@ -13,11 +13,11 @@ from typing import Any
 import torch
 from torch.utils import _pytree
 
-from .._describe import first_line
 from .._export.caches import register_flattening_functions
 from .._export.failures import explained
 from .._native import Error
 from .._tensors import is_tensor
+from .._text import first_line
 from .outline import Outline, to_torch
 
 _WRAPPERS = ("wrap_with_set_grad_enabled", "wrap_with_autocast")

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from .._export.files import replacing
+from .._files import replacing
 from .._jobs import run
 from .._model import load
 from .._tensors import to_numpy

@@ -12,8 +12,8 @@ from typing import Any
 import dask
 import distributed
 
-from .._describe import first_line
 from .._native import Error
+from .._text import first_line
 from . import rows
 from .jobs import Job
 from .process import Limits

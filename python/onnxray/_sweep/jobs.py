@@ -22,7 +22,7 @@ from .plan import Plan
 # A sweep of this many takes a day at one job a second.
 MOST_JOBS = 100_000
 # Every job would write the same file.
-_OUTPUTS = ("-o", "--output", "--dump-folder", "--csv", "--save-ep", "--repro")
+_OUTPUTS = ("-o", "--output", "--dump-folder", "--save-ep", "--repro")
 # These have a column of their own, or do not change what is run.
 _NO_OTHER_EXPERIMENT = (
     *("mid", "export", "opt", "dtype", "device", "trained", "subfolder", "mop", "iop"),

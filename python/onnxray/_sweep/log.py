@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO
 
 from .._agg.columns import LOG_FORMAT
-from .._export.files import replacing
+from .._files import replacing
 from .._native import Error
 from .._text import csv_cell
 from .rows import Row

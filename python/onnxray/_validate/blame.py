@@ -9,12 +9,12 @@ from unittest import mock
 
 import torch
 
-from .._describe import first_line
 from .._export import conversion, leaves
 from .._export.eager import Reference
 from .._jobs import sbs
 from .._native import Error
 from .._report import Finding, RunError
+from .._text import first_line
 from . import runtimes
 from .comparison import Comparer
 from .outcome import finding

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from .._describe import first_line
 from .._export import leaves
 from .._export.checking import Checker
 from .._program.outline import to_torch
 from .._report import Report
+from .._text import first_line
 from . import plans
 from .calls import Caller, Pair, cache_of
 from .exporters import Exported

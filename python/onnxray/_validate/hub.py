@@ -6,8 +6,8 @@ import os
 import re
 from pathlib import Path
 
-from .._describe import first_line
 from .._native import Error
+from .._text import first_line
 from .request import Recipe
 from .settings import Settings
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from .._describe import first_line
 from .._native import Error
+from .._text import first_line
 from . import hub
 from .request import Recipe
 from .settings import Settings, has_experts, parts

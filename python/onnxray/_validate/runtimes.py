@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 import torch
 
-from .._describe import first_line
 from .._jobs import run
 from .._model import load
 from .._native import Error
 from .._tensors import to_numpy
+from .._text import first_line
 from .exporters import Exported
 from .request import Request
 

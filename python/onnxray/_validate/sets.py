@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-from .._describe import first_line
 from .._export import leaves
 from .._export.leaves import Axes, Path
+from .._text import first_line
 from . import plans
 from .calls import Caller, Pair
 from .dimensions import VARYING

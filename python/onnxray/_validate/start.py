@@ -6,9 +6,9 @@ import platform
 from collections.abc import Callable
 from typing import Any
 
-from .._describe import first_line
 from .._extras import MissingExtraError, import_with_extra, require
 from .._native import Error
+from .._text import first_line
 from . import hub
 from .outcome import Outcome, finding
 from .request import Recipe, Request, listed

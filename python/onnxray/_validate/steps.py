@@ -7,7 +7,7 @@ import tempfile
 import time
 from typing import Any
 
-from .._export.files import replacing
+from .._files import replacing
 from .._native import Error
 from . import optimizers, summary
 from .comparison import GENERATION

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from .._describe import first_line
 from .._export.caches import register_flattening_functions
 from .._native import Error
+from .._text import first_line
 from . import hub, plans, shrink, weights
 from .calls import Caller
 from .libraries import Library

@@ -11,11 +11,11 @@ from typing import Any
 
 import torch
 
-from .._describe import first_line
 from .._export import leaves
 from .._export.failures import explain
 from .._native import Error
 from .._report import Finding
+from .._text import first_line
 from . import blame, interface, optimizers, runtimes, summary
 from .comparison import Comparer, Row
 from .exporters import EXPORTERS, Exported, Job, UsageError

@@ -5,7 +5,7 @@ import pathlib
 import tempfile
 from collections.abc import Iterator
 
-from .._native import Error
+from ._native import Error
 
 
 @contextlib.contextmanager
