@@ -7,6 +7,9 @@ enum {
   /* Two executions may be active, each with a segment's results and the tensors that outlive it,
    * beside a cache. A segment aims at one share of the budget and is stopped at two. */
   BUDGET_SHARES = 8,
+  /* A session costs nothing beside computing this much, while each new page of the pool costs more
+   * than filling it does. */
+  LARGEST_SEGMENT = 64 << 20,
   /* With sizes unknown, segments start short and double. Past the longest, making a session is no
    * faster per node. */
   FIRST_WINDOW = 32,
@@ -152,7 +155,9 @@ static oxr_status add_to_segment(oxr_execution *self, oxr_arena *scratch, int in
 /* Takes steps from the plan up to `*end`, leaving out those that lack an input. */
 static oxr_status choose_segment(oxr_execution *self, oxr_arena *scratch, oxr_segment *segment,
                                  size_t *end) {
-  size_t share = self->in_one_piece ? SIZE_MAX : self->engine->options->memory / BUDGET_SHARES,
+  size_t share = self->in_one_piece
+                     ? SIZE_MAX
+                     : OXR_MIN(self->engine->options->memory / BUDGET_SHARES, LARGEST_SEGMENT),
          bytes = 0;
   self->segments++;
   for (*end = self->next; *end < self->plan.count && segment->steps.count < self->window; ++*end) {
