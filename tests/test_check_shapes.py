@@ -111,3 +111,15 @@ def test_stepping_with_the_cache_must_equal_one_pass(save, flaw):
     found = [(fault["kind"], fault["tensors"]) for fault in faults_of(fields)]
     assert found == [("cache", [culprit])] * bool(flaw)
     assert ("cache agrees" in fields["stages"][-1]["detail"]) == (not flaw)
+
+
+@pytest.mark.parametrize("fixed", [["past"], ["sequence"], ["batch", "past", "sequence"]])
+def test_a_cache_that_cannot_be_stepped_is_unchecked(save, fixed):
+    model, _ = _decoder("order")
+    for each in model.graph.input:
+        for dim in each.type.tensor_type.shape.dim:
+            if dim.dim_param in fixed:
+                dim.dim_value = 4
+    fields = report("check", save(model))
+    assert fields["verdict"] == "unchecked"
+    assert "cache is not stepped" in fields["stages"][-1]["detail"]

@@ -12,6 +12,8 @@ static const double LAYERS_MARGIN = 10;
 /* The share of the budget for one step's tensors, while a difference is traced. */
 enum { TRACE_SHARE = 4 };
 
+static const char PRESENT_WORDS[] = "present past cache key value";
+
 typedef struct decoder {
   oxr_checker *checker;
   oxr_arena *arena;
@@ -26,12 +28,24 @@ typedef struct decoder {
   oxr_likeness *likenesses;
 } decoder;
 
-static oxr_role role_of(const decoder *self, oxr_feed feed) {
-  return oxr_role_of(oxr_value_at(self->checker->program, feed.value)->name, feed.tensor->dtype,
+static oxr_role role_of(const oxr_checker *checker, oxr_feed feed) {
+  return oxr_role_of(oxr_value_at(checker->program, feed.value)->name, feed.tensor->dtype,
                      feed.tensor->rank);
 }
 
-/* Pairs them in order, those of self-attention and those of cross-attention apart. */
+/* The output that is this cache joined with more, or -1. */
+static int extension_of(const oxr_program *program, int cache) {
+  OXR_EACH (output, program->outputs) {
+    const oxr_step *step = oxr_producer(program, *output);
+    while (step && oxr_node_is(step->node, "Identity"))
+      step = oxr_producer(program, oxr_operand(step, 0));
+    if (step && oxr_node_is(step->node, "Concat") && oxr_ids_find(&step->inputs, cache) >= 0)
+      return *output;
+  }
+  return -1;
+}
+
+/* Pairs them by name and in order, those of self-attention and those of cross-attention apart. */
 static oxr_status pair_caches(decoder *self, bool *paired) {
   const oxr_checker *checker = self->checker;
   const oxr_program *program = checker->program;
@@ -42,15 +56,17 @@ static oxr_status pair_caches(decoder *self, bool *paired) {
     size_t next = 0;
     OXR_EACH (feed, checker->inputs.feeds) {
       self->has_encoder |= oxr_mentions(oxr_value_at(program, feed->value)->name, "decoder_input");
-      if (role_of(self, *feed) != (cross ? OXR_ROLE_ENCODER_CACHE : OXR_ROLE_CACHE)) continue;
+      if (role_of(self->checker, *feed) != (cross ? OXR_ROLE_ENCODER_CACHE : OXR_ROLE_CACHE))
+        continue;
       while (next < program->outputs.count && self->presents[feed->value] < 0) {
         int output = program->outputs.items[next++];
         const char *name = oxr_value_at(program, output)->name;
-        if (oxr_mentions(name, "present past cache key value") &&
-            oxr_mentions(name, "encoder cross") == cross &&
+        if (oxr_mentions(name, PRESENT_WORDS) && oxr_mentions(name, "encoder cross") == cross &&
             checker->plain->values[output]->rank == feed->tensor->rank)
           self->presents[feed->value] = output;
       }
+      if (self->presents[feed->value] < 0)
+        self->presents[feed->value] = extension_of(program, feed->value);
       *paired &= cross || self->presents[feed->value] >= 0;
     }
   }
@@ -91,7 +107,7 @@ static oxr_status feed_step(decoder *self, const oxr_execution *before) {
     oxr_feed *feed = &self->step.items[i];
     const oxr_tensor *whole = self->whole.items[i].tensor, *part = NULL;
     const char *name = oxr_value_at(self->checker->program, feed->value)->name;
-    oxr_role role = role_of(self, *feed);
+    oxr_role role = role_of(self->checker, *feed);
     int present = self->presents[feed->value];
     bool of_encoder = self->has_encoder
                           ? !oxr_mentions(name, "decoder cache position") && role != OXR_ROLE_CACHE
@@ -188,7 +204,7 @@ static oxr_status step_through(decoder *self, const size_t *steps, const char **
   for (const size_t *count = steps; *count; count++) self->count = self->length += *count;
   OXR_TRY(generate(self, &self->whole));
   OXR_TRY(oxr_execute(self->arena, checker->engine, checker->program, &self->whole, &whole));
-  *outcome = "; not stepped, as it does not run with an empty cache";
+  *outcome = "; its cache is not stepped, as it does not run with an empty one";
   size_t compared = 0;
   for (const size_t *count = steps; *count && !whole->failures.count; self->start += *count++) {
     int worst = -1;
@@ -196,7 +212,7 @@ static oxr_status step_through(decoder *self, const size_t *steps, const char **
     self->count = *count;
     OXR_TRY(feed_step(self, step));
     OXR_TRY(oxr_execute(self->arena, checker->engine, checker->program, &self->step, &step));
-    *outcome = "; not stepped to the end, as it does not run on its own cache";
+    *outcome = "; its cache is not stepped to the end, as the model fails on it";
     if (step->failures.count) break;
     OXR_TRY(compare_step(self, whole, step, &compared, &worst, &error));
     *outcome = "; its cache changes the result";
@@ -207,22 +223,38 @@ static oxr_status step_through(decoder *self, const size_t *steps, const char **
   return OXR_OK;
 }
 
+bool oxr_has_cache(const oxr_checker *checker) {
+  OXR_EACH (feed, checker->inputs.feeds) {
+    if (role_of(checker, *feed) != OXR_ROLE_CACHE) continue;
+    /* With three axes, it may as well be the past of a time series. */
+    OXR_EACH (output, checker->program->outputs)
+      if (checker->plain->values[*output]->rank == feed->tensor->rank &&
+          (feed->tensor->rank > 3 ||
+           oxr_mentions(oxr_value_at(checker->program, *output)->name, PRESENT_WORDS)))
+        return true;
+  }
+  return false;
+}
+
 oxr_status oxr_check_cache(oxr_checker *checker, oxr_arena *arena, const oxr_free_dims *dims,
                            const oxr_ids *batch, oxr_text *detail, bool *complete) {
   decoder self = {checker, arena};
-  bool has_cache = false, one_row = true, paired;
-  OXR_EACH (feed, checker->inputs.feeds) {
-    has_cache |= role_of(&self, *feed) == OXR_ROLE_CACHE;
-    one_row &= role_of(&self, *feed) != OXR_ROLE_MASK || batch->count || !feed->tensor->rank ||
+  bool one_row = true, paired;
+  if (!oxr_has_cache(checker)) return OXR_OK;
+  OXR_EACH (feed, checker->inputs.feeds)
+    one_row &= role_of(checker, *feed) != OXR_ROLE_MASK || batch->count || !feed->tensor->rank ||
                feed->tensor->dims[0] == 1;
-  }
-  if (!has_cache) return OXR_OK;
   OXR_TRY(oxr_resize(arena, dims, batch, 1, &self.dims));
   OXR_TRY(oxr_dims_meaning(arena, dims, OXR_SEQUENCE, &self.sequence));
   OXR_TRY(oxr_dims_meaning(arena, dims, OXR_PAST, &self.past));
   OXR_TRY(pair_caches(&self, &paired));
-  const char *outcome = "; not stepped, as it has no free lengths, or no output for each cache";
-  if (paired && self.sequence.count && self.past.count) {
+  const char *outcome = !self.past.count ? "; its cache is not stepped, as it has a fixed size"
+                        : !self.sequence.count
+                            ? "; its cache is not stepped, as it takes a fixed number of tokens"
+                            : "; its cache is not stepped, as its outputs were not recognized";
+  bool can_step = paired && self.sequence.count && self.past.count;
+  *complete &= can_step;
+  if (can_step) {
     /* As long as the inputs are known to work. After the prompt come single tokens, and then two at
      * once, which needs the causal mask to be offset. */
     int64_t length = INT64_MAX;

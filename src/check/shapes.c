@@ -305,6 +305,9 @@ static oxr_status check_shapes(sweep *self) {
         any |= !oxr_dim_is_fixed(&type->shape->dims.items[i]);
     }
   }
+  if (!any && oxr_has_cache(checker))
+    return oxr_end_stage(checker, OXR_SHAPES, OXR_NOT_DONE,
+                         "its cache is not stepped, as the inputs have fixed sizes");
   if (!any)
     return oxr_end_stage(checker, OXR_SHAPES, OXR_NOTHING_TO_DO,
                          "the inputs have no free dimension");

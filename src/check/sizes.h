@@ -65,5 +65,7 @@ OXR_RESULT oxr_find_stale_declaration(oxr_checker *checker, const oxr_feeds *fee
 OXR_RESULT oxr_check_rows(oxr_checker *checker, oxr_arena *arena, const oxr_free_dims *dims,
                           const oxr_ids *batch, oxr_text *detail, bool *complete);
 /* decoding.c */
+/* Whether an input is a cache, and an output could be the next one. */
+bool oxr_has_cache(const oxr_checker *checker);
 OXR_RESULT oxr_check_cache(oxr_checker *checker, oxr_arena *arena, const oxr_free_dims *dims,
                            const oxr_ids *batch, oxr_text *detail, bool *complete);
