@@ -276,6 +276,16 @@ def test_a_float16_overflow_is_found_though_the_output_is_right(save):
     assert (fault["kind"], fault["tensors"]) == ("overflow", [square])
 
 
+def test_an_overflow_behind_many_guarded_nans_is_not_passed(save):
+    g = Graph()
+    x = g.Tanh(g.input("x", [16]))
+    for _ in range(64):
+        x = g.Where(g.Greater(x, 0.0), g.Sqrt(x), x)
+    large = g.Cast(g.Mul(x, 1e6), to=TensorProto.FLOAT16)
+    model = g.model(g.Reciprocal(g.Cast(large, to=TensorProto.FLOAT)))
+    assert report("check", save(model))["verdict"] != "ok"
+
+
 def test_the_files_flaws(save):
     g = Graph()
     g.input("spare", [1])
@@ -336,6 +346,7 @@ def test_sound_models_pass(tmp_path):
         onnx.save(make(), tmp_path / f"{name}.onnx")
     rows = report("check", tmp_path)["models"]
     assert [row["verdict"] for row in rows] == ["ok"] * len(zoo.MODELS)
+    assert "cache agrees" in report("check", tmp_path / "decoder.onnx")["stages"][-1]["detail"]
 
 
 @pytest.mark.parametrize("seed", range(4, 12))

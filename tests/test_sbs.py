@@ -197,6 +197,81 @@ def test_the_same_result_by_other_means_is_no_fault(save, case):
         assert fields["verdict"] == "ok", fields
 
 
+def _masked(g, scores):
+    return g.Softmax(g.Add(scores, np.triu(np.full((4, 16), -1e12), 9)))
+
+
+def _saturated(g, x):
+    return g.Softmax(g.Mul(x, 8.0))
+
+
+HIDDEN_BY_LARGER_VALUES = {
+    "Add": (lambda g, x: _masked(g, g.Div(x, 4.0)), _masked),
+    "Sub": tuple(
+        (lambda g, x, op=op: g.Mul(g.Add(getattr(g, op)(1e5, g.Tanh(x)), -1e5), 2.0))
+        for op in ("Add", "Sub")
+    ),
+    "Max": (
+        lambda g, x: g.Log(_saturated(g, x)),
+        lambda g, x: g.Log(g.Max(_saturated(g, x), 1e-7)),
+    ),
+}
+
+
+def _gap(models, inputs):
+    return oracle.difference(*(oracle.outputs(model, inputs) for model in models))
+
+
+@pytest.mark.parametrize("op_type", HIDDEN_BY_LARGER_VALUES)
+def test_an_error_beside_larger_values_is_not_taken_for_rounding(save, op_type):
+    models = _pair(*HIDDEN_BY_LARGER_VALUES[op_type])
+    inputs = oracle.inputs_for(models[0])
+    assert _gap(models, inputs) > 0.05
+    [fault] = faults_of(report("sbs", *map(save, models), "-i", save(inputs)))
+    assert fault["op_type"] == op_type
+
+
+def test_rounding_that_the_model_amplifies_is_no_fault(save):
+    def chaos(third):
+        def build(g, x):
+            x = g.Sigmoid(third(g, x))
+            for _ in range(24):
+                x = g.Mul(g.Mul(x, 3.9), g.Sub(1.0, x))
+            return x
+
+        return build
+
+    models = _pair(chaos(lambda g, x: g.Div(x, 3.0)), chaos(lambda g, x: g.Mul(x, 1 / 3)))
+    inputs = oracle.inputs_for(models[0])
+    assert _gap(models, inputs) > 1e-3
+    fields = report("sbs", *map(save, models), "-i", save(inputs))
+    assert fields["verdict"] == "ok"
+    assert "amplifies rounding" in fields["findings"][0]["message"]
+
+
+def test_a_narrow_integer_type_is_one_fault():
+    def through(dtype):
+        return lambda g, x: g.Cast(g.Cast(g.Mul(x, 200.0), to=dtype), to=TensorProto.FLOAT)
+
+    assert (
+        "'to'" in only_fault(*_pair(through(TensorProto.INT64), through(TensorProto.INT8))).message
+    )
+
+
+def test_swapped_weights_are_not_blamed_on_the_quantizer_that_they_share():
+    g = Graph()
+    x = g.input("x", [16, 32])
+    query, key, value = (g.linear(x, 32, 32) for _ in range(3))
+    model = g.model(g.Add(g.Mul(query, g.Tanh(key)), value))
+    candidate = rewrites.dynamic_int8(model)
+    one, other, _ = (node for node in candidate.graph.node if node.op_type == "MatMulInteger")
+    one.input[1], other.input[1] = other.input[1], one.input[1]
+    found = accuracy.faults_in(onnxray.sbs(model, candidate))
+    assert len(found) == 2
+    for node in (one, other):
+        assert any(node.name in fault["nodes"] for fault in found)
+
+
 def test_a_fault_in_a_late_iteration_or_an_untaken_branch_is_found():
     def build(late, untaken):
         g = Graph()

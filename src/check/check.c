@@ -70,7 +70,6 @@ static oxr_status check_into(oxr_arena *arena, const oxr_engine *engine, const o
 }
 
 static void free_model(void *model) { oxr_model_free(model); }
-static void free_report(void *report) { oxr_arena_free(&((oxr_report *)report)->arena); }
 
 oxr_status oxr_check_apart(oxr_arena *arena, const oxr_engine *engine, const char *path,
                            const oxr_tensor_set *inputs, const oxr_report **report) {
@@ -78,8 +77,7 @@ oxr_status oxr_check_apart(oxr_arena *arena, const oxr_engine *engine, const cha
   oxr_report *own;
   OXR_TRY(oxr_model_load(path, &model, engine->error));
   OXR_TRY(oxr_defer(arena, free_model, model));
-  OXR_NEW(arena, own, 1);
-  OXR_TRY(oxr_defer(arena, free_report, own));
+  OXR_TRY(oxr_report_in(arena, &own));
   own->runtime = engine->runner->description;
   *report = own;
   return check_into(arena, engine, model, inputs, own);

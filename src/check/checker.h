@@ -79,6 +79,7 @@ typedef struct oxr_checker {
   size_t *sizes;           /* of each value */
   oxr_standing *standings; /* of each node of the flattened model */
   OXR_VECTOR(struct oxr_birth) births;
+  bool lost_overflow;                  /* it came after all the births that can be followed */
   double worst_kernel_error, roundoff; /* the latter of the narrowest float that is computed */
   bool quantizes;                      /* its activations */
 

@@ -91,9 +91,8 @@ static oxr_status verify(const oxr_checker *checker, oxr_arena *arena, const cha
 static oxr_status write_exhibit(const oxr_checker *checker, oxr_arena *arena, size_t index) {
   oxr_report *report = checker->report;
   const oxr_exhibit *exhibit = checker->claims.items[index]->exhibit;
-  const char *root = checker->engine->options->repro, *paths[FILE_COUNT],
-             *folder = oxr_format(&report->arena, "%s%sfault-%zu", root,
-                                  oxr_ends_with(root, "/") ? "" : "/", index + 1);
+  const char *paths[FILE_COUNT],
+      *folder = oxr_repro_folder(report, checker->engine->options->repro, index);
   OXR_NEED(folder);
   bool shows = false;
   if (exhibit) {
@@ -109,14 +108,7 @@ static oxr_status write_exhibit(const oxr_checker *checker, oxr_arena *arena, si
     for (int i = 0; !shows && i < FILE_COUNT; i++) unlink(paths[i]);
     if (!shows) rmdir(folder);
   }
-  if (shows) report->findings.items[index].repro = folder;
-  return shows
-             ? OXR_OK
-             : oxr_add_remark(
-                   report,
-                   oxr_format(arena,
-                              "fault %zu has no reproducer: no smaller model was found to show it",
-                              index + 1));
+  return oxr_set_repro(report, index, shows ? folder : NULL);
 }
 
 oxr_status oxr_write_exhibits(oxr_checker *checker) {

@@ -8,8 +8,6 @@ enum { MOST_BIRTHS = 64 }; /* one for each bit of a taint */
 
 /* Masks write "minus infinity" as this or lower. */
 static const double MASK_LEVEL = -9000;
-/* Outputs within this of the runtime's have not suffered from an overflow. */
-static const double HARMLESS = 0.05;
 
 /* A finite result of these owes nothing to a NaN in their inputs. Any other node that swallows one,
  * such as ArgMax, Relu or a comparison, gives what the runtime pleases. */
@@ -93,11 +91,15 @@ static oxr_status record_birth(oxr_visit *visit, const oxr_tensor *result, oxr_t
          checker->births.items[number].claim.nodes.items[0] != node)
     number++;
   taint->births |= (uint64_t)1 << OXR_MIN(number, MOST_BIRTHS - 1);
-  if (number < checker->births.count || number == MOST_BIRTHS) return OXR_OK;
+  if (number < checker->births.count) return OXR_OK;
 
   oxr_birth birth = {.is_overflow =
                          !taint->has_nan && oxr_is_float(result->dtype) && !has_pole(visit),
                      .is_narrow = oxr_roundoff(result->dtype) > oxr_roundoff(OXR_FLOAT32)};
+  if (number == MOST_BIRTHS) {
+    checker->lost_overflow |= birth.is_overflow;
+    return OXR_OK;
+  }
   OXR_EACH (input, visit->step->inputs)
     birth.is_raw |= *input >= 0 && visit->program == checker->program && checker->is_raw[*input] &&
                     oxr_node_is(node, "Log Sqrt Pow Acos Asin Acosh Atanh ReduceLogSum");
@@ -204,16 +206,16 @@ static oxr_status report_birth(oxr_checker *checker, const oxr_birth *birth, con
                                harm effect) {
   const char *message = birth->claim.finding.message;
   size_t first_line = strcspn(message, "\n");
-  bool is_fault =
-      output ? !birth->is_raw
-             : effect.here > HARMLESS || (birth->is_narrow && !(effect.elsewhere <= HARMLESS));
+  bool is_fault = output ? !birth->is_raw
+                         : effect.here > OXR_HARMLESS ||
+                               (birth->is_narrow && !(effect.elsewhere <= OXR_HARMLESS));
   oxr_text text = {.arena = checker->arena};
   oxr_text_bytes(&text, message, first_line);
   if (output) {
     oxr_text_add(&text, ", and reaches the output '");
     oxr_text_safe(&text, output);
     oxr_text_add(&text, "'");
-  } else if (effect.here > HARMLESS) {
+  } else if (effect.here > OXR_HARMLESS) {
     oxr_text_add(&text, "\nthe outputs are finite, but off by %.3g%%", 100 * effect.here);
   } else if (is_fault) {
     oxr_text_add(
@@ -259,12 +261,14 @@ oxr_status oxr_conclude_numbers(oxr_checker *checker, const oxr_taint *taints, b
       !complete             ? "not every node ran"
       : outputs.is_reported ? "the outputs have NaN or infinity, from a fault above"
       : raw                 ? "the generated inputs give NaN or infinity"
-      : reported  ? oxr_format(checker->arena, "NaN or infinity is born at %zu node%s", reported,
-                               oxr_plural(reported))
-      : given_nan ? "an input has NaN, which reaches the outputs"
-      : absorbed  ? oxr_format(checker->arena, "NaN or infinity at %zu node%s reaches no output",
-                               absorbed, oxr_plural(absorbed))
-                  : "no NaN or infinity is born";
-  return oxr_end_stage(checker, OXR_NUMBERS,
-                       complete && !raw && !given_nan ? OXR_DONE : OXR_NOT_DONE, detail);
+      : reported ? oxr_format(checker->arena, "NaN or infinity is born at %zu node%s", reported,
+                              oxr_plural(reported))
+      : checker->lost_overflow ? "NaN or infinity is born at too many nodes to follow each overflow"
+      : given_nan              ? "an input has NaN, which reaches the outputs"
+      : absorbed ? oxr_format(checker->arena, "NaN or infinity at %zu node%s reaches no output",
+                              absorbed, oxr_plural(absorbed))
+                 : "no NaN or infinity is born";
+  return oxr_end_stage(
+      checker, OXR_NUMBERS,
+      complete && !raw && !given_nan && !checker->lost_overflow ? OXR_DONE : OXR_NOT_DONE, detail);
 }

@@ -168,16 +168,3 @@ oxr_status oxr_evaluator_run(oxr_evaluator *self, const oxr_tensor_set *inputs,
   oxr_arena_free(&arena);
   return oxr_finish(status, error);
 }
-
-oxr_status oxr_tensor_sequence(const oxr_tensor *const *items, size_t count, oxr_tensor **sequence,
-                               oxr_error *error) {
-  *sequence = NULL;
-  for (size_t i = 0; i < count; i++)
-    if (oxr_is_sequence(items[i]) || items[i]->dtype != items[0]->dtype)
-      return OXR_FAIL(error, OXR_INVALID, "the items of a sequence must be tensors of one type");
-  /* An empty one gets its type from the input that it is given to. */
-  *sequence = oxr_sequence_new(count ? items[0]->dtype : OXR_FLOAT32, count);
-  for (size_t i = 0; *sequence && i < count; i++)
-    (*sequence)->items[i] = oxr_tensor_retain(items[i]);
-  return oxr_finish(*sequence ? OXR_OK : OXR_NO_MEMORY, error);
-}

@@ -77,6 +77,27 @@ oxr_status oxr_add_remark(oxr_report *report, const char *remark) {
   return remark ? oxr_names_add_once(&report->arena, &report->remarks, remark) : OXR_NO_MEMORY;
 }
 
+static void free_report(void *report) { oxr_arena_free(&((oxr_report *)report)->arena); }
+
+oxr_status oxr_report_in(oxr_arena *arena, oxr_report **report) {
+  OXR_NEW(arena, *report, 1);
+  return oxr_defer(arena, free_report, *report);
+}
+
+const char *oxr_repro_folder(oxr_report *report, const char *root, size_t finding) {
+  return oxr_format(&report->arena, "%s%sfault-%zu", root, oxr_ends_with(root, "/") ? "" : "/",
+                    finding + 1);
+}
+
+oxr_status oxr_set_repro(oxr_report *report, size_t finding, const char *folder) {
+  report->findings.items[finding].repro = folder;
+  if (folder) return OXR_OK;
+  return oxr_add_remark(
+      report, oxr_format(&report->arena,
+                         "fault %zu has no reproducer: no smaller model was found to show it",
+                         finding + 1));
+}
+
 oxr_status oxr_blame_nodes(oxr_arena *arena, const oxr_node_list *nodes, oxr_finding *finding) {
   oxr_names labels = {0}, tensors = {0};
   oxr_provenance provenance = {0};

@@ -88,6 +88,14 @@ OXR_RESULT oxr_add_row(oxr_report *report, oxr_table *table, const oxr_cell *cel
 /* Takes the result of oxr_format in the report's arena, so also NULL. */
 OXR_RESULT oxr_add_remark(oxr_report *report, const char *remark);
 
+/* An empty report that lasts until `arena` is freed, for a job within a job. */
+OXR_RESULT oxr_report_in(oxr_arena *arena, oxr_report **report);
+
+/* The folder under `root` for the reproducer of that finding; NULL when out of memory. */
+const char *oxr_repro_folder(oxr_report *report, const char *root, size_t finding);
+/* Gives the finding its reproducer, or with NULL remarks that it has none. */
+OXR_RESULT oxr_set_repro(oxr_report *report, size_t finding, const char *folder);
+
 /* Nodes of a flattened model. */
 typedef OXR_VECTOR(const oxr_node *) oxr_node_list;
 

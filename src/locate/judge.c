@@ -178,7 +178,6 @@ static oxr_status judge_failure(const oxr_evidence *evidence, oxr_check *check) 
     const oxr_failure *failure = oxr_execution_failure(evidence->bench->candidate, *step);
     if (!failure) continue;
     check->judgement = OXR_FAILS;
-
     return write_lead(evidence, check, &(oxr_ruling){OXR_FAILS, oxr_failure_kind(failure->outcome)},
                       failure);
   }
@@ -236,6 +235,10 @@ static oxr_status weigh(oxr_evidence *evidence, oxr_check *check, oxr_ruling *ru
     OXR_TRY(oxr_weigh_rounding(evidence, ruling));
     if (evidence->explanation->decisive && (ruling->judgement < OXR_DIFFERS || ruling->needs_harm))
       *ruling = (oxr_ruling){OXR_DIFFERS, "value"};
+    check->is_rounded = check->real_valued && oxr_is_float(got->dtype) &&
+                        ruling->judgement < OXR_DIFFERS && oxr_equal(ruling->kind, "rounding");
+    if (check->is_rounded && evidence->bench->scope->drift_limit > 0)
+      OXR_TRY(oxr_weigh_drift(evidence, ruling));
     ruling->needs_harm |= ruling->judgement == OXR_DIFFERS && evidence->explanation->other_mask;
   }
   /* NaN on both sides hides whatever the node does. */
@@ -268,20 +271,14 @@ static oxr_status look_inside(const oxr_evidence *evidence, oxr_check *check, ox
   return OXR_OK;
 }
 
-/* In the reference's type and shape, for oxr_measure_effect. */
+/* For oxr_measure_effect. */
 static oxr_status keep_result(const oxr_evidence *evidence, oxr_check *check) {
   oxr_scope *scope = evidence->bench->scope;
   const oxr_tensor *expected = evidence->expected, *got = evidence->got;
   if (scope->nested || !scope->all_cached || !got || !oxr_is_real(got->dtype) ||
       !oxr_is_real(expected->dtype))
     return OXR_OK;
-  oxr_tensor *result = oxr_tensor_convert(got, expected->dtype);
-  OXR_TRY(oxr_tensor_keep(scope->arena, result));
-  if (scope->links[check->value].reshaped && got->count == expected->count)
-    OXR_TRY(
-        oxr_tensor_keep(scope->arena, result = oxr_tensor_reshape(result, oxr_shape_of(expected))));
-  check->got = result;
-  return OXR_OK;
+  return oxr_as_reference(evidence->bench, scope->arena, check, got, &check->got);
 }
 
 static oxr_trust least_trust(const oxr_execution *run, const oxr_region *region) {

@@ -2,9 +2,6 @@
 #include "locate/rows.h"
 #include "tensor/describe.h"
 
-/* Checks that all agree cannot hide more than this in a float32 output, short of amplification. */
-static const double ACCUMULATED_ROUNDING = 1e-3;
-
 oxr_status oxr_add_lead(oxr_arena *arena, oxr_leads *leads, const oxr_lead *lead) {
   /* Notes are many, and those of one node follow each other. */
   size_t first = lead->finding.is_fault || leads->count < OXR_BLOCK ? 0 : leads->count - OXR_BLOCK;
@@ -43,7 +40,7 @@ static bool is_harmless(const oxr_link *link, bool live) {
   const oxr_check *check = link->check;
   return (link->healed || (!live && !check->real_valued)) && !check->decisive &&
          !check->self_evident && !(check->twin && check->real_valued) &&
-         !(check->real_valued && check->error < ACCUMULATED_ROUNDING);
+         !(check->real_valued && check->error < OXR_ACCUMULATED_ROUNDING);
 }
 
 /* In every element: a sketch can miss a difference in one row of many. */
@@ -94,8 +91,13 @@ static oxr_status blame_shared_nodes(oxr_scope *scope) {
     const oxr_check *check = scope->links[value].check;
     for (size_t i = 0; check && i + 1 < check->candidate.steps.count; i++) {
       int *count = &uses[check->candidate.steps.items[i]];
-      if (*count >= 0)
-        *count = check->judgement == OXR_AGREES ? -1 : *count + is_unexplained(check);
+      /* After a quantizer, the expected loss is as good as agreement gets. */
+      bool clears =
+          check->judgement == OXR_AGREES ||
+          (check->judgement == OXR_LOSES &&
+           oxr_mentions(program->steps.items[check->candidate.steps.items[i]].node->op_type,
+                        "quantize"));
+      if (*count >= 0) *count = clears ? -1 : *count + is_unexplained(check);
     }
   }
   for (size_t value = 0; value < program->values.count; value++) {
@@ -215,7 +217,7 @@ static oxr_status check_output(oxr_scope *scope, int value, int expected_value) 
                 oxr_count_beyond(expected, got, options->atol, options->rtol).count;
   if (!other_kind && !beyond && isfinite(error) &&
       (options->fixed_tolerance ||
-       error <= (checked ? ACCUMULATED_ROUNDING : OXR_NOISE + 2 * oxr_roundoff(got->dtype)) ||
+       error <= (checked ? OXR_ACCUMULATED_ROUNDING : OXR_NOISE + 2 * oxr_roundoff(got->dtype)) ||
        (checked && lossy)))
     return OXR_OK;
 

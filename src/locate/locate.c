@@ -207,10 +207,12 @@ static oxr_status locate(oxr_scope *scope, oxr_arena *arena) {
     bool doubt;
     OXR_TRY(pair_and_check(&index, arena));
     OXR_TRY(confirm_first_faults(scope, arena, &doubt));
-    if (!doubt || round == MOST_ROUNDS) return oxr_collect_leads(scope);
+    if (!doubt || round == MOST_ROUNDS) break;
     OXR_TRY(oxr_run_mended(scope));
     oxr_survey(&index);
   }
+  OXR_TRY(oxr_explain_drift(scope));
+  return oxr_collect_leads(scope);
 }
 
 oxr_status oxr_locate(oxr_scope *scope) {

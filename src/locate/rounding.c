@@ -75,6 +75,8 @@ static precision precision_of(const oxr_evidence *evidence) {
   return self;
 }
 
+double oxr_roundoff_in(const oxr_evidence *evidence) { return precision_of(evidence).roundoff; }
+
 oxr_status oxr_nudge(oxr_arena *arena, const oxr_tensor *tensor, double size, uint64_t stream,
                      const oxr_tensor **nudged) {
   *nudged = tensor;
@@ -96,14 +98,13 @@ oxr_status oxr_nudge(oxr_arena *arena, const oxr_tensor *tensor, double size, ui
   return OXR_OK;
 }
 
-/* What the reference's own region makes of inputs that are off by one rounding. A result that
- * cancels, or the sine of a large angle, moves by far more than its type's precision. */
-static oxr_status probe(const oxr_evidence *evidence, double roundoff, oxr_comparison *sums) {
+oxr_status oxr_probe(const oxr_evidence *evidence, double roundoff, uint64_t round,
+                     const oxr_tensor **result) {
   const oxr_bench *bench = evidence->bench;
   const oxr_engine *engine = bench->reference->engine;
   const oxr_check *check = evidence->check;
   oxr_segment segment = {.program = bench->reference->program, .steps = check->reference.steps};
-  *sums = (oxr_comparison){0};
+  *result = NULL;
   oxr_ids sources = check->reference.boundary;
   sources.capacity = 0;
   bool any_float = false;
@@ -117,7 +118,8 @@ static oxr_status probe(const oxr_evidence *evidence, double roundoff, oxr_compa
   OXR_EACH (value, sources) {
     oxr_feed feed = {*value, bench->reference->values[*value]};
     if (!feed.tensor) return OXR_OK;
-    OXR_TRY(oxr_nudge(bench->scratch, feed.tensor, 2 * roundoff, (uint64_t)*value, &feed.tensor));
+    OXR_TRY(oxr_nudge(bench->scratch, feed.tensor, 2 * roundoff, round << 32 | (uint64_t)*value,
+                      &feed.tensor));
     OXR_PUSH(bench->scratch, segment.feeds, feed);
   }
   if (!segment.steps.count) return OXR_OK;
@@ -125,7 +127,16 @@ static oxr_status probe(const oxr_evidence *evidence, double roundoff, oxr_compa
   oxr_attempt attempt;
   OXR_TRY(oxr_run_segment(engine, bench->scratch, &segment, OXR_TO_RUN, 0, &attempt));
   if (!attempt.outcome && oxr_comparable(evidence->expected, attempt.results[0]))
-    *sums = oxr_compare(evidence->expected, attempt.results[0], OXR_FOR_JUDGEMENT);
+    *result = attempt.results[0];
+  return OXR_OK;
+}
+
+/* A result that cancels, or the sine of a large angle, moves by far more than its type's precision.
+ */
+static oxr_status probe(const oxr_evidence *evidence, double roundoff, oxr_comparison *sums) {
+  const oxr_tensor *moved;
+  OXR_TRY(oxr_probe(evidence, roundoff, 0, &moved));
+  *sums = moved ? oxr_compare(evidence->expected, moved, OXR_FOR_JUDGEMENT) : (oxr_comparison){0};
   return OXR_OK;
 }
 
@@ -200,7 +211,6 @@ static oxr_status weigh_integers(const oxr_evidence *evidence, precision numbers
 
 static oxr_status weigh_non_finite(const oxr_evidence *evidence, precision numbers,
                                    oxr_ruling *ruling) {
-
   bool narrow = numbers.roundoff > oxr_roundoff(OXR_FLOAT32),
        real = oxr_is_real(evidence->got->dtype);
   if (narrow && real && evidence->sums.infinity_mismatches &&
@@ -261,15 +271,18 @@ static oxr_status weigh(const oxr_evidence *evidence, oxr_ruling *ruling) {
   return rule(ruling, OXR_DIFFERS, "value", NULL);
 }
 
-/* Whether one of the reference's values became infinite on its way into a narrow type. */
+/* Whether one of the reference's values left the range of the candidate's type on its way there. */
 static bool reads_overflow(const oxr_evidence *evidence) {
   const oxr_bench *bench = evidence->bench;
   OXR_EACH (value, evidence->check->candidate.boundary) {
     int partner = bench->scope->links[*value].partner;
     const oxr_tensor *given = bench->candidate->values[*value],
                      *original = partner < 0 ? NULL : bench->reference->values[partner];
-    if (!given || !original || given->count != original->count || !oxr_is_float(original->dtype) ||
-        oxr_roundoff(given->dtype) <= oxr_roundoff(OXR_FLOAT32))
+    if (!given || !original || given->count != original->count) continue;
+    if (oxr_is_integer(given->dtype) && oxr_is_integer(original->dtype) &&
+        given->dtype != original->dtype && oxr_count_beyond(original, given, 0, 0).count)
+      return true;
+    if (!oxr_is_float(original->dtype) || oxr_roundoff(given->dtype) <= oxr_roundoff(OXR_FLOAT32))
       continue;
     for (size_t i = 0; i < given->count; i++) {
       double number = oxr_tensor_at(given, i);

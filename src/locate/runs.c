@@ -277,18 +277,16 @@ oxr_status oxr_run_isolated(oxr_scope *scope, bool *ran) {
   return status;
 }
 
-static oxr_status measure_effect(oxr_scope *scope, oxr_arena *arena, const oxr_ids *values,
+static oxr_status measure_effect(oxr_scope *scope, oxr_arena *arena, const oxr_feeds *faults,
                                  double *effect) {
   const oxr_program *program = scope->reference.program;
   oxr_execution *run;
   bool *affected;
   OXR_TRY(open_run(scope, arena, &scope->reference, "measuring each fault's effect", &run));
   OXR_NEW(arena, affected, program->values.count);
-  OXR_EACH (value, *values) {
-    const oxr_check *check = scope->links[*value].check;
-    if (!check || !check->got) return OXR_OK;
-    oxr_execution_give(run, check->partner, check->got);
-    affected[check->partner] = true;
+  OXR_EACH (fault, *faults) {
+    oxr_execution_give(run, fault->value, fault->tensor);
+    affected[fault->value] = true;
   }
   OXR_EACH (step, program->steps) {
     bool downstream = false;
@@ -311,10 +309,9 @@ static oxr_status measure_effect(oxr_scope *scope, oxr_arena *arena, const oxr_i
   return OXR_OK;
 }
 
-oxr_status oxr_measure_effect(oxr_scope *scope, const oxr_ids *values, double *effect) {
+oxr_status oxr_measure_effect(oxr_scope *scope, const oxr_feeds *faults, double *effect) {
   oxr_arena arena = {0};
-  *effect = NAN;
-  oxr_status status = values->count ? measure_effect(scope, &arena, values, effect) : OXR_OK;
+  oxr_status status = measure_effect(scope, &arena, faults, effect);
   oxr_arena_free(&arena);
   return status;
 }

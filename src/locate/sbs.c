@@ -229,7 +229,6 @@ static oxr_status compare_models(comparison *self, const arguments *given) {
 }
 
 static void free_model(void *model) { oxr_model_free(model); }
-static void free_report(void *report) { oxr_arena_free(&((oxr_report *)report)->arena); }
 
 oxr_status oxr_compare_models(oxr_arena *arena, const oxr_engine *reference_engine,
                               const oxr_engine *engine, const oxr_model *reference,
@@ -239,16 +238,15 @@ oxr_status oxr_compare_models(oxr_arena *arena, const oxr_engine *reference_engi
     comparison comparison;
     oxr_options options;
     oxr_engine engines[2];
-    oxr_report report;
   } * own;
   OXR_NEW(arena, own, 1);
   own->options = *engine->options;
   own->options.dims.count = 0;
   own->engines[0] = (oxr_engine){engine->runner, &own->options, engine->error};
   own->engines[1] = (oxr_engine){reference_engine->runner, &own->options, engine->error};
-  own->comparison.locator = (oxr_locator){
-      &own->engines[0], &own->engines[reference_engine != engine], arena, &own->report};
-  OXR_TRY(oxr_defer(arena, free_report, &own->report));
+  own->comparison.locator =
+      (oxr_locator){&own->engines[0], &own->engines[reference_engine != engine], arena};
+  OXR_TRY(oxr_report_in(arena, &own->comparison.locator.report));
   OXR_TRY(compare_models(&own->comparison, &(arguments){reference, candidate, inputs}));
   *scope = own->comparison.scope;
   return OXR_OK;
@@ -280,9 +278,7 @@ static oxr_status write_reproducer(const comparison *self, oxr_arena *arena, siz
   oxr_report *report = self->locator.report;
   oxr_finding *finding = &report->findings.items[index];
   const oxr_case *captured = self->scope->leads.items[index].repro;
-  const char *root = engine->options->repro,
-             *folder = oxr_format(&report->arena, "%s%sfault-%zu", root,
-                                  oxr_ends_with(root, "/") ? "" : "/", index + 1);
+  const char *folder = oxr_repro_folder(report, engine->options->repro, index);
   OXR_NEED(folder);
   bool shows = false;
   if (captured) {
@@ -290,14 +286,7 @@ static oxr_status write_reproducer(const comparison *self, oxr_arena *arena, siz
     OXR_TRY(verify_case(arena, &self->locator, folder, &shows));
     if (!shows) OXR_TRY(oxr_discard_case(arena, folder));
   }
-  if (shows) finding->repro = folder;
-  return shows
-             ? OXR_OK
-             : oxr_add_remark(
-                   report,
-                   oxr_format(&report->arena,
-                              "fault %zu has no reproducer: no smaller model was found to show it",
-                              index + 1));
+  return oxr_set_repro(report, index, shows ? folder : NULL);
 }
 
 /* Replaces `*model` by the graph that the runtime makes of it. If it makes none, `*refusal` says

@@ -11,6 +11,10 @@
 /* Sketch distances: what float32 rounding alone gives, and what still counts as the same value. */
 #define OXR_NOISE 5e-6
 #define OXR_SAME_VALUE 1e-4
+/* Checks that all agree leave no more than this in a float32 output, short of amplification. */
+#define OXR_ACCUMULATED_ROUNDING 1e-3
+/* Outputs within this of the right ones have not suffered from a lossy node. */
+#define OXR_HARMLESS 0.05
 
 /* The steps that compute a value from `boundary`, in an order that can run. */
 typedef struct oxr_region {
@@ -63,10 +67,10 @@ typedef struct oxr_check {
   oxr_region candidate, reference;
   oxr_judgement judgement;
   double error, largest_difference;
-  bool twin;         /* one node on each side, in the same place */
-  bool self_evident; /* a weight or an attribute differs in a way that nothing else can undo */
-  bool real_valued;  /* floats of the same shape */
-
+  bool twin;           /* one node on each side, in the same place */
+  bool self_evident;   /* a weight or an attribute differs in a way that nothing else can undo */
+  bool real_valued;    /* floats of the same shape */
+  bool is_rounded;     /* they differ, by what was taken for rounding */
   bool identical;      /* so it agrees without a run */
   bool decisive;       /* a weight or an attribute differs, whatever the result */
   oxr_ids proven_pair; /* a value before this one and its true partner, if a trial found them */
@@ -130,6 +134,10 @@ typedef struct oxr_scope {
   oxr_link *links;       /* for each value of the candidate */
   oxr_descent *descents; /* for each of its steps */
   oxr_leads leads;
+
+  /* While a drift of the outputs is looked into, the effect that makes a node its cause; else 0. */
+  double drift_limit;
+  size_t drift_trials;
 } oxr_scope;
 
 /* The executions of a run in isolation, while the check at hand has all its tensors. */
@@ -150,8 +158,8 @@ OXR_RESULT oxr_run_candidate(oxr_scope *scope);
 OXR_RESULT oxr_run_mended(oxr_scope *scope);
 /* Makes each check that the current pairs call for and that has not been made; false if none. */
 OXR_RESULT oxr_run_isolated(oxr_scope *scope, bool *ran);
-/* The largest relative error in the reference's outputs when it takes these values' faults. */
-OXR_RESULT oxr_measure_effect(oxr_scope *scope, const oxr_ids *values, double *effect);
+/* The largest relative error in the reference's outputs when these replace some of its values. */
+OXR_RESULT oxr_measure_effect(oxr_scope *scope, const oxr_feeds *faults, double *effect);
 
 /* region.c */
 
@@ -166,6 +174,9 @@ bool oxr_is_identical(const oxr_scope *scope, const oxr_check *check);
 void oxr_find_scales(oxr_scope *scope);
 /* A new reference to the partner's tensor, in the form in which `value`'s consumers expect it. */
 oxr_tensor *oxr_as_candidate(const oxr_scope *scope, int value, const oxr_tensor *tensor);
+/* The real numbers that a check got, in the form in which the partner's consumers expect them. */
+OXR_RESULT oxr_as_reference(const oxr_bench *bench, oxr_arena *arena, const oxr_check *check,
+                            const oxr_tensor *got, const oxr_tensor **result);
 /* The real numbers behind a quantized tensor. */
 oxr_tensor *oxr_dequantize(const oxr_tensor *tensor, oxr_scale scale);
 
@@ -186,6 +197,11 @@ OXR_RESULT oxr_narrow(const oxr_bench *bench, oxr_check *check);
 /* Locates faults in the bodies of two control-flow steps; `thoroughly` in every iteration. */
 OXR_RESULT oxr_descend(const oxr_bench *bench, const oxr_check *check, bool thoroughly,
                        const oxr_descent **descent);
+
+/* drift.c */
+
+/* If the outputs differ and no check does, makes again those that passed for rounding. */
+OXR_RESULT oxr_explain_drift(oxr_scope *scope);
 
 /* locate.c */
 

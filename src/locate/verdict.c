@@ -5,9 +5,6 @@
 
 #include <stdlib.h>
 
-/* Outputs within this of the reference's have not suffered from a lossy node. */
-static const double HARMLESS = 0.05;
-
 /* Each measurement reruns the reference. */
 enum { MOST_EFFECTS_MEASURED = 16 };
 
@@ -26,11 +23,22 @@ static int most_important_first(const void *left, const void *right) {
          (b->nodes.count ? b->nodes.items[0]->origin->index : -1);
 }
 
+/* It stays unknown unless all the lead's results were kept. */
+static oxr_status measure_effect(oxr_scope *scope, oxr_lead *lead) {
+  oxr_feeds faults = {0};
+  OXR_EACH (value, lead->values) {
+    const oxr_check *check = scope->links[*value].check;
+    if (!check || !check->got) return OXR_OK;
+    OXR_PUSH(scope->arena, faults, (oxr_feed){check->partner, check->got});
+  }
+  return faults.count ? oxr_measure_effect(scope, &faults, &lead->finding.effect) : OXR_OK;
+}
+
 static oxr_status rank(oxr_scope *scope, double output_error, size_t *faults) {
   size_t notes = 0;
   *faults = 0;
   OXR_EACH (lead, scope->leads) {
-    if (lead->needs_harm && output_error <= HARMLESS) lead->finding.is_fault = false;
+    if (lead->needs_harm && output_error <= OXR_HARMLESS) lead->finding.is_fault = false;
     ++*(lead->finding.is_fault ? faults : &notes);
   }
   OXR_EACH (lead, scope->leads) {
@@ -40,7 +48,7 @@ static oxr_status rank(oxr_scope *scope, double output_error, size_t *faults) {
     else if (*faults == 1 && !notes)
       lead->finding.effect = output_error;
     else if (*faults <= MOST_EFFECTS_MEASURED)
-      OXR_TRY(oxr_measure_effect(scope, &lead->values, &lead->finding.effect));
+      OXR_TRY(measure_effect(scope, lead));
   }
   if (scope->leads.count)
     qsort(scope->leads.items, scope->leads.count, sizeof(oxr_lead), most_important_first);
@@ -95,7 +103,7 @@ static oxr_status remark_on_reference(const oxr_scope *scope) {
  * nodes or the model amplifies rounding. Neither is shown to be right. */
 static bool drifts_apart(const oxr_scope *scope, double output_error) {
   bool apart =
-      scope->locator->engine != scope->locator->reference_engine && output_error > HARMLESS;
+      scope->locator->engine != scope->locator->reference_engine && output_error > OXR_HARMLESS;
   OXR_EACH (lead, scope->leads) apart &= oxr_equal(lead->finding.kind, "rounding");
   return apart;
 }

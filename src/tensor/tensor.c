@@ -128,6 +128,19 @@ oxr_tensor *oxr_sequence_new(oxr_dtype item_dtype, size_t count) {
   return sequence;
 }
 
+oxr_status oxr_tensor_sequence(const oxr_tensor *const *items, size_t count, oxr_tensor **sequence,
+                               oxr_error *error) {
+  *sequence = NULL;
+  for (size_t i = 0; i < count; i++)
+    if (oxr_is_sequence(items[i]) || items[i]->dtype != items[0]->dtype)
+      return OXR_FAIL(error, OXR_INVALID, "the items of a sequence must be tensors of one type");
+  /* An empty one gets its type from the input that it is given to. */
+  *sequence = oxr_sequence_new(count ? items[0]->dtype : OXR_FLOAT32, count);
+  for (size_t i = 0; *sequence && i < count; i++)
+    (*sequence)->items[i] = oxr_tensor_retain(items[i]);
+  return oxr_finish(*sequence ? OXR_OK : OXR_NO_MEMORY, error);
+}
+
 oxr_tensor *oxr_tensor_reshape(const oxr_tensor *tensor, oxr_shape shape) {
   if (oxr_same_shape(oxr_shape_of(tensor), shape)) return oxr_tensor_retain(tensor);
   return assemble(tensor->dtype, shape, (oxr_span){tensor->data, tensor->size},
