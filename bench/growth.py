@@ -41,10 +41,27 @@ def write_square(path, count, wrong=None):
     return path
 
 
+def write_layers(path, count, edit_every=0):
+    """Each layer has a weight of its own.
+
+    If thousands share one, ONNX Runtime's CommonSubexpressionElimination takes quadratic time in
+    any session, and that would be all that is measured.
+    """
+    model = onnx.load(write_long(path, count, edit_every))
+    weight = onnx.numpy_helper.to_array(model.graph.initializer.pop())
+    random = np.random.default_rng(0)
+    for index, node in enumerate(each for each in model.graph.node if each.op_type == "MatMul"):
+        node.input[1] = f"weight_{index}"
+        own = random.permuted(weight)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(own, node.input[1]))
+    onnx.save(model, path)
+    return path
+
+
 def write_pair(folder, kind, size):
     a, b = folder / "a.onnx", folder / "b.onnx"
     if kind == "nodes":
-        return write_long(a, size), write_long(b, size, edit_every=size // 5)
+        return write_layers(a, size), write_layers(b, size, edit_every=size // 5)
     return write_square(a, size), write_square(b, size, wrong=size // 2)
 
 
