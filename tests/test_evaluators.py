@@ -116,7 +116,7 @@ def test_outputs_that_drift_apart_do_not_pass(save):
     path = save(g.model(x))
     fields = report("sbs", path, path, "--reference-runtime", "ref", "--rounding", "none")
     assert fields["verdict"] == "unchecked"
-    assert "amplifies rounding" in fields["summary"]
+    assert "may amplify rounding" in fields["summary"]
 
 
 def test_a_missing_operator_is_named_or_falls_back_unchecked(save):

@@ -231,11 +231,24 @@ def test_an_error_beside_larger_values_is_not_taken_for_rounding(save, op_type):
     assert fault["op_type"] == op_type
 
 
-def test_rounding_that_the_model_amplifies_is_no_fault(save):
+def test_a_single_error_beside_larger_values_is_found():
+    def build(error):
+        g, offsets = Graph(), np.full((64, 64), 1e7, "f")
+        offsets[3, 5] = 0
+        x = g.Add(g.Tanh(g.input("x", [64, 64])), offsets)
+        if error:
+            x = g.Max(x, 3.0)
+        return g.model(g.Gather(g.Gather(x, 3), [5]))
+
+    assert only_fault(build(False), build(True)).op_type == "Max"
+
+
+@pytest.mark.parametrize(("steps", "verdict"), [(24, "ok"), (48, "unchecked")])
+def test_rounding_that_the_model_amplifies_is_no_fault(save, steps, verdict):
     def chaos(third):
         def build(g, x):
             x = g.Sigmoid(third(g, x))
-            for _ in range(24):
+            for _ in range(steps):
                 x = g.Mul(g.Mul(x, 3.9), g.Sub(1.0, x))
             return x
 
@@ -245,7 +258,7 @@ def test_rounding_that_the_model_amplifies_is_no_fault(save):
     inputs = oracle.inputs_for(models[0])
     assert _gap(models, inputs) > 1e-3
     fields = report("sbs", *map(save, models), "-i", save(inputs))
-    assert fields["verdict"] == "ok"
+    assert fields["verdict"] == verdict
     assert "amplifies rounding" in fields["findings"][0]["message"]
 
 

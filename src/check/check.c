@@ -69,14 +69,11 @@ static oxr_status check_into(oxr_arena *arena, const oxr_engine *engine, const o
   return engine->options->repro ? oxr_write_exhibits(&self) : OXR_OK;
 }
 
-static void free_model(void *model) { oxr_model_free(model); }
-
 oxr_status oxr_check_apart(oxr_arena *arena, const oxr_engine *engine, const char *path,
                            const oxr_tensor_set *inputs, const oxr_report **report) {
   oxr_model *model;
   oxr_report *own;
-  OXR_TRY(oxr_model_load(path, &model, engine->error));
-  OXR_TRY(oxr_defer(arena, free_model, model));
+  OXR_TRY(oxr_load_model_in(arena, path, &model, engine->error));
   OXR_TRY(oxr_report_in(arena, &own));
   own->runtime = engine->runner->description;
   *report = own;

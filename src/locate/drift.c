@@ -11,13 +11,13 @@ enum {
 
 /* An element strays if it is off by this much more than nudges or its own last bit move it. */
 static const double STRAY_MARGIN = 32;
-/* Rounding makes a few elements in 100,000 stray. */
-static const double FEWEST_STRAYS = 0.01;
+/* Rounding makes a few elements in 100,000 stray, and not far. */
+static const double FEWEST_STRAYS = 0.01, FAR_STRAY = 1000;
 /* The control is a tensor that is off by this many roundoffs, and a fault does much more harm. */
 static const double CONTROL_ROUNDOFFS = 8, CONTROL_MARGIN = 4;
 
-/* Sets `*many`, and the comparison's `worst` to the element that strays the furthest. */
-static oxr_status find_strays(oxr_evidence *evidence, double roundoff, bool *many) {
+/* Sets `*suspect`, and the comparison's `worst` to the element that strays the furthest. */
+static oxr_status find_strays(oxr_evidence *evidence, double roundoff, bool *suspect) {
   const oxr_tensor *expected = evidence->expected, *nudged[NUDGES];
   for (uint64_t round = 0; round < NUDGES; round++)
     OXR_TRY(oxr_probe(evidence, roundoff, round, &nudged[round]));
@@ -34,7 +34,7 @@ static oxr_status find_strays(oxr_evidence *evidence, double roundoff, bool *man
     if (excess > furthest) evidence->sums.worst = i;
     furthest = fmax(furthest, excess);
   }
-  *many = (double)strays >= FEWEST_STRAYS * (double)expected->count;
+  *suspect = furthest > FAR_STRAY || (double)strays >= FEWEST_STRAYS * (double)expected->count;
   return OXR_OK;
 }
 
@@ -48,9 +48,9 @@ oxr_status oxr_weigh_drift(oxr_evidence *evidence, oxr_ruling *ruling) {
   oxr_scope *scope = evidence->bench->scope;
   oxr_arena *scratch = evidence->bench->scratch;
   double roundoff = oxr_roundoff_in(evidence), effect, control;
-  bool many;
-  OXR_TRY(find_strays(evidence, roundoff, &many));
-  if (!many) return OXR_OK;
+  bool suspect;
+  OXR_TRY(find_strays(evidence, roundoff, &suspect));
+  if (!suspect) return OXR_OK;
   if (scope->drift_trials++ >= MOST_TRIALS) {
     scope->locator->has_blind_spots = true;
     return oxr_add_remark(scope->locator->report,

@@ -228,8 +228,6 @@ static oxr_status compare_models(comparison *self, const arguments *given) {
   return oxr_give_verdict(self->scope);
 }
 
-static void free_model(void *model) { oxr_model_free(model); }
-
 oxr_status oxr_compare_models(oxr_arena *arena, const oxr_engine *reference_engine,
                               const oxr_engine *engine, const oxr_model *reference,
                               const oxr_model *candidate, const oxr_tensor_set *inputs,
@@ -261,8 +259,7 @@ static oxr_status verify_case(oxr_arena *arena, const oxr_locator *locator, cons
   oxr_tensor_set *inputs;
   OXR_TRY(oxr_case_paths(arena, folder, paths));
   for (int side = 0; side < 2; side++) {
-    OXR_TRY(oxr_model_load(paths[side], &models[side], engine->error));
-    OXR_TRY(oxr_defer(arena, free_model, models[side]));
+    OXR_TRY(oxr_load_model_in(arena, paths[side], &models[side], engine->error));
   }
   OXR_TRY(oxr_tensor_set_in(arena, &inputs));
   OXR_TRY(oxr_tensor_set_load(inputs, paths[2], NULL, engine->error));

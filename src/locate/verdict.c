@@ -99,11 +99,12 @@ static oxr_status remark_on_reference(const oxr_scope *scope) {
   return OXR_OK;
 }
 
-/* Two runtimes can agree on every node and not on the outputs, if one keeps more precision between
- * nodes or the model amplifies rounding. Neither is shown to be right. */
+/* Every node can agree while the outputs do not: the model amplifies rounding, one runtime keeps
+ * more precision between nodes, or an error hides. Nothing shows the candidate to be right. */
 static bool drifts_apart(const oxr_scope *scope, double output_error) {
-  bool apart =
-      scope->locator->engine != scope->locator->reference_engine && output_error > OXR_HARMLESS;
+  bool lossless = scope->drift_limit == OXR_ACCUMULATED_ROUNDING,
+       apart = output_error > OXR_HARMLESS &&
+               (lossless || scope->locator->engine != scope->locator->reference_engine);
   OXR_EACH (lead, scope->leads) apart &= oxr_equal(lead->finding.kind, "rounding");
   return apart;
 }
@@ -120,10 +121,14 @@ static const char *summarize(const oxr_scope *scope, size_t faults, oxr_output_s
                       first ? first : "");
   }
   if (!outputs.unchecked && drifts_apart(scope, outputs.worst))
-    return oxr_format(arena,
-                      "no node is at fault, yet the outputs differ by %.0f%%: the model amplifies "
-                      "rounding, or overflows a type that one runtime widens",
-                      100 * outputs.worst);
+    return oxr_format(
+        arena,
+        "no node is at fault, yet the outputs differ by %.0f%%: the model may amplify "
+        "rounding%s",
+        100 * outputs.worst,
+        scope->locator->engine == scope->locator->reference_engine
+            ? ""
+            : ", or overflow a type that one runtime widens");
   if (!outputs.unchecked && scope->locator->has_blind_spots)
     return "no fault was found, but some nodes had no second opinion; see the remarks";
   if (report->verdict == OXR_VERDICT_UNCHECKED) {

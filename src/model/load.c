@@ -150,3 +150,11 @@ void oxr_model_free(oxr_model *model) {
   oxr_storage_release(model->storage);
   free(model);
 }
+
+static void free_model(void *model) { oxr_model_free(model); }
+
+oxr_status oxr_load_model_in(oxr_arena *arena, const char *path, oxr_model **model,
+                             oxr_error *error) {
+  OXR_TRY(oxr_model_load(path, model, error));
+  return oxr_defer(arena, free_model, *model);
+}

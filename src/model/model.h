@@ -73,6 +73,10 @@ enum { OXR_GENERATED_PIECE = 3 << 21 };
 OXR_RESULT oxr_copy_proto(oxr_arena *arena, const oxr_model *model, oxr_model_proto *copy,
                           oxr_error *error);
 
+/* oxr_model_load for a model that the arena frees. */
+OXR_RESULT oxr_load_model_in(oxr_arena *arena, const char *path, oxr_model **model,
+                             oxr_error *error);
+
 /* oxr_finish for reading `path`, which it also names when memory has run out. */
 OXR_RESULT oxr_finish_reading(oxr_status status, const char *path, oxr_error *error);
 

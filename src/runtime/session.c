@@ -30,8 +30,6 @@ static oxr_status make_scratch_folder(oxr_arena *arena, char **path, oxr_error *
   return oxr_defer(arena, remove_folder, *path);
 }
 
-static void free_model(void *model) { oxr_model_free(model); }
-
 static oxr_status collect(oxr_arena *arena, const oxr_exchange *exchange, oxr_session *session,
                           oxr_error *error) {
   const oxr_response *response = &exchange->response;
@@ -46,9 +44,9 @@ static oxr_status collect(oxr_arena *arena, const oxr_exchange *exchange, oxr_se
   }
   const char *path = exchange->request.session->graph_path;
   if (!path || !response->load_nanoseconds) return OXR_OK;
-  OXR_TRY(oxr_model_load(path, &session->graph, error));
+  OXR_TRY(oxr_load_model_in(arena, path, &session->graph, error));
   session->graph->label = "the optimized graph";
-  return oxr_defer(arena, free_model, session->graph);
+  return OXR_OK;
 }
 
 oxr_status oxr_run_session(const oxr_engine *engine, oxr_arena *arena, const oxr_segment *segment,
