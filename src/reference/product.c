@@ -5,7 +5,11 @@
 enum {
   /* Converting the operands of a tile this large costs a tenth of multiplying them. */
   TILE_SIDE = 512,
-  TILE_DEPTH = 256,
+  TILE_WIDTH = 768,
+  /* A deep tile spares passes over the sums, and a shallow one is still in the cache when it is
+   * multiplied. The fewer the rows, the more the second counts. */
+  LEAST_DEPTH = 64,
+  MOST_DEPTH = 256,
   /* With few rows each weight is used only a few times, and its tile must stay in the cache. */
   FEW_ROWS = 64,
   CACHED_NUMBERS = 1 << 15,
@@ -88,15 +92,17 @@ static void finish_row(const oxr_product *product, oxr_tile tile, int64_t index,
 }
 
 static int64_t buffer_size(const tiling *self) {
-  return self->m * self->n + (self->m + self->n) * self->k;
+  return self->m * self->n + (self->m + self->n) * self->k + CACHE_LINE / (int64_t)sizeof(double);
 }
 
 static void take_tiles(void *context, int64_t thread, int64_t last) {
   (void)last;
   tiling *self = context;
   const oxr_product *product = self->product;
-  double *sums = self->buffers + thread * buffer_size(self), *left = sums + self->m * self->n,
-         *right = left + self->m * self->k;
+  double *sums = self->buffers + thread * buffer_size(self);
+  /* OpenBLAS adds to the sums with vectors that are a line long. */
+  sums += -(uintptr_t)sums % CACHE_LINE / sizeof *sums;
+  double *left = sums + self->m * self->n, *right = left + self->m * self->k;
   for (int64_t index; (index = self->next++) < self->count;) {
     oxr_tile tile = {index / self->across / self->down, index / self->across % self->down * self->m,
                      0, index % self->across * self->n};
@@ -119,7 +125,7 @@ static void choose_tiles(tiling *self, int64_t threads) {
   const oxr_product *product = self->product;
   bool flat = product->m <= FEW_ROWS;
   /* A tile's rows, as stored, should be long: short ones defeat the prefetcher. */
-  int64_t widest = flat && product->b.transposed ? CACHED_NUMBERS / TILE_SIDE : TILE_SIDE;
+  int64_t widest = flat && product->b.transposed ? CACHED_NUMBERS / TILE_SIDE : TILE_WIDTH;
   self->down = oxr_ceil_divide(product->m, TILE_SIDE);
   self->across = oxr_ceil_divide(product->n, widest);
   int64_t *longer =
@@ -127,7 +133,8 @@ static void choose_tiles(tiling *self, int64_t threads) {
   while (product->batches * self->down * self->across % threads) ++*longer;
   self->m = oxr_ceil_divide(product->m, self->down);
   self->n = oxr_ceil_divide(product->n, self->across);
-  self->k = OXR_MIN(product->k, flat ? CACHED_NUMBERS / self->n : TILE_DEPTH);
+  self->k = OXR_MIN(product->k, flat ? CACHED_NUMBERS / self->n
+                                     : oxr_clamp(self->m / 2, LEAST_DEPTH, MOST_DEPTH));
   self->down = oxr_ceil_divide(product->m, self->m);
   self->across = oxr_ceil_divide(product->n, self->n);
   self->count = product->batches * self->down * self->across;

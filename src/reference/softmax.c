@@ -3,10 +3,12 @@
 #include "reference/statistics.h"
 
 enum { NANOSECONDS_EACH = 8 };
+/* Below this exp gives 0, but slowly; and half of causal attention is masked. */
+static const double VANISHING = -746;
 
 void oxr_softmax_row(double *row, int64_t length, double sink) {
   double greatest = oxr_larger(oxr_greatest(row, length), sink);
-  OXR_FOR (i, length) row[i] = exp(row[i] - greatest);
+  OXR_FOR (i, length) row[i] = row[i] - greatest < VANISHING ? 0 : exp(row[i] - greatest);
   double total = oxr_sum(row, length) + exp(sink - greatest);
   OXR_FOR (i, length) row[i] /= total;
 }
