@@ -1,6 +1,7 @@
 """`onnxray precision`, held against NumPy's float16 and ONNX Runtime's converter and quantizer."""
 
 import ast
+import itertools
 
 import numpy as np
 import onnx
@@ -151,8 +152,8 @@ def test_the_written_model_is_valid_and_as_close_as_claimed(tmp_path, name, to):
         assert relative_error(run(model, feeds), run(path, feeds)) <= fields["max_error"]
 
 
-def test_what_was_not_examined_is_unchecked(save):
-    fields = report("precision", save(zoo.looping()))
+def test_what_was_not_examined_is_unchecked(save, tmp_path):
+    fields = report("precision", save(zoo.looping()), "-o", tmp_path / "mixed.onnx")
     assert fields["verdict"] == "unchecked"
     assert fields["coverage"]["compared"] < fields["coverage"]["total"]
     g = Graph()
@@ -161,6 +162,70 @@ def test_what_was_not_examined_is_unchecked(save):
     assert onnxray.precision(hidden, inputs={"x": 300 * X["x"]}).verdict == "unchecked"
     nothing, _ = _chain(lambda g, x: (g.Log(g.Neg(g.Exp(x))),) * 2)
     assert "no finite number" in str(onnxray.precision(nothing, inputs=X))
+
+
+def _merged(cached):
+    """As optimum merges decoders: one If around two graphs that share weights and names."""
+    g = Graph()
+    x, past = g.input("x", [8, 16]), g.input("past", ["past", 16])
+    first, second = g.weight(16, 64), g.weight(64, 16)
+
+    def branch(middle, with_past):
+        inner = Graph()
+        inner.counter = itertools.count(100)
+        # Without a cache, `past` is empty and the other branch would fail.
+        state = inner.Add(x, inner.Gather(past, 0)) if with_past else inner.Neg(x)
+        y, _ = middle(inner, inner.MatMul(state, first))
+        graph = inner.graph(inner.MatMul(y, second), state)
+        for output in graph.output:
+            output.CopyFrom(helper.make_tensor_value_info(output.name, 1, [8, 16]))
+        return graph
+
+    outputs = g.If(
+        g.input("use_cache_branch", [1], TensorProto.BOOL),
+        then_branch=branch(cached, True),
+        else_branch=branch(_harmless, False),
+        outputs=2,
+    )
+    model = g.model(*outputs)
+    for output in model.graph.output:
+        output.CopyFrom(helper.make_tensor_value_info(output.name, 1, [8, 16]))
+    return model
+
+
+def _harmless(g, x):
+    return (g.Tanh(x),) * 2
+
+
+FIRST_STEP = X | {"past": np.zeros((0, 16), "f"), "use_cache_branch": np.array([False])}
+NEXT_STEP = X | {"past": X["x"][:3], "use_cache_branch": np.array([True])}
+
+
+def test_both_branches_of_a_merged_decoder_are_repaired(save, tmp_path):
+    model, mixed = _merged(_overflow), tmp_path / "mixed.onnx"
+    sets = "-i", save(FIRST_STEP), "-i", save(NEXT_STEP)
+    fields = report("precision", save(model), *sets, "-o", mixed)
+    [finding] = faults_of(fields)
+    assert (finding["kind"], finding["nodes"]) == ("overflow", fields["node_block_list"])
+    cached = helper.get_node_attr_value(model.graph.node[0], "then_branch")
+    assert fields["node_block_list"] == [node.name for node in cached.node[4:6]]
+    assert fields["coverage"]["compared"] == fields["coverage"]["total"] == 11
+    written = onnx.load(mixed)
+    onnx.checker.check_model(written, full_check=True)
+    assert (written.graph.input, written.graph.output) == (model.graph.input, model.graph.output)
+    assert narrow_share(written) > 0.99
+    errors = [error_in_numpy(model, written, feeds) for feeds in (FIRST_STEP, NEXT_STEP)]
+    assert max(errors) == pytest.approx(fields["repaired_error"], rel=0.3)
+    assert relative_error(run(model, FIRST_STEP), run(mixed, FIRST_STEP)) < 0.01
+
+
+def test_a_branch_that_no_input_takes_is_unchecked(save, tmp_path):
+    path, mixed = save(model := _merged(_overflow)), tmp_path / "mixed.onnx"
+    fields = report("precision", path, "-i", save(FIRST_STEP), "-o", mixed)
+    assert fields["verdict"] == "unchecked"
+    assert "'use_cache_branch' true" in fields["remarks"][0]
+    assert error_in_numpy(model, onnx.load(mixed), NEXT_STEP) < 1e-5
+    assert onnxray.precision(_merged(_harmless), inputs=[FIRST_STEP, NEXT_STEP]).verdict == "ok"
 
 
 def test_weights_that_are_listed_as_inputs(tmp_path):

@@ -133,7 +133,7 @@ static oxr_status verify_and_write(oxr_narrowing *self, oxr_arena *arena, double
   oxr_model *model;
   oxr_attempt loading;
   OXR_TRY(oxr_mix_model(self, OXR_REAL, &draft));
-  OXR_TRY(oxr_draft_model(&draft, &model));
+  OXR_TRY(oxr_restore_branches(&draft, &study->branches, &model, study->engine->error));
   OXR_TRY(oxr_open_reference(arena, evaluator.options, (oxr_reference_settings){.falls_back = true},
                              &evaluator.runner));
   OXR_TRY(oxr_measure_model(study, &evaluator, model, error));
@@ -223,23 +223,43 @@ static bool is_narrow_already(const oxr_narrowing *self, const oxr_step *step) {
   return false;
 }
 
+static oxr_status remark_on_branches(const oxr_narrowing *self, size_t idle) {
+  oxr_text text = {.arena = self->study->arena};
+  oxr_text_add(&text, "no input set runs %zu node%s, left in float32; add --inputs", idle,
+               oxr_plural(idle));
+  const char *joint = " with '";
+  OXR_EACH (branch, self->study->branches) {
+    bool taken = false;
+    OXR_EACH (sample, self->study->samples)
+      taken |= oxr_is_taken(self->program, branch, &sample->feeds);
+    if (taken) continue;
+    oxr_text_add(&text, "%s", joint);
+    oxr_text_safe(&text, *branch->chooser->inputs.items);
+    oxr_text_add(&text, "' %s", branch->when ? "true" : "false");
+    joint = " and with '";
+  }
+  return oxr_add_remark(self->study->report, oxr_text_string(&text));
+}
+
 /* Fills the coverage, and says what stays in float32 whatever the error. */
 static oxr_status count_nodes(const oxr_narrowing *self, size_t *unexamined) {
   oxr_report *report = self->study->report;
   oxr_names refused = {0};
-  size_t inside = 0, narrow = 0;
+  size_t inside = 0, narrow = 0, idle = 0;
   for (size_t i = 0; i < self->program->steps.count; i++) {
     const oxr_node *node = self->program->steps.items[i].node;
     report->compared += self->roles[i] == OXR_MAY_NARROW;
     report->total += self->roles[i] == OXR_MAY_NARROW || self->roles[i] == OXR_STAYS_WIDE;
     narrow +=
         self->roles[i] == OXR_NO_FLOATS && is_narrow_already(self, &self->program->steps.items[i]);
+    if (self->roles[i] == OXR_NEVER_RUN) idle += 1 + nodes_inside(node);
     if (self->roles[i] != OXR_STAYS_WIDE) continue;
     inside += nodes_inside(node);
     if (!oxr_subgraph(node, 0))
       OXR_TRY(oxr_names_add_once(self->study->arena, &refused, node->op_type));
   }
-  report->total += *unexamined = inside + narrow;
+  report->total += *unexamined = inside + narrow + idle;
+  if (idle) OXR_TRY(remark_on_branches(self, idle));
   if (narrow)
     OXR_TRY(oxr_add_remark(report,
                            "some nodes have 16 bits already, and there is no exact result to "
@@ -302,11 +322,8 @@ static oxr_status tell(const oxr_narrowing *self, size_t unexamined) {
   OXR_TRY(oxr_add_python_list(report, "To keep in float32:", "node_block_list", list));
   if (self->search.exhausted)
     OXR_TRY(oxr_add_remark(report, "the search ran out of trials, so fewer nodes may be enough"));
-  /* A written model is verified as a whole, whatever of it stayed in float32. */
   bool partial = unexamined || (report->compared < report->total && share < MOST_OF_THE_WEIGHTS);
-  report->verdict = kept                      ? OXR_VERDICT_FAULT
-                    : partial && !study->path ? OXR_VERDICT_UNCHECKED
-                                              : OXR_VERDICT_OK;
+  report->verdict = kept ? OXR_VERDICT_FAULT : partial ? OXR_VERDICT_UNCHECKED : OXR_VERDICT_OK;
   oxr_text text = {.arena = &report->arena};
   summarize(self, kept, share, &text);
   OXR_NEED(report->summary = oxr_text_string(&text));
@@ -315,6 +332,7 @@ static oxr_status tell(const oxr_narrowing *self, size_t unexamined) {
 
 oxr_status oxr_study_narrowing(oxr_study *study, oxr_dtype to, const oxr_tensor_set *const *sets,
                                size_t count) {
+  OXR_TRY(oxr_lift_branches(study->arena, &study->program, &study->branches, study->engine->error));
   const oxr_program *program = study->program;
   oxr_narrowing self = {study, program, to};
   /* Before this, not even Cast takes bfloat16. */
@@ -341,7 +359,7 @@ oxr_status oxr_study_narrowing(oxr_study *study, oxr_dtype to, const oxr_tensor_
   OXR_TRY(count_nodes(&self, &unexamined));
   if (!study->report->compared) {
     study->report->verdict = OXR_VERDICT_UNCHECKED;
-    study->report->summary = "the main graph has no float32 node that can be converted";
+    study->report->summary = "no float32 node that can be converted was examined";
     return OXR_OK;
   }
   OXR_TRY(survey(&self));

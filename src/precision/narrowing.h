@@ -17,7 +17,8 @@ typedef enum oxr_role {
   OXR_NO_FLOATS,  /* or no output needs it */
   OXR_STAYS_WIDE, /* its operator does not take the type, or it has subgraphs */
   OXR_MAY_NARROW,
-  OXR_FOLLOWS /* it reads a shape, of either type */
+  OXR_FOLLOWS,  /* it reads a shape, of either type */
+  OXR_NEVER_RUN /* so it stays as it is */
 } oxr_role;
 
 typedef struct oxr_narrowing {

@@ -91,6 +91,8 @@ static oxr_status check_casts(const oxr_narrowing *self, oxr_arena *arena,
 /* The role as far as the node itself tells, and in `kind` what the runtime's answer depends on. */
 static oxr_role first_look(const oxr_narrowing *self, const oxr_step *step, oxr_text *kind) {
   bool floats = false, sequences = false;
+  if (oxr_is_never_run(self->study, step)) return OXR_NEVER_RUN;
+  if (oxr_is_chooser(&self->study->branches, step->node)) return OXR_NO_FLOATS;
   oxr_text_add(kind, "%s %s %zu", step->node->domain, step->node->op_type,
                step->node->attributes.count);
   for (int side = 0; side < 2; side++)

@@ -29,21 +29,25 @@ static oxr_status run_float_model(void *context, oxr_arena *arena, const oxr_fee
   oxr_study *self = context;
   const oxr_program *program = self->program;
   oxr_execution *run;
+  oxr_feeds given = {feeds->items, feeds->count};
+  bool *skipped;
+  OXR_NEW(arena, skipped, program->values.count);
+  OXR_TRY(oxr_skip_branches(arena, program, &self->branches, &given, skipped));
   OXR_TRY(oxr_execution_new(arena, self->engine, program, &run));
   run->stage = "running the float model";
   run->observe = self->observe;
   run->context = self->context;
   if (self->restart && self->samples.count == 1) self->restart(self->context);
-  OXR_EACH (feed, *feeds) {
+  OXR_EACH (feed, given) {
     oxr_execution_give(run, feed->value, feed->tensor);
-    if (self->observe) OXR_TRY(self->observe(self->context, feed->value, feed->tensor));
+    if (self->observe && !skipped[feed->value]) OXR_TRY(self->observe(self->context, feed->value, feed->tensor));
   }
   for (size_t i = 0; self->observe && i < program->values.count; i++)
-    run->watched[i] = program->values.items[i].is_live;
+    run->watched[i] = program->values.items[i].is_live && !skipped[i];
   OXR_EACH (output, program->outputs) oxr_execution_hold(run, *output);
   OXR_TRY(oxr_execution_start(run));
   OXR_TRY(oxr_execution_finish(run));
-  self->samples.items[self->samples.count - 1] = (oxr_sample){*feeds, run};
+  self->samples.items[self->samples.count - 1] = (oxr_sample){given, run, skipped};
   *suitable = !run->failures.count && find_empty_output(run) < 0;
   return OXR_OK;
 }
@@ -84,6 +88,13 @@ oxr_status oxr_study_inputs(oxr_study *self, const oxr_tensor_set *const *sets, 
   return count ? OXR_OK
                : oxr_add_remark(self->report, "this holds for generated inputs; real ones give "
                                               "other activations, so pass a few with --inputs");
+}
+
+bool oxr_is_never_run(const oxr_study *self, const oxr_step *step) {
+  OXR_EACH (sample, self->samples)
+    OXR_EACH (output, step->outputs)
+      if (*output >= 0 && !sample->skipped[*output]) return false;
+  return step->is_live;
 }
 
 static int namesake(const oxr_study *self, const oxr_program *variant, int value) {
@@ -222,7 +233,7 @@ static oxr_status trace_sample(const oxr_study *self, oxr_arena *arena, const ox
   run->observe = compare;
   for (size_t i = 0; i < variant->values.count; i++) {
     const oxr_value *value = &variant->values.items[i];
-    if (trace->partners[i] < 0 || value->producer < 0) continue;
+    if (trace->partners[i] < 0 || value->producer < 0 || sample->skipped[trace->partners[i]]) continue;
     run->watched[i] = true;
     run->cut[i] = isolated && value->consumers.count;
     oxr_execution_hold(trace->original, trace->partners[i]);

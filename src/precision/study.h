@@ -2,11 +2,12 @@
 #pragma once
 
 #include "diagnose/findings.h"
-#include "precision/draft.h"
+#include "precision/branches.h"
 
 typedef struct oxr_sample {
   oxr_feeds feeds;
   const oxr_execution *run; /* which holds the outputs */
+  const bool *skipped;      /* for each value: it is in a branch that these feeds do not take */
 } oxr_sample;
 
 typedef struct oxr_study {
@@ -14,6 +15,7 @@ typedef struct oxr_study {
   const oxr_engine *engine;
   oxr_report *report;
   const oxr_program *program;
+  oxr_branches branches; /* lifted into the program */
   double bound;     /* on the relative error of any output */
   double notable;   /* a node that adds a larger error gets a map of it */
   const char *path; /* of the model to write, or NULL */
@@ -33,6 +35,9 @@ typedef struct oxr_study {
 /* Runs the float model on each set, or on generated inputs if there is none. If that fails or gives
  * no number, `samples` stays empty and the report says why. */
 OXR_RESULT oxr_study_inputs(oxr_study *study, const oxr_tensor_set *const *sets, size_t count);
+
+/* Whether the step is in a branch that no input set takes. */
+bool oxr_is_never_run(const oxr_study *study, const oxr_step *step);
 
 /* The largest error of any output on any input set: the relative error of floats, and of other
  * types the share of elements that differ. It is infinite if the variant does not run. */

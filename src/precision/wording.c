@@ -16,11 +16,14 @@ void oxr_text_harm(oxr_text *text, double error) {
 }
 
 oxr_status oxr_list_node(oxr_report *report, oxr_names *list, const oxr_node *node) {
-  if (oxr_blank(node->name) || node->origin->inside)
+  const char *name = node->origin->written->name;
+  bool in_function = false;
+  for (const oxr_origin *origin = node->origin; origin->inside; origin = origin->inside)
+    in_function |= !origin->subgraph;
+  if (oxr_blank(name) || in_function)
     return oxr_add_remark(report, "the list is incomplete, as some nodes have no name or are in a "
                                   "function; -o writes the model with all of them");
-  OXR_PUSH(&report->arena, *list, oxr_keep(report, node->name));
-  return report->lacks_memory ? OXR_NO_MEMORY : OXR_OK;
+  return oxr_names_add_once(&report->arena, list, name);
 }
 
 oxr_status oxr_add_python_list(oxr_report *report, const char *title, const char *variable,
