@@ -167,12 +167,13 @@ def test_where_the_time_moved(tmp_path):
 
 
 def test_a_trace_nests_kernels_in_their_modules(tmp_path):
-    names = ["/net/a/Conv", "/net/a/Relu", "/net/ab/Add", "loose"]
+    names = ["/net/a/Conv", "/net/a/Relu", "/net/ab/c/Add", "loose"]
     path = _recording(tmp_path / "run.json", [(name, "Op", 9) for name in names])
     assert call("profile", path, "--trace", tmp_path / "trace.json").returncode == 0
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-    modules = {e["name"]: (e["ts"], e["dur"]) for e in events if e.get("cat") == "module"}
-    assert modules == {"net": (0, 29), "net.a": (0, 19), "net.ab": (20, 9)}
+    # Where times are equal, Perfetto nests by the order in the file.
+    modules = [(e["name"], e["ts"], e["dur"]) for e in events if e.get("cat") == "module"]
+    assert modules == [("net", 0, 29), ("net.a", 0, 19), ("net.ab", 20, 9), ("net.ab.c", 20, 9)]
 
 
 def test_two_models_are_matched_by_their_tensors():

@@ -7,15 +7,21 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { FORMAT_VERSION = 1, MODULE_TRACK = 0, DEEPEST_MODULE = 16 };
+/* Perfetto takes thread 0 for the process's own number, which is 1. */
+enum { FORMAT_VERSION = 1, MODULE_TRACK = 1, DEEPEST_MODULE = 16 };
+
+typedef struct module_slice {
+  const char *name;
+  size_t length; /* of the prefix that is meant */
+  double start, end;
+} module_slice;
 
 typedef struct tracer {
   oxr_text text;
   double origin, last_end;
-  /* The modules that are open, as prefixes of `module`. */
-  const char *module;
-  size_t depth, lengths[DEEPEST_MODULE];
-  double starts[DEEPEST_MODULE];
+  /* Outer ones first: of two slices with the same times, a viewer nests the later in the earlier. */
+  OXR_VECTOR(module_slice) modules;
+  size_t depth, open[DEEPEST_MODULE];
 } tracer;
 
 static void begin_slice(tracer *self, const char *name, size_t length, int64_t thread, double start,
@@ -27,21 +33,23 @@ static void begin_slice(tracer *self, const char *name, size_t length, int64_t t
   oxr_text_json_bytes(&self->text, name, length);
 }
 
-static void enter_module(tracer *self, const char *module, double start) {
+static oxr_status enter_module(tracer *self, const char *module, double start) {
+  size_t at = 0;
   for (; self->depth; self->depth--) {
-    size_t length = self->lengths[self->depth - 1];
-    if (strncmp(module, self->module, length) == 0 && (!module[length] || module[length] == '.'))
+    module_slice *slice = &self->modules.items[self->open[self->depth - 1]];
+    if (strncmp(module, slice->name, slice->length) == 0 &&
+        (!module[slice->length] || module[slice->length] == '.')) {
+      at = slice->length;
       break;
-    double since = self->starts[self->depth - 1];
-    begin_slice(self, self->module, length, MODULE_TRACK, since, self->last_end - since);
-    oxr_text_add(&self->text, ", \"cat\": \"module\"}");
+    }
+    slice->end = self->last_end;
   }
-  self->module = module;
-  for (size_t at = self->depth ? self->lengths[self->depth - 1] : 0;
-       module[at] && self->depth < DEEPEST_MODULE; self->depth++) {
-    self->lengths[self->depth] = at += 1 + strcspn(module + at + 1, ".");
-    self->starts[self->depth] = start;
+  while (module[at] && self->depth < DEEPEST_MODULE) {
+    at += 1 + strcspn(module + at + 1, ".");
+    self->open[self->depth++] = self->modules.count;
+    OXR_PUSH(self->text.arena, self->modules, (module_slice){module, at, start});
   }
+  return OXR_OK;
 }
 
 static int earliest_first(const void *left, const void *right) {
@@ -58,7 +66,7 @@ static oxr_status add_event(tracer *self, const oxr_timing *timing, const oxr_ev
   const oxr_finding *own = &names[whole];
   /* Slices of one track have to nest, so the kernels of a subgraph stay in their node's module. */
   if (event->start >= self->last_end)
-    enter_module(self, own->module ? own->module : "", event->start);
+    OXR_TRY(enter_module(self, own->module ? own->module : "", event->start));
   self->last_end = fmax(self->last_end, event->start + event->duration);
   const char *name = own->nodes[0] && !kernel->inserted ? own->nodes[0] : kernel->name;
   begin_slice(self, name, strlen(name), OXR_MAX(event->thread, MODULE_TRACK + 1), event->start,
@@ -96,7 +104,11 @@ oxr_status oxr_write_trace(const oxr_timing *timing, const char *path, oxr_error
                "\"name\": \"thread_name\", \"args\": {\"name\": \"modules\"}}",
                FORMAT_VERSION, MODULE_TRACK);
   for (size_t i = 0; i < count; i++) OXR_TRY(add_event(&self, timing, &events[i], names));
-  enter_module(&self, "", 0);
+  OXR_TRY(enter_module(&self, "", 0));
+  OXR_EACH (slice, self.modules) {
+    begin_slice(&self, slice->name, slice->length, MODULE_TRACK, slice->start, slice->end - slice->start);
+    oxr_text_add(&self.text, ", \"cat\": \"module\"}");
+  }
   oxr_text_add(&self.text, "\n]}\n");
   OXR_TRY(oxr_text_flush(&self.text));
   return oxr_output_commit(output, error);
