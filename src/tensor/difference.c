@@ -51,21 +51,23 @@ static void add_pair(oxr_comparison *sums, size_t index, double r, double d) {
   sums->largest_relative = OXR_MAX(sums->largest_relative, size / (fabs(r) + OXR_RELATIVE_FLOOR));
   sums->difference_squares += d * d;
   sums->reference_squares += r * r;
-
   sums->largest_reference = OXR_MAX(sums->largest_reference, fabs(r));
 }
 
 /* Doubles cannot tell neighbouring 64-bit integers apart. */
-static double wide_integer_difference(const operands *job, size_t index) {
-  uint64_t r = oxr_load_bits(job->data[0], 64, index),
-           other = oxr_load_bits(job->data[1], 64, index);
-  bool above = job->dtypes[0] == OXR_INT64 ? (int64_t)other > (int64_t)r : other > r;
-  return above ? (double)(other - r) : -(double)(r - other);
+static bool are_wide_integers(oxr_dtype left, oxr_dtype right) {
+  return left == right && (left == OXR_INT64 || left == OXR_UINT64);
+}
+
+static double wide_difference(oxr_dtype dtype, const void *reference, const void *other,
+                              size_t index) {
+  uint64_t r = oxr_load_bits(reference, 64, index), o = oxr_load_bits(other, 64, index);
+  bool above = dtype == OXR_INT64 ? (int64_t)o > (int64_t)r : o > r;
+  return above ? (double)(o - r) : -(double)(r - o);
 }
 
 static void compare_exactly(const operands *job, size_t first, size_t end, oxr_comparison *sums) {
-  bool wide = job->dtypes[0] == job->dtypes[1] &&
-              (job->dtypes[0] == OXR_INT64 || job->dtypes[0] == OXR_UINT64);
+  bool wide = are_wide_integers(job->dtypes[0], job->dtypes[1]);
   bool masks = job->purpose == OXR_FOR_JUDGEMENT && oxr_is_float(job->dtypes[0]);
   for (; first < end; first += OXR_BLOCK) {
     double r[OXR_BLOCK], other[OXR_BLOCK];
@@ -76,7 +78,8 @@ static void compare_exactly(const operands *job, size_t first, size_t end, oxr_c
       if (masks && oxr_both_masked(r[i], other[i])) continue;
       if (isfinite(r[i]) && isfinite(other[i])) {
         add_pair(sums, first + i, r[i],
-                 wide ? wide_integer_difference(job, first + i) : other[i] - r[i]);
+                 wide ? wide_difference(job->dtypes[0], job->data[0], job->data[1], first + i)
+                      : other[i] - r[i]);
       } else if (isnan(r[i]) && isnan(other[i])) {
         sums->both_nan++;
       } else if (r[i] != other[i]) {
@@ -126,7 +129,6 @@ static void merge(oxr_comparison *sums, const oxr_comparison *part, size_t offse
   sums->absolute_sum += part->absolute_sum;
   sums->difference_squares += part->difference_squares;
   sums->reference_squares += part->reference_squares;
-
   sums->largest_relative = OXR_MAX(sums->largest_relative, part->largest_relative);
   sums->largest_reference = OXR_MAX(sums->largest_reference, part->largest_reference);
 }
@@ -150,7 +152,6 @@ static void compare_part(void *context, size_t part) {
                             .largest_relative = block.largest_relative,
                             .difference_squares = block.difference_squares,
                             .reference_squares = block.reference_squares,
-
                             .largest_reference = block.largest_reference};
     merge(&sums, &quick, first);
   }
@@ -258,7 +259,8 @@ oxr_excess oxr_count_beyond(const oxr_tensor *reference, const oxr_tensor *other
                             double relative) {
   oxr_excess excess = {0};
   double worst = -1;
-  bool floating = oxr_is_float(reference->dtype);
+  bool floating = oxr_is_float(reference->dtype),
+       wide = are_wide_integers(reference->dtype, other->dtype);
   for (size_t first = 0; first < reference->count; first += OXR_BLOCK) {
     double r[OXR_BLOCK], o[OXR_BLOCK];
     size_t count = OXR_MIN(reference->count - first, OXR_BLOCK),
@@ -269,7 +271,9 @@ oxr_excess oxr_count_beyond(const oxr_tensor *reference, const oxr_tensor *other
     oxr_decode(reference->dtype, reference->data, first, count, r);
     oxr_decode(other->dtype, other->data, first, count, o);
     for (size_t i = 0; i < count; i++) {
-      double size = fabs(o[i] - r[i]);
+      double size =
+          fabs(wide ? wide_difference(other->dtype, reference->data, other->data, first + i)
+                    : o[i] - r[i]);
       if (isfinite(size) ? size <= absolute + relative * fabs(r[i])
                          : r[i] == o[i] || (isnan(r[i]) && isnan(o[i])))
         continue;

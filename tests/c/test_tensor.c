@@ -111,12 +111,27 @@ TEST(the_worst_element_is_found_across_threads) {
   oxr_tensor_release(other);
 }
 
+TEST(neighbouring_wide_integers_are_counted_as_different) {
+  const int64_t numbers[2][3] = {{7, INT64_MAX, INT64_MIN}, {7, INT64_MAX - 1, INT64_MIN + 2}};
+  oxr_tensor *sides[2];
+  for (int i = 0; i < 2; i++) {
+    sides[i] = oxr_tensor_new(OXR_INT64, (oxr_shape){1, (int64_t[]){3}});
+    memcpy(sides[i]->data, numbers[i], sizeof numbers[i]);
+  }
+  oxr_excess excess = oxr_count_beyond(sides[0], sides[1], 0, 0);
+  assert_int_equal(excess.count, 2);
+  assert_int_equal(excess.worst, 2);
+  assert_int_equal(oxr_count_beyond(sides[0], sides[1], 1, 0).count, 1);
+  for (int i = 0; i < 2; i++) oxr_tensor_release(sides[i]);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_narrow_pattern_survives_decoding_and_encoding),
       cmocka_unit_test(float16_rounds_ties_to_even_and_overflows_to_infinity),
       cmocka_unit_test(every_kernel_variant_agrees_with_double_precision),
       cmocka_unit_test(masks_agree_and_do_not_hide_the_other_elements),
+      cmocka_unit_test(neighbouring_wide_integers_are_counted_as_different),
       cmocka_unit_test(the_worst_element_is_found_across_threads),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
