@@ -195,6 +195,11 @@ def test_a_model_that_fails_is_not_timed(save):
     assert "(Gather)" in fields["summary"]
 
 
+def test_a_model_that_folds_away_has_nothing_to_time(save):
+    g = Graph()
+    assert "nothing to time" in refusal("profile", save(g.model(g.Sin(g.weight(4)))))
+
+
 def test_refusals(tmp_path):
     path = _recording(tmp_path / "run.json", [("a", "Conv", 100)])
     assert "overwrite the profile" in refusal("profile", path, "--trace", path)
