@@ -228,6 +228,13 @@ def test_a_branch_that_no_input_takes_is_unchecked(save, tmp_path):
     assert onnxray.precision(_merged(_harmless), inputs=[FIRST_STEP, NEXT_STEP]).verdict == "ok"
 
 
+def test_a_model_that_differs_from_itself_is_unchecked(save):
+    model, _ = _chain(lambda g, x: (g.Dropout(x, 0.5, np.True_),) * 2)
+    fields = report("precision", save(model))
+    assert (fields["verdict"], fields["findings"]) == ("unchecked", [])
+    assert "does not repeat itself" in fields["summary"]
+
+
 def test_weights_that_are_listed_as_inputs(tmp_path):
     model, path = _chain(_overflow)[0], tmp_path / "mixed.onnx"
     for each in model.graph.initializer:
@@ -304,6 +311,18 @@ def test_a_copy_that_differs_beyond_quantization_is_not_called_repaired(save, tm
     assert fields["verdict"] == "fault"
     assert "beyond the allowed" in fields["summary"]
     assert "even with every layer in float" in fields["remarks"][0]
+
+
+def test_quantized_nodes_in_a_branch_are_not_called_ok(save, tmp_path):
+    model, copy = _merged(_harmless), tmp_path / "int8.onnx"
+    inside = {"extra_options": {"EnableSubgraph": True}}
+    quantization.quantize_dynamic(save(model), copy, **inside)
+    assert "in subgraphs" in refusal("precision", save(model), copy)
+    model.graph.node.append(helper.make_node("MatMul", ["x", "constant_0"], ["more"], "outside"))
+    model.graph.output.append(helper.make_tensor_value_info("more", 1, None))
+    quantization.quantize_dynamic(save(model), copy, **inside)
+    result = onnxray.precision(model, copy, inputs=FIRST_STEP, max_error=0.5)
+    assert result.verdict == "unchecked"
 
 
 def test_refusals(save):

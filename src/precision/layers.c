@@ -198,6 +198,18 @@ static oxr_status settle_doubts(oxr_arena *arena, oxr_layering *self) {
   return OXR_OK;
 }
 
+size_t oxr_quantized_inside(const oxr_graph *graph) {
+  size_t count = 0;
+  const oxr_graph *body;
+  OXR_EACH (node, graph->nodes)
+    for (size_t i = 0; (body = oxr_subgraph(node, i)); i++) {
+      count += oxr_quantized_inside(body);
+      OXR_EACH (inner, body->nodes)
+        count += oxr_mentions(inner->op_type, INTEGER_OPERATORS) || oxr_node_is(inner, "DequantizeLinear");
+    }
+  return count;
+}
+
 oxr_status oxr_find_layers(oxr_arena *arena, oxr_layering *self) {
   OXR_NEW(arena, self->twins, self->original->values.count);
   OXR_NEW(arena, self->origins, self->quantized->values.count);

@@ -31,6 +31,9 @@ typedef struct oxr_layering {
 
 OXR_RESULT oxr_find_layers(oxr_arena *arena, oxr_layering *layering);
 
+/* The nodes on quantized numbers in the subgraphs of `graph`, which belong to no layer. */
+size_t oxr_quantized_inside(const oxr_graph *graph);
+
 /* Sets the bits of `mark` for each float tensor that the layer reads or gives. */
 void oxr_mark_layer(const oxr_layering *layering, const oxr_layer *layer, uint8_t mark,
                     uint8_t *marks);

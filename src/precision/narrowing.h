@@ -87,6 +87,13 @@ OXR_RESULT oxr_rank_parts(oxr_narrowing *narrowing);
 /* A fault for each cause among the kept nodes, then notes on the others. */
 OXR_RESULT oxr_add_causes(const oxr_narrowing *narrowing);
 
+/* outcome.c */
+
+/* Fills the coverage, and says what stays in float32 whatever the error. */
+OXR_RESULT oxr_count_examined(const oxr_narrowing *narrowing, size_t *unexamined);
+/* The rows, the findings, the verdict and the summary. */
+OXR_RESULT oxr_tell_outcome(const oxr_narrowing *narrowing, size_t unexamined);
+
 /* narrowing.c */
 
 OXR_RESULT oxr_study_narrowing(oxr_study *study, oxr_dtype to, const oxr_tensor_set *const *sets,

@@ -288,8 +288,12 @@ static oxr_status tell(const ranking *self) {
                                    {.names = list},
                                    {oxr_keep(report, study->path)}}));
   OXR_TRY(oxr_add_python_list(report, "For ONNX Runtime's quantizer:", "nodes_to_exclude", list));
-  report->compared = report->total = self->count;
-  report->verdict = self->plain_error > study->bound ? OXR_VERDICT_FAULT : OXR_VERDICT_OK;
+  size_t inside = oxr_quantized_inside(self->layering.quantized->graph);
+  report->compared = self->count;
+  report->total = self->count + inside;
+  report->verdict = self->plain_error > study->bound ? OXR_VERDICT_FAULT : inside ? OXR_VERDICT_UNCHECKED : OXR_VERDICT_OK;
+  if (inside)
+    OXR_TRY(oxr_add_remark(report, "the quantized nodes inside If, Loop and Scan are not ranked, and the inputs may not run them all"));
   return summarize(self);
 }
 
@@ -324,9 +328,9 @@ oxr_status oxr_study_quantized(oxr_study *study, const oxr_model *quantized,
   self.count = self.layering.layers.count;
   if (!self.count)
     return OXR_FAIL(error, OXR_INVALID,
-                    "%s: its main graph has no quantized layer of %s; name the float model first, "
-                    "or compare other pairs with `onnxray sbs`",
-                    quantized->label, study->program->flat->model->label);
+                    "%s: its main graph has no quantized layer of %s; %s",
+                    quantized->label, study->program->flat->model->label,
+                    oxr_quantized_inside(program->graph) ? "those in subgraphs cannot be ranked, so pass each branch as a model" : "name the float model first, or compare other pairs with `onnxray sbs`");
   OXR_TRY(oxr_study_inputs(study, sets, count));
   if (!study->samples.count) return OXR_OK;
   OXR_TRY(oxr_measure_model(study, study->engine, quantized, &self.plain_error));
