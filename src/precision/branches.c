@@ -11,7 +11,8 @@ static const oxr_graph *body_of(const oxr_node *node, bool when) {
 static bool can_lift(const oxr_program *program, const oxr_step *step) {
   const oxr_node *node = step->node;
   bool can = step->is_live && oxr_node_is(node, "If") && !*node->domain &&
-             node->attributes.count == 2 && node->inputs.count == 1 && oxr_ids_find(&program->inputs, oxr_operand(step, 0)) >= 0 && *node->outputs.items[0];
+             node->attributes.count == 2 && node->inputs.count == 1 &&
+             oxr_ids_find(&program->inputs, oxr_operand(step, 0)) >= 0 && *node->outputs.items[0];
   for (int when = 0; can && when < 2; when++) {
     const oxr_graph *body = body_of(node, when);
     if (!body || body->inputs.count || body->outputs.count != node->outputs.count) return false;
@@ -23,7 +24,8 @@ static bool can_lift(const oxr_program *program, const oxr_step *step) {
   return can;
 }
 
-/* A body that only hands on the branch's results. It declares no shapes, for the stand-ins' sake. */
+/* A body that only hands on the branch's results. It declares no shapes, for the stand-ins' sake.
+ */
 static oxr_status make_relay(oxr_draft *names, const oxr_graph *body, oxr_origin *origin,
                              oxr_graph **relay) {
   oxr_arena *arena = names->arena;
@@ -71,7 +73,8 @@ static oxr_status lift(oxr_draft *names, oxr_node *node, oxr_graph *graph, oxr_b
 static oxr_status reserve_names(oxr_draft *names, const oxr_graph *graph) {
   OXR_EACH (node, graph->nodes) {
     const oxr_graph *body;
-    OXR_EACH (output, node->outputs) OXR_TRY(oxr_map_put(names->arena, &names->tensors, *output, 0));
+    OXR_EACH (output, node->outputs)
+      OXR_TRY(oxr_map_put(names->arena, &names->tensors, *output, 0));
     for (size_t i = 0; (body = oxr_subgraph(node, i)); i++) OXR_TRY(reserve_names(names, body));
   }
   return OXR_OK;
@@ -85,7 +88,8 @@ oxr_status oxr_lift_branches(oxr_arena *arena, const oxr_program **program, oxr_
   oxr_program *lifted;
   bool *liftable;
   OXR_NEW(arena, liftable, base->graph->nodes.count);
-  OXR_EACH (step, base->steps) liftable[step->node - base->graph->nodes.items] = can_lift(base, step);
+  OXR_EACH (step, base->steps)
+    liftable[step->node - base->graph->nodes.items] = can_lift(base, step);
   OXR_TRY(reserve_names(&names, base->graph));
   OXR_NEW(arena, graph, 1);
   *graph = *base->graph;
@@ -141,7 +145,8 @@ oxr_status oxr_skip_branches(oxr_arena *arena, const oxr_program *lifted,
   return OXR_OK;
 }
 
-/* Where a value is needed: nowhere yet, in the main graph, or only in the branch `home - BRANCH`. */
+/* Where a value is needed: nowhere yet, in the main graph, or only in the branch `home - BRANCH`.
+ */
 enum { NOWHERE, MAIN, BRANCH };
 
 static void need(int *home, int also) {

@@ -8,7 +8,7 @@
 
 typedef struct oxr_branch {
   const oxr_node *chooser; /* the If */
-  bool when; /* the condition that takes it */
+  bool when;               /* the condition that takes it */
   const oxr_graph *body;
 } oxr_branch;
 typedef OXR_VECTOR(oxr_branch) oxr_branches;

@@ -205,7 +205,8 @@ size_t oxr_quantized_inside(const oxr_graph *graph) {
     for (size_t i = 0; (body = oxr_subgraph(node, i)); i++) {
       count += oxr_quantized_inside(body);
       OXR_EACH (inner, body->nodes)
-        count += oxr_mentions(inner->op_type, INTEGER_OPERATORS) || oxr_node_is(inner, "DequantizeLinear");
+        count += oxr_mentions(inner->op_type, INTEGER_OPERATORS) ||
+                 oxr_node_is(inner, "DequantizeLinear");
     }
   return count;
 }

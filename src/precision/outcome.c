@@ -167,4 +167,3 @@ oxr_status oxr_tell_outcome(const oxr_narrowing *self, size_t unexamined) {
   OXR_NEED(report->summary = oxr_text_string(&text));
   return OXR_OK;
 }
-

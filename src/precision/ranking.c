@@ -291,9 +291,12 @@ static oxr_status tell(const ranking *self) {
   size_t inside = oxr_quantized_inside(self->layering.quantized->graph);
   report->compared = self->count;
   report->total = self->count + inside;
-  report->verdict = self->plain_error > study->bound ? OXR_VERDICT_FAULT : inside ? OXR_VERDICT_UNCHECKED : OXR_VERDICT_OK;
+  report->verdict = self->plain_error > study->bound ? OXR_VERDICT_FAULT
+                    : inside                         ? OXR_VERDICT_UNCHECKED
+                                                     : OXR_VERDICT_OK;
   if (inside)
-    OXR_TRY(oxr_add_remark(report, "the quantized nodes inside If, Loop and Scan are not ranked, and the inputs may not run them all"));
+    OXR_TRY(oxr_add_remark(report, "the quantized nodes inside If, Loop and Scan are not ranked, "
+                                   "and the inputs may not run them all"));
   return summarize(self);
 }
 
@@ -327,10 +330,11 @@ oxr_status oxr_study_quantized(oxr_study *study, const oxr_model *quantized,
   OXR_TRY(oxr_find_layers(study->arena, &self.layering));
   self.count = self.layering.layers.count;
   if (!self.count)
-    return OXR_FAIL(error, OXR_INVALID,
-                    "%s: its main graph has no quantized layer of %s; %s",
+    return OXR_FAIL(error, OXR_INVALID, "%s: its main graph has no quantized layer of %s; %s",
                     quantized->label, study->program->flat->model->label,
-                    oxr_quantized_inside(program->graph) ? "those in subgraphs cannot be ranked, so pass each branch as a model" : "name the float model first, or compare other pairs with `onnxray sbs`");
+                    oxr_quantized_inside(program->graph)
+                        ? "those in subgraphs cannot be ranked, so pass each branch as a model"
+                        : "name the float model first, or compare other pairs with `onnxray sbs`");
   OXR_TRY(oxr_study_inputs(study, sets, count));
   if (!study->samples.count) return OXR_OK;
   OXR_TRY(oxr_measure_model(study, study->engine, quantized, &self.plain_error));

@@ -40,7 +40,8 @@ static oxr_status run_float_model(void *context, oxr_arena *arena, const oxr_fee
   if (self->restart && self->samples.count == 1) self->restart(self->context);
   OXR_EACH (feed, given) {
     oxr_execution_give(run, feed->value, feed->tensor);
-    if (self->observe && !skipped[feed->value]) OXR_TRY(self->observe(self->context, feed->value, feed->tensor));
+    if (self->observe && !skipped[feed->value])
+      OXR_TRY(self->observe(self->context, feed->value, feed->tensor));
   }
   for (size_t i = 0; self->observe && i < program->values.count; i++)
     run->watched[i] = program->values.items[i].is_live && !skipped[i];
@@ -233,7 +234,8 @@ static oxr_status trace_sample(const oxr_study *self, oxr_arena *arena, const ox
   run->observe = compare;
   for (size_t i = 0; i < variant->values.count; i++) {
     const oxr_value *value = &variant->values.items[i];
-    if (trace->partners[i] < 0 || value->producer < 0 || sample->skipped[trace->partners[i]]) continue;
+    if (trace->partners[i] < 0 || value->producer < 0 || sample->skipped[trace->partners[i]])
+      continue;
     run->watched[i] = true;
     run->cut[i] = isolated && value->consumers.count;
     oxr_execution_hold(trace->original, trace->partners[i]);

@@ -16,9 +16,9 @@ typedef struct oxr_study {
   oxr_report *report;
   const oxr_program *program;
   oxr_branches branches; /* lifted into the program */
-  double bound;     /* on the relative error of any output */
-  double notable;   /* a node that adds a larger error gets a map of it */
-  const char *path; /* of the model to write, or NULL */
+  double bound;          /* on the relative error of any output */
+  double notable;        /* a node that adds a larger error gets a map of it */
+  const char *path;      /* of the model to write, or NULL */
 
   /* Optional: sees each value of the float model, on every input set that is tried. `restart`
    * comes first if generated inputs replace earlier ones. */

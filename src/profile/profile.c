@@ -158,9 +158,12 @@ static oxr_status time_model(oxr_arena *arena, const oxr_engine *engine, const v
   }
   if (profiled.attempt.outcome) return give_up(report, &first, &profiled.attempt);
   oxr_timing timing = new_timing(arena, report, options);
-  oxr_status status = oxr_read_recording(&timing, profiled.profile, (int64_t)settings.warmup, engine->error);
+  oxr_status status =
+      oxr_read_recording(&timing, profiled.profile, (int64_t)settings.warmup, engine->error);
   if (oxr_is_refusal(status) && !timing.kernels.count)
-    oxr_error_set(engine->error, "no kernel runs, as its outputs are inputs or constants; there is nothing to time");
+    oxr_error_set(
+        engine->error,
+        "no kernel runs, as its outputs are inputs or constants; there is nothing to time");
   OXR_TRY(oxr_blame(status, engine->error, given->model->label));
 
   settings = (oxr_session_settings){

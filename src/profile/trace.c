@@ -19,7 +19,8 @@ typedef struct module_slice {
 typedef struct tracer {
   oxr_text text;
   double origin, last_end;
-  /* Outer ones first: of two slices with the same times, a viewer nests the later in the earlier. */
+  /* Outer ones first: of two slices with the same times, a viewer nests the later in the earlier.
+   */
   OXR_VECTOR(module_slice) modules;
   size_t depth, open[DEEPEST_MODULE];
 } tracer;
@@ -106,7 +107,8 @@ oxr_status oxr_write_trace(const oxr_timing *timing, const char *path, oxr_error
   for (size_t i = 0; i < count; i++) OXR_TRY(add_event(&self, timing, &events[i], names));
   OXR_TRY(enter_module(&self, "", 0));
   OXR_EACH (slice, self.modules) {
-    begin_slice(&self, slice->name, slice->length, MODULE_TRACK, slice->start, slice->end - slice->start);
+    begin_slice(&self, slice->name, slice->length, MODULE_TRACK, slice->start,
+                slice->end - slice->start);
     oxr_text_add(&self.text, ", \"cat\": \"module\"}");
   }
   oxr_text_add(&self.text, "\n]}\n");
