@@ -17,7 +17,8 @@ typedef enum oxr_role {
   OXR_NO_FLOATS,  /* or no output needs it */
   OXR_STAYS_WIDE, /* its operator does not take the type, or it has subgraphs */
   OXR_MAY_NARROW,
-  OXR_FOLLOWS /* it reads a shape, of either type */
+  OXR_FOLLOWS,  /* it reads a shape, of either type */
+  OXR_NEVER_RUN /* so it stays as it is */
 } oxr_role;
 
 typedef struct oxr_narrowing {
@@ -85,6 +86,13 @@ OXR_RESULT oxr_rank_parts(oxr_narrowing *narrowing);
 
 /* A fault for each cause among the kept nodes, then notes on the others. */
 OXR_RESULT oxr_add_causes(const oxr_narrowing *narrowing);
+
+/* outcome.c */
+
+/* Fills the coverage, and says what stays in float32 whatever the error. */
+OXR_RESULT oxr_count_examined(const oxr_narrowing *narrowing, size_t *unexamined);
+/* The rows, the findings, the verdict and the summary. */
+OXR_RESULT oxr_tell_outcome(const oxr_narrowing *narrowing, size_t unexamined);
 
 /* narrowing.c */
 
