@@ -228,9 +228,9 @@ def test_a_branch_that_no_input_takes_is_unchecked(save, tmp_path):
     assert onnxray.precision(_merged(_harmless), inputs=[FIRST_STEP, NEXT_STEP]).verdict == "ok"
 
 
-def test_a_model_that_differs_from_itself_is_unchecked(save):
-    model, _ = _chain(lambda g, x: (g.Dropout(x, 0.5, np.True_),) * 2)
-    fields = report("precision", save(model))
+def test_a_model_that_differs_from_itself_is_unchecked(save, custom_ops):
+    model, _ = _chain(lambda g, x: (g.Noise(x, domain="test"),) * 2)
+    fields = report("precision", save(model), "--custom-ops", custom_ops)
     assert (fields["verdict"], fields["findings"]) == ("unchecked", [])
     assert "does not repeat itself" in fields["summary"]
 

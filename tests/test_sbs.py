@@ -430,3 +430,32 @@ def test_minilm_passes_optimized_and_has_its_int8_layers_ranked(tmp_path, hub_fi
     assert fields["verdict"] == "ok"
     assert len(errors) >= 36
     assert errors == sorted(errors, reverse=True)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    "draw",
+    [lambda g, x: g.Dropout(x, 0.5, np.True_), lambda g, x: g.Add(x, g.RandomNormalLike(x))],
+    ids=["dropout", "noise"],
+)
+def test_both_sides_draw_the_same_numbers(draw, nested):
+    def drawn(g, x):
+        if not nested:
+            return draw(g, x)
+        one, other = Graph(outer=g), Graph(outer=g)
+        branches = {
+            "then_branch": one.graph(draw(one, x)),
+            "else_branch": other.graph(other.Neg(x)),
+        }
+        return g.If(g.Greater(g.ReduceMax(x, keepdims=0), 0.0), **branches)
+
+    models = _pair(
+        lambda g, x: drawn(g, g.Div(x, 2.0)), lambda g, x: drawn(g, g.Mul(g.Identity(x), 0.5))
+    )
+    fields = onnxray.sbs(*models).to_dict()
+    assert (fields["verdict"], fields["outputs"][0]["max_abs"]) == ("ok", 0)
+
+
+def test_an_operator_that_never_repeats_itself_is_unchecked(save, custom_ops):
+    paths = map(save, _pair(*[lambda g, x: g.Noise(x, domain="test")] * 2))
+    assert report("sbs", *paths, "--custom-ops", custom_ops)["verdict"] == "unchecked"

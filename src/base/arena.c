@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 struct oxr_arena_block {
   struct oxr_arena_block *previous;
@@ -26,6 +27,18 @@ enum { SMALLEST_BLOCK = 1, LARGEST_BLOCK = 1 };
 enum { SMALLEST_BLOCK = 2048, LARGEST_BLOCK = 1 << 20 };
 #endif
 
+/* Page faults are half the time of loading a graph, and one call maps the pages faster. A larger
+ * block may be meant to stay mostly untouched. */
+static void prefault(void *block, size_t size) {
+#ifdef MADV_POPULATE_WRITE
+  enum { PAGE = 4096, SMALLEST = 16 * PAGE, LARGEST = 4 << 20 };
+  if (size >= SMALLEST && size <= LARGEST)
+    (void)madvise((char *)block - (uintptr_t)block % PAGE, size, MADV_POPULATE_WRITE);
+#else
+  (void)block, (void)size;
+#endif
+}
+
 void *oxr_allocate(oxr_arena *arena, size_t count, size_t size) {
   size_t bytes;
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) return NULL;
@@ -36,6 +49,7 @@ void *oxr_allocate(oxr_arena *arena, size_t count, size_t size) {
     size_t room = alone ? bytes : usual;
     struct oxr_arena_block *block = calloc(1, sizeof *block + room);
     if (!block) return NULL;
+    prefault(block, room);
     block->previous = arena->blocks;
     arena->blocks = block;
     arena->total += room;
@@ -91,19 +105,25 @@ void oxr_arena_free(oxr_arena *arena) {
 }
 
 void *oxr_append(oxr_arena *arena, void *vector, size_t item_size) {
-  oxr_vector grown;
-  memcpy(&grown, vector, sizeof grown);
-  if (grown.count >= grown.capacity) {
-    grown.capacity = grown.count ? grown.count * 2 : item_size > 16 ? 1 : 2;
-    void *items = oxr_allocate(arena, grown.capacity, item_size);
-    if (!items) return NULL;
-    if (grown.count) memcpy(items, grown.items, grown.count * item_size);
-    grown.items = items;
+  /* Member by member, as one wide copy would wait for the caller's last stores. */
+  char *members = vector, *items;
+  size_t count, capacity;
+  memcpy(&items, members, sizeof items);
+  memcpy(&count, members + offsetof(oxr_vector, count), sizeof count);
+  memcpy(&capacity, members + offsetof(oxr_vector, capacity), sizeof capacity);
+  if (count < capacity) {
+    memset(items + count * item_size, 0, item_size);
+  } else {
+    capacity = count ? count * 2 : item_size > 16 ? 1 : 2;
+    char *grown = oxr_allocate(arena, capacity, item_size);
+    if (!grown) return NULL;
+    if (count) memcpy(grown, items, count * item_size);
+    items = grown;
+    memcpy(members, &items, sizeof items);
+    memcpy(members + offsetof(oxr_vector, capacity), &capacity, sizeof capacity);
   }
-  char *item = (char *)grown.items + grown.count++ * item_size;
-  memset(item, 0, item_size);
-  memcpy(vector, &grown, sizeof grown);
-  return item;
+  memcpy(members + offsetof(oxr_vector, count), &(size_t){count + 1}, sizeof count);
+  return items + count * item_size;
 }
 
 int oxr_ids_find(const oxr_ids *ids, int id) {

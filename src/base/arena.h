@@ -47,7 +47,10 @@ void *oxr_append(oxr_arena *arena, void *vector, size_t item_size);
 #define OXR_PUSH(arena, vector, ...)                                                               \
   do {                                                                                             \
     __typeof__(*(vector).items) pushed_ = (__VA_ARGS__);                                           \
-    OXR_NEED(OXR_APPEND(arena, vector));                                                           \
+    if ((vector).count < (vector).capacity)                                                        \
+      (vector).count++;                                                                            \
+    else                                                                                           \
+      OXR_NEED(OXR_APPEND(arena, vector));                                                         \
     (vector).items[(vector).count - 1] = pushed_;                                                  \
   } while (0)
 

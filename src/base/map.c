@@ -16,7 +16,8 @@ uint64_t oxr_hash_bytes(const void *data, size_t size) {
     hash = oxr_mix(hash, word);
   }
   word = 0;
-  if (size) memcpy(&word, bytes, size);
+  /* A copy of varying length would be a call, and then stall the load of the word. */
+  while (size--) word = word << 8 | (uint8_t)bytes[size];
   return oxr_mix(hash, word);
 }
 

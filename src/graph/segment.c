@@ -111,16 +111,41 @@ static const char *computed_name(const builder *self, const char *name) {
                                                   : name;
 }
 
-/* With one seed everywhere, both models and every rerun draw the same numbers. */
-static oxr_status seed(builder *self, oxr_node *node) {
-  if (oxr_find_attribute(&node->attributes, "seed") ||
-      !oxr_node_is(
+static bool needs_seed(const oxr_node *node) {
+  if (oxr_node_is(
           node,
-          "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Multinomial Bernoulli"))
-    return OXR_OK;
-  node->attributes.capacity = 0;
-  OXR_PUSH(self->arena, node->attributes,
-           (oxr_attribute){.name = "seed", .type = OXR_ATTRIBUTE_FLOAT, .f = 1});
+          "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Multinomial Bernoulli") ||
+      (node->inputs.count > 2 && oxr_node_is(node, "Dropout")))
+    return !oxr_find_attribute(&node->attributes, "seed");
+  OXR_EACH (attribute, node->attributes)
+    for (size_t i = 0; attribute->g && i < attribute->g->nodes.count; i++)
+      if (needs_seed(&attribute->g->nodes.items[i])) return true;
+  return false;
+}
+
+/* With one seed everywhere, both models and every rerun draw the same numbers. `node` is a copy,
+ * and gets copies of whatever changes. */
+static oxr_status seed(oxr_arena *arena, oxr_node *node) {
+  if (!needs_seed(node)) return OXR_OK;
+  oxr_node original = *node;
+  node->attributes = (oxr_attributes){0};
+  OXR_EACH (attribute, original.attributes) {
+    oxr_attribute own = *attribute;
+    if (own.g) {
+      OXR_NEW(arena, own.g, 1);
+      *own.g = *attribute->g;
+      own.g->nodes.count = own.g->nodes.capacity = 0;
+      OXR_EACH (inner, attribute->g->nodes) OXR_PUSH(arena, own.g->nodes, *inner);
+      OXR_EACH (inner, own.g->nodes) OXR_TRY(seed(arena, inner));
+    }
+    OXR_PUSH(arena, node->attributes, own);
+  }
+  if (oxr_node_is(node, "Dropout"))
+    OXR_PUSH(arena, node->attributes,
+             (oxr_attribute){.name = "seed", .type = OXR_ATTRIBUTE_INT, .i = 1});
+  else if (!oxr_subgraph(node, 0))
+    OXR_PUSH(arena, node->attributes,
+             (oxr_attribute){.name = "seed", .type = OXR_ATTRIBUTE_FLOAT, .f = 1});
   return OXR_OK;
 }
 
@@ -148,7 +173,7 @@ static oxr_status add_step(builder *self, const oxr_step *step) {
       OXR_TRY(declare_dtype(self, name, value->declared));
   }
   if (self->use == OXR_TO_SAVE) node.metadata = node.origin->written->metadata;
-  OXR_TRY(seed(self, &node));
+  OXR_TRY(seed(self->arena, &node));
   OXR_PUSH(self->arena, self->graph->nodes, node);
   return OXR_OK;
 }

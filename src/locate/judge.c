@@ -235,6 +235,7 @@ static oxr_status weigh(oxr_evidence *evidence, oxr_check *check, oxr_ruling *ru
     OXR_TRY(oxr_weigh_rounding(evidence, ruling));
     if (evidence->explanation->decisive && (ruling->judgement < OXR_DIFFERS || ruling->needs_harm))
       *ruling = (oxr_ruling){OXR_DIFFERS, "value"};
+    check->is_narrow = oxr_roundoff_in(evidence) > oxr_roundoff(OXR_FLOAT32);
     check->is_rounded = check->real_valued && oxr_is_float(got->dtype) &&
                         ruling->judgement < OXR_DIFFERS && oxr_equal(ruling->kind, "rounding");
     if (check->is_rounded && evidence->bench->scope->drift_limit > 0)

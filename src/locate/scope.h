@@ -70,6 +70,7 @@ typedef struct oxr_check {
   bool twin;           /* one node on each side, in the same place */
   bool self_evident;   /* a weight or an attribute differs in a way that nothing else can undo */
   bool real_valued;    /* floats of the same shape */
+  bool is_narrow;      /* either region has a float narrower than float32 */
   bool is_rounded;     /* they differ, by what was taken for rounding */
   bool identical;      /* so it agrees without a run */
   bool decisive;       /* a weight or an attribute differs, whatever the result */

@@ -102,9 +102,12 @@ static oxr_status remark_on_reference(const oxr_scope *scope) {
 /* Every node can agree while the outputs do not: the model amplifies rounding, one runtime keeps
  * more precision between nodes, or an error hides. Nothing shows the candidate to be right. */
 static bool drifts_apart(const oxr_scope *scope, double output_error) {
-  bool lossless = scope->drift_limit == OXR_ACCUMULATED_ROUNDING,
-       apart = output_error > OXR_HARMLESS &&
-               (lossless || scope->locator->engine != scope->locator->reference_engine);
+  const oxr_locator *locator = scope->locator;
+  bool expected = locator->engine->options->fixed_tolerance;
+  for (size_t i = 0; i < scope->candidate.program->values.count; i++)
+    expected |= scope->links[i].check && scope->links[i].check->is_narrow;
+  bool apart =
+      output_error > OXR_HARMLESS && (!expected || locator->engine != locator->reference_engine);
   OXR_EACH (lead, scope->leads) apart &= oxr_equal(lead->finding.kind, "rounding");
   return apart;
 }
@@ -143,8 +146,8 @@ static const char *summarize(const oxr_scope *scope, size_t faults, oxr_output_s
     return oxr_format(arena, "the models agree; %s",
                       outputs.worst == 0 ? "their outputs are equal"
                                          : "their outputs differ by rounding only");
-  return oxr_format(arena, "no fault; expected loss moves the outputs by %.2g%%",
-                    100 * outputs.worst);
+  return oxr_format(arena, "no fault; expected loss moves the outputs by %.*g%%",
+                    outputs.worst < 0.99 ? 2 : 4, 100 * outputs.worst);
 }
 
 oxr_status oxr_give_verdict(oxr_scope *scope) {

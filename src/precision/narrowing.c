@@ -140,7 +140,7 @@ static oxr_status verify_and_write(oxr_narrowing *self, oxr_arena *arena, double
   return oxr_write_variant(study, model);
 }
 
-/* No choice of nodes repairs a model that differs from itself, as with a Dropout in training. */
+/* No choice of nodes repairs a model that differs from itself, as by a random custom operator. */
 static oxr_status check_steadiness(const oxr_narrowing *self) {
   oxr_study *study = self->study;
   oxr_narrowing unchanged = *self;
@@ -152,7 +152,7 @@ static oxr_status check_steadiness(const oxr_narrowing *self) {
   oxr_text text = {.arena = &study->report->arena};
   oxr_text_add(&text, "the float model does not repeat itself: on a second run ");
   oxr_text_harm(&text, error);
-  oxr_text_add(&text, "; export it without dropout or other random nodes");
+  oxr_text_add(&text, "; export it without its random nodes");
   study->report->verdict = OXR_VERDICT_UNCHECKED;
   OXR_NEED(study->report->summary = oxr_text_string(&text));
   return OXR_OK;

@@ -1,16 +1,20 @@
-/* A library of two operators in the domain "test": Twice doubles, and Abort kills its process. */
+/* Operators in the domain "test": Twice doubles, Abort kills its process, and Noise never repeats.
+ */
 #include <onnxruntime_c_api.h>
 
 #include <stdlib.h>
 
 static const OrtApi *api;
-static OrtCustomOp operators[2];
+enum { TWICE, ABORT, NOISE, OPERATORS };
+static OrtCustomOp operators[OPERATORS];
 
 static void check(OrtStatus *status) {
   if (status) abort();
 }
 
-static const char *name(const OrtCustomOp *self) { return self == operators ? "Twice" : "Abort"; }
+static const char *name(const OrtCustomOp *self) {
+  return (const char *[]){"Twice", "Abort", "Noise"}[self - operators];
+}
 static const char *provider(const OrtCustomOp *self) { return NULL; }
 static size_t one(const OrtCustomOp *self) { return 1; }
 static ONNXTensorElementDataType floats(const OrtCustomOp *self, size_t index) {
@@ -25,7 +29,8 @@ static OrtCustomOpInputOutputCharacteristic required(const OrtCustomOp *self, si
 static void destroy(void *kernel) {}
 
 static void compute(void *kernel, OrtKernelContext *context) {
-  if (kernel != operators) abort();
+  if (kernel == &operators[ABORT]) abort();
+  static int draws;
   const OrtValue *input;
   OrtValue *output;
   OrtTensorTypeAndShapeInfo *info;
@@ -41,14 +46,15 @@ static void compute(void *kernel, OrtKernelContext *context) {
   check(api->KernelContext_GetOutput(context, 0, dims, rank, &output));
   check(api->GetTensorMutableData((OrtValue *)input, (void **)&from));
   check(api->GetTensorMutableData(output, (void **)&to));
-  for (size_t i = 0; i < count; i++) to[i] = 2 * from[i];
+  for (size_t i = 0; i < count; i++)
+    to[i] = from[i] * (kernel == &operators[NOISE] ? (float)(++draws % 7) : 2);
 }
 
 OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const OrtApiBase *base) {
   api = base->GetApi(16);
   OrtCustomOpDomain *domain;
   check(api->CreateCustomOpDomain("test", &domain));
-  for (int i = 0; i < 2; i++) {
+  for (int i = 0; i < OPERATORS; i++) {
     operators[i] = (OrtCustomOp){.version = 8,
                                  .GetInputCharacteristic = required,
                                  .GetOutputCharacteristic = required,
