@@ -33,12 +33,16 @@ const char *cli_value(const cli_call *call, const char *name) {
 static int print_help(const cli_command *command) {
   printf("usage: onnxray %s %s%s\n\n%s\n", command->name, command->operands,
          *command->flags ? " [options]" : "", command->details);
+  if (!strstr(command->details, "Exit status"))
+    printf("Exit status: 0 done, 2 it could not be done.\n");
   for (const cli_flag *const *table = command->flags; *table; table++) {
     if (table == command->flags) printf("\n");
     for (const cli_flag *flag = *table; flag->name; flag++) {
       int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
       width += printf("--%s %s", flag->name, flag->argument ? flag->argument : "");
-      printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", flag->help);
+      bool fits = width < HELP_COLUMN - 1;
+      printf("%s%*s%s\n", fits ? "" : "\n", fits ? HELP_COLUMN - width : HELP_COLUMN, "",
+             flag->help);
     }
   }
   printf("\nexample:\n  %s\n", command->example);
@@ -85,6 +89,8 @@ static int parse_flag(cli_call *call, char ***next) {
     attached = "1";
   if (flag->argument && !attached && !**next)
     return cli_fail("--%s needs a value: %s", flag->name, flag->argument);
+  if (flag->is_single && cli_value(call, flag->name))
+    return cli_fail("%s takes --%s only once", command->name, flag->name);
   const char *value = !flag->argument ? (negated ? NULL : "") : attached ? attached : *(*next)++;
   call->settings[call->setting_count++] = (struct cli_setting){flag, value};
   return KEEP_GOING;

@@ -14,6 +14,7 @@ typedef struct cli_flag {
   const char *help;
   bool is_option; /* goes to oxr_options_set under its name */
   bool is_level;  /* its argument is a number that may be left out, and is then 1 */
+  bool is_single; /* a second one is refused, since it would silently replace the first */
 } cli_flag;
 
 /* What the command line said. */

@@ -14,7 +14,7 @@ static const cli_flag FLAGS[] = {
 
 const cli_command cli_compare = {
     .name = "compare",
-    .operands = "REFERENCE.onnx CANDIDATE.onnx",
+    .operands = "REFERENCE CANDIDATE",
     .summary = "list the edits between two models, without running them",
     .details =
         "Reports each edit once: operators, attributes, wiring, weights, types, the interface\n"

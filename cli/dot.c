@@ -49,7 +49,7 @@ static int run(const cli_call *call) {
 }
 
 static const cli_flag FLAGS[] = {
-    {"output", 'o', "FILE", "write the graph there instead of printing it"},
+    {"output", 'o', "FILE", "write the graph there instead of printing it", .is_single = true},
     {"run", 'r', "FORMAT", "have Graphviz draw FILE.svg, FILE.png or FILE.pdf"},
     {"around", 0, "NAMES", "only the neighbourhood of these nodes or tensors", true},
     {"radius", 0, "N", "how many edges it reaches (default 2)", true},

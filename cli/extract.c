@@ -8,7 +8,7 @@ static oxr_status extract(const cli_call *call, cli_job *job) {
 static int run(const cli_call *call) { return cli_do_edit(call, extract); }
 
 static const cli_flag FLAGS[] = {
-    {"output", 'o', "FILE", "the part, as a model"},
+    {"output", 'o', "FILE", "the part, as a model", .is_single = true},
     {"from", 0, "A,B", "the tensors that become inputs (default: the model's)", true},
     {"to", 0, "A,B", "the tensors that become outputs (default: their graph's)", true},
     {"module", 0, "NAME", "a PyTorch module or a function call, instead of the two", true},

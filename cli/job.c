@@ -54,11 +54,17 @@ static oxr_status prepare(const cli_call *call, size_t model_count, cli_job *job
   return status;
 }
 
+static bool has_ending(const char *path, const char *endings) {
+  char ending[PATH_MAX];
+  const char *dot = strrchr(path, '.');
+  (void)snprintf(ending, sizeof ending, "%s ", dot ? dot : "?");
+  return strcasestr(endings, ending);
+}
+
 int cli_check_output(const char *path, const char *endings) {
   char text[PATH_MAX];
-  const char *dot = strrchr(path, '.'), *slash = strrchr(path, '/');
-  (void)snprintf(text, sizeof text, "%s ", dot ? dot : "?");
-  if (!strcasestr(endings, text))
+  const char *slash = strrchr(path, '/');
+  if (!has_ending(path, endings))
     return cli_fail("%s: cannot write this kind of file; use one of %.*s", path,
                     (int)strlen(endings) - 1, endings);
   (void)snprintf(text, sizeof text, "%.*s.", slash ? (int)(slash - path + 1) : 0, path);
@@ -134,7 +140,11 @@ int cli_do_task(const cli_call *call, size_t model_count, cli_work work) {
 }
 
 int cli_do_edit(const cli_call *call, cli_work work) {
-  if (cli_value(call, "output")) return cli_do_task(call, 1, work);
+  const char *output = cli_value(call, "output");
+  if (output && has_ending(output, CLI_REPORT_ENDINGS))
+    return cli_fail("%s: %s writes a model, not a report; name an .onnx file", output,
+                    call->command->name);
+  if (output) return cli_do_task(call, 1, work);
   return cli_fail("%s needs -o FILE; see `onnxray %s --help`", call->command->name,
                   call->command->name);
 }

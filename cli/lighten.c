@@ -8,7 +8,7 @@ static oxr_status lighten(const cli_call *call, cli_job *job) {
 static int run(const cli_call *call) { return cli_do_edit(call, lighten); }
 
 static const cli_flag FLAGS[] = {
-    {"output", 'o', "FILE", "the light model; the statistics go to FILE.stats"},
+    {"output", 'o', "FILE", "the light model; the statistics go to FILE.stats", .is_single = true},
     {"strip", 0, NULL, "also drop metadata and doc strings, which hold the author's paths", true},
     {0}};
 

@@ -80,10 +80,10 @@ static const cli_flag FLAGS[] = {
 
 const cli_command cli_precision = {
     .name = "precision",
-    .operands = "MODEL.onnx [QUANTIZED.onnx]",
+    .operands = "MODEL [QUANTIZED]",
     .summary = "find what low precision breaks, and what to keep in float32",
     .details = "With one model, rounds as a GPU would, names the nodes that overflow or lose the\n"
-               "result, and finds the fewest to keep in float32. With a quantized copy, ranks its\n"
+               "result, and finds a few to keep in float32. With a quantized copy, ranks its\n"
                "layers by their effect on the outputs and lists those to exclude.\n"
                "Exit status: 0 within the error as it is, 1 it needs the repair, 2 it could not be "
                "checked.",

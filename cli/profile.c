@@ -49,7 +49,7 @@ static const cli_flag FLAGS[] = {
 
 const cli_command cli_profile = {
     .name = "profile",
-    .operands = "MODEL.onnx [OTHER.onnx]",
+    .operands = "MODEL [OTHER]",
     .summary = "show where a model's time goes, and what could save some",
     .details =
         "Times the model under ONNX Runtime's optimizations, by node of the file, operator and\n"

@@ -15,7 +15,7 @@ static int run(const cli_call *call) {
 
 static const cli_flag FLAGS[] = {
     {"tensor", 't', "NAME", "this tensor instead of the outputs; * and ? match; repeatable", true},
-    {"output", 'o', "FILE", "write the tensors: .npz, .npy or .safetensors"},
+    {"output", 'o', "FILE", "write the tensors: .npz, .npy or .safetensors", .is_single = true},
     {"runtime", 0, "NAME", "onnxruntime (default), or ref, the float64 evaluator", true},
     {"rounding", 0, "HOW", "ref rounds results to their declared types (default), or does none",
      true},

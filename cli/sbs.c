@@ -37,7 +37,7 @@ static const cli_flag FLAGS[] = {
 
 const cli_command cli_sbs = {
     .name = "sbs",
-    .operands = "REFERENCE.onnx [CANDIDATE.onnx]",
+    .operands = "REFERENCE [CANDIDATE]",
     .summary = "name the nodes at which a model departs from a reference",
     .details =
         "Runs both models side by side and reports each fault once, at the node where it is\n"

@@ -7,7 +7,7 @@ static oxr_status unlighten(const cli_call *call, cli_job *job) {
 
 static int run(const cli_call *call) { return cli_do_edit(call, unlighten); }
 
-static const cli_flag FLAGS[] = {{"output", 'o', "FILE", "the restored model"},
+static const cli_flag FLAGS[] = {{"output", 'o', "FILE", "the restored model", .is_single = true},
                                  {"seed", 0, "N", "for the weights (default 0)", true},
                                  {0}};
 

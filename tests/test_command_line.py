@@ -29,6 +29,7 @@ def test_every_command_is_listed_and_has_an_example():
     assert {"sbs", "extract", "validate"} <= set(COMMANDS)
     for command in COMMANDS:
         text = call(command, "--help", program=INSTALLED).stdout
+        assert "Exit status: 0 " in text
         assert f"example:\n  onnxray {command} " in text
 
 
@@ -49,6 +50,18 @@ def test_every_command_is_listed_and_has_an_example():
 def test_a_mistyped_word_gets_a_suggestion(line, meant):
     ending = f"did you mean {meant}?" if meant else "--help`"
     assert refusal(*line.split(), program=INSTALLED).endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("lighten m.onnx -o r.html", "writes a model, not a report"),
+        ("optimize slim m.onnx -o r.JSON", "writes a model, not a report"),
+        ("run m.onnx -o a.npz -o b.npz", "takes --output only once"),
+    ],
+)
+def test_an_output_that_would_not_be_what_was_meant_is_refused(line, cause):
+    assert cause in refusal(*line.split(), program=INSTALLED)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +117,7 @@ def test_an_interrupted_job_leaves_no_process_and_no_file(tmp_path, save, comman
 )
 def test_a_loop_that_never_ends_is_named(save, line):
     command, *rest = line.format(path := save(ENDLESS)).split()
-    said = refusal(command, path, *rest, "--timeout", "0.3", timeout=60)
+    said = refusal(command, path, *rest, "--timeout", "0.005m", timeout=60)
     assert f"{path}: a run with the Loop 'forever' has not ended after 0.3 s" in said
 
 

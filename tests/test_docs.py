@@ -18,6 +18,7 @@ import oracle
 import zoo
 from builder import clone
 from command import INSTALLED, ROOT, call
+from test_precision import FIRST_STEP, NEXT_STEP, _harmless, _merged
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The other pages need models of their own, and run beside the tests of their commands.
@@ -79,6 +80,9 @@ def files(tmp_path_factory):
     onnx.save(half, folder / "model_fp16.onnx")
     for seed, name in enumerate(["inputs", "a", "b"]):
         np.savez(folder / f"{name}.npz", **oracle.inputs_for(model, seed))
+    onnx.save(_merged(_harmless), folder / "decoder_model_merged.onnx")
+    np.savez(folder / "first_step.npz", **FIRST_STEP)
+    np.savez(folder / "next_step.npz", **NEXT_STEP)
     options = onnxruntime.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(folder / "recording")
     session = onnxruntime.InferenceSession(folder / "model.onnx", options)

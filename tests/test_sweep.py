@@ -20,6 +20,7 @@ import pytest
 import onnxray
 from command import INSTALLED, ROOT
 from onnxray._commands import agg, sweep
+from onnxray._sweep import course
 from test_docs import lines_of
 
 HEAD = '<ir_version: 9, opset_import: ["": 18]> g (float[2] x) => (float[2] y)'
@@ -316,3 +317,16 @@ def test_a_mistake_is_refused_before_any_job(arguments, toml, cause):
     assert cause in str(caught.value)
     assert sorted(os.listdir()) == ["mine.csv", "n.toml"]
     assert pathlib.Path("mine.csv").read_text() == "a,b"
+
+
+@pytest.mark.parametrize(
+    ("other", "status", "headline"),
+    [
+        ({"ERR_check": "no such file"}, 2, "1 of 2 jobs could not be checked"),
+        ({"ERR_crash": "signal 11"}, 1, "1 of 2 jobs crashed or passed a limit"),
+    ],
+)
+def test_only_a_breakdown_makes_an_unchecked_job_a_fault(other, status, headline):
+    ended = [(None, {"verdict": "ok"}), (None, {"verdict": "unchecked"} | other)]
+    result = course.Result("log.csv", ended, 0)
+    assert (result.status, result.headline()) == (status, headline)

@@ -63,6 +63,14 @@ static bool read_amount(const char *text, double *amount) {
   return true;
 }
 
+static bool read_seconds(const char *text, double *seconds) {
+  double number;
+  const char *unit = read_real(text, &number);
+  if (!unit || (*unit && (unit[1] || !strchr("smh", *unit)))) return false;
+  *seconds = number * (*unit == 'h' ? 3600 : *unit == 'm' ? 60 : 1);
+  return true;
+}
+
 static bool read_size(const char *text, size_t *bytes) {
   static const char units[] = "KMGT";
   double number;
@@ -174,7 +182,7 @@ static oxr_status set(oxr_options *options, const char *name, const char *given,
     else
       expected = "a number from 0, such as 1e-4";
   } else if (oxr_equal(name, "timeout")) {
-    if (!read_amount(value, &options->timeout)) expected = "a number of seconds";
+    if (!read_seconds(value, &options->timeout)) expected = "seconds, or a time such as 20m";
   } else if (oxr_equal(name, "dim")) {
     oxr_dim_size dim = {value, 0};
     char *sign = strrchr(value, '=');

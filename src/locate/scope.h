@@ -103,7 +103,7 @@ typedef struct oxr_locator {
   oxr_report *report;
   bool wants_cases;
   size_t cases;
-  bool has_blind_spots;          /* a node had no independent result to be compared with */
+  bool has_blind_spots;          /* a node had no independent result, or no trial */
   bool *compared, *listed;       /* for each node of the flattened candidate */
   const oxr_program **bodies[2]; /* of the reference and the candidate; two for each node */
   OXR_VECTOR(struct oxr_waiting_row) rows;

@@ -133,7 +133,7 @@ static const char *summarize(const oxr_scope *scope, size_t faults, oxr_output_s
             ? ""
             : ", or overflow a type that one runtime widens");
   if (!outputs.unchecked && scope->locator->has_blind_spots)
-    return "no fault was found, but some nodes had no second opinion; see the remarks";
+    return "no fault was found, but some nodes could not be judged; see the remarks";
   if (report->verdict == OXR_VERDICT_UNCHECKED) {
     size_t total = report->outputs.cells.count / report->outputs.width;
     return oxr_format(arena, "%zu of %zu output%s could not be compared%s", outputs.unchecked,

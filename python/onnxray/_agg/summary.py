@@ -68,6 +68,10 @@ class Summary:
     logs: int
     written: list[str]
 
+    @property
+    def status(self) -> int:
+        return 1 if self.comparison.regressed else 0 if self.comparison.compared else 2
+
     def _answered(self, table: Table) -> list[tuple[Any, ...]]:
         cells = ", ".join(each.value for each in table.columns)
         return self.database.run(f"SELECT {cells} FROM ({table.query})")
@@ -83,6 +87,7 @@ class Summary:
             records["rows"] = [dict(zip(titles, row, strict=True)) for row in rows]
         return {
             "format": 1,
+            "verdict": ("ok", "fault", "unchecked")[self.status],
             "summary": self.headline(),
             "compared": self.comparison.compared,
             "regressed": self.comparison.regressed,
@@ -97,15 +102,12 @@ class Summary:
     def headline(self) -> str:
         found = self.comparison
         if not found.before:
-            return (
-                f"UNCHECKED: no experiment of {spoken(found.after)} has an earlier run to compare"
-            )
+            return f"no experiment of {spoken(found.after)} has an earlier run to compare"
         timed = found.before.date() == found.after.date()
         before, after = (spoken(x) if timed else str(x.date()) for x in (found.before, found.after))
         share = f"{found.regressed or 'none'} of {counted(found.compared, 'experiment')}"
         kinds = [f"{n:,} {kind}" for kind, n in found.counts.items() if n]
-        word = "REGRESSED" if found.regressed else "OK"
-        return f"{word}: {share} got worse from {before} to {after}" + (
+        return f"{share} got worse from {before} to {after}" + (
             f" ({', '.join(kinds)})" if kinds else ""
         )
 
@@ -150,7 +152,7 @@ class Summary:
             rows = [list(map(_for_text, row)) for row in self._answered(self.answer)]
             right = [place for place, each in enumerate(columns) if each.kind == "number"]
             return "\n".join(_aligned([[each.measure for each in columns], *rows], right))
-        lines = [self.headline()]
+        lines = [f"{('OK', 'REGRESSED', 'UNCHECKED')[self.status]}: {self.headline()}"]
         for block in filter(None, (self._regressions(everything), self._setups(everything))):
             lines += ["", *(f"  {line}" for line in block)]
         lines += ["", f"Read {account(self.study, self.logs)}."]

@@ -41,7 +41,7 @@ def _parser() -> Parser:
         "Exit status: 0 done, 1 a regression with --fail-on-regression, 2 it could not be done.",
         "onnxray agg report.xlsx logs/*.csv --fail-on-regression",
     )
-    parser.usage = "%(prog)s [OUTPUT.xlsx] INPUT... [flags]"
+    parser.usage = "%(prog)s [OUTPUT.xlsx] INPUT... [options]"
     add, switch = parser.add_argument, parser.add_switch
     add(
         "files",
@@ -105,7 +105,8 @@ def _parser() -> Parser:
     add("--date-order", choices=("dmy", "mdy"), help="how to read 03/04/2026")
     add("--decimal", choices=("point", "comma"), help="how to read 1,234")
     switch("--json", help="print one JSON object")
-    parser.add_verbose("list every regression, setup and note")
+    switch("--all", help="list every regression, setup and note")
+    parser.add_verbose("from level 1, the same as --all")
     return parser
 
 
@@ -124,14 +125,12 @@ def _request(given: argparse.Namespace) -> Request:
 
 def main(arguments: list[str]) -> int:
     given = _parser().parse_intermixed_args(arguments)
-    request = _request(given)
+    request, everything = _request(given), bool(given.all or given.verbose)
     with import_with_extra("_agg.command", "agg").summarized(request) as summary:
-        for note in summary.notes(given.verbose):
+        for note in summary.notes(everything):
             print(note, file=sys.stderr)
         if given.json:
             print(json.dumps(summary.to_dict(), indent=2, allow_nan=False))
         else:
-            print(summary.text(given.verbose))
-    if not given.fail_on_regression:
-        return 0
-    return 1 if summary.comparison.regressed else 0 if summary.comparison.compared else 2
+            print(summary.text(everything))
+    return summary.status if given.fail_on_regression else 0

@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+from collections.abc import Iterable
 from typing import Any
 
 from .._native import Error
@@ -45,6 +46,11 @@ def _add_pairs(parser: Parser, flag: str, help: str) -> None:
     parser.add_argument(flag, nargs="*", action="extend", metavar="KEY=VALUE", help=help)
 
 
+def _choices(names: Iterable[str]) -> str:
+    first, *others = names
+    return ", ".join([f"{first} (default)", *others])
+
+
 def add_model_flags(parser: Parser, required: bool) -> None:
     add = parser.add_argument
     add("-m", "--mid", required=required, metavar="ID", help="a hub id or a local folder")
@@ -64,7 +70,7 @@ def add_export_flags(parser: Parser) -> None:
     add("-t", "--task", metavar="NAME", help="default: inferred from the config")
     switch("--trained", help="use the real weights instead of a small random copy")
     switch("--same-as-trained", help="random weights, at the real size")
-    add("--dtype", default="float32", help=", ".join(request.DTYPES))
+    add("--dtype", default="float32", help=_choices(request.DTYPES))
     add("--device", default="cpu", help="cpu (default) or cuda")
     add("--seed", type=int, default=0, metavar="N", help="for weights and inputs")
     _add_pairs(parser, "--iop", f"the example's {', '.join(request.SIZE_OPTIONS)}, or cls_cache")
@@ -81,7 +87,7 @@ def add_export_flags(parser: Parser) -> None:
         "--export",
         default=request.EXPORTERS[0],
         metavar="NAME",
-        help=", ".join(request.EXPORTERS),
+        help=_choices(request.EXPORTERS),
     )
     _add_pairs(parser, "--expop", "arguments for the exporter")
     add("--opt", metavar="NAME", help=", ".join(request.OPTIMIZATIONS))
@@ -107,9 +113,9 @@ def add_export_flags(parser: Parser) -> None:
         help=f"a folder for the files, or for validate a report: {', '.join(REPORTS)}; repeatable",
     )
     switch("-r", "--run", help="compare with PyTorch (default)")
-    add("--runtime", default=request.RUNTIMES[0], metavar="NAME", help=", ".join(request.RUNTIMES))
+    add("--runtime", default=request.RUNTIMES[0], metavar="NAME", help=_choices(request.RUNTIMES))
     switch("--ort-logs", help="show ONNX Runtime's log")
-    add("--repeat", type=int, default=1, metavar="N", help="timed runs of each side")
+    add("--repeat", type=int, default=1, metavar="N", help="timed runs of each side (default 1)")
     add("--warmup", type=int, default=0, metavar="N", help="untimed runs before those")
     add("--quiet-input-sets", metavar="NAMES", help="input sets that may be wrong")
     switch("-q", "--quiet", help="make a failing step an ERR_ key of the summary")

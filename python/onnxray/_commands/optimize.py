@@ -49,6 +49,8 @@ def _parser() -> Parser:
 def main(arguments: list[str]) -> int:
     given = _parser().parse_args(arguments)
     output = given.output or usual_output(given.algorithm, given.model)
+    if str(output).lower().endswith((".html", ".csv", ".xlsx", ".json", ".txt")):
+        raise Error(f"{output}: optimize writes a model, not a report; name an .onnx file")
     before = info(given.model).to_dict()["nodes"]
     in_place = os.path.exists(output) and os.path.samefile(output, given.model)
     with working("optimizing and comparing", given.verbose):

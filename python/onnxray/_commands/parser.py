@@ -11,6 +11,7 @@ from typing import NoReturn
 from .._native import Error
 
 _HELP_COLUMN, _HELP_WIDTH = 26, 100
+_USUAL_STATUS = "\nExit status: 0 done, 2 it could not be done."
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
@@ -30,7 +31,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(
             prog=f"onnxray {command}",
             usage=f"%(prog)s {operands} [options]" if operands else None,
-            description=description,
+            description=description + _USUAL_STATUS * ("Exit status" not in description),
             epilog=f"example:\n  {example}",
             formatter_class=functools.partial(
                 _Formatter, max_help_position=_HELP_COLUMN, width=_HELP_WIDTH

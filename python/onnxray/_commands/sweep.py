@@ -16,11 +16,11 @@ def _parser() -> Parser:
         "Runs validate or check on each model with each combination of options, in a process of\n"
         "its own, and adds a row to a log as each ends. The same command resumes a stopped sweep.\n"
         "Flags after -- go to every job. `onnxray agg` reads the logs.\n"
-        "Exit status: 0 every job is ok, 1 some are not, 2 none could be checked.",
+        "Exit status: 0 every job is ok, 1 a fault, a crash or a hang, 2 not all could be checked.",
         "onnxray sweep validate --models-from models.txt --dtype float32,float16 -o night.csv\n"
         "  onnxray sweep check models/*.onnx --vary seed=0,1 -o night.csv -- --dim batch=1",
     )
-    parser.usage = "%(prog)s {validate,check,FILE.toml} [MODEL...] -o LOG.csv [flags] [-- FLAGS]"
+    parser.usage = "%(prog)s {validate,check,FILE.toml} [MODEL...] -o LOG.csv [options] [-- FLAGS]"
     add = parser.add_argument
     add("what", metavar="{validate,check,FILE.toml}", help="the command, or a file of settings")
     add("models", nargs="*", metavar="MODEL", help="hub ids or folders; for check, ONNX files")
@@ -55,7 +55,8 @@ def _parser() -> Parser:
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
     parser.add_switch("--dry-run", help="print each job's command line and run none")
     parser.add_switch("--json", help="print one JSON object")
-    parser.add_verbose("list every job that is not ok, in full")
+    parser.add_switch("--all", help="list every job that is not ok, in full")
+    parser.add_verbose("from level 1, the same as --all")
     return parser
 
 
@@ -105,5 +106,6 @@ def main(arguments: list[str]) -> int:
     if not wanted.output:
         raise Error("name the log with -o, as in -o night.csv")
     result = course.sweep(wanted, crossed, wanted.output)
-    print(json.dumps(result.to_dict(), indent=2) if given.json else result.text(given.verbose))
+    everything = bool(given.all or given.verbose)
+    print(json.dumps(result.to_dict(), indent=2) if given.json else result.text(everything))
     return result.status

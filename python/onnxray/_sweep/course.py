@@ -13,6 +13,7 @@ from .plan import Plan
 from .process import Limits
 
 _VERDICTS = ("ok", "fault", "unchecked")
+_BREAKDOWNS = ("ERR_crash", "ERR_timeout", "ERR_memory")
 _SHOWN_JOBS, _LONGEST_LINE = 15, 158
 
 
@@ -25,11 +26,15 @@ class Result:
     def count(self, verdict: str) -> int:
         return sum(row["verdict"] == verdict for _, row in self.ended)
 
+    def broken(self) -> int:
+        return sum(any(row.get(key) for key in _BREAKDOWNS) for _, row in self.ended)
+
     @property
     def status(self) -> int:
         """A crash among sound models is a fault of the sweep's subject, not of the sweep."""
-        total = len(self.ended)
-        return 0 if self.count("ok") == total else 2 if self.count("unchecked") == total else 1
+        if self.count("fault") or (self.broken() and self.count("ok")):
+            return 1
+        return 2 if self.count("unchecked") else 0
 
     def headline(self) -> str:
         jobs = counted(len(self.ended), "job")
@@ -37,6 +42,8 @@ class Result:
         if faults:
             rest = f", and {unchecked:,} could not be checked" * bool(unchecked)
             return f"{faults:,} of {jobs} found a fault{rest}"
+        if self.status == 1:
+            return f"{self.broken():,} of {jobs} crashed or passed a limit"
         if unchecked:
             return f"{unchecked:,} of {jobs} could not be checked"
         return f"{jobs} found no fault"
