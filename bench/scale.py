@@ -53,7 +53,8 @@ def elementwise():
 def write_pair(make, folder):
     """The candidate has other names, another order and one wrong weight element.
 
-    It is written twice: the second, at another opset, leaves no node that is the reference's own.
+    It is also written at the next opset, and at opset 12. There no node counts as the reference's
+    own, as between two runtimes, so both models run twice.
     """
     model, shape = make()
     np.savez(folder / "inputs.npz", x=np.random.default_rng(0).standard_normal(shape, np.float32))
@@ -71,6 +72,8 @@ def write_pair(make, folder):
         )
     candidate.opset_import[0].version += 1
     onnx.save(candidate, folder / "converted.onnx")
+    candidate.opset_import[0].version = 12
+    onnx.save(candidate, folder / "old.onnx")
     return next(node.output[0] for node in candidate.graph.node if victim in node.input)
 
 
@@ -140,7 +143,9 @@ def main():
     for make in (elementwise, matrix_products):
         with tempfile.TemporaryDirectory() as folder:
             culprit = write_pair(make, Path(folder))
-            for candidate in ("candidate.onnx", "converted.onnx"):
+            # LayerNormalization came with opset 17.
+            old = ["old.onnx"] if make is elementwise else []
+            for candidate in ("candidate.onnx", "converted.onnx", *old):
                 title = f"{make.__name__}, {candidate}"
                 met &= measure(title, Path(folder), candidate, culprit, arguments)
     return not met

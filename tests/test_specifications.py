@@ -1,6 +1,7 @@
 """Corners of the formats and interfaces that others define."""
 
 import json
+import re
 import struct
 
 import ml_dtypes
@@ -12,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import onnxray
 from builder import Graph
-from command import call, refusal
+from command import ROOT, call, refusal
 from onnxray._validate.hub import explain
 
 
@@ -110,3 +111,18 @@ def test_an_array_that_has_only_dlpack():
 def test_the_hubs_rarer_refusals_are_explained(kind, cause):
     # The hub's errors are told by name, and older releases of its client lack some.
     assert cause in str(explain("some/model", type(kind, (OSError,), {})("Client Error.")))
+
+
+def test_operators_that_count_as_settled_have_only_gained_types():
+    source = (ROOT / "src/locate/region.c").read_text()
+    first, last = map(int, re.findall(r"_OPSET = (\d+)", source))
+    names = re.findall(r"[A-Z]\w+", re.search(r"SETTLED\[\] =(.*?);", source, re.DOTALL)[1])
+    assert len(names) > 20
+
+    def meaning(name, opset):
+        schema = onnx.defs.get_schema(name, opset)
+        defaults = {key: str(each.default_value) for key, each in schema.attributes.items()}
+        return [each.name for each in (*schema.inputs, *schema.outputs)], defaults
+
+    for name in names:
+        assert all(meaning(name, n) == meaning(name, first) for n in range(first, last + 1)), name

@@ -36,16 +36,22 @@ int oxr_map_get(const oxr_map *map, const char *key) {
   return slot->key ? slot->value : -1;
 }
 
-oxr_status oxr_map_put(oxr_arena *arena, oxr_map *map, const char *key, int value) {
-  if (map->count * 2 >= map->capacity) {
-    oxr_map grown = {.count = map->count, .capacity = map->capacity ? map->capacity * 4 : 16};
-    OXR_NEW(arena, grown.slots, grown.capacity);
-    for (size_t i = 0; i < map->capacity; i++) {
-      const struct oxr_map_slot *old = &map->slots[i];
-      if (old->key) *find_slot(&grown, old->key, old->hash) = *old;
-    }
-    *map = grown;
+oxr_status oxr_map_reserve(oxr_arena *arena, oxr_map *map, size_t count) {
+  if (count * 2 <= map->capacity) return OXR_OK;
+  oxr_map grown = {.count = map->count, .capacity = 16};
+  while (grown.capacity < count * 2) grown.capacity *= 2;
+  OXR_NEW(arena, grown.slots, grown.capacity);
+  for (size_t i = 0; i < map->capacity; i++) {
+    const struct oxr_map_slot *old = &map->slots[i];
+    if (old->key) *find_slot(&grown, old->key, old->hash) = *old;
   }
+  *map = grown;
+  return OXR_OK;
+}
+
+oxr_status oxr_map_put(oxr_arena *arena, oxr_map *map, const char *key, int value) {
+  if (map->count * 2 >= map->capacity)
+    OXR_TRY(oxr_map_reserve(arena, map, OXR_MAX(map->count * 4, 1)));
   uint32_t hash = (uint32_t)oxr_hash_text(key);
   struct oxr_map_slot *slot = find_slot(map, key, hash);
   map->count += !slot->key;

@@ -12,6 +12,8 @@ typedef struct oxr_map {
 /* The value of `key`, or -1. */
 int oxr_map_get(const oxr_map *map, const char *key);
 OXR_RESULT oxr_map_put(oxr_arena *arena, oxr_map *map, const char *key, int value);
+/* Makes room for `count` keys in all, which spares the growing. */
+OXR_RESULT oxr_map_reserve(oxr_arena *arena, oxr_map *map, size_t count);
 
 uint64_t oxr_hash_bytes(const void *data, size_t size);
 /* NULL hashes as "". */

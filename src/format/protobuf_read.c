@@ -145,6 +145,24 @@ static oxr_status survey_input(reader *self) {
                   LARGEST_GROWTH);
 }
 
+/* Doubling a long list again and again would touch three times its memory. */
+static oxr_status make_room(oxr_arena *arena, const oxr_field *field, oxr_span rest, void *member) {
+  enum { LONG_LIST = 256, MOST_BYTES = UNSURVEYED_MEMORY / 4 };
+  oxr_vector list;
+  memcpy(&list, member, sizeof list);
+  if (list.count != LONG_LIST) return OXR_OK;
+  size_t size = oxr_field_item_size(field);
+  oxr_raw_field raw;
+  for (list.capacity = list.count + 1;
+       list.capacity * size < MOST_BYTES && oxr_take_field(&rest, &raw);)
+    list.capacity += raw.number == field->number;
+  void *items = oxr_allocate(arena, list.capacity, size);
+  OXR_NEED(items);
+  list.items = memcpy(items, list.items, list.count * size);
+  memcpy(member, &list, sizeof list);
+  return OXR_OK;
+}
+
 static oxr_status read_message(reader *self, const oxr_schema *schema, oxr_span bytes,
                                oxr_message *message, int depth) {
   OXR_TRY(check_depth(self, bytes, depth));
@@ -163,7 +181,10 @@ static oxr_status read_message(reader *self, const oxr_schema *schema, oxr_span 
       OXR_TRY(read_numbers(self, field, raw.payload, slot));
       continue;
     }
-    if (field->repeated) OXR_NEED(slot = oxr_append(self->arena, slot, oxr_field_item_size(field)));
+    if (field->repeated) {
+      OXR_TRY(make_room(self->arena, field, bytes, slot));
+      OXR_NEED(slot = oxr_append(self->arena, slot, oxr_field_item_size(field)));
+    }
     if (field->kind == OXR_BYTES) {
       *(oxr_span *)slot = raw.payload;
     } else if (field->kind == OXR_TEXT) {

@@ -291,6 +291,9 @@ static oxr_status flatten_graph(flattener *self, const oxr_graph *graph, scope *
   *target = (oxr_graph){.name = oxr_blank(graph->name) ? "graph" : graph->name};
   /* Growing step by step would touch three times the memory, which is most of a load's time. */
   OXR_NEW(self->arena, target->nodes.items, target->nodes.capacity = graph->nodes.count);
+  size_t names = graph->nodes.count + graph->initializers.count;
+  OXR_TRY(oxr_map_reserve(self->arena, &inner->positions, names));
+  OXR_TRY(oxr_map_reserve(self->arena, &self->taken, names));
   OXR_EACH (input, graph->inputs) OXR_TRY(define(self, inner, input->name));
   OXR_EACH (initializer, graph->initializers) OXR_TRY(define(self, inner, initializer->name));
   OXR_EACH (sparse, graph->sparse_initializers)

@@ -41,6 +41,8 @@ typedef struct scope {
 } scope;
 
 static oxr_status list_definers(scope *self, const oxr_graph *graph) {
+  OXR_TRY(oxr_map_reserve(self->arena, &self->definers,
+                          graph->nodes.count + graph->initializers.count));
   OXR_EACH (input, graph->inputs)
     OXR_TRY(oxr_map_put(self->arena, &self->definers, input->name, self->no_node));
   OXR_EACH (initializer, graph->initializers)

@@ -152,6 +152,7 @@ static oxr_status build(builder *self, const oxr_flat_model *flat, const oxr_gra
   OXR_NEW(self->arena, program->steps.items, program->steps.capacity = nodes);
   OXR_NEW(self->arena, program->values.items,
           program->values.capacity = graph->inputs.count + weights + nodes);
+  OXR_TRY(oxr_map_reserve(self->arena, &program->by_name, program->values.capacity));
   OXR_EACH (input, graph->inputs) OXR_TRY(use(self, input->name, &program->inputs));
   oxr_tensor *tensor;
   OXR_EACH (initializer, graph->initializers) {

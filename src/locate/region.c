@@ -88,6 +88,19 @@ static bool same_operand(const oxr_scope *scope, int value, int partner) {
   return same;
 }
 
+/* Since this opset, the new versions of these operators have only added element types. */
+enum { SETTLED_OPSET = 13, NEWEST_KNOWN_OPSET = 25 };
+static const char SETTLED[] =
+    "Abs Add Concat Div Erf Exp Expand Gather Gemm Identity Log MatMul Max Min Mul Neg Pow "
+    "Reciprocal Relu Sigmoid Slice Softmax Sqrt Squeeze Sub Tanh Transpose Unsqueeze Where";
+
+static bool means_the_same(const oxr_node *node, const oxr_program *one, const oxr_program *other) {
+  int64_t a = oxr_opset_version(&one->flat->opsets, node->domain),
+          b = oxr_opset_version(&other->flat->opsets, node->domain);
+  return a == b || (!*node->domain && OXR_MIN(a, b) >= SETTLED_OPSET &&
+                    OXR_MAX(a, b) <= NEWEST_KNOWN_OPSET && oxr_node_is(node, SETTLED));
+}
+
 bool oxr_is_identical(const oxr_scope *scope, const oxr_check *check) {
   const oxr_program *ours = scope->candidate.program, *theirs = scope->reference.program;
   const oxr_step *own = oxr_producer(ours, check->value),
@@ -98,9 +111,8 @@ bool oxr_is_identical(const oxr_scope *scope, const oxr_check *check) {
       !oxr_trust_in(scope->locator->engine->runner, own->node) &&
       check->candidate.steps.count == 1 && oxr_same_operator(own->node, other->node) &&
       oxr_equal(own->node->domain, other->node->domain) &&
-      oxr_opset_version(&ours->flat->opsets, own->node->domain) ==
-          oxr_opset_version(&theirs->flat->opsets, own->node->domain) &&
-      own->inputs.count == other->inputs.count && own->outputs.count == other->outputs.count &&
+      means_the_same(own->node, ours, theirs) && own->inputs.count == other->inputs.count &&
+      own->outputs.count == other->outputs.count &&
       oxr_value_at(ours, check->value)->slot == oxr_value_at(theirs, check->partner)->slot &&
       oxr_hash_attributes(own->node) == oxr_hash_attributes(other->node);
   OXR_EACH (attribute, own->node->attributes) same &= oxr_hash_covers(attribute);

@@ -1,6 +1,9 @@
 #include "tensor/tensor.h"
 
+#include "base/parallel.h"
+
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 /* Keeps a count of bits within size_t for the widest type. */
@@ -231,11 +234,30 @@ size_t oxr_tensor_footprint(const oxr_tensor *tensor) {
   return size;
 }
 
+/* Weights come from a mapped file, whose pages several threads fetch faster than one. */
+enum { COMPARED_PIECE = 2 << 20 };
+
+typedef struct byte_comparison {
+  const oxr_tensor *a, *b;
+  atomic_bool differs;
+} byte_comparison;
+
+static void compare_piece(void *context, size_t piece) {
+  byte_comparison *self = context;
+  size_t at = piece * COMPARED_PIECE, size = OXR_MIN(self->a->size - at, COMPARED_PIECE);
+  if (!self->differs && memcmp(self->a->data + at, self->b->data + at, size) != 0)
+    self->differs = true;
+}
+
 bool oxr_tensor_identical(const oxr_tensor *a, const oxr_tensor *b) {
   if (a->dtype != b->dtype || a->size != b->size ||
       !oxr_same_shape(oxr_shape_of(a), oxr_shape_of(b)))
     return false;
   for (size_t i = 0; a->items && i < a->count; i++)
     if (!oxr_tensor_identical(a->items[i], b->items[i])) return false;
-  return !a->size || a->data == b->data || memcmp(a->data, b->data, a->size) == 0;
+  if (!a->size || a->data == b->data) return true;
+  if (a->size <= COMPARED_PIECE) return memcmp(a->data, b->data, a->size) == 0;
+  byte_comparison both = {a, b};
+  oxr_parallel((a->size - 1) / COMPARED_PIECE + 1, compare_piece, &both);
+  return !both.differs;
 }
