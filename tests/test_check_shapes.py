@@ -123,3 +123,9 @@ def test_a_cache_that_cannot_be_stepped_is_unchecked(save, fixed):
     fields = report("check", save(model))
     assert fields["verdict"] == "unchecked"
     assert "cache is not stepped" in fields["stages"][-1]["detail"]
+
+
+def test_a_lone_layer_of_fixed_sizes_has_nothing_to_step(save):
+    g = Graph()
+    joined = g.Concat(g.input("past_key", [1, 2, 3, 4]), g.input("K", [1, 2, 1, 4]), axis=2)
+    assert report("check", save(g.model(joined)))["verdict"] == "ok"

@@ -292,6 +292,14 @@ static oxr_status vary_all(sweep *self, oxr_ids *batch, oxr_names *names) {
   return OXR_OK;
 }
 
+/* A lone attention layer has a cache too, but nobody decodes with it. */
+static bool takes_tokens(const oxr_checker *checker) {
+  OXR_EACH (feed, checker->inputs.feeds)
+    if (oxr_mentions(oxr_value_at(checker->program, feed->value)->name, "ids token embed hidden"))
+      return true;
+  return false;
+}
+
 static oxr_status check_shapes(sweep *self) {
   oxr_checker *checker = self->checker;
   bool known, complete = true, any = false;
@@ -305,7 +313,7 @@ static oxr_status check_shapes(sweep *self) {
         any |= !oxr_dim_is_fixed(&type->shape->dims.items[i]);
     }
   }
-  if (!any && oxr_has_cache(checker))
+  if (!any && takes_tokens(checker) && oxr_has_cache(checker))
     return oxr_end_stage(checker, OXR_SHAPES, OXR_NOT_DONE,
                          "its cache is not stepped, as the inputs have fixed sizes");
   if (!any)
