@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 import torch
 import transformers
+import transformers.models.mamba.modeling_mamba
 from folders import SMALL, llama, report
 
 import architectures
@@ -132,3 +133,11 @@ def test_the_sample_script_runs_as_it_is(tmp_path, capsys, monkeypatch):
     runpy.run_path("export.py")
     model = onnxray.load("model.onnx")
     assert (model.inputs[2], model.outputs[0]) == ("past_key_values.0.key", "scores")
+
+
+@pytest.mark.slow
+def test_mamba_exports_with_its_recurrent_state(tmp_path):
+    if not hasattr(transformers.models.mamba.modeling_mamba, "mamba_scan_forward"):
+        pytest.skip("this transformers has Mamba's loop in another place, which is not patched")
+    architectures.write("Mamba", tmp_path)
+    assert validate.main(["-m", str(tmp_path)]) == 0

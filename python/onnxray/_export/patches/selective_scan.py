@@ -12,6 +12,11 @@ def _step(state: Any, token: tuple[Any, Any, Any]) -> tuple[Any, Any]:
     return state, (state * readout).sum(-1)
 
 
+def _alone(tensor: Any) -> Any:
+    """Neither the gradient of a scan nor the base of a view can be traced with dynamic sizes."""
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
+
+
 def scan_forward(
     mixer: Any, hidden: Any, time_step: Any, into: Any, out_of: Any, gate: Any, cache: Any, **_: Any
 ) -> Any:
@@ -25,9 +30,8 @@ def scan_forward(
     if cache is not None and (past := cache.get_recurrent_state(mixer.layer_idx)) is not None:
         # transformers goes on from the cache for a single token only.
         state = torch.where(torch.full((), hidden.shape[-1]).to(past.device) == 1, past, state)
-    # The gradient of a scan cannot be traced with dynamic sizes.
-    tokens = tuple(each.detach() for each in ((rates * steps).exp(), added, out_of))
-    state, read = scan(_step, state.detach(), tokens)
+    tokens = tuple(map(_alone, ((rates * steps).exp(), added, out_of)))
+    state, read = scan(_step, _alone(state), tokens)
     if cache is not None:
         cache.update_recurrent_state(state, mixer.layer_idx)
     result = read.permute(1, 2, 0) + hidden * mixer.D.float()[:, None]
