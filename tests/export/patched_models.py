@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pytest
 import torch
 import transformers
+import transformers.models.mamba.modeling_mamba
 from exported_runs import DYNAMIC
 from transformers import DynamicCache, EncoderDecoderCache
 
@@ -190,10 +191,9 @@ def repeats():
 
 
 def mamba():
-    case = without_cache("mamba", state_size=4)
     if not hasattr(transformers.models.mamba.modeling_mamba, "mamba_scan_forward"):
         pytest.skip("this transformers has Mamba's loop in another place, which is not patched")
-    return case
+    return without_cache("mamba", state_size=4)
 
 
 class Classify(Wrapper):
