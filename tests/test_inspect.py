@@ -232,6 +232,19 @@ def test_find_gives_producers_and_consumers_in_every_scope(save):
     assert ("x", "input") in found
 
 
+def test_find_lists_what_subgraphs_read_from_outside(save):
+    def reads(node):
+        bodies = [each.g for each in node.attribute if each.HasField("g")]
+        own = {x.name for g in bodies for x in (*g.input, *g.initializer)}
+        own |= {name for g in bodies for x in g.node for name in x.output}
+        return {name for g in bodies for x in g.node for name in (*x.input, *reads(x))} - own
+
+    model = zoo.looping()
+    found = {row["node"]: sorted(row["captures"]) for row in report("find", save(model))["rows"]}
+    assert found == {x.name: sorted(reads(x)) for scope in scopes(model) for x in scope.node}
+    assert sum(map(bool, found.values())) == 3
+
+
 def test_find_by_pattern_operator_and_module(save):
     model = zoo.scanning()
     for number, node in enumerate(model.graph.node):
@@ -308,7 +321,8 @@ def test_a_report_is_saved_in_each_format(tmp_path, line, sheets, column, cells)
     book = openpyxl.load_workbook(tmp_path / "out.xlsx")
     assert book.sheetnames == sheets.split()
     assert [cell.value for cell in book.worksheets[0][1]] == table.fieldnames
-    assert [cell.value for cell in book["summary"][2][:2]] == [fields["verdict"], fields["summary"]]
+    summary = "; ".join(fields["summary"].splitlines())
+    assert [cell.value for cell in book["summary"][2][:2]] == [fields["verdict"], summary]
     for name in set(book.sheetnames) - {"summary"}:
         assert len(list(book[name].values)) == len(fields[name]) + 1
 

@@ -116,6 +116,33 @@ def test_replays_run_by_themselves(files, tmp_path, chosen, nodes):
     assert min(len(onnx.load(folder / "model.onnx").graph.node), 3) == nodes
 
 
+class Branching(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = torch.nn.Linear(64, 64)
+
+    def forward(self, x):
+        return torch.cond(x.sum() > 0, torch.sin, torch.cos, (self.linear(x).relu(),))
+
+
+@pytest.mark.parametrize("from_start", [False, True])
+def test_a_replay_takes_what_branches_read_and_external_weights(tmp_path, from_start):
+    x = torch.randn(3, 64)
+    program = torch.export.export(Branching().eval(), (x,))
+    torch.export.save(program, tmp_path / "a.pt2")
+    model = torch.onnx.export(program, verbose=False).model_proto
+    onnx.save(model, tmp_path / "a.onnx", save_as_external_data=True, location="weights")
+    line = ["-e", f"{tmp_path}/a.pt2", "-m", f"{tmp_path}/a.onnx", "-f", f"{tmp_path}/out"]
+    assert command.main([*line, "-t", "If", *["-p"] * from_start]) == 0
+    (tmp_path / "weights").unlink()
+    [folder] = (tmp_path / "out").iterdir()
+    part = onnx.load(folder / "model.onnx")
+    onnx.checker.check_model(part, full_check=True)
+    assert (len(part.graph.node) > 1) == (folder / "model.onnx.data").exists() == from_start
+    [got] = oracle.outputs(folder / "model.onnx", dict(np.load(folder / "inputs.npz")))
+    np.testing.assert_allclose(got, program.module()(x).detach(), atol=1e-5)
+
+
 def test_first_runs_the_whole_and_no_sbs_gives_no_verdict(files, capsys):
     assert command.main([*flags(files, "right"), "--first"]) == 0
     whole, verdict, *_ = capsys.readouterr().out.splitlines()

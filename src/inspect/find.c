@@ -18,7 +18,8 @@ static const oxr_column COLUMNS[] = {{"tensor"},
                                      {"domain"},
                                      {"inputs", .is_list = true},
                                      {"outputs", .is_list = true},
-                                     {"module"}};
+                                     {"module"},
+                                     {"captures", .is_list = true}};
 static const oxr_column SCREEN_COLUMNS[] = {{"tensor"}, {"role"}, {"node"}, {"what"}, {"scope"}};
 
 typedef struct finder {
@@ -41,6 +42,20 @@ static oxr_status keep_names(oxr_report *report, const oxr_names *names, const o
   return OXR_OK;
 }
 
+/* What the site's subgraphs read from outside. */
+static oxr_status keep_captures(finder *self, int site, const oxr_names **kept) {
+  oxr_names names = {0};
+  oxr_map seen = {0};
+  const oxr_site *own = site < 0 ? NULL : &self->index.sites.items[site];
+  for (size_t i = own ? own->node->inputs.count : 0; own && i < own->inputs.count; i++) {
+    const char *name = self->index.symbols.items[own->inputs.items[i]].name;
+    if (oxr_map_get(&seen, name) >= 0) continue;
+    OXR_TRY(oxr_map_put(self->task->arena, &seen, name, 1));
+    OXR_PUSH(self->task->arena, names, name);
+  }
+  return keep_names(self->report, &names, kept);
+}
+
 static const char *type_of(finder *self, const oxr_symbol *symbol) {
   if (!symbol || (!symbol->type && !oxr_is_weight(symbol))) return NULL;
   if (oxr_is_weight(symbol)) {
@@ -61,10 +76,11 @@ static oxr_status add_row(finder *self, const oxr_symbol *symbol, const char *ro
   const char *name = symbol ? oxr_keep(report, symbol->name) : NULL, *module = NULL,
              *type = type_of(self, symbol), *label = oxr_keep(report, node->name),
              *path = oxr_keep(report, self->index.scopes.items[scope].path);
-  const oxr_names *inputs, *outputs;
+  const oxr_names *inputs, *outputs, *captures;
   OXR_TRY(oxr_site_module(self->task->arena, &self->index, site, &module));
   OXR_TRY(keep_names(report, &node->inputs, &inputs));
   OXR_TRY(keep_names(report, &node->outputs, &outputs));
+  OXR_TRY(keep_captures(self, site, &captures));
   OXR_TRY(oxr_add_row(report, &report->rows,
                       (oxr_cell[]){{name},
                                    {role},
@@ -75,7 +91,8 @@ static oxr_status add_row(finder *self, const oxr_symbol *symbol, const char *ro
                                    {site < 0 ? NULL : oxr_keep(report, oxr_domain(node->domain))},
                                    {.names = inputs},
                                    {.names = outputs},
-                                   {oxr_keep(report, module)}}));
+                                   {oxr_keep(report, module)},
+                                   {.names = captures}}));
   if (site >= 0) {
     oxr_text_names(&self->text, &node->outputs);
     if (type && oxr_equal(role, "producer") && node->outputs.count == 1)

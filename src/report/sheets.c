@@ -40,11 +40,22 @@ static oxr_status tabulate_findings(oxr_arena *arena, const oxr_report *report, 
   return OXR_OK;
 }
 
+/* A cell would show a line break as an escape. */
+static oxr_status join_lines(oxr_arena *arena, const char *lines, const char **line) {
+  oxr_text text = {.arena = arena};
+  for (const char *at = lines; at && *at; at++)
+    oxr_text_bytes(&text, *at == '\n' ? "; " : at, *at == '\n' ? 2 : 1);
+  OXR_NEED(*line = oxr_text_string(&text));
+  return OXR_OK;
+}
+
 /* One row, of the members that are no tables in JSON. */
 static oxr_status tabulate_summary(oxr_arena *arena, const oxr_report *report, oxr_table *table) {
   static const oxr_column COLUMNS[] = {{"verdict"}, {"summary"}, {"remarks", .is_list = true}};
+  const char *line = NULL;
+  OXR_TRY(join_lines(arena, report->summary, &line));
   const oxr_cell cells[] = {
-      {oxr_verdict_name(report->verdict)}, {report->summary}, {.names = &report->remarks}};
+      {oxr_verdict_name(report->verdict)}, {line}, {.names = &report->remarks}};
   OXR_VECTOR(oxr_column) columns = {0};
   for (size_t i = 0; i < OXR_COUNT(COLUMNS); i++) {
     OXR_PUSH(arena, columns, COLUMNS[i]);

@@ -76,13 +76,17 @@ def _is_replayed(row: dict[str, Any], given: argparse.Namespace) -> bool:
 
 
 def _replay(
-    outline: Any, inputs: dict[str, Any], rows: list[dict[str, Any]], given: argparse.Namespace
+    outline: Any,
+    inputs: dict[str, Any],
+    model: Model,
+    rows: list[dict[str, Any]],
+    given: argparse.Namespace,
 ) -> list[Path]:
     try:
         written: list[Path] = import_with_extra("_program.replay", "replay").write_replays(
             outline,
             inputs,
-            given.onnx,
+            model,
             rows,
             [row for row in rows if _is_replayed(row, given)],
             given.replay_folder,
@@ -123,6 +127,6 @@ def main(arguments: list[str]) -> int:
     print(comparison_flags.rendered(report, given), end="")
     if given.replay_names or given.replay_op_types or given.replay_threshold is not None:
         with working("writing replays", given.verbose):
-            written = _replay(outline, inputs, report.rows, given)
+            written = _replay(outline, inputs, candidate, report.rows, given)
         print(f"replays written under {given.replay_folder}: {len(written)}", file=sys.stderr)
     return comparison_flags.status(report)

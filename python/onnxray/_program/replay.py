@@ -6,38 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper
 
+from .._edit import extract
 from .._files import replacing
+from .._inspect import find
 from .._jobs import run
-from .._model import load
-from .._tensors import to_numpy
+from .._model import Model, load
+from .._tensors import declaration, to_numpy
 from .outline import Outline
-
-
-def _reads(node: Any) -> list[str]:
-    bodies = [each.g for each in node.attribute if each.HasField("g")]
-    inner = [name for body in bodies for each in body.node for name in _reads(each)]
-    return [name for name in (*node.input, *inner) if name]
-
-
-def _nodes_up_to(graph: Any, output: str, from_start: bool) -> list[Any]:
-    """The producer with its constants; with `from_start`, all that comes before it too."""
-    wanted, nodes = {output}, list[Any]()
-    for node in reversed(graph.node):
-        if wanted.intersection(node.output) and (
-            from_start or not nodes or node.op_type == "Constant"
-        ):
-            nodes.append(node)
-            wanted.update(_reads(node))
-    return nodes[::-1]
-
-
-def _declare(name: str, array: Any) -> Any:
-    return helper.make_tensor_value_info(
-        name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
-    )
 
 
 def _savable(arrays: dict[str, Any]) -> dict[str, Any]:
@@ -50,7 +26,7 @@ def _savable(arrays: dict[str, Any]) -> dict[str, Any]:
 def write_replays(
     outline: Outline,
     inputs: dict[str, Any],
-    model_path: str,
+    model: Model,
     rows: list[dict[str, Any]],
     chosen: list[dict[str, Any]],
     folder: Path,
@@ -58,48 +34,35 @@ def write_replays(
     options: dict[str, Any],
 ) -> list[Path]:
     """One folder for each chosen row of the report, in the main graph and with a partner."""
-    model, loaded = onnx.load(model_path), load(model_path)
     truth = inputs | outline.evaluate(None, inputs)
     partners = {row["tensor"]: row["reference"] for row in rows if row["reference"] in truth}
     declared = {
         name: inputs.get(name, fallback)
-        for name, fallback in zip(loaded.inputs, inputs.values(), strict=False)
+        for name, fallback in zip(model.inputs, inputs.values(), strict=False)
     }
-    computed = {name for node in model.graph.node for name in node.output}
+    reads = {
+        name: [*node["inputs"], *node["captures"]]
+        for node in find(model).rows
+        if not node["scope"] and node["op_type"] != "Constant"
+        for name in filter(None, node["outputs"])
+    }
     written = []
     for row in chosen:
-        if row["tensor"] not in partners or row["tensor"] not in computed:
+        if (tensor := row["tensor"]) not in partners or tensor not in reads:
             continue
-        nodes = _nodes_up_to(model.graph, row["tensor"], from_start)
-        made = {name for node in nodes for name in node.output}
-        read = dict.fromkeys(name for node in nodes for name in _reads(node))
-        names = [
-            name for name in read if name not in made and (name in computed or name in declared)
-        ]
-        own = run(loaded, declared, tensors=[*names, row["tensor"]], **options)
-        feeds = {name: own[name] for name in names}
-        for name in feeds.keys() & partners.keys():
-            theirs = to_numpy(truth[partners[name]])
-            if theirs.size == own[name].size:
-                feeds[name] = theirs.astype(own[name].dtype).reshape(own[name].shape)
-        weights = [each for each in model.graph.initializer if each.name in read]
-        graph = helper.make_graph(
-            nodes,
-            "replay",
-            [_declare(*each) for each in feeds.items()],
-            [_declare(row["tensor"], own[row["tensor"]])],
-            weights,
-        )
-        part = helper.make_model(
-            graph,
-            opset_imports=model.opset_import,
-            ir_version=model.ir_version,
-            functions=model.functions,
-        )
-        target = folder / re.sub(r"[^\w-]", "_", row["tensor"])[:200]
-        expected = {row["tensor"]: to_numpy(truth[row["reference"]])}
+        cuts = [] if from_start else [name for name in reads[tensor] if name in reads]
+        own = run(model, declared, tensors=[*model.inputs, *cuts, tensor], **options)
+        target = folder / re.sub(r"[^\w-]", "_", tensor)[:200]
         with replacing(target / "replay.json") as description:
-            onnx.save(part, description.with_name("model.onnx"))
+            part = description.with_name("model.onnx")
+            types = {name: declaration(array) for name, array in own.items()}
+            extract(model, part, inputs=cuts, outputs=tensor, types=types)
+            feeds = {name: own[name] for name in load(part).inputs}
+            for name in feeds.keys() & partners.keys():
+                theirs = to_numpy(truth[partners[name]])
+                if theirs.size == own[name].size:
+                    feeds[name] = theirs.astype(own[name].dtype).reshape(own[name].shape)
+            expected = {tensor: to_numpy(truth[row["reference"]])}
             np.savez(description.with_name("inputs.npz"), **_savable(feeds))
             np.savez(description.with_name("expected.npz"), **_savable(expected))
             description.write_text(json.dumps({"format": 1} | row, indent=2))

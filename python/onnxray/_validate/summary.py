@@ -4,12 +4,12 @@ import collections
 import pathlib
 import platform
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-import onnx
-
 from .._describe import string_type
+from .._inspect import find, info
+from .._model import load
 from .._native import version
 from .comparison import Row
 from .plans import EXAMPLE
@@ -60,32 +60,25 @@ def about(subject: Subject, keys: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def _nodes(graph: Any) -> Iterator[Any]:
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            for subgraph in [*attribute.graphs, *[attribute.g] * attribute.HasField("g")]:
-                yield from _nodes(subgraph)
-
-
 def of_file(file: pathlib.Path) -> tuple[dict[str, Any], list[str]]:
     """The keys, and the inputs that nothing reads."""
-    model = onnx.load(file, load_external_data=False)
-    nodes = [node for graph in (model.graph, *model.functions) for node in _nodes(graph)]
-    counts = collections.Counter(f"op_onnx_{node.domain}_{node.op_type}" for node in nodes)
+    model = load(file)
+    facts, nodes = info(model).to_dict(), find(model).rows
+    counts = collections.Counter(f"op_onnx_{node['domain']}_{node['op_type']}" for node in nodes)
+    roles = [row["role"] for row in find(model, regex=".").rows if not row["scope"]]
     keys = {
-        "export_opset": next(each.version for each in model.opset_import if not each.domain),
+        "export_opset": next(each["version"] for each in facts["opsets"] if not each["domain"]),
         "onnx_size": sum(each.stat().st_size for each in file.parent.glob(f"{file.name}*")),
         "onnx_n_nodes": len(nodes),
         "onnx_n_nodes_no_cst": len(nodes) - counts["op_onnx__Constant"],
-        "onnx_n_functions": len(model.functions),
-        "onnx_n_initializer": len(model.graph.initializer),
-        "onnx_n_inputs": len(model.graph.input),
-        "onnx_n_outputs": len(model.graph.output),
+        "onnx_n_functions": facts["functions"],
+        "onnx_n_initializer": roles.count("initializer"),
+        "onnx_n_inputs": len(model.inputs),
+        "onnx_n_outputs": len(model.outputs),
     }
-    read = {name for node in _nodes(model.graph) for name in node.input}
-    read |= {each.name for each in model.graph.output}
-    return keys | counts, [each.name for each in model.graph.input if each.name not in read]
+    read = {name for x in nodes if not x["scope"] for name in (*x["inputs"], *x["captures"])}
+    read.update(model.outputs)
+    return keys | counts, [name for name in model.inputs if name not in read]
 
 
 def of_rows(prefix: str, rows: Iterable[Row]) -> dict[str, Any]:
