@@ -288,3 +288,12 @@ def test_a_real_model_agrees_node_by_node(hub_file, name):
     found = onnxray.sbs(path, path, reference_runtime="ref", fallback="none")
     assert found, found
     assert found.coverage["compared"] == found.coverage["total"]
+
+
+def test_the_first_provider_is_the_one_that_runs():
+    model = parse("g (float[2,2] x) => (float[2,2] y) { y = Neg(x) }")
+    providers = ["CPUExecutionProvider", "AbsentExecutionProvider"]
+    [got] = onnxray.OnnxruntimeEvaluator(model, providers=providers).run(None, {"x": X})
+    np.testing.assert_array_equal(got, -X)
+    with pytest.raises(onnxray.Error, match="absent"):
+        onnxray.OnnxruntimeEvaluator(model, providers=providers[::-1]).run(None, {"x": X})

@@ -133,3 +133,12 @@ def test_mistakes_get_one_line():
         onnxray.make_static_cache(pairs(), max_cache_len=2)
     with pytest.raises(ValueError, match="'Nothing' is not one of"):
         onnxray.make_dynamic_cache(pairs(), "Nothing")
+
+
+def test_the_kinds_of_layers_can_be_given():
+    kinds = ["DynamicLayer", "DynamicSlidingWindowLayer"]
+    hybrid = onnxray.make_hybrid_cache(pairs(2, length=9), sliding_window=4, cls_layers=kinds)
+    assert [layer.keys.shape[2] for layer in hybrid.layers] == [9, 3]
+    kinds = ["StaticSlidingWindowLayer", "StaticLayer"]
+    static = onnxray.make_static_cache(pairs(2), max_cache_len=7, cls_layers=kinds)
+    assert [type(layer).__name__ for layer in static.layers] == kinds

@@ -71,3 +71,10 @@ def test_fakes_share_a_symbol_by_name():
     assert fakes["x"].shape[0].node.expr == batch != past
     other, _ = onnxray.make_fake_with_dynamic_dimensions(ones(4, 3), {0: "past"}, context)
     assert (other.shape[0].node.expr, other.shape[1]) == (past, 3)
+
+
+@pytest.mark.parametrize("names", [["x", "cache"], Add()], ids=["list", "module"])
+def test_names_pair_positional_arguments_with_shapes_in_another_order(names):
+    couple = Couple((ones(2), ones(2)), {}, {"cache": {0: "n"}, "x": {0: "m"}}, args_names=names)
+    (x, cache), kwargs = couple.change_dynamic_dimensions({"m": 5, "n": 7}, args_kwargs=True)
+    assert (len(x), len(cache), kwargs) == (5, 7, {})

@@ -157,3 +157,5 @@ def test_new_arguments_take_the_form_of_those_seen():
         model(x=torch.ones(2, 3), extra=torch.ones(4, 3))
     flat = observer.infer_arguments({"x": torch.ones(5, 3)}, flat=True)
     assert [tuple(tensor.shape) for tensor in flat] == [(5, 3), (0, 3)]
+    args, kwargs = observer.infer_arguments(as_args_kwargs=True)
+    assert (observer.num_obs(), args, list(kwargs)) == (1, (), ["x", "extra"])

@@ -226,3 +226,14 @@ def test_mistakes():
         pass
     with pytest.raises(ValueError, match="module:attribute"):
         Patch("dots", "a test", "math.sqrt", print)
+
+
+def test_the_patches_of_torch_can_be_turned_off_through_to_onnx():
+    class Checking(torch.nn.Module):
+        def forward(self, x):
+            torch._check_tensor_all(x > 0)
+            return x.log()
+
+    assert onnxray.to_onnx(Checking(), (torch.ones(3),)).checks
+    with pytest.raises(onnxray.Error, match=r"(?s)a check on values.*patch_torch=True"):
+        onnxray.to_onnx(Checking(), (torch.ones(3),), patch_kwargs={"patch_torch": False})

@@ -124,3 +124,10 @@ def test_the_example(tmp_path, monkeypatch, capsys):
     assert float(printed["function"]) < 1e-6
     assert float(printed["model"]) < 1e-6
     assert "Tanh" in operators(onnx.load("clip.onnx").graph)
+
+
+def test_the_default_opset_chooses_what_is_verified():
+    versions = {18: SUB, 20: function("(x, y) => (z)", "z = Add(x, y)")}
+    old, new = (Replacement(subtract, broadcast, versions, default_opset=n) for n in (19, 21))
+    assert old.get_function_proto(19, *PAIR) == SUB
+    assert [each.verify(*PAIR).diffs[0]["abs"] > 0 for each in (old, new)] == [False, True]

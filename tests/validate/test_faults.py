@@ -92,6 +92,21 @@ def test_a_wrong_set_can_be_allowed_but_is_still_shown(own_code, capsys):
     assert (fields["verdict"], wrong_sets(fields)) == ("ok", {"inputs_long"})
 
 
+def test_the_keywords_that_allow_a_set_optimize_and_log(own_code, capfd):
+    summary, data = onnxray.validate_model(
+        own_code(BRANCH)[1],
+        exporter="onnx-dynamo",
+        do_run=True,
+        quiet_input_sets=["inputs_long"],
+        optimization="slim",
+        ort_logs=True,
+        trust_remote_code=True,
+    )
+    assert (summary["verdict"], summary["export_optimization"]) == ("ok", "slim"), data["report"]
+    assert summary["disc_onnx_ort_run2_long_abs"] > 0.01
+    assert "onnxruntime" in capfd.readouterr().err
+
+
 def test_a_failed_export_names_its_line_and_raises_unless_quiet(own_code, capsys):
     flags = own_code("x = x * float(mask.numpy().sum())")
     assert validate.main([*flags, "--quiet"]) == 1

@@ -80,6 +80,26 @@ def test_the_sizes_the_cache_and_the_seed_of_the_example(tmp_path):
     assert not torch.equal(first, other)
 
 
+def test_the_keywords_that_choose_weights_and_inputs(tmp_path):
+    saved = transformers.LlamaForCausalLM(transformers.LlamaConfig(**SMALL))
+    saved.save_pretrained(tmp_path)
+    usual = onnxray.get_untrained_model_with_inputs(tmp_path)
+    chosen = onnxray.get_untrained_model_with_inputs(
+        tmp_path, use_pretrained=True, add_second_input=0, drop_inputs=["position_ids"]
+    )
+    for data, expected in ((usual, False), (chosen, True)):
+        assert torch.equal(data["model"].lm_head.weight, saved.lm_head.weight) == expected
+        assert ("inputs2" in data, "position_ids" in data["inputs"]) == (not expected,) * 2
+    _, data = onnxray.validate_model(
+        tmp_path,
+        use_pretrained=True,
+        drop_inputs=["position_ids"],
+        input_options={"sequence_length2": 4},
+    )
+    assert torch.equal(data["model"].lm_head.weight, saved.lm_head.weight)
+    assert (data["inputs"]["input_ids"].shape[1], "position_ids" in data["inputs"]) == (4, False)
+
+
 def test_weights_that_a_checkpoint_lacks_are_named(tmp_path, capsys):
     config = transformers.LlamaConfig(**SMALL, tie_word_embeddings=False)
     transformers.LlamaModel(config).save_pretrained(tmp_path / "part")

@@ -17,6 +17,7 @@ _LONGEST_CAUSE = 300
 _MACHINERY = ("onnx", "onnx_ir", "onnxray", "onnxscript", "sympy", "torch", "typing_extensions")
 _RECORDED_FRAME = re.compile(r'File "([^"]+)", line (\d+), in (\S+)')
 _PATCHES = "export under onnxray.torch_export_patches(patch_transformers=True)"
+_TORCH_PATCHES = "export under onnxray.torch_export_patches(patch_torch=True)"
 
 
 class ExportError(Error):
@@ -76,11 +77,11 @@ _KNOWN = (
     _Known(
         r"Cannot view a tensor with shape",
         "an operator's strides changed when it was decomposed",
-        _PATCHES + ", or clone() the tensor",
+        _TORCH_PATCHES + ", or clone() the tensor",
     ),
     _Known(r"'is_causal' must be bool", "attention branches on the query's length", _PATCHES),
     _Known(r"No ONNX function.*grouped_mm", "the experts' kernel has no ONNX form", _PATCHES),
-    _Known(r"No ONNX function.*_is_all_true", "a check on values has no ONNX form", _PATCHES),
+    _Known(r"No ONNX function.*_is_all_true", "a check on values has no ONNX form", _TORCH_PATCHES),
     _Known(
         r"No ONNX function found for <\w+\(op='([^']+)'",
         r"\1 has no ONNX translation",
