@@ -32,11 +32,8 @@ static oxr_status add_file(const char *given, cli_job *job, oxr_tensor_set **set
     sets[(*count)++] = file;
     return OXR_OK;
   }
-  for (size_t i = 0; !status && i < oxr_tensor_set_count(file); i++)
-    status = oxr_tensor_set_add(sets[*count - 1], oxr_tensor_set_name(file, i),
-                                oxr_tensor_set_tensor(file, i), &job->error);
   oxr_tensor_set_free(file);
-  return status;
+  return status ? status : cli_load_inputs(given, &sets[*count - 1], &job->error);
 }
 
 static oxr_status study(const cli_call *call, cli_job *job) {

@@ -19,6 +19,16 @@ OXR_CHECKED oxr_status oxr_model_attach(oxr_model *model, const char *label,
                                         const oxr_tensor_set *weights, oxr_compute compute,
                                         void *context, oxr_error *error);
 
+/* oxr_model_save for a model in a scratch folder on the disk of `path`, whose file of data is moved
+ * and not copied. `for_bug_report` leaves out metadata and doc strings. */
+OXR_CHECKED oxr_status oxr_model_move(const oxr_model *model, const char *path, bool for_bug_report,
+                                      oxr_error *error);
+
+/* The bytes of memory and the cores that this process may use. */
+void oxr_machine_limits(double *bytes, size_t *cores);
+/* Whether another library's message says that memory, disk or threads have run out. */
+bool oxr_tells_of_shortage(const char *message);
+
 /* Computes one node. `node` is a serialized ModelProto that has the opsets and that node alone.
  * `inputs` has NULL for those that are left out. Each of `outputs` that the node names must be set
  * to a new reference; those that are set are released, also after a failure. */

@@ -22,7 +22,9 @@ typedef enum oxr_status {
   OXR_UNAVAILABLE = 4, /* ONNX Runtime, a provider or an operator library could not be loaded */
   OXR_CANCELLED = 5,   /* a callback asked to stop */
   OXR_LIMIT = 6,       /* the input may be valid, but passes a limit of docs/formats.md */
-  OXR_TIMED_OUT = 7    /* a run took longer than the option "timeout" allows */
+  OXR_TIMED_OUT = 7,   /* a run took longer than the option "timeout" allows */
+  OXR_CHANGED = 8,     /* a file was rewritten or cut short after it was loaded */
+  OXR_NO_RESOURCES = 9 /* the machine has too little memory, disk or threads for the job */
 } oxr_status;
 
 /* One line that names the file and the cause. It holds no control characters. */

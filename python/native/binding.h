@@ -31,6 +31,7 @@ oxr_status binding_read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_erro
 /* Add the functions of the other files; -1 with an exception. */
 int binding_add_evaluator(PyObject *module);
 int binding_add_jobs(PyObject *module);
+int binding_add_machine(PyObject *module);
 
 /* Options from a list of names and values; the caller frees them, also after a failure. */
 oxr_status binding_read_options(PyObject *list, oxr_options **options, oxr_error *error);

@@ -3,11 +3,14 @@
 
 static const char MODEL[] = "onnxray.model", REPORT[] = "onnxray.report";
 
-static PyObject *error_type;
+static PyObject *error_type, *resource_error_type;
 
 PyObject *binding_raise(oxr_status status, const oxr_error *error) {
   if (!PyErr_Occurred())
-    PyErr_SetString(status == OXR_NO_MEMORY ? PyExc_MemoryError : error_type, error->message);
+    PyErr_SetString(status == OXR_NO_MEMORY      ? PyExc_MemoryError
+                    : status == OXR_NO_RESOURCES ? resource_error_type
+                                                 : error_type,
+                    error->message);
   return NULL;
 }
 
@@ -81,6 +84,19 @@ static PyObject *save_model(PyObject *module, PyObject *arguments) {
   oxr_error error;
   PyThreadState *thread = PyEval_SaveThread();
   oxr_status status = oxr_model_save(model, path, &error);
+  PyEval_RestoreThread(thread);
+  return none_or_raise(status, &error);
+}
+
+static PyObject *move_model(PyObject *module, PyObject *arguments) {
+  oxr_model *model;
+  const char *path;
+  int for_bug_report;
+  if (!PyArg_ParseTuple(arguments, "O&yp", binding_to_model, &model, &path, &for_bug_report))
+    return NULL;
+  oxr_error error;
+  PyThreadState *thread = PyEval_SaveThread();
+  oxr_status status = oxr_model_move(model, path, for_bug_report, &error);
   PyEval_RestoreThread(thread);
   return none_or_raise(status, &error);
 }
@@ -285,6 +301,7 @@ static PyMethodDef FUNCTIONS[] = {
     {"parse", parse, METH_O, NULL},
     {"attach", attach, METH_VARARGS, NULL},
     {"save_model", save_model, METH_VARARGS, NULL},
+    {"move_model", move_model, METH_VARARGS, NULL},
     {"print_model", print_model, METH_VARARGS, NULL},
     {"interface", interface, METH_VARARGS, NULL},
     {"render", render, METH_VARARGS, NULL},
@@ -304,9 +321,14 @@ PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier) */
   error_type = PyErr_NewExceptionWithDoc(
       "onnxray.Error", "A job could not be done; the message names the file and the cause.", NULL,
       NULL);
-  if (!error_type || PyModule_AddObjectRef(module, "Error", error_type) ||
+  if (error_type)
+    resource_error_type = PyErr_NewExceptionWithDoc(
+        "onnxray.ResourceError", "The machine has too little memory, disk or threads for the job.",
+        error_type, NULL);
+  if (!resource_error_type || PyModule_AddObjectRef(module, "Error", error_type) ||
+      PyModule_AddObjectRef(module, "ResourceError", resource_error_type) ||
       PyModule_AddStringConstant(module, "version", oxr_version()) || binding_add_memory_type() ||
-      binding_add_evaluator(module) || binding_add_jobs(module))
+      binding_add_evaluator(module) || binding_add_jobs(module) || binding_add_machine(module))
     Py_CLEAR(module);
   return module;
 }

@@ -7,7 +7,7 @@ from ._edit import extract, lighten, partition, unlighten
 from ._extras import import_with_extra
 from ._inspect import compare, find, info, stats
 from ._model import Model, load
-from ._native import Error
+from ._native import Error, ResourceError
 from ._native import version as __version__
 from ._pretty import pretty_onnx
 from ._report import Finding, Report, RunError
@@ -24,6 +24,7 @@ __all__ = [
     "Finding",
     "Model",
     "Report",
+    "ResourceError",
     "RunError",
     "__version__",
     "check",

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from . import _native
 from ._extras import MissingExtraError
+from ._machine import raise_if_short
 
 _IN_PYTHON = ("optimize", "validate", "config", "exportsample", "sweep", "agg")
 
@@ -18,6 +19,21 @@ def _needs_python(arguments: list[str]) -> bool:
     program = any(each.startswith(("-e", "--ep")) for each in arguments[1:])
     command = arguments[0] if arguments else ""
     return command in _IN_PYTHON or (command == "sbs" and program)
+
+
+def _run(name: str, arguments: list[str]) -> int:
+    _native.catch_exit(True)
+    try:
+        status = int(importlib.import_module(f"onnxray._commands.{name}").main(arguments))
+        sys.stdout.flush()
+        return status
+    except _native.Error:
+        raise
+    except Exception as error:
+        raise_if_short(error)
+        raise
+    finally:
+        _native.catch_exit(False)
 
 
 def main() -> int:
@@ -31,10 +47,7 @@ def main() -> int:
     # At its defaults, the collector takes a third of the time of importing torch and exporting.
     gc.set_threshold(500_000, 50)
     try:
-        command = importlib.import_module(f"onnxray._commands.{arguments[0]}")
-        status = int(command.main(arguments[1:]))
-        sys.stdout.flush()
-        return status
+        return _run(arguments[0], arguments[1:])
     except (_native.Error, MissingExtraError) as error:
         print(f"onnxray: {error}", file=sys.stderr)
         return 2
@@ -45,6 +58,10 @@ def main() -> int:
     except BrokenPipeError:
         # The interpreter would otherwise complain as it flushes on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 2
+    except Exception:
+        # Python's own status would be 1, which here means a faulty model.
+        sys.excepthook(*sys.exc_info())
         return 2
     finally:
         gc.freeze()

@@ -1,20 +1,64 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Writing a file so that it appears whole or not at all, and replaces nothing that is needed."""
 
 import contextlib
+import os
 import pathlib
+import shutil
+import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from . import _native
+from ._inspect import info
+from ._model import FilePath, load
 from ._native import Error
+
+# Its input ends when this process dies, even of SIGKILL.
+_GUARD = 'read -r _; rm -rf "$0"'
 
 
 @contextlib.contextmanager
-def replacing(target: pathlib.Path) -> Iterator[pathlib.Path]:
-    """A path of the same name elsewhere, since a file records the name of its external data."""
+def scratch_folder(parent: FilePath | None = None) -> Iterator[pathlib.Path]:
+    """A temporary folder that is removed however this process ends."""
+    folder = os.path.abspath(tempfile.mkdtemp(dir=parent, prefix=".onnxray"))
+    with contextlib.ExitStack() as cleanup:
+        try:
+            guard = subprocess.Popen(
+                ["/bin/sh", "-c", _GUARD, folder],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            cleanup.enter_context(guard)
+            cleanup.callback(guard.kill)
+            yield pathlib.Path(folder)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _move_model(file: pathlib.Path, target: pathlib.Path, for_bug_report: bool) -> None:
+    """The library names its data, so that no other model's weights are replaced."""
+    model = load(file)
+    data = [file.parent / each["location"] for each in info(model).to_dict()["external_files"]]
+    _native.move_model(model._handle, os.fsencode(target), for_bug_report)
+    for each in (file, *data):
+        each.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def replacing(target: pathlib.Path, for_bug_report: bool = False) -> Iterator[pathlib.Path]:
+    """A path of the same name in a scratch folder, whose files then move to the target's folder.
+
+    With ``for_bug_report``, models among them lose their metadata and doc strings.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".onnxray") as folder:
-        yield pathlib.Path(folder, target.name)
-        for file in sorted(pathlib.Path(folder).iterdir(), key=lambda f: f.name == target.name):
+    with scratch_folder(target.parent) as folder:
+        yield folder / target.name
+        for file in list(folder.iterdir()):
+            if file.suffix == ".onnx" or file.with_name(f"{file.name}.data").exists():
+                _move_model(file, target.with_name(file.name), for_bug_report)
+        for file in sorted(folder.iterdir(), key=lambda each: each.name == target.name):
             file.replace(target.with_name(file.name))
 
 
@@ -24,3 +68,11 @@ def write_text(target: pathlib.Path, text: str) -> None:
             path.write_text(text, encoding="utf-8", newline="")
     except OSError as error:
         raise Error(f"{target}: cannot write: {error.strerror}") from error
+
+
+def spare(sources: Iterable[FilePath | None], outputs: Iterable[FilePath]) -> None:
+    """Refuses an output that would replace one of the files that the job reads."""
+    read = [each for each in sources if each and os.path.isfile(each)]
+    for output in filter(os.path.exists, outputs):
+        if any(os.path.samefile(each, output) for each in read):
+            raise Error(f"{output}: this would overwrite an input; choose another name")

@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include "base/machine.h"
 #include "base/text.h"
 
 #include <stdarg.h>
@@ -28,13 +29,18 @@ void oxr_error_set(oxr_error *error, const char *format, ...) {
 }
 
 oxr_status oxr_blame(oxr_status status, oxr_error *error, const char *subject) {
-  if (oxr_is_refusal(status) || status == OXR_IO)
+  if (oxr_is_refusal(status) || status == OXR_IO || status == OXR_CHANGED ||
+      status == OXR_NO_RESOURCES)
     oxr_error_set(error, "%s: %s", subject, error->message);
   return status;
 }
 
 oxr_status oxr_finish(oxr_status status, oxr_error *error) {
-  if (status == OXR_NO_MEMORY) oxr_error_set(error, "out of memory");
+  if (status == OXR_NO_MEMORY) {
+    oxr_limit limit = oxr_memory_limit();
+    oxr_error_set(error, "out of memory, under the limit of %.3g GB that %s sets",
+                  limit.bytes / 1e9, limit.source);
+  }
   if (status == OXR_CANCELLED) oxr_error_set(error, "cancelled");
   return status;
 }

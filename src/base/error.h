@@ -30,6 +30,12 @@ static inline bool oxr_is_refusal(oxr_status status) {
   return status == OXR_INVALID || status == OXR_LIMIT;
 }
 
+/* Whether the failure must end the job, even where the step that failed was optional. */
+static inline bool oxr_ends_job(oxr_status status) {
+  return status == OXR_NO_MEMORY || status == OXR_NO_RESOURCES || status == OXR_CHANGED ||
+         status == OXR_CANCELLED;
+}
+
 /* Puts "subject: " before the message of a failure. */
 OXR_RESULT oxr_blame(oxr_status status, oxr_error *error, const char *subject);
 

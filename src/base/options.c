@@ -1,14 +1,15 @@
 #include "base/options.h"
 
+#include "base/machine.h"
 #include "base/text.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 static const oxr_options DEFAULTS = {.provider = "cpu",
-                                     .memory = (size_t)1 << 30,
                                      .timeout = -1,
                                      .warmup = -1,
                                      .repeat = -1,
@@ -19,14 +20,28 @@ static const oxr_options DEFAULTS = {.provider = "cpu",
 
 enum { MOST_THREADS = 1024, LEAST_MEMORY = 1 << 20 };
 
+/* The budget covers activations alone. Weights, the runtime and the caller need the rest. */
+static oxr_options default_options(void) {
+  oxr_options options = DEFAULTS;
+  options.memory = (size_t)fmax(fmin(oxr_memory_limit().bytes / 4, 0x1p30), LEAST_MEMORY);
+  return options;
+}
+
+static oxr_options shared_defaults;
+
+static void set_shared_defaults(void) { shared_defaults = default_options(); }
+
 const oxr_options *oxr_options_or_default(const oxr_options *options) {
-  return options ? options : &DEFAULTS;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (options) return options;
+  pthread_once(&once, set_shared_defaults);
+  return &shared_defaults;
 }
 
 oxr_status oxr_options_new(oxr_options **options, oxr_error *error) {
   *options = malloc(sizeof **options);
   if (!*options) return oxr_finish(OXR_NO_MEMORY, error);
-  **options = DEFAULTS;
+  **options = default_options();
   return OXR_OK;
 }
 

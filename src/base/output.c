@@ -61,6 +61,14 @@ oxr_status oxr_output_open(oxr_arena *arena, const char *path, oxr_output **outp
   return oxr_defer(arena, discard, self);
 }
 
+oxr_status oxr_output_adopt(oxr_arena *arena, const char *temporary, oxr_output **output,
+                            oxr_error *error) {
+  OXR_NEW(arena, *output, 1);
+  **output = (oxr_output){fopen(temporary, "abe"), temporary, temporary};
+  if (!(*output)->file) return cannot_write(temporary, errno, error);
+  return oxr_defer(arena, discard, *output);
+}
+
 void oxr_output_write(oxr_output *output, const void *data, size_t size) {
   if (size && !output->failure && fwrite(data, 1, size, output->file) != size)
     output->failure = errno;
@@ -84,6 +92,23 @@ oxr_status oxr_output_commit(oxr_output *output, oxr_error *error) {
   if (rename(output->temporary, output->path)) return cannot_write(output->path, errno, error);
   output->temporary = NULL;
   return OXR_OK;
+}
+
+oxr_status oxr_output_commit_as_new(oxr_output *output, const char *path, oxr_error *error) {
+  OXR_TRY(oxr_output_close(output, error));
+  /* Unlike a rename, a link replaces nothing. Some file systems have no links. */
+  if (link(output->temporary, path) == 0)
+    unlink(output->temporary);
+  else if (errno == EEXIST || rename(output->temporary, path))
+    return cannot_write(path, errno, error);
+  output->temporary = NULL;
+  return OXR_OK;
+}
+
+void oxr_output_sync(oxr_output *output) {
+  if (!output->file || output->failure) return;
+  if (fflush(output->file) || (fsync(fileno(output->file)) && errno != EINVAL))
+    output->failure = errno;
 }
 
 oxr_status oxr_make_folder(oxr_arena *arena, const char *path, oxr_error *error) {

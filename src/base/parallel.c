@@ -1,9 +1,9 @@
 #include "base/parallel.h"
 
 #include "base/error.h"
+#include "base/machine.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 
 /* The loops are bound by memory, which more threads than this do not read faster. */
@@ -15,11 +15,6 @@ typedef struct loop {
   void (*work)(void *, size_t);
   void *context;
 } loop;
-
-size_t oxr_cores(void) {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : (size_t)CPU_COUNT(&allowed);
-}
 
 static void *take_parts(void *context) {
   loop *shared = context;

@@ -11,8 +11,7 @@ typedef struct oxr_storage {
   size_t size;
   void (*release)(void *context);
   void *context;
-  char *path; /* of a mapped file, without links; otherwise NULL */
-  uint64_t device, inode;
+  const char *path; /* of a mapped file, without links; otherwise NULL */
 } oxr_storage;
 
 /* Zeroed bytes from the heap. */
@@ -30,6 +29,11 @@ oxr_storage *oxr_storage_retain(oxr_storage *storage);
 /* Takes `void *` so that it can be deferred. Accepts NULL. */
 void oxr_storage_release(void *storage);
 
+/* These four accept NULL. */
+bool oxr_storage_is_mapped(const oxr_storage *storage);
+/* Fails with OXR_CHANGED if the mapped file has been written to or cut short. Call it after
+ * reading: what a shrunken file has lost reads as zeros. The message does not name the file. */
+OXR_RESULT oxr_storage_verify(const oxr_storage *storage, oxr_error *error);
 /* Whether `path` still names the file that is mapped. */
 bool oxr_storage_on_disk(const oxr_storage *storage);
 /* Drops a range of a mapped file from the resident set; it stays readable. */

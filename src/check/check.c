@@ -70,24 +70,28 @@ static oxr_status check_into(oxr_arena *arena, const oxr_engine *engine, const o
 }
 
 oxr_status oxr_check_apart(oxr_arena *arena, const oxr_engine *engine, const char *path,
-                           const oxr_tensor_set *inputs, const oxr_report **report) {
+                           const oxr_tensor_set *inputs, const oxr_sources *spared,
+                           const oxr_report **report) {
   oxr_model *model;
   oxr_report *own;
   OXR_TRY(oxr_load_model_in(arena, path, &model, engine->error));
   OXR_TRY(oxr_report_in(arena, &own));
   own->runtime = engine->runner->description;
   *report = own;
-  return check_into(arena, engine, model, inputs, own);
+  const oxr_job_inputs read = {{model}, &inputs, 1};
+  if (spared) own->sources = (oxr_sources){spared->items, spared->count, spared->count};
+  OXR_TRY(oxr_begin_reading(&read, own, engine->error));
+  return oxr_end_reading(&read, check_into(arena, engine, model, inputs, own), engine->error);
 }
 
-oxr_status oxr_do_check(oxr_job job, const void *context, const oxr_options *options,
-                        oxr_report **report, oxr_error *error) {
+oxr_status oxr_do_check(oxr_job job, const void *context, oxr_job_inputs inputs,
+                        const oxr_options *options, oxr_report **report, oxr_error *error) {
   *report = NULL;
   if (options && (oxr_equal(options->runtime, "ref") || options->fixed_tolerance))
     return OXR_FAIL(
         error, OXR_INVALID,
         "check judges ONNX Runtime against rounding; runtime, atol and rtol are for sbs");
-  return oxr_do_job(job, context, options, report, error);
+  return oxr_do_job(job, context, inputs, options, report, error);
 }
 
 static oxr_status check(oxr_arena *arena, const oxr_engine *engine, const void *context,
@@ -98,5 +102,6 @@ static oxr_status check(oxr_arena *arena, const oxr_engine *engine, const void *
 
 oxr_status oxr_check_model(const oxr_model *model, const oxr_tensor_set *inputs,
                            const oxr_options *options, oxr_report **report, oxr_error *error) {
-  return oxr_do_check(check, &(arguments){model, inputs}, options, report, error);
+  return oxr_do_check(check, &(arguments){model, inputs}, (oxr_job_inputs){{model}, &inputs, 1},
+                      options, report, error);
 }

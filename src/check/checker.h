@@ -155,7 +155,8 @@ OXR_RESULT oxr_write_exhibits(oxr_checker *checker);
 
 /* The whole check, into a new report, which lives in `arena`. */
 OXR_RESULT oxr_check_apart(oxr_arena *arena, const oxr_engine *engine, const char *path,
-                           const oxr_tensor_set *inputs, const oxr_report **report);
+                           const oxr_tensor_set *inputs, const oxr_sources *spared,
+                           const oxr_report **report);
 /* Fails on options that are not for a check. */
-OXR_RESULT oxr_do_check(oxr_job job, const void *arguments, const oxr_options *options,
-                        oxr_report **report, oxr_error *error);
+OXR_RESULT oxr_do_check(oxr_job job, const void *arguments, oxr_job_inputs inputs,
+                        const oxr_options *options, oxr_report **report, oxr_error *error);

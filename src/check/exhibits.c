@@ -63,9 +63,8 @@ static oxr_status write_files(const oxr_checker *checker, oxr_arena *arena,
     OXR_TRY(oxr_type_of(arena, exhibit->expected[i], false, &output->type));
     OXR_TRY(oxr_tensor_set_add(expected, output->name, exhibit->expected[i], error));
   }
-  /* Metadata holds the author's paths, and this is meant to be sent to others. */
-  OXR_EACH (node, proto.graph->nodes) node->metadata = (oxr_entries){0};
-  OXR_TRY(oxr_save_proto(checker->program->flat->model, &proto, paths[MODEL], error));
+  OXR_TRY(oxr_save_proto(arena, checker->program->flat->model, &proto, paths[MODEL],
+                         &(oxr_save_settings){.for_bug_report = true}, error));
   OXR_TRY(oxr_tensor_set_save(inputs, paths[INPUTS], error));
   if (exhibit->symptom == OXR_OFF_EXPECTED)
     OXR_TRY(oxr_tensor_set_save(expected, paths[EXPECTED], error));
@@ -83,7 +82,7 @@ static oxr_status verify(const oxr_checker *checker, oxr_arena *arena, const cha
   const oxr_report *report;
   OXR_TRY(oxr_tensor_set_in(arena, &inputs));
   OXR_TRY(oxr_tensor_set_load(inputs, paths[INPUTS], NULL, engine.error));
-  OXR_TRY(oxr_check_apart(arena, &engine, paths[MODEL], inputs, &report));
+  OXR_TRY(oxr_check_apart(arena, &engine, paths[MODEL], inputs, NULL, &report));
   *shows = report->verdict == OXR_VERDICT_FAULT;
   return OXR_OK;
 }
@@ -98,8 +97,10 @@ static oxr_status write_exhibit(const oxr_checker *checker, oxr_arena *arena, si
   if (exhibit) {
     oxr_tensor_set *inputs;
     OXR_TRY(oxr_tensor_set_in(arena, &inputs));
-    for (int i = 0; i < FILE_COUNT; i++)
+    for (int i = 0; i < FILE_COUNT; i++) {
       OXR_NEED(paths[i] = oxr_format(arena, "%s/%s", folder, FILES[i]));
+      OXR_TRY(oxr_spare_sources(&report->sources, paths[i], checker->engine->error));
+    }
     OXR_TRY(oxr_make_folder(arena, folder, checker->engine->error));
     /* Some tensors, such as sequences, have no place in an npz file. */
     oxr_status status = write_files(checker, arena, exhibit, paths, inputs);

@@ -96,7 +96,14 @@ static oxr_status check_file(const tour *self, oxr_arena *arena, const char *pat
   }
   if (options.repro)
     OXR_NEED(options.repro = oxr_format(arena, "%s/model-%zu", options.repro, number));
-  return oxr_check_apart(arena, &engine, path, inputs, report);
+  return oxr_check_apart(arena, &engine, path, inputs, &self->report->sources, report);
+}
+
+/* A model's own report starts with the sources of the whole job. */
+static oxr_status add_new_sources(oxr_report *report, const oxr_report *own) {
+  size_t known = report->sources.count;
+  const oxr_sources added = {own->sources.items + known, own->sources.count - known};
+  return oxr_add_sources(&report->arena, &report->sources, &added);
 }
 
 static oxr_status add_file(tour *self, oxr_arena *arena, const char *path, size_t number) {
@@ -114,6 +121,7 @@ static oxr_status add_file(tour *self, oxr_arena *arena, const char *path, size_
       {oxr_keep(report, sidecar && strrchr(sidecar, '/') ? strrchr(sidecar, '/') + 1 : sidecar)}};
   OXR_TRY(oxr_add_row(report, &report->rows, cells));
   if (status) return OXR_OK;
+  OXR_TRY(add_new_sources(report, own));
   report->compared += own->compared;
   report->total += own->total;
   OXR_EACH (finding, own->findings)
@@ -136,6 +144,8 @@ static oxr_status check_files(oxr_arena *arena, const oxr_engine *engine, const 
       return OXR_FAIL(engine->error, OXR_INVALID, "%s: there is no .onnx file in this folder",
                       *path);
   }
+  OXR_EACH (file, files)
+    OXR_TRY(oxr_add_source(&report->arena, &report->sources, *file, "one of the models"));
   tour self = {engine, given->inputs, report};
   report->rows = OXR_TABLE(COLUMNS);
   for (size_t i = 0; i < files.count; i++) {
@@ -160,5 +170,6 @@ static oxr_status check_files(oxr_arena *arena, const oxr_engine *engine, const 
 
 oxr_status oxr_check_files(const char *const *paths, const oxr_tensor_set *inputs,
                            const oxr_options *options, oxr_report **report, oxr_error *error) {
-  return oxr_do_check(check_files, &(arguments){paths, inputs}, options, report, error);
+  return oxr_do_check(check_files, &(arguments){paths, inputs},
+                      (oxr_job_inputs){{NULL}, &inputs, 1}, options, report, error);
 }

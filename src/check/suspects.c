@@ -42,7 +42,7 @@ static oxr_status locate(oxr_lab *lab, oxr_arena *arena, oxr_tensor *const *opti
   const oxr_scope *scope;
   oxr_status status = oxr_compare_models(arena, engine, engine, checker->program->flat->model,
                                          session.graph, inputs, &scope);
-  if (status) return status == OXR_NO_MEMORY || status == OXR_CANCELLED ? status : OXR_OK;
+  if (status) return oxr_ends_job(status) ? status : OXR_OK;
   *settled = scope->locator->report->verdict == OXR_VERDICT_OK;
   for (size_t i = 0; i < scope->outputs.count; i++) {
     int value = scope->outputs.items[i],

@@ -1,4 +1,5 @@
 /* oxr_evaluator: a program and a runner that last from one run to the next. */
+#include "diagnose/findings.h"
 #include "inputs/inputs.h"
 #include "reference/reference.h"
 
@@ -20,6 +21,7 @@ static oxr_status start(oxr_evaluator *self, const oxr_model *model, const oxr_o
   const char *runtime = options->runtime ? options->runtime : "ref";
   self->is_reference = oxr_equal(runtime, "ref");
   self->engine.options = options;
+  OXR_TRY(oxr_verify_model(model, error));
   OXR_TRY(oxr_program_of_model(&self->arena, model, &self->program, error));
   return oxr_open_runner(&self->arena, options, runtime, &self->definitions, &self->engine.runner,
                          error);
@@ -155,7 +157,8 @@ static oxr_status evaluate(oxr_evaluator *self, oxr_arena *arena, const oxr_tens
   OXR_EACH (value, values) {
     const oxr_tensor *tensor = tensors[*value];
     if (!self->is_reference || tensor->dtype || tensor->item_dtype)
-      OXR_TRY(oxr_tensor_set_add(results, oxr_value_at(program, *value)->name, tensor, error));
+      OXR_TRY(
+          oxr_tensor_set_add_result(results, oxr_value_at(program, *value)->name, tensor, error));
   }
   return OXR_OK;
 }
@@ -164,7 +167,10 @@ oxr_status oxr_evaluator_run(oxr_evaluator *self, const oxr_tensor_set *inputs,
                              const char *const *names, oxr_tensor_set *results, oxr_error *error) {
   oxr_arena arena = {0};
   self->engine.error = error;
-  oxr_status status = evaluate(self, &arena, inputs, names, results);
+  const oxr_job_inputs read = {{self->program->flat->model}, &inputs, 1};
+  oxr_status status = oxr_end_reading(&read, OXR_OK, error);
+  if (!status)
+    status = oxr_end_reading(&read, evaluate(self, &arena, inputs, names, results), error);
   oxr_arena_free(&arena);
   return oxr_finish(status, error);
 }

@@ -45,6 +45,7 @@ struct oxr_report {
   oxr_table outputs, rows;
   oxr_table neighbours, error_maps; /* only for the page: see scenes.h */
   oxr_tensor_set *tensors;
+  oxr_sources sources; /* the files that the job read */
   /* Only of jobs that run nothing, which have no `runtime`: */
   const char *heading; /* replaces the verdict's word; "" for none */
   OXR_VECTOR(oxr_section *) sections;
@@ -54,11 +55,23 @@ struct oxr_report {
   bool lacks_memory;
 };
 
+/* What a job is given to read. Any of the models and sets may be NULL. */
+typedef struct oxr_job_inputs {
+  const oxr_model *models[2];
+  const oxr_tensor_set *const *sets;
+  size_t set_count;
+} oxr_job_inputs;
+
+/* Adds their files to the report's sources, and fails if one has changed since it was loaded. */
+OXR_RESULT oxr_begin_reading(const oxr_job_inputs *inputs, oxr_report *report, oxr_error *error);
+/* `status`, or OXR_CHANGED if one has changed by now: then nothing that the job found holds. */
+OXR_RESULT oxr_end_reading(const oxr_job_inputs *inputs, oxr_status status, oxr_error *error);
+
 /* Runs `job` with a new report, a runner and a scratch arena, and cleans up after it. */
 typedef oxr_status (*oxr_job)(oxr_arena *arena, const oxr_engine *engine, const void *arguments,
                               oxr_report *report);
-OXR_RESULT oxr_do_job(oxr_job job, const void *arguments, const oxr_options *options,
-                      oxr_report **report, oxr_error *error);
+OXR_RESULT oxr_do_job(oxr_job job, const void *arguments, oxr_job_inputs inputs,
+                      const oxr_options *options, oxr_report **report, oxr_error *error);
 
 /* What a job that runs nothing works on. */
 typedef struct oxr_task {

@@ -80,7 +80,7 @@ static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *fe
 
 static oxr_status add_result(const run *self, oxr_report *report, const char *name,
                              const oxr_tensor *tensor) {
-  OXR_TRY(oxr_tensor_set_add(report->tensors, name, tensor, self->engine->error));
+  OXR_TRY(oxr_tensor_set_add_result(report->tensors, name, tensor, self->engine->error));
   oxr_text shape = {.arena = &report->arena};
   oxr_text_shape(&shape, oxr_shape_of(tensor));
   OXR_NEED(oxr_text_string(&shape));
@@ -152,5 +152,6 @@ static oxr_status run_model(oxr_arena *arena, const oxr_engine *engine, const vo
 
 oxr_status oxr_run(const oxr_model *model, const oxr_tensor_set *inputs, const oxr_options *options,
                    oxr_report **report, oxr_error *error) {
-  return oxr_do_job(run_model, &(arguments){model, inputs}, options, report, error);
+  return oxr_do_job(run_model, &(arguments){model, inputs}, (oxr_job_inputs){{model}, &inputs, 1},
+                    options, report, error);
 }

@@ -4,17 +4,11 @@
 #include "diagnose/findings.h"
 #include "graph/index.h"
 
-/* Fails if `path` is the model's own file or one that holds its weights. */
-OXR_RESULT oxr_spare_model(oxr_arena *arena, const oxr_model *model, const char *path,
-                           oxr_error *error);
-
-/* Whether both exist and are one file. */
-bool oxr_same_file(const char *a, const char *b);
 /* Fails if the disk that `path` is on has less room. */
 OXR_RESULT oxr_check_room(oxr_arena *arena, const char *path, size_t bytes, oxr_error *error);
 
 typedef enum oxr_external_use {
-  OXR_COPY_DATA,  /* to PATH.data */
+  OXR_COPY_DATA,  /* to a file of its own */
   OXR_SHARE_DATA, /* refer to the model's own files if they are in the same folder */
   OXR_INLINE_DATA
 } oxr_external_use;

@@ -168,8 +168,8 @@ static oxr_status lighten(const oxr_task *task) {
   oxr_output *output;
   const char *stats_path = oxr_format(arena, "%s" OXR_STATS_ENDING, task->path);
   OXR_NEED(stats_path);
-  OXR_TRY(oxr_spare_model(arena, task->model, task->path, task->error));
-  OXR_TRY(oxr_spare_model(arena, task->model, stats_path, task->error));
+  OXR_TRY(oxr_spare_model(task->model, task->path, task->error));
+  OXR_TRY(oxr_spare_model(task->model, stats_path, task->error));
   OXR_TRY(oxr_output_open(arena, stats_path, &output, task->error));
   self.json = (oxr_text){arena, oxr_output_writer, output};
   task->report->rows = OXR_TABLE(COLUMNS);
@@ -187,7 +187,7 @@ static oxr_status lighten(const oxr_task *task) {
   OXR_TRY(describe_candidates(&self));
   OXR_TRY(oxr_output_close(output, task->error));
   OXR_EACH (scope, self.index.scopes) remove_weights(&self, scope);
-  if (task->options->strip) oxr_strip_metadata(&self.proto);
+  if (task->options->strip) OXR_TRY(oxr_strip_metadata(arena, &self.proto));
   if (self.places.size) {
     oxr_text_add(&self.places, "}");
     OXR_PUSH(arena, self.proto.metadata,

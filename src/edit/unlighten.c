@@ -143,7 +143,9 @@ static oxr_status restore_all(restorer *self, const char *path, size_t *count) {
   oxr_storage *file;
   oxr_json root;
   OXR_TRY(oxr_storage_map_in(task->arena, path, &file, task->error));
-  OXR_TRY(oxr_json_read_file(task->arena, oxr_storage_span(file), &root, task->error));
+  oxr_status status = oxr_json_read_file(task->arena, oxr_storage_span(file), &root, task->error);
+  OXR_TRY(oxr_storage_verify(file, task->error));
+  OXR_TRY(status);
   if (root.kind != OXR_JSON_OBJECT)
     return OXR_FAIL(task->error, OXR_INVALID, "it is no JSON object; lighten the model again");
   OXR_NEW(task->arena, self->constants, self->index.scopes.count);
@@ -186,9 +188,8 @@ static oxr_status unlighten(const oxr_task *task) {
   const char *path = oxr_format(task->arena, "%s" OXR_STATS_ENDING, model->path),
              *label = oxr_format(task->arena, "%s" OXR_STATS_ENDING, model->label);
   OXR_NEED(path && label);
-  if (oxr_same_file(path, task->path))
-    return OXR_FAIL(task->error, OXR_INVALID,
-                    "%s: this would overwrite the statistics; choose another name", task->path);
+  OXR_TRY(oxr_spare_sources(&(oxr_sources){&(oxr_source){path, "the statistics"}, 1}, task->path,
+                            task->error));
   size_t count = 0;
   OXR_TRY(oxr_copy_proto(task->arena, model, &self.proto, task->error));
   OXR_TRY(oxr_index_proto(task->arena, model, &self.proto, &self.index));

@@ -5,6 +5,8 @@
 
 #include "base/arena.h"
 
+#include <string.h>
+
 enum { OXR_WIRE_VARINT = 0, OXR_WIRE_FIXED64 = 1, OXR_WIRE_BYTES = 2, OXR_WIRE_FIXED32 = 5 };
 
 typedef struct oxr_raw_field {
@@ -60,6 +62,11 @@ const oxr_raw_field *oxr_unknown_field(const oxr_message *message, uint32_t numb
 OXR_RESULT oxr_message_read(oxr_arena *arena, const oxr_schema *schema, oxr_span bytes,
                             void *message, oxr_error *error);
 
+/* Calls `visit` for each message of the schema `wanted` within `message`, at any depth. */
+OXR_RESULT oxr_message_visit(const oxr_schema *schema, const void *message,
+                             const oxr_schema *wanted,
+                             oxr_status (*visit)(void *context, const void *found), void *context);
+
 /* Writing takes two steps, because each length comes before its message. */
 typedef struct oxr_encoding {
   oxr_arena *arena;
@@ -90,4 +97,14 @@ static inline uint32_t oxr_field_wire(const oxr_field *field) {
 static inline size_t oxr_field_item_size(const oxr_field *field) {
   static const size_t sizes[] = {sizeof(int64_t), sizeof(float), sizeof(char *), sizeof(oxr_span)};
   return field->kind == OXR_MESSAGE ? field->schema->size : sizes[field->kind];
+}
+
+/* The messages in a field of that kind: none, one, or a repeated field's items. */
+static inline oxr_vector oxr_field_messages(const oxr_field *field, const void *message) {
+  const char *member = (const char *)message + field->offset;
+  oxr_vector inner = {0};
+  /* A single message's pointer lies where a vector's items do. */
+  memcpy(&inner, member, field->repeated ? sizeof inner : sizeof inner.items);
+  if (!field->repeated) inner.count = inner.items != NULL;
+  return inner;
 }

@@ -208,3 +208,18 @@ oxr_status oxr_message_read(oxr_arena *arena, const oxr_schema *schema, oxr_span
   reader self = {arena, bytes.data, error, schema, bytes.size, arena->total + UNSURVEYED_MEMORY};
   return read_message(&self, schema, bytes, message, 0);
 }
+
+oxr_status oxr_message_visit(const oxr_schema *schema, const void *message,
+                             const oxr_schema *wanted, oxr_status (*visit)(void *, const void *),
+                             void *context) {
+  if (schema == wanted) return visit(context, message);
+  for (const oxr_field *field = schema->fields; field < schema->fields + schema->field_count;
+       field++) {
+    if (field->kind != OXR_MESSAGE) continue;
+    oxr_vector inner = oxr_field_messages(field, message);
+    for (size_t i = 0; i < inner.count; i++)
+      OXR_TRY(oxr_message_visit(field->schema, (char *)inner.items + i * field->schema->size,
+                                wanted, visit, context));
+  }
+  return OXR_OK;
+}

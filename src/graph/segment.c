@@ -172,7 +172,6 @@ static oxr_status add_step(builder *self, const oxr_step *step) {
     if (value && *node.domain && !keeps_declarations(self))
       OXR_TRY(declare_dtype(self, name, value->declared));
   }
-  if (self->use == OXR_TO_SAVE) node.metadata = node.origin->written->metadata;
   OXR_TRY(seed(self->arena, &node));
   OXR_PUSH(self->arena, self->graph->nodes, node);
   return OXR_OK;

@@ -168,7 +168,7 @@ oxr_status oxr_case_paths(oxr_arena *arena, const char *folder, const char **pat
 }
 
 oxr_status oxr_write_case(oxr_arena *arena, const oxr_case *self, const oxr_finding *finding,
-                          const char *folder, oxr_error *error) {
+                          const char *folder, const oxr_sources *sources, oxr_error *error) {
   const oxr_segment *segments[] = {&self->reference, &self->candidate};
   oxr_model_proto protos[2];
   oxr_feeds feeds[2];
@@ -198,11 +198,13 @@ oxr_status oxr_write_case(oxr_arena *arena, const oxr_case *self, const oxr_find
   }
   const char *paths[OXR_COUNT(FILES)];
   OXR_TRY(oxr_case_paths(arena, folder, paths));
+  for (size_t i = 0; i < OXR_COUNT(FILES); i++)
+    OXR_TRY(oxr_spare_sources(sources, paths[i], error));
   OXR_TRY(oxr_make_folder(arena, folder, error));
   for (int side = 0; side < 2; side++) {
     protos[side].graph->inputs = declared;
-    OXR_TRY(
-        oxr_save_proto(segments[side]->program->flat->model, &protos[side], paths[side], error));
+    OXR_TRY(oxr_save_proto(arena, segments[side]->program->flat->model, &protos[side], paths[side],
+                           &(oxr_save_settings){.for_bug_report = true}, error));
   }
   OXR_TRY(oxr_tensor_set_save(inputs, paths[2], error));
   return write_description(arena, finding, paths[3], error);

@@ -12,8 +12,8 @@ OXR_RESULT oxr_capture_case(const oxr_bench *bench, const oxr_check *check, bool
 enum { OXR_CASE_FILES = 4 };
 OXR_RESULT oxr_case_paths(oxr_arena *arena, const char *folder, const char **paths);
 
-/* Writes those files. */
+/* Writes those files, unless one would replace one of `sources`. */
 OXR_RESULT oxr_write_case(oxr_arena *arena, const oxr_case *captured, const oxr_finding *finding,
-                          const char *folder, oxr_error *error);
+                          const char *folder, const oxr_sources *sources, oxr_error *error);
 /* Removes them again. */
 OXR_RESULT oxr_discard_case(oxr_arena *arena, const char *folder);

@@ -279,7 +279,7 @@ static oxr_status write_reproducer(const comparison *self, oxr_arena *arena, siz
   OXR_NEED(folder);
   bool shows = false;
   if (captured) {
-    OXR_TRY(oxr_write_case(arena, captured, finding, folder, engine->error));
+    OXR_TRY(oxr_write_case(arena, captured, finding, folder, &report->sources, engine->error));
     OXR_TRY(verify_case(arena, &self->locator, folder, &shows));
     if (!shows) OXR_TRY(oxr_discard_case(arena, folder));
   }
@@ -374,5 +374,6 @@ oxr_status oxr_sbs(const oxr_model *reference, const oxr_model *candidate,
   oxr_options own = *oxr_options_or_default(options);
   if (!own.fallback && (oxr_equal(own.runtime, "ref") || oxr_equal(own.reference_runtime, "ref")))
     own.fallback = "onnxruntime";
-  return oxr_do_job(side_by_side, &(arguments){reference, candidate, inputs}, &own, report, error);
+  return oxr_do_job(side_by_side, &(arguments){reference, candidate, inputs},
+                    (oxr_job_inputs){{reference, candidate}, &inputs, 1}, &own, report, error);
 }

@@ -1,4 +1,5 @@
 /* Finding a tensor's external data without leaving the model's folder. */
+#include "base/paths.h"
 #include "format/sniff.h"
 #include "model/model.h"
 
@@ -56,14 +57,9 @@ static bool stays_with_model(const oxr_model *model, const char *path, const cha
                                  oxr_ends_with(home, "/blobs/"));
 }
 
-static oxr_status open_file(const oxr_model *model, const char *location, oxr_storage **file,
+static oxr_status open_file(oxr_model *model, const char *location, oxr_storage **file,
                             oxr_error *error) {
-  oxr_data_files *known = model->data_files;
-  int position = oxr_map_get(&known->by_location, location);
-  if (position >= 0) {
-    *file = known->files.items[position];
-    return OXR_OK;
-  }
+  oxr_arena *arena = &model->arena;
   if (climbs_out(location))
     return OXR_FAIL(error, OXR_INVALID,
                     "its external data '%s' is outside the model's folder; save the model with its "
@@ -72,16 +68,14 @@ static oxr_status open_file(const oxr_model *model, const char *location, oxr_st
   if (!model->path)
     return OXR_FAIL(error, OXR_INVALID,
                     "its data is in the file '%s'; load the model from its path", location);
-  const char *slash = strrchr(model->path, '/');
-  char *path = oxr_format(&known->arena, "%.*s%s", slash ? (int)(slash - model->path + 1) : 0,
-                          model->path, location),
-       real[PATH_MAX];
+  const char *path = oxr_path_beside(arena, model->path, location);
+  char real[PATH_MAX];
   OXR_NEED(path);
   bool found = realpath(path, real) != NULL;
   /* A model named by a link to it has its data beside the link's target. */
   char beside[PATH_MAX + 1];
   if (!found && folder_of_target(model->path, beside)) {
-    OXR_NEED(path = oxr_format(&known->arena, "%s%s", beside, location));
+    OXR_NEED(path = oxr_format(arena, "%s%s", beside, location));
     found = realpath(path, real) != NULL;
   }
   if (!found)
@@ -97,9 +91,37 @@ static oxr_status open_file(const oxr_model *model, const char *location, oxr_st
     return OXR_FAIL(error, OXR_IO,
                     "its external data '%s' is not a plain file; put the file beside the model",
                     location);
-  OXR_TRY(oxr_blame(oxr_storage_map_in(&known->arena, real, file, error), error, location));
-  OXR_PUSH(&known->arena, known->files, *file);
-  return oxr_map_put(&known->arena, &known->by_location, location, (int)known->files.count - 1);
+  const char *role = oxr_format(arena, "the weights of %s", model->label);
+  OXR_NEED(role);
+  OXR_TRY(oxr_add_source(arena, &model->weight_sources, real, role));
+  oxr_status status = oxr_blame(oxr_storage_map_in(arena, real, file, error), error, location);
+  /* A file that is there and that this user may not read is no fault of the model. */
+  return status == OXR_IO ? OXR_UNAVAILABLE : status;
+}
+
+static oxr_status add_data_file(void *context, const void *message) {
+  oxr_model *model = context;
+  const oxr_initializer *tensor = message;
+  if (!tensor->is_external) return OXR_OK;
+  oxr_data_file file = {oxr_entry_value(&tensor->external_data, "location")};
+  if (oxr_blank(file.location) || oxr_map_get(&model->data_file_positions, file.location) >= 0)
+    return OXR_OK;
+  oxr_error error;
+  file.status = open_file(model, file.location, &file.storage, &error);
+  if (file.status == OXR_NO_MEMORY) return file.status;
+  if (file.status) OXR_NEED(file.problem = oxr_format(&model->arena, "%s", error.message));
+  OXR_PUSH(&model->arena, model->data_files, file);
+  return oxr_map_put(&model->arena, &model->data_file_positions, file.location,
+                     (int)model->data_files.count - 1);
+}
+
+oxr_status oxr_open_data_files(oxr_model *model, oxr_error *error) {
+  OXR_TRY(oxr_message_visit(&oxr_model_schema, &model->proto, &oxr_initializer_schema,
+                            add_data_file, model));
+  /* The data would be that of the model which has taken this one's place. */
+  if (model->data_files.count && model->storage->path && !oxr_storage_on_disk(model->storage))
+    return OXR_FAIL(error, OXR_CHANGED, "the file was replaced as it was loaded; load it again");
+  return OXR_OK;
 }
 
 static bool read_count(const char *text, uint64_t *count) {
@@ -123,10 +145,11 @@ oxr_status oxr_external_bytes(const oxr_model *model, const oxr_initializer *ini
         "its external data has no valid location, offset and length; export the model again");
   if (!size) size = oxr_initializer_size(initializer);
 
-  pthread_mutex_lock(&model->data_files->lock);
-  oxr_status status = open_file(model, location, file, error);
-  pthread_mutex_unlock(&model->data_files->lock);
-  OXR_TRY(status);
+  int position = oxr_map_get(&model->data_file_positions, location);
+  if (position < 0) return OXR_FAIL(error, OXR_CHANGED, "the file has changed; load it again");
+  const oxr_data_file *known = &model->data_files.items[position];
+  if (known->status) return OXR_FAIL(error, known->status, "%s", known->problem);
+  *file = known->storage;
 
   const char *mistake = oxr_sniff_mistake(oxr_storage_span(*file));
   bool too_short = offset + size > (*file)->size;

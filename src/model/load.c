@@ -1,10 +1,11 @@
+#include "base/bus_errors.h"
+#include "base/paths.h"
 #include "format/safetensors.h"
 #include "format/sniff.h"
 #include "model/model.h"
 #include "tensor/tensor_set.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 static const char *other_format(oxr_span bytes) {
   const char *mistake = oxr_sniff_mistake(bytes);
@@ -53,8 +54,7 @@ static oxr_status parse(oxr_model *model, oxr_error *error) {
     return OXR_FAIL(
         error, OXR_INVALID,
         "the model is truncated or damaged (it has no opset); download or export it again");
-  OXR_NEW(&model->arena, model->data_files, 1);
-  model->data_files->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  OXR_TRY(oxr_open_data_files(model, error));
   OXR_EACH (sparse, model->proto.graph->sparse_initializers)
     model->dense_size += oxr_dense_size(sparse);
   return list_required_inputs(model);
@@ -63,10 +63,8 @@ static oxr_status parse(oxr_model *model, oxr_error *error) {
 /* The absolute path keeps external data within reach after the caller changes directory. */
 static oxr_status remember_path(oxr_model *model, const char *path) {
   OXR_NEED(model->label = oxr_format(&model->arena, "%s", path));
-  char *folder = *path == '/' ? NULL : getcwd(NULL, 0);
-  model->path = folder ? oxr_format(&model->arena, "%s/%s", folder, path) : model->label;
-  free(folder);
-  return model->path ? OXR_OK : OXR_NO_MEMORY;
+  OXR_NEED(model->path = oxr_absolute_path(&model->arena, path));
+  return OXR_OK;
 }
 
 /* Takes over `storage`. */
@@ -81,6 +79,7 @@ static oxr_status open_model(oxr_storage *storage, const char *path, oxr_model *
   model->label = "the model in memory";
   oxr_status status = path ? remember_path(model, path) : OXR_OK;
   if (!status) status = oxr_blame(parse(model, error), error, model->label);
+  if (status != OXR_NO_MEMORY && oxr_verify_model(model, error)) status = OXR_CHANGED;
   if (status)
     oxr_model_free(model);
   else
@@ -89,8 +88,9 @@ static oxr_status open_model(oxr_storage *storage, const char *path, oxr_model *
 }
 
 oxr_status oxr_finish_reading(oxr_status status, const char *path, oxr_error *error) {
-  if (status != OXR_NO_MEMORY) return oxr_finish(status, error);
-  return OXR_FAIL(error, status, "%s: out of memory; reading it passes this process's limit", path);
+  if (oxr_finish(status, error) == OXR_NO_MEMORY)
+    oxr_error_set(error, "%s: %s", path, error->message);
+  return status;
 }
 
 oxr_status oxr_model_load(const char *path, oxr_model **model, oxr_error *error) {
@@ -130,7 +130,31 @@ oxr_status oxr_model_attach(oxr_model *model, const char *label, const oxr_tenso
 oxr_status oxr_copy_proto(oxr_arena *arena, const oxr_model *model, oxr_model_proto *copy,
                           oxr_error *error) {
   *copy = (oxr_model_proto){0};
-  return oxr_message_read(arena, &oxr_model_schema, oxr_storage_span(model->storage), copy, error);
+  oxr_status status =
+      oxr_message_read(arena, &oxr_model_schema, oxr_storage_span(model->storage), copy, error);
+  OXR_TRY(oxr_verify_model(model, error));
+  return status;
+}
+
+oxr_status oxr_verify_model(const oxr_model *model, oxr_error *error) {
+  oxr_catch_bus_errors();
+  oxr_status status = oxr_storage_verify(model->storage, error);
+  OXR_EACH (file, model->data_files)
+    if (!status)
+      status = oxr_blame(oxr_storage_verify(file->storage, error), error, file->location);
+  return oxr_blame(status, error, model->label);
+}
+
+static const char OWN_FILE[] = "the model itself";
+
+oxr_status oxr_spare_model(const oxr_model *model, const char *path, oxr_error *error) {
+  OXR_TRY(oxr_spare_sources(&(oxr_sources){&(oxr_source){model->path, OWN_FILE}, 1}, path, error));
+  return oxr_spare_sources(&model->weight_sources, path, error);
+}
+
+oxr_status oxr_add_model_sources(oxr_arena *arena, oxr_sources *sources, const oxr_model *model) {
+  if (model->path) OXR_TRY(oxr_add_source(arena, sources, model->path, OWN_FILE));
+  return oxr_add_sources(arena, sources, &model->weight_sources);
 }
 
 const char *oxr_model_input(const oxr_model *model, size_t index) {
@@ -145,7 +169,6 @@ const char *oxr_model_output(const oxr_model *model, size_t index) {
 
 void oxr_model_free(oxr_model *model) {
   if (!model) return;
-  if (model->data_files) oxr_arena_free(&model->data_files->arena);
   oxr_arena_free(&model->arena);
   oxr_storage_release(model->storage);
   free(model);

@@ -2,20 +2,19 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/sources.h"
 #include "model/proto.h"
 #include "tensor/tensor.h"
 
 #include <onnxray_internal.h>
 
-#include <pthread.h>
-
-/* The files of external data that have been opened so far. */
-typedef struct oxr_data_files {
-  pthread_mutex_t lock;
-  oxr_arena arena;
-  oxr_map by_location;
-  OXR_VECTOR(oxr_storage *) files;
-} oxr_data_files;
+/* A file of external data, or the reason why it cannot be read. */
+typedef struct oxr_data_file {
+  const char *location;
+  oxr_storage *storage;
+  oxr_status status;
+  const char *problem;
+} oxr_data_file;
 
 struct oxr_model {
   oxr_arena arena;
@@ -23,7 +22,9 @@ struct oxr_model {
   oxr_storage *storage;
   const char *label; /* names the model in messages */
   const char *path;  /* absolute, with a final link not followed; NULL for a model from memory */
-  oxr_data_files *data_files;
+  OXR_VECTOR(oxr_data_file) data_files;
+  oxr_map data_file_positions; /* by location */
+  oxr_sources weight_sources;  /* the same files, which no output may replace */
   oxr_names required_inputs;
   double dense_size;   /* of the main graph's sparse initializers, together */
   oxr_compute compute; /* NULL unless another framework computes it */
@@ -48,6 +49,9 @@ OXR_RESULT oxr_attribute_tensor(const oxr_model *model, const oxr_attribute *att
 OXR_RESULT oxr_inline_tensor(const oxr_initializer *initializer, oxr_storage *storage,
                              oxr_tensor **tensor, oxr_error *error);
 
+/* Maps every file that the model's tensors refer to, so that it keeps these weights even if the
+ * files are replaced. A file that cannot be mapped fails only when its bytes are asked for. */
+OXR_RESULT oxr_open_data_files(oxr_model *model, oxr_error *error);
 /* The bytes of an external tensor, and the mapped file, which the model owns. */
 OXR_RESULT oxr_external_bytes(const oxr_model *model, const oxr_initializer *initializer,
                               oxr_storage **file, oxr_span *bytes, oxr_error *error);
@@ -77,9 +81,22 @@ OXR_RESULT oxr_copy_proto(oxr_arena *arena, const oxr_model *model, oxr_model_pr
 OXR_RESULT oxr_load_model_in(oxr_arena *arena, const char *path, oxr_model **model,
                              oxr_error *error);
 
+/* Fails with OXR_CHANGED if one of the model's files has been written to since it was loaded. */
+OXR_RESULT oxr_verify_model(const oxr_model *model, oxr_error *error);
+/* Fails if `path` is the model's own file or one that holds its weights. */
+OXR_RESULT oxr_spare_model(const oxr_model *model, const char *path, oxr_error *error);
+/* Adds those files to `sources`. */
+OXR_RESULT oxr_add_model_sources(oxr_arena *arena, oxr_sources *sources, const oxr_model *model);
+
 /* oxr_finish for reading `path`, which it also names when memory has run out. */
 OXR_RESULT oxr_finish_reading(oxr_status status, const char *path, oxr_error *error);
 
+typedef struct oxr_save_settings {
+  bool for_bug_report;   /* without metadata and doc strings, which hold the author's paths */
+  bool uses_scratch;     /* the model's data file is temporary, so it may be moved and not copied */
+  const char *data_name; /* out: of the file of external data, in `arena`; NULL if none */
+} oxr_save_settings;
+
 /* Saves `proto`, whose tensors are `model`'s or made by oxr_make_initializer. */
-OXR_RESULT oxr_save_proto(const oxr_model *model, const oxr_model_proto *proto, const char *path,
-                          oxr_error *error);
+OXR_RESULT oxr_save_proto(oxr_arena *arena, const oxr_model *model, const oxr_model_proto *proto,
+                          const char *path, oxr_save_settings *settings, oxr_error *error);

@@ -133,25 +133,33 @@ static bool is_annotation(const oxr_schema *schema, uint32_t number) {
   return false;
 }
 
-static void strip(const oxr_schema *schema, oxr_message *message) {
-  size_t kept = 0;
-  OXR_EACH (field, message->unknown)
-    if (!is_annotation(schema, field->number)) message->unknown.items[kept++] = *field;
-  message->unknown.count = kept;
+/* Other models may share the inner messages, so each is copied before it is changed. */
+static oxr_status strip(oxr_arena *arena, const oxr_schema *schema, oxr_message *message) {
+  const oxr_message original = *message;
+  *message = (oxr_message){.present = original.present};
+  OXR_EACH (field, original.unknown)
+    if (!is_annotation(schema, field->number)) OXR_PUSH(arena, message->unknown, *field);
   for (const oxr_field *field = schema->fields; field < schema->fields + schema->field_count;
        field++) {
     if (field->kind != OXR_MESSAGE) continue;
-    char *member = (char *)message + field->offset;
-    oxr_vector inner = {0};
-    if (is_annotation(schema, field->number)) memset(member, 0, sizeof inner);
-    /* A single message's pointer lies where a vector's items do. */
-    memcpy(&inner, member, field->repeated ? sizeof inner : sizeof inner.items);
-    for (size_t i = 0; inner.items && i < (field->repeated ? inner.count : 1); i++)
-      strip(field->schema, (oxr_message *)((char *)inner.items + i * field->schema->size));
+    oxr_vector inner = oxr_field_messages(field, message), copy = {0};
+    size_t size = field->schema->size;
+    if (inner.count && !is_annotation(schema, field->number)) {
+      copy = (oxr_vector){oxr_copy_text(arena, inner.items, inner.count * size), inner.count,
+                          inner.count};
+      OXR_NEED(copy.items);
+    }
+    memcpy((char *)message + field->offset, &copy,
+           field->repeated ? sizeof copy : sizeof copy.items);
+    for (size_t i = 0; i < copy.count; i++)
+      OXR_TRY(strip(arena, field->schema, (oxr_message *)((char *)copy.items + i * size)));
   }
+  return OXR_OK;
 }
 
-void oxr_strip_metadata(oxr_model_proto *proto) { strip(&oxr_model_schema, &proto->message); }
+oxr_status oxr_strip_metadata(oxr_arena *arena, oxr_model_proto *proto) {
+  return strip(arena, &oxr_model_schema, &proto->message);
+}
 
 const char *oxr_domain(const char *domain) {
   return !domain || oxr_equal(domain, "ai.onnx") ? "" : domain;

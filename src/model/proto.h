@@ -164,8 +164,9 @@ typedef struct oxr_model_proto {
 
 extern const oxr_schema oxr_model_schema, oxr_initializer_schema, oxr_type_schema;
 
-/* Drops every doc string and all metadata. */
-void oxr_strip_metadata(oxr_model_proto *proto);
+/* Drops every doc string and all metadata, where exporters record the author's paths. `proto` then
+ * points to copies in `arena`; the messages that it pointed to are unchanged. */
+OXR_RESULT oxr_strip_metadata(oxr_arena *arena, oxr_model_proto *proto);
 
 /* "" for either spelling of ONNX's own domain. */
 const char *oxr_domain(const char *domain);

@@ -1,9 +1,7 @@
 /* Writing a model, with external data where it had some or needs some. */
-#include "base/output.h"
-#include "model/model.h"
+#include "model/placement.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 /* Protobuf's parsers refuse 2 GiB. The margin leaves room for whoever edits the model next. */
 static const size_t LARGEST_FILE = INT32_MAX - (1 << 20);
@@ -14,9 +12,15 @@ enum { PAGE = 4096, SMALL_ALIGNMENT = 64, WORTH_A_PAGE = 1 << 16, WRITE_PIECE = 
 typedef struct saver {
   oxr_arena arena;
   const oxr_model *model;
-  const char *data_path;
-  oxr_output *output, *data;
+  oxr_model_proto proto;
+  oxr_placement placement;
+  oxr_output *output;
   bool move_large_tensors;
+  const oxr_storage *adopted; /* the model's data file, if that is moved and not copied */
+  /* Every tensor as it is written, in order, and the entries that name the file of data. */
+  OXR_VECTOR(const void *) tensors;
+  size_t next_tensor;
+  OXR_VECTOR(oxr_entry *) locations;
   /* Of the tensors in the model's own file, in order. Each stands in for its tensor's raw data. */
   OXR_VECTOR(const oxr_filler *) fillers;
   size_t generated;
@@ -75,8 +79,7 @@ static oxr_status point_outside(saver *self, const oxr_initializer *original, ui
       .name = original->name, .dims = original->dims, .dtype = original->dtype, .is_external = 1};
   OXR_EACH (field, original->message.unknown)
     if (!oxr_is_data_field(field->number)) OXR_PUSH(arena, moved->message.unknown, *field);
-  const char *slash = strrchr(self->data_path, '/');
-  const oxr_entry place[] = {{.key = "location", .value = slash ? slash + 1 : self->data_path},
+  const oxr_entry place[] = {{.key = "location", .value = ""},
                              {.key = "offset", .value = oxr_format(arena, "%" PRIu64, offset)},
                              {.key = "length", .value = oxr_format(arena, "%zu", size)}};
   for (size_t i = 0; i < OXR_COUNT(place); i++) {
@@ -88,6 +91,7 @@ static oxr_status point_outside(saver *self, const oxr_initializer *original, ui
     if (!oxr_among(entry->key, "location offset length checksum basepath"))
       OXR_PUSH(arena, moved->external_data, *entry);
   *message = moved;
+  OXR_PUSH(arena, self->locations, moved->external_data.items);
   return OXR_OK;
 }
 
@@ -104,75 +108,119 @@ static oxr_status keep_inside(void *context, const void **message) {
   return OXR_OK;
 }
 
-static oxr_status place_tensor(void *context, const void **message) {
-  saver *self = context;
+static oxr_status move_outside(saver *self, const void **message) {
   const oxr_initializer *original = *message;
   size_t size = oxr_initializer_size(original);
-  if (original->is_external ? original->stays_outside
-                            : !self->move_large_tensors || size < OXR_INLINE_BYTES)
-    return keep_inside(self, message);
-  if (!self->data)
-    OXR_TRY(oxr_output_open(&self->arena, self->data_path, &self->data, self->error));
-  uint64_t offset = align_data(self->data, size);
+  if (self->adopted) {
+    oxr_storage *file;
+    oxr_span bytes;
+    OXR_TRY(oxr_external_bytes(self->model, original, &file, &bytes, self->error));
+    return point_outside(self, original, (uint64_t)(bytes.data - file->data), bytes.size, message);
+  }
+  if (!self->placement.data) {
+    const char *path = oxr_format(&self->arena, "%s.data", self->placement.path);
+    OXR_NEED(path);
+    OXR_TRY(oxr_output_open(&self->arena, path, &self->placement.data, self->error));
+  }
+  oxr_output *data = self->placement.data;
+  uint64_t offset = align_data(data, size);
   if (original->filler) {
-    OXR_TRY(write_generated(self, self->data, original->filler, size));
+    OXR_TRY(write_generated(self, data, original->filler, size));
   } else {
     oxr_tensor *tensor;
     OXR_TRY(oxr_model_tensor(self->model, original, &tensor, self->error));
     size = tensor->size;
-    write_stored(self->data, tensor->storage, (oxr_span){tensor->data, size});
+    write_stored(data, tensor->storage, (oxr_span){tensor->data, size});
     oxr_tensor_release(tensor);
   }
   return point_outside(self, original, offset, size, message);
 }
 
-static bool same_file(const char *path, const oxr_storage *storage) {
-  struct stat facts;
-  return storage->path && lstat(path, &facts) == 0 && facts.st_dev == storage->device &&
-         facts.st_ino == storage->inode;
+static oxr_status place_tensor(void *context, const void **message) {
+  saver *self = context;
+  const oxr_initializer *original = *message;
+  const char *location = oxr_entry_value(&original->external_data, "location");
+  if (original->is_external && original->stays_outside && location)
+    OXR_TRY(oxr_names_add_once(&self->arena, &self->placement.kept, location));
+  bool moves = original->is_external
+                   ? !original->stays_outside
+                   : self->move_large_tensors && oxr_initializer_size(original) >= OXR_INLINE_BYTES;
+  OXR_TRY(moves ? move_outside(self, message) : keep_inside(self, message));
+  OXR_PUSH(&self->arena, self->tensors, *message);
+  return OXR_OK;
 }
 
-/* Replacing the data that the source model reads is right only if that model is replaced too. */
-static bool would_harm_source(const saver *self, const char *path) {
-  oxr_data_files *known = self->model->data_files;
-  bool shared = false;
-  pthread_mutex_lock(&known->lock);
-  OXR_EACH (file, known->files) shared |= same_file(self->data_path, *file);
-  pthread_mutex_unlock(&known->lock);
-  return shared && !same_file(path, self->model->storage);
+static oxr_status recall_tensor(void *context, const void **message) {
+  saver *self = context;
+  *message = self->tensors.items[self->next_tensor++];
+  return OXR_OK;
 }
 
-static oxr_status save(saver *self, const oxr_model_proto *proto, const char *path) {
-  oxr_encoding encoding = {&self->arena, &oxr_initializer_schema, keep_inside, self};
-  OXR_TRY(oxr_output_open(&self->arena, path, &self->output, self->error));
-  OXR_NEED(self->data_path = oxr_format(&self->arena, "%s.data", path));
-  OXR_TRY(oxr_message_measure(&encoding, &oxr_model_schema, proto));
-  self->move_large_tensors = encoding.size > LARGEST_FILE;
-  self->fillers.count = 0;
-  encoding.replace = place_tensor;
-  OXR_TRY(oxr_message_measure(&encoding, &oxr_model_schema, proto));
+static oxr_status write_with_location(void *context, const char *data_name, oxr_output **output) {
+  saver *self = context;
+  OXR_EACH (entry, self->locations) (*entry)->value = data_name;
+  self->next_tensor = self->generated = 0;
+  oxr_encoding encoding = {&self->arena, &oxr_initializer_schema, recall_tensor, self};
+  OXR_TRY(oxr_message_measure(&encoding, &oxr_model_schema, &self->proto));
   if (encoding.size > LARGEST_FILE)
     return OXR_FAIL(self->error, OXR_INVALID, "%s: the model passes 2 GB even without its weights",
-                    path);
-  if (self->data && would_harm_source(self, path))
-    return OXR_FAIL(self->error, OXR_INVALID,
-                    "%s: this would overwrite the weights of %s; choose another name",
-                    self->data_path, self->model->label);
+                    self->placement.path);
+  OXR_TRY(oxr_output_open(&self->arena, self->placement.path, &self->output, self->error));
   oxr_message_write(&encoding, write_model, self);
-  OXR_TRY(self->status);
-  OXR_TRY(oxr_output_close(self->output, self->error));
-  if (self->data) OXR_TRY(oxr_output_commit(self->data, self->error));
-  return oxr_output_commit(self->output, self->error);
+  *output = self->output;
+  OXR_TRY(oxr_verify_model(self->model, self->error));
+  return self->status;
 }
 
-oxr_status oxr_save_proto(const oxr_model *model, const oxr_model_proto *proto, const char *path,
-                          oxr_error *error) {
-  saver self = {.model = model, .error = error};
-  oxr_status status = save(&self, proto, path);
+static oxr_status adopt_data(saver *self) {
+  const oxr_model *model = self->model;
+  if (self->move_large_tensors || model->data_files.count != 1 ||
+      !oxr_storage_on_disk(model->data_files.items->storage))
+    return OXR_OK;
+  self->adopted = model->data_files.items->storage;
+  return oxr_output_adopt(&self->arena, self->adopted->path, &self->placement.data, self->error);
+}
+
+static oxr_status save(saver *self, oxr_arena *arena, oxr_save_settings *settings) {
+  const char *path = self->placement.path, *data_name;
+  OXR_TRY(oxr_verify_model(self->model, self->error));
+  OXR_TRY(oxr_spare_sources(&self->model->weight_sources, path, self->error));
+  if (settings->for_bug_report) OXR_TRY(oxr_strip_metadata(&self->arena, &self->proto));
+  oxr_encoding encoding = {&self->arena, &oxr_initializer_schema, keep_inside, self};
+  OXR_TRY(oxr_message_measure(&encoding, &oxr_model_schema, &self->proto));
+  self->move_large_tensors = encoding.size > LARGEST_FILE;
+  self->fillers.count = 0;
+  if (settings->uses_scratch) OXR_TRY(adopt_data(self));
+  encoding.replace = place_tensor;
+  OXR_TRY(oxr_message_measure(&encoding, &oxr_model_schema, &self->proto));
+  OXR_TRY(oxr_place_model(&self->arena, &self->placement, &data_name, self->error));
+  if (data_name) OXR_NEED(settings->data_name = oxr_format(arena, "%s", data_name));
+  return OXR_OK;
+}
+
+oxr_status oxr_save_proto(oxr_arena *arena, const oxr_model *model, const oxr_model_proto *proto,
+                          const char *path, oxr_save_settings *settings, oxr_error *error) {
+  saver self = {.model = model, .proto = *proto, .error = error};
+  self.placement =
+      (oxr_placement){path, model, .write_model = write_with_location, .context = &self};
+  oxr_status status = save(&self, arena, settings);
   oxr_arena_free(&self.arena);
   return status;
 }
 
+static oxr_status save_whole(const oxr_model *model, const char *path, oxr_save_settings settings,
+                             oxr_error *error) {
+  oxr_arena arena = {0};
+  oxr_status status = oxr_save_proto(&arena, model, &model->proto, path, &settings, error);
+  oxr_arena_free(&arena);
+  return oxr_finish(status, error);
+}
+
 oxr_status oxr_model_save(const oxr_model *model, const char *path, oxr_error *error) {
-  return oxr_finish(oxr_save_proto(model, &model->proto, path, error), error);
+  return save_whole(model, path, (oxr_save_settings){0}, error);
+}
+
+oxr_status oxr_model_move(const oxr_model *model, const char *path, bool for_bug_report,
+                          oxr_error *error) {
+  return save_whole(model, path, (oxr_save_settings){for_bug_report, .uses_scratch = true}, error);
 }

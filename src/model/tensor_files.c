@@ -27,10 +27,8 @@ static oxr_status read_tensor_proto(oxr_arena *arena, oxr_storage *storage, oxr_
   return oxr_tensor_set_add(set, proto.name ? proto.name : "", tensor, error);
 }
 
-static oxr_status read_file(oxr_arena *arena, const char *path, oxr_tensor_set *set,
-                            oxr_error *error) {
-  oxr_storage *storage;
-  OXR_TRY(oxr_storage_map_in(arena, path, &storage, error));
+static oxr_status read_any_format(oxr_arena *arena, oxr_storage *storage, oxr_tensor_set *set,
+                                  oxr_error *error) {
   oxr_span bytes = oxr_storage_span(storage);
   if (oxr_is_safetensors(bytes)) return oxr_safetensors_read(arena, storage, set, error);
   const char *mistake = oxr_sniff_mistake(bytes);
@@ -42,6 +40,15 @@ static oxr_status read_file(oxr_arena *arena, const char *path, oxr_tensor_set *
   const oxr_tensor *tensor;
   OXR_TRY(oxr_npy_read(arena, storage, bytes, &tensor, error));
   return oxr_tensor_set_add(set, "", tensor, error);
+}
+
+static oxr_status read_file(oxr_arena *arena, const char *path, oxr_tensor_set *set,
+                            oxr_error *error) {
+  oxr_storage *storage;
+  OXR_TRY(oxr_storage_map_in(arena, path, &storage, error));
+  oxr_status status = read_any_format(arena, storage, set, error);
+  OXR_TRY(oxr_storage_verify(storage, error));
+  return status ? status : oxr_add_source(&set->arena, &set->files, path, "the inputs");
 }
 
 static oxr_status read_test_folder(oxr_arena *arena, const char *folder, oxr_tensor_set *set,
@@ -77,7 +84,7 @@ static oxr_status load(oxr_arena *arena, oxr_tensor_set *set, const char *path, 
     OXR_TRY(oxr_tensor_set_add(set, name ? name : entry->name, entry->tensor, error));
     set->entries.items[set->entries.count - 1].file = file;
   }
-  return OXR_OK;
+  return oxr_add_sources(&set->arena, &set->files, &read->files);
 }
 
 oxr_status oxr_tensor_set_load(oxr_tensor_set *set, const char *path, const char *name,
@@ -123,6 +130,8 @@ static oxr_status save(oxr_arena *arena, const oxr_tensor_set *set, const char *
     return OXR_FAIL(
         error, OXR_INVALID,
         "%s: tensors are written as .npz, .npy or .safetensors; use one of these endings", path);
+  OXR_TRY(oxr_spare_sources(&set->sources, path, error));
+  OXR_TRY(oxr_verify_tensors(set, error));
   oxr_tensor_set *flat;
   OXR_TRY(oxr_tensor_set_in(arena, &flat));
   OXR_EACH (entry, set->entries) {
@@ -134,6 +143,7 @@ static oxr_status save(oxr_arena *arena, const oxr_tensor_set *set, const char *
   oxr_output *output;
   OXR_TRY(oxr_output_open(arena, path, &output, error));
   OXR_TRY(oxr_blame(write(arena, flat, output, error), error, path));
+  OXR_TRY(oxr_verify_tensors(set, error));
   return oxr_output_commit(output, error);
 }
 

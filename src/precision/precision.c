@@ -1,6 +1,5 @@
 /* oxr_precision: its options, and which of the two studies they ask for. */
 #include "diagnose/scenes.h"
-#include "edit/destination.h"
 #include "precision/layers.h"
 #include "precision/narrowing.h"
 
@@ -45,17 +44,6 @@ static oxr_status read_bound(const oxr_engine *engine, oxr_dtype to, double *bou
   return OXR_OK;
 }
 
-/* Before the work, which may take minutes. */
-static oxr_status check_path(oxr_arena *arena, const arguments *given, oxr_error *error) {
-  const char *paths[] = {given->path, oxr_format(arena, "%s.data", given->path)};
-  OXR_NEED(paths[1]);
-  for (size_t i = 0; i < OXR_COUNT(paths); i++) {
-    OXR_TRY(oxr_spare_model(arena, given->model, paths[i], error));
-    if (given->quantized) OXR_TRY(oxr_spare_model(arena, given->quantized, paths[i], error));
-  }
-  return OXR_OK;
-}
-
 static oxr_status study_precision(oxr_arena *arena, const oxr_engine *engine, const void *context,
                                   oxr_report *report) {
   const arguments *given = context;
@@ -64,7 +52,7 @@ static oxr_status study_precision(oxr_arena *arena, const oxr_engine *engine, co
   oxr_dtype to;
   OXR_TRY(read_type(engine, given, &to));
   OXR_TRY(read_bound(engine, to, &study.bound));
-  if (given->path) OXR_TRY(check_path(arena, given, engine->error));
+  if (given->path) OXR_TRY(oxr_spare_sources(&report->sources, given->path, engine->error));
   OXR_TRY(oxr_program_of_model(arena, given->model, &program, engine->error));
   study.program = program;
   OXR_TRY(to ? oxr_study_narrowing(&study, to, given->sets, given->count)
@@ -80,5 +68,6 @@ oxr_status oxr_precision(const oxr_model *model, const oxr_model *quantized,
   oxr_options own = *oxr_options_or_default(options);
   own.runtime = NULL;
   return oxr_do_job(study_precision, &(arguments){model, quantized, input_sets, set_count, path},
-                    &own, report, error);
+                    (oxr_job_inputs){{model, quantized}, input_sets, set_count}, &own, report,
+                    error);
 }

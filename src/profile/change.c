@@ -211,6 +211,8 @@ static oxr_status summarize(const oxr_task *task, const oxr_report *const sides[
 
 static oxr_status compare(const oxr_task *task, const oxr_report *const sides[2]) {
   oxr_report *report = task->report;
+  for (int side = 0; side < 2; side++)
+    OXR_TRY(oxr_add_sources(&report->arena, &report->sources, &sides[side]->sources));
   for (int side = 0; side < 2; side++) {
     if (oxr_is_profile(sides[side])) continue;
     if (sides[side]->verdict != OXR_VERDICT_UNCHECKED)

@@ -1,6 +1,6 @@
 /* What this machine reaches under the same runtime, provider and threads: on one large float32
  * product, and on one pass over more memory than a core's caches hold. */
-#include "base/parallel.h"
+#include "base/machine.h"
 #include "profile/timing.h"
 #include "runtime/session.h"
 

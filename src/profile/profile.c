@@ -1,6 +1,5 @@
 /* oxr_profile: one session under the profiler and one without, or a recording of someone else's. */
 #include "diagnose/scenes.h"
-#include "edit/destination.h"
 #include "inputs/inputs.h"
 #include "profile/timing.h"
 #include "runtime/session.h"
@@ -131,6 +130,7 @@ static oxr_status time_model(oxr_arena *arena, const oxr_engine *engine, const v
                              oxr_report *report) {
   const arguments *given = context;
   const oxr_options *options = engine->options;
+  if (options->trace) OXR_TRY(oxr_spare_sources(&report->sources, options->trace, engine->error));
   oxr_program *program;
   OXR_TRY(oxr_program_of_model(arena, given->model, &program, engine->error));
   trial first = {engine, program};
@@ -188,12 +188,17 @@ static oxr_status time_model(oxr_arena *arena, const oxr_engine *engine, const v
 
 static oxr_status read_recording(const oxr_task *task) {
   oxr_timing timing = new_timing(task->arena, task->report, task->options);
+  oxr_report *report = task->report;
   oxr_storage *file;
+  OXR_TRY(oxr_add_source(&report->arena, &report->sources, task->path, "the profile itself"));
+  if (task->options->trace)
+    OXR_TRY(oxr_spare_sources(&report->sources, task->options->trace, task->error));
   OXR_TRY(oxr_blame(oxr_storage_map_in(task->arena, task->path, &file, task->error), task->error,
                     task->path));
-  OXR_TRY(oxr_blame(
-      oxr_read_recording(&timing, oxr_storage_span(file), task->options->warmup, task->error),
-      task->error, task->path));
+  oxr_status status =
+      oxr_read_recording(&timing, oxr_storage_span(file), task->options->warmup, task->error);
+  if (oxr_storage_verify(file, task->error)) status = OXR_CHANGED;
+  OXR_TRY(oxr_blame(status, task->error, task->path));
   OXR_EACH (run, timing.runs)
     if (!isnan(run->seconds)) OXR_PUSH(task->arena, timing.latencies, run->seconds);
   OXR_TRY(oxr_add_remark(task->report, "these runs were under the profiler, which slows them"));
@@ -206,16 +211,7 @@ static oxr_status check_options(const arguments *given, const oxr_options *optio
     return OXR_FAIL(error, OXR_INVALID, "there is neither a model nor a recording to profile");
   if (!options->repeat || options->repeat > MOST_ASKED || options->warmup > MOST_ASKED)
     return OXR_FAIL(error, OXR_INVALID, "--repeat takes 1 to %d, and --warmup no more", MOST_ASKED);
-  if (oxr_same_file(options->trace, given->recording))
-    return OXR_FAIL(error, OXR_INVALID,
-                    "%s: this would overwrite the profile itself; choose another name",
-                    options->trace);
-  oxr_arena arena = {0};
-  oxr_status status = options->trace && given->model
-                          ? oxr_spare_model(&arena, given->model, options->trace, error)
-                          : OXR_OK;
-  oxr_arena_free(&arena);
-  return status;
+  return OXR_OK;
 }
 
 oxr_status oxr_profile(const oxr_model *model, const char *recording, const oxr_tensor_set *inputs,
@@ -227,5 +223,6 @@ oxr_status oxr_profile(const oxr_model *model, const char *recording, const oxr_
   OXR_TRY(oxr_finish(check_options(&given, &own, error), error));
   return recording
              ? oxr_do_task(read_recording, (oxr_task){model, NULL, recording, &own, error}, report)
-             : oxr_do_job(time_model, &given, &own, report, error);
+             : oxr_do_job(time_model, &given, (oxr_job_inputs){{model}, &inputs, 1}, &own, report,
+                          error);
 }

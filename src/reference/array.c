@@ -1,9 +1,10 @@
 #include "reference/array.h"
 
+#include "base/machine.h"
+
 #include <stdalign.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 /* Operators loop over the sizes of an empty array, and multiply two of them. */
 static const int64_t LARGEST_EMPTY = INT32_MAX;
@@ -20,10 +21,9 @@ enum { LARGEST_COPIED = 64 };
 #endif
 
 bool oxr_fits_memory(int64_t count, int64_t size) {
-  static _Atomic int64_t memory;
-  if (!memory) memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   int64_t bytes;
-  return count >= 0 && !__builtin_mul_overflow(count, size, &bytes) && bytes <= memory;
+  return count >= 0 && !__builtin_mul_overflow(count, size, &bytes) &&
+         (double)bytes < OXR_IMPOSSIBLE_BYTES;
 }
 
 static int64_t width_of(oxr_dtype held) {
@@ -48,6 +48,7 @@ static oxr_array *allocate(oxr_dtype dtype, oxr_dtype held, int64_t rank, const 
   int64_t count = oxr_span_of(dims, 0, rank), width = width_of(dtype ? held : dtype);
   size_t head = sizeof(oxr_array) + (size_t)rank * sizeof *dims;
   head = (head + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+  if (with_data && !oxr_can_fill((size_t)(count * width))) return NULL;
   oxr_array *array = malloc(head + (with_data ? (size_t)(count * width) : 0));
   if (!array) return NULL;
   if (with_data && count * width >= 2 * HUGE_PAGE) {

@@ -32,7 +32,7 @@ typedef struct oxr_array {
   int64_t dims[];
 } oxr_array;
 
-/* Whether that many items could be in this machine's memory. */
+/* Whether that many items could be in any machine's memory. */
 bool oxr_fits_memory(int64_t count, int64_t size);
 /* False for a negative size, too high a rank, or an array that could not be in memory. */
 bool oxr_array_fits(oxr_dtype held, int64_t rank, const int64_t *dims);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 enum { OXR_ROW_MAJOR = 101, OXR_AS_IS = 111, OXR_TRANSPOSED = 112 };
 
@@ -17,5 +18,7 @@ typedef struct oxr_blas {
 
 /* NULL if none is installed. */
 const oxr_blas *oxr_load_blas(void);
+/* Whether so many threads can load it and call it now. It ends the process if it gets no memory. */
+bool oxr_blas_has_room(size_t threads);
 /* Whether a product has had to do without. */
 bool oxr_blas_was_missed(void);

@@ -1,6 +1,7 @@
 /* A call's life: its failures, its memory and its outputs. */
 #include "reference/call.h"
 
+#include "base/machine.h"
 #include "base/parallel.h"
 #include "tensor/describe.h"
 
@@ -33,8 +34,10 @@ static void *obtained(oxr_call *call, void *memory) {
 
 void *oxr_room(oxr_call *call, int64_t count, size_t size) {
   OXR_REQUIRE(call, oxr_fits_memory(count, (int64_t)size),
-              "it needs more memory than this machine has");
-  return obtained(call, oxr_allocate(&call->scratch, (size_t)count, size));
+              "it needs more memory than any machine has");
+  return obtained(call, oxr_can_fill((size_t)count * size)
+                            ? oxr_allocate(&call->scratch, (size_t)count, size)
+                            : NULL);
 }
 
 static oxr_array *track(oxr_call *call, oxr_array *array) {
@@ -70,7 +73,7 @@ const char *oxr_spelled(oxr_call *call, const oxr_array *array) {
 
 static void check_shape(oxr_call *call, oxr_dtype held, int64_t rank, const int64_t *dims) {
   OXR_REQUIRE(call, oxr_array_fits(held, rank, dims),
-              "a tensor would have the shape %s, which is negative or too large for this machine",
+              "a tensor would have the shape %s, which is negative or too large for any machine",
               spell_shape(call, "", rank, dims));
 }
 

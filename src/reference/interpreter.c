@@ -1,5 +1,6 @@
 #include "reference/interpreter.h"
 
+#include "base/machine.h"
 #include "base/parallel.h"
 #include "reference/call.h"
 #include "runtime/watch.h"

@@ -1,5 +1,6 @@
 #include "reference/product.h"
 
+#include "base/machine.h"
 #include "reference/blas.h"
 
 enum {
@@ -15,6 +16,8 @@ enum {
   CACHED_NUMBERS = 1 << 15,
   /* Up to this many multiplications, a loop is done before OpenBLAS has started. */
   TINY_PRODUCT = 512,
+  /* Without memory for OpenBLAS, the loop does this many in about a second. */
+  LARGEST_PLAIN_PRODUCT = 1 << 29,
   MULTIPLICATIONS_A_NANOSECOND = 16,
   /* The processor does not foresee the jump from one of a tile's rows to the next. */
   ROWS_AHEAD = 2,
@@ -145,7 +148,9 @@ void oxr_multiply(oxr_call *call, const oxr_product *product) {
   double each = (double)product->m * (double)product->n * (double)product->k,
          reading = (double)product->k * (double)(product->m + product->n),
          nanoseconds = (double)product->batches * (each / MULTIPLICATIONS_A_NANOSECOND + reading);
-  tiling self = {product, each > TINY_PRODUCT ? oxr_load_blas() : NULL};
+  tiling self = {product};
+  bool limited = each > TINY_PRODUCT && oxr_address_space_is_limited();
+  if (each > TINY_PRODUCT && (!limited || oxr_blas_has_room(1))) self.blas = oxr_load_blas();
   int64_t threads =
       self.blas && self.blas->has_threads
           ? 1
@@ -154,6 +159,11 @@ void oxr_multiply(oxr_call *call, const oxr_product *product) {
   const oxr_array *mark = call->newest;
   self.buffers =
       oxr_blank_array(call, OXR_FLOAT64, OXR_FLOAT64, OXR_DIMS(threads, buffer_size(&self)))->reals;
+  while (limited && threads > 1 && !oxr_blas_has_room((size_t)threads)) threads--;
+  if (limited && !oxr_blas_has_room(1)) {
+    if (each * (double)product->batches > LARGEST_PLAIN_PRODUCT) oxr_insist(call, OXR_NO_MEMORY);
+    self.blas = NULL;
+  }
   oxr_share(call, threads, OXR_NANOSECONDS_WORTH_A_THREAD, take_tiles, &self);
   oxr_release_since(call, mark);
 }

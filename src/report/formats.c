@@ -1,7 +1,6 @@
 #include "report/formats.h"
 
 #include "base/output.h"
-#include "edit/destination.h"
 
 #include <onnxray/inspect.h>
 
@@ -22,8 +21,10 @@ oxr_status oxr_model_render(const oxr_model *model, const char *format, const ox
                     format);
   oxr_arena arena = {0};
   oxr_text text = {.arena = &arena, .write = write, .context = context};
-  oxr_status status =
-      chosen->print(&(oxr_printing){&text, model, oxr_options_or_default(options), error});
+  const oxr_printing printing = {&text, model, oxr_options_or_default(options), error};
+  oxr_status status = oxr_verify_model(model, error);
+  if (!status) status = chosen->print(&printing);
+  if (status != OXR_CANCELLED && oxr_verify_model(model, error)) status = OXR_CHANGED;
   if (!status) status = oxr_text_flush(&text);
   oxr_arena_free(&arena);
   return oxr_finish(status, error);
@@ -33,7 +34,7 @@ oxr_status oxr_model_render_file(const oxr_model *model, const char *format,
                                  const oxr_options *options, const char *path, oxr_error *error) {
   oxr_arena arena = {0};
   oxr_output *output;
-  oxr_status status = oxr_spare_model(&arena, model, path, error);
+  oxr_status status = oxr_spare_model(model, path, error);
   if (!status) status = oxr_output_open(&arena, path, &output, error);
   if (!status) status = oxr_model_render(model, format, options, oxr_output_writer, output, error);
   if (!status) status = oxr_output_commit(output, error);

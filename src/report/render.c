@@ -25,6 +25,7 @@ static oxr_status save(oxr_arena *arena, const oxr_report *report, const char *p
         error, OXR_INVALID,
         "%s: a report is written as .html, .csv, .xlsx, .json or .txt; use one of these endings",
         path);
+  OXR_TRY(oxr_spare_sources(&report->sources, path, error));
   oxr_sheets sheets = {0};
   if (workbook || csv) OXR_TRY(oxr_report_sheets(arena, report, &sheets));
   oxr_output *output;

@@ -257,7 +257,8 @@ static oxr_status run_segment(oxr_execution *self, oxr_arena *scratch) {
 
   size_t limit = count > 1 && !self->in_one_piece ? engine->options->memory / BUDGET_SHARES * 2 : 0;
   oxr_attempt attempt;
-  OXR_TRY(oxr_run_segment(engine, scratch, &segment, OXR_TO_RUN, limit, &attempt));
+  oxr_status status = oxr_run_segment(engine, scratch, &segment, OXR_TO_RUN, limit, &attempt);
+  if (attempt.outcome != OXR_SHORT_OF_RESOURCES || count == 1) OXR_TRY(status);
   if (attempt.outcome && count > 1) {
     self->window = count / 2;
     return OXR_OK;

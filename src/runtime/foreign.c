@@ -24,6 +24,8 @@ static oxr_status run(oxr_arena *arena, const oxr_segment *segment, oxr_attempt 
   oxr_status status = model->compute(model->compute_context, nodes.items, inputs, outputs.items,
                                      results, &attempt->cause);
   if (status == OXR_CANCELLED || status == OXR_NO_MEMORY) return status;
+  if (status && oxr_tells_of_shortage(attempt->cause.message))
+    return OXR_FAIL(error, OXR_NO_RESOURCES, "%s: %s", model->label, attempt->cause.message);
   attempt->outcome = status ? OXR_FAILED : OXR_RAN;
   if (!status && results->entries.count != segment->wanted.count)
     return OXR_FAIL(error, OXR_INVALID, "%s: its runner gave %zu results instead of %zu",

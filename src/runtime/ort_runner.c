@@ -3,18 +3,13 @@
 
 #include "runtime/installation.h"
 #include "runtime/pool.h"
+#include "runtime/process.h"
+#include "runtime/shortage.h"
 #include "runtime/watch.h"
 #include "runtime/widening.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 /* A mapped weight smaller than this is copied: that is cheaper than mapping it again. */
 enum { WORTH_MAPPING = 1 << 18 };
@@ -24,42 +19,14 @@ typedef struct ort_runner {
   const oxr_options *options;
   const char *worker, *library;
   oxr_pool *pool;
-  pid_t process; /* 0 when none is running */
-  int socket;
+  oxr_process process;
 } ort_runner;
 
-/* Returns how the process ended, as waitpid tells it. */
-static int stop(ort_runner *self, bool already_ending) {
-  int ending = 0;
-  if (!self->process) return ending;
-  if (!already_ending) kill(self->process, SIGKILL);
-  close(self->socket);
-  while (waitpid(self->process, &ending, 0) < 0 && errno == EINTR) continue;
-  self->process = 0;
-  return ending;
-}
-
-static void stop_deferred(void *self) { stop(self, false); }
-
-static int spawn(ort_runner *self, int socket) {
-  /* Copies above the targets, so that neither dup2 overwrites the other's source. */
-  int sources[] = {fcntl(socket, F_DUPFD_CLOEXEC, OXR_WORKER_POOL + 1),
-                   fcntl(self->pool->file, F_DUPFD_CLOEXEC, OXR_WORKER_POOL + 1)};
-  posix_spawn_file_actions_t actions;
-  int failure = posix_spawn_file_actions_init(&actions);
-  if (!failure) {
-    failure = posix_spawn_file_actions_adddup2(&actions, sources[0], OXR_WORKER_SOCKET);
-    if (!failure) failure = posix_spawn_file_actions_adddup2(&actions, sources[1], OXR_WORKER_POOL);
-    for (int stream = 0; stream < 3 && !failure; stream++)
-      failure = posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
-    if (!failure)
-      failure = posix_spawn(&self->process, self->worker, &actions, NULL,
-                            (char *[]){(char *)self->worker, NULL}, environ);
-    posix_spawn_file_actions_destroy(&actions);
-  }
-  close(sources[0]);
-  close(sources[1]);
-  return failure;
+static void shut_down(void *context) {
+  ort_runner *self = context;
+  oxr_process_stop(&self->process, false);
+  oxr_pool_close(self->pool);
+  self->pool = NULL;
 }
 
 static oxr_status await_response(const ort_runner *self, const oxr_request *request,
@@ -67,47 +34,31 @@ static oxr_status await_response(const ort_runner *self, const oxr_request *requ
   const oxr_session_request *session = request->session;
   oxr_watch watch = oxr_start_watch(self->options, request->outputs.count ? segment : NULL,
                                     session ? OXR_MAX(session->warmup + session->repeat, 1) : 1);
-  struct pollfd reply = {.fd = self->socket, .events = POLLIN};
+  struct pollfd reply = {.fd = self->process.socket, .events = POLLIN};
   while (poll(&reply, 1, OXR_HEARTBEAT_MILLISECONDS) <= 0) OXR_TRY(oxr_heartbeat(&watch, error));
   return OXR_OK;
 }
 
-/* A worker that dies gives the outcome OXR_CRASHED. `segment` is NULL for the first request. */
+/* A worker that crashes gives the outcome OXR_CRASHED. `segment` is NULL for the first request. */
 static oxr_status converse(ort_runner *self, oxr_arena *arena, const oxr_request *request,
                            const oxr_segment *segment, oxr_response *response, oxr_error *error) {
+  int socket = self->process.socket;
   *response = (oxr_response){0};
-  oxr_status status = oxr_send(arena, self->socket, &oxr_request_schema, request);
+  oxr_status status = oxr_send(arena, socket, &oxr_request_schema, request);
   if (!status) status = await_response(self, request, segment, error);
-  if (!status) status = oxr_receive(arena, self->socket, &oxr_response_schema, response);
-  if (!status && !response->exits) return OXR_OK;
-  int ending = stop(self, status == OXR_IO);
-  if (status != OXR_IO) return status;
-  *response = (oxr_response){.outcome = OXR_CRASHED};
-  if (!WIFSIGNALED(ending))
-    response->text = oxr_format(arena, "it exited with status %d", WEXITSTATUS(ending));
-  else if (WTERMSIG(ending) == SIGKILL)
-    response->text = "it was killed, probably for lack of memory";
-  else
-    response->text =
-        oxr_format(arena, "%s, signal %d", strsignal(WTERMSIG(ending)), WTERMSIG(ending));
-  return response->text ? OXR_OK : OXR_NO_MEMORY;
+  if (!status) status = oxr_receive(arena, socket, &oxr_response_schema, response);
+  if (status || response->exits) {
+    int ending = oxr_process_stop(&self->process, status == OXR_IO);
+    OXR_TRY(status == OXR_IO ? oxr_explain_ending(arena, ending, segment, response, error)
+                             : status);
+  }
+  return oxr_check_shortage(response, self->pool, segment, error);
 }
 
 static oxr_status start(ort_runner *self, oxr_arena *arena, const char **version,
                         oxr_error *error) {
-  int ends[2];
-  int failure = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? errno : 0;
-  if (!failure) {
-    self->socket = ends[0];
-    failure = spawn(self, ends[1]);
-    close(ends[1]);
-    if (failure) close(ends[0]);
-  }
-  if (failure) {
-    self->process = 0;
-    return OXR_FAIL(error, OXR_UNAVAILABLE, "%s: cannot start: %s", self->worker,
-                    strerror(failure));
-  }
+  if (!self->pool) OXR_TRY(oxr_pool_open(&self->pool, error));
+  OXR_TRY(oxr_process_start(&self->process, self->worker, self->pool->file, error));
   const oxr_options *options = self->options;
   oxr_request request = {.version = oxr_version(),
                          .library = self->library,
@@ -115,7 +66,9 @@ static oxr_status start(ort_runner *self, oxr_arena *arena, const char **version
                          .threads = options->threads,
                          .custom_ops = options->custom_ops};
   oxr_response response;
-  OXR_TRY(converse(self, arena, &request, NULL, &response, error));
+  oxr_status status = converse(self, arena, &request, NULL, &response, error);
+  if (status || response.outcome) oxr_process_stop(&self->process, false);
+  OXR_TRY(status);
   *version = response.text ? response.text : "";
   if (response.outcome == OXR_CRASHED)
     return OXR_FAIL(
@@ -125,6 +78,7 @@ static oxr_status start(ort_runner *self, oxr_arena *arena, const char **version
   return response.outcome ? OXR_FAIL(error, OXR_UNAVAILABLE, "%s", *version) : OXR_OK;
 }
 
+/* Gives OXR_NO_RESOURCES, with no message, if the pool has no room. */
 static oxr_status pack(ort_runner *self, oxr_arena *arena, const oxr_tensor *tensor,
                        oxr_parcel *parcel) {
   parcel->dtype = tensor->dtype;
@@ -143,7 +97,7 @@ static oxr_status pack(ort_runner *self, oxr_arena *arena, const oxr_tensor *ten
   } else {
     if (!oxr_pool_holds(self->pool, data)) {
       oxr_storage *copy = oxr_pool_allocate(self->pool, tensor->size);
-      OXR_NEED(copy);
+      if (!copy) return OXR_NO_RESOURCES;
       OXR_TRY(oxr_defer(arena, oxr_storage_release, copy));
       data = memcpy(copy->data, data, tensor->size);
     }
@@ -200,17 +154,30 @@ static oxr_status pack_feeds(ort_runner *self, oxr_arena *arena, const oxr_progr
         weight ? OXR_APPEND(arena, request->session->weights) : OXR_APPEND(arena, request->inputs);
     OXR_NEED(parcel);
     parcel->name = value->name;
-    OXR_TRY(pack(self, arena, feed->tensor, parcel));
+    oxr_status status = pack(self, arena, feed->tensor, parcel);
+    if (status == OXR_NO_RESOURCES)
+      exchange->response =
+          (oxr_response){.outcome = OXR_SHORT_OF_RESOURCES,
+                         .refused_bytes = (int64_t)oxr_tensor_footprint(feed->tensor)};
+    OXR_TRY(status);
   }
   return OXR_OK;
 }
 
-oxr_status oxr_ask_worker(oxr_runner *runner, oxr_arena *arena, const oxr_segment *segment,
-                          oxr_exchange *exchange, oxr_attempt *attempt, oxr_error *error) {
-  ort_runner *self = (ort_runner *)runner;
-  const char *version;
-  if (!self->process) OXR_TRY(start(self, arena, &version, error));
+/* The worker opens mapped files by their paths, so it reads other bytes if one is replaced. */
+static size_t count_files_on_disk(const oxr_model *model, const oxr_feeds *feeds) {
+  size_t count = oxr_storage_on_disk(model->storage);
+  OXR_EACH (file, model->data_files) count += oxr_storage_on_disk(file->storage);
+  const oxr_storage *last = NULL;
+  OXR_EACH (feed, *feeds) {
+    if (feed->tensor->storage != last) count += oxr_storage_on_disk(feed->tensor->storage);
+    last = feed->tensor->storage;
+  }
+  return count;
+}
 
+static oxr_status ask(ort_runner *self, oxr_arena *arena, const oxr_segment *segment,
+                      oxr_exchange *exchange, oxr_attempt *attempt, oxr_error *error) {
   oxr_model_proto proto;
   oxr_feeds inputs = {0};
   oxr_request *request = &exchange->request;
@@ -225,7 +192,9 @@ oxr_status oxr_ask_worker(oxr_runner *runner, oxr_arena *arena, const oxr_segmen
   OXR_TRY(oxr_segment_bytes(arena, model, &proto, &request->model, error));
   if (!exchange->load_only)
     OXR_EACH (output, proto.graph->outputs) OXR_PUSH(arena, request->outputs, output->name);
-  OXR_TRY(pack_feeds(self, arena, segment->program, &inputs, exchange));
+  oxr_status packed = pack_feeds(self, arena, segment->program, &inputs, exchange);
+  OXR_TRY(oxr_check_shortage(&exchange->response, self->pool, segment, error));
+  OXR_TRY(packed);
   OXR_TRY(oxr_pool_free_list(self->pool, arena, &request->free_list));
 
   OXR_TRY(converse(self, arena, request, segment, &exchange->response, error));
@@ -247,6 +216,26 @@ oxr_status oxr_ask_worker(oxr_runner *runner, oxr_arena *arena, const oxr_segmen
       (*result)->item_dtype = item_dtype(segment->program, segment->wanted.items[i]);
   }
   return OXR_OK;
+}
+
+oxr_status oxr_ask_worker(oxr_runner *runner, oxr_arena *arena, const oxr_segment *segment,
+                          oxr_exchange *exchange, oxr_attempt *attempt, oxr_error *error) {
+  ort_runner *self = (ort_runner *)runner;
+  const oxr_model *model = segment->program->flat->model;
+  const char *version;
+  if (self->pool && oxr_pool_is_forked(self->pool)) shut_down(self);
+  if (!self->process.id) OXR_TRY(start(self, arena, &version, error));
+  size_t files = count_files_on_disk(model, &segment->feeds);
+  oxr_status status = ask(self, arena, segment, exchange, attempt, error);
+  if (status == OXR_CANCELLED) return status;
+  OXR_TRY(oxr_verify_model(model, error));
+  if (count_files_on_disk(model, &segment->feeds) != files)
+    return OXR_FAIL(error, OXR_CHANGED,
+                    "%s: it or a file that goes with it was replaced while it ran; run it again",
+                    model->label);
+  if (exchange->response.outcome == OXR_SHORT_OF_RESOURCES)
+    attempt->outcome = OXR_SHORT_OF_RESOURCES;
+  return status;
 }
 
 static oxr_status run_once(ort_runner *self, oxr_arena *arena, const oxr_segment *segment,
@@ -286,8 +275,7 @@ oxr_status oxr_open_ort(oxr_arena *arena, const oxr_options *options, oxr_runner
   self->options = options;
   OXR_TRY(oxr_find_ort(arena, options, &self->library, error));
   OXR_TRY(oxr_find_worker(arena, &self->worker, error));
-  OXR_TRY(oxr_pool_open(arena, &self->pool, error));
-  OXR_TRY(oxr_defer(arena, stop_deferred, self));
+  OXR_TRY(oxr_defer(arena, shut_down, self));
   const char *version;
   OXR_TRY(start(self, arena, &version, error));
   OXR_NEED(self->runner.description =

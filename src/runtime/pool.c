@@ -1,11 +1,11 @@
 #include "runtime/pool.h"
 
+#include "runtime/process.h"
+
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 typedef struct loan {
@@ -13,65 +13,74 @@ typedef struct loan {
   oxr_extent range;
 } loan;
 
+bool oxr_pool_is_forked(const oxr_pool *pool) { return pool->fork_count != oxr_fork_count(); }
+
+/* Only whole pages: the rest of a page may be another tensor's. */
 static void return_pages(const oxr_pool *pool, oxr_extent range) {
-  fallocate(pool->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)range.offset,
-            (off_t)range.size);
+  uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE), first = (range.offset + page - 1) / page * page,
+           end = (range.offset + range.size) / page * page;
+  if (first < end) madvise(pool->mapping->data + first, end - first, MADV_REMOVE);
 }
 
 static void destroy(void *context) {
   oxr_pool *pool = context;
-  if (pool->mapping) munmap(pool->mapping->data, pool->mapping->size);
-  if (pool->file >= 0) close(pool->file);
+  munmap(pool->mapping->data, pool->mapping->size);
   free(pool->free.items);
   free(pool);
 }
 
-static void close_pool(void *context) {
-  oxr_pool *pool = context;
-  pthread_mutex_lock(&pool->lock);
-  pool->closed = true;
-  for (size_t i = 0; pool->mapping->references > 1 && i < pool->free.count; i++)
-    return_pages(pool, pool->free.items[i]);
-  pthread_mutex_unlock(&pool->lock);
+void oxr_pool_close(oxr_pool *pool) {
+  if (!pool) return;
+  close(pool->file);
+  if (pool->owner == getpid()) {
+    pthread_mutex_lock(&pool->lock);
+    pool->closed = true;
+    bool outlives = pool->mapping->references > 1 || oxr_pool_is_forked(pool);
+    for (size_t i = 0; outlives && i < pool->free.count; i++)
+      return_pages(pool, pool->free.items[i]);
+    pthread_mutex_unlock(&pool->lock);
+  }
   oxr_storage_release(pool->mapping);
 }
 
 /* Pages cost nothing until they are touched, so the pool is as large as memory and limits allow. */
-static size_t pool_size(void) {
-  size_t page = (size_t)sysconf(_SC_PAGESIZE), size = (size_t)sysconf(_SC_PHYS_PAGES) * page;
-  struct rlimit limit;
-  if (getrlimit(RLIMIT_AS, &limit) == 0) size = OXR_MIN(size, limit.rlim_cur / 4);
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0) size = OXR_MIN(size, limit.rlim_cur);
-  return size / page * page;
-}
-
-oxr_status oxr_pool_open(oxr_arena *arena, oxr_pool **pool, oxr_error *error) {
-  oxr_pool *self = malloc(sizeof *self);
-  OXR_NEED(self);
-  *self =
-      (oxr_pool){.file = memfd_create("onnxray", MFD_CLOEXEC), .lock = PTHREAD_MUTEX_INITIALIZER};
-  size_t size = pool_size();
+static oxr_status map_pool(oxr_pool *self, oxr_error *error) {
+  size_t page = (size_t)sysconf(_SC_PAGESIZE), size = (size_t)self->limit.bytes / page * page;
   void *base = MAP_FAILED;
   if (self->file >= 0 && ftruncate(self->file, (off_t)size) == 0)
     base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, self->file, 0);
-  if (base == MAP_FAILED) {
-    oxr_error_set(error, "cannot share memory with ONNX Runtime: %s; check ulimit -v and -f",
-                  strerror(errno));
-    destroy(self);
-    return OXR_UNAVAILABLE;
+  if (base == MAP_FAILED)
+    return OXR_FAIL(error, OXR_NO_RESOURCES,
+                    "cannot share memory with ONNX Runtime: %s; %s sets its size to %.3g GB",
+                    strerror(errno), self->limit.source, self->limit.bytes / 1e9);
+  self->mapping = oxr_storage_wrap(base, size, NULL, NULL);
+  if (!self->mapping) munmap(base, size);
+  return self->mapping ? OXR_OK : OXR_NO_MEMORY;
+}
+
+oxr_status oxr_pool_open(oxr_pool **pool, oxr_error *error) {
+  oxr_pool *self = malloc(sizeof *self);
+  OXR_NEED(self);
+  *self = (oxr_pool){.limit = oxr_shared_memory_limit(),
+                     .fork_count = oxr_fork_count(),
+                     .owner = getpid(),
+                     .lock = PTHREAD_MUTEX_INITIALIZER};
+  self->file = memfd_create("onnxray", MFD_CLOEXEC);
+  oxr_status status = map_pool(self, error);
+  if (status) {
+    if (self->file >= 0) close(self->file);
+    free(self);
+    return status;
   }
-  oxr_storage *mapping = oxr_storage_wrap(base, size, destroy, self);
-  if (!mapping) {
-    munmap(base, size);
-    return OXR_NO_MEMORY;
-  }
-  self->mapping = mapping;
-  oxr_extents_give(&self->free, (oxr_extent){0, size});
+  self->mapping->release = destroy;
+  self->mapping->context = self;
+  oxr_extents_give(&self->free, (oxr_extent){0, self->mapping->size});
   *pool = self;
-  return oxr_defer(arena, close_pool, self);
+  return OXR_OK;
 }
 
 static void give_back(oxr_pool *pool, oxr_extent range) {
+  if (oxr_pool_is_forked(pool)) return;
   pthread_mutex_lock(&pool->lock);
   if (pool->closed)
     return_pages(pool, range);

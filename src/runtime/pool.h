@@ -2,9 +2,13 @@
  * process without a copy, and the same pages serve one segment after another.
  *
  * This process owns the list of free ranges. It lends the list to the worker for one request and
- * then claims the ranges of the results, so a worker that dies leaves nothing to repair. */
+ * then claims the ranges of the results, so a worker that dies leaves nothing to repair.
+ *
+ * After a fork, the tensors that were in the pool are alive in two processes. Neither may then
+ * reuse their ranges, so each goes on with a new pool. */
 #pragma once
 
+#include "base/machine.h"
 #include "base/storage.h"
 #include "runtime/extents.h"
 
@@ -13,13 +17,19 @@
 typedef struct oxr_pool {
   oxr_storage *mapping; /* counts the references to the pool */
   int file;
+  oxr_limit limit; /* its size, and what sets that */
+  unsigned fork_count;
+  pid_t owner;
   bool closed;
   pthread_mutex_t lock; /* a tensor may be released from any thread */
   oxr_extents free;
 } oxr_pool;
 
-/* Freeing `arena` returns all pages but those of the tensors that are still alive. */
-OXR_RESULT oxr_pool_open(oxr_arena *arena, oxr_pool **pool, oxr_error *error);
+OXR_RESULT oxr_pool_open(oxr_pool **pool, oxr_error *error);
+/* Returns all pages but those of the tensors that are still alive. Accepts NULL. */
+void oxr_pool_close(oxr_pool *pool);
+/* Whether the process has forked since the pool was opened. */
+bool oxr_pool_is_forked(const oxr_pool *pool);
 
 /* Both give NULL if the room cannot be had. */
 oxr_storage *oxr_pool_allocate(oxr_pool *pool, size_t size);

@@ -48,7 +48,8 @@ OXR_SCHEMA(oxr_response_schema, oxr_response,
   OXR_ONE(oxr_response, load_nanoseconds, 5, OXR_INT, NULL),
   OXR_MANY(oxr_response, nanoseconds, 6, OXR_INT, NULL),
   OXR_ONE(oxr_response, log, 7, OXR_TEXT, NULL),
-  OXR_ONE(oxr_response, profile_path, 8, OXR_TEXT, NULL));
+  OXR_ONE(oxr_response, profile_path, 8, OXR_TEXT, NULL),
+  OXR_ONE(oxr_response, refused_bytes, 9, OXR_INT, NULL));
 /* clang-format on */
 
 static oxr_status transfer(int socket, void *data, size_t size, bool sending) {

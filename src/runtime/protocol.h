@@ -6,6 +6,9 @@
 
 enum { OXR_WORKER_SOCKET = 3, OXR_WORKER_POOL = 4 };
 
+/* The worker's exit status when it crashed because an allocation had failed. */
+enum { OXR_WORKER_OUT_OF_MEMORY = 75 };
+
 /* Tensors of up to this size travel in the message, and do not fragment the pool. */
 enum { OXR_SMALL_PARCEL = 4096 };
 
@@ -52,6 +55,7 @@ typedef struct oxr_response {
   int64_t load_nanoseconds; /* 0 if the model did not load */
   oxr_integers nanoseconds;
   const char *log, *profile_path;
+  int64_t refused_bytes; /* of the allocation for which the pool had no room */
 } oxr_response;
 
 extern const oxr_schema oxr_request_schema, oxr_response_schema;

@@ -6,10 +6,13 @@
 
 typedef enum oxr_outcome {
   OXR_RAN,
-  OXR_REFUSED,    /* the runtime would not load the segment */
-  OXR_FAILED,     /* it reported an error while running */
-  OXR_CRASHED,    /* its process died */
-  OXR_OVER_BUDGET /* it was stopped for needing more than the memory limit */
+  OXR_REFUSED,     /* the runtime would not load the segment */
+  OXR_FAILED,      /* it reported an error while running */
+  OXR_CRASHED,     /* its process died */
+  OXR_OVER_BUDGET, /* it was stopped for needing more than the memory limit */
+  /* Memory, threads or disk were refused. This says nothing about the model, so the attempt also
+   * fails with OXR_NO_RESOURCES. A smaller segment may fit. */
+  OXR_SHORT_OF_RESOURCES
 } oxr_outcome;
 
 typedef struct oxr_attempt {

@@ -1,6 +1,7 @@
 #include "runtime/session.h"
 
 #include "runtime/ort_runner.h"
+#include "runtime/shortage.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -25,8 +26,8 @@ static oxr_status make_scratch_folder(oxr_arena *arena, char **path, oxr_error *
   if (oxr_blank(parent)) parent = "/tmp";
   OXR_NEED(*path = oxr_format(arena, "%s/onnxray-XXXXXX", parent));
   if (!mkdtemp(*path))
-    return OXR_FAIL(error, OXR_IO, "%s: cannot make a folder there: %s; set TMPDIR", parent,
-                    strerror(errno));
+    return OXR_FAIL(error, OXR_NO_RESOURCES, "%s: cannot make a folder there: %s; set TMPDIR",
+                    parent, strerror(errno));
   return oxr_defer(arena, remove_folder, *path);
 }
 
@@ -72,7 +73,11 @@ oxr_status oxr_run_session(const oxr_engine *engine, oxr_arena *arena, const oxr
       .use = OXR_TO_OPTIMIZE, .load_only = settings->load_only, .request.session = &wish};
   oxr_segment own = *segment;
   own.by_reference = !settings->repeat && engine->runner->release >= FIRST_WITH_DATA_FOLDER;
-  OXR_TRY(oxr_ask_worker(engine->runner, arena, &own, &exchange, &session->attempt, engine->error));
+  oxr_status status =
+      oxr_ask_worker(engine->runner, arena, &own, &exchange, &session->attempt, engine->error);
+  if (folder && (!status || status == OXR_NO_RESOURCES))
+    OXR_TRY(oxr_check_scratch_folder(arena, folder, engine->error));
+  OXR_TRY(status);
   return collect(arena, &exchange, session, engine->error);
 }
 
@@ -88,9 +93,16 @@ oxr_status oxr_optimize_model(const oxr_engine *engine, oxr_arena *arena, const 
     if (!oxr_value_at(program, *input)->constant)
       OXR_PUSH(arena, feeds, (oxr_feed){*input, anything});
   OXR_TRY(oxr_whole_segment(arena, program, &feeds, &whole));
-  return oxr_run_session(
-      engine, arena, &whole,
-      &(oxr_session_settings){level, .lean = true, .load_only = true, .keep_graph = true}, session);
+  oxr_session_settings settings = {level, .lean = true, .load_only = true, .keep_graph = true};
+  OXR_TRY(oxr_run_session(engine, arena, &whole, &settings, session));
+  if (session->graph) return OXR_OK;
+  oxr_error cause = session->attempt.cause;
+  settings.keep_graph = false;
+  OXR_TRY(oxr_run_session(engine, arena, &whole, &settings, session));
+  if (session->attempt.outcome) return OXR_OK;
+  return OXR_FAIL(engine->error, OXR_UNAVAILABLE,
+                  "%s: it loads, but ONNX Runtime cannot save its optimized graph: %s",
+                  model->label, cause.message);
 }
 
 oxr_status oxr_load_as_written(const oxr_engine *engine, oxr_arena *arena,

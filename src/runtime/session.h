@@ -48,6 +48,7 @@ OXR_RESULT oxr_run_session(const oxr_engine *engine, oxr_arena *arena, const oxr
 OXR_RESULT oxr_load_as_written(const oxr_engine *engine, oxr_arena *arena,
                                const oxr_program *program, oxr_attempt *attempt);
 
-/* Only loads the model, with its inputs as declared, for `session->graph`. */
+/* Only loads the model, with its inputs as declared, for `session->graph`. That is NULL if the
+ * model does not load; a graph that cannot be saved is an error. */
 OXR_RESULT oxr_optimize_model(const oxr_engine *engine, oxr_arena *arena, const oxr_model *model,
                               oxr_level level, oxr_session *session);

@@ -1,3 +1,4 @@
+#include "base/machine.h"
 #include "base/parallel.h"
 #include "tensor/census.h"
 

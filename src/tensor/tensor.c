@@ -131,6 +131,22 @@ oxr_tensor *oxr_sequence_new(oxr_dtype item_dtype, size_t count) {
   return sequence;
 }
 
+oxr_tensor *oxr_tensor_detach(const oxr_tensor *tensor) {
+  if (!oxr_is_sequence(tensor)) {
+    if (!oxr_storage_is_mapped(tensor->storage)) return oxr_tensor_retain(tensor);
+    oxr_tensor *copy = zeroed(tensor->dtype, oxr_shape_of(tensor), tensor->size);
+    if (copy && tensor->size) memcpy(copy->data, tensor->data, tensor->size);
+    return copy;
+  }
+  oxr_tensor *sequence = oxr_sequence_new(tensor->item_dtype, tensor->count);
+  for (size_t i = 0; sequence && i < tensor->count; i++) {
+    if ((sequence->items[i] = oxr_tensor_detach(tensor->items[i]))) continue;
+    oxr_tensor_release(sequence);
+    return NULL;
+  }
+  return sequence;
+}
+
 oxr_status oxr_tensor_sequence(const oxr_tensor *const *items, size_t count, oxr_tensor **sequence,
                                oxr_error *error) {
   *sequence = NULL;

@@ -54,6 +54,8 @@ oxr_tensor *oxr_tensor_of_strings(oxr_shape shape, const oxr_span *strings);
 oxr_tensor *oxr_sequence_new(oxr_dtype item_dtype, size_t count);
 /* The same data under a shape with as many elements. */
 oxr_tensor *oxr_tensor_reshape(const oxr_tensor *tensor, oxr_shape shape);
+/* A copy if its data lies in a mapped file, which could change under it; else the tensor itself. */
+oxr_tensor *oxr_tensor_detach(const oxr_tensor *tensor);
 /* Between real types. A finite value near the source's own limit, which is how masks are written,
  * becomes the target's limit rather than an infinity. */
 oxr_tensor *oxr_tensor_convert(const oxr_tensor *tensor, oxr_dtype dtype);

@@ -30,6 +30,26 @@ oxr_status oxr_tensor_set_add(oxr_tensor_set *set, const char *name, const oxr_t
   return oxr_finish(add(set, name, tensor), error);
 }
 
+oxr_status oxr_tensor_set_add_result(oxr_tensor_set *set, const char *name,
+                                     const oxr_tensor *tensor, oxr_error *error) {
+  oxr_tensor *own = oxr_tensor_detach(tensor);
+  OXR_NEED(own);
+  oxr_status status = oxr_tensor_set_add(set, name, own, error);
+  oxr_tensor_release(own);
+  return status;
+}
+
+oxr_status oxr_verify_tensors(const oxr_tensor_set *set, oxr_error *error) {
+  const oxr_storage *verified = NULL;
+  OXR_EACH (entry, set->entries) {
+    if (entry->tensor->storage == verified) continue;
+    verified = entry->tensor->storage;
+    if (oxr_storage_verify(verified, error))
+      return oxr_blame(OXR_CHANGED, error, verified->path ? verified->path : entry->name);
+  }
+  return OXR_OK;
+}
+
 size_t oxr_tensor_set_count(const oxr_tensor_set *set) { return set->entries.count; }
 
 const char *oxr_tensor_set_name(const oxr_tensor_set *set, size_t index) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/sources.h"
 #include "tensor/tensor.h"
 
 typedef struct oxr_named_tensor {
@@ -16,7 +17,14 @@ struct oxr_tensor_set {
   OXR_VECTOR(oxr_named_tensor) entries;
   oxr_map positions;
   const char *last_file; /* that was read into it, or NULL */
+  oxr_sources sources;   /* of a job's results: the files that the job read */
+  oxr_sources files;     /* all that were read into it */
 };
 
 /* An empty set that is freed with `arena`. */
 OXR_RESULT oxr_tensor_set_in(oxr_arena *arena, oxr_tensor_set **set);
+/* Adds a result that outlives its job, and so must not lie in the job's files. */
+OXR_RESULT oxr_tensor_set_add_result(oxr_tensor_set *set, const char *name,
+                                     const oxr_tensor *tensor, oxr_error *error);
+/* Fails with OXR_CHANGED if a file that holds one of the tensors has been written to. */
+OXR_RESULT oxr_verify_tensors(const oxr_tensor_set *set, oxr_error *error);

@@ -1,4 +1,5 @@
 /* The runtime's allocator, over the pool that is shared with the library. */
+#include "base/machine.h"
 #include "runtime/runner.h"
 #include "worker/worker.h"
 
@@ -34,10 +35,13 @@ static header *header_of(const void *data) {
 static _Noreturn void give_up(size_t size) {
   oxr_arena arena = {0};
   oxr_response response = {
-      .outcome = OXR_FAILED,
-      .exits = 1,
-      .text =
-          oxr_format(&arena, "it asked for %.3g GB, more memory than is left", (double)size / 1e9)};
+      .outcome = OXR_SHORT_OF_RESOURCES, .exits = 1, .refused_bytes = (int64_t)size};
+  if ((double)size >= OXR_IMPOSSIBLE_BYTES)
+    response = (oxr_response){
+        .outcome = OXR_FAILED,
+        .exits = 1,
+        .text = oxr_format(&arena, "it asked for %.3g GB, more memory than any machine has",
+                           (double)size / 1e9)};
   _exit(oxr_send(&arena, OXR_WORKER_SOCKET, &oxr_response_schema, &response) != OXR_OK);
 }
 
@@ -82,8 +86,7 @@ oxr_status oxr_allocator_open(ort_allocator **allocator, oxr_error *error) {
                    : mmap(NULL, (size_t)facts.st_size, PROT_READ | PROT_WRITE,
                           MAP_SHARED | MAP_NORESERVE, OXR_WORKER_POOL, 0);
   if (base == MAP_FAILED)
-    return OXR_FAIL(error, OXR_UNAVAILABLE,
-                    "cannot share memory with ONNX Runtime; check ulimit -v");
+    return OXR_FAIL(error, OXR_NO_RESOURCES, "it cannot map the shared memory");
   pool.base = base;
   pool.size = (uint64_t)facts.st_size;
   *allocator = &functions;

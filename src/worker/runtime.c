@@ -1,5 +1,5 @@
 /* Loading ONNX Runtime and setting it up. */
-#include "base/parallel.h"
+#include "base/machine.h"
 #include "base/text.h"
 #include "worker/worker.h"
 
@@ -126,8 +126,10 @@ static oxr_status make_environment(int64_t threads, oxr_error *error) {
   void *threading;
   ort_allocator *pool;
   ORT_TRY(CreateThreadingOptions(&threading));
-  oxr_runtime.threads = (int)(threads ? (size_t)threads : oxr_cores());
-  ORT_TRY(SetGlobalIntraOpNumThreads(threading, oxr_runtime.threads));
+  /* The runtime's own default, one for each physical core, ignores a container's quota. */
+  oxr_runtime.timed_threads =
+      (int)(threads || !oxr_cores_are_limited() ? (size_t)threads : oxr_cores());
+  ORT_TRY(SetGlobalIntraOpNumThreads(threading, (int)(threads ? (size_t)threads : oxr_cores())));
   ORT_TRY(SetGlobalInterOpNumThreads(threading, 1));
   /* Between runs the cores belong to the process that compares the results. */
   ORT_TRY(SetGlobalSpinControl(threading, 0));

@@ -60,7 +60,7 @@ static oxr_status configure(oxr_arena *arena, const oxr_session_request *wish, v
       AddSessionConfigEntry(options, "session.model_external_initializers_file_folder_path", "/"));
   if (wish->lean || !wish->repeat) OXR_TRY(oxr_use_pool(options, !wish->lean, error));
   if (wish->repeat)
-    ORT_TRY(SetIntraOpNumThreads(options, oxr_runtime.threads));
+    ORT_TRY(SetIntraOpNumThreads(options, oxr_runtime.timed_threads));
   else
     ORT_TRY(DisablePerSessionThreads(options));
   if (wish->profile_prefix) ORT_TRY(EnableProfiling(options, wish->profile_prefix));

@@ -11,7 +11,7 @@ typedef struct oxr_ort {
   ort_api api;
   void *environment, *session_options, *run_options, *memory_info;
   ort_allocator *heap;
-  int threads;
+  int timed_threads; /* 0 for the runtime's own default */
   /* What all sessions share, in an arena that is never freed. */
   oxr_arena arena;
   const char *provider;

@@ -69,5 +69,6 @@ def summarized(given: Request) -> Iterator[Summary]:
                 [tables[each] for each in dumps],
                 overview.lengths(base),
                 f"Read {account(study, len(logs.labels))}.",
+                logs.labels,
             )
         yield Summary(base, study, comparison, answer, len(logs.labels), written)

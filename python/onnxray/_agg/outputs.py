@@ -3,7 +3,7 @@
 import csv
 import pathlib
 
-from .._files import replacing
+from .._files import replacing, spare
 from .._native import Error
 from .._text import csv_cell
 from . import cells, workbook
@@ -29,7 +29,10 @@ def save(
     dumps: list[Table],
     lengths: dict[str, int],
     account: str,
+    logs: list[str],
 ) -> list[str]:
+    written = [output, *(csv_path(output, table.title) for table in dumps)]
+    spare(logs, written)
     cells.prepare(database)
     try:
         with replacing(pathlib.Path(output)) as path:
@@ -38,4 +41,4 @@ def save(
                 _save_csv(database, table, path.with_name(csv_path(path.name, table.title)))
     except OSError as error:
         raise Error(f"{output}: cannot write: {error.strerror}") from error
-    return [output, *(csv_path(output, table.title) for table in dumps)]
+    return written

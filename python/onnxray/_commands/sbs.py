@@ -7,6 +7,7 @@ from typing import Any
 
 from .._compare import max_diff
 from .._extras import import_with_extra
+from .._files import spare
 from .._jobs import run, sbs
 from .._model import Model, load
 from .._native import Error
@@ -92,6 +93,7 @@ def _replay(
             given.replay_folder,
             bool(given.replay_prefix_model),
             comparison_flags.for_run(given),
+            [given.ep, given.onnx, given.inputs],
         )
     except OSError as error:
         raise Error(f"{given.replay_folder}: cannot write: {error.strerror}") from error
@@ -108,6 +110,7 @@ def main(arguments: list[str]) -> int:
     reports = list(filter(None, given.output))
     for path in reports:
         check_report(path, _ENDINGS)
+    spare([given.ep, given.onnx, given.inputs], reports)
     candidate = load(given.onnx)
     with working("loading the program", given.verbose):
         loading = import_with_extra("_program.loading", "sbs -e")

@@ -5,7 +5,7 @@ import pathlib
 import sys
 from typing import Any
 
-from .._files import write_text
+from .._files import spare, write_text
 from .._report import page
 from .._validate import start
 from .._validate.outcome import Outcome
@@ -71,6 +71,8 @@ def main(arguments: list[str]) -> int:
     request, reports = model_flags.read_request(given), model_flags.reports(given)
     for path in reports:
         check_report(path, model_flags.REPORTS, made=request.folder)
+    settings = ("*config.json", "*/*config.json", "*index.json")
+    spare([path for each in settings for path in pathlib.Path(given.mid).glob(each)], reports)
     with working("loading PyTorch", given.verbose) as meter:
         outcome, _ = start.validate(request, meter.step)
     for path in [*reports, *([f"{request.folder}/summary.csv"] if request.folder else [])]:

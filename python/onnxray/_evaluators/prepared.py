@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -75,6 +77,7 @@ class PreparedEvaluator:
             model._handle, run_settings(options, RunOptions), tuple(kernels)
         )
         self._lock = threading.RLock()
+        _alive.add(self)
 
     def run(
         self,
@@ -102,3 +105,15 @@ class PreparedEvaluator:
         if self.verbose:
             show_results(results)
         return results if intermediate else [results.get(name) for name in names]
+
+
+_alive: weakref.WeakSet[PreparedEvaluator] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A thread that held one at the fork does not exist in the child."""
+    for evaluator in _alive:
+        evaluator._lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)

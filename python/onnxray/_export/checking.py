@@ -13,6 +13,7 @@ import torch
 
 from .._compare import max_diff
 from .._describe import string_type
+from .._machine import raise_if_short
 from .._model import FilePath
 from .._native import Error
 from .._report import RunError
@@ -108,6 +109,7 @@ class Checker:
         try:
             results = self.run(feeds)
         except Error as error:
+            raise_if_short(error)
             reason = " ".join(str(error).split())
             verdict = "unchecked" if any(sign in reason for sign in _NO_KERNEL) else "fault"
             findings = error.report.findings if isinstance(error, RunError) else []

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import torch
 
+from .._machine import raise_if_short
 from . import leaves
 
 # A call's arguments: the positional ones under their index, then the others under their name.
@@ -79,7 +80,8 @@ class Reference:
         """The outputs, or None if the model refuses the call."""
         try:
             return self(call)
-        except Exception:
+        except Exception as error:
+            raise_if_short(error)
             return None
 
     def accepts(self, call: Call) -> bool:
@@ -91,7 +93,8 @@ class Reference:
         try:
             model = copy.deepcopy(self.model).double()
             return dataclasses.replace(self, model=model)(leaves.replaced(call, wide))
-        except Exception:
+        except Exception as error:
+            raise_if_short(error)
             return None
 
 

@@ -15,6 +15,7 @@ import onnx_ir as ir
 import torch
 
 from .._compare import max_diff
+from .._files import replacing
 from .._jobs import run
 from .._native import Error
 from .._tensors import onnx_type, to_numpy
@@ -306,9 +307,8 @@ class EagerDirectReplacementWithOnnx:
                 )
         model = self._model(opset or self.default_opset, tensors, self._constants(args, kwargs))
         if dump_onnx_model:
-            partial = Path(f"{os.fspath(dump_onnx_model)}.partial")
-            partial.write_bytes(model.SerializeToString())
-            partial.replace(dump_onnx_model)
+            with replacing(Path(dump_onnx_model)) as path:
+                path.write_bytes(model.SerializeToString())
         given = [to_numpy(tensor) for tensor in tensors if tensor is not None]
         feeds = {info.name: array for info, array in zip(model.graph.input, given, strict=True)}
         results = engine(model).run(None, feeds) if engine else run(model, feeds).values()

@@ -4,17 +4,15 @@ import contextlib
 import functools
 import inspect
 import itertools
-import os
 import pathlib
 import sys
-import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from .._files import replacing
+from .._files import replacing, scratch_folder
 from .._jobs import run
 from .._model import FilePath, load
 from .._native import Error
@@ -122,8 +120,8 @@ def to_onnx(
             conversion.fuse_for_runtime(exported)
 
     exported.checks = []
-    with tempfile.TemporaryDirectory() as folder:
-        target = pathlib.Path(filename or os.path.join(folder, "model.onnx"))
+    with scratch_folder() as folder:
+        target = pathlib.Path(filename or folder / "model.onnx")
         if filename or check:
             with replacing(target) as path:
                 exported.save(path, external_data=external_data)

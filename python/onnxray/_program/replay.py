@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._edit import extract
-from .._files import replacing
+from .._files import replacing, spare
 from .._inspect import find
 from .._jobs import run
 from .._model import Model, load
@@ -32,8 +32,12 @@ def write_replays(
     folder: Path,
     from_start: bool,
     options: dict[str, Any],
+    sources: list[str | None],
 ) -> list[Path]:
-    """One folder for each chosen row of the report, in the main graph and with a partner."""
+    """One folder for each chosen row of the report, in the main graph and with a partner.
+
+    None of them replaces one of the files in ``sources``.
+    """
     truth = inputs | outline.evaluate(None, inputs)
     partners = {row["tensor"]: row["reference"] for row in rows if row["reference"] in truth}
     declared = {
@@ -53,7 +57,8 @@ def write_replays(
         cuts = [] if from_start else [name for name in reads[tensor] if name in reads]
         own = run(model, declared, tensors=[*model.inputs, *cuts, tensor], **options)
         target = folder / re.sub(r"[^\w-]", "_", tensor)[:200]
-        with replacing(target / "replay.json") as description:
+        spare(sources, target.glob("*"))
+        with replacing(target / "replay.json", for_bug_report=True) as description:
             part = description.with_name("model.onnx")
             types = {name: declaration(array) for name, array in own.items()}
             extract(model, part, inputs=cuts, outputs=tensor, types=types)

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Generator
 
+from .. import _native
 from . import rows
 from .jobs import Job
 from .process import Limits
@@ -17,7 +18,8 @@ def finished(
     jobs: list[Job], limits: Limits, at_once: int | None
 ) -> Generator[rows.Row, None, None]:
     """Each row as its job ends. Closing the generator ends the others."""
-    usual = max(1, min(len(os.sched_getaffinity(0)) // _CORES_A_JOB, _MOST_BY_DEFAULT))
+    _, cores = _native.machine_limits()
+    usual = max(1, min(cores // _CORES_A_JOB, _MOST_BY_DEFAULT))
     pool, stop = concurrent.futures.ThreadPoolExecutor(at_once or usual), threading.Event()
     try:
         futures = [pool.submit(rows.run, job, os.getcwd(), limits, stop.is_set) for job in jobs]

@@ -10,6 +10,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 
+from .. import _native
+
 # Its input ends when the sweep closes it or dies, even of SIGKILL, and it then ends the job.
 _GUARD = 'read -r group; read -r _; [ -n "$group" ] && kill -9 "-$group"; rm -rf "$0"'
 _FIRST_LOOK_SECONDS, _LOOK_SECONDS = 0.005, 0.1
@@ -54,7 +56,7 @@ def _memory(group: int) -> int:
 
 def _watch(job: int, limits: Limits, stopped: Callable[[], bool]) -> dict[str, str]:
     """Returns once the job has ended or must. It is not reaped, so its number stays its own."""
-    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    machine, _ = _native.machine_limits()
     memory = limits.memory or _USUAL_SHARE_OF_MEMORY * machine
     start, pause = time.monotonic(), _FIRST_LOOK_SECONDS
     while not os.waitid(os.P_PID, job, os.WEXITED | os.WNOHANG | os.WNOWAIT):

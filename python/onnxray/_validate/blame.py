@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import tempfile
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -11,7 +10,9 @@ import torch
 
 from .._export import conversion, leaves
 from .._export.eager import Reference
+from .._files import scratch_folder
 from .._jobs import sbs
+from .._machine import raise_if_short
 from .._native import Error
 from .._report import Finding, RunError
 from .._text import first_line
@@ -71,12 +72,15 @@ def _in_optimizers(comparer: Comparer, inputs: InputSet, request: Request) -> li
     file, feeds = comparer.exported.file, _feeds(comparer, inputs)
     assert file is not None
     located: list[Finding] = []
-    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Error):
-        runtimes.Session(file, request, save_as=f"{folder}/optimized.onnx")(feeds)
-        # This way round, the nodes are named as in the file.
-        if report := sbs(f"{folder}/optimized.onnx", file, feeds):
-            return None
+    try:
+        with scratch_folder() as folder:
+            runtimes.Session(file, request, save_as=f"{folder}/optimized.onnx")(feeds)
+            # This way round, the nodes are named as in the file.
+            if report := sbs(f"{folder}/optimized.onnx", file, feeds):
+                return None
         located = _faults(report)
+    except Error as error:
+        raise_if_short(error)
     cause = "the file is right, but not once ONNX Runtime's graph optimizations have changed it"
     return [dataclasses.replace(each, kind="optimizer", message=cause) for each in located] or [
         finding("fault", "optimizer", cause)
@@ -109,5 +113,6 @@ def locate(comparer: Comparer, inputs: InputSet, request: Request) -> list[Findi
     except RunError as error:
         return _faults(error.report)
     except Error as error:
+        raise_if_short(error)
         reason = first_line(error)
     return [finding("note", "unlocated", f"the cause is not located: {reason}")]

@@ -68,7 +68,7 @@ def _with_length(cache: Any, length: int) -> Any:
     for path, tensor in leaves.tensors(cache).items():
         if growing and str(path[-1]).endswith((".key", ".value")) and "encoder" not in path:
             if tensor.nbytes * 2 * len(cache) * length > _MOST_CACHE_BYTES * tensor.shape[-2]:
-                raise MemoryError(f"a cache of {length} tokens is larger than 2 GB")
+                raise ValueError(f"a cache of {length} tokens is larger than 2 GB")
             changes[path] = leaves.resized(tensor, {tensor.ndim - 2: length})
         elif not length:
             changes[path] = torch.zeros_like(tensor)

@@ -8,6 +8,7 @@ import torch
 
 from .._export import leaves
 from .._export.checking import Checker
+from .._machine import raise_if_short
 from .._program.outline import to_torch
 from .._report import Report
 from .._text import first_line
@@ -97,6 +98,7 @@ class Comparer:
         try:
             yield from self._steps(sizes)
         except Exception as error:
+            raise_if_short(error)
             # A model raises whatever a wrong input happens to cause.
             yield InputSet(GENERATION, sizes, refusal=first_line(error))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._export import leaves
 from .._export.leaves import Axes, Path
+from .._machine import raise_if_short
 from .._text import first_line
 from . import plans
 from .calls import Caller, Pair
@@ -76,6 +77,7 @@ def make_set(caller: Caller, name: str, sizes: Sizes) -> InputSet:
         if not leaves.tensors(expected):
             raise ValueError("the model returns no tensor")
     except Exception as error:
+        raise_if_short(error)
         # A model raises whatever a wrong input happens to cause.
         return InputSet(name, sizes, refusal=f"{type(error).__name__}: {first_line(error)}")
     return InputSet(name, sizes, describe(caller, sizes, calls), calls, expected)

@@ -7,7 +7,7 @@ import tempfile
 import time
 from typing import Any
 
-from .._files import replacing
+from .._files import replacing, scratch_folder
 from .._native import Error
 from . import optimizers, summary
 from .comparison import GENERATION
@@ -105,8 +105,8 @@ class Validation:
         try:
             subject = self._create(saved, subfolder)
             if self.request.exporter:
-                with tempfile.TemporaryDirectory(dir=folder, prefix=".onnxray") as scratch:
-                    self._export(subject, pathlib.Path(scratch))
+                with scratch_folder(folder) as scratch:
+                    self._export(subject, scratch)
         except OSError as error:
             place = error.filename or folder or tempfile.gettempdir()
             raise Error(f"{place}: {error.strerror or error}") from error

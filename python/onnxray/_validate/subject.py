@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from .._export.caches import register_flattening_functions
+from .._machine import raise_if_short
 from .._native import Error
 from .._text import first_line
 from . import hub, plans, shrink, weights
@@ -119,7 +120,7 @@ def _instantiate(library: Library, kind: Any, settings: Settings) -> tuple[Any, 
     if not recipe.full_size:
         count = sum(each.numel() for each in _outline(library, kind, settings).parameters())
         if count > _MOST_WEIGHTS:
-            raise MemoryError(
+            raise ValueError(
                 f"its copy still has {count:,} weights; --mop sets smaller sizes, "
                 "and --same-as-trained builds it whole"
             )
@@ -193,6 +194,7 @@ def create(library: Library) -> Subject:
         except ImportError as error:
             raise Error(f"{recipe.model_id}: {' '.join(str(error).split())}") from error
         except Exception as error:
+            raise_if_short(error)
             failures.append(error)
     blamed = " under these --mop" if recipe.model_options else ""
     raise Error(

@@ -13,6 +13,7 @@ import torch
 
 from .._export import leaves
 from .._export.failures import explain
+from .._machine import raise_if_short
 from .._native import Error
 from .._report import Finding
 from .._text import first_line
@@ -80,6 +81,7 @@ class Trial:
             except (UsageError, OSError):
                 raise
             except Exception as error:
+                raise_if_short(error)
                 self.failure = error
         text = str(self.failure) if isinstance(self.failure, Error) else explain(self.failure)
         lines = [line.strip() for line in text.splitlines() if "traceback" not in line]
@@ -183,6 +185,7 @@ class Trial:
             try:
                 fused = optimizers.fuse(file, kind, self.subject.caller.settings)
             except Exception as error:
+                raise_if_short(error)
                 self.outcome.summary[f"ERR_ortfusion_{kind}"] = cause = first_line(error)
                 message = f"ONNX Runtime's fusions for {kind} fail: {cause}"
                 self.outcome.findings.append(finding("fault", "fusion", message))

@@ -1,0 +1,43 @@
+/* The machine's limits, and libraries that meet them. */
+#include "binding.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static PyObject *machine_limits(PyObject *module, PyObject *unused) {
+  double bytes;
+  size_t cores;
+  oxr_machine_limits(&bytes, &cores);
+  return Py_BuildValue("(dn)", bytes, (Py_ssize_t)cores);
+}
+
+static PyObject *tells_of_shortage(PyObject *module, PyObject *arguments) {
+  const char *message;
+  return PyArg_ParseTuple(arguments, "y", &message)
+             ? PyBool_FromLong(oxr_tells_of_shortage(message))
+             : NULL;
+}
+
+static pid_t armed_in;
+
+/* OpenBLAS and OpenMP call exit(1) when they get no memory or no threads, and status 1 would mean a
+ * faulty model. */
+static void on_early_exit(void) {
+  if (armed_in != getpid()) return;
+  (void)fputs("onnxray: a library ended the process, probably for lack of memory or threads\n",
+              stderr);
+  _exit(2);
+}
+
+static PyObject *catch_exit(PyObject *module, PyObject *armed) {
+  armed_in = Py_IsTrue(armed) ? getpid() : 0;
+  return armed_in && atexit(on_early_exit) ? PyErr_NoMemory() : Py_NewRef(Py_None);
+}
+
+int binding_add_machine(PyObject *module) {
+  static PyMethodDef functions[] = {{"machine_limits", machine_limits, METH_NOARGS, NULL},
+                                    {"tells_of_shortage", tells_of_shortage, METH_VARARGS, NULL},
+                                    {"catch_exit", catch_exit, METH_O, NULL},
+                                    {0}};
+  return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,14 @@
+/* Names of files. Functions with an arena give NULL when out of memory. */
+#pragma once
+
+#include "base/arena.h"
+
+/* From the current folder. No link is followed. */
+const char *oxr_absolute_path(oxr_arena *arena, const char *path);
+/* `name` in the folder of `path`. */
+const char *oxr_path_beside(oxr_arena *arena, const char *path, const char *name);
+/* What follows the last slash. */
+const char *oxr_file_name(const char *path);
+
+/* Whether both exist and are one file. Either may be NULL. */
+bool oxr_same_file(const char *a, const char *b);
