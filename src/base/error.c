@@ -38,8 +38,8 @@ oxr_status oxr_blame(oxr_status status, oxr_error *error, const char *subject) {
 oxr_status oxr_finish(oxr_status status, oxr_error *error) {
   if (status == OXR_NO_MEMORY) {
     oxr_limit limit = oxr_memory_limit();
-    oxr_error_set(error, "out of memory, under the limit of %.3g GB that %s sets",
-                  limit.bytes / 1e9, limit.source);
+    oxr_error_set(error, "out of memory, under the limit of %s that %s sets",
+                  oxr_spell_size(limit.bytes).text, limit.source);
   }
   if (status == OXR_CANCELLED) oxr_error_set(error, "cancelled");
   return status;

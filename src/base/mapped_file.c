@@ -2,6 +2,7 @@
 #include "base/bus_errors.h"
 #include "base/machine.h"
 #include "base/storage.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -42,8 +43,8 @@ static oxr_status cannot(const char *verb, int cause, oxr_error *error) {
                     verb, strerror(cause));
   oxr_limit limit = oxr_memory_limit();
   return OXR_FAIL(error, OXR_NO_RESOURCES,
-                  "out of memory to %s it, under the limit of %.3g GB that %s sets", verb,
-                  limit.bytes / 1e9, limit.source);
+                  "out of memory to %s it, under the limit of %s that %s sets", verb,
+                  oxr_spell_size(limit.bytes).text, limit.source);
 }
 
 static oxr_status read_stream(int file, oxr_storage **storage, oxr_error *error) {

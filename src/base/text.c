@@ -174,12 +174,25 @@ void oxr_text_upper(oxr_text *text, const char *string) {
   }
 }
 
-void oxr_text_size(oxr_text *text, uint64_t bytes) {
+static void print_into(char *room, size_t size, const char *format, ...) OXR_PRINTF(3, 4);
+static void print_into(char *room, size_t size, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  (void)oxr_vsnprintf(room, size, format, arguments);
+  va_end(arguments);
+}
+
+oxr_size_words oxr_spell_size(double bytes) {
   static const char *const units[] = {"B", "kB", "MB", "GB", "TB"};
-  double size = (double)bytes;
   size_t unit = 0;
-  for (; size >= 1000 && unit + 1 < OXR_COUNT(units); unit++) size /= 1000;
-  oxr_text_add(text, "%.*f %s", unit > 0, size, units[unit]);
+  for (; bytes >= 1000 && unit + 1 < OXR_COUNT(units); unit++) bytes /= 1000;
+  oxr_size_words words;
+  print_into(words.text, sizeof words.text, "%.*f %s", unit > 0, bytes, units[unit]);
+  return words;
+}
+
+void oxr_text_size(oxr_text *text, uint64_t bytes) {
+  oxr_text_add(text, "%s", oxr_spell_size((double)bytes).text);
 }
 
 void oxr_text_list(oxr_text *text, const oxr_names *names, size_t most) {

@@ -34,6 +34,10 @@ void oxr_text_digits(oxr_text *text, double number, int precision);
 /* ASCII text, in capitals. */
 void oxr_text_upper(oxr_text *text, const char *string);
 /* "1.5 MB" */
+typedef struct oxr_size_words {
+  char text[32];
+} oxr_size_words;
+oxr_size_words oxr_spell_size(double bytes);
 void oxr_text_size(oxr_text *text, uint64_t bytes);
 /* "a, b, c and 4 more", naming at most `most`. */
 void oxr_text_list(oxr_text *text, const oxr_names *names, size_t most);

@@ -49,5 +49,7 @@ oxr_status oxr_measure_machine(oxr_timing *timing, const oxr_engine *engine) {
   oxr_arena_free(&arena);
   timing->peak_flops = 2 * pow((double)side, 3) / product;
   timing->peak_bandwidth = 2.0 * STREAM_ROWS * STREAM_COLUMNS * sizeof(float) / stream;
-  return status;
+  if (status != OXR_NO_RESOURCES && status != OXR_NO_MEMORY) return status;
+  return oxr_add_remark(timing->report,
+                        "there was too little memory to measure this machine's peaks");
 }

@@ -1,5 +1,6 @@
 #include "runtime/pool.h"
 
+#include "base/text.h"
 #include "runtime/process.h"
 
 #include <errno.h>
@@ -51,8 +52,8 @@ static oxr_status map_pool(oxr_pool *self, oxr_error *error) {
     base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, self->file, 0);
   if (base == MAP_FAILED)
     return OXR_FAIL(error, OXR_NO_RESOURCES,
-                    "cannot share memory with ONNX Runtime: %s; %s sets its size to %.3g GB",
-                    strerror(errno), self->limit.source, self->limit.bytes / 1e9);
+                    "cannot share memory with ONNX Runtime: %s; %s sets its size to %s",
+                    strerror(errno), self->limit.source, oxr_spell_size(self->limit.bytes).text);
   self->mapping = oxr_storage_wrap(base, size, NULL, NULL);
   if (!self->mapping) munmap(base, size);
   return self->mapping ? OXR_OK : OXR_NO_MEMORY;

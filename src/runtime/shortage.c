@@ -39,8 +39,8 @@ oxr_status oxr_explain_ending(oxr_arena *arena, int ending, const oxr_segment *s
     if (number == SIGKILL)
       oxr_error_set(error,
                     "ONNX Runtime's process was killed, probably for lack of memory; %s allows "
-                    "%.3g GB",
-                    limit.source, limit.bytes / 1e9);
+                    "%s",
+                    limit.source, oxr_spell_size(limit.bytes).text);
     else
       oxr_error_set(error, "ONNX Runtime's process was stopped from outside (%s)",
                     strsignal(number));
@@ -61,12 +61,12 @@ oxr_status oxr_check_shortage(const oxr_response *response, const oxr_pool *pool
   if (response->outcome != OXR_SHORT_OF_RESOURCES) return OXR_OK;
   oxr_limit limit = oxr_memory_limit();
   if (response->refused_bytes)
-    oxr_error_set(
-        error, "out of memory: ONNX Runtime needs %.3g GB more, and %s allows its tensors %.3g GB",
-        (double)response->refused_bytes / 1e9, pool->limit.source, pool->limit.bytes / 1e9);
+    oxr_error_set(error, "out of memory: ONNX Runtime needs %s more, and %s allows its tensors %s",
+                  oxr_spell_size((double)response->refused_bytes).text, pool->limit.source,
+                  oxr_spell_size(pool->limit.bytes).text);
   else
-    oxr_error_set(error, "ONNX Runtime is short of memory, threads or disk (%s); %s allows %.3g GB",
-                  response->text, limit.source, limit.bytes / 1e9);
+    oxr_error_set(error, "ONNX Runtime is short of memory, threads or disk (%s); %s allows %s",
+                  response->text, limit.source, oxr_spell_size(limit.bytes).text);
   return name_work(segment, error);
 }
 

@@ -61,7 +61,8 @@ static oxr_status answer(oxr_arena *arena) {
   if (status && response.outcome != OXR_OVER_BUDGET &&
       (oxr_ends_job(status) || oxr_tells_of_shortage(error.message)))
     response.outcome = OXR_SHORT_OF_RESOURCES;
-  if (oxr_finish(status, &error))
+  if (status == OXR_NO_MEMORY) oxr_error_set(&error, "an allocation failed");
+  if (status)
     response = (oxr_response){.outcome = response.outcome ? response.outcome : OXR_FAILED,
                               .text = error.message,
                               .log = response.log,
