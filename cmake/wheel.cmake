@@ -9,3 +9,24 @@ target_compile_options(_native PRIVATE -Wno-unused-parameter)
 # The programs are in bin/ for the shell, and in the package, which cannot know where bin/ is.
 install(TARGETS _native onnxray_command onnxray-worker DESTINATION onnxray)
 install(TARGETS onnxray_command onnxray-worker DESTINATION ${SKBUILD_SCRIPTS_DIR})
+
+# A private copy of ONNX Runtime, for an environment that has none. Nothing is imported to find it.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c
+          "import importlib.util as u; print(*u.find_spec('onnxruntime').submodule_search_locations)"
+  OUTPUT_VARIABLE ort_package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+set(ort_libraries)
+if(ort_package)
+  string(REGEX REPLACE "([[*?])" "[\\1]" ort_pattern "${ort_package}")
+  file(GLOB ort_libraries "${ort_pattern}/capi/libonnxruntime.so*")
+endif()
+if(ort_libraries)
+  list(SORT ort_libraries COMPARE NATURAL)
+  list(GET ort_libraries -1 ort_library)
+  file(REAL_PATH "${ort_library}" ort_library)
+  install(FILES "${ort_library}" "${ort_package}/LICENSE" "${ort_package}/ThirdPartyNotices.txt"
+          DESTINATION onnxray/bundled_onnxruntime)
+else()
+  # Only without build isolation.
+  message(WARNING "onnxruntime is not installed, so this build needs one where it runs")
+endif()

@@ -13,6 +13,7 @@ _WHEELS = {
     "diffusers": "diffusers",
     "distributed": "distributed",
     "duckdb": "duckdb XlsxWriter",
+    "onnxruntime": "onnxruntime",
     "onnxruntime_genai": "onnxruntime-genai",
     "onnxslim": "onnxslim",
     "xlsxwriter": "XlsxWriter",
@@ -25,6 +26,9 @@ class MissingExtraError(ImportError):
 
 def _missing(purpose: str, package: str) -> MissingExtraError:
     wheels = _WHEELS.get(package)
+    if package == "onnxruntime_genai" and importlib.util.find_spec("onnxruntime"):
+        # It depends on onnxruntime, which would overwrite onnxruntime-gpu and its like.
+        wheels = f"--no-deps {wheels}"
     advice = f"run `pip install {wheels}`" if wheels else "install it from its author's repository"
     return MissingExtraError(f"{purpose} needs {package}; {advice}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,8 @@ from ._tensors import from_native, is_tensor, to_native
 
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | FilePath | None
 
+# The libraries before 1.20.
+_TOO_OLD = re.compile(r"\.so\.1\.1?\d\.")
 
 Level: TypeAlias = Literal["none", "basic", "extended", "all"]
 
@@ -57,12 +60,15 @@ class SbsOptions(RunOptions, total=False):
 
 
 def _installed_runtime() -> str | None:
-    """The library of the onnxruntime that this interpreter would import, wherever that is."""
+    """The library of the onnxruntime that this interpreter would import, wherever that is.
+
+    None leaves the search to the C library, which ends at onnxray's own copy.
+    """
     spec = None if os.environ.get("ONNXRAY_ORT_LIB") else importlib.util.find_spec("onnxruntime")
     libraries = (
         Path(spec.origin).parent.glob("capi/libonnxruntime.so*") if spec and spec.origin else ()
     )
-    return max(map(str, libraries), default=None)
+    return max((str(each) for each in libraries if not _TOO_OLD.search(each.name)), default=None)
 
 
 def run_settings(options: Mapping[str, Any], allowed: type) -> _native.Settings:

@@ -14,6 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { OLDEST_MINOR_RELEASE = 20 };
+
 #define IN_PACKAGE "onnxruntime/capi/libonnxruntime.so*"
 
 /* Relative to the folder of this code, which is bin/, lib/ or the Python package. */
@@ -22,6 +24,12 @@ static const char *const ORT_NEARBY[] = {"../" IN_PACKAGE,
                                          "../lib*/libonnxruntime.so*", NULL};
 static const char *const ORT_IN_FOLDER[] = {"libonnxruntime.so*", "{lib,capi}/libonnxruntime.so*",
                                             IN_PACKAGE, NULL};
+/* The private copy that cmake/wheel.cmake puts in onnxray's Python package. */
+#define PRIVATE_ORT "bundled_onnxruntime/libonnxruntime.so*"
+static const char *const PRIVATE_ORT_NEARBY[] = {
+    "{.,../onnxray,../lib*/python3*/*-packages/onnxray}/" PRIVATE_ORT, NULL};
+static const char *const PRIVATE_ORT_IN_PACKAGE[] = {PRIVATE_ORT, NULL};
+
 static const char *const WORKER_NEARBY[] = {"onnxray-worker",
                                             "{..,../..}/libexec/onnxray/onnxray-worker", NULL};
 
@@ -72,12 +80,14 @@ static oxr_status search(oxr_arena *arena, const char *folder, const char *const
   return OXR_OK;
 }
 
-/* An environment may reach a package elsewhere, as through PYTHONPATH or the system's packages. */
-static oxr_status ask_python(oxr_arena *arena, char *package, const char *const *patterns,
-                             const char **path) {
+/* An environment may reach a package elsewhere, as through PYTHONPATH or the system's packages.
+ * Without a Python nearby, this asks `other_python` on PATH, unless that is NULL. */
+static oxr_status ask_python(oxr_arena *arena, const char *other_python, char *package,
+                             const char *const *patterns, const char **path) {
   const char *python;
   int ends[2];
   OXR_TRY(search(arena, own_folder, PYTHON_NEARBY, &python));
+  if (!python) python = other_python;
   if (!python || pipe2(ends, O_CLOEXEC)) return OXR_OK;
   char folder[PATH_MAX], *line[] = {(char *)python, "-c", WHERE_IS, package, NULL};
   posix_spawn_file_actions_t actions;
@@ -86,7 +96,7 @@ static oxr_status ask_python(oxr_arena *arena, char *package, const char *const 
   bool started =
       !posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO) &&
       !posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) &&
-      !posix_spawn(&child, python, &actions, NULL, line, environ);
+      !posix_spawnp(&child, python, &actions, NULL, line, environ);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   ssize_t size = TEMP_FAILURE_RETRY(read(ends[0], folder, sizeof folder - 1));
@@ -97,15 +107,33 @@ static oxr_status ask_python(oxr_arena *arena, char *package, const char *const 
   return search(arena, folder, patterns, path);
 }
 
+/* By the file's name, which in a Python package ends in the release. */
+static bool is_too_old(const char *library) {
+  static const char PREFIX[] = "/libonnxruntime.so.1.";
+  const char *name = strrchr(library, '/');
+  return strncmp(name, PREFIX, sizeof PREFIX - 1) == 0 &&
+         strtol(name + sizeof PREFIX - 1, NULL, 10) < OLDEST_MINOR_RELEASE;
+}
+
+static oxr_status find_installed_ort(oxr_arena *arena, const char **path) {
+  const char *private_copy;
+  OXR_TRY(search(arena, own_folder, PRIVATE_ORT_NEARBY, &private_copy));
+  OXR_TRY(search(arena, own_folder, ORT_NEARBY, path));
+  /* `pip install --user` puts the command where there is no Python. */
+  if (!*path)
+    OXR_TRY(ask_python(arena, private_copy ? "python3" : NULL, "onnxruntime", ORT_IN_FOLDER, path));
+  if (*path && !is_too_old(*path)) return OXR_OK;
+  if (!private_copy)
+    OXR_TRY(ask_python(arena, NULL, "onnxray", PRIVATE_ORT_IN_PACKAGE, &private_copy));
+  if (private_copy) *path = private_copy;
+  if (!*path) *path = "libonnxruntime.so";
+  return OXR_OK;
+}
+
 oxr_status oxr_find_ort(oxr_arena *arena, const oxr_options *options, const char **path,
                         oxr_error *error) {
   const char *given = options->ort_library ? options->ort_library : getenv("ONNXRAY_ORT_LIB");
-  if (oxr_blank(given)) {
-    OXR_TRY(search(arena, own_folder, ORT_NEARBY, path));
-    if (!*path) OXR_TRY(ask_python(arena, "onnxruntime", ORT_IN_FOLDER, path));
-    if (!*path) *path = "libonnxruntime.so";
-    return OXR_OK;
-  }
+  if (oxr_blank(given)) return find_installed_ort(arena, path);
   struct stat facts;
   *path = NULL;
   if (stat(given, &facts) == 0) {
@@ -133,5 +161,5 @@ oxr_status oxr_find_openblas(oxr_arena *arena, const char **path) {
   *path = getenv("ONNXRAY_OPENBLAS_LIB");
   if (!oxr_blank(*path)) return OXR_OK;
   OXR_TRY(search(arena, own_folder, OPENBLAS_NEARBY, path));
-  return *path ? OXR_OK : ask_python(arena, "scipy_openblas32", OPENBLAS_IN_PACKAGE, path);
+  return *path ? OXR_OK : ask_python(arena, NULL, "scipy_openblas32", OPENBLAS_IN_PACKAGE, path);
 }

@@ -4,8 +4,9 @@
 #include "base/options.h"
 
 /* The first of: the option, ONNXRAY_ORT_LIB, the Python or conda environment that holds this
- * library, and a bare name for the system's loader. A path that the user gave is never passed over.
- */
+ * library, the private copy in onnxray's Python package, and a bare name for the system's loader.
+ * The private copy also stands in for an environment's library that is too old. A path that the
+ * user gave is never passed over. */
 OXR_RESULT oxr_find_ort(oxr_arena *arena, const oxr_options *options, const char **path,
                         oxr_error *error);
 

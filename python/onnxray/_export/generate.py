@@ -1,24 +1,61 @@
 """Greedy decoding on an exported decoder."""
 
+import importlib.util
 import os
+import re
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import onnxruntime
 
+from .._evaluators.runtime import OnnxruntimeEvaluator
+from .._inspect import info as model_info
+from .._model import load
 from .._native import Error
 from .._tensors import is_torch_tensor, to_numpy
 
 _TYPES = {"float": "float32", "double": "float64"}
 _STEP_INPUTS = ("input_ids", "attention_mask", "position_ids", "cache_position")
+# One dimension of a shape, whose name may be an expression such as Max(1, s0).
+_DIMENSION = re.compile(r"(?:\([^()]*\)|[^,])+")
+
+
+class _Declared(NamedTuple):
+    name: str
+    type: str
+    shape: list[int | str]
+
+
+class _LibrarySession(OnnxruntimeEvaluator):
+    """What decoding needs of an InferenceSession, where onnxruntime's Python package is absent."""
+
+    def __init__(self, source: Any) -> None:
+        super().__init__(model := load(source))
+        self._facts = model_info(model).to_dict()
+
+    def _declared(self, side: str) -> list[_Declared]:
+        declared = []
+        for each in self._facts[side]:
+            dtype, _, shape = each["type"].removesuffix("]").partition("[")
+            sizes = [int(x) if x.isdecimal() else x for x in _DIMENSION.findall(shape)]
+            declared.append(_Declared(each["name"], dtype, sizes))
+        return declared
+
+    def get_inputs(self) -> list[_Declared]:
+        return self._declared("inputs")
+
+    def get_outputs(self) -> list[_Declared]:
+        return self._declared("outputs")
 
 
 def _session(model: Any) -> Any:
     if hasattr(model, "get_inputs"):
         return model
     model = getattr(model, "model_proto", model)
+    if not importlib.util.find_spec("onnxruntime"):
+        return _LibrarySession(model)
+    onnxruntime = importlib.import_module("onnxruntime")
     source = model.SerializeToString() if hasattr(model, "SerializeToString") else os.fspath(model)
     try:
         return onnxruntime.InferenceSession(source, providers=["CPUExecutionProvider"])

@@ -57,7 +57,22 @@ def identity(request: Request) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value not in (None, "")}
 
 
+def use_of_onnxruntime(request: Request) -> str | None:
+    """What needs ONNX Runtime's Python package, and not only its library."""
+    if not request.exporter or request.exporter.startswith("export-"):
+        return None
+    if request.fusions:
+        return "--ortfusiontype"
+    if request.optimization == "slim":
+        # Without it, onnxslim folds no constants and does not say so.
+        return "--opt slim"
+    in_session = request.runtime == "onnxruntime" and request.recipe.dtype != "bfloat16"
+    return "validate" if request.run and in_session else None
+
+
 def _prepare(request: Request) -> None:
+    if purpose := use_of_onnxruntime(request):
+        require(purpose, "onnxruntime")
     if package := _PACKAGES.get(str(request.exporter)):
         require(f"--export {request.exporter}", package)
     if request.folder:
