@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import time
+import types
 
 import numpy as np
 import onnx
@@ -156,6 +157,23 @@ def test_dask_gives_the_same_rows_though_a_worker_is_killed(cluster):
     _sweep_twelve(kill_a_worker, "--scheduler", address)
 
 
+def test_dask_workers_judge_files_that_only_they_have(cluster, tmp_path, monkeypatch, capsys):
+    address, workers = cluster
+    theirs = pathlib.Path(psutil.Process(workers[0]).cwd())
+    # The workers lack the sweep's folder, and so run in their own.
+    elsewhere = types.SimpleNamespace(getcwd=lambda: str(tmp_path / "absent"))
+    monkeypatch.setattr("onnxray._sweep.cluster.os", elsewhere)
+    np.savez(theirs / "m.npz", x=np.ones(2, np.float32))
+    arguments = ["check", "m.onnx", "-o", "log.csv", "--scheduler", address]
+    os.rename(*_models({"m": SOUND}), theirs / "m.onnx")
+    assert [sweep.main(arguments), sweep.main(arguments)] == [0, 0]
+    assert "Nothing ran" in capsys.readouterr().out
+    assert _rows()[0]["CMD"] == "onnxray check m.onnx --inputs m.npz"
+    os.rename(*_models({"m": BROKEN}), theirs / "m.onnx")
+    assert sweep.main(arguments) == 1
+    assert [row["verdict"] for row in _rows()] == ["fault"]
+
+
 def test_a_killed_sweep_leaves_no_process_and_resumes(capsys):
     flags = [
         "check",
@@ -175,7 +193,7 @@ def test_a_killed_sweep_leaves_no_process_and_resumes(capsys):
     before = _rows()
     with open("log.csv", "a") as file:
         file.write(f"{before[0]['DATE']},check,c.on")
-    _models({"a": BROKEN, "c": SOUND})
+    _models({"c": SOUND})
 
     assert sweep.main([*flags, "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["resumed"] == 2

@@ -22,7 +22,7 @@ FOUND_OUT = (
 )
 MODEL = ("suite", "model_name", "model_task")
 _CAPITALS = ("DATE", "CMD", "ERR1", "ITER", SOURCE)
-_TEXT = re.compile(r"ERR|CMD$|version_|verdict$|finding$|job$|bucket\[")
+_TEXT = re.compile(r"ERR|CMD$|version_|verdict$|finding$|job(_files)?$|bucket\[")
 # The characters that make a name a regular expression.
 _PATTERN = re.compile(r"[\^$*+?|\\(]")
 

@@ -99,7 +99,7 @@ def main(arguments: list[str]) -> int:
     wanted = _plan(given, arguments[end + 1 :])
     crossed = jobs.crossed(wanted)
     if given.dry_run:
-        lines = [job.keys["CMD"] for job in crossed]
+        lines = [jobs.with_own_inputs(job, ".").keys["CMD"] for job in crossed]
         listing = json.dumps({"format": 1, "rows": [{"CMD": each} for each in lines]}, indent=2)
         print(listing if given.json else "\n".join(map(printable, lines)))
         return 0

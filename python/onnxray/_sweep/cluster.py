@@ -12,6 +12,7 @@ from typing import Any
 import dask
 import distributed
 
+from .._extras import MissingExtraError
 from .._native import Error
 from .._text import first_line
 from . import rows
@@ -21,7 +22,7 @@ from .process import Limits
 _CONNECT_SECONDS = 10
 
 
-def _on_worker(job: Job, folder: str, limits: Limits) -> rows.Row:
+def _on_worker(work: rows.Task, job: Job, folder: str, limits: Limits) -> rows.Row:
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
 
@@ -29,7 +30,7 @@ def _on_worker(job: Job, folder: str, limits: Limits) -> rows.Row:
         """Dask cannot interrupt a task, when its client has gone or its worker is to close."""
         return bool(task.state == "cancelled" or worker.status.name in ("closing", "closed"))
 
-    return rows.run(job, folder, limits, stopped)
+    return work(job, folder, limits, stopped)
 
 
 def _connect(address: str) -> Any:
@@ -49,7 +50,7 @@ def _row(address: str, job: Job, future: Any) -> rows.Row:
         return rows.failure(job, "worker", "each Dask worker that ran it died")
     except (concurrent.futures.CancelledError, OSError) as error:
         raise Error(f"{address}: the scheduler is gone; the same command resumes") from error
-    except Error:
+    except (Error, MissingExtraError):
         raise
     except Exception as error:
         raise Error(
@@ -60,7 +61,7 @@ def _row(address: str, job: Job, future: Any) -> rows.Row:
 
 
 def finished(
-    address: str, jobs: list[Job], limits: Limits, at_once: int | None
+    address: str, task: rows.Task, jobs: list[Job], limits: Limits, at_once: int | None
 ) -> Generator[rows.Row, None, None]:
     """Each row as its job ends. Dask runs a job again if its worker dies."""
     # The client logs a traceback for what is told here in a line.
@@ -74,7 +75,7 @@ def finished(
 
         def submit(count: int | None) -> None:
             for job in itertools.islice(waiting, count):
-                future = client.submit(_on_worker, job, os.getcwd(), limits, pure=False)
+                future = client.submit(_on_worker, task, job, os.getcwd(), limits, pure=False)
                 running[future] = job
                 completed.add(future)
 

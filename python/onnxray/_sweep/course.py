@@ -3,18 +3,20 @@
 import contextlib
 import dataclasses
 import sys
+from collections.abc import Generator
 from typing import Any
 
 from .._extras import import_with_extra, require
 from .._text import counted, printable
 from . import local, log, progress, rows
+from .fingerprint import COLUMN, State
 from .jobs import Job
 from .plan import Plan
 from .process import Limits
 
 _VERDICTS = ("ok", "fault", "unchecked")
 _BREAKDOWNS = ("ERR_crash", "ERR_timeout", "ERR_memory")
-_SHOWN_JOBS, _LONGEST_LINE = 15, 158
+_SHOWN_JOBS, _LONGEST_LINE, _NAMED_JOBS = 15, 158, 5
 
 
 @dataclasses.dataclass
@@ -57,7 +59,7 @@ class Result:
             "rows": [
                 {
                     "model_name": job.keys["model_name"],
-                    "CMD": job.keys["CMD"],
+                    "CMD": row.get("CMD") or job.keys["CMD"],
                     "verdict": row["verdict"],
                     "reason": rows.reason(row) or None,
                 }
@@ -85,31 +87,77 @@ class Result:
         return "\n".join([*lines, *[""] * bool(listed), last])
 
 
-def _run(plan: Plan, jobs: list[Job], total: int, record: log.Log) -> None:
-    limits, labels = Limits(plan.timeout, plan.memory), {job.id: job.label for job in jobs}
+def _finished(plan: Plan, task: rows.Task, jobs: list[Job]) -> Generator[rows.Row, None, None]:
+    limits = Limits(plan.timeout, plan.memory)
     if plan.scheduler:
         cluster = import_with_extra("_sweep.cluster", "sweep --scheduler")
-        finished = cluster.finished(plan.scheduler, jobs, limits, plan.jobs)
+        yield from cluster.finished(plan.scheduler, task, jobs, limits, plan.jobs)
     else:
-        require("validate", *["torch", "transformers"] * (plan.command == "validate"))
-        finished = local.finished(jobs, limits, plan.jobs)
-    with progress.shown(total - len(jobs), total) as show, contextlib.closing(finished):
-        for row in finished:
-            record.add(row)
-            show(labels[row["job"]], row)
+        yield from local.finished(task, jobs, limits, plan.jobs)
+
+
+def _review(plan: Plan, jobs: list[Job], record: log.Log) -> dict[str, State]:
+    """The state of each row that the log has. Those whose files have changed are removed."""
+    earlier = {x.id: record.rows[x.id].get(COLUMN, "") for x in jobs if x.id in record.rows}
+    if not earlier:
+        return {}
+    logged = [dataclasses.replace(x, earlier=earlier[x.id]) for x in jobs if x.id in earlier]
+    states, updates = {}, {}
+    with contextlib.closing(_finished(plan, rows.review, logged)) as reviews:
+        for review in reviews:
+            # It has no state if Dask's workers died of it.
+            states[job := review["job"]] = review.get("state", State.UNRECORDED)
+            if states[job] is State.CURRENT and review[COLUMN] != earlier[job]:
+                updates[job] = {COLUMN: review[COLUMN]}
+    record.revise([job for job, state in states.items() if state is State.CHANGED], updates)
+    return states
+
+
+def _say(what: str, jobs: list[Job]) -> None:
+    if jobs:
+        more = f" and {len(jobs) - _NAMED_JOBS:,} more" if len(jobs) > _NAMED_JOBS else ""
+        names = ", ".join(job.label for job in jobs[:_NAMED_JOBS])
+        print(printable(f"{what}: {names}{more}"), file=sys.stderr)
+
+
+def _run(plan: Plan, jobs: list[Job], total: int, record: log.Log) -> None:
+    if not plan.scheduler:
+        require(plan.command, *dict.fromkeys(each for job in jobs for each in job.packages))
+    waiting = {job.id: job.label for job in jobs}
+    try:
+        with (
+            progress.shown(total - len(jobs), total) as show,
+            contextlib.closing(_finished(plan, rows.run, jobs)) as finished,
+        ):
+            for row in finished:
+                record.add(row)
+                show(waiting.pop(row["job"]), row)
+    except KeyboardInterrupt:
+        done = f"{total - len(waiting):,} of {counted(total, 'job')}"
+        print(f"stopped after {done}; the same command resumes", file=sys.stderr)
+        raise
 
 
 def sweep(plan: Plan, jobs: list[Job], output: str) -> Result:
     with log.opened(output) as record:
-        wanted = [job for job in jobs if job.id not in record.rows]
-        if (resumed := len(jobs) - len(wanted)) and wanted:
-            done = f"{resumed:,} of {counted(len(jobs), 'job')}"
+        states = _review(plan, jobs, record)
+        having = {state: [x for x in jobs if states.get(x.id) is state] for state in State}
+        kept = {job.id for job in (*having[State.CURRENT], *having[State.MODEL_GONE])}
+        wanted = [job for job in jobs if job.id not in kept]
+        if kept and wanted:
+            done = f"{len(kept):,} of {counted(len(jobs), 'job')}"
             print(f"resuming the sweep of {record.date}: {output} has {done}", file=sys.stderr)
-        try:
-            if wanted:
-                _run(plan, wanted, len(jobs), record)
-        except KeyboardInterrupt:
-            done = f"{sum(job.id in record.rows for job in jobs):,} of {counted(len(jobs), 'job')}"
-            print(f"stopped after {done}; the same command resumes", file=sys.stderr)
-            raise
-        return Result(output, [(job, record.rows[job.id]) for job in jobs], resumed)
+        _say("running again, since their files have changed", having[State.CHANGED])
+        _say("running again, since the log does not record their files", having[State.UNRECORDED])
+        if wanted:
+            _run(plan, wanted, len(jobs), record)
+        ended = {job.id: (job, record.rows[job.id]) for job in jobs}
+        for job in having[State.MODEL_GONE]:
+            # The row stays in the log, since the disk may only be unmounted.
+            if record.rows[job.id].get(COLUMN):
+                message = f"the model is gone; {output} keeps its earlier row"
+                ended[job.id] = job, rows.failure(job, plan.command, message)
+        if plan.command == "check":
+            unverified = [x for x in having[State.MODEL_GONE] if not record.rows[x.id].get(COLUMN)]
+            _say("reusing rows unverified, since their models are not here", unverified)
+        return Result(output, list(ended.values()), len(kept))

@@ -32,12 +32,18 @@ _NO_OTHER_EXPERIMENT = (
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """``arguments`` follow ``onnxray``. ``keys`` are in the job's row, however it ends."""
+    """``arguments`` follow ``onnxray``. ``keys`` are in the job's row, however it ends.
+
+    ``packages`` must be installed where it runs. ``earlier`` is the fingerprint in the log's row.
+    """
 
     id: str
     label: str
+    model: str
     arguments: list[str]
     keys: dict[str, Any]
+    packages: tuple[str, ...] = ()
+    earlier: str = ""
 
 
 def native_command() -> str:
@@ -50,11 +56,27 @@ def _spelled(flag: str, value: str) -> list[str]:
     return [f"--{'no-' * (value.lower() == 'false')}{flag}"]
 
 
-def _validate_keys(flags: list[str]) -> dict[str, Any]:
-    """Those that ``validate`` would write itself, so that a crash is the same experiment."""
+def _validate_parser() -> Parser:
     parser = Parser("validate", "", "")
     model_flags.add_model_flags(parser, required=False)
     model_flags.add_export_flags(parser)
+    return parser
+
+
+def _packages(command: str, flags: list[str]) -> tuple[str, ...]:
+    if command != "validate":
+        return ()
+    request = model_flags.read_request(_validate_parser().parse_args(flags))
+    return (
+        "torch",
+        "transformers",
+        *(["onnxruntime"] if start.use_of_onnxruntime(request) else []),
+    )
+
+
+def _validate_keys(flags: list[str]) -> dict[str, Any]:
+    """Those that ``validate`` would write itself, so that a crash is the same experiment."""
+    parser = _validate_parser()
     given = parser.parse_args(flags)
     if given.mid:
         raise Error("the models go before --, not after -m")
@@ -93,11 +115,15 @@ def _variants(plan: Plan) -> list[tuple[str, list[str], dict[str, Any]]]:
     return variants
 
 
-def _own_inputs(model: str, flags: list[str]) -> list[str]:
-    """As when ``check`` is given several models."""
-    beside = f"{model.removesuffix('.onnx')}.npz"
-    chosen = any(flag.startswith(("-i", "--inputs", "--dim")) for flag in flags)
-    return ["--inputs", beside] if os.path.isfile(beside) and not chosen else []
+def with_own_inputs(job: Job, folder: str) -> Job:
+    """Adds ``NAME.npz`` if this machine has it now, as ``check`` does for several models."""
+    beside = f"{job.model.removesuffix('.onnx')}.npz"
+    chosen = any(flag.startswith(("-i", "--inputs", "--dim")) for flag in job.arguments)
+    if job.arguments[0] != "check" or chosen or not os.path.isfile(os.path.join(folder, beside)):
+        return job
+    arguments = [*job.arguments, "--inputs", beside]
+    keys = job.keys | {"CMD": shlex.join(["onnxray", *arguments])}
+    return dataclasses.replace(job, arguments=arguments, keys=keys)
 
 
 def _models(plan: Plan) -> dict[str, str]:
@@ -118,13 +144,15 @@ def crossed(plan: Plan) -> list[Job]:
     if (total := len(models) * math.prod(map(len, plan.vary.values()))) > MOST_JOBS:
         raise Error(f"that makes {total:,} jobs, and a sweep takes at most {MOST_JOBS:,}")
     jobs, suite = [], plan.suite or plan.command
-    for (name, model), (words, flags, keys) in itertools.product(models.items(), _variants(plan)):
+    variants = [(*each, _packages(plan.command, each[1])) for each in _variants(plan)]
+    for (name, model), (words, flags, keys, packages) in itertools.product(
+        models.items(), variants
+    ):
         model = "./" * model.startswith("-") + model
         arguments = [plan.command, *["-m"] * (plan.command == "validate"), model, *flags]
-        arguments += _own_inputs(model, flags) if plan.command == "check" else []
         spelled = shlex.join([suite, plan.command, name, *flags]).encode(errors="replace")
         job = hashlib.sha256(spelled).hexdigest()[:16]
         own = {"suite": suite, "model_name": name, "model_id": None, "job": f"j{job}"}
         own["CMD"] = shlex.join(["onnxray", *arguments])
-        jobs.append(Job(f"j{job}", name + words, arguments, keys | own))
+        jobs.append(Job(f"j{job}", name + words, model, arguments, keys | own, packages))
     return list({job.id: job for job in jobs}.values())

@@ -14,13 +14,13 @@ _CORES_A_JOB, _MOST_BY_DEFAULT = 2, 8
 
 
 def finished(
-    jobs: list[Job], limits: Limits, at_once: int | None
+    task: rows.Task, jobs: list[Job], limits: Limits, at_once: int | None
 ) -> Generator[rows.Row, None, None]:
     """Each row as its job ends. Closing the generator ends the others."""
     usual = max(1, min(len(os.sched_getaffinity(0)) // _CORES_A_JOB, _MOST_BY_DEFAULT))
     pool, stop = concurrent.futures.ThreadPoolExecutor(at_once or usual), threading.Event()
     try:
-        futures = [pool.submit(rows.run, job, os.getcwd(), limits, stop.is_set) for job in jobs]
+        futures = [pool.submit(task, job, os.getcwd(), limits, stop.is_set) for job in jobs]
         for future in concurrent.futures.as_completed(futures):
             yield future.result()
     finally:

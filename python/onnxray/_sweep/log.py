@@ -83,14 +83,24 @@ class Log:
     def add(self, row: Row) -> None:
         row = row | {"DATE": self.date, "log_format": LOG_FORMAT}
         cells = {csv_cell(key): cell for key, value in row.items() if (cell := csv_cell(value))}
+        replaces = cells["job"] in self.rows
         self.rows[cells["job"]] = cells
-        if cells.keys() - self._header:
+        if replaces or cells.keys() - self._header:
             self._header = [*_FIRST, *sorted({*self._header, *cells}.difference(_FIRST))]
             self._rewrite()
         else:
             self._file.write(_lines([self._cells(cells)]))
             self._file.flush()
             os.fsync(self._file.fileno())
+
+    def revise(self, removed: list[str], updates: dict[str, dict[str, str]]) -> None:
+        """Removes the rows of these jobs, and sets cells of others in columns that the log has."""
+        for job in removed:
+            del self.rows[job]
+        for job, cells in updates.items():
+            self.rows[job] |= cells
+        if removed or updates:
+            self._rewrite()
 
     def remove_if_empty(self) -> None:
         if not self._header:

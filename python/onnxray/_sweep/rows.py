@@ -8,11 +8,14 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from .._extras import require
 from .._native import Error, version
-from . import process
-from .jobs import Job, native_command
+from . import fingerprint, process
+from .jobs import Job, native_command, with_own_inputs
 
 Row = dict[str, Any]
+# `run` or `review`: takes a job, the sweep's folder, the limits, and whether to stop.
+Task = Callable[[Job, str, process.Limits, Callable[[], bool]], Row]
 _LONGEST_MESSAGE = 500
 
 
@@ -59,17 +62,38 @@ def _from_ending(job: Job, ending: process.Ending) -> Row:
     return failure(job, "crash", ", after printing: ".join([how, *lines[-1:]]))
 
 
+def _on_this_machine(job: Job, folder: str) -> tuple[Job, str]:
+    """A job runs in the sweep's own ``folder``, if this machine has it."""
+    folder = folder if os.path.isdir(folder) else os.getcwd()
+    return with_own_inputs(job, folder), folder
+
+
+def review(job: Job, folder: str, limits: process.Limits, stopped: Callable[[], bool]) -> Row:
+    """The ``state`` of the row that the log has for this job, and its files' fingerprint now."""
+    files = fingerprint.Snapshot(*_on_this_machine(job, folder), limits.seconds)
+    state, now = files.judge(job.earlier, stopped)
+    return {"job": job.id, "state": state, fingerprint.COLUMN: now}
+
+
 def run(job: Job, folder: str, limits: process.Limits, stopped: Callable[[], bool]) -> Row:
-    """In the sweep's own ``folder``, if this machine has it."""
+    require(job.arguments[0], *job.packages)
+    planned, (job, folder) = job, _on_this_machine(job, folder)
+    before = fingerprint.Snapshot(job, folder, limits.seconds)
+    files = before.fingerprint(stopped)
     line = [native_command(), *job.arguments, "--json"]
     if job.arguments[0] == "validate":
         line = [sys.executable, "-P", "-m", "onnxray", *line[1:], "--quiet"]
     try:
-        ending = process.run(line, folder if os.path.isdir(folder) else None, limits, stopped)
+        ending = process.run(line, folder, limits, stopped)
     except OSError as error:
         raise Error(f"cannot start {job.label}: {error}") from error
+    row = _from_ending(job, ending)
+    after = fingerprint.Snapshot(*_on_this_machine(planned, folder), limits.seconds)
+    if changed := before.first_change(after):
+        message = f"{changed} changed while the job ran; the same command runs it again"
+        row, files = failure(job, "changed", message), fingerprint.UNKNOWN
     own = {"time_job": round(ending.seconds, 3), "version_onnxray": version}
-    return _from_ending(job, ending) | own
+    return row | own | {fingerprint.COLUMN: files}
 
 
 def reason(row: Row) -> str:
