@@ -214,7 +214,6 @@ def test_no_command_harms_its_input_or_leaves_a_part_of_its_output(tmp_path, sav
         assert "overwrite the model" in refusal(*command, path)
     for command in (*lossy, ["partition", path]):
         assert "overwrite the weights" in refusal(*command, tmp_path / "w.data")
-    assert "overwrite the weights" in refusal(*lossy[1], tmp_path / "w")
 
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))

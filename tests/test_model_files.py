@@ -103,8 +103,10 @@ def test_external_data_follows_the_model_also_onto_itself(tmp_path):
 def test_saving_never_overwrites_the_weights_of_its_source(tmp_path):
     onnx.save(zoo.resnet(), tmp_path / "a.onnx", save_as_external_data=True, location="b.onnx.data")
     before = (tmp_path / "b.onnx.data").read_bytes()
+    onnxray.load(tmp_path / "a.onnx").save(tmp_path / "b.onnx")
+    assert onnx.load(tmp_path / "b.onnx") == onnx.load(tmp_path / "a.onnx")
     with pytest.raises(onnxray.Error, match="overwrite the weights"):
-        onnxray.load(tmp_path / "a.onnx").save(tmp_path / "b.onnx")
+        onnxray.load(tmp_path / "a.onnx").save(tmp_path / "b.onnx.data")
     assert (tmp_path / "b.onnx.data").read_bytes() == before
 
 

@@ -1,6 +1,7 @@
 """Tells whether an ONNX model is right, wrong or slow, and where."""
 
 import importlib.util
+import os
 from typing import TYPE_CHECKING, Any
 
 from ._edit import extract, lighten, partition, unlighten
@@ -46,6 +47,9 @@ __all__ = [
     "testing",
     "unlighten",
 ]
+
+# Some jobs import onnxruntime, or a library that does, and it would then report to its maker.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Loaded on first use: these need NumPy, which some commands never do, and the next ones an extra.
 _WITH_NUMPY = {

@@ -75,6 +75,14 @@ void oxr_output_write(oxr_output *output, const void *data, size_t size) {
   output->size += size;
 }
 
+void oxr_output_copy(oxr_output *output, const char *path) {
+  int source = open(path, O_RDONLY | O_CLOEXEC);
+  ssize_t copied = source < 0 ? -1 : 1;
+  while (copied > 0) copied = copy_file_range(source, NULL, fileno(output->file), NULL, 1 << 30, 0);
+  if (copied < 0) output->failure = errno;
+  if (source >= 0) close(source);
+}
+
 bool oxr_output_writer(void *output, const char *text, size_t size) {
   oxr_output_write(output, text, size);
   return true;

@@ -21,7 +21,9 @@ OXR_RESULT oxr_output_adopt(oxr_arena *arena, const char *temporary, oxr_output 
                             oxr_error *error);
 /* A failure is reported by oxr_output_close. */
 void oxr_output_write(oxr_output *output, const void *data, size_t size);
-/* The same as an oxr_writer. */
+/* Fills an empty output with that file's bytes, which some file systems do without copying. */
+void oxr_output_copy(oxr_output *output, const char *path);
+/* oxr_output_write as an oxr_writer. */
 bool oxr_output_writer(void *output, const char *text, size_t size);
 /* Ends the writing, so that several files can be known good before any is committed. */
 OXR_RESULT oxr_output_close(oxr_output *output, oxr_error *error);

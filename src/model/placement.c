@@ -133,13 +133,17 @@ static oxr_status commit(placer *self, const char *data) {
   return status;
 }
 
-/* Gives the data a second name, and switches the model over to it. A failure changes nothing. */
+/* Copies the data to its other name, and switches the model over. A failure changes nothing. A hard
+ * link would be quicker, but the onnx package refuses data while it has two. */
 static bool rename_data(const placer *self, const char *from, const char *to) {
   const oxr_placement *given = self->given;
-  oxr_output *model;
+  oxr_output *copy, *model;
+  if (oxr_output_open(self->arena, from, &copy, self->error)) return false;
+  oxr_output_copy(copy, from);
+  oxr_output_sync(copy);
   if (given->write_model(given->context, oxr_file_name(to), &model)) return false;
   oxr_output_sync(model);
-  if (link(from, to)) return false;
+  if (oxr_output_commit_as_new(copy, to, self->error)) return false;
   bool switched = !oxr_output_commit(model, self->error);
   unlink(switched ? from : to);
   return switched;

@@ -65,7 +65,10 @@ def _watch(job: int, limits: Limits, stopped: Callable[[], bool]) -> dict[str, s
         if time.monotonic() - start > limits.seconds:
             return {"timeout": f"it did not end within {limits.seconds:g} s"}
         if _memory(job) > memory:
-            return {"memory": f"it took more than {memory / 2**20:,.0f} MB"}
+            taken = f"it took more than {memory / 2**20:,.0f} MB"
+            return (
+                {"memory": taken} if limits.memory else {"machine": f"{taken}, nearly all there is"}
+            )
         time.sleep(pause := min(pause * 1.5, _LOOK_SECONDS))
     return {}
 

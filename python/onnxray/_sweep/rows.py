@@ -56,6 +56,8 @@ def _from_ending(job: Job, ending: process.Ending) -> Row:
     lines = ending.errors.strip().splitlines()
     if ending.status == 2 and (refusals := [x for x in lines if x.startswith("onnxray: ")]):
         return failure(job, job.arguments[0], refusals[-1].removeprefix("onnxray: "))
+    if ending.status == -signal.SIGKILL:
+        return failure(job, "machine", "it was killed, probably for lack of memory")
     how = f"it ended with status {ending.status}"
     if ending.status < 0:
         how = f"it died of signal {-ending.status} ({signal.strsignal(-ending.status)})"
