@@ -20,7 +20,7 @@ static int run(const cli_call *call) {
 
 static const cli_flag FLAGS[] = {
     {"repro", 0, "DIR", "write a small model, inputs and a script for each fault", true},
-    {"memory", 0, "SIZE", "the budget for activations (default 1G)", true},
+    {"memory", 0, "SIZE", "the budget for activations (default: up to 1G)", true},
     {0}};
 
 const cli_command cli_check = {

@@ -15,7 +15,7 @@ const cli_flag cli_generation_flags[] = {
 
 const cli_flag cli_runtime_flags[] = {
     {"provider", 0, "NAME", "ONNX Runtime's provider: cpu (default), cuda, ...", true},
-    {"threads", 0, "N", "ONNX Runtime's threads (default: one for each core)", true},
+    {"threads", 0, "N", "ONNX Runtime's threads (default: as the machine allows)", true},
     {"timeout", 0, "SECONDS", "for one run; 0 is none (default: 300 with a Loop, else none)", true},
     {"ort-lib", 0, "PATH", "libonnxruntime.so or its folder (default: ONNXRAY_ORT_LIB)", true},
     {"custom-ops", 0, "LIB", "a library of custom operators; repeatable", true},

@@ -72,7 +72,8 @@ static const cli_flag FLAGS[] = {
     {"max-error", 0, "X", "of any output, as 0.02 or 2% (default: 1% in float16, else 5%)", true},
     {"top", 0, "N", "exclude the N worst quantized layers, whatever error is left", true},
     {"output", 'o', "FILE", "the mixed .onnx, or a report such as .html or .json; repeatable"},
-    {"memory", 0, "SIZE", "the budget for activations, and for rounded weights (default 1G)", true},
+    {"memory", 0, "SIZE", "the budget for activations and rounded weights (default: up to 1G)",
+     true},
     {0}};
 
 const cli_command cli_precision = {

@@ -21,7 +21,7 @@ static int run(const cli_call *call) {
 
 static const cli_flag FLAGS[] = {
     {"repro", 0, "DIR", "write the smallest models and inputs that show each fault", true},
-    {"memory", 0, "SIZE", "the budget for activations (default 1G)", true},
+    {"memory", 0, "SIZE", "the budget for activations (default: up to 1G)", true},
     {"atol", 0, "X", "judge by a fixed absolute tolerance instead of by rounding", true},
     {"rtol", 0, "X", "the same, relative to each element", true},
     {"runtime", 0, "NAME", "the candidate's: onnxruntime (default), or ref, in float64", true},

@@ -24,6 +24,13 @@ OXR_CHECKED oxr_status oxr_model_attach(oxr_model *model, const char *label,
 OXR_CHECKED oxr_status oxr_model_move(const oxr_model *model, const char *path, bool for_bug_report,
                                       oxr_error *error);
 
+/* A temporary folder in `parent`, or for NULL in TMPDIR. It is removed when it is freed, or when
+ * the process dies. `*path` is absolute, and lives as long. */
+typedef struct oxr_scratch oxr_scratch;
+OXR_CHECKED oxr_status oxr_scratch_new(const char *parent, oxr_scratch **scratch, const char **path,
+                                       oxr_error *error);
+void oxr_scratch_free(oxr_scratch *scratch);
+
 /* The bytes of memory and the cores that this process may use. */
 void oxr_machine_limits(double *bytes, size_t *cores);
 /* Whether another library's message says that memory, disk or threads have run out. */

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import onnxruntime
@@ -50,3 +51,11 @@ def refusal(*arguments, **settings):
 
 def faults_of(fields):
     return [finding for finding in fields["findings"] if finding["severity"] == "fault"]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return found

@@ -13,7 +13,7 @@ import pytest
 
 import onnxray
 import zoo
-from command import COMMAND, INSTALLED, RUNTIME, call, refusal
+from command import COMMAND, INSTALLED, RUNTIME, call, refusal, wait_for
 
 COMMANDS = re.findall(r"^  ([a-z]+)  ", call("--help").stdout, re.MULTILINE)
 
@@ -75,14 +75,6 @@ def test_bash_completes_commands_and_flags(typed, offered):
     environment = os.environ | {"PATH": f"{INSTALLED.parent}:{os.environ['PATH']}"}
     words = subprocess.check_output(["bash", "-c", script], env=environment, text=True)
     assert words.split() == offered
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return found
 
 
 def is_running(pid):

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,7 +18,7 @@ import onnxray
 import oracle
 import zoo
 from builder import Graph, clone, scopes
-from command import INSTALLED, ROOT, call, refusal, report
+from command import INSTALLED, ROOT, call, refusal, report, wait_for
 
 FEEDS = {"x": np.ones((2, 64), "f")}
 
@@ -220,10 +219,7 @@ with replacing(pathlib.Path(sys.argv[1])) as path:
 def test_a_scratch_folder_goes_with_its_killed_process(target):
     ended = subprocess.run([sys.executable, "-c", KILLED_WRITE, target], start_new_session=True)
     assert ended.returncode == -signal.SIGKILL
-    deadline = time.monotonic() + 30
-    while os.listdir(target.parent):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    wait_for(lambda: not os.listdir(target.parent))
 
 
 SECRET = "/home/author/secret"
@@ -262,3 +258,13 @@ def test_a_reproducer_of_check_has_no_paths_in_a_subgraph(tmp_path, save):
     written = contents(tmp_path / "r")
     assert written
     assert not [name for name, content in written.items() if b"author" in content]
+
+
+def test_a_killed_profile_leaves_no_copy_of_the_model(save, target):
+    line = [INSTALLED, "profile", save(zoo.resnet()), "--repeat", "1000000"]
+    settings = os.environ | {"TMPDIR": str(target.parent)}
+    process = subprocess.Popen(line, env=settings, start_new_session=True)
+    wait_for(lambda: list(target.parent.glob("*/graph.onnx")))
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    wait_for(lambda: not os.listdir(target.parent))

@@ -5,7 +5,8 @@
  *   which must not be NULL. Its out-parameter is then NULL. The library never prints or exits.
  * - Every *_free and *_release function accepts NULL. Other pointers must not be NULL unless the
  *   function says so.
- * - Several threads may use one object at once through const pointers. */
+ * - Several threads may use one object at once through const pointers.
+ * - After a fork, both processes may go on using every object that no other thread was changing. */
 #ifndef ONNXRAY_H
 #define ONNXRAY_H
 

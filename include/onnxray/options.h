@@ -16,12 +16,13 @@ OXR_API OXR_CHECKED oxr_status oxr_options_new(oxr_options **options, oxr_error 
  *   rounding     "ref" rounds each result to its "declared" type (default), or does "none"
  *   fallback     what runs an operator that "ref" lacks: "onnxruntime" or "none"
  *   provider     "cpu" (default), "cuda", "tensorrt", or another name that the runtime knows
- *   threads      the runtime's threads; "0" (default) is one for each core
+ *   threads      the runtime's threads; "0" (default) follows the machine and the container
  *   ort-lib      libonnxruntime.so, or a folder that holds it
  *   custom-ops + a library of custom operators
  *   timeout      the seconds that one run may take; "0" is no limit. Unless it is set, a run that
  *                has a Loop gets 300, and others have no limit.
- *   memory       the budget for activations: "1G" (default), "512M"
+ *   memory       the budget for activations, such as "512M"; by default "1G", or a quarter of
+ *                the process's limit if that is less
  *   dim +        "NAME=N", the size of a symbolic dimension in generated inputs
  *   seed         for generated inputs; default "0"
  *   tensor +     oxr_run: a name or a shell pattern to return instead of the outputs

@@ -1,4 +1,4 @@
-/* The machine's limits, and libraries that meet them. */
+/* The machine: its limits, libraries that meet them, and temporary folders. */
 #include "binding.h"
 
 #include <stdlib.h>
@@ -34,10 +34,27 @@ static PyObject *catch_exit(PyObject *module, PyObject *armed) {
   return armed_in && atexit(on_early_exit) ? PyErr_NoMemory() : Py_NewRef(Py_None);
 }
 
+static const char SCRATCH[] = "onnxray.scratch";
+
+static void free_scratch(PyObject *capsule) {
+  oxr_scratch_free(PyCapsule_GetPointer(capsule, SCRATCH));
+}
+
+static PyObject *scratch(PyObject *module, PyObject *parent) {
+  const char *given = Py_IsNone(parent) ? NULL : PyBytes_AsString(parent), *path;
+  if (PyErr_Occurred()) return NULL;
+  oxr_scratch *folder;
+  oxr_error error;
+  oxr_status status = oxr_scratch_new(given, &folder, &path, &error);
+  return status ? binding_raise(status, &error)
+                : Py_BuildValue("(Ny)", PyCapsule_New(folder, SCRATCH, free_scratch), path);
+}
+
 int binding_add_machine(PyObject *module) {
   static PyMethodDef functions[] = {{"machine_limits", machine_limits, METH_NOARGS, NULL},
                                     {"tells_of_shortage", tells_of_shortage, METH_VARARGS, NULL},
                                     {"catch_exit", catch_exit, METH_O, NULL},
+                                    {"scratch", scratch, METH_O, NULL},
                                     {0}};
   return PyModule_AddFunctions(module, functions);
 }

@@ -3,9 +3,6 @@
 import contextlib
 import os
 import pathlib
-import shutil
-import subprocess
-import tempfile
 from collections.abc import Iterable, Iterator
 
 from . import _native
@@ -13,28 +10,15 @@ from ._inspect import info
 from ._model import FilePath, load
 from ._native import Error
 
-# Its input ends when this process dies, even of SIGKILL.
-_GUARD = 'read -r _; rm -rf "$0"'
-
 
 @contextlib.contextmanager
 def scratch_folder(parent: FilePath | None = None) -> Iterator[pathlib.Path]:
     """A temporary folder that is removed however this process ends."""
-    folder = os.path.abspath(tempfile.mkdtemp(dir=parent, prefix=".onnxray"))
-    with contextlib.ExitStack() as cleanup:
-        try:
-            guard = subprocess.Popen(
-                ["/bin/sh", "-c", _GUARD, folder],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            cleanup.enter_context(guard)
-            cleanup.callback(guard.kill)
-            yield pathlib.Path(folder)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    owner, path = _native.scratch(None if parent is None else os.fsencode(parent))
+    try:
+        yield pathlib.Path(os.fsdecode(path))
+    finally:
+        del owner
 
 
 def _move_model(file: pathlib.Path, target: pathlib.Path, for_bug_report: bool) -> None:

@@ -3,33 +3,11 @@
 #include "runtime/ort_runner.h"
 #include "runtime/shortage.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 /* Earlier releases cannot be told where a model in memory has its external data. They get a copy
  * of each weight, as do sessions that are timed. */
 enum { FIRST_WITH_DATA_FOLDER = 1022 };
 
-static void remove_folder(void *path) {
-  DIR *folder = opendir(path);
-  if (!folder) return;
-  for (const struct dirent *entry; (entry = readdir(folder));)
-    unlinkat(dirfd(folder), entry->d_name, 0);
-  closedir(folder);
-  rmdir(path);
-}
-
-static oxr_status make_scratch_folder(oxr_arena *arena, char **path, oxr_error *error) {
-  const char *parent = getenv("TMPDIR");
-  if (oxr_blank(parent)) parent = "/tmp";
-  OXR_NEED(*path = oxr_format(arena, "%s/onnxray-XXXXXX", parent));
-  if (!mkdtemp(*path))
-    return OXR_FAIL(error, OXR_NO_RESOURCES, "%s: cannot make a folder there: %s; set TMPDIR",
-                    parent, strerror(errno));
-  return oxr_defer(arena, remove_folder, *path);
-}
+static void free_scratch(void *scratch) { oxr_scratch_free(scratch); }
 
 static oxr_status collect(oxr_arena *arena, const oxr_exchange *exchange, oxr_session *session,
                           oxr_error *error) {
@@ -64,9 +42,12 @@ oxr_status oxr_run_session(const oxr_engine *engine, oxr_arena *arena, const oxr
                               .repeat = (int64_t)settings->repeat,
                               .log = settings->keep_log};
   OXR_NEED(wish.disabled);
-  char *folder = NULL;
-  if (settings->keep_graph || settings->keep_profile)
-    OXR_TRY(make_scratch_folder(arena, &folder, engine->error));
+  const char *folder = NULL;
+  if (settings->keep_graph || settings->keep_profile) {
+    oxr_scratch *scratch;
+    OXR_TRY(oxr_scratch_new(NULL, &scratch, &folder, engine->error));
+    OXR_TRY(oxr_defer(arena, free_scratch, scratch));
+  }
   if (settings->keep_graph) OXR_NEED(wish.graph_path = oxr_format(arena, "%s/graph.onnx", folder));
   if (settings->keep_profile) OXR_NEED(wish.profile_prefix = oxr_format(arena, "%s/run", folder));
   oxr_exchange exchange = {

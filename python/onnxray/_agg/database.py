@@ -4,12 +4,12 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import pathlib
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import duckdb
 
+from .._files import scratch_folder
 from .._native import Error
 
 _Result = TypeVar("_Result")
@@ -86,11 +86,14 @@ class Database:
 
 @contextlib.contextmanager
 def opened() -> Iterator[Database]:
-    with tempfile.TemporaryDirectory(prefix="onnxray-agg") as folder:
-        settings: dict[str, Any] = {"temp_directory": folder, "autoinstall_known_extensions": False}
+    with scratch_folder() as folder:
+        settings: dict[str, Any] = {
+            "temp_directory": str(folder),
+            "autoinstall_known_extensions": False,
+        }
         with duckdb.connect(config=settings) as connection:
             try:
-                yield Database(connection, pathlib.Path(folder))
+                yield Database(connection, folder)
             except duckdb.Error as error:
                 raise Error(f"cannot aggregate the logs: {cause(error)}") from error
             except OSError as error:

@@ -50,7 +50,7 @@ def _parser() -> Parser:
         "--memory",
         type=plan.size,
         metavar="SIZE",
-        help="for a job: 500M, 8G (default: 80%% of the machine's)",
+        help="for a job: 500M, 8G (default: 80%% of what there is)",
     )
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
     parser.add_switch("--dry-run", help="print each job's command line and run none")

@@ -20,7 +20,7 @@ _LOGS_AND_BYTECODE = (".csv", ".log", ".out", ".pyc")
 
 
 def _external_data(model: str, seconds: float) -> Iterator[str]:
-    """In a child process, since a mapped file that is cut short kills the one that reads it."""
+    """In a child process, so that a model which is slow to read meets the job's time limit."""
     line = [native_command(), "info", model, "--json"]
     ended = subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds)
     if ended.returncode < 0:
