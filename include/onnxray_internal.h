@@ -36,3 +36,8 @@ OXR_CHECKED oxr_status oxr_evaluator_define(oxr_evaluator *evaluator, const char
  * of the two may be NULL. */
 OXR_CHECKED oxr_status oxr_report_page(const oxr_report *report, const char *json, oxr_writer write,
                                        void *context, oxr_error *error);
+
+/* Adds a fault of the whole model to a report of oxr_sbs, and sets its verdict and summary. The
+ * strings are copied. */
+OXR_CHECKED oxr_status oxr_report_add_fault(oxr_report *report, const char *kind,
+                                            const char *message, oxr_error *error);

@@ -196,6 +196,15 @@ static PyObject *save_report(PyObject *module, PyObject *arguments) {
   return none_or_raise(oxr_report_save(report, path, &error), &error);
 }
 
+static PyObject *add_fault(PyObject *module, PyObject *arguments) {
+  oxr_report *report;
+  const char *kind, *message;
+  oxr_error error;
+  if (!PyArg_ParseTuple(arguments, "O&ss", binding_to_report, &report, &kind, &message))
+    return NULL;
+  return none_or_raise(oxr_report_add_fault(report, kind, message, &error), &error);
+}
+
 static PyObject *set_to_list(const oxr_tensor_set *set) {
   PyObject *list = PyList_New(0);
   for (size_t i = 0; list && i < oxr_tensor_set_count(set); i++)
@@ -290,6 +299,7 @@ static PyMethodDef FUNCTIONS[] = {
     {"render", render, METH_VARARGS, NULL},
     {"page", page, METH_VARARGS, NULL},
     {"save_report", save_report, METH_VARARGS, NULL},
+    {"add_fault", add_fault, METH_VARARGS, NULL},
     {"results", results, METH_O, NULL},
     {"max_diff", max_diff, METH_VARARGS, NULL},
     {"dtype_names", dtype_names, METH_NOARGS, NULL},

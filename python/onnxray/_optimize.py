@@ -15,7 +15,10 @@ from ._files import replacing
 from ._inspect import info
 from ._jobs import Inputs, SbsOptions, sbs
 from ._model import FilePath, load
-from ._native import Error
+from ._native import Error, add_fault
+from ._optimize_interface import Interface, drop_inner_shapes
+from ._optimize_standard import has_fused_norms, standardize_norms
+from ._optimize_verify import faults
 from ._report import Report
 
 # Protobuf refuses 2 GiB; folding constants can make a model grow.
@@ -40,7 +43,11 @@ def _ir(model: Any, processor: str | None) -> Any:
 
 def _os_ort(model: Any, processor: str | None) -> Any:
     fusions = _need("onnxscript.rewriter.ort_fusions")
-    return _through_ir(model, fusions.optimize_for_ort)
+    needs_runtime = has_fused_norms(model)
+    fused = _through_ir(model, fusions.optimize_for_ort)
+    if not needs_runtime:
+        standardize_norms(_need("onnx"), fused)
+    return fused
 
 
 def _slim(model: Any, processor: str | None) -> Any:
@@ -78,16 +85,20 @@ def _refuse_harm(model: Path, output: Path, locations: list[str]) -> None:
                 raise Error(f"{path}: this would overwrite the weights of {model}")
 
 
-def _read(onnx: ModuleType, source: Path, has_external_data: bool, infer_shapes: bool) -> Any:
+def _read(
+    onnx: ModuleType, source: Path, has_external_data: bool, infer_shapes: bool
+) -> tuple[Any, Interface]:
     with tempfile.TemporaryDirectory() as folder:
         if has_external_data and source.is_symlink():
             # The onnx package follows no links to weights, and the hub's cache is made of them.
             load(source).save(source := Path(folder, "model.onnx"))
         proto = onnx.load(source, "protobuf", load_external_data=False)
+        # Before inference, which would take a default for a constant.
+        interface = Interface(onnx, proto, source.parent)
         if infer_shapes:
             proto = onnx.shape_inference.infer_shapes(proto)
         onnx.load_external_data_for_model(proto, str(source.parent))
-    return proto
+    return proto, interface
 
 
 @contextlib.contextmanager
@@ -109,7 +120,10 @@ def optimized(
     _refuse_harm(source, target, [file["location"] for file in files])
     onnx = _need("onnx")
     try:
-        proto = ALGORITHMS[algorithm](_read(onnx, source, bool(files), infer_shapes), processor)
+        proto, interface = _read(onnx, source, bool(files), infer_shapes)
+        if proto.graph.output:
+            proto = ALGORITHMS[algorithm](proto, processor)
+        interface.restore(proto)
     except MissingExtraError:
         raise
     except Exception as error:
@@ -117,13 +131,31 @@ def optimized(
         cause = str(error).partition("\n")[0]
         raise Error(f"{source}: {algorithm} failed: {type(error).__name__}: {cause}") from error
     if remove_shape_info:
-        del proto.graph.value_info[:]
+        drop_inner_shapes(proto)
     with replacing(target) as temporary:
         outside = bool(files) or facts["bytes"] > _LARGEST_IN_ONE_FILE
         location = f"{target.name}.data"
         onnx.save(proto, temporary, "protobuf", save_as_external_data=outside, location=location)
         del proto
         yield temporary
+
+
+def verify(source: Path, result: Path) -> list[tuple[str, str]]:
+    """The kind and the message of each fault in the result's interface and validity."""
+    return faults(_need("onnx"), source, result)
+
+
+def _judge(source: Path, result: Path, inputs: Inputs, options: SbsOptions) -> Report:
+    found = verify(source, result)
+    try:
+        report = sbs(source, result, inputs, **options)
+    except Error as error:
+        if not found:
+            raise
+        raise Error(f"{source}: the result cannot be compared with it: {found[0][1]}") from error
+    for kind, message in found:
+        add_fault(report._handle, kind, message)
+    return Report(report._handle)
 
 
 def optimize(
@@ -139,15 +171,16 @@ def optimize(
 ) -> Report:
     """Writes the optimized model, and returns the report of :func:`sbs` on the two.
 
-    The result is written even if it is wrong, so that it can be looked at, but it replaces the
-    model itself only if it agrees.
+    A result with another interface, or one that onnx.checker rejects though it accepts the model,
+    is a fault too. The result is written even if it is wrong, so that it can be looked at, but it
+    replaces the model itself only if it agrees.
     """
     source, target = Path(model), Path(output or usual_output(algorithm, model))
     try:
         with optimized(
             algorithm, source, target, infer_shapes, remove_shape_info, processor
         ) as temporary:
-            report = sbs(source, temporary, inputs, **options)
+            report = _judge(source, temporary, inputs, options)
             if not report and target.exists() and target.samefile(source):
                 for file in temporary.parent.iterdir():
                     file.unlink()

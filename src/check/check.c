@@ -21,7 +21,9 @@ static oxr_status open_program(oxr_checker *self, const oxr_model *model) {
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text, "%s",
                error->message + (strncmp(error->message, model->label, label) ? 0 : label + 2));
-  OXR_TRY(oxr_claim_that(self, OXR_FILE, true, "file", NULL, &text, NULL));
+  oxr_claim *claim;
+  OXR_TRY(oxr_claim_that(self, OXR_FILE, true, "file", NULL, &text, &claim));
+  OXR_TRY(oxr_blame_miswired(self, model, claim));
   return oxr_end_stage(self, OXR_FILE, OXR_DONE, "the graph or its weights cannot be read");
 }
 
@@ -52,11 +54,12 @@ static oxr_status run_stages(oxr_checker *self) {
 
 /* The whole check, into an empty report. */
 static oxr_status check_into(oxr_arena *arena, const oxr_engine *engine, const oxr_model *model,
-                             const oxr_tensor_set *inputs, oxr_report *report) {
+                             const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report) {
   oxr_checker self = {.arena = arena,
                       .engine = engine,
                       .evaluator = *engine,
                       .report = report,
+                      .is_reproducer = is_reproducer,
                       .inputs.given = inputs};
   OXR_TRY(oxr_open_reference(arena, engine->options, (oxr_reference_settings){0},
                              &self.evaluator.runner));
@@ -69,15 +72,26 @@ static oxr_status check_into(oxr_arena *arena, const oxr_engine *engine, const o
   return engine->options->repro ? oxr_write_exhibits(&self) : OXR_OK;
 }
 
-oxr_status oxr_check_apart(oxr_arena *arena, const oxr_engine *engine, const char *path,
-                           const oxr_tensor_set *inputs, const oxr_report **report) {
+static oxr_status check_path(oxr_arena *arena, const oxr_engine *engine, const char *path,
+                             const oxr_tensor_set *inputs, bool is_reproducer,
+                             const oxr_report **report) {
   oxr_model *model;
   oxr_report *own;
   OXR_TRY(oxr_load_model_in(arena, path, &model, engine->error));
   OXR_TRY(oxr_report_in(arena, &own));
   own->runtime = engine->runner->description;
   *report = own;
-  return check_into(arena, engine, model, inputs, own);
+  return check_into(arena, engine, model, inputs, is_reproducer, own);
+}
+
+oxr_status oxr_check_path(oxr_arena *arena, const oxr_engine *engine, const char *path,
+                          const oxr_tensor_set *inputs, const oxr_report **report) {
+  return check_path(arena, engine, path, inputs, false, report);
+}
+
+oxr_status oxr_check_apart(oxr_arena *arena, const oxr_engine *engine, const char *path,
+                           const oxr_tensor_set *inputs, const oxr_report **report) {
+  return check_path(arena, engine, path, inputs, true, report);
 }
 
 oxr_status oxr_do_check(oxr_job job, const void *context, const oxr_options *options,
@@ -93,7 +107,7 @@ oxr_status oxr_do_check(oxr_job job, const void *context, const oxr_options *opt
 static oxr_status check(oxr_arena *arena, const oxr_engine *engine, const void *context,
                         oxr_report *report) {
   const arguments *given = context;
-  return check_into(arena, engine, given->model, given->inputs, report);
+  return check_into(arena, engine, given->model, given->inputs, false, report);
 }
 
 oxr_status oxr_check_model(const oxr_model *model, const oxr_tensor_set *inputs,

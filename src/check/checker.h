@@ -67,6 +67,8 @@ typedef struct oxr_checker {
   oxr_engine evaluator;
   oxr_report *report;
   const oxr_program *program;
+  bool is_reproducer; /* only its behaviour counts, not whether it is valid */
+  bool is_invalid;    /* by a rule of onnx.checker that is a fault */
   oxr_input_search inputs;
   oxr_stage_result stages[OXR_STAGES];
   OXR_VECTOR(oxr_claim *) claims;
@@ -111,6 +113,8 @@ OXR_RESULT oxr_step_segment(oxr_arena *arena, const oxr_program *program, const 
 /* file.c */
 
 OXR_RESULT oxr_check_file(oxr_checker *checker);
+/* For a model that cannot be flattened: blames the node that is miswired, if just one is. */
+OXR_RESULT oxr_blame_miswired(oxr_checker *checker, const oxr_model *model, oxr_claim *claim);
 /* Compares a tensor of the run on `feeds` with what the file declares about it. */
 OXR_RESULT oxr_check_declaration(oxr_checker *checker, const oxr_program *program, int value,
                                  const oxr_tensor *tensor);
@@ -154,6 +158,10 @@ OXR_RESULT oxr_write_exhibits(oxr_checker *checker);
 /* check.c */
 
 /* The whole check, into a new report, which lives in `arena`. */
+OXR_RESULT oxr_check_path(oxr_arena *arena, const oxr_engine *engine, const char *path,
+                          const oxr_tensor_set *inputs, const oxr_report **report);
+/* The same for a reproducer. It leaves out the rules of onnx.checker, so that a flaw which the
+ * nodes bring from their model does not pass for the fault. */
 OXR_RESULT oxr_check_apart(oxr_arena *arena, const oxr_engine *engine, const char *path,
                            const oxr_tensor_set *inputs, const oxr_report **report);
 /* Fails on options that are not for a check. */

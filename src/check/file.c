@@ -1,5 +1,6 @@
 /* What the file itself gets wrong: its weights, its wiring and its declarations. */
 #include "check/checker.h"
+#include "check/validity.h"
 #include "graph/index.h"
 #include "model/describe.h"
 #include "tensor/describe.h"
@@ -82,30 +83,57 @@ static oxr_status note_unused(oxr_checker *self) {
   return OXR_OK;
 }
 
-static oxr_status note_names_and_order(oxr_checker *self) {
+/* The checker lets an input or an initializer of a subgraph hide a name, but no node's output. */
+static oxr_status note_hidden_names(oxr_checker *self) {
   const oxr_model *model = self->program->flat->model;
   oxr_index index;
-  oxr_names shadowed = {0}, early = {0};
+  oxr_names hiding = {0};
   OXR_TRY(oxr_index_proto(self->arena, model, &model->proto, &index));
-  OXR_EACH (symbol, index.symbols) {
-    if (symbol->shadows >= 0) OXR_TRY(oxr_names_add_once(self->arena, &shadowed, symbol->name));
-    bool too_early = false;
-    OXR_EACH (site, symbol->consumers)
-      too_early |= *site < symbol->producer && index.sites.items[*site].scope == symbol->scope;
-    if (too_early) OXR_PUSH(self->arena, early, symbol->name);
+  OXR_EACH (symbol, index.symbols)
+    if (symbol->shadows >= 0 && (symbol->producer < 0 || !self->is_invalid))
+      OXR_TRY(oxr_names_add_once(self->arena, &hiding, symbol->name));
+  return note_names(self, "file", &hiding,
+                    "these names hide an earlier tensor of the same name, which tools resolve "
+                    "differently");
+}
+
+static oxr_status check_validity(oxr_checker *self) {
+  const oxr_model *model = self->program->flat->model;
+  oxr_violations violations;
+  OXR_TRY(oxr_find_violations(self->arena, model, &model->proto, &violations));
+  OXR_EACH (violation, violations) {
+    bool is_fault = violation->severity != OXR_TOLERATED;
+    oxr_text text = {.arena = self->arena};
+    oxr_text_add(&text, "onnx.checker rejects the file: %s", violation->message);
+    if (violation->places > 1) oxr_text_add(&text, " (and %zu more)", violation->places - 1);
+    oxr_claim *claim;
+    OXR_TRY(oxr_claim_that(self, OXR_FILE, is_fault, "file", NULL, &text, &claim));
+    claim->nodes = violation->nodes;
+    self->is_invalid |= is_fault;
   }
-  OXR_TRY(note_names(self, "file", &shadowed,
-                     "these names hide an earlier tensor of the same name, which tools resolve "
-                     "differently"));
-  return note_names(self, "file", &early,
-                    "the nodes are not sorted, which onnx.checker refuses; read before they are "
-                    "computed");
+  return OXR_OK;
+}
+
+oxr_status oxr_blame_miswired(oxr_checker *checker, const oxr_model *model, oxr_claim *claim) {
+  oxr_flat_model flat;
+  oxr_error ignored;
+  oxr_status status = oxr_flatten(checker->arena, model, &flat, &ignored);
+  if (status != OXR_INVALID) return status == OXR_NO_MEMORY ? status : OXR_OK;
+  oxr_violations violations;
+  OXR_TRY(oxr_find_violations(checker->arena, model, &model->proto, &violations));
+  size_t places = 0;
+  OXR_EACH (violation, violations)
+    if (violation->severity == OXR_MISWIRED) places += violation->places;
+  OXR_EACH (violation, violations)
+    if (violation->severity == OXR_MISWIRED && places == 1) claim->nodes = violation->nodes;
+  return OXR_OK;
 }
 
 oxr_status oxr_check_file(oxr_checker *checker) {
+  if (!checker->is_reproducer) OXR_TRY(check_validity(checker));
   OXR_TRY(check_weights(checker));
   OXR_TRY(note_unused(checker));
-  return note_names_and_order(checker);
+  return note_hidden_names(checker);
 }
 
 int64_t oxr_size_of_symbol(const oxr_program *program, const oxr_feeds *feeds, const char *symbol) {

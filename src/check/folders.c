@@ -96,7 +96,7 @@ static oxr_status check_file(const tour *self, oxr_arena *arena, const char *pat
   }
   if (options.repro)
     OXR_NEED(options.repro = oxr_format(arena, "%s/model-%zu", options.repro, number));
-  return oxr_check_apart(arena, &engine, path, inputs, report);
+  return oxr_check_path(arena, &engine, path, inputs, report);
 }
 
 static oxr_status add_file(tour *self, oxr_arena *arena, const char *path, size_t number) {

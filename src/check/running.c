@@ -118,7 +118,9 @@ static oxr_status report_refusal(oxr_checker *self, const oxr_attempt *attempt) 
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text, "the runtime %s the file: %s",
                attempt->outcome == OXR_CRASHED ? "crashes on" : "refuses", cause);
-  OXR_TRY(oxr_claim_that(self, OXR_FILE, true, lacks ? "unsupported" : "file",
+  /* The file has its fault already, which is most likely the cause. */
+  bool is_fault = lacks || !self->is_invalid || attempt->outcome == OXR_CRASHED;
+  OXR_TRY(oxr_claim_that(self, OXR_FILE, is_fault, lacks ? "unsupported" : "file",
                          oxr_node_named_in(self->program, cause), &text, NULL));
   return oxr_end_stage(self, OXR_FILE, OXR_DONE, "the runtime does not load it");
 }

@@ -3,24 +3,25 @@
 #include "edit/declaration.h"
 #include "edit/destination.h"
 #include "edit/module.h"
+#include "edit/observed_types.h"
 #include "edit/shape_inputs.h"
 #include "graph/inference.h"
+#include "graph/versions.h"
 #include "inspect/interface.h"
 #include "inspect/selection.h"
 
 #include <onnxray/edit.h>
-
-/* From this version on, an initializer need not be an input too. */
-enum { FIRST_IR_WITH_CONSTANTS = 4 };
 
 typedef struct extractor {
   const oxr_task *task;
   oxr_arena *arena;
   oxr_flat_model flat;
   oxr_index index;
-  oxr_ids from, to;
-  bool *cut, *needed; /* by symbol */
-  bool *taken;        /* by site */
+  oxr_ids from, to, inputs;
+  oxr_map declarations; /* the position of each in the model's inputs, then its outputs */
+  bool lacks_ranks;     /* the model's own interface does, so the part may too */
+  bool *cut, *needed;   /* by symbol */
+  bool *taken;          /* by site */
   oxr_graph graph;
 } extractor;
 
@@ -125,24 +126,88 @@ static oxr_status take_sites(extractor *self) {
   return OXR_OK;
 }
 
-static oxr_status declare(extractor *self, int position, oxr_value_infos *infos) {
-  const oxr_symbol *symbol = symbol_at(self, position);
-  const oxr_type *type = symbol->type;
-  bool input = infos == &self->graph.inputs;
-  OXR_TRY(oxr_given_type(self->arena, &self->task->options->types, symbol->name, &type,
-                         self->task->error));
-  if (input && (!type || (type->tensor && !type->tensor->dtype)))
-    return OXR_FAIL(self->task->error, OXR_INVALID,
-                    "the type of '%s' is unknown; give it, as in --type '%s=float32[batch,8]'",
-                    symbol->name, symbol->name);
-  if (!type || (type->tensor && !type->tensor->shape))
-    OXR_TRY(oxr_add_remark(self->task->report,
-                           oxr_format(self->arena,
-                                      "the rank of '%s' is unknown, which onnx.checker refuses; "
-                                      "--type gives it",
-                                      symbol->name)));
-  OXR_PUSH(self->arena, *infos, (oxr_value_info){.name = symbol->name, .type = (oxr_type *)type});
+static oxr_status list_inputs(extractor *self) {
+  OXR_EACH (symbol, self->from) OXR_PUSH(self->arena, self->inputs, *symbol);
+  for (int i = 0; i < (int)self->index.symbols.count; i++) {
+    const oxr_symbol *symbol = symbol_at(self, i);
+    if (self->needed[i] && oxr_ids_find(&self->from, i) < 0 &&
+        (self->cut[i] || (symbol->is_input && !oxr_is_weight(symbol)) ||
+         oxr_is_overridable(&self->index, symbol)))
+      OXR_PUSH(self->arena, self->inputs, i);
+  }
   return OXR_OK;
+}
+
+/* Before inference, so that it works out what follows from them. */
+static oxr_status apply_given_types(extractor *self) {
+  const oxr_names *given = &self->task->options->types;
+  for (size_t i = 0; given->count && i < self->index.symbols.count; i++) {
+    oxr_symbol *symbol = &self->index.symbols.items[i];
+    OXR_TRY(oxr_given_type(self->arena, given, symbol->name, &symbol->type, self->task->error));
+  }
+  return OXR_OK;
+}
+
+static oxr_status complete_types(extractor *self) {
+  oxr_ids open = {0};
+  const oxr_ids *lists[] = {&self->inputs, &self->to};
+  for (size_t i = 0; i < OXR_COUNT(lists); i++)
+    OXR_EACH (position, *lists[i]) {
+      const oxr_symbol *symbol = symbol_at(self, *position);
+      const oxr_type *given = NULL;
+      OXR_TRY(oxr_given_type(self->arena, &self->task->options->types, symbol->name, &given,
+                             self->task->error));
+      if (!given && !oxr_is_complete(symbol->type)) OXR_PUSH(self->arena, open, *position);
+    }
+  /* The rank of a generated input would be a guess. */
+  OXR_EACH (input, self->task->model->proto.graph->inputs)
+    if (!oxr_is_complete(input->type)) return OXR_OK;
+  return oxr_observe_types(self->task, &self->index, &open);
+}
+
+static oxr_status read_declarations(extractor *self) {
+  const oxr_graph *graph = self->task->model->proto.graph;
+  size_t inputs = graph->inputs.count;
+  for (size_t i = inputs + graph->outputs.count; i-- > 0;) {
+    const oxr_value_info *info =
+        i < inputs ? &graph->inputs.items[i] : &graph->outputs.items[i - inputs];
+    if (oxr_is_complete(info->type))
+      OXR_TRY(oxr_map_put(self->arena, &self->declarations, info->name, (int)i));
+    else
+      self->lacks_ranks = true;
+  }
+  return OXR_OK;
+}
+
+/* What the model's interface says of the tensor, word for word, or else what was worked out. */
+static oxr_value_info declaration_of(const extractor *self, const oxr_symbol *symbol, bool input) {
+  const oxr_graph *graph = self->task->model->proto.graph;
+  int at = oxr_map_get(&self->declarations, symbol->name), inputs = (int)graph->inputs.count;
+  if (at < 0 || (input && at >= inputs))
+    return (oxr_value_info){.name = symbol->name, .type = (oxr_type *)symbol->type};
+  return at < inputs ? graph->inputs.items[at] : graph->outputs.items[at - inputs];
+}
+
+static oxr_status declare(extractor *self, int position, oxr_value_infos *infos) {
+  bool input = infos == &self->graph.inputs;
+  oxr_value_info info = declaration_of(self, symbol_at(self, position), input);
+  const oxr_type *given = NULL;
+  OXR_TRY(oxr_given_type(self->arena, &self->task->options->types, info.name, &given,
+                         self->task->error));
+  if (given) info.type = (oxr_type *)given;
+  OXR_PUSH(self->arena, *infos, info);
+  if (oxr_is_complete(info.type)) return OXR_OK;
+  bool has_dtype = info.type && info.type->tensor && info.type->tensor->dtype;
+  if (!given && (!self->lacks_ranks || (input && !has_dtype)))
+    return OXR_FAIL(self->task->error, OXR_INVALID,
+                    "the %s of '%s' is unknown; give it, as in --type '%s=%s[batch,8]'",
+                    has_dtype ? "rank" : "type", info.name, info.name,
+                    has_dtype ? oxr_dtype_of(info.type->tensor->dtype)->name : "float32");
+  return oxr_add_remark(self->task->report,
+                        oxr_format(&self->task->report->arena,
+                                   "the rank of '%s' is unknown, which onnx.checker refuses; "
+                                   "--type gives it",
+                                   info.name));
 }
 
 static oxr_status add_node(extractor *self, const oxr_site *site, oxr_map *labels) {
@@ -169,15 +234,15 @@ static oxr_status add_node(extractor *self, const oxr_site *site, oxr_map *label
 static oxr_status build_graph(extractor *self) {
   oxr_graph *graph = &self->graph;
   graph->name = self->task->options->module ? self->task->options->module : self->flat.graph->name;
-  OXR_EACH (symbol, self->from) OXR_TRY(declare(self, *symbol, &graph->inputs));
+  OXR_EACH (symbol, self->inputs) OXR_TRY(declare(self, *symbol, &graph->inputs));
   for (int i = 0; i < (int)self->index.symbols.count; i++) {
     const oxr_symbol *symbol = symbol_at(self, i);
-    if (!self->needed[i] || oxr_ids_find(&self->from, i) >= 0) continue;
-    if (self->cut[i] || (symbol->is_input && !oxr_is_weight(symbol)))
-      OXR_TRY(declare(self, i, &graph->inputs));
-    else if (symbol->sparse && !symbol->literal)
+    if (!self->needed[i] || symbol->literal ||
+        (self->cut[i] && !oxr_is_overridable(&self->index, symbol)))
+      continue;
+    if (symbol->sparse)
       OXR_PUSH(self->arena, graph->sparse_initializers, *symbol->sparse);
-    else if (symbol->initializer && !symbol->literal)
+    else if (symbol->initializer)
       OXR_PUSH(self->arena, graph->initializers, *symbol->initializer);
   }
   OXR_EACH (symbol, self->to) OXR_TRY(declare(self, *symbol, &graph->outputs));
@@ -191,8 +256,13 @@ static oxr_status cut(extractor *self) {
   OXR_NEW(self->arena, self->cut, self->index.symbols.count);
   OXR_NEW(self->arena, self->needed, self->index.symbols.count);
   OXR_NEW(self->arena, self->taken, self->index.sites.count);
+  OXR_TRY(apply_given_types(self));
+  OXR_TRY(oxr_infer_types(self->arena, &self->index));
+  OXR_TRY(read_declarations(self));
   OXR_TRY(choose_bounds(self));
   OXR_TRY(take_sites(self));
+  OXR_TRY(list_inputs(self));
+  OXR_TRY(complete_types(self));
   OXR_TRY(build_graph(self));
   if (!self->task->options->module) return OXR_OK;
   return oxr_drop_shape_inputs(self->task, &self->index, &self->graph);
@@ -204,13 +274,15 @@ static oxr_status extract(const oxr_task *task) {
   oxr_model source = *task->model;
   OXR_TRY(oxr_copy_proto(task->arena, task->model, &source.proto, task->error));
   OXR_TRY(oxr_index_flat(task->arena, &source, &self.flat, &self.index, task->error));
-  OXR_TRY(oxr_infer_types(task->arena, &self.index));
   OXR_TRY(oxr_blame(cut(&self), task->error, source.label));
-  oxr_model_proto proto = {.ir_version = OXR_MAX(source.proto.ir_version, FIRST_IR_WITH_CONSTANTS),
+  oxr_model_proto proto = {.message = source.proto.message,
+                           .ir_version = source.proto.ir_version,
                            .producer_name = source.proto.producer_name,
                            .producer_version = source.proto.producer_version,
                            .graph = &self.graph,
-                           .opsets = self.flat.opsets};
+                           .opsets = self.flat.opsets,
+                           .metadata = source.proto.metadata};
+  OXR_TRY(oxr_raise_ir_version(task->arena, &proto, OXR_IR_WITH_CONSTANTS));
   OXR_TRY(oxr_save_edit(task, &proto, OXR_COPY_DATA, false));
   OXR_TRY(oxr_add_interface(task->report, &self.graph.inputs, true));
   OXR_TRY(oxr_add_interface(task->report, &self.graph.outputs, false));

@@ -1,8 +1,13 @@
 /* oxr_model_partition: groups of nodes become local functions. */
 #include "base/options.h"
 #include "base/pattern.h"
+#include "check/validity.h"
 #include "edit/destination.h"
 #include "edit/grouping.h"
+#include "graph/functions.h"
+#include "graph/inference.h"
+#include "graph/opsets.h"
+#include "graph/versions.h"
 
 #include <onnxray/edit.h>
 
@@ -14,7 +19,7 @@ static const char DOMAIN[] = "local_function", USUAL_REGEX[] = ".*[.]layers[.][0
 /* A numbered module, which is how PyTorch names layers. */
 static const char USUAL_MODULE[] = "*.[0-9]*";
 
-enum { FIRST_IR_WITH_FUNCTIONS = 8, FIRST_IR_WITH_THEIR_TYPES = 10, ROWS_SHOWN = 12 };
+enum { ROWS_SHOWN = 12 };
 
 static const oxr_column COLUMNS[] = {
     {"function"}, {"nodes", true}, {"inputs", true}, {"outputs", true}, {"scope"}};
@@ -28,6 +33,9 @@ typedef struct partitioner {
   size_t keyed;
   int *batch_of, *read_by; /* by site and by symbol; batches count from 1 through all scopes */
   bool *exported;          /* by symbol: it is read outside its producer's batch */
+  bool *custom;            /* by site: ONNX cannot infer the types of its outputs */
+  bool *pinned;            /* by site: it has to stay outside the new functions */
+  oxr_index inferred;      /* the same sites, with more types; empty until it is needed */
   int batch_count;
   oxr_map taken_names;
   OXR_VECTOR(oxr_function) functions;
@@ -90,6 +98,45 @@ static bool refers_to_attribute(const oxr_node *node) {
   return false;
 }
 
+static oxr_opsets *opsets_of(partitioner *self, const oxr_graph_scope *scope) {
+  while (scope->outer >= 0) scope = &self->index.scopes.items[scope->outer];
+  return scope->function ? (oxr_opsets *)&scope->function->opsets : &self->proto.opsets;
+}
+
+static bool is_custom(partitioner *self, const oxr_site *site) {
+  const char *domain = oxr_domain(site->node->domain);
+  if (site->callee >= 0) return false;
+  if (*domain) return !oxr_equal(domain, "ai.onnx.ml");
+  const oxr_opsets *opsets = opsets_of(self, &self->index.scopes.items[site->scope]);
+  return !oxr_operator_version(site->node->op_type, oxr_opset_version(opsets, ""));
+}
+
+/* ONNX's inference forgives a missing type only after a custom operator of the same graph or
+ * function, and reads declared types only in graphs. So a custom operator stays in its function,
+ * and a call of such a function stays where the types of its outputs are declared. */
+static oxr_status pin_sites(partitioner *self) {
+  const oxr_index *index = &self->index;
+  bool *holds_custom, spreads = true;
+  OXR_NEW(self->arena, holds_custom, index->scopes.count);
+  for (size_t i = 0; i < index->sites.count; i++) {
+    const oxr_site *site = &index->sites.items[i];
+    self->custom[i] = is_custom(self, site);
+    holds_custom[site->scope] |= self->custom[i];
+    self->pinned[i] = refers_to_attribute(site->node) ||
+                      (self->custom[i] && index->scopes.items[site->scope].function);
+  }
+  for (int depth = 0; spreads && depth < OXR_DEEPEST_NESTING; depth++) {
+    spreads = false;
+    for (size_t i = 0; i < index->sites.count; i++) {
+      const oxr_site *site = &index->sites.items[i];
+      if (site->callee < 0 || !holds_custom[site->callee]) continue;
+      spreads |= !holds_custom[site->scope];
+      self->pinned[i] = holds_custom[site->scope] = true;
+    }
+  }
+  return OXR_OK;
+}
+
 static oxr_status import_domain(oxr_arena *arena, oxr_opsets *opsets) {
   if (!oxr_opset_version(opsets, DOMAIN))
     OXR_PUSH(arena, *opsets, (oxr_opset){.domain = DOMAIN, .version = 1});
@@ -124,7 +171,7 @@ static oxr_status add_member(partitioner *self, int position, bool all_outputs,
     self->exported[site->outputs[i]] |= all_outputs;
     if (self->exported[site->outputs[i]])
       OXR_PUSH(self->arena, function->outputs, symbol->name);
-    else if (symbol->type && self->proto.ir_version >= FIRST_IR_WITH_THEIR_TYPES)
+    else if (symbol->type && self->proto.ir_version >= OXR_IR_WITH_FUNCTION_TYPES)
       OXR_PUSH(self->arena, function->value_infos,
                (oxr_value_info){.name = symbol->name, .type = (oxr_type *)symbol->type});
   }
@@ -134,11 +181,13 @@ static oxr_status add_member(partitioner *self, int position, bool all_outputs,
 
 static oxr_status make_call(partitioner *self, const oxr_graph_scope *scope, const oxr_batch *batch,
                             const char *key, oxr_node *call) {
-  const oxr_graph_scope *top = scope;
-  while (top->outer >= 0) top = &self->index.scopes.items[top->outer];
-  oxr_opsets *opsets = top->function ? (oxr_opsets *)&top->function->opsets : &self->proto.opsets;
+  oxr_opsets *opsets = opsets_of(self, scope);
   OXR_TRY(import_domain(self->arena, opsets));
-  oxr_function function = {.domain = DOMAIN, .opsets = *opsets};
+  oxr_function function = {.domain = DOMAIN};
+  /* In a function, the checker knows ONNX's domain only as "". */
+  OXR_EACH (opset, *opsets)
+    OXR_PUSH(self->arena, function.opsets,
+             (oxr_opset){.domain = oxr_domain(opset->domain), .version = opset->version});
   OXR_TRY(name_function(self, key, &function.name));
   /* A function needs an output, even if nothing reads it. */
   bool unread = true;
@@ -180,7 +229,7 @@ static oxr_status batch_scope(partitioner *self, const oxr_graph_scope *scope, o
       if (producer >= scope->first_site)
         OXR_PUSH(self->arena, dependencies[i], producer - scope->first_site);
     }
-    groups[i] = refers_to_attribute(site->node) ? OXR_IMMOVABLE : OXR_UNGROUPED;
+    groups[i] = self->pinned[(size_t)scope->first_site + i] ? OXR_IMMOVABLE : OXR_UNGROUPED;
     /* A subgraph moves with its node. */
     if (!key || groups[i] == OXR_IMMOVABLE ||
         (scope->holder >= 0 && oxr_equal(key, self->keys[scope->holder])))
@@ -200,6 +249,11 @@ static oxr_status batch_scope(partitioner *self, const oxr_graph_scope *scope, o
 }
 
 static void mark_exported(partitioner *self, const oxr_graph_scope *scope) {
+  for (int i = scope->first_site; i < scope->first_site + (int)scope->graph->nodes.count; i++) {
+    const oxr_site *site = &self->index.sites.items[i];
+    for (size_t k = 0; k < site->node->outputs.count; k++)
+      if (site->outputs[k] >= 0) self->exported[site->outputs[k]] = false;
+  }
   for (int i = scope->first_site; i < scope->first_site + (int)scope->graph->nodes.count; i++)
     OXR_EACH (input, self->index.sites.items[i].inputs) {
       int producer = *input < 0 ? -1 : self->index.symbols.items[*input].producer;
@@ -210,16 +264,81 @@ static void mark_exported(partitioner *self, const oxr_graph_scope *scope) {
     if (*output >= 0) self->exported[*output] = true;
 }
 
-static oxr_status partition_scope(partitioner *self, const oxr_graph_scope *scope) {
-  oxr_names keys = {0};
-  oxr_batches batches = {0};
-  OXR_TRY(batch_scope(self, scope, &keys, &batches));
-  if (!batches.count) return OXR_OK;
-  OXR_EACH (batch, batches) {
-    self->batch_count++;
-    OXR_EACH (node, batch->nodes) self->batch_of[scope->first_site + *node] = self->batch_count;
+static bool has_type(const oxr_type *type) {
+  return type && (type->tensor ? type->tensor->dtype != OXR_UNDEFINED
+                               : type->sequence || type->optional || type->map || type->sparse);
+}
+
+/* Appends the element type of a tensor, or clears `*known`. */
+static oxr_status declare_dtype(partitioner *self, int site, size_t slot, oxr_value_infos *infos,
+                                bool *known) {
+  if (!self->inferred.model) {
+    const oxr_model *model = self->task->model;
+    OXR_TRY(oxr_index_proto(self->arena, model, &model->proto, &self->inferred));
+    OXR_TRY(oxr_infer_written_types(self->arena, &self->inferred));
   }
-  mark_exported(self, scope);
+  const oxr_symbol *inferred =
+      &self->inferred.symbols.items[self->inferred.sites.items[site].outputs[slot]];
+  *known = has_type(inferred->type) && inferred->type->tensor;
+  if (!*known) return OXR_OK;
+  oxr_value_info info = {.name = inferred->name};
+  OXR_NEW(self->arena, info.type, 1);
+  OXR_NEW(self->arena, info.type->tensor, 1);
+  info.type->tensor->dtype = inferred->type->tensor->dtype;
+  OXR_PUSH(self->arena, *infos, info);
+  return OXR_OK;
+}
+
+/* A function with a custom operator needs the types of its outputs declared. If one is unknown,
+ * this pins the custom operators instead, and clears `*settled`. */
+static oxr_status declare_outputs(partitioner *self, int first_site, const oxr_batch *batch,
+                                  oxr_value_infos *infos, bool *settled) {
+  bool after_custom = false, known = true;
+  OXR_EACH (node, batch->nodes) {
+    const oxr_site *site = &self->index.sites.items[first_site + *node];
+    after_custom |= self->custom[first_site + *node];
+    for (size_t i = 0; after_custom && known && i < site->node->outputs.count; i++) {
+      int output = site->outputs[i];
+      if (output >= 0 && self->exported[output] &&
+          !has_type(self->index.symbols.items[output].type))
+        OXR_TRY(declare_dtype(self, first_site + *node, i, infos, &known));
+    }
+  }
+  if (known) return OXR_OK;
+  OXR_EACH (node, batch->nodes)
+    self->pinned[first_site + *node] |= self->custom[first_site + *node];
+  *settled = false;
+  return oxr_add_remark(self->task->report,
+                        "some custom operators stay outside the functions, since the types of "
+                        "their results are not declared");
+}
+
+static oxr_status plan_scope(partitioner *self, const oxr_graph_scope *scope, oxr_names *keys,
+                             oxr_batches *batches, oxr_value_infos *declared) {
+  for (bool settled = false; !settled;) {
+    *keys = (oxr_names){0};
+    *batches = (oxr_batches){0};
+    declared->count = 0;
+    OXR_TRY(batch_scope(self, scope, keys, batches));
+    OXR_EACH (batch, *batches) {
+      self->batch_count++;
+      OXR_EACH (node, batch->nodes) self->batch_of[scope->first_site + *node] = self->batch_count;
+    }
+    mark_exported(self, scope);
+    settled = true;
+    OXR_EACH (batch, *batches)
+      if (batch->group >= 0)
+        OXR_TRY(declare_outputs(self, scope->first_site, batch, declared, &settled));
+  }
+  return OXR_OK;
+}
+
+static oxr_status partition_scope(partitioner *self, const oxr_graph_scope *scope) {
+  oxr_names keys;
+  oxr_batches batches;
+  oxr_value_infos declared = {0};
+  OXR_TRY(plan_scope(self, scope, &keys, &batches, &declared));
+  if (!batches.count) return OXR_OK;
   oxr_nodes nodes = {0};
   OXR_EACH (batch, batches) {
     const oxr_site *first = &self->index.sites.items[scope->first_site + *batch->nodes.items];
@@ -240,19 +359,39 @@ static oxr_status partition_scope(partitioner *self, const oxr_graph_scope *scop
       infos->items[count++] = *info;
   }
   infos->count = count;
+  OXR_EACH (info, declared) OXR_PUSH(self->arena, *infos, *info);
   return OXR_OK;
+}
+
+/* Moving nodes can, for one, put a name before a subgraph that has a tensor of the same name. */
+static oxr_status refuse_new_violations(const partitioner *self) {
+  const oxr_model *model = self->task->model;
+  oxr_violations before, after;
+  OXR_TRY(oxr_find_violations(self->arena, model, &self->proto, &after));
+  if (!after.count) return OXR_OK;
+  OXR_TRY(oxr_find_violations(self->arena, model, &model->proto, &before));
+  if (before.count) return OXR_OK;
+  const oxr_violation *first = after.items;
+  return OXR_FAIL(self->task->error, OXR_INVALID,
+                  "%s: the result would be invalid%s%s: %s; choose other groups", model->label,
+                  first->nodes.count ? " at node " : "",
+                  first->nodes.count ? oxr_node_label(*first->nodes.items) : "", first->message);
 }
 
 static oxr_status partition(const oxr_task *task) {
   oxr_arena *arena = task->arena;
   partitioner self = {task, arena};
   OXR_TRY(oxr_copy_proto(arena, task->model, &self.proto, task->error));
+  OXR_TRY(oxr_raise_ir_version(arena, &self.proto, OXR_IR_WITH_FUNCTIONS));
   OXR_TRY(oxr_index_proto(arena, task->model, &self.proto, &self.index));
   OXR_NEW(arena, self.keys, self.index.sites.count);
   OXR_NEW(arena, self.batch_of, self.index.sites.count);
   OXR_NEW(arena, self.read_by, self.index.symbols.count);
   OXR_NEW(arena, self.exported, self.index.symbols.count);
+  OXR_NEW(arena, self.custom, self.index.sites.count);
+  OXR_NEW(arena, self.pinned, self.index.sites.count);
   OXR_TRY(choose_keys(&self));
+  OXR_TRY(pin_sites(&self));
   OXR_EACH (function, self.proto.functions)
     if (function->name) OXR_TRY(oxr_map_put(arena, &self.taken_names, function->name, 1));
   /* A call is named as its function, and ONNX Runtime refuses two nodes of one name. */
@@ -262,7 +401,7 @@ static oxr_status partition(const oxr_task *task) {
   OXR_EACH (scope, self.index.scopes) OXR_TRY(partition_scope(&self, scope));
   OXR_EACH (function, self.functions) OXR_PUSH(arena, self.proto.functions, *function);
   OXR_TRY(import_domain(arena, &self.proto.opsets));
-  self.proto.ir_version = OXR_MAX(self.proto.ir_version, FIRST_IR_WITH_FUNCTIONS);
+  OXR_TRY(refuse_new_violations(&self));
   OXR_TRY(oxr_save_edit(task, &self.proto, OXR_SHARE_DATA, true));
 
   oxr_table *screen;

@@ -1,6 +1,6 @@
 #include "edit/shape_inputs.h"
 
-#include "graph/flatten.h"
+#include "graph/versions.h"
 
 /* AttributeProto's field `i`, which is written even if it is 0. */
 enum { HAS_INTEGER = 1U << 3 };
@@ -38,6 +38,11 @@ static void need(rewriter *self, const char *name) {
   if (input >= 0) self->needed[input] = true;
 }
 
+static bool has_default(const rewriter *self, size_t input) {
+  int symbol = oxr_find_symbol(self->index, self->graph->inputs.items[input].name);
+  return symbol >= 0 && oxr_is_overridable(self->index, &self->index->symbols.items[symbol]);
+}
+
 static bool find_source(const rewriter *self, const oxr_dim *dim, source *found) {
   *found = (source){NULL, dim->size};
   if (oxr_dim_is_fixed(dim)) return true;
@@ -47,7 +52,8 @@ static bool find_source(const rewriter *self, const oxr_dim *dim, source *found)
     const oxr_declared_shape *shape = shape_of(&self->graph->inputs.items[i]);
     for (size_t axis = 0; self->needed[i] && shape && axis < shape->dims.count; axis++) {
       *found = (source){self->graph->inputs.items[i].name, (int64_t)axis};
-      if (oxr_equal(shape->dims.items[axis].symbol, dim->symbol)) return true;
+      if (oxr_equal(shape->dims.items[axis].symbol, dim->symbol) && !has_default(self, i))
+        return true;
     }
   }
   return false;
@@ -126,6 +132,7 @@ static oxr_status restate(rewriter *self, const oxr_node *node, const sources *l
 }
 
 static oxr_status mark_needed(rewriter *self) {
+  for (size_t i = 0; i < self->graph->inputs.count; i++) self->needed[i] = has_default(self, i);
   OXR_EACH (output, self->graph->outputs) need(self, output->name);
   OXR_EACH (node, self->graph->nodes) {
     if (measured_by(self, node) >= 0) continue;

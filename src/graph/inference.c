@@ -1,6 +1,7 @@
 #include "graph/inference.h"
 
 #include "graph/shape_rules.h"
+#include "graph/versions.h"
 
 /* Where an output's element type is not that of the first input. The first of these that is there
  * decides: the attribute, the input, the fixed type. */
@@ -31,6 +32,25 @@ static const struct type_rule {
     {"GRU LSTM MaxPool RNN Split", -1, .input = 1},
     {0}};
 
+/* The same for ONNX Runtime's own operators. */
+static const struct type_rule CONTRIB_TYPE_RULES[] = {
+    {"SkipLayerNormalization SkipSimplifiedLayerNormalization", 1, OXR_FLOAT32},
+    {"SkipLayerNormalization SkipSimplifiedLayerNormalization", 2, OXR_FLOAT32},
+    {"EmbedLayerNormalization", 1, OXR_INT32},
+    {"GroupQueryAttention", 1, .input = 4},
+    {"GroupQueryAttention", 2, .input = 4},
+    {"DynamicQuantizeLSTM DynamicQuantizeMatMul", -1, OXR_FLOAT32},
+    {"EmbedLayerNormalization GatherBlockQuantized MatMulIntegerToFloat QAttention", -1,
+     .input = 3},
+    {"Attention BiasAdd BiasGelu BiasSoftmax BiasSplitGelu FastGelu FusedConv FusedGemm "
+     "FusedMatMul "
+     "GemmFastGelu GroupNorm MatMulBnb4 MoE MultiHeadAttention QLinearAdd QLinearAveragePool "
+     "QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul QLinearSigmoid QLinearSoftmax QMoE "
+     "QuickGelu RotaryEmbedding SkipGroupNorm SkipLayerNormalization "
+     "SkipSimplifiedLayerNormalization",
+     -1, .input = 1},
+    {0}};
+
 typedef struct inference {
   oxr_arena *arena;
   oxr_index *index;
@@ -48,18 +68,26 @@ static const oxr_shape_rule *find_rule(const oxr_node *node) {
   return NULL;
 }
 
+static const struct type_rule *find_type_rule(const struct type_rule *rule,
+                                              const oxr_operation *operation) {
+  for (; rule->operators; rule++)
+    if ((rule->slot < 0 || (size_t)rule->slot == operation->slot) &&
+        oxr_node_is(operation->node, rule->operators))
+      return rule;
+  return NULL;
+}
+
 static oxr_dtype element_type(const oxr_operation *operation, bool has_rule) {
-  for (const struct type_rule *rule = TYPE_RULES; rule->operators; rule++) {
-    if ((rule->slot >= 0 && (size_t)rule->slot != operation->slot) ||
-        !oxr_node_is(operation->node, rule->operators))
-      continue;
-    int64_t given = rule->attribute ? oxr_int_attribute(operation->node, rule->attribute, 0) : 0;
-    if (given > 0 && given < OXR_DTYPE_COUNT) return (oxr_dtype)given;
-    return oxr_has_input(operation, rule->input - 1)
-               ? oxr_known_input(operation, rule->input - 1)->dtype
-               : rule->fixed;
-  }
-  return has_rule && !operation->slot ? oxr_known_input(operation, 0)->dtype : OXR_UNDEFINED;
+  const struct type_rule *rule = find_type_rule(TYPE_RULES, operation);
+  if (!rule && *oxr_domain(operation->node->domain))
+    rule = find_type_rule(CONTRIB_TYPE_RULES, operation);
+  if (!rule)
+    return has_rule && !operation->slot ? oxr_known_input(operation, 0)->dtype : OXR_UNDEFINED;
+  int64_t given = rule->attribute ? oxr_int_attribute(operation->node, rule->attribute, 0) : 0;
+  if (given > 0 && given < OXR_DTYPE_COUNT) return (oxr_dtype)given;
+  return oxr_has_input(operation, rule->input - 1)
+             ? oxr_known_input(operation, rule->input - 1)->dtype
+             : rule->fixed;
 }
 
 static void read_declaration(const oxr_tensor_type *declared, oxr_knowledge *known) {
@@ -119,6 +147,9 @@ static oxr_status settle(inference *self, int position, oxr_knowledge known) {
 static oxr_status settle_weight(inference *self, int position) {
   const oxr_symbol *weight = &self->index->symbols.items[position];
   oxr_layout layout = oxr_weight_layout(weight);
+  /* A caller may give other values, and any sizes that the declaration allows. */
+  if (oxr_is_overridable(self->index, weight))
+    return settle(self, position, (oxr_knowledge){layout.dtype});
   oxr_knowledge known = {layout.dtype, oxr_open_lengths(0)};
   for (size_t i = 0; i < layout.shape.rank; i++)
     oxr_push_length(&known.shape, oxr_number(layout.shape.dims[i]));

@@ -1,7 +1,11 @@
 """``onnxray optimize``."""
 
+import contextlib
+import ctypes
 import json
 import os
+import sys
+from collections.abc import Iterator
 
 from .._inspect import info
 from .._native import Error
@@ -22,6 +26,7 @@ def _parser() -> Parser:
     parser = Parser(
         "optimize",
         "Runs an optimizer, then compares the result with the model as `onnxray sbs` does.\n"
+        "The result must also keep the model's interface, and pass onnx.checker if the model does.\n"
         "ir and os_ort are onnxscript's, slim is onnxslim, the others experimental-experiment's.\n"
         "Exit status: 0 they agree, 1 the result is wrong, 2 it could not be made or checked.",
         "onnxray optimize slim model.onnx -o model.slim.onnx",
@@ -46,6 +51,21 @@ def _parser() -> Parser:
     return parser
 
 
+@contextlib.contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """onnx.checker prints its warnings from C++, where they would spoil the report."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
 def main(arguments: list[str]) -> int:
     given = _parser().parse_args(arguments)
     output = given.output or usual_output(given.algorithm, given.model)
@@ -53,7 +73,7 @@ def main(arguments: list[str]) -> int:
         raise Error(f"{output}: optimize writes a model, not a report; name an .onnx file")
     before = info(given.model).to_dict()["nodes"]
     in_place = os.path.exists(output) and os.path.samefile(output, given.model)
-    with working("optimizing and comparing", given.verbose):
+    with working("optimizing and comparing", given.verbose), _printing_to_stderr():
         report = optimize(
             given.algorithm,
             given.model,

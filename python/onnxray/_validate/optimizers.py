@@ -4,7 +4,8 @@ import importlib
 import pathlib
 from typing import Any
 
-from .._optimize import optimized
+from .._native import Error
+from .._optimize import optimized, verify
 from .request import unknown
 from .settings import Settings, text_parts
 
@@ -12,8 +13,9 @@ from .settings import Settings, text_parts
 def optimize(file: pathlib.Path, algorithm: str | None) -> None:
     """The exporter has run ``ir`` already. The input sets then judge the result."""
     if algorithm and algorithm not in ("ir", "none"):
-        with optimized(algorithm, file, file):
-            pass
+        with optimized(algorithm, file, file) as result:
+            if found := verify(file, result):
+                raise Error(f"{file}: after {algorithm}, {found[0][1]}")
 
 
 def _fuser() -> Any:

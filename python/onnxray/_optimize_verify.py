@@ -1,0 +1,79 @@
+"""What comparing the values misses in an optimizer's result: its interface and its validity."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ._model import load
+from ._optimize_interface import GRAPH_FIELDS, IR_WITH_CONSTANTS, MODEL_FIELDS, defaults
+
+
+def _rejection(onnx: ModuleType, path: Path, full: bool) -> str | None:
+    """Why onnx.checker rejects the file, or None."""
+    try:
+        onnx.checker.check_model(path, full_check=full)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
+        return str(error).strip().partition("\n")[0]
+    return None
+
+
+def _new_rejection(onnx: ModuleType, source: Path, result: Path) -> str | None:
+    """The result must pass the strictest check that the source passes."""
+    if not (cause := _rejection(onnx, result, True)):
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        if source.is_symlink():
+            # The checker follows no links to weights, and the hub's cache is made of them.
+            load(source).save(source := Path(folder, "model.onnx"))
+        if not _rejection(onnx, source, True):
+            return cause
+        return None if _rejection(onnx, source, False) else _rejection(onnx, result, False)
+
+
+def _interface(onnx: ModuleType, path: Path) -> dict[str, list[tuple[str, Any]]]:
+    """Each part as names with what is said of them, in order."""
+    model = onnx.load(path, "protobuf", load_external_data=False)
+    graph, has_default = model.graph, defaults(model.graph)
+    inputs = [
+        (each.name, (each.type.SerializeToString(), each.name in has_default))
+        for each in graph.input
+        if model.ir_version >= IR_WITH_CONSTANTS or each.name not in has_default
+    ]
+    metadata = [(name, getattr(model, name)) for name in MODEL_FIELDS]
+    metadata += [(f"graph.{name}", getattr(graph, name)) for name in GRAPH_FIELDS]
+    return {
+        "input": inputs,
+        "output": [(each.name, each.type.SerializeToString()) for each in graph.output],
+        "metadata": metadata + [(entry.key, entry.value) for entry in model.metadata_props],
+    }
+
+
+def _changes(
+    part: str, before: list[tuple[str, Any]], after: list[tuple[str, Any]]
+) -> Iterator[str]:
+    old, new = dict(before), dict(after)
+    yield from (f"the {part} {name!r} is gone" for name in old if name not in new)
+    yield from (
+        f"the {part} {name!r} changed" for name in old if new.get(name, old[name]) != old[name]
+    )
+    if part != "metadata":
+        yield from (f"the {part} {name!r} is new" for name in new if name not in old)
+        if before != after:
+            yield f"the {part}s are in another order"
+
+
+def faults(onnx: ModuleType, source: Path, result: Path) -> list[tuple[str, str]]:
+    """The kind and the message of each way in which ``result`` cannot stand in for ``source``."""
+    before, after = _interface(onnx, source), _interface(onnx, result)
+    found = [
+        ("interface", change)
+        for part in before
+        if (change := next(_changes(part, before[part], after[part]), None))
+    ]
+    if cause := _new_rejection(onnx, source, result):
+        found.append(("file", f"onnx.checker accepts the model, but rejects the result: {cause}"))
+    return found
