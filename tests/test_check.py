@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
+from onnx.shape_inference import infer_shapes
 
 import fusable
 import onnxray
@@ -29,7 +30,7 @@ def _padded_pool(pool, channels=2):
     convolved = g.Conv(g.input("x", [1, 2, 8, 8]), g.weight(channels, 2, 3, 3))
     padded = g.Pad(convolved, [0, 0, 1, 1, 0, 0, 1, 1])
     pooled = getattr(g, pool)(padded, kernel_shape=[2, 2], strides=[2, 2])
-    return g.model(g.Tanh(pooled)), [padded, pooled]
+    return infer_shapes(g.model(g.Tanh(pooled))), [padded, pooled]
 
 
 def _normalize(g, x, scale, keepdims=1, power=2.0):
@@ -157,7 +158,8 @@ def test_a_quantization_step_is_a_note_and_a_harmless_fusion_nothing(save, older
         return g.DequantizeLinear(g.QuantizeLinear(x, 0.04, np.uint8(121)), 0.04, np.uint8(121))
 
     pooled = g.AveragePool(quantized(g.input("x", [1, 3, 12, 12])), kernel_shape=[2, 2])
-    fields = report("check", save(g.model(quantized(pooled), opset=19)), "--ort-lib", older_runtime)
+    model = infer_shapes(g.model(quantized(pooled), opset=19))
+    fields = report("check", save(model), "--ort-lib", older_runtime)
     [note] = fields["findings"]
     assert (fields["verdict"], note["kind"]) == ("ok", "quantization")
     assert pooled in note["tensors"]
@@ -173,7 +175,7 @@ def test_a_step_is_no_fault_however_small_the_signal_after_it(save):
 
     x = quantized(g.Mul(g.input("x", [1, 3, 12, 12]), 0.05), 0.04)
     pooled = quantized(g.AveragePool(x, kernel_shape=[2, 2]), 0.04)
-    fields = report("check", save(g.model(g.Abs(quantized(g.Tanh(pooled), 0.001)))))
+    fields = report("check", save(infer_shapes(g.model(g.Abs(quantized(g.Tanh(pooled), 0.001))))))
     assert fields["verdict"] == "ok"
     assert [note["kind"] for note in fields["findings"]] == ["quantization"]
 
@@ -258,7 +260,7 @@ def test_masks_and_guarded_infinities_are_no_faults(save):
     empty = g.Softmax(g.Where(np.tri(4, k=-1, dtype=bool), x, -np.inf))
     guarded = g.Where(g.IsNaN(empty), 0.0, empty)
     model = g.model(masked, logged, (g.Softmax(half), TensorProto.FLOAT16), guarded, g.Log(x))
-    fields = report("check", save(model))
+    fields = report("check", save(infer_shapes(model)))
     assert (fields["verdict"], fields["findings"]) == ("ok", [])
 
 
@@ -293,7 +295,7 @@ def test_the_files_flaws(save):
     weight[1, 2] = np.nan
     dead, rectified = g.Exp(x), g.Relu(x)
     product = g.MatMul(x, weight)
-    model = g.model(rectified, product)
+    model = infer_shapes(g.model(rectified, product))
     model.graph.output[0].CopyFrom(
         helper.make_tensor_value_info(rectified, TensorProto.FLOAT, [2, 5])
     )

@@ -50,7 +50,10 @@ def test_a_squeeze_breaks_one_row_and_a_window_may_need_a_length(save):
     g = Graph()
     windows = g.Conv(g.Transpose(_tokens(g), perm=[0, 2, 1]), g.weight(5, 6, 3))
     squeezed = g.Squeeze(g.GlobalMaxPool(windows))
-    fields = report("check", save(g.model(g.Softmax(squeezed, axis=-1))))
+    model = g.model(g.Softmax(squeezed, axis=-1))
+    model.graph.output[0].type.tensor_type.shape.dim.add(dim_param="batch")
+    model.graph.output[0].type.tensor_type.shape.dim.add(dim_value=5)
+    fields = report("check", save(model))
     assert [(each["severity"], each["tensors"]) for each in fields["findings"]] == [
         ("fault", [squeezed]),
         ("note", [windows]),

@@ -132,7 +132,7 @@ static oxr_status list_inputs(extractor *self) {
     const oxr_symbol *symbol = symbol_at(self, i);
     if (self->needed[i] && oxr_ids_find(&self->from, i) < 0 &&
         (self->cut[i] || (symbol->is_input && !oxr_is_weight(symbol)) ||
-         oxr_is_overridable(&self->index, symbol)))
+         oxr_has_default(&self->index, symbol)))
       OXR_PUSH(self->arena, self->inputs, i);
   }
   return OXR_OK;
@@ -238,7 +238,7 @@ static oxr_status build_graph(extractor *self) {
   for (int i = 0; i < (int)self->index.symbols.count; i++) {
     const oxr_symbol *symbol = symbol_at(self, i);
     if (!self->needed[i] || symbol->literal ||
-        (self->cut[i] && !oxr_is_overridable(&self->index, symbol)))
+        (self->cut[i] && !oxr_has_default(&self->index, symbol)))
       continue;
     if (symbol->sparse)
       OXR_PUSH(self->arena, graph->sparse_initializers, *symbol->sparse);

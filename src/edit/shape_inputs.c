@@ -40,7 +40,7 @@ static void need(rewriter *self, const char *name) {
 
 static bool has_default(const rewriter *self, size_t input) {
   int symbol = oxr_find_symbol(self->index, self->graph->inputs.items[input].name);
-  return symbol >= 0 && oxr_is_overridable(self->index, &self->index->symbols.items[symbol]);
+  return symbol >= 0 && oxr_has_default(self->index, &self->index->symbols.items[symbol]);
 }
 
 static bool find_source(const rewriter *self, const oxr_dim *dim, source *found) {

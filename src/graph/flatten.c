@@ -2,6 +2,7 @@
 
 #include "graph/functions.h"
 #include "graph/order.h"
+#include "graph/versions.h"
 
 /* Exporters use a domain for each library of functions, a few dozen at most. */
 enum { MOST_DOMAINS = 1000 };
@@ -317,6 +318,9 @@ static oxr_status flatten_graph(flattener *self, const oxr_graph *graph, scope *
     copy.values->name = lookup(inner, written->values->name);
     OXR_PUSH(self->arena, target->sparse_initializers, copy);
   }
+  /* Parts of the flat model are saved with a later IR version, which forbids these in a body. */
+  if (inner->outer && self->flat->model->proto.ir_version < OXR_IR_WITH_CONSTANTS)
+    OXR_TRY(oxr_unlist_constants(self->arena, target));
   return flatten_nodes(self, &graph->nodes, inner);
 }
 

@@ -81,6 +81,9 @@ static oxr_dtype element_type(const oxr_operation *operation, bool has_rule) {
   const struct type_rule *rule = find_type_rule(TYPE_RULES, operation);
   if (!rule && *oxr_domain(operation->node->domain))
     rule = find_type_rule(CONTRIB_TYPE_RULES, operation);
+  /* Until opset 10, Dropout's mask had the type of its input. */
+  if (operation->opset < 10 && oxr_node_is(operation->node, "Dropout"))
+    return oxr_known_input(operation, 0)->dtype;
   if (!rule)
     return has_rule && !operation->slot ? oxr_known_input(operation, 0)->dtype : OXR_UNDEFINED;
   int64_t given = rule->attribute ? oxr_int_attribute(operation->node, rule->attribute, 0) : 0;
@@ -148,7 +151,7 @@ static oxr_status settle_weight(inference *self, int position) {
   const oxr_symbol *weight = &self->index->symbols.items[position];
   oxr_layout layout = oxr_weight_layout(weight);
   /* A caller may give other values, and any sizes that the declaration allows. */
-  if (oxr_is_overridable(self->index, weight))
+  if (oxr_has_default(self->index, weight))
     return settle(self, position, (oxr_knowledge){layout.dtype});
   oxr_knowledge known = {layout.dtype, oxr_open_lengths(0)};
   for (size_t i = 0; i < layout.shape.rank; i++)

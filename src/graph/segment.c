@@ -1,5 +1,7 @@
 #include "graph/segment.h"
 
+#include "graph/inference.h"
+
 /* Version 4 lets initializers be absent from the inputs. Runtimes refuse a version newer than
  * themselves even if they know all that the model uses, and 9 is known to every supported one. */
 enum { OLDEST_IR = 4, NEWEST_IR = 9 };
@@ -178,6 +180,29 @@ static oxr_status add_step(builder *self, const oxr_step *step) {
   return OXR_OK;
 }
 
+/* A saved model needs the type and rank of each output. Its sizes may be just what is wrong. */
+static oxr_status declare_outputs(builder *self, const oxr_ids *wanted,
+                                  const oxr_model_proto *proto) {
+  oxr_index index;
+  OXR_TRY(oxr_index_proto(self->arena, self->program->flat->model, proto, &index));
+  OXR_TRY(oxr_infer_types(self->arena, &index));
+  for (size_t i = 0; i < wanted->count; i++) {
+    const oxr_type *type = index.symbols.items[index.scopes.items[0].outputs.items[i]].type,
+                   *declared = oxr_value_at(self->program, wanted->items[i])->declared;
+    if (declared && !(type && type->tensor && type->tensor->shape)) type = declared;
+    oxr_value_info *output = &self->graph->outputs.items[i];
+    output->type = (oxr_type *)type;
+    if (!type || !type->tensor || !type->tensor->shape) continue;
+    OXR_NEW(self->arena, output->type, 1);
+    OXR_NEW(self->arena, output->type->tensor, 1);
+    OXR_NEW(self->arena, output->type->tensor->shape, 1);
+    output->type->tensor->dtype = type->tensor->dtype;
+    for (size_t axis = 0; axis < type->tensor->shape->dims.count; axis++)
+      OXR_PUSH(self->arena, output->type->tensor->shape->dims, (oxr_dim){0});
+  }
+  return OXR_OK;
+}
+
 oxr_status oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_segment_use use,
                              oxr_model_proto *proto, oxr_feeds *inputs) {
   const oxr_program *program = segment->program;
@@ -214,7 +239,7 @@ oxr_status oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_s
                          .type = keeps_declarations(&self) ? (oxr_type *)value->declared : NULL});
   }
   if (keeps_declarations(&self)) proto->graph->value_infos = program->graph->value_infos;
-  return OXR_OK;
+  return use == OXR_TO_SAVE ? declare_outputs(&self, &segment->wanted, proto) : OXR_OK;
 }
 
 typedef struct inliner {

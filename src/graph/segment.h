@@ -31,7 +31,7 @@ typedef enum oxr_segment_use {
   /* As a session would see the file: with its types and shapes, and constants as initializers.
    * The large ones are marked as external, and their data is among the feeds or by reference. */
   OXR_TO_OPTIMIZE,
-  /* Constants are initializers, and inputs have their feeds' shapes. */
+  /* Constants are initializers, inputs have their feeds' shapes, and outputs their ranks. */
   OXR_TO_SAVE
 } oxr_segment_use;
 

@@ -11,7 +11,7 @@ enum {
 };
 
 /* Whether the symbol is an input of the model with a default that a caller may replace. */
-static inline bool oxr_is_overridable(const oxr_index *index, const oxr_symbol *symbol) {
+static inline bool oxr_has_default(const oxr_index *index, const oxr_symbol *symbol) {
   return !symbol->scope && symbol->is_input && oxr_is_weight(symbol) &&
          index->model->proto.ir_version >= OXR_IR_WITH_CONSTANTS;
 }
