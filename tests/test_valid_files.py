@@ -45,7 +45,8 @@ def at_ir_3():
           ["/layers.0/a"] both = Add(w, v)
           ["/layers.0/b"] moved = Add(x, both)
           ["/layers.1/a"] y = If(c) <
-            then_branch = t (float[2] k) => (float[n,2] p) <float[2] k = {5, 6}> {p = Mul(moved, k)},
+            then_branch = t (float[2] k) => (float[n,2] p)
+              <float[2] k = {5, 6}> {p = Mul(moved, k)},
             else_branch = e () => (float[n,2] q) {q = Neg(moved)}>
         }""",
         ir=3,
@@ -125,7 +126,7 @@ def assert_stands_in(source, path):
         assert oracle.difference(*(oracle.outputs(each, given) for each in (source, result))) < 1e-6
 
 
-@pytest.mark.slow("os_ort", "with_function", "with_contrib")
+@pytest.mark.slow("os_ort")
 @pytest.mark.parametrize("make", MODELS)
 @pytest.mark.parametrize("algorithm", ["ir", "slim", "os_ort"])
 def test_optimize_keeps_the_interface(save, tmp_path, algorithm, make):
@@ -157,7 +158,8 @@ def test_the_fusions_for_onnx_runtime_give_a_valid_file_that_it_fuses_again(save
           n = Mul(x, r)
           y = Mul(n, w)
         }""")
-    assert onnxray.optimize("os_ort", save(model), path := tmp_path / "out.onnx")
+    path = tmp_path / "out.onnx"
+    assert onnxray.optimize("os_ort", save(model), path)
     assert_stands_in(model, path)
     oracle.session(path, oracle.onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED, path)
     assert [node.op_type for node in onnx.load(path).graph.node] == ["SimplifiedLayerNormalization"]
@@ -188,7 +190,8 @@ def test_the_checker_s_warnings_stay_out_of_the_json(save):
 
 @pytest.mark.parametrize("make", MODELS)
 def test_partition_keeps_the_interface(save, tmp_path, make):
-    assert report("partition", save(make()), path := tmp_path / "out.onnx")["rows"]
+    path = tmp_path / "out.onnx"
+    assert report("partition", save(make()), path)["rows"]
     assert_stands_in(make(), path)
 
 
@@ -238,6 +241,27 @@ def test_a_module_keeps_its_defaults_and_assumes_nothing_of_them(save, tmp_path)
     assert interface(part := onnx.load(path))[1][-1] == ("shape", "tensor(int64)")
     feeds = {"same": X, "shape": np.int64([4, 1])}
     assert oracle.outputs(part, feeds)[0].shape == (4, 1)
+
+
+def test_extract_runs_the_model_for_a_rank_that_it_cannot_infer(save, tmp_path):
+    model, path = with_contrib(), tmp_path / "out.onnx"
+    model.graph.node[1].op_type, model.graph.node[1].input[1] = "FusedMatMul", "m"
+    model.graph.initializer.append(numpy_helper.from_array(X, "m"))
+    fields = report("extract", save(model), "--from", "g", "--to", "t", "-o", path)
+    assert fields["inputs"] == [{"name": "g", "type": "float32[?,?]"}]
+    onnx.checker.check_model(path, full_check=True)
+
+
+def test_reproducers_are_valid(save, tmp_path):
+    failing = parse("g (float[2] x) => (float[2] y) <int64[2] i = {0, 7}> {y = Gather(x, i)}")
+    report("check", save(failing), "--repro", tmp_path / "check")
+    wrong = at_ir_3()
+    wrong.graph.node[2].attribute[0].g.node[0].op_type = "Div"
+    report("sbs", save(at_ir_3()), save(wrong), "--repro", tmp_path / "sbs")
+    paths = list(tmp_path.glob("*/fault-1/*.onnx"))
+    assert len(paths) == 3
+    for path in paths:
+        onnx.checker.check_model(path, full_check=True)
 
 
 def test_extract_asks_for_a_rank_that_nothing_tells(save, tmp_path):
@@ -320,6 +344,8 @@ FAULTS = {
     "g.node[4].attribute[0].ClearField('type')": "last",
     "g.node[4].attribute[0].f = 1": "last",
     "g.node[1].attribute.add(type=2, i=1)": "call",
+    "g.node[2].attribute[0].name = 'other'": "fixed",
+    "g.node[2].attribute[0].name = 'value_float'": "fixed",
     "g.node[4].op_type = ''": "last",
     "g.node[4].op_type = 'Upsample'": "last",
     "g.node.add(name='void', op_type='Relu')": "void",
@@ -361,7 +387,8 @@ def rejections(found):
 
 @pytest.mark.parametrize("statement", FAULTS)
 def test_check_faults_a_file_that_the_checker_rejects(statement):
-    assert not passes(model := changed(statement))
+    model = changed(statement)
+    assert not passes(model)
     found = onnxray.check(model)
     first = found.findings[0]
     assert (first.severity, first.kind, found.stages["file"]) == ("fault", "file", "failed")
@@ -370,7 +397,8 @@ def test_check_faults_a_file_that_the_checker_rejects(statement):
 
 @pytest.mark.parametrize("statement", NOTES)
 def test_check_notes_what_the_runtime_is_made_to_take(statement):
-    assert not passes(model := changed(statement))
+    model = changed(statement)
+    assert not passes(model)
     found = onnxray.check(model)
     assert found, str(found)
     assert [(each.severity, each.kind) for each in rejections(found)] == [("note", "file")]
@@ -378,7 +406,8 @@ def test_check_notes_what_the_runtime_is_made_to_take(statement):
 
 @pytest.mark.parametrize("statement", ["pass", *HARMLESS])
 def test_check_says_nothing_of_a_file_that_the_checker_accepts(statement):
-    assert passes(model := changed(statement))
+    model = changed(statement)
+    assert passes(model)
     assert not rejections(onnxray.check(model))
 
 

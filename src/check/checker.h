@@ -67,14 +67,14 @@ typedef struct oxr_checker {
   oxr_engine evaluator;
   oxr_report *report;
   const oxr_program *program;
-  bool is_reproducer; /* only its behaviour counts, not whether it is valid */
-  bool is_invalid;    /* by a rule of onnx.checker that is a fault */
   oxr_input_search inputs;
   oxr_stage_result stages[OXR_STAGES];
   OXR_VECTOR(oxr_claim *) claims;
 
   const oxr_execution *plain; /* the run without optimizations, which holds the outputs */
   bool lean;                  /* a second copy of the weights would not fit the budget */
+  bool is_reproducer;         /* only its behaviour counts, not whether it is valid */
+  bool is_invalid;            /* by a rule of onnx.checker that is a fault */
   bool *is_raw;               /* each value that is a generated input, or nearly */
 
   /* From the survey: */

@@ -13,6 +13,9 @@ static const char EXPERIMENTAL[] =
     "ATen Affine ConstantFill Crop DynamicSlice GRUUnit "
     "GivenTensorFill ImageScaler ParametricSoftplus Scale ScaledTanh";
 
+static const char CONSTANT_VALUES[] =
+    "value_float value_floats value_int value_ints value_string value_strings";
+
 /* A graph or a function, with the names that it has defined so far. */
 typedef struct scope {
   const struct scope *outer;
@@ -89,6 +92,22 @@ static oxr_status read_opsets(oxr_validator *self, const oxr_opsets *opsets, oxr
   return OXR_OK;
 }
 
+/* The runtime makes an initializer of a Constant without looking at its attribute's name. */
+static oxr_status validate_constant(oxr_validator *self, const oxr_node *node) {
+  OXR_EACH (attribute, node->attributes) {
+    const char *name = oxr_or_empty(attribute->name);
+    const char *type = oxr_equal(name, "value")           ? "tensor"
+                       : oxr_equal(name, "sparse_value")  ? "sparse_tensor"
+                       : oxr_among(name, CONSTANT_VALUES) ? name + strlen("value_")
+                                                          : NULL;
+    OXR_REQUIRE(self, type || strncmp(name, "__", 2) == 0, "a Constant has no attribute '%s'",
+                name);
+    OXR_REQUIRE(self, !type || oxr_equal(type, oxr_attribute_type_name(attribute->type)),
+                "its attribute '%s' must be of the type %s", name, type);
+  }
+  return OXR_OK;
+}
+
 static oxr_status validate_operator(oxr_validator *self, const oxr_node *node, const scope *where) {
   const char *domain = oxr_or_empty(node->domain);
   int opset = oxr_map_get(where->opsets, domain);
@@ -100,6 +119,7 @@ static oxr_status validate_operator(oxr_validator *self, const oxr_node *node, c
               opset);
   if (*oxr_domain(domain) || oxr_node_is(node, EXPERIMENTAL)) return OXR_OK;
   if (*domain) return oxr_violate(self, OXR_TOLERATED, "its domain is spelled 'ai.onnx', not ''");
+  if (oxr_node_is(node, "Constant")) OXR_TRY(validate_constant(self, node));
   if (oxr_operator_version(node->op_type, opset)) return OXR_OK;
   return oxr_violate(self, OXR_TOLERATED, "it is in ONNX's domain, but opset %d has no %s", opset,
                      node->op_type);

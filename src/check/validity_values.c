@@ -202,6 +202,7 @@ oxr_status oxr_validate_attribute(oxr_validator *self, const oxr_attribute *attr
 }
 
 oxr_status oxr_validate_text(oxr_validator *self, const oxr_schema *schema, const void *message) {
+  if (!message) return OXR_OK;
   for (const oxr_field *field = schema->fields; field < schema->fields + schema->field_count;
        field++) {
     if (field->kind != OXR_TEXT && field->kind != OXR_MESSAGE) continue;

@@ -149,6 +149,7 @@ static oxr_status apply_given_types(extractor *self) {
 }
 
 static oxr_status complete_types(extractor *self) {
+  if (self->lacks_ranks) return OXR_OK;
   oxr_ids open = {0};
   const oxr_ids *lists[] = {&self->inputs, &self->to};
   for (size_t i = 0; i < OXR_COUNT(lists); i++)
@@ -159,9 +160,6 @@ static oxr_status complete_types(extractor *self) {
                              self->task->error));
       if (!given && !oxr_is_complete(symbol->type)) OXR_PUSH(self->arena, open, *position);
     }
-  /* The rank of a generated input would be a guess. */
-  OXR_EACH (input, self->task->model->proto.graph->inputs)
-    if (!oxr_is_complete(input->type)) return OXR_OK;
   return oxr_observe_types(self->task, &self->index, &open);
 }
 

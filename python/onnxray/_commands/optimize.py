@@ -26,7 +26,7 @@ def _parser() -> Parser:
     parser = Parser(
         "optimize",
         "Runs an optimizer, then compares the result with the model as `onnxray sbs` does.\n"
-        "The result must also keep the model's interface, and pass onnx.checker if the model does.\n"
+        "The result must also keep the interface, and pass onnx.checker if the model does.\n"
         "ir and os_ort are onnxscript's, slim is onnxslim, the others experimental-experiment's.\n"
         "Exit status: 0 they agree, 1 the result is wrong, 2 it could not be made or checked.",
         "onnxray optimize slim model.onnx -o model.slim.onnx",
