@@ -73,6 +73,8 @@ typedef struct oxr_checker {
 
   const oxr_execution *plain; /* the run without optimizations, which holds the outputs */
   bool lean;                  /* a second copy of the weights would not fit the budget */
+  bool is_reproducer;         /* only its behaviour counts, not whether it is valid */
+  bool is_invalid;            /* by a rule of onnx.checker that is a fault */
   bool *is_raw;               /* each value that is a generated input, or nearly */
 
   /* From the survey: */
@@ -111,6 +113,8 @@ OXR_RESULT oxr_step_segment(oxr_arena *arena, const oxr_program *program, const 
 /* file.c */
 
 OXR_RESULT oxr_check_file(oxr_checker *checker);
+/* For a model that cannot be flattened: blames the node that is miswired, if just one is. */
+OXR_RESULT oxr_blame_miswired(oxr_checker *checker, const oxr_model *model, oxr_claim *claim);
 /* Compares a tensor of the run on `feeds` with what the file declares about it. */
 OXR_RESULT oxr_check_declaration(oxr_checker *checker, const oxr_program *program, int value,
                                  const oxr_tensor *tensor);
@@ -153,10 +157,12 @@ OXR_RESULT oxr_write_exhibits(oxr_checker *checker);
 
 /* check.c */
 
-/* The whole check, into a new report, which lives in `arena`. */
-OXR_RESULT oxr_check_apart(oxr_arena *arena, const oxr_engine *engine, const char *path,
-                           const oxr_tensor_set *inputs, const oxr_sources *spared,
-                           const oxr_report **report);
+/* The whole check, into a new report, which lives in `arena`. Its reproducers replace none of
+ * `spared`. With NULL the model is itself a reproducer: the rules of onnx.checker are then left out,
+ * so that a flaw which the nodes bring from their model does not pass for the fault. */
+OXR_RESULT oxr_check_path(oxr_arena *arena, const oxr_engine *engine, const char *path,
+                          const oxr_tensor_set *inputs, const oxr_sources *spared,
+                          const oxr_report **report);
 /* Fails on options that are not for a check. */
 OXR_RESULT oxr_do_check(oxr_job job, const void *arguments, oxr_job_inputs inputs,
                         const oxr_options *options, oxr_report **report, oxr_error *error);

@@ -82,7 +82,7 @@ static oxr_status verify(const oxr_checker *checker, oxr_arena *arena, const cha
   const oxr_report *report;
   OXR_TRY(oxr_tensor_set_in(arena, &inputs));
   OXR_TRY(oxr_tensor_set_load(inputs, paths[INPUTS], NULL, engine.error));
-  OXR_TRY(oxr_check_apart(arena, &engine, paths[MODEL], inputs, NULL, &report));
+  OXR_TRY(oxr_check_path(arena, &engine, paths[MODEL], inputs, NULL, &report));
   *shows = report->verdict == OXR_VERDICT_FAULT;
   return OXR_OK;
 }
