@@ -19,6 +19,13 @@ OXR_CHECKED oxr_status oxr_model_attach(oxr_model *model, const char *label,
                                         const oxr_tensor_set *weights, oxr_compute compute,
                                         void *context, oxr_error *error);
 
+/* Gives a model from memory the bytes that every location of external data then stands for, and its
+ * name in messages. `release(context)` is called as for oxr_model_parse. Call this once, before any
+ * other use of the model. */
+OXR_CHECKED oxr_status oxr_model_supply_data(oxr_model *model, const char *label, const void *data,
+                                             size_t size, void (*release)(void *context),
+                                             void *context, oxr_error *error);
+
 /* oxr_model_save for a model in a scratch folder on the disk of `path`, whose file of data is moved
  * and not copied. `for_bug_report` leaves out metadata and doc strings. */
 OXR_CHECKED oxr_status oxr_model_move(const oxr_model *model, const char *path, bool for_bug_report,

@@ -17,7 +17,7 @@ import oracle
 import zoo
 from builder import Graph, clone, scopes
 from command import INSTALLED, ROOT, call, refusal, report
-from onnxray._optimize import ALGORITHMS
+from onnxray._optimize.job import ALGORITHMS
 from test_docs import lines_of
 
 

@@ -9,7 +9,7 @@ import onnxray
 import zoo
 from builder import Graph
 from command import INSTALLED, call, report
-from onnxray._optimize import ALGORITHMS
+from onnxray._optimize.job import ALGORITHMS
 
 _VALIDATE = """-m/--mid -t/--task -e/--export --opt -r/--run -q/--quiet --patch --rewrite --trained
     --stop-if-static --same-as-trained --inputs2 --runtime -o/--dump-folder --drop --opset --dtype

@@ -11,7 +11,7 @@ import onnxray
 import oracle
 from builder import clone
 from command import INSTALLED, faults_of, refusal, report
-from onnxray._optimize import ALGORITHMS
+from onnxray._optimize.job import ALGORITHMS
 
 X = np.float32([[1, -2], [3, 4]])
 

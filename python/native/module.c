@@ -77,6 +77,19 @@ static PyObject *parse(PyObject *module, PyObject *data) {
   return status ? binding_raise(status, &error) : PyCapsule_New(model, MODEL, free_handle);
 }
 
+static PyObject *supply_data(PyObject *module, PyObject *arguments) {
+  oxr_model *model;
+  const char *label;
+  PyObject *data;
+  if (!PyArg_ParseTuple(arguments, "O&yO", binding_to_model, &model, &label, &data)) return NULL;
+  Py_buffer *buffer = binding_hold_buffer(data);
+  if (!buffer) return NULL;
+  oxr_error error;
+  return none_or_raise(oxr_model_supply_data(model, label, buffer->buf, (size_t)buffer->len,
+                                             binding_release_buffer, buffer, &error),
+                       &error);
+}
+
 static PyObject *save_model(PyObject *module, PyObject *arguments) {
   oxr_model *model;
   const char *path;
@@ -309,6 +322,7 @@ static PyMethodDef FUNCTIONS[] = {
     {"load", load, METH_VARARGS, NULL},
     {"parse", parse, METH_O, NULL},
     {"attach", attach, METH_VARARGS, NULL},
+    {"supply_data", supply_data, METH_VARARGS, NULL},
     {"save_model", save_model, METH_VARARGS, NULL},
     {"move_model", move_model, METH_VARARGS, NULL},
     {"print_model", print_model, METH_VARARGS, NULL},

@@ -65,7 +65,7 @@ _WITH_EXTRA = {
     "ExtendedReferenceEvaluator": "_evaluators.reference",
     "OnnxruntimeEvaluator": "_evaluators.runtime",
     "TorchOnnxEvaluator": "_evaluators.kernels",
-    "optimize": "_optimize",
+    "optimize": "_optimize.job",
     "get_untrained_model_with_inputs": "_validate.api",
     "validate_model": "_validate.api",
     "make_dynamic_cache": "_export.caches",

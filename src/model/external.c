@@ -124,6 +124,20 @@ oxr_status oxr_open_data_files(oxr_model *model, oxr_error *error) {
   return OXR_OK;
 }
 
+static oxr_status supply_data(oxr_model *model, const char *label, oxr_storage *storage) {
+  OXR_NEED(storage);
+  OXR_TRY(oxr_defer(&model->arena, oxr_storage_release, storage));
+  OXR_NEED(model->label = oxr_format(&model->arena, "%s", label));
+  OXR_EACH (file, model->data_files) *file = (oxr_data_file){file->location, storage};
+  return OXR_OK;
+}
+
+oxr_status oxr_model_supply_data(oxr_model *model, const char *label, const void *data, size_t size,
+                                 void (*release)(void *), void *context, oxr_error *error) {
+  return oxr_finish(supply_data(model, label, oxr_storage_wrap(data, size, release, context)),
+                    error);
+}
+
 static bool read_count(const char *text, uint64_t *count) {
   if (oxr_blank(text)) return true;
   char *end;

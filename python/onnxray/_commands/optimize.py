@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from .._inspect import info
 from .._native import Error
-from .._optimize import ALGORITHMS, optimize, usual_output
+from .._optimize.job import ALGORITHMS, optimize, usual_output
 from . import comparison_flags
 from .parser import Parser
 from .work import working

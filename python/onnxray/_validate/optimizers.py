@@ -5,7 +5,7 @@ import pathlib
 from typing import Any
 
 from .._native import Error
-from .._optimize import optimized, verify
+from .._optimize.job import optimized, verify
 from .request import unknown
 from .settings import Settings, text_parts
 
@@ -13,9 +13,10 @@ from .settings import Settings, text_parts
 def optimize(file: pathlib.Path, algorithm: str | None) -> None:
     """The exporter has run ``ir`` already. The input sets then judge the result."""
     if algorithm and algorithm not in ("ir", "none"):
-        with optimized(algorithm, file, file) as result:
-            if found := verify(file, result):
-                raise Error(f"{file}: after {algorithm}, {found[0][1]}")
+        result = optimized(algorithm, file, file)
+        if found := verify(file, result):
+            raise Error(f"{file}: after {algorithm}, {found[0][1]}")
+        result.model.save(file)
 
 
 def _fuser() -> Any:

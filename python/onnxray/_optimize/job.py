@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
-import tempfile
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Unpack
 
-from ._extras import MissingExtraError, require
-from ._files import replacing
-from ._inspect import info
-from ._jobs import Inputs, SbsOptions, sbs
-from ._model import FilePath, load
-from ._native import Error, add_fault
-from ._optimize_interface import Interface, drop_inner_shapes
-from ._optimize_standard import has_fused_norms, standardize_norms
-from ._optimize_verify import faults
-from ._report import Report
+from .._extras import MissingExtraError, require
+from .._files import scratch_folder, spare
+from .._inspect import info
+from .._jobs import Inputs, SbsOptions, sbs
+from .._machine import raise_if_short
+from .._model import FilePath, Model, load
+from .._native import Error, add_fault
+from .._report import Report
+from .interface import Interface, drop_inner_shapes
+from .standard_norms import has_fused_norms, standardize_norms
+from .unnamed import Unnamed, hold
+from .verify import faults
 
 # Protobuf refuses 2 GiB; folding constants can make a model grow.
 _LARGEST_IN_ONE_FILE = 1 << 30
@@ -51,6 +52,8 @@ def _os_ort(model: Any, processor: str | None) -> Any:
 
 
 def _slim(model: Any, processor: str | None) -> Any:
+    # Without it, onnxslim folds no constants and says nothing.
+    require("optimize slim", "onnxruntime")
     return _need("onnxslim").slim(model)
 
 
@@ -76,22 +79,13 @@ def usual_output(algorithm: str, model: FilePath) -> Path:
     return Path(model).with_suffix(f".opt-{algorithm}.onnx")
 
 
-def _refuse_harm(model: Path, output: Path, locations: list[str]) -> None:
-    in_place = output.exists() and output.samefile(model)
-    written = [output] if in_place else [output, output.with_name(f"{output.name}.data")]
-    for weights in (model.parent / location for location in locations):
-        for path in written:
-            if path.exists() and weights.exists() and path.samefile(weights):
-                raise Error(f"{path}: this would overwrite the weights of {model}")
-
-
 def _read(
     onnx: ModuleType, source: Path, has_external_data: bool, infer_shapes: bool
 ) -> tuple[Any, Interface]:
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         if has_external_data and source.is_symlink():
             # The onnx package follows no links to weights, and the hub's cache is made of them.
-            load(source).save(source := Path(folder, "model.onnx"))
+            load(source).save(source := folder / "model.onnx")
         proto = onnx.load(source, "protobuf", load_external_data=False)
         # Before inference, which would take a default for a constant.
         interface = Interface(onnx, proto, source.parent)
@@ -101,7 +95,6 @@ def _read(
     return proto, interface
 
 
-@contextlib.contextmanager
 def optimized(
     algorithm: str,
     source: Path,
@@ -109,15 +102,16 @@ def optimized(
     infer_shapes: bool = True,
     remove_shape_info: bool = False,
     processor: str | None = None,
-) -> Iterator[Path]:
-    """Gives the result under a temporary name; it becomes ``target`` as the block ends."""
+) -> Unnamed:
+    """The result, for the caller to judge and then to save as ``target``."""
     if algorithm not in ALGORITHMS:
         raise Error(f"there is no optimizer '{algorithm}'; use one of {', '.join(ALGORITHMS)}")
     facts = info(source).to_dict()
     files = facts["external_files"]
     if problems := [file["problem"] for file in files if file["problem"]]:
         raise Error(f"{source}: {problems[0]}")
-    _refuse_harm(source, target, [file["location"] for file in files])
+    folders = (source.parent, source.resolve().parent)
+    spare((folder / file["location"] for file in files for folder in folders), [target])
     onnx = _need("onnx")
     try:
         proto, interface = _read(onnx, source, bool(files), infer_shapes)
@@ -127,29 +121,29 @@ def optimized(
     except MissingExtraError:
         raise
     except Exception as error:
+        raise_if_short(error)
         # The optimizers' errors share no other base class.
         cause = str(error).partition("\n")[0]
         raise Error(f"{source}: {algorithm} failed: {type(error).__name__}: {cause}") from error
     if remove_shape_info:
         drop_inner_shapes(proto)
-    with replacing(target) as temporary:
-        outside = bool(files) or facts["bytes"] > _LARGEST_IN_ONE_FILE
-        location = f"{target.name}.data"
-        onnx.save(proto, temporary, "protobuf", save_as_external_data=outside, location=location)
-        del proto
-        yield temporary
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return hold(proto, target, bool(files) or facts["bytes"] > _LARGEST_IN_ONE_FILE)
 
 
-def verify(source: Path, result: Path) -> list[tuple[str, str]]:
+def verify(source: Path, result: Unnamed) -> list[tuple[str, str]]:
     """The kind and the message of each fault in the result's interface and validity."""
-    return faults(_need("onnx"), source, result)
+    return faults(_need("onnx"), source, result.serialized)
 
 
-def _judge(source: Path, result: Path, inputs: Inputs, options: SbsOptions) -> Report:
+def _judge(
+    source: Path, original: Model, result: Unnamed, inputs: Inputs, options: SbsOptions
+) -> Report:
     found = verify(source, result)
     try:
-        report = sbs(source, result, inputs, **options)
+        report = sbs(original, result.model, inputs, **options)
     except Error as error:
+        raise_if_short(error)
         if not found:
             raise
         raise Error(f"{source}: the result cannot be compared with it: {found[0][1]}") from error
@@ -176,14 +170,15 @@ def optimize(
     replaces the model itself only if it agrees.
     """
     source, target = Path(model), Path(output or usual_output(algorithm, model))
+    if isinstance(inputs, (str, os.PathLike)):
+        spare([inputs, *Path(inputs).glob("**/*.pb")], [target])
+    # Loaded first, so that sbs notices if the file changes while the optimizer works.
+    original = load(source)
     try:
-        with optimized(
-            algorithm, source, target, infer_shapes, remove_shape_info, processor
-        ) as temporary:
-            report = _judge(source, temporary, inputs, options)
-            if not report and target.exists() and target.samefile(source):
-                for file in temporary.parent.iterdir():
-                    file.unlink()
+        result = optimized(algorithm, source, target, infer_shapes, remove_shape_info, processor)
     except OSError as error:
         raise Error(f"{target}: cannot write: {error.strerror}") from error
+    report = _judge(source, original, result, inputs, options)
+    if report or not (target.exists() and target.samefile(source)):
+        result.model.save(target)
     return report

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from ._optimize_interface import graphs
+from .interface import graphs
 
 _OPSET_WITH_AXES_INPUT = 18
 _OPSET_WITH_RMS_NORMALIZATION = 23

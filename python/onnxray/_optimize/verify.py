@@ -2,41 +2,40 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ._model import load
-from ._optimize_interface import GRAPH_FIELDS, IR_WITH_CONSTANTS, MODEL_FIELDS, defaults
+from .._files import scratch_folder
+from .._model import load
+from .interface import GRAPH_FIELDS, IR_WITH_CONSTANTS, MODEL_FIELDS, defaults
 
 
-def _rejection(onnx: ModuleType, path: Path, full: bool) -> str | None:
+def _rejection(onnx: ModuleType, model: Path | bytes, full: bool) -> str | None:
     """Why onnx.checker rejects the file, or None."""
     try:
-        onnx.checker.check_model(path, full_check=full)
+        onnx.checker.check_model(model, full_check=full)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
         return str(error).strip().partition("\n")[0]
     return None
 
 
-def _new_rejection(onnx: ModuleType, source: Path, result: Path) -> str | None:
+def _new_rejection(onnx: ModuleType, source: Path, result: bytes) -> str | None:
     """The result must pass the strictest check that the source passes."""
     if not (cause := _rejection(onnx, result, True)):
         return None
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         if source.is_symlink():
             # The checker follows no links to weights, and the hub's cache is made of them.
-            load(source).save(source := Path(folder, "model.onnx"))
+            load(source).save(source := folder / "model.onnx")
         if not _rejection(onnx, source, True):
             return cause
         return None if _rejection(onnx, source, False) else _rejection(onnx, result, False)
 
 
-def _interface(onnx: ModuleType, path: Path) -> dict[str, list[tuple[str, Any]]]:
+def _interface(model: Any) -> dict[str, list[tuple[str, Any]]]:
     """Each part as names with what is said of them, in order."""
-    model = onnx.load(path, "protobuf", load_external_data=False)
     graph, has_default = model.graph, defaults(model.graph)
     inputs = [
         (each.name, (each.type.SerializeToString(), each.name in has_default))
@@ -66,9 +65,10 @@ def _changes(
             yield f"the {part}s are in another order"
 
 
-def faults(onnx: ModuleType, source: Path, result: Path) -> list[tuple[str, str]]:
+def faults(onnx: ModuleType, source: Path, result: bytes) -> list[tuple[str, str]]:
     """The kind and the message of each way in which ``result`` cannot stand in for ``source``."""
-    before, after = _interface(onnx, source), _interface(onnx, result)
+    before = _interface(onnx.load(source, "protobuf", load_external_data=False))
+    after = _interface(onnx.load_from_string(result))
     found = [
         ("interface", change)
         for part in before

@@ -1,0 +1,1 @@
+"""``optimize``: other packages' optimizers, with the interface kept and the result checked."""
