@@ -87,6 +87,12 @@ OXR_RESULT oxr_rank_parts(oxr_narrowing *narrowing);
 /* A fault for each cause among the kept nodes, then notes on the others. */
 OXR_RESULT oxr_add_causes(const oxr_narrowing *narrowing);
 
+/* block_list.c */
+
+/* Finds the converter's node_block_list, measures it and adds the script that uses it. If no list
+ * meets the bound, `list` stays empty, `error` is NaN and a remark says why. */
+OXR_RESULT oxr_advise_converter(const oxr_narrowing *narrowing, oxr_names *list, double *error);
+
 /* outcome.c */
 
 /* Fills the coverage, and says what stays in float32 whatever the error. */

@@ -16,16 +16,16 @@ static const oxr_column RESULT[] = {{"to"},
                                     {"repaired_error", true},
                                     {"narrow_weights", true},
                                     {"node_block_list", .is_list = true},
+                                    {"converter_error", true},
                                     {"written"}};
 
-static oxr_status add_rows(const oxr_narrowing *self, oxr_names *list) {
+static oxr_status add_rows(const oxr_narrowing *self) {
   static const char *const WORDS[] = {[OXR_STAYS_WIDE] = "fixed", [OXR_MAY_NARROW] = "narrow"};
   oxr_report *report = self->study->report;
   report->rows = OXR_TABLE(ROWS);
   for (size_t i = 0; i < self->program->steps.count; i++) {
     const oxr_step *step = &self->program->steps.items[i];
     if (self->roles[i] != OXR_MAY_NARROW && self->roles[i] != OXR_STAYS_WIDE) continue;
-    if (self->kept[i]) OXR_TRY(oxr_list_node(report, list, step->node));
     oxr_provenance provenance = {0};
     OXR_TRY(oxr_read_provenance(&report->arena, step->node->origin->written, &provenance));
     OXR_EACH (output, step->outputs)
@@ -141,11 +141,12 @@ oxr_status oxr_tell_outcome(const oxr_narrowing *self, size_t unexamined) {
   oxr_report *report = study->report;
   oxr_names *list;
   oxr_table *result;
-  double share;
+  double share, converted = NAN;
   size_t kept = 0;
   for (size_t i = 0; i < self->program->steps.count; i++) kept += self->kept[i];
   OXR_NEW(&report->arena, list, 1);
-  OXR_TRY(add_rows(self, list));
+  if (kept) OXR_TRY(oxr_advise_converter(self, list, &converted));
+  OXR_TRY(add_rows(self));
   OXR_TRY(oxr_add_causes(self));
   OXR_TRY(oxr_narrow_weight_share(self, &share));
   OXR_TRY(oxr_add_section(report, (oxr_section){"", NULL, OXR_TABLE(RESULT)}, &result));
@@ -155,9 +156,8 @@ oxr_status oxr_tell_outcome(const oxr_narrowing *self, size_t unexamined) {
                                    {.number = self->plain_error},
                                    {.number = self->error},
                                    {.number = share},
-                                   {.names = list},
+                                   {.names = list}, {.number = converted},
                                    {oxr_keep(report, study->path)}}));
-  OXR_TRY(oxr_add_python_list(report, "To keep in float32:", "node_block_list", list));
   if (self->search.exhausted)
     OXR_TRY(oxr_add_remark(report, "the search ran out of trials, so fewer nodes may be enough"));
   bool partial = unexamined || (report->compared < report->total && share < MOST_OF_THE_WEIGHTS);

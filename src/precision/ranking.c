@@ -287,7 +287,9 @@ static oxr_status tell(const ranking *self) {
                                    {.number = self->error},
                                    {.names = list},
                                    {oxr_keep(report, study->path)}}));
-  OXR_TRY(oxr_add_python_list(report, "For ONNX Runtime's quantizer:", "nodes_to_exclude", list));
+  oxr_text script = {.arena = study->arena};
+  oxr_text_python_list(&script, "nodes_to_exclude", list);
+  if (list->count) OXR_TRY(oxr_add_script(report, &script));
   size_t inside = oxr_quantized_inside(self->layering.quantized->graph);
   report->compared = self->count;
   report->total = self->count + inside;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { LINE_WIDTH = 94, LINES_SHOWN = 24 };
+enum { LINE_WIDTH = 94, MOST_LINES = 60 };
 
 void oxr_text_percent(oxr_text *text, double share) {
   double percent = 100 * share;
@@ -26,24 +26,35 @@ oxr_status oxr_list_node(oxr_report *report, oxr_names *list, const oxr_node *no
   return oxr_names_add_once(&report->arena, list, name);
 }
 
-oxr_status oxr_add_python_list(oxr_report *report, const char *title, const char *variable,
-                               const oxr_names *list) {
-  static const oxr_column LINES[] = {{""}};
-  oxr_table *table;
-  oxr_text line = {.arena = &report->arena};
-  if (!list->count) return OXR_OK;
-  OXR_TRY(
-      oxr_add_section(report, (oxr_section){NULL, title, OXR_TABLE(LINES), LINES_SHOWN}, &table));
-  oxr_text_add(&line, "%s = [", variable);
+void oxr_text_python_list(oxr_text *text, const char *variable, const oxr_names *list) {
+  size_t start = text->size;
+  oxr_text_add(text, "%s = [", variable);
   OXR_EACH (name, *list) {
-    if (name > list->items && line.size + strlen(*name) > LINE_WIDTH) {
-      OXR_TRY(oxr_add_row(report, table, &(oxr_cell){oxr_keep_text(report, &line)}));
-      oxr_text_add(&line, "   ");
+    if (name > list->items) {
+      bool fits = text->size - start + strlen(*name) < LINE_WIDTH;
+      if (!fits) start = text->size;
+      oxr_text_add(text, fits ? ", " : ",\n    ");
     }
-    if (name > list->items) oxr_text_add(&line, " ");
     /* Python reads a JSON string as the same text. */
-    oxr_text_json(&line, *name);
-    oxr_text_add(&line, name + 1 < list->items + list->count ? "," : "]");
+    oxr_text_json(text, *name);
   }
-  return oxr_add_row(report, table, &(oxr_cell){oxr_keep_text(report, &line)});
+  oxr_text_add(text, "]\n");
+}
+
+oxr_status oxr_add_script(oxr_report *report, oxr_text *script) {
+  static const oxr_column LINES[] = {{""}};
+  const char *lines = oxr_text_string(script);
+  size_t count = 0;
+  oxr_table *table;
+  OXR_NEED(lines);
+  for (const char *at = lines; *at; at++) count += *at == '\n';
+  /* Without a title the lines are not indented. Part of a script would be of no use. */
+  OXR_TRY(oxr_add_section(
+      report, (oxr_section){NULL, "", OXR_TABLE(LINES), count <= MOST_LINES ? count : 1}, &table));
+  for (const char *end; (end = strchr(lines, '\n')); lines = end + 1) {
+    const char *line = oxr_copy_text(&report->arena, lines, (size_t)(end - lines));
+    OXR_NEED(line);
+    OXR_TRY(oxr_add_row(report, table, &(oxr_cell){line}));
+  }
+  return OXR_OK;
 }

@@ -10,6 +10,8 @@ void oxr_text_harm(oxr_text *text, double error);
 
 /* Adds the node's name to a list for another tool, or remarks that it has none to give. */
 OXR_RESULT oxr_list_node(oxr_report *report, oxr_names *list, const oxr_node *node);
-/* A section with `variable = ["a", "b"]`, to be pasted into Python. */
-OXR_RESULT oxr_add_python_list(oxr_report *report, const char *title, const char *variable,
-                               const oxr_names *list);
+/* Writes `variable = ["a", "b"]` in lines that fit a terminal. */
+void oxr_text_python_list(oxr_text *text, const char *variable, const oxr_names *list);
+/* Adds a section of Python that can be pasted as it is printed. Each line ends with a newline. Of a
+ * long script, one screen shows only the first. */
+OXR_RESULT oxr_add_script(oxr_report *report, oxr_text *script);
