@@ -129,8 +129,8 @@ def test_strip_drops_every_doc_string_and_all_metadata(tmp_path, restore):
     ):
         part.doc_string = "/home/someone"
         part.metadata_props.add(key="trace", value="/home/someone")
-    assert restore(model) == model
-    assert restore(model, "--strip") == zoo.scanning()
+    assert restore(model, "--no-strip") == model
+    assert restore(model) == restore(model, "--strip") == zoo.scanning()
 
 
 def test_each_tool_restores_the_other_s_files(tmp_path, save):

@@ -9,8 +9,11 @@ from ._model import FilePath, ModelSource
 from ._report import Report
 
 
-def lighten(model: ModelSource, output: FilePath, *, strip: bool = False) -> Report:
-    """Writes the model without its large weights, and their statistics to ``output + ".stats"``."""
+def lighten(model: ModelSource, output: FilePath, *, strip: bool = True) -> Report:
+    """Writes the model without its large weights, and their statistics to ``output + ".stats"``.
+
+    ``strip=False`` keeps metadata and doc strings, where exporters record the author's paths.
+    """
     return do_task("lighten", model, output, strip=strip)
 
 

@@ -15,7 +15,8 @@ static const oxr_options DEFAULTS = {.provider = "cpu",
                                      .top = -1,
                                      .end = -1,
                                      .radius = 2,
-                                     .weights = true};
+                                     .weights = true,
+                                     .strip = true};
 
 enum { MOST_THREADS = 1024, LEAST_MEMORY = 1 << 20 };
 

@@ -10,44 +10,46 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
-/* onnx-diagnostic's limit. */
-enum { MOST_KEPT_ELEMENTS = 4096 };
+/* onnx-diagnostic's limit, and for text the size of as many float32 numbers. */
+enum { MOST_KEPT_ELEMENTS = 4096, MOST_UNNAMED_BYTES = 4 * MOST_KEPT_ELEMENTS, KEPT_SHOWN = 20 };
 
-static const oxr_column COLUMNS[] = {{"name"}, {"scope"}, {"size", true}, {"action"}};
+static const oxr_column COLUMNS[] = {{"name"}, {"scope"}, {"size", true}, {"action"}, {"reason"}};
+
+/* Something large, and why it stays; without a reason it is dropped. */
+typedef struct item {
+  const char *name, *scope;
+  size_t size;
+  const char *reason;
+} item;
 
 typedef struct lightener {
   const oxr_task *task;
   oxr_model_proto proto;
   oxr_index index;
-  oxr_ids candidates;
+  oxr_ids candidates; /* symbols, and later slots */
   oxr_statistics *statistics;
   bool *removed; /* by symbol */
-  size_t removed_count, removed_bytes, kept_count;
+  oxr_slots slots;
+  size_t removed_count, removed_bytes;
+  OXR_VECTOR(item) kept;
   oxr_map keys;
   oxr_text json, places;
 } lightener;
 
-static oxr_status note(lightener *self, const oxr_symbol *weight, bool removed) {
+static oxr_status note(lightener *self, item large) {
   oxr_report *report = self->task->report;
-  size_t size = oxr_weight_layout(weight).size;
-  self->removed[weight - self->index.symbols.items] = removed;
-  ++*(removed ? &self->removed_count : &self->kept_count);
-  self->removed_bytes += removed ? size : 0;
+  OXR_NEED(large.name);
+  if (large.reason) OXR_PUSH(self->task->arena, self->kept, large);
+  self->removed_count += !large.reason;
+  self->removed_bytes += large.reason ? 0 : large.size;
   return oxr_add_row(report, &report->rows,
-                     (oxr_cell[]){{oxr_keep(report, weight->name)},
-                                  {oxr_keep(report, self->index.scopes.items[weight->scope].path)},
-                                  {.number = (double)size},
-                                  {removed ? "removed" : "kept"}});
-}
-
-/* Wide integers are indices, unless they are quantized weights. */
-static bool holds_quantities(const oxr_index *index, const oxr_symbol *weight, oxr_dtype dtype) {
-  if (oxr_is_float(dtype) || !oxr_is_integer(dtype)) return oxr_is_float(dtype);
-  bool dequantized = weight->consumers.count;
-  OXR_EACH (consumer, weight->consumers)
-    dequantized &= oxr_node_is(index->sites.items[*consumer].node, "DequantizeLinear");
-  return oxr_dtype_of(dtype)->bits < 32 || dequantized;
+                     (oxr_cell[]){{oxr_keep(report, large.name)},
+                                  {oxr_keep(report, large.scope)},
+                                  {.number = (double)large.size},
+                                  {large.reason ? "kept" : "removed"},
+                                  {large.reason}});
 }
 
 static oxr_status choose_candidates(lightener *self) {
@@ -57,11 +59,10 @@ static oxr_status choose_candidates(lightener *self) {
     const oxr_symbol *weight = &self->index.symbols.items[i];
     if (!oxr_is_weight(weight) || weight->sparse) continue;
     oxr_layout layout = oxr_weight_layout(weight);
-    if (layout.count <= MOST_KEPT_ELEMENTS) continue;
-    if (!meaningful[i] && holds_quantities(&self->index, weight, layout.dtype))
+    /* JSON cannot hold a name that is not UTF-8, so such a weight is emptied in place. */
+    if (layout.count > MOST_KEPT_ELEMENTS && oxr_is_utf8(weight->name) &&
+        !oxr_reason_to_keep(&self->index, meaningful, i, layout.dtype))
       OXR_PUSH(self->task->arena, self->candidates, i);
-    else
-      OXR_TRY(note(self, weight, false));
   }
   return OXR_OK;
 }
@@ -85,12 +86,16 @@ static void add_number(oxr_text *json, const char *key, double number) {
   oxr_text_add(json, ", ");
 }
 
+static void start_place(lightener *self, const char *key, int format) {
+  oxr_text_add(&self->places, self->places.size ? ", " : "{");
+  oxr_text_json(&self->places, key);
+  oxr_text_add(&self->places, ": {\"format\": %d, ", format);
+}
+
 static void add_place(lightener *self, const char *key, const oxr_symbol *weight) {
   oxr_text *places = &self->places;
-  oxr_text_add(places, places->size ? ", " : "{");
-  oxr_text_json(places, key);
-  oxr_text_add(places, ": {\"format\": %d, \"scope\": %d, \"name\": ", OXR_PLACES_FORMAT,
-               weight->scope);
+  start_place(self, key, OXR_REMOVED_FORMAT);
+  oxr_text_add(places, "\"scope\": %d, \"name\": ", weight->scope);
   oxr_text_json(places, weight->name);
   if (weight->literal) {
     const char *node = self->index.sites.items[weight->producer].node->name;
@@ -100,16 +105,20 @@ static void add_place(lightener *self, const char *key, const oxr_symbol *weight
   oxr_text_add(places, "}");
 }
 
-static oxr_status add_entry(lightener *self, const oxr_symbol *weight,
-                            const oxr_statistics *found) {
+/* Writes the statistics of what is dropped under `*key`, which is numbered if it is taken. */
+static oxr_status add_entry(lightener *self, item dropped, oxr_layout layout,
+                            const oxr_statistics *found, const char **key) {
   oxr_text *json = &self->json;
-  oxr_layout layout = oxr_weight_layout(weight);
-  const char *key = weight->name;
-  for (int suffix = weight->scope; oxr_map_get(&self->keys, key) >= 0; suffix++)
-    OXR_NEED(key = oxr_format(json->arena, "%s#%d", weight->name, suffix));
+  const char *stem = *key;
+  OXR_TRY(note(self, dropped));
+  while (oxr_map_get(&self->keys, *key) >= 0) {
+    int taken = oxr_map_get(&self->keys, stem);
+    OXR_TRY(oxr_map_put(json->arena, &self->keys, stem, taken + 1));
+    OXR_NEED(*key = oxr_format(json->arena, "%s#%d", stem, taken));
+  }
   oxr_text_add(json, self->keys.count ? ",\n  " : "\n  ");
-  OXR_TRY(oxr_map_put(json->arena, &self->keys, key, 1));
-  oxr_text_json(json, key);
+  OXR_TRY(oxr_map_put(json->arena, &self->keys, *key, 1));
+  oxr_text_json(json, *key);
   oxr_text_add(json, ": {");
   add_number(json, "mean", found->mean);
   add_number(json, "std", found->std);
@@ -119,28 +128,26 @@ static oxr_status add_entry(lightener *self, const oxr_symbol *weight,
   for (size_t i = 0; i < layout.shape.rank; i++)
     oxr_text_add(json, "%s%" PRId64, i ? ", " : "", layout.shape.dims[i]);
   oxr_text_add(json, "], \"itype\": %d}", layout.dtype);
-  if (weight->scope || weight->literal || key != weight->name) add_place(self, key, weight);
-  return OXR_OK;
+  if (!found->nans && !found->infinities) return OXR_OK;
+  return oxr_add_remark(self->task->report,
+                        oxr_format(self->task->arena,
+                                   "'%s' has NaN or infinite elements, which will not be restored",
+                                   dropped.name));
 }
 
 static oxr_status describe_candidates(lightener *self) {
-  oxr_report *report = self->task->report;
   oxr_text_add(&self->json, "{");
   for (size_t i = 0; i < self->candidates.count; i++) {
     const oxr_symbol *weight = &self->index.symbols.items[self->candidates.items[i]];
-    const oxr_statistics *found = &self->statistics[i];
-    /* JSON cannot hold a name that is not UTF-8. */
-    bool removed = !is_mask(found) && oxr_is_utf8(weight->name);
-    OXR_TRY(note(self, weight, removed));
-    if (removed) OXR_TRY(add_entry(self, weight, found));
-    if (removed && (found->nans || found->infinities))
-      OXR_TRY(oxr_add_remark(
-          report, oxr_format(self->task->arena,
-                             "'%s' has NaN or infinite elements, which will not be restored",
-                             weight->name)));
+    const oxr_layout layout = oxr_weight_layout(weight);
+    const item dropped = {weight->name, self->index.scopes.items[weight->scope].path, layout.size};
+    const char *key = weight->name;
+    if (is_mask(&self->statistics[i])) continue;
+    self->removed[self->candidates.items[i]] = true;
+    OXR_TRY(add_entry(self, dropped, layout, &self->statistics[i], &key));
+    if (weight->scope || weight->literal || key != weight->name) add_place(self, key, weight);
   }
-  oxr_text_add(&self->json, "\n}\n");
-  return oxr_text_flush(&self->json);
+  return OXR_OK;
 }
 
 static void remove_weights(lightener *self, const oxr_graph_scope *scope) {
@@ -160,6 +167,116 @@ static void remove_weights(lightener *self, const oxr_graph_scope *scope) {
       nodes->items[count++] = nodes->items[i];
   }
   nodes->count = count;
+}
+
+static oxr_status read_slot(void *context, size_t position, oxr_tensor **tensor, oxr_error *error) {
+  const lightener *self = context;
+  const oxr_slot *slot = &self->slots.list.items[self->candidates.items[position]];
+  return slot->tensor ? oxr_model_tensor(self->task->model, slot->tensor, tensor, error)
+                      : oxr_attribute_tensor(self->task->model, slot->attribute, tensor, error);
+}
+
+static item describe_slot(const lightener *self, const oxr_slot *slot, const char *reason) {
+  return (item){oxr_slot_name(self->task->arena, &self->slots, slot),
+                self->slots.index.scopes.items[slot->scope].path, oxr_slot_layout(slot).size,
+                reason};
+}
+
+static oxr_status empty_slot(lightener *self, int number, const oxr_statistics *found) {
+  const oxr_slot *slot = &self->slots.list.items[number];
+  const item dropped = describe_slot(self, slot, NULL);
+  OXR_NEED(dropped.name);
+  const char *key =
+      oxr_format(self->task->arena, "%s#%d", oxr_is_utf8(dropped.name) ? dropped.name : "", number);
+  OXR_NEED(key);
+  OXR_TRY(add_entry(self, dropped, oxr_slot_layout(slot), found, &key));
+  start_place(self, key, OXR_EMPTIED_FORMAT);
+  oxr_text_add(&self->places, "\"slot\": %d}", number);
+  oxr_empty_slot(slot);
+  return OXR_OK;
+}
+
+/* Goes through all that is still large once the weights are removed, and empties or names it. */
+static oxr_status empty_slots(lightener *self) {
+  const oxr_task *task = self->task;
+  bool *meaningful, *may_be_mask;
+  OXR_TRY(oxr_list_slots(task->arena, task->model, &self->proto, &self->slots));
+  OXR_TRY(oxr_mark_meaningful(task->arena, &self->slots.index, &meaningful));
+  OXR_NEW(task->arena, may_be_mask, self->slots.list.count);
+  self->candidates.count = 0;
+  for (int i = 0; i < (int)self->slots.list.count; i++) {
+    const oxr_slot *slot = &self->slots.list.items[i];
+    const oxr_layout layout = oxr_slot_layout(slot);
+    oxr_slot_use use;
+    if (layout.count <= MOST_KEPT_ELEMENTS &&
+        (layout.dtype != OXR_STRING || layout.size <= MOST_UNNAMED_BYTES))
+      continue;
+    OXR_TRY(oxr_find_slot_use(task->arena, &self->slots, meaningful, slot, &use));
+    may_be_mask[i] = use.is_operand;
+    if (use.reason_to_keep)
+      OXR_TRY(note(self, describe_slot(self, slot, use.reason_to_keep)));
+    else
+      OXR_PUSH(task->arena, self->candidates, i);
+  }
+  OXR_NEW(task->arena, self->statistics, self->candidates.count);
+  OXR_TRY(
+      oxr_measure_tensors(self->candidates.count, read_slot, self, self->statistics, task->error));
+  for (size_t i = 0; i < self->candidates.count; i++) {
+    int number = self->candidates.items[i];
+    if (may_be_mask[number] && is_mask(&self->statistics[i]))
+      OXR_TRY(note(self, describe_slot(self, &self->slots.list.items[number],
+                                       "a mask: it has only two values")));
+    else
+      OXR_TRY(empty_slot(self, number, &self->statistics[i]));
+  }
+  oxr_text_add(&self->json, "\n}\n");
+  return oxr_text_flush(&self->json);
+}
+
+/* What stays goes into the one file, also from the graphs that saving an edit does not visit. */
+static oxr_status inline_external_data(const lightener *self) {
+  const oxr_task *task = self->task;
+  OXR_EACH (slot, self->slots.list) {
+    oxr_tensor *data;
+    if (!slot->tensor || !slot->tensor->is_external) continue;
+    OXR_TRY(oxr_model_tensor(task->model, slot->tensor, &data, task->error));
+    OXR_TRY(oxr_tensor_keep(task->arena, data));
+    OXR_TRY(oxr_make_initializer(task->arena, slot->tensor->name, data, slot->tensor));
+  }
+  return OXR_OK;
+}
+
+static oxr_status note_metadata(lightener *self) {
+  OXR_EACH (entry, self->proto.metadata)
+    if (entry->value && strlen(entry->value) > MOST_UNNAMED_BYTES)
+      OXR_TRY(note(self, (item){entry->key ? entry->key : "", "metadata", strlen(entry->value),
+                                "--no-strip keeps metadata"}));
+  return OXR_OK;
+}
+
+static int largest_first(const void *left, const void *right) {
+  const item *a = left, *b = right;
+  return a->size != b->size ? (a->size < b->size ? 1 : -1) : strcmp(a->name, b->name);
+}
+
+static oxr_status list_kept(lightener *self) {
+  static const oxr_column KEPT[] = {{"size"}, {"name"}, {"scope"}, {"why"}};
+  oxr_report *report = self->task->report;
+  oxr_table *table;
+  if (!self->kept.count) return OXR_OK;
+  qsort(self->kept.items, self->kept.count, sizeof(item), largest_first);
+  OXR_TRY(oxr_add_section(
+      report, (oxr_section){NULL, "Still in the file:", OXR_TABLE(KEPT), KEPT_SHOWN}, &table));
+  OXR_EACH (kept, self->kept) {
+    oxr_text size = {.arena = self->task->arena};
+    oxr_text_size(&size, kept->size);
+    OXR_TRY(oxr_add_row(report, table,
+                        (oxr_cell[]){{oxr_keep_text(report, &size)},
+                                     {oxr_keep(report, kept->name)},
+                                     {oxr_keep(report, kept->scope)},
+                                     {kept->reason}}));
+  }
+  return OXR_OK;
 }
 
 static oxr_status lighten(const oxr_task *task) {
@@ -182,11 +299,17 @@ static oxr_status lighten(const oxr_task *task) {
       return OXR_FAIL(task->error, OXR_INVALID,
                       "%s: nothing defines '%s'; is it lightened already?", task->model->label,
                       symbol->name);
+  if (oxr_entry_value(&self.proto.metadata, OXR_PLACES_KEY))
+    return OXR_FAIL(task->error, OXR_INVALID, "%s: it is lightened already", task->model->label);
   OXR_TRY(choose_candidates(&self));
   OXR_TRY(oxr_measure_weights(arena, &self.index, &self.candidates, &self.statistics, task->error));
   OXR_TRY(describe_candidates(&self));
-  OXR_TRY(oxr_output_close(output, task->error));
   OXR_EACH (scope, self.index.scopes) remove_weights(&self, scope);
+  OXR_TRY(empty_slots(&self));
+  OXR_TRY(inline_external_data(&self));
+  if (!task->options->strip) OXR_TRY(note_metadata(&self));
+  OXR_TRY(list_kept(&self));
+  OXR_TRY(oxr_output_close(output, task->error));
   if (task->options->strip) oxr_strip_metadata(&self.proto);
   if (self.places.size) {
     oxr_text_add(&self.places, "}");
@@ -202,9 +325,10 @@ static oxr_status lighten(const oxr_task *task) {
   oxr_text_size(&text, self.removed_bytes);
   oxr_text_add(&text, " left out, with statistics in ");
   oxr_text_safe(&text, stats_path);
-  if (self.kept_count)
-    oxr_text_add(&text, "; kept %zu large tensor%s whose values carry meaning", self.kept_count,
-                 oxr_plural(self.kept_count));
+  if (self.kept.count)
+    oxr_text_add(&text, "; kept %zu large one%s", self.kept.count, oxr_plural(self.kept.count));
+  oxr_text_add(&text, "\nnames stay, and so do tensors and attributes of up to %d elements",
+               MOST_KEPT_ELEMENTS);
   oxr_summarize_edit(task, &text);
   return OXR_OK;
 }

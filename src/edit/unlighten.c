@@ -2,6 +2,7 @@
 #include "base/options.h"
 #include "edit/destination.h"
 #include "edit/lightened.h"
+#include "edit/slots.h"
 #include "format/json.h"
 #include "tensor/lookalike.h"
 
@@ -23,6 +24,7 @@ typedef struct restorer {
   oxr_index index;
   oxr_nodes *constants; /* by scope */
   oxr_json places;
+  oxr_slots slots;
   size_t bytes;
 } restorer;
 
@@ -104,20 +106,65 @@ static oxr_status add_constant(oxr_arena *arena, oxr_nodes *nodes, const char *l
   return OXR_OK;
 }
 
+static oxr_status check_format(const oxr_json *place, oxr_error *error) {
+  int64_t format = OXR_REMOVED_FORMAT;
+  OXR_TRY(read_count(place, "format", SIZE_MAX, &format, error));
+  return format > OXR_EMPTIED_FORMAT
+             ? OXR_FAIL(error, OXR_INVALID, "it is from a later release; upgrade onnxray")
+             : OXR_OK;
+}
+
+static oxr_status refill(restorer *self, const oxr_json *entry, const oxr_json *place) {
+  oxr_error *error = self->task->error;
+  oxr_initializer data = {0};
+  int64_t number = 0;
+  OXR_TRY(read_count(place, "slot", self->slots.list.count, &number, error));
+  OXR_TRY(read_tensor(self, entry, &data));
+  const oxr_slot *slot = &self->slots.list.items[number];
+  if (!oxr_slot_awaits(slot, &data))
+    return OXR_FAIL(error, OXR_INVALID,
+                    "'%s' does not fit its place; name the lightened model that this file is for",
+                    entry->key);
+  if (slot->tensor) {
+    slot->tensor->filler = data.filler;
+    return OXR_OK;
+  }
+  /* A list cannot move out of the model's file, which ends at 2 GB. */
+  size_t size = oxr_initializer_size(&data), count = size / sizeof(float);
+  if (!size || size > INT32_MAX) return lacks(entry, "shape", error);
+  OXR_NEW(self->task->arena, slot->attribute->floats.items, count);
+  slot->attribute->floats.count = slot->attribute->floats.capacity = count;
+  return fill(data.filler, 0, size, (uint8_t *)slot->attribute->floats.items);
+}
+
+/* This comes first, as putting weights back moves the slots. */
+static oxr_status refill_all(restorer *self, const oxr_json *statistics) {
+  const oxr_task *task = self->task;
+  OXR_EACH (place, self->places.children) OXR_TRY(check_format(place, task->error));
+  OXR_TRY(oxr_list_slots(task->arena, task->model, &self->proto, &self->slots));
+  OXR_EACH (place, self->places.children) {
+    if (!place->key || !oxr_json_member(place, "slot")) continue;
+    const oxr_json *entry = oxr_json_member(statistics, place->key);
+    if (!entry)
+      return OXR_FAIL(task->error, OXR_INVALID,
+                      "it lacks '%s', which the model reads; lighten the model again", place->key);
+    OXR_TRY(refill(self, entry, place));
+  }
+  return OXR_OK;
+}
+
 static oxr_status restore(restorer *self, const oxr_json *entry) {
   static const oxr_json NOWHERE = {0};
   oxr_arena *arena = self->task->arena;
   oxr_error *error = self->task->error;
-  int64_t format = OXR_PLACES_FORMAT, position = 0;
+  int64_t position = 0;
   const char *node = NULL;
   const oxr_json *place = oxr_json_member(&self->places, entry->key);
   if (!place) place = &NOWHERE;
+  if (oxr_json_member(place, "slot")) return OXR_OK;
   oxr_initializer *tensor;
   OXR_NEW(arena, tensor, 1);
   tensor->name = entry->key;
-  OXR_TRY(read_count(place, "format", SIZE_MAX, &format, error));
-  if (format > OXR_PLACES_FORMAT)
-    return OXR_FAIL(error, OXR_INVALID, "it is from a later release; upgrade onnxray");
   OXR_TRY(read_count(place, "scope", self->index.scopes.count, &position, error));
   OXR_TRY(read_text(place, "name", &tensor->name, error));
   OXR_TRY(read_text(place, "node", &node, error));
@@ -147,6 +194,7 @@ static oxr_status restore_all(restorer *self, const char *path, size_t *count) {
   if (root.kind != OXR_JSON_OBJECT)
     return OXR_FAIL(task->error, OXR_INVALID, "it is no JSON object; lighten the model again");
   OXR_NEW(task->arena, self->constants, self->index.scopes.count);
+  OXR_TRY(refill_all(self, &root));
   OXR_EACH (entry, root.children) OXR_TRY(restore(self, entry));
   *count = root.children.count;
   for (size_t i = 0; i < self->index.scopes.count; i++) {
