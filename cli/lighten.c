@@ -16,9 +16,10 @@ const cli_command cli_lighten = {
     .name = "lighten",
     .operands = "MODEL -o FILE",
     .summary = "drop a model's large weights, and keep their statistics",
-    .details = "Drops weights of more than 4,096 elements, also in attributes, and the metadata that\n"
-               "holds the author's paths. It lists the large things that have to stay, such as\n"
-               "indices and masks. `onnxray unlighten` makes a model that runs from the result.",
+    .details =
+        "Drops weights of more than 4,096 elements, also in attributes, and the metadata that\n"
+        "holds the author's paths. It lists the large things that have to stay, such as\n"
+        "indices and masks. `onnxray unlighten` makes a model that runs from the result.",
     .example = "onnxray lighten model.onnx -o report.onnx",
     .most_operands = 1,
     .flags = (const cli_flag *const[]){cli_model_flags, FLAGS, cli_report_flags, NULL},

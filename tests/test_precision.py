@@ -206,9 +206,9 @@ def test_both_branches_of_a_merged_decoder_are_repaired(save, tmp_path):
     sets = "-i", save(FIRST_STEP), "-i", save(NEXT_STEP)
     fields = report("precision", save(model), *sets, "-o", mixed)
     [finding] = faults_of(fields)
-    assert (finding["kind"], finding["nodes"]) == ("overflow", fields["node_block_list"])
     cached = helper.get_node_attr_value(model.graph.node[0], "then_branch")
-    assert fields["node_block_list"] == [node.name for node in cached.node[4:6]]
+    assert finding["kind"] == "overflow"
+    assert finding["nodes"] == [node.name for node in cached.node[4:6]]
     assert fields["coverage"]["compared"] == fields["coverage"]["total"] == 11
     written = onnx.load(mixed)
     onnx.checker.check_model(written, full_check=True)
@@ -298,7 +298,7 @@ def test_the_quantizer_gives_what_was_promised_for_the_list(save, tmp_path, quan
     assert not fields["remarks"]
     assert fields["repaired_error"] == pytest.approx(error_of(mixed), rel=1e-3)
     quantize(original, copy, nodes_to_exclude=fields["nodes_to_exclude"])
-    assert error_of(copy) == pytest.approx(fields["repaired_error"], rel=0.05)
+    assert error_of(copy) == pytest.approx(fields["quantizer_error"], rel=1e-3)
     assert error_of(copy) < 0.04 < fields["error"]
 
 

@@ -7,8 +7,8 @@
  * a parameter of quantization. */
 OXR_RESULT oxr_mark_meaningful(oxr_arena *arena, const oxr_index *index, bool **marked);
 
-/* Why random numbers cannot stand in for a weight of this type, or NULL if they can. `meaningful` is
- * from oxr_mark_meaningful. */
+/* Why random numbers cannot stand in for a weight of this type, or NULL if they can. `meaningful`
+ * is from oxr_mark_meaningful. */
 const char *oxr_reason_to_keep(const oxr_index *index, const bool *meaningful, int symbol,
                                oxr_dtype dtype);
 

@@ -32,7 +32,8 @@ static oxr_status hold_loose_graphs(oxr_arena *arena, const oxr_model_proto *pro
     oxr_function function = *original;
     holder = (oxr_node){.name = "defaults", .op_type = ""};
     OXR_EACH (attribute, function.defaults) {
-      OXR_EACH (graph, attribute->graphs) OXR_TRY(hold_graph(arena, &holder, attribute->name, graph));
+      OXR_EACH (graph, attribute->graphs)
+        OXR_TRY(hold_graph(arena, &holder, attribute->name, graph));
       OXR_TRY(hold_graph(arena, &holder, attribute->name, attribute->g));
     }
     OXR_TRY(append_holder(arena, &function.nodes, holder));

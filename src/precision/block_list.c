@@ -105,19 +105,25 @@ static oxr_status choose(chooser *self, bool thorough, size_t parts) {
   return OXR_OK;
 }
 
-/* The error is NaN if the runtime refuses the converted model. */
+/* The larger of two errors, as kernels that sum in another order round differently: with the
+ * runtime's kernels between casts, and in the evaluator. NaN if the runtime refuses the model. */
 static oxr_status measure(const chooser *self, oxr_arena *arena, double *error) {
   oxr_study *study = self->plan->study;
   oxr_engine evaluator = *study->engine;
   oxr_model *model;
   oxr_attempt loading;
-  *error = NAN;
-  OXR_TRY(oxr_model_converted(self->plan, &self->listed, arena, &model));
+  double evaluated = NAN;
+  OXR_TRY(oxr_model_converted(self->plan, &self->listed, OXR_EMULATED, arena, &model));
+  OXR_TRY(oxr_measure_model(study, study->engine, model, error));
+  if (*error > study->bound) return OXR_OK;
+  oxr_arena_free(arena);
+  OXR_TRY(oxr_model_converted(self->plan, &self->listed, OXR_REAL, arena, &model));
   OXR_TRY(oxr_load_variant(study, arena, model, &loading));
-  if (loading.outcome) return OXR_OK;
   OXR_TRY(oxr_open_reference(arena, evaluator.options, (oxr_reference_settings){.falls_back = true},
                              &evaluator.runner));
-  return oxr_measure_model(study, &evaluator, model, error);
+  if (!loading.outcome) OXR_TRY(oxr_measure_model(study, &evaluator, model, &evaluated));
+  *error = loading.outcome ? NAN : fmax(*error, evaluated);
+  return OXR_OK;
 }
 
 /* Lengthens the list until the converted model is within the bound, or all is listed. */
@@ -178,7 +184,8 @@ static oxr_status add_script(const chooser *self, const oxr_names *list, bool ha
   oxr_text_json(&text, model->path ? model->label : "model.onnx");
   oxr_text_add(&text, "))\n");
   if (has_unnamed)
-    oxr_text_add(&text, "for node in mixed.nodes():\n    node.name = node.name or node.output[0]\n");
+    oxr_text_add(&text,
+                 "for node in mixed.nodes():\n    node.name = node.name or node.output[0]\n");
   if (declares_wide_initializer(self))
     oxr_text_add(&text, "mixed.model.graph.ClearField(\"value_info\")\n");
   /* When its own inference fails, the converter goes on and converts blocked nodes too. */

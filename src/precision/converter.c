@@ -21,6 +21,7 @@ static const double SMALLEST = 0x1p-24, LARGEST = 65504;
 typedef struct converter {
   const oxr_narrowing *plan;
   const oxr_map *listed;
+  oxr_mixture mixture;
   oxr_draft draft;
   const char **narrow, **wide; /* the name of each value in either type, once it exists */
   oxr_draft boundaries, casts; /* the converter appends these casts to the nodes, in this order */
@@ -50,7 +51,8 @@ bool oxr_converter_narrows(const oxr_narrowing *plan, const oxr_map *listed, int
   return false;
 }
 
-static oxr_status clamp(oxr_arena *arena, const oxr_tensor **tensor) {
+static oxr_status clamp(const converter *self, const oxr_tensor **tensor) {
+  oxr_arena *arena = self->draft.arena;
   const oxr_tensor *wide = *tensor;
   oxr_tensor *narrow = oxr_tensor_new(OXR_FLOAT16, oxr_shape_of(wide));
   OXR_TRY(oxr_tensor_keep(arena, narrow));
@@ -63,6 +65,8 @@ static oxr_status clamp(oxr_arena *arena, const oxr_tensor **tensor) {
         numbers[i] = copysign(fmin(fmax(fabs(numbers[i]), SMALLEST), LARGEST), numbers[i]);
     oxr_encode(OXR_FLOAT16, narrow->data, first, count, numbers);
   }
+  if (self->mixture != OXR_REAL)
+    OXR_TRY(oxr_tensor_keep(arena, narrow = oxr_tensor_convert(narrow, OXR_FLOAT32)));
   *tensor = narrow;
   return OXR_OK;
 }
@@ -80,9 +84,10 @@ static oxr_status add_source(converter *self, int id) {
   const oxr_value *value = oxr_value_at(self->plan->program, id);
   const oxr_tensor *tensor = value->constant;
   bool is_input = oxr_ids_find(&self->plan->program->inputs, id) >= 0;
-  if (is_float32(self, id) && (value->holder ? !oxr_converter_blocks(self->listed, value->holder)
-                                             : oxr_converter_narrows(self->plan, self->listed, id))) {
-    OXR_TRY(clamp(self->draft.arena, &tensor));
+  if (is_float32(self, id) &&
+      (value->holder ? !oxr_converter_blocks(self->listed, value->holder)
+                     : oxr_converter_narrows(self->plan, self->listed, id))) {
+    OXR_TRY(clamp(self, &tensor));
     OXR_TRY(name_value(self, id, "#narrow", &self->narrow[id]));
     return oxr_draft_constant(&self->draft, self->narrow[id], tensor);
   }
@@ -109,7 +114,7 @@ static oxr_status convert_attributes(converter *self, oxr_node *node) {
   oxr_arena *arena = self->draft.arena;
   OXR_EACH (attribute, node->attributes) {
     if (oxr_node_is(node, "Cast EyeLike") && oxr_among(attribute->name, "to dtype") &&
-        attribute->i == OXR_FLOAT32)
+        attribute->i == OXR_FLOAT32 && self->mixture == OXR_REAL)
       attribute->i = OXR_FLOAT16;
     if (!attribute->t || attribute->t->dtype != OXR_FLOAT32) continue;
     oxr_tensor *wide;
@@ -117,7 +122,7 @@ static oxr_status convert_attributes(converter *self, oxr_node *node) {
                              self->plan->study->engine->error));
     OXR_TRY(oxr_tensor_keep(arena, wide));
     const oxr_tensor *tensor = wide;
-    OXR_TRY(clamp(arena, &tensor));
+    OXR_TRY(clamp(self, &tensor));
     OXR_NEW(arena, attribute->t, 1);
     OXR_TRY(oxr_make_initializer(arena, NULL, tensor, attribute->t));
   }
@@ -159,11 +164,34 @@ static oxr_status skip_cascaded_casts(oxr_arena *arena, oxr_nodes *nodes) {
   return OXR_OK;
 }
 
-oxr_status oxr_model_converted(const oxr_narrowing *plan, const oxr_map *listed, oxr_arena *arena,
-                               oxr_model **model) {
+/* Has each float16 result computed in float32, and then rounded by a pair of casts. */
+static oxr_status emulate(converter *self) {
+  oxr_draft *draft = &self->draft;
+  oxr_map narrow = {0};
+  for (size_t id = 0; id < self->plan->program->values.count; id++)
+    if (self->narrow[id]) OXR_TRY(oxr_map_put(draft->arena, &narrow, self->narrow[id], 0));
+  for (size_t i = 0, count = draft->graph.nodes.count; i < count; i++) {
+    const oxr_node node = draft->graph.nodes.items[i];
+    OXR_EACH (output, node.outputs) {
+      const char *result = *output, *half;
+      if (oxr_map_get(&narrow, result) < 0) continue;
+      OXR_EACH (attribute, node.attributes)
+        if (oxr_node_is(&node, "Cast") && oxr_equal(attribute->name, "to"))
+          attribute->i = OXR_FLOAT32;
+      OXR_TRY(oxr_draft_name(draft, result, "#exact", output));
+      OXR_TRY(oxr_draft_name(draft, result, "#half", &half));
+      OXR_TRY(oxr_draft_cast(draft, *output, OXR_FLOAT16, half));
+      OXR_TRY(oxr_draft_cast(draft, half, OXR_FLOAT32, result));
+    }
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_model_converted(const oxr_narrowing *plan, const oxr_map *listed,
+                               oxr_mixture mixture, oxr_arena *arena, oxr_model **model) {
   const oxr_program *program = plan->program;
   const oxr_draft empty = {arena, program};
-  converter self = {plan, listed, empty, .boundaries = empty, .casts = empty};
+  converter self = {plan, listed, mixture, empty, .boundaries = empty, .casts = empty};
   OXR_NEW(arena, self.narrow, program->values.count);
   OXR_NEW(arena, self.wide, program->values.count);
   for (int id = 0; id < (int)program->values.count; id++) {
@@ -180,6 +208,7 @@ oxr_status oxr_model_converted(const oxr_narrowing *plan, const oxr_map *listed,
   OXR_EACH (cast, self.boundaries.graph.nodes) OXR_TRY(oxr_draft_add(&self.draft, *cast));
   OXR_EACH (cast, self.casts.graph.nodes) OXR_TRY(oxr_draft_add(&self.draft, *cast));
   OXR_TRY(skip_cascaded_casts(arena, &self.draft.graph.nodes));
+  if (mixture != OXR_REAL) OXR_TRY(emulate(&self));
   OXR_TRY(oxr_draft_model(&self.draft, model));
   (*model)->proto.graph->value_infos.count = 0;
   return OXR_OK;

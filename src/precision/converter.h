@@ -11,6 +11,7 @@ bool oxr_converter_widens(const oxr_program *program, const oxr_node *node, size
 /* Whether the value is an initializer that it stores as float16. */
 bool oxr_converter_narrows(const oxr_narrowing *narrowing, const oxr_map *listed, int value);
 
-/* Builds the converted model of a program without subgraphs, functions or sequences. */
+/* Builds the converted model of a program without subgraphs, functions or sequences. `mixture` is
+ * OXR_REAL or OXR_EMULATED. */
 OXR_RESULT oxr_model_converted(const oxr_narrowing *narrowing, const oxr_map *listed,
-                               oxr_arena *arena, oxr_model **model);
+                               oxr_mixture mixture, oxr_arena *arena, oxr_model **model);

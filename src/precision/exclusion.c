@@ -4,6 +4,10 @@
 /* Which layers read or give a float tensor. The quantizer rounds it while any is left. */
 enum { BY_EXCLUDED = 1, BY_QUANTIZED = 2 };
 
+/* The quantizer takes these only if their input is quantized, and gives the result its range. */
+#define REARRANGING "Flatten Reshape Squeeze Transpose Unsqueeze"
+#define SELECTING "AveragePool Gather GatherElements MaxPool Pad Resize Slice Split TopK"
+
 typedef struct excluder {
   const oxr_layering *layering;
   const bool *excluded;
@@ -93,5 +97,89 @@ oxr_status oxr_exclude_layers(const oxr_layering *layering, const bool *excluded
   OXR_EACH (step, layering->quantized->steps) OXR_TRY(keep_step(&self, step));
   for (size_t i = 0; i < original->steps.count; i++)
     if (self.copied[i]) OXR_TRY(restore_step(&self, &original->steps.items[i]));
+  return OXR_OK;
+}
+
+static const oxr_step *first_step(const oxr_layering *layering, const oxr_layer *layer) {
+  const oxr_step *steps = layering->original->steps.items;
+  OXR_EACH (index, layer->steps)
+    if (steps[*index].node == layer->nodes.items[0]) return &steps[*index];
+  return &steps[layer->steps.items[0]];
+}
+
+static const oxr_step *last_step(const oxr_layering *layering, const oxr_layer *layer) {
+  return &layering->original->steps.items[layer->steps.items[layer->steps.count - 1]];
+}
+
+static void mark_layers(const oxr_layering *layering, const bool *excluded, bool with_unproved,
+                        uint8_t *touched) {
+  memset(touched, 0, layering->original->values.count);
+  for (size_t i = 0; i < layering->layers.count; i++)
+    if (excluded[i] || with_unproved || !layering->layers.items[i].unproved)
+      oxr_mark_layer(layering, &layering->layers.items[i], excluded[i] ? BY_EXCLUDED : BY_QUANTIZED,
+                     touched);
+}
+
+/* `touched` leaves out the unproved layers that are quantized. */
+static bool may_follow(const oxr_layering *layering, const oxr_layer *layer, const bool *excluded,
+                       const uint8_t *touched) {
+  const oxr_step *step = first_step(layering, layer);
+  int data = oxr_operand(step, 0), source = data < 0 ? -1 : layering->twins[data].layer;
+  if (data >= 0 && oxr_node_is(step->node, REARRANGING " " SELECTING " Clip Relu") &&
+      touched[data] & BY_EXCLUDED && (source < 0 || excluded[source]))
+    return true;
+  bool exposed = false;
+  OXR_EACH (operand, layer->operands) exposed |= touched[*operand] == BY_EXCLUDED;
+  OXR_EACH (output, last_step(layering, layer)->outputs)
+    exposed |= *output >= 0 && touched[*output] == BY_EXCLUDED;
+  return exposed && layer->unproved;
+}
+
+oxr_status oxr_complete_exclusion(const oxr_layering *layering, bool *excluded) {
+  oxr_arena arena = {0};
+  uint8_t *touched;
+  OXR_NEW(&arena, touched, layering->original->values.count);
+  for (bool grown = true; grown;) {
+    grown = false;
+    mark_layers(layering, excluded, false, touched);
+    for (size_t i = 0; i < layering->layers.count; i++)
+      if (!excluded[i] && may_follow(layering, &layering->layers.items[i], excluded, touched))
+        grown = excluded[i] = true;
+  }
+  oxr_arena_free(&arena);
+  return OXR_OK;
+}
+
+/* Whether the tensor was given a range other than that of its own elements. */
+static bool has_borrowed_range(const oxr_layering *layering, int value) {
+  while (value >= 0 && layering->twins[value].layer >= 0) {
+    const oxr_step *step = oxr_producer(layering->original, value);
+    if (!oxr_node_is(step->node, REARRANGING)) return oxr_node_is(step->node, SELECTING " Softmax");
+    value = oxr_operand(step, 0);
+  }
+  return false;
+}
+
+oxr_status oxr_find_new_range(oxr_arena *arena, const oxr_layering *layering, const bool *excluded,
+                              const oxr_node **node) {
+  uint8_t *touched;
+  OXR_NEW(arena, touched, layering->original->values.count);
+  mark_layers(layering, excluded, true, touched);
+  *node = NULL;
+  for (size_t i = 0; i < layering->layers.count && !*node; i++) {
+    const oxr_layer *layer = &layering->layers.items[i];
+    const oxr_step *first = first_step(layering, layer);
+    int data = oxr_operand(first, 0);
+    if (!excluded[i]) continue;
+    /* These lend their result's range to their input. */
+    if (oxr_node_is(first->node, "Clip Relu") && data >= 0 && touched[data] & BY_QUANTIZED &&
+        oxr_value_at(layering->original, data)->consumers.count == 1)
+      *node = first->node;
+    OXR_EACH (output, last_step(layering, layer)->outputs)
+      if (*output >= 0 && touched[*output] & BY_QUANTIZED &&
+          (layering->twins[*output].rounded >= 0 || layering->twins[*output].whole >= 0) &&
+          has_borrowed_range(layering, *output))
+        *node = last_step(layering, layer)->node;
+  }
   return OXR_OK;
 }

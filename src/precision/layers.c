@@ -124,6 +124,7 @@ static oxr_status examine(oxr_arena *arena, const oxr_layering *self, int result
   bool enclosed = reads_rounded && !reads_exact && twin->rounded >= 0;
   layer->doubtful =
       !*quantized && !oxr_node_is(oxr_producer(self->original, result)->node, USUAL_OPERATORS);
+  layer->unproved = !*quantized;
   *quantized |= enclosed;
   return OXR_OK;
 }
@@ -198,6 +199,33 @@ static oxr_status settle_doubts(oxr_arena *arena, oxr_layering *self) {
   return OXR_OK;
 }
 
+/* The quantizer takes all nodes of an operator or none. It took an operator if one of its layers
+ * has quantized weights, or rounds a tensor that no other operator asked for. */
+static oxr_status prove_operators(oxr_arena *arena, oxr_layering *self) {
+  enum { BY_OWN = 1, BY_OTHER = 2 };
+  size_t count = self->original->values.count;
+  oxr_map proved = {0};
+  uint8_t *marks;
+  OXR_NEW(arena, marks, count);
+  OXR_EACH (layer, self->layers) {
+    const char *op_type = layer->nodes.items[0]->op_type;
+    bool is_proved = false;
+    if (oxr_map_get(&proved, op_type) >= 0) continue;
+    memset(marks, 0, count);
+    OXR_EACH (other, self->layers) {
+      bool own = oxr_equal(other->nodes.items[0]->op_type, op_type);
+      is_proved |= own && !other->unproved;
+      oxr_mark_layer(self, other, own ? BY_OWN : BY_OTHER, marks);
+    }
+    for (size_t i = 0; i < count; i++)
+      is_proved |= marks[i] == BY_OWN && self->twins[i].rounded >= 0;
+    OXR_TRY(oxr_map_put(arena, &proved, op_type, is_proved));
+  }
+  OXR_EACH (layer, self->layers)
+    layer->unproved = !oxr_map_get(&proved, layer->nodes.items[0]->op_type);
+  return OXR_OK;
+}
+
 size_t oxr_quantized_inside(const oxr_graph *graph) {
   size_t count = 0;
   const oxr_graph *body;
@@ -221,5 +249,6 @@ oxr_status oxr_find_layers(oxr_arena *arena, oxr_layering *self) {
     if (source >= 0) self->twins[source].rounded = step->outputs.items[0];
   }
   for (int i = 0; i < (int)self->original->steps.count; i++) OXR_TRY(add_layer(arena, self, i));
-  return settle_doubts(arena, self);
+  OXR_TRY(settle_doubts(arena, self));
+  return prove_operators(arena, self);
 }

@@ -19,6 +19,7 @@ typedef struct oxr_layer {
   oxr_node_list nodes; /* what the quantizer would be told to leave, the heaviest first */
   bool as_matmul;      /* it turned a Gemm into a MatMul of another name first */
   bool doubtful;       /* nothing shows it quantized but rounded tensors around it */
+  bool unproved;       /* nor is any node of its operator known to be quantized */
   size_t weight_bytes;
 } oxr_layer;
 
@@ -40,6 +41,15 @@ void oxr_mark_layer(const oxr_layering *layering, const oxr_layer *layer, uint8_
 
 /* The float tensor that this step of the quantized model gives back rounded, or -1. */
 int oxr_rounded_by(const oxr_layering *layering, const oxr_step *step);
+
+/* Also excludes the layers that the quantizer may or may not leave in float once their neighbours
+ * are, so that a list of all gives one known model. */
+OXR_RESULT oxr_complete_exclusion(const oxr_layering *layering, bool *excluded);
+
+/* Sets `node` to an excluded one around which the quantizer would choose another range than the
+ * quantized model has, or to NULL. */
+OXR_RESULT oxr_find_new_range(oxr_arena *arena, const oxr_layering *layering, const bool *excluded,
+                              const oxr_node **node);
 
 /* The model that the quantizer would make without the `excluded` layers. The draft's base is the
  * quantized model. */

@@ -156,7 +156,8 @@ oxr_status oxr_tell_outcome(const oxr_narrowing *self, size_t unexamined) {
                                    {.number = self->plain_error},
                                    {.number = self->error},
                                    {.number = share},
-                                   {.names = list}, {.number = converted},
+                                   {.names = list},
+                                   {.number = converted},
                                    {oxr_keep(report, study->path)}}));
   if (self->search.exhausted)
     OXR_TRY(oxr_add_remark(report, "the search ran out of trials, so fewer nodes may be enough"));

@@ -17,11 +17,10 @@ static const oxr_column ROWS[] = {
     {"module"}};
 static const oxr_column RANKING[] = {{"alone", true}, {"left", true}, {"float_bytes", true},
                                      {"op_type"},     {"node"},       {"module"}};
-static const oxr_column RESULT[] = {{"max_error", true},
-                                    {"error", true},
-                                    {"repaired_error", true},
-                                    {"nodes_to_exclude", .is_list = true},
-                                    {"written"}};
+static const oxr_column RESULT[] = {
+    {"max_error", true},       {"error", true},
+    {"repaired_error", true},  {"nodes_to_exclude", .is_list = true},
+    {"quantizer_error", true}, {"written"}};
 
 typedef struct rank {
   int layer;
@@ -51,17 +50,19 @@ static oxr_status measure(ranking *self, double *error) {
                   self->layering.quantized->flat->model->label, self->study->cause.message);
 }
 
-static void exclude_ranked(ranking *self, const bool *kept) {
+static oxr_status exclude_ranked(ranking *self, const bool *kept) {
   for (size_t i = 0; i < self->count; i++) self->excluded[self->ranks[i].layer] = kept[i];
+  return oxr_complete_exclusion(&self->layering, self->excluded);
 }
 
 static oxr_status measure_ranked(void *context, const bool *kept, double *error) {
-  exclude_ranked(context, kept);
+  OXR_TRY(exclude_ranked(context, kept));
   return measure(context, error);
 }
 
 static oxr_status measure_first(ranking *self, size_t count, double *error) {
   for (size_t i = 0; i < self->count; i++) self->excluded[self->ranks[i].layer] = i < count;
+  OXR_TRY(oxr_complete_exclusion(&self->layering, self->excluded));
   return measure(self, error);
 }
 
@@ -143,7 +144,7 @@ static oxr_status choose(ranking *self) {
     if (squares > study->bound * study->bound) break;
   }
   OXR_TRY(oxr_find_fewest(study->arena, &search));
-  exclude_ranked(self, search.kept);
+  OXR_TRY(exclude_ranked(self, search.kept));
   self->error = search.error;
   return search.exhausted ? oxr_add_remark(study->report, "the search ran out of trials, so fewer "
                                                           "layers may be enough")
@@ -203,23 +204,60 @@ static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
   return OXR_OK;
 }
 
-static oxr_status add_findings(const ranking *self, oxr_names *list) {
-  oxr_report *report = self->study->report;
+static oxr_status add_findings(const ranking *self) {
   bool harmed = self->plain_error > self->study->bound;
   for (int excluded = 1; excluded >= 0; excluded--)
-    for (size_t i = 0; i < self->count; i++) {
-      const oxr_layer *layer = &self->layering.layers.items[self->ranks[i].layer];
-      if (self->excluded[self->ranks[i].layer] != excluded) continue;
-      if (excluded || i < LAYERS_SHOWN)
+    for (size_t i = 0; i < self->count; i++)
+      if (self->excluded[self->ranks[i].layer] == excluded && (excluded || i < LAYERS_SHOWN))
         OXR_TRY(add_finding(self, self->ranks[i], harmed && excluded));
-      if (!excluded) continue;
-      OXR_EACH (node, layer->nodes) OXR_TRY(oxr_list_node(report, list, *node));
-      if (!layer->as_matmul || oxr_blank(layer->nodes.items[0]->name)) continue;
-      const char *name = oxr_format(&report->arena, "%s_MatMul", layer->nodes.items[0]->name);
-      OXR_NEED(name);
-      OXR_PUSH(&report->arena, *list, name);
-    }
   return OXR_OK;
+}
+
+/* The list stays empty if the quantizer cannot be told of every node. */
+static oxr_status list_excluded(const ranking *self, oxr_names *list) {
+  oxr_report *report = self->study->report;
+  for (size_t i = 0; i < self->count; i++) {
+    const oxr_layer *layer = &self->layering.layers.items[self->ranks[i].layer];
+    if (!self->excluded[self->ranks[i].layer]) continue;
+    OXR_EACH (node, layer->nodes) {
+      const char *name = (*node)->origin->written->name;
+      if (oxr_blank(name) || !oxr_is_utf8(name) || (*node)->origin->inside) {
+        list->count = 0;
+        return oxr_add_remark(report, "there is no nodes_to_exclude, as some of those nodes have "
+                                      "no name or are in a function; use -o FILE.onnx");
+      }
+      OXR_NEED(name = oxr_keep(report, name));
+      OXR_TRY(oxr_names_add_once(&report->arena, list, name));
+    }
+    if (!layer->as_matmul) continue;
+    const char *name = oxr_format(&report->arena, "%s_MatMul", layer->nodes.items[0]->name);
+    OXR_NEED(name);
+    OXR_PUSH(&report->arena, *list, name);
+  }
+  return OXR_OK;
+}
+
+/* Prints the list. `error` is set only if the quantizer will make the model that was measured. */
+static oxr_status advise_quantizer(const ranking *self, oxr_names *list, double *error) {
+  oxr_text script = {.arena = self->study->arena};
+  const oxr_node *recalibrated;
+  OXR_TRY(list_excluded(self, list));
+  if (!list->count) return OXR_OK;
+  OXR_TRY(oxr_find_new_range(script.arena, &self->layering, self->excluded, &recalibrated));
+  if (self->residue > RESIDUE) {
+    oxr_text_add(&script, "# For ONNX Runtime's quantizer. Measure its result, as the two models "
+                          "differ in more than that");
+  } else if (recalibrated) {
+    oxr_text_add(&script, "# For ONNX Runtime's quantizer. Measure its result, as it will choose a "
+                          "new range at a ");
+    oxr_text_safe(&script, recalibrated->op_type);
+  } else {
+    oxr_text_add(&script, "# With ONNX Runtime's quantizer, called as before but with this list, ");
+    oxr_text_harm(&script, *error = self->error);
+  }
+  oxr_text_add(&script, ":\n");
+  oxr_text_python_list(&script, "nodes_to_exclude", list);
+  return oxr_add_script(self->study->report, &script);
 }
 
 /* In the order of the model. */
@@ -278,7 +316,9 @@ static oxr_status tell(const ranking *self) {
   oxr_names *list;
   oxr_table *result;
   OXR_NEW(&report->arena, list, 1);
-  OXR_TRY(add_findings(self, list));
+  double promised = NAN;
+  OXR_TRY(add_findings(self));
+  OXR_TRY(advise_quantizer(self, list, &promised));
   OXR_TRY(add_rows(self));
   OXR_TRY(oxr_add_section(report, (oxr_section){"", NULL, OXR_TABLE(RESULT)}, &result));
   OXR_TRY(oxr_add_row(report, result,
@@ -286,10 +326,8 @@ static oxr_status tell(const ranking *self) {
                                    {.number = self->plain_error},
                                    {.number = self->error},
                                    {.names = list},
+                                   {.number = promised},
                                    {oxr_keep(report, study->path)}}));
-  oxr_text script = {.arena = study->arena};
-  oxr_text_python_list(&script, "nodes_to_exclude", list);
-  if (list->count) OXR_TRY(oxr_add_script(report, &script));
   size_t inside = oxr_quantized_inside(self->layering.quantized->graph);
   report->compared = self->count;
   report->total = self->count + inside;

@@ -15,17 +15,6 @@ void oxr_text_harm(oxr_text *text, double error) {
   if (isfinite(error)) oxr_text_percent(text, error);
 }
 
-oxr_status oxr_list_node(oxr_report *report, oxr_names *list, const oxr_node *node) {
-  const char *name = node->origin->written->name;
-  bool in_function = false;
-  for (const oxr_origin *origin = node->origin; origin->inside; origin = origin->inside)
-    in_function |= !origin->subgraph;
-  if (oxr_blank(name) || in_function)
-    return oxr_add_remark(report, "the list is incomplete, as some nodes have no name or are in a "
-                                  "function; -o writes the model with all of them");
-  return oxr_names_add_once(&report->arena, list, name);
-}
-
 void oxr_text_python_list(oxr_text *text, const char *variable, const oxr_names *list) {
   size_t start = text->size;
   oxr_text_add(text, "%s = [", variable);

@@ -8,8 +8,6 @@ void oxr_text_percent(oxr_text *text, double share);
 /* "the outputs are off by 12%", or that they are no numbers. */
 void oxr_text_harm(oxr_text *text, double error);
 
-/* Adds the node's name to a list for another tool, or remarks that it has none to give. */
-OXR_RESULT oxr_list_node(oxr_report *report, oxr_names *list, const oxr_node *node);
 /* Writes `variable = ["a", "b"]` in lines that fit a terminal. */
 void oxr_text_python_list(oxr_text *text, const char *variable, const oxr_names *list);
 /* Adds a section of Python that can be pasted as it is printed. Each line ends with a newline. Of a

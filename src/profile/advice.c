@@ -130,9 +130,9 @@ static const struct rule {
   const char *what, *cure;
 } RULES[] = {
     {"unfused attention", find_attention, "the steps between the products of unfused attention",
-     "export at opset 23 for the Attention operator, or run onnxruntime.transformers' optimizer"},
+     "call scaled_dot_product_attention, and export at opset 23 for the Attention operator"},
     {"unfused normalization", find_normalization, "normalization spelled out in small kernels",
-     "export at opset 17 for LayerNormalization, or with nn.RMSNorm at opset 23"},
+     "use PyTorch's own module, and export at opset 17 for nn.LayerNorm or opset 23 for nn.RMSNorm"},
     {"cast pair", find_cast_pair, "casts that follow each other",
      "keep one type across them, unless their rounding is wanted"},
     {"needless transpose", find_needless_transpose,

@@ -1,0 +1,365 @@
+"""Printed advice is pasted into the tool that it is for, and the result measured without us."""
+
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from onnxruntime import quantization
+from onnxruntime.transformers import optimizer
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+import onnxray
+import zoo
+from builder import Graph, clone
+from command import call
+from low_precision import Reader, error_in_numpy, relative_error, run
+from test_check import _flat_layer_norm, _padded_pool
+from test_precision import FIRST_STEP, NEXT_STEP, UNSIGNED, X, _chain, _merged, _overflow
+from test_profile import PATTERNS, _profile
+
+
+def _paste(text):
+    """Runs the script in a report as it is printed, and gives its variables."""
+    script, names = re.search(r"^# .*?(?=\n\n(?!import)|\Z)", text, re.DOTALL | re.MULTILINE), {}
+    exec(script.group(), names)
+    return names
+
+
+def _as_constants(model, named):
+    """As Paddle exports: every weight is a Constant node."""
+    nodes = [
+        helper.make_node("Constant", [], [each.name], f"{each.name}_node" * named, value=each)
+        for each in model.graph.initializer
+    ]
+    graph = helper.make_graph([*nodes, *model.graph.node], "g", model.graph.input, model.graph.output)
+    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+
+
+def _huge_constant(g, x):
+    return g.Div(g.Mul(x, 1e3), 1e6), None
+
+
+def _tiny_constant(g, x):
+    return g.Mul(g.Mul(x, 1e4), 1e-9), None
+
+
+def _rescaled(middle, factor):
+    return _chain(lambda g, x: (g.Mul(middle(g, x)[0], factor), None))[0]
+
+
+def _shared_initializer(g, x):
+    """The second reader does no harm in float16, but makes the converter clamp the constant."""
+    huge = g.constant(1e6)
+    return g.Add(g.Mul(g.Div(g.Mul(x, 1e3), huge), 1e3), g.Div(x, huge)), None
+
+
+def _unnamed():
+    model = _chain(_overflow)[0]
+    for node in model.graph.node:
+        node.name = ""
+    return model
+
+
+def _declared():
+    """As PyTorch's exporter writes: initializers have a value_info."""
+    model = _rescaled(_huge_constant, 1e3)
+    for each in model.graph.initializer:
+        model.graph.value_info.append(helper.make_tensor_value_info(each.name, 1, each.dims))
+    return model
+
+
+def _listed_as_inputs():
+    model = _rescaled(_huge_constant, 1e3)
+    for each in model.graph.initializer:
+        model.graph.input.append(helper.make_tensor_value_info(each.name, 1, each.dims))
+    return model
+
+
+def _around_overflow(more):
+    return _chain(lambda g, x: (more(g, _overflow(g, x)[0]), None))[0]
+
+
+def _resized(g, x):
+    """In float16 a third is a little less, and 48 columns would become 15."""
+    return g.Resize(g.Concat(x, x, x, axis=1), "", [1, 0.33334])
+
+
+CONVERTIBLE = {
+    "unnamed Constant": lambda: _as_constants(_rescaled(_huge_constant, 1e3), False),
+    "named Constant": lambda: _as_constants(_rescaled(_huge_constant, 1e3), True),
+    "tiny Constant": lambda: _as_constants(_rescaled(_tiny_constant, 5e4), False),
+    "shared initializer": lambda: _chain(_shared_initializer)[0],
+    "unnamed nodes": _unnamed,
+    "declared initializers": _declared,
+    "initializers as inputs": _listed_as_inputs,
+    "value_float": lambda: _around_overflow(lambda g, x: g.Mul(x, g.Constant(value_float=0.5))),
+    "blocked operator": lambda: _around_overflow(lambda g, x: g.Max(g.CumSum(x, 1), 0.1)),
+    "float32 operator": lambda: _around_overflow(lambda g, x: g.Celu(x)),
+    "scales": lambda: _as_constants(_around_overflow(_resized), True),
+}
+
+
+@pytest.mark.parametrize("case", CONVERTIBLE)
+def test_the_printed_script_gives_the_promised_error(save, case):
+    model = CONVERTIBLE[case]()
+    result = onnxray.precision(save(model), inputs=X)
+    fields, mixed = result.to_dict(), _paste(str(result))["mixed"].model
+    assert fields["error"] > 0.01 >= fields["converter_error"]
+    assert f"off by {100 * fields['converter_error']:.2g}%:" in str(result)
+    assert error_in_numpy(model, mixed, X) == pytest.approx(fields["converter_error"], rel=0.25)
+    assert relative_error(run(model, X), run(mixed, X)) < 0.01
+    assert "float16" in onnx.printer.to_text(mixed)
+
+
+@pytest.mark.parametrize("case", ["unnamed Constant", "named Constant", "shared initializer"])
+def test_the_list_alone_serves_the_converter_s_defaults(case):
+    model = CONVERTIBLE[case]()
+    fields = onnxray.precision(model, inputs=X).to_dict()
+
+    def error_with(names):
+        mixed = OnnxModel(clone(model))
+        mixed.convert_float_to_float16(node_block_list=names)
+        mixed.topological_sort()
+        return error_in_numpy(model, mixed.model, X)
+
+    kept = [row["node"] for row in fields["rows"] if row["status"] == "kept"]
+    assert error_with(fields["node_block_list"]) < 0.01 < 0.5 < error_with(kept)
+
+
+def test_the_script_serves_a_model_with_fused_operators(save):
+    model = _around_overflow(lambda g, x: g.Gelu(x, domain="com.microsoft"))
+    result = onnxray.precision(save(model), inputs=X)
+    mixed = _paste(str(result))["mixed"].model
+    assert relative_error(run(model, X), run(mixed, X)) < 0.01
+    types = {each.name: each.type.tensor_type.elem_type for each in mixed.graph.value_info}
+    kept = [node for node in mixed.graph.node if node.name in result.to_dict()["node_block_list"]]
+    assert {types[node.output[0]] for node in kept} == {TensorProto.FLOAT}
+
+
+def _in_function():
+    g = Graph()
+    inner = Graph(outer=g)
+    function = inner.function("Square", ["a"], [_overflow(inner, "a")[0]])
+    return g.model(g.Square(g.input("x", [8, 16]), domain="local"), functions=[function])
+
+
+def _truncated(g, x):
+    """The converter removes the first of two casts."""
+    return g.Cast(g.Cast(g.Floor(g.Mul(x, 0.1)), to=TensorProto.BOOL), to=TensorProto.FLOAT)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "cause"),
+    [
+        (_merged(_overflow), {"inputs": [FIRST_STEP, NEXT_STEP]}, "subgraph"),
+        (_in_function(), {}, "functions"),
+        (_around_overflow(lambda g, x: g.SequenceAt(g.SequenceConstruct(x), 0)), {}, "sequences"),
+        (_around_overflow(lambda g, x: g.Add(x, _truncated(g, g.Sub(-15.0, x)))), {}, "any list"),
+        (_chain(_overflow)[0], {"to": "bfloat16", "max_error": 0.002}, "only float16"),
+    ],
+    ids=["subgraph", "function", "sequence", "casts", "bfloat16"],
+)
+def test_no_list_is_given_where_the_converter_cannot_keep_the_promise(model, options, cause):
+    result = onnxray.precision(model, **{"inputs": X} | options)
+    fields = result.to_dict()
+    assert fields["verdict"] == "fault"
+    assert (fields["node_block_list"], fields["converter_error"]) == ([], None)
+    assert "node_block_list =" not in str(result)
+    assert any(cause in remark and "-o" in remark for remark in fields["remarks"])
+
+
+def _with_outlier(after):
+    """One weight ruins the scale of the first product."""
+    g = Graph()
+    weight = g.random.standard_normal((16, 16)) / 4
+    weight[0, 0] = 60
+    x = g.input("x", [8, 16])
+    middle = after(g, g.MatMul(x, weight), x)
+    return g.model(g.MatMul(middle, g.weight(16, 16)))
+
+
+def _reshaped(g, y, x):
+    return g.Tanh(g.Reshape(g.Transpose(y), [8, 16]))
+
+
+def _residual(g, y, x):
+    return g.Add(y, g.MatMul(x, g.weight(16, 16)))
+
+
+def _quantized_twice(save, model, top=1, **settings):
+    """The report, and the error that the quantizer gives for the printed list."""
+    original, copy = save(model), save(model)
+
+    def quantize(**more):
+        quantization.quantize_static(original, copy, Reader(X), **settings, **more)
+        return relative_error(run(original, X), run(copy, X))
+
+    quantize()
+    result = onnxray.precision(original, copy, inputs=X, top=top)
+    if not result.to_dict()["nodes_to_exclude"]:
+        return result, None
+    return result, quantize(nodes_to_exclude=_paste(str(result))["nodes_to_exclude"])
+
+
+@pytest.mark.parametrize("constants", [False, True], ids=["initializers", "Constants"])
+@pytest.mark.parametrize(
+    ("after", "settings"),
+    [
+        (_reshaped, {}),
+        (_residual, {}),
+        (_residual, {"op_types_to_quantize": ["MatMul"]}),
+        (_reshaped, {"quant_format": quantization.QuantFormat.QOperator, **UNSIGNED}),
+    ],
+    ids=["reshaped", "residual", "only products", "QOperator"],
+)
+def test_the_quantizer_gives_the_promised_error(save, after, settings, constants):
+    model = _with_outlier(after)
+    result, error = _quantized_twice(
+        save, _as_constants(model, False) if constants else model, **settings
+    )
+    assert error == pytest.approx(result.to_dict()["quantizer_error"], rel=1e-3)
+    assert f"off by {100 * error:.2g}%:" in str(result)
+
+
+def test_no_error_is_promised_where_the_quantizer_calibrates_anew(save):
+    def sliced(g, y, x):
+        part = g.Slice(y, [8], [16], [1])
+        return g.MatMul(part, g.weight(8, 16))
+
+    result, error = _quantized_twice(save, _with_outlier(sliced), top=2)
+    fields = result.to_dict()
+    assert error != pytest.approx(fields["repaired_error"], rel=0.05)
+    assert fields["quantizer_error"] is None
+    assert "new range at a Slice" in str(result)
+
+
+def test_no_list_is_given_for_nodes_without_a_name(save):
+    model = _with_outlier(_reshaped)
+    model.graph.node[0].name = ""
+    result, error = _quantized_twice(save, model)
+    assert error is None
+    assert "no nodes_to_exclude" in str(result)
+
+
+SESSION_IN_PYTHON = """
+import sys, numpy, onnxruntime
+def outputs(options):
+    session = onnxruntime.InferenceSession(sys.argv[1], options)
+    [x] = session.get_inputs()
+    return session.run(None, {x.name: numpy.fromfile(sys.argv[2], "f").reshape(x.shape)})[0]
+options = onnxruntime.SessionOptions()
+%s
+sys.stdout.buffer.write(outputs(options).tobytes())
+"""
+
+SESSION_IN_C = """
+#include <onnxruntime_c_api.h>
+#include <stdio.h>
+int main(int count, char **arguments) {
+  const OrtApi *api = OrtGetApiBase()->GetApi(20);
+  OrtEnv *environment; OrtSessionOptions *options; OrtSession *session; OrtAllocator *allocator;
+  OrtValue *x, *y = NULL; OrtTensorTypeAndShapeInfo *layout; void *data; size_t size;
+  const int64_t dims[] = {%(dims)s};
+  api->CreateEnv(ORT_LOGGING_LEVEL_ERROR, "test", &environment);
+  api->CreateSessionOptions(&options);
+  %(cure)s
+  if (api->CreateSession(environment, arguments[1], options, &session)) return 1;
+  api->GetAllocatorWithDefaultOptions(&allocator);
+  api->CreateTensorAsOrtValue(allocator, dims, sizeof dims / sizeof *dims, 1, &x);
+  api->GetTensorMutableData(x, &data);
+  fread(data, 4, %(size)d, fopen(arguments[2], "rb"));
+  if (api->Run(session, NULL, (const char *[]){"x"}, (const OrtValue *[]){x}, 1,
+               (const char *[]){"%(output)s"}, 1, &y)) return 1;
+  api->GetTensorMutableData(y, &data);
+  api->GetTensorTypeAndShape(y, &layout);
+  api->GetTensorShapeElementCount(layout, &size);
+  fwrite(data, 4, size, stdout);
+}
+"""
+
+
+@pytest.mark.parametrize("language", ["Python", "C"])
+@pytest.mark.parametrize(
+    "model", [_padded_pool("MaxPool")[0], _flat_layer_norm()[0]], ids=["one", "two optimizers"]
+)
+def test_the_cure_that_check_prints_works(tmp_path, save, older_runtime, ort_headers, model, language):
+    path, feed = save(model), tmp_path / "x.bin"
+    dims = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
+    x = np.random.default_rng(0).standard_normal(dims, np.float32)
+    x.tofile(feed)
+    printed = call("check", path, "--ort-lib", older_runtime).stdout
+    [cure] = re.findall(rf"^ +{language}: +(.*)", printed, re.MULTILINE)
+    [library] = (older_runtime / "capi").glob("libonnxruntime.so.*")
+    (tmp_path / "libonnxruntime.so.1").symlink_to(library)
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "LD_LIBRARY_PATH": str(tmp_path)}
+    environment["PYTHONPATH"] = str(older_runtime.parent)
+
+    def error_with(line):
+        program = [sys.executable, "-c", SESSION_IN_PYTHON % line]
+        if language == "C":
+            program = [tmp_path / "session"]
+            output = model.graph.output[0].name
+            fields = {"dims": str(dims)[1:-1], "size": x.size, "output": output, "cure": line}
+            (source := tmp_path / "session.c").write_text(SESSION_IN_C % fields)
+            build = ["cc", "-w", "-I", ort_headers, source, library, "-o", *program]
+            subprocess.run(build, check=True)
+        got = subprocess.check_output([*program, path, feed], env=environment)
+        return relative_error([run(model, {"x": x})[0].ravel()], [np.frombuffer(got, "f")])
+
+    assert error_with(cure) < 1e-5 < 0.01 < error_with("")
+
+
+def _advice(model):
+    return {each["kind"]: each["message"] for each in _profile(model)["findings"]}
+
+
+def _exported(module, x, opset):
+    import torch
+
+    return torch.onnx.export(module.eval(), (x,), opset_version=opset, verbose=False).model_proto
+
+
+def _opset_in(advice, operator):
+    return int(re.search(rf"opset (\d+) for (?:the )?{operator}", advice).group(1))
+
+
+def test_attention_is_fused_at_the_opset_that_profile_names():
+    import torch
+
+    class Attention(torch.nn.Module):
+        def forward(self, x):
+            return torch.nn.functional.scaled_dot_product_attention(x, -x, x + 1)
+
+    x = torch.ones(1, 2, 128, 4)
+    advice = _advice(_exported(Attention(), x, 18))["unfused attention"]
+    assert "scaled_dot_product_attention" in advice
+    fused = _exported(Attention(), x, _opset_in(advice, "Attention"))
+    assert "Attention" in {node.op_type for node in fused.graph.node}
+    assert "unfused attention" not in _advice(fused)
+
+
+@pytest.mark.parametrize("name", ["LayerNorm", "RMSNorm"])
+def test_a_norm_is_fused_at_the_opset_that_profile_names(name):
+    import torch
+
+    g = Graph()
+    spelled_out = g.model(PATTERNS["unfused normalization"](g, g.input("x", [96, 96])))
+    advice = _advice(spelled_out)["unfused normalization"]
+    opset = _opset_in(advice, f"nn.{name}")
+    fused = _exported(getattr(torch.nn, name)(96), torch.ones(96, 96), opset)
+    assert [node.op_type for node in fused.graph.node] == [f"{name}alization"]
+    assert not _advice(fused)
+
+
+def test_work_on_weights_is_folded_once_they_are_no_inputs():
+    g = Graph()
+    model = g.model(PATTERNS["foldable"](g, g.input("x", [96, 96])))
+    assert "weights listed as inputs" in _advice(model)["foldable"]
+    del model.graph.input[1:]
+    assert not _advice(model)
