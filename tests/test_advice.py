@@ -7,15 +7,13 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 from onnxruntime import quantization
 from onnxruntime.transformers import optimizer
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 import onnxray
-import zoo
 from builder import Graph, clone
 from command import call
 from low_precision import Reader, error_in_numpy, relative_error, run
@@ -37,7 +35,9 @@ def _as_constants(model, named):
         helper.make_node("Constant", [], [each.name], f"{each.name}_node" * named, value=each)
         for each in model.graph.initializer
     ]
-    graph = helper.make_graph([*nodes, *model.graph.node], "g", model.graph.input, model.graph.output)
+    graph = helper.make_graph(
+        [*nodes, *model.graph.node], "g", model.graph.input, model.graph.output
+    )
     return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
 
 
@@ -86,7 +86,7 @@ def _around_overflow(more):
 
 
 def _resized(g, x):
-    """In float16 a third is a little less, and 48 columns would become 15."""
+    """In float16 the scale is less than a third, and 48 columns would become 15."""
     return g.Resize(g.Concat(x, x, x, axis=1), "", [1, 0.33334])
 
 
@@ -288,7 +288,9 @@ int main(int count, char **arguments) {
 @pytest.mark.parametrize(
     "model", [_padded_pool("MaxPool")[0], _flat_layer_norm()[0]], ids=["one", "two optimizers"]
 )
-def test_the_cure_that_check_prints_works(tmp_path, save, older_runtime, ort_headers, model, language):
+def test_the_cure_that_check_prints_works(
+    tmp_path, save, older_runtime, ort_headers, model, language
+):
     path, feed = save(model), tmp_path / "x.bin"
     dims = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
     x = np.random.default_rng(0).standard_normal(dims, np.float32)
@@ -344,6 +346,12 @@ def test_attention_is_fused_at_the_opset_that_profile_names():
     assert "unfused attention" not in _advice(fused)
 
 
+def test_the_optimizer_that_profile_names_fuses_a_bert(hub_file):
+    model = onnx.load(hub_file("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    fused = optimizer.optimize_model(model, opt_level=0).model
+    assert "Softmax" not in {node.op_type for node in fused.graph.node}
+
+
 @pytest.mark.parametrize("name", ["LayerNorm", "RMSNorm"])
 def test_a_norm_is_fused_at_the_opset_that_profile_names(name):
     import torch
@@ -363,3 +371,25 @@ def test_work_on_weights_is_folded_once_they_are_no_inputs():
     assert "weights listed as inputs" in _advice(model)["foldable"]
     del model.graph.input[1:]
     assert not _advice(model)
+
+
+def test_a_reshape_stands_in_for_a_transpose_of_ones():
+    def model_with(move):
+        g = Graph()
+        return g.model(g.Neg(move(g, g.input("x", [96, 1, 96]))))
+
+    before = model_with(lambda g, x: g.Transpose(x, perm=[1, 0, 2]))
+    after = model_with(lambda g, x: g.Reshape(x, [1, 96, 96]))
+    feeds = {"x": np.random.default_rng(0).standard_normal((96, 1, 96), np.float32)}
+    assert "Reshape" in _advice(before)["needless transpose"]
+    assert not _advice(after)
+    assert relative_error(run(before, feeds), run(after, feeds)) == 0
+
+
+def test_the_float32_model_needs_no_inserted_casts():
+    def advice_for(dtype):
+        g = Graph()
+        return _advice(g.model((g.Erf(g.input("x", [256, 256], dtype)), dtype)))
+
+    assert "float32 model" in advice_for(TensorProto.FLOAT16)["inserted cast"]
+    assert not advice_for(TensorProto.FLOAT)

@@ -67,7 +67,14 @@ def _linear(s):
 
 
 def _svm(s):
-    return _ml("SVMRegressor", support_vectors=s.floats(), coefficients=[1.0], rho=[0.0], n_supports=1, kernel_params=[0.1, 0.0, 3.0])
+    return _ml(
+        "SVMRegressor",
+        support_vectors=s.floats(),
+        coefficients=[1.0],
+        rho=[0.0],
+        n_supports=1,
+        kernel_params=[0.1, 0.0, 3.0],
+    )
 
 
 def _scaler(s):

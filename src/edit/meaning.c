@@ -181,7 +181,7 @@ oxr_status oxr_find_slot_use(oxr_arena *arena, const oxr_slots *slots, const boo
             oxr_equal(attribute->refers_to, self.parameters.items[i].name) &&
             outermost(index, site->scope) == self.parameters.items[i].function)
           OXR_TRY(note_attribute(&self, site, attribute->name));
-  /* A list of integers is not restored, and nor is what no node refers to unless it is numbers. */
+  /* Whoever reads it, only a tensor of numbers or a list of floats can be restored. */
   if (!use->reason_to_keep) use->reason_to_keep = reason_of_type(self.dtype, slot->tensor != NULL);
   return OXR_OK;
 }

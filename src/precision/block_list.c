@@ -9,6 +9,9 @@
 /* ONNX's shape inference serializes the model, so it stops a little below 2 GiB. */
 static const double MOST_INFERRED_BYTES = 2e9;
 
+/* If the kept nodes are not enough, the others are added in so many steps. */
+enum { MOST_ADDITIONS = 16 };
+
 typedef struct chooser {
   const oxr_narrowing *plan;
   oxr_arena *arena;
@@ -141,7 +144,7 @@ static oxr_status search(chooser *self, double *error) {
     }
     measured = self->nodes.count;
     if (parts >= plan->search.count) break;
-    if (round) parts = OXR_MAX(2 * parts, plan->search.count / 16 + 1);
+    if (round) parts += plan->search.count / MOST_ADDITIONS + 1;
   }
   return OXR_OK;
 }

@@ -130,9 +130,11 @@ static const struct rule {
   const char *what, *cure;
 } RULES[] = {
     {"unfused attention", find_attention, "the steps between the products of unfused attention",
-     "call scaled_dot_product_attention, and export at opset 23 for the Attention operator"},
+     "call scaled_dot_product_attention, and export at opset 23 for the Attention operator;\n"
+     "for a BERT, onnxruntime.transformers' optimizer fuses it too"},
     {"unfused normalization", find_normalization, "normalization spelled out in small kernels",
-     "use PyTorch's own module, and export at opset 17 for nn.LayerNorm or opset 23 for nn.RMSNorm"},
+     "use PyTorch's own module, and export at opset 17 for nn.LayerNorm or opset 23 for "
+     "nn.RMSNorm"},
     {"cast pair", find_cast_pair, "casts that follow each other",
      "keep one type across them, unless their rounding is wanted"},
     {"needless transpose", find_needless_transpose,
