@@ -317,6 +317,25 @@ def test_the_cure_that_check_prints_works(
     assert error_with(cure) < 1e-5 < 0.01 < error_with("")
 
 
+def test_the_joined_cure_of_two_faults_works(tmp_path, save, older_runtime):
+    g = Graph()
+    x = g.input("x", [1, 2, 4, 4])
+    pooled = g.MaxPool(g.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1]), kernel_shape=[2, 2])
+    clipped = g.Clip(g.Relu(g.Cast(x, to=TensorProto.DOUBLE)), "low")
+    g.initializers.append(helper.make_tensor("low", TensorProto.DOUBLE, [], [0.5]))
+    path = save(g.model(g.Add(pooled, g.Cast(g.ReduceMean(clipped), to=TensorProto.FLOAT))))
+    printed = call("check", path, "--ort-lib", older_runtime).stdout
+    line = re.search(r'Python: (.*, )".*"\)', printed).group(1)
+    line += re.search(r'together they are (".*")', printed).group(1) + ")"
+    x = -np.random.default_rng(0).random((1, 2, 4, 4), np.float32)
+    x.tofile(tmp_path / "x.bin")
+    got = subprocess.check_output(
+        [sys.executable, "-c", SESSION_IN_PYTHON % line, path, tmp_path / "x.bin"],
+        env=os.environ | {"ORT_DISABLE_TELEMETRY": "1", "PYTHONPATH": str(older_runtime.parent)},
+    )
+    assert relative_error([run(path, {"x": x})[0].ravel()], [np.frombuffer(got, "f")]) < 1e-5
+
+
 def _advice(model):
     return {each["kind"]: each["message"] for each in _profile(model)["findings"]}
 
