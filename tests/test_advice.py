@@ -325,8 +325,8 @@ def test_the_joined_cure_of_two_faults_works(tmp_path, save, older_runtime):
     g.initializers.append(helper.make_tensor("low", TensorProto.DOUBLE, [], [0.5]))
     path = save(g.model(g.Add(pooled, g.Cast(g.ReduceMean(clipped), to=TensorProto.FLOAT))))
     printed = call("check", path, "--ort-lib", older_runtime).stdout
-    line = re.search(r'Python: (.*, )".*"\)', printed).group(1)
-    line += re.search(r'together they are (".*")', printed).group(1) + ")"
+    line, other = re.findall(r"Python: (.*)", printed)
+    assert line == other
     x = -np.random.default_rng(0).random((1, 2, 4, 4), np.float32)
     x.tofile(tmp_path / "x.bin")
     got = subprocess.check_output(

@@ -93,7 +93,9 @@ def test_precision_gives_its_list_and_both_themes_are_legible(browser, tmp_path)
         return [np.mean([*map(int, re.findall(r"\d+", each))]) > 128 for each in style]
 
     browser.open(tmp_path / "report.html", "dark")
-    assert browser.texts(".paste") == ['node_block_list = ["node_pow_1", "node_sqrt_2"]']
+    [script] = browser.texts(".paste")
+    assert 'node_block_list = ["node_pow_1", "node_sqrt_2"]' in script
+    assert script.strip() in str(report)
     assert len(browser.texts(".heat:last-child .lost")) == 4
     assert brightness() == [True, False]
     browser.click(".theme")

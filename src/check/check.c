@@ -41,15 +41,7 @@ static oxr_status run_stages(oxr_checker *self) {
   if (self->plain->failures.count) return OXR_OK;
   OXR_TRY(oxr_check_optimizers(self));
   OXR_TRY(oxr_check_shapes(self));
-  size_t cured = 0;
-  OXR_EACH (claim, self->claims) cured += (*claim)->finding.optimizers != NULL;
-  if (cured < 2 || self->incurable) return OXR_OK;
-  oxr_text text = {.arena = self->arena};
-  oxr_text_add(&text, "each cure was tried with the earlier ones in place; together they are \"");
-  OXR_EACH (name, self->disabled)
-    oxr_text_add(&text, "%s%s", name == self->disabled.items ? "" : ";", *name);
-  oxr_text_add(&text, "\"");
-  return oxr_add_remark(self->report, oxr_text_string(&text));
+  return oxr_join_cures(self);
 }
 
 /* The whole check, into an empty report. */
@@ -73,8 +65,8 @@ static oxr_status check_into(oxr_arena *arena, const oxr_engine *engine, const o
 }
 
 oxr_status oxr_check_path(oxr_arena *arena, const oxr_engine *engine, const char *path,
-                             const oxr_tensor_set *inputs, const oxr_sources *spared,
-                             const oxr_report **report) {
+                          const oxr_tensor_set *inputs, const oxr_sources *spared,
+                          const oxr_report **report) {
   oxr_model *model;
   oxr_report *own;
   OXR_TRY(oxr_load_model_in(arena, path, &model, engine->error));

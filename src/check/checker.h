@@ -155,11 +155,16 @@ OXR_RESULT oxr_check_shapes(oxr_checker *checker);
 /* Writes a reproducer for each fault among the findings. */
 OXR_RESULT oxr_write_exhibits(oxr_checker *checker);
 
+/* inquiry.c */
+
+/* Has the line of each cure disable the optimizers of all, since a session takes only one list. */
+OXR_RESULT oxr_join_cures(oxr_checker *checker);
+
 /* check.c */
 
 /* The whole check, into a new report, which lives in `arena`. Its reproducers replace none of
- * `spared`. With NULL the model is itself a reproducer: the rules of onnx.checker are then left out,
- * so that a flaw which the nodes bring from their model does not pass for the fault. */
+ * `spared`. With NULL the model is itself a reproducer: the rules of onnx.checker are then left
+ * out, so that a flaw which the nodes bring from their model does not pass for the fault. */
 OXR_RESULT oxr_check_path(oxr_arena *arena, const oxr_engine *engine, const char *path,
                           const oxr_tensor_set *inputs, const oxr_sources *spared,
                           const oxr_report **report);

@@ -106,7 +106,8 @@ oxr_status oxr_find_cure(const oxr_lab *lab, const oxr_trial *trial, oxr_names *
   return OXR_OK;
 }
 
-void oxr_text_cure(oxr_text *text, const oxr_names *cure, oxr_level level) {
+void oxr_text_cure(oxr_text *text, const oxr_names *cure, const oxr_names *setting,
+                   oxr_level level) {
   if (!cure->count) {
     const char *name = level == OXR_LEVEL_EXTENDED ? "ORT_ENABLE_EXTENDED"
                        : level == OXR_LEVEL_BASIC  ? "ORT_ENABLE_BASIC"
@@ -126,7 +127,7 @@ void oxr_text_cure(oxr_text *text, const oxr_names *cure, oxr_level level) {
   oxr_text_add(text, " cures it:");
   for (int language = 0; language < 2; language++) {
     oxr_text_add(text, "\n%s\"optimization.disable_specified_optimizers\", \"", CALLS[language]);
-    OXR_EACH (name, *cure) oxr_text_add(text, "%s%s", name == cure->items ? "" : ";", *name);
+    OXR_EACH (name, *setting) oxr_text_add(text, "%s%s", name == setting->items ? "" : ";", *name);
     oxr_text_add(text, language ? "\");" : "\")");
   }
 }

@@ -35,6 +35,31 @@ static oxr_claim *overlapping(const oxr_checker *checker, const oxr_ids *steps) 
   return NULL;
 }
 
+static oxr_status write_cure(oxr_checker *checker, oxr_claim *claim, const oxr_names *cure,
+                             oxr_level level) {
+  const char *message = claim->finding.message, *advice = strstr(message, "\ndisabling ");
+  oxr_text text = {.arena = &checker->report->arena};
+  oxr_text_bytes(&text, message, advice ? (size_t)(advice - message) : strlen(message));
+  oxr_text_cure(&text, cure, &checker->disabled, level);
+  OXR_NEED(claim->finding.message = oxr_text_string(&text));
+  return OXR_OK;
+}
+
+oxr_status oxr_join_cures(oxr_checker *checker) {
+  size_t cured = 0;
+  OXR_EACH (claim, checker->claims) {
+    oxr_names cure = {(const char **)(*claim)->finding.optimizers};
+    while (cure.items && cure.items[cure.count]) cure.count++;
+    if (cure.count) OXR_TRY(write_cure(checker, *claim, &cure, OXR_LEVEL_ALL));
+    cured += cure.count > 0;
+  }
+  return cured < 2
+             ? OXR_OK
+             : oxr_add_remark(checker->report,
+                              "the setting holds one list, so each line above has the cures of "
+                              "all the faults; paste one of them");
+}
+
 static oxr_status prescribe(oxr_checker *checker, oxr_claim *claim, const oxr_names *cure,
                             oxr_level level) {
   oxr_arena *arena = &checker->report->arena;
@@ -46,11 +71,7 @@ static oxr_status prescribe(oxr_checker *checker, oxr_claim *claim, const oxr_na
     OXR_TRY(oxr_names_add_once(checker->arena, &checker->disabled, all.items[all.count - 1]));
   }
   checker->incurable |= !cure->count;
-  const char *message = claim->finding.message, *advice = strstr(message, "\ndisabling ");
-  oxr_text text = {.arena = arena};
-  oxr_text_bytes(&text, message, advice ? (size_t)(advice - message) : strlen(message));
-  oxr_text_cure(&text, &all, level);
-  OXR_NEED(claim->finding.message = oxr_text_string(&text));
+  OXR_TRY(write_cure(checker, claim, &all, level));
   OXR_PUSH(arena, all, NULL);
   claim->finding.optimizers = all.items;
   return OXR_OK;

@@ -57,5 +57,6 @@ OXR_RESULT oxr_find_cure(const oxr_lab *lab, const oxr_trial *trial, oxr_names *
 /* The optimizers that the log names, or only those that changed the graph. */
 OXR_RESULT oxr_logged_optimizers(oxr_arena *arena, const char *log, bool only_applied,
                                  oxr_names *names);
-/* What to do, with a line of Python and one of C. */
-void oxr_text_cure(oxr_text *text, const oxr_names *cure, oxr_level level);
+/* What to do, with a line of Python and one of C. Those disable all of `setting`. */
+void oxr_text_cure(oxr_text *text, const oxr_names *cure, const oxr_names *setting,
+                   oxr_level level);

@@ -37,6 +37,9 @@ oxr_status oxr_add_script(oxr_report *report, oxr_text *script) {
   oxr_table *table;
   OXR_NEED(lines);
   for (const char *at = lines; *at; at++) count += *at == '\n';
+  static const oxr_column MEMBER[] = {{"script"}};
+  OXR_TRY(oxr_add_section(report, (oxr_section){"", NULL, OXR_TABLE(MEMBER)}, &table));
+  OXR_TRY(oxr_add_row(report, table, &(oxr_cell){oxr_keep(report, lines)}));
   /* Without a title the lines are not indented. Part of a script would be of no use. */
   OXR_TRY(oxr_add_section(
       report, (oxr_section){NULL, "", OXR_TABLE(LINES), count <= MOST_LINES ? count : 1}, &table));

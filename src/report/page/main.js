@@ -3,9 +3,11 @@
 const FINDINGS_SHOWN = 12;
 const FINDINGS_OPEN = 2;
 const NAMES_SHOWN = 12;
-// Lists to paste into Python, and members that have a place of their own.
-const PYTHON_LISTS = ["node_block_list", "nodes_to_exclude"];
-const PLACED = ["format", "verdict", "summary", "findings", "rows", "remarks", "assumptions", ...PYTHON_LISTS];
+// Members that have a place of their own. The script holds the two lists.
+const PLACED = [
+  "format", "verdict", "summary", "findings", "rows", "remarks", "assumptions",
+  "script", "node_block_list", "nodes_to_exclude",
+];
 // The summary has these in words.
 const IN_SUMMARY = /^(seconds.*|runs|warmup|load_seconds|kernel_seconds|peak_activation_bytes|ratio|to|.*error|narrow_weights|written|producer.*|ir_version|parameters)$/;
 const TITLES = new Map([
@@ -87,11 +89,6 @@ function makeFindings(findings, drawn) {
     ], () => findingDetails(finding, drawn)));
 }
 
-function pythonList(name, names) {
-  const text = html("pre", { class: "panel paste" }, `${name} = [${names.map((each) => JSON.stringify(each)).join(", ")}]`);
-  return section("To keep in float32", text);
-}
-
 function otherTables(report, hasTree) {
   return otherMembers(report).map(([name, value]) => {
     if (["coverage", "advice", "opsets"].includes(name) || (name === "modules" && hasTree)) return null;
@@ -115,7 +112,7 @@ function makePage({ shown, drawn }) {
     makeHeader(report, shown ? null : drawn.heading),
     chart && section("Relative error along the model", chart),
     report.findings?.length > 0 && section(drawn?.heading === "" ? "Advice" : "Findings", makeFindings(report.findings, drawn)),
-    PYTHON_LISTS.map((name) => report[name]?.length > 0 && pythonList(name, report[name])),
+    report.script && section("To keep in float32", html("pre", { class: "panel paste" }, report.script)),
     tree && section("Time by module", tree),
     shown?.rows?.length > 0 && section("Runs", makeTable(shown.rows).element),
     lines("Remarks", report.remarks),
