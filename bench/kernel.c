@@ -1,4 +1,5 @@
 /* The difference kernel against a loop that only reads both arrays, on the same threads. */
+#include "base/machine.h"
 #include "base/map.h"
 #include "base/parallel.h"
 #include "tensor/difference.h"

@@ -32,8 +32,9 @@ static oxr_status add_file(const char *given, cli_job *job, oxr_tensor_set **set
     sets[(*count)++] = file;
     return OXR_OK;
   }
+  if (!status) status = oxr_tensor_set_merge(sets[*count - 1], file, &job->error);
   oxr_tensor_set_free(file);
-  return status ? status : cli_load_inputs(given, &sets[*count - 1], &job->error);
+  return status;
 }
 
 static oxr_status study(const cli_call *call, cli_job *job) {

@@ -40,6 +40,13 @@ void oxr_scratch_free(oxr_scratch *scratch);
 
 /* The bytes of memory and the cores that this process may use. */
 void oxr_machine_limits(double *bytes, size_t *cores);
+/* The limits that this process is under: "ulimit -v allows 200.0 MB, ulimit -u 3 threads". */
+typedef struct oxr_limit_words {
+  char text[200];
+} oxr_limit_words;
+oxr_limit_words oxr_describe_limits(void);
+/* Whether `ulimit -v` or `ulimit -d` is set. */
+bool oxr_address_space_is_limited(void);
 /* Whether another library's message says that memory, disk or threads have run out. */
 bool oxr_tells_of_shortage(const char *message);
 

@@ -4,9 +4,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
+import psutil
 import pytest
 
 import onnxray
@@ -162,3 +165,20 @@ def test_a_command_whose_file_is_cut_ends_with_its_name(tmp_path, command, victi
     printed, said = process.communicate(timeout=60)
     assert (process.returncode, printed) == (2, "")
     assert f"{files[victim].name}: the file has changed" in said
+
+
+def test_a_file_that_is_replaced_during_a_run_keeps_its_old_weights(save):
+    """The worker is held up, so that it opens the path only after the replacement."""
+    path, other = save(layer(0)), save(layer(1))
+    feeds = {"x": np.ones((2, 300), "f")}
+    known = psutil.Process().children()
+    evaluator = onnxray.OnnxruntimeEvaluator(path)
+    [expected] = evaluator.run(None, feeds)
+    [worker] = set(psutil.Process().children()) - set(known)
+    worker.suspend()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(evaluator.run, None, feeds)
+        time.sleep(0.3)
+        other.replace(path)
+        worker.resume()
+        np.testing.assert_array_equal(running.result(60)[0], expected)

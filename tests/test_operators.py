@@ -280,7 +280,7 @@ def test_random_operators_have_the_right_distributions():
         ("Gather", [[1.0, 2.0], [2]], {}, "index 2 is out of range for a size of 2"),
         ("ScatterND", [[1.0], [[-2]], [1.0]], {}, "index -2 is out of range"),
         ("Reshape", [[1.0, 2.0], [3]], {}, r"float64\[2\] cannot take the shape \[3\]"),
-        ("Expand", [1.0, [2**40, 2**40]], {}, "too large for this machine"),
+        ("Expand", [1.0, [2**40, 2**40]], {}, "too large for any machine"),
         ("Add", [[1.0, 2.0], [1.0, 2.0, 3.0]], {}, "the sizes 2 and 3 at axis -1 do not broadcast"),
         ("Add", [1.0, np.float32(1)], {}, "must have one type"),
         ("Div", [1, 0], {}, "divides an integer by zero"),

@@ -268,3 +268,12 @@ def test_a_killed_profile_leaves_no_copy_of_the_model(save, target):
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     wait_for(lambda: not os.listdir(target.parent))
+
+
+def test_a_reproducer_leaves_nothing_of_another_model_in_its_folder(tmp_path, save):
+    g = Graph()
+    report("check", save(g.model(g.Sqrt(g.Neg(g.Exp(g.input("x", [4])))))), "--repro", tmp_path)
+    assert (tmp_path / "fault-1/model.onnx").exists()
+    report("sbs", save(layer(0)), save(layer(1)), "--repro", tmp_path)
+    written = ["candidate.onnx", "inputs.npz", "reference.onnx", "repro.json"]
+    assert sorted(os.listdir(tmp_path / "fault-1")) == written

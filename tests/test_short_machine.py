@@ -1,7 +1,6 @@
 """A machine that is short of memory, disk or threads is never reported as a faulty model."""
 
 import json
-import re
 import resource
 import signal
 import subprocess
@@ -127,7 +126,7 @@ def test_openblas_never_ends_the_process(save):
 def test_a_python_command_that_is_short_of_memory_has_status_2(tmp_path, save, megabytes):
     line = ["optimize", "slim", save(zoo.resnet()), "-o", tmp_path / "out.onnx"]
     result = call(*line, **limited(resource.RLIMIT_AS, megabytes * MEGABYTE), timeout=120)
-    assert result.returncode == 0 or re.search("memory", result.stderr.splitlines()[-1])
+    assert result.returncode == 0 or "ulimit -v" in result.stderr.splitlines()[-1]
     assert result.returncode != 1
 
 
@@ -169,3 +168,9 @@ def test_a_shortage_in_pytorch_or_the_runtime_is_no_mismatch(tmp_path):
             onnxray.to_onnx(Wide().eval(), torch.ones(1), filename=tmp_path / "model.onnx")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_a_locale_that_is_not_installed_is_no_fault(save):
+    g = Graph()
+    lower = g.StringNormalizer(g.input("x", [2], 8), case_change_action="LOWER", locale="xx_XX")
+    assert "lacks a locale" in refusal("check", save(g.model((lower, 8))))

@@ -83,6 +83,10 @@ OXR_API OXR_CHECKED oxr_status oxr_tensor_set_load(oxr_tensor_set *set, const ch
 /* Writes .npz, .npy or .safetensors, by the extension. A failure leaves `path` as it was. */
 OXR_API OXR_CHECKED oxr_status oxr_tensor_set_save(const oxr_tensor_set *set, const char *path,
                                                    oxr_error *error);
+/* Adds all of `other`. A job then also keeps its outputs off the files that `other` was read from.
+ */
+OXR_API OXR_CHECKED oxr_status oxr_tensor_set_merge(oxr_tensor_set *set,
+                                                    const oxr_tensor_set *other, oxr_error *error);
 OXR_API size_t oxr_tensor_set_count(const oxr_tensor_set *set);
 /* Both are owned by the set, and NULL past its end. */
 OXR_API const char *oxr_tensor_set_name(const oxr_tensor_set *set, size_t index);

@@ -11,6 +11,14 @@ static PyObject *machine_limits(PyObject *module, PyObject *unused) {
   return Py_BuildValue("(dn)", bytes, (Py_ssize_t)cores);
 }
 
+static PyObject *describe_limits(PyObject *module, PyObject *unused) {
+  return PyUnicode_FromString(oxr_describe_limits().text);
+}
+
+static PyObject *address_space_is_limited(PyObject *module, PyObject *unused) {
+  return PyBool_FromLong(oxr_address_space_is_limited());
+}
+
 static PyObject *tells_of_shortage(PyObject *module, PyObject *arguments) {
   const char *message;
   return PyArg_ParseTuple(arguments, "y", &message)
@@ -24,8 +32,9 @@ static pid_t armed_in;
  * faulty model. */
 static void on_early_exit(void) {
   if (armed_in != getpid()) return;
-  (void)fputs("onnxray: a library ended the process, probably for lack of memory or threads\n",
-              stderr);
+  (void)fprintf(
+      stderr, "onnxray: a library ended the process, probably for lack of memory or threads; %s\n",
+      oxr_describe_limits().text);
   _exit(2);
 }
 
@@ -51,10 +60,13 @@ static PyObject *scratch(PyObject *module, PyObject *parent) {
 }
 
 int binding_add_machine(PyObject *module) {
-  static PyMethodDef functions[] = {{"machine_limits", machine_limits, METH_NOARGS, NULL},
-                                    {"tells_of_shortage", tells_of_shortage, METH_VARARGS, NULL},
-                                    {"catch_exit", catch_exit, METH_O, NULL},
-                                    {"scratch", scratch, METH_O, NULL},
-                                    {0}};
+  static PyMethodDef functions[] = {
+      {"machine_limits", machine_limits, METH_NOARGS, NULL},
+      {"tells_of_shortage", tells_of_shortage, METH_VARARGS, NULL},
+      {"describe_limits", describe_limits, METH_NOARGS, NULL},
+      {"address_space_is_limited", address_space_is_limited, METH_NOARGS, NULL},
+      {"catch_exit", catch_exit, METH_O, NULL},
+      {"scratch", scratch, METH_O, NULL},
+      {0}};
   return PyModule_AddFunctions(module, functions);
 }

@@ -46,6 +46,8 @@ def main() -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     # At its defaults, the collector takes a third of the time of importing torch and exporting.
     gc.set_threshold(500_000, 50)
+    # NumPy's OpenBLAS, which no command needs much, raises SIGINT if it cannot start its threads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         return _run(arguments[0], arguments[1:])
     except (_native.Error, MissingExtraError) as error:

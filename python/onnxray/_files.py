@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from . import _native
 from ._inspect import info
 from ._model import FilePath, load
-from ._native import Error
+from ._native import Error, ResourceError
 
 
 @contextlib.contextmanager
@@ -38,7 +38,12 @@ def replacing(target: pathlib.Path, for_bug_report: bool = False) -> Iterator[pa
     """
     target.parent.mkdir(parents=True, exist_ok=True)
     with scratch_folder(target.parent) as folder:
-        yield folder / target.name
+        try:
+            yield folder / target.name
+        except OSError as error:
+            if _native.tells_of_shortage(str(error.strerror).encode()):
+                raise ResourceError(f"{target}: cannot write: {error.strerror}") from error
+            raise
         for file in list(folder.iterdir()):
             if file.suffix == ".onnx" or file.with_name(f"{file.name}.data").exists():
                 _move_model(file, target.with_name(file.name), for_bug_report)

@@ -130,6 +130,22 @@ void oxr_machine_limits(double *bytes, size_t *cores) {
   *cores = oxr_cores();
 }
 
+oxr_limit_words oxr_describe_limits(void) {
+  /* Systems set a limit on threads by default, in the thousands. */
+  enum { FEW_THREADS = 1024 };
+  oxr_limit memory = oxr_memory_limit();
+  double file = process_limit(RLIMIT_FSIZE), threads = process_limit(RLIMIT_NPROC);
+  char of_files[64] = "", of_threads[48] = "";
+  if (file < (double)RLIM_INFINITY)
+    (void)snprintf(of_files, sizeof of_files, ", ulimit -f files of %s", oxr_spell_size(file).text);
+  if (threads < FEW_THREADS)
+    (void)snprintf(of_threads, sizeof of_threads, ", ulimit -u %d threads", (int)threads);
+  oxr_limit_words words;
+  (void)snprintf(words.text, sizeof words.text, "%s allows %s%s%s", memory.source,
+                 oxr_spell_size(memory.bytes).text, of_files, of_threads);
+  return words;
+}
+
 bool oxr_is_shortage(int cause) {
   return cause == ENOMEM || cause == ENOSPC || cause == EDQUOT || cause == EFBIG ||
          cause == EMFILE || cause == ENFILE;
@@ -138,7 +154,8 @@ bool oxr_is_shortage(int cause) {
 bool oxr_tells_of_shortage(const char *message) {
   static const char *const SIGNS[] = {
       /* C++, Python and the dynamic loader */
-      "bad_alloc", "MemoryError", "failed to map segment", "cannot map zero-fill pages",
+      "bad_alloc", "MemoryError", "can't start new thread", "failed to map segment",
+      "cannot map zero-fill pages",
       /* The C library */
       "Cannot allocate memory", "Resource temporarily unavailable", "No space left on device",
       "Disk quota exceeded", "File too large", "Too many open files",

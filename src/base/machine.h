@@ -18,8 +18,6 @@ oxr_limit oxr_shared_memory_limit(void);
 /* No machine has this much memory, so a model that asks for it is wrong wherever it runs. */
 static const double OXR_IMPOSSIBLE_BYTES = 0x1p45;
 
-/* Whether `ulimit -v` or `ulimit -d` is set. */
-bool oxr_address_space_is_limited(void);
 /* Whether so many more bytes could be mapped now. Safe in a signal handler. */
 bool oxr_can_map(size_t bytes);
 

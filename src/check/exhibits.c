@@ -97,11 +97,9 @@ static oxr_status write_exhibit(const oxr_checker *checker, oxr_arena *arena, si
   if (exhibit) {
     oxr_tensor_set *inputs;
     OXR_TRY(oxr_tensor_set_in(arena, &inputs));
-    for (int i = 0; i < FILE_COUNT; i++) {
+    for (int i = 0; i < FILE_COUNT; i++)
       OXR_NEED(paths[i] = oxr_format(arena, "%s/%s", folder, FILES[i]));
-      OXR_TRY(oxr_spare_sources(&report->sources, paths[i], checker->engine->error));
-    }
-    OXR_TRY(oxr_make_folder(arena, folder, checker->engine->error));
+    OXR_TRY(oxr_prepare_repro_folder(arena, &report->sources, folder, checker->engine->error));
     /* Some tensors, such as sequences, have no place in an npz file. */
     oxr_status status = write_files(checker, arena, exhibit, paths, inputs);
     if (!status) status = verify(checker, arena, paths, &shows);

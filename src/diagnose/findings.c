@@ -1,9 +1,11 @@
 #include "diagnose/findings.h"
 
+#include "base/output.h"
 #include "diagnose/scenes.h"
 #include "reference/reference.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 oxr_status oxr_begin_reading(const oxr_job_inputs *inputs, oxr_report *report, oxr_error *error) {
   for (size_t i = 0; i < OXR_COUNT(inputs->models); i++)
@@ -112,6 +114,23 @@ oxr_status oxr_report_in(oxr_arena *arena, oxr_report **report) {
 const char *oxr_repro_folder(oxr_report *report, const char *root, size_t finding) {
   return oxr_format(&report->arena, "%s%sfault-%zu", root, oxr_ends_with(root, "/") ? "" : "/",
                     finding + 1);
+}
+
+oxr_status oxr_prepare_repro_folder(oxr_arena *arena, const oxr_sources *sources,
+                                    const char *folder, oxr_error *error) {
+  static const char *const FILES[] = {
+      "reference.onnx", "reference.onnx.data", "candidate.onnx",  "candidate.onnx.data",
+      "repro.json",     "model.onnx",          "model.onnx.data", "expected.npz",
+      "repro.py",       "inputs.npz"};
+  const char *paths[OXR_COUNT(FILES)];
+  bool is_reproducer = false;
+  for (size_t i = 0; i < OXR_COUNT(FILES); i++) {
+    OXR_NEED(paths[i] = oxr_format(arena, "%s/%s", folder, FILES[i]));
+    OXR_TRY(oxr_spare_sources(sources, paths[i], error));
+    is_reproducer |= oxr_among(FILES[i], "repro.json repro.py") && access(paths[i], F_OK) == 0;
+  }
+  for (size_t i = 0; is_reproducer && i < OXR_COUNT(FILES); i++) unlink(paths[i]);
+  return oxr_make_folder(arena, folder, error);
 }
 
 oxr_status oxr_set_repro(oxr_report *report, size_t finding, const char *folder) {

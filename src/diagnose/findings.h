@@ -106,6 +106,10 @@ OXR_RESULT oxr_report_in(oxr_arena *arena, oxr_report **report);
 
 /* The folder under `root` for the reproducer of that finding; NULL when out of memory. */
 const char *oxr_repro_folder(oxr_report *report, const char *root, size_t finding);
+/* Makes that folder. It removes the files of an earlier reproducer from it, which may be of another
+ * model, and fails if the job reads one of them. */
+OXR_RESULT oxr_prepare_repro_folder(oxr_arena *arena, const oxr_sources *sources,
+                                    const char *folder, oxr_error *error);
 /* Gives the finding its reproducer, or with NULL remarks that it has none. */
 OXR_RESULT oxr_set_repro(oxr_report *report, size_t finding, const char *folder);
 

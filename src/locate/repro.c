@@ -198,9 +198,7 @@ oxr_status oxr_write_case(oxr_arena *arena, const oxr_case *self, const oxr_find
   }
   const char *paths[OXR_COUNT(FILES)];
   OXR_TRY(oxr_case_paths(arena, folder, paths));
-  for (size_t i = 0; i < OXR_COUNT(FILES); i++)
-    OXR_TRY(oxr_spare_sources(sources, paths[i], error));
-  OXR_TRY(oxr_make_folder(arena, folder, error));
+  OXR_TRY(oxr_prepare_repro_folder(arena, sources, folder, error));
   for (int side = 0; side < 2; side++) {
     protos[side].graph->inputs = declared;
     OXR_TRY(oxr_save_proto(arena, segments[side]->program->flat->model, &protos[side], paths[side],

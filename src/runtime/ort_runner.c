@@ -164,7 +164,6 @@ static oxr_status pack_feeds(ort_runner *self, oxr_arena *arena, const oxr_progr
   return OXR_OK;
 }
 
-/* The worker opens mapped files by their paths, so it reads other bytes if one is replaced. */
 static size_t count_files_on_disk(const oxr_model *model, const oxr_feeds *feeds) {
   size_t count = oxr_storage_on_disk(model->storage);
   OXR_EACH (file, model->data_files) count += oxr_storage_on_disk(file->storage);
@@ -218,24 +217,35 @@ static oxr_status ask(ort_runner *self, oxr_arena *arena, const oxr_segment *seg
   return OXR_OK;
 }
 
+static oxr_status make_ready(ort_runner *self, oxr_arena *arena, oxr_error *error) {
+  const char *version;
+  if (self->pool && oxr_pool_is_forked(self->pool)) shut_down(self);
+  return self->process.id ? OXR_OK : start(self, arena, &version, error);
+}
+
+/* The worker opens mapped files by their paths, so it reads nothing or other bytes if one is moved
+ * or replaced meanwhile. The request is then made again, with copies from the mapping. */
 oxr_status oxr_ask_worker(oxr_runner *runner, oxr_arena *arena, const oxr_segment *segment,
                           oxr_exchange *exchange, oxr_attempt *attempt, oxr_error *error) {
   ort_runner *self = (ort_runner *)runner;
   const oxr_model *model = segment->program->flat->model;
-  const char *version;
-  if (self->pool && oxr_pool_is_forked(self->pool)) shut_down(self);
-  if (!self->process.id) OXR_TRY(start(self, arena, &version, error));
-  size_t files = count_files_on_disk(model, &segment->feeds);
-  oxr_status status = ask(self, arena, segment, exchange, attempt, error);
-  if (status == OXR_CANCELLED) return status;
-  OXR_TRY(oxr_verify_model(model, error));
-  if (count_files_on_disk(model, &segment->feeds) != files)
-    return OXR_FAIL(error, OXR_CHANGED,
-                    "%s: it or a file that goes with it was replaced while it ran; run it again",
-                    model->label);
-  if (exchange->response.outcome == OXR_SHORT_OF_RESOURCES)
-    attempt->outcome = OXR_SHORT_OF_RESOURCES;
-  return status;
+  const oxr_exchange blank = *exchange;
+  const oxr_attempt untried = *attempt;
+  for (;;) {
+    OXR_TRY(make_ready(self, arena, error));
+    size_t files = count_files_on_disk(model, &segment->feeds);
+    oxr_status status = ask(self, arena, segment, exchange, attempt, error);
+    if (status == OXR_CANCELLED) return status;
+    OXR_TRY(oxr_verify_model(model, error));
+    if (count_files_on_disk(model, &segment->feeds) >= files) {
+      if (exchange->response.outcome == OXR_SHORT_OF_RESOURCES)
+        attempt->outcome = OXR_SHORT_OF_RESOURCES;
+      return status;
+    }
+    *exchange = blank;
+    *attempt = untried;
+    if (blank.request.session) blank.request.session->weights.count = 0;
+  }
 }
 
 static oxr_status run_once(ort_runner *self, oxr_arena *arena, const oxr_segment *segment,

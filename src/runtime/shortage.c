@@ -58,15 +58,19 @@ oxr_status oxr_explain_ending(oxr_arena *arena, int ending, const oxr_segment *s
 
 oxr_status oxr_check_shortage(const oxr_response *response, const oxr_pool *pool,
                               const oxr_segment *segment, oxr_error *error) {
+  /* StringNormalizer needs one, by default en_US.UTF-8. */
+  if (response->outcome && response->text && strstr(response->text, "Failed to construct locale")) {
+    oxr_error_set(error, "this machine lacks a locale that ONNX Runtime needs: %s", response->text);
+    return name_work(segment, error);
+  }
   if (response->outcome != OXR_SHORT_OF_RESOURCES) return OXR_OK;
-  oxr_limit limit = oxr_memory_limit();
   if (response->refused_bytes)
     oxr_error_set(error, "out of memory: ONNX Runtime needs %s more, and %s allows its tensors %s",
                   oxr_spell_size((double)response->refused_bytes).text, pool->limit.source,
                   oxr_spell_size(pool->limit.bytes).text);
   else
-    oxr_error_set(error, "ONNX Runtime is short of memory, threads or disk (%s); %s allows %s",
-                  response->text, limit.source, oxr_spell_size(limit.bytes).text);
+    oxr_error_set(error, "ONNX Runtime is short of memory, threads or disk (%s); %s",
+                  response->text, oxr_describe_limits().text);
   return name_work(segment, error);
 }
 

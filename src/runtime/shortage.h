@@ -10,7 +10,7 @@
 OXR_RESULT oxr_explain_ending(oxr_arena *arena, int ending, const oxr_segment *segment,
                               oxr_response *response, oxr_error *error);
 
-/* Fails for the outcome OXR_SHORT_OF_RESOURCES. */
+/* Fails for the outcome OXR_SHORT_OF_RESOURCES, and for a locale that is not installed. */
 OXR_RESULT oxr_check_shortage(const oxr_response *response, const oxr_pool *pool,
                               const oxr_segment *segment, oxr_error *error);
 

@@ -39,6 +39,13 @@ oxr_status oxr_tensor_set_add_result(oxr_tensor_set *set, const char *name,
   return status;
 }
 
+oxr_status oxr_tensor_set_merge(oxr_tensor_set *set, const oxr_tensor_set *other,
+                                oxr_error *error) {
+  OXR_EACH (entry, other->entries)
+    OXR_TRY(oxr_tensor_set_add(set, entry->name, entry->tensor, error));
+  return oxr_finish(oxr_add_sources(&set->arena, &set->files, &other->files), error);
+}
+
 oxr_status oxr_verify_tensors(const oxr_tensor_set *set, oxr_error *error) {
   const oxr_storage *verified = NULL;
   OXR_EACH (entry, set->entries) {

@@ -17,6 +17,7 @@ from .._machine import raise_if_short
 from .._model import FilePath, Model, load
 from .._native import Error, add_fault
 from .._report import Report
+from .._text import first_line
 from .interface import Interface, drop_inner_shapes
 from .standard_norms import has_fused_norms, standardize_norms
 from .unnamed import Unnamed, hold
@@ -123,8 +124,11 @@ def optimized(
     except Exception as error:
         raise_if_short(error)
         # The optimizers' errors share no other base class.
-        cause = str(error).partition("\n")[0]
-        raise Error(f"{source}: {algorithm} failed: {type(error).__name__}: {cause}") from error
+        root: BaseException = error
+        while root.__cause__:
+            root = root.__cause__
+        cause = f"{type(root).__name__}: {first_line(root)}"
+        raise Error(f"{source}: {algorithm} failed: {cause}") from error
     if remove_shape_info:
         drop_inner_shapes(proto)
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._extras import MissingExtraError, import_with_extra, require
+from .._machine import raise_if_short
 from .._native import Error
 from .._text import first_line
 from . import hub
@@ -96,6 +97,7 @@ def validate(
         return validation.outcome, validation
     except Exception as error:
         if not request.quiet:
+            raise_if_short(error)
             if isinstance(error, Error | MissingExtraError) or request.verbose > 1:
                 raise
             cause = f"{type(error).__name__}: {first_line(error)}"
