@@ -28,8 +28,7 @@ endif()
 find_package(ZLIB REQUIRED)
 find_package(Threads REQUIRED)
 
-file(GLOB library_sources CONFIGURE_DEPENDS src/*/*.c)
-list(FILTER library_sources EXCLUDE REGEX "src/worker/[^/]*$")
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(src/tensor/difference_avx2.c
                               PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
@@ -63,7 +62,7 @@ add_executable(onnxray_command ${command_sources})
 set_target_properties(onnxray_command PROPERTIES OUTPUT_NAME onnxray)
 target_link_libraries(onnxray_command PRIVATE onnxray_static)
 
-file(GLOB worker_sources CONFIGURE_DEPENDS src/worker/*.c)
+file(GLOB worker_sources CONFIGURE_DEPENDS workers/onnxruntime/*.c)
 add_executable(onnxray-worker ${worker_sources})
 target_include_directories(onnxray-worker PRIVATE src)
 target_link_libraries(onnxray-worker PRIVATE onnxray_static)

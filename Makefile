@@ -3,8 +3,8 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-C_FILES := $(shell find bench cli examples fuzz include python src tests -name '*.[ch]')
-PRODUCT := $(filter cli/% include/% python/% src/%,$(C_FILES)) CMakeLists.txt pyproject.toml \
+C_FILES := $(shell find bench cli examples fuzz include python src tests workers -name '*.[ch]')
+PRODUCT := $(filter cli/% include/% python/% src/% workers/%,$(C_FILES)) CMakeLists.txt pyproject.toml \
            $(wildcard cmake/* src/report/page/*)
 JOBS := $(shell nproc)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)

@@ -15,35 +15,39 @@ LAYERS = [
     "format",
     "model",
     "graph",
-    "runtime",
+    "findings",
+    "engine",
+    "engine/onnxruntime",
     "reference",
-    "worker",
-    "inputs",
-    "diagnose",
+    "data",
     "locate",
-    "inspect",
-    "check",
-    "compare",
-    "edit",
-    "profile",
-    "precision",
+    "jobs",
+    "jobs/run",
+    "jobs/sbs",
+    "jobs/inspect",
+    "jobs/check",
+    "jobs/compare",
+    "jobs/edit",
+    "jobs/profile",
+    "jobs/precision",
     "report",
 ]
 
 
-def _includes(folder):
+def _included_folders(folder):
     return {
         name
         for path in folder.glob("*.[ch]")
-        for name in re.findall(r'#include "(\w+)/', path.read_text())
+        for name in re.findall(r'#include "([\w/]+)/', path.read_text())
     }
 
 
 def test_a_folder_includes_only_those_before_it():
-    assert sorted(path.name for path in (ROOT / "src").iterdir()) == sorted(LAYERS)
+    source = ROOT / "src"
+    assert {str(path.parent.relative_to(source)) for path in source.rglob("*.c")} == set(LAYERS)
     for index, layer in enumerate(LAYERS):
-        assert _includes(ROOT / "src" / layer) <= set(LAYERS[: index + 1]), layer
-    assert not _includes(ROOT / "cli") | _includes(ROOT / "python/native")
+        assert _included_folders(source / layer) <= set(LAYERS[: index + 1]), layer
+    assert not _included_folders(ROOT / "cli") | _included_folders(ROOT / "python/native")
 
 
 def test_the_installed_library_serves_cmake_and_pkg_config(tmp_path, save):
@@ -51,7 +55,7 @@ def test_the_installed_library_serves_cmake_and_pkg_config(tmp_path, save):
         return subprocess.run(line, check=True, capture_output=True, text=True, **settings).stdout
 
     prefix = tmp_path / "prefix"
-    for name in ("CMakeLists.txt", "cli", "cmake", "examples", "include", "src"):
+    for name in ("CMakeLists.txt", "cli", "cmake", "examples", "include", "src", "workers"):
         (tmp_path / name).symlink_to(ROOT / name)
     manual = (ROOT / "docs/api.md").read_text().partition("## C\n")[2]
     script = "".join(re.findall(r"^```sh\n(.*?)^```", manual, re.DOTALL | re.MULTILINE))

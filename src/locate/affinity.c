@@ -155,7 +155,8 @@ static void weigh_operands(const oxr_scope *scope, const oxr_step *own, const ox
   result->in_place = !different && (same || !activations);
 }
 
-static void weigh_nodes(const oxr_index *index, int value, int partner, oxr_affinity *result) {
+static void weigh_nodes(const oxr_partner_index *index, int value, int partner,
+                        oxr_affinity *result) {
   const oxr_scope *scope = index->scope;
   const oxr_value *ours = oxr_value_at(scope->candidate.program, value),
                   *theirs = oxr_value_at(scope->reference.program, partner);
@@ -176,7 +177,7 @@ static void weigh_nodes(const oxr_index *index, int value, int partner, oxr_affi
       result->score += SAME_CONTEXT;
 }
 
-oxr_affinity oxr_affinity_of(const oxr_index *index, int value, int partner) {
+oxr_affinity oxr_affinity_of(const oxr_partner_index *index, int value, int partner) {
   const oxr_scope *scope = index->scope;
   const oxr_link *link = &scope->links[value];
   const oxr_sketch *ours = link->mended.known ? &link->mended : &link->isolated,

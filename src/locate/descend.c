@@ -38,7 +38,7 @@ static oxr_status open_body(descent *self, int side, const char *name) {
   oxr_program *body;
   if (!*known && attribute && attribute->g) {
     OXR_TRY(oxr_program_of_body(self->locator->arena, self->runs[side]->program, attribute->g,
-                                &body, self->locator->engine->error));
+                                &body, self->locator->job->error));
     *known = body;
   }
   self->bodies[side] = *known;
@@ -131,10 +131,10 @@ static oxr_status locate_inside(descent *self, oxr_arena *arena, oxr_feeds feeds
 static oxr_status bodies_agree(const descent *self, oxr_arena *arena, oxr_feeds feeds[2],
                                oxr_execution **run, bool *agree) {
   oxr_execution *other;
-  OXR_TRY(oxr_execute(arena, self->locator->reference_engine, self->bodies[REFERENCE],
+  OXR_TRY(oxr_execute(arena, self->locator->reference_job, self->bodies[REFERENCE],
                       &feeds[REFERENCE], run));
-  OXR_TRY(oxr_execute(arena, self->locator->engine, self->bodies[CANDIDATE], &feeds[CANDIDATE],
-                      &other));
+  OXR_TRY(
+      oxr_execute(arena, self->locator->job, self->bodies[CANDIDATE], &feeds[CANDIDATE], &other));
   *agree = true;
   for (size_t i = 0; i < self->bodies[REFERENCE]->outputs.count; i++) {
     const oxr_tensor *expected = (*run)->values[self->bodies[REFERENCE]->outputs.items[i]],

@@ -75,7 +75,7 @@ oxr_status oxr_weigh_drift(oxr_evidence *evidence, oxr_ruling *ruling) {
 }
 
 oxr_status oxr_explain_drift(oxr_scope *scope) {
-  if (scope->locator->engine->options->fixed_tolerance) return OXR_OK;
+  if (scope->locator->job->options->fixed_tolerance) return OXR_OK;
   size_t count = scope->candidate.program->values.count;
   double drift = 0, limit = OXR_ACCUMULATED_ROUNDING;
   for (const oxr_link *link = scope->links; link < scope->links + count; link++) {

@@ -55,7 +55,7 @@ static oxr_status attribute_value(const twins *self, const oxr_program *program,
   *tensor = NULL;
   if (attribute)
     OXR_TRY(oxr_attribute_tensor(program->flat->model, attribute, tensor,
-                                 self->bench->scope->locator->engine->error));
+                                 self->bench->scope->locator->job->error));
   return *tensor ? oxr_tensor_keep(self->bench->scratch, *tensor) : OXR_OK;
 }
 

@@ -30,7 +30,7 @@ static int by_count(const void *left, const void *right, void *sketches) {
                   a, b);
 }
 
-static oxr_status sort_values(oxr_index *index) {
+static oxr_status sort_values(oxr_partner_index *index) {
   oxr_scope *scope = index->scope;
   const oxr_program *program = scope->reference.program;
   oxr_ids classified = {0};
@@ -61,7 +61,7 @@ static oxr_status sort_values(oxr_index *index) {
   return OXR_OK;
 }
 
-int oxr_find_constant(const oxr_index *index, const oxr_sketch *sketch) {
+int oxr_find_constant(const oxr_partner_index *index, const oxr_sketch *sketch) {
   uint64_t key = class_key(sketch);
   for (size_t low = 0, high = sketch->distinctive ? index->by_hash.count : 0; low < high;) {
     size_t middle = (low + high) / 2;
@@ -111,15 +111,15 @@ static bool names_help(const oxr_scope *scope) {
   return 4 * alike >= 3 * shared;
 }
 
-oxr_status oxr_build_index(oxr_scope *scope, oxr_index *index) {
-  *index = (oxr_index){.scope = scope, .names_help = names_help(scope)};
+oxr_status oxr_build_index(oxr_scope *scope, oxr_partner_index *index) {
+  *index = (oxr_partner_index){.scope = scope, .names_help = names_help(scope)};
   OXR_TRY(sort_values(index));
   OXR_TRY(hash_contexts(scope->arena, scope->reference.program, &index->contexts[0]));
   return hash_contexts(scope->arena, scope->candidate.program, &index->contexts[1]);
 }
 
 /* The first position in `by_size` that is not before a value with this count and number. */
-static size_t position_of(const oxr_index *index, size_t count, int value) {
+static size_t position_of(const oxr_partner_index *index, size_t count, int value) {
   size_t low = 0, high = index->by_size.count;
   while (low < high) {
     size_t middle = (low + high) / 2;
@@ -133,8 +133,8 @@ static size_t position_of(const oxr_index *index, size_t count, int value) {
 }
 
 /* Improves on `*nearest` and `*best` if it can. Among equals, the same shape wins. */
-static void search(const oxr_index *index, int value, const oxr_sketch *sketch, int *nearest,
-                   double *best) {
+static void search(const oxr_partner_index *index, int value, const oxr_sketch *sketch,
+                   int *nearest, double *best) {
   const oxr_scope *scope = index->scope;
   if (!sketch->distinctive) return;
   size_t pace = (size_t)value * scope->reference.program->values.count /
@@ -173,7 +173,7 @@ static bool passes_operand_on(const oxr_scope *scope, const oxr_step *step,
   return passes && activations > 1;
 }
 
-void oxr_survey(const oxr_index *index) {
+void oxr_survey(const oxr_partner_index *index) {
   oxr_scope *scope = index->scope;
   const oxr_program *program = scope->candidate.program;
   for (size_t i = program->steps.count; i-- > 0;) {

@@ -1,5 +1,5 @@
 /* Judging one check, and wording what it found. */
-#include "diagnose/scenes.h"
+#include "findings/page_data.h"
 #include "locate/repro.h"
 #include "locate/rounding.h"
 #include "tensor/describe.h"
@@ -215,7 +215,7 @@ static oxr_status decode_quantization(oxr_evidence *evidence, oxr_explanation *e
 }
 
 static oxr_status weigh(oxr_evidence *evidence, oxr_check *check, oxr_ruling *ruling) {
-  const oxr_options *options = evidence->bench->scope->locator->engine->options;
+  const oxr_options *options = evidence->bench->scope->locator->job->options;
   const oxr_tensor *expected = evidence->expected, *got = evidence->got;
   bool reshaped = evidence->bench->scope->links[check->value].reshaped;
   *ruling = (oxr_ruling){OXR_DIFFERS, "shape"};
@@ -265,7 +265,7 @@ static oxr_status look_inside(const oxr_evidence *evidence, oxr_check *check, ox
     check->twin = check->self_evident = true;
     ruling->kind = NULL;
   } else if (ruling->judgement == OXR_DIFFERS && descent->thorough && isfinite(check->error) &&
-             !evidence->bench->scope->locator->engine->options->fixed_tolerance) {
+             !evidence->bench->scope->locator->job->options->fixed_tolerance) {
     *ruling =
         (oxr_ruling){OXR_LOSES, "rounding", "each node inside agrees, and their rounding adds up"};
   }
@@ -285,8 +285,7 @@ static oxr_status keep_result(const oxr_evidence *evidence, oxr_check *check) {
 static oxr_trust least_trust(const oxr_execution *run, const oxr_region *region) {
   oxr_trust least = OXR_OWN_RESULT;
   OXR_EACH (step, region->steps)
-    least =
-        OXR_MAX(least, oxr_trust_in(run->engine->runner, run->program->steps.items[*step].node));
+    least = OXR_MAX(least, oxr_trust_in(run->job->engine, run->program->steps.items[*step].node));
   return least;
 }
 
@@ -297,7 +296,7 @@ static void discount(const oxr_bench *bench, const oxr_check *check, oxr_ruling 
   /* Unrounded inputs may have float64 numbers drawn, which are others. */
   bool comparable =
       trust == OXR_BORROWED ||
-      (trust == OXR_DRAWN_ALIKE && !oxr_equal(bench->candidate->engine->options->rounding, "none"));
+      (trust == OXR_DRAWN_ALIKE && !oxr_equal(bench->candidate->job->options->rounding, "none"));
   if (trust == OXR_OWN_RESULT ||
       (ruling->judgement >= OXR_DIFFERS && (comparable || oxr_equal(ruling->kind, "shape"))))
     return;

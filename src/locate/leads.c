@@ -205,7 +205,7 @@ static oxr_status check_output(oxr_scope *scope, int value, int expected_value) 
   const oxr_tensor *expected = scope->reference.run->values[expected_value],
                    *got = scope->candidate.run->values[value];
   if (!expected || !got) return OXR_OK;
-  const oxr_options *options = scope->locator->engine->options;
+  const oxr_options *options = scope->locator->job->options;
   const oxr_link *link = &scope->links[value];
   const oxr_step *step = oxr_producer(scope->candidate.program, value);
   double error = oxr_output_error(expected, got);

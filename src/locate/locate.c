@@ -132,7 +132,7 @@ static bool merge_neighbours(oxr_scope *scope) {
   return changed;
 }
 
-static oxr_status pair_and_check(const oxr_index *index, oxr_arena *arena) {
+static oxr_status pair_and_check(const oxr_partner_index *index, oxr_arena *arena) {
   oxr_scope *scope = index->scope;
   for (int attempt = 0; attempt < MOST_PAIRINGS; attempt++) {
     bool ran, changed = false, any = false;
@@ -196,7 +196,7 @@ static oxr_status confirm_first_faults(oxr_scope *scope, oxr_arena *arena, bool 
 }
 
 static oxr_status locate(oxr_scope *scope, oxr_arena *arena) {
-  oxr_index index;
+  oxr_partner_index index;
   OXR_TRY(oxr_run_candidate(scope));
   oxr_find_scales(scope);
   OXR_TRY(oxr_build_index(scope, &index));

@@ -21,7 +21,7 @@ typedef struct search {
 /* Runs a region from the bench's values, with `extra` in the place of one of them. */
 static oxr_status run_region(oxr_arena *arena, const oxr_execution *run, const oxr_region *region,
                              const oxr_feed *extra, const oxr_ids *wanted, oxr_attempt *attempt) {
-  const oxr_engine *engine = run->engine;
+  const oxr_job_context *job = run->job;
   oxr_segment segment = {.program = run->program, .steps = region->steps, .wanted = *wanted};
   attempt->outcome = OXR_FAILED;
   if (extra) OXR_PUSH(arena, segment.feeds, *extra);
@@ -30,8 +30,8 @@ static oxr_status run_region(oxr_arena *arena, const oxr_execution *run, const o
     if (!extra || extra->value != *value)
       OXR_PUSH(arena, segment.feeds, (oxr_feed){*value, run->values[*value]});
   }
-  return oxr_run_segment(engine, arena, &segment, OXR_TO_RUN,
-                         engine->options->memory / BUDGET_SHARE, attempt);
+  return oxr_run_segment(job, arena, &segment, OXR_TO_RUN, job->options->memory / BUDGET_SHARE,
+                         attempt);
 }
 
 static oxr_status collect_offers(search *self) {

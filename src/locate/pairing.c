@@ -6,7 +6,7 @@ static const double THRESHOLDS[] = {12, 9, 6};
 enum { MOST_SWEEPS = 8, MOST_NEIGHBOURS = 48 };
 
 typedef struct choice {
-  const oxr_index *index;
+  const oxr_partner_index *index;
   int value, best;
   double score;
 } choice;
@@ -94,7 +94,7 @@ static void consider_after_inputs(choice *self, const oxr_step *step, int depth)
   }
 }
 
-static int best_partner(const oxr_index *index, int value, double threshold) {
+static int best_partner(const oxr_partner_index *index, int value, double threshold) {
   const oxr_scope *scope = index->scope;
   const oxr_program *program = scope->candidate.program;
   const oxr_value *own = oxr_value_at(program, value);
@@ -114,7 +114,7 @@ static int best_partner(const oxr_index *index, int value, double threshold) {
 }
 
 /* Gives each value its best partner; whether anything changed. */
-static bool sweep(const oxr_index *index, double threshold, bool backwards, bool revising) {
+static bool sweep(const oxr_partner_index *index, double threshold, bool backwards, bool revising) {
   oxr_scope *scope = index->scope;
   const oxr_program *program = scope->candidate.program;
   bool changed = false;
@@ -135,7 +135,7 @@ static bool sweep(const oxr_index *index, double threshold, bool backwards, bool
 /* Whether `value` should stand for `wanted`, which its consumer's counterpart reads in its place.
  * A fault can make a tensor equal to some other tensor of the reference; left at that, the blame
  * would fall on a later node. */
-static bool should_follow_consumer(const oxr_index *index, int value, int wanted) {
+static bool should_follow_consumer(const oxr_partner_index *index, int value, int wanted) {
   const oxr_scope *scope = index->scope;
   const oxr_link *link = &scope->links[value];
   const oxr_step *own = oxr_producer(scope->candidate.program, value),
@@ -166,7 +166,7 @@ static bool should_follow_consumer(const oxr_index *index, int value, int wanted
   return alike && oxr_ids_find(&other->inputs, link->partner) < 0;
 }
 
-static void follow_consumers(const oxr_index *index) {
+static void follow_consumers(const oxr_partner_index *index) {
   oxr_scope *scope = index->scope;
   const oxr_program *program = scope->candidate.program;
   for (size_t i = program->steps.count; i-- > 0;) {
@@ -185,7 +185,7 @@ static void follow_consumers(const oxr_index *index) {
 }
 
 /* MatMul then Add may both resemble the reference's Gemm, but only the last is finished. */
-static bool is_unfinished(const oxr_index *index, int value) {
+static bool is_unfinished(const oxr_partner_index *index, int value) {
   const oxr_scope *scope = index->scope;
   const oxr_program *program = scope->candidate.program;
   int partner = scope->links[value].partner;
@@ -222,7 +222,7 @@ static bool is_reshaped(const oxr_scope *scope, int value) {
          (!twins && oxr_best_distance(scope, value, link->partner) < 1);
 }
 
-void oxr_pair(const oxr_index *index) {
+void oxr_pair(const oxr_partner_index *index) {
   oxr_scope *scope = index->scope;
   int count = (int)scope->candidate.program->values.count;
   memset(scope->claims, 0, scope->reference.program->values.count * sizeof *scope->claims);

@@ -4,24 +4,24 @@
 #include "locate/scope.h"
 
 /* What pairing looks up, built once for a scope. */
-typedef struct oxr_index {
+typedef struct oxr_partner_index {
   oxr_scope *scope;
   oxr_ids by_size;       /* the reference's distinctive values, by element count, then position */
   oxr_ids by_hash;       /* its distinctive constants */
   int *next_in_class;    /* the next value of the reference that holds the same, or -1 */
   uint64_t *contexts[2]; /* for each step of each side, OXR_CONTEXT_DEPTH hashes of what follows */
   bool names_help;       /* equal names mostly mean equal tensors */
-} oxr_index;
+} oxr_partner_index;
 
 enum { OXR_CONTEXT_DEPTH = 4 };
 
 /* index.c */
 
-OXR_RESULT oxr_build_index(oxr_scope *scope, oxr_index *index);
+OXR_RESULT oxr_build_index(oxr_scope *scope, oxr_partner_index *index);
 /* Renews each link's `nearest` and `healed` from its sketches. */
-void oxr_survey(const oxr_index *index);
+void oxr_survey(const oxr_partner_index *index);
 /* The reference's constant that holds what this sketch does, or -1. */
-int oxr_find_constant(const oxr_index *index, const oxr_sketch *sketch);
+int oxr_find_constant(const oxr_partner_index *index, const oxr_sketch *sketch);
 
 /* affinity.c */
 
@@ -55,7 +55,7 @@ typedef struct oxr_affinity {
   bool other_inputs; /* one operator, on activations that are known to be different ones */
 } oxr_affinity;
 
-oxr_affinity oxr_affinity_of(const oxr_index *index, int value, int partner);
+oxr_affinity oxr_affinity_of(const oxr_partner_index *index, int value, int partner);
 
 /* pairing.c */
 
@@ -64,4 +64,4 @@ oxr_affinity oxr_affinity_of(const oxr_index *index, int value, int partner);
 bool oxr_skips_activation(const oxr_scope *scope, int value, int partner);
 
 /* Pairs anew all that is not pinned. */
-void oxr_pair(const oxr_index *index);
+void oxr_pair(const oxr_partner_index *index);

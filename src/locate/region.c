@@ -106,10 +106,9 @@ bool oxr_is_identical(const oxr_scope *scope, const oxr_check *check) {
   const oxr_step *own = oxr_producer(ours, check->value),
                  *other = oxr_producer(theirs, check->partner);
   bool same =
-      other && !oxr_is_foreign(theirs) &&
-      scope->locator->engine == scope->locator->reference_engine &&
-      !oxr_trust_in(scope->locator->engine->runner, own->node) &&
-      check->candidate.steps.count == 1 && oxr_same_operator(own->node, other->node) &&
+      other && !oxr_is_foreign(theirs) && scope->locator->job == scope->locator->reference_job &&
+      !oxr_trust_in(scope->locator->job->engine, own->node) && check->candidate.steps.count == 1 &&
+      oxr_same_operator(own->node, other->node) &&
       oxr_equal(own->node->domain, other->node->domain) &&
       means_the_same(own->node, ours, theirs) && own->inputs.count == other->inputs.count &&
       own->outputs.count == other->outputs.count &&

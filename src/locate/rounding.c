@@ -101,7 +101,7 @@ oxr_status oxr_nudge(oxr_arena *arena, const oxr_tensor *tensor, double size, ui
 oxr_status oxr_probe(const oxr_evidence *evidence, double roundoff, uint64_t round,
                      const oxr_tensor **result) {
   const oxr_bench *bench = evidence->bench;
-  const oxr_engine *engine = bench->reference->engine;
+  const oxr_job_context *job = bench->reference->job;
   const oxr_check *check = evidence->check;
   oxr_segment segment = {.program = bench->reference->program, .steps = check->reference.steps};
   *result = NULL;
@@ -125,7 +125,7 @@ oxr_status oxr_probe(const oxr_evidence *evidence, double roundoff, uint64_t rou
   if (!segment.steps.count) return OXR_OK;
   OXR_PUSH(bench->scratch, segment.wanted, check->partner);
   oxr_attempt attempt;
-  OXR_TRY(oxr_run_segment(engine, bench->scratch, &segment, OXR_TO_RUN, 0, &attempt));
+  OXR_TRY(oxr_run_segment(job, bench->scratch, &segment, OXR_TO_RUN, 0, &attempt));
   if (!attempt.outcome && oxr_comparable(evidence->expected, attempt.results[0]))
     *result = attempt.results[0];
   return OXR_OK;

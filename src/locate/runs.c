@@ -35,7 +35,7 @@ static oxr_status open_run(oxr_scope *scope, oxr_arena *arena, const oxr_side *s
                            const char *stage, oxr_execution **run) {
   const oxr_locator *locator = scope->locator;
   OXR_TRY(oxr_execution_new(arena,
-                            side == &scope->reference ? locator->reference_engine : locator->engine,
+                            side == &scope->reference ? locator->reference_job : locator->job,
                             side->program, run));
   (*run)->stage = scope->nested ? NULL : stage;
   (*run)->sizes = side->run ? side->sizes : NULL;
@@ -69,7 +69,7 @@ static oxr_status observe_reference(void *context, int value, const oxr_tensor *
   if (!tensor || !oxr_producer(scope->reference.program, value)) return OXR_OK;
   /* A cache with gaps would spare nothing, and scatter what it keeps over the pool. */
   scope->all_cached &=
-      scope->cached_bytes + size <= scope->locator->engine->options->memory / CACHE_SHARE;
+      scope->cached_bytes + size <= scope->locator->job->options->memory / CACHE_SHARE;
   if (!scope->all_cached) return OXR_OK;
   scope->cached_bytes += size;
   scope->cache[value] = tensor;

@@ -2,7 +2,8 @@
  * docs/method.md tells how the parts work together. */
 #pragma once
 
-#include "diagnose/findings.h"
+#include "engine/execution.h"
+#include "findings/report.h"
 #include "locate/sketch.h"
 #include "tensor/difference.h"
 
@@ -98,8 +99,8 @@ typedef struct oxr_link {
 } oxr_link;
 
 typedef struct oxr_locator {
-  const oxr_engine *engine, *reference_engine; /* one and the same, unless the runtimes differ */
-  oxr_arena *arena;                            /* of the whole job */
+  const oxr_job_context *job, *reference_job; /* one and the same, unless the runtimes differ */
+  oxr_arena *arena;                           /* of the whole job */
   oxr_report *report;
   bool wants_cases;
   size_t cases;

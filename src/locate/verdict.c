@@ -1,6 +1,6 @@
 #include "locate/verdict.h"
 
-#include "diagnose/scenes.h"
+#include "findings/page_data.h"
 #include "locate/rows.h"
 
 #include <stdlib.h>
@@ -103,11 +103,10 @@ static oxr_status remark_on_reference(const oxr_scope *scope) {
  * more precision between nodes, or an error hides. Nothing shows the candidate to be right. */
 static bool drifts_apart(const oxr_scope *scope, double output_error) {
   const oxr_locator *locator = scope->locator;
-  bool expected = locator->engine->options->fixed_tolerance;
+  bool expected = locator->job->options->fixed_tolerance;
   for (size_t i = 0; i < scope->candidate.program->values.count; i++)
     expected |= scope->links[i].check && scope->links[i].check->is_narrow;
-  bool apart =
-      output_error > OXR_HARMLESS && (!expected || locator->engine != locator->reference_engine);
+  bool apart = output_error > OXR_HARMLESS && (!expected || locator->job != locator->reference_job);
   OXR_EACH (lead, scope->leads) apart &= oxr_equal(lead->finding.kind, "rounding");
   return apart;
 }
@@ -129,7 +128,7 @@ static const char *summarize(const oxr_scope *scope, size_t faults, oxr_output_s
         "no node is at fault, yet the outputs differ by %.0f%%: the model may amplify "
         "rounding%s",
         100 * outputs.worst,
-        scope->locator->engine == scope->locator->reference_engine
+        scope->locator->job == scope->locator->reference_job
             ? ""
             : ", or overflow a type that one runtime widens");
   if (!outputs.unchecked && scope->locator->has_blind_spots)

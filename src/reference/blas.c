@@ -1,7 +1,7 @@
 #include "reference/blas.h"
 
 #include "base/machine.h"
-#include "runtime/installation.h"
+#include "engine/installation.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -2,8 +2,8 @@
 
 #include "base/machine.h"
 #include "base/parallel.h"
+#include "engine/watch.h"
 #include "reference/call.h"
-#include "runtime/watch.h"
 
 /* One run of a segment, with the subgraphs that it enters. */
 typedef struct shared_state {

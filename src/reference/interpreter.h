@@ -1,8 +1,8 @@
 /* Running the steps of a segment, one kernel after another. */
 #pragma once
 
+#include "engine/engine.h"
 #include "reference/array.h"
-#include "runtime/runner.h"
 
 typedef struct oxr_interpreter {
   const oxr_options *options;
@@ -19,7 +19,7 @@ typedef struct oxr_interpreter {
   int tilt; /* see oxr_reference_settings */
 } oxr_interpreter;
 
-/* As oxr_runner's `run`. */
+/* As oxr_engine's `run`. */
 OXR_RESULT oxr_interpret(const oxr_interpreter *interpreter, oxr_arena *arena,
                          const oxr_segment *segment, size_t memory_limit, oxr_attempt *attempt,
                          oxr_error *error);

@@ -1,7 +1,7 @@
-/* The float64 evaluator as a runner. docs/evaluator.md tells what it computes. */
+/* The float64 evaluator as an engine. docs/evaluator.md tells what it computes. */
 #pragma once
 
-#include "runtime/runner.h"
+#include "engine/engine.h"
 
 #include <onnxray_internal.h>
 
@@ -27,9 +27,9 @@ typedef struct oxr_reference_settings {
 
 /* It lives until `arena` is freed, and keeps nothing from one segment to the next. */
 OXR_RESULT oxr_open_reference(oxr_arena *arena, const oxr_options *options,
-                              oxr_reference_settings settings, oxr_runner **runner);
+                              oxr_reference_settings settings, oxr_engine **engine);
 
-/* The runner that `runtime` names, ONNX Runtime for NULL, set up as the options say. */
-OXR_RESULT oxr_open_runner(oxr_arena *arena, const oxr_options *options, const char *runtime,
-                           const oxr_definitions *definitions, oxr_runner **runner,
+/* The engine that `runtime` names, ONNX Runtime for NULL, set up as the options say. */
+OXR_RESULT oxr_open_engine(oxr_arena *arena, const oxr_options *options, const char *runtime,
+                           const oxr_definitions *definitions, oxr_engine **engine,
                            oxr_error *error);

@@ -1,7 +1,7 @@
 /* A graph for Graphviz. Subgraphs and functions are clusters, and weights are written into the
  * nodes that read them. */
 #include "graph/inference.h"
-#include "inspect/selection.h"
+#include "jobs/inspect/selection.h"
 #include "model/describe.h"
 #include "report/formats.h"
 #include "tensor/describe.h"

@@ -1,7 +1,7 @@
 /* A report as named tables, for a workbook and for CSV. */
 #pragma once
 
-#include "diagnose/findings.h"
+#include "findings/report.h"
 
 typedef struct oxr_sheet {
   const char *name;

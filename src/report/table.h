@@ -1,7 +1,7 @@
 /* A table as aligned text, JSON or CSV. */
 #pragma once
 
-#include "diagnose/findings.h"
+#include "findings/report.h"
 
 /* At most `most_rows` rows, each after `indent`. Columns that are empty throughout are left out. */
 void oxr_table_text(oxr_text *text, const oxr_table *table, const char *indent, size_t most_rows);

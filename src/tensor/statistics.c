@@ -1,6 +1,6 @@
 #include "base/machine.h"
 #include "base/parallel.h"
-#include "tensor/census.h"
+#include "tensor/quantiles.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -27,13 +27,13 @@ void oxr_merge_moments(oxr_moments *total, oxr_moments part) {
                          total->squares + part.squares};
 }
 
-void oxr_choose_ranks(oxr_census *census) {
-  size_t finite = census->result->finite = (size_t)census->moments.count;
+void oxr_choose_ranks(oxr_quantiles *quantiles) {
+  size_t finite = quantiles->result->finite = (size_t)quantiles->moments.count;
   size_t last = finite ? finite - 1 : 0;
-  census->ranks[OXR_RANKS - 1] = last;
+  quantiles->ranks[OXR_RANKS - 1] = last;
   for (size_t i = 0; i < OXR_DECILES; i++) {
-    census->ranks[1 + 2 * i] = last * (i + 1) / 10;
-    census->ranks[2 + 2 * i] = (last * (i + 1) + 9) / 10;
+    quantiles->ranks[1 + 2 * i] = last * (i + 1) / 10;
+    quantiles->ranks[2 + 2 * i] = (last * (i + 1) + 9) / 10;
   }
 }
 
@@ -45,24 +45,24 @@ void oxr_count_magnitude(oxr_statistics *result, double magnitude, size_t count)
 static oxr_status measure(const oxr_tensor *tensor, size_t cores, oxr_statistics *result) {
   *result = (oxr_statistics){0};
   /* A part's counts have 32 bits. */
-  oxr_census census = {tensor, OXR_MAX(cores, (tensor->count >> 31) + 1), result};
+  oxr_quantiles quantiles = {tensor, OXR_MAX(cores, (tensor->count >> 31) + 1), result};
   int bits = oxr_dtype_of(tensor->dtype)->bits;
   oxr_arena arena = {0};
   oxr_status status = OXR_OK;
   if (bits)
-    status = (bits <= 16 && tensor->count > WORTH_A_TABLE ? oxr_census_narrow
-                                                          : oxr_census_wide)(&arena, &census);
+    status = (bits <= 16 && tensor->count > WORTH_A_TABLE ? oxr_narrow_quantiles
+                                                          : oxr_wide_quantiles)(&arena, &quantiles);
   oxr_arena_free(&arena);
   oxr_storage_evict(tensor->storage, tensor->data, tensor->size);
 
-  for (size_t i = 0; !result->finite && i < OXR_RANKS; i++) census.ranked[i] = NAN;
-  result->mean = result->finite ? census.moments.mean : NAN;
-  result->std = sqrt(census.moments.squares / census.moments.count);
-  result->min = census.ranked[0];
-  result->max = census.ranked[OXR_RANKS - 1];
+  for (size_t i = 0; !result->finite && i < OXR_RANKS; i++) quantiles.ranked[i] = NAN;
+  result->mean = result->finite ? quantiles.moments.mean : NAN;
+  result->std = sqrt(quantiles.moments.squares / quantiles.moments.count);
+  result->min = quantiles.ranked[0];
+  result->max = quantiles.ranked[OXR_RANKS - 1];
   for (size_t i = 0; i < OXR_DECILES; i++) {
-    double low = census.ranked[1 + 2 * i], high = census.ranked[2 + 2 * i];
-    double share = (double)(census.ranks[OXR_RANKS - 1] * (i + 1) % 10) / 10;
+    double low = quantiles.ranked[1 + 2 * i], high = quantiles.ranked[2 + 2 * i];
+    double share = (double)(quantiles.ranks[OXR_RANKS - 1] * (i + 1) % 10) / 10;
     result->deciles[i] = low == high ? low : low * (1 - share) + high * share;
   }
   return status;

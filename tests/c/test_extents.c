@@ -1,5 +1,5 @@
 #include "base/map.h"
-#include "runtime/extents.h"
+#include "engine/extents.h"
 #include "testing.h"
 
 #include <stdlib.h>

@@ -1,0 +1,192 @@
+/* Generating a whole set of inputs, and trying others if the model cannot run on it. */
+#include "data/generate.h"
+
+#include "format/expansion.h"
+#include "model/describe.h"
+#include "tensor/describe.h"
+
+/* The first has sizes that differ from each other and from 1, so that a mixed-up axis shows. The
+ * others suit models that need one row, a first step, one token, or positive numbers. */
+static const oxr_recipe RECIPES[] = {{2, 8, 3}, {1, 8, 3},       {1, 8, 0},
+                                     {1, 1, 3}, {2, 8, 3, true}, {1, 64, 0, true}};
+
+oxr_role oxr_role_of(const char *name, oxr_dtype dtype, size_t rank) {
+  if (oxr_mentions(name, "mask")) return OXR_ROLE_MASK;
+  if (oxr_is_integer(dtype) && oxr_mentions(name, "position pos_id")) return OXR_ROLE_POSITIONS;
+  if (oxr_is_integer(dtype) && rank <= 1 && oxr_mentions(name, "length seqlen _len"))
+    return OXR_ROLE_LENGTHS;
+  if (rank >= 3 && oxr_mentions(name, "past cache"))
+    return oxr_mentions(name, "encoder cross") ? OXR_ROLE_ENCODER_CACHE : OXR_ROLE_CACHE;
+  return OXR_ROLE_DATA;
+}
+
+static const oxr_tensor_type *element_type(const oxr_value *value) {
+  const oxr_type *type = value->declared;
+  return oxr_declared_tensor(type && type->sequence ? type->sequence->item : type);
+}
+
+static oxr_status add_plan(oxr_generator *generator, int id, const oxr_value *counterpart) {
+  const oxr_value *value = oxr_value_at(generator->program, id);
+  const oxr_tensor_type *type = element_type(value),
+                        *other = counterpart ? element_type(counterpart) : NULL;
+  oxr_dtype dtype = type ? (oxr_dtype)type->dtype : OXR_UNDEFINED;
+  if (!type || (!oxr_is_real(dtype) && dtype != OXR_STRING))
+    return OXR_FAIL(
+        generator->job->error, OXR_INVALID,
+        "%s: the type of the input '%s' is not one that can be generated; pass --inputs",
+        generator->program->flat->model->label, value->name);
+  oxr_input_plan plan = {.value = id,
+                         .name = value->name,
+                         .dtype = dtype,
+                         .declared = type->shape,
+                         .also_declared = other ? other->shape : NULL};
+  plan.dims.count = type->shape ? type->shape->dims.count : 2;
+  oxr_error *error = generator->job->error;
+  OXR_TRY(oxr_blame(oxr_blame(oxr_check_rank(plan.dims.count, error), error, value->name), error,
+                    generator->program->flat->model->label));
+  plan.role = oxr_role_of(value->name, dtype, plan.dims.count);
+  generator->has_cache |= plan.role == OXR_ROLE_CACHE;
+  OXR_NEW(generator->arena, plan.dims.items, plan.dims.count);
+  OXR_PUSH(generator->arena, generator->plans, plan);
+  return OXR_OK;
+}
+
+/* This operator takes lengths instead of a mask, so padding would not mean the same to it. */
+static bool ignores_padding(const oxr_program *program) {
+  OXR_EACH (step, program->steps)
+    if (oxr_node_is(step->node, "GroupQueryAttention")) return true;
+  return false;
+}
+
+static oxr_status check_size(const oxr_generator *generator) {
+  double size = 0;
+  OXR_EACH (plan, generator->plans) {
+    size_t count;
+    oxr_shape_count((oxr_shape){plan->dims.count, plan->dims.items}, &count);
+    size += (double)(plan->dtype == OXR_STRING ? count * sizeof(oxr_span)
+                                               : oxr_packed_size(plan->dtype, count));
+  }
+  oxr_error *error = generator->job->error;
+  return oxr_blame(
+      oxr_check_expansion(size, "its inputs", "choose smaller sizes with --dim", error), error,
+      generator->program->flat->model->label);
+}
+
+static oxr_status make_plans(oxr_generator *generator, const oxr_program *other) {
+  oxr_ids inputs, others, counterparts = {0};
+  OXR_TRY(oxr_required_inputs(generator->arena, generator->program, &inputs));
+  if (other) {
+    OXR_TRY(oxr_required_inputs(generator->arena, other, &others));
+    OXR_TRY(oxr_match_interface(generator->arena, generator->program, &inputs, other, &others,
+                                &counterparts));
+  }
+  generator->may_pad = !ignores_padding(generator->program) && !(other && ignores_padding(other));
+  for (size_t i = 0; i < inputs.count; i++)
+    OXR_TRY(add_plan(
+        generator, inputs.items[i],
+        other && counterparts.items[i] >= 0 ? oxr_value_at(other, counterparts.items[i]) : NULL));
+  OXR_TRY(oxr_choose_dims(generator));
+  return check_size(generator);
+}
+
+/* One line for each run of inputs that are alike, as the layers of a cache are. */
+static oxr_status describe(oxr_generator *generator, const char **descriptions) {
+  for (size_t first = 0, end; first < generator->plans.count; first = end) {
+    for (end = first + 1;
+         end < generator->plans.count && oxr_equal(descriptions[first], descriptions[end]);)
+      end++;
+    const oxr_input_plan *plans = generator->plans.items;
+    const char *line =
+        end - first > 2
+            ? oxr_format(generator->arena, "%s and %zu more: %s", plans[first].name,
+                         end - first - 1, descriptions[first])
+            : oxr_format(generator->arena, "%s%s%s: %s", plans[first].name,
+                         end - first > 1 ? ", " : "", end - first > 1 ? plans[first + 1].name : "",
+                         descriptions[first]);
+    OXR_NEED(line);
+    OXR_PUSH(generator->arena, generator->assumptions, line);
+  }
+  return OXR_OK;
+}
+
+static oxr_status generate(oxr_arena *arena, const oxr_job_context *job, oxr_recipe recipe,
+                           oxr_input_search *search) {
+  oxr_generator generator = {
+      .arena = arena, .job = job, .program = search->program, .sizes = recipe};
+  OXR_TRY(make_plans(&generator, search->other));
+  const char **descriptions;
+  OXR_NEW(arena, descriptions, generator.plans.count);
+  search->feeds = (oxr_feeds){0};
+  OXR_EACH (plan, generator.plans) {
+    const oxr_tensor *tensor;
+    const char *how;
+    OXR_TRY(oxr_fill_input(&generator, plan, &tensor, &how));
+    oxr_text text = {.arena = arena};
+    if (oxr_value_at(search->program, plan->value)->declared->sequence) {
+      oxr_text_add(&text, "a sequence of one ");
+      oxr_tensor *sequence = oxr_sequence_new(tensor->dtype, 1);
+      OXR_TRY(oxr_tensor_keep(arena, sequence));
+      sequence->items[0] = oxr_tensor_retain(tensor);
+      OXR_PUSH(arena, search->feeds, (oxr_feed){plan->value, sequence});
+    } else {
+      OXR_PUSH(arena, search->feeds, (oxr_feed){plan->value, tensor});
+    }
+    oxr_text_type(&text, tensor);
+    oxr_text_add(&text, ", %s", how);
+    OXR_NEED(descriptions[plan - generator.plans.items] = oxr_text_string(&text));
+  }
+  OXR_TRY(describe(&generator, descriptions));
+  search->assumptions = generator.assumptions;
+  search->dims = generator.dims;
+  search->positive = recipe.positive;
+  return OXR_OK;
+}
+
+oxr_status oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job,
+                               oxr_input_search *search) {
+  oxr_recipe recipe = RECIPES[0];
+  recipe.positive = search->positive;
+  return generate(arena, job, recipe, search);
+}
+
+static uint64_t fingerprint(const oxr_names *assumptions) {
+  uint64_t hash = 0;
+  OXR_EACH (line, *assumptions) hash = oxr_mix(hash, oxr_hash_text(*line));
+  return hash;
+}
+
+static void free_arena(void *arena) { oxr_arena_free(arena); }
+
+oxr_status oxr_choose_inputs(oxr_arena *arena, const oxr_job_context *job,
+                             oxr_input_search *search) {
+  bool suitable = false;
+  if (search->given) {
+    if (job->options->dims.count)
+      return OXR_FAIL(job->error, OXR_INVALID,
+                      "--dim sizes generated inputs; leave out either it or --inputs");
+    OXR_TRY(
+        oxr_bind_inputs(arena, search->program, search->given, false, &search->feeds, job->error));
+    return search->try_feeds(search->context, arena, &search->feeds, &suitable);
+  }
+  oxr_arena *trial;
+  OXR_NEW(arena, trial, 1);
+  OXR_TRY(oxr_defer(arena, free_arena, trial));
+  uint64_t tried[OXR_COUNT(RECIPES)];
+  size_t index = 0;
+  for (; index < OXR_COUNT(RECIPES) && !suitable; index++) {
+    oxr_arena_free(trial);
+    OXR_TRY(generate(trial, job, RECIPES[index], search));
+    tried[index] = fingerprint(&search->assumptions);
+    bool again = false;
+    for (size_t earlier = 0; earlier < index; earlier++) again |= tried[earlier] == tried[index];
+    if (!again) OXR_TRY(search->try_feeds(search->context, trial, &search->feeds, &suitable));
+  }
+  if (suitable && index > 1)
+    OXR_PUSH(trial, search->assumptions,
+             "these are a second choice: the model fails or gives only NaN on the usual ones (two "
+             "rows, eight positions, a filled cache, normal floats)");
+  if (suitable) return OXR_OK;
+  oxr_arena_free(trial);
+  OXR_TRY(generate(trial, job, RECIPES[0], search));
+  return search->try_feeds(search->context, trial, &search->feeds, &suitable);
+}

@@ -1,0 +1,64 @@
+/* Making up inputs from their names, their declared types and the nodes that read them. */
+#pragma once
+
+#include "data/inputs.h"
+
+typedef enum oxr_role {
+  OXR_ROLE_DATA,
+  OXR_ROLE_MASK,
+  OXR_ROLE_POSITIONS,
+  OXR_ROLE_CACHE,         /* keys or values of earlier tokens */
+  OXR_ROLE_ENCODER_CACHE, /* the same for cross-attention, as long as the encoder's sequence */
+  OXR_ROLE_LENGTHS
+} oxr_role;
+
+typedef struct oxr_input_plan {
+  int value;
+  const char *name;
+  oxr_role role;
+  oxr_dtype dtype;
+  const oxr_declared_shape *declared, *also_declared; /* in this model and the other; may be NULL */
+  oxr_integers dims;
+} oxr_input_plan;
+
+/* The sizes to use where neither the user nor the model has a say. */
+typedef struct oxr_recipe {
+  int64_t batch, sequence, past;
+  bool positive; /* floats in (0, 1) instead of normal ones */
+} oxr_recipe;
+
+typedef struct oxr_generator {
+  oxr_arena *arena;
+  const oxr_job_context *job;
+  const oxr_program *program;
+  OXR_VECTOR(oxr_input_plan) plans;
+  oxr_recipe sizes; /* the recipe, then what was used */
+  bool has_cache;
+  bool may_pad;
+  oxr_names assumptions;
+  oxr_free_dims dims;
+} oxr_generator;
+
+oxr_role oxr_role_of(const char *name, oxr_dtype dtype, size_t rank);
+
+/* Fills each plan's dims, and the generator's. */
+OXR_RESULT oxr_choose_dims(oxr_generator *generator);
+/* `how` says in a few words what the tensor holds. */
+OXR_RESULT oxr_fill_input(oxr_generator *generator, const oxr_input_plan *plan,
+                          const oxr_tensor **tensor, const char **how);
+
+/* What the nodes that read an input tell about it. */
+
+/* The size that a weight forces on one axis, or 0. */
+int64_t oxr_size_from_weights(const oxr_program *program, int value, size_t axis, size_t rank);
+
+typedef struct oxr_index_use {
+  bool is_index;
+  int64_t rows; /* of the smallest table that it indexes, or 0 */
+} oxr_index_use;
+OXR_RESULT oxr_find_index_use(oxr_arena *arena, const oxr_program *program, int value,
+                              oxr_index_use *use, oxr_error *error);
+
+/* The value of a dimension written as arithmetic, such as "past + 2*n"; -1 if it is none. */
+typedef int64_t (*oxr_symbol_size)(void *context, const char *name, size_t length);
+int64_t oxr_evaluate_dim(const char *expression, oxr_symbol_size size_of, void *context);

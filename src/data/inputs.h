@@ -1,0 +1,72 @@
+/* The inputs of a job: the user's, checked against the model, or generated ones. */
+#pragma once
+
+#include "engine/execution.h"
+#include "tensor/tensor_set.h"
+
+/* What a dimension stands for. Dimensions of one meaning get one size. */
+typedef enum oxr_meaning {
+  OXR_BATCH,
+  OXR_SEQUENCE,
+  OXR_PAST,
+  OXR_TOTAL, /* past plus sequence */
+  OXR_PHOTO_SIDE,
+  OXR_MAP_SIDE,
+  OXR_SAMPLES,
+  OXR_MEANINGS
+} oxr_meaning;
+
+/* A dimension that the inputs' declarations leave open. */
+typedef struct oxr_free_dim {
+  const char *name;
+  oxr_meaning meaning;
+  int64_t size; /* -1 until it is settled */
+  int value;    /* the first input that has it, or -1 for one that only arithmetic names */
+  size_t axis;
+  bool is_named;    /* in the file */
+  bool is_derived;  /* from others, from a fixed size, or from a guess at the rank */
+  bool is_dictated; /* by a weight */
+} oxr_free_dim;
+typedef OXR_VECTOR(oxr_free_dim) oxr_free_dims;
+
+typedef struct oxr_input_search {
+  const oxr_program *program;
+  const oxr_tensor_set *given; /* NULL to generate */
+  /* Optional: a second model that will get the same inputs. Generated ones suit it too. */
+  const oxr_program *other;
+  /* Runs the model, keeping its results in `arena`. Generated inputs that are not suitable are
+   * replaced by more cautious ones; the last call is for the inputs that were chosen. */
+  oxr_status (*try_feeds)(void *context, oxr_arena *arena, const oxr_feeds *feeds, bool *suitable);
+  void *context;
+
+  oxr_feeds feeds;
+  oxr_names assumptions;
+  /* Of generated inputs: */
+  oxr_free_dims dims;
+  bool positive; /* floats lie in (0, 1) */
+} oxr_input_search;
+
+/* Generates one set, with the search's `positive`, and does not try it. */
+OXR_RESULT oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job,
+                               oxr_input_search *search);
+
+OXR_RESULT oxr_choose_inputs(oxr_arena *arena, const oxr_job_context *job,
+                             oxr_input_search *search);
+
+/* Checks names, types and shapes. Tensors without a name go to the inputs in order. With
+ * `optionals`, an input of an optional type may be left out, and is fed a sequence of no type. */
+OXR_RESULT oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
+                           const oxr_tensor_set *given, bool optionals, oxr_feeds *feeds,
+                           oxr_error *error);
+
+/* Whether a tensor has the rank and the fixed sizes of a declared type, which may be NULL. */
+bool oxr_fits_shape(const oxr_type *declared, const oxr_tensor *tensor);
+
+/* The inputs that have no default. */
+OXR_RESULT oxr_required_inputs(oxr_arena *arena, const oxr_program *program, oxr_ids *inputs);
+
+/* For each of `values`, its counterpart among `others`: the one of the same name, or else the next
+ * that is left over; -1 if there is none. */
+OXR_RESULT oxr_match_interface(oxr_arena *arena, const oxr_program *program, const oxr_ids *values,
+                               const oxr_program *other, const oxr_ids *others,
+                               oxr_ids *counterparts);

@@ -1,0 +1,85 @@
+/* Learning about an input from the nodes that read it. */
+#include "data/generate.h"
+
+/* Operators whose first input's elements reach the output unchanged. */
+static const char MOVERS[] = "Identity Cast Reshape Squeeze Unsqueeze Flatten Expand Slice "
+                             "Transpose Tile Split Gather GatherElements Pad";
+
+/* The shape of a weight, also behind its dequantization. */
+static const oxr_tensor *weight_at(const oxr_program *program, const oxr_step *step,
+                                   size_t position) {
+  int value = oxr_operand(step, position);
+  for (const oxr_step *maker; (maker = oxr_producer(program, value)) &&
+                              oxr_node_is(maker->node, "Identity Cast DequantizeLinear");)
+    value = oxr_operand(maker, 0);
+  return value < 0 ? NULL : oxr_value_at(program, value)->constant;
+}
+
+int64_t oxr_size_from_weights(const oxr_program *program, int value, size_t axis, size_t rank) {
+  OXR_EACH (consumer, oxr_value_at(program, value)->consumers) {
+    const oxr_step *step = &program->steps.items[*consumer];
+    const oxr_tensor *weight = weight_at(program, step, 1);
+    size_t from_end = rank - axis;
+    if (!weight || oxr_operand(step, 0) != value) continue;
+    if (oxr_node_is(step->node, "Conv FusedConv") && axis == 1 && weight->rank > 2)
+      return weight->dims[1] * (int32_t)oxr_int_attribute(step->node, "group", 1);
+    if (oxr_node_is(step->node, "MatMul Gemm") && from_end == 1 && weight->rank == 2)
+      return weight->dims[oxr_int_attribute(step->node, "transB", 0) != 0];
+    if (oxr_node_is(step->node, "Add Sub Mul Div LayerNormalization") && from_end <= weight->rank &&
+        weight->dims[weight->rank - from_end] > 1)
+      return weight->dims[weight->rank - from_end];
+  }
+  return 0;
+}
+
+static void note_table(const oxr_tensor *table, int64_t axis, oxr_index_use *use) {
+  use->is_index = true;
+  if (table && axis < 0) axis += (int64_t)table->rank;
+  if (!table || axis < 0 || axis >= (int64_t)table->rank) return;
+  if (!use->rows || table->dims[axis] < use->rows) use->rows = table->dims[axis];
+}
+
+static oxr_status follow_into_subgraphs(oxr_arena *arena, const oxr_program *program,
+                                        const oxr_step *step, int value, oxr_index_use *use,
+                                        oxr_error *error) {
+  const oxr_graph *graph;
+  for (size_t k = 0; (graph = oxr_subgraph(step->node, k)); k++) {
+    oxr_program *body;
+    OXR_TRY(oxr_program_of_body(arena, program, graph, &body, error));
+    int inside = oxr_map_get(&body->by_name, oxr_value_at(program, value)->name);
+    /* A Scan hands its inputs to the body one slice at a time. */
+    int position = oxr_ids_find(&step->inputs, value);
+    if (inside < 0 && (size_t)position < body->inputs.count) inside = body->inputs.items[position];
+    if (inside >= 0) OXR_TRY(oxr_find_index_use(arena, body, inside, use, error));
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_find_index_use(oxr_arena *arena, const oxr_program *program, int value,
+                              oxr_index_use *use, oxr_error *error) {
+  oxr_ids queue = {0};
+  bool *queued;
+  OXR_NEW(arena, queued, program->values.count);
+  OXR_PUSH(arena, queue, value);
+  for (size_t next = 0; next < queue.count; next++) {
+    value = queue.items[next];
+    OXR_EACH (consumer, oxr_value_at(program, value)->consumers) {
+      const oxr_step *step = &program->steps.items[*consumer];
+      const oxr_node *node = step->node;
+      bool first = oxr_operand(step, 0) == value, second = oxr_operand(step, 1) == value;
+      if (second && oxr_mentions(node->op_type, "gather scatter"))
+        note_table(weight_at(program, step, 0), oxr_int_attribute(node, "axis", 0), use);
+      if ((first || second) &&
+          oxr_node_is(node, "EmbedLayerNormalization QEmbedLayerNormalization"))
+        note_table(weight_at(program, step, first ? 2 : 4), 0, use);
+      OXR_TRY(follow_into_subgraphs(arena, program, step, value, use, error));
+      if (!(first && oxr_node_is(node, MOVERS)) && !oxr_node_is(node, "Concat Where")) continue;
+      OXR_EACH (output, step->outputs) {
+        if (*output < 0 || queued[*output]) continue;
+        queued[*output] = true;
+        OXR_PUSH(arena, queue, *output);
+      }
+    }
+  }
+  return OXR_OK;
+}

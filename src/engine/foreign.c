@@ -1,0 +1,44 @@
+/* A model that its owner computes, such as a PyTorch program, as one more engine. */
+#include "engine/engine.h"
+
+#include "tensor/tensor_set.h"
+
+static oxr_status run(oxr_arena *arena, const oxr_segment *segment, oxr_attempt *attempt,
+                      oxr_error *error) {
+  const oxr_program *program = segment->program;
+  const oxr_model *model = program->flat->model;
+  oxr_names nodes = {0}, outputs = {0};
+  oxr_tensor_set *inputs, *results;
+  OXR_TRY(oxr_tensor_set_in(arena, &inputs));
+  OXR_TRY(oxr_tensor_set_in(arena, &results));
+  OXR_EACH (step, segment->steps)
+    OXR_PUSH(arena, nodes, oxr_node_label(program->steps.items[*step].node));
+  OXR_EACH (value, segment->wanted) OXR_PUSH(arena, outputs, oxr_value_at(program, *value)->name);
+  OXR_EACH (feed, segment->feeds)
+    OXR_TRY(
+        oxr_tensor_set_add(inputs, oxr_value_at(program, feed->value)->name, feed->tensor, error));
+  OXR_PUSH(arena, nodes, NULL);
+  OXR_PUSH(arena, outputs, NULL);
+  OXR_NEW(arena, attempt->results, segment->wanted.count);
+
+  oxr_status status = model->compute(model->compute_context, nodes.items, inputs, outputs.items,
+                                     results, &attempt->cause);
+  if (status == OXR_CANCELLED || status == OXR_NO_MEMORY) return status;
+  if (status && oxr_tells_of_shortage(attempt->cause.message))
+    return OXR_FAIL(error, OXR_NO_RESOURCES, "%s: %s", model->label, attempt->cause.message);
+  attempt->outcome = status ? OXR_FAILED : OXR_RAN;
+  if (!status && results->entries.count != segment->wanted.count)
+    return OXR_FAIL(error, OXR_INVALID, "%s: its engine gave %zu results instead of %zu",
+                    model->label, results->entries.count, segment->wanted.count);
+  for (size_t i = 0; !status && i < segment->wanted.count; i++)
+    attempt->results[i] = (oxr_tensor *)results->entries.items[i].tensor;
+  return OXR_OK;
+}
+
+oxr_status oxr_run_segment(const oxr_job_context *job, oxr_arena *arena, const oxr_segment *segment,
+                           oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt) {
+  *attempt = (oxr_attempt){.outcome = OXR_RAN};
+  if (!oxr_is_foreign(segment->program))
+    return job->engine->run(job->engine, arena, segment, use, memory_limit, attempt, job->error);
+  return use == OXR_TO_LOAD ? OXR_OK : run(arena, segment, attempt, job->error);
+}

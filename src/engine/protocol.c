@@ -1,0 +1,82 @@
+#include "engine/protocol.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+extern const oxr_schema oxr_parcel_schema, oxr_session_request_schema;
+
+/* clang-format off */
+OXR_SCHEMA(oxr_parcel_schema, oxr_parcel,
+  OXR_ONE(oxr_parcel, name, 1, OXR_TEXT, NULL),
+  OXR_ONE(oxr_parcel, file, 2, OXR_TEXT, NULL),
+  OXR_ONE(oxr_parcel, dtype, 3, OXR_INT, NULL),
+  OXR_ONE(oxr_parcel, offset, 4, OXR_INT, NULL),
+  OXR_ONE(oxr_parcel, size, 5, OXR_INT, NULL),
+  OXR_MANY(oxr_parcel, dims, 6, OXR_INT, NULL),
+  OXR_ONE(oxr_parcel, bytes, 7, OXR_BYTES, NULL),
+  OXR_MANY(oxr_parcel, items, 8, OXR_MESSAGE, &oxr_parcel_schema));
+
+OXR_SCHEMA(oxr_session_request_schema, oxr_session_request,
+  OXR_ONE(oxr_session_request, level, 1, OXR_INT, NULL),
+  OXR_ONE(oxr_session_request, lean, 2, OXR_INT, NULL),
+  OXR_ONE(oxr_session_request, warmup, 3, OXR_INT, NULL),
+  OXR_ONE(oxr_session_request, repeat, 4, OXR_INT, NULL),
+  OXR_ONE(oxr_session_request, log, 5, OXR_INT, NULL),
+  OXR_ONE(oxr_session_request, disabled, 6, OXR_TEXT, NULL),
+  OXR_ONE(oxr_session_request, graph_path, 7, OXR_TEXT, NULL),
+  OXR_ONE(oxr_session_request, profile_prefix, 8, OXR_TEXT, NULL),
+  OXR_MANY(oxr_session_request, weights, 9, OXR_MESSAGE, &oxr_parcel_schema));
+
+OXR_SCHEMA(oxr_request_schema, oxr_request,
+  OXR_ONE(oxr_request, version, 1, OXR_TEXT, NULL),
+  OXR_ONE(oxr_request, library, 2, OXR_TEXT, NULL),
+  OXR_ONE(oxr_request, provider, 3, OXR_TEXT, NULL),
+  OXR_ONE(oxr_request, threads, 4, OXR_INT, NULL),
+  OXR_MANY(oxr_request, custom_ops, 5, OXR_TEXT, NULL),
+  OXR_ONE(oxr_request, model, 6, OXR_BYTES, NULL),
+  OXR_ONE(oxr_request, free_list, 7, OXR_BYTES, NULL),
+  OXR_MANY(oxr_request, inputs, 8, OXR_MESSAGE, &oxr_parcel_schema),
+  OXR_MANY(oxr_request, outputs, 9, OXR_TEXT, NULL),
+  OXR_ONE(oxr_request, memory_limit, 10, OXR_INT, NULL),
+  OXR_ONE(oxr_request, session, 11, OXR_MESSAGE, &oxr_session_request_schema));
+
+OXR_SCHEMA(oxr_response_schema, oxr_response,
+  OXR_ONE(oxr_response, outcome, 1, OXR_INT, NULL),
+  OXR_ONE(oxr_response, exits, 2, OXR_INT, NULL),
+  OXR_ONE(oxr_response, text, 3, OXR_TEXT, NULL),
+  OXR_MANY(oxr_response, outputs, 4, OXR_MESSAGE, &oxr_parcel_schema),
+  OXR_ONE(oxr_response, load_nanoseconds, 5, OXR_INT, NULL),
+  OXR_MANY(oxr_response, nanoseconds, 6, OXR_INT, NULL),
+  OXR_ONE(oxr_response, log, 7, OXR_TEXT, NULL),
+  OXR_ONE(oxr_response, profile_path, 8, OXR_TEXT, NULL),
+  OXR_ONE(oxr_response, refused_bytes, 9, OXR_INT, NULL));
+/* clang-format on */
+
+static oxr_status transfer(int socket, void *data, size_t size, bool sending) {
+  for (char *at = data; size;) {
+    ssize_t moved = sending ? send(socket, at, size, MSG_NOSIGNAL) : recv(socket, at, size, 0);
+    if (moved < 0 && errno == EINTR) continue;
+    if (moved <= 0) return OXR_IO;
+    at += moved;
+    size -= (size_t)moved;
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_send(oxr_arena *arena, int socket, const oxr_schema *schema, const void *message) {
+  oxr_span bytes;
+  OXR_TRY(oxr_message_bytes(&(oxr_encoding){.arena = arena}, schema, message, &bytes));
+  OXR_TRY(transfer(socket, &bytes.size, sizeof bytes.size, true));
+  return transfer(socket, (void *)bytes.data, bytes.size, true);
+}
+
+oxr_status oxr_receive(oxr_arena *arena, int socket, const oxr_schema *schema, void *message) {
+  size_t size;
+  uint8_t *bytes;
+  OXR_TRY(transfer(socket, &size, sizeof size, false));
+  OXR_NEW(arena, bytes, size);
+  OXR_TRY(transfer(socket, bytes, size, false));
+  oxr_error ignored;
+  oxr_status status = oxr_message_read(arena, schema, (oxr_span){bytes, size}, message, &ignored);
+  return oxr_is_refusal(status) ? OXR_IO : status;
+}

@@ -1,0 +1,65 @@
+/* What the library and its worker say to each other: one request, then one response, each a length
+ * and a protobuf message. The first request loads the runtime. */
+#pragma once
+
+#include "format/protobuf.h"
+
+enum { OXR_WORKER_SOCKET = 3, OXR_WORKER_POOL = 4 };
+
+/* The worker's exit status when it crashed because an allocation had failed. */
+enum { OXR_WORKER_OUT_OF_MEMORY = 75 };
+
+/* Tensors of up to this size travel in the message, and do not fragment the pool. */
+enum { OXR_SMALL_PARCEL = 4096 };
+
+/* A tensor, in `bytes`, at `offset` of `file`, or at `offset` of the pool; or a sequence. */
+typedef struct oxr_parcel {
+  oxr_message message;
+  const char *name, *file;
+  int64_t dtype, offset, size;
+  oxr_integers dims;
+  oxr_span bytes;
+  OXR_VECTOR(struct oxr_parcel) items;
+} oxr_parcel;
+typedef OXR_VECTOR(oxr_parcel) oxr_parcels;
+
+/* An ordinary session instead of the engine's: see oxr_session_settings. */
+typedef struct oxr_session_request {
+  oxr_message message;
+  int64_t level, lean, warmup, repeat, log;
+  const char *disabled; /* separated by semicolons */
+  const char *graph_path, *profile_prefix;
+  oxr_parcels weights; /* of the initializers that the model marks as external */
+} oxr_session_request;
+
+typedef struct oxr_request {
+  oxr_message message;
+  /* The first request: */
+  const char *version, *library, *provider;
+  int64_t threads;
+  oxr_names custom_ops;
+  /* Later ones. With no outputs the model is only loaded. */
+  oxr_span model, free_list;
+  oxr_parcels inputs;
+  oxr_names outputs;
+  int64_t memory_limit;
+  oxr_session_request *session;
+} oxr_request;
+
+typedef struct oxr_response {
+  oxr_message message;
+  int64_t outcome;  /* an oxr_outcome */
+  int64_t exits;    /* the worker cannot go on */
+  const char *text; /* the cause, or the runtime's version */
+  oxr_parcels outputs;
+  int64_t load_nanoseconds; /* 0 if the model did not load */
+  oxr_integers nanoseconds;
+  const char *log, *profile_path;
+  int64_t refused_bytes; /* of the allocation for which the pool had no room */
+} oxr_response;
+
+extern const oxr_schema oxr_request_schema, oxr_response_schema;
+
+/* Both give OXR_IO, with no message, if the other side is gone. */
+OXR_RESULT oxr_send(oxr_arena *arena, int socket, const oxr_schema *schema, const void *message);
+OXR_RESULT oxr_receive(oxr_arena *arena, int socket, const oxr_schema *schema, void *message);

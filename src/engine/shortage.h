@@ -1,0 +1,18 @@
+/* Telling a machine that is short of memory, threads or disk from a model that fails. Each function
+ * gives OXR_NO_RESOURCES for the former. `segment` is NULL while the runtime starts. */
+#pragma once
+
+#include "engine/pool.h"
+#include "engine/protocol.h"
+#include "graph/segment.h"
+
+/* Makes the response of a worker that died, from how it ended as waitpid tells that. */
+OXR_RESULT oxr_explain_ending(oxr_arena *arena, int ending, const oxr_segment *segment,
+                              oxr_response *response, oxr_error *error);
+
+/* Fails for the outcome OXR_SHORT_OF_RESOURCES, and for a locale that is not installed. */
+OXR_RESULT oxr_check_shortage(const oxr_response *response, const oxr_pool *pool,
+                              const oxr_segment *segment, oxr_error *error);
+
+/* Fails if what the runtime wrote into this temporary folder may have been cut short. */
+OXR_RESULT oxr_check_scratch_folder(oxr_arena *arena, const char *folder, oxr_error *error);

@@ -1,0 +1,102 @@
+/* oxr_check_model: the stages in their order. */
+#include "findings/page_data.h"
+#include "jobs/check/checker.h"
+#include "reference/reference.h"
+
+#include <onnxray/diagnose.h>
+
+typedef struct arguments {
+  const oxr_model *model;
+  const oxr_tensor_set *inputs;
+} arguments;
+
+/* A file that is ONNX but no valid graph, or lacks its weights, is a finding and not an error. */
+static oxr_status open_program(oxr_checker *self, const oxr_model *model) {
+  oxr_program *program;
+  oxr_error *error = self->job->error;
+  oxr_status status = oxr_program_of_model(self->arena, model, &program, error);
+  if (!status) self->program = program;
+  if (status != OXR_INVALID && status != OXR_IO) return status;
+  size_t label = strlen(model->label);
+  oxr_text text = {.arena = self->arena};
+  oxr_text_add(&text, "%s",
+               error->message + (strncmp(error->message, model->label, label) ? 0 : label + 2));
+  oxr_claim *claim;
+  OXR_TRY(oxr_claim_that(self, OXR_FILE, true, "file", NULL, &text, &claim));
+  OXR_TRY(oxr_blame_miswired(self, model, claim));
+  return oxr_end_stage(self, OXR_FILE, OXR_DONE, "the graph or its weights cannot be read");
+}
+
+static oxr_status run_stages(oxr_checker *self) {
+  if (!self->program->outputs.count) {
+    oxr_text text = {.arena = self->arena};
+    oxr_text_add(&text, "the graph has no outputs");
+    OXR_TRY(oxr_claim_that(self, OXR_FILE, true, "file", NULL, &text, NULL));
+    return oxr_end_stage(self, OXR_FILE, OXR_DONE, "it computes nothing");
+  }
+  OXR_TRY(oxr_check_file(self));
+  OXR_TRY(oxr_get_running(self));
+  if (!self->plain) return OXR_OK;
+  OXR_TRY(oxr_survey_model(self));
+  if (self->plain->failures.count) return OXR_OK;
+  OXR_TRY(oxr_check_optimizers(self));
+  OXR_TRY(oxr_check_shapes(self));
+  return oxr_join_cures(self);
+}
+
+/* The whole check, into an empty report. */
+static oxr_status check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
+                             const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report) {
+  oxr_checker self = {.arena = arena,
+                      .job = job,
+                      .evaluator = *job,
+                      .report = report,
+                      .is_reproducer = is_reproducer,
+                      .inputs.given = inputs};
+  OXR_TRY(
+      oxr_open_reference(arena, job->options, (oxr_reference_settings){0}, &self.evaluator.engine));
+  OXR_TRY(open_program(&self, model));
+  if (self.program) OXR_TRY(run_stages(&self));
+  OXR_EACH (remark, self.evaluator.engine->remarks)
+    if (!oxr_mentions(*remark, "random")) OXR_TRY(oxr_add_remark(report, *remark));
+  OXR_TRY(oxr_conclude(&self));
+  if (self.program) OXR_TRY(oxr_add_neighbours(report, model));
+  return job->options->repro ? oxr_write_exhibits(&self) : OXR_OK;
+}
+
+oxr_status oxr_check_path(oxr_arena *arena, const oxr_job_context *job, const char *path,
+                          const oxr_tensor_set *inputs, const oxr_sources *spared,
+                          const oxr_report **report) {
+  oxr_model *model;
+  oxr_report *own;
+  OXR_TRY(oxr_load_model_in(arena, path, &model, job->error));
+  OXR_TRY(oxr_report_in(arena, &own));
+  own->runtime = job->engine->description;
+  *report = own;
+  const oxr_job_inputs read = {{model}, &inputs, 1};
+  if (spared) own->sources = (oxr_sources){spared->items, spared->count, spared->count};
+  OXR_TRY(oxr_begin_reading(&read, own, job->error));
+  return oxr_end_reading(&read, check_into(arena, job, model, inputs, !spared, own), job->error);
+}
+
+oxr_status oxr_do_check(oxr_job_body body, const void *context, oxr_job_inputs inputs,
+                        const oxr_options *options, oxr_report **report, oxr_error *error) {
+  *report = NULL;
+  if (options && (oxr_equal(options->runtime, "ref") || options->fixed_tolerance))
+    return OXR_FAIL(
+        error, OXR_INVALID,
+        "check judges ONNX Runtime against rounding; runtime, atol and rtol are for sbs");
+  return oxr_do_job(body, context, inputs, options, report, error);
+}
+
+static oxr_status check(oxr_arena *arena, const oxr_job_context *job, const void *context,
+                        oxr_report *report) {
+  const arguments *given = context;
+  return check_into(arena, job, given->model, given->inputs, false, report);
+}
+
+oxr_status oxr_check_model(const oxr_model *model, const oxr_tensor_set *inputs,
+                           const oxr_options *options, oxr_report **report, oxr_error *error) {
+  return oxr_do_check(check, &(arguments){model, inputs}, (oxr_job_inputs){{model}, &inputs, 1},
+                      options, report, error);
+}

@@ -1,0 +1,174 @@
+/* oxr_check_files: several models in one report. */
+#include "jobs/check/checker.h"
+
+#include <onnxray/diagnose.h>
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const oxr_column COLUMNS[] = {{"verdict"}, {"model"}, {"summary"}, {"inputs"}};
+static const char *const VERDICTS[] = {"ok", "fault", "unchecked"};
+
+typedef struct arguments {
+  const char *const *paths;
+  const oxr_tensor_set *inputs;
+} arguments;
+
+typedef struct tour {
+  const oxr_job_context *job;
+  const oxr_tensor_set *inputs;
+  oxr_report *report;
+  size_t counts[OXR_COUNT(VERDICTS)];
+} tour;
+
+static int is_visible(const struct dirent *entry) { return *entry->d_name != '.'; }
+
+static int by_name(const struct dirent **a, const struct dirent **b) {
+  return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+/* Links to folders are not followed, so there is no cycle. */
+static oxr_status list_folder(oxr_arena *arena, const char *folder, oxr_names *files,
+                              oxr_error *error) {
+  struct dirent **entries;
+  int count = scandir(folder, &entries, is_visible, by_name);
+  if (count < 0)
+    return OXR_FAIL(error, OXR_IO, "%s: cannot read the folder: %s", folder, strerror(errno));
+  oxr_names paths = {oxr_allocate(arena, (size_t)count, sizeof(char *))};
+  for (int i = 0; i < count; i++) {
+    if (paths.items)
+      paths.items[paths.count++] = oxr_format(
+          arena, "%s%s%s", folder, oxr_ends_with(folder, "/") ? "" : "/", entries[i]->d_name);
+    free(entries[i]);
+  }
+  free((void *)entries);
+  OXR_NEED(paths.items);
+  OXR_EACH (path, paths) {
+    struct stat facts;
+    OXR_NEED(*path);
+    if (lstat(*path, &facts) == 0 && S_ISDIR(facts.st_mode))
+      OXR_TRY(list_folder(arena, *path, files, error));
+    else if (oxr_ends_with(*path, ".onnx"))
+      OXR_PUSH(arena, *files, *path);
+  }
+  return OXR_OK;
+}
+
+static oxr_status keep_list(oxr_report *report, const char *const **list) {
+  oxr_names copy = {0};
+  for (const char *const *name = *list; name && *name; name++)
+    OXR_PUSH(&report->arena, copy, oxr_keep(report, *name));
+  OXR_PUSH(&report->arena, copy, NULL);
+  *list = copy.items;
+  return OXR_OK;
+}
+
+static oxr_status keep_fault(oxr_report *report, const char *path, oxr_finding finding) {
+  const char **texts[] = {&finding.op_type, &finding.module, &finding.source, &finding.repro,
+                          &finding.torch_op};
+  for (size_t i = 0; i < OXR_COUNT(texts); i++) *texts[i] = oxr_keep(report, *texts[i]);
+  OXR_TRY(keep_list(report, &finding.tensors));
+  OXR_TRY(keep_list(report, &finding.nodes));
+  OXR_TRY(keep_list(report, &finding.optimizers));
+  OXR_NEED(finding.message = oxr_format(&report->arena, "%s: %s", path, finding.message));
+  OXR_PUSH(&report->arena, report->findings, finding);
+  return OXR_OK;
+}
+
+/* NAME.npz beside NAME.onnx holds its inputs, unless the caller gave some or sizes for them. */
+static oxr_status check_file(const tour *self, oxr_arena *arena, const char *path, size_t number,
+                             const char **sidecar, const oxr_report **report) {
+  oxr_options options = *self->job->options;
+  const oxr_job_context job = {self->job->engine, &options, self->job->error};
+  const oxr_tensor_set *inputs = self->inputs;
+  int stem = (int)(strlen(path) - (oxr_ends_with(path, ".onnx") ? strlen(".onnx") : 0));
+  const char *beside = oxr_format(arena, "%.*s.npz", stem, path);
+  OXR_NEED(beside);
+  if (!inputs && !options.dims.count && access(beside, F_OK) == 0) {
+    oxr_tensor_set *own;
+    *sidecar = beside;
+    OXR_TRY(oxr_tensor_set_in(arena, &own));
+    OXR_TRY(oxr_tensor_set_load(own, beside, NULL, job.error));
+    inputs = own;
+  }
+  if (options.repro)
+    OXR_NEED(options.repro = oxr_format(arena, "%s/model-%zu", options.repro, number));
+  return oxr_check_path(arena, &job, path, inputs, &self->report->sources, report);
+}
+
+/* A model's own report starts with the sources of the whole job. */
+static oxr_status add_new_sources(oxr_report *report, const oxr_report *own) {
+  size_t known = report->sources.count;
+  const oxr_sources added = {own->sources.items + known, own->sources.count - known};
+  return oxr_add_sources(&report->arena, &report->sources, &added);
+}
+
+static oxr_status add_file(tour *self, oxr_arena *arena, const char *path, size_t number) {
+  oxr_report *report = self->report;
+  const oxr_report *own;
+  const char *sidecar = NULL;
+  oxr_status status = check_file(self, arena, path, number, &sidecar, &own);
+  if (status == OXR_NO_MEMORY || status == OXR_CANCELLED) return status;
+  oxr_verdict verdict = status ? OXR_VERDICT_UNCHECKED : own->verdict;
+  self->counts[verdict]++;
+  const oxr_cell cells[] = {
+      {VERDICTS[verdict]},
+      {oxr_keep(report, path)},
+      {oxr_keep(report, status ? self->job->error->message : own->summary)},
+      {oxr_keep(report, sidecar && strrchr(sidecar, '/') ? strrchr(sidecar, '/') + 1 : sidecar)}};
+  OXR_TRY(oxr_add_row(report, &report->rows, cells));
+  if (status) return OXR_OK;
+  OXR_TRY(add_new_sources(report, own));
+  report->compared += own->compared;
+  report->total += own->total;
+  OXR_EACH (finding, own->findings)
+    if (finding->is_fault) OXR_TRY(keep_fault(report, path, *finding));
+  return OXR_OK;
+}
+
+static oxr_status check_files(oxr_arena *arena, const oxr_job_context *job, const void *context,
+                              oxr_report *report) {
+  const arguments *given = context;
+  oxr_names files = {0};
+  for (const char *const *path = given->paths; *path; path++) {
+    struct stat facts;
+    size_t before = files.count;
+    if (stat(*path, &facts) == 0 && S_ISDIR(facts.st_mode))
+      OXR_TRY(list_folder(arena, *path, &files, job->error));
+    else
+      OXR_PUSH(arena, files, *path);
+    if (files.count == before)
+      return OXR_FAIL(job->error, OXR_INVALID, "%s: there is no .onnx file in this folder", *path);
+  }
+  OXR_EACH (file, files)
+    OXR_TRY(oxr_add_source(&report->arena, &report->sources, *file, "one of the models"));
+  tour self = {job, given->inputs, report};
+  report->rows = OXR_TABLE(COLUMNS);
+  for (size_t i = 0; i < files.count; i++) {
+    oxr_arena scratch = {0};
+    oxr_status status = add_file(&self, &scratch, files.items[i], i + 1);
+    oxr_arena_free(&scratch);
+    OXR_TRY(status);
+  }
+  oxr_table *table;
+  OXR_TRY(
+      oxr_add_section(report, (oxr_section){"models", "Models:", report->rows, SIZE_MAX}, &table));
+  const size_t *counts = self.counts;
+  report->verdict = counts[OXR_VERDICT_FAULT]                       ? OXR_VERDICT_FAULT
+                    : counts[OXR_VERDICT_UNCHECKED] || !files.count ? OXR_VERDICT_UNCHECKED
+                                                                    : OXR_VERDICT_OK;
+  OXR_NEED(report->summary = oxr_format(
+               &report->arena, "of %zu model%s, %zu with faults, %zu ok and %zu unchecked",
+               files.count, oxr_plural(files.count), counts[OXR_VERDICT_FAULT],
+               counts[OXR_VERDICT_OK], counts[OXR_VERDICT_UNCHECKED]));
+  return report->lacks_memory ? OXR_NO_MEMORY : OXR_OK;
+}
+
+oxr_status oxr_check_files(const char *const *paths, const oxr_tensor_set *inputs,
+                           const oxr_options *options, oxr_report **report, oxr_error *error) {
+  return oxr_do_check(check_files, &(arguments){paths, inputs},
+                      (oxr_job_inputs){{NULL}, &inputs, 1}, options, report, error);
+}

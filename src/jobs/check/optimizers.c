@@ -1,0 +1,172 @@
+/* Optimizations off against on. Exposing a tensor stops the fusions around it, so the model is run
+ * whole; a difference is then traced in the saved graph, and proved on a part of the user's own. */
+#include "jobs/check/inquiry.h"
+#include "jobs/check/sizes.h"
+#include "locate/scope.h"
+
+enum { MOST_ROUNDS = 8 };
+
+/* At another size, the outputs may differ this much more than was found to be rounding. */
+static const double AS_BEFORE = 10;
+/* Outputs that rounding moves by less are not worth a note. */
+static const double NOTABLE = 1e-3;
+
+oxr_status oxr_run_whole(const oxr_checker *checker, oxr_arena *arena, const oxr_feeds *feeds,
+                         oxr_session_settings settings, oxr_segment *whole, oxr_session *session) {
+  settings.disabled = checker->disabled;
+  settings.lean |= checker->lean;
+  OXR_TRY(oxr_whole_segment(arena, checker->program, feeds, whole));
+  return oxr_run_session(checker->job, arena, whole, &settings, session);
+}
+
+/* The largest relative error of an output. */
+static double output_error(size_t count, oxr_tensor *const *expected, oxr_tensor *const *got) {
+  double error = 0;
+  for (size_t i = 0; i < count; i++) error = fmax(error, oxr_output_error(expected[i], got[i]));
+  return error;
+}
+
+static oxr_status repeats_itself(const oxr_inquiry *self, oxr_arena *arena,
+                                 oxr_tensor *const *expected, bool *repeats) {
+  oxr_segment whole;
+  oxr_session again;
+  OXR_TRY(oxr_run_whole(self->lab.checker, arena, self->lab.feeds,
+                        (oxr_session_settings){OXR_LEVEL_NONE}, &whole, &again));
+  *repeats = !again.attempt.outcome &&
+             oxr_weigh_results(&whole, expected, again.attempt.results).accuracy == OXR_ACCURATE;
+  return OXR_OK;
+}
+
+static oxr_status add_note(const oxr_inquiry *self, double error) {
+  oxr_checker *checker = self->lab.checker;
+  if (*self->where ||
+      (error < NOTABLE && !(self->note && oxr_equal(self->note->finding.kind, "quantization"))))
+    return OXR_OK;
+  oxr_text text = {.arena = self->lab.arena};
+  if (self->note)
+    oxr_text_add(&text, "%s", self->note->finding.message);
+  else
+    oxr_text_add(&text,
+                 "each of the runtime's rewrites is right, but the model amplifies their rounding");
+  oxr_text_add(&text,
+               isfinite(error) ? "\nin all, the outputs move by %.3g%%"
+                               : "\nin all, the outputs change in shape or in what is finite",
+               100 * error);
+  oxr_claim *claim;
+  OXR_TRY(oxr_claim_that(checker, OXR_OPTIMIZERS, false,
+                         self->note ? self->note->finding.kind : "rounding", NULL, &text, &claim));
+  claim->finding.effect = error;
+  if (!self->note) return OXR_OK;
+  claim->finding.error = self->note->finding.error;
+  claim->nodes = self->note->nodes;
+  return OXR_OK;
+}
+
+/* One run with the cures so far. Sets `found` if it shows a further fault, and `in_doubt` with a
+ * reason if it cannot be judged. */
+static oxr_status run_round(oxr_inquiry *self, oxr_arena *arena, oxr_tensor *const *expected,
+                            const char **detail) {
+  oxr_checker *checker = self->lab.checker;
+  oxr_segment whole;
+  oxr_session session;
+  oxr_names applied = {0};
+  OXR_TRY(oxr_run_whole(checker, arena, self->lab.feeds,
+                        (oxr_session_settings){OXR_LEVEL_ALL, .keep_log = true}, &whole, &session));
+  OXR_TRY(oxr_logged_optimizers(arena, session.log, true, &applied));
+  const oxr_attempt *attempt = &session.attempt;
+  double error =
+      attempt->outcome ? INFINITY : output_error(whole.wanted.count, expected, attempt->results);
+  bool agrees = !attempt->outcome &&
+                ((*self->where && error <= AS_BEFORE * checker->benign_error) ||
+                 oxr_weigh_results(&whole, expected, attempt->results).accuracy == OXR_ACCURATE);
+  bool repeats = true, stale = false;
+  if (!agrees && !attempt->outcome) OXR_TRY(repeats_itself(self, arena, expected, &repeats));
+  if (!agrees) OXR_TRY(oxr_find_stale_declaration(checker, self->lab.feeds, self->where, &stale));
+  if (!agrees && repeats && !stale) OXR_TRY(oxr_investigate(self, &whole, attempt, error));
+  self->in_doubt |= !repeats || stale;
+  if (!self->found && !self->in_doubt) checker->benign_error = fmax(checker->benign_error, error);
+  if (!agrees && !self->found && !self->in_doubt) OXR_TRY(add_note(self, error));
+  oxr_text text = {.arena = checker->arena};
+  if (!repeats) {
+    oxr_text_add(&text, "the model gives other results each time");
+  } else if (stale) {
+    oxr_text_add(&text, "they rely on a declaration that is wrong");
+  } else if (self->in_doubt || self->found) {
+    oxr_text_add(&text, "they change the outputs%s, and no cause was proved", self->where);
+  } else {
+    if (checker->disabled.count) oxr_text_add(&text, "with the cure, ");
+    oxr_text_add(&text, "%zu changed the graph; the outputs ", applied.count);
+    oxr_text_add(&text,
+                 error == 0        ? "are the same"
+                 : isfinite(error) ? "move by %.1g"
+                                   : "differ, from rounding",
+                 error);
+  }
+  OXR_NEED(*detail = oxr_text_string(&text));
+  return OXR_OK;
+}
+
+oxr_status oxr_recheck_optimizers(oxr_checker *checker, const oxr_feeds *feeds,
+                                  oxr_tensor *const *expected, const char *where) {
+  if (*where && (checker->incurable || checker->stages[OXR_OPTIMIZERS].progress == OXR_NOT_DONE))
+    return OXR_OK;
+  oxr_inquiry self = {.found = true};
+  const char *detail = NULL;
+  size_t cures = checker->disabled.count;
+  for (int round = 0; round < MOST_ROUNDS && self.found && !checker->incurable; round++) {
+    oxr_arena scratch = {0};
+    self = (oxr_inquiry){.where = where};
+    oxr_status status = oxr_open_lab(checker, &scratch, feeds, &self.lab);
+    if (!status) status = run_round(&self, &scratch, expected, &detail);
+    oxr_arena_free(&scratch);
+    OXR_TRY(status);
+  }
+  if (self.found) detail = "further faults may lie behind those that are listed";
+  bool open = self.found || self.in_doubt;
+  if (*where && !open && cures == checker->disabled.count) return OXR_OK;
+  return oxr_end_stage(checker, OXR_OPTIMIZERS, open ? OXR_NOT_DONE : OXR_DONE, detail);
+}
+
+/* An ordinary session prepacks weights and reuses buffers by the declared shapes, which the survey
+ * did not do. Leaves NULL if it does not run. */
+static oxr_status run_unoptimized(oxr_checker *checker, oxr_arena *arena, oxr_tensor ***results) {
+  oxr_segment whole;
+  oxr_session session;
+  OXR_TRY(oxr_run_whole(checker, arena, &checker->inputs.feeds,
+                        (oxr_session_settings){OXR_LEVEL_NONE}, &whole, &session));
+  oxr_text text = {.arena = arena};
+  *results = session.attempt.outcome ? NULL : session.attempt.results;
+  if (!*results) {
+    oxr_text_add(&text, "each node runs, but an ordinary session of the model ");
+    oxr_text_attempt(&text, &session.attempt);
+    bool is_new = !checker->stages[OXR_FILE].failed;
+    return is_new ? oxr_claim_that(checker, OXR_FILE, true,
+                                   oxr_failure_kind(session.attempt.outcome), NULL, &text, NULL)
+                  : OXR_OK;
+  }
+  double error = 0;
+  for (size_t i = 0; i < whole.wanted.count; i++)
+    error =
+        fmax(error, oxr_output_error(checker->plain->values[whole.wanted.items[i]], (*results)[i]));
+  return error > oxr_rounding_limit(checker->roundoff) && !checker->lean
+             ? oxr_survey_prepacked(checker)
+             : OXR_OK;
+}
+
+oxr_status oxr_check_optimizers(oxr_checker *checker) {
+  oxr_arena scratch = {0};
+  oxr_tensor **expected = NULL;
+  oxr_status status = run_unoptimized(checker, &scratch, &expected);
+  if (!status && expected)
+    status = oxr_recheck_optimizers(checker, &checker->inputs.feeds, expected, "");
+  oxr_arena_free(&scratch);
+  OXR_TRY(status);
+  if (!expected)
+    return oxr_end_stage(checker, OXR_OPTIMIZERS, OXR_NOT_DONE,
+                         "the model does not run in an ordinary session");
+  return checker->lean
+             ? oxr_add_remark(
+                   checker->report,
+                   "the weights pass half of --memory, so sessions ran without prepacking them")
+             : OXR_OK;
+}

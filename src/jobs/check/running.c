@@ -1,0 +1,190 @@
+/* Finding inputs on which the model runs, and telling why it does not. */
+#include "jobs/check/accuracy.h"
+#include "jobs/check/sizes.h"
+#include "locate/models.h"
+#include "tensor/describe.h"
+
+/* These hand a generated input on as arbitrary as it came. */
+static const char SHALLOW[] = "Identity Cast Reshape Squeeze Unsqueeze Flatten Expand Slice Split "
+                              "Transpose Tile Gather Concat Add Sub Mul Div Neg";
+/* These have no finite result for some finite numbers. */
+static const char PARTIAL[] = "Log Sqrt Pow Acos Asin Acosh Atanh ReduceLogSum Div Reciprocal Mod";
+
+/* What ONNX Runtime says of an operator, a type or a version that it does not have. */
+static const char *const LACKS[] = {
+    "not a registered function/op",     "No Op registered",
+    "Could not find an implementation", "Failed to find kernel",
+    "Unsupported model IR version",     "only *guarantees* support"};
+
+static bool tells_of_a_lack(const char *cause) {
+  for (size_t i = 0; i < OXR_COUNT(LACKS); i++)
+    if (strstr(cause, LACKS[i])) return true;
+  return false;
+}
+
+static oxr_status mark_raw_values(oxr_checker *self) {
+  const oxr_program *program = self->program;
+  OXR_NEW(self->arena, self->is_raw, program->values.count);
+  if (self->inputs.given) return OXR_OK;
+  OXR_EACH (input, program->inputs) self->is_raw[*input] = !oxr_value_at(program, *input)->constant;
+  OXR_EACH (step, program->steps) {
+    size_t raw = 0, computed = 0;
+    OXR_EACH (input, step->inputs) {
+      raw += *input >= 0 && self->is_raw[*input];
+      computed += *input >= 0 && !oxr_value_at(program, *input)->is_fixed;
+    }
+    bool arithmetic = oxr_node_is(step->node, "Add Sub Mul Div");
+    OXR_EACH (output, step->outputs)
+      if (*output >= 0 && oxr_node_is(step->node, SHALLOW))
+        self->is_raw[*output] =
+            arithmetic ? raw == 1 && computed == 1
+                       : oxr_operand(step, 0) >= 0 && self->is_raw[oxr_operand(step, 0)];
+  }
+  return OXR_OK;
+}
+
+static bool may_leave_a_domain(const oxr_checker *self) {
+  OXR_EACH (step, self->program->steps)
+    OXR_EACH (input, step->inputs)
+      if (*input >= 0 && self->is_raw[*input] && oxr_node_is(step->node, PARTIAL)) return true;
+  return false;
+}
+
+static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *feeds,
+                            bool *suitable) {
+  oxr_checker *self = context;
+  oxr_execution *run;
+  OXR_TRY(oxr_execute(arena, self->job, self->program, feeds, &run));
+  self->plain = run;
+  *suitable = true;
+  OXR_EACH (failure, run->failures) *suitable &= failure->outcome == OXR_REFUSED;
+  bool finite = true;
+  OXR_EACH (output, self->program->outputs)
+    finite &= !run->values[*output] || oxr_is_finite(run->values[*output]);
+  *suitable &= finite || !may_leave_a_domain(self);
+  return OXR_OK;
+}
+
+/* Whether the model leaves the generator no choice that could make it fail. */
+static bool inputs_are_surely_valid(const oxr_checker *self) {
+  bool valid = !self->inputs.dims.count;
+  OXR_EACH (feed, self->inputs.feeds) {
+    const oxr_tensor_type *type =
+        oxr_declared_tensor(oxr_value_at(self->program, feed->value)->declared);
+    valid &= oxr_is_float(feed->tensor->dtype) && type && type->shape;
+  }
+  return valid || self->inputs.given;
+}
+
+/* The failing step with its inputs, and the evaluator's results if it has some. */
+static oxr_status isolate(oxr_checker *self, oxr_arena *arena, const oxr_step *step,
+                          oxr_exhibit *exhibit, bool *complete) {
+  oxr_execution *run;
+  OXR_TRY(oxr_fetch(self, arena, &self->inputs.feeds, &step->inputs, &run));
+  OXR_TRY(oxr_step_segment(arena, self->program, step, run->values, &exhibit->segment, complete));
+  oxr_attempt attempt;
+  const char *lack = "";
+  if (*complete) OXR_TRY(oxr_evaluate_segment(self, arena, &exhibit->segment, &attempt, &lack));
+  if (!lack) exhibit->expected = (const oxr_tensor *const *)attempt.results;
+  return OXR_OK;
+}
+
+static oxr_status report_failure(oxr_checker *self, oxr_arena *arena, const oxr_failure *failure) {
+  const oxr_step *step = &self->program->steps.items[failure->step];
+  oxr_exhibit exhibit = {OXR_WONT_RUN};
+  bool complete, lacks = tells_of_a_lack(failure->cause);
+  OXR_TRY(isolate(self, arena, step, &exhibit, &complete));
+  bool at_run_time = failure->outcome == OXR_FAILED,
+       of_kernel = !lacks && (failure->outcome == OXR_CRASHED || (at_run_time && exhibit.expected)),
+       is_fault = !at_run_time || of_kernel || inputs_are_surely_valid(self);
+  oxr_text text = {.arena = arena};
+  oxr_text_add(&text, lacks ? "this runtime lacks what it needs, so it " : "it ");
+  oxr_text_failure(&text, failure);
+  if (of_kernel && exhibit.expected)
+    oxr_text_add(&text, "\nthe float64 evaluator runs it on the same inputs");
+  if (!is_fault) oxr_text_add(&text, "\nthe generated inputs may not suit it; pass --inputs");
+  if (lacks && !oxr_among(step->node->domain, "com.microsoft ai.onnx.ml") && *step->node->domain)
+    oxr_text_add(&text, "\nif it is a custom operator, pass its library with --custom-ops");
+  oxr_claim *claim;
+  OXR_TRY(oxr_claim_that(self, of_kernel ? OXR_KERNELS : OXR_FILE, is_fault,
+                         lacks ? "unsupported" : oxr_failure_kind(failure->outcome), step->node,
+                         &text, &claim));
+  return complete ? oxr_attach_exhibit(self, claim, exhibit) : OXR_OK;
+}
+
+static oxr_status report_refusal(oxr_checker *self, const oxr_attempt *attempt) {
+  const char *cause = attempt->cause.message;
+  bool lacks = tells_of_a_lack(cause);
+  oxr_text text = {.arena = self->arena};
+  oxr_text_add(&text, "the runtime %s the file: %s",
+               attempt->outcome == OXR_CRASHED ? "crashes on" : "refuses", cause);
+  /* The file has its fault already, which is most likely the cause. */
+  bool is_fault = lacks || !self->is_invalid || attempt->outcome == OXR_CRASHED;
+  OXR_TRY(oxr_claim_that(self, OXR_FILE, is_fault, lacks ? "unsupported" : "file",
+                         oxr_node_named_in(self->program, cause), &text, NULL));
+  return oxr_end_stage(self, OXR_FILE, OXR_DONE, "the runtime does not load it");
+}
+
+static oxr_status choose_inputs(oxr_checker *self) {
+  self->inputs.program = self->program;
+  self->inputs.try_feeds = try_feeds;
+  self->inputs.context = self;
+  OXR_TRY(oxr_choose_inputs(self->arena, self->job, &self->inputs));
+  oxr_input_search found;
+  bool rescued = false, suitable;
+  if (!self->inputs.given) OXR_TRY(oxr_find_frozen_sizes(self, &found, &rescued));
+  if (rescued) {
+    self->inputs = found;
+    OXR_TRY(try_feeds(self, self->arena, &found.feeds, &suitable));
+  }
+  OXR_EACH (line, self->inputs.assumptions)
+    OXR_TRY(oxr_names_add_once(&self->report->arena, &self->report->assumptions, *line));
+  return OXR_OK;
+}
+
+/* The optimizers may fold or fuse away a node that the runtime has no kernel for. */
+static oxr_status excuse_lacks(oxr_checker *self) {
+  oxr_segment whole;
+  oxr_session session;
+  OXR_TRY(oxr_run_whole(self, self->arena, &self->inputs.feeds,
+                        (oxr_session_settings){OXR_LEVEL_ALL}, &whole, &session));
+  if (session.attempt.outcome) return OXR_OK;
+  self->stages[OXR_FILE].failed = false;
+  OXR_EACH (claim, self->claims) {
+    (*claim)->finding.is_fault &= !oxr_equal((*claim)->finding.kind, "unsupported");
+    self->stages[OXR_FILE].failed |= (*claim)->finding.is_fault && (*claim)->stage == OXR_FILE;
+  }
+  return oxr_add_remark(self->report, "the model runs only with the runtime's optimizations, so "
+                                      "there is nothing to compare it with");
+}
+
+oxr_status oxr_get_running(oxr_checker *checker) {
+  oxr_attempt loading;
+  OXR_TRY(oxr_load_as_written(checker->job, checker->arena, checker->program, &loading));
+  OXR_TRY(mark_raw_values(checker));
+  oxr_status status = choose_inputs(checker);
+  /* An opset that is too new, or an input of no type. */
+  if (loading.outcome &&
+      (status == OXR_UNAVAILABLE ||
+       (oxr_is_refusal(status) && !checker->inputs.given && !checker->job->options->dims.count))) {
+    checker->plain = NULL;
+    return report_refusal(checker, &loading);
+  }
+  OXR_TRY(status);
+  bool explained = false;
+  OXR_EACH (failure, checker->plain->failures) {
+    oxr_arena scratch = {0};
+    status = report_failure(checker, &scratch, failure);
+    oxr_arena_free(&scratch);
+    OXR_TRY(status);
+    explained |= failure->outcome != OXR_FAILED;
+  }
+  if (loading.outcome && !explained) return report_refusal(checker, &loading);
+  if (explained) OXR_TRY(excuse_lacks(checker));
+  size_t nodes = checker->program->steps.count;
+  if (checker->plain->failures.count)
+    return oxr_end_stage(checker, OXR_FILE, OXR_NOT_DONE, "the model does not run");
+  return oxr_end_stage(
+      checker, OXR_FILE, OXR_DONE,
+      oxr_format(checker->arena, "%zu node%s; it loads and runs", nodes, oxr_plural(nodes)));
+}

@@ -1,0 +1,62 @@
+/* The visit to one node, with its inputs and results at hand. */
+#pragma once
+
+#include "jobs/check/accuracy.h"
+
+/* Where a tensor's NaNs and infinities come from. */
+typedef struct oxr_taint {
+  bool known;
+  bool has_nan, has_infinity;
+  bool is_reported; /* a wrong kernel or weight made them */
+  uint64_t traces;  /* the births of NaNs that a node swallowed, as ArgMax does */
+  uint64_t births;  /* a bit for each of the checker's; none for a mask or an input */
+} oxr_taint;
+
+typedef struct oxr_visit {
+  oxr_checker *checker;
+  oxr_arena *scratch;
+  const oxr_program *program;
+  const oxr_step *step;
+  oxr_tensor *const *values; /* of the program; those that the step reads are there */
+  oxr_taint *taints;         /* likewise */
+  oxr_segment segment;       /* of the step alone */
+  oxr_tensor **results;      /* for each of its wanted values */
+  bool is_wrong;             /* its kernel is, or one in its body */
+  oxr_taint from_body;       /* of a control-flow node */
+} oxr_visit;
+
+/* A node that made a NaN or an infinity out of numbers or masks. */
+typedef struct oxr_birth {
+  oxr_claim claim; /* not yet among the checker's */
+  bool is_overflow;
+  bool is_narrow; /* its type is narrower than float32 */
+  bool is_raw;    /* its operand is a generated input */
+} oxr_birth;
+
+/* survey.c */
+
+/* Visits each node of a body. `taints` has one for each of its values, and those of the feeds are
+ * set. The execution, in `arena`, then holds the outputs. */
+OXR_RESULT oxr_survey_program(oxr_checker *checker, oxr_arena *arena, const oxr_program *program,
+                              const oxr_feeds *feeds, oxr_taint *taints, oxr_execution **run);
+
+/* kernels.c */
+
+/* The evaluator's opinion on the node's kernel, on the very inputs that the visit shows. */
+OXR_RESULT oxr_examine_kernel(oxr_visit *visit, oxr_opinion *opinion);
+OXR_RESULT oxr_report_kernel(oxr_visit *visit, const oxr_opinion *opinion);
+
+/* bodies.c */
+
+/* Surveys the branch that is taken, or a loop's first iteration, or `thoroughly` its later ones.
+ * `*complete` tells whether all that the node ran was visited. */
+OXR_RESULT oxr_survey_bodies(oxr_visit *visit, bool thoroughly, bool *complete);
+
+/* numbers.c */
+
+OXR_RESULT oxr_examine_numbers(oxr_visit *visit);
+/* The taint of a value that the step reads. */
+oxr_taint oxr_taint_of(const oxr_visit *visit, int value);
+void oxr_merge_taint(oxr_taint *taint, oxr_taint other);
+/* Decides which births matter. `taints` are the main graph's. */
+OXR_RESULT oxr_conclude_numbers(oxr_checker *checker, const oxr_taint *taints, bool complete);

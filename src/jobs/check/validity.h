@@ -1,0 +1,63 @@
+/* The rules that onnx.checker holds a file to. Those on one operator's inputs and attributes are
+ * left to ONNX Runtime, which applies them as it loads the file. */
+#pragma once
+
+#include "jobs/job.h"
+
+typedef enum oxr_severity {
+  OXR_TOLERATED, /* tools write it on purpose, and ONNX Runtime is made to take it */
+  OXR_MALFORMED,
+  OXR_MISWIRED /* a name is read too early, or is defined twice */
+} oxr_severity;
+
+/* One rule that is broken. */
+typedef struct oxr_violation {
+  const char *rule; /* the format of its message */
+  oxr_severity severity;
+  const char *message; /* about the first place */
+  size_t places;
+  oxr_node_list nodes; /* the first few, each with an origin */
+} oxr_violation;
+typedef OXR_VECTOR(oxr_violation) oxr_violations;
+
+/* `proto` is the model's own or an edited copy. It reads no weights but sparse indices. */
+OXR_RESULT oxr_find_violations(oxr_arena *arena, const oxr_model *model,
+                               const oxr_model_proto *proto, oxr_violations *violations);
+
+/* What validity.c and validity_values.c share. */
+
+/* A node that is being visited, and those around it. */
+typedef struct oxr_visit {
+  const oxr_node *node;
+  const struct oxr_visit *holder;
+  const char *subgraph; /* the holder's attribute */
+} oxr_visit;
+
+typedef struct oxr_validator {
+  oxr_arena *arena;
+  const oxr_model *model;
+  const oxr_model_proto *proto;
+  const oxr_function *function; /* that is being visited, or NULL */
+  const oxr_visit *visit;       /* NULL outside any node */
+  oxr_violations *violations;
+} oxr_validator;
+
+/* Records a violation at the node that is being visited. */
+OXR_RESULT oxr_violate(oxr_validator *self, oxr_severity severity, const char *format, ...)
+    OXR_PRINTF(3, 4);
+
+#define OXR_REQUIRE(self, condition, ...)                                                          \
+  OXR_TRY((condition) ? OXR_OK : oxr_violate(self, OXR_MALFORMED, __VA_ARGS__))
+
+static inline const char *oxr_or_empty(const char *text) { return text ? text : ""; }
+
+OXR_RESULT oxr_validate_tensor(oxr_validator *self, const oxr_initializer *tensor);
+OXR_RESULT oxr_validate_sparse(oxr_validator *self, const oxr_sparse *sparse);
+/* That the file's IR version has its element types. */
+OXR_RESULT oxr_validate_type(oxr_validator *self, const oxr_type *type, const char *name);
+/* An input or output of the main graph. */
+OXR_RESULT oxr_validate_interface(oxr_validator *self, const oxr_value_info *info, bool is_input);
+/* All but the graphs that it holds. */
+OXR_RESULT oxr_validate_attribute(oxr_validator *self, const oxr_attribute *attribute);
+/* That the names in a message of this schema, and in those inside it, are UTF-8. */
+OXR_RESULT oxr_validate_text(oxr_validator *self, const oxr_schema *schema, const void *message);

@@ -1,0 +1,71 @@
+/* From matched diagrams to the edits between them. */
+#pragma once
+
+#include "jobs/compare/diagram.h"
+#include "jobs/job.h"
+
+/* What an edit may change further down, where that is then no edit of its own. */
+enum { OXR_CHANGES_SHAPES = 1, OXR_CHANGES_TYPES = 2, OXR_EDITED = 4 };
+
+typedef struct oxr_edit {
+  const char *kind, *message;
+  const char *gist; /* the message without names, by which repeats are known */
+  bool is_note;
+  int vertex; /* the first of the candidate's that it concerns, or -1 */
+  oxr_node_list nodes;
+  const char *tensor; /* a weight, an input or an output to name beside the nodes; may be NULL */
+} oxr_edit;
+
+typedef struct oxr_differ {
+  const oxr_task *task;
+  oxr_diagram sides[2];
+  OXR_VECTOR(oxr_edit) edits;
+  oxr_map by_cause;
+  oxr_text message, gist; /* of the edit that is being worded */
+  uint8_t *marks;         /* by vertex of the candidate */
+  int *regions;           /* a forest over the reference's vertices, then the candidate's */
+  int *equal_weight;      /* by the candidate's symbol: the reference's that it equals, plus 1 */
+  size_t unread;          /* weights that could not be compared */
+  oxr_error why_unread;
+} oxr_differ;
+
+/* One edit can show at several nodes: a shared weight, or a node of a function that is called
+ * twice. Equal causes are one edit. */
+typedef struct oxr_cause {
+  uintptr_t reference, candidate;
+} oxr_cause;
+
+/* Records the edit that `message` and `gist` describe, and empties them; or, if its cause is known,
+ * only adds its node. `node` may be NULL. */
+OXR_RESULT oxr_record_edit(oxr_differ *self, oxr_edit edit, oxr_cause cause, const oxr_node *node,
+                           unsigned marks);
+/* Adds to both the message and the gist. */
+void oxr_word(oxr_differ *self, const char *words);
+/* Adds " 'NAME'" to the message alone. */
+void oxr_word_name(oxr_differ *self, const char *name);
+
+/* The edits at a vertex of the candidate that has a partner. */
+OXR_RESULT oxr_compare_pair(oxr_differ *self, int vertex);
+OXR_RESULT oxr_compare_attributes(oxr_differ *self, int vertex, bool *differ);
+/* `node` is blamed. */
+OXR_RESULT oxr_compare_weights(oxr_differ *self, int vertex, const oxr_node *node, size_t position,
+                               const int symbols[2]);
+/* Declared types, the order of inputs and outputs, and opsets. It comes after all the others. */
+OXR_RESULT oxr_compare_declarations(oxr_differ *self);
+
+/* Has two vertices without partners, numbered as in `regions`, be parts of one edit. */
+void oxr_unite(oxr_differ *self, int first, int second);
+/* The edits that add, remove or replace vertices. */
+OXR_RESULT oxr_report_regions(oxr_differ *self);
+
+/* The two graphs side by side. */
+OXR_RESULT oxr_add_columns(oxr_differ *self);
+
+/* The candidate's vertex, or its partner for side 0. */
+static inline const oxr_vertex *oxr_paired(const oxr_differ *self, int side, int vertex) {
+  const oxr_vertex *own = &self->sides[1].vertices.items[vertex];
+  return side ? own : &self->sides[0].vertices.items[own->partner];
+}
+static inline const oxr_node *oxr_paired_node(const oxr_differ *self, int side, int vertex) {
+  return oxr_vertex_node(&self->sides[side], oxr_paired(self, side, vertex));
+}

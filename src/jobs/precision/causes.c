@@ -1,0 +1,185 @@
+/* The kept nodes as findings: one for each place where a result is lost, with the nodes that need
+ * float32 because of it. */
+#include "jobs/precision/narrowing.h"
+#include "jobs/precision/wording.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { MOST_NOTES = 20 };
+
+typedef struct cause {
+  int lead;   /* the step at which it is born */
+  int misfit; /* the value that the type cannot hold, or -1 */
+  oxr_node_list nodes;
+  double error, effect;
+} cause;
+typedef OXR_VECTOR(cause) causes;
+
+/* The value with which a tensor first fails to fit at this step, or -1 if that is not here. */
+static int misfit_born_at(const oxr_narrowing *self, const oxr_step *step, oxr_fit least) {
+  int born = -1;
+  OXR_EACH (output, step->outputs)
+    if (oxr_fit_of(self, *output) >= least) born = *output;
+  OXR_EACH (input, step->inputs) {
+    if (oxr_fit_of(self, *input) < least || oxr_is_bearable(self, step, *input)) continue;
+    const oxr_value *value = oxr_value_at(self->program, *input);
+    if (value->producer >= 0 && self->roles[value->producer] == OXR_MAY_NARROW) return -1;
+    if (born < 0 || oxr_fit_of(self, *input) >= oxr_fit_of(self, born)) born = *input;
+  }
+  return born;
+}
+
+static int most_harmful_first(const void *left, const void *right) {
+  const cause *a = left, *b = right;
+  double x = isnan(a->effect) ? a->error : a->effect, y = isnan(b->effect) ? b->error : b->effect;
+  return x != y ? (x < y ? 1 : -1) : a->lead - b->lead;
+}
+
+static const char *describe(const oxr_narrowing *self, const cause *own, oxr_text *text) {
+  const char *type = oxr_dtype_name(self->to);
+  if (own->misfit < 0) {
+    bool amplifies = own->error > self->study->notable;
+    oxr_text_add(text,
+                 amplifies ? "it amplifies the rounding of its inputs to %s"
+                           : "its rounding to %s adds to the error of the outputs",
+                 type);
+    return amplifies ? "cancellation" : "rounding";
+  }
+  const oxr_value *value = oxr_value_at(self->program, own->misfit);
+  double peak = self->ranges[own->misfit].peak;
+  oxr_fit fit = oxr_fit_of(self, own->misfit);
+  if (value->producer == own->lead) {
+    oxr_text_add(text, "its result");
+  } else {
+    oxr_text_add(text, "its %s '", value->constant ? "constant" : "input");
+    oxr_text_safe(text, value->name);
+    oxr_text_add(text, "'");
+  }
+  if (fit == OXR_UNDERFLOWS)
+    oxr_text_add(text, " is at most %.3g, and %s loses digits below %.2g", peak, type,
+                 oxr_smallest_normal(self->to));
+  else
+    oxr_text_add(text, " reaches %.3g, and %s ends at %.5g", peak, type, oxr_largest(self->to));
+  return fit == OXR_UNDERFLOWS ? "underflow" : fit == OXR_OVERFLOWS ? "overflow" : "headroom";
+}
+
+static oxr_status add_finding(const oxr_narrowing *self, const cause *own, bool is_fault) {
+  oxr_report *report = self->study->report;
+  oxr_text text = {.arena = &report->arena};
+  oxr_finding finding = {.is_fault = is_fault, .error = own->error, .effect = own->effect};
+  if (!is_fault) {
+    oxr_text_node(&text, own->nodes.items[0]);
+    oxr_text_add(&text, ": ");
+  }
+  finding.kind = describe(self, own, &text);
+  if (is_fault && !isnan(own->effect)) {
+    oxr_text_add(&text, "; unless %s kept, ", own->nodes.count > 1 ? "these are" : "it is");
+    oxr_text_harm(&text, own->effect);
+  } else if (!is_fault) {
+    oxr_text_add(&text, self->kept[own->lead] ? "; kept for the sake of other inputs"
+                        : oxr_equal(finding.kind, "headroom") ? "; other inputs may overflow"
+                                                              : "; these outputs bear it");
+  }
+  OXR_NEED(finding.message = oxr_text_string(&text));
+  OXR_TRY(oxr_blame_nodes(&report->arena, &own->nodes, &finding));
+  OXR_PUSH(&report->arena, report->findings, finding);
+  return OXR_OK;
+}
+
+/* Joins kept neighbours, except two sets that each have a misfit of their own. Edges that carry a
+ * misfit go first. */
+static void join(const oxr_narrowing *self, int *parents, cause *all) {
+  const oxr_program *program = self->program;
+  for (int round = 0; round < 2; round++)
+    for (int index = 0; index < (int)program->steps.count; index++)
+      OXR_EACH (input, program->steps.items[index].inputs) {
+        int producer = *input < 0 ? -1 : oxr_value_at(program, *input)->producer;
+        if (producer < 0 || !self->kept[producer] || !self->kept[index] ||
+            (!round && oxr_fit_of(self, *input) == OXR_FITS))
+          continue;
+        int a = oxr_root_of(parents, producer), b = oxr_root_of(parents, index);
+        if (all[a].misfit >= 0 && all[b].misfit >= 0) continue;
+        if (self->search.kept[self->parts[a]] != self->search.kept[self->parts[b]]) continue;
+        bool first_leads =
+            all[a].misfit >= 0 || (all[b].misfit < 0 && (!round || all[a].error >= all[b].error));
+        parents[first_leads ? b : a] = first_leads ? a : b;
+      }
+}
+
+static oxr_status gather(const oxr_narrowing *self, oxr_arena *arena, causes *faults,
+                         causes *notes) {
+  const oxr_program *program = self->program;
+  int count = (int)program->steps.count, *parents;
+  cause *all;
+  OXR_NEW(arena, parents, (size_t)count);
+  OXR_NEW(arena, all, (size_t)count);
+  for (int i = 0; i < count; i++) {
+    const oxr_step *step = &program->steps.items[i];
+    parents[i] = i;
+    all[i] = (cause){i, misfit_born_at(self, step, OXR_UNDERFLOWS),
+                     .error = fmax(oxr_step_error(step, self->local), 0), .effect = NAN};
+    OXR_PUSH(arena, all[i].nodes, step->node);
+  }
+  join(self, parents, all);
+  for (int i = 0; i < count; i++) {
+    cause *own = &all[oxr_root_of(parents, i)];
+    if (!self->kept[i]) continue;
+    if (own->lead != i) OXR_PUSH(arena, own->nodes, program->steps.items[i].node);
+    own->effect = fmax(own->effect, self->search.without[self->parts[i]]);
+  }
+  for (int i = 0; i < count; i++) {
+    const oxr_step *step = &program->steps.items[i];
+    cause *own = &all[i];
+    bool needed = self->kept[i] && self->search.kept[self->parts[i]];
+    if (self->kept[i] && !needed && own->misfit < 0)
+      own->misfit = misfit_born_at(self, step, OXR_NEARLY_OVERFLOWS);
+    if (self->kept[i] && parents[i] == i) OXR_PUSH(arena, *(needed ? faults : notes), *own);
+    if (self->kept[i] || self->roles[i] != OXR_MAY_NARROW) continue;
+    bool lossy = own->error > self->study->notable, inherited = false;
+    OXR_EACH (input, step->inputs)
+      inherited |= own->misfit < 0 && oxr_fit_of(self, *input) >= OXR_UNDERFLOWS;
+    if (!lossy) own->misfit = misfit_born_at(self, step, OXR_NEARLY_OVERFLOWS);
+    if (lossy ? !inherited : oxr_fit_of(self, own->misfit) == OXR_NEARLY_OVERFLOWS)
+      OXR_PUSH(arena, *notes, *own);
+  }
+  /* With one cause, keeping nothing was the trial without it. */
+  if (faults->count == 1) faults->items->effect = self->plain_error;
+  return OXR_OK;
+}
+
+static bool alike(const oxr_finding *a, const oxr_finding *b) {
+  return a->is_fault == b->is_fault && oxr_equal(a->kind, b->kind) &&
+         oxr_equal(a->op_type, b->op_type) && oxr_equal(a->source, b->source);
+}
+
+/* Each layer of a model repeats a cause, and one screen shows it once. */
+static oxr_status fold_repeats(oxr_arena *arena, oxr_report *report) {
+  const oxr_finding *findings = report->findings.items;
+  bool *folded;
+  OXR_NEW(arena, folded, report->findings.count);
+  for (size_t i = 0; i < report->findings.count; i++) {
+    oxr_names others = {0};
+    for (size_t k = i + 1; !folded[i] && k < report->findings.count; k++)
+      if (alike(&findings[i], &findings[k])) {
+        folded[k] = true;
+        OXR_PUSH(arena, others, findings[k].nodes[0]);
+      }
+    oxr_text text = {.arena = arena};
+    if (others.count) oxr_text_add(&text, "likewise ");
+    oxr_text_list(&text, &others, 2);
+    OXR_PUSH(&report->arena, report->repeats, folded[i] ? NULL : oxr_keep_text(report, &text));
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_add_causes(const oxr_narrowing *self) {
+  causes lists[2] = {0};
+  OXR_TRY(gather(self, self->study->arena, &lists[0], &lists[1]));
+  for (int i = 0; i < 2; i++) {
+    if (lists[i].count) qsort(lists[i].items, lists[i].count, sizeof(cause), most_harmful_first);
+    if (i) lists[i].count = OXR_MIN(lists[i].count, MOST_NOTES);
+    OXR_EACH (each, lists[i]) OXR_TRY(add_finding(self, each, !i));
+  }
+  return fold_repeats(self->study->arena, self->study->report);
+}

@@ -1,0 +1,215 @@
+/* The converter differs from mixing.c in these ways:
+ * - every tensor becomes float16, and a blocked node is put between casts;
+ * - a Cast then skips a Cast before it, even one of the model's own;
+ * - a Constant is converted unless it is blocked itself, and an initializer unless all its readers
+ *   are;
+ * - constants are clamped to float16's range at both ends;
+ * - some operators are always blocked. */
+#include "jobs/precision/converter.h"
+
+#include <math.h>
+
+static const char ALWAYS_BLOCKED[] =
+    "ArrayFeatureExtractor Binarizer CastMap CategoryMapper CumSum DictVectorizer "
+    "FeatureVectorizer Imputer LabelEncoder LinearClassifier LinearRegressor Max Min "
+    "NonMaxSuppression Normalizer OneHotEncoder RandomUniformLike Range RoiAlign SVMClassifier "
+    "SVMRegressor Scaler TopK TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor Upsample "
+    "ZipMap";
+
+static const double SMALLEST = 0x1p-24, LARGEST = 65504;
+
+typedef struct converter {
+  const oxr_narrowing *plan;
+  const oxr_map *listed;
+  oxr_mixture mixture;
+  oxr_draft draft;
+  const char **narrow, **wide; /* the name of each value in either type, once it exists */
+  oxr_draft boundaries, casts; /* the converter appends these casts to the nodes, in this order */
+} converter;
+
+bool oxr_converter_blocks(const oxr_map *listed, const oxr_node *node) {
+  return oxr_node_is(node, ALWAYS_BLOCKED) || oxr_map_get(listed, oxr_node_label(node)) >= 0;
+}
+
+bool oxr_converter_widens(const oxr_program *program, const oxr_node *node, size_t position) {
+  if (oxr_node_is(node, "Resize"))
+    return position == (oxr_opset_version(&program->flat->opsets, "") <= 10 ? 1U : 2U);
+  return oxr_node_is(node, "GroupNorm SkipGroupNorm") && (position == 1 || position == 2);
+}
+
+bool oxr_converter_narrows(const oxr_narrowing *plan, const oxr_map *listed, int id) {
+  const oxr_program *program = plan->program;
+  const oxr_value *value = oxr_value_at(program, id);
+  if (!value->constant || value->holder || value->constant->dtype != OXR_FLOAT32 ||
+      oxr_ids_find(&program->inputs, id) >= 0)
+    return false;
+  OXR_EACH (consumer, value->consumers) {
+    const oxr_step *step = &program->steps.items[*consumer];
+    for (size_t i = 0; i < step->inputs.count && !oxr_converter_blocks(listed, step->node); i++)
+      if (step->inputs.items[i] == id && !oxr_converter_widens(program, step->node, i)) return true;
+  }
+  return false;
+}
+
+static oxr_status clamp(const converter *self, const oxr_tensor **tensor) {
+  oxr_arena *arena = self->draft.arena;
+  const oxr_tensor *wide = *tensor;
+  oxr_tensor *narrow = oxr_tensor_new(OXR_FLOAT16, oxr_shape_of(wide));
+  OXR_TRY(oxr_tensor_keep(arena, narrow));
+  for (size_t first = 0; first < wide->count; first += OXR_BLOCK) {
+    double numbers[OXR_BLOCK];
+    size_t count = OXR_MIN(wide->count - first, OXR_BLOCK);
+    oxr_decode(wide->dtype, wide->data, first, count, numbers);
+    for (size_t i = 0; i < count; i++)
+      if (numbers[i] != 0 && isfinite(numbers[i]))
+        numbers[i] = copysign(fmin(fmax(fabs(numbers[i]), SMALLEST), LARGEST), numbers[i]);
+    oxr_encode(OXR_FLOAT16, narrow->data, first, count, numbers);
+  }
+  if (self->mixture != OXR_REAL)
+    OXR_TRY(oxr_tensor_keep(arena, narrow = oxr_tensor_convert(narrow, OXR_FLOAT32)));
+  *tensor = narrow;
+  return OXR_OK;
+}
+
+static bool is_float32(const converter *self, int id) {
+  return id >= 0 && self->plan->ranges[id].dtype == OXR_FLOAT32;
+}
+
+static oxr_status name_value(converter *self, int id, const char *suffix, const char **name) {
+  return oxr_draft_name(&self->draft, oxr_value_at(self->plan->program, id)->name, suffix, name);
+}
+
+/* An input, an initializer or a Constant. */
+static oxr_status add_source(converter *self, int id) {
+  const oxr_value *value = oxr_value_at(self->plan->program, id);
+  const oxr_tensor *tensor = value->constant;
+  bool is_input = oxr_ids_find(&self->plan->program->inputs, id) >= 0;
+  if (is_float32(self, id) &&
+      (value->holder ? !oxr_converter_blocks(self->listed, value->holder)
+                     : oxr_converter_narrows(self->plan, self->listed, id))) {
+    OXR_TRY(clamp(self, &tensor));
+    OXR_TRY(name_value(self, id, "#narrow", &self->narrow[id]));
+    return oxr_draft_constant(&self->draft, self->narrow[id], tensor);
+  }
+  const char *name = value->name;
+  if (is_float32(self, id) && value->holder) OXR_TRY(name_value(self, id, "#wide", &name));
+  if (tensor) OXR_TRY(oxr_draft_constant(&self->draft, name, tensor));
+  if (!is_float32(self, id) || !(is_input || value->holder)) return OXR_OK;
+  OXR_TRY(name_value(self, id, "#narrow", &self->narrow[id]));
+  return oxr_draft_cast(is_input ? &self->boundaries : &self->casts, name, OXR_FLOAT16,
+                        self->narrow[id]);
+}
+
+static oxr_status read_operand(converter *self, int id, bool as_float32, const char **name) {
+  if (id < 0 || !self->narrow[id]) return OXR_OK;
+  if (as_float32 && !self->wide[id]) {
+    OXR_TRY(name_value(self, id, "#widened", &self->wide[id]));
+    OXR_TRY(oxr_draft_cast(&self->casts, self->narrow[id], OXR_FLOAT32, self->wide[id]));
+  }
+  *name = as_float32 ? self->wide[id] : self->narrow[id];
+  return OXR_OK;
+}
+
+static oxr_status convert_attributes(converter *self, oxr_node *node) {
+  oxr_arena *arena = self->draft.arena;
+  OXR_EACH (attribute, node->attributes) {
+    if (oxr_node_is(node, "Cast EyeLike") && oxr_among(attribute->name, "to dtype") &&
+        attribute->i == OXR_FLOAT32 && self->mixture == OXR_REAL)
+      attribute->i = OXR_FLOAT16;
+    if (!attribute->t || attribute->t->dtype != OXR_FLOAT32) continue;
+    oxr_tensor *wide;
+    OXR_TRY(oxr_model_tensor(self->plan->program->flat->model, attribute->t, &wide,
+                             self->plan->study->job->error));
+    OXR_TRY(oxr_tensor_keep(arena, wide));
+    const oxr_tensor *tensor = wide;
+    OXR_TRY(clamp(self, &tensor));
+    OXR_NEW(arena, attribute->t, 1);
+    OXR_TRY(oxr_make_initializer(arena, NULL, tensor, attribute->t));
+  }
+  return OXR_OK;
+}
+
+static oxr_status add_step(converter *self, const oxr_step *step) {
+  bool blocked = oxr_converter_blocks(self->listed, step->node);
+  oxr_node node;
+  OXR_TRY(oxr_draft_copy(&self->draft, step->node, &node));
+  for (size_t i = 0; i < node.inputs.count; i++)
+    OXR_TRY(read_operand(self, step->inputs.items[i],
+                         blocked || oxr_converter_widens(self->plan->program, &node, i),
+                         &node.inputs.items[i]));
+  if (!blocked) OXR_TRY(convert_attributes(self, &node));
+  for (size_t i = 0; i < node.outputs.count; i++) {
+    int id = step->outputs.items[i];
+    if (!is_float32(self, id)) continue;
+    OXR_TRY(name_value(self, id, "#narrow", &self->narrow[id]));
+    node.outputs.items[i] = self->narrow[id];
+    if (!blocked) continue;
+    OXR_TRY(name_value(self, id, "#wide", &node.outputs.items[i]));
+    OXR_TRY(oxr_draft_cast(&self->casts, node.outputs.items[i], OXR_FLOAT16, self->narrow[id]));
+  }
+  return oxr_draft_add(&self->draft, node);
+}
+
+/* One pass in the order of the nodes, which decides how much of a longer chain is skipped. */
+static oxr_status skip_cascaded_casts(oxr_arena *arena, oxr_nodes *nodes) {
+  oxr_map casts = {0};
+  OXR_EACH (node, *nodes)
+    if (oxr_node_is(node, "Cast") && node->inputs.count && node->outputs.count)
+      OXR_TRY(oxr_map_put(arena, &casts, *node->outputs.items, (int)(node - nodes->items)));
+  OXR_EACH (node, *nodes) {
+    if (!oxr_node_is(node, "Cast") || !node->inputs.count) continue;
+    int parent = oxr_map_get(&casts, *node->inputs.items);
+    if (parent >= 0) *node->inputs.items = *nodes->items[parent].inputs.items;
+  }
+  return OXR_OK;
+}
+
+/* Has each float16 result computed in float32, and then rounded by a pair of casts. */
+static oxr_status emulate(converter *self) {
+  oxr_draft *draft = &self->draft;
+  oxr_map narrow = {0};
+  for (size_t id = 0; id < self->plan->program->values.count; id++)
+    if (self->narrow[id]) OXR_TRY(oxr_map_put(draft->arena, &narrow, self->narrow[id], 0));
+  for (size_t i = 0, count = draft->graph.nodes.count; i < count; i++) {
+    const oxr_node node = draft->graph.nodes.items[i];
+    OXR_EACH (output, node.outputs) {
+      const char *result = *output, *half;
+      if (oxr_map_get(&narrow, result) < 0) continue;
+      OXR_EACH (attribute, node.attributes)
+        if (oxr_node_is(&node, "Cast") && oxr_equal(attribute->name, "to"))
+          attribute->i = OXR_FLOAT32;
+      OXR_TRY(oxr_draft_name(draft, result, "#exact", output));
+      OXR_TRY(oxr_draft_name(draft, result, "#half", &half));
+      OXR_TRY(oxr_draft_cast(draft, *output, OXR_FLOAT16, half));
+      OXR_TRY(oxr_draft_cast(draft, half, OXR_FLOAT32, result));
+    }
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_model_converted(const oxr_narrowing *plan, const oxr_map *listed,
+                               oxr_mixture mixture, oxr_arena *arena, oxr_model **model) {
+  const oxr_program *program = plan->program;
+  const oxr_draft empty = {arena, program};
+  converter self = {plan, listed, mixture, empty, .boundaries = empty, .casts = empty};
+  OXR_NEW(arena, self.narrow, program->values.count);
+  OXR_NEW(arena, self.wide, program->values.count);
+  for (int id = 0; id < (int)program->values.count; id++) {
+    const oxr_value *value = oxr_value_at(program, id);
+    if (value->producer < 0 && (value->is_live || oxr_is_overridable(program, id)))
+      OXR_TRY(add_source(&self, id));
+  }
+  OXR_EACH (step, program->steps)
+    if (step->is_live) OXR_TRY(add_step(&self, step));
+  OXR_EACH (output, program->outputs)
+    if (self.narrow[*output])
+      OXR_TRY(oxr_draft_cast(&self.boundaries, self.narrow[*output], OXR_FLOAT32,
+                             oxr_value_at(program, *output)->name));
+  OXR_EACH (cast, self.boundaries.graph.nodes) OXR_TRY(oxr_draft_add(&self.draft, *cast));
+  OXR_EACH (cast, self.casts.graph.nodes) OXR_TRY(oxr_draft_add(&self.draft, *cast));
+  OXR_TRY(skip_cascaded_casts(arena, &self.draft.graph.nodes));
+  if (mixture != OXR_REAL) OXR_TRY(emulate(&self));
+  OXR_TRY(oxr_draft_model(&self.draft, model));
+  (*model)->proto.graph->value_infos.count = 0;
+  return OXR_OK;
+}

@@ -1,0 +1,17 @@
+/* What ONNX Runtime's OnnxModel.convert_float_to_float16 makes of a model, so that a block list can
+ * be measured before it is recommended. tests/test_advice.py holds this to the real converter. */
+#pragma once
+
+#include "jobs/precision/narrowing.h"
+
+/* Whether the converter leaves the node in float32. `listed` has node labels. */
+bool oxr_converter_blocks(const oxr_map *listed, const oxr_node *node);
+/* Whether it casts this input back to float32, even for a node that it converts. */
+bool oxr_converter_widens(const oxr_program *program, const oxr_node *node, size_t position);
+/* Whether the value is an initializer that it stores as float16. */
+bool oxr_converter_narrows(const oxr_narrowing *narrowing, const oxr_map *listed, int value);
+
+/* Builds the converted model of a program without subgraphs, functions or sequences. `mixture` is
+ * OXR_REAL or OXR_EMULATED. */
+OXR_RESULT oxr_model_converted(const oxr_narrowing *narrowing, const oxr_map *listed,
+                               oxr_mixture mixture, oxr_arena *arena, oxr_model **model);

@@ -1,0 +1,254 @@
+#include "jobs/precision/layers.h"
+
+#include <stdlib.h>
+
+static const char INTEGER_OPERATORS[] = "Integer QLinear NBits Bnb4 QGemm QAttention QEmbed "
+                                        "DynamicQuantize BlockQuantized";
+
+/* What the quantizer takes unless it is told otherwise. */
+static const char USUAL_OPERATORS[] =
+    "Add ArgMax AveragePool BatchNormalization Clip Concat Conv ConvTranspose CumSum Flatten Slice "
+    "Gather "
+    "GatherElements Gemm GlobalAveragePool InstanceNormalization LayerNormalization LeakyRelu "
+    "MatMul MaxPool Mul Pad Relu Reshape Resize Sigmoid Softmax Split Squeeze TopK Transpose "
+    "Unsqueeze Where";
+
+/* Integers may pass through so many reshapes and pools before a node tells their scale. */
+enum { FURTHEST_SCALE = 16 };
+
+static bool made_by(const oxr_program *program, int value, const char *op_types) {
+  const oxr_step *step = oxr_producer(program, value);
+  return step && oxr_node_is(step->node, op_types);
+}
+
+static oxr_status find_named(oxr_arena *arena, const oxr_program *program, const char *stem,
+                             const char *suffix, int *value) {
+  const char *name = oxr_format(arena, "%s%s", stem, suffix);
+  OXR_NEED(name);
+  *value = oxr_map_get(&program->by_name, name);
+  return OXR_OK;
+}
+
+/* Operators on integers take each operand's scale and zero point right after it. */
+static bool find_scale(const oxr_program *program, int value, int distance, oxr_twin *twin) {
+  OXR_EACH (consumer, oxr_value_at(program, value)->consumers) {
+    const oxr_step *step = &program->steps.items[*consumer];
+    size_t position = (size_t)oxr_ids_find(&step->inputs, value);
+    if (oxr_node_is(step->node, "DequantizeLinear") ||
+        oxr_mentions(step->node->op_type, "QLinear QGemm")) {
+      twin->scale = oxr_operand(step, position + 1);
+      twin->zero = oxr_operand(step, position + 2);
+      return twin->scale >= 0;
+    }
+    if (distance < FURTHEST_SCALE && step->outputs.count && step->outputs.items[0] >= 0 &&
+        !oxr_node_is(step->node, "Shape") &&
+        find_scale(program, step->outputs.items[0], distance + 1, twin))
+      return true;
+  }
+  return false;
+}
+
+static oxr_status find_twin(oxr_arena *arena, oxr_layering *self, int id) {
+  const oxr_program *quantized = self->quantized;
+  const oxr_value *value = oxr_value_at(self->original, id);
+  oxr_twin *twin = &self->twins[id];
+  *twin = (oxr_twin){-1, -1, -1, -1, -1, -1};
+  if (value->constant || !value->is_live) return OXR_OK;
+  OXR_TRY(find_named(arena, quantized, value->name, "_QuantizeLinear_Input", &twin->real));
+  if (twin->real < 0) twin->real = oxr_map_get(&quantized->by_name, value->name);
+  OXR_TRY(find_named(arena, quantized, value->name, "_quantized", &twin->whole));
+  if (!oxr_producer(quantized, twin->whole) ||
+      made_by(quantized, twin->whole, "QuantizeLinear DynamicQuantizeLinear") ||
+      !find_scale(quantized, twin->whole, 0, twin))
+    twin->whole = -1;
+  if (twin->real >= 0) self->origins[twin->real] = id;
+  if (twin->whole >= 0) self->origins[twin->whole] = id;
+  return OXR_OK;
+}
+
+int oxr_rounded_by(const oxr_layering *self, const oxr_step *step) {
+  if (!oxr_node_is(step->node, "DequantizeLinear")) return -1;
+  const oxr_step *before = oxr_producer(self->quantized, oxr_operand(step, 0));
+  int source = before && oxr_node_is(before->node, "QuantizeLinear") ? oxr_operand(before, 0) : -1;
+  return source < 0 ? -1 : self->origins[source];
+}
+
+static bool has_twin(const oxr_layering *self, int value) {
+  return value >= 0 && (self->twins[value].real >= 0 || self->twins[value].whole >= 0);
+}
+
+static int rising(const void *left, const void *right) {
+  return *(const int *)left - *(const int *)right;
+}
+
+/* Completes `steps` with all that they need, back to the tensors that have twins. */
+static oxr_status grow_region(oxr_arena *arena, const oxr_layering *self,
+                              const oxr_program *program, oxr_ids *steps, oxr_ids *operands) {
+  for (size_t i = 0; i < steps->count; i++)
+    OXR_EACH (input, program->steps.items[steps->items[i]].inputs) {
+      if (*input < 0) continue;
+      if (program == self->original ? has_twin(self, *input) : self->origins[*input] >= 0)
+        OXR_TRY(oxr_ids_add_once(arena, operands, *input));
+      else if (oxr_producer(program, *input))
+        OXR_TRY(oxr_ids_add_once(arena, steps, oxr_value_at(program, *input)->producer));
+    }
+  qsort(steps->items, steps->count, sizeof(int), rising);
+  return OXR_OK;
+}
+
+/* A node that merely reads what a neighbour had rounded is not quantized itself. */
+static oxr_status examine(oxr_arena *arena, const oxr_layering *self, int result, oxr_layer *layer,
+                          bool *quantized) {
+  const oxr_program *program = self->quantized;
+  const oxr_twin *twin = &self->twins[result];
+  int own = twin->whole >= 0 ? twin->whole : twin->real;
+  oxr_ids steps = {0}, operands = {0};
+  *quantized = twin->whole >= 0;
+  if (!oxr_producer(program, own)) return OXR_OK;
+  OXR_PUSH(arena, steps, oxr_value_at(program, own)->producer);
+  OXR_TRY(grow_region(arena, self, program, &steps, &operands));
+  bool reads_rounded = false, reads_exact = false;
+  OXR_EACH (index, steps) {
+    const oxr_step *step = &program->steps.items[*index];
+    bool dequantizes = oxr_node_is(step->node, "DequantizeLinear");
+    *quantized |= oxr_mentions(step->node->op_type, INTEGER_OPERATORS) ||
+                  (dequantizes && oxr_rounded_by(self, step) < 0);
+    reads_rounded |= dequantizes;
+    layer->as_matmul |= oxr_node_is(step->node, "MatMul MatMulInteger QLinearMatMul");
+    if (dequantizes || oxr_node_is(step->node, "QuantizeLinear")) continue;
+    /* The later operands of other nodes are shapes, axes and indices. */
+    size_t data = oxr_node_is(step->node, "Add Mul MatMul Concat") ? step->inputs.count : 1;
+    for (size_t i = 0; i < data && i < step->inputs.count; i++)
+      reads_exact |= !made_by(program, step->inputs.items[i], "DequantizeLinear");
+  }
+  bool enclosed = reads_rounded && !reads_exact && twin->rounded >= 0;
+  layer->doubtful =
+      !*quantized && !oxr_node_is(oxr_producer(self->original, result)->node, USUAL_OPERATORS);
+  layer->unproved = !*quantized;
+  *quantized |= enclosed;
+  return OXR_OK;
+}
+
+/* An activation that the quantizer folded into a range comes back with the node beside it. */
+static oxr_status choose_nodes(oxr_arena *arena, const oxr_program *program, oxr_layer *layer) {
+  size_t heaviest = 0;
+  OXR_EACH (index, layer->steps) {
+    const oxr_step *step = &program->steps.items[*index];
+    size_t bytes = 0;
+    bool fixed = true, last = index + 1 == layer->steps.items + layer->steps.count;
+    OXR_EACH (input, step->inputs) {
+      const oxr_value *value = *input < 0 ? NULL : oxr_value_at(program, *input);
+      bytes += value && value->constant ? value->constant->size : 0;
+      fixed &= !value || value->is_fixed;
+    }
+    layer->weight_bytes += bytes;
+    if ((fixed || oxr_node_is(step->node, "Relu Clip")) && (layer->nodes.count || !last)) continue;
+    OXR_PUSH(arena, layer->nodes, step->node);
+    if (bytes <= heaviest) continue;
+    heaviest = bytes;
+    layer->nodes.items[layer->nodes.count - 1] = layer->nodes.items[0];
+    layer->nodes.items[0] = step->node;
+  }
+  layer->as_matmul &= oxr_node_is(layer->nodes.items[0], "Gemm");
+  return OXR_OK;
+}
+
+static oxr_status add_layer(oxr_arena *arena, oxr_layering *self, int index) {
+  const oxr_step *step = &self->original->steps.items[index];
+  oxr_layer layer = {0};
+  bool quantized = false;
+  OXR_EACH (output, step->outputs)
+    if (!quantized && has_twin(self, *output))
+      OXR_TRY(examine(arena, self, *output, &layer, &quantized));
+  if (!quantized) return OXR_OK;
+  OXR_PUSH(arena, layer.steps, index);
+  OXR_TRY(grow_region(arena, self, self->original, &layer.steps, &layer.operands));
+  OXR_TRY(choose_nodes(arena, self->original, &layer));
+  OXR_PUSH(arena, self->layers, layer);
+  return OXR_OK;
+}
+
+void oxr_mark_layer(const oxr_layering *self, const oxr_layer *layer, uint8_t mark,
+                    uint8_t *marks) {
+  OXR_EACH (operand, layer->operands) marks[*operand] |= mark;
+  OXR_EACH (index, layer->steps)
+    OXR_EACH (output, self->original->steps.items[*index].outputs)
+      if (*output >= 0) marks[*output] |= mark;
+}
+
+/* A Tanh between two quantized products looks quantized too. Such nodes are taken to be so only if
+ * a tensor is rounded that no usual operator asked for. */
+static oxr_status settle_doubts(oxr_arena *arena, oxr_layering *self) {
+  enum { BY_USUAL = 1, BY_DOUBTFUL = 2 };
+  uint8_t *marks;
+  bool unusual = false;
+  size_t kept = 0;
+  OXR_NEW(arena, marks, self->original->values.count);
+  OXR_EACH (layer, self->layers)
+    oxr_mark_layer(self, layer, layer->doubtful ? BY_DOUBTFUL : BY_USUAL, marks);
+  for (size_t i = 0; i < self->original->values.count; i++)
+    unusual |= marks[i] == BY_DOUBTFUL && self->twins[i].rounded >= 0;
+  OXR_EACH (layer, self->layers) {
+    if (layer->doubtful && !unusual) continue;
+    int last = layer->steps.items[layer->steps.count - 1];
+    OXR_EACH (output, self->original->steps.items[last].outputs)
+      if (*output >= 0) self->twins[*output].layer = (int)kept;
+    self->layers.items[kept++] = *layer;
+  }
+  self->layers.count = kept;
+  return OXR_OK;
+}
+
+/* The quantizer takes all nodes of an operator or none. It took an operator if one of its layers
+ * has quantized weights, or rounds a tensor that no other operator asked for. */
+static oxr_status prove_operators(oxr_arena *arena, oxr_layering *self) {
+  enum { BY_OWN = 1, BY_OTHER = 2 };
+  size_t count = self->original->values.count;
+  oxr_map proved = {0};
+  uint8_t *marks;
+  OXR_NEW(arena, marks, count);
+  OXR_EACH (layer, self->layers) {
+    const char *op_type = layer->nodes.items[0]->op_type;
+    bool is_proved = false;
+    if (oxr_map_get(&proved, op_type) >= 0) continue;
+    memset(marks, 0, count);
+    OXR_EACH (other, self->layers) {
+      bool own = oxr_equal(other->nodes.items[0]->op_type, op_type);
+      is_proved |= own && !other->unproved;
+      oxr_mark_layer(self, other, own ? BY_OWN : BY_OTHER, marks);
+    }
+    for (size_t i = 0; i < count; i++)
+      is_proved |= marks[i] == BY_OWN && self->twins[i].rounded >= 0;
+    OXR_TRY(oxr_map_put(arena, &proved, op_type, is_proved));
+  }
+  OXR_EACH (layer, self->layers)
+    layer->unproved = !oxr_map_get(&proved, layer->nodes.items[0]->op_type);
+  return OXR_OK;
+}
+
+size_t oxr_quantized_inside(const oxr_graph *graph) {
+  size_t count = 0;
+  const oxr_graph *body;
+  OXR_EACH (node, graph->nodes)
+    for (size_t i = 0; (body = oxr_subgraph(node, i)); i++) {
+      count += oxr_quantized_inside(body);
+      OXR_EACH (inner, body->nodes)
+        count += oxr_mentions(inner->op_type, INTEGER_OPERATORS) ||
+                 oxr_node_is(inner, "DequantizeLinear");
+    }
+  return count;
+}
+
+oxr_status oxr_find_layers(oxr_arena *arena, oxr_layering *self) {
+  OXR_NEW(arena, self->twins, self->original->values.count);
+  OXR_NEW(arena, self->origins, self->quantized->values.count);
+  for (size_t i = 0; i < self->quantized->values.count; i++) self->origins[i] = -1;
+  for (int i = 0; i < (int)self->original->values.count; i++) OXR_TRY(find_twin(arena, self, i));
+  OXR_EACH (step, self->quantized->steps) {
+    int source = oxr_rounded_by(self, step);
+    if (source >= 0) self->twins[source].rounded = step->outputs.items[0];
+  }
+  for (int i = 0; i < (int)self->original->steps.count; i++) OXR_TRY(add_layer(arena, self, i));
+  OXR_TRY(settle_doubts(arena, self));
+  return prove_operators(arena, self);
+}

@@ -1,0 +1,60 @@
+/* A quantized model as layers of its float original, any of which can be made float again. It
+ * follows the names that ONNX Runtime's quantizer gives. */
+#pragma once
+
+#include "jobs/precision/study.h"
+
+/* What stands for a float tensor in the quantized model: values of it, or -1. */
+typedef struct oxr_twin {
+  int real;               /* the float tensor, before any QuantizeLinear */
+  int whole, scale, zero; /* integers that an operator computes directly */
+  int rounded;            /* after a QuantizeLinear and a DequantizeLinear */
+  int layer;              /* that computes it */
+} oxr_twin;
+
+/* The float steps between tensors that have twins, where the quantized model works on integers. */
+typedef struct oxr_layer {
+  oxr_ids steps;       /* in an order that can run; the last gives the results */
+  oxr_ids operands;    /* the tensors that they read, other than constants */
+  oxr_node_list nodes; /* what the quantizer would be told to leave, the heaviest first */
+  bool as_matmul;      /* it turned a Gemm into a MatMul of another name first */
+  bool doubtful;       /* nothing shows it quantized but rounded tensors around it */
+  bool unproved;       /* nor is any node of its operator known to be quantized */
+  size_t weight_bytes;
+} oxr_layer;
+
+typedef struct oxr_layering {
+  const oxr_program *original, *quantized;
+  oxr_twin *twins; /* for each value of the original */
+  int *origins;    /* for each value of the quantized model, whose real or whole twin it is */
+  OXR_VECTOR(oxr_layer) layers;
+} oxr_layering;
+
+OXR_RESULT oxr_find_layers(oxr_arena *arena, oxr_layering *layering);
+
+/* The nodes on quantized numbers in the subgraphs of `graph`, which belong to no layer. */
+size_t oxr_quantized_inside(const oxr_graph *graph);
+
+/* Sets the bits of `mark` for each float tensor that the layer reads or gives. */
+void oxr_mark_layer(const oxr_layering *layering, const oxr_layer *layer, uint8_t mark,
+                    uint8_t *marks);
+
+/* The float tensor that this step of the quantized model gives back rounded, or -1. */
+int oxr_rounded_by(const oxr_layering *layering, const oxr_step *step);
+
+/* Also excludes the layers that the quantizer may or may not leave in float once their neighbours
+ * are, so that a list of all gives one known model. */
+OXR_RESULT oxr_complete_exclusion(const oxr_layering *layering, bool *excluded);
+
+/* Sets `node` to an excluded one around which the quantizer would choose another range than the
+ * quantized model has, or to NULL. */
+OXR_RESULT oxr_find_new_range(oxr_arena *arena, const oxr_layering *layering, const bool *excluded,
+                              const oxr_node **node);
+
+/* The model that the quantizer would make without the `excluded` layers. The draft's base is the
+ * quantized model. */
+OXR_RESULT oxr_exclude_layers(const oxr_layering *layering, const bool *excluded, oxr_draft *draft);
+
+/* Ranks the layers, and finds those to exclude. */
+OXR_RESULT oxr_study_quantized(oxr_study *study, const oxr_model *quantized,
+                               const oxr_tensor_set *const *sets, size_t count);

@@ -1,0 +1,235 @@
+/* The model with all but the kept nodes in a narrow type: for real, or as float32 that is rounded
+ * wherever the real one would be. One walk makes both, so that what is measured is what is written.
+ */
+#include "jobs/precision/narrowing.h"
+
+/* Their results are elements of their inputs, which need no second rounding. */
+static const char EXACT[] = "Abs Concat Expand Flatten Gather GatherElements GatherND Identity Neg "
+                            "Relu Reshape Slice Split Squeeze Tile Transpose Trilu Unsqueeze Where";
+
+enum { WIDE, NARROW };
+/* How a value is read. The last is as float32 under its own name, by a subgraph or the caller. */
+enum { READ_WIDE = 1, READ_NARROW = 2, READ_BY_NAME = 4 };
+
+typedef struct mixer {
+  const oxr_narrowing *plan;
+  oxr_mixture mixture;
+  oxr_draft *draft;
+  uint8_t *reads;
+  const char *(*names)[2]; /* of each value in either type, once it exists */
+  const char *suffix;
+} mixer;
+
+static bool is_float32(const oxr_narrowing *plan, int value) {
+  return value >= 0 && plan->ranges[value].dtype == OXR_FLOAT32;
+}
+
+static bool is_narrow(const oxr_narrowing *plan, int step) {
+  return step >= 0 && plan->roles[step] == OXR_MAY_NARROW && !plan->kept[step];
+}
+
+bool oxr_narrows_operand(const oxr_narrowing *plan, const oxr_step *step, size_t position) {
+  /* Scales and regions are float32 whatever is resized. */
+  return is_float32(plan, oxr_operand(step, position)) &&
+         !(position && oxr_node_is(step->node, "Resize Upsample"));
+}
+
+static bool is_weight(const oxr_narrowing *plan, int value) {
+  return oxr_value_at(plan->program, value)->constant && !oxr_is_overridable(plan->program, value);
+}
+
+static bool reads_narrow(const oxr_narrowing *plan, int index, size_t position) {
+  const oxr_step *step = &plan->program->steps.items[index];
+  int value = step->inputs.items[position];
+  if (!oxr_narrows_operand(plan, step, position)) return false;
+  return plan->roles[index] == OXR_FOLLOWS
+             ? is_weight(plan, value) ||
+                   is_narrow(plan, oxr_value_at(plan->program, value)->producer)
+             : is_narrow(plan, index);
+}
+
+static oxr_status find_reads(oxr_arena *arena, const oxr_narrowing *plan, uint8_t **reads) {
+  const oxr_program *program = plan->program;
+  OXR_NEW(arena, *reads, program->values.count);
+  OXR_EACH (output, program->outputs) (*reads)[*output] |= READ_WIDE | READ_BY_NAME;
+  for (int index = 0; index < (int)program->steps.count; index++) {
+    const oxr_step *step = &program->steps.items[index];
+    for (size_t i = 0; step->is_live && i < step->inputs.count; i++)
+      if (step->inputs.items[i] >= 0)
+        (*reads)[step->inputs.items[i]] |= i >= step->node->inputs.count  ? READ_WIDE | READ_BY_NAME
+                                           : reads_narrow(plan, index, i) ? READ_NARROW
+                                                                          : READ_WIDE;
+  }
+  return OXR_OK;
+}
+
+static bool stored_narrow_only(const oxr_narrowing *plan, int value, uint8_t reads) {
+  bool large = oxr_value_at(plan->program, value)->constant->size > OXR_INLINE_BYTES;
+  return is_float32(plan, value) && is_weight(plan, value) && !(reads & READ_BY_NAME) &&
+         (!(reads & READ_WIDE) || (plan->thrifty && large && oxr_fit_of(plan, value) == OXR_FITS));
+}
+
+oxr_status oxr_narrow_weight_share(const oxr_narrowing *plan, double *share) {
+  uint8_t *reads;
+  double narrow = 0, total = 0;
+  OXR_TRY(find_reads(plan->study->arena, plan, &reads));
+  for (int i = 0; i < (int)plan->program->values.count; i++) {
+    const oxr_tensor *weight = oxr_value_at(plan->program, i)->constant;
+    if (!weight || !is_float32(plan, i)) continue;
+    /* Of the bytes in the written file, where a weight may be in both types. */
+    bool only = stored_narrow_only(plan, i, reads[i]);
+    double half =
+        only || (reads[i] & READ_NARROW && is_weight(plan, i)) ? (double)weight->size / 2 : 0;
+    narrow += half;
+    total += half + (only ? 0 : (double)weight->size);
+  }
+  *share = total ? narrow / total : 1;
+  return OXR_OK;
+}
+
+/* As the narrow type would hold it; in float32 unless the mixture is real. */
+static oxr_status narrow_tensor(const oxr_narrowing *plan, oxr_mixture mixture, oxr_arena *arena,
+                                const oxr_tensor **tensor) {
+  oxr_tensor *narrow = oxr_tensor_convert(*tensor, plan->to);
+  OXR_TRY(oxr_tensor_keep(arena, narrow));
+  if (mixture != OXR_REAL)
+    OXR_TRY(oxr_tensor_keep(arena, narrow = oxr_tensor_convert(narrow, OXR_FLOAT32)));
+  *tensor = narrow;
+  return OXR_OK;
+}
+
+oxr_status oxr_narrow_attributes(const oxr_narrowing *plan, oxr_mixture mixture, oxr_arena *arena,
+                                 oxr_node *copy) {
+  OXR_EACH (attribute, copy->attributes) {
+    if (oxr_among(attribute->name, "to dtype") && attribute->i == OXR_FLOAT32 &&
+        mixture == OXR_REAL)
+      attribute->i = plan->to;
+    if (!attribute->t || attribute->t->dtype != OXR_FLOAT32) continue;
+    oxr_tensor *wide;
+    OXR_TRY(
+        oxr_model_tensor(plan->program->flat->model, attribute->t, &wide, plan->study->job->error));
+    OXR_TRY(oxr_tensor_keep(arena, wide));
+    const oxr_tensor *tensor = wide;
+    const char *name = attribute->t->name;
+    OXR_TRY(narrow_tensor(plan, mixture, arena, &tensor));
+    OXR_NEW(arena, attribute->t, 1);
+    OXR_TRY(oxr_make_initializer(arena, name, tensor, attribute->t));
+  }
+  return OXR_OK;
+}
+
+static oxr_status add_rounding(mixer *self, const char *input, const char *output) {
+  const char *between;
+  OXR_TRY(oxr_draft_name(self->draft, output, "#narrow", &between));
+  OXR_TRY(oxr_draft_cast(self->draft, input, self->plan->to, between));
+  return oxr_draft_cast(self->draft, between, OXR_FLOAT32, output);
+}
+
+static oxr_status add_narrow_weight(mixer *self, int id) {
+  const oxr_value *value = oxr_value_at(self->plan->program, id);
+  const oxr_tensor *tensor = value->constant;
+  const char **name = &self->names[id][NARROW], *exact;
+  *name = value->name;
+  if (!stored_narrow_only(self->plan, id, self->reads[id]))
+    OXR_TRY(oxr_draft_name(self->draft, value->name, self->suffix, name));
+  /* The runtime rounds much faster, but would turn a mask into an infinity. */
+  if (self->mixture == OXR_REAL || tensor->size <= OXR_INLINE_BYTES ||
+      self->plan->ranges[id].has_masks) {
+    OXR_TRY(narrow_tensor(self->plan, self->mixture, self->draft->arena, &tensor));
+    return oxr_draft_constant(self->draft, *name, tensor);
+  }
+  OXR_TRY(oxr_draft_name(self->draft, value->name, "#exact", &exact));
+  OXR_TRY(oxr_draft_constant(self->draft, exact, tensor));
+  OXR_PUSH(self->draft->arena, self->draft->reusable, (oxr_reusable){id, *name});
+  return add_rounding(self, exact, *name);
+}
+
+/* Makes `names[id][type]` exist. */
+static oxr_status provide(mixer *self, int id, int type) {
+  const oxr_value *value = oxr_value_at(self->plan->program, id);
+  const char **names = self->names[id];
+  if (names[type]) return OXR_OK;
+  if (type == NARROW && is_weight(self->plan, id)) return add_narrow_weight(self, id);
+  if (type == WIDE && value->producer < 0 &&
+      !(value->constant && stored_narrow_only(self->plan, id, self->reads[id]))) {
+    names[WIDE] = value->name;
+    return value->constant ? oxr_draft_constant(self->draft, value->name, value->constant) : OXR_OK;
+  }
+  OXR_TRY(provide(self, id, !type));
+  if (type == WIDE && self->mixture != OXR_REAL) {
+    names[WIDE] = names[NARROW];
+    return OXR_OK;
+  }
+  if (type == WIDE && self->reads[id] & READ_BY_NAME)
+    names[WIDE] = value->name;
+  else
+    OXR_TRY(oxr_draft_name(self->draft, value->name, type == WIDE ? "_float32" : self->suffix,
+                           &names[type]));
+  return self->mixture != OXR_REAL
+             ? add_rounding(self, names[WIDE], names[NARROW])
+             : oxr_draft_cast(self->draft, names[!type],
+                              type == WIDE ? OXR_FLOAT32 : self->plan->to, names[type]);
+}
+
+/* Names a float32 result of a narrow node. */
+static oxr_status name_result(mixer *self, const oxr_step *step, int id, const char **output) {
+  const char *own = *output;
+  if (self->mixture == OXR_REAL) {
+    if (self->reads[id] & READ_BY_NAME)
+      OXR_TRY(oxr_draft_name(self->draft, own, self->suffix, output));
+    self->names[id][NARROW] = *output;
+    return oxr_map_put(self->draft->arena, &self->draft->tensors, *output, (int)self->plan->to);
+  }
+  self->names[id][self->mixture == OXR_ISOLATED ? WIDE : NARROW] = own;
+  return oxr_node_is(step->node, EXACT) ? OXR_OK
+                                        : oxr_draft_name(self->draft, own, "#exact", output);
+}
+
+static oxr_status add_step(mixer *self, int index) {
+  const oxr_narrowing *plan = self->plan;
+  const oxr_step *step = &plan->program->steps.items[index];
+  oxr_node node;
+  OXR_TRY(oxr_draft_copy(self->draft, step->node, &node));
+  for (size_t i = 0; i < step->inputs.count; i++) {
+    int value = step->inputs.items[i], type = reads_narrow(plan, index, i) ? NARROW : WIDE;
+    if (value < 0) continue;
+    OXR_TRY(provide(self, value, type));
+    if (i < node.inputs.count) node.inputs.items[i] = self->names[value][type];
+  }
+  bool narrow = is_narrow(plan, index);
+  if (narrow) OXR_TRY(oxr_narrow_attributes(plan, self->mixture, self->draft->arena, &node));
+  for (size_t i = 0; i < node.outputs.count; i++) {
+    int value = step->outputs.items[i];
+    if (narrow && is_float32(plan, value))
+      OXR_TRY(name_result(self, step, value, &node.outputs.items[i]));
+    else if (value >= 0)
+      self->names[value][WIDE] = node.outputs.items[i];
+  }
+  OXR_TRY(oxr_draft_add(self->draft, node));
+  for (size_t i = 0; self->mixture != OXR_REAL && i < node.outputs.count; i++)
+    if (node.outputs.items[i] != step->node->outputs.items[i])
+      OXR_TRY(add_rounding(self, node.outputs.items[i], step->node->outputs.items[i]));
+  return OXR_OK;
+}
+
+/* An output that nothing reads was never seen, so its declared type may have become wrong. */
+static oxr_status forget_unread(mixer *self) {
+  OXR_EACH (value, self->plan->program->values)
+    if (!value->is_live && is_narrow(self->plan, value->producer))
+      OXR_TRY(oxr_map_put(self->draft->arena, &self->draft->tensors, value->name, -1));
+  return OXR_OK;
+}
+
+oxr_status oxr_mix_model(const oxr_narrowing *plan, oxr_mixture mixture, oxr_draft *draft) {
+  const oxr_program *program = plan->program;
+  mixer self = {plan, mixture, draft};
+  OXR_NEED(self.suffix = oxr_format(draft->arena, "_%s", oxr_dtype_name(plan->to)));
+  OXR_NEW(draft->arena, self.names, program->values.count);
+  OXR_TRY(find_reads(draft->arena, plan, &self.reads));
+  OXR_EACH (input, program->inputs)
+    if (oxr_is_overridable(program, *input)) OXR_TRY(provide(&self, *input, WIDE));
+  for (int i = 0; i < (int)program->steps.count; i++)
+    if (program->steps.items[i].is_live) OXR_TRY(add_step(&self, i));
+  OXR_EACH (output, program->outputs) OXR_TRY(provide(&self, *output, WIDE));
+  return forget_unread(&self);
+}

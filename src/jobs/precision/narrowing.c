@@ -1,0 +1,223 @@
+/* Taking a float32 model to a 16-bit type: measure, search, verify and write. */
+#include "jobs/precision/narrowing.h"
+
+#include "jobs/precision/wording.h"
+#include "reference/reference.h"
+
+#include <math.h>
+
+/* The search aims this far below the bound, as other kernels round a little differently. It aims
+ * lower again if the evaluator disagrees. */
+static const double MARGIN = 0.9;
+enum { MOST_SEARCHES = 3 };
+
+/* A node that loses more than so many roundings is worth a note, even if no output suffers. */
+static const double NOTABLE_ROUNDINGS = 32;
+
+static oxr_status measure_plan(oxr_narrowing *self, double *error) {
+  oxr_arena arena = {0};
+  oxr_draft draft = {&arena, self->program};
+  oxr_status status = oxr_mix_model(self, OXR_EMULATED, &draft);
+  if (!status) status = oxr_measure_draft(self->study, &draft, error);
+  oxr_arena_free(&arena);
+  return status;
+}
+
+static void keep_parts(oxr_narrowing *self, const bool *kept) {
+  for (size_t i = 0; i < self->program->steps.count; i++)
+    self->kept[i] = self->parts[i] >= 0 && kept[self->parts[i]];
+}
+
+static oxr_status measure_parts(void *context, const bool *kept, double *error) {
+  keep_parts(context, kept);
+  return measure_plan(context, error);
+}
+
+static oxr_status trace(oxr_narrowing *self, oxr_arena *arena, oxr_mixture mixture,
+                        double *errors) {
+  oxr_draft draft = {arena, self->program};
+  oxr_model *model;
+  oxr_program *variant;
+  int *partners;
+  OXR_TRY(oxr_mix_model(self, mixture, &draft));
+  OXR_TRY(oxr_draft_model(&draft, &model));
+  OXR_TRY(oxr_program_of_model(arena, model, &variant, self->study->job->error));
+  OXR_NEW(arena, partners, variant->values.count);
+  for (size_t i = 0; i < variant->values.count; i++) {
+    int partner = oxr_map_get(&self->program->by_name, variant->values.items[i].name);
+    partners[i] =
+        partner >= 0 && self->ranges[partner].dtype && oxr_producer(self->program, partner)
+            ? partner
+            : -1;
+  }
+  for (size_t i = 0; i < self->program->values.count; i++) errors[i] = NAN;
+  return oxr_trace_variant(self->study, variant, partners, mixture == OXR_ISOLATED, errors);
+}
+
+static oxr_status survey(oxr_narrowing *self) {
+  oxr_arena arena = {0};
+  oxr_status status = trace(self, &arena, OXR_ISOLATED, self->local);
+  if (!status) status = trace(self, &arena, OXR_EMULATED, self->accumulated);
+  oxr_arena_free(&arena);
+  OXR_TRY(status);
+  OXR_TRY(oxr_rank_parts(self));
+  OXR_TRY(measure_plan(self, &self->plain_error));
+  self->error = self->plain_error;
+  return OXR_OK;
+}
+
+/* Also keeps the parts with a tensor that fits so, if the error is then at most `limit`. */
+static oxr_status add_precautions(oxr_narrowing *self, bool *kept, oxr_fit fit, double limit) {
+  size_t count = self->search.count;
+  bool *trial, more = false;
+  OXR_NEW(self->study->arena, trial, count);
+  memcpy(trial, kept, count * sizeof *kept);
+  for (int id = 0; id < (int)self->program->values.count; id++) {
+    int producer = oxr_value_at(self->program, id)->producer,
+        part = producer < 0 ? -1 : self->parts[producer];
+    if (part >= 0 && !trial[part] && oxr_fit_of(self, id) == fit) more = trial[part] = true;
+  }
+  double error = INFINITY;
+  if (more) OXR_TRY(measure_parts(self, trial, &error));
+  if (error <= limit) {
+    memcpy(kept, trial, count * sizeof *kept);
+    self->error = error;
+  }
+  keep_parts(self, kept);
+  return OXR_OK;
+}
+
+static oxr_status repair(oxr_narrowing *self, double aim) {
+  oxr_search *search = &self->search;
+  search->bound = aim;
+  search->measure = measure_parts;
+  search->context = self;
+  self->thrifty = false;
+  OXR_TRY(oxr_find_fewest(self->study->arena, search));
+  /* Other inputs may turn an overflow that is near, or that does some harm, into a lost result. */
+  bool *kept;
+  OXR_NEW(self->study->arena, kept, search->count);
+  memcpy(kept, search->kept, search->count * sizeof *kept);
+  self->error = search->error;
+  OXR_TRY(add_precautions(self, kept, OXR_OVERFLOWS, self->error / 2));
+  OXR_TRY(add_precautions(self, kept, OXR_NEARLY_OVERFLOWS, aim));
+  double shares[2], error = INFINITY;
+  OXR_TRY(oxr_narrow_weight_share(self, &shares[0]));
+  self->thrifty = true;
+  OXR_TRY(oxr_narrow_weight_share(self, &shares[1]));
+  if (shares[1] > shares[0]) OXR_TRY(measure_plan(self, &error));
+  self->thrifty = error <= aim;
+  if (self->thrifty) self->error = error;
+  return OXR_OK;
+}
+
+/* The real mixed model, run by the evaluator, which shares no code with the emulation. */
+static oxr_status verify_and_write(oxr_narrowing *self, oxr_arena *arena, double *error) {
+  oxr_study *study = self->study;
+  oxr_job_context evaluator = *study->job;
+  oxr_draft draft = {arena, self->program};
+  oxr_model *model;
+  oxr_attempt loading;
+  OXR_TRY(oxr_mix_model(self, OXR_REAL, &draft));
+  OXR_TRY(oxr_restore_branches(&draft, &study->branches, &model, study->job->error));
+  OXR_TRY(oxr_open_reference(arena, evaluator.options, (oxr_reference_settings){.falls_back = true},
+                             &evaluator.engine));
+  OXR_TRY(oxr_measure_model(study, &evaluator, model, error));
+  if (*error > study->bound) return OXR_OK;
+  OXR_EACH (remark, evaluator.engine->remarks) OXR_TRY(oxr_add_remark(study->report, *remark));
+  OXR_TRY(oxr_load_variant(study, arena, model, &loading));
+  if (loading.outcome &&
+      (self->to != OXR_BFLOAT16 || !strstr(loading.cause.message, "not find an implementation")))
+    return OXR_FAIL(study->job->error, OXR_INVALID,
+                    "%s: not written, as the runtime refuses the mixed model: %s", study->path,
+                    loading.cause.message);
+  if (loading.outcome)
+    OXR_TRY(oxr_add_remark(study->report,
+                           "the written model needs a provider with bfloat16 kernels; this one "
+                           "has none"));
+  if (self->program->flat->model->proto.functions.count)
+    OXR_TRY(oxr_add_remark(study->report, "the written model has its functions inlined"));
+  return oxr_write_variant(study, model);
+}
+
+/* No choice of nodes repairs a model that differs from itself, as by a random custom operator. */
+static oxr_status check_steadiness(const oxr_narrowing *self) {
+  oxr_study *study = self->study;
+  oxr_narrowing unchanged = *self;
+  double error;
+  OXR_NEW(study->arena, unchanged.kept, self->program->steps.count);
+  memset(unchanged.kept, true, self->program->steps.count);
+  OXR_TRY(measure_plan(&unchanged, &error));
+  if (error <= MARGIN * study->bound) return OXR_OK;
+  oxr_text text = {.arena = &study->report->arena};
+  oxr_text_add(&text, "the float model does not repeat itself: on a second run ");
+  oxr_text_harm(&text, error);
+  oxr_text_add(&text, "; export it without its random nodes");
+  study->report->verdict = OXR_VERDICT_UNCHECKED;
+  OXR_NEED(study->report->summary = oxr_text_string(&text));
+  return OXR_OK;
+}
+
+static oxr_status solve(oxr_narrowing *self) {
+  oxr_study *study = self->study;
+  double aim = MARGIN * study->bound;
+  if (self->plain_error > study->bound) OXR_TRY(repair(self, aim));
+  for (int searches = 1; study->path; searches++) {
+    oxr_arena arena = {0};
+    double emulated = self->error;
+    oxr_status status = verify_and_write(self, &arena, &self->error);
+    oxr_arena_free(&arena);
+    OXR_TRY(status);
+    if (self->plain_error <= study->bound) self->plain_error = self->error;
+    if (self->error <= study->bound) break;
+    if (searches == MOST_SEARCHES || !isfinite(self->error))
+      return OXR_FAIL(
+          study->job->error, OXR_INVALID,
+          "%s: not written, as the evaluator measures an error of %.2g where the search "
+          "measured %.2g%s%s",
+          study->path, self->error, emulated, *study->cause.message ? "; it fails " : "",
+          study->cause.message);
+    aim = MARGIN * fmin(aim, emulated * study->bound / self->error);
+    OXR_TRY(repair(self, aim));
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_study_narrowing(oxr_study *study, oxr_dtype to, const oxr_tensor_set *const *sets,
+                               size_t count) {
+  OXR_TRY(oxr_lift_branches(study->arena, &study->program, &study->branches, study->job->error));
+  const oxr_program *program = study->program;
+  oxr_narrowing self = {study, program, to};
+  /* Before this, not even Cast takes bfloat16. */
+  if (to == OXR_BFLOAT16 && oxr_opset_version(&program->flat->opsets, "") < 13)
+    return OXR_FAIL(study->job->error, OXR_INVALID,
+                    "%s: bfloat16 needs opset 13 or later; export it at a higher opset",
+                    program->flat->model->label);
+  OXR_NEW(study->arena, self.ranges, program->values.count);
+  OXR_NEW(study->arena, self.local, program->values.count);
+  OXR_NEW(study->arena, self.accumulated, program->values.count);
+  OXR_NEW(study->arena, self.roles, program->steps.count);
+  OXR_NEW(study->arena, self.kept, program->steps.count);
+  OXR_NEW(study->arena, self.parts, program->steps.count);
+  study->notable = NOTABLE_ROUNDINGS * oxr_roundoff(to);
+  study->observe = oxr_note_range;
+  study->restart = oxr_reset_ranges;
+  study->context = &self;
+  OXR_TRY(oxr_study_inputs(study, sets, count));
+  study->context = NULL;
+  if (!study->samples.count) return OXR_OK;
+
+  size_t unexamined;
+  OXR_TRY(oxr_assign_roles(&self));
+  OXR_TRY(oxr_count_examined(&self, &unexamined));
+  if (!study->report->compared) {
+    study->report->verdict = OXR_VERDICT_UNCHECKED;
+    study->report->summary = "no float32 node that can be converted was examined";
+    return OXR_OK;
+  }
+  OXR_TRY(survey(&self));
+  if (self.plain_error > study->bound) OXR_TRY(check_steadiness(&self));
+  if (study->report->summary) return OXR_OK;
+  OXR_TRY(solve(&self));
+  return oxr_tell_outcome(&self, unexamined);
+}

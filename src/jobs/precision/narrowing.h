@@ -1,0 +1,112 @@
+/* What is known about a float32 model on its way to a 16-bit type. docs/precision.md tells how the
+ * parts work together. */
+#pragma once
+
+#include "jobs/precision/search.h"
+#include "jobs/precision/study.h"
+
+/* Of one value, over all input sets. Elements that mask attention are left out. */
+typedef struct oxr_range {
+  oxr_dtype dtype; /* OXR_UNDEFINED for a sequence, and for what no output needs */
+  double peak;     /* the largest finite magnitude */
+  double flushed;  /* the relative error of rounding the elements below the type's normal range */
+  bool has_masks;
+} oxr_range;
+
+typedef enum oxr_node_role {
+  OXR_NO_FLOATS,  /* or no output needs it */
+  OXR_STAYS_WIDE, /* its operator does not take the type, or it has subgraphs */
+  OXR_MAY_NARROW,
+  OXR_FOLLOWS,  /* it reads a shape, of either type */
+  OXR_NEVER_RUN /* so it stays as it is */
+} oxr_node_role;
+
+typedef struct oxr_narrowing {
+  oxr_study *study;
+  const oxr_program *program;
+  oxr_dtype to;
+  /* For each value: */
+  oxr_range *ranges;
+  double *local, *accumulated; /* the errors of its node alone, and with all nodes narrow */
+  /* For each step: */
+  oxr_node_role *roles;
+  bool *kept;   /* in float32 */
+  int *parts;   /* its part in the search, or -1 */
+  bool thrifty; /* the large weights of kept nodes are stored narrow all the same */
+  oxr_search search;
+  double plain_error, error; /* with no node kept, and with `kept` */
+} oxr_narrowing;
+
+/* ranges.c */
+
+/* An observer for the study, and what starts it afresh with the constants. */
+OXR_RESULT oxr_note_range(void *narrowing, int value, const oxr_tensor *tensor);
+void oxr_reset_ranges(void *narrowing);
+
+typedef enum oxr_fit { OXR_FITS, OXR_NEARLY_OVERFLOWS, OXR_UNDERFLOWS, OXR_OVERFLOWS } oxr_fit;
+
+/* `value` may be -1. */
+oxr_fit oxr_fit_of(const oxr_narrowing *narrowing, int value);
+/* Whether the value is an epsilon that loses digits, but is still above zero as the step adds it.
+ */
+bool oxr_is_bearable(const oxr_narrowing *narrowing, const oxr_step *step, int value);
+/* The magnitude below which the type loses digits. */
+double oxr_smallest_normal(oxr_dtype dtype);
+/* The largest of `errors` over the step's outputs; NaN if there is none. */
+double oxr_step_error(const oxr_step *step, const double *errors);
+
+/* roles.c */
+
+/* Fails if the runtime's casts would not show the rounding. */
+OXR_RESULT oxr_assign_roles(oxr_narrowing *narrowing);
+
+/* mixing.c */
+
+typedef enum oxr_mixture {
+  OXR_REAL,     /* the nodes that are not kept have the narrow type */
+  OXR_EMULATED, /* they compute in float32, between casts that round */
+  OXR_ISOLATED  /* the same, and they round their inputs even if another has done so */
+} oxr_mixture;
+
+OXR_RESULT oxr_mix_model(const oxr_narrowing *narrowing, oxr_mixture mixture, oxr_draft *draft);
+/* The copy of a step that gives the narrow type, where its attributes tell the type. */
+OXR_RESULT oxr_narrow_attributes(const oxr_narrowing *narrowing, oxr_mixture mixture,
+                                 oxr_arena *arena, oxr_node *copy);
+/* Whether the step, if narrow, reads this input narrow. */
+bool oxr_narrows_operand(const oxr_narrowing *narrowing, const oxr_step *step, size_t position);
+/* The share of the float32 weights that the real mixture stores only in the narrow type. */
+OXR_RESULT oxr_narrow_weight_share(const oxr_narrowing *narrowing, double *share);
+
+/* suspects.c */
+
+/* Sets `parts`, and the search's count, first guess and order by depth. */
+OXR_RESULT oxr_rank_parts(oxr_narrowing *narrowing);
+
+/* causes.c */
+
+/* A fault for each cause among the kept nodes, then notes on the others. */
+OXR_RESULT oxr_add_causes(const oxr_narrowing *narrowing);
+
+/* block_list.c */
+
+/* Finds the converter's node_block_list, measures it and adds the script that uses it. If no list
+ * meets the bound, `list` stays empty, `error` is NaN and a remark says why. */
+OXR_RESULT oxr_advise_converter(const oxr_narrowing *narrowing, oxr_names *list, double *error);
+
+/* outcome.c */
+
+/* Fills the coverage, and says what stays in float32 whatever the error. */
+OXR_RESULT oxr_count_examined(const oxr_narrowing *narrowing, size_t *unexamined);
+/* The rows, the findings, the verdict and the summary. */
+OXR_RESULT oxr_tell_outcome(const oxr_narrowing *narrowing, size_t unexamined);
+
+/* narrowing.c */
+
+OXR_RESULT oxr_study_narrowing(oxr_study *study, oxr_dtype to, const oxr_tensor_set *const *sets,
+                               size_t count);
+
+/* Sets of steps that can be joined: `parents` starts as each step's own number. */
+static inline int oxr_root_of(int *parents, int step) {
+  while (parents[step] != step) step = parents[step] = parents[parents[step]];
+  return step;
+}

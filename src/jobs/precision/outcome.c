@@ -1,0 +1,170 @@
+/* What a narrowing examined and found, as a report. */
+#include "jobs/precision/narrowing.h"
+#include "jobs/precision/wording.h"
+
+#include <math.h>
+
+/* If less can be converted, little is known about the model in the narrow type. */
+static const double MOST_OF_THE_WEIGHTS = 0.5;
+
+static const oxr_column ROWS[] = {{"status"},     {"error", true}, {"accumulated", true},
+                                  {"peak", true}, {"op_type"},     {"tensor"},
+                                  {"node"},       {"module"}};
+static const oxr_column RESULT[] = {{"to"},
+                                    {"max_error", true},
+                                    {"error", true},
+                                    {"repaired_error", true},
+                                    {"narrow_weights", true},
+                                    {"node_block_list", .is_list = true},
+                                    {"converter_error", true},
+                                    {"written"}};
+
+static oxr_status add_rows(const oxr_narrowing *self) {
+  static const char *const WORDS[] = {[OXR_STAYS_WIDE] = "fixed", [OXR_MAY_NARROW] = "narrow"};
+  oxr_report *report = self->study->report;
+  report->rows = OXR_TABLE(ROWS);
+  for (size_t i = 0; i < self->program->steps.count; i++) {
+    const oxr_step *step = &self->program->steps.items[i];
+    if (self->roles[i] != OXR_MAY_NARROW && self->roles[i] != OXR_STAYS_WIDE) continue;
+    oxr_provenance provenance = {0};
+    OXR_TRY(oxr_read_provenance(&report->arena, step->node->origin->written, &provenance));
+    OXR_EACH (output, step->outputs)
+      if (*output >= 0 && self->ranges[*output].dtype)
+        OXR_TRY(
+            oxr_add_row(report, &report->rows,
+                        (oxr_cell[]){{self->kept[i] ? "kept" : WORDS[self->roles[i]]},
+                                     {.number = self->local[*output]},
+                                     {.number = self->accumulated[*output]},
+                                     {.number = self->ranges[*output].dtype == OXR_FLOAT32
+                                                    ? self->ranges[*output].peak
+                                                    : NAN},
+                                     {oxr_keep(report, step->node->op_type)},
+                                     {oxr_keep(report, oxr_value_at(self->program, *output)->name)},
+                                     {oxr_keep(report, oxr_node_label(step->node))},
+                                     {provenance.module}}));
+  }
+  return OXR_OK;
+}
+
+static size_t nodes_inside(const oxr_node *node) {
+  size_t count = 0;
+  const oxr_graph *body;
+  for (size_t k = 0; (body = oxr_subgraph(node, k)); k++)
+    OXR_EACH (inner, body->nodes) count += !oxr_is_constant_node(inner) + nodes_inside(inner);
+  return count;
+}
+
+static bool is_narrow_already(const oxr_narrowing *self, const oxr_step *step) {
+  OXR_EACH (output, step->outputs)
+    if (*output >= 0 &&
+        (self->ranges[*output].dtype == OXR_FLOAT16 || self->ranges[*output].dtype == OXR_BFLOAT16))
+      return !oxr_node_is(step->node, "Cast");
+  return false;
+}
+
+static oxr_status remark_on_branches(const oxr_narrowing *self, size_t idle) {
+  oxr_text text = {.arena = self->study->arena};
+  oxr_text_add(&text, "no input set runs %zu node%s, left in float32; add --inputs", idle,
+               oxr_plural(idle));
+  const char *joint = " with '";
+  OXR_EACH (branch, self->study->branches) {
+    bool taken = false;
+    OXR_EACH (sample, self->study->samples)
+      taken |= oxr_is_taken(self->program, branch, &sample->feeds);
+    if (taken) continue;
+    oxr_text_add(&text, "%s", joint);
+    oxr_text_safe(&text, *branch->chooser->inputs.items);
+    oxr_text_add(&text, "' %s", branch->when ? "true" : "false");
+    joint = " and with '";
+  }
+  return oxr_add_remark(self->study->report, oxr_text_string(&text));
+}
+
+oxr_status oxr_count_examined(const oxr_narrowing *self, size_t *unexamined) {
+  oxr_report *report = self->study->report;
+  oxr_names refused = {0};
+  size_t inside = 0, narrow = 0, idle = 0;
+  for (size_t i = 0; i < self->program->steps.count; i++) {
+    const oxr_node *node = self->program->steps.items[i].node;
+    report->compared += self->roles[i] == OXR_MAY_NARROW;
+    report->total += self->roles[i] == OXR_MAY_NARROW || self->roles[i] == OXR_STAYS_WIDE;
+    narrow +=
+        self->roles[i] == OXR_NO_FLOATS && is_narrow_already(self, &self->program->steps.items[i]);
+    if (self->roles[i] == OXR_NEVER_RUN) idle += 1 + nodes_inside(node);
+    if (self->roles[i] != OXR_STAYS_WIDE) continue;
+    inside += nodes_inside(node);
+    if (!oxr_subgraph(node, 0))
+      OXR_TRY(oxr_names_add_once(self->study->arena, &refused, node->op_type));
+  }
+  report->total += *unexamined = inside + narrow + idle;
+  if (idle) OXR_TRY(remark_on_branches(self, idle));
+  if (narrow)
+    OXR_TRY(oxr_add_remark(report,
+                           "some nodes have 16 bits already, and there is no exact result to "
+                           "hold them to; pass the float32 original, or ask `onnxray check`"));
+  oxr_text text = {.arena = self->study->arena};
+  oxr_text_add(&text, "these stay in float32, as they do not take %s at this opset: ",
+               oxr_dtype_name(self->to));
+  oxr_text_list(&text, &refused, 8);
+  if (refused.count) OXR_TRY(oxr_add_remark(report, oxr_text_string(&text)));
+  return inside ? oxr_add_remark(report, oxr_format(text.arena,
+                                                    "the %zu nodes inside If, Loop and Scan are "
+                                                    "not examined, and stay in float32",
+                                                    inside))
+                : OXR_OK;
+}
+
+static void summarize(const oxr_narrowing *self, size_t kept, double share, oxr_text *text) {
+  const oxr_study *study = self->study;
+  const char *type = oxr_dtype_name(self->to);
+  if (study->report->verdict == OXR_VERDICT_UNCHECKED)
+    oxr_text_add(text, "%zu of %zu nodes are not examined; with the rest ",
+                 study->report->total - study->report->compared, study->report->total);
+  oxr_text_add(text, "in %s ", type);
+  oxr_text_harm(text, self->plain_error);
+  if (kept) {
+    oxr_text_add(text, "; with %zu of %zu nodes in float32 ", kept, study->report->compared);
+    oxr_text_harm(text, self->error);
+  }
+  oxr_text_add(text, ", within the allowed ");
+  oxr_text_percent(text, study->bound);
+  if (!kept && !study->path) return;
+  oxr_text_add(text, study->path ? "\nwrote and verified " : "\n-o FILE.onnx writes that model");
+  oxr_text_safe(text, study->path);
+  oxr_text_add(text, ", with ");
+  oxr_text_percent(text, floor(share * 1000) / 1000);
+  oxr_text_add(text, " of its weight bytes in %s", type);
+}
+
+oxr_status oxr_tell_outcome(const oxr_narrowing *self, size_t unexamined) {
+  const oxr_study *study = self->study;
+  oxr_report *report = study->report;
+  oxr_names *list;
+  oxr_table *result;
+  double share, converted = NAN;
+  size_t kept = 0;
+  for (size_t i = 0; i < self->program->steps.count; i++) kept += self->kept[i];
+  OXR_NEW(&report->arena, list, 1);
+  if (kept) OXR_TRY(oxr_advise_converter(self, list, &converted));
+  OXR_TRY(add_rows(self));
+  OXR_TRY(oxr_add_causes(self));
+  OXR_TRY(oxr_narrow_weight_share(self, &share));
+  OXR_TRY(oxr_add_section(report, (oxr_section){"", NULL, OXR_TABLE(RESULT)}, &result));
+  OXR_TRY(oxr_add_row(report, result,
+                      (oxr_cell[]){{oxr_dtype_name(self->to)},
+                                   {.number = study->bound},
+                                   {.number = self->plain_error},
+                                   {.number = self->error},
+                                   {.number = share},
+                                   {.names = list},
+                                   {.number = converted},
+                                   {oxr_keep(report, study->path)}}));
+  if (self->search.exhausted)
+    OXR_TRY(oxr_add_remark(report, "the search ran out of trials, so fewer nodes may be enough"));
+  bool partial = unexamined || (report->compared < report->total && share < MOST_OF_THE_WEIGHTS);
+  report->verdict = kept ? OXR_VERDICT_FAULT : partial ? OXR_VERDICT_UNCHECKED : OXR_VERDICT_OK;
+  oxr_text text = {.arena = &report->arena};
+  summarize(self, kept, share, &text);
+  OXR_NEED(report->summary = oxr_text_string(&text));
+  return OXR_OK;
+}

@@ -1,0 +1,394 @@
+/* Which layers of a quantized model cost its outputs most, and which to leave in float. */
+#include "data/inputs.h"
+#include "jobs/precision/layers.h"
+#include "jobs/precision/search.h"
+#include "jobs/precision/wording.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* With every layer excluded, the float model should be back but for this. */
+static const double RESIDUE = 1e-3;
+enum { LAYERS_SHOWN = 10 };
+
+static const oxr_column ROWS[] = {
+    {"status"},  {"effect", true},       {"error", true}, {"accumulated", true},
+    {"op_type"}, {"weight_bytes", true}, {"tensor"},      {"node"},
+    {"module"}};
+static const oxr_column RANKING[] = {{"alone", true}, {"left", true}, {"float_bytes", true},
+                                     {"op_type"},     {"node"},       {"module"}};
+static const oxr_column RESULT[] = {
+    {"max_error", true},       {"error", true},
+    {"repaired_error", true},  {"nodes_to_exclude", .is_list = true},
+    {"quantizer_error", true}, {"written"}};
+
+typedef struct rank {
+  int layer;
+  double effect; /* on the outputs, when no other layer is quantized */
+} rank;
+
+typedef struct ranking {
+  oxr_study *study;
+  oxr_layering layering;
+  size_t count;
+  rank *ranks;
+  bool *excluded;              /* for each layer */
+  double *local, *accumulated; /* for each value of the float model */
+  double plain_error, residue, error;
+} ranking;
+
+static oxr_status measure(ranking *self, double *error) {
+  oxr_arena arena = {0};
+  oxr_draft draft = {&arena, self->layering.quantized};
+  oxr_status status = oxr_exclude_layers(&self->layering, self->excluded, &draft);
+  if (!status) status = oxr_measure_draft(self->study, &draft, error);
+  oxr_arena_free(&arena);
+  if (status || !*self->study->cause.message) return status;
+  return OXR_FAIL(self->study->job->error, OXR_INVALID,
+                  "%s: with layers of the float model put back, it fails %s; compare the two with "
+                  "`onnxray sbs`",
+                  self->layering.quantized->flat->model->label, self->study->cause.message);
+}
+
+static oxr_status exclude_ranked(ranking *self, const bool *kept) {
+  for (size_t i = 0; i < self->count; i++) self->excluded[self->ranks[i].layer] = kept[i];
+  return oxr_complete_exclusion(&self->layering, self->excluded);
+}
+
+static oxr_status measure_ranked(void *context, const bool *kept, double *error) {
+  OXR_TRY(exclude_ranked(context, kept));
+  return measure(context, error);
+}
+
+static oxr_status measure_first(ranking *self, size_t count, double *error) {
+  for (size_t i = 0; i < self->count; i++) self->excluded[self->ranks[i].layer] = i < count;
+  OXR_TRY(oxr_complete_exclusion(&self->layering, self->excluded));
+  return measure(self, error);
+}
+
+static int most_harmful_first(const void *left, const void *right) {
+  const rank *a = left, *b = right;
+  return a->effect != b->effect ? (a->effect < b->effect ? 1 : -1) : a->layer - b->layer;
+}
+
+/* Taking one layer out of many moves the others' rounding about as much as the error itself, so
+ * each is measured as the only one. */
+static oxr_status rank_layers(ranking *self) {
+  for (size_t i = 0; i < self->count; i++) self->excluded[i] = true;
+  OXR_TRY(measure(self, &self->residue));
+  for (size_t i = 0; i < self->count; i++) {
+    self->ranks[i].layer = (int)i;
+    self->excluded[i] = false;
+    OXR_TRY(measure(self, &self->ranks[i].effect));
+    self->excluded[i] = true;
+  }
+  qsort(self->ranks, self->count, sizeof *self->ranks, most_harmful_first);
+  return OXR_OK;
+}
+
+static oxr_status trace(ranking *self) {
+  const oxr_layering *layering = &self->layering;
+  size_t count = layering->original->values.count;
+  int *partners;
+  OXR_NEW(self->study->arena, partners, layering->quantized->values.count);
+  OXR_NEW(self->study->arena, self->local, count);
+  OXR_NEW(self->study->arena, self->accumulated, count);
+  for (size_t i = 0; i < count; i++) self->local[i] = self->accumulated[i] = NAN;
+  for (int i = 0; i < (int)layering->quantized->values.count; i++) {
+    int origin = layering->origins[i];
+    partners[i] = origin >= 0 && layering->twins[origin].real == i ? origin : -1;
+  }
+  OXR_TRY(oxr_trace_variant(self->study, layering->quantized, partners, true, self->local));
+  return oxr_trace_variant(self->study, layering->quantized, partners, false, self->accumulated);
+}
+
+static oxr_status add_tradeoff(ranking *self) {
+  oxr_report *report = self->study->report;
+  oxr_table *table;
+  double bytes = 0;
+  OXR_TRY(oxr_add_section(report,
+                          (oxr_section){"ranking",
+                                        "The error that each layer causes alone, and what is left "
+                                        "with it and those above in float:",
+                                        OXR_TABLE(RANKING), LAYERS_SHOWN},
+                          &table));
+  for (size_t i = 0; i < OXR_MIN(self->count, LAYERS_SHOWN); i++) {
+    const oxr_layer *layer = &self->layering.layers.items[self->ranks[i].layer];
+    const oxr_node *node = layer->nodes.items[0];
+    oxr_provenance provenance = {0};
+    double left;
+    /* TorchScript's node names spell out the module already. */
+    if (*oxr_node_label(node) != '/')
+      OXR_TRY(oxr_read_provenance(&report->arena, node->origin->written, &provenance));
+    OXR_TRY(measure_first(self, i + 1, &left));
+    OXR_TRY(oxr_add_row(report, table,
+                        (oxr_cell[]){{.number = self->ranks[i].effect},
+                                     {.number = left},
+                                     {.number = bytes += (double)layer->weight_bytes},
+                                     {oxr_keep(report, node->op_type)},
+                                     {oxr_keep(report, oxr_node_label(node))},
+                                     {provenance.module}}));
+  }
+  return OXR_OK;
+}
+
+static oxr_status choose(ranking *self) {
+  oxr_study *study = self->study;
+  int64_t top = study->job->options->top;
+  if (top >= 0 || self->plain_error <= study->bound)
+    return measure_first(self, top < 0 ? 0 : (size_t)top, &self->error);
+  /* Independent errors add up in their squares. */
+  oxr_search search = {self->count, self->count, NULL, study->bound, measure_ranked, self};
+  for (double squares = 0; search.first_guess > 1; search.first_guess--) {
+    squares += pow(self->ranks[search.first_guess - 1].effect, 2);
+    if (squares > study->bound * study->bound) break;
+  }
+  OXR_TRY(oxr_find_fewest(study->arena, &search));
+  OXR_TRY(exclude_ranked(self, search.kept));
+  self->error = search.error;
+  return search.exhausted ? oxr_add_remark(study->report, "the search ran out of trials, so fewer "
+                                                          "layers may be enough")
+                          : OXR_OK;
+}
+
+static oxr_status write_mixed(ranking *self, oxr_arena *arena) {
+  oxr_study *study = self->study;
+  oxr_draft draft = {arena, self->layering.quantized};
+  oxr_model *model;
+  oxr_attempt loading;
+  OXR_TRY(oxr_exclude_layers(&self->layering, self->excluded, &draft));
+  OXR_TRY(oxr_draft_tidy_model(&draft, &model, study->job->error));
+  OXR_TRY(oxr_measure_model(study, study->job, model, &self->error));
+  OXR_TRY(oxr_load_variant(study, arena, model, &loading));
+  if (!loading.outcome) return oxr_write_variant(study, model);
+  return OXR_FAIL(study->job->error, OXR_INVALID,
+                  "%s: not written, as the runtime refuses the mixed model: %s", study->path,
+                  loading.cause.message);
+}
+
+static int result_of(const ranking *self, const oxr_layer *layer) {
+  const oxr_twin *twins = self->layering.twins;
+  int last = layer->steps.items[layer->steps.count - 1];
+  OXR_EACH (output, self->layering.original->steps.items[last].outputs)
+    if (*output >= 0 && (twins[*output].real >= 0 || twins[*output].whole >= 0)) return *output;
+  return -1;
+}
+
+/* Its name in the quantized file. */
+static const char *tensor_of(const ranking *self, const oxr_layer *layer) {
+  const oxr_twin *twin = &self->layering.twins[result_of(self, layer)];
+  return oxr_keep(
+      self->study->report,
+      oxr_value_at(self->layering.quantized, twin->real >= 0 ? twin->real : twin->whole)->name);
+}
+
+static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
+  oxr_report *report = self->study->report;
+  const oxr_layer *layer = &self->layering.layers.items[own.layer];
+  oxr_finding finding = {.is_fault = is_fault,
+                         .kind = "quantization",
+                         .error = self->local[result_of(self, layer)],
+                         .effect = own.effect};
+  oxr_text text = {.arena = &report->arena};
+  const char **tensors;
+  oxr_text_add(&text, "with only this layer quantized, ");
+  oxr_text_harm(&text, own.effect);
+  OXR_NEED(finding.message = oxr_text_string(&text));
+  OXR_TRY(oxr_blame_nodes(&report->arena, &layer->nodes, &finding));
+  OXR_NEW(&report->arena, tensors, 2);
+  OXR_NEED(tensors[0] = tensor_of(self, layer));
+  finding.tensors = tensors;
+  OXR_PUSH(&report->arena, report->findings, finding);
+  /* On one screen the ranking stands for the findings. */
+  OXR_PUSH(&report->arena, report->repeats, NULL);
+  return OXR_OK;
+}
+
+static oxr_status add_findings(const ranking *self) {
+  bool harmed = self->plain_error > self->study->bound;
+  for (int excluded = 1; excluded >= 0; excluded--)
+    for (size_t i = 0; i < self->count; i++)
+      if (self->excluded[self->ranks[i].layer] == excluded && (excluded || i < LAYERS_SHOWN))
+        OXR_TRY(add_finding(self, self->ranks[i], harmed && excluded));
+  return OXR_OK;
+}
+
+/* The list stays empty if the quantizer cannot be told of every node. */
+static oxr_status list_excluded(const ranking *self, oxr_names *list) {
+  oxr_report *report = self->study->report;
+  for (size_t i = 0; i < self->count; i++) {
+    const oxr_layer *layer = &self->layering.layers.items[self->ranks[i].layer];
+    if (!self->excluded[self->ranks[i].layer]) continue;
+    OXR_EACH (node, layer->nodes) {
+      const char *name = (*node)->origin->written->name;
+      if (oxr_blank(name) || !oxr_is_utf8(name) || (*node)->origin->inside) {
+        list->count = 0;
+        return oxr_add_remark(report, "there is no nodes_to_exclude, as some of those nodes have "
+                                      "no name or are in a function; use -o FILE.onnx");
+      }
+      OXR_NEED(name = oxr_keep(report, name));
+      OXR_TRY(oxr_names_add_once(&report->arena, list, name));
+    }
+    if (!layer->as_matmul) continue;
+    const char *name = oxr_format(&report->arena, "%s_MatMul", layer->nodes.items[0]->name);
+    OXR_NEED(name);
+    OXR_PUSH(&report->arena, *list, name);
+  }
+  return OXR_OK;
+}
+
+/* Prints the list. `error` is set only if the quantizer will make the model that was measured. */
+static oxr_status advise_quantizer(const ranking *self, oxr_names *list, double *error) {
+  oxr_text script = {.arena = self->study->arena};
+  const oxr_node *recalibrated;
+  OXR_TRY(list_excluded(self, list));
+  if (!list->count) return OXR_OK;
+  OXR_TRY(oxr_find_new_range(script.arena, &self->layering, self->excluded, &recalibrated));
+  if (self->residue > RESIDUE) {
+    oxr_text_add(&script, "# For ONNX Runtime's quantizer. Measure its result, as the two models "
+                          "differ in more than that");
+  } else if (recalibrated) {
+    oxr_text_add(&script, "# For ONNX Runtime's quantizer. Measure its result, as it will choose a "
+                          "new range at a ");
+    oxr_text_safe(&script, recalibrated->op_type);
+  } else {
+    oxr_text_add(&script, "# With ONNX Runtime's quantizer, called as before but with this list, ");
+    oxr_text_harm(&script, *error = self->error);
+  }
+  oxr_text_add(&script, ":\n");
+  oxr_text_python_list(&script, "nodes_to_exclude", list);
+  return oxr_add_script(self->study->report, &script);
+}
+
+/* In the order of the model. */
+static oxr_status add_rows(const ranking *self) {
+  oxr_report *report = self->study->report;
+  double *effects;
+  OXR_NEW(self->study->arena, effects, self->count);
+  for (size_t i = 0; i < self->count; i++) effects[self->ranks[i].layer] = self->ranks[i].effect;
+  report->rows = OXR_TABLE(ROWS);
+  for (size_t i = 0; i < self->count; i++) {
+    const oxr_layer *layer = &self->layering.layers.items[i];
+    const oxr_node *node = layer->nodes.items[0];
+    oxr_provenance provenance = {0};
+    OXR_TRY(oxr_read_provenance(&report->arena, node->origin->written, &provenance));
+    OXR_TRY(oxr_add_row(report, &report->rows,
+                        (oxr_cell[]){{self->excluded[i] ? "kept" : "quantized"},
+                                     {.number = effects[i]},
+                                     {.number = self->local[result_of(self, layer)]},
+                                     {.number = self->accumulated[result_of(self, layer)]},
+                                     {oxr_keep(report, node->op_type)},
+                                     {.number = (double)layer->weight_bytes},
+                                     {tensor_of(self, layer)},
+                                     {oxr_keep(report, oxr_node_label(node))},
+                                     {provenance.module}}));
+  }
+  return OXR_OK;
+}
+
+static oxr_status summarize(const ranking *self) {
+  const oxr_study *study = self->study;
+  oxr_text text = {.arena = &study->report->arena};
+  size_t excluded = 0;
+  for (size_t i = 0; i < self->count; i++) excluded += self->excluded[i];
+  oxr_text_add(&text, "quantized, ");
+  oxr_text_harm(&text, self->plain_error);
+  if (excluded) {
+    oxr_text_add(&text, "; with %zu of %zu layers in float ", excluded, self->count);
+    oxr_text_harm(&text, self->error);
+  }
+  oxr_text_add(&text, ", %s the allowed ", self->error <= study->bound ? "within" : "beyond");
+  oxr_text_percent(&text, study->bound);
+  if (study->path) oxr_text_add(&text, "\nwrote and verified ");
+  oxr_text_safe(&text, study->path);
+  OXR_NEED(study->report->summary = oxr_text_string(&text));
+  if (self->residue <= RESIDUE) return OXR_OK;
+  text = (oxr_text){.arena = study->arena};
+  oxr_text_add(&text, "even with every layer in float ");
+  oxr_text_harm(&text, self->residue);
+  oxr_text_add(&text, ", which blurs the ranking; `onnxray sbs` finds what else differs");
+  return oxr_add_remark(study->report, oxr_text_string(&text));
+}
+
+static oxr_status tell(const ranking *self) {
+  const oxr_study *study = self->study;
+  oxr_report *report = study->report;
+  oxr_names *list;
+  oxr_table *result;
+  OXR_NEW(&report->arena, list, 1);
+  double promised = NAN;
+  OXR_TRY(add_findings(self));
+  OXR_TRY(advise_quantizer(self, list, &promised));
+  OXR_TRY(add_rows(self));
+  OXR_TRY(oxr_add_section(report, (oxr_section){"", NULL, OXR_TABLE(RESULT)}, &result));
+  OXR_TRY(oxr_add_row(report, result,
+                      (oxr_cell[]){{.number = study->bound},
+                                   {.number = self->plain_error},
+                                   {.number = self->error},
+                                   {.names = list},
+                                   {.number = promised},
+                                   {oxr_keep(report, study->path)}}));
+  size_t inside = oxr_quantized_inside(self->layering.quantized->graph);
+  report->compared = self->count;
+  report->total = self->count + inside;
+  report->verdict = self->plain_error > study->bound ? OXR_VERDICT_FAULT
+                    : inside                         ? OXR_VERDICT_UNCHECKED
+                                                     : OXR_VERDICT_OK;
+  if (inside)
+    OXR_TRY(oxr_add_remark(report, "the quantized nodes inside If, Loop and Scan are not ranked, "
+                                   "and the inputs may not run them all"));
+  return summarize(self);
+}
+
+static oxr_status check_interface(const oxr_study *study, const oxr_program *quantized) {
+  oxr_ids inputs;
+  const char *odd = NULL;
+  OXR_TRY(oxr_required_inputs(study->arena, quantized, &inputs));
+  OXR_EACH (input, inputs) {
+    const char *name = oxr_value_at(quantized, *input)->name;
+    if (oxr_ids_find(&study->program->inputs, oxr_map_get(&study->program->by_name, name)) < 0)
+      odd = name;
+  }
+  OXR_EACH (output, study->program->outputs) {
+    const char *name = oxr_value_at(study->program, *output)->name;
+    if (oxr_ids_find(&quantized->outputs, oxr_map_get(&quantized->by_name, name)) < 0) odd = name;
+  }
+  return odd ? OXR_FAIL(study->job->error, OXR_INVALID,
+                        "%s: only one of the two models has '%s' in its interface; pass the float "
+                        "model that was quantized",
+                        quantized->flat->model->label, odd)
+             : OXR_OK;
+}
+
+oxr_status oxr_study_quantized(oxr_study *study, const oxr_model *quantized,
+                               const oxr_tensor_set *const *sets, size_t count) {
+  oxr_error *error = study->job->error;
+  oxr_program *program;
+  OXR_TRY(oxr_program_of_model(study->arena, quantized, &program, error));
+  OXR_TRY(check_interface(study, program));
+  ranking self = {study, {study->program, program}};
+  OXR_TRY(oxr_find_layers(study->arena, &self.layering));
+  self.count = self.layering.layers.count;
+  if (!self.count)
+    return OXR_FAIL(error, OXR_INVALID, "%s: its main graph has no quantized layer of %s; %s",
+                    quantized->label, study->program->flat->model->label,
+                    oxr_quantized_inside(program->graph)
+                        ? "those in subgraphs cannot be ranked, so pass each branch as a model"
+                        : "name the float model first, or compare other pairs with `onnxray sbs`");
+  OXR_TRY(oxr_study_inputs(study, sets, count));
+  if (!study->samples.count) return OXR_OK;
+  OXR_TRY(oxr_measure_model(study, study->job, quantized, &self.plain_error));
+  if (*study->cause.message)
+    return OXR_FAIL(error, OXR_INVALID, "%s: it fails %s", quantized->label, study->cause.message);
+
+  OXR_NEW(study->arena, self.ranks, self.count);
+  OXR_NEW(study->arena, self.excluded, self.count);
+  OXR_TRY(trace(&self));
+  OXR_TRY(rank_layers(&self));
+  OXR_TRY(add_tradeoff(&self));
+  OXR_TRY(choose(&self));
+  oxr_arena arena = {0};
+  oxr_status status = study->path ? write_mixed(&self, &arena) : OXR_OK;
+  oxr_arena_free(&arena);
+  return status ? status : tell(&self);
+}

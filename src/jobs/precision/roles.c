@@ -1,0 +1,139 @@
+/* Which nodes may have the narrow type. The runtime knows every operator's schema, so it is asked
+ * to load one node of each kind. */
+#include "jobs/precision/narrowing.h"
+
+#include <math.h>
+
+static oxr_status declare(oxr_arena *arena, oxr_value_infos *list, const char *name,
+                          oxr_dtype dtype) {
+  oxr_value_info info = {.name = name};
+  OXR_NEED(name);
+  OXR_NEW(arena, info.type, 1);
+  OXR_NEW(arena, info.type->tensor, 1);
+  info.type->tensor->dtype = dtype;
+  OXR_PUSH(arena, *list, info);
+  return OXR_OK;
+}
+
+static oxr_status draft_alone(const oxr_narrowing *self, const oxr_step *step, oxr_draft *draft) {
+  oxr_arena *arena = draft->arena;
+  oxr_node node;
+  OXR_TRY(oxr_draft_copy(draft, step->node, &node));
+  OXR_TRY(oxr_narrow_attributes(self, OXR_REAL, arena, &node));
+  for (size_t i = 0; i < node.inputs.count; i++) {
+    int value = step->inputs.items[i];
+    if (value < 0) continue;
+    OXR_TRY(declare(arena, &draft->graph.inputs,
+                    node.inputs.items[i] = oxr_format(arena, "#in%zu", i),
+                    oxr_narrows_operand(self, step, i) ? self->to : self->ranges[value].dtype));
+  }
+  for (size_t i = 0; i < node.outputs.count; i++) {
+    int value = step->outputs.items[i];
+    oxr_dtype dtype = value < 0 ? OXR_UNDEFINED : self->ranges[value].dtype;
+    if (dtype)
+      OXR_TRY(declare(arena, &draft->graph.outputs,
+                      node.outputs.items[i] = oxr_format(arena, "#out%zu", i),
+                      dtype == OXR_FLOAT32 ? self->to : dtype));
+  }
+  return oxr_draft_add(draft, node);
+}
+
+static oxr_status program_of(const oxr_narrowing *self, const oxr_draft *draft,
+                             const oxr_tensor *input, oxr_program **program, oxr_feeds *feeds) {
+  oxr_model *model;
+  OXR_TRY(oxr_draft_model(draft, &model));
+  OXR_TRY(oxr_program_of_model(draft->arena, model, program, self->study->job->error));
+  OXR_EACH (value, (*program)->inputs) OXR_PUSH(draft->arena, *feeds, (oxr_feed){*value, input});
+  return OXR_OK;
+}
+
+static oxr_status ask_runtime(const oxr_narrowing *self, oxr_arena *arena, const oxr_step *step,
+                              const oxr_tensor *anything, bool *allowed) {
+  oxr_draft draft = {arena, self->program};
+  oxr_program *program;
+  oxr_feeds feeds = {0};
+  oxr_attempt attempt;
+  OXR_TRY(draft_alone(self, step, &draft));
+  OXR_TRY(program_of(self, &draft, anything, &program, &feeds));
+  OXR_TRY(oxr_try_loading(arena, self->study->job, program, &feeds, &attempt));
+  /* Few providers have kernels for bfloat16; a node that gets this far is valid. */
+  *allowed = !attempt.outcome || (self->to == OXR_BFLOAT16 && attempt.outcome == OXR_REFUSED &&
+                                  strstr(attempt.cause.message, "not find an implementation"));
+  return OXR_OK;
+}
+
+/* Everything that follows rests on this, and a runtime may drop a pair of casts as redundant. */
+static oxr_status check_casts(const oxr_narrowing *self, oxr_arena *arena,
+                              const oxr_tensor *third) {
+  const oxr_job_context *job = self->study->job;
+  oxr_draft draft = {arena, self->program};
+  oxr_program *program;
+  oxr_feeds feeds = {0};
+  oxr_execution *run;
+  OXR_TRY(declare(arena, &draft.graph.inputs, "#in", OXR_FLOAT32));
+  OXR_TRY(declare(arena, &draft.graph.outputs, "#out", OXR_FLOAT32));
+  OXR_TRY(oxr_draft_node(&draft, "Neg", (const char *[]){"#in", NULL}, "#wide"));
+  OXR_TRY(oxr_draft_cast(&draft, "#wide", self->to, "#narrow"));
+  OXR_TRY(oxr_draft_cast(&draft, "#narrow", OXR_FLOAT32, "#rounded"));
+  OXR_TRY(oxr_draft_node(&draft, "Neg", (const char *[]){"#rounded", NULL}, "#out"));
+  OXR_TRY(program_of(self, &draft, third, &program, &feeds));
+  OXR_TRY(oxr_execute(arena, job, program, &feeds, &run));
+  oxr_tensor *rounded = oxr_tensor_convert(third, self->to);
+  OXR_TRY(oxr_tensor_keep(arena, rounded));
+  const oxr_tensor *got = run->values[program->outputs.items[0]];
+  if (got && oxr_tensor_at(got, 0) == oxr_tensor_at(rounded, 0)) return OXR_OK;
+  return OXR_FAIL(job->error, OXR_UNAVAILABLE,
+                  "%s: casts to %s do not round under %s; try --provider cpu or a newer runtime",
+                  self->program->flat->model->label, oxr_dtype_name(self->to),
+                  job->engine->description);
+}
+
+/* The role as far as the node itself tells, and in `kind` what the runtime's answer depends on. */
+static oxr_node_role first_look(const oxr_narrowing *self, const oxr_step *step, oxr_text *kind) {
+  bool floats = false, sequences = false;
+  if (oxr_is_never_run(self->study, step)) return OXR_NEVER_RUN;
+  if (oxr_is_chooser(&self->study->branches, step->node)) return OXR_NO_FLOATS;
+  oxr_text_add(kind, "%s %s %zu", step->node->domain, step->node->op_type,
+               step->node->attributes.count);
+  for (int side = 0; side < 2; side++)
+    OXR_EACH (value, *(side ? &step->outputs : &step->inputs)) {
+      oxr_dtype dtype = *value < 0 ? OXR_UNDEFINED : self->ranges[*value].dtype;
+      floats |= dtype == OXR_FLOAT32;
+      sequences |= *value >= 0 && !dtype && oxr_value_at(self->program, *value)->is_live;
+      oxr_text_add(kind, "%c%d", side ? '>' : '<', dtype);
+    }
+  if (!step->is_live || (!floats && !oxr_subgraph(step->node, 0))) return OXR_NO_FLOATS;
+  if (oxr_node_is(step->node, "Shape Size")) return OXR_FOLLOWS;
+  /* Another type would draw other numbers. */
+  bool random = oxr_mentions(step->node->op_type, "Random Bernoulli Multinomial");
+  return sequences || random || oxr_subgraph(step->node, 0) ? OXR_STAYS_WIDE : OXR_MAY_NARROW;
+}
+
+static oxr_status assign(oxr_narrowing *self, oxr_arena *arena) {
+  oxr_tensor *third = oxr_tensor_new(OXR_FLOAT32, (oxr_shape){0});
+  OXR_TRY(oxr_tensor_keep(arena, third));
+  oxr_encode(OXR_FLOAT32, third->data, 0, 1, (double[]){1.0 / 3});
+  OXR_TRY(check_casts(self, arena, third));
+  oxr_map answers = {0};
+  for (size_t i = 0; i < self->program->steps.count; i++) {
+    const oxr_step *step = &self->program->steps.items[i];
+    oxr_text kind = {.arena = arena};
+    self->roles[i] = first_look(self, step, &kind);
+    OXR_NEED(oxr_text_string(&kind));
+    if (self->roles[i] != OXR_MAY_NARROW) continue;
+    bool allowed = oxr_map_get(&answers, kind.data) > 0;
+    if (oxr_map_get(&answers, kind.data) < 0) {
+      OXR_TRY(ask_runtime(self, arena, step, third, &allowed));
+      OXR_TRY(oxr_map_put(arena, &answers, kind.data, allowed));
+    }
+    if (!allowed) self->roles[i] = OXR_STAYS_WIDE;
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_assign_roles(oxr_narrowing *self) {
+  oxr_arena arena = {0};
+  oxr_status status = assign(self, &arena);
+  oxr_arena_free(&arena);
+  return status;
+}

@@ -1,0 +1,278 @@
+#include "jobs/precision/study.h"
+
+#include "data/inputs.h"
+#include "findings/page_data.h"
+#include "jobs/edit/destination.h"
+#include "locate/scope.h"
+#include "tensor/describe.h"
+
+static double error_between(const oxr_tensor *expected, const oxr_tensor *got) {
+  double error = oxr_output_error(expected, got);
+  if (!isfinite(error) || !error || oxr_is_float(expected->dtype) || !oxr_is_real(expected->dtype))
+    return error;
+  return (double)oxr_count_beyond(expected, got, 0, 0).count / (double)expected->count;
+}
+
+/* The first output that has no finite element although it has elements, or -1. */
+static int find_empty_output(const oxr_execution *run) {
+  OXR_EACH (output, run->program->outputs) {
+    const oxr_tensor *tensor = run->values[*output];
+    if (!tensor ||
+        (tensor->count && oxr_is_float(tensor->dtype) && isnan(oxr_summarize(tensor).max)))
+      return *output;
+  }
+  return -1;
+}
+
+static oxr_status run_float_model(void *context, oxr_arena *arena, const oxr_feeds *feeds,
+                                  bool *suitable) {
+  oxr_study *self = context;
+  const oxr_program *program = self->program;
+  oxr_execution *run;
+  oxr_feeds given = {feeds->items, feeds->count};
+  bool *skipped;
+  OXR_NEW(arena, skipped, program->values.count);
+  OXR_TRY(oxr_skip_branches(arena, program, &self->branches, &given, skipped));
+  OXR_TRY(oxr_execution_new(arena, self->job, program, &run));
+  run->stage = "running the float model";
+  run->observe = self->observe;
+  run->context = self->context;
+  if (self->restart && self->samples.count == 1) self->restart(self->context);
+  OXR_EACH (feed, given) {
+    oxr_execution_give(run, feed->value, feed->tensor);
+    if (self->observe && !skipped[feed->value])
+      OXR_TRY(self->observe(self->context, feed->value, feed->tensor));
+  }
+  for (size_t i = 0; self->observe && i < program->values.count; i++)
+    run->watched[i] = program->values.items[i].is_live && !skipped[i];
+  OXR_EACH (output, program->outputs) oxr_execution_hold(run, *output);
+  OXR_TRY(oxr_execution_start(run));
+  OXR_TRY(oxr_execution_finish(run));
+  self->samples.items[self->samples.count - 1] = (oxr_sample){given, run, skipped};
+  *suitable = !run->failures.count && find_empty_output(run) < 0;
+  return OXR_OK;
+}
+
+static oxr_status give_up(oxr_study *self, const oxr_execution *run) {
+  oxr_report *report = self->report;
+  oxr_text text = {.arena = &report->arena};
+  if (run->failures.count) {
+    oxr_text_add(&text, "the float model does not run: its ");
+    oxr_text_node(&text, self->program->steps.items[run->failures.items->step].node);
+    oxr_text_add(&text, " ");
+    oxr_text_failure(&text, run->failures.items);
+  } else {
+    oxr_text_add(&text, "the float model gives no finite number for '");
+    oxr_text_safe(&text, oxr_value_at(self->program, find_empty_output(run))->name);
+    oxr_text_add(&text, "'; pass other --inputs, or ask `onnxray check` why");
+  }
+  self->samples.count = 0;
+  report->verdict = OXR_VERDICT_UNCHECKED;
+  OXR_NEED(report->summary = oxr_text_string(&text));
+  return OXR_OK;
+}
+
+oxr_status oxr_study_inputs(oxr_study *self, const oxr_tensor_set *const *sets, size_t count) {
+  OXR_NEW(self->arena, self->reused, self->program->values.count);
+  for (size_t i = 0; i < OXR_MAX(count, 1); i++) {
+    oxr_input_search search = {.program = self->program,
+                               .given = count ? sets[i] : NULL,
+                               .try_feeds = run_float_model,
+                               .context = self};
+    OXR_NEED(OXR_APPEND(self->arena, self->samples));
+    OXR_TRY(oxr_choose_inputs(self->arena, self->job, &search));
+    OXR_EACH (assumption, search.assumptions)
+      OXR_TRY(oxr_names_add_once(&self->report->arena, &self->report->assumptions, *assumption));
+    const oxr_execution *run = self->samples.items[i].run;
+    if (run->failures.count || find_empty_output(run) >= 0) return give_up(self, run);
+  }
+  return count ? OXR_OK
+               : oxr_add_remark(self->report, "this holds for generated inputs; real ones give "
+                                              "other activations, so pass a few with --inputs");
+}
+
+bool oxr_is_never_run(const oxr_study *self, const oxr_step *step) {
+  OXR_EACH (sample, self->samples)
+    OXR_EACH (output, step->outputs)
+      if (*output >= 0 && !sample->skipped[*output]) return false;
+  return step->is_live;
+}
+
+static int namesake(const oxr_study *self, const oxr_program *variant, int value) {
+  return oxr_map_get(&variant->by_name, oxr_value_at(self->program, value)->name);
+}
+
+static oxr_status start_variant(const oxr_study *self, oxr_arena *arena, const oxr_job_context *job,
+                                const oxr_program *variant, const oxr_sample *sample,
+                                oxr_execution **run) {
+  OXR_TRY(oxr_execution_new(arena, job, variant, run));
+  OXR_EACH (feed, sample->feeds) {
+    int value = namesake(self, variant, feed->value);
+    if (value >= 0) oxr_execution_give(*run, value, feed->tensor);
+  }
+  return OXR_OK;
+}
+
+/* Gives the run what earlier ones computed, and has it keep more while the budget lasts. True if
+ * all was there. */
+static bool reuse(const oxr_study *self, const oxr_draft *draft, oxr_execution *run) {
+  size_t bytes = self->reused_bytes;
+  bool complete = true;
+  OXR_EACH (each, draft->reusable) {
+    int value = oxr_map_get(&run->program->by_name, each->name);
+    if (self->reused[each->key]) {
+      oxr_execution_give(run, value, self->reused[each->key]);
+      continue;
+    }
+    complete = false;
+    bytes += oxr_value_at(self->program, each->key)->constant->size;
+    if (bytes <= self->job->options->memory) oxr_execution_hold(run, value);
+  }
+  return complete;
+}
+
+static oxr_status keep_reusable(oxr_study *self, const oxr_draft *draft, const oxr_execution *run) {
+  OXR_EACH (each, draft->reusable) {
+    const oxr_tensor *tensor = run->values[oxr_map_get(&run->program->by_name, each->name)];
+    if (!tensor || self->reused[each->key]) continue;
+    OXR_TRY(oxr_tensor_keep(self->arena, oxr_tensor_retain(tensor)));
+    self->reused[each->key] = tensor;
+    self->reused_bytes += tensor->size;
+  }
+  return OXR_OK;
+}
+
+static oxr_status measure_sample(oxr_study *self, oxr_arena *arena, const oxr_job_context *job,
+                                 const oxr_program *variant, const oxr_draft *draft,
+                                 const oxr_sample *sample, double *error) {
+  oxr_execution *run;
+  OXR_TRY(start_variant(self, arena, job, variant, sample, &run));
+  OXR_NEED(run->stage = oxr_format(arena, "trial %zu", self->trials));
+  run->in_one_piece = draft && reuse(self, draft, run);
+  OXR_EACH (output, variant->outputs) oxr_execution_hold(run, *output);
+  OXR_TRY(oxr_execution_start(run));
+  OXR_TRY(oxr_execution_finish(run));
+  if (draft) OXR_TRY(keep_reusable(self, draft, run));
+  if (run->failures.count)
+    oxr_error_set(&self->cause, "at node '%s': %s",
+                  oxr_node_label(variant->steps.items[run->failures.items->step].node),
+                  run->failures.items->cause);
+  OXR_EACH (output, self->program->outputs) {
+    int value = namesake(self, variant, *output);
+    *error = fmax(
+        *error, error_between(sample->run->values[*output], value < 0 ? NULL : run->values[value]));
+  }
+  return OXR_OK;
+}
+
+static oxr_status measure(oxr_study *self, const oxr_job_context *job, const oxr_model *model,
+                          const oxr_draft *draft, double *error) {
+  oxr_arena arena = {0};
+  oxr_program *variant;
+  oxr_status status = oxr_program_of_model(&arena, model, &variant, job->error);
+  *error = 0;
+  *self->cause.message = '\0';
+  self->trials++;
+  for (size_t i = 0; !status && i < self->samples.count && isfinite(*error); i++) {
+    oxr_arena scratch = {0};
+    status = measure_sample(self, &scratch, job, variant, draft, &self->samples.items[i], error);
+    oxr_arena_free(&scratch);
+  }
+  oxr_arena_free(&arena);
+  return status;
+}
+
+oxr_status oxr_measure_draft(oxr_study *self, const oxr_draft *draft, double *error) {
+  oxr_model *model;
+  OXR_TRY(oxr_draft_model(draft, &model));
+  return measure(self, self->job, model, draft, error);
+}
+
+oxr_status oxr_measure_model(oxr_study *self, const oxr_job_context *job, const oxr_model *model,
+                             double *error) {
+  return measure(self, job, model, NULL, error);
+}
+
+typedef struct tracing {
+  oxr_execution *original;
+  const int *partners;
+  double *errors;
+  const oxr_study *mapper; /* NULL unless the page is to show where errors lie */
+} tracing;
+
+static oxr_status supply(void *context, int value, oxr_tensor **tensor) {
+  const tracing *self = context;
+  OXR_TRY(oxr_execution_reach(self->original, self->partners[value]));
+  *tensor = oxr_tensor_retain(self->original->values[self->partners[value]]);
+  oxr_execution_drop(self->original, self->partners[value]);
+  return OXR_OK;
+}
+
+static oxr_status compare(void *context, int value, const oxr_tensor *tensor) {
+  const tracing *self = context;
+  int partner = self->partners[value];
+  OXR_TRY(oxr_execution_reach(self->original, partner));
+  const oxr_tensor *expected = self->original->values[partner];
+  double error = expected ? error_between(expected, tensor) : NAN;
+  if (self->mapper && error > fmax(self->errors[partner], self->mapper->notable))
+    OXR_TRY(oxr_add_error_map(self->mapper->report,
+                              oxr_value_at(self->mapper->program, partner)->name, expected,
+                              tensor));
+  self->errors[partner] = fmax(self->errors[partner], error);
+  oxr_execution_drop(self->original, partner);
+  return OXR_OK;
+}
+
+static oxr_status trace_sample(const oxr_study *self, oxr_arena *arena, const oxr_program *variant,
+                               const oxr_sample *sample, bool isolated, tracing *trace) {
+  oxr_execution *run;
+  OXR_TRY(start_variant(self, arena, self->job, self->program, sample, &trace->original));
+  OXR_TRY(start_variant(self, arena, self->job, variant, sample, &run));
+  run->stage = isolated ? "measuring each node" : "following the error";
+  run->context = trace;
+  run->supply = supply;
+  run->observe = compare;
+  for (size_t i = 0; i < variant->values.count; i++) {
+    const oxr_value *value = &variant->values.items[i];
+    if (trace->partners[i] < 0 || value->producer < 0 || sample->skipped[trace->partners[i]])
+      continue;
+    run->watched[i] = true;
+    run->cut[i] = isolated && value->consumers.count;
+    oxr_execution_hold(trace->original, trace->partners[i]);
+    if (run->cut[i]) oxr_execution_hold(trace->original, trace->partners[i]);
+  }
+  OXR_TRY(oxr_execution_start(trace->original));
+  OXR_TRY(oxr_execution_start(run));
+  return oxr_execution_finish(run);
+}
+
+oxr_status oxr_trace_variant(oxr_study *self, const oxr_program *variant, const int *partners,
+                             bool isolated, double *errors) {
+  OXR_EACH (sample, self->samples) {
+    oxr_arena arena = {0};
+    oxr_status status = trace_sample(self, &arena, variant, sample, isolated,
+                                     &(tracing){NULL, partners, errors, isolated ? self : NULL});
+    oxr_arena_free(&arena);
+    OXR_TRY(status);
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_load_variant(const oxr_study *self, oxr_arena *arena, const oxr_model *model,
+                            oxr_attempt *attempt) {
+  oxr_program *variant;
+  oxr_feeds feeds = {0};
+  OXR_TRY(oxr_program_of_model(arena, model, &variant, self->job->error));
+  OXR_EACH (feed, self->samples.items->feeds) {
+    int value = namesake(self, variant, feed->value);
+    if (value >= 0) OXR_PUSH(arena, feeds, (oxr_feed){value, feed->tensor});
+  }
+  return oxr_try_loading(arena, self->job, variant, &feeds, attempt);
+}
+
+oxr_status oxr_write_variant(const oxr_study *self, const oxr_model *model) {
+  const oxr_task task = {model, .path = self->path, .error = self->job->error, .arena = self->arena,
+                         .report = self->report};
+  oxr_model_proto proto = model->proto;
+  return oxr_save_edit(&task, &proto, OXR_INLINE_DATA, true);
+}

@@ -1,0 +1,228 @@
+/* oxr_profile: one session under the profiler and one without, or a recording of someone else's. */
+#include "data/inputs.h"
+#include "engine/session.h"
+#include "findings/page_data.h"
+#include "jobs/profile/timing.h"
+
+#include <onnxray/tuning.h>
+
+#include <math.h>
+#include <time.h>
+
+/* Unless told, each session is timed for about this long, within these counts. */
+static const double TIMED_SECONDS = 1;
+enum {
+  WARMUP = 2,
+  FEWEST_RUNS = 5,
+  MOST_RUNS = 100,
+  MOST_PROFILED_RUNS = 15,
+  MOST_ASKED = 1000000
+};
+/* The runtime stops recording at a million events, and writes about a kilobyte for each. */
+enum { MOST_EVENTS = 300000 };
+
+typedef struct arguments {
+  const oxr_model *model;
+  const char *recording;
+  const oxr_tensor_set *inputs;
+} arguments;
+
+typedef struct trial {
+  const oxr_job_context *job;
+  const oxr_program *program;
+  const oxr_execution *run;
+  double seconds; /* with loading, and unoptimized: more than a run will take */
+} trial;
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *feeds,
+                            bool *suitable) {
+  trial *self = context;
+  oxr_execution *run;
+  double start = now();
+  OXR_TRY(oxr_execute(arena, self->job, self->program, feeds, &run));
+  self->seconds = now() - start;
+  self->run = run;
+  *suitable = true;
+  OXR_EACH (failure, run->failures) *suitable &= failure->outcome == OXR_REFUSED;
+  return OXR_OK;
+}
+
+static size_t runs_for(const oxr_options *options, double seconds, size_t most) {
+  double wanted =
+      options->repeat > 0 ? (double)options->repeat : fmax(TIMED_SECONDS / seconds, FEWEST_RUNS);
+  return (size_t)fmin(wanted, (double)most);
+}
+
+/* The profile knows a node only by its name. */
+static oxr_status name_nodes(oxr_arena *arena, const oxr_program *program) {
+  OXR_EACH (node, program->graph->nodes)
+    if (oxr_blank(node->name))
+      OXR_NEED(node->name = oxr_format(arena, "%s" OXR_UNNAMED, oxr_node_label(node)));
+  return OXR_OK;
+}
+
+static oxr_status give_up(oxr_report *report, const trial *first, const oxr_attempt *attempt) {
+  oxr_text text = {.arena = &report->arena};
+  const oxr_failure *failure = first->run->failures.items;
+  oxr_text_add(&text, "the model does not run, so it cannot be timed: ");
+  if (first->run->failures.count) {
+    oxr_text_node(&text, first->program->steps.items[failure->step].node);
+    oxr_text_add(&text, " ");
+    oxr_text_failure(&text, failure);
+  } else {
+    oxr_text_add(&text, "%s\n`onnxray check` tells why", attempt->cause.message);
+  }
+  report->verdict = OXR_VERDICT_UNCHECKED;
+  OXR_NEED(report->summary = oxr_text_string(&text));
+  return OXR_OK;
+}
+
+static oxr_status explain(oxr_timing *timing, const oxr_model *model, oxr_error *error) {
+  oxr_report *report = timing->report;
+  if (model) {
+    oxr_flat_model *flat;
+    oxr_index *index;
+    OXR_NEW(timing->arena, flat, 1);
+    OXR_NEW(timing->arena, index, 1);
+    OXR_TRY(oxr_index_flat(timing->arena, model, flat, index, error));
+    timing->user = index;
+  }
+  oxr_sort_numbers(&timing->latencies);
+  OXR_TRY(oxr_attribute_kernels(timing));
+  bool named = !model, on_device = false;
+  OXR_EACH (kernel, timing->kernels) {
+    named |= kernel->nodes.count > 0;
+    on_device |= !oxr_ran_on_cpu(kernel);
+  }
+  timing->accelerated |= on_device;
+  if (!named && !timing->optimized)
+    OXR_TRY(
+        oxr_add_remark(report, "no kernel has the name of a node; is the profile this model's?"));
+  if (on_device)
+    OXR_TRY(oxr_add_remark(report,
+                           "a device works behind the CPU's back, so a kernel's time may be "
+                           "that of starting it, and the wait may count for a later one"));
+  OXR_TRY(oxr_count_costs(timing));
+  OXR_TRY(oxr_add_time_tables(timing));
+  OXR_TRY(oxr_add_advice(timing));
+  if (model) OXR_TRY(oxr_add_neighbours(report, model));
+  if (report->lacks_memory) return OXR_NO_MEMORY;
+  return timing->options->trace ? oxr_write_trace(timing, timing->options->trace, error) : OXR_OK;
+}
+
+static oxr_timing new_timing(oxr_arena *arena, oxr_report *report, const oxr_options *options) {
+  return (oxr_timing){arena,
+                      report,
+                      options,
+                      .load_seconds = NAN,
+                      .peak_flops = NAN,
+                      .peak_bandwidth = NAN,
+                      .peak_activations = NAN};
+}
+
+static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const void *context,
+                             oxr_report *report) {
+  const arguments *given = context;
+  const oxr_options *options = job->options;
+  if (options->trace) OXR_TRY(oxr_spare_sources(&report->sources, options->trace, job->error));
+  oxr_program *program;
+  OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
+  trial first = {job, program};
+  oxr_input_search search = {program, given->inputs, .try_feeds = try_feeds, .context = &first};
+  OXR_TRY(oxr_choose_inputs(arena, job, &search));
+  OXR_EACH (assumption, search.assumptions)
+    OXR_TRY(oxr_names_add_once(&report->arena, &report->assumptions, *assumption));
+
+  oxr_segment whole;
+  oxr_session profiled, plain;
+  size_t affordable = MOST_EVENTS / ((size_t)program->flat->node_count + 1),
+         warmup = options->warmup < 0 ? WARMUP : (size_t)options->warmup;
+  oxr_session_settings settings = {
+      OXR_LEVEL_ALL, .warmup = OXR_MIN(warmup, affordable > FEWEST_RUNS ? WARMUP : 1),
+      .repeat =
+          runs_for(options, first.seconds, OXR_MIN(OXR_MAX(affordable, 2) - 1, MOST_PROFILED_RUNS)),
+      .keep_graph = true, .keep_profile = true};
+  OXR_TRY(name_nodes(arena, program));
+  OXR_TRY(oxr_whole_segment(arena, program, &search.feeds, &whole));
+  OXR_TRY(oxr_run_session(job, arena, &whole, &settings, &profiled));
+  if (profiled.attempt.outcome) {
+    /* A provider that compiles nodes cannot save its graph. */
+    settings.keep_graph = false;
+    OXR_TRY(oxr_run_session(job, arena, &whole, &settings, &profiled));
+  }
+  if (profiled.attempt.outcome) return give_up(report, &first, &profiled.attempt);
+  oxr_timing timing = new_timing(arena, report, options);
+  oxr_status status =
+      oxr_read_recording(&timing, profiled.profile, (int64_t)settings.warmup, job->error);
+  if (oxr_is_refusal(status) && !timing.kernels.count)
+    oxr_error_set(
+        job->error,
+        "no kernel runs, as its outputs are inputs or constants; there is nothing to time");
+  OXR_TRY(oxr_blame(status, job->error, given->model->label));
+
+  settings = (oxr_session_settings){
+      OXR_LEVEL_ALL, .warmup = warmup,
+      .repeat = runs_for(options, timing.runs.items[timing.typical_run].kernel_seconds,
+                         options->repeat > 0 ? MOST_ASKED : MOST_RUNS)};
+  OXR_TRY(oxr_run_session(job, arena, &whole, &settings, &plain));
+  if (plain.attempt.outcome) return give_up(report, &first, &plain.attempt);
+  OXR_EACH (seconds, plain.seconds) OXR_PUSH(arena, timing.latencies, *seconds);
+  timing.warmup = warmup;
+  timing.load_seconds = plain.load_seconds;
+  timing.accelerated = strncasecmp(options->provider, "cpu", 3) != 0;
+  /* On a device, the copies of the inputs would be timed with the node. */
+  if (!timing.accelerated) OXR_TRY(oxr_measure_machine(&timing, job));
+  oxr_index optimized;
+  if (profiled.graph) {
+    OXR_TRY(oxr_index_proto(arena, profiled.graph, &profiled.graph->proto, &optimized));
+    timing.optimized = &optimized;
+  }
+  return explain(&timing, given->model, job->error);
+}
+
+static oxr_status read_recording(const oxr_task *task) {
+  oxr_timing timing = new_timing(task->arena, task->report, task->options);
+  oxr_report *report = task->report;
+  oxr_storage *file;
+  OXR_TRY(oxr_add_source(&report->arena, &report->sources, task->path, "the profile itself"));
+  if (task->options->trace)
+    OXR_TRY(oxr_spare_sources(&report->sources, task->options->trace, task->error));
+  OXR_TRY(oxr_blame(oxr_storage_map_in(task->arena, task->path, &file, task->error), task->error,
+                    task->path));
+  oxr_status status =
+      oxr_read_recording(&timing, oxr_storage_span(file), task->options->warmup, task->error);
+  if (oxr_storage_verify(file, task->error)) status = OXR_CHANGED;
+  OXR_TRY(oxr_blame(status, task->error, task->path));
+  OXR_EACH (run, timing.runs)
+    if (!isnan(run->seconds)) OXR_PUSH(task->arena, timing.latencies, run->seconds);
+  OXR_TRY(oxr_add_remark(task->report, "these runs were under the profiler, which slows them"));
+  return explain(&timing, task->model, task->error);
+}
+
+static oxr_status check_options(const arguments *given, const oxr_options *options,
+                                oxr_error *error) {
+  if (!given->model && !given->recording)
+    return OXR_FAIL(error, OXR_INVALID, "there is neither a model nor a recording to profile");
+  if (!options->repeat || options->repeat > MOST_ASKED || options->warmup > MOST_ASKED)
+    return OXR_FAIL(error, OXR_INVALID, "--repeat takes 1 to %d, and --warmup no more", MOST_ASKED);
+  return OXR_OK;
+}
+
+oxr_status oxr_profile(const oxr_model *model, const char *recording, const oxr_tensor_set *inputs,
+                       const oxr_options *options, oxr_report **report, oxr_error *error) {
+  const arguments given = {model, recording, inputs};
+  oxr_options own = *oxr_options_or_default(options);
+  own.runtime = NULL;
+  *report = NULL;
+  OXR_TRY(oxr_finish(check_options(&given, &own, error), error));
+  return recording
+             ? oxr_do_task(read_recording, (oxr_task){model, NULL, recording, &own, error}, report)
+             : oxr_do_job(time_model, &given, (oxr_job_inputs){{model}, &inputs, 1}, &own, report,
+                          error);
+}

@@ -1,0 +1,157 @@
+/* oxr_run: a model's outputs, or any of its tensors. */
+#include "data/inputs.h"
+#include "jobs/job.h"
+#include "tensor/describe.h"
+
+#include <onnxray/diagnose.h>
+
+#include <fnmatch.h>
+#include <math.h>
+
+typedef struct arguments {
+  const oxr_model *model;
+  const oxr_tensor_set *inputs;
+} arguments;
+
+typedef struct run {
+  const oxr_job_context *job;
+  const oxr_program *program;
+  oxr_ids selected;
+  oxr_execution *execution;
+} run;
+
+static const oxr_column COLUMNS[] = {{"name"},      {"type"},       {"shape"},     {"min", true},
+                                     {"max", true}, {"mean", true}, {"nan", true}, {"inf", true}};
+
+static oxr_status no_match(oxr_arena *arena, const run *self, const char *pattern) {
+  oxr_names similar = {0};
+  OXR_EACH (value, self->program->values)
+    if (strcasestr(value->name, pattern)) OXR_PUSH(arena, similar, value->name);
+  oxr_text advice = {.arena = arena};
+  oxr_text_add(
+      &advice,
+      similar.count
+          ? "similar names: "
+          : "`onnxray print` lists the names; those inside If, Loop and Scan cannot be fetched");
+  oxr_text_list(&advice, &similar, 4);
+  OXR_NEED(oxr_text_string(&advice));
+  return OXR_FAIL(self->job->error, OXR_INVALID, "%s: no tensor matches '%s'; %s",
+                  self->program->flat->model->label, pattern, advice.data);
+}
+
+static oxr_status select_values(oxr_arena *arena, run *self) {
+  const oxr_program *program = self->program;
+  const oxr_names *patterns = &self->job->options->tensors;
+  bool *chosen;
+  OXR_NEW(arena, chosen, program->values.count);
+  if (!patterns->count)
+    OXR_EACH (output, program->outputs) OXR_TRY(oxr_ids_add_once(arena, &self->selected, *output));
+  OXR_EACH (pattern, *patterns) {
+    int exact = oxr_map_get(&program->by_name, *pattern);
+    bool found = false;
+    for (int id = 0; id < (int)program->values.count; id++) {
+      const oxr_value *value = oxr_value_at(program, id);
+      bool weight = value->constant && !value->holder;
+      if (exact >= 0 ? id != exact : weight || fnmatch(*pattern, value->name, FNM_NOESCAPE) != 0)
+        continue;
+      if (!chosen[id]) OXR_PUSH(arena, self->selected, id);
+      found = chosen[id] = true;
+    }
+    if (!found) return no_match(arena, self, *pattern);
+  }
+  return OXR_OK;
+}
+
+static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *feeds,
+                            bool *suitable) {
+  run *self = context;
+  OXR_TRY(oxr_execution_new(arena, self->job, self->program, &self->execution));
+  oxr_execution *execution = self->execution;
+  execution->stage = "running";
+  execution->in_one_piece = true;
+  OXR_EACH (feed, *feeds) oxr_execution_give(execution, feed->value, feed->tensor);
+  OXR_EACH (value, self->selected) oxr_execution_hold(execution, *value);
+  OXR_TRY(oxr_execution_start(execution));
+  OXR_TRY(oxr_execution_finish(execution));
+  *suitable = true;
+  OXR_EACH (failure, execution->failures) *suitable &= failure->outcome == OXR_REFUSED;
+  return OXR_OK;
+}
+
+static oxr_status add_result(const run *self, oxr_report *report, const char *name,
+                             const oxr_tensor *tensor) {
+  OXR_TRY(oxr_tensor_set_add_result(report->tensors, name, tensor, self->job->error));
+  oxr_text shape = {.arena = &report->arena};
+  oxr_text_shape(&shape, oxr_shape_of(tensor));
+  OXR_NEED(oxr_text_string(&shape));
+  oxr_summary summary = oxr_summarize(tensor);
+  const oxr_cell cells[] = {
+      {oxr_tensor_set_name(report->tensors, report->tensors->entries.count - 1)},
+      {oxr_is_sequence(tensor) ? "sequence" : oxr_dtype_name(tensor->dtype)},
+      {shape.data},
+      {.number = summary.min},
+      {.number = summary.max},
+      {.number = summary.mean},
+      {.number = (double)summary.nans},
+      {.number = (double)summary.infinities}};
+  return oxr_add_row(report, &report->rows, cells);
+}
+
+static oxr_status add_failure(const run *self, oxr_report *report, const oxr_failure *failure) {
+  const oxr_node *node = self->program->steps.items[failure->step].node;
+  oxr_text message = {.arena = &report->arena};
+  oxr_text_add(&message, "it");
+  oxr_text_surroundings(&message, node);
+  oxr_text_add(&message, " ");
+  oxr_text_failure(&message, failure);
+  oxr_finding finding = {.is_fault = true,
+                         .kind = oxr_failure_kind(failure->outcome),
+                         .message = oxr_text_string(&message),
+                         .error = NAN,
+                         .effect = NAN};
+  OXR_NEED(finding.message);
+  OXR_TRY(oxr_blame_nodes(&report->arena, &(oxr_node_list){&node, 1, 1}, &finding));
+  OXR_PUSH(&report->arena, report->findings, finding);
+  return OXR_OK;
+}
+
+static oxr_status run_model(oxr_arena *arena, const oxr_job_context *job, const void *context,
+                            oxr_report *report) {
+  const arguments *given = context;
+  oxr_program *program;
+  OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
+  run self = {.job = job, .program = program};
+  OXR_TRY(select_values(arena, &self));
+  oxr_input_search search = {
+      .program = program, .given = given->inputs, .try_feeds = try_feeds, .context = &self};
+  OXR_TRY(oxr_choose_inputs(arena, job, &search));
+  OXR_EACH (assumption, search.assumptions)
+    OXR_TRY(oxr_names_add_once(&report->arena, &report->assumptions, *assumption));
+
+  report->rows = (oxr_table){COLUMNS, OXR_COUNT(COLUMNS)};
+  OXR_EACH (value, self.selected)
+    if (self.execution->values[*value])
+      OXR_TRY(add_result(&self, report, oxr_value_at(program, *value)->name,
+                         self.execution->values[*value]));
+  OXR_EACH (failure, self.execution->failures) OXR_TRY(add_failure(&self, report, failure));
+  size_t failures = report->findings.count;
+  if (failures) {
+    report->verdict = OXR_VERDICT_FAULT;
+    OXR_NEED(report->summary = oxr_format(&report->arena, "the model fails at %zu node%s", failures,
+                                          oxr_plural(failures)));
+    return OXR_OK;
+  }
+  oxr_attempt attempt;
+  OXR_TRY(oxr_try_loading(arena, job, program, &search.feeds, &attempt));
+  if (!attempt.outcome || job->engine->widened) return OXR_OK;
+  return oxr_add_remark(
+      report, oxr_format(&report->arena,
+                         "these results need onnxray: the runtime refuses the file as a whole: %s",
+                         attempt.cause.message));
+}
+
+oxr_status oxr_run(const oxr_model *model, const oxr_tensor_set *inputs, const oxr_options *options,
+                   oxr_report **report, oxr_error *error) {
+  return oxr_do_job(run_model, &(arguments){model, inputs}, (oxr_job_inputs){{model}, &inputs, 1},
+                    options, report, error);
+}

@@ -1,0 +1,232 @@
+/* Comparing two whole models: their interfaces, and the locator between them. */
+#include "locate/models.h"
+
+#include "data/inputs.h"
+#include "locate/rows.h"
+#include "locate/verdict.h"
+#include "model/describe.h"
+#include "tensor/describe.h"
+
+static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *feeds,
+                            bool *suitable) {
+  oxr_model_comparison *self = context;
+  OXR_TRY(oxr_scope_new(arena, &self->locator, self->reference, self->candidate, &self->scope));
+  self->scope->reference.feeds = *feeds;
+  OXR_TRY(oxr_run_reference(self->scope));
+  const oxr_execution *run = self->scope->reference.run;
+  *suitable = true;
+  OXR_EACH (failure, run->failures) *suitable &= failure->outcome == OXR_REFUSED;
+  OXR_EACH (output, self->reference->outputs)
+    *suitable &= !run->values[*output] || !oxr_all_nan(run->values[*output]);
+  return OXR_OK;
+}
+
+static oxr_status feed_candidate_input(const oxr_model_comparison *self, int value, int partner) {
+  oxr_scope *scope = self->scope;
+  const oxr_value *input = oxr_value_at(self->candidate, value);
+  const oxr_tensor *given = scope->reference.run->values[partner];
+  const oxr_tensor_type *type = oxr_declared_tensor(input->declared);
+  oxr_dtype dtype = type && type->dtype ? (oxr_dtype)type->dtype : given->dtype;
+  if (!oxr_fits_shape(input->declared, given) ||
+      (dtype != given->dtype && (!oxr_is_real(dtype) || !oxr_is_real(given->dtype)))) {
+    oxr_text text = {.arena = scope->arena};
+    oxr_text_declared_type(&text, input->declared);
+    oxr_text_add(&text, ", but the reference gets ");
+    oxr_text_type(&text, given);
+    OXR_NEED(oxr_text_string(&text));
+    return OXR_FAIL(self->locator.job->error, OXR_INVALID,
+                    "%s: its input '%s' takes %s; give inputs that suit both models",
+                    self->candidate->flat->model->label, input->name, text.data);
+  }
+  oxr_tensor *converted = oxr_tensor_convert(given, dtype);
+  OXR_TRY(oxr_tensor_keep(scope->arena, converted));
+  OXR_PUSH(scope->arena, scope->candidate.feeds, (oxr_feed){value, converted});
+  scope->links[value].partner = partner;
+  scope->links[value].pinned = true;
+  return OXR_OK;
+}
+
+static oxr_status feed_candidate(const oxr_model_comparison *self) {
+  oxr_arena *arena = self->scope->arena;
+  oxr_ids ours, theirs = {0}, counterparts;
+  OXR_TRY(oxr_required_inputs(arena, self->candidate, &ours));
+  OXR_EACH (feed, self->scope->reference.feeds) {
+    /* A default that the user overrides is overridden on both sides. */
+    const oxr_value *input = oxr_value_at(self->reference, feed->value);
+    int namesake = oxr_map_get(&self->candidate->by_name, input->name);
+    if (input->constant && oxr_ids_find(&self->candidate->inputs, namesake) >= 0)
+      OXR_TRY(oxr_ids_add_once(arena, &ours, namesake));
+    OXR_PUSH(arena, theirs, feed->value);
+  }
+  OXR_TRY(
+      oxr_match_interface(arena, self->candidate, &ours, self->reference, &theirs, &counterparts));
+  for (size_t i = 0; i < ours.count; i++) {
+    if (counterparts.items[i] < 0)
+      return OXR_FAIL(
+          self->locator.job->error, OXR_INVALID,
+          "%s: its input '%s' has no counterpart in %s; compare models with the same inputs",
+          self->candidate->flat->model->label, oxr_value_at(self->candidate, ours.items[i])->name,
+          self->reference->flat->model->label);
+    OXR_TRY(feed_candidate_input(self, ours.items[i], counterparts.items[i]));
+  }
+  return OXR_OK;
+}
+
+static oxr_status add_model_fault(const oxr_model_comparison *self, const char *kind,
+                                  const char *message, const oxr_node *node) {
+  oxr_arena *arena = &self->locator.report->arena;
+  oxr_lead lead = {
+      .finding = {.is_fault = true, .kind = kind, .message = message, .error = NAN, .effect = NAN},
+      .cause = message};
+  OXR_NEED(message);
+  if (node) OXR_PUSH(arena, lead.nodes, node);
+  return oxr_add_lead(arena, &self->scope->leads, &lead);
+}
+
+static oxr_status check_outputs_exist(const oxr_model_comparison *self) {
+  oxr_report *report = self->locator.report;
+  const oxr_ids *outputs = &self->scope->outputs;
+  for (size_t i = 0; i < outputs->count; i++)
+    if (outputs->items[i] < 0)
+      OXR_TRY(add_model_fault(
+          self, "interface",
+          oxr_format(&report->arena, "it lacks the reference's output '%s'",
+                     oxr_value_at(self->reference, self->reference->outputs.items[i])->name),
+          NULL));
+  OXR_EACH (output, self->candidate->outputs)
+    if (oxr_ids_find(outputs, *output) < 0)
+      OXR_TRY(oxr_add_remark(
+          report, oxr_format(&report->arena,
+                             "the reference has no output like '%s', so that is not checked",
+                             oxr_value_at(self->candidate, *output)->name)));
+  return OXR_OK;
+}
+
+const oxr_node *oxr_node_named_in(const oxr_program *program, const char *message) {
+  OXR_EACH (step, program->steps) {
+    const char *names[] = {step->node->name,
+                           step->node->outputs.count ? step->node->outputs.items[0] : NULL};
+    for (size_t i = 0; i < OXR_COUNT(names); i++)
+      for (const char *at = message; !oxr_blank(names[i]) && (at = strstr(at, names[i])); at++)
+        if (at > message && strchr("('\"", at[-1]) && at[strlen(names[i])] &&
+            strchr(")'\"", at[strlen(names[i])]))
+          return step->node;
+  }
+  return NULL;
+}
+
+/* Segments leave out what the file declares about its tensors, and a stale type there, as
+ * converters to float16 leave, stops the runtime all the same. */
+static oxr_status check_loading(const oxr_model_comparison *self) {
+  oxr_scope *scope = self->scope;
+  oxr_report *report = self->locator.report;
+  oxr_attempt ours, theirs;
+  if (scope->candidate.run->failures.count) return OXR_OK;
+  OXR_TRY(oxr_try_loading(scope->arena, self->locator.job, self->candidate, &scope->candidate.feeds,
+                          &ours));
+  if (!ours.outcome) return OXR_OK;
+  OXR_TRY(oxr_try_loading(scope->arena, self->locator.reference_job, self->reference,
+                          &scope->reference.feeds, &theirs));
+  bool explained = false;
+  OXR_EACH (lead, scope->leads) explained |= lead->finding.is_fault;
+  if (theirs.outcome || explained || self->locator.job->engine->widened)
+    return oxr_add_remark(
+        report, oxr_format(&report->arena, "the runtime refuses %s as a whole: %s",
+                           theirs.outcome ? "each file" : "the candidate", ours.cause.message));
+  return add_model_fault(
+      self, oxr_failure_kind(ours.outcome),
+      oxr_format(&report->arena,
+                 "each node is right, but the runtime refuses the file as a whole: %s",
+                 ours.cause.message),
+      oxr_node_named_in(self->candidate, ours.cause.message));
+}
+
+/* Some values, such as an optional without content, cannot cross from one segment to the next. A
+ * failure that the whole model does not have is ours, and leaves part of it unchecked. */
+static oxr_status check_failures(const oxr_model_comparison *self) {
+  oxr_scope *scope = self->scope;
+  oxr_execution *whole;
+  if (!scope->candidate.run->failures.count) return OXR_OK;
+  OXR_TRY(oxr_execute(scope->arena, self->locator.job, self->candidate, &scope->candidate.feeds,
+                      &whole));
+  if (whole->failures.count || whole->plan.count < self->candidate->steps.count) return OXR_OK;
+  size_t kept = 0;
+  OXR_EACH (lead, scope->leads)
+    if (!oxr_among(lead->finding.kind, "failure crash")) scope->leads.items[kept++] = *lead;
+  scope->leads.count = kept;
+  oxr_text text = {.arena = scope->arena};
+  oxr_text_add(&text,
+               "the candidate runs as a whole but not in parts, so nothing is checked from ");
+  oxr_text_node(&text,
+                self->candidate->steps.items[scope->candidate.run->failures.items[0].step].node);
+  oxr_text_add(&text, " on");
+  return oxr_add_remark(self->locator.report, oxr_text_string(&text));
+}
+
+static oxr_status blame_reference(const oxr_model_comparison *self) {
+  OXR_EACH (lead, self->scope->leads) {
+    const oxr_check *check =
+        lead->values.count ? self->scope->links[lead->values.items[0]].check : NULL;
+    if (!check || !check->reference.steps.count) continue;
+    lead->nodes = (oxr_node_list){0};
+    lead->holder = NULL;
+    for (size_t i = check->reference.steps.count; i-- > 0;)
+      OXR_PUSH(self->scope->arena, lead->nodes,
+               self->reference->steps.items[check->reference.steps.items[i]].node);
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_run_comparison(oxr_model_comparison *self, const oxr_model *reference,
+                              const oxr_model *candidate, const oxr_tensor_set *inputs) {
+  oxr_locator *locator = &self->locator;
+  oxr_arena *arena = locator->arena;
+  OXR_TRY(oxr_program_of_model(arena, reference, &self->reference, locator->job->error));
+  OXR_TRY(oxr_program_of_model(arena, candidate, &self->candidate, locator->job->error));
+  size_t nodes = (size_t)self->candidate->flat->node_count;
+  OXR_NEW(arena, locator->compared, nodes);
+  OXR_NEW(arena, locator->listed, nodes);
+  OXR_NEW(arena, locator->bodies[0], 2 * (size_t)self->reference->flat->node_count);
+  OXR_NEW(arena, locator->bodies[1], 2 * nodes);
+
+  oxr_input_search search = {.program = self->reference,
+                             .given = inputs,
+                             .other = self->candidate,
+                             .try_feeds = try_feeds,
+                             .context = self};
+  OXR_TRY(oxr_choose_inputs(arena, locator->job, &search));
+  OXR_EACH (assumption, search.assumptions)
+    OXR_TRY(
+        oxr_names_add_once(&locator->report->arena, &locator->report->assumptions, *assumption));
+  OXR_TRY(feed_candidate(self));
+  OXR_TRY(oxr_match_interface(arena, self->reference, &self->reference->outputs, self->candidate,
+                              &self->candidate->outputs, &self->scope->outputs));
+  OXR_TRY(oxr_locate(self->scope));
+  OXR_TRY(check_failures(self));
+  OXR_TRY(check_loading(self));
+  OXR_TRY(check_outputs_exist(self));
+  if (self->refusal) OXR_TRY(add_model_fault(self, "failure", self->refusal, NULL));
+  if (self->blames_reference) OXR_TRY(blame_reference(self));
+  return oxr_give_verdict(self->scope);
+}
+
+oxr_status oxr_compare_models(oxr_arena *arena, const oxr_job_context *reference_job,
+                              const oxr_job_context *job, const oxr_model *reference,
+                              const oxr_model *candidate, const oxr_tensor_set *inputs,
+                              const oxr_scope **scope) {
+  struct {
+    oxr_model_comparison comparison;
+    oxr_options options;
+    oxr_job_context jobs[2];
+  } * own;
+  OXR_NEW(arena, own, 1);
+  own->options = *job->options;
+  own->options.dims.count = 0;
+  own->jobs[0] = (oxr_job_context){job->engine, &own->options, job->error};
+  own->jobs[1] = (oxr_job_context){reference_job->engine, &own->options, job->error};
+  own->comparison.locator = (oxr_locator){&own->jobs[0], &own->jobs[reference_job != job], arena};
+  OXR_TRY(oxr_report_in(arena, &own->comparison.locator.report));
+  OXR_TRY(oxr_run_comparison(&own->comparison, reference, candidate, inputs));
+  *scope = own->comparison.scope;
+  return OXR_OK;
+}

@@ -1,0 +1,144 @@
+/* Making a session and running it. */
+#include "engine/engine.h"
+#include "worker.h"
+
+#include <pthread.h>
+#include <time.h>
+
+/* Where the runtime's messages go while a session whose log is wanted loads. */
+static struct {
+  pthread_mutex_t lock;
+  oxr_text *text;
+} listener = {PTHREAD_MUTEX_INITIALIZER};
+
+void oxr_hear_log(void *context, int severity, const char *category, const char *logger,
+                  const char *place, const char *message) {
+  (void)context, (void)severity, (void)category, (void)logger, (void)place;
+  pthread_mutex_lock(&listener.lock);
+  if (listener.text) oxr_text_add(listener.text, "%s\n", message);
+  pthread_mutex_unlock(&listener.lock);
+}
+
+static void listen_with(oxr_text *text) {
+  pthread_mutex_lock(&listener.lock);
+  listener.text = text;
+  pthread_mutex_unlock(&listener.lock);
+}
+
+static int64_t nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+typedef struct named_values {
+  const char **names;
+  ort_value **values;
+} named_values;
+
+static oxr_status open_parcels(oxr_arena *arena, const oxr_parcels *parcels, bool aligned,
+                               named_values *opened, oxr_error *error) {
+  OXR_NEW(arena, opened->names, parcels->count);
+  OXR_NEW(arena, opened->values, parcels->count);
+  for (size_t i = 0; i < parcels->count; i++) {
+    opened->names[i] = parcels->items[i].name;
+    OXR_TRY(oxr_value_from_parcel(arena, &parcels->items[i], aligned, &opened->values[i], error));
+  }
+  return OXR_OK;
+}
+
+static oxr_status configure(oxr_arena *arena, const oxr_session_request *wish, void **result,
+                            oxr_error *error) {
+  OXR_TRY(oxr_new_session_options(arena, !wish->repeat, result, error));
+  void *options = *result;
+  ORT_TRY(SetSessionGraphOptimizationLevel(options, (int)wish->level));
+  ORT_TRY(SetSessionLogSeverityLevel(options, wish->log ? ORT_LOG_INFO : ORT_LOG_FATAL));
+  if (!oxr_blank(wish->disabled))
+    ORT_TRY(AddSessionConfigEntry(options, "optimization.disable_specified_optimizers",
+                                  wish->disabled));
+  ORT_TRY(
+      AddSessionConfigEntry(options, "session.model_external_initializers_file_folder_path", "/"));
+  if (wish->lean || !wish->repeat) OXR_TRY(oxr_use_pool(options, !wish->lean, error));
+  if (wish->repeat)
+    ORT_TRY(SetIntraOpNumThreads(options, oxr_runtime.timed_threads));
+  else
+    ORT_TRY(DisablePerSessionThreads(options));
+  if (wish->profile_prefix) ORT_TRY(EnableProfiling(options, wish->profile_prefix));
+  if (wish->graph_path) {
+    ORT_TRY(SetOptimizedModelFilePath(options, wish->graph_path));
+    ORT_TRY(AddSessionConfigEntry(
+        options, "session.optimized_model_external_initializers_file_name", "graph.data"));
+  }
+  named_values weights;
+  OXR_TRY(open_parcels(arena, &wish->weights, wish->repeat, &weights, error));
+  if (wish->weights.count)
+    ORT_TRY(AddExternalInitializers(options, weights.names, weights.values, wish->weights.count));
+  return OXR_OK;
+}
+
+static oxr_status load(oxr_arena *arena, const oxr_request *request, void **session,
+                       oxr_response *response, oxr_error *error) {
+  void *options = oxr_runtime.session_options;
+  if (request->session) OXR_TRY(configure(arena, request->session, &options, error));
+  oxr_text log = {.arena = arena};
+  listen_with(&log);
+  int64_t start = nanoseconds();
+  ort_status *failure = oxr_runtime.api.CreateSessionFromArray(
+      oxr_runtime.environment, request->model.data, request->model.size, options, session);
+  if (!failure) response->load_nanoseconds = OXR_MAX(nanoseconds() - start, 1);
+  listen_with(NULL);
+  response->log = oxr_text_string(&log);
+  OXR_TRY(oxr_ort_check(failure, error));
+  return oxr_defer(arena, oxr_runtime.api.ReleaseSession, *session);
+}
+
+static oxr_status end_profile(oxr_arena *arena, void *session, oxr_response *response,
+                              oxr_error *error) {
+  char *path;
+  ORT_TRY(SessionEndProfiling(session, oxr_runtime.heap, &path));
+  response->profile_path = oxr_format(arena, "%s", path);
+  oxr_runtime.heap->free(oxr_runtime.heap, path);
+  return response->profile_path ? OXR_OK : OXR_NO_MEMORY;
+}
+
+static oxr_status run(oxr_arena *arena, const oxr_request *request, void *session,
+                      oxr_response *response, oxr_error *error) {
+  int64_t repeat = request->session ? request->session->repeat : 0;
+  size_t count = request->outputs.count;
+  named_values inputs;
+  ort_value **outputs;
+  OXR_TRY(open_parcels(arena, &request->inputs, repeat, &inputs, error));
+  OXR_NEW(arena, outputs, count);
+  for (int64_t round = repeat ? -request->session->warmup : -1; round < repeat; round++) {
+    for (size_t i = 0; i < count; i++) {
+      oxr_runtime.api.ReleaseValue(outputs[i]);
+      outputs[i] = NULL;
+    }
+    int64_t start = nanoseconds();
+    ort_status *failure =
+        oxr_runtime.api.Run(session, oxr_runtime.run_options, inputs.names, inputs.values,
+                            request->inputs.count, request->outputs.items, count, outputs);
+    if (round >= 0) OXR_PUSH(arena, response->nanoseconds, nanoseconds() - start);
+    if (failure && oxr_allocator_passed_limit()) response->outcome = OXR_OVER_BUDGET;
+    OXR_TRY(oxr_ort_check(failure, error));
+  }
+  for (size_t i = 0; i < count; i++)
+    OXR_TRY(oxr_defer(arena, oxr_runtime.api.ReleaseValue, outputs[i]));
+  OXR_NEW(arena, response->outputs.items, response->outputs.count = count);
+  for (size_t i = 0; i < count; i++)
+    OXR_TRY(oxr_parcel_from_value(arena, outputs[i], &response->outputs.items[i], error));
+  return OXR_OK;
+}
+
+oxr_status oxr_serve_model(oxr_arena *arena, const oxr_request *request, oxr_response *response,
+                           oxr_error *error) {
+  void *session;
+  oxr_allocator_begin(request);
+  response->outcome = OXR_REFUSED;
+  OXR_TRY(load(arena, request, &session, response, error));
+  response->outcome = OXR_FAILED;
+  if (request->outputs.count) OXR_TRY(run(arena, request, session, response, error));
+  return request->session && request->session->profile_prefix
+             ? end_profile(arena, session, response, error)
+             : OXR_OK;
+}

@@ -1,0 +1,167 @@
+/* Between the protocol's parcels and the runtime's values. */
+#include "tensor/tensor.h"
+#include "worker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { CACHE_LINE = 64 };
+
+/* The runtime numbers its element types as ONNX does, except for these, which it added in another
+ * order. */
+static const struct {
+  oxr_dtype onnx;
+  int runtime;
+} RENUMBERED[] = {{OXR_UINT2, 24}, {OXR_INT2, 25}, {OXR_FLOAT8E8M0, 26}};
+
+static int to_runtime(int64_t dtype) {
+  for (size_t i = 0; i < OXR_COUNT(RENUMBERED); i++)
+    if (RENUMBERED[i].onnx == dtype) return RENUMBERED[i].runtime;
+  return (int)dtype;
+}
+
+static oxr_dtype from_runtime(int type) {
+  for (size_t i = 0; i < OXR_COUNT(RENUMBERED); i++)
+    if (RENUMBERED[i].runtime == type) return RENUMBERED[i].onnx;
+  return (oxr_dtype)type;
+}
+
+static void unmap(void *context) {
+  const oxr_span *mapped = context;
+  munmap((void *)mapped->data, mapped->size);
+}
+
+/* Only for the request, so that the weights of earlier segments leave the resident set. */
+static oxr_status map_range(oxr_arena *arena, const oxr_parcel *parcel, uint8_t **data,
+                            oxr_error *error) {
+  oxr_span *mapped;
+  OXR_NEW(arena, mapped, 1);
+  int64_t lead = parcel->offset % sysconf(_SC_PAGESIZE);
+  int file = open(parcel->file, O_RDONLY | O_CLOEXEC);
+  mapped->size = (size_t)(parcel->size + lead);
+  uint8_t *base =
+      file < 0 ? MAP_FAILED
+               : mmap(NULL, mapped->size, PROT_READ, MAP_PRIVATE, file, parcel->offset - lead);
+  if (base == MAP_FAILED) oxr_error_set(error, "cannot map %s: %s", parcel->file, strerror(errno));
+  if (file >= 0) close(file);
+  if (base == MAP_FAILED) return OXR_IO;
+  mapped->data = base;
+  *data = base + lead;
+  return oxr_defer(arena, unmap, mapped);
+}
+
+/* One by one, since the call that fills them all ends each at its first NUL. */
+static oxr_status fill_strings(const oxr_parcel *parcel, uint8_t *data, ort_value *value,
+                               oxr_error *error) {
+  const oxr_tensor packed = {.data = data};
+  for (size_t i = 0, offset = 0; offset < (size_t)parcel->size; i++) {
+    oxr_span string = oxr_tensor_next_string(&packed, &offset);
+    char *room;
+    ORT_TRY(GetResizedStringTensorElementBuffer(value, i, string.size, &room));
+    if (string.size) memcpy(room, string.data, string.size);
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_value_from_parcel(oxr_arena *arena, const oxr_parcel *parcel, bool aligned,
+                                 ort_value **value, oxr_error *error) {
+  uint8_t *data = oxr_allocator_base() + parcel->offset;
+  if (parcel->file)
+    OXR_TRY(map_range(arena, parcel, &data, error));
+  else if (parcel->size <= OXR_SMALL_PARCEL)
+    OXR_NEED(data = (uint8_t *)oxr_copy_text(arena, parcel->bytes.data, parcel->bytes.size));
+  if (aligned && parcel->size && (uintptr_t)data % CACHE_LINE) {
+    void *copy = NULL;
+    if (posix_memalign(&copy, CACHE_LINE, (size_t)parcel->size)) return OXR_NO_MEMORY;
+    data = memcpy(copy, data, (size_t)parcel->size);
+    OXR_TRY(oxr_defer(arena, free, copy));
+  }
+
+  const oxr_integers *dims = &parcel->dims;
+  if (!parcel->dtype) {
+    ort_value **items;
+    OXR_NEW(arena, items, parcel->items.count);
+    for (size_t i = 0; i < parcel->items.count; i++)
+      OXR_TRY(oxr_value_from_parcel(arena, &parcel->items.items[i], aligned, &items[i], error));
+    ORT_TRY(CreateValue(items, parcel->items.count, ORT_SEQUENCE, value));
+  } else if (parcel->dtype == OXR_STRING) {
+    ORT_TRY(CreateTensorAsOrtValue(oxr_runtime.heap, dims->items, dims->count, OXR_STRING, value));
+  } else {
+    ORT_TRY(CreateTensorWithDataAsOrtValue(oxr_runtime.memory_info, data, (size_t)parcel->size,
+                                           dims->items, dims->count, to_runtime(parcel->dtype),
+                                           value));
+  }
+  OXR_TRY(oxr_defer(arena, oxr_runtime.api.ReleaseValue, *value));
+  return parcel->dtype == OXR_STRING ? fill_strings(parcel, data, *value, error) : OXR_OK;
+}
+
+static oxr_status read_strings(oxr_arena *arena, ort_value *value, oxr_shape shape, size_t count,
+                               oxr_span *bytes, oxr_error *error) {
+  size_t size, *offsets;
+  uint8_t *characters;
+  oxr_span *strings;
+  ORT_TRY(GetStringTensorDataLength(value, &size));
+  OXR_NEW(arena, characters, size);
+  OXR_NEW(arena, offsets, count + 1);
+  OXR_NEW(arena, strings, count);
+  ORT_TRY(GetStringTensorContent(value, characters, size, offsets, count));
+  offsets[count] = size;
+  for (size_t i = 0; i < count; i++)
+    strings[i] = (oxr_span){characters + offsets[i], offsets[i + 1] - offsets[i]};
+  oxr_tensor *packed = oxr_tensor_of_strings(shape, strings);
+  OXR_TRY(oxr_tensor_keep(arena, packed));
+  *bytes = (oxr_span){packed->data, packed->size};
+  return OXR_OK;
+}
+
+static oxr_status read_tensor(oxr_arena *arena, ort_value *value, oxr_parcel *parcel,
+                              oxr_error *error) {
+  void *info;
+  int type;
+  ORT_TRY(GetTensorTypeAndShape(value, &info));
+  OXR_TRY(oxr_defer(arena, oxr_runtime.api.ReleaseTensorTypeAndShapeInfo, info));
+  ORT_TRY(GetTensorElementType(info, &type));
+  ORT_TRY(GetDimensionsCount(info, &parcel->dims.count));
+  OXR_NEW(arena, parcel->dims.items, parcel->dims.count);
+  ORT_TRY(GetDimensions(info, parcel->dims.items, parcel->dims.count));
+  oxr_dtype dtype = from_runtime(type);
+  oxr_shape shape = {parcel->dims.count, parcel->dims.items};
+  size_t count;
+  if (oxr_dtype_of(dtype)->family == OXR_FAMILY_NONE || !oxr_shape_count(shape, &count))
+    return OXR_FAIL(error, OXR_INVALID,
+                    "its result has a type or a shape that onnxray cannot hold");
+
+  oxr_span bytes = {NULL, oxr_packed_size(dtype, count)};
+  if (dtype == OXR_STRING)
+    OXR_TRY(read_strings(arena, value, shape, count, &bytes, error));
+  else
+    ORT_TRY(GetTensorMutableData(value, (void **)&bytes.data));
+  parcel->dtype = dtype;
+  parcel->size = (int64_t)bytes.size;
+  if (bytes.size <= OXR_SMALL_PARCEL)
+    parcel->bytes = bytes;
+  else
+    parcel->offset = (int64_t)oxr_allocator_hand_over(bytes.data, bytes.size);
+  return OXR_OK;
+}
+
+oxr_status oxr_parcel_from_value(oxr_arena *arena, ort_value *value, oxr_parcel *parcel,
+                                 oxr_error *error) {
+  int present = 0, kind;
+  if (value) ORT_TRY(HasValue(value, &present));
+  if (!present) return OXR_OK;
+  ORT_TRY(GetValueType(value, &kind));
+  if (kind != ORT_SEQUENCE && kind != ORT_MAP) return read_tensor(arena, value, parcel, error);
+  ORT_TRY(GetValueCount(value, &parcel->items.count));
+  OXR_NEW(arena, parcel->items.items, parcel->items.count);
+  for (size_t i = 0; i < parcel->items.count; i++) {
+    ort_value *item;
+    ORT_TRY(GetValue(value, (int)i, oxr_runtime.heap, &item));
+    OXR_TRY(oxr_defer(arena, oxr_runtime.api.ReleaseValue, item));
+    OXR_TRY(oxr_parcel_from_value(arena, item, &parcel->items.items[i], error));
+  }
+  return OXR_OK;
+}
