@@ -62,6 +62,19 @@ OXR_CHECKED oxr_status oxr_evaluator_define(oxr_evaluator *evaluator, const char
                                             const char *op_type, oxr_kernel kernel, void *context,
                                             oxr_error *error);
 
+/* Has later runs use the model as users deploy it, with every optimization. With a `repeat`, each
+ * call of oxr_evaluator_run is `warmup` runs and then so many timed ones. */
+void oxr_evaluator_deploy(oxr_evaluator *evaluator, size_t warmup, size_t repeat, bool keep_log);
+
+/* They last until the next call on the evaluator. */
+typedef struct oxr_evaluator_records {
+  const double *seconds; /* of each timed run */
+  size_t count;
+  const char *log;  /* of compiling; NULL unless it was to be kept */
+  bool unsupported; /* it failed because the runtime lacks an operator, a kernel or a version */
+} oxr_evaluator_records;
+oxr_evaluator_records oxr_evaluator_last_run(const oxr_evaluator *evaluator);
+
 /* Writes the page that oxr_report_save writes for ".html". `json`, unless NULL, is an object of the
  * form that --json prints; the page then shows that, and takes only its drawings from `report`. One
  * of the two may be NULL. */
@@ -70,5 +83,5 @@ OXR_CHECKED oxr_status oxr_report_page(const oxr_report *report, const char *jso
 
 /* Adds a fault of the whole model to a report of oxr_sbs, and sets its verdict and summary. The
  * strings are copied. */
-OXR_CHECKED oxr_status oxr_report_add_fault(oxr_report *report, const char *kind,
+OXR_CHECKED oxr_status oxr_report_add_fault(oxr_report *report, const char *reason,
                                             const char *message, oxr_error *error);

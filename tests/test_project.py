@@ -20,6 +20,8 @@ LAYERS = [
     "engine/onnxruntime",
     "reference",
     "data",
+    "tolerance",
+    "reduce",
     "locate",
     "jobs",
     "jobs/run",

@@ -30,6 +30,7 @@ typedef struct oxr_finding {
   /* Of oxr_check_model: a smallest set of ONNX Runtime's optimizers whose disabling cures the
    * fault. It ends with NULL, and may itself be NULL. */
   const char *const *optimizers;
+  const char *reason; /* a code, finer than `kind`, that survives rewording: see docs/reasons.md */
 } oxr_finding;
 
 OXR_API oxr_verdict oxr_report_verdict(const oxr_report *report);

@@ -19,6 +19,7 @@ class Finding:
 
     severity: Literal["fault", "note"]
     kind: str
+    reason: str
     tensors: list[str]
     nodes: list[str]
     op_type: str | None

@@ -1,6 +1,5 @@
 #include "engine/execution.h"
 
-#include "engine/session.h"
 #include "tensor/describe.h"
 
 enum {
@@ -196,7 +195,7 @@ static oxr_status record_failure(oxr_execution *self, int index, const oxr_attem
   oxr_text inputs = {.arena = self->arena};
   oxr_text_operands(&inputs, self->program, step, self->values);
   const oxr_node *inner = attempt->node == step->node ? NULL : attempt->node;
-  oxr_failure failure = {index, attempt->outcome,
+  oxr_failure failure = {index, attempt->outcome, attempt->lack,
                          inner ? oxr_format(self->arena, "at node '%s' (%s) inside it, %s",
                                             oxr_node_label(inner), inner->op_type,
                                             attempt->cause.message)
@@ -215,11 +214,10 @@ static oxr_status check_opsets(const oxr_execution *self, oxr_arena *scratch) {
   OXR_TRY(oxr_tensor_keep(scratch, anything));
   OXR_PUSH(scratch, empty.feeds, (oxr_feed){0, anything});
   oxr_attempt attempt;
-  OXR_TRY(oxr_run_segment(job, scratch, &empty, OXR_TO_RUN, 0, &attempt));
-  if (attempt.outcome != OXR_REFUSED || !oxr_mentions(attempt.cause.message, "opset"))
-    return OXR_OK;
+  OXR_TRY(oxr_run_segment(job, scratch, &empty, 0, &attempt));
+  if (attempt.lack != OXR_LACKS_OPSET) return OXR_OK;
   return OXR_FAIL(job->error, OXR_UNAVAILABLE,
-                  "%s: its opset is unknown to %s; upgrade onnxruntime, or export at a lower opset",
+                  "%s: its opset is unknown to %s; upgrade the runtime, or export at a lower opset",
                   self->program->flat->model->label, job->engine->description);
 }
 
@@ -257,7 +255,7 @@ static oxr_status run_segment(oxr_execution *self, oxr_arena *scratch) {
 
   size_t limit = count > 1 && !self->in_one_piece ? job->options->memory / BUDGET_SHARES * 2 : 0;
   oxr_attempt attempt;
-  oxr_status status = oxr_run_segment(job, scratch, &segment, OXR_TO_RUN, limit, &attempt);
+  oxr_status status = oxr_run_segment(job, scratch, &segment, limit, &attempt);
   if (attempt.outcome != OXR_SHORT_OF_RESOURCES || count == 1) OXR_TRY(status);
   if (attempt.outcome && count > 1) {
     self->window = count / 2;
@@ -297,21 +295,19 @@ const oxr_failure *oxr_execution_failure(const oxr_execution *self, int step) {
   return NULL;
 }
 
-oxr_status oxr_execute(oxr_arena *arena, const oxr_job_context *job, const oxr_program *program,
-                       const oxr_feeds *feeds, oxr_execution **execution) {
+oxr_status oxr_fetch(oxr_arena *arena, const oxr_job_context *job, const oxr_program *program,
+                     const oxr_feeds *feeds, const oxr_ids *values, oxr_execution **execution) {
   OXR_TRY(oxr_execution_new(arena, job, program, execution));
   (*execution)->in_one_piece = true;
   OXR_EACH (feed, *feeds) oxr_execution_give(*execution, feed->value, feed->tensor);
-  OXR_EACH (output, program->outputs) oxr_execution_hold(*execution, *output);
+  OXR_EACH (value, *values) oxr_execution_hold(*execution, *value);
   OXR_TRY(oxr_execution_start(*execution));
   return oxr_execution_finish(*execution);
 }
 
-oxr_status oxr_try_loading(oxr_arena *arena, const oxr_job_context *job, const oxr_program *program,
-                           const oxr_feeds *feeds, oxr_attempt *attempt) {
-  oxr_segment whole;
-  OXR_TRY(oxr_whole_segment(arena, program, feeds, &whole));
-  return oxr_run_segment(job, arena, &whole, OXR_TO_LOAD, 0, attempt);
+oxr_status oxr_execute(oxr_arena *arena, const oxr_job_context *job, const oxr_program *program,
+                       const oxr_feeds *feeds, oxr_execution **execution) {
+  return oxr_fetch(arena, job, program, feeds, &program->outputs, execution);
 }
 
 void oxr_text_failure(oxr_text *text, const oxr_failure *failure) {
@@ -321,6 +317,12 @@ void oxr_text_failure(oxr_text *text, const oxr_failure *failure) {
   oxr_text_add(text, "%s: %s%s", verb, failure->cause, failure->inputs);
 }
 
-const char *oxr_failure_kind(oxr_outcome outcome) {
-  return outcome == OXR_CRASHED ? "crash" : "failure";
+void oxr_text_attempt(oxr_text *text, const oxr_attempt *attempt) {
+  oxr_text_failure(
+      text,
+      &(oxr_failure){.outcome = attempt->outcome, .cause = attempt->cause.message, .inputs = ""});
+}
+
+oxr_reason oxr_failure_reason(oxr_outcome outcome) {
+  return outcome == OXR_CRASHED ? OXR_WHY_NODE_CRASHES : OXR_WHY_NODE_FAILS;
 }

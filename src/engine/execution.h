@@ -9,6 +9,7 @@
 typedef struct oxr_failure {
   int step;
   oxr_outcome outcome;
+  oxr_lack lack;
   const char *cause;
   const char *inputs; /* one line on each of the step's inputs */
 } oxr_failure;
@@ -65,11 +66,12 @@ const oxr_failure *oxr_execution_failure(const oxr_execution *execution, int ste
 OXR_RESULT oxr_execute(oxr_arena *arena, const oxr_job_context *job, const oxr_program *program,
                        const oxr_feeds *feeds, oxr_execution **execution);
 
-/* Whether the runtime loads the model with all that the file declares. */
-OXR_RESULT oxr_try_loading(oxr_arena *arena, const oxr_job_context *job, const oxr_program *program,
-                           const oxr_feeds *feeds, oxr_attempt *attempt);
+/* Runs a program just far enough for `values`, among which -1 is skipped. */
+OXR_RESULT oxr_fetch(oxr_arena *arena, const oxr_job_context *job, const oxr_program *program,
+                     const oxr_feeds *feeds, const oxr_ids *values, oxr_execution **execution);
 
 /* "fails to run: CAUSE", then a line for each input. */
 void oxr_text_failure(oxr_text *text, const oxr_failure *failure);
-/* "crash" or "failure" */
-const char *oxr_failure_kind(oxr_outcome outcome);
+/* The same for an attempt. */
+void oxr_text_attempt(oxr_text *text, const oxr_attempt *attempt);
+oxr_reason oxr_failure_reason(oxr_outcome outcome);

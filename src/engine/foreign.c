@@ -1,10 +1,11 @@
-/* A model that its owner computes, such as a PyTorch program, as one more engine. */
-#include "engine/engine.h"
+#include "engine/foreign.h"
 
 #include "tensor/tensor_set.h"
 
-static oxr_status run(oxr_arena *arena, const oxr_segment *segment, oxr_attempt *attempt,
+static oxr_status run(oxr_compiled *compiled, oxr_arena *arena, const oxr_feeds *feeds,
                       oxr_error *error) {
+  const oxr_segment *segment = &compiled->segment;
+  oxr_attempt *attempt = &compiled->attempt;
   const oxr_program *program = segment->program;
   const oxr_model *model = program->flat->model;
   oxr_names nodes = {0}, outputs = {0};
@@ -14,7 +15,7 @@ static oxr_status run(oxr_arena *arena, const oxr_segment *segment, oxr_attempt 
   OXR_EACH (step, segment->steps)
     OXR_PUSH(arena, nodes, oxr_node_label(program->steps.items[*step].node));
   OXR_EACH (value, segment->wanted) OXR_PUSH(arena, outputs, oxr_value_at(program, *value)->name);
-  OXR_EACH (feed, segment->feeds)
+  OXR_EACH (feed, *feeds)
     OXR_TRY(
         oxr_tensor_set_add(inputs, oxr_value_at(program, feed->value)->name, feed->tensor, error));
   OXR_PUSH(arena, nodes, NULL);
@@ -35,10 +36,4 @@ static oxr_status run(oxr_arena *arena, const oxr_segment *segment, oxr_attempt 
   return OXR_OK;
 }
 
-oxr_status oxr_run_segment(const oxr_job_context *job, oxr_arena *arena, const oxr_segment *segment,
-                           oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt) {
-  *attempt = (oxr_attempt){.outcome = OXR_RAN};
-  if (!oxr_is_foreign(segment->program))
-    return job->engine->run(job->engine, arena, segment, use, memory_limit, attempt, job->error);
-  return use == OXR_TO_LOAD ? OXR_OK : run(arena, segment, attempt, job->error);
-}
+oxr_engine oxr_foreign_engine = {.run = run, .description = "the model's own framework"};

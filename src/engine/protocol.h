@@ -23,10 +23,10 @@ typedef struct oxr_parcel {
 } oxr_parcel;
 typedef OXR_VECTOR(oxr_parcel) oxr_parcels;
 
-/* An ordinary session instead of the engine's: see oxr_session_settings. */
+/* How to make a session, if not as for one run of an analysis: see oxr_engine_settings. */
 typedef struct oxr_session_request {
   oxr_message message;
-  int64_t level, lean, warmup, repeat, log;
+  int64_t level, lean, log;
   const char *disabled; /* separated by semicolons */
   const char *graph_path, *profile_prefix;
   oxr_parcels weights; /* of the initializers that the model marks as external */
@@ -38,11 +38,13 @@ typedef struct oxr_request {
   const char *version, *library, *provider;
   int64_t threads;
   oxr_names custom_ops;
-  /* Later ones. With no outputs the model is only loaded. */
+  /* Later ones. With no outputs the model is only loaded, and with no model a held one runs. */
   oxr_span model, free_list;
   oxr_parcels inputs;
   oxr_names outputs;
-  int64_t memory_limit;
+  int64_t memory_limit, warmup, repeat;
+  int64_t session_id;    /* under which to hold the session, or 0 to drop it afterwards */
+  oxr_integers released; /* held sessions to drop first */
   oxr_session_request *session;
 } oxr_request;
 

@@ -2,7 +2,7 @@
  * hand, and no other form of the report has it. */
 #pragma once
 
-#include "findings/report.h"
+#include "findings/builder.h"
 
 /* The nodes around each of the first findings, once those are complete and in order. `model` is the
  * one that they name. */

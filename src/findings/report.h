@@ -1,6 +1,7 @@
-/* What a job returns. Analyses fill it, and report/ renders it. */
+/* What a job returns. builder.h adds findings and sets the verdict, and report/ renders it. */
 #pragma once
 
+#include "findings/remarks.h"
 #include "graph/program.h"
 #include "model/provenance.h"
 #include "tensor/tensor_set.h"
@@ -25,7 +26,7 @@ typedef struct oxr_table {
   OXR_VECTOR(oxr_cell) cells; /* row after row */
 } oxr_table;
 
-/* A further table of a job that runs nothing. */
+/* A further table. */
 typedef struct oxr_section {
   const char *key;   /* in JSON, where "" makes its one row members of the report; NULL for none */
   const char *title; /* in text, where "" is no heading; NULL for none */
@@ -33,25 +34,40 @@ typedef struct oxr_section {
   size_t shown; /* rows on one screen */
 } oxr_section;
 
+/* Which job made a report. Its row in report/styles.c decides how the report is shown. */
+typedef enum oxr_report_type {
+  OXR_EDIT_REPORT, /* lighten, unlighten, extract, partition */
+  OXR_RUN_REPORT,
+  OXR_SBS_REPORT,
+  OXR_CHECK_REPORT,
+  OXR_CHECK_FILES_REPORT,
+  OXR_PRECISION_REPORT,
+  OXR_PROFILE_REPORT,
+  OXR_PROFILE_CHANGE_REPORT,
+  OXR_COMPARE_REPORT,
+  OXR_STATS_REPORT,
+  OXR_INFO_REPORT,
+  OXR_FIND_REPORT,
+  OXR_REPORT_TYPES
+} oxr_report_type;
+
 struct oxr_report {
   oxr_arena arena;
-  oxr_verdict verdict;
+  oxr_report_type type;
+  oxr_verdict verdict; /* only the builder sets it */
+  oxr_names unchecked; /* the codes of what keeps it from being ok, faults aside */
   const char *summary; /* the verdict in a sentence; NULL for a run that went well */
   OXR_VECTOR(oxr_finding) findings;
   oxr_names assumptions; /* behind generated inputs */
-  oxr_names remarks;     /* what could not be checked, and other things to know */
+  oxr_remarks remarks;
   const char *runtime;
   size_t compared, total; /* nodes; both 0 if the job compares nothing */
   oxr_table outputs, rows;
   oxr_table neighbours, error_maps; /* only for the page: see page_data.h */
   oxr_tensor_set *tensors;
   oxr_sources sources; /* the files that the job read */
-  /* Only of jobs that run nothing, which have no `runtime`: */
-  const char *heading; /* replaces the verdict's word; "" for none */
   OXR_VECTOR(oxr_section *) sections;
-  /* Empty, or for each finding: NULL if one screen folds it into an earlier one, otherwise "" or a
-   * line on those that are folded into it. */
-  oxr_names repeats;
+  oxr_names repeats; /* for each finding: see oxr_fold_finding */
   bool lacks_memory;
 };
 
@@ -67,27 +83,8 @@ const char *oxr_keep_text(oxr_report *report, oxr_text *text);
 
 /* `cells` has one for each column; their text must be in the report's arena. */
 OXR_RESULT oxr_add_row(oxr_report *report, oxr_table *table, const oxr_cell *cells);
-/* Takes the result of oxr_format in the report's arena, so also NULL. */
-OXR_RESULT oxr_add_remark(oxr_report *report, const char *remark);
+/* Copies the text. NULL, as from oxr_format, gives OXR_NO_MEMORY. */
+OXR_RESULT oxr_add_remark(oxr_report *report, oxr_reason reason, const char *remark);
 
 /* An empty report that lasts until `arena` is freed, for a job within a job. */
 OXR_RESULT oxr_report_in(oxr_arena *arena, oxr_report **report);
-
-/* The folder under `root` for the reproducer of that finding; NULL when out of memory. */
-const char *oxr_repro_folder(oxr_report *report, const char *root, size_t finding);
-/* Makes that folder. It removes the files of an earlier reproducer from it, which may be of another
- * model, and fails if the job reads one of them. */
-OXR_RESULT oxr_prepare_repro_folder(oxr_arena *arena, const oxr_sources *sources,
-                                    const char *folder, oxr_error *error);
-/* Gives the finding its reproducer, or with NULL remarks that it has none. */
-OXR_RESULT oxr_set_repro(oxr_report *report, size_t finding, const char *folder);
-
-/* Nodes of a flattened model. */
-typedef OXR_VECTOR(const oxr_node *) oxr_node_list;
-
-/* Sets the finding's nodes, tensors, operator, module and source, as the user's file has them. */
-OXR_RESULT oxr_blame_nodes(oxr_arena *arena, const oxr_node_list *nodes, oxr_finding *finding);
-/* "node 'fc1' (MatMul)" */
-void oxr_text_node(oxr_text *text, const oxr_node *node);
-/* " (in the body of node 'loop' (Loop))", or nothing for a node of the main graph. */
-void oxr_text_surroundings(oxr_text *text, const oxr_node *node);

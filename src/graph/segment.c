@@ -241,6 +241,29 @@ oxr_status oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_s
   return use == OXR_TO_SAVE ? declare_outputs(&self, &segment->wanted, proto) : OXR_OK;
 }
 
+oxr_status oxr_written_model(oxr_arena *arena, const oxr_program *program, oxr_model_proto *proto) {
+  const oxr_graph *written = program->flat->model->proto.graph;
+  oxr_graph *graph;
+  oxr_map inputs = {0};
+  OXR_NEW(arena, graph, 1);
+  *graph = *written;
+  OXR_EACH (input, graph->inputs) OXR_TRY(oxr_map_put(arena, &inputs, input->name, 1));
+  graph->initializers.count = graph->initializers.capacity = graph->inputs.capacity = 0;
+  OXR_EACH (weight, written->initializers) {
+    int value = weight->name ? oxr_map_get(&program->by_name, weight->name) : -1;
+    if (value < 0 || oxr_initializer_size(weight) <= OXR_INLINE_BYTES) {
+      OXR_PUSH(arena, graph->initializers, *weight);
+    } else if (oxr_map_get(&inputs, weight->name) < 0) {
+      oxr_value_info input = {.name = weight->name};
+      OXR_TRY(oxr_type_of(arena, oxr_value_at(program, value)->constant, true, &input.type));
+      OXR_PUSH(arena, graph->inputs, input);
+    }
+  }
+  *proto = program->flat->model->proto;
+  proto->graph = graph;
+  return OXR_OK;
+}
+
 typedef struct inliner {
   oxr_arena *arena;
   const oxr_model *model;

@@ -23,6 +23,17 @@ typedef struct oxr_segment {
   bool by_reference;
 } oxr_segment;
 
+/* All of the program's steps and outputs. An output that is listed twice is wanted once. */
+OXR_RESULT oxr_whole_segment(oxr_arena *arena, const oxr_program *program, const oxr_feeds *feeds,
+                             oxr_segment *segment);
+/* One step on the tensors in `values`. `*complete` is cleared if one is missing. */
+OXR_RESULT oxr_step_segment(oxr_arena *arena, const oxr_program *program, const oxr_step *step,
+                            oxr_tensor *const *values, oxr_segment *segment, bool *complete);
+/* The tensor that the segment is fed for a value, or the value's constant, or NULL. */
+const oxr_tensor *oxr_segment_input(const oxr_segment *segment, int value);
+/* Sets the segment's steps to those that compute its wanted values from its feeds. */
+OXR_RESULT oxr_choose_steps(oxr_arena *arena, oxr_segment *segment);
+
 typedef enum oxr_segment_use {
   /* Large constants become inputs, so that they need no copying. Random operators are seeded. */
   OXR_TO_RUN,
@@ -39,6 +50,9 @@ typedef enum oxr_segment_use {
  * `wanted`. The model points into the program and the tensors. */
 OXR_RESULT oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_segment_use use,
                              oxr_model_proto *proto, oxr_feeds *inputs);
+
+/* The program's file as it is written, except that its large weights become inputs. */
+OXR_RESULT oxr_written_model(oxr_arena *arena, const oxr_program *program, oxr_model_proto *proto);
 
 /* The type of `tensor`, with its sizes if `sized` and only its rank otherwise. */
 OXR_RESULT oxr_type_of(oxr_arena *arena, const oxr_tensor *tensor, bool sized, oxr_type **type);

@@ -1,7 +1,7 @@
 #include "jobs/job.h"
 
+#include "engine/registry.h"
 #include "findings/page_data.h"
-#include "reference/reference.h"
 
 #include <stdlib.h>
 
@@ -27,11 +27,11 @@ oxr_status oxr_end_reading(const oxr_job_inputs *inputs, oxr_status status, oxr_
 static oxr_status start_job(oxr_arena *arena, oxr_job_body body, const void *arguments,
                             oxr_job_context *job, oxr_report *report) {
   OXR_TRY(oxr_tensor_set_in(&report->arena, &report->tensors));
-  OXR_TRY(
-      oxr_open_engine(arena, job->options, job->options->runtime, NULL, &job->engine, job->error));
+  OXR_TRY(oxr_open_engine(arena, job->options, job->options->runtime, &job->engine, job->error));
   OXR_NEED(report->runtime = oxr_format(&report->arena, "%s", job->engine->description));
   OXR_TRY(body(arena, job, arguments, report));
-  OXR_EACH (remark, job->engine->remarks) OXR_TRY(oxr_add_remark(report, *remark));
+  OXR_TRY(
+      oxr_remarks_merge(&report->arena, &report->remarks, &job->engine->remarks, OXR_NO_REASON));
   report->tensors->sources = report->sources;
   return OXR_OK;
 }

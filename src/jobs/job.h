@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/execution.h"
-#include "findings/report.h"
+#include "findings/builder.h"
 
 /* What a job is given to read. Any of the models and sets may be NULL. */
 typedef struct oxr_job_inputs {

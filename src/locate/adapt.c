@@ -94,12 +94,13 @@ oxr_tensor *oxr_as_candidate(const oxr_scope *scope, int value, const oxr_tensor
   return reshaped;
 }
 
-oxr_status oxr_as_reference(const oxr_bench *bench, oxr_arena *arena, const oxr_check *check,
-                            const oxr_tensor *got, const oxr_tensor **result) {
-  const oxr_tensor *expected = bench->reference->values[check->partner];
+oxr_status oxr_as_reference(const oxr_isolated_run *isolation, oxr_arena *arena,
+                            const oxr_node_comparison *comparison, const oxr_tensor *got,
+                            const oxr_tensor **result) {
+  const oxr_tensor *expected = isolation->reference->values[comparison->partner];
   oxr_tensor *own = oxr_tensor_convert(got, expected->dtype);
   OXR_TRY(oxr_tensor_keep(arena, own));
-  if (bench->scope->links[check->value].reshaped && got->count == expected->count)
+  if (isolation->scope->links[comparison->value].reshaped && got->count == expected->count)
     OXR_TRY(oxr_tensor_keep(arena, own = oxr_tensor_reshape(own, oxr_shape_of(expected))));
   *result = own;
   return OXR_OK;

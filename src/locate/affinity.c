@@ -195,7 +195,7 @@ oxr_affinity oxr_affinity_of(const oxr_partner_index *index, int value, int part
   if (index->names_help && oxr_equal(own->name, other->name)) result.score += SAME_NAME;
   if (ours->known)
     result.score += oxr_same_shape(ours->shape, theirs->shape) ? SAME_SHAPE : OTHER_SHAPE;
-  bool taken = scope->own_claims[partner] > (link->partner == partner);
+  bool taken = scope->value_pairs[partner] > (link->partner == partner);
   if (taken) result.score += TAKEN;
   if (own->is_live && !other->is_live) result.score += DEAD;
   /* A fault can make a tensor repeat an earlier one, from other inputs than that one had. */

@@ -13,7 +13,7 @@ enum {
 enum { REFERENCE, CANDIDATE };
 
 typedef struct descent {
-  const oxr_bench *bench;
+  const oxr_isolated_run *isolation;
   oxr_locator *locator;
   const oxr_step *steps[2];
   const oxr_execution *runs[2];
@@ -78,7 +78,7 @@ static oxr_status make_feeds(const descent *self, oxr_arena *arena, int side, co
 
 static void pin_inputs(const descent *self, oxr_scope *inner) {
   const oxr_program *reference = self->bodies[REFERENCE], *candidate = self->bodies[CANDIDATE];
-  const oxr_scope *outer = self->bench->scope;
+  const oxr_scope *outer = self->isolation->scope;
   OXR_EACH (feed, inner->candidate.feeds) {
     size_t position = (size_t)(feed - inner->candidate.feeds.items);
     int outside =
@@ -96,9 +96,10 @@ static void pin_inputs(const descent *self, oxr_scope *inner) {
 
 /* In a branch that these inputs do not take, only an edit counts: a rewrite may rely on the
  * condition, and the reference may not even run there. */
-static bool is_evident(const oxr_scope *inner, const oxr_lead *lead) {
-  const oxr_check *check = lead->values.count ? inner->links[lead->values.items[0]].check : NULL;
-  return lead->finding.is_fault && check && check->judgement == OXR_DIFFERS && check->twin;
+static bool is_evident(const oxr_scope *inner, const oxr_draft_finding *finding) {
+  const oxr_node_comparison *comparison =
+      finding->values.count ? inner->links[finding->values.items[0]].comparison : NULL;
+  return finding->is_fault && comparison && comparison->status == OXR_DIFFERS && comparison->twin;
 }
 
 static oxr_status locate_inside(descent *self, oxr_arena *arena, oxr_feeds feeds[2], bool taken,
@@ -117,13 +118,13 @@ static oxr_status locate_inside(descent *self, oxr_arena *arena, oxr_feeds feeds
   OXR_TRY(oxr_locate(inner));
   self->located++;
   oxr_arena *lasting = &self->locator->report->arena;
-  OXR_EACH (lead, inner->leads) {
-    if (!taken && !is_evident(inner, lead)) continue;
-    lead->values = (oxr_ids){0};
+  OXR_EACH (finding, inner->findings) {
+    if (!taken && !is_evident(inner, finding)) continue;
+    finding->values = (oxr_ids){0};
     if (!taken)
-      OXR_NEED(lead->finding.message = oxr_format(lasting, "%s\nthese inputs take the other branch",
-                                                  lead->finding.message));
-    OXR_TRY(oxr_add_lead(lasting, &self->result->leads, lead));
+      OXR_NEED(finding->message =
+                   oxr_format(lasting, "%s\nthese inputs take the other branch", finding->message));
+    OXR_TRY(oxr_merge_finding(lasting, &self->result->findings, finding));
   }
   return OXR_OK;
 }
@@ -189,7 +190,7 @@ static bool is_true(const oxr_tensor *condition) {
 }
 
 static oxr_status visit_branches(descent *self) {
-  const oxr_scope *scope = self->bench->scope;
+  const oxr_scope *scope = self->isolation->scope;
   bool truths[2] = {is_true(operand(self, REFERENCE, 0)), is_true(operand(self, CANDIDATE, 0))};
   int condition = oxr_operand(self->steps[CANDIDATE], 0);
   /* A condition that is wired wrongly is the node's own fault; its branches still correspond. */
@@ -203,7 +204,7 @@ static oxr_status visit_branches(descent *self) {
     tensors outputs;
     for (int side = 0; side < 2; side++)
       OXR_TRY(open_body(self, side, truths[side] == taken ? "then_branch" : "else_branch"));
-    OXR_TRY(visit(self, &(tensors){0}, true, taken, self->bench->scratch, &outputs));
+    OXR_TRY(visit(self, &(tensors){0}, true, taken, self->isolation->scratch, &outputs));
   }
   return OXR_OK;
 }
@@ -281,21 +282,21 @@ static oxr_status visit_iterations(descent *self, bool thoroughly, oxr_arena are
     if (outputs.count < at.is_loop + at.state_count || !outputs.count) break;
     at.state = (tensors){outputs.items + at.is_loop, at.state_count, 0};
     if (at.is_loop) at.running = is_true(outputs.items[0]);
-    OXR_EACH (lead, self->result->leads)
-      if (lead->finding.is_fault) end = OXR_MIN(end, at.number + ITERATIONS_AFTER_A_FAULT);
+    OXR_EACH (finding, self->result->findings)
+      if (finding->is_fault) end = OXR_MIN(end, at.number + ITERATIONS_AFTER_A_FAULT);
   }
   self->result->thorough &= !at.running && at.number;
   return OXR_OK;
 }
 
-oxr_status oxr_descend(const oxr_bench *bench, const oxr_check *check, bool thoroughly,
-                       const oxr_descent **found) {
-  oxr_scope *scope = bench->scope;
-  descent self = {bench,
+oxr_status oxr_descend(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
+                       bool thoroughly, const oxr_descent **found) {
+  oxr_scope *scope = isolation->scope;
+  descent self = {isolation,
                   scope->locator,
-                  {oxr_producer(scope->reference.program, check->partner),
-                   oxr_producer(scope->candidate.program, check->value)},
-                  {bench->reference, bench->candidate}};
+                  {oxr_producer(scope->reference.program, comparison->partner),
+                   oxr_producer(scope->candidate.program, comparison->value)},
+                  {isolation->reference, isolation->candidate}};
   *found = NULL;
   const oxr_node *node = self.steps[CANDIDATE]->node;
   if (!self.steps[REFERENCE] || !oxr_same_operator(node, self.steps[REFERENCE]->node) ||
@@ -306,7 +307,7 @@ oxr_status oxr_descend(const oxr_bench *bench, const oxr_check *check, bool thor
   *found = self.result =
       &scope->descents[self.steps[CANDIDATE] - scope->candidate.program->steps.items];
   uint64_t key = (uint64_t)self.steps[REFERENCE]->node->origin->index + 1;
-  OXR_EACH (input, check->candidate.boundary)
+  OXR_EACH (input, comparison->candidate.boundary)
     key = oxr_mix(key, (uint64_t)scope->links[*input].partner);
   if (self.result->key == key && (!thoroughly || self.result->tried_thoroughly)) return OXR_OK;
   bool branches = oxr_node_is(node, "If");

@@ -11,7 +11,7 @@ static const char VALUE_BLIND[] =
 enum { MOST_OPERATORS_LISTED = 8 };
 
 typedef struct twins {
-  const oxr_bench *bench;
+  const oxr_isolated_run *isolation;
   const oxr_program *ours, *theirs;
   const oxr_step *own, *other;
   oxr_explanation *result;
@@ -55,8 +55,8 @@ static oxr_status attribute_value(const twins *self, const oxr_program *program,
   *tensor = NULL;
   if (attribute)
     OXR_TRY(oxr_attribute_tensor(program->flat->model, attribute, tensor,
-                                 self->bench->scope->locator->job->error));
-  return *tensor ? oxr_tensor_keep(self->bench->scratch, *tensor) : OXR_OK;
+                                 self->isolation->scope->locator->job->error));
+  return *tensor ? oxr_tensor_keep(self->isolation->scratch, *tensor) : OXR_OK;
 }
 
 static oxr_status compare_attribute(const twins *self, const oxr_attribute *ours,
@@ -106,7 +106,7 @@ static oxr_status compare_attributes(const twins *self) {
 }
 
 static void explain_wire(const twins *self, size_t position, int value, int wanted) {
-  const oxr_scope *scope = self->bench->scope;
+  const oxr_scope *scope = self->isolation->scope;
   const oxr_step *skipped = oxr_producer(self->theirs, wanted);
   oxr_text *text = oxr_next_difference(self->result);
   self->result->wires++;
@@ -114,7 +114,7 @@ static void explain_wire(const twins *self, size_t position, int value, int want
   self->result->wire[1] = oxr_value_at(self->theirs, wanted)->name;
   oxr_text_add(text, "input %zu", position);
   add_quoted(text, " reads ", oxr_value_at(self->ours, value)->name);
-  if (skipped && !scope->claims[scope->classes[wanted]] &&
+  if (skipped && !scope->class_pairs[scope->classes[wanted]] &&
       oxr_ids_find(&skipped->inputs, scope->links[value].partner) >= 0) {
     oxr_text_add(text, " without the reference's ");
     oxr_text_node(text, skipped->node);
@@ -135,7 +135,7 @@ static void note_constant(oxr_explanation *result, int value, oxr_constant_diffe
 }
 
 static void compare_operand(const twins *self, size_t position) {
-  const oxr_scope *scope = self->bench->scope;
+  const oxr_scope *scope = self->isolation->scope;
   oxr_explanation *result = self->result;
   int value = oxr_operand(self->own, position),
       wanted = oxr_counterpart_operand(scope, self->own, self->other, position);
@@ -148,8 +148,8 @@ static void compare_operand(const twins *self, size_t position) {
                  position);
     return;
   }
-  const oxr_tensor *got = self->bench->candidate->values[value],
-                   *expected = self->bench->reference->values[wanted];
+  const oxr_tensor *got = self->isolation->candidate->values[value],
+                   *expected = self->isolation->reference->values[wanted];
   const oxr_value *operand = oxr_value_at(self->ours, value);
   if (scope->links[value].partner == wanted && !scope->links[value].reshaped) return;
   if (!got || !expected) {
@@ -216,37 +216,40 @@ static oxr_status list_weights(oxr_arena *arena, const oxr_program *program,
   return OXR_OK;
 }
 
-static void compare_zero_point(const oxr_bench *bench, const oxr_check *check, int weight,
-                               double used, oxr_explanation *result) {
+static void compare_zero_point(const oxr_isolated_run *isolation,
+                               const oxr_node_comparison *comparison, int weight, double used,
+                               oxr_explanation *result) {
   /* The fit finds a zero point to a fraction of a step. */
   static const double MARGIN = 2;
-  double declared = oxr_declared_zero_point(bench->candidate->program, &check->candidate, weight);
+  double declared =
+      oxr_declared_zero_point(isolation->candidate->program, &comparison->candidate, weight);
   if (!(fabs(declared - used) > MARGIN)) return;
   note_constant(result, weight, (oxr_constant_difference){.sparse = true});
   result->decisive = true;
   add_quoted(oxr_next_difference(result), "the weight ",
-             oxr_value_at(bench->candidate->program, weight)->name);
+             oxr_value_at(isolation->candidate->program, weight)->name);
   oxr_text_add(&result->text, " is read with the zero point %.0f, but was quantized with %.0f",
                declared, used);
 }
 
-static oxr_status compare_weight(const oxr_bench *bench, const oxr_check *check, int value,
+static oxr_status compare_weight(const oxr_isolated_run *isolation,
+                                 const oxr_node_comparison *comparison, int value,
                                  const oxr_ids *counterparts, oxr_explanation *result) {
-  const oxr_tensor *got = bench->candidate->values[value], *closest = NULL;
+  const oxr_tensor *got = isolation->candidate->values[value], *closest = NULL;
   oxr_constant_difference fewest = {.differs = true, .sparse = true, .count = SIZE_MAX};
   OXR_EACH (other, *counterparts) {
-    const oxr_tensor *expected = bench->reference->values[*other];
+    const oxr_tensor *expected = isolation->reference->values[*other];
     if (!oxr_same_shape(oxr_shape_of(expected), oxr_shape_of(got))) continue;
     oxr_constant_difference difference = {.differs = true};
     if (oxr_is_float(expected->dtype) && oxr_is_integer(got->dtype) &&
         oxr_dtype_of(got->dtype)->bits <= 8) {
       oxr_excess strays;
       double zero;
-      OXR_TRY(oxr_find_misquantized(bench->scratch, expected, got, &strays, &zero));
-      compare_zero_point(bench, check, value, zero, result);
+      OXR_TRY(oxr_find_misquantized(isolation->scratch, expected, got, &strays, &zero));
+      compare_zero_point(isolation, comparison, value, zero, result);
       difference =
           (oxr_constant_difference){true, strays.count > 0, false, strays.count, strays.worst};
-    } else if (bench->scope->sketches[*other].distinctive) {
+    } else if (isolation->scope->sketches[*other].distinctive) {
       difference = oxr_compare_constants(expected, got);
     }
     result->rounded |= difference.rounded;
@@ -261,48 +264,50 @@ static oxr_status compare_weight(const oxr_bench *bench, const oxr_check *check,
   add_quoted(oxr_next_difference(result),
              oxr_is_float(got->dtype) == oxr_is_float(closest->dtype) ? "the weight "
                                                                       : "the quantized weight ",
-             oxr_value_at(bench->candidate->program, value)->name);
+             oxr_value_at(isolation->candidate->program, value)->name);
   oxr_describe_constant(&result->text, closest, got, fewest);
   return OXR_OK;
 }
 
 /* A fusion keeps many weights as they were, so one that is nearly the same has been damaged. */
-static oxr_status compare_weights(const oxr_bench *bench, const oxr_check *check,
-                                  oxr_explanation *result) {
+static oxr_status compare_weights(const oxr_isolated_run *isolation,
+                                  const oxr_node_comparison *comparison, oxr_explanation *result) {
   oxr_ids ours = {0}, theirs = {0};
-  OXR_TRY(list_weights(bench->scratch, bench->candidate->program, &check->candidate,
-                       bench->candidate, &ours));
-  OXR_TRY(list_weights(bench->scratch, bench->reference->program, &check->reference,
-                       bench->reference, &theirs));
-  if (oxr_value_at(bench->reference->program, check->partner)->is_fixed &&
-      bench->reference->values[check->partner] &&
-      bench->reference->values[check->partner]->count > OXR_TINY_TENSOR)
-    OXR_PUSH(bench->scratch, theirs, check->partner);
+  OXR_TRY(list_weights(isolation->scratch, isolation->candidate->program, &comparison->candidate,
+                       isolation->candidate, &ours));
+  OXR_TRY(list_weights(isolation->scratch, isolation->reference->program, &comparison->reference,
+                       isolation->reference, &theirs));
+  if (oxr_value_at(isolation->reference->program, comparison->partner)->is_fixed &&
+      isolation->reference->values[comparison->partner] &&
+      isolation->reference->values[comparison->partner]->count > OXR_TINY_TENSOR)
+    OXR_PUSH(isolation->scratch, theirs, comparison->partner);
   /* The candidate may read a weight as it was before the reference transposed it. */
   for (size_t i = 0, direct = theirs.count; i < direct; i++) {
-    const oxr_step *maker = oxr_producer(bench->reference->program, theirs.items[i]);
-    if (maker && oxr_constant_operand(bench->reference->program, maker, 0))
-      OXR_TRY(oxr_ids_add_once(bench->scratch, &theirs, oxr_operand(maker, 0)));
+    const oxr_step *maker = oxr_producer(isolation->reference->program, theirs.items[i]);
+    if (maker && oxr_constant_operand(isolation->reference->program, maker, 0))
+      OXR_TRY(oxr_ids_add_once(isolation->scratch, &theirs, oxr_operand(maker, 0)));
   }
   OXR_EACH (value, ours)
-    if (oxr_value_at(bench->candidate->program, *value)->constant)
-      OXR_TRY(compare_weight(bench, check, *value, &theirs, result));
+    if (oxr_value_at(isolation->candidate->program, *value)->constant)
+      OXR_TRY(compare_weight(isolation, comparison, *value, &theirs, result));
   return OXR_OK;
 }
 
-oxr_status oxr_explain(const oxr_bench *bench, const oxr_check *check,
+oxr_status oxr_explain(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
                        oxr_explanation *explanation) {
-  const oxr_explanation blank = {.text.arena = bench->scratch, .constant = -1};
-  twins self = {bench, bench->candidate->program, bench->reference->program, .result = explanation};
-  self.own = oxr_producer(self.ours, check->value);
-  self.other = check->reference.steps.count ? oxr_producer(self.theirs, check->partner) : NULL;
+  const oxr_explanation blank = {.text.arena = isolation->scratch, .constant = -1};
+  twins self = {isolation, isolation->candidate->program, isolation->reference->program,
+                .result = explanation};
+  self.own = oxr_producer(self.ours, comparison->value);
+  self.other =
+      comparison->reference.steps.count ? oxr_producer(self.theirs, comparison->partner) : NULL;
   *explanation = blank;
   /* Another framework's operator only resembles ONNX's, in its operands as in its attributes. */
   if (self.other && !(oxr_is_foreign(self.theirs) && *self.other->node->domain))
     OXR_TRY(compare_twins(&self));
   if (!explanation->aligned) {
     *explanation = blank;
-    OXR_TRY(compare_weights(bench, check, explanation));
+    OXR_TRY(compare_weights(isolation, comparison, explanation));
   } else if (explanation->constants + explanation->attributes + explanation->wires > 1) {
     /* Several differences that leave the result alone are a rewrite, as Gemm's transB is. */
     explanation->decisive = explanation->self_evident;
@@ -327,13 +332,14 @@ static void list_operators(oxr_text *text, const oxr_program *program, const oxr
   }
 }
 
-static bool holds_number(const oxr_bench *bench, const oxr_region *region, double number) {
+static bool holds_number(const oxr_isolated_run *isolation, const oxr_region *region,
+                         double number) {
   OXR_EACH (index, region->steps) {
-    const oxr_step *step = &bench->reference->program->steps.items[*index];
+    const oxr_step *step = &isolation->reference->program->steps.items[*index];
     OXR_EACH (attribute, step->node->attributes)
       if (attribute->f == number) return true;
     OXR_EACH (input, step->inputs) {
-      const oxr_tensor *constant = *input < 0 ? NULL : bench->reference->values[*input];
+      const oxr_tensor *constant = *input < 0 ? NULL : isolation->reference->values[*input];
       if (constant && constant->count == 1 && oxr_is_real(constant->dtype) &&
           fabs(oxr_tensor_at(constant, 0) - number) <= OXR_NOISE * fabs(number))
         return true;
@@ -342,26 +348,28 @@ static bool holds_number(const oxr_bench *bench, const oxr_region *region, doubl
   return false;
 }
 
-void oxr_describe_regions(const oxr_bench *bench, const oxr_check *check, oxr_text *text) {
-  if (!check->reference.steps.count) {
-    bool weight = oxr_value_at(bench->reference->program, check->partner)->constant;
-    list_operators(text, bench->candidate->program, &check->candidate);
+void oxr_describe_regions(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
+                          oxr_text *text) {
+  if (!comparison->reference.steps.count) {
+    bool weight = oxr_value_at(isolation->reference->program, comparison->partner)->constant;
+    list_operators(text, isolation->candidate->program, &comparison->candidate);
     if (weight)
       add_quoted(text, " does not give the reference's constant ",
-                 oxr_value_at(bench->reference->program, check->partner)->name);
+                 oxr_value_at(isolation->reference->program, comparison->partner)->name);
     else
       oxr_text_add(text, " changes a value that the reference passes on as it is");
     return;
   }
-  list_operators(text, bench->candidate->program, &check->candidate);
+  list_operators(text, isolation->candidate->program, &comparison->candidate);
   oxr_text_add(text, " does not give what the reference's ");
-  list_operators(text, bench->reference->program, &check->reference);
+  list_operators(text, isolation->reference->program, &comparison->reference);
   oxr_text_add(text, " does");
-  if (oxr_is_foreign(bench->reference->program)) return;
+  if (oxr_is_foreign(isolation->reference->program)) return;
   /* A fused node takes as attributes what the reference has as constants. */
-  OXR_EACH (attribute, oxr_producer(bench->candidate->program, check->value)->node->attributes) {
+  OXR_EACH (attribute,
+            oxr_producer(isolation->candidate->program, comparison->value)->node->attributes) {
     if (attribute->type != OXR_ATTRIBUTE_FLOAT || attribute->f == 1 || attribute->f == 0 ||
-        holds_number(bench, &check->reference, attribute->f))
+        holds_number(isolation, &comparison->reference, attribute->f))
       continue;
     add_quoted(text, "; attribute ", attribute->name);
     oxr_text_add(text, " is %g, a number that those nodes do not have", attribute->f);

@@ -1,4 +1,5 @@
-/* Saying what differs between the two sides of a check, from the nodes rather than their results.
+/* Saying what differs between the two sides of a comparison, from the nodes rather than their
+ * results.
  */
 #pragma once
 
@@ -25,10 +26,11 @@ typedef struct oxr_explanation {
 oxr_text *oxr_next_difference(oxr_explanation *explanation);
 
 /* explain.c: compares the two last nodes operand by operand, and the weights of larger regions. */
-OXR_RESULT oxr_explain(const oxr_bench *bench, const oxr_check *check,
+OXR_RESULT oxr_explain(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
                        oxr_explanation *explanation);
 /* For regions that differ in their results and in no way that oxr_explain can name. */
-void oxr_describe_regions(const oxr_bench *bench, const oxr_check *check, oxr_text *text);
+void oxr_describe_regions(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
+                          oxr_text *text);
 
 /* constants.c */
 

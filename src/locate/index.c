@@ -173,7 +173,7 @@ static bool passes_operand_on(const oxr_scope *scope, const oxr_step *step,
   return passes && activations > 1;
 }
 
-void oxr_survey(const oxr_partner_index *index) {
+void oxr_find_nearest(const oxr_partner_index *index) {
   oxr_scope *scope = index->scope;
   const oxr_program *program = scope->candidate.program;
   for (size_t i = program->steps.count; i-- > 0;) {

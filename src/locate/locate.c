@@ -67,9 +67,10 @@ static oxr_status unpair_before(oxr_scope *scope, oxr_arena *arena, int value, d
   oxr_ids queue = {0};
   OXR_PUSH(arena, queue, value);
   for (size_t next = 0; next < queue.count; next++) {
-    OXR_EACH (input, scope->links[queue.items[next]].check->candidate.boundary) {
+    OXR_EACH (input, scope->links[queue.items[next]].comparison->candidate.boundary) {
       oxr_link *link = &scope->links[*input];
-      if (!link->check || link->pinned || link->value_only || own_error(scope, *input) <= bound)
+      if (!link->comparison || link->pinned || link->value_only ||
+          own_error(scope, *input) <= bound)
         continue;
       *changed = link->value_only = true;
       OXR_PUSH(arena, queue, *input);
@@ -83,12 +84,12 @@ static oxr_status unpair_before(oxr_scope *scope, oxr_arena *arena, int value, d
 static oxr_status undo_wrong_pairs(oxr_scope *scope, oxr_arena *arena, bool *changed) {
   bool lossy = false;
   for (size_t value = 0; value < scope->candidate.program->values.count; value++)
-    lossy |= scope->links[value].check && scope->links[value].check->judgement == OXR_LOSES;
+    lossy |= scope->links[value].comparison && scope->links[value].comparison->status == OXR_LOSES;
   for (int value = 0; value < (int)scope->candidate.program->values.count; value++) {
     const oxr_link *link = &scope->links[value];
-    /* The CPU provider hides float16 overflow from the nodes after it. */
+    /* An engine that keeps wide results hides an overflow from the nodes after it. */
     if (!oxr_is_suspect(link) || link->confirmed ||
-        oxr_equal(link->check->lead.finding.kind, "overflow"))
+        link->comparison->finding.reason == OXR_WHY_OVERFLOW)
       continue;
     bool same_shape = link->reshaped ||
                       oxr_same_shape(link->isolated.shape, scope->sketches[link->partner].shape);
@@ -104,11 +105,12 @@ static oxr_status undo_wrong_pairs(oxr_scope *scope, oxr_arena *arena, bool *cha
 static bool adopt_proven_pairs(oxr_scope *scope) {
   bool changed = false;
   for (size_t value = 0; value < scope->candidate.program->values.count; value++) {
-    const oxr_check *check = scope->links[value].check;
-    oxr_link *before =
-        check && check->proven_pair.count ? &scope->links[check->proven_pair.items[0]] : NULL;
+    const oxr_node_comparison *comparison = scope->links[value].comparison;
+    oxr_link *before = comparison && comparison->proven_pair.count
+                           ? &scope->links[comparison->proven_pair.items[0]]
+                           : NULL;
     if (!before || before->pinned || before->value_only) continue;
-    pin(scope, check->proven_pair.items[0], check->proven_pair.items[1]);
+    pin(scope, comparison->proven_pair.items[0], comparison->proven_pair.items[1]);
     before->reshaped = false;
     changed = true;
   }
@@ -120,23 +122,24 @@ static bool merge_neighbours(oxr_scope *scope) {
   bool changed = false;
   for (size_t value = 0; value < scope->candidate.program->values.count; value++) {
     const oxr_link *link = &scope->links[value];
-    if (!oxr_is_suspect(link) || link->check->self_evident || link->check->judgement == OXR_FAILS)
+    if (!oxr_is_suspect(link) || link->comparison->self_evident ||
+        link->comparison->status == OXR_FAILS)
       continue;
-    OXR_EACH (input, link->check->candidate.boundary) {
+    OXR_EACH (input, link->comparison->candidate.boundary) {
       oxr_link *before = &scope->links[*input];
-      bool shaky = oxr_is_suspect(before) && !before->check->twin && !before->check->self_evident &&
-                   before->check->reference.steps.count;
+      bool shaky = oxr_is_suspect(before) && !before->comparison->twin &&
+                   !before->comparison->self_evident && before->comparison->reference.steps.count;
       if (shaky && !before->pinned && !before->value_only) changed = before->value_only = true;
     }
   }
   return changed;
 }
 
-static oxr_status pair_and_check(const oxr_partner_index *index, oxr_arena *arena) {
+static oxr_status pair_and_compare(const oxr_partner_index *index, oxr_arena *arena) {
   oxr_scope *scope = index->scope;
   for (int attempt = 0; attempt < MOST_PAIRINGS; attempt++) {
     bool ran, changed = false, any = false;
-    if (attempt) oxr_survey(index);
+    if (attempt) oxr_find_nearest(index);
     oxr_pair(index);
     OXR_TRY(oxr_run_isolated(scope, &ran));
     OXR_TRY(undo_wrong_pairs(scope, arena, &changed));
@@ -184,10 +187,10 @@ static oxr_status confirm_first_faults(oxr_scope *scope, oxr_arena *arena, bool 
   for (size_t value = 0; value < count; value++) {
     oxr_link *link = &scope->links[value];
     if (!oxr_is_suspect(link) || link->confirmed) continue;
-    const oxr_check *check = link->check;
-    bool plain =
-        check->real_valued && (check->twin || check->error < SURELY_PAIRED) && !crowded[value];
-    if (gaps[value] >= 0 && !check->self_evident)
+    const oxr_node_comparison *comparison = link->comparison;
+    bool plain = comparison->real_valued &&
+                 (comparison->twin || comparison->error < SURELY_PAIRED) && !crowded[value];
+    if (gaps[value] >= 0 && !comparison->self_evident)
       *doubt |= !plain;
     else
       link->confirmed = link->pinned = true;
@@ -200,19 +203,20 @@ static oxr_status locate(oxr_scope *scope, oxr_arena *arena) {
   OXR_TRY(oxr_run_candidate(scope));
   oxr_find_scales(scope);
   OXR_TRY(oxr_build_index(scope, &index));
-  oxr_survey(&index);
+  oxr_find_nearest(&index);
   pin_inputs(scope);
   pin_outputs(scope);
   for (int round = 1;; round++) {
     bool doubt;
-    OXR_TRY(pair_and_check(&index, arena));
+    OXR_TRY(pair_and_compare(&index, arena));
     OXR_TRY(confirm_first_faults(scope, arena, &doubt));
     if (!doubt || round == MOST_ROUNDS) break;
     OXR_TRY(oxr_run_mended(scope));
-    oxr_survey(&index);
+    oxr_find_nearest(&index);
   }
-  OXR_TRY(oxr_explain_drift(scope));
-  return oxr_collect_leads(scope);
+  bool ran;
+  if (oxr_suspect_hidden_errors(scope)) OXR_TRY(oxr_run_isolated(scope, &ran));
+  return oxr_collect_findings(scope);
 }
 
 oxr_status oxr_locate(oxr_scope *scope) {

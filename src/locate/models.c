@@ -2,6 +2,7 @@
 #include "locate/models.h"
 
 #include "data/inputs.h"
+#include "engine/loading.h"
 #include "locate/rows.h"
 #include "locate/verdict.h"
 #include "model/describe.h"
@@ -72,15 +73,13 @@ static oxr_status feed_candidate(const oxr_model_comparison *self) {
   return OXR_OK;
 }
 
-static oxr_status add_model_fault(const oxr_model_comparison *self, const char *kind,
+static oxr_status add_model_fault(const oxr_model_comparison *self, oxr_reason reason,
                                   const char *message, const oxr_node *node) {
   oxr_arena *arena = &self->locator.report->arena;
-  oxr_lead lead = {
-      .finding = {.is_fault = true, .kind = kind, .message = message, .error = NAN, .effect = NAN},
-      .cause = message};
+  oxr_draft_finding finding = oxr_new_finding(reason, true, message);
   OXR_NEED(message);
-  if (node) OXR_PUSH(arena, lead.nodes, node);
-  return oxr_add_lead(arena, &self->scope->leads, &lead);
+  OXR_TRY(oxr_blame_node(arena, &finding, node));
+  return oxr_merge_finding(arena, &self->scope->findings, &finding);
 }
 
 static oxr_status check_outputs_exist(const oxr_model_comparison *self) {
@@ -89,30 +88,18 @@ static oxr_status check_outputs_exist(const oxr_model_comparison *self) {
   for (size_t i = 0; i < outputs->count; i++)
     if (outputs->items[i] < 0)
       OXR_TRY(add_model_fault(
-          self, "interface",
+          self, OXR_WHY_OUTPUT_MISSING,
           oxr_format(&report->arena, "it lacks the reference's output '%s'",
                      oxr_value_at(self->reference, self->reference->outputs.items[i])->name),
           NULL));
   OXR_EACH (output, self->candidate->outputs)
     if (oxr_ids_find(outputs, *output) < 0)
-      OXR_TRY(oxr_add_remark(
-          report, oxr_format(&report->arena,
-                             "the reference has no output like '%s', so that is not checked",
-                             oxr_value_at(self->candidate, *output)->name)));
+      OXR_TRY(
+          oxr_add_remark(report, OXR_WHY_EXTRA_OUTPUT,
+                         oxr_format(&report->arena,
+                                    "the reference has no output like '%s', so that is not checked",
+                                    oxr_value_at(self->candidate, *output)->name)));
   return OXR_OK;
-}
-
-const oxr_node *oxr_node_named_in(const oxr_program *program, const char *message) {
-  OXR_EACH (step, program->steps) {
-    const char *names[] = {step->node->name,
-                           step->node->outputs.count ? step->node->outputs.items[0] : NULL};
-    for (size_t i = 0; i < OXR_COUNT(names); i++)
-      for (const char *at = message; !oxr_blank(names[i]) && (at = strstr(at, names[i])); at++)
-        if (at > message && strchr("('\"", at[-1]) && at[strlen(names[i])] &&
-            strchr(")'\"", at[strlen(names[i])]))
-          return step->node;
-  }
-  return NULL;
 }
 
 /* Segments leave out what the file declares about its tensors, and a stale type there, as
@@ -128,17 +115,19 @@ static oxr_status check_loading(const oxr_model_comparison *self) {
   OXR_TRY(oxr_try_loading(scope->arena, self->locator.reference_job, self->reference,
                           &scope->reference.feeds, &theirs));
   bool explained = false;
-  OXR_EACH (lead, scope->leads) explained |= lead->finding.is_fault;
-  if (theirs.outcome || explained || self->locator.job->engine->widened)
-    return oxr_add_remark(
-        report, oxr_format(&report->arena, "the runtime refuses %s as a whole: %s",
-                           theirs.outcome ? "each file" : "the candidate", ours.cause.message));
+  OXR_EACH (finding, scope->findings) explained |= finding->is_fault;
+  /* Since each node ran, the engine has stood in for the kernel that it lacks. */
+  if (theirs.outcome || explained || ours.lack == OXR_LACKS_KERNEL)
+    return oxr_add_remark(report, OXR_WHY_REFUSED_AS_A_WHOLE,
+                          oxr_format(&report->arena, "the runtime refuses %s as a whole: %s",
+                                     theirs.outcome ? "each file" : "the candidate",
+                                     ours.cause.message));
   return add_model_fault(
-      self, oxr_failure_kind(ours.outcome),
+      self, ours.outcome == OXR_CRASHED ? OXR_WHY_NODE_CRASHES : OXR_WHY_FILE_REFUSED,
       oxr_format(&report->arena,
                  "each node is right, but the runtime refuses the file as a whole: %s",
                  ours.cause.message),
-      oxr_node_named_in(self->candidate, ours.cause.message));
+      ours.node);
 }
 
 /* Some values, such as an optional without content, cannot cross from one segment to the next. A
@@ -151,28 +140,28 @@ static oxr_status check_failures(const oxr_model_comparison *self) {
                       &whole));
   if (whole->failures.count || whole->plan.count < self->candidate->steps.count) return OXR_OK;
   size_t kept = 0;
-  OXR_EACH (lead, scope->leads)
-    if (!oxr_among(lead->finding.kind, "failure crash")) scope->leads.items[kept++] = *lead;
-  scope->leads.count = kept;
+  OXR_EACH (finding, scope->findings)
+    if (!oxr_is_failure(finding->reason)) scope->findings.items[kept++] = *finding;
+  scope->findings.count = kept;
   oxr_text text = {.arena = scope->arena};
   oxr_text_add(&text,
                "the candidate runs as a whole but not in parts, so nothing is checked from ");
   oxr_text_node(&text,
                 self->candidate->steps.items[scope->candidate.run->failures.items[0].step].node);
   oxr_text_add(&text, " on");
-  return oxr_add_remark(self->locator.report, oxr_text_string(&text));
+  return oxr_add_remark(self->locator.report, OXR_WHY_RUNS_ONLY_WHOLE, oxr_text_string(&text));
 }
 
 static oxr_status blame_reference(const oxr_model_comparison *self) {
-  OXR_EACH (lead, self->scope->leads) {
-    const oxr_check *check =
-        lead->values.count ? self->scope->links[lead->values.items[0]].check : NULL;
-    if (!check || !check->reference.steps.count) continue;
-    lead->nodes = (oxr_node_list){0};
-    lead->holder = NULL;
-    for (size_t i = check->reference.steps.count; i-- > 0;)
-      OXR_PUSH(self->scope->arena, lead->nodes,
-               self->reference->steps.items[check->reference.steps.items[i]].node);
+  OXR_EACH (finding, self->scope->findings) {
+    const oxr_node_comparison *comparison =
+        finding->values.count ? self->scope->links[finding->values.items[0]].comparison : NULL;
+    if (!comparison || !comparison->reference.steps.count) continue;
+    finding->nodes = (oxr_node_list){0};
+    finding->holder = NULL;
+    for (size_t i = comparison->reference.steps.count; i-- > 0;)
+      OXR_PUSH(self->scope->arena, finding->nodes,
+               self->reference->steps.items[comparison->reference.steps.items[i]].node);
   }
   return OXR_OK;
 }
@@ -181,6 +170,7 @@ oxr_status oxr_run_comparison(oxr_model_comparison *self, const oxr_model *refer
                               const oxr_model *candidate, const oxr_tensor_set *inputs) {
   oxr_locator *locator = &self->locator;
   oxr_arena *arena = locator->arena;
+  locator->report->type = OXR_SBS_REPORT;
   OXR_TRY(oxr_program_of_model(arena, reference, &self->reference, locator->job->error));
   OXR_TRY(oxr_program_of_model(arena, candidate, &self->candidate, locator->job->error));
   size_t nodes = (size_t)self->candidate->flat->node_count;
@@ -205,7 +195,7 @@ oxr_status oxr_run_comparison(oxr_model_comparison *self, const oxr_model *refer
   OXR_TRY(check_failures(self));
   OXR_TRY(check_loading(self));
   OXR_TRY(check_outputs_exist(self));
-  if (self->refusal) OXR_TRY(add_model_fault(self, "failure", self->refusal, NULL));
+  if (self->refusal) OXR_TRY(add_model_fault(self, OXR_WHY_FILE_REFUSED, self->refusal, NULL));
   if (self->blames_reference) OXR_TRY(blame_reference(self));
   return oxr_give_verdict(self->scope);
 }
@@ -222,6 +212,7 @@ oxr_status oxr_compare_models(oxr_arena *arena, const oxr_job_context *reference
   OXR_NEW(arena, own, 1);
   own->options = *job->options;
   own->options.dims.count = 0;
+  own->options.repro = NULL;
   own->jobs[0] = (oxr_job_context){job->engine, &own->options, job->error};
   own->jobs[1] = (oxr_job_context){reference_job->engine, &own->options, job->error};
   own->comparison.locator = (oxr_locator){&own->jobs[0], &own->jobs[reference_job != job], arena};

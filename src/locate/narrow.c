@@ -8,17 +8,17 @@
 enum { MOST_TRIALS = 64, MOST_STEPS = 96, BUDGET_SHARE = 4 };
 
 /* What is left of the error when the right tensor has been put in. */
-static const double MENDED_SHARE = 0.2, MENDED_FLOAT32 = 2e-5, MENDED_LOSSY = 0.1;
+static const double MENDED_SHARE = 0.2, MENDED_LOSSY = 0.1;
 
 typedef struct search {
-  const oxr_bench *bench;
-  const oxr_check *check;
+  const oxr_isolated_run *isolation;
+  const oxr_node_comparison *comparison;
   oxr_feeds offers; /* the reference's tensors in and before its region */
   double goal;
   size_t trials;
 } search;
 
-/* Runs a region from the bench's values, with `extra` in the place of one of them. */
+/* Runs a region from the isolated run's values, with `extra` in the place of one of them. */
 static oxr_status run_region(oxr_arena *arena, const oxr_execution *run, const oxr_region *region,
                              const oxr_feed *extra, const oxr_ids *wanted, oxr_attempt *attempt) {
   const oxr_job_context *job = run->job;
@@ -30,39 +30,39 @@ static oxr_status run_region(oxr_arena *arena, const oxr_execution *run, const o
     if (!extra || extra->value != *value)
       OXR_PUSH(arena, segment.feeds, (oxr_feed){*value, run->values[*value]});
   }
-  return oxr_run_segment(job, arena, &segment, OXR_TO_RUN, job->options->memory / BUDGET_SHARE,
-                         attempt);
+  return oxr_run_segment(job, arena, &segment, job->options->memory / BUDGET_SHARE, attempt);
 }
 
 static oxr_status collect_offers(search *self) {
-  const oxr_bench *bench = self->bench;
-  const oxr_region *region = &self->check->reference;
+  const oxr_isolated_run *isolation = self->isolation;
+  const oxr_region *region = &self->comparison->reference;
   oxr_ids inner = {0};
   OXR_EACH (value, region->boundary)
-    if (bench->reference->values[*value])
-      OXR_PUSH(bench->scratch, self->offers, (oxr_feed){*value, bench->reference->values[*value]});
+    if (isolation->reference->values[*value])
+      OXR_PUSH(isolation->scratch, self->offers,
+               (oxr_feed){*value, isolation->reference->values[*value]});
   OXR_EACH (step, region->steps)
-    OXR_EACH (output, bench->reference->program->steps.items[*step].outputs)
-      if (*output >= 0 && *output != self->check->partner &&
+    OXR_EACH (output, isolation->reference->program->steps.items[*step].outputs)
+      if (*output >= 0 && *output != self->comparison->partner &&
           oxr_ids_find(&region->boundary, *output) < 0)
-        OXR_PUSH(bench->scratch, inner, *output);
+        OXR_PUSH(isolation->scratch, inner, *output);
   if (!inner.count) return OXR_OK;
   oxr_attempt attempt;
-  OXR_TRY(run_region(bench->scratch, bench->reference, region, NULL, &inner, &attempt));
+  OXR_TRY(run_region(isolation->scratch, isolation->reference, region, NULL, &inner, &attempt));
   for (size_t i = 0; !attempt.outcome && i < inner.count; i++)
-    OXR_PUSH(bench->scratch, self->offers, (oxr_feed){inner.items[i], attempt.results[i]});
+    OXR_PUSH(isolation->scratch, self->offers, (oxr_feed){inner.items[i], attempt.results[i]});
   return OXR_OK;
 }
 
 static oxr_status try_offer(const search *self, oxr_arena *arena, int value,
                             const oxr_tensor *offer, bool *mends) {
-  const oxr_bench *bench = self->bench;
-  const oxr_tensor *expected = bench->reference->values[self->check->partner];
-  oxr_tensor *converted = oxr_as_candidate(bench->scope, value, offer);
+  const oxr_isolated_run *isolation = self->isolation;
+  const oxr_tensor *expected = isolation->reference->values[self->comparison->partner];
+  oxr_tensor *converted = oxr_as_candidate(isolation->scope, value, offer);
   OXR_TRY(oxr_tensor_keep(arena, converted));
   oxr_attempt attempt;
-  int result = self->check->value;
-  OXR_TRY(run_region(arena, bench->candidate, &self->check->candidate,
+  int result = self->comparison->value;
+  OXR_TRY(run_region(arena, isolation->candidate, &self->comparison->candidate,
                      &(oxr_feed){value, converted}, &(oxr_ids){&result, 1, 1}, &attempt));
   if (attempt.outcome || !oxr_comparable(expected, attempt.results[0])) return OXR_OK;
   oxr_comparison sums = oxr_compare(expected, attempt.results[0], OXR_FOR_JUDGEMENT);
@@ -73,13 +73,13 @@ static oxr_status try_offer(const search *self, oxr_arena *arena, int value,
 
 /* Sets `*partner` if one of the offers mends the region in the place of `value`. */
 static oxr_status try_value(search *self, int value, int *partner) {
-  const oxr_scope *scope = self->bench->scope;
+  const oxr_scope *scope = self->isolation->scope;
   const oxr_link *link = &scope->links[value];
   if (link->pinned || !(oxr_is_float(link->mended.dtype) || link->mended.dtype == OXR_BOOL))
     return OXR_OK;
   for (size_t i = self->offers.count; i-- > 0 && self->trials < MOST_TRIALS;) {
     oxr_feed offer = self->offers.items[i];
-    bool taken = link->partner >= 0 && scope->claims[scope->classes[offer.value]];
+    bool taken = link->partner >= 0 && scope->class_pairs[scope->classes[offer.value]];
     if (taken || oxr_skips_activation(scope, value, offer.value) ||
         oxr_dtype_of(offer.tensor->dtype)->family != oxr_dtype_of(link->mended.dtype)->family ||
         !oxr_same_shape(oxr_shape_of(offer.tensor), link->mended.shape))
@@ -98,40 +98,41 @@ static oxr_status try_value(search *self, int value, int *partner) {
 /* A node that is the reference's own, with the reference's result, is not where the fault is. */
 static bool may_be_mispaired(const oxr_scope *scope, int value) {
   const oxr_link *link = &scope->links[value];
-  const oxr_check *check = link->check;
-  if (!check || oxr_consumers_agree(scope, value, link->partner)) return false;
-  return check->judgement >= OXR_DIFFERS ||
-         (!check->twin && oxr_value_at(scope->candidate.program, value)->consumers.count == 1);
+  const oxr_node_comparison *comparison = link->comparison;
+  if (!comparison || oxr_consumers_agree(scope, value, link->partner)) return false;
+  return comparison->status >= OXR_DIFFERS ||
+         (!comparison->twin && oxr_value_at(scope->candidate.program, value)->consumers.count == 1);
 }
 
-oxr_status oxr_narrow(const oxr_bench *bench, oxr_check *check) {
-  const oxr_program *program = bench->candidate->program;
-  const oxr_ids *steps = &check->candidate.steps;
-  if (steps->count > MOST_STEPS || check->reference.steps.count > MOST_STEPS ||
-      steps->count + check->reference.steps.count < 3)
+oxr_status oxr_narrow(const oxr_isolated_run *isolation, oxr_node_comparison *comparison) {
+  const oxr_program *program = isolation->candidate->program;
+  const oxr_ids *steps = &comparison->candidate.steps;
+  if (steps->count > MOST_STEPS || comparison->reference.steps.count > MOST_STEPS ||
+      steps->count + comparison->reference.steps.count < 3)
     return OXR_OK;
   bool lossy =
-      oxr_quantization_bits(program, &check->candidate) ||
-      oxr_roundoff(bench->scope->links[check->value].isolated.dtype) > oxr_roundoff(OXR_FLOAT32);
-  search self = {bench, check,
-                 .goal = fmin(MENDED_SHARE * check->error, lossy ? MENDED_LOSSY : MENDED_FLOAT32)};
+      oxr_quantization_bits(program, &comparison->candidate) ||
+      oxr_is_narrow(oxr_roundoff(isolation->scope->links[comparison->value].isolated.dtype));
+  search self = {
+      isolation, comparison,
+      .goal = fmin(MENDED_SHARE * comparison->error, lossy ? MENDED_LOSSY : OXR_FLOAT32_LIMIT)};
   OXR_TRY(collect_offers(&self));
 
   oxr_ids values = {0};
-  OXR_EACH (value, check->candidate.boundary)
-    if (may_be_mispaired(bench->scope, *value)) OXR_PUSH(bench->scratch, values, *value);
+  OXR_EACH (value, comparison->candidate.boundary)
+    if (may_be_mispaired(isolation->scope, *value)) OXR_PUSH(isolation->scratch, values, *value);
   for (size_t i = 0; i + 1 < steps->count; i++)
     OXR_EACH (output, program->steps.items[steps->items[i]].outputs)
-      if (*output >= 0 && bench->scope->links[*output].partner < 0)
-        OXR_PUSH(bench->scratch, values, *output);
+      if (*output >= 0 && isolation->scope->links[*output].partner < 0)
+        OXR_PUSH(isolation->scratch, values, *output);
   /* Backwards, so that running out of trials still leaves the earliest pair found so far. */
   for (size_t i = values.count; i-- > 0;) {
     int partner = -1;
     OXR_TRY(try_value(&self, values.items[i], &partner));
     if (partner < 0) continue;
-    check->proven_pair.count = 0;
-    OXR_PUSH(bench->scope->arena, check->proven_pair, values.items[i]);
-    OXR_PUSH(bench->scope->arena, check->proven_pair, partner);
+    comparison->proven_pair.count = 0;
+    OXR_PUSH(isolation->scope->arena, comparison->proven_pair, values.items[i]);
+    OXR_PUSH(isolation->scope->arena, comparison->proven_pair, partner);
   }
   return OXR_OK;
 }

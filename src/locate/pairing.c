@@ -13,8 +13,8 @@ typedef struct choice {
 
 static void count_claim(oxr_scope *scope, int partner, int change) {
   if (partner < 0) return;
-  scope->claims[scope->classes[partner]] += change;
-  scope->own_claims[partner] += change;
+  scope->class_pairs[scope->classes[partner]] += change;
+  scope->value_pairs[partner] += change;
 }
 
 static void set_partner(oxr_scope *scope, int value, int partner) {
@@ -63,7 +63,7 @@ static void consider_consumers(choice *self, int source) {
   OXR_EACH (consumer, *consumers)
     OXR_EACH (output, program->steps.items[*consumer].outputs) {
       if (*output < 0 ||
-          (consumers->count > MOST_NEIGHBOURS && scope->claims[scope->classes[*output]]))
+          (consumers->count > MOST_NEIGHBOURS && scope->class_pairs[scope->classes[*output]]))
         continue;
       if (seen++ > 4 * (size_t)MOST_NEIGHBOURS) return;
       consider(self, *output);
@@ -157,11 +157,11 @@ static bool should_follow_consumer(const oxr_partner_index *index, int value, in
   oxr_affinity current = oxr_affinity_of(index, value, link->partner);
   bool sure = current.exact || current.same_value, inserted = false;
   OXR_EACH (input, own->inputs) inserted |= *input >= 0 && scope->links[*input].partner == wanted;
-  if (alike ? scope->own_claims[wanted] : scope->claims[scope->classes[wanted]])
+  if (alike ? scope->value_pairs[wanted] : scope->class_pairs[scope->classes[wanted]])
     return inserted && !sure;
   if (oxr_skips_activation(scope, value, wanted)) return false;
   if (!sure || (!current.exact && !link->healed) ||
-      scope->claims[scope->classes[link->partner]] > 1)
+      scope->class_pairs[scope->classes[link->partner]] > 1)
     return true;
   return alike && oxr_ids_find(&other->inputs, link->partner) < 0;
 }
@@ -225,8 +225,10 @@ static bool is_reshaped(const oxr_scope *scope, int value) {
 void oxr_pair(const oxr_partner_index *index) {
   oxr_scope *scope = index->scope;
   int count = (int)scope->candidate.program->values.count;
-  memset(scope->claims, 0, scope->reference.program->values.count * sizeof *scope->claims);
-  memset(scope->own_claims, 0, scope->reference.program->values.count * sizeof *scope->claims);
+  memset(scope->class_pairs, 0,
+         scope->reference.program->values.count * sizeof *scope->class_pairs);
+  memset(scope->value_pairs, 0,
+         scope->reference.program->values.count * sizeof *scope->class_pairs);
   for (int value = 0; value < count; value++) {
     int partner = scope->links[value].pinned ? scope->links[value].partner : -1;
     scope->links[value].partner = -1;

@@ -19,7 +19,7 @@ enum { OXR_CONTEXT_DEPTH = 4 };
 
 OXR_RESULT oxr_build_index(oxr_scope *scope, oxr_partner_index *index);
 /* Renews each link's `nearest` and `healed` from its sketches. */
-void oxr_survey(const oxr_partner_index *index);
+void oxr_find_nearest(const oxr_partner_index *index);
 /* The reference's constant that holds what this sketch does, or -1. */
 int oxr_find_constant(const oxr_partner_index *index, const oxr_sketch *sketch);
 

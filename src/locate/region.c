@@ -5,27 +5,29 @@
 
 static int compare_ids(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
 
-static bool ends_candidate_region(const oxr_scope *scope, const oxr_check *check, int value) {
-  (void)check;
+static bool ends_candidate_region(const oxr_scope *scope, const oxr_node_comparison *comparison,
+                                  int value) {
+  (void)comparison;
   return scope->links[value].partner >= 0;
 }
 
-static bool ends_reference_region(const oxr_scope *scope, const oxr_check *check, int value) {
+static bool ends_reference_region(const oxr_scope *scope, const oxr_node_comparison *comparison,
+                                  int value) {
   /* Work on weights alone may well have been folded in the candidate. */
   if (oxr_value_at(scope->reference.program, value)->is_fixed) return true;
-  if (!scope->claims[scope->classes[value]]) return false;
+  if (!scope->class_pairs[scope->classes[value]]) return false;
   /* A copy of a paired value, such as its Identity, still leads back to it. */
   const oxr_step *step = oxr_producer(scope->reference.program, value);
   int source = step ? oxr_operand(step, 0) : -1;
-  OXR_EACH (own, check->candidate.boundary)
+  OXR_EACH (own, comparison->candidate.boundary)
     if (scope->links[*own].partner == value) return true;
   return source < 0 || scope->classes[source] != scope->classes[value];
 }
 
 /* `marks` holds, for each value, the last walk that saw it. */
 static oxr_status walk(const oxr_scope *scope, oxr_arena *arena, const oxr_program *program,
-                       const oxr_check *check,
-                       bool (*ends)(const oxr_scope *, const oxr_check *, int), int start,
+                       const oxr_node_comparison *comparison,
+                       bool (*ends)(const oxr_scope *, const oxr_node_comparison *, int), int start,
                        int *marks, int mark, oxr_region *region) {
   OXR_PUSH(arena, region->steps, oxr_value_at(program, start)->producer);
   for (size_t next = 0; next < region->steps.count; next++) {
@@ -33,7 +35,7 @@ static oxr_status walk(const oxr_scope *scope, oxr_arena *arena, const oxr_progr
       if (*input < 0 || marks[*input] == mark || oxr_value_at(program, *input)->constant) continue;
       marks[*input] = mark;
       int producer = oxr_value_at(program, *input)->producer;
-      if (producer < 0 || ends(scope, check, *input))
+      if (producer < 0 || ends(scope, comparison, *input))
         OXR_PUSH(arena, region->boundary, *input);
       else
         OXR_PUSH(arena, region->steps, producer);
@@ -48,29 +50,29 @@ static oxr_status walk(const oxr_scope *scope, oxr_arena *arena, const oxr_progr
   return OXR_OK;
 }
 
-oxr_status oxr_plan_check(oxr_scope *scope, oxr_arena *arena, int *marks, int value,
-                          oxr_check *check) {
+oxr_status oxr_plan_comparison(oxr_scope *scope, oxr_arena *arena, int *marks, int value,
+                               oxr_node_comparison *comparison) {
   const oxr_program *reference = scope->reference.program, *candidate = scope->candidate.program;
   const oxr_link *link = &scope->links[value];
-  *check = (oxr_check){
+  *comparison = (oxr_node_comparison){
       .value = value, .partner = link->partner, .error = NAN, .largest_difference = NAN};
-  OXR_TRY(walk(scope, arena, candidate, check, ends_candidate_region, value, marks, 2 * value + 1,
-               &check->candidate));
+  OXR_TRY(walk(scope, arena, candidate, comparison, ends_candidate_region, value, marks,
+               2 * value + 1, &comparison->candidate));
 
   /* The reference does nothing here if the candidate's region starts from the partner itself. */
   bool empty = !oxr_producer(reference, link->partner);
-  check->key = oxr_mix((uint64_t)link->partner, link->reshaped);
-  OXR_EACH (input, check->candidate.boundary) {
+  comparison->key = oxr_mix((uint64_t)link->partner, link->reshaped);
+  OXR_EACH (input, comparison->candidate.boundary) {
     const oxr_link *source = &scope->links[*input];
     empty |= source->partner == link->partner;
-    check->key = oxr_mix(oxr_mix(check->key, (uint64_t)*input),
-                         2 * (uint64_t)source->partner + source->reshaped);
+    comparison->key = oxr_mix(oxr_mix(comparison->key, (uint64_t)*input),
+                              2 * (uint64_t)source->partner + source->reshaped);
   }
   if (!empty)
-    return walk(scope, arena, reference, check, ends_reference_region, link->partner, marks,
-                2 * value + 2, &check->reference);
+    return walk(scope, arena, reference, comparison, ends_reference_region, link->partner, marks,
+                2 * value + 2, &comparison->reference);
   if (!oxr_value_at(reference, link->partner)->constant)
-    OXR_PUSH(arena, check->reference.boundary, link->partner);
+    OXR_PUSH(arena, comparison->reference.boundary, link->partner);
   return OXR_OK;
 }
 
@@ -101,21 +103,27 @@ static bool means_the_same(const oxr_node *node, const oxr_program *one, const o
                     OXR_MAX(a, b) <= NEWEST_KNOWN_OPSET && oxr_node_is(node, SETTLED));
 }
 
-bool oxr_is_identical(const oxr_scope *scope, const oxr_check *check) {
+bool oxr_is_same_node(const oxr_scope *scope, const oxr_node_comparison *comparison) {
   const oxr_program *ours = scope->candidate.program, *theirs = scope->reference.program;
-  const oxr_step *own = oxr_producer(ours, check->value),
-                 *other = oxr_producer(theirs, check->partner);
-  bool same =
-      other && !oxr_is_foreign(theirs) && scope->locator->job == scope->locator->reference_job &&
-      !oxr_trust_in(scope->locator->job->engine, own->node) && check->candidate.steps.count == 1 &&
-      oxr_same_operator(own->node, other->node) &&
-      oxr_equal(own->node->domain, other->node->domain) &&
-      means_the_same(own->node, ours, theirs) && own->inputs.count == other->inputs.count &&
-      own->outputs.count == other->outputs.count &&
-      oxr_value_at(ours, check->value)->slot == oxr_value_at(theirs, check->partner)->slot &&
-      oxr_hash_attributes(own->node) == oxr_hash_attributes(other->node);
+  const oxr_step *own = oxr_producer(ours, comparison->value),
+                 *other = oxr_producer(theirs, comparison->partner);
+  bool same = other && !oxr_is_foreign(theirs) && comparison->candidate.steps.count == 1 &&
+              oxr_same_operator(own->node, other->node) &&
+              oxr_equal(own->node->domain, other->node->domain) &&
+              means_the_same(own->node, ours, theirs) && own->inputs.count == other->inputs.count &&
+              own->outputs.count == other->outputs.count &&
+              oxr_value_at(ours, comparison->value)->slot ==
+                  oxr_value_at(theirs, comparison->partner)->slot &&
+              oxr_hash_attributes(own->node) == oxr_hash_attributes(other->node);
   OXR_EACH (attribute, own->node->attributes) same &= oxr_hash_covers(attribute);
   for (size_t i = 0; same && i < own->inputs.count; i++)
     same = same_operand(scope, own->inputs.items[i], other->inputs.items[i]);
   return same;
+}
+
+bool oxr_is_identical(const oxr_scope *scope, const oxr_node_comparison *comparison) {
+  const oxr_locator *locator = scope->locator;
+  const oxr_node *node = oxr_producer(scope->candidate.program, comparison->value)->node;
+  return locator->job == locator->reference_job && !oxr_trust_in(locator->job->engine, node) &&
+         oxr_is_same_node(scope, comparison);
 }

@@ -25,18 +25,21 @@ static const char *type_of(oxr_arena *arena, const oxr_sketch *sketch) {
   return oxr_text_string(&text);
 }
 
-static const char *status_of(const oxr_scope *scope, const oxr_step *step, const oxr_check *check) {
+static const char *status_of(const oxr_scope *scope, const oxr_step *step,
+                             const oxr_node_comparison *comparison) {
   static const char *const WORDS[] = {[OXR_UNCHECKED] = "unchecked",
                                       [OXR_AGREES] = "ok",
                                       [OXR_LOSES] = "note",
                                       [OXR_DIFFERS] = "fault",
                                       [OXR_FAILS] = "fault"};
-  if (check && check->identical) return "identical";
-  if (check && check->descent && check->judgement == OXR_DIFFERS && !check->lead.nodes.count)
+  if (comparison && comparison->identical) return "identical";
+  if (comparison && comparison->descent && comparison->status == OXR_DIFFERS &&
+      !comparison->finding.nodes.count)
     return "holds fault";
-  if (check)
-    return check->judgement == OXR_DIFFERS && check->lead.needs_harm ? "lossy"
-                                                                     : WORDS[check->judgement];
+  if (comparison)
+    return comparison->status == OXR_DIFFERS && comparison->finding.needs_harm
+               ? "lossy"
+               : WORDS[comparison->status];
   return !step->is_live                                        ? "unused"
          : scope->locator->compared[step->node->origin->index] ? "inside"
                                                                : "unchecked";
@@ -46,7 +49,7 @@ static oxr_status add_row(oxr_scope *scope, const oxr_step *step, int value) {
   oxr_report *report = scope->locator->report;
   oxr_arena *arena = &report->arena;
   const oxr_link *link = &scope->links[value];
-  const oxr_check *check = link->check;
+  const oxr_node_comparison *comparison = link->comparison;
   const oxr_step *counterpart = oxr_producer(scope->reference.program, link->partner);
   oxr_provenance provenance = {0};
   OXR_TRY(oxr_read_provenance(arena, step->node->origin->written, &provenance));
@@ -57,20 +60,20 @@ static oxr_status add_row(oxr_scope *scope, const oxr_step *step, int value) {
       type_of(arena, link->natural.known ? &link->natural : &link->isolated),
       oxr_format(arena, "%s", oxr_value_at(scope->candidate.program, value)->name),
       oxr_format(arena, "%s",
-                 check ? oxr_value_at(scope->reference.program, link->partner)->name : ""),
+                 comparison ? oxr_value_at(scope->reference.program, link->partner)->name : ""),
       oxr_format(arena, "%s", oxr_node_label(step->node))};
   for (size_t i = 0; i < OXR_COUNT(texts); i++) OXR_NEED(texts[i]);
   const oxr_cell cells[] = {
-      {status_of(scope, step, check)},
-      {.number = check ? check->error : NAN},
-      {.number = check ? check->largest_difference : NAN},
-      {.number = check && link->natural.known
+      {status_of(scope, step, comparison)},
+      {.number = comparison ? comparison->error : NAN},
+      {.number = comparison ? comparison->largest_difference : NAN},
+      {.number = comparison && link->natural.known
                      ? oxr_distance(scope, &link->natural, value, link->partner)
                      : NAN},
       {texts[0]},
       {texts[1]},
       {texts[2]},
-      {check ? texts[3] : NULL},
+      {comparison ? texts[3] : NULL},
       {texts[4]},
       {provenance.module}};
   struct oxr_waiting_row row = {step->node->origin->index,
@@ -85,11 +88,12 @@ oxr_status oxr_add_rows(oxr_scope *scope) {
   const oxr_program *program = scope->candidate.program;
 
   for (size_t value = 0; value < program->values.count; value++) {
-    const oxr_check *check = scope->links[value].check;
+    const oxr_node_comparison *comparison = scope->links[value].comparison;
     for (size_t i = 0;
-         check && check->judgement != OXR_UNCHECKED && i < check->candidate.steps.count; i++)
-      locator->compared[program->steps.items[check->candidate.steps.items[i]].node->origin->index] =
-          true;
+         comparison && comparison->status != OXR_UNCHECKED && i < comparison->candidate.steps.count;
+         i++)
+      locator->compared[program->steps.items[comparison->candidate.steps.items[i]]
+                            .node->origin->index] = true;
   }
   OXR_EACH (step, program->steps) {
     if (locator->listed[step->node->origin->index]) continue;
@@ -107,11 +111,6 @@ static void count_nodes(const oxr_locator *locator, const oxr_node *node) {
   for (size_t k = 0; (body = oxr_subgraph(node, k)); k++)
     OXR_EACH (inner, body->nodes)
       if (!oxr_is_constant_node(inner)) count_nodes(locator, inner);
-}
-
-bool oxr_all_nan(const oxr_tensor *tensor) {
-  return tensor->count && oxr_is_float(tensor->dtype) && isnan(oxr_tensor_at(tensor, 0)) &&
-         oxr_summarize(tensor).nans == tensor->count;
 }
 
 static int in_file_order(const void *left, const void *right) {

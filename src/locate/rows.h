@@ -14,6 +14,3 @@ typedef struct oxr_output_summary {
 /* Completes the report's tables, with a row for each output, the worst first, and counts the nodes.
  */
 OXR_RESULT oxr_add_outputs(oxr_scope *scope, oxr_output_summary *summary);
-
-/* Whether it has elements, and every one is NaN. */
-bool oxr_all_nan(const oxr_tensor *tensor);

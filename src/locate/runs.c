@@ -20,8 +20,8 @@ oxr_status oxr_scope_new(oxr_arena *arena, oxr_locator *locator, const oxr_progr
   OXR_NEW(arena, self->sketches, count);
   OXR_NEW(arena, self->cache, count);
   OXR_NEW(arena, self->classes, count);
-  OXR_NEW(arena, self->claims, count);
-  OXR_NEW(arena, self->own_claims, count);
+  OXR_NEW(arena, self->class_pairs, count);
+  OXR_NEW(arena, self->value_pairs, count);
   OXR_NEW(arena, self->reference.sizes, count);
   OXR_NEW(arena, self->links, candidate->values.count);
   OXR_NEW(arena, self->candidate.sizes, candidate->values.count);
@@ -94,61 +94,62 @@ oxr_status oxr_run_candidate(oxr_scope *scope) {
 }
 
 /* Opens a rerun of the reference, and a run of the candidate that draws on it. */
-static oxr_status open_bench(oxr_scope *scope, oxr_arena *arena, const char *stage,
-                             oxr_bench *bench) {
-  *bench = (oxr_bench){.scope = scope};
-  OXR_TRY(open_run(scope, arena, &scope->reference, NULL, &bench->reference));
+static oxr_status open_isolated_run(oxr_scope *scope, oxr_arena *arena, const char *stage,
+                                    oxr_isolated_run *isolation) {
+  *isolation = (oxr_isolated_run){.scope = scope};
+  OXR_TRY(open_run(scope, arena, &scope->reference, NULL, &isolation->reference));
   for (int value = 0; value < (int)scope->reference.program->values.count; value++)
-    if (scope->cache[value]) oxr_execution_give(bench->reference, value, scope->cache[value]);
-  OXR_TRY(open_run(scope, arena, &scope->candidate, stage, &bench->candidate));
-  bench->candidate->context = bench;
+    if (scope->cache[value]) oxr_execution_give(isolation->reference, value, scope->cache[value]);
+  OXR_TRY(open_run(scope, arena, &scope->candidate, stage, &isolation->candidate));
+  isolation->candidate->context = isolation;
   return OXR_OK;
 }
 
 static oxr_status supply(void *context, int value, oxr_tensor **tensor) {
-  const oxr_bench *bench = context;
-  int partner = bench->scope->links[value].partner;
-  OXR_TRY(oxr_execution_reach(bench->reference, partner));
-  const oxr_tensor *expected = bench->reference->values[partner];
-  if (expected) OXR_NEED(*tensor = oxr_as_candidate(bench->scope, value, expected));
-  oxr_execution_drop(bench->reference, partner);
+  const oxr_isolated_run *isolation = context;
+  int partner = isolation->scope->links[value].partner;
+  OXR_TRY(oxr_execution_reach(isolation->reference, partner));
+  const oxr_tensor *expected = isolation->reference->values[partner];
+  if (expected) OXR_NEED(*tensor = oxr_as_candidate(isolation->scope, value, expected));
+  oxr_execution_drop(isolation->reference, partner);
   return OXR_OK;
 }
 
-static void cut(const oxr_bench *bench, int value) {
-  if (bench->candidate->cut[value] || !oxr_producer(bench->scope->candidate.program, value)) return;
-  bench->candidate->cut[value] = true;
-  oxr_execution_hold(bench->reference, bench->scope->links[value].partner);
+static void cut(const oxr_isolated_run *isolation, int value) {
+  if (isolation->candidate->cut[value] || !oxr_producer(isolation->scope->candidate.program, value))
+    return;
+  isolation->candidate->cut[value] = true;
+  oxr_execution_hold(isolation->reference, isolation->scope->links[value].partner);
 }
 
-static oxr_status run_bench(const oxr_bench *bench,
-                            oxr_status (*observe)(void *, int, const oxr_tensor *)) {
-  bench->candidate->supply = supply;
-  bench->candidate->observe = observe;
-  OXR_TRY(oxr_execution_start(bench->reference));
-  OXR_TRY(oxr_execution_start(bench->candidate));
-  return oxr_execution_finish(bench->candidate);
+static oxr_status finish_isolated_run(const oxr_isolated_run *isolation,
+                                      oxr_status (*observe)(void *, int, const oxr_tensor *)) {
+  isolation->candidate->supply = supply;
+  isolation->candidate->observe = observe;
+  OXR_TRY(oxr_execution_start(isolation->reference));
+  OXR_TRY(oxr_execution_start(isolation->candidate));
+  return oxr_execution_finish(isolation->candidate);
 }
 
 static oxr_status observe_mended(void *context, int value, const oxr_tensor *tensor) {
-  oxr_scope *scope = ((const oxr_bench *)context)->scope;
+  oxr_scope *scope = ((const oxr_isolated_run *)context)->scope;
   return oxr_sketch_tensor(scope->arena, tensor, &scope->links[value].mended);
 }
 
 static oxr_status run_mended(oxr_scope *scope, oxr_arena *arena) {
-  oxr_bench bench;
-  OXR_TRY(open_bench(scope, arena, "looking past the faults", &bench));
+  oxr_isolated_run isolation;
+  OXR_TRY(open_isolated_run(scope, arena, "looking past the faults", &isolation));
   OXR_EACH (step, scope->candidate.program->steps) {
     bool affected = false;
     OXR_EACH (input, step->inputs) {
       if (*input < 0) continue;
-      if (scope->links[*input].confirmed) cut(&bench, *input);
-      affected |= bench.candidate->cut[*input] || bench.candidate->watched[*input];
+      if (scope->links[*input].confirmed) cut(&isolation, *input);
+      affected |= isolation.candidate->cut[*input] || isolation.candidate->watched[*input];
     }
     OXR_EACH (output, step->outputs)
-      if (*output >= 0) bench.candidate->watched[*output] = affected;
+      if (*output >= 0) isolation.candidate->watched[*output] = affected;
   }
-  return run_bench(&bench, observe_mended);
+  return finish_isolated_run(&isolation, observe_mended);
 }
 
 oxr_status oxr_run_mended(oxr_scope *scope) {
@@ -158,34 +159,37 @@ oxr_status oxr_run_mended(oxr_scope *scope) {
   return status;
 }
 
-/* The reference's values that judging a check may look at. */
-static oxr_status needs_of(const oxr_scope *scope, oxr_arena *arena, const oxr_check *check,
-                           oxr_ids *needs) {
-  const oxr_step *step = oxr_producer(scope->reference.program, check->partner);
-  OXR_PUSH(arena, *needs, check->partner);
-  OXR_EACH (value, check->reference.boundary) OXR_PUSH(arena, *needs, *value);
-  OXR_EACH (value, check->candidate.boundary) OXR_PUSH(arena, *needs, scope->links[*value].partner);
+/* The reference's values that judging a comparison may look at. */
+static oxr_status needs_of(const oxr_scope *scope, oxr_arena *arena,
+                           const oxr_node_comparison *comparison, oxr_ids *needs) {
+  const oxr_step *step = oxr_producer(scope->reference.program, comparison->partner);
+  OXR_PUSH(arena, *needs, comparison->partner);
+  OXR_EACH (value, comparison->reference.boundary) OXR_PUSH(arena, *needs, *value);
+  OXR_EACH (value, comparison->candidate.boundary)
+    OXR_PUSH(arena, *needs, scope->links[*value].partner);
   if (step)
     OXR_EACH (value, step->inputs) OXR_PUSH(arena, *needs, *value);
   return OXR_OK;
 }
 
-static oxr_status examine(const oxr_bench *bench, oxr_link *link, const oxr_tensor *tensor) {
+static oxr_status examine(const oxr_isolated_run *isolation, oxr_link *link,
+                          const oxr_tensor *tensor) {
   oxr_ids needs = {0};
-  OXR_TRY(needs_of(bench->scope, bench->scratch, link->check, &needs));
-  OXR_EACH (value, needs) OXR_TRY(oxr_execution_reach(bench->reference, *value));
-  OXR_TRY(oxr_sketch_tensor(bench->scope->arena, tensor, &link->isolated));
-  OXR_TRY(oxr_judge(bench, link->check, tensor));
-  OXR_EACH (value, needs) oxr_execution_drop(bench->reference, *value);
-  OXR_EACH (value, link->check->candidate.boundary) oxr_execution_drop(bench->candidate, *value);
+  OXR_TRY(needs_of(isolation->scope, isolation->scratch, link->comparison, &needs));
+  OXR_EACH (value, needs) OXR_TRY(oxr_execution_reach(isolation->reference, *value));
+  OXR_TRY(oxr_sketch_tensor(isolation->scope->arena, tensor, &link->isolated));
+  OXR_TRY(oxr_compare_node(isolation, link->comparison, tensor));
+  OXR_EACH (value, needs) oxr_execution_drop(isolation->reference, *value);
+  OXR_EACH (value, link->comparison->candidate.boundary)
+    oxr_execution_drop(isolation->candidate, *value);
   return OXR_OK;
 }
 
 static oxr_status observe_isolated(void *context, int value, const oxr_tensor *tensor) {
   oxr_arena scratch = {0};
-  oxr_bench bench = *(const oxr_bench *)context;
-  bench.scratch = &scratch;
-  oxr_status status = examine(&bench, &bench.scope->links[value], tensor);
+  oxr_isolated_run isolation = *(const oxr_isolated_run *)context;
+  isolation.scratch = &scratch;
+  oxr_status status = examine(&isolation, &isolation.scope->links[value], tensor);
   oxr_arena_free(&scratch);
   return status;
 }
@@ -220,37 +224,37 @@ static oxr_status follow_reference(const oxr_scope *scope, oxr_arena *arena, oxr
   return OXR_OK;
 }
 
-static oxr_status request_check(const oxr_bench *bench, oxr_arena *arena, int *marks, int value,
-                                bool *requested) {
-  oxr_scope *scope = bench->scope;
+static oxr_status request_comparison(const oxr_isolated_run *isolation, oxr_arena *arena,
+                                     int *marks, int value, bool *requested) {
+  oxr_scope *scope = isolation->scope;
   oxr_link *link = &scope->links[value];
-  oxr_check planned;
-  OXR_TRY(oxr_plan_check(scope, scope->arena, marks, value, &planned));
-  if (link->check && link->check->key == planned.key) return OXR_OK;
-  OXR_NEW(scope->arena, link->check, 1);
-  *link->check = planned;
+  oxr_node_comparison planned;
+  OXR_TRY(oxr_plan_comparison(scope, scope->arena, marks, value, &planned));
+  if (link->comparison && link->comparison->key == planned.key) return OXR_OK;
+  OXR_NEW(scope->arena, link->comparison, 1);
+  *link->comparison = planned;
   /* With the cache, a run costs little and is the more direct evidence. */
   if (!scope->all_cached && link->natural.known && oxr_is_identical(scope, &planned)) {
-    link->check->identical = link->check->twin = true;
-    link->check->judgement = OXR_AGREES;
+    link->comparison->identical = link->comparison->twin = true;
+    link->comparison->status = OXR_AGREES;
     return OXR_OK;
   }
-  *requested = bench->candidate->watched[value] = true;
+  *requested = isolation->candidate->watched[value] = true;
   oxr_ids needs = {0};
   OXR_TRY(needs_of(scope, arena, &planned, &needs));
-  OXR_EACH (need, needs) oxr_execution_hold(bench->reference, *need);
+  OXR_EACH (need, needs) oxr_execution_hold(isolation->reference, *need);
   OXR_EACH (input, planned.candidate.boundary) {
-    cut(bench, *input);
-    oxr_execution_hold(bench->candidate, *input);
+    cut(isolation, *input);
+    oxr_execution_hold(isolation->candidate, *input);
   }
   return OXR_OK;
 }
 
 static oxr_status run_isolated(oxr_scope *scope, oxr_arena *arena, bool *ran) {
   const oxr_program *candidate = scope->candidate.program;
-  oxr_bench bench;
+  oxr_isolated_run isolation;
   int *marks;
-  OXR_TRY(open_bench(scope, arena, "comparing node by node", &bench));
+  OXR_TRY(open_isolated_run(scope, arena, "comparing node by node", &isolation));
   OXR_NEW(arena, marks, OXR_MAX(candidate->values.count, scope->reference.program->values.count));
   for (int value = 0; value < (int)candidate->values.count; value++) {
     const oxr_value *own = oxr_value_at(candidate, value);
@@ -258,15 +262,15 @@ static oxr_status run_isolated(oxr_scope *scope, oxr_arena *arena, bool *ran) {
     int partner = scope->links[value].partner;
     if (partner >= 0 && own->producer >= 0 &&
         (own->is_live || oxr_value_at(scope->reference.program, partner)->is_live))
-      OXR_TRY(request_check(&bench, arena, marks, value, ran));
+      OXR_TRY(request_comparison(&isolation, arena, marks, value, ran));
     else
-      scope->links[value].check = NULL;
+      scope->links[value].comparison = NULL;
   }
   if (!*ran) return OXR_OK;
   oxr_sorter sorter;
   OXR_TRY(follow_reference(scope, arena, &sorter));
-  bench.candidate->order = &sorter.order;
-  return run_bench(&bench, observe_isolated);
+  isolation.candidate->order = &sorter.order;
+  return finish_isolated_run(&isolation, observe_isolated);
 }
 
 oxr_status oxr_run_isolated(oxr_scope *scope, bool *ran) {

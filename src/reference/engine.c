@@ -1,6 +1,7 @@
 /* The evaluator's side of the engine interface, and the nodes that it leaves to others. */
 #include "reference/reference.h"
 
+#include "engine/registry.h"
 #include "reference/blas.h"
 #include "reference/families.h"
 #include "reference/interpreter.h"
@@ -10,12 +11,13 @@ typedef struct reference_engine {
   oxr_arena *arena;
   oxr_interpreter interpreter;
   oxr_reference_settings settings;
+  OXR_VECTOR(oxr_definition) definitions;
   oxr_engine *fallback; /* NULL until it is needed */
 } reference_engine;
 
 static const oxr_definition *definition_of(const reference_engine *self, const oxr_node *node) {
   const oxr_definition *latest = NULL;
-  OXR_EACH (definition, *self->settings.definitions)
+  OXR_EACH (definition, self->definitions)
     if (oxr_equal(definition->op_type, node->op_type) &&
         oxr_equal(oxr_domain(definition->domain), node->domain))
       latest = definition;
@@ -60,8 +62,8 @@ static oxr_status run_defined(const reference_engine *self, oxr_arena *arena,
   return OXR_OK;
 }
 
-static oxr_status remark(reference_engine *self, const char *text) {
-  return text ? oxr_names_add_once(self->arena, &self->engine.remarks, text) : OXR_NO_MEMORY;
+static oxr_status remark(reference_engine *self, oxr_reason reason, const char *text) {
+  return oxr_remarks_add(self->arena, &self->engine.remarks, reason, text);
 }
 
 static oxr_status substitute(void *context, oxr_arena *arena, const oxr_segment *segment,
@@ -69,21 +71,24 @@ static oxr_status substitute(void *context, oxr_arena *arena, const oxr_segment 
   reference_engine *self = context;
   if (!lack) return run_defined(self, arena, segment, attempt, error);
   const oxr_node *node = segment->program->steps.items[segment->steps.items[0]].node;
-  if (!self->settings.falls_back)
+  if (!self->settings.falls_back) {
+    attempt->lack = OXR_LACKS_OPERATOR;
+    oxr_error_set(&attempt->cause, "the evaluator does not implement %s", lack);
     return OXR_FAIL(error, OXR_UNAVAILABLE,
-                    "%s: node '%s' (%s%s%s): the evaluator does not implement %s; "
-                    "--fallback onnxruntime would run it there",
+                    "%s: node '%s' (%s%s%s): %s; --fallback onnxruntime would run it there",
                     segment->program->flat->model->label, oxr_node_label(node), node->domain,
-                    *node->domain ? "." : "", node->op_type, lack);
+                    *node->domain ? "." : "", node->op_type, attempt->cause.message);
+  }
   if (!self->fallback)
-    OXR_TRY(oxr_open_ort(self->arena, self->interpreter.options, &self->fallback, error));
+    OXR_TRY(oxr_open_onnxruntime(self->arena, self->interpreter.options, &self->fallback, error));
   OXR_TRY(oxr_note_trust(self->arena, &self->engine, node, *lack ? OXR_BORROWED : OXR_DRAWN_ALIKE));
-  OXR_TRY(remark(self,
+  OXR_TRY(remark(self, *lack ? OXR_WHY_BORROWED : OXR_WHY_RANDOM,
                  oxr_format(arena, "%s%s%s ran in ONNX Runtime, unchecked: %s%s", node->domain,
                             *node->domain ? "." : "", node->op_type,
                             *lack ? "the evaluator does not implement " : "it draws random numbers",
                             lack)));
-  OXR_TRY(self->fallback->run(self->fallback, arena, segment, OXR_TO_RUN, 0, attempt, error));
+  const oxr_job_context fallback = {self->fallback, self->interpreter.options, error};
+  OXR_TRY(oxr_run_segment(&fallback, arena, segment, 0, attempt));
   if (attempt->outcome != OXR_REFUSED) return OXR_OK;
   /* It may have been refused for an input that has lost its type, which is not the model's fault.
    */
@@ -103,23 +108,34 @@ static oxr_status drew(void *context, const oxr_node *node, bool *again) {
   *again = self->settings.falls_back;
   if (*again) return OXR_OK;
   OXR_TRY(oxr_note_trust(self->arena, &self->engine, node, OXR_ARBITRARY));
-  return remark(self, "the evaluator draws other random numbers than ONNX Runtime does");
+  return remark(self, OXR_WHY_RANDOM,
+                "the evaluator draws other random numbers than ONNX Runtime does");
 }
 
-static oxr_status run(oxr_engine *engine, oxr_arena *arena, const oxr_segment *segment,
-                      oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt,
-                      oxr_error *error) {
+static oxr_status define(oxr_engine *engine, oxr_definition definition) {
   reference_engine *self = (reference_engine *)engine;
-  if (use == OXR_TO_LOAD) return OXR_OK;
-  const oxr_definitions *definitions = self->settings.definitions;
-  self->interpreter.is_replaced = definitions && definitions->count ? is_replaced : NULL;
-  OXR_TRY(oxr_interpret(&self->interpreter, arena, segment, memory_limit, attempt, error));
-  if (oxr_opset_version(&segment->program->flat->opsets, "") > OXR_NEWEST_OPSET)
-    OXR_TRY(remark(self, "the model's opset is newer than the evaluator, which took each operator "
-                         "as it was last defined"));
+  OXR_NEED(definition.domain = oxr_format(self->arena, "%s", definition.domain));
+  OXR_NEED(definition.op_type = oxr_format(self->arena, "%s", definition.op_type));
+  OXR_PUSH(self->arena, self->definitions, definition);
+  self->interpreter.is_replaced = is_replaced;
+  return OXR_OK;
+}
+
+static oxr_status run(oxr_compiled *compiled, oxr_arena *arena, const oxr_feeds *feeds,
+                      oxr_error *error) {
+  reference_engine *self = (reference_engine *)compiled->engine;
+  oxr_segment segment = compiled->segment;
+  segment.feeds = *feeds;
+  OXR_TRY(oxr_interpret(&self->interpreter, arena, &segment, compiled->settings.memory_limit,
+                        &compiled->attempt, error));
+  if (oxr_opset_version(&segment.program->flat->opsets, "") > OXR_NEWEST_OPSET)
+    OXR_TRY(remark(self, OXR_WHY_NEWER_OPSET,
+                   "the model's opset is newer than the evaluator, which took each operator "
+                   "as it was last defined"));
   return oxr_blas_was_missed()
-             ? remark(self, "OpenBLAS was not found, so matrix products were slow; run `pip "
-                            "install scipy-openblas32`, or install libopenblas")
+             ? remark(self, OXR_WHY_NO_BLAS,
+                      "OpenBLAS was not found, so matrix products were slow; run `pip "
+                      "install scipy-openblas32`, or install libopenblas")
              : OXR_OK;
 }
 
@@ -128,8 +144,11 @@ oxr_status oxr_open_reference(oxr_arena *arena, const oxr_options *options,
   reference_engine *self;
   OXR_NEW(arena, self, 1);
   *self = (reference_engine){
-      .engine = {run,
-                 settings.precise ? "the float64 evaluator, unrounded" : "the float64 evaluator"},
+      .engine = {.run = run,
+                 .description = settings.precise ? "the float64 evaluator, unrounded"
+                                                 : "the float64 evaluator",
+                 .capabilities = OXR_CAN_OMIT_OPTIONALS,
+                 .define = define},
       .arena = arena,
       .interpreter = {options, settings.precise, self, NULL, substitute, drew, settings.tilt},
       .settings = settings};
@@ -137,15 +156,10 @@ oxr_status oxr_open_reference(oxr_arena *arena, const oxr_options *options,
   return OXR_OK;
 }
 
-oxr_status oxr_open_engine(oxr_arena *arena, const oxr_options *options, const char *runtime,
-                           const oxr_definitions *definitions, oxr_engine **engine,
-                           oxr_error *error) {
-  if ((options->rounding || options->fallback) && !oxr_equal(runtime, "ref") &&
-      !oxr_equal(options->runtime, "ref") && !oxr_equal(options->reference_runtime, "ref"))
-    return OXR_FAIL(error, OXR_INVALID, "--%s is for the float64 evaluator; add --runtime ref",
-                    options->rounding ? "rounding" : "fallback");
-  if (!oxr_equal(runtime, "ref")) return oxr_open_ort(arena, options, engine, error);
+oxr_status oxr_open_evaluator(oxr_arena *arena, const oxr_options *options, oxr_engine **engine,
+                              oxr_error *error) {
+  (void)error;
   oxr_reference_settings settings = {oxr_equal(options->rounding, "none"),
-                                     oxr_equal(options->fallback, "onnxruntime"), definitions};
+                                     oxr_equal(options->fallback, "onnxruntime")};
   return oxr_open_reference(arena, options, settings, engine);
 }

@@ -120,6 +120,8 @@ static oxr_status substitute_in(frame *self, oxr_arena *arena, const oxr_step *s
   oxr_attempt attempt = {0};
   oxr_status status = run->interpreter->substitute(run->interpreter->context, arena, &segment, lack,
                                                    &attempt, run->error);
+  run->attempt->lack = attempt.lack;
+  if (status && attempt.lack) run->attempt->cause = attempt.cause;
   if (status) return fail_job(run, status);
   if (attempt.outcome) {
     run->attempt->outcome = attempt.outcome;

@@ -3,24 +3,14 @@
 
 #include "engine/engine.h"
 
-#include <onnxray_internal.h>
-
-/* An operator that the caller computes. */
-typedef struct oxr_definition {
-  const char *domain, *op_type;
-  oxr_kernel kernel;
-  void *context;
-} oxr_definition;
-typedef OXR_VECTOR(oxr_definition) oxr_definitions;
-
 typedef struct oxr_reference_settings {
   /* Floats are not rounded to their types, and come back as float64. Run on one step, this gives
    * the exact answer to a kernel's inputs. */
   bool precise;
   /* ONNX Runtime, started when it is first needed, runs the nodes that the evaluator cannot, and
-   * those that draw random numbers. Without this such a lack is the error OXR_UNAVAILABLE. */
+   * those that draw random numbers. Without this, such a run fails with OXR_UNAVAILABLE,
+   * and its attempt has the `lack` and the `cause`. */
   bool falls_back;
-  const oxr_definitions *definitions; /* may be NULL, and may grow */
   /* 1 or -1 moves each position of a nearest Resize that way, by what float32 could get wrong. */
   int tilt;
 } oxr_reference_settings;
@@ -28,8 +18,3 @@ typedef struct oxr_reference_settings {
 /* It lives until `arena` is freed, and keeps nothing from one segment to the next. */
 OXR_RESULT oxr_open_reference(oxr_arena *arena, const oxr_options *options,
                               oxr_reference_settings settings, oxr_engine **engine);
-
-/* The engine that `runtime` names, ONNX Runtime for NULL, set up as the options say. */
-OXR_RESULT oxr_open_engine(oxr_arena *arena, const oxr_options *options, const char *runtime,
-                           const oxr_definitions *definitions, oxr_engine **engine,
-                           oxr_error *error);

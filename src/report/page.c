@@ -41,7 +41,7 @@ static void end_element(oxr_text *page, oxr_text *content, const char *tags) {
 
 static void add_drawings(oxr_text *text, const oxr_report *report) {
   oxr_text_add(text, "{\"heading\": ");
-  oxr_text_json(text, report->heading);
+  oxr_text_json(text, oxr_heading_of(report));
   oxr_text_add(text, ", \"neighbours\": ");
   oxr_table_json(text, &report->neighbours);
   oxr_text_add(text, ", \"maps\": ");

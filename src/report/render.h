@@ -3,6 +3,7 @@
 
 #include "base/output.h"
 #include "report/sheets.h"
+#include "report/styles.h"
 
 /* `flags` are the public OXR_RENDER_ ones. */
 void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags);
@@ -12,12 +13,3 @@ void oxr_report_html(oxr_text *page, const oxr_report *report, const char *json)
 /* An .xlsx file. */
 OXR_RESULT oxr_write_workbook(oxr_arena *arena, const oxr_sheets *sheets, oxr_output *output,
                               oxr_error *error);
-
-/* Whether the rows are one for each tensor of a model that was run, and so shown only on request.
- */
-static inline bool oxr_rows_are_extra(const oxr_report *report) {
-  return report->outputs.width || (report->runtime && report->total);
-}
-
-/* "ok", "fault" or "unchecked" */
-const char *oxr_verdict_name(oxr_verdict verdict);

@@ -9,11 +9,17 @@ static void add_member(oxr_text *text, const char *indent, const char *key, cons
   oxr_text_json(text, value);
 }
 
+static void add_list(oxr_text *text, const char *key, const oxr_names *names) {
+  oxr_text_add(text, ",\n  \"%s\": ", key);
+  oxr_json_strings(text, names->items, names->count);
+}
+
 static void add_finding(oxr_text *text, const oxr_finding *finding) {
   static const char INDENT[] = "      ";
   oxr_text_add(text, "\n    {\n%s\"severity\": \"%s\"", INDENT,
                finding->is_fault ? "fault" : "note");
   add_member(text, INDENT, "kind", finding->kind);
+  add_member(text, INDENT, "reason", finding->reason);
   oxr_text_add(text, ",\n%s\"tensors\": ", INDENT);
   oxr_json_strings(text, finding->tensors, SIZE_MAX);
   oxr_text_add(text, ",\n%s\"nodes\": ", INDENT);
@@ -49,7 +55,9 @@ static void add_sections(oxr_text *text, const oxr_report *report) {
 
 void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags) {
   oxr_text_add(text, "{\n  \"format\": %d", FORMAT_VERSION);
+  add_member(text, "  ", "report", oxr_style_of(report)->name);
   add_member(text, "  ", "verdict", oxr_verdict_name(report->verdict));
+  add_list(text, "unchecked_reasons", &report->unchecked);
   add_member(text, "  ", "summary", report->summary);
   oxr_text_add(text, ",\n  \"findings\": [");
   OXR_EACH (finding, report->findings) {
@@ -66,14 +74,11 @@ void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags) {
     oxr_table_json(text, &report->outputs);
   }
   add_sections(text, report);
-  if (report->runtime) {
-    oxr_text_add(text, ",\n  \"assumptions\": ");
-    oxr_json_strings(text, report->assumptions.items, report->assumptions.count);
-  }
-  oxr_text_add(text, ",\n  \"remarks\": ");
-  oxr_json_strings(text, report->remarks.items, report->remarks.count);
+  if (report->runtime) add_list(text, "assumptions", &report->assumptions);
+  add_list(text, "remarks", &report->remarks.texts);
+  add_list(text, "remark_reasons", &report->remarks.codes);
   if (report->runtime) add_member(text, "  ", "runtime", report->runtime);
-  if (!oxr_rows_are_extra(report) || flags & OXR_RENDER_ALL) {
+  if (!oxr_style_of(report)->rows_are_extra || flags & OXR_RENDER_ALL) {
     oxr_text_add(text, ",\n  \"rows\": ");
     oxr_table_json(text, &report->rows);
   }

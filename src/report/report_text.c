@@ -6,8 +6,6 @@
 #include <math.h>
 
 enum {
-  FAULTS_SHOWN = 5,
-  EDITS_SHOWN = 8,
   NOTES_SHOWN = 10,
   NOTES_BESIDE_FAULTS = 3,
   OUTPUTS_SHOWN = 3,
@@ -149,7 +147,7 @@ static void add_folded(page *self, size_t first, size_t end, size_t most) {
   size_t lines = 0;
   for (size_t i = first; i < end; i++) {
     const oxr_finding *finding = &report->findings.items[i];
-    const char *repeats = self->all || !report->repeats.count ? "" : report->repeats.items[i];
+    const char *repeats = self->all ? "" : report->repeats.items[i];
     self->shortened |= !repeats;
     if (!repeats) continue;
     lines++;
@@ -182,27 +180,27 @@ static void add_sections(page *self) {
 }
 
 void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {
-  static const char *const WORDS[] = {"OK", "FAULT", "UNCHECKED"}, *const STYLES[] = {GREEN, RED,
-                                                                                      YELLOW};
+  static const char *const COLOURS[] = {GREEN, RED, YELLOW};
+  const oxr_report_style *style = oxr_style_of(report);
   page self = {text, report, flags & OXR_RENDER_ALL, flags & OXR_RENDER_COLOUR, false};
   if (report->summary) {
-    const char *word = report->heading ? report->heading : WORDS[report->verdict];
-    if (*word) add_styled(&self, STYLES[report->verdict], word);
+    const char *word = oxr_heading_of(report);
+    if (*word) add_styled(&self, COLOURS[report->verdict], word);
     add_paragraph(text, *word ? ": " : "", "", report->summary);
   }
   size_t faults = 0;
   while (faults < report->findings.count && report->findings.items[faults].is_fault) faults++;
-  if (report->runtime && (report->outputs.width || !report->sections.count)) {
-    size_t shown = room_for(&self, faults, FAULTS_SHOWN);
+  if (style->ranks_notes) {
+    size_t shown = room_for(&self, faults, style->faults_shown);
     for (size_t i = 0; i < shown; i++) add_fault(&self, i + 1, &report->findings.items[i]);
     if (shown < faults)
       oxr_text_add(text, "\n    and %zu more fault%s\n", faults - shown,
                    oxr_plural(faults - shown));
     add_notes(&self, faults, faults ? NOTES_BESIDE_FAULTS : NOTES_SHOWN);
   } else {
-    add_folded(&self, 0, faults, report->runtime ? FAULTS_SHOWN : EDITS_SHOWN);
+    add_folded(&self, 0, faults, style->faults_shown);
     add_folded(&self, faults, report->findings.count,
-               report->runtime && faults ? NOTES_BESIDE_FAULTS : NOTES_SHOWN);
+               style->rows_are_extra && faults ? NOTES_BESIDE_FAULTS : NOTES_SHOWN);
     add_sections(&self);
   }
   if (faults && report->tensors->entries.count) oxr_text_add(text, "\n");
@@ -214,10 +212,10 @@ void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {
     oxr_table_text(text, outputs, "  ",
                    room_for(&self, outputs->cells.count / outputs->width, OUTPUTS_SHOWN));
   }
-  add_lines(&self, "Remarks:", &report->remarks);
+  add_lines(&self, "Remarks:", &report->remarks.texts);
   add_lines(&self,
             "Generated inputs (--inputs, --dim and --seed change them):", &report->assumptions);
-  if (oxr_rows_are_extra(report) && self.all) {
+  if (style->rows_are_extra && self.all && report->rows.width) {
     oxr_text_add(text, "\n");
     oxr_table_text(text, &report->rows, "", SIZE_MAX);
   }

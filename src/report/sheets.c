@@ -1,6 +1,6 @@
 #include "report/sheets.h"
 
-#include "report/render.h"
+#include "report/styles.h"
 
 static oxr_status tabulate_findings(oxr_arena *arena, const oxr_report *report, oxr_table *table) {
   static const oxr_column COLUMNS[] = {{"severity"},
@@ -14,7 +14,8 @@ static oxr_status tabulate_findings(oxr_arena *arena, const oxr_report *report, 
                                        {"message"},
                                        {"error", true},
                                        {"effect", true},
-                                       {"repro"}};
+                                       {"repro"},
+                                       {"reason"}};
   *table = OXR_TABLE(COLUMNS);
   OXR_EACH (finding, report->findings) {
     oxr_names *lists;
@@ -34,7 +35,8 @@ static oxr_status tabulate_findings(oxr_arena *arena, const oxr_report *report, 
                               {finding->message},
                               {.number = finding->error},
                               {.number = finding->effect},
-                              {finding->repro}};
+                              {finding->repro},
+                              {finding->reason}};
     for (size_t i = 0; i < OXR_COUNT(cells); i++) OXR_PUSH(arena, table->cells, cells[i]);
   }
   return OXR_OK;
@@ -55,7 +57,7 @@ static oxr_status tabulate_summary(oxr_arena *arena, const oxr_report *report, o
   const char *line = NULL;
   OXR_TRY(join_lines(arena, report->summary, &line));
   const oxr_cell cells[] = {
-      {oxr_verdict_name(report->verdict)}, {line}, {.names = &report->remarks}};
+      {oxr_verdict_name(report->verdict)}, {line}, {.names = &report->remarks.texts}};
   OXR_VECTOR(oxr_column) columns = {0};
   for (size_t i = 0; i < OXR_COUNT(COLUMNS); i++) {
     OXR_PUSH(arena, columns, COLUMNS[i]);
@@ -76,7 +78,7 @@ static oxr_status tabulate_summary(oxr_arena *arena, const oxr_report *report, o
 oxr_status oxr_report_sheets(oxr_arena *arena, const oxr_report *report, oxr_sheets *sheets) {
   oxr_sheet usual[] = {
       {"rows", report->rows}, {"findings"}, {"summary"}, {"outputs", report->outputs}};
-  bool judges = report->findings.count || report->runtime || !report->heading || *report->heading;
+  bool judges = report->findings.count || report->runtime || !oxr_style_of(report)->only_describes;
   if (judges) OXR_TRY(tabulate_findings(arena, report, &usual[1].table));
   OXR_TRY(tabulate_summary(arena, report, &usual[2].table));
   for (size_t i = 0; i < OXR_COUNT(usual); i++)

@@ -110,6 +110,9 @@ static oxr_status append_provider(void *options, char *provider, bool exact, oxr
      * know the setting. */
     oxr_runtime.api.ReleaseStatus(oxr_runtime.api.UpdateCUDAProviderOptions(
         settings, (const char *[]){"use_tf32"}, (const char *[]){exact ? "0" : "1"}, 1));
+    if (oxr_runtime.device)
+      ORT_TRY(UpdateCUDAProviderOptions(settings, (const char *[]){"device_id"},
+                                        &oxr_runtime.device, 1));
     ORT_TRY(SessionOptionsAppendExecutionProvider_CUDA_V2(options, settings));
   } else if (oxr_equal(provider, "Tensorrt")) {
     ORT_TRY(CreateTensorRTProviderOptions(&settings));
@@ -163,10 +166,10 @@ oxr_status oxr_new_session_options(oxr_arena *arena, bool exact, void **options,
   return OXR_OK;
 }
 
-oxr_status oxr_use_pool(void *options, bool prepack, oxr_error *error) {
+oxr_status oxr_spare_memory(void *options, bool pooled, bool prepack, oxr_error *error) {
   ORT_TRY(DisableMemPattern(options));
   ORT_TRY(DisableCpuMemArena(options));
-  ORT_TRY(AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
+  ORT_TRY(AddSessionConfigEntry(options, "session.use_env_allocators", pooled ? "1" : "0"));
   ORT_TRY(AddSessionConfigEntry(options, "session.disable_prepacking", prepack ? "0" : "1"));
   return OXR_OK;
 }
@@ -179,7 +182,16 @@ oxr_status oxr_load_runtime(const oxr_request *request, const char **version, ox
   OXR_TRY(load_library(request->library, version, error));
   OXR_TRY(make_environment(request->threads, error));
 
-  OXR_TRY(find_provider(&oxr_runtime.arena, request->provider, &oxr_runtime.provider, error));
+  char *provider = oxr_format(&oxr_runtime.arena, "%s", request->provider);
+  OXR_NEED(provider);
+  char *colon = strchr(provider, ':');
+  if (colon) {
+    *colon = '\0';
+    oxr_runtime.device = colon + 1;
+  }
+  OXR_TRY(find_provider(&oxr_runtime.arena, provider, &oxr_runtime.provider, error));
+  if (colon && !oxr_equal(oxr_runtime.provider, "CUDA"))
+    return OXR_FAIL(error, OXR_UNAVAILABLE, "only the provider cuda takes a device's number");
   OXR_EACH (given, request->custom_ops) {
     const char *path = oxr_format(&oxr_runtime.arena, "%s", *given);
     OXR_NEED(path);
@@ -190,5 +202,5 @@ oxr_status oxr_load_runtime(const oxr_request *request, const char **version, ox
   ORT_TRY(SetSessionGraphOptimizationLevel(options, ORT_NO_OPTIMIZATIONS));
   ORT_TRY(SetSessionLogSeverityLevel(options, ORT_LOG_FATAL));
   ORT_TRY(DisablePerSessionThreads(options));
-  return oxr_use_pool(options, false, error);
+  return oxr_spare_memory(options, true, false, error);
 }

@@ -1,8 +1,9 @@
-/* Making a session and running it. */
+/* Making sessions, holding them and running them. */
 #include "engine/engine.h"
 #include "worker.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <time.h>
 
 /* Where the runtime's messages go while a session whose log is wanted loads. */
@@ -47,9 +48,11 @@ static oxr_status open_parcels(oxr_arena *arena, const oxr_parcels *parcels, boo
   return OXR_OK;
 }
 
-static oxr_status configure(oxr_arena *arena, const oxr_session_request *wish, void **result,
+static oxr_status configure(oxr_arena *arena, const oxr_request *request, void **result,
                             oxr_error *error) {
-  OXR_TRY(oxr_new_session_options(arena, !wish->repeat, result, error));
+  const oxr_session_request *wish = request->session;
+  bool timed = request->repeat > 0;
+  OXR_TRY(oxr_new_session_options(arena, !timed, result, error));
   void *options = *result;
   ORT_TRY(SetSessionGraphOptimizationLevel(options, (int)wish->level));
   ORT_TRY(SetSessionLogSeverityLevel(options, wish->log ? ORT_LOG_INFO : ORT_LOG_FATAL));
@@ -58,8 +61,10 @@ static oxr_status configure(oxr_arena *arena, const oxr_session_request *wish, v
                                   wish->disabled));
   ORT_TRY(
       AddSessionConfigEntry(options, "session.model_external_initializers_file_folder_path", "/"));
-  if (wish->lean || !wish->repeat) OXR_TRY(oxr_use_pool(options, !wish->lean, error));
-  if (wish->repeat)
+  /* The pool is lent for one request, so a session that is held allocates from the heap. */
+  if (wish->lean || (!timed && !request->session_id))
+    OXR_TRY(oxr_spare_memory(options, !request->session_id, !wish->lean, error));
+  if (timed)
     ORT_TRY(SetIntraOpNumThreads(options, oxr_runtime.timed_threads));
   else
     ORT_TRY(DisablePerSessionThreads(options));
@@ -70,16 +75,17 @@ static oxr_status configure(oxr_arena *arena, const oxr_session_request *wish, v
         options, "session.optimized_model_external_initializers_file_name", "graph.data"));
   }
   named_values weights;
-  OXR_TRY(open_parcels(arena, &wish->weights, wish->repeat, &weights, error));
+  OXR_TRY(open_parcels(arena, &wish->weights, timed, &weights, error));
   if (wish->weights.count)
     ORT_TRY(AddExternalInitializers(options, weights.names, weights.values, wish->weights.count));
   return OXR_OK;
 }
 
-static oxr_status load(oxr_arena *arena, const oxr_request *request, void **session,
-                       oxr_response *response, oxr_error *error) {
+/* `owner` keeps the session and its weights, and `arena` the log. */
+static oxr_status load(oxr_arena *owner, oxr_arena *arena, const oxr_request *request,
+                       void **session, oxr_response *response, oxr_error *error) {
   void *options = oxr_runtime.session_options;
-  if (request->session) OXR_TRY(configure(arena, request->session, &options, error));
+  if (request->session) OXR_TRY(configure(owner, request, &options, error));
   oxr_text log = {.arena = arena};
   listen_with(&log);
   int64_t start = nanoseconds();
@@ -89,7 +95,7 @@ static oxr_status load(oxr_arena *arena, const oxr_request *request, void **sess
   listen_with(NULL);
   response->log = oxr_text_string(&log);
   OXR_TRY(oxr_ort_check(failure, error));
-  return oxr_defer(arena, oxr_runtime.api.ReleaseSession, *session);
+  return oxr_defer(owner, oxr_runtime.api.ReleaseSession, *session);
 }
 
 static oxr_status end_profile(oxr_arena *arena, void *session, oxr_response *response,
@@ -103,13 +109,13 @@ static oxr_status end_profile(oxr_arena *arena, void *session, oxr_response *res
 
 static oxr_status run(oxr_arena *arena, const oxr_request *request, void *session,
                       oxr_response *response, oxr_error *error) {
-  int64_t repeat = request->session ? request->session->repeat : 0;
+  int64_t repeat = request->repeat;
   size_t count = request->outputs.count;
   named_values inputs;
   ort_value **outputs;
   OXR_TRY(open_parcels(arena, &request->inputs, repeat, &inputs, error));
   OXR_NEW(arena, outputs, count);
-  for (int64_t round = repeat ? -request->session->warmup : -1; round < repeat; round++) {
+  for (int64_t round = repeat ? -request->warmup : -1; round < repeat; round++) {
     for (size_t i = 0; i < count; i++) {
       oxr_runtime.api.ReleaseValue(outputs[i]);
       outputs[i] = NULL;
@@ -130,12 +136,52 @@ static oxr_status run(oxr_arena *arena, const oxr_request *request, void *sessio
   return OXR_OK;
 }
 
+typedef struct held_session {
+  int64_t id;
+  oxr_arena arena;
+  void *session;
+  struct held_session *next;
+} held_session;
+
+static held_session *held_sessions;
+
+/* The link to the session of that id, or the one at the end of the list. */
+static held_session **find_held(int64_t id) {
+  held_session **link = &held_sessions;
+  while (*link && (*link)->id != id) link = &(*link)->next;
+  return link;
+}
+
+static void drop_held(int64_t id) {
+  held_session **link = find_held(id), *held = *link;
+  if (!held) return;
+  *link = held->next;
+  oxr_arena_free(&held->arena);
+  free(held);
+}
+
+static oxr_status open_held(oxr_arena *arena, const oxr_request *request, void **session,
+                            oxr_response *response, oxr_error *error) {
+  held_session **link = find_held(request->session_id);
+  if (!*link) {
+    OXR_NEED(*link = calloc(1, sizeof **link));
+    (*link)->id = request->session_id;
+    oxr_status status = load(&(*link)->arena, arena, request, &(*link)->session, response, error);
+    if (status) drop_held(request->session_id);
+    OXR_TRY(status);
+  }
+  *session = (*link)->session;
+  return OXR_OK;
+}
+
 oxr_status oxr_serve_model(oxr_arena *arena, const oxr_request *request, oxr_response *response,
                            oxr_error *error) {
   void *session;
+  OXR_EACH (id, request->released) drop_held(*id);
   oxr_allocator_begin(request);
   response->outcome = OXR_REFUSED;
-  OXR_TRY(load(arena, request, &session, response, error));
+  OXR_TRY(request->session_id ? open_held(arena, request, &session, response, error)
+                              : load(arena, arena, request, &session, response, error));
   response->outcome = OXR_FAILED;
   if (request->outputs.count) OXR_TRY(run(arena, request, session, response, error));
   return request->session && request->session->profile_prefix

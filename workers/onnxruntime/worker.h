@@ -14,7 +14,7 @@ typedef struct oxr_ort {
   int timed_threads; /* 0 for the runtime's own default */
   /* What all sessions share, in an arena that is never freed. */
   oxr_arena arena;
-  const char *provider;
+  const char *provider, *device; /* the latter is "1" for "cuda:1", or NULL */
   oxr_names custom_ops;
 } oxr_ort;
 extern oxr_ort oxr_runtime;
@@ -27,8 +27,9 @@ OXR_RESULT oxr_load_runtime(const oxr_request *request, const char **version, ox
 
 /* With the provider and the custom operators. `exact` keeps a GPU from using TF32. */
 OXR_RESULT oxr_new_session_options(oxr_arena *arena, bool exact, void **options, oxr_error *error);
-/* Has sessions allocate from the pool. Without `prepack` they copy no weights. */
-OXR_RESULT oxr_use_pool(void *options, bool prepack, oxr_error *error);
+/* Has sessions keep no memory between runs, and allocate from the pool if `pooled`. Without
+ * `prepack` they copy no weights. */
+OXR_RESULT oxr_spare_memory(void *options, bool pooled, bool prepack, oxr_error *error);
 
 /* Loads the request's model, and runs it if outputs are asked for. */
 OXR_RESULT oxr_serve_model(oxr_arena *arena, const oxr_request *request, oxr_response *response,

@@ -66,14 +66,14 @@ def _changes(
 
 
 def faults(onnx: ModuleType, source: Path, result: bytes) -> list[tuple[str, str]]:
-    """The kind and the message of each way in which ``result`` cannot stand in for ``source``."""
+    """The reason and the message of each way in which ``result`` cannot stand in for ``source``."""
     before = _interface(onnx.load(source, "protobuf", load_external_data=False))
     after = _interface(onnx.load_from_string(result))
     found = [
-        ("interface", change)
+        ("interface_changed", change)
         for part in before
         if (change := next(_changes(part, before[part], after[part]), None))
     ]
     if cause := _new_rejection(onnx, source, result):
-        found.append(("file", f"onnx.checker accepts the model, but rejects the result: {cause}"))
+        found.append(("invalid_file", f"onnx.checker accepts the model, but rejects the result: {cause}"))
     return found

@@ -16,7 +16,7 @@ _LONGEST_REASON = 110
 def finding(severity: str, kind: str, message: str, **fields: Any) -> Finding:
     blank: dict[str, Any] = dict.fromkeys(field.name for field in dataclasses.fields(Finding))
     blank |= {"tensors": [], "nodes": [], "optimizers": []}
-    blank |= {"severity": severity, "kind": kind, "message": message}
+    blank |= {"severity": severity, "kind": kind, "reason": kind, "message": message}
     return Finding(**blank | fields)
 
 

@@ -1,18 +1,35 @@
-/* One request to the worker, for those who fill in more of it than the engine does. */
+/* What the files of ONNX Runtime's adapter share. No other code knows this engine's levels, passes,
+ * log or messages. */
 #pragma once
 
+#include "engine/client.h"
 #include "engine/engine.h"
-#include "engine/protocol.h"
 
-typedef struct oxr_exchange {
-  oxr_segment_use use;
-  bool load_only;
-  const oxr_model_proto *written; /* to be loaded instead of the segment's model; may be NULL */
-  /* With it, bfloat16 is computed in float32, and a segment that has none is not run. */
-  oxr_map *narrowed;
-  oxr_request request; /* gets the model and its inputs */
-  oxr_response response;
-} oxr_exchange;
+typedef struct oxr_ort_engine {
+  oxr_engine engine;
+  oxr_client client;
+  long release; /* 1026 for 1.26 */
+  oxr_arena *arena;
+  int64_t sessions;      /* how many the worker has been asked to hold */
+  oxr_integers released; /* those that the next request tells it to drop */
+} oxr_ort_engine;
 
-OXR_RESULT oxr_ask_worker(oxr_engine *engine, oxr_arena *arena, const oxr_segment *segment,
-                          oxr_exchange *exchange, oxr_attempt *attempt, oxr_error *error);
+/* session.c: the engine's two functions. */
+OXR_RESULT oxr_ort_compile(oxr_compiled *compiled, oxr_error *error);
+OXR_RESULT oxr_ort_run(oxr_compiled *compiled, oxr_arena *arena, const oxr_feeds *feeds,
+                       oxr_error *error);
+
+/* optimizers.c */
+
+extern const oxr_optimizer oxr_ort_optimizer;
+/* The runtime's number for the settings' level. */
+int oxr_ort_level(const oxr_engine_settings *settings);
+/* Fills the lists of passes from the log. */
+OXR_RESULT oxr_ort_read_passes(oxr_compiled *compiled, const char *log);
+
+/* messages.c */
+
+/* What the runtime's message says that it does not support. */
+oxr_lack oxr_ort_lack(const char *message);
+/* The node whose name or output the message has in parentheses or quotes, or NULL. */
+const oxr_node *oxr_ort_named_node(const oxr_program *program, const char *message);

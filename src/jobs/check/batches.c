@@ -1,7 +1,6 @@
 /* Whether a row of a batch gives the same whatever the other rows hold. Both runs have the same
  * shapes, so the kernels round alike and the row should keep every bit. */
 #include "jobs/check/sizes.h"
-#include "locate/scope.h"
 
 /* Neither the first nor the last, so that it can suffer from either side. */
 enum { KEPT_ROW = 1, MOST_AXES = 6 };
@@ -92,11 +91,11 @@ static oxr_status report(experiment *self, const oxr_free_dim *dim, int output, 
   oxr_text_safe(&text, oxr_value_at(program, output)->name);
   oxr_text_add(&text, isfinite(error) ? "' moves by %.3g%%" : "' changes", 100 * error);
   if (!is_batch) oxr_text_add(&text, "\nthat is a fault if this dimension is a batch");
-  oxr_claim *claim;
-  OXR_TRY(oxr_claim_that(checker, OXR_SHAPES, is_batch && !scales,
-                         scales ? "quantization" : "batch", origin ? origin->node : NULL, &text,
-                         &claim));
-  claim->finding.effect = error;
+  oxr_draft_finding *finding;
+  OXR_TRY(oxr_add_to_stage(checker, OXR_SHAPES, is_batch && !scales,
+                           scales ? OXR_WHY_ROWS_SHARE_SCALE : OXR_WHY_ROWS_MIXED,
+                           origin ? origin->node : NULL, &text, &finding));
+  finding->effect = error;
   return OXR_OK;
 }
 

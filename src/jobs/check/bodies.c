@@ -65,12 +65,13 @@ static oxr_status body_input(const entry *self, oxr_arena *arena, size_t positio
   return oxr_tensor_keep(arena, (oxr_tensor *)*tensor);
 }
 
-static size_t count_convicted(const oxr_checker *checker, const oxr_graph *graph) {
+static size_t count_wrong_nodes(const oxr_checker *checker, const oxr_graph *graph) {
   size_t count = 0;
   const oxr_graph *body;
   OXR_EACH (node, graph->nodes) {
-    count += checker->standings[node->origin->index] == OXR_CONVICTED;
-    for (size_t i = 0; (body = oxr_subgraph(node, i)); i++) count += count_convicted(checker, body);
+    count += checker->statuses[node->origin->index] == OXR_NODE_WRONG;
+    for (size_t i = 0; (body = oxr_subgraph(node, i)); i++)
+      count += count_wrong_nodes(checker, body);
   }
   return count;
 }
@@ -100,7 +101,7 @@ static oxr_status iterate(entry *self, size_t round, bool *ran) {
   OXR_TRY(oxr_survey_program(visit->checker, arena, body, &feeds, taints, &self->last));
   self->last_taints = taints;
   OXR_EACH (output, body->outputs) oxr_merge_taint(&visit->from_body, taints[*output]);
-  visit->is_wrong |= count_convicted(visit->checker, body->graph) > 0;
+  visit->is_wrong |= count_wrong_nodes(visit->checker, body->graph) > 0;
   *ran = !self->last->failures.count;
   return OXR_OK;
 }
@@ -134,7 +135,7 @@ static oxr_status open_body(entry *self) {
                                                                                : "else_branch");
   if (!holder || !holder->g) return OXR_OK;
   oxr_program *body;
-  /* An exhibit may point into the body until the check ends. */
+  /* An reproducer may point into the body until the check ends. */
   oxr_arena *arena = visit->checker->job->options->repro ? visit->checker->arena : visit->scratch;
   OXR_TRY(oxr_program_of_body(arena, visit->program, holder->g, &body, visit->checker->job->error));
   size_t inputs = node->inputs.count,

@@ -21,9 +21,9 @@ static oxr_status open_program(oxr_checker *self, const oxr_model *model) {
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text, "%s",
                error->message + (strncmp(error->message, model->label, label) ? 0 : label + 2));
-  oxr_claim *claim;
-  OXR_TRY(oxr_claim_that(self, OXR_FILE, true, "file", NULL, &text, &claim));
-  OXR_TRY(oxr_blame_miswired(self, model, claim));
+  oxr_draft_finding *finding;
+  OXR_TRY(oxr_add_to_stage(self, OXR_FILE, true, OXR_WHY_UNREADABLE_GRAPH, NULL, &text, &finding));
+  OXR_TRY(oxr_blame_miswired(self, model, finding));
   return oxr_end_stage(self, OXR_FILE, OXR_DONE, "the graph or its weights cannot be read");
 }
 
@@ -31,7 +31,7 @@ static oxr_status run_stages(oxr_checker *self) {
   if (!self->program->outputs.count) {
     oxr_text text = {.arena = self->arena};
     oxr_text_add(&text, "the graph has no outputs");
-    OXR_TRY(oxr_claim_that(self, OXR_FILE, true, "file", NULL, &text, NULL));
+    OXR_TRY(oxr_add_to_stage(self, OXR_FILE, true, OXR_WHY_NO_OUTPUTS, NULL, &text, NULL));
     return oxr_end_stage(self, OXR_FILE, OXR_DONE, "it computes nothing");
   }
   OXR_TRY(oxr_check_file(self));
@@ -44,7 +44,11 @@ static oxr_status run_stages(oxr_checker *self) {
   return oxr_join_cures(self);
 }
 
-/* The whole check, into an empty report. */
+static oxr_status verify(const void *context, oxr_arena *arena, const oxr_model *reference,
+                         const oxr_model *model, const oxr_tensor_set *inputs, bool *shows);
+
+/* The whole check, into an empty report. In a reproducer the rules of onnx.checker are left out, so
+ * that a flaw which its nodes bring from their model does not pass for the fault. */
 static oxr_status check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
                              const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report) {
   oxr_checker self = {.arena = arena,
@@ -53,15 +57,34 @@ static oxr_status check_into(oxr_arena *arena, const oxr_job_context *job, const
                       .report = report,
                       .is_reproducer = is_reproducer,
                       .inputs.given = inputs};
+  report->type = OXR_CHECK_REPORT;
+  if (!report->runtime) report->runtime = job->engine->description;
   OXR_TRY(
       oxr_open_reference(arena, job->options, (oxr_reference_settings){0}, &self.evaluator.engine));
   OXR_TRY(open_program(&self, model));
   if (self.program) OXR_TRY(run_stages(&self));
-  OXR_EACH (remark, self.evaluator.engine->remarks)
-    if (!oxr_mentions(*remark, "random")) OXR_TRY(oxr_add_remark(report, *remark));
+  /* The stage of the kernels counts the random nodes itself. */
+  OXR_TRY(oxr_remarks_merge(&report->arena, &report->remarks, &self.evaluator.engine->remarks,
+                            OXR_WHY_RANDOM));
   OXR_TRY(oxr_conclude(&self));
   if (self.program) OXR_TRY(oxr_add_neighbours(report, model));
-  return job->options->repro ? oxr_write_exhibits(&self) : OXR_OK;
+  return oxr_write_reproducers(job, report, &self.findings, verify, job);
+}
+
+/* Checks a reproducer as a user would. */
+static oxr_status verify(const void *context, oxr_arena *arena, const oxr_model *reference,
+                         const oxr_model *model, const oxr_tensor_set *inputs, bool *shows) {
+  (void)reference;
+  oxr_job_context job = *(const oxr_job_context *)context;
+  oxr_options options = *job.options;
+  oxr_report *report;
+  options.repro = NULL;
+  options.dims.count = 0;
+  job.options = &options;
+  OXR_TRY(oxr_report_in(arena, &report));
+  OXR_TRY(check_into(arena, &job, model, inputs, true, report));
+  *shows = report->verdict == OXR_VERDICT_FAULT;
+  return OXR_OK;
 }
 
 oxr_status oxr_check_path(oxr_arena *arena, const oxr_job_context *job, const char *path,
@@ -71,12 +94,11 @@ oxr_status oxr_check_path(oxr_arena *arena, const oxr_job_context *job, const ch
   oxr_report *own;
   OXR_TRY(oxr_load_model_in(arena, path, &model, job->error));
   OXR_TRY(oxr_report_in(arena, &own));
-  own->runtime = job->engine->description;
   *report = own;
   const oxr_job_inputs read = {{model}, &inputs, 1};
-  if (spared) own->sources = (oxr_sources){spared->items, spared->count, spared->count};
+  own->sources = (oxr_sources){spared->items, spared->count, spared->count};
   OXR_TRY(oxr_begin_reading(&read, own, job->error));
-  return oxr_end_reading(&read, check_into(arena, job, model, inputs, !spared, own), job->error);
+  return oxr_end_reading(&read, check_into(arena, job, model, inputs, false, own), job->error);
 }
 
 oxr_status oxr_do_check(oxr_job_body body, const void *context, oxr_job_inputs inputs,

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "data/inputs.h"
-#include "engine/session.h"
 #include "jobs/job.h"
+#include "reduce/reproducer.h"
+#include "tolerance/outputs.h"
+#include "tolerance/segment.h"
 
 #include <math.h>
 
@@ -26,40 +28,15 @@ typedef struct oxr_stage_result {
   const char *detail;
 } oxr_stage_result;
 
-/* What a reproducer's script shows. */
-typedef enum oxr_symptom {
-  OXR_WONT_RUN,
-  OXR_OFF_EXPECTED,
-  OXR_OFF_UNOPTIMIZED,
-  OXR_NOT_FINITE
-} oxr_symptom;
-
-/* A few nodes with their inputs, until they are written as a reproducer. */
-typedef struct oxr_exhibit {
-  oxr_symptom symptom;
-  oxr_segment segment;
-  const oxr_tensor *const *expected; /* for each wanted value; NULL if there are none */
-  double tolerance;
-} oxr_exhibit;
-
-/* A finding on its way to the report. */
-typedef struct oxr_claim {
-  oxr_finding finding;
-  oxr_stage stage;
-  oxr_node_list nodes;
-  size_t order; /* in which it was made */
-  const oxr_exhibit *exhibit;
-} oxr_claim;
-
 /* What became of a node in the survey. A later visit can only raise it. */
-typedef enum oxr_standing {
-  OXR_NOT_REACHED,
-  OXR_NO_ANSWER, /* it draws random numbers, or its result is undefined */
-  OXR_CLEARED,
-  OXR_NO_OPINION,
-  OXR_NOTED,
-  OXR_CONVICTED
-} oxr_standing;
+typedef enum oxr_node_status {
+  OXR_NODE_NOT_REACHED,
+  OXR_NODE_UNDEFINED, /* it draws random numbers, or ONNX leaves its result open */
+  OXR_NODE_RIGHT,
+  OXR_NODE_UNCHECKED,
+  OXR_NODE_NOTED,
+  OXR_NODE_WRONG
+} oxr_node_status;
 
 typedef struct oxr_checker {
   oxr_arena *arena; /* of the whole check */
@@ -69,7 +46,8 @@ typedef struct oxr_checker {
   const oxr_program *program;
   oxr_input_search inputs;
   oxr_stage_result stages[OXR_STAGES];
-  OXR_VECTOR(oxr_claim *) claims;
+  oxr_draft_findings findings;
+  size_t reproducers; /* how many are kept */
 
   const oxr_execution *plain; /* the run without optimizations, which holds the outputs */
   bool lean;                  /* a second copy of the weights would not fit the budget */
@@ -78,10 +56,10 @@ typedef struct oxr_checker {
   bool *is_raw;               /* each value that is a generated input, or nearly */
 
   /* From the survey: */
-  size_t *sizes;           /* of each value */
-  oxr_standing *standings; /* of each node of the flattened model */
-  OXR_VECTOR(struct oxr_birth) births;
-  bool lost_overflow;                  /* it came after all the births that can be followed */
+  size_t *sizes;             /* of each value */
+  oxr_node_status *statuses; /* of each node of the flattened model */
+  OXR_VECTOR(struct oxr_non_finite_origin) origins;
+  bool lost_overflow;                  /* it came after all the origins that can be followed */
   double worst_kernel_error, roundoff; /* the latter of the narrowest float that is computed */
   bool quantizes;                      /* its activations */
 
@@ -91,30 +69,30 @@ typedef struct oxr_checker {
   bool incurable;
 } oxr_checker;
 
-/* claims.c */
+/* stages.c */
 
-/* Takes the message out of `text`. `node` may be NULL, and so may `claim`. */
-OXR_RESULT oxr_claim_that(oxr_checker *checker, oxr_stage stage, bool is_fault, const char *kind,
-                          const oxr_node *node, oxr_text *text, oxr_claim **claim);
-OXR_RESULT oxr_blame_too(oxr_checker *checker, oxr_claim *claim, const oxr_node *node);
-/* Keeps a copy of the exhibit and its tensors, if reproducers are wanted. */
-OXR_RESULT oxr_attach_exhibit(oxr_checker *checker, oxr_claim *claim, oxr_exhibit exhibit);
+/* Adds a draft, whose message it takes out of `text`. `node` may be NULL, and so may `added`, which
+ * is valid until the next call. */
+OXR_RESULT oxr_add_to_stage(oxr_checker *checker, oxr_stage stage, bool is_fault, oxr_reason reason,
+                            const oxr_node *node, oxr_text *text, oxr_draft_finding **added);
+/* Keeps a copy of the reproducer and its tensors, if any are wanted. */
+OXR_RESULT oxr_attach_reproducer(oxr_checker *checker, oxr_draft_finding *finding,
+                                 oxr_reproducer reproducer);
 /* `detail` may be the result of oxr_format, so also NULL. */
 OXR_RESULT oxr_end_stage(oxr_checker *checker, oxr_stage stage, int progress, const char *detail);
-/* Ranks the claims, and fills in the findings, the stages and the verdict. */
+/* Puts the findings and the stages into the report. */
 OXR_RESULT oxr_conclude(oxr_checker *checker);
 
-/* "fails to run: CAUSE" */
-void oxr_text_attempt(oxr_text *text, const oxr_attempt *attempt);
-/* One step on the tensors in `values`. `*complete` is cleared if one is missing. */
-OXR_RESULT oxr_step_segment(oxr_arena *arena, const oxr_program *program, const oxr_step *step,
-                            oxr_tensor *const *values, oxr_segment *segment, bool *complete);
+/* The whole model on `feeds`, without the passes that cure the faults found so far. */
+OXR_RESULT oxr_run_whole(const oxr_checker *checker, oxr_arena *arena, const oxr_feeds *feeds,
+                         oxr_engine_settings settings, oxr_segment *whole, oxr_compiled *compiled);
 
 /* file.c */
 
 OXR_RESULT oxr_check_file(oxr_checker *checker);
 /* For a model that cannot be flattened: blames the node that is miswired, if just one is. */
-OXR_RESULT oxr_blame_miswired(oxr_checker *checker, const oxr_model *model, oxr_claim *claim);
+OXR_RESULT oxr_blame_miswired(oxr_checker *checker, const oxr_model *model,
+                              oxr_draft_finding *finding);
 /* Compares a tensor of the run on `feeds` with what the file declares about it. */
 OXR_RESULT oxr_check_declaration(oxr_checker *checker, const oxr_program *program, int value,
                                  const oxr_tensor *tensor);
@@ -138,9 +116,6 @@ OXR_RESULT oxr_survey_prepacked(oxr_checker *checker);
 
 /* optimizers.c */
 
-/* The whole model on `feeds`, with the checker's `disabled`. */
-OXR_RESULT oxr_run_whole(const oxr_checker *checker, oxr_arena *arena, const oxr_feeds *feeds,
-                         oxr_session_settings settings, oxr_segment *whole, oxr_session *session);
 OXR_RESULT oxr_check_optimizers(oxr_checker *checker);
 /* Again, on other inputs. `expected` are the results without optimizations. */
 OXR_RESULT oxr_recheck_optimizers(oxr_checker *checker, const oxr_feeds *feeds,
@@ -150,21 +125,16 @@ OXR_RESULT oxr_recheck_optimizers(oxr_checker *checker, const oxr_feeds *feeds,
 
 OXR_RESULT oxr_check_shapes(oxr_checker *checker);
 
-/* exhibits.c */
+/* cure.c */
 
-/* Writes a reproducer for each fault among the findings. */
-OXR_RESULT oxr_write_exhibits(oxr_checker *checker);
-
-/* inquiry.c */
-
-/* Has the line of each cure disable the optimizers of all, since a session takes only one list. */
+/* Writes each finding's advice. A session takes only one list of passes, so each line disables
+ * those of all the findings. */
 OXR_RESULT oxr_join_cures(oxr_checker *checker);
 
 /* check.c */
 
-/* The whole check, into a new report, which lives in `arena`. Its reproducers replace none of
- * `spared`. With NULL the model is itself a reproducer: the rules of onnx.checker are then left
- * out, so that a flaw which the nodes bring from their model does not pass for the fault. */
+/* The whole check of a file, into a new report, which lives in `arena`. Its reproducers replace
+ * none of `spared`. */
 OXR_RESULT oxr_check_path(oxr_arena *arena, const oxr_job_context *job, const char *path,
                           const oxr_tensor_set *inputs, const oxr_sources *spared,
                           const oxr_report **report);

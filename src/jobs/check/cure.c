@@ -1,133 +1,108 @@
-/* Which optimizers to disable. */
-#include "jobs/check/trials.h"
+/* Which passes to disable, and the advice on how. */
+#include "jobs/check/optimizer_search.h"
 
-/* The rules inside the two rule-based transformers, which the log does not name. The runtime
- * ignores one that it lacks, and one that is missing here is reached through its transformer. */
-static const char FUSING_RULES[] =
-    "Pad_Fusion,FuseReluClip,GemmTransposeFusion,GemmSumFusion,DivMulFusion,NotWhereFusion,"
-    "ConvAddFusion,ConvMulFusion,ConvBNFusion,MatMul_BatchNormalization_Fusion,LabelEncoderFusion,"
-    "ClipQuantRewrite,ReluQuantRewrite";
-static const char REMOVING_RULES[] =
-    "NoopElimination,CastElimination,CastChainElimination,ExpandElimination,EliminateSlice,"
-    "EliminateDropout,UnsqueezeElimination,PreShapeNodeElimination,EliminateIdentity";
-
-/* These mostly prepare the way for the optimizer that is at fault, and cost the most to lose. */
-static bool is_general(const char *name) {
-  return oxr_mentions(
-      name, "RuleBased ConstantFolding ConstantSharing CommonSubexpression Fp16Initializer");
+/* The likeliest first, in the reducer's arena. A model that fails to compile may not get to all the
+ * passes, so an empty one gives the whole list. */
+static oxr_status list_suspects(const oxr_optimizer_search *search, oxr_arena *scratch,
+                                const oxr_part *part, oxr_names *suspects) {
+  const oxr_job_context *job = search->checker->job;
+  const oxr_engine_settings listing = {OXR_OPTIMIZED, OXR_NO_RUN, .list_passes = true};
+  oxr_segment empty = {.program = part->segment.program};
+  oxr_compiled faulty, trivial;
+  if (!oxr_engine_has(job->engine, OXR_CAN_DISABLE_PASSES)) return OXR_OK;
+  OXR_PUSH(scratch, empty.feeds, (oxr_feed){part->segment.wanted.items[0], part->plain[0]});
+  OXR_TRY(oxr_compile(job, scratch, &part->segment, &listing, &faulty));
+  OXR_TRY(oxr_compile(job, scratch, &empty, &listing, &trivial));
+  oxr_names offered = {faulty.offered_passes.items, faulty.offered_passes.count};
+  OXR_EACH (name, trivial.offered_passes) OXR_TRY(oxr_names_add_once(scratch, &offered, *name));
+  return job->engine->optimizer->rank_passes(search->reducer.arena, &faulty, &offered, suspects);
 }
 
-oxr_status oxr_logged_optimizers(oxr_arena *arena, const char *log, bool only_applied,
-                                 oxr_names *names) {
-  static const char LEAD[] = "GraphTransformer ", TAIL[] = " modified: ",
-                    LETTERS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
-  for (const char *at = log; (at = strstr(at, LEAD));) {
-    at += strlen(LEAD);
-    size_t length = strspn(at, LETTERS);
-    if (strncmp(at + length, TAIL, strlen(TAIL)) != 0 ||
-        (only_applied && at[length + strlen(TAIL)] == '0'))
-      continue;
-    const char *name = oxr_copy_text(arena, at, length);
-    OXR_NEED(name);
-    OXR_TRY(oxr_names_add_once(arena, names, name));
-  }
+typedef struct curing {
+  const oxr_optimizer_search *search;
+  const oxr_part *part;
+  oxr_names suspects;
+} curing;
+
+static oxr_status name_passes(const curing *self, oxr_arena *arena, const oxr_ids *chosen,
+                              oxr_names *passes) {
+  OXR_EACH (position, *chosen) OXR_PUSH(arena, *passes, self->suspects.items[*position]);
   return OXR_OK;
 }
 
-static oxr_status add_names(oxr_arena *arena, const oxr_names *names, bool general,
-                            oxr_names *suspects) {
-  for (size_t i = names->count; i-- > 0;)
-    if (is_general(names->items[i]) == general)
-      OXR_TRY(oxr_names_add_once(arena, suspects, names->items[i]));
-  return OXR_OK;
-}
-
-/* The likeliest first. A load that fails cuts its log short, so an empty model gives the list. */
-static oxr_status list_suspects(const oxr_lab *lab, oxr_arena *scratch, const oxr_trial *trial,
-                                oxr_names *suspects) {
-  oxr_arena *arena = lab->arena;
-  const oxr_session_settings logged = {OXR_LEVEL_ALL, .load_only = true, .keep_log = true};
-  oxr_segment empty = {.program = trial->segment.program};
-  OXR_PUSH(scratch, empty.feeds, (oxr_feed){trial->segment.wanted.items[0], trial->plain[0]});
-  oxr_session sessions[2];
-  OXR_TRY(oxr_run_session(lab->checker->job, scratch, &trial->segment, &logged, &sessions[0]));
-  OXR_TRY(oxr_run_session(lab->checker->job, scratch, &empty, &logged, &sessions[1]));
-  oxr_names applied = {0}, offered = {0};
-  OXR_TRY(oxr_logged_optimizers(arena, sessions[0].log, true, &applied));
-  for (int i = 0; i < 2; i++)
-    OXR_TRY(oxr_logged_optimizers(arena, sessions[i].log, false, &offered));
-  OXR_TRY(oxr_split_list(arena, FUSING_RULES, suspects));
-  OXR_TRY(add_names(arena, &applied, false, suspects));
-  OXR_TRY(oxr_split_list(arena, REMOVING_RULES, suspects));
-  OXR_TRY(add_names(arena, &offered, false, suspects));
-  return add_names(arena, &offered, true, suspects);
-}
-
-static oxr_status search(const oxr_lab *lab, const oxr_trial *trial, oxr_names suspects,
-                         oxr_names *cure) {
+static oxr_status is_cured(void *context, oxr_arena *scratch, const oxr_ids *chosen, bool *cured) {
+  const curing *self = context;
+  oxr_names passes = {0};
   bool shows;
-  OXR_EACH (name, suspects) {
-    *cure = (oxr_names){name, 1};
-    OXR_TRY(oxr_trial_shows(lab, trial, OXR_LEVEL_ALL, *cure, &shows));
-    if (!shows) return OXR_OK;
-  }
-  *cure = (oxr_names){0};
-  OXR_TRY(oxr_trial_shows(lab, trial, OXR_LEVEL_ALL, suspects, &shows));
-  if (shows) return OXR_OK;
-  /* Enables each again unless it is needed, the least likely first. Those that are kept gather at
-   * the end of the list, in their order. */
-  for (size_t i = suspects.count; i-- > 0;) {
-    const char *name = suspects.items[i];
-    size_t after = --suspects.count - i;
-    memmove(suspects.items + i, suspects.items + i + 1, after * sizeof name);
-    OXR_TRY(oxr_trial_shows(lab, trial, OXR_LEVEL_ALL, suspects, &shows));
-    if (!shows) continue;
-    memmove(suspects.items + i + 1, suspects.items + i, after * sizeof name);
-    suspects.items[i] = name;
-    suspects.count++;
-  }
-  *cure = suspects;
+  OXR_TRY(name_passes(self, scratch, chosen, &passes));
+  OXR_TRY(oxr_part_shows(self->search, self->part, NULL, passes, &shows));
+  *cured = !shows;
   return OXR_OK;
 }
 
-oxr_status oxr_find_cure(const oxr_lab *lab, const oxr_trial *trial, oxr_names *cure,
-                         oxr_level *level) {
+/* Tries each suspect alone, and then all of them with as many enabled again as can be. */
+static oxr_status find_passes(curing *self, oxr_names *passes) {
+  oxr_arena *arena = self->search->reducer.arena;
+  oxr_ids all = {0};
+  bool cured = false;
+  for (int i = 0; i < (int)self->suspects.count; i++) {
+    const oxr_ids one = {&i, 1};
+    OXR_TRY(is_cured(self, arena, &one, &cured));
+    if (cured) return name_passes(self, arena, &one, passes);
+    OXR_PUSH(arena, all, i);
+  }
+  if (all.count) OXR_TRY(is_cured(self, arena, &all, &cured));
+  if (!cured) return OXR_OK;
+  OXR_TRY(oxr_shrink_list(&all, is_cured, self));
+  return name_passes(self, arena, &all, passes);
+}
+
+oxr_status oxr_find_cure(const oxr_optimizer_search *search, const oxr_part *part, oxr_cure *cure) {
   oxr_arena scratch = {0};
-  oxr_names suspects = {0};
-  oxr_status status = list_suspects(lab, &scratch, trial, &suspects);
+  curing self = {search, part};
+  oxr_status status = list_suspects(search, &scratch, part, &self.suspects);
   oxr_arena_free(&scratch);
   OXR_TRY(status);
-  OXR_TRY(search(lab, trial, suspects, cure));
-  *level = OXR_LEVEL_ALL;
-  for (bool shows = !cure->count; shows && *level != OXR_LEVEL_NONE;) {
-    *level = *level == OXR_LEVEL_ALL ? OXR_LEVEL_EXTENDED : *level - 1;
-    OXR_TRY(oxr_trial_shows(lab, trial, *level, (oxr_names){0}, &shows));
+  *cure = (oxr_cure){0};
+  OXR_TRY(find_passes(&self, &cure->passes));
+  const char *const *levels = search->checker->job->engine->optimizer->levels;
+  for (bool shows = !cure->passes.count; shows && levels[1];) {
+    cure->level = *++levels;
+    OXR_TRY(oxr_part_shows(search, part, cure->level, (oxr_names){0}, &shows));
   }
   return OXR_OK;
 }
 
-void oxr_text_cure(oxr_text *text, const oxr_names *cure, const oxr_names *setting,
-                   oxr_level level) {
-  if (!cure->count) {
-    const char *name = level == OXR_LEVEL_EXTENDED ? "ORT_ENABLE_EXTENDED"
-                       : level == OXR_LEVEL_BASIC  ? "ORT_ENABLE_BASIC"
-                                                   : "ORT_DISABLE_ALL";
-    oxr_text_add(
-        text,
-        "\nno set of optimizers was found whose disabling cures it, but a lower level does:"
-        "\nPython: options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.%s"
-        "\nC:      api->SetSessionGraphOptimizationLevel(options, %s);",
-        name, name);
-    return;
+oxr_status oxr_add_cure(oxr_checker *checker, oxr_draft_finding *finding, const oxr_cure *cure) {
+  OXR_EACH (name, cure->passes) {
+    OXR_TRY(oxr_names_add_once(checker->arena, &finding->optimizers, *name));
+    OXR_TRY(oxr_names_add_once(checker->arena, &checker->disabled, *name));
   }
-  static const char *const CALLS[] = {"Python: options.add_session_config_entry(",
-                                      "C:      api->AddSessionConfigEntry(options, "};
-  oxr_text_add(text, "\ndisabling ");
-  OXR_EACH (name, *cure) oxr_text_add(text, "%s%s", name == cure->items ? "" : " and ", *name);
-  oxr_text_add(text, " cures it:");
-  for (int language = 0; language < 2; language++) {
-    oxr_text_add(text, "\n%s\"optimization.disable_specified_optimizers\", \"", CALLS[language]);
-    OXR_EACH (name, *setting) oxr_text_add(text, "%s%s", name == setting->items ? "" : ";", *name);
-    oxr_text_add(text, language ? "\");" : "\")");
+  if (cure->passes.count) return OXR_OK;
+  checker->incurable = true;
+  finding->optimizers.count = 0;
+  oxr_text text = {.arena = checker->arena};
+  oxr_text_add(
+      &text, "\nno set of optimizers was found whose disabling cures it, but a lower level does:");
+  checker->job->engine->optimizer->text_level(&text, cure->level);
+  OXR_NEED(finding->advice = oxr_text_string(&text));
+  return OXR_OK;
+}
+
+oxr_status oxr_join_cures(oxr_checker *checker) {
+  size_t cured = 0;
+  OXR_EACH (finding, checker->findings) {
+    if (!finding->optimizers.count) continue;
+    oxr_text text = {.arena = checker->arena};
+    OXR_EACH (name, finding->optimizers)
+      oxr_text_add(&text, "%s%s", text.size ? " and " : "\ndisabling ", *name);
+    oxr_text_add(&text, " cures it:");
+    checker->job->engine->optimizer->text_disabling(&text, &checker->disabled);
+    OXR_NEED(finding->advice = oxr_text_string(&text));
+    cured++;
   }
+  if (cured < 2) return OXR_OK;
+  return oxr_add_remark(checker->report, OXR_WHY_JOINED_CURES,
+                        "the setting holds one list, so each line above has the cures of all the "
+                        "faults; paste one of them");
 }

@@ -1,14 +1,11 @@
 /* Whether a decoder that steps with its cache gives what one pass over the sequence does. */
 #include "data/generate.h"
 #include "jobs/check/sizes.h"
-#include "locate/scope.h"
 
 /* Generated masks pad a longer cache in all rows but the first, so with several rows three single
  * tokens are all that can be stepped. */
 enum { AFTER_PROMPT = 4, SHORTEST_PROMPT = 2 };
 
-/* Sums of other lengths round differently, in every layer. */
-static const double LAYERS_MARGIN = 10;
 /* The share of the budget for one step's tensors, while a difference is traced. */
 enum { TRACE_SHARE = 4 };
 
@@ -123,9 +120,7 @@ static oxr_status feed_step(decoder *self, const oxr_execution *before) {
   return OXR_OK;
 }
 
-static double limit_of(const decoder *self) {
-  return LAYERS_MARGIN * oxr_rounding_limit(self->checker->roundoff);
-}
+static double limit_of(const decoder *self) { return oxr_path_limit(self->checker->roundoff); }
 
 static oxr_status keep(void *context, int value, const oxr_tensor *tensor) {
   decoder *self = context;
@@ -171,10 +166,11 @@ static oxr_status report(decoder *self, int output, double error) {
   oxr_text_safe(&text, oxr_value_at(program, output)->name);
   oxr_text_add(&text, isfinite(error) ? "' is off by %.3g%%" : "' has NaN or infinity",
                100 * error);
-  oxr_claim *claim;
-  OXR_TRY(oxr_claim_that(checker, OXR_SHAPES, !quantized, quantized ? "quantization" : "cache",
-                         origin ? origin->node : NULL, &text, &claim));
-  claim->finding.effect = error;
+  oxr_draft_finding *finding;
+  OXR_TRY(oxr_add_to_stage(checker, OXR_SHAPES, !quantized,
+                           quantized ? OXR_WHY_CACHE_QUANTIZATION : OXR_WHY_CACHE_DIFFERS,
+                           origin ? origin->node : NULL, &text, &finding));
+  finding->effect = error;
   return OXR_OK;
 }
 

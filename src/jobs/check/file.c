@@ -45,23 +45,24 @@ static oxr_status check_weights(oxr_checker *self) {
     if (tensor->rank) oxr_text_position(&text, tensor, at);
     oxr_text_add(&text, ": ");
     oxr_text_tensor(&text, tensor);
-    oxr_claim *claim;
-    OXR_TRY(oxr_claim_that(self, OXR_FILE, true, "weight", NULL, &text, &claim));
+    oxr_draft_finding *finding;
+    OXR_TRY(
+        oxr_add_to_stage(self, OXR_FILE, true, OXR_WHY_WEIGHT_NOT_FINITE, NULL, &text, &finding));
     OXR_EACH (step, value->consumers)
-      OXR_TRY(oxr_blame_too(self, claim, program->steps.items[*step].node));
+      OXR_TRY(oxr_blame_node(self->arena, finding, program->steps.items[*step].node));
   }
   /* Prepacking and fusions each copy a part of the weights. */
   self->lean = bytes > self->job->options->memory / 2;
   return OXR_OK;
 }
 
-static oxr_status note_names(oxr_checker *self, const char *kind, const oxr_names *names,
+static oxr_status note_names(oxr_checker *self, oxr_reason reason, const oxr_names *names,
                              const char *what) {
   if (!names->count) return OXR_OK;
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text, "%s: ", what);
   oxr_text_list(&text, names, NAMES_SHOWN);
-  return oxr_claim_that(self, OXR_FILE, false, kind, NULL, &text, NULL);
+  return oxr_add_to_stage(self, OXR_FILE, false, reason, NULL, &text, NULL);
 }
 
 static oxr_status note_unused(oxr_checker *self) {
@@ -71,14 +72,15 @@ static oxr_status note_unused(oxr_checker *self) {
     const oxr_value *value = oxr_value_at(program, *input);
     if (!value->is_live && !value->constant) OXR_PUSH(self->arena, inputs, value->name);
   }
-  OXR_TRY(note_names(self, "unused", &inputs, "no output depends on these inputs"));
-  oxr_claim *claim = NULL;
+  OXR_TRY(note_names(self, OXR_WHY_UNUSED_INPUT, &inputs, "no output depends on these inputs"));
+  oxr_draft_finding *finding = NULL;
   OXR_EACH (step, program->steps) {
     if (step->is_live) continue;
     oxr_text text = {.arena = self->arena};
     oxr_text_add(&text, "dead: no output depends on it");
-    if (!claim) OXR_TRY(oxr_claim_that(self, OXR_FILE, false, "unused", NULL, &text, &claim));
-    OXR_PUSH(self->arena, claim->nodes, step->node);
+    if (!finding)
+      OXR_TRY(oxr_add_to_stage(self, OXR_FILE, false, OXR_WHY_DEAD_NODE, NULL, &text, &finding));
+    OXR_PUSH(self->arena, finding->nodes, step->node);
   }
   return OXR_OK;
 }
@@ -92,7 +94,7 @@ static oxr_status note_hidden_names(oxr_checker *self) {
   OXR_EACH (symbol, index.symbols)
     if (symbol->shadows >= 0 && (symbol->producer < 0 || !self->is_invalid))
       OXR_TRY(oxr_names_add_once(self->arena, &hiding, symbol->name));
-  return note_names(self, "file", &hiding,
+  return note_names(self, OXR_WHY_HIDDEN_NAME, &hiding,
                     "these names hide an earlier tensor of the same name, which tools resolve "
                     "differently");
 }
@@ -106,15 +108,17 @@ static oxr_status check_validity(oxr_checker *self) {
     oxr_text text = {.arena = self->arena};
     oxr_text_add(&text, "onnx.checker rejects the file: %s", violation->message);
     if (violation->places > 1) oxr_text_add(&text, " (and %zu more)", violation->places - 1);
-    oxr_claim *claim;
-    OXR_TRY(oxr_claim_that(self, OXR_FILE, is_fault, "file", NULL, &text, &claim));
-    claim->nodes = violation->nodes;
+    oxr_draft_finding *finding;
+    OXR_TRY(
+        oxr_add_to_stage(self, OXR_FILE, is_fault, OXR_WHY_INVALID_FILE, NULL, &text, &finding));
+    finding->nodes = violation->nodes;
     self->is_invalid |= is_fault;
   }
   return OXR_OK;
 }
 
-oxr_status oxr_blame_miswired(oxr_checker *checker, const oxr_model *model, oxr_claim *claim) {
+oxr_status oxr_blame_miswired(oxr_checker *checker, const oxr_model *model,
+                              oxr_draft_finding *finding) {
   oxr_flat_model flat;
   oxr_error ignored;
   oxr_status status = oxr_flatten(checker->arena, model, &flat, &ignored);
@@ -125,7 +129,7 @@ oxr_status oxr_blame_miswired(oxr_checker *checker, const oxr_model *model, oxr_
   OXR_EACH (violation, violations)
     if (violation->severity == OXR_MISWIRED) places += violation->places;
   OXR_EACH (violation, violations)
-    if (violation->severity == OXR_MISWIRED && places == 1) claim->nodes = violation->nodes;
+    if (violation->severity == OXR_MISWIRED && places == 1) finding->nodes = violation->nodes;
   return OXR_OK;
 }
 
@@ -175,10 +179,11 @@ oxr_status oxr_check_declaration(oxr_checker *checker, const oxr_program *progra
   /* Exporters reuse names loosely, and a body's shapes may be those of one iteration. */
   bool is_fault = other_type || (other_size && program == checker->program);
   const oxr_node *node = oxr_producer(program, value)->node;
-  OXR_EACH (claim, checker->claims)
-    if (oxr_equal((*claim)->finding.kind, "declaration") && (*claim)->finding.is_fault == is_fault)
-      return oxr_blame_too(checker, *claim, node);
+  OXR_EACH (finding, checker->findings)
+    if (finding->reason == OXR_WHY_WRONG_DECLARATION && finding->is_fault == is_fault)
+      return oxr_blame_node(checker->arena, finding, node);
   oxr_text text = {.arena = checker->arena};
   oxr_text_misdeclared(&text, own, tensor, "", is_fault);
-  return oxr_claim_that(checker, OXR_FILE, is_fault, "declaration", node, &text, NULL);
+  return oxr_add_to_stage(checker, OXR_FILE, is_fault, OXR_WHY_WRONG_DECLARATION, node, &text,
+                          NULL);
 }

@@ -57,25 +57,10 @@ static oxr_status list_folder(oxr_arena *arena, const char *folder, oxr_names *f
   return OXR_OK;
 }
 
-static oxr_status keep_list(oxr_report *report, const char *const **list) {
-  oxr_names copy = {0};
-  for (const char *const *name = *list; name && *name; name++)
-    OXR_PUSH(&report->arena, copy, oxr_keep(report, *name));
-  OXR_PUSH(&report->arena, copy, NULL);
-  *list = copy.items;
-  return OXR_OK;
-}
-
-static oxr_status keep_fault(oxr_report *report, const char *path, oxr_finding finding) {
-  const char **texts[] = {&finding.op_type, &finding.module, &finding.source, &finding.repro,
-                          &finding.torch_op};
-  for (size_t i = 0; i < OXR_COUNT(texts); i++) *texts[i] = oxr_keep(report, *texts[i]);
-  OXR_TRY(keep_list(report, &finding.tensors));
-  OXR_TRY(keep_list(report, &finding.nodes));
-  OXR_TRY(keep_list(report, &finding.optimizers));
-  OXR_NEED(finding.message = oxr_format(&report->arena, "%s: %s", path, finding.message));
-  OXR_PUSH(&report->arena, report->findings, finding);
-  return OXR_OK;
+static oxr_status keep_fault(oxr_report *report, oxr_arena *arena, const char *path,
+                             oxr_finding finding) {
+  finding.message = oxr_format(arena, "%s: %s", path, finding.message);
+  return oxr_copy_finding(report, finding);
 }
 
 /* NAME.npz beside NAME.onnx holds its inputs, unless the caller gave some or sizes for them. */
@@ -125,7 +110,7 @@ static oxr_status add_file(tour *self, oxr_arena *arena, const char *path, size_
   report->compared += own->compared;
   report->total += own->total;
   OXR_EACH (finding, own->findings)
-    if (finding->is_fault) OXR_TRY(keep_fault(report, path, *finding));
+    if (finding->is_fault) OXR_TRY(keep_fault(report, arena, path, *finding));
   return OXR_OK;
 }
 
@@ -146,6 +131,7 @@ static oxr_status check_files(oxr_arena *arena, const oxr_job_context *job, cons
   OXR_EACH (file, files)
     OXR_TRY(oxr_add_source(&report->arena, &report->sources, *file, "one of the models"));
   tour self = {job, given->inputs, report};
+  report->type = OXR_CHECK_FILES_REPORT;
   report->rows = OXR_TABLE(COLUMNS);
   for (size_t i = 0; i < files.count; i++) {
     oxr_arena scratch = {0};
@@ -157,9 +143,8 @@ static oxr_status check_files(oxr_arena *arena, const oxr_job_context *job, cons
   OXR_TRY(
       oxr_add_section(report, (oxr_section){"models", "Models:", report->rows, SIZE_MAX}, &table));
   const size_t *counts = self.counts;
-  report->verdict = counts[OXR_VERDICT_FAULT]                       ? OXR_VERDICT_FAULT
-                    : counts[OXR_VERDICT_UNCHECKED] || !files.count ? OXR_VERDICT_UNCHECKED
-                                                                    : OXR_VERDICT_OK;
+  if (counts[OXR_VERDICT_UNCHECKED] || !files.count)
+    OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_MODEL_UNCHECKED));
   OXR_NEED(report->summary = oxr_format(
                &report->arena, "of %zu model%s, %zu with faults, %zu ok and %zu unchecked",
                files.count, oxr_plural(files.count), counts[OXR_VERDICT_FAULT],

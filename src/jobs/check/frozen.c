@@ -127,8 +127,8 @@ static oxr_status runs_with(const oxr_checker *checker, const oxr_free_dims *dim
   oxr_status status = oxr_make_inputs(checker, &scratch, dims, 0, &inputs);
   if (!status) status = oxr_whole_segment(&scratch, checker->program, &inputs.feeds, &whole);
   if (!status)
-    status = oxr_run_segment(checker->job, &scratch, &whole, OXR_TO_RUN,
-                             checker->job->options->memory, &attempt);
+    status =
+        oxr_run_segment(checker->job, &scratch, &whole, checker->job->options->memory, &attempt);
   oxr_arena_free(&scratch);
   *runs = !status && !attempt.outcome;
   return oxr_is_refusal(status) ? OXR_OK : status;
@@ -179,15 +179,15 @@ static oxr_status compare_declaration(void *context, int value, const oxr_tensor
   self->found = true;
   oxr_text text = {.arena = self->checker->arena};
   oxr_text_misdeclared(&text, own, tensor, self->where, true);
-  return oxr_claim_that(self->checker, OXR_SHAPES, true, "declaration",
-                        oxr_producer(program, value)->node, &text, NULL);
+  return oxr_add_to_stage(self->checker, OXR_SHAPES, true, OXR_WHY_WRONG_DECLARATION,
+                          oxr_producer(program, value)->node, &text, NULL);
 }
 
 oxr_status oxr_find_stale_declaration(oxr_checker *checker, const oxr_feeds *feeds,
                                       const char *where, bool *stale) {
   search self = {checker, where};
-  OXR_EACH (claim, checker->claims)
-    self.found |= (*claim)->finding.is_fault && oxr_equal((*claim)->finding.kind, "declaration");
+  OXR_EACH (finding, checker->findings)
+    self.found |= finding->is_fault && finding->reason == OXR_WHY_WRONG_DECLARATION;
   /* The survey has seen to the checker's own inputs. */
   if (!self.found && *where) OXR_TRY(oxr_watch_all(checker, feeds, compare_declaration, &self));
   *stale = self.found;

@@ -4,33 +4,38 @@
 #include "model/describe.h"
 #include "tensor/describe.h"
 
-/* An error that rounding explains is worth a note from here on, or from a few times its type's. */
-static const double NOTABLE = 1e-3, NOTABLE_LIMITS = 4;
+/* In a narrow type, an error that rounding explains is worth a note from so many limits on. */
+static const double NOTABLE_LIMITS = 4;
 
-oxr_status oxr_examine_kernel(oxr_visit *visit, oxr_opinion *opinion) {
+oxr_status oxr_examine_kernel(oxr_visit *visit, oxr_segment_ruling *judged) {
   const oxr_checker *checker = visit->checker;
-  OXR_TRY(oxr_ask_evaluator(checker, visit->scratch, &visit->segment, visit->results, opinion));
-  if (opinion->accuracy < OXR_ILL_CONDITIONED || !opinion->answers) return OXR_OK;
-  /* Within a segment the CPU provider hands float16 results on in float32, so the kernel may have
-   * read other values than those that are shown. Alone it cannot. */
+  OXR_TRY(oxr_ask_evaluator(&checker->evaluator, visit->scratch, &visit->segment, visit->results,
+                            judged));
+  bool suspect =
+      judged->ruling.grade == OXR_WRONG || judged->ruling.reason == OXR_WHY_ILL_CONDITIONED;
+  if (!suspect || !oxr_engine_has(checker->job->engine, OXR_KEEPS_WIDE_RESULTS)) return OXR_OK;
+  /* In a segment, the kernel may have read other values than those that are shown. Alone it cannot.
+   */
   oxr_attempt alone;
-  OXR_TRY(oxr_run_segment(checker->job, visit->scratch, &visit->segment, OXR_TO_RUN, 0, &alone));
+  OXR_TRY(oxr_run_segment(checker->job, visit->scratch, &visit->segment, 0, &alone));
   bool same = true;
   for (size_t i = 0; !alone.outcome && i < visit->segment.wanted.count; i++)
     same &= oxr_tensor_identical(alone.results[i], visit->results[i]);
   if (same) return OXR_OK;
-  return oxr_ask_evaluator(checker, visit->scratch, &visit->segment, alone.results, opinion);
+  return oxr_ask_evaluator(&checker->evaluator, visit->scratch, &visit->segment, alone.results,
+                           judged);
 }
 
 /* Of the first input, along the row that holds the worst result where the two are alike. */
-static void describe_spread(oxr_text *text, const oxr_visit *visit, const oxr_opinion *opinion) {
+static void describe_spread(oxr_text *text, const oxr_visit *visit,
+                            const oxr_segment_ruling *judged) {
   int value = oxr_operand(visit->step, 0);
   const oxr_tensor *input = value < 0 ? NULL : visit->values[value];
   if (!input || !oxr_is_float(input->dtype) || input->count < 2 || !oxr_is_finite(input)) return;
   bool by_row =
-      input->count == visit->results[opinion->result]->count && input->dims[input->rank - 1] > 1;
+      input->count == visit->results[judged->result]->count && input->dims[input->rank - 1] > 1;
   size_t count = by_row ? (size_t)input->dims[input->rank - 1] : input->count,
-         first = by_row ? opinion->at / count * count : 0;
+         first = by_row ? judged->ruling.at / count * count : 0;
   double mean = 0, squares = 0;
   for (size_t i = 0; i < count; i++) mean += oxr_tensor_at(input, first + i) / (double)count;
   for (size_t i = 0; i < count; i++) squares += pow(oxr_tensor_at(input, first + i) - mean, 2);
@@ -39,80 +44,76 @@ static void describe_spread(oxr_text *text, const oxr_visit *visit, const oxr_op
                sqrt(squares / (double)count));
 }
 
-static void describe(oxr_text *text, const oxr_visit *visit, const oxr_opinion *opinion) {
-  if (opinion->accuracy == OXR_ILL_CONDITIONED) {
-    oxr_text_add(text, "ill-conditioned: the result is off by %.3g%%, %s", 100 * opinion->error,
+static void describe(oxr_text *text, const oxr_visit *visit, const oxr_segment_ruling *judged) {
+  oxr_reason reason = judged->ruling.reason;
+  if (reason == OXR_WHY_ILL_CONDITIONED || reason == OXR_WHY_LOOP_ROUNDING) {
+    oxr_text_add(text, "ill-conditioned: the result is off by %.3g%%, %s",
+                 100 * judged->ruling.error,
                  oxr_subgraph(visit->step->node, 0)
                      ? "as the rounding of its iterations adds up"
                      : "and the last bit of its inputs moves it about as much");
-    describe_spread(text, visit, opinion);
+    describe_spread(text, visit, judged);
     return;
   }
-  if (opinion->accuracy == OXR_TIED) {
-    oxr_text_add(text, "some positions lie right between two pixels, where rounding picks one; "
-                       "other runtimes may pick the other");
-    return;
-  }
-  if (opinion->accuracy == OXR_ABSOLUTE_ONLY) {
-    oxr_text_add(text, "its results are so near 0 that an error of %.1g is %.3g%% of them",
-                 opinion->sums.largest_difference, 100 * opinion->error);
+  if (judged->ruling.grade != OXR_WRONG) {
+    oxr_text_ruling(text, &judged->ruling, "");
     return;
   }
   oxr_text_add(text, "the runtime's kernel is wrong on these inputs\n");
-  oxr_text_opinion(text, opinion, visit->results, "where the float64 evaluator has");
-  if (isfinite(opinion->error) && opinion->good_error > 0)
+  oxr_text_worst(text, judged, visit->results, "where the float64 evaluator has");
+  if (isfinite(judged->ruling.error) && judged->ruling.good_error > 0)
     oxr_text_add(text, "\na good kernel would have a relative error of about %.1g",
-                 opinion->good_error);
+                 judged->ruling.good_error);
   oxr_text_operands(text, visit->program, visit->step, visit->values);
-  if (opinion->sums.count &&
+  if (judged->ruling.sums.count &&
       oxr_mentions(visit->step->node->op_type, "norm reduce sum softmax average"))
-    describe_spread(text, visit, opinion);
+    describe_spread(text, visit, judged);
 }
 
-oxr_status oxr_report_kernel(oxr_visit *visit, const oxr_opinion *opinion) {
+static oxr_node_status status_of(const oxr_visit *visit, const oxr_segment_ruling *judged) {
+  const oxr_ruling *ruling = &judged->ruling;
+  if (ruling->grade == OXR_WRONG) return OXR_NODE_WRONG;
+  if (ruling->grade == OXR_NOT_JUDGED) return OXR_NODE_UNCHECKED;
+  if (ruling->grade == OXR_NO_RIGHT_ANSWER) return OXR_NODE_UNDEFINED;
+  if (ruling->grade != OXR_EXPECTED_LOSS || !oxr_is_rounding(ruling->reason)) return OXR_NODE_RIGHT;
+  double limit = oxr_rounding_limit(oxr_roundoff(visit->results[judged->result]->dtype));
+  return ruling->error > fmax(OXR_ACCUMULATED_ROUNDING, NOTABLE_LIMITS * limit) ? OXR_NODE_NOTED
+                                                                                : OXR_NODE_RIGHT;
+}
+
+oxr_status oxr_report_kernel(oxr_visit *visit, const oxr_segment_ruling *judged) {
   oxr_checker *checker = visit->checker;
   const oxr_node *node = visit->step->node;
-  oxr_accuracy accuracy = opinion->accuracy;
-  bool is_fault = accuracy == OXR_INACCURATE,
-       notable = accuracy >= OXR_ABSOLUTE_ONLY && accuracy <= OXR_ILL_CONDITIONED &&
-                 opinion->error >
-                     fmax(NOTABLE, NOTABLE_LIMITS * oxr_rounding_limit(oxr_roundoff(
-                                                        visit->results[opinion->result]->dtype)));
-  oxr_standing *standing = &checker->standings[node->origin->index],
-               now = is_fault                           ? OXR_CONVICTED
-                     : notable                          ? OXR_NOTED
-                     : accuracy == OXR_UNKNOWN_ACCURACY ? OXR_NO_OPINION
-                     : accuracy == OXR_UNDEFINED_RESULT ? OXR_NO_ANSWER
-                                                        : OXR_CLEARED;
-  *standing = OXR_MAX(*standing, now);
+  oxr_node_status *status = &checker->statuses[node->origin->index], now = status_of(visit, judged);
+  bool is_fault = now == OXR_NODE_WRONG;
+  *status = OXR_MAX(*status, now);
   visit->is_wrong |= is_fault;
-  if (accuracy == OXR_ACCURATE && isfinite(opinion->error) &&
-      opinion->error <= oxr_rounding_limit(opinion->good_error))
-    checker->worst_kernel_error = fmax(checker->worst_kernel_error, opinion->error);
+  if (judged->ruling.grade == OXR_ACCURATE && isfinite(judged->ruling.error) &&
+      judged->ruling.error <= oxr_rounding_limit(judged->ruling.good_error))
+    checker->worst_kernel_error = fmax(checker->worst_kernel_error, judged->ruling.error);
   oxr_text text = {.arena = visit->scratch};
-  if (now == OXR_NO_OPINION) {
+  if (now == OXR_NODE_UNCHECKED) {
     oxr_text_operator(&text, node->domain, node->op_type, NULL);
-    oxr_text_add(&text, " had no second opinion: %s", opinion->lack);
-    return oxr_add_remark(checker->report, oxr_text_string(&text));
+    oxr_text_add(&text, " had no second opinion: %s", judged->obstacle);
+    return oxr_add_remark(checker->report, OXR_WHY_NO_SECOND_OPINION, oxr_text_string(&text));
   }
-  if (now < OXR_NOTED) return OXR_OK;
+  if (now < OXR_NODE_NOTED) return OXR_OK;
   /* One kernel is one cause, however many nodes use it. */
-  const char *kind = is_fault ? "kernel" : "rounding";
-  OXR_EACH (each, checker->claims) {
-    oxr_claim *claim = *each;
-    if (claim->stage == OXR_KERNELS && oxr_equal(claim->finding.kind, kind) &&
-        oxr_equal(claim->nodes.items[0]->op_type, node->op_type))
-      return oxr_blame_too(checker, claim, node);
-  }
-  describe(&text, visit, opinion);
-  oxr_claim *claim;
-  OXR_TRY(oxr_claim_that(checker, OXR_KERNELS, is_fault, kind, node, &text, &claim));
-  claim->finding.error = opinion->error;
-  int worst = visit->segment.wanted.items[opinion->result];
+  OXR_EACH (earlier, checker->findings)
+    if (earlier->stage == OXR_KERNELS && !oxr_is_failure(earlier->reason) &&
+        earlier->is_fault == is_fault && oxr_equal(earlier->nodes.items[0]->op_type, node->op_type))
+      return oxr_blame_node(checker->arena, earlier, node);
+  describe(&text, visit, judged);
+  oxr_draft_finding *finding;
+  OXR_TRY(oxr_add_to_stage(checker, OXR_KERNELS, is_fault,
+                           is_fault ? OXR_WHY_WRONG_KERNEL : judged->ruling.reason, node, &text,
+                           &finding));
+  finding->error = judged->ruling.error;
+  int worst = visit->segment.wanted.items[judged->result];
   OXR_TRY(oxr_add_error_map(checker->report, oxr_value_at(visit->program, worst)->name,
-                            opinion->answers[opinion->result], visit->results[opinion->result]));
-  return oxr_attach_exhibit(checker, claim,
-                            (oxr_exhibit){OXR_OFF_EXPECTED, visit->segment,
-                                          (const oxr_tensor *const *)opinion->answers,
-                                          opinion->sums.largest_difference / 2});
+                            judged->expected[judged->result], visit->results[judged->result]));
+  return oxr_attach_reproducer(checker, finding,
+                               (oxr_reproducer){OXR_DIFFERS_FROM_EXPECTED, visit->segment,
+                                                (const oxr_tensor *const *)judged->expected,
+                                                judged->ruling.sums.largest_difference / 2});
 }

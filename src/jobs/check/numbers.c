@@ -1,10 +1,9 @@
-/* Where NaNs and infinities are born, and whether they matter. */
+/* Where NaNs and infinities start, and whether they matter. */
 #include "jobs/check/survey.h"
-#include "locate/scope.h"
 #include "reference/reference.h"
 #include "tensor/describe.h"
 
-enum { MOST_BIRTHS = 64 }; /* one for each bit of a taint */
+enum { MOST_ORIGINS = 64 }; /* one for each bit of a taint */
 
 /* Masks write "minus infinity" as this or lower. */
 static const double MASK_LEVEL = -9000;
@@ -28,7 +27,7 @@ void oxr_merge_taint(oxr_taint *taint, oxr_taint other) {
   taint->has_nan |= other.has_nan;
   taint->has_infinity |= other.has_infinity;
   taint->is_reported |= other.is_reported;
-  taint->births |= other.births;
+  taint->origins |= other.origins;
   taint->traces |= other.traces;
 }
 
@@ -37,9 +36,9 @@ oxr_taint oxr_taint_of(const oxr_visit *visit, int value) {
   if (taint->known || !visit->values[value]) return *taint;
   *taint = measure(visit->values[value]);
   const oxr_value *own = oxr_value_at(visit->program, value);
-  OXR_EACH (claim, visit->checker->claims)
+  OXR_EACH (finding, visit->checker->findings)
     taint->is_reported |= own->constant && (taint->has_nan || taint->has_infinity) &&
-                          oxr_equal((*claim)->finding.kind, "weight");
+                          finding->reason == OXR_WHY_WEIGHT_NOT_FINITE;
   return *taint;
 }
 
@@ -83,30 +82,30 @@ static bool has_pole(const oxr_visit *visit) {
   return false;
 }
 
-static oxr_status record_birth(oxr_visit *visit, const oxr_tensor *result, oxr_taint *taint) {
+static oxr_status record_origin(oxr_visit *visit, const oxr_tensor *result, oxr_taint *taint) {
   oxr_checker *checker = visit->checker;
   const oxr_node *node = visit->step->node;
   size_t number = 0;
-  while (number < checker->births.count &&
-         checker->births.items[number].claim.nodes.items[0] != node)
+  while (number < checker->origins.count &&
+         checker->origins.items[number].finding.nodes.items[0] != node)
     number++;
-  taint->births |= (uint64_t)1 << OXR_MIN(number, MOST_BIRTHS - 1);
-  if (number < checker->births.count) return OXR_OK;
+  taint->origins |= (uint64_t)1 << OXR_MIN(number, MOST_ORIGINS - 1);
+  if (number < checker->origins.count) return OXR_OK;
 
-  oxr_birth birth = {.is_overflow =
-                         !taint->has_nan && oxr_is_float(result->dtype) && !has_pole(visit),
-                     .is_narrow = oxr_roundoff(result->dtype) > oxr_roundoff(OXR_FLOAT32)};
-  if (number == MOST_BIRTHS) {
-    checker->lost_overflow |= birth.is_overflow;
+  oxr_non_finite_origin origin = {.is_overflow = !taint->has_nan && oxr_is_float(result->dtype) &&
+                                                 !has_pole(visit),
+                                  .is_narrow = oxr_is_narrow(oxr_roundoff(result->dtype))};
+  if (number == MOST_ORIGINS) {
+    checker->lost_overflow |= origin.is_overflow;
     return OXR_OK;
   }
   OXR_EACH (input, visit->step->inputs)
-    birth.is_raw |= *input >= 0 && visit->program == checker->program && checker->is_raw[*input] &&
-                    oxr_node_is(node, "Log Sqrt Pow Acos Asin Acosh Atanh ReduceLogSum");
+    origin.is_raw |= *input >= 0 && visit->program == checker->program && checker->is_raw[*input] &&
+                     oxr_node_is(node, "Log Sqrt Pow Acos Asin Acosh Atanh ReduceLogSum");
   oxr_text text = {.arena = visit->scratch};
   oxr_summary summary = oxr_summarize(result);
   size_t count = taint->has_nan ? summary.nans : summary.infinities;
-  if (birth.is_overflow)
+  if (origin.is_overflow)
     oxr_text_add(&text, "it overflows %s, which ends at %g", oxr_dtype_name(result->dtype),
                  oxr_largest(result->dtype));
   else
@@ -114,14 +113,14 @@ static oxr_status record_birth(oxr_visit *visit, const oxr_tensor *result, oxr_t
   if (count)
     oxr_text_add(&text, ", in %zu of %zu value%s", count, result->count, oxr_plural(result->count));
   oxr_text_operands(&text, visit->program, visit->step, visit->values);
-  birth.claim.finding = (oxr_finding){.kind = birth.is_overflow ? "overflow" : "nan",
-                                      .message = oxr_keep_text(checker->report, &text)};
-  OXR_NEED(birth.claim.finding.message);
-  OXR_TRY(oxr_blame_too(checker, &birth.claim, node));
-  OXR_TRY(oxr_attach_exhibit(
-      checker, &birth.claim,
-      (oxr_exhibit){OXR_NOT_FINITE, visit->segment, (const oxr_tensor *const *)visit->results}));
-  OXR_PUSH(checker->arena, checker->births, birth);
+  origin.finding = oxr_new_finding(origin.is_overflow ? OXR_WHY_OVERFLOW : OXR_WHY_NAN_ORIGIN,
+                                   false, oxr_keep_text(checker->report, &text));
+  OXR_NEED(origin.finding.message);
+  OXR_TRY(oxr_blame_node(checker->arena, &origin.finding, node));
+  OXR_TRY(oxr_attach_reproducer(checker, &origin.finding,
+                                (oxr_reproducer){OXR_IS_NOT_FINITE, visit->segment,
+                                                 (const oxr_tensor *const *)visit->results}));
+  OXR_PUSH(checker->arena, checker->origins, origin);
   return OXR_OK;
 }
 
@@ -131,24 +130,24 @@ oxr_status oxr_examine_numbers(oxr_visit *visit) {
     oxr_taint *own = &visit->taints[visit->segment.wanted.items[i]], before = visit->from_body;
     *own = measure(result);
     bool finite = !own->has_nan && !own->has_infinity;
-    if (finite && !visit->checker->births.count) continue;
+    if (finite && !visit->checker->origins.count) continue;
     OXR_EACH (input, visit->step->inputs)
       if (*input >= 0 && !(finite && oxr_value_at(visit->program, *input)->constant))
         oxr_merge_taint(&before, oxr_taint_of(visit, *input));
     bool guards = oxr_node_is(visit->step->node, GUARDS);
     own->traces = guards ? 0 : before.traces;
     if (finite && !guards && !oxr_node_is(visit->step->node, SELECTORS) && before.has_nan)
-      own->traces |= before.births;
+      own->traces |= before.origins;
     if (finite) continue;
-    own->births = before.births;
+    own->origins = before.origins;
     own->is_reported = before.is_reported || visit->is_wrong;
     /* NaN that comes of a mask is new; NaN that comes of an overflow is that overflow's doing. */
     bool is_new =
-        own->has_nan ? !before.has_nan && !before.births : !before.has_infinity && !before.has_nan;
+        own->has_nan ? !before.has_nan && !before.origins : !before.has_infinity && !before.has_nan;
     if (is_new && !own->is_reported && !(!own->has_nan && reduces_nothing(visit)) &&
         !oxr_node_is(visit->step->node, "ConstantOfShape") &&
         (own->has_nan || !makes_a_mask(visit, result)))
-      OXR_TRY(record_birth(visit, result, own));
+      OXR_TRY(record_origin(visit, result, own));
   }
   return OXR_OK;
 }
@@ -183,7 +182,7 @@ typedef struct harm {
 
 static oxr_status measure_harm(const oxr_checker *checker, harm *self) {
   bool narrow = false;
-  OXR_EACH (birth, checker->births) narrow |= birth->is_overflow && birth->is_narrow;
+  OXR_EACH (origin, checker->origins) narrow |= origin->is_overflow && origin->is_narrow;
   oxr_arena scratch = {0};
   oxr_status status = compare_outputs(checker, &scratch, true, &self->here);
   if (!status && narrow) status = compare_outputs(checker, &scratch, false, &self->elsewhere);
@@ -194,20 +193,20 @@ static oxr_status measure_harm(const oxr_checker *checker, harm *self) {
 
 /* The first output that holds what was born there, or NULL. */
 static const char *output_reached(const oxr_checker *checker, const oxr_taint *taints,
-                                  size_t birth) {
+                                  size_t origin) {
   OXR_EACH (output, checker->program->outputs)
-    if ((taints[*output].births | taints[*output].traces) >> birth & 1)
+    if ((taints[*output].origins | taints[*output].traces) >> origin & 1)
       return oxr_value_at(checker->program, *output)->name;
   return NULL;
 }
 
-static oxr_status report_birth(oxr_checker *checker, const oxr_birth *birth, const char *output,
-                               harm effect) {
-  const char *message = birth->claim.finding.message;
+static oxr_status report_origin(oxr_checker *checker, const oxr_non_finite_origin *origin,
+                                const char *output, harm effect) {
+  const char *message = origin->finding.message;
   size_t first_line = strcspn(message, "\n");
-  bool is_fault = output ? !birth->is_raw
+  bool is_fault = output ? !origin->is_raw
                          : effect.here > OXR_HARMLESS ||
-                               (birth->is_narrow && !(effect.elsewhere <= OXR_HARMLESS));
+                               (origin->is_narrow && !(effect.elsewhere <= OXR_HARMLESS));
   oxr_text text = {.arena = checker->arena};
   oxr_text_bytes(&text, message, first_line);
   if (output) {
@@ -230,12 +229,12 @@ static oxr_status report_birth(oxr_checker *checker, const oxr_birth *birth, con
                                            : ", but the outputs do not suffer");
   }
   oxr_text_add(&text, "%s", message + first_line);
-  if (birth->is_raw)
+  if (origin->is_raw)
     oxr_text_add(&text, "\nthe generated inputs may lie outside its domain; pass --inputs");
-  oxr_claim *claim;
-  OXR_TRY(oxr_claim_that(checker, OXR_NUMBERS, is_fault, birth->claim.finding.kind,
-                         birth->claim.nodes.items[0], &text, &claim));
-  claim->exhibit = birth->claim.exhibit;
+  oxr_draft_finding *finding;
+  OXR_TRY(oxr_add_to_stage(checker, OXR_NUMBERS, is_fault, origin->finding.reason,
+                           origin->finding.nodes.items[0], &text, &finding));
+  finding->reproducer = origin->finding.reproducer;
   return OXR_OK;
 }
 
@@ -243,13 +242,13 @@ oxr_status oxr_conclude_numbers(oxr_checker *checker, const oxr_taint *taints, b
   harm effect = {0};
   bool raw = false, given_nan = false;
   size_t absorbed = 0, reported = 0;
-  for (size_t i = 0; i < checker->births.count; i++) {
-    const oxr_birth *birth = &checker->births.items[i];
+  for (size_t i = 0; i < checker->origins.count; i++) {
+    const oxr_non_finite_origin *origin = &checker->origins.items[i];
     const char *output = output_reached(checker, taints, i);
-    if (birth->is_overflow && !output && !effect.measured) OXR_TRY(measure_harm(checker, &effect));
-    ++*(output || birth->is_overflow ? &reported : &absorbed);
-    raw |= output && birth->is_raw;
-    if (output || birth->is_overflow) OXR_TRY(report_birth(checker, birth, output, effect));
+    if (origin->is_overflow && !output && !effect.measured) OXR_TRY(measure_harm(checker, &effect));
+    ++*(output || origin->is_overflow ? &reported : &absorbed);
+    raw |= output && origin->is_raw;
+    if (output || origin->is_overflow) OXR_TRY(report_origin(checker, origin, output, effect));
   }
   oxr_taint outputs = {0};
   OXR_EACH (output, checker->program->outputs) oxr_merge_taint(&outputs, taints[*output]);

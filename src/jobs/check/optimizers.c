@@ -1,23 +1,12 @@
 /* Optimizations off against on. Exposing a tensor stops the fusions around it, so the model is run
  * whole; a difference is then traced in the saved graph, and proved on a part of the user's own. */
-#include "jobs/check/inquiry.h"
+#include "jobs/check/optimizer_search.h"
 #include "jobs/check/sizes.h"
-#include "locate/scope.h"
 
 enum { MOST_ROUNDS = 8 };
 
 /* At another size, the outputs may differ this much more than was found to be rounding. */
 static const double AS_BEFORE = 10;
-/* Outputs that rounding moves by less are not worth a note. */
-static const double NOTABLE = 1e-3;
-
-oxr_status oxr_run_whole(const oxr_checker *checker, oxr_arena *arena, const oxr_feeds *feeds,
-                         oxr_session_settings settings, oxr_segment *whole, oxr_session *session) {
-  settings.disabled = checker->disabled;
-  settings.lean |= checker->lean;
-  OXR_TRY(oxr_whole_segment(arena, checker->program, feeds, whole));
-  return oxr_run_session(checker->job, arena, whole, &settings, session);
-}
 
 /* The largest relative error of an output. */
 static double output_error(size_t count, oxr_tensor *const *expected, oxr_tensor *const *got) {
@@ -26,25 +15,30 @@ static double output_error(size_t count, oxr_tensor *const *expected, oxr_tensor
   return error;
 }
 
-static oxr_status repeats_itself(const oxr_inquiry *self, oxr_arena *arena,
-                                 oxr_tensor *const *expected, bool *repeats) {
-  oxr_segment whole;
-  oxr_session again;
-  OXR_TRY(oxr_run_whole(self->lab.checker, arena, self->lab.feeds,
-                        (oxr_session_settings){OXR_LEVEL_NONE}, &whole, &again));
-  *repeats = !again.attempt.outcome &&
-             oxr_weigh_results(&whole, expected, again.attempt.results).accuracy == OXR_ACCURATE;
+static oxr_status agree(const oxr_segment *whole, oxr_tensor *const *expected,
+                        const oxr_attempt *attempt, bool *agrees) {
+  oxr_segment_ruling worst = {{OXR_WRONG}};
+  if (!attempt->outcome) OXR_TRY(oxr_judge_results(whole, expected, attempt->results, &worst));
+  *agrees = worst.ruling.grade == OXR_ACCURATE;
   return OXR_OK;
 }
 
-static oxr_status add_note(const oxr_inquiry *self, double error) {
-  oxr_checker *checker = self->lab.checker;
-  if (*self->where ||
-      (error < NOTABLE && !(self->note && oxr_equal(self->note->finding.kind, "quantization"))))
+static oxr_status repeats_itself(const oxr_optimizer_search *self, oxr_arena *arena,
+                                 oxr_tensor *const *expected, bool *repeats) {
+  oxr_segment whole;
+  oxr_compiled again;
+  OXR_TRY(oxr_run_whole(self->checker, arena, self->reducer.feeds,
+                        (oxr_engine_settings){OXR_UNOPTIMIZED}, &whole, &again));
+  return agree(&whole, expected, &again.attempt, repeats);
+}
+
+static oxr_status add_note(const oxr_optimizer_search *self, double error) {
+  oxr_checker *checker = self->checker;
+  if (*self->where || (error < OXR_ACCUMULATED_ROUNDING && !oxr_is_quantization(self->note.reason)))
     return OXR_OK;
-  oxr_text text = {.arena = self->lab.arena};
-  if (self->note)
-    oxr_text_add(&text, "%s", self->note->finding.message);
+  oxr_text text = {.arena = self->reducer.arena};
+  if (self->note.message)
+    oxr_text_add(&text, "%s", self->note.message);
   else
     oxr_text_add(&text,
                  "each of the runtime's rewrites is right, but the model amplifies their rounding");
@@ -52,37 +46,37 @@ static oxr_status add_note(const oxr_inquiry *self, double error) {
                isfinite(error) ? "\nin all, the outputs move by %.3g%%"
                                : "\nin all, the outputs change in shape or in what is finite",
                100 * error);
-  oxr_claim *claim;
-  OXR_TRY(oxr_claim_that(checker, OXR_OPTIMIZERS, false,
-                         self->note ? self->note->finding.kind : "rounding", NULL, &text, &claim));
-  claim->finding.effect = error;
-  if (!self->note) return OXR_OK;
-  claim->finding.error = self->note->finding.error;
-  claim->nodes = self->note->nodes;
+  oxr_draft_finding *finding;
+  OXR_TRY(oxr_add_to_stage(checker, OXR_OPTIMIZERS, false,
+                           self->note.message ? self->note.reason : OXR_WHY_OPTIMIZER_ROUNDING,
+                           NULL, &text, &finding));
+  finding->effect = error;
+  if (!self->note.message) return OXR_OK;
+  finding->error = self->note.error;
+  finding->nodes = self->note.nodes;
   return OXR_OK;
 }
 
 /* One run with the cures so far. Sets `found` if it shows a further fault, and `in_doubt` with a
  * reason if it cannot be judged. */
-static oxr_status run_round(oxr_inquiry *self, oxr_arena *arena, oxr_tensor *const *expected,
-                            const char **detail) {
-  oxr_checker *checker = self->lab.checker;
+static oxr_status run_round(oxr_optimizer_search *self, oxr_arena *arena,
+                            oxr_tensor *const *expected, const char **detail) {
+  oxr_checker *checker = self->checker;
   oxr_segment whole;
-  oxr_session session;
-  oxr_names applied = {0};
-  OXR_TRY(oxr_run_whole(checker, arena, self->lab.feeds,
-                        (oxr_session_settings){OXR_LEVEL_ALL, .keep_log = true}, &whole, &session));
-  OXR_TRY(oxr_logged_optimizers(arena, session.log, true, &applied));
-  const oxr_attempt *attempt = &session.attempt;
+  oxr_compiled compiled;
+  OXR_TRY(oxr_run_whole(checker, arena, self->reducer.feeds,
+                        (oxr_engine_settings){OXR_OPTIMIZED, .list_passes = true}, &whole,
+                        &compiled));
+  const oxr_attempt *attempt = &compiled.attempt;
   double error =
       attempt->outcome ? INFINITY : output_error(whole.wanted.count, expected, attempt->results);
-  bool agrees = !attempt->outcome &&
-                ((*self->where && error <= AS_BEFORE * checker->benign_error) ||
-                 oxr_weigh_results(&whole, expected, attempt->results).accuracy == OXR_ACCURATE);
+  bool agrees = !attempt->outcome && *self->where && error <= AS_BEFORE * checker->benign_error;
+  if (!agrees) OXR_TRY(agree(&whole, expected, attempt, &agrees));
   bool repeats = true, stale = false;
   if (!agrees && !attempt->outcome) OXR_TRY(repeats_itself(self, arena, expected, &repeats));
-  if (!agrees) OXR_TRY(oxr_find_stale_declaration(checker, self->lab.feeds, self->where, &stale));
-  if (!agrees && repeats && !stale) OXR_TRY(oxr_investigate(self, &whole, attempt, error));
+  if (!agrees)
+    OXR_TRY(oxr_find_stale_declaration(checker, self->reducer.feeds, self->where, &stale));
+  if (!agrees && repeats && !stale) OXR_TRY(oxr_search_optimizers(self, &whole, attempt, error));
   self->in_doubt |= !repeats || stale;
   if (!self->found && !self->in_doubt) checker->benign_error = fmax(checker->benign_error, error);
   if (!agrees && !self->found && !self->in_doubt) OXR_TRY(add_note(self, error));
@@ -95,7 +89,7 @@ static oxr_status run_round(oxr_inquiry *self, oxr_arena *arena, oxr_tensor *con
     oxr_text_add(&text, "they change the outputs%s, and no cause was proved", self->where);
   } else {
     if (checker->disabled.count) oxr_text_add(&text, "with the cure, ");
-    oxr_text_add(&text, "%zu changed the graph; the outputs ", applied.count);
+    oxr_text_add(&text, "%zu changed the graph; the outputs ", compiled.applied_passes.count);
     oxr_text_add(&text,
                  error == 0        ? "are the same"
                  : isfinite(error) ? "move by %.1g"
@@ -108,15 +102,16 @@ static oxr_status run_round(oxr_inquiry *self, oxr_arena *arena, oxr_tensor *con
 
 oxr_status oxr_recheck_optimizers(oxr_checker *checker, const oxr_feeds *feeds,
                                   oxr_tensor *const *expected, const char *where) {
-  if (*where && (checker->incurable || checker->stages[OXR_OPTIMIZERS].progress == OXR_NOT_DONE))
+  if (*where && (checker->incurable || checker->stages[OXR_OPTIMIZERS].progress != OXR_DONE))
     return OXR_OK;
-  oxr_inquiry self = {.found = true};
+  oxr_optimizer_search self = {.found = true};
   const char *detail = NULL;
   size_t cures = checker->disabled.count;
   for (int round = 0; round < MOST_ROUNDS && self.found && !checker->incurable; round++) {
     oxr_arena scratch = {0};
-    self = (oxr_inquiry){.where = where};
-    oxr_status status = oxr_open_lab(checker, &scratch, feeds, &self.lab);
+    self = (oxr_optimizer_search){
+        checker, {&scratch, checker->job, checker->program, feeds, checker->sizes}, where};
+    oxr_status status = oxr_start_reducer(&self.reducer);
     if (!status) status = run_round(&self, &scratch, expected, &detail);
     oxr_arena_free(&scratch);
     OXR_TRY(status);
@@ -131,18 +126,19 @@ oxr_status oxr_recheck_optimizers(oxr_checker *checker, const oxr_feeds *feeds,
  * did not do. Leaves NULL if it does not run. */
 static oxr_status run_unoptimized(oxr_checker *checker, oxr_arena *arena, oxr_tensor ***results) {
   oxr_segment whole;
-  oxr_session session;
+  oxr_compiled compiled;
   OXR_TRY(oxr_run_whole(checker, arena, &checker->inputs.feeds,
-                        (oxr_session_settings){OXR_LEVEL_NONE}, &whole, &session));
+                        (oxr_engine_settings){OXR_UNOPTIMIZED}, &whole, &compiled));
   oxr_text text = {.arena = arena};
-  *results = session.attempt.outcome ? NULL : session.attempt.results;
+  *results = compiled.attempt.outcome ? NULL : compiled.attempt.results;
   if (!*results) {
     oxr_text_add(&text, "each node runs, but an ordinary session of the model ");
-    oxr_text_attempt(&text, &session.attempt);
+    oxr_text_attempt(&text, &compiled.attempt);
     bool is_new = !checker->stages[OXR_FILE].failed;
-    return is_new ? oxr_claim_that(checker, OXR_FILE, true,
-                                   oxr_failure_kind(session.attempt.outcome), NULL, &text, NULL)
-                  : OXR_OK;
+    return is_new
+               ? oxr_add_to_stage(checker, OXR_FILE, true,
+                                  oxr_failure_reason(compiled.attempt.outcome), NULL, &text, NULL)
+               : OXR_OK;
   }
   double error = 0;
   for (size_t i = 0; i < whole.wanted.count; i++)
@@ -154,6 +150,8 @@ static oxr_status run_unoptimized(oxr_checker *checker, oxr_arena *arena, oxr_te
 }
 
 oxr_status oxr_check_optimizers(oxr_checker *checker) {
+  if (!oxr_engine_has(checker->job->engine, OXR_CAN_OPTIMIZE))
+    return oxr_end_stage(checker, OXR_OPTIMIZERS, OXR_NOTHING_TO_DO, "this runtime has none");
   oxr_arena scratch = {0};
   oxr_tensor **expected = NULL;
   oxr_status status = run_unoptimized(checker, &scratch, &expected);
@@ -166,7 +164,7 @@ oxr_status oxr_check_optimizers(oxr_checker *checker) {
                          "the model does not run in an ordinary session");
   return checker->lean
              ? oxr_add_remark(
-                   checker->report,
+                   checker->report, OXR_WHY_NOT_PREPACKED,
                    "the weights pass half of --memory, so sessions ran without prepacking them")
              : OXR_OK;
 }

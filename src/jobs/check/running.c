@@ -1,7 +1,6 @@
 /* Finding inputs on which the model runs, and telling why it does not. */
-#include "jobs/check/accuracy.h"
+#include "engine/loading.h"
 #include "jobs/check/sizes.h"
-#include "locate/models.h"
 #include "tensor/describe.h"
 
 /* These hand a generated input on as arbitrary as it came. */
@@ -9,18 +8,6 @@ static const char SHALLOW[] = "Identity Cast Reshape Squeeze Unsqueeze Flatten E
                               "Transpose Tile Gather Concat Add Sub Mul Div Neg";
 /* These have no finite result for some finite numbers. */
 static const char PARTIAL[] = "Log Sqrt Pow Acos Asin Acosh Atanh ReduceLogSum Div Reciprocal Mod";
-
-/* What ONNX Runtime says of an operator, a type or a version that it does not have. */
-static const char *const LACKS[] = {
-    "not a registered function/op",     "No Op registered",
-    "Could not find an implementation", "Failed to find kernel",
-    "Unsupported model IR version",     "only *guarantees* support"};
-
-static bool tells_of_a_lack(const char *cause) {
-  for (size_t i = 0; i < OXR_COUNT(LACKS); i++)
-    if (strstr(cause, LACKS[i])) return true;
-  return false;
-}
 
 static oxr_status mark_raw_values(oxr_checker *self) {
   const oxr_program *program = self->program;
@@ -78,50 +65,54 @@ static bool inputs_are_surely_valid(const oxr_checker *self) {
 
 /* The failing step with its inputs, and the evaluator's results if it has some. */
 static oxr_status isolate(oxr_checker *self, oxr_arena *arena, const oxr_step *step,
-                          oxr_exhibit *exhibit, bool *complete) {
+                          oxr_reproducer *reproducer, bool *complete) {
   oxr_execution *run;
-  OXR_TRY(oxr_fetch(self, arena, &self->inputs.feeds, &step->inputs, &run));
-  OXR_TRY(oxr_step_segment(arena, self->program, step, run->values, &exhibit->segment, complete));
+  OXR_TRY(oxr_fetch(arena, self->job, self->program, &self->inputs.feeds, &step->inputs, &run));
+  OXR_TRY(
+      oxr_step_segment(arena, self->program, step, run->values, &reproducer->segment, complete));
   oxr_attempt attempt;
   const char *lack = "";
-  if (*complete) OXR_TRY(oxr_evaluate_segment(self, arena, &exhibit->segment, &attempt, &lack));
-  if (!lack) exhibit->expected = (const oxr_tensor *const *)attempt.results;
+  if (*complete)
+    OXR_TRY(oxr_evaluate_segment(&self->evaluator, arena, &reproducer->segment, &attempt, &lack));
+  if (!lack) reproducer->expected = (const oxr_tensor *const *)attempt.results;
   return OXR_OK;
 }
 
 static oxr_status report_failure(oxr_checker *self, oxr_arena *arena, const oxr_failure *failure) {
   const oxr_step *step = &self->program->steps.items[failure->step];
-  oxr_exhibit exhibit = {OXR_WONT_RUN};
-  bool complete, lacks = tells_of_a_lack(failure->cause);
-  OXR_TRY(isolate(self, arena, step, &exhibit, &complete));
+  oxr_reproducer reproducer = {OXR_DOES_NOT_RUN};
+  bool complete, lacks = failure->lack;
+  OXR_TRY(isolate(self, arena, step, &reproducer, &complete));
   bool at_run_time = failure->outcome == OXR_FAILED,
-       of_kernel = !lacks && (failure->outcome == OXR_CRASHED || (at_run_time && exhibit.expected)),
+       of_kernel =
+           !lacks && (failure->outcome == OXR_CRASHED || (at_run_time && reproducer.expected)),
        is_fault = !at_run_time || of_kernel || inputs_are_surely_valid(self);
   oxr_text text = {.arena = arena};
   oxr_text_add(&text, lacks ? "this runtime lacks what it needs, so it " : "it ");
   oxr_text_failure(&text, failure);
-  if (of_kernel && exhibit.expected)
+  if (of_kernel && reproducer.expected)
     oxr_text_add(&text, "\nthe float64 evaluator runs it on the same inputs");
   if (!is_fault) oxr_text_add(&text, "\nthe generated inputs may not suit it; pass --inputs");
   if (lacks && !oxr_among(step->node->domain, "com.microsoft ai.onnx.ml") && *step->node->domain)
     oxr_text_add(&text, "\nif it is a custom operator, pass its library with --custom-ops");
-  oxr_claim *claim;
-  OXR_TRY(oxr_claim_that(self, of_kernel ? OXR_KERNELS : OXR_FILE, is_fault,
-                         lacks ? "unsupported" : oxr_failure_kind(failure->outcome), step->node,
-                         &text, &claim));
-  return complete ? oxr_attach_exhibit(self, claim, exhibit) : OXR_OK;
+  oxr_draft_finding *finding;
+  OXR_TRY(oxr_add_to_stage(self, of_kernel ? OXR_KERNELS : OXR_FILE, is_fault,
+                           lacks ? OXR_WHY_UNSUPPORTED : oxr_failure_reason(failure->outcome),
+                           step->node, &text, &finding));
+  return complete ? oxr_attach_reproducer(self, finding, reproducer) : OXR_OK;
 }
 
 static oxr_status report_refusal(oxr_checker *self, const oxr_attempt *attempt) {
   const char *cause = attempt->cause.message;
-  bool lacks = tells_of_a_lack(cause);
+  bool lacks = attempt->lack;
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text, "the runtime %s the file: %s",
                attempt->outcome == OXR_CRASHED ? "crashes on" : "refuses", cause);
   /* The file has its fault already, which is most likely the cause. */
   bool is_fault = lacks || !self->is_invalid || attempt->outcome == OXR_CRASHED;
-  OXR_TRY(oxr_claim_that(self, OXR_FILE, is_fault, lacks ? "unsupported" : "file",
-                         oxr_node_named_in(self->program, cause), &text, NULL));
+  OXR_TRY(oxr_add_to_stage(self, OXR_FILE, is_fault,
+                           lacks ? OXR_WHY_UNSUPPORTED : OXR_WHY_DOES_NOT_LOAD, attempt->node,
+                           &text, NULL));
   return oxr_end_stage(self, OXR_FILE, OXR_DONE, "the runtime does not load it");
 }
 
@@ -145,17 +136,18 @@ static oxr_status choose_inputs(oxr_checker *self) {
 /* The optimizers may fold or fuse away a node that the runtime has no kernel for. */
 static oxr_status excuse_lacks(oxr_checker *self) {
   oxr_segment whole;
-  oxr_session session;
+  oxr_compiled compiled;
   OXR_TRY(oxr_run_whole(self, self->arena, &self->inputs.feeds,
-                        (oxr_session_settings){OXR_LEVEL_ALL}, &whole, &session));
-  if (session.attempt.outcome) return OXR_OK;
+                        (oxr_engine_settings){OXR_OPTIMIZED}, &whole, &compiled));
+  if (compiled.attempt.outcome) return OXR_OK;
   self->stages[OXR_FILE].failed = false;
-  OXR_EACH (claim, self->claims) {
-    (*claim)->finding.is_fault &= !oxr_equal((*claim)->finding.kind, "unsupported");
-    self->stages[OXR_FILE].failed |= (*claim)->finding.is_fault && (*claim)->stage == OXR_FILE;
+  OXR_EACH (finding, self->findings) {
+    finding->is_fault &= finding->reason != OXR_WHY_UNSUPPORTED;
+    self->stages[OXR_FILE].failed |= finding->is_fault && finding->stage == OXR_FILE;
   }
-  return oxr_add_remark(self->report, "the model runs only with the runtime's optimizations, so "
-                                      "there is nothing to compare it with");
+  return oxr_add_remark(self->report, OXR_WHY_RUNS_ONLY_OPTIMIZED,
+                        "the model runs only with the runtime's optimizations, so "
+                        "there is nothing to compare it with");
 }
 
 oxr_status oxr_get_running(oxr_checker *checker) {

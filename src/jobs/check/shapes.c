@@ -11,9 +11,9 @@ enum { SIDE_STEP = 32, LENGTH_STEP = 5 };
 typedef struct outcome {
   enum { RUNS, FAILS, STAYS, LOSES_AXIS, MISDECLARED } kind;
   int64_t size;
-  const oxr_step *step; /* that fails, or that gives the wrong output */
-  const char *account;  /* "it fails to run: ..." */
-  oxr_claim failure;    /* holds the exhibit */
+  const oxr_step *step;      /* that fails, or that gives the wrong output */
+  const char *account;       /* "it fails to run: ..." */
+  oxr_draft_finding failure; /* holds the reproducer */
 } outcome;
 
 typedef struct sweep {
@@ -44,15 +44,15 @@ static oxr_status find_failure(const sweep *self, oxr_arena *arena, const oxr_fe
   result->kind = FAILS;
   if (run->failures.count) {
     bool complete;
-    oxr_exhibit exhibit = {OXR_WONT_RUN};
+    oxr_reproducer reproducer = {OXR_DOES_NOT_RUN};
     result->step = &checker->program->steps.items[run->failures.items[0].step];
     oxr_text_node(&text, result->step->node);
     oxr_text_add(&text, " ");
     oxr_text_failure(&text, run->failures.items);
-    OXR_TRY(oxr_fetch(checker, arena, feeds, &result->step->inputs, &run));
-    OXR_TRY(oxr_step_segment(arena, checker->program, result->step, run->values, &exhibit.segment,
-                             &complete));
-    if (complete) OXR_TRY(oxr_attach_exhibit(checker, &result->failure, exhibit));
+    OXR_TRY(oxr_fetch(arena, checker->job, checker->program, feeds, &result->step->inputs, &run));
+    OXR_TRY(oxr_step_segment(arena, checker->program, result->step, run->values,
+                             &reproducer.segment, &complete));
+    if (complete) OXR_TRY(oxr_attach_reproducer(checker, &result->failure, reproducer));
   } else {
     oxr_text_add(&text, "each node runs, but an ordinary session ");
     oxr_text_attempt(&text, attempt);
@@ -120,25 +120,25 @@ static oxr_status run_in(sweep *self, oxr_arena *arena, const oxr_ids *group, bo
   oxr_free_dims dims;
   oxr_input_search inputs;
   oxr_segment whole;
-  oxr_session session;
+  oxr_compiled compiled;
   const char *sizes = name_group(self, group, &result->size),
              *where = sizes ? oxr_format(arena, " with %s", sizes) : NULL;
   OXR_NEED(where);
   OXR_TRY(oxr_resize(arena, &self->dims, group, result->size, &dims));
   OXR_TRY(oxr_make_inputs(checker, arena, &dims, 0, &inputs));
   OXR_TRY(oxr_run_whole(checker, arena, &inputs.feeds,
-                        (oxr_session_settings){OXR_LEVEL_NONE, .lean = true}, &whole, &session));
-  if (session.attempt.outcome)
-    OXR_TRY(find_failure(self, arena, &inputs.feeds, &session.attempt, result));
+                        (oxr_engine_settings){OXR_UNOPTIMIZED, .lean = true}, &whole, &compiled));
+  if (compiled.attempt.outcome)
+    OXR_TRY(find_failure(self, arena, &inputs.feeds, &compiled.attempt, result));
   else
-    OXR_TRY(examine_outputs(self, &whole, session.attempt.results, result));
+    OXR_TRY(examine_outputs(self, &whole, compiled.attempt.results, result));
   bool stale = false;
   if (result->kind == MISDECLARED || (result->kind == FAILS && !result->step))
     OXR_TRY(oxr_find_stale_declaration(checker, &inputs.feeds, where, &stale));
   if (stale) result->kind = MISDECLARED;
   self->sizes_tried += optimized;
   return result->kind == RUNS && optimized
-             ? oxr_recheck_optimizers(checker, &inputs.feeds, session.attempt.results, where)
+             ? oxr_recheck_optimizers(checker, &inputs.feeds, compiled.attempt.results, where)
              : OXR_OK;
 }
 
@@ -152,30 +152,28 @@ static oxr_status run_at(sweep *self, const oxr_ids *group, int64_t size, bool o
 }
 
 static oxr_status report(const sweep *self, const oxr_ids *group, const outcome *result,
-                         bool is_fault, const oxr_step *cause, oxr_text *text) {
+                         oxr_reason reason, bool is_fault, const oxr_step *cause, oxr_text *text) {
   oxr_checker *checker = self->checker;
   const char *sizes = name_group(self, group, &result->size);
   OXR_NEED(sizes);
   oxr_text_add(text, "\nwith %s, %s", sizes, result->account);
   const oxr_step *blamed = cause ? cause : result->step;
-  oxr_claim *claim = NULL;
+  oxr_draft_finding *finding = NULL;
   /* One constant may freeze several dimensions. */
-  OXR_EACH (each, checker->claims)
-    if (blamed && oxr_equal((*each)->finding.kind, "dimension") &&
-        (*each)->finding.is_fault == is_fault && (*each)->nodes.count &&
-        (*each)->nodes.items[0] == blamed->node)
-      claim = *each;
-  if (claim) {
+  OXR_EACH (each, checker->findings)
+    if (blamed && oxr_equal(oxr_reason_kind(each->reason), oxr_reason_kind(reason)) &&
+        each->is_fault == is_fault && each->nodes.count && each->nodes.items[0] == blamed->node)
+      finding = each;
+  if (finding) {
     const char *line = oxr_text_string(text);
     OXR_NEED(line);
-    OXR_NEED(claim->finding.message =
-                 oxr_format(&checker->report->arena, "%.*s\n%s", (int)strcspn(line, "\n"), line,
-                            claim->finding.message));
+    OXR_NEED(finding->message = oxr_format(&checker->report->arena, "%.*s\n%s",
+                                           (int)strcspn(line, "\n"), line, finding->message));
     return OXR_OK;
   }
-  OXR_TRY(oxr_claim_that(checker, OXR_SHAPES, is_fault, "dimension", blamed ? blamed->node : NULL,
-                         text, &claim));
-  claim->exhibit = result->failure.exhibit;
+  OXR_TRY(oxr_add_to_stage(checker, OXR_SHAPES, is_fault, reason, blamed ? blamed->node : NULL,
+                           text, &finding));
+  finding->reproducer = result->failure.reproducer;
   return OXR_OK;
 }
 
@@ -225,7 +223,8 @@ static oxr_status report_frozen(sweep *self, const oxr_ids *group, const outcome
   self->in_doubt |= doubt;
   if (doubt)
     oxr_text_add(&text, ", unless it is the generated inputs that do not suit other sizes");
-  return report(self, group, result, is_fault && !doubt, reading.step, &text);
+  return report(self, group, result, OXR_WHY_FROZEN_DIMENSION, is_fault && !doubt, reading.step,
+                &text);
 }
 
 /* A window, a pool or a top-k needs some length. A batch does not, and no length excuses a Squeeze.
@@ -243,7 +242,9 @@ static oxr_status report_one(const sweep *self, const oxr_ids *group, const outc
   oxr_text_add(&text, squeeze && is_fault
                           ? "it has no axes, so it also drops a dimension that happens to be 1"
                           : "the model does not take a size of 1");
-  return report(self, group, result, is_fault, is_fault ? squeeze : NULL, &text);
+  return report(self, group, result,
+                squeeze && is_fault ? OXR_WHY_SQUEEZE_WITHOUT_AXES : OXR_WHY_REFUSES_SIZE_ONE,
+                is_fault, is_fault ? squeeze : NULL, &text);
 }
 
 /* `*free` tells whether it works at some other size than 1 and its own. */
@@ -269,7 +270,8 @@ static oxr_status vary(sweep *self, const oxr_ids *group, bool *free) {
     oxr_text text = {.arena = self->arena};
     oxr_text_add(&text, "the model takes a size of %" PRId64 " or %" PRId64 ", but not any", own,
                  other.size);
-    return report(self, group, &first, oxr_is_batch(self->checker, dim), NULL, &text);
+    return report(self, group, &first, OXR_WHY_REFUSES_SOME_SIZES, oxr_is_batch(self->checker, dim),
+                  NULL, &text);
   }
   if (own == 1) return OXR_OK;
   OXR_TRY(run_at(self, group, 1, true, &other));

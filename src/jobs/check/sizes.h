@@ -1,7 +1,7 @@
 /* The model on inputs of other sizes. */
 #pragma once
 
-#include "jobs/check/accuracy.h"
+#include "jobs/check/checker.h"
 
 /* variants.c */
 

@@ -8,9 +8,6 @@ static const oxr_column COLUMNS[] = {{"status"}, {"error", true}, {"max_abs", tr
 static const char *const STATUSES[] = {"unchecked", "undefined", "ok",
                                        "unchecked", "note",      "fault"};
 
-/* Beyond this, a loop's difference is more than the rounding of its iterations adds up to. */
-static const double ACCUMULATED_LIMIT = 1e-2;
-
 typedef struct walk {
   oxr_checker *checker;
   oxr_execution *run;
@@ -18,20 +15,20 @@ typedef struct walk {
   oxr_tensor **waiting; /* for each value: a result whose node has further ones to come */
 } walk;
 
-static oxr_status add_rows(const oxr_visit *visit, const oxr_opinion *opinion) {
+static oxr_status add_rows(const oxr_visit *visit, const oxr_segment_ruling *judged) {
   oxr_report *report = visit->checker->report;
   const oxr_node *node = visit->step->node;
   oxr_provenance provenance = {0};
   OXR_TRY(oxr_read_provenance(&report->arena, node->origin->written, &provenance));
   oxr_text text = {.arena = visit->scratch};
   for (size_t i = 0; i < visit->segment.wanted.count; i++) {
-    bool measured = opinion->answers && opinion->accuracy != OXR_UNDEFINED_RESULT &&
-                    (i == opinion->result || opinion->error == 0);
+    bool measured = judged->expected && judged->ruling.grade != OXR_NO_RIGHT_ANSWER &&
+                    (i == judged->result || judged->ruling.error == 0);
     oxr_text_type(&text, visit->results[i]);
     const oxr_cell cells[] = {
-        {STATUSES[visit->checker->standings[node->origin->index]]},
-        {.number = measured ? opinion->error : NAN},
-        {.number = measured ? opinion->sums.largest_difference : NAN},
+        {STATUSES[visit->checker->statuses[node->origin->index]]},
+        {.number = measured ? judged->ruling.error : NAN},
+        {.number = measured ? judged->ruling.sums.largest_difference : NAN},
         {oxr_keep(report, node->op_type)},
         {oxr_keep_text(report, &text)},
         {oxr_keep(report, oxr_value_at(visit->program, visit->segment.wanted.items[i])->name)},
@@ -43,19 +40,20 @@ static oxr_status add_rows(const oxr_visit *visit, const oxr_opinion *opinion) {
 }
 
 /* An If is as right as its branch. A loop is judged whole, and entered to find the cause. */
-static oxr_status examine_control_flow(oxr_visit *visit, oxr_opinion *opinion) {
+static oxr_status examine_control_flow(oxr_visit *visit, oxr_segment_ruling *judged) {
   bool is_loop = !oxr_node_is(visit->step->node, "If"), complete, finite = true;
-  if (is_loop) OXR_TRY(oxr_examine_kernel(visit, opinion));
+  if (is_loop) OXR_TRY(oxr_examine_kernel(visit, judged));
   for (size_t i = 0; i < visit->segment.wanted.count; i++)
     finite &= oxr_is_finite(visit->results[i]);
-  OXR_TRY(
-      oxr_survey_bodies(visit, !finite || opinion->accuracy >= OXR_UNKNOWN_ACCURACY, &complete));
-  if (visit->is_wrong || (complete && opinion->accuracy == OXR_UNKNOWN_ACCURACY))
-    *opinion = (oxr_opinion){OXR_ACCURATE};
+  OXR_TRY(oxr_survey_bodies(visit, !finite || judged->ruling.grade >= OXR_NOT_JUDGED, &complete));
+  if (visit->is_wrong || (complete && judged->ruling.grade == OXR_NOT_JUDGED))
+    *judged = (oxr_segment_ruling){0};
   else if (!is_loop && !complete)
-    OXR_TRY(oxr_examine_kernel(visit, opinion));
-  else if (opinion->accuracy == OXR_INACCURATE && opinion->error <= ACCUMULATED_LIMIT)
-    opinion->accuracy = OXR_ILL_CONDITIONED;
+    OXR_TRY(oxr_examine_kernel(visit, judged));
+  else if (judged->ruling.grade == OXR_WRONG && judged->ruling.error <= OXR_BEYOND_ROUNDING) {
+    judged->ruling.grade = OXR_EXPECTED_LOSS;
+    judged->ruling.reason = OXR_WHY_LOOP_ROUNDING;
+  }
   return OXR_OK;
 }
 
@@ -63,8 +61,8 @@ static oxr_status visit_step(const walk *self, oxr_arena *scratch, const oxr_ste
   oxr_checker *checker = self->checker;
   const oxr_program *program = self->run->program;
   oxr_visit visit = {checker, scratch, program, step, self->run->values, self->taints};
-  oxr_standing *standing = &checker->standings[step->node->origin->index];
-  bool complete, first = *standing == OXR_NOT_REACHED;
+  oxr_node_status *status = &checker->statuses[step->node->origin->index];
+  bool complete, first = *status == OXR_NODE_NOT_REACHED;
   OXR_TRY(oxr_step_segment(scratch, program, step, visit.values, &visit.segment, &complete));
   OXR_NEW(scratch, visit.results, visit.segment.wanted.count);
   for (size_t i = 0; i < visit.segment.wanted.count; i++) {
@@ -78,17 +76,17 @@ static oxr_status visit_step(const walk *self, oxr_arena *scratch, const oxr_ste
     if (first) OXR_TRY(oxr_check_declaration(checker, program, value, result));
   }
   if (!complete) {
-    *standing = OXR_MAX(*standing, OXR_NO_OPINION);
+    *status = OXR_MAX(*status, OXR_NODE_UNCHECKED);
     return OXR_OK;
   }
   checker->quantizes |= oxr_mentions(step->node->op_type, "dynamicquantize") ||
                         oxr_node_is(step->node, "QuantizeLinear MatMulNBits");
-  oxr_opinion opinion = {OXR_ACCURATE};
-  OXR_TRY(oxr_node_is(step->node, "If Loop Scan") ? examine_control_flow(&visit, &opinion)
-                                                  : oxr_examine_kernel(&visit, &opinion));
-  OXR_TRY(oxr_report_kernel(&visit, &opinion));
+  oxr_segment_ruling judged = {0};
+  OXR_TRY(oxr_node_is(step->node, "If Loop Scan") ? examine_control_flow(&visit, &judged)
+                                                  : oxr_examine_kernel(&visit, &judged));
+  OXR_TRY(oxr_report_kernel(&visit, &judged));
   OXR_TRY(oxr_examine_numbers(&visit));
-  return first ? add_rows(&visit, &opinion) : OXR_OK;
+  return first ? add_rows(&visit, &judged) : OXR_OK;
 }
 
 static oxr_status observe(void *context, int value, const oxr_tensor *tensor) {
@@ -129,13 +127,13 @@ oxr_status oxr_survey_program(oxr_checker *checker, oxr_arena *arena, const oxr_
   return status;
 }
 
-typedef struct census {
-  size_t counts[OXR_CONVICTED + 1], total;
-} census;
+typedef struct node_counts {
+  size_t counts[OXR_NODE_WRONG + 1], total;
+} node_counts;
 
-static void count_node(const oxr_checker *checker, const oxr_node *node, census *tally) {
+static void count_node(const oxr_checker *checker, const oxr_node *node, node_counts *tally) {
   if (oxr_is_constant_node(node)) return;
-  tally->counts[checker->standings[node->origin->index]]++;
+  tally->counts[checker->statuses[node->origin->index]]++;
   tally->total++;
   const oxr_graph *body;
   for (size_t i = 0; (body = oxr_subgraph(node, i)); i++)
@@ -143,24 +141,24 @@ static void count_node(const oxr_checker *checker, const oxr_node *node, census 
 }
 
 static oxr_status conclude_kernels(oxr_checker *checker) {
-  census tally = {0};
+  node_counts tally = {0};
   OXR_EACH (step, checker->program->steps)
     if (step->is_live) count_node(checker, step->node, &tally);
-  const size_t *counts = tally.counts, agreeing = counts[OXR_CLEARED] + counts[OXR_NOTED];
+  const size_t *counts = tally.counts, agreeing = counts[OXR_NODE_RIGHT] + counts[OXR_NODE_NOTED];
   checker->report->total = tally.total;
-  checker->report->compared = agreeing + counts[OXR_CONVICTED];
+  checker->report->compared = agreeing + counts[OXR_NODE_WRONG];
   oxr_text text = {.arena = checker->arena};
   oxr_text_add(&text, "%zu of %zu node%s with float64", agreeing, tally.total,
                tally.total == 1 ? " agrees" : "s agree");
   if (checker->worst_kernel_error > 0)
     oxr_text_add(&text, ", within %.1g", checker->worst_kernel_error);
-  if (counts[OXR_NO_OPINION])
-    oxr_text_add(&text, "; %zu had no second opinion", counts[OXR_NO_OPINION]);
-  if (counts[OXR_NO_ANSWER])
-    oxr_text_add(&text, "; %zu random or undefined", counts[OXR_NO_ANSWER]);
-  if (counts[OXR_NOT_REACHED])
-    oxr_text_add(&text, "; %zu in bodies that did not run", counts[OXR_NOT_REACHED]);
-  return oxr_end_stage(checker, OXR_KERNELS, counts[OXR_NO_OPINION] ? OXR_NOT_DONE : OXR_DONE,
+  if (counts[OXR_NODE_UNCHECKED])
+    oxr_text_add(&text, "; %zu had no second opinion", counts[OXR_NODE_UNCHECKED]);
+  if (counts[OXR_NODE_UNDEFINED])
+    oxr_text_add(&text, "; %zu random or undefined", counts[OXR_NODE_UNDEFINED]);
+  if (counts[OXR_NODE_NOT_REACHED])
+    oxr_text_add(&text, "; %zu in bodies that did not run", counts[OXR_NODE_NOT_REACHED]);
+  return oxr_end_stage(checker, OXR_KERNELS, counts[OXR_NODE_UNCHECKED] ? OXR_NOT_DONE : OXR_DONE,
                        oxr_text_string(&text));
 }
 
@@ -175,7 +173,7 @@ static oxr_status survey(oxr_checker *checker, oxr_arena *arena) {
     oxr_text_add(&text, "the model runs as a whole but not in parts, so nothing is checked from ");
     oxr_text_node(&text, program->steps.items[run->failures.items[0].step].node);
     oxr_text_add(&text, " on");
-    OXR_TRY(oxr_add_remark(checker->report, oxr_text_string(&text)));
+    OXR_TRY(oxr_add_remark(checker->report, OXR_WHY_RUNS_ONLY_WHOLE, oxr_text_string(&text)));
   }
   OXR_TRY(conclude_kernels(checker));
   return oxr_conclude_numbers(checker, taints, !run->failures.count);
@@ -183,7 +181,7 @@ static oxr_status survey(oxr_checker *checker, oxr_arena *arena) {
 
 oxr_status oxr_survey_model(oxr_checker *checker) {
   OXR_NEW(checker->arena, checker->sizes, checker->program->values.count);
-  OXR_NEW(checker->arena, checker->standings, (size_t)checker->program->flat->node_count);
+  OXR_NEW(checker->arena, checker->statuses, (size_t)checker->program->flat->node_count);
   checker->report->rows = OXR_TABLE(COLUMNS);
   oxr_arena arena = {0};
   oxr_status status = survey(checker, &arena);
@@ -191,25 +189,10 @@ oxr_status oxr_survey_model(oxr_checker *checker) {
   return status;
 }
 
-typedef struct prepacker {
-  oxr_engine engine;
-  const oxr_job_context *job;
-} prepacker;
-
-static oxr_status run_prepacked(oxr_engine *engine, oxr_arena *arena, const oxr_segment *segment,
-                                oxr_segment_use use, size_t memory_limit, oxr_attempt *attempt,
-                                oxr_error *error) {
-  (void)use, (void)memory_limit, (void)error;
-  oxr_session session;
-  OXR_TRY(oxr_run_session(((prepacker *)engine)->job, arena, segment,
-                          &(oxr_session_settings){OXR_LEVEL_NONE}, &session));
-  *attempt = session.attempt;
-  return OXR_OK;
-}
-
 oxr_status oxr_survey_prepacked(oxr_checker *checker) {
-  prepacker sessions = {{run_prepacked, checker->job->engine->description}, checker->job};
-  const oxr_job_context job = {&sessions.engine, checker->job->options, checker->job->error};
+  const oxr_job_context *usual = checker->job;
+  oxr_job_context job = *usual;
+  job.mode = OXR_UNOPTIMIZED;
   oxr_arena arena = {0};
   oxr_execution *run;
   oxr_taint *taints = oxr_allocate(&arena, checker->program->values.count, sizeof *taints);
@@ -217,7 +200,7 @@ oxr_status oxr_survey_prepacked(oxr_checker *checker) {
   oxr_status status = taints ? oxr_survey_program(checker, &arena, checker->program,
                                                   &checker->inputs.feeds, taints, &run)
                              : OXR_NO_MEMORY;
-  checker->job = sessions.job;
+  checker->job = usual;
   oxr_arena_free(&arena);
   return status ? status : conclude_kernels(checker);
 }

@@ -1,15 +1,15 @@
 /* The visit to one node, with its inputs and results at hand. */
 #pragma once
 
-#include "jobs/check/accuracy.h"
+#include "jobs/check/checker.h"
 
 /* Where a tensor's NaNs and infinities come from. */
 typedef struct oxr_taint {
   bool known;
   bool has_nan, has_infinity;
   bool is_reported; /* a wrong kernel or weight made them */
-  uint64_t traces;  /* the births of NaNs that a node swallowed, as ArgMax does */
-  uint64_t births;  /* a bit for each of the checker's; none for a mask or an input */
+  uint64_t traces;  /* the origins of NaNs that a node swallowed, as ArgMax does */
+  uint64_t origins; /* a bit for each of the checker's; none for a mask or an input */
 } oxr_taint;
 
 typedef struct oxr_visit {
@@ -26,12 +26,12 @@ typedef struct oxr_visit {
 } oxr_visit;
 
 /* A node that made a NaN or an infinity out of numbers or masks. */
-typedef struct oxr_birth {
-  oxr_claim claim; /* not yet among the checker's */
+typedef struct oxr_non_finite_origin {
+  oxr_draft_finding finding; /* not yet among the checker's */
   bool is_overflow;
   bool is_narrow; /* its type is narrower than float32 */
   bool is_raw;    /* its operand is a generated input */
-} oxr_birth;
+} oxr_non_finite_origin;
 
 /* survey.c */
 
@@ -43,8 +43,8 @@ OXR_RESULT oxr_survey_program(oxr_checker *checker, oxr_arena *arena, const oxr_
 /* kernels.c */
 
 /* The evaluator's opinion on the node's kernel, on the very inputs that the visit shows. */
-OXR_RESULT oxr_examine_kernel(oxr_visit *visit, oxr_opinion *opinion);
-OXR_RESULT oxr_report_kernel(oxr_visit *visit, const oxr_opinion *opinion);
+OXR_RESULT oxr_examine_kernel(oxr_visit *visit, oxr_segment_ruling *judged);
+OXR_RESULT oxr_report_kernel(oxr_visit *visit, const oxr_segment_ruling *judged);
 
 /* bodies.c */
 
@@ -58,5 +58,5 @@ OXR_RESULT oxr_examine_numbers(oxr_visit *visit);
 /* The taint of a value that the step reads. */
 oxr_taint oxr_taint_of(const oxr_visit *visit, int value);
 void oxr_merge_taint(oxr_taint *taint, oxr_taint other);
-/* Decides which births matter. `taints` are the main graph's. */
+/* Decides which origins matter. `taints` are the main graph's. */
 OXR_RESULT oxr_conclude_numbers(oxr_checker *checker, const oxr_taint *taints, bool complete);

@@ -26,7 +26,8 @@ typedef struct scope {
 
 static oxr_status validate_graph(oxr_validator *self, const oxr_graph *graph, scope *own);
 
-static oxr_status make_origin(oxr_arena *arena, const oxr_visit *visit, const oxr_origin **result) {
+static oxr_status make_origin(oxr_arena *arena, const oxr_visited_node *visit,
+                              const oxr_origin **result) {
   oxr_origin *origin;
   OXR_NEW(arena, origin, 1);
   *origin = (oxr_origin){.written = visit->node, .subgraph = visit->subgraph};
@@ -191,11 +192,11 @@ static oxr_status validate_inlining(oxr_validator *self, const oxr_node *node, c
 }
 
 static oxr_status validate_nodes(oxr_validator *self, const oxr_nodes *nodes, scope *where) {
-  const oxr_visit *holder = self->visit;
+  const oxr_visited_node *holder = self->visit;
   oxr_status status =
       oxr_map_reserve(self->arena, &where->names, where->names.count + nodes->count);
   for (size_t i = 0; i < nodes->count && !status; i++) {
-    const oxr_visit visit = {&nodes->items[i], holder, where->subgraph};
+    const oxr_visited_node visit = {&nodes->items[i], holder, where->subgraph};
     self->visit = &visit;
     status = validate_node(self, visit.node, where);
     if (!status && self->function && !holder) status = validate_inlining(self, visit.node, where);

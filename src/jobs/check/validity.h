@@ -27,18 +27,18 @@ OXR_RESULT oxr_find_violations(oxr_arena *arena, const oxr_model *model,
 /* What validity.c and validity_values.c share. */
 
 /* A node that is being visited, and those around it. */
-typedef struct oxr_visit {
+typedef struct oxr_visited_node {
   const oxr_node *node;
-  const struct oxr_visit *holder;
+  const struct oxr_visited_node *holder;
   const char *subgraph; /* the holder's attribute */
-} oxr_visit;
+} oxr_visited_node;
 
 typedef struct oxr_validator {
   oxr_arena *arena;
   const oxr_model *model;
   const oxr_model_proto *proto;
-  const oxr_function *function; /* that is being visited, or NULL */
-  const oxr_visit *visit;       /* NULL outside any node */
+  const oxr_function *function;  /* that is being visited, or NULL */
+  const oxr_visited_node *visit; /* NULL outside any node */
   oxr_violations *violations;
 } oxr_validator;
 

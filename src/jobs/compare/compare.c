@@ -28,15 +28,15 @@ void oxr_word_name(oxr_differ *self, const char *name) {
 oxr_status oxr_record_edit(oxr_differ *self, oxr_edit edit, oxr_cause cause, const oxr_node *node,
                            unsigned marks) {
   oxr_arena *arena = self->task->arena;
-  const char *key =
-      oxr_format(arena, "%s %" PRIxPTR " %" PRIxPTR, edit.kind, cause.reference, cause.candidate);
+  const char *key = oxr_format(arena, "%s %" PRIxPTR " %" PRIxPTR, oxr_reason_code(edit.reason),
+                               cause.reference, cause.candidate);
   OXR_NEED(key);
   if (edit.vertex >= 0) self->marks[edit.vertex] |= (uint8_t)(marks | OXR_EDITED);
   int position = oxr_map_get(&self->by_cause, key);
   if (position < 0) {
     const oxr_node *first = node ? node : edit.nodes.count ? edit.nodes.items[0] : NULL;
     if (first && first->origin->inside) oxr_text_surroundings(&self->message, first);
-    oxr_text_add(&self->gist, " %s %s", edit.kind, first ? first->op_type : "");
+    oxr_text_add(&self->gist, " %s %s", oxr_reason_code(edit.reason), first ? first->op_type : "");
     OXR_NEED(oxr_text_string(&self->gist));
     OXR_NEED(edit.gist = oxr_format(arena, "%s", self->gist.data));
     edit.message = oxr_keep_text(self->task->report, &self->message);
@@ -56,21 +56,11 @@ static int by_importance(const void *left, const void *right) {
 }
 
 static oxr_status add_finding(oxr_differ *self, oxr_edit *edit) {
-  oxr_report *report = self->task->report;
-  oxr_finding finding = {!edit->is_note, edit->kind, .message = edit->message, .error = NAN,
-                         .effect = NAN};
-  edit->nodes.count = OXR_MIN(edit->nodes.count, MOST_NODES_NAMED);
-  OXR_TRY(oxr_blame_nodes(&report->arena, &edit->nodes, &finding));
-  if (edit->tensor) {
-    oxr_names tensors = {0};
-    for (const char *const *name = finding.tensors; *name; name++)
-      OXR_PUSH(&report->arena, tensors, *name);
-    OXR_TRY(oxr_names_add_once(&report->arena, &tensors, edit->tensor));
-    OXR_PUSH(&report->arena, tensors, NULL);
-    finding.tensors = tensors.items;
-  }
-  OXR_PUSH(&report->arena, report->findings, finding);
-  return OXR_OK;
+  oxr_draft_finding finding = oxr_new_finding(edit->reason, !edit->is_note, edit->message);
+  finding.nodes = (oxr_node_list){edit->nodes.items, OXR_MIN(edit->nodes.count, MOST_NODES_NAMED)};
+  finding.names_its_nodes = true;
+  finding.tensor = edit->tensor;
+  return oxr_add_finding(self->task->report, &finding);
 }
 
 /* Whether two edits have the same kind of node above or below them, as they do in layers. */
@@ -91,11 +81,11 @@ static oxr_status fold_repeats(oxr_differ *self) {
   OXR_NEW(self->task->arena, alike, self->edits.count);
   for (size_t i = 0; i < self->edits.count; i++) {
     int first = oxr_map_get(&firsts, self->edits.items[i].gist);
-    OXR_PUSH(&report->arena, report->repeats, first < 0 ? "" : NULL);
     if (first < 0) {
       OXR_TRY(oxr_map_put(self->task->arena, &firsts, self->edits.items[i].gist, (int)i));
       continue;
     }
+    OXR_TRY(oxr_fold_finding(report, i, NULL));
     repeats[first]++;
     alike[first] += in_like_places(self, &self->edits.items[first], &self->edits.items[i]);
     const char *module = report->findings.items[i].module;
@@ -103,17 +93,19 @@ static oxr_status fold_repeats(oxr_differ *self) {
   }
   for (size_t i = 0; i < self->edits.count; i++)
     if (repeats[i])
-      OXR_NEED(report->repeats.items[i] =
+      OXR_TRY(oxr_fold_finding(
+          report, i,
+          oxr_keep(report,
                    oxr_format(&report->arena, "the same in %zu more %s%s", repeats[i],
                               2 * alike[i] > repeats[i] && !shares_module[i] ? "layer" : "place",
-                              oxr_plural(repeats[i])));
+                              oxr_plural(repeats[i])))));
   return OXR_OK;
 }
 
 static oxr_status remark_on_count(const oxr_task *task, const char *what, size_t before,
                                   size_t after) {
   if (before == after) return OXR_OK;
-  return oxr_add_remark(task->report,
+  return oxr_add_remark(task->report, OXR_WHY_COUNT_CHANGED,
                         oxr_format(task->arena, "%s is %zu, was %zu", what, after, before));
 }
 
@@ -127,7 +119,7 @@ static oxr_status remark_on_uncalled(const oxr_task *task, const oxr_model *mode
     if (site->callee >= 0) called[site->callee] = true;
   for (size_t i = 1; i <= model->proto.functions.count; i++)
     if (!called[i])
-      return oxr_add_remark(task->report,
+      return oxr_add_remark(task->report, OXR_WHY_UNCALLED_FUNCTIONS,
                             oxr_format(task->arena,
                                        "functions that no node calls are not compared, such as %s",
                                        index.scopes.items[i].path));
@@ -145,15 +137,15 @@ static oxr_status add_remarks(oxr_differ *self) {
     OXR_EACH (symbol, self->sides[side].index.symbols)
       unused[side] += oxr_is_weight(symbol) && !symbol->consumers.count && !symbol->is_output;
   if (self->unread)
-    OXR_TRY(oxr_add_remark(task->report,
+    OXR_TRY(oxr_add_remark(task->report, OXR_WHY_WEIGHTS_MISSING,
                            oxr_format(task->arena, "%zu weight%s could not be compared: %s",
                                       self->unread, oxr_plural(self->unread),
                                       self->why_unread.message)));
   if (!task->options->weights)
-    OXR_TRY(
-        oxr_add_remark(task->report, "the values of large and external weights were not compared"));
+    OXR_TRY(oxr_add_remark(task->report, OXR_WHY_WEIGHTS_NOT_COMPARED,
+                           "the values of large and external weights were not compared"));
   if (unused[0] || unused[1])
-    OXR_TRY(oxr_add_remark(task->report,
+    OXR_TRY(oxr_add_remark(task->report, OXR_WHY_UNUSED_WEIGHTS,
                            oxr_format(task->arena,
                                       "weights that no node reads are not compared: %zu in the "
                                       "reference, %zu in the candidate",
@@ -179,10 +171,6 @@ static void summarize(oxr_differ *self) {
     same +=
         vertex->kind == OXR_NODE_VERTEX && vertex->partner >= 0 && !(self->marks[i] & OXR_EDITED);
   }
-  report->verdict = faults         ? OXR_VERDICT_FAULT
-                    : self->unread ? OXR_VERDICT_UNCHECKED
-                                   : OXR_VERDICT_OK;
-  report->heading = faults ? "DIFFERENT" : NULL;
   if (faults)
     oxr_text_add(&self->message, "%zu edit%s; %zu of the candidate's %zu nodes are unchanged",
                  faults, oxr_plural(faults), same, report->total);
@@ -241,6 +229,8 @@ static oxr_status compare(const oxr_task *task) {
   if (self.edits.count) qsort(self.edits.items, self.edits.count, sizeof(oxr_edit), by_importance);
   OXR_EACH (edit, self.edits) OXR_TRY(add_finding(&self, edit));
   OXR_TRY(fold_repeats(&self));
+  task->report->type = OXR_COMPARE_REPORT;
+  if (self.unread) OXR_TRY(oxr_leave_unchecked(task->report, OXR_WHY_WEIGHTS_MISSING));
   OXR_TRY(add_remarks(&self));
   summarize(&self);
   return task->options->columns ? oxr_add_columns(&self) : OXR_OK;

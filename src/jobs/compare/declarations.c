@@ -66,12 +66,13 @@ static oxr_status compare_types(oxr_differ *self, int vertex, const char *name,
   const oxr_node *node = oxr_vertex_node(&self->sides[1], own);
   if (!follows)
     return oxr_record_edit(self,
-                           (oxr_edit){interface ? "interface" : "type", .vertex = vertex,
-                                      .tensor = node ? NULL : name},
+                           (oxr_edit){interface ? OXR_WHY_INTERFACE_CHANGED : OXR_WHY_TYPE_CHANGED,
+                                      .vertex = vertex, .tensor = node ? NULL : name},
                            (oxr_cause){(uintptr_t)types[0], (uintptr_t)types[1]}, node, changes);
   oxr_text_add(&self->message, ", which follows from an edit above it");
   self->gist.size = 0;
-  return oxr_add_remark(self->task->report, oxr_keep_text(self->task->report, &self->message));
+  return oxr_add_remark(self->task->report, OXR_WHY_FOLLOWS_FROM_EDIT,
+                        oxr_keep_text(self->task->report, &self->message));
 }
 
 static oxr_status compare_vertex(oxr_differ *self, int vertex) {
@@ -115,13 +116,14 @@ static oxr_status compare_order(oxr_differ *self, const oxr_ids *vertices, const
                *old = oxr_vertex_declaration(&self->sides[0], oxr_paired(self, 0, *vertex))->name;
     if (!oxr_equal(name, old) && !renamed++)
       OXR_TRY(oxr_add_remark(
-          self->task->report,
+          self->task->report, OXR_WHY_RENAMED,
           oxr_format(self->task->arena, "%s are renamed, such as '%s' to '%s'", noun, old, name)));
     if (partner < previous) {
       oxr_word(self, oxr_format(self->task->arena, "the %s are in another order, at", noun));
       oxr_word_name(self, name);
-      OXR_TRY(oxr_record_edit(self, (oxr_edit){"interface", .vertex = *vertex, .tensor = name},
-                              (oxr_cause){0, (uintptr_t)vertices}, NULL, 0));
+      OXR_TRY(oxr_record_edit(
+          self, (oxr_edit){OXR_WHY_INTERFACE_CHANGED, .vertex = *vertex, .tensor = name},
+          (oxr_cause){0, (uintptr_t)vertices}, NULL, 0));
     }
     previous = partner;
   }
@@ -152,12 +154,12 @@ static oxr_status compare_opsets(oxr_differ *self) {
       oxr_text_add(&self->gist, "%s", domain);
       /* Alone, an import changes nothing; the nodes that need it are edits of their own. */
       if (other) {
-        OXR_TRY(oxr_record_edit(self, (oxr_edit){"opset", .vertex = -1},
+        OXR_TRY(oxr_record_edit(self, (oxr_edit){OXR_WHY_OPSET_CHANGED, .vertex = -1},
                                 (oxr_cause){0, (uintptr_t)opset}, NULL, 0));
       } else {
         self->gist.size = 0;
-        OXR_TRY(
-            oxr_add_remark(self->task->report, oxr_keep_text(self->task->report, &self->message)));
+        OXR_TRY(oxr_add_remark(self->task->report, OXR_WHY_OPSET_IMPORT,
+                               oxr_keep_text(self->task->report, &self->message)));
       }
     }
   return OXR_OK;

@@ -8,7 +8,8 @@
 enum { OXR_CHANGES_SHAPES = 1, OXR_CHANGES_TYPES = 2, OXR_EDITED = 4 };
 
 typedef struct oxr_edit {
-  const char *kind, *message;
+  oxr_reason reason;
+  const char *message;
   const char *gist; /* the message without names, by which repeats are known */
   bool is_note;
   int vertex; /* the first of the candidate's that it concerns, or -1 */

@@ -123,9 +123,10 @@ static oxr_status record_wiring(pair *self, size_t position, bool alone, bool is
   }
   const char *output =
       blamed ? NULL : oxr_vertex_declaration(&self->differ->sides[1], self->vertices[1])->name;
-  return oxr_record_edit(self->differ,
-                         (oxr_edit){"wiring", .is_note = is_note, self->vertex, .tensor = output},
-                         cause, blamed, is_note ? 0 : OXR_CHANGES_SHAPES);
+  return oxr_record_edit(
+      self->differ,
+      (oxr_edit){OXR_WHY_WIRING_CHANGED, .is_note = is_note, self->vertex, .tensor = output}, cause,
+      blamed, is_note ? 0 : OXR_CHANGES_SHAPES);
 }
 
 static oxr_status compare_weights(pair *self, size_t left, size_t right) {
@@ -231,8 +232,8 @@ static oxr_status compare_operators(pair *self) {
              oxr_format(differ->task->arena, "has %zu output%s, had %zu", output_count(nodes[1]),
                         oxr_plural(output_count(nodes[1])), output_count(nodes[0])));
   }
-  return oxr_record_edit(differ, (oxr_edit){"operator", .vertex = self->vertex}, own_cause(self),
-                         nodes[1], OXR_CHANGES_SHAPES | OXR_CHANGES_TYPES);
+  return oxr_record_edit(differ, (oxr_edit){OXR_WHY_OPERATOR_CHANGED, .vertex = self->vertex},
+                         own_cause(self), nodes[1], OXR_CHANGES_SHAPES | OXR_CHANGES_TYPES);
 }
 
 /* A node that was hoisted out of a loop has the same wires. */
@@ -250,7 +251,7 @@ static oxr_status compare_places(pair *self) {
   oxr_word(differ, holders[0] < 0 ? "was moved here from the main graph" : "was moved here from");
   if (holders[0] >= 0)
     oxr_word_name(differ, differ->sides[0].index.scopes.items[self->vertices[0]->scope].path);
-  return oxr_record_edit(differ, (oxr_edit){"moved", .vertex = self->vertex},
+  return oxr_record_edit(differ, (oxr_edit){OXR_WHY_NODE_MOVED, .vertex = self->vertex},
                          (oxr_cause){(uintptr_t)holders[0], (uintptr_t)holders[1]}, self->nodes[1],
                          0);
 }

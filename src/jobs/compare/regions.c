@@ -40,9 +40,9 @@ static void word_members(oxr_differ *self, int side, const oxr_ids *members) {
 
 static oxr_status record(oxr_differ *self, const region *part) {
   const oxr_ids *members = part->members;
-  oxr_edit edit = {!members[0].count   ? "added"
-                   : !members[1].count ? "removed"
-                                       : "operator",
+  oxr_edit edit = {!members[0].count   ? OXR_WHY_NODE_ADDED
+                   : !members[1].count ? OXR_WHY_NODE_REMOVED
+                                       : OXR_WHY_OPERATOR_CHANGED,
                    .vertex = -1};
   uintptr_t identities[2] = {0};
   unsigned marks = OXR_CHANGES_SHAPES;
@@ -78,7 +78,7 @@ static oxr_status record(oxr_differ *self, const region *part) {
         oxr_vertex_node(&self->sides[0], &self->sides[0].vertices.items[members[0].items[i]]);
     if (unread) OXR_PUSH(self->task->arena, edit.nodes, unread);
   }
-  if (!node_count) edit.kind = "interface";
+  if (!node_count) edit.reason = OXR_WHY_INTERFACE_CHANGED;
 
   oxr_word(self, members[1].count ? "added " : "removed ");
   if (members[1].count) word_members(self, 1, &members[1]);

@@ -148,7 +148,8 @@ oxr_status oxr_compare_attributes(oxr_differ *self, int vertex, bool *differ) {
   if (!(*differ = blamed)) return OXR_OK;
   oxr_cause cause = {oxr_hash_bytes(self->gist.data, self->gist.size),
                      (uintptr_t)blamed->origin->written};
-  return oxr_record_edit(self, (oxr_edit){"attribute", .vertex = vertex}, cause, blamed, marks);
+  return oxr_record_edit(self, (oxr_edit){OXR_WHY_ATTRIBUTE_CHANGED, .vertex = vertex}, cause,
+                         blamed, marks);
 }
 
 static void word_layouts(oxr_text *words, const oxr_symbol *const weights[2]) {
@@ -223,7 +224,9 @@ oxr_status oxr_compare_weights(oxr_differ *self, int vertex, const oxr_node *nod
        inert = oxr_same_shape(before.shape, after.shape) && oxr_is_float(after.dtype) &&
                !(node && oxr_node_is(node, "Range Resize Upsample"));
   return oxr_record_edit(
-      self, (oxr_edit){retyped ? "type" : "weight", .vertex = vertex, .tensor = name},
+      self,
+      (oxr_edit){retyped ? OXR_WHY_TYPE_CHANGED : OXR_WHY_WEIGHT_CHANGED, .vertex = vertex,
+                 .tensor = name},
       (oxr_cause){identity(&self->sides[0], weights[0]), identity(&self->sides[1], weights[1])},
       node, (retyped ? OXR_CHANGES_TYPES : 0) | (inert ? 0 : OXR_CHANGES_SHAPES));
 }

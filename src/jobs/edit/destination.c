@@ -35,7 +35,7 @@ static oxr_status place(void *context, oxr_initializer *tensor) {
   oxr_status status = oxr_model_tensor(task->model, tensor, &data, task->error);
   if (status == OXR_IO && self->use == OXR_COPY_DATA) {
     tensor->stays_outside = true;
-    return oxr_add_remark(task->report,
+    return oxr_add_remark(task->report, OXR_WHY_DATA_FILE_MISSING,
                           oxr_format(task->arena, "'%s' is missing; the copy still refers to it",
                                      oxr_entry_value(&tensor->external_data, "location")));
   }
@@ -60,7 +60,7 @@ oxr_status oxr_save_edit(const oxr_task *task, oxr_model_proto *proto, oxr_exter
   const char *usual = oxr_format(arena, "%s.data", oxr_file_name(task->path));
   OXR_NEED(usual);
   if (!saved.data_name || oxr_equal(saved.data_name, usual)) return OXR_OK;
-  return oxr_add_remark(task->report,
+  return oxr_add_remark(task->report, OXR_WHY_DATA_FILE_RENAMED,
                         oxr_format(arena, "its weights are in %s, since the name %s is taken",
                                    saved.data_name, usual));
 }

@@ -201,7 +201,7 @@ static oxr_status declare(extractor *self, int position, oxr_value_infos *infos)
                     "the %s of '%s' is unknown; give it, as in --type '%s=%s[batch,8]'",
                     has_dtype ? "rank" : "type", info.name, info.name,
                     has_dtype ? oxr_dtype_of(info.type->tensor->dtype)->name : "float32");
-  return oxr_add_remark(self->task->report,
+  return oxr_add_remark(self->task->report, OXR_WHY_RANK_UNKNOWN,
                         oxr_format(&self->task->report->arena,
                                    "the rank of '%s' is unknown, which onnx.checker refuses; "
                                    "--type gives it",

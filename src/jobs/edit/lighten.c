@@ -129,7 +129,7 @@ static oxr_status add_entry(lightener *self, item dropped, oxr_layout layout,
     oxr_text_add(json, "%s%" PRId64, i ? ", " : "", layout.shape.dims[i]);
   oxr_text_add(json, "], \"itype\": %d}", layout.dtype);
   if (!found->nans && !found->infinities) return OXR_OK;
-  return oxr_add_remark(self->task->report,
+  return oxr_add_remark(self->task->report, OXR_WHY_NOT_RESTORABLE,
                         oxr_format(self->task->arena,
                                    "'%s' has NaN or infinite elements, which will not be restored",
                                    dropped.name));

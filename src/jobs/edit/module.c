@@ -36,7 +36,7 @@ static oxr_status mark_members(const bounds *self, int *scope) {
     if (member && *scope < 0) *scope = site->scope;
     if (member && site->scope != *scope &&
         !(marks[self->index->scopes.items[site->scope].holder] & MEMBER))
-      OXR_TRY(oxr_add_remark(self->task->report,
+      OXR_TRY(oxr_add_remark(self->task->report, OXR_WHY_MODULE_IN_SEVERAL_GRAPHS,
                              "the module has nodes in several graphs; these are the outermost's"));
   }
   if (*scope >= 0) return OXR_OK;

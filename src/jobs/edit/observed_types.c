@@ -1,6 +1,7 @@
 #include "jobs/edit/observed_types.h"
 
 #include "data/inputs.h"
+#include "engine/registry.h"
 #include "reference/reference.h"
 
 enum { NAMES_SHOWN = 3 };
@@ -33,7 +34,8 @@ static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *fe
 
 /* With ONNX Runtime if it is installed, and otherwise with the evaluator. */
 static oxr_status run_model(const oxr_task *task, oxr_arena *arena, observer *self) {
-  oxr_status status = oxr_open_ort(arena, task->options, &self->job.engine, self->job.error);
+  oxr_status status =
+      oxr_open_onnxruntime(arena, task->options, &self->job.engine, self->job.error);
   if (status == OXR_UNAVAILABLE)
     status =
         oxr_open_reference(arena, task->options, (oxr_reference_settings){0}, &self->job.engine);
@@ -69,7 +71,7 @@ static oxr_status observe(const oxr_task *task, oxr_arena *arena, oxr_index *ind
   oxr_text text = {.arena = arena};
   oxr_text_add(&text, "a run on generated inputs gave the type and rank of ");
   oxr_text_list(&text, &observed, NAMES_SHOWN);
-  return oxr_add_remark(task->report, oxr_keep_text(task->report, &text));
+  return oxr_add_remark(task->report, OXR_WHY_TYPES_OBSERVED, oxr_keep_text(task->report, &text));
 }
 
 oxr_status oxr_observe_types(const oxr_task *task, oxr_index *index, const oxr_ids *symbols) {

@@ -308,7 +308,7 @@ static oxr_status declare_outputs(partitioner *self, int first_site, const oxr_b
   OXR_EACH (node, batch->nodes)
     self->pinned[first_site + *node] |= self->custom[first_site + *node];
   *settled = false;
-  return oxr_add_remark(self->task->report,
+  return oxr_add_remark(self->task->report, OXR_WHY_CUSTOM_OPERATORS_OUTSIDE,
                         "some custom operators stay outside the functions, since the types of "
                         "their results are not declared");
 }

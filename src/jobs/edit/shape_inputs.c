@@ -156,7 +156,7 @@ static oxr_status remark_dropped(const oxr_task *task, const oxr_names *dropped)
   oxr_text_add(&text, "it needs only the shape of ");
   oxr_text_list(&text, dropped, NAMES_SHOWN);
   oxr_text_add(&text, ", and trusts the declared sizes and names of dimensions for that");
-  return oxr_add_remark(task->report, oxr_text_string(&text));
+  return oxr_add_remark(task->report, OXR_WHY_SHAPE_ONLY_INPUT, oxr_text_string(&text));
 }
 
 oxr_status oxr_drop_shape_inputs(const oxr_task *task, const oxr_index *index, oxr_graph *graph) {

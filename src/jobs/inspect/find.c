@@ -144,7 +144,8 @@ static oxr_status mark_names(finder *self) {
         self->symbols[i] |= index->symbols.items[i].shadows >= 0;
     } else if (!oxr_mark_named(index, *name, self->symbols, self->sites)) {
       oxr_text_unknown_name(&self->text, index, *name);
-      OXR_TRY(oxr_add_remark(self->report, oxr_keep_text(self->report, &self->text)));
+      OXR_TRY(oxr_add_remark(self->report, OXR_WHY_UNKNOWN_NAME,
+                             oxr_keep_text(self->report, &self->text)));
     }
   }
   self->by_name = names.count || !oxr_blank(task->options->regex);
@@ -211,7 +212,7 @@ static oxr_status find(const oxr_task *task) {
   if (self.node_count)
     oxr_text_add(&self.text, "%zu node%s", self.node_count, oxr_plural(self.node_count));
   report->summary = oxr_keep_text(report, &self.text);
-  report->heading = "";
+  report->type = OXR_FIND_REPORT;
   return OXR_OK;
 }
 

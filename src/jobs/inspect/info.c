@@ -192,7 +192,7 @@ static void summarize(overview *self, size_t subgraphs) {
     oxr_text_add(text, " %" PRId64, opset->version);
   }
   self->report->summary = oxr_keep_text(self->report, text);
-  self->report->heading = "";
+  self->report->type = OXR_INFO_REPORT;
 }
 
 static oxr_status remark_undefined(overview *self) {
@@ -203,7 +203,7 @@ static oxr_status remark_undefined(overview *self) {
   oxr_text_add(&self->text, "nothing defines ");
   oxr_text_list(&self->text, &names, 3);
   oxr_text_add(&self->text, "; if the model was lightened, `onnxray unlighten` restores it");
-  return oxr_add_remark(self->report, oxr_text_string(&self->text));
+  return oxr_add_remark(self->report, OXR_WHY_UNDEFINED_NAMES, oxr_text_string(&self->text));
 }
 
 static oxr_status info(const oxr_task *task) {

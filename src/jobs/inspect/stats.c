@@ -141,8 +141,8 @@ static oxr_status add_rows(survey *self, size_t position, oxr_table *screen) {
 }
 
 /* `cause` completes a sentence about the weight. */
-static oxr_status point_out(survey *self, const oxr_symbol *weight, const char *kind, bool is_fault,
-                            const char *cause) {
+static oxr_status point_out(survey *self, const oxr_symbol *weight, oxr_reason reason,
+                            bool is_fault, const char *cause) {
   oxr_report *report = self->task->report;
   const char **names, *scope = self->index.scopes.items[weight->scope].path;
   OXR_NEED(cause);
@@ -154,12 +154,14 @@ static oxr_status point_out(survey *self, const oxr_symbol *weight, const char *
   oxr_text_safe(&self->text, scope);
   oxr_text_add(&self->text, " ");
   oxr_text_safe(&self->text, cause);
-  oxr_finding finding = {
-      is_fault,     kind,         names, names + 1, .message = oxr_keep_text(report, &self->text),
-      .error = NAN, .effect = NAN};
+  oxr_finding finding = {is_fault,
+                         .tensors = names,
+                         .reason = oxr_reason_code(reason),
+                         .message = oxr_keep_text(report, &self->text),
+                         .error = NAN,
+                         .effect = NAN};
   if (is_fault) {
-    OXR_PUSH(&report->arena, report->findings, finding);
-    OXR_PUSH(&report->arena, report->repeats, "");
+    OXR_TRY(oxr_copy_finding(report, finding));
   } else {
     OXR_PUSH(self->task->arena, self->notes, finding);
     OXR_PUSH(self->task->arena, self->causes, oxr_weight_layout(weight).count == 1 ? cause : NULL);
@@ -173,7 +175,7 @@ static oxr_status check_finite(survey *self, const oxr_symbol *weight,
   if (!found->nans && !found->infinities) return OXR_OK;
   size_t count = found->finite + found->nans + found->infinities;
   bool deliberate = !found->nans && (count <= OXR_TINY_TENSOR || found->min == found->max);
-  return point_out(self, weight, "non-finite", !deliberate,
+  return point_out(self, weight, OXR_WHY_NON_FINITE_ELEMENTS, !deliberate,
                    oxr_format(self->task->arena, "has %zu NaN and %zu infinite of %zu element%s%s",
                               found->nans, found->infinities, count, oxr_plural(count),
                               deliberate ? ", as a mask or a bound would" : ""));
@@ -185,13 +187,13 @@ static oxr_status check_range(survey *self, const oxr_symbol *weight, oxr_layout
   double peak = fmax(-found->min, found->max);
   if (found->finite == layout.count && peak == 0 &&
       layout.count > (oxr_is_float(layout.dtype) ? 1 : OXR_TINY_TENSOR))
-    return point_out(self, weight, "zero", false, "is all zero");
+    return point_out(self, weight, OXR_WHY_ALL_ZERO, false, "is all zero");
   if (oxr_is_float(layout.dtype) && peak > oxr_largest(OXR_FLOAT16))
-    return point_out(self, weight, "float16", false,
+    return point_out(self, weight, OXR_WHY_OUTSIDE_FLOAT16, false,
                      oxr_format(arena, "reaches %.3g, outside float16's range",
                                 peak == found->max ? peak : -peak));
   if (peak > 0 && peak <= FLOAT16_UNDERFLOW)
-    return point_out(self, weight, "float16", false,
+    return point_out(self, weight, OXR_WHY_OUTSIDE_FLOAT16, false,
                      oxr_format(arena, "reaches only %.3g, which is zero in float16", peak));
   return OXR_OK;
 }
@@ -220,7 +222,7 @@ static oxr_status check_repeated(survey *self, size_t position, oxr_layout layou
     oxr_tensor_release(b);
     OXR_TRY(status);
     if (same)
-      return point_out(self, second, "duplicate", false,
+      return point_out(self, second, OXR_WHY_DUPLICATE_WEIGHT, false,
                        oxr_format(task->arena, "is a duplicate of '%s'", first->name));
   }
   return OXR_OK;
@@ -236,11 +238,12 @@ static oxr_status add_notes(survey *self) {
     int first = cause ? oxr_map_get(&firsts, cause) : -1;
     if (cause && first < 0)
       OXR_TRY(oxr_map_put(self->task->arena, &firsts, cause, (int)report->findings.count));
-    OXR_PUSH(&report->arena, report->findings, self->notes.items[i]);
-    OXR_PUSH(&report->arena, report->repeats, first < 0 ? "" : NULL);
-    if (first >= 0)
-      OXR_NEED(report->repeats.items[first] =
-                   oxr_format(&report->arena, "the same in %zu more", ++repeats[first]));
+    OXR_TRY(oxr_copy_finding(report, self->notes.items[i]));
+    if (first < 0) continue;
+    const char *line = oxr_format(&report->arena, "the same in %zu more", ++repeats[first]);
+    OXR_NEED(line);
+    OXR_TRY(oxr_fold_finding(report, report->findings.count - 1, NULL));
+    OXR_TRY(oxr_fold_finding(report, (size_t)first, line));
   }
   return OXR_OK;
 }
@@ -248,7 +251,7 @@ static oxr_status add_notes(survey *self) {
 static oxr_status summarize(survey *self, size_t elements, size_t bytes) {
   oxr_report *report = self->task->report;
   size_t faults = report->findings.count;
-  report->verdict = faults ? OXR_VERDICT_FAULT : OXR_VERDICT_OK;
+  report->type = OXR_STATS_REPORT;
   if (faults) oxr_text_add(&self->text, "%zu non-finite of ", faults);
   oxr_text_add(&self->text, "%zu weight%s, with %zu element%s in ", self->chosen.count,
                oxr_plural(self->chosen.count), elements, oxr_plural(elements));

@@ -213,10 +213,11 @@ oxr_status oxr_advise_converter(const oxr_narrowing *plan, oxr_names *list, doub
                              : "misses the allowed error with any list";
   if (obstacle) {
     *error = NAN;
-    return oxr_add_remark(report, oxr_format(self.arena,
-                                             "there is no node_block_list, as ONNX Runtime's "
-                                             "converter %s; use -o FILE.onnx",
-                                             obstacle));
+    return oxr_add_remark(report, OXR_WHY_NO_BLOCK_LIST,
+                          oxr_format(self.arena,
+                                     "there is no node_block_list, as ONNX Runtime's "
+                                     "converter %s; use -o FILE.onnx",
+                                     obstacle));
   }
   bool has_unnamed = false;
   OXR_EACH (node, self.nodes) {

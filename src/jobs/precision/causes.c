@@ -36,7 +36,7 @@ static int most_harmful_first(const void *left, const void *right) {
   return x != y ? (x < y ? 1 : -1) : a->lead - b->lead;
 }
 
-static const char *describe(const oxr_narrowing *self, const cause *own, oxr_text *text) {
+static oxr_reason describe(const oxr_narrowing *self, const cause *own, oxr_text *text) {
   const char *type = oxr_dtype_name(self->to);
   if (own->misfit < 0) {
     bool amplifies = own->error > self->study->notable;
@@ -44,7 +44,7 @@ static const char *describe(const oxr_narrowing *self, const cause *own, oxr_tex
                  amplifies ? "it amplifies the rounding of its inputs to %s"
                            : "its rounding to %s adds to the error of the outputs",
                  type);
-    return amplifies ? "cancellation" : "rounding";
+    return amplifies ? OXR_WHY_CANCELLATION : OXR_WHY_ROUNDING;
   }
   const oxr_value *value = oxr_value_at(self->program, own->misfit);
   double peak = self->ranges[own->misfit].peak;
@@ -61,30 +61,34 @@ static const char *describe(const oxr_narrowing *self, const cause *own, oxr_tex
                  oxr_smallest_normal(self->to));
   else
     oxr_text_add(text, " reaches %.3g, and %s ends at %.5g", peak, type, oxr_largest(self->to));
-  return fit == OXR_UNDERFLOWS ? "underflow" : fit == OXR_OVERFLOWS ? "overflow" : "headroom";
+  return fit == OXR_UNDERFLOWS  ? OXR_WHY_UNDERFLOW
+         : fit == OXR_OVERFLOWS ? OXR_WHY_OVERFLOW
+                                : OXR_WHY_HEADROOM;
 }
 
 static oxr_status add_finding(const oxr_narrowing *self, const cause *own, bool is_fault) {
   oxr_report *report = self->study->report;
   oxr_text text = {.arena = &report->arena};
-  oxr_finding finding = {.is_fault = is_fault, .error = own->error, .effect = own->effect};
+  oxr_draft_finding finding = {.is_fault = is_fault,
+                               .error = own->error,
+                               .effect = own->effect,
+                               .nodes = own->nodes,
+                               .names_its_nodes = true};
   if (!is_fault) {
     oxr_text_node(&text, own->nodes.items[0]);
     oxr_text_add(&text, ": ");
   }
-  finding.kind = describe(self, own, &text);
+  finding.reason = describe(self, own, &text);
   if (is_fault && !isnan(own->effect)) {
     oxr_text_add(&text, "; unless %s kept, ", own->nodes.count > 1 ? "these are" : "it is");
     oxr_text_harm(&text, own->effect);
   } else if (!is_fault) {
-    oxr_text_add(&text, self->kept[own->lead] ? "; kept for the sake of other inputs"
-                        : oxr_equal(finding.kind, "headroom") ? "; other inputs may overflow"
-                                                              : "; these outputs bear it");
+    oxr_text_add(&text, self->kept[own->lead]                ? "; kept for the sake of other inputs"
+                        : finding.reason == OXR_WHY_HEADROOM ? "; other inputs may overflow"
+                                                             : "; these outputs bear it");
   }
-  OXR_NEED(finding.message = oxr_text_string(&text));
-  OXR_TRY(oxr_blame_nodes(&report->arena, &own->nodes, &finding));
-  OXR_PUSH(&report->arena, report->findings, finding);
-  return OXR_OK;
+  finding.message = oxr_text_string(&text);
+  return oxr_add_finding(report, &finding);
 }
 
 /* Joins kept neighbours, except two sets that each have a misfit of their own. Edges that carry a
@@ -168,7 +172,7 @@ static oxr_status fold_repeats(oxr_arena *arena, oxr_report *report) {
     oxr_text text = {.arena = arena};
     if (others.count) oxr_text_add(&text, "likewise ");
     oxr_text_list(&text, &others, 2);
-    OXR_PUSH(&report->arena, report->repeats, folded[i] ? NULL : oxr_keep_text(report, &text));
+    OXR_TRY(oxr_fold_finding(report, i, folded[i] ? NULL : oxr_keep_text(report, &text)));
   }
   return OXR_OK;
 }

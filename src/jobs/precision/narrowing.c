@@ -124,19 +124,20 @@ static oxr_status verify_and_write(oxr_narrowing *self, oxr_arena *arena, double
                              &evaluator.engine));
   OXR_TRY(oxr_measure_model(study, &evaluator, model, error));
   if (*error > study->bound) return OXR_OK;
-  OXR_EACH (remark, evaluator.engine->remarks) OXR_TRY(oxr_add_remark(study->report, *remark));
+  OXR_TRY(oxr_remarks_merge(&study->report->arena, &study->report->remarks,
+                            &evaluator.engine->remarks, OXR_NO_REASON));
   OXR_TRY(oxr_load_variant(study, arena, model, &loading));
-  if (loading.outcome &&
-      (self->to != OXR_BFLOAT16 || !strstr(loading.cause.message, "not find an implementation")))
+  if (loading.outcome && (self->to != OXR_BFLOAT16 || loading.lack != OXR_LACKS_KERNEL))
     return OXR_FAIL(study->job->error, OXR_INVALID,
                     "%s: not written, as the runtime refuses the mixed model: %s", study->path,
                     loading.cause.message);
   if (loading.outcome)
-    OXR_TRY(oxr_add_remark(study->report,
+    OXR_TRY(oxr_add_remark(study->report, OXR_WHY_NEEDS_BFLOAT16,
                            "the written model needs a provider with bfloat16 kernels; this one "
                            "has none"));
   if (self->program->flat->model->proto.functions.count)
-    OXR_TRY(oxr_add_remark(study->report, "the written model has its functions inlined"));
+    OXR_TRY(oxr_add_remark(study->report, OXR_WHY_FUNCTIONS_INLINED,
+                           "the written model has its functions inlined"));
   return oxr_write_variant(study, model);
 }
 
@@ -153,7 +154,7 @@ static oxr_status check_steadiness(const oxr_narrowing *self) {
   oxr_text_add(&text, "the float model does not repeat itself: on a second run ");
   oxr_text_harm(&text, error);
   oxr_text_add(&text, "; export it without its random nodes");
-  study->report->verdict = OXR_VERDICT_UNCHECKED;
+  OXR_TRY(oxr_leave_unchecked(study->report, OXR_WHY_RANDOM_MODEL));
   OXR_NEED(study->report->summary = oxr_text_string(&text));
   return OXR_OK;
 }
@@ -211,13 +212,13 @@ oxr_status oxr_study_narrowing(oxr_study *study, oxr_dtype to, const oxr_tensor_
   OXR_TRY(oxr_assign_roles(&self));
   OXR_TRY(oxr_count_examined(&self, &unexamined));
   if (!study->report->compared) {
-    study->report->verdict = OXR_VERDICT_UNCHECKED;
+    OXR_TRY(oxr_leave_unchecked(study->report, OXR_WHY_NODES_NOT_EXAMINED));
     study->report->summary = "no float32 node that can be converted was examined";
     return OXR_OK;
   }
   OXR_TRY(survey(&self));
   if (self.plain_error > study->bound) OXR_TRY(check_steadiness(&self));
-  if (study->report->summary) return OXR_OK;
+  if (oxr_is_unchecked_for(study->report, OXR_WHY_RANDOM_MODEL)) return OXR_OK;
   OXR_TRY(solve(&self));
   return oxr_tell_outcome(&self, unexamined);
 }

@@ -77,7 +77,7 @@ static oxr_status remark_on_branches(const oxr_narrowing *self, size_t idle) {
     oxr_text_add(&text, "' %s", branch->when ? "true" : "false");
     joint = " and with '";
   }
-  return oxr_add_remark(self->study->report, oxr_text_string(&text));
+  return oxr_add_remark(self->study->report, OXR_WHY_BRANCH_NOT_TAKEN, oxr_text_string(&text));
 }
 
 oxr_status oxr_count_examined(const oxr_narrowing *self, size_t *unexamined) {
@@ -99,18 +99,20 @@ oxr_status oxr_count_examined(const oxr_narrowing *self, size_t *unexamined) {
   report->total += *unexamined = inside + narrow + idle;
   if (idle) OXR_TRY(remark_on_branches(self, idle));
   if (narrow)
-    OXR_TRY(oxr_add_remark(report,
+    OXR_TRY(oxr_add_remark(report, OXR_WHY_ALREADY_NARROW,
                            "some nodes have 16 bits already, and there is no exact result to "
                            "hold them to; pass the float32 original, or ask `onnxray check`"));
   oxr_text text = {.arena = self->study->arena};
   oxr_text_add(&text, "these stay in float32, as they do not take %s at this opset: ",
                oxr_dtype_name(self->to));
   oxr_text_list(&text, &refused, 8);
-  if (refused.count) OXR_TRY(oxr_add_remark(report, oxr_text_string(&text)));
-  return inside ? oxr_add_remark(report, oxr_format(text.arena,
-                                                    "the %zu nodes inside If, Loop and Scan are "
-                                                    "not examined, and stay in float32",
-                                                    inside))
+  if (refused.count)
+    OXR_TRY(oxr_add_remark(report, OXR_WHY_TYPE_NOT_TAKEN, oxr_text_string(&text)));
+  return inside ? oxr_add_remark(report, OXR_WHY_BODIES_NOT_EXAMINED,
+                                 oxr_format(text.arena,
+                                            "the %zu nodes inside If, Loop and Scan are "
+                                            "not examined, and stay in float32",
+                                            inside))
                 : OXR_OK;
 }
 
@@ -160,9 +162,11 @@ oxr_status oxr_tell_outcome(const oxr_narrowing *self, size_t unexamined) {
                                    {.number = converted},
                                    {oxr_keep(report, study->path)}}));
   if (self->search.exhausted)
-    OXR_TRY(oxr_add_remark(report, "the search ran out of trials, so fewer nodes may be enough"));
+    OXR_TRY(oxr_add_remark(report, OXR_WHY_SEARCH_EXHAUSTED,
+                           "the search ran out of trials, so fewer nodes may be enough"));
   bool partial = unexamined || (report->compared < report->total && share < MOST_OF_THE_WEIGHTS);
-  report->verdict = kept ? OXR_VERDICT_FAULT : partial ? OXR_VERDICT_UNCHECKED : OXR_VERDICT_OK;
+  if (kept) OXR_TRY(oxr_report_excess_loss(study, OXR_WHY_ROUNDING, self->plain_error));
+  if (partial) OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_NODES_NOT_EXAMINED));
   oxr_text text = {.arena = &report->arena};
   summarize(self, kept, share, &text);
   OXR_NEED(report->summary = oxr_text_string(&text));

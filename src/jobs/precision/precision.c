@@ -50,6 +50,7 @@ static oxr_status study_precision(oxr_arena *arena, const oxr_job_context *job, 
   oxr_study study = {arena, job, report, .path = given->path};
   oxr_program *program;
   oxr_dtype to;
+  report->type = OXR_PRECISION_REPORT;
   OXR_TRY(read_type(job, given, &to));
   OXR_TRY(read_bound(job, to, &study.bound));
   if (given->path) OXR_TRY(oxr_spare_sources(&report->sources, given->path, job->error));

@@ -146,8 +146,9 @@ static oxr_status choose(ranking *self) {
   OXR_TRY(oxr_find_fewest(study->arena, &search));
   OXR_TRY(exclude_ranked(self, search.kept));
   self->error = search.error;
-  return search.exhausted ? oxr_add_remark(study->report, "the search ran out of trials, so fewer "
-                                                          "layers may be enough")
+  return search.exhausted ? oxr_add_remark(study->report, OXR_WHY_SEARCH_EXHAUSTED,
+                                           "the search ran out of trials, so fewer "
+                                           "layers may be enough")
                           : OXR_OK;
 }
 
@@ -186,7 +187,7 @@ static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
   oxr_report *report = self->study->report;
   const oxr_layer *layer = &self->layering.layers.items[own.layer];
   oxr_finding finding = {.is_fault = is_fault,
-                         .kind = "quantization",
+                         .reason = oxr_reason_code(OXR_WHY_QUANTIZATION),
                          .error = self->local[result_of(self, layer)],
                          .effect = own.effect};
   oxr_text text = {.arena = &report->arena};
@@ -194,14 +195,13 @@ static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
   oxr_text_add(&text, "with only this layer quantized, ");
   oxr_text_harm(&text, own.effect);
   OXR_NEED(finding.message = oxr_text_string(&text));
-  OXR_TRY(oxr_blame_nodes(&report->arena, &layer->nodes, &finding));
+  OXR_TRY(oxr_name_nodes(&report->arena, &layer->nodes, &finding));
   OXR_NEW(&report->arena, tensors, 2);
   OXR_NEED(tensors[0] = tensor_of(self, layer));
   finding.tensors = tensors;
-  OXR_PUSH(&report->arena, report->findings, finding);
+  OXR_TRY(oxr_copy_finding(report, finding));
   /* On one screen the ranking stands for the findings. */
-  OXR_PUSH(&report->arena, report->repeats, NULL);
-  return OXR_OK;
+  return oxr_fold_finding(report, report->findings.count - 1, NULL);
 }
 
 static oxr_status add_findings(const ranking *self) {
@@ -223,8 +223,9 @@ static oxr_status list_excluded(const ranking *self, oxr_names *list) {
       const char *name = (*node)->origin->written->name;
       if (oxr_blank(name) || !oxr_is_utf8(name) || (*node)->origin->inside) {
         list->count = 0;
-        return oxr_add_remark(report, "there is no nodes_to_exclude, as some of those nodes have "
-                                      "no name or are in a function; use -o FILE.onnx");
+        return oxr_add_remark(report, OXR_WHY_NO_EXCLUSION_LIST,
+                              "there is no nodes_to_exclude, as some of those nodes have "
+                              "no name or are in a function; use -o FILE.onnx");
       }
       OXR_NEED(name = oxr_keep(report, name));
       OXR_TRY(oxr_names_add_once(&report->arena, list, name));
@@ -307,7 +308,7 @@ static oxr_status summarize(const ranking *self) {
   oxr_text_add(&text, "even with every layer in float ");
   oxr_text_harm(&text, self->residue);
   oxr_text_add(&text, ", which blurs the ranking; `onnxray sbs` finds what else differs");
-  return oxr_add_remark(study->report, oxr_text_string(&text));
+  return oxr_add_remark(study->report, OXR_WHY_DIFFERS_IN_FLOAT, oxr_text_string(&text));
 }
 
 static oxr_status tell(const ranking *self) {
@@ -331,12 +332,13 @@ static oxr_status tell(const ranking *self) {
   size_t inside = oxr_quantized_inside(self->layering.quantized->graph);
   report->compared = self->count;
   report->total = self->count + inside;
-  report->verdict = self->plain_error > study->bound ? OXR_VERDICT_FAULT
-                    : inside                         ? OXR_VERDICT_UNCHECKED
-                                                     : OXR_VERDICT_OK;
+  if (self->plain_error > study->bound)
+    OXR_TRY(oxr_report_excess_loss(study, OXR_WHY_QUANTIZATION, self->plain_error));
+  if (inside) OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_NODES_NOT_EXAMINED));
   if (inside)
-    OXR_TRY(oxr_add_remark(report, "the quantized nodes inside If, Loop and Scan are not ranked, "
-                                   "and the inputs may not run them all"));
+    OXR_TRY(oxr_add_remark(report, OXR_WHY_BODIES_NOT_EXAMINED,
+                           "the quantized nodes inside If, Loop and Scan are not ranked, "
+                           "and the inputs may not run them all"));
   return summarize(self);
 }
 

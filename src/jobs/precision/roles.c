@@ -1,5 +1,6 @@
 /* Which nodes may have the narrow type. The runtime knows every operator's schema, so it is asked
  * to load one node of each kind. */
+#include "engine/loading.h"
 #include "jobs/precision/narrowing.h"
 
 #include <math.h>
@@ -57,8 +58,7 @@ static oxr_status ask_runtime(const oxr_narrowing *self, oxr_arena *arena, const
   OXR_TRY(program_of(self, &draft, anything, &program, &feeds));
   OXR_TRY(oxr_try_loading(arena, self->study->job, program, &feeds, &attempt));
   /* Few providers have kernels for bfloat16; a node that gets this far is valid. */
-  *allowed = !attempt.outcome || (self->to == OXR_BFLOAT16 && attempt.outcome == OXR_REFUSED &&
-                                  strstr(attempt.cause.message, "not find an implementation"));
+  *allowed = !attempt.outcome || (self->to == OXR_BFLOAT16 && attempt.lack == OXR_LACKS_KERNEL);
   return OXR_OK;
 }
 

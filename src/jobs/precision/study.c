@@ -1,10 +1,11 @@
 #include "jobs/precision/study.h"
 
 #include "data/inputs.h"
+#include "engine/loading.h"
 #include "findings/page_data.h"
 #include "jobs/edit/destination.h"
-#include "locate/scope.h"
 #include "tensor/describe.h"
+#include "tolerance/outputs.h"
 
 static double error_between(const oxr_tensor *expected, const oxr_tensor *got) {
   double error = oxr_output_error(expected, got);
@@ -67,7 +68,8 @@ static oxr_status give_up(oxr_study *self, const oxr_execution *run) {
     oxr_text_add(&text, "'; pass other --inputs, or ask `onnxray check` why");
   }
   self->samples.count = 0;
-  report->verdict = OXR_VERDICT_UNCHECKED;
+  OXR_TRY(oxr_leave_unchecked(report, run->failures.count ? OXR_WHY_DOES_NOT_RUN
+                                                          : OXR_WHY_NO_FINITE_OUTPUT));
   OXR_NEED(report->summary = oxr_text_string(&text));
   return OXR_OK;
 }
@@ -87,8 +89,9 @@ oxr_status oxr_study_inputs(oxr_study *self, const oxr_tensor_set *const *sets, 
     if (run->failures.count || find_empty_output(run) >= 0) return give_up(self, run);
   }
   return count ? OXR_OK
-               : oxr_add_remark(self->report, "this holds for generated inputs; real ones give "
-                                              "other activations, so pass a few with --inputs");
+               : oxr_add_remark(self->report, OXR_WHY_GENERATED_INPUTS,
+                                "this holds for generated inputs; real ones give "
+                                "other activations, so pass a few with --inputs");
 }
 
 bool oxr_is_never_run(const oxr_study *self, const oxr_step *step) {
@@ -275,4 +278,13 @@ oxr_status oxr_write_variant(const oxr_study *self, const oxr_model *model) {
                          .report = self->report};
   oxr_model_proto proto = model->proto;
   return oxr_save_edit(&task, &proto, OXR_INLINE_DATA, true);
+}
+
+oxr_status oxr_report_excess_loss(const oxr_study *self, oxr_reason reason, double error) {
+  oxr_report *report = self->report;
+  if (report->verdict == OXR_VERDICT_FAULT) return OXR_OK;
+  oxr_draft_finding finding =
+      oxr_new_finding(reason, true, "the loss passes --max-error, and no single node is the cause");
+  finding.effect = error;
+  return oxr_add_finding(report, &finding);
 }

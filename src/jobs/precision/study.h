@@ -51,6 +51,9 @@ OXR_RESULT oxr_measure_model(oxr_study *study, const oxr_job_context *job, const
 OXR_RESULT oxr_trace_variant(oxr_study *study, const oxr_program *variant, const int *partners,
                              bool isolated, double *errors);
 
+/* Adds a fault of the whole model for a loss beyond the bound, unless a node has one. */
+OXR_RESULT oxr_report_excess_loss(const oxr_study *study, oxr_reason reason, double error);
+
 /* Saves the model at the study's path. */
 OXR_RESULT oxr_write_variant(const oxr_study *study, const oxr_model *model);
 /* Has the runtime load a model as a whole, with all that it declares. */

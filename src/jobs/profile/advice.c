@@ -125,29 +125,33 @@ static oxr_status find_fallback(finder *self, int id, bool *found) {
 }
 
 static const struct rule {
-  const char *kind;
+  oxr_reason reason;
   oxr_status (*find)(finder *self, int id, bool *found);
   const char *what, *cure;
 } RULES[] = {
-    {"unfused attention", find_attention, "the steps between the products of unfused attention",
+    {OXR_WHY_UNFUSED_ATTENTION, find_attention,
+     "the steps between the products of unfused attention",
      "call scaled_dot_product_attention, and export at opset 23 for the Attention operator;\n"
      "for a BERT, onnxruntime.transformers' optimizer fuses it too"},
-    {"unfused normalization", find_normalization, "normalization spelled out in small kernels",
+    {OXR_WHY_UNFUSED_NORMALIZATION, find_normalization,
+     "normalization spelled out in small kernels",
      "use PyTorch's own module, and export at opset 17 for nn.LayerNorm or opset 23 for "
      "nn.RMSNorm"},
-    {"cast pair", find_cast_pair, "casts that follow each other",
+    {OXR_WHY_CAST_PAIR, find_cast_pair, "casts that follow each other",
      "keep one type across them, unless their rounding is wanted"},
-    {"needless transpose", find_needless_transpose,
+    {OXR_WHY_NEEDLESS_TRANSPOSE, find_needless_transpose,
      "transposes that follow each other or move only axes of length 1",
      "merge each chain into one Transpose, or a Reshape"},
-    {"foldable", find_foldable, "work on weights alone, done again in every run",
+    {OXR_WHY_FOLDABLE, find_foldable, "work on weights alone, done again in every run",
      "fold it into the weights; the runtime does not fold DequantizeLinear or weights listed as "
      "inputs"},
-    {"inserted cast", find_inserted_cast, "casts that the runtime adds where it lacks a kernel",
+    {OXR_WHY_INSERTED_CAST, find_inserted_cast,
+     "casts that the runtime adds where it lacks a kernel",
      "run the float32 model on this provider"},
-    {"layout change", find_layout_change, "changes of layout around convolutions",
+    {OXR_WHY_LAYOUT_CHANGE, find_layout_change, "changes of layout around convolutions",
      "the operators between them do not take the runtime's layout"},
-    {"fallback", find_fallback, "kernels that fell back to the CPU, and copies between devices",
+    {OXR_WHY_CPU_FALLBACK, find_fallback,
+     "kernels that fell back to the CPU, and copies between devices",
      "replace the operators or types that the provider lacks"}};
 
 typedef struct advice {
@@ -184,7 +188,8 @@ static int most_time_first(const void *left, const void *right) {
 
 static oxr_status add_finding(const oxr_timing *timing, const advice *given, double total) {
   oxr_report *report = timing->report;
-  oxr_finding finding = {.kind = given->rule->kind, .error = NAN, .effect = NAN};
+  oxr_finding finding = {
+      .reason = oxr_reason_code(given->rule->reason), .error = NAN, .effect = NAN};
   oxr_text text = {.arena = &report->arena};
   OXR_TRY(oxr_blame_kernels(timing, &given->kernels, &finding));
   oxr_text_seconds(&text, given->seconds);
@@ -193,9 +198,8 @@ static oxr_status add_finding(const oxr_timing *timing, const advice *given, dou
   if (finding.nodes[0]) oxr_text_add(&text, given->places > 1 ? " such as " : ", at ");
   oxr_text_safe(&text, finding.nodes[0]);
   oxr_text_add(&text, "\n%s", given->rule->cure);
-  OXR_NEED(finding.message = oxr_text_string(&text));
-  OXR_PUSH(&report->arena, report->findings, finding);
-  return OXR_OK;
+  finding.message = oxr_text_string(&text);
+  return oxr_copy_finding(report, finding);
 }
 
 oxr_status oxr_add_advice(const oxr_timing *timing) {
@@ -218,7 +222,7 @@ oxr_status oxr_add_advice(const oxr_timing *timing) {
        each < all + OXR_COUNT(all) && each->seconds > WORTH_ADVICE * total; each++) {
     OXR_TRY(add_finding(timing, each, total));
     OXR_TRY(oxr_add_row(timing->report, table,
-                        (oxr_cell[]){{each->rule->kind},
+                        (oxr_cell[]){{oxr_reason_kind(each->rule->reason)},
                                      {.number = each->seconds},
                                      {.number = each->seconds / total},
                                      {.number = (double)each->places}}));

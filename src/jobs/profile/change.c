@@ -154,8 +154,9 @@ static oxr_status add_places(const oxr_task *task, const oxr_report *const sides
                                         oxr_rows_shown(task->options, NODES_SHOWN)},
                           &shown));
   for (size_t i = 0; i < kept; i++) OXR_TRY(add_place(task, &places[i], shown));
-  return 2 * shared < kept ? oxr_add_remark(task->report, "the two have few names in common, so go "
-                                                          "by operators and modules")
+  return 2 * shared < kept ? oxr_add_remark(task->report, OXR_WHY_FEW_COMMON_NAMES,
+                                            "the two have few names in common, so go "
+                                            "by operators and modules")
                            : OXR_OK;
 }
 
@@ -204,20 +205,20 @@ static oxr_status summarize(const oxr_task *task, const oxr_report *const sides[
   } else {
     oxr_text_add(&text, "the profiles do not tell how long a run takes");
   }
-  task->report->heading = "";
   task->report->summary = oxr_keep_text(task->report, &text);
   return OXR_OK;
 }
 
 static oxr_status compare(const oxr_task *task, const oxr_report *const sides[2]) {
   oxr_report *report = task->report;
+  report->type = OXR_PROFILE_CHANGE_REPORT;
   for (int side = 0; side < 2; side++)
     OXR_TRY(oxr_add_sources(&report->arena, &report->sources, &sides[side]->sources));
   for (int side = 0; side < 2; side++) {
-    if (oxr_is_profile(sides[side])) continue;
-    if (sides[side]->verdict != OXR_VERDICT_UNCHECKED)
+    if (sides[side]->type != OXR_PROFILE_REPORT)
       return OXR_FAIL(task->error, OXR_INVALID, "only the reports of two profiles can be compared");
-    report->verdict = OXR_VERDICT_UNCHECKED;
+    if (sides[side]->verdict == OXR_VERDICT_OK) continue;
+    OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_DOES_NOT_RUN));
     OXR_NEED(report->summary = oxr_format(&report->arena, "of the two, the %s: %s",
                                           side ? "second" : "first", sides[side]->summary));
     return OXR_OK;
@@ -232,12 +233,13 @@ static oxr_status compare(const oxr_task *task, const oxr_report *const sides[2]
     OXR_TRY(oxr_names_add_once(&report->arena, &report->assumptions, *line));
   size_t common = report->assumptions.count;
   for (int side = 0; side < 2; side++) {
-    OXR_EACH (line, sides[side]->remarks) OXR_TRY(oxr_add_remark(report, *line));
+    OXR_TRY(
+        oxr_remarks_merge(&report->arena, &report->remarks, &sides[side]->remarks, OXR_NO_REASON));
     OXR_EACH (line, sides[side]->assumptions)
       OXR_TRY(oxr_names_add_once(&report->arena, &report->assumptions, *line));
   }
   return report->assumptions.count > common
-             ? oxr_add_remark(report,
+             ? oxr_add_remark(report, OXR_WHY_INPUTS_DIFFER,
                               "the generated inputs of the two differ; see whether their sizes do")
              : OXR_OK;
 }

@@ -1,7 +1,7 @@
 /* What this machine reaches under the same runtime, provider and threads: on one large float32
  * product, and on one pass over more memory than a core's caches hold. */
 #include "base/machine.h"
-#include "engine/session.h"
+#include "engine/engine.h"
 #include "jobs/profile/timing.h"
 
 #include <math.h>
@@ -26,15 +26,15 @@ static oxr_status time_node(oxr_arena *arena, const oxr_job_context *job, const 
                                      .opsets = {&(oxr_opset){.domain = "", .version = 13}, 1}}};
   oxr_program *program;
   oxr_segment whole;
-  oxr_session session;
+  oxr_compiled compiled;
   OXR_TRY(oxr_program_of_model(arena, &model, &program, job->error));
   oxr_feed feed = {program->inputs.items[0], matrix};
   OXR_TRY(oxr_whole_segment(arena, program, &(oxr_feeds){&feed, 1}, &whole));
-  OXR_TRY(oxr_run_session(job, arena, &whole,
-                          &(oxr_session_settings){OXR_LEVEL_ALL, .warmup = 1, .repeat = RUNS},
-                          &session));
+  OXR_TRY(oxr_compile_and_run(job, arena, &whole,
+                              &(oxr_engine_settings){OXR_OPTIMIZED, .warmup = 1, .repeat = RUNS},
+                              &compiled));
   *seconds = NAN;
-  OXR_EACH (time, session.seconds) *seconds = fmin(*seconds, *time);
+  OXR_EACH (time, compiled.seconds) *seconds = fmin(*seconds, *time);
   return OXR_OK;
 }
 
@@ -50,6 +50,6 @@ oxr_status oxr_measure_machine(oxr_timing *timing, const oxr_job_context *job) {
   timing->peak_flops = 2 * pow((double)side, 3) / product;
   timing->peak_bandwidth = 2.0 * STREAM_ROWS * STREAM_COLUMNS * sizeof(float) / stream;
   if (status != OXR_NO_RESOURCES && status != OXR_NO_MEMORY) return status;
-  return oxr_add_remark(timing->report,
+  return oxr_add_remark(timing->report, OXR_WHY_PEAKS_NOT_MEASURED,
                         "there was too little memory to measure this machine's peaks");
 }

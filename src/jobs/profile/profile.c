@@ -1,6 +1,6 @@
 /* oxr_profile: one session under the profiler and one without, or a recording of someone else's. */
 #include "data/inputs.h"
-#include "engine/session.h"
+#include "engine/engine.h"
 #include "findings/page_data.h"
 #include "jobs/profile/timing.h"
 
@@ -78,7 +78,7 @@ static oxr_status give_up(oxr_report *report, const trial *first, const oxr_atte
   } else {
     oxr_text_add(&text, "%s\n`onnxray check` tells why", attempt->cause.message);
   }
-  report->verdict = OXR_VERDICT_UNCHECKED;
+  OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_DOES_NOT_RUN));
   OXR_NEED(report->summary = oxr_text_string(&text));
   return OXR_OK;
 }
@@ -102,10 +102,10 @@ static oxr_status explain(oxr_timing *timing, const oxr_model *model, oxr_error 
   }
   timing->accelerated |= on_device;
   if (!named && !timing->optimized)
-    OXR_TRY(
-        oxr_add_remark(report, "no kernel has the name of a node; is the profile this model's?"));
+    OXR_TRY(oxr_add_remark(report, OXR_WHY_PROFILE_OF_OTHER_MODEL,
+                           "no kernel has the name of a node; is the profile this model's?"));
   if (on_device)
-    OXR_TRY(oxr_add_remark(report,
+    OXR_TRY(oxr_add_remark(report, OXR_WHY_DEVICE_TIMING,
                            "a device works behind the CPU's back, so a kernel's time may be "
                            "that of starting it, and the wait may count for a later one"));
   OXR_TRY(oxr_count_costs(timing));
@@ -130,6 +130,9 @@ static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const
                              oxr_report *report) {
   const arguments *given = context;
   const oxr_options *options = job->options;
+  report->type = OXR_PROFILE_REPORT;
+  if (!oxr_engine_has(job->engine, OXR_CAN_PROFILE))
+    return OXR_FAIL(job->error, OXR_INVALID, "%s has no profiler", job->engine->description);
   if (options->trace) OXR_TRY(oxr_spare_sources(&report->sources, options->trace, job->error));
   oxr_program *program;
   OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
@@ -140,21 +143,21 @@ static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const
     OXR_TRY(oxr_names_add_once(&report->arena, &report->assumptions, *assumption));
 
   oxr_segment whole;
-  oxr_session profiled, plain;
+  oxr_compiled profiled, plain;
   size_t affordable = MOST_EVENTS / ((size_t)program->flat->node_count + 1),
          warmup = options->warmup < 0 ? WARMUP : (size_t)options->warmup;
-  oxr_session_settings settings = {
-      OXR_LEVEL_ALL, .warmup = OXR_MIN(warmup, affordable > FEWEST_RUNS ? WARMUP : 1),
+  oxr_engine_settings settings = {
+      OXR_OPTIMIZED, .warmup = OXR_MIN(warmup, affordable > FEWEST_RUNS ? WARMUP : 1),
       .repeat =
           runs_for(options, first.seconds, OXR_MIN(OXR_MAX(affordable, 2) - 1, MOST_PROFILED_RUNS)),
       .keep_graph = true, .keep_profile = true};
   OXR_TRY(name_nodes(arena, program));
   OXR_TRY(oxr_whole_segment(arena, program, &search.feeds, &whole));
-  OXR_TRY(oxr_run_session(job, arena, &whole, &settings, &profiled));
+  OXR_TRY(oxr_compile_and_run(job, arena, &whole, &settings, &profiled));
   if (profiled.attempt.outcome) {
     /* A provider that compiles nodes cannot save its graph. */
     settings.keep_graph = false;
-    OXR_TRY(oxr_run_session(job, arena, &whole, &settings, &profiled));
+    OXR_TRY(oxr_compile_and_run(job, arena, &whole, &settings, &profiled));
   }
   if (profiled.attempt.outcome) return give_up(report, &first, &profiled.attempt);
   oxr_timing timing = new_timing(arena, report, options);
@@ -166,15 +169,15 @@ static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const
         "no kernel runs, as its outputs are inputs or constants; there is nothing to time");
   OXR_TRY(oxr_blame(status, job->error, given->model->label));
 
-  settings = (oxr_session_settings){
-      OXR_LEVEL_ALL, .warmup = warmup,
+  settings = (oxr_engine_settings){
+      OXR_OPTIMIZED, .warmup = warmup,
       .repeat = runs_for(options, timing.runs.items[timing.typical_run].kernel_seconds,
                          options->repeat > 0 ? MOST_ASKED : MOST_RUNS)};
-  OXR_TRY(oxr_run_session(job, arena, &whole, &settings, &plain));
+  OXR_TRY(oxr_compile_and_run(job, arena, &whole, &settings, &plain));
   if (plain.attempt.outcome) return give_up(report, &first, &plain.attempt);
   OXR_EACH (seconds, plain.seconds) OXR_PUSH(arena, timing.latencies, *seconds);
   timing.warmup = warmup;
-  timing.load_seconds = plain.load_seconds;
+  timing.load_seconds = plain.compile_seconds;
   timing.accelerated = strncasecmp(options->provider, "cpu", 3) != 0;
   /* On a device, the copies of the inputs would be timed with the node. */
   if (!timing.accelerated) OXR_TRY(oxr_measure_machine(&timing, job));
@@ -190,6 +193,7 @@ static oxr_status read_recording(const oxr_task *task) {
   oxr_timing timing = new_timing(task->arena, task->report, task->options);
   oxr_report *report = task->report;
   oxr_storage *file;
+  report->type = OXR_PROFILE_REPORT;
   OXR_TRY(oxr_add_source(&report->arena, &report->sources, task->path, "the profile itself"));
   if (task->options->trace)
     OXR_TRY(oxr_spare_sources(&report->sources, task->options->trace, task->error));
@@ -201,7 +205,8 @@ static oxr_status read_recording(const oxr_task *task) {
   OXR_TRY(oxr_blame(status, task->error, task->path));
   OXR_EACH (run, timing.runs)
     if (!isnan(run->seconds)) OXR_PUSH(task->arena, timing.latencies, run->seconds);
-  OXR_TRY(oxr_add_remark(task->report, "these runs were under the profiler, which slows them"));
+  OXR_TRY(oxr_add_remark(task->report, OXR_WHY_UNDER_PROFILER,
+                         "these runs were under the profiler, which slows them"));
   return explain(&timing, task->model, task->error);
 }
 

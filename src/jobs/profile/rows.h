@@ -23,9 +23,6 @@ enum {
 /* The first cells of the report's first section. */
 enum { OXR_LATENCY, OXR_LATENCY_LOW, OXR_LATENCY_HIGH };
 
-/* Whether oxr_profile made the report and could time the model. */
-bool oxr_is_profile(const oxr_report *report);
-
 /* The seconds of one or two profiles under one name. */
 typedef struct oxr_time_group {
   const char *name;

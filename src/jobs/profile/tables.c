@@ -41,8 +41,6 @@ static const oxr_column GROUPS[] = {
     {"seconds", true}, {"share", true}, {"kernels", true}, {"name"}};
 static const oxr_column SHOWN_GROUPS[] = {{"ms", true}, {"%", true}, {"kernels", true}, {"name"}};
 
-bool oxr_is_profile(const oxr_report *report) { return report->rows.columns == ROWS; }
-
 oxr_status oxr_blame_kernels(const oxr_timing *timing, const oxr_ids *kernels,
                              oxr_finding *finding) {
   /* A finding about hundreds of kernels names the first. */
@@ -56,7 +54,7 @@ oxr_status oxr_blame_kernels(const oxr_timing *timing, const oxr_ids *kernels,
     if (!kernel->nodes.count && kernel->near >= 0 && nodes.count < MOST_NODES)
       OXR_PUSH(timing->arena, nodes, timing->user->sites.items[kernel->near].node);
   }
-  OXR_TRY(oxr_blame_nodes(&timing->report->arena, &nodes, finding));
+  OXR_TRY(oxr_name_nodes(&timing->report->arena, &nodes, finding));
   if (nodes.count || !kernels->count) return OXR_OK;
   /* Without the model, a kernel's name may still spell out its module. */
   oxr_provenance provenance = {0};
@@ -267,11 +265,11 @@ oxr_status oxr_add_time_tables(const oxr_timing *timing) {
     OXR_TRY(add_groups(timing, &GROUPINGS[i], total));
   oxr_text text = {.arena = &report->arena};
   summarize(timing, total, &text);
-  report->heading = "";
   OXR_NEED(report->summary = oxr_text_string(&text));
   double typical = timing->runs.items[timing->typical_run].kernel_seconds;
   return total < STEADY_SHARE * typical && typical - total > NOTICEABLE_SECONDS
-             ? oxr_add_remark(report, "the times vary from run to run; if other work was going on, "
-                                      "measure again without it")
+             ? oxr_add_remark(report, OXR_WHY_UNSTEADY_TIMES,
+                              "the times vary from run to run; if other work was going on, "
+                              "measure again without it")
              : OXR_OK;
 }

@@ -1,7 +1,8 @@
 /* oxr_evaluator: a program and an engine that last from one run to the next. */
 #include "data/inputs.h"
+#include "engine/loading.h"
+#include "engine/registry.h"
 #include "jobs/job.h"
-#include "reference/reference.h"
 
 #include <stdlib.h>
 
@@ -9,22 +10,21 @@ struct oxr_evaluator {
   oxr_arena arena;
   oxr_program *program;
   oxr_job_context job;
-  oxr_definitions definitions;
-  bool is_reference;
-  /* Finding the steps for the last `wanted` takes as long as running small ones. */
+  oxr_engine_settings settings;
+  /* The model is compiled again only when other tensors are fed or wanted. */
   oxr_arena plan;
-  oxr_ids wanted, steps;
+  oxr_ids fed;
+  oxr_compiled compiled; /* without an engine if there is none */
 };
 
 static oxr_status start(oxr_evaluator *self, const oxr_model *model, const oxr_options *options,
                         oxr_error *error) {
-  const char *runtime = options->runtime ? options->runtime : "ref";
-  self->is_reference = oxr_equal(runtime, "ref");
   self->job.options = options;
+  self->settings.reuse = OXR_MANY_RUNS;
   OXR_TRY(oxr_verify_model(model, error));
   OXR_TRY(oxr_program_of_model(&self->arena, model, &self->program, error));
-  return oxr_open_engine(&self->arena, options, runtime, &self->definitions, &self->job.engine,
-                         error);
+  return oxr_open_engine(&self->arena, options, options->runtime ? options->runtime : "ref",
+                         &self->job.engine, error);
 }
 
 oxr_status oxr_evaluator_new(const oxr_model *model, const oxr_options *options,
@@ -46,21 +46,33 @@ void oxr_evaluator_free(oxr_evaluator *evaluator) {
   free(evaluator);
 }
 
-static oxr_status define(oxr_evaluator *self, oxr_definition definition) {
-  OXR_NEED(definition.domain && definition.op_type);
-  OXR_PUSH(&self->arena, self->definitions, definition);
-  return OXR_OK;
-}
-
 oxr_status oxr_evaluator_define(oxr_evaluator *self, const char *domain, const char *op_type,
                                 oxr_kernel kernel, void *context, oxr_error *error) {
-  if (!self->is_reference)
+  oxr_engine *engine = self->job.engine;
+  if (!engine->define)
     return OXR_FAIL(error, OXR_INVALID, "%s: only the runtime \"ref\" takes new operators",
                     op_type);
-  return oxr_finish(
-      define(self, (oxr_definition){oxr_format(&self->arena, "%s", domain),
-                                    oxr_format(&self->arena, "%s", op_type), kernel, context}),
-      error);
+  return oxr_finish(engine->define(engine, (oxr_definition){domain, op_type, kernel, context}),
+                    error);
+}
+
+static void forget_plan(oxr_evaluator *self) {
+  oxr_arena_free(&self->plan);
+  self->compiled.engine = NULL;
+  self->fed = (oxr_ids){0};
+}
+
+void oxr_evaluator_deploy(oxr_evaluator *self, size_t warmup, size_t repeat, bool keep_log) {
+  forget_plan(self);
+  self->settings = (oxr_engine_settings){OXR_OPTIMIZED, OXR_MANY_RUNS, .warmup = warmup,
+                                         .repeat = repeat, .keep_log = keep_log};
+}
+
+oxr_evaluator_records oxr_evaluator_last_run(const oxr_evaluator *self) {
+  const oxr_compiled *compiled = &self->compiled;
+  if (!compiled->engine) return (oxr_evaluator_records){0};
+  return (oxr_evaluator_records){compiled->seconds.items, compiled->seconds.count, compiled->log,
+                                 compiled->attempt.lack != OXR_LACKS_NOTHING};
 }
 
 static oxr_status choose_values(const oxr_evaluator *self, oxr_arena *arena,
@@ -78,33 +90,32 @@ static oxr_status choose_values(const oxr_evaluator *self, oxr_arena *arena,
   return OXR_OK;
 }
 
-static oxr_status plan(oxr_evaluator *self, const oxr_ids *wanted) {
-  if (wanted->count == self->wanted.count &&
-      (!wanted->count ||
-       memcmp(wanted->items, self->wanted.items, wanted->count * sizeof(int)) == 0))
-    return OXR_OK;
-  const oxr_program *program = self->program;
-  oxr_ids kept = {0}, steps = {0};
-  bool *needed;
-  self->wanted = self->steps = kept;
-  oxr_arena_free(&self->plan);
-  OXR_NEW(&self->plan, needed, program->steps.count);
-  OXR_EACH (value, *wanted) {
-    needed[oxr_value_at(program, *value)->producer] = true;
-    OXR_PUSH(&self->plan, kept, *value);
-  }
-  for (size_t i = program->steps.count; i-- > 0;)
-    OXR_EACH (input, program->steps.items[i].inputs)
-      if (needed[i] && oxr_producer(program, *input))
-        needed[oxr_value_at(program, *input)->producer] = true;
-  for (int i = 0; i < (int)program->steps.count; i++)
-    if (needed[i]) OXR_PUSH(&self->plan, steps, i);
-  self->wanted = kept;
-  self->steps = steps;
-  return OXR_OK;
+static bool is_compiled_for(const oxr_evaluator *self, const oxr_segment *segment) {
+  const oxr_ids *wanted = &self->compiled.segment.wanted;
+  bool same = self->compiled.engine && self->compiled.attempt.outcome != OXR_REFUSED &&
+              wanted->count == segment->wanted.count && self->fed.count == segment->feeds.count;
+  for (size_t i = 0; same && i < wanted->count; i++)
+    same = wanted->items[i] == segment->wanted.items[i];
+  for (size_t i = 0; same && i < self->fed.count; i++)
+    same = self->fed.items[i] == segment->feeds.items[i].value;
+  return same;
 }
 
-/* ONNX Runtime does not tell which node fails, so ever smaller parts are run. */
+static oxr_status compile(oxr_evaluator *self, const oxr_segment *segment) {
+  oxr_segment own = {.program = self->program, .feeds = segment->feeds};
+  forget_plan(self);
+  OXR_EACH (value, segment->wanted) OXR_PUSH(&self->plan, own.wanted, *value);
+  OXR_EACH (feed, segment->feeds) OXR_PUSH(&self->plan, self->fed, feed->value);
+  OXR_TRY(oxr_choose_steps(&self->plan, &own));
+  oxr_status status = oxr_compile(&self->job, &self->plan, &own, &self->settings, &self->compiled);
+  /* Users deploy the file itself, which an engine may refuse although it takes each node. */
+  if (!status && !self->compiled.attempt.outcome && self->settings.mode == OXR_OPTIMIZED)
+    status = oxr_load_as_written(&self->job, &self->plan, self->program, &self->compiled.attempt);
+  if (status) forget_plan(self);
+  return status;
+}
+
+/* Finds the node that fails, for an engine that does not tell, by running ever smaller parts. */
 static oxr_status find_culprit(const oxr_evaluator *self, oxr_arena *arena, const oxr_feeds *feeds,
                                oxr_attempt *attempt) {
   oxr_execution *execution;
@@ -115,23 +126,26 @@ static oxr_status find_culprit(const oxr_evaluator *self, oxr_arena *arena, cons
   return OXR_OK;
 }
 
-static oxr_status compute(const oxr_evaluator *self, oxr_arena *arena, const oxr_segment *segment,
+static oxr_status compute(oxr_evaluator *self, oxr_arena *arena, const oxr_segment *segment,
                           const oxr_tensor **tensors) {
-  oxr_attempt attempt = {0};
-  if (segment->wanted.count)
-    OXR_TRY(oxr_run_segment(&self->job, arena, segment, OXR_TO_RUN, 0, &attempt));
-  if (attempt.outcome && !attempt.node)
-    OXR_TRY(find_culprit(self, arena, &segment->feeds, &attempt));
+  if (!segment->wanted.count) return OXR_OK;
+  bool is_ready = is_compiled_for(self, segment);
+  if (!is_ready) OXR_TRY(compile(self, segment));
+  if (is_ready || !self->compiled.attempt.outcome)
+    OXR_TRY(oxr_run_compiled(&self->compiled, arena, &segment->feeds, self->job.error));
+  oxr_attempt *attempt = &self->compiled.attempt;
+  if (attempt->outcome && !attempt->node)
+    OXR_TRY(find_culprit(self, arena, &segment->feeds, attempt));
   const char *label = self->program->flat->model->label;
-  if (attempt.outcome && attempt.node)
+  if (attempt->outcome && attempt->node)
     return OXR_FAIL(self->job.error, OXR_INVALID, "%s: node '%s' (%s) %s: %s", label,
-                    oxr_node_label(attempt.node), attempt.node->op_type,
-                    attempt.outcome == OXR_CRASHED ? "crashes the runtime" : "fails",
-                    attempt.cause.message);
-  if (attempt.outcome)
-    return OXR_FAIL(self->job.error, OXR_INVALID, "%s: %s", label, attempt.cause.message);
+                    oxr_node_label(attempt->node), attempt->node->op_type,
+                    attempt->outcome == OXR_CRASHED ? "crashes the runtime" : "fails",
+                    attempt->cause.message);
+  if (attempt->outcome)
+    return OXR_FAIL(self->job.error, OXR_INVALID, "%s: %s", label, attempt->cause.message);
   for (size_t i = 0; i < segment->wanted.count; i++)
-    tensors[segment->wanted.items[i]] = attempt.results[i];
+    tensors[segment->wanted.items[i]] = attempt->results[i];
   return OXR_OK;
 }
 
@@ -141,21 +155,20 @@ static oxr_status evaluate(oxr_evaluator *self, oxr_arena *arena, const oxr_tens
   oxr_error *error = self->job.error;
   oxr_segment segment = {.program = program};
   oxr_ids values = {0};
+  bool omits_optionals = oxr_engine_has(self->job.engine, OXR_CAN_OMIT_OPTIONALS);
   const oxr_tensor **tensors;
   OXR_TRY(choose_values(self, arena, names, &values));
-  OXR_TRY(oxr_bind_inputs(arena, program, inputs, self->is_reference, &segment.feeds, error));
+  OXR_TRY(oxr_bind_inputs(arena, program, inputs, omits_optionals, &segment.feeds, error));
   OXR_NEW(arena, tensors, program->values.count);
   OXR_EACH (value, values) {
     tensors[*value] = oxr_value_at(program, *value)->constant;
     if (oxr_producer(program, *value)) OXR_PUSH(arena, segment.wanted, *value);
   }
   OXR_EACH (feed, segment.feeds) tensors[feed->value] = feed->tensor;
-  OXR_TRY(plan(self, &segment.wanted));
-  segment.steps = self->steps;
   OXR_TRY(compute(self, arena, &segment, tensors));
   OXR_EACH (value, values) {
     const oxr_tensor *tensor = tensors[*value];
-    if (!self->is_reference || tensor->dtype || tensor->item_dtype)
+    if (!omits_optionals || tensor->dtype || tensor->item_dtype)
       OXR_TRY(
           oxr_tensor_set_add_result(results, oxr_value_at(program, *value)->name, tensor, error));
   }

@@ -1,5 +1,6 @@
 /* oxr_run: a model's outputs, or any of its tensors. */
 #include "data/inputs.h"
+#include "engine/loading.h"
 #include "jobs/job.h"
 #include "tensor/describe.h"
 
@@ -100,25 +101,19 @@ static oxr_status add_result(const run *self, oxr_report *report, const char *na
 static oxr_status add_failure(const run *self, oxr_report *report, const oxr_failure *failure) {
   const oxr_node *node = self->program->steps.items[failure->step].node;
   oxr_text message = {.arena = &report->arena};
-  oxr_text_add(&message, "it");
-  oxr_text_surroundings(&message, node);
-  oxr_text_add(&message, " ");
+  oxr_text_add(&message, "it ");
   oxr_text_failure(&message, failure);
-  oxr_finding finding = {.is_fault = true,
-                         .kind = oxr_failure_kind(failure->outcome),
-                         .message = oxr_text_string(&message),
-                         .error = NAN,
-                         .effect = NAN};
-  OXR_NEED(finding.message);
-  OXR_TRY(oxr_blame_nodes(&report->arena, &(oxr_node_list){&node, 1, 1}, &finding));
-  OXR_PUSH(&report->arena, report->findings, finding);
-  return OXR_OK;
+  oxr_draft_finding finding =
+      oxr_new_finding(oxr_failure_reason(failure->outcome), true, oxr_text_string(&message));
+  finding.nodes = (oxr_node_list){&node, 1};
+  return oxr_add_finding(report, &finding);
 }
 
 static oxr_status run_model(oxr_arena *arena, const oxr_job_context *job, const void *context,
                             oxr_report *report) {
   const arguments *given = context;
   oxr_program *program;
+  report->type = OXR_RUN_REPORT;
   OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
   run self = {.job = job, .program = program};
   OXR_TRY(select_values(arena, &self));
@@ -136,18 +131,19 @@ static oxr_status run_model(oxr_arena *arena, const oxr_job_context *job, const 
   OXR_EACH (failure, self.execution->failures) OXR_TRY(add_failure(&self, report, failure));
   size_t failures = report->findings.count;
   if (failures) {
-    report->verdict = OXR_VERDICT_FAULT;
     OXR_NEED(report->summary = oxr_format(&report->arena, "the model fails at %zu node%s", failures,
                                           oxr_plural(failures)));
     return OXR_OK;
   }
   oxr_attempt attempt;
   OXR_TRY(oxr_try_loading(arena, job, program, &search.feeds, &attempt));
-  if (!attempt.outcome || job->engine->widened) return OXR_OK;
+  /* If a kernel is lacking, the engine has stood in for it and says so itself. */
+  if (!attempt.outcome || attempt.lack == OXR_LACKS_KERNEL) return OXR_OK;
   return oxr_add_remark(
-      report, oxr_format(&report->arena,
-                         "these results need onnxray: the runtime refuses the file as a whole: %s",
-                         attempt.cause.message));
+      report, OXR_WHY_REFUSED_AS_A_WHOLE,
+      oxr_format(&report->arena,
+                 "these results need onnxray: the runtime refuses the file as a whole: %s",
+                 attempt.cause.message));
 }
 
 oxr_status oxr_run(const oxr_model *model, const oxr_tensor_set *inputs, const oxr_options *options,

@@ -5,8 +5,8 @@ const FINDINGS_OPEN = 2;
 const NAMES_SHOWN = 12;
 // Members that have a place of their own. The script holds the two lists.
 const PLACED = [
-  "format", "verdict", "summary", "findings", "rows", "remarks", "assumptions",
-  "script", "node_block_list", "nodes_to_exclude",
+  "format", "report", "verdict", "unchecked_reasons", "summary", "findings", "rows", "remarks",
+  "remark_reasons", "assumptions", "script", "node_block_list", "nodes_to_exclude",
 ];
 // The summary has these in words.
 const IN_SUMMARY = /^(seconds.*|runs|warmup|load_seconds|kernel_seconds|peak_activation_bytes|ratio|to|.*error|narrow_weights|written|producer.*|ir_version|parameters)$/;

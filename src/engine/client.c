@@ -1,0 +1,65 @@
+#include "engine/client.h"
+
+#include "engine/attempt.h"
+#include "engine/shortage.h"
+#include "engine/watch.h"
+
+#include <poll.h>
+#include <stdio.h>
+
+void oxr_client_stop(void *client) {
+  oxr_client *self = client;
+  oxr_process_stop(&self->process, false);
+  oxr_pool_close(self->pool);
+  self->pool = NULL;
+}
+
+static oxr_status await_response(const oxr_client *self, const oxr_request *request,
+                                 const oxr_segment *segment, oxr_error *error) {
+  oxr_watch watch = oxr_start_watch(self->options, request->outputs.count ? segment : NULL,
+                                    OXR_MAX(request->warmup + request->repeat, 1));
+  struct pollfd reply = {.fd = self->process.socket, .events = POLLIN};
+  while (poll(&reply, 1, OXR_HEARTBEAT_MILLISECONDS) <= 0) OXR_TRY(oxr_heartbeat(&watch, error));
+  return OXR_OK;
+}
+
+oxr_status oxr_client_ask(oxr_client *self, oxr_arena *arena, const oxr_request *request,
+                          const oxr_segment *segment, oxr_response *response, oxr_error *error) {
+  int socket = self->process.socket;
+  *response = (oxr_response){0};
+  oxr_status status = oxr_send(arena, socket, &oxr_request_schema, request);
+  if (!status) status = await_response(self, request, segment, error);
+  if (!status) status = oxr_receive(arena, socket, &oxr_response_schema, response);
+  if (status || response->exits) {
+    int ending = oxr_process_stop(&self->process, status == OXR_IO);
+    OXR_TRY(status == OXR_IO ? oxr_explain_ending(arena, ending, segment, response, error)
+                             : status);
+  }
+  return oxr_check_shortage(response, self->pool, segment, error);
+}
+
+oxr_status oxr_client_start(oxr_client *self, oxr_arena *arena, oxr_error *error) {
+  if (self->pool && oxr_pool_is_forked(self->pool)) oxr_client_stop(self);
+  if (self->process.id) return OXR_OK;
+  if (!self->pool) OXR_TRY(oxr_pool_open(&self->pool, error));
+  OXR_TRY(oxr_process_start(&self->process, self->worker, self->pool->file, error));
+  self->generation++;
+  const oxr_options *options = self->options;
+  oxr_request request = {.version = oxr_version(),
+                         .library = self->library,
+                         .provider = options->provider,
+                         .threads = options->threads,
+                         .custom_ops = options->custom_ops};
+  oxr_response response;
+  oxr_status status = oxr_client_ask(self, arena, &request, NULL, &response, error);
+  if (status || response.outcome) oxr_process_stop(&self->process, false);
+  OXR_TRY(status);
+  const char *text = response.text ? response.text : "";
+  if (response.outcome == OXR_CRASHED)
+    return OXR_FAIL(error, OXR_UNAVAILABLE,
+                    "%s: the runtime crashed as it started (%s); check --provider and --custom-ops",
+                    self->library, text);
+  if (response.outcome) return OXR_FAIL(error, OXR_UNAVAILABLE, "%s", text);
+  (void)snprintf(self->version, sizeof self->version, "%s", text);
+  return OXR_OK;
+}

@@ -1,0 +1,28 @@
+/* The library's side of the conversation with a worker process. */
+#pragma once
+
+#include "base/options.h"
+#include "engine/pool.h"
+#include "engine/process.h"
+#include "engine/protocol.h"
+#include "graph/segment.h"
+
+typedef struct oxr_client {
+  const oxr_options *options;
+  const char *worker, *library; /* the program, and the engine's library that it loads */
+  char version[32];             /* of that library */
+  oxr_pool *pool;
+  oxr_process process;
+  /* Counts the starts of the worker. A new one holds no compiled model. */
+  unsigned generation;
+} oxr_client;
+
+/* Starts the worker unless it runs, as at first and after a crash or a fork. */
+OXR_RESULT oxr_client_start(oxr_client *self, oxr_arena *arena, oxr_error *error);
+/* Takes an oxr_client, as a cleanup of an arena. */
+void oxr_client_stop(void *client);
+
+/* Sends a request about `segment` and waits for the response. A worker that crashes gives the
+ * outcome OXR_CRASHED, and a shortage the status OXR_NO_RESOURCES. */
+OXR_RESULT oxr_client_ask(oxr_client *self, oxr_arena *arena, const oxr_request *request,
+                          const oxr_segment *segment, oxr_response *response, oxr_error *error);

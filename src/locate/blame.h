@@ -1,0 +1,16 @@
+/* From a comparison that differs to its finding: the nodes to blame, and the words. */
+#pragma once
+
+#include "locate/explain.h"
+
+/* All that is known about one comparison while it is judged. */
+typedef struct oxr_assessment {
+  const oxr_isolated_run *isolation;
+  oxr_node_comparison *comparison;
+  oxr_explanation explanation;
+  oxr_evidence evidence;
+  oxr_ruling ruling;
+} oxr_assessment;
+
+/* Sets the comparison's finding. `failure` is that of a step in its region, or NULL. */
+OXR_RESULT oxr_draft_finding_of(const oxr_assessment *self, const oxr_failure *failure);

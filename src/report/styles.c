@@ -1,0 +1,31 @@
+#include "report/styles.h"
+
+/* An edit takes a line or two, and a fault of a run several. */
+enum { FAULTS_SHOWN = 5, EDITS_SHOWN = 8 };
+
+static const oxr_report_style STYLES[OXR_REPORT_TYPES] = {
+    [OXR_EDIT_REPORT] = {"edit", EDITS_SHOWN},
+    [OXR_RUN_REPORT] = {"run", FAULTS_SHOWN},
+    [OXR_SBS_REPORT] = {"sbs", FAULTS_SHOWN, .ranks_notes = true, .rows_are_extra = true},
+    [OXR_CHECK_REPORT] = {"check", FAULTS_SHOWN, .rows_are_extra = true},
+    [OXR_CHECK_FILES_REPORT] = {"check_files", FAULTS_SHOWN, .rows_are_extra = true},
+    [OXR_PRECISION_REPORT] = {"precision", FAULTS_SHOWN, .rows_are_extra = true},
+    [OXR_PROFILE_REPORT] = {"profile", FAULTS_SHOWN, .only_describes = true},
+    [OXR_PROFILE_CHANGE_REPORT] = {"profile_change", FAULTS_SHOWN, .only_describes = true},
+    [OXR_COMPARE_REPORT] = {"compare", EDITS_SHOWN, .fault_word = "DIFFERENT"},
+    [OXR_STATS_REPORT] = {"stats", EDITS_SHOWN},
+    [OXR_INFO_REPORT] = {"info", EDITS_SHOWN, .only_describes = true},
+    [OXR_FIND_REPORT] = {"find", EDITS_SHOWN, .only_describes = true}};
+
+const oxr_report_style *oxr_style_of(const oxr_report *report) { return &STYLES[report->type]; }
+
+const char *oxr_heading_of(const oxr_report *report) {
+  const oxr_report_style *style = oxr_style_of(report);
+  if (report->verdict == OXR_VERDICT_UNCHECKED) return "UNCHECKED";
+  if (report->verdict == OXR_VERDICT_FAULT) return style->fault_word ? style->fault_word : "FAULT";
+  return style->only_describes ? "" : "OK";
+}
+
+const char *oxr_verdict_name(oxr_verdict verdict) {
+  return verdict == OXR_VERDICT_OK ? "ok" : verdict == OXR_VERDICT_FAULT ? "fault" : "unchecked";
+}

@@ -1,0 +1,20 @@
+/* How each type of report is shown. */
+#pragma once
+
+#include "findings/report.h"
+
+typedef struct oxr_report_style {
+  const char *name;       /* in JSON */
+  size_t faults_shown;    /* on one screen */
+  bool only_describes;    /* when ok it has no verdict to announce, and its notes are advice */
+  bool ranks_notes;       /* they are a table, by the error that each adds */
+  bool rows_are_extra;    /* there is one for each tensor, so they are shown only on request */
+  const char *fault_word; /* in the place of "FAULT", or NULL */
+} oxr_report_style;
+
+const oxr_report_style *oxr_style_of(const oxr_report *report);
+
+/* The word before the summary, in capitals; "" for none. */
+const char *oxr_heading_of(const oxr_report *report);
+/* "ok", "fault" or "unchecked" */
+const char *oxr_verdict_name(oxr_verdict verdict);

@@ -1,0 +1,24 @@
+/* The parts of the rule for a node, which only node.c calls. Each may change the ruling. */
+#pragma once
+
+#include "tolerance/node.h"
+
+static inline void oxr_rule(oxr_ruling *ruling, oxr_grade grade, oxr_reason reason) {
+  ruling->grade = grade;
+  ruling->reason = reason;
+}
+
+/* quantization.c */
+
+/* Two runs of the same quantized nodes may differ by a step. */
+void oxr_excuse_requantization(const oxr_limits *limits, oxr_ruling *ruling);
+/* Judges quantized nodes against others that are not, or not in the same way. */
+void oxr_judge_quantization(const oxr_evidence *evidence, oxr_ruling *ruling);
+
+/* undefined.c: both are for the same nodes on two engines. */
+
+/* Excuses a result that ONNX leaves open. */
+void oxr_excuse_undefined(const oxr_evidence *evidence, oxr_ruling *ruling);
+/* Excuses a nearest Resize that picks the other pixel at a position right between two. */
+OXR_RESULT oxr_excuse_tied_pixels(const oxr_evidence *evidence, oxr_arena *arena,
+                                  oxr_ruling *ruling);

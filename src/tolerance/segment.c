@@ -1,0 +1,70 @@
+#include "tolerance/segment.h"
+
+#include <math.h>
+
+static oxr_status judge_each(const oxr_job_context *reference, const oxr_segment *segment,
+                             oxr_tensor *const *expected, oxr_tensor *const *results,
+                             oxr_segment_ruling *worst) {
+  *worst = (oxr_segment_ruling){.expected = expected};
+  for (size_t i = 0; i < segment->wanted.count; i++) {
+    if (oxr_tensor_identical(expected[i], results[i])) continue;
+    int value = segment->wanted.items[i];
+    const oxr_evidence evidence = {expected[i],
+                                   results[i],
+                                   OXR_SAME_NODES,
+                                   {NULL, segment, value},
+                                   {reference, segment, value}};
+    oxr_ruling own;
+    OXR_TRY(oxr_judge_node(&evidence, &own));
+    if (own.grade > worst->ruling.grade ||
+        (own.grade == worst->ruling.grade && own.error > worst->ruling.error))
+      *worst = (oxr_segment_ruling){own, i, expected};
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_judge_results(const oxr_segment *segment, oxr_tensor *const *expected,
+                             oxr_tensor *const *results, oxr_segment_ruling *worst) {
+  return judge_each(NULL, segment, expected, results, worst);
+}
+
+oxr_status oxr_evaluate_segment(const oxr_job_context *evaluator, oxr_arena *arena,
+                                const oxr_segment *segment, oxr_attempt *attempt,
+                                const char **obstacle) {
+  oxr_status status = oxr_run_segment(evaluator, arena, segment, 0, attempt);
+  *obstacle = NULL;
+  if (!attempt->lack && (status || !attempt->outcome)) return status;
+  OXR_NEED(*obstacle = oxr_format(arena, "%s%s", attempt->lack ? "" : "the evaluator refuses it: ",
+                                  attempt->cause.message));
+  return OXR_OK;
+}
+
+/* The evaluator holds operands and results in float64, unless it only moves them. */
+static bool fits_budget(size_t budget, const oxr_segment *segment, oxr_tensor *const *results) {
+  bool moves = true;
+  OXR_EACH (step, segment->steps) moves &= oxr_is_exact(segment->program->steps.items[*step].node);
+  size_t bytes = 0;
+  for (size_t i = 0; !moves && i < segment->feeds.count; i++)
+    bytes += segment->feeds.items[i].tensor->count * sizeof(double);
+  for (size_t i = 0; i < segment->wanted.count; i++)
+    bytes += moves ? results[i]->size : results[i]->count * sizeof(double);
+  return bytes <= budget;
+}
+
+oxr_status oxr_ask_evaluator(const oxr_job_context *evaluator, oxr_arena *arena,
+                             const oxr_segment *segment, oxr_tensor *const *results,
+                             oxr_segment_ruling *worst) {
+  *worst =
+      (oxr_segment_ruling){{OXR_NOT_JUDGED, OXR_WHY_NO_SECOND_OPINION, NAN},
+                           .obstacle = "in float64 its tensors pass the budget; raise --memory"};
+  if (!fits_budget(evaluator->options->memory, segment, results)) return OXR_OK;
+  oxr_attempt attempt;
+  OXR_TRY(oxr_evaluate_segment(evaluator, arena, segment, &attempt, &worst->obstacle));
+  return worst->obstacle ? OXR_OK : judge_each(evaluator, segment, attempt.results, results, worst);
+}
+
+void oxr_text_worst(oxr_text *text, const oxr_segment_ruling *worst, oxr_tensor *const *results,
+                    const char *where) {
+  oxr_text_difference(text, &worst->ruling, worst->expected[worst->result], results[worst->result],
+                      where);
+}

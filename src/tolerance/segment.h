@@ -1,0 +1,30 @@
+/* The rule for a node, applied to every result of a segment that was computed twice. */
+#pragma once
+
+#include "tolerance/node.h"
+
+/* The ruling on the worst result. */
+typedef struct oxr_segment_ruling {
+  oxr_ruling ruling;
+  size_t result;               /* its position among the wanted values */
+  oxr_tensor *const *expected; /* what all were compared with; NULL if with nothing */
+  const char *obstacle;        /* for OXR_NOT_JUDGED, in words */
+} oxr_segment_ruling;
+
+/* Judges `results` against `expected` by the limits alone. */
+OXR_RESULT oxr_judge_results(const oxr_segment *segment, oxr_tensor *const *expected,
+                             oxr_tensor *const *results, oxr_segment_ruling *worst);
+
+/* Judges them against those of `evaluator`, a job context with the float64 evaluator. */
+OXR_RESULT oxr_ask_evaluator(const oxr_job_context *evaluator, oxr_arena *arena,
+                             const oxr_segment *segment, oxr_tensor *const *results,
+                             oxr_segment_ruling *worst);
+
+/* `*obstacle` is NULL if the evaluator ran the segment, and otherwise says why it did not. */
+OXR_RESULT oxr_evaluate_segment(const oxr_job_context *evaluator, oxr_arena *arena,
+                                const oxr_segment *segment, oxr_attempt *attempt,
+                                const char **obstacle);
+
+/* oxr_text_difference for the worst result. */
+void oxr_text_worst(oxr_text *text, const oxr_segment_ruling *worst, oxr_tensor *const *results,
+                    const char *where);
