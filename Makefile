@@ -133,12 +133,12 @@ format: .venv/tools
 FUZZ_SECONDS ?= 600
 fuzz: $(addprefix fuzz-,protobuf json npy zip safetensors graph evaluator locator)
 
-build/fuzz/fuzzer: $(C_FILES) bench/fuzz_seeds.py | all
+build/fuzz/fuzzer: $(C_FILES) tests/support/fuzz_seeds.py | all
 	$(call need,echo 'int main(){}' | clang -x c -fsanitize=address -o /dev/null -,clang libclang-rt-dev)
 	$(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug \
 	  -DCMAKE_C_FLAGS=-O1 -DONNXRAY_SANITIZE=ON -DONNXRAY_FUZZ=ON
 	$(BIN)/cmake --build $(@D) --target fuzzer
-	$(BIN)/python bench/fuzz_seeds.py $(@D)/corpus
+	$(BIN)/python tests/support/fuzz_seeds.py $(@D)/corpus
 
 fuzz-%: build/fuzz/fuzzer
 	FUZZ_TARGET=$* $< -max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=30 -malloc_limit_mb=-1 \
@@ -156,12 +156,12 @@ bench-kernel: build/sanitize/build.ninja
 	build/release/bench/bench_kernel
 
 bench-check_sweeps: all
-	$(BIN)/python bench/check_sweeps.py graphs --count 1000
-	$(BIN)/python bench/check_sweeps.py operators --count 2000
-	$(BIN)/python bench/check_sweeps.py nodes
+	PYTHONPATH=tests/support $(BIN)/python bench/check_sweeps.py graphs --count 1000
+	PYTHONPATH=tests/support $(BIN)/python bench/check_sweeps.py operators --count 2000
+	PYTHONPATH=tests/support $(BIN)/python bench/check_sweeps.py nodes
 
 bench-%: all build/peer build/peer-polygraphy build/peer-transformers
-	PYTHONPATH=build/peer PEER_PATH=build/peer:build/peer-transformers \
+	PYTHONPATH=tests/support:build/peer PEER_PATH=build/peer:build/peer-transformers \
 	  $(BIN)/python bench/$*.py
 
 clean:

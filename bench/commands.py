@@ -1,6 +1,6 @@
 """The commands that only read and write files, against onnx-diagnostic, `cat` and their own size.
 
-Run it with onnx-diagnostic on PYTHONPATH. It needs 13 GB under the temporary folder.
+Run it with `make bench-commands`. It needs 13 GB under the temporary folder.
 """
 
 import argparse

@@ -13,14 +13,20 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.reference
-import onnxruntime
-from onnx import TensorProto, numpy_helper
 from onnxruntime import quantization
 from onnxruntime.quantization import qdq_loss_debug
 
 import onnxray
 import zoo
+from precision_models import overflowing
+from precision_oracle import (
+    Reader,
+    error_in_numpy,
+    generated_inputs,
+    narrow_share,
+    relative_error,
+    run,
+)
 
 MOST_ERROR, LEAST_NARROW = 0.02, 0.9
 ENCODER = "Xenova/all-MiniLM-L6-v2"
@@ -38,48 +44,6 @@ UNSEEN = [
 ]
 
 
-def relative_error(expected, got):
-    pairs = zip(expected, got, strict=True)
-    errors = [np.linalg.norm(b.astype("d") - a) / np.linalg.norm(a.astype("d")) for a, b in pairs]
-    return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))
-
-
-def run(model, feeds):
-    """As the graph is written."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-    return onnxruntime.InferenceSession(source, options).run(None, feeds)
-
-
-def error_in_numpy(original, mixed, feeds):
-    with np.errstate(all="ignore"):
-        got = onnx.reference.ReferenceEvaluator(mixed).run(None, feeds)
-    return relative_error(run(original, feeds), got)
-
-
-def narrow_share(model, narrow=TensorProto.FLOAT16):
-    sizes = {TensorProto.FLOAT: 0, narrow: 0}
-    for weight in model.graph.initializer:
-        if weight.data_type in sizes:
-            sizes[weight.data_type] += numpy_helper.to_array(weight).nbytes
-    return sizes[narrow] / sum(sizes.values())
-
-
-def overflowing(make, **settings):
-    """One of the zoo's transformers, with a few huge features, as real ones have."""
-    model = make(**settings)
-    table = next(each for each in model.graph.initializer if each.dims[:1] == [50])
-    values = numpy_helper.to_array(table).copy()
-    values[:, :2] *= 800
-    table.CopyFrom(numpy_helper.from_array(values, table.name))
-    return model
-
-
-def generated_inputs(model, seed):
-    return onnxray.run(model, tensors=onnxray.load(model).inputs, seed=seed)
-
-
 def repair(name, model, folder):
     path, start = Path(folder, "mixed.onnx"), time.perf_counter()
     fields = onnxray.precision(model, output=path, max_error=MOST_ERROR).to_dict()
@@ -91,14 +55,6 @@ def repair(name, model, folder):
         f"on other inputs {errors[1]:.2%}; {narrow_share(mixed):.2%} of the weight bytes in float16"
     )
     return errors[0] <= MOST_ERROR and narrow_share(mixed) >= LEAST_NARROW
-
-
-class Reader(quantization.CalibrationDataReader):
-    def __init__(self, *sets):
-        self.sets = iter(sets)
-
-    def get_next(self):
-        return next(self.sets, None)
 
 
 def _tokenize(file, sentences):

@@ -6,10 +6,8 @@ import time
 from pathlib import Path
 
 import onnxray
-from builder import Graph, clone
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from browser import Browser
+from builder import Graph, clone
 
 NODES, MOST_TIMES = 100_000, 3
 PARSE = "<script>JSON.parse(document.getElementById('data').textContent)</script>"

@@ -16,10 +16,10 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 import onnxray
 from builder import Graph, clone
 from command import call
-from low_precision import Reader, error_in_numpy, relative_error, run
-from test_check import _flat_layer_norm, _padded_pool
-from test_precision import FIRST_STEP, NEXT_STEP, UNSIGNED, X, _chain, _merged, _overflow
-from test_profile import PATTERNS, _profile
+from misoptimized import flat_layer_norm, padded_pool
+from precision_models import FIRST_STEP, NEXT_STEP, UNSIGNED, X, chain, merged_decoder, overflow
+from precision_oracle import Reader, error_in_numpy, relative_error, run
+from slow_models import PATTERNS
 
 
 def _paste(text):
@@ -50,7 +50,7 @@ def _tiny_constant(g, x):
 
 
 def _rescaled(middle, factor):
-    return _chain(lambda g, x: (g.Mul(middle(g, x)[0], factor), None))[0]
+    return chain(lambda g, x: (g.Mul(middle(g, x)[0], factor), None))[0]
 
 
 def _shared_initializer(g, x):
@@ -60,7 +60,7 @@ def _shared_initializer(g, x):
 
 
 def _unnamed():
-    model = _chain(_overflow)[0]
+    model = chain(overflow)[0]
     for node in model.graph.node:
         node.name = ""
     return model
@@ -82,7 +82,7 @@ def _listed_as_inputs():
 
 
 def _around_overflow(more):
-    return _chain(lambda g, x: (more(g, _overflow(g, x)[0]), None))[0]
+    return chain(lambda g, x: (more(g, overflow(g, x)[0]), None))[0]
 
 
 def _resized(g, x):
@@ -94,7 +94,7 @@ CONVERTIBLE = {
     "unnamed Constant": lambda: _as_constants(_rescaled(_huge_constant, 1e3), False),
     "named Constant": lambda: _as_constants(_rescaled(_huge_constant, 1e3), True),
     "tiny Constant": lambda: _as_constants(_rescaled(_tiny_constant, 5e4), False),
-    "shared initializer": lambda: _chain(_shared_initializer)[0],
+    "shared initializer": lambda: chain(_shared_initializer)[0],
     "unnamed nodes": _unnamed,
     "declared initializers": _declared,
     "initializers as inputs": _listed_as_inputs,
@@ -145,7 +145,7 @@ def test_the_script_serves_a_model_with_fused_operators(save):
 def _in_function():
     g = Graph()
     inner = Graph(outer=g)
-    function = inner.function("Square", ["a"], [_overflow(inner, "a")[0]])
+    function = inner.function("Square", ["a"], [overflow(inner, "a")[0]])
     return g.model(g.Square(g.input("x", [8, 16]), domain="local"), functions=[function])
 
 
@@ -157,11 +157,11 @@ def _truncated(g, x):
 @pytest.mark.parametrize(
     ("model", "options", "cause"),
     [
-        (_merged(_overflow), {"inputs": [FIRST_STEP, NEXT_STEP]}, "subgraph"),
+        (merged_decoder(overflow), {"inputs": [FIRST_STEP, NEXT_STEP]}, "subgraph"),
         (_in_function(), {}, "functions"),
         (_around_overflow(lambda g, x: g.SequenceAt(g.SequenceConstruct(x), 0)), {}, "sequences"),
         (_around_overflow(lambda g, x: g.Add(x, _truncated(g, g.Sub(-15.0, x)))), {}, "any list"),
-        (_chain(_overflow)[0], {"to": "bfloat16", "max_error": 0.002}, "only float16"),
+        (chain(overflow)[0], {"to": "bfloat16", "max_error": 0.002}, "only float16"),
     ],
     ids=["subgraph", "function", "sequence", "casts", "bfloat16"],
 )
@@ -286,7 +286,7 @@ int main(int count, char **arguments) {
 
 @pytest.mark.parametrize("language", ["Python", "C"])
 @pytest.mark.parametrize(
-    "model", [_padded_pool("MaxPool")[0], _flat_layer_norm()[0]], ids=["one", "two optimizers"]
+    "model", [padded_pool("MaxPool")[0], flat_layer_norm()[0]], ids=["one", "two optimizers"]
 )
 def test_the_cure_that_check_prints_works(
     tmp_path, save, older_runtime, ort_headers, model, language
@@ -337,7 +337,8 @@ def test_the_joined_cure_of_two_faults_works(tmp_path, save, older_runtime):
 
 
 def _advice(model):
-    return {each["kind"]: each["message"] for each in _profile(model)["findings"]}
+    findings = onnxray.profile(model, threads=1, repeat=3, warmup=1).findings
+    return {each.kind: each.message for each in findings}
 
 
 def _exported(module, x, opset):

@@ -14,7 +14,7 @@ import pytest
 
 import onnxray
 from builder import Graph
-from command import COMMAND, ROOT, RUNTIME
+from command import COMMAND, RUNTIME, SUPPORT
 
 
 def layer(seed, width=300):
@@ -134,7 +134,7 @@ with open(path, "w+b") as file:
 
 def test_a_file_cut_during_a_run_is_an_error_and_other_bus_errors_stay_fatal(tmp_path):
     line = [sys.executable, "-c", SHRINKING, path := tmp_path / "cut.onnx"]
-    result = subprocess.run(line, cwd=ROOT / "bench", capture_output=True, text=True, timeout=60)
+    result = subprocess.run(line, cwd=SUPPORT, capture_output=True, text=True, timeout=60)
     assert result.stdout.startswith(f"{path}: the file has changed"), result.stderr
     assert "Fatal Python error: Bus error" in result.stderr
     assert result.returncode == -signal.SIGBUS

@@ -15,6 +15,7 @@ import onnxray
 import zoo
 from builder import Graph
 from command import ROOT, faults_of, refusal, report
+from misoptimized import flat_layer_norm, normalize, padded_pool
 
 
 def _stages(fields):
@@ -25,36 +26,9 @@ def _normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
-def _padded_pool(pool, channels=2):
-    g = Graph()
-    convolved = g.Conv(g.input("x", [1, 2, 8, 8]), g.weight(channels, 2, 3, 3))
-    padded = g.Pad(convolved, [0, 0, 1, 1, 0, 0, 1, 1])
-    pooled = getattr(g, pool)(padded, kernel_shape=[2, 2], strides=[2, 2])
-    return infer_shapes(g.model(g.Tanh(pooled))), [padded, pooled]
-
-
-def _normalize(g, x, scale, keepdims=1, power=2.0):
-    """The tensors of a LayerNorm that is written out, at opset 17, from its mean to its scaling."""
-    chain = [g.ReduceMean(x, axes=[-1], keepdims=keepdims)]
-    chain += [g.Sub(x, chain[0])]
-    chain += [g.Pow(chain[1], power)]
-    chain += [g.ReduceMean(chain[2], axes=[-1], keepdims=keepdims)]
-    chain += [g.Add(chain[3], 1e-5)]
-    chain += [g.Sqrt(chain[4])]
-    chain += [g.Div(chain[1], chain[5])]
-    return [*chain, g.Mul(chain[6], scale)]
-
-
-def _flat_layer_norm():
-    g = Graph()
-    chain = _normalize(g, g.input("x", [7, 7]), g.weight(7), keepdims=0)
-    chain += [g.Add(chain[-1], g.weight(7))]
-    return g.model(chain[-1], opset=17), chain
-
-
 def _widening_norm():
     g = Graph()
-    chain = _normalize(g, g.input("x", [5, 1]), g.weight(6))
+    chain = normalize(g, g.input("x", [5, 1]), g.weight(6))
     return g.model(chain[-1], opset=17), chain[2:]
 
 
@@ -72,8 +46,8 @@ def _double_clip():
 @pytest.mark.parametrize(
     ("case", "cure"),
     [
-        (_padded_pool("MaxPool"), ["Pad_Fusion"]),
-        (_flat_layer_norm(), ["LayerNormFusionL1", "SimplifiedLayerNormFusion"]),
+        (padded_pool("MaxPool"), ["Pad_Fusion"]),
+        (flat_layer_norm(), ["LayerNormFusionL1", "SimplifiedLayerNormFusion"]),
         (_widening_norm(), ["SimplifiedLayerNormFusion"]),
         (_double_clip(), ["FuseReluClip"]),
     ],
@@ -96,7 +70,7 @@ def test_two_faults_deep_in_a_model_are_told_apart(save, older_runtime):
             padded = g.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1])
             x = pooled = g.MaxPool(padded, kernel_shape=[3, 3])
         if depth == 5:
-            chain = _normalize(g, x, g.weight(6, mean=1), power=4.0)
+            chain = normalize(g, x, g.weight(6, mean=1), power=4.0)
             x = g.Add(chain[-1], g.weight(6))
     faults = faults_of(report("check", save(g.model(x, opset=17)), "--ort-lib", older_runtime))
     found = {fault["optimizers"][0]: fault["tensors"] for fault in faults}
@@ -132,7 +106,7 @@ def test_an_optimizers_fault_inside_a_branch(save, older_runtime):
 
 
 def test_the_advice_and_the_reproducer_work_in_onnxruntime_itself(save, tmp_path):
-    model, _ = _flat_layer_norm()
+    model, _ = flat_layer_norm()
     path, inputs = save(model), {"x": _normal(7, 7)}
     faults = faults_of(report("check", path, "-i", save(inputs), "--repro", tmp_path / "faults"))
 
@@ -163,7 +137,7 @@ def test_a_quantization_step_is_a_note_and_a_harmless_fusion_nothing(save, older
     [note] = fields["findings"]
     assert (fields["verdict"], note["kind"]) == ("ok", "quantization")
     assert pooled in note["tensors"]
-    harmless = save(_padded_pool("AveragePool")[0])
+    harmless = save(padded_pool("AveragePool")[0])
     assert report("check", harmless, "--ort-lib", older_runtime)["findings"] == []
 
 
@@ -375,7 +349,7 @@ def test_the_documented_faults_are_onnxruntimes_own():
 
 
 def test_sbs_compares_one_model_across_levels_and_releases(save, older_runtime):
-    model, tensors = _padded_pool("MaxPool")
+    model, tensors = padded_pool("MaxPool")
     [fault] = faults_of(report("sbs", save(model), "--optimize", "all", "--ort-lib", older_runtime))
     assert sorted(fault["tensors"]) == sorted(tensors)
     g = Graph()
@@ -389,14 +363,14 @@ def test_sbs_compares_one_model_across_levels_and_releases(save, older_runtime):
 
 
 def test_in_a_test_suite(save, older_runtime):
-    model, _ = _padded_pool("MaxPool")
+    model, _ = padded_pool("MaxPool")
     checked = onnxray.check(model, ort_lib=older_runtime)
     assert not checked
     assert checked.stages["optimizers"] == "failed"
     assert [each.optimizers for each in checked.findings] == [["Pad_Fusion"]]
     onnxray.testing.assert_same(model, model)
     with pytest.raises(AssertionError, match="FAULT"):
-        onnxray.testing.assert_same(model, _padded_pool("AveragePool")[0])
+        onnxray.testing.assert_same(model, padded_pool("AveragePool")[0])
 
 
 def test_a_real_model_passes(hub_file):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-import edits
 import onnxray
+import planted_edits
 import rewrites
 import zoo
 from builder import Graph, clone, scopes
@@ -29,20 +29,20 @@ def differences(save):
     return compare
 
 
-@pytest.mark.parametrize("name", edits.MODELS)
+@pytest.mark.parametrize("name", planted_edits.MODELS)
 def test_names_and_order_are_no_edit_and_planted_edits_are_isolated(differences, name):
-    model = edits.MODELS[name]()
+    model = planted_edits.MODELS[name]()
     assert differences(model, model) == []
-    edited, planted = edits.plant(model, 2, np.random.default_rng(0))
+    edited, planted = planted_edits.plant(model, 2, np.random.default_rng(0))
     assert len(differences(model, edited, "--columns")) == len(planted)
     for seed in range(12):
-        [(kind, isolated)], spurious, found = edits.trial(model, 1, seed)
+        [(kind, isolated)], spurious, found = planted_edits.trial(model, 1, seed)
         assert (isolated, spurious) == (True, 0), (kind, found)
 
 
 @pytest.mark.parametrize("seed", [14, 28, 46, 56, 58, 64, 78])
 def test_a_rewired_node_does_not_shift_the_pairs_between_other_edits(seed):
-    results, spurious, found = edits.trial(edits.plain_chain(), 3, seed)
+    results, spurious, found = planted_edits.trial(planted_edits.plain_chain(), 3, seed)
     assert "rewired" in dict(results)
     assert ([isolated for _, isolated in results], spurious) == ([True] * 3, 0), found
 
@@ -96,13 +96,15 @@ def test_other_weights_throughout_leave_the_structure_matched(differences):
     assert [kind for kind, _ in found] == ["weight"] * len(weights)
 
 
-@pytest.mark.parametrize("make", [zoo.encoder, edits.identical_layers, edits.plain_chain])
+@pytest.mark.parametrize(
+    "make", [zoo.encoder, planted_edits.identical_layers, planted_edits.plain_chain]
+)
 def test_a_layer_more_or_less_is_one_edit(differences, make):
     assert [kind for kind, _ in differences(make(3), make(4))] == ["added"]
     assert [kind for kind, _ in differences(make(4), make(3))] == ["removed"]
 
 
-@pytest.mark.parametrize("make", [edits.identical_layers, edits.plain_chain])
+@pytest.mark.parametrize("make", [planted_edits.identical_layers, planted_edits.plain_chain])
 def test_an_edit_in_every_layer_folds_into_one_line(save, make):
     model, edited = make(32), make(32)
     for node in edited.graph.node:

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -18,20 +17,13 @@ import oracle
 import zoo
 from builder import clone
 from command import INSTALLED, ROOT, call
-from test_precision import FIRST_STEP, NEXT_STEP, _harmless, _merged
+from manual import lines_of
+from precision_models import FIRST_STEP, NEXT_STEP, harmless, merged_decoder
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The other pages need models of their own, and run beside the tests of their commands.
 RUN_HERE = "README guide-wrong guide-slow check evaluator precision profile report run sbs"
 RUN_HERE += " runtime-faults"
-
-
-def lines_of(page):
-    blocks = re.findall(
-        r"^```(?:sh|console)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE
-    )
-    lines = re.findall(r"^(?:\$ )?onnxray (.*)", "".join(blocks), re.MULTILINE)
-    return [shlex.split(line, comments=True) for line in lines]
 
 
 @functools.cache
@@ -80,7 +72,7 @@ def files(tmp_path_factory):
     onnx.save(half, folder / "model_fp16.onnx")
     for seed, name in enumerate(["inputs", "a", "b"]):
         np.savez(folder / f"{name}.npz", **oracle.inputs_for(model, seed))
-    onnx.save(_merged(_harmless), folder / "decoder_model_merged.onnx")
+    onnx.save(merged_decoder(harmless), folder / "decoder_model_merged.onnx")
     np.savez(folder / "first_step.npz", **FIRST_STEP)
     np.savez(folder / "next_step.npz", **NEXT_STEP)
     options = onnxruntime.SessionOptions()

@@ -17,8 +17,8 @@ import oracle
 import zoo
 from builder import Graph, clone, scopes
 from command import INSTALLED, ROOT, call, refusal, report
+from manual import lines_of
 from onnxray._optimize.job import ALGORITHMS
-from test_docs import lines_of
 
 
 def weights_of(model):

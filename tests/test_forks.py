@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from command import ROOT
+from command import SUPPORT
 
 # In a fresh interpreter: the test runner's own has threads. Results of this size are in the memory
 # that is shared with the worker.
@@ -94,5 +94,5 @@ os.kill(sleeper, signal.SIGKILL)
 @pytest.mark.parametrize("case", SCRIPTS)
 def test_both_sides_of_a_fork_are_right(case):
     line = [sys.executable, "-c", PRELUDE + SCRIPTS[case]]
-    result = subprocess.run(line, cwd=ROOT / "bench", capture_output=True, text=True, timeout=120)
+    result = subprocess.run(line, cwd=SUPPORT, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr

@@ -21,7 +21,7 @@ import onnxray
 import zoo
 from builder import Graph, scopes
 from command import ROOT, call, refusal, report
-from test_docs import lines_of
+from manual import lines_of
 
 FORMATS = ("pretty", "raw", "text", "printer", "shape", "dot")
 AWKWARD = ['a"b\\', "=cmd|x", "<b>&amp;\\N", "float", "é.0/x:1"]

@@ -1,7 +1,6 @@
 """`onnxray precision`, held against NumPy's float16 and ONNX Runtime's converter and quantizer."""
 
 import ast
-import itertools
 
 import numpy as np
 import onnx
@@ -13,28 +12,25 @@ import onnxray
 import zoo
 from builder import Graph
 from command import call, faults_of, refusal, report
-from low_precision import (
+from precision_models import (
+    FIRST_STEP,
+    NEXT_STEP,
+    UNSIGNED,
+    X,
+    chain,
+    harmless,
+    merged_decoder,
+    overflow,
+    overflowing,
+)
+from precision_oracle import (
     Reader,
     error_in_numpy,
     generated_inputs,
     narrow_share,
-    overflowing,
     relative_error,
     run,
 )
-
-X = {"x": np.random.default_rng(0).standard_normal((8, 16), np.float32)}
-
-
-def _chain(middle):
-    g = Graph()
-    result, culprit = middle(g, g.linear(g.input("x", [8, 16]), 16, 16))
-    return g.model(g.linear(result, 16, 16)), culprit
-
-
-def _overflow(g, x):
-    large = g.Mul(x, 1e3)
-    return g.Mul(square := g.Mul(large, large), 1e-6), square
 
 
 def _underflow(g, x):
@@ -82,7 +78,7 @@ def test_overflowing_norms_are_repaired_and_the_list_serves_the_converter(save, 
 @pytest.mark.parametrize(
     ("middle", "kind", "kept"),
     [
-        (_overflow, "overflow", 2),
+        (overflow, "overflow", 2),
         (_underflow, "underflow", 2),
         (_cancellation, "cancellation", 2),
         (_large_constant, "overflow", 1),
@@ -91,7 +87,7 @@ def test_overflowing_norms_are_repaired_and_the_list_serves_the_converter(save, 
 def test_each_way_to_lose_a_result_is_named_with_the_fewest_nodes(
     save, tmp_path, middle, kind, kept
 ):
-    model, culprit = _chain(middle)
+    model, culprit = chain(middle)
     fields = report("precision", save(model), "-i", save(X), "-o", tmp_path / "mixed.onnx")
     [finding] = faults_of(fields)
     assert (finding["kind"], finding["tensors"][0]) == (kind, culprit)
@@ -100,7 +96,7 @@ def test_each_way_to_lose_a_result_is_named_with_the_fewest_nodes(
 
 
 def test_the_emulated_error_is_that_of_real_float16():
-    model, _ = _chain(_cancellation)
+    model, _ = chain(_cancellation)
     plain = onnxray.precision(model, inputs=X).to_dict()["error"]
     w1, b1, _, _, w2, b2 = (onnx.numpy_helper.to_array(each) for each in model.graph.initializer)
 
@@ -114,14 +110,14 @@ def test_the_emulated_error_is_that_of_real_float16():
 
 
 def test_an_overflow_that_no_output_feels_is_only_a_note():
-    model, culprit = _chain(lambda g, x: (g.Reciprocal(g.Add(e := g.Exp(g.Mul(x, 5.0)), 1.0)), e))
+    model, culprit = chain(lambda g, x: (g.Reciprocal(g.Add(e := g.Exp(g.Mul(x, 5.0)), 1.0)), e))
     result = onnxray.precision(model, inputs=X)
     assert result.verdict == "ok"
     assert ("overflow", [culprit]) in [(each.kind, each.tensors) for each in result.findings]
 
 
 def test_the_worst_input_set_counts_and_the_list_is_valid_python(save):
-    model, _ = _chain(lambda g, x: (g.Sqrt(square := g.Mul(x, x)), square))
+    model, _ = chain(lambda g, x: (g.Sqrt(square := g.Mul(x, x)), square))
     model.graph.node[2].name = 'a "b"\\\n\x1b[2J\u202e😀'
     path, calm, wild = save(model), save(X), save({"x": 300 * X["x"]})
     assert onnxray.precision(path, inputs=[calm, X]).verdict == "ok"
@@ -160,49 +156,12 @@ def test_what_was_not_examined_is_unchecked(save, tmp_path):
     half = g.Cast(g.input("x", [8, 16]), to=TensorProto.FLOAT16)
     hidden = g.model(g.Cast(g.Sqrt(g.Mul(half, half)), to=TensorProto.FLOAT))
     assert onnxray.precision(hidden, inputs={"x": 300 * X["x"]}).verdict == "unchecked"
-    nothing, _ = _chain(lambda g, x: (g.Log(g.Neg(g.Exp(x))),) * 2)
+    nothing, _ = chain(lambda g, x: (g.Log(g.Neg(g.Exp(x))),) * 2)
     assert "no finite number" in str(onnxray.precision(nothing, inputs=X))
 
 
-def _merged(cached):
-    """As optimum merges decoders: one If around two graphs that share weights and names."""
-    g = Graph()
-    x, past = g.input("x", [8, 16]), g.input("past", ["past", 16])
-    first, second = g.weight(16, 64), g.weight(64, 16)
-
-    def branch(middle, with_past):
-        inner = Graph()
-        inner.counter = itertools.count(100)
-        # Without a cache, `past` is empty and the other branch would fail.
-        state = inner.Add(x, inner.Gather(past, 0)) if with_past else inner.Neg(x)
-        y, _ = middle(inner, inner.MatMul(state, first))
-        graph = inner.graph(inner.MatMul(y, second), state)
-        for output in graph.output:
-            output.CopyFrom(helper.make_tensor_value_info(output.name, 1, [8, 16]))
-        return graph
-
-    outputs = g.If(
-        g.input("use_cache_branch", [1], TensorProto.BOOL),
-        then_branch=branch(cached, True),
-        else_branch=branch(_harmless, False),
-        outputs=2,
-    )
-    model = g.model(*outputs)
-    for output in model.graph.output:
-        output.CopyFrom(helper.make_tensor_value_info(output.name, 1, [8, 16]))
-    return model
-
-
-def _harmless(g, x):
-    return (g.Tanh(x),) * 2
-
-
-FIRST_STEP = X | {"past": np.zeros((0, 16), "f"), "use_cache_branch": np.array([False])}
-NEXT_STEP = X | {"past": X["x"][:3], "use_cache_branch": np.array([True])}
-
-
 def test_both_branches_of_a_merged_decoder_are_repaired(save, tmp_path):
-    model, mixed = _merged(_overflow), tmp_path / "mixed.onnx"
+    model, mixed = merged_decoder(overflow), tmp_path / "mixed.onnx"
     sets = "-i", save(FIRST_STEP), "-i", save(NEXT_STEP)
     fields = report("precision", save(model), *sets, "-o", mixed)
     [finding] = faults_of(fields)
@@ -220,23 +179,25 @@ def test_both_branches_of_a_merged_decoder_are_repaired(save, tmp_path):
 
 
 def test_a_branch_that_no_input_takes_is_unchecked(save, tmp_path):
-    path, mixed = save(model := _merged(_overflow)), tmp_path / "mixed.onnx"
+    path, mixed = save(model := merged_decoder(overflow)), tmp_path / "mixed.onnx"
     fields = report("precision", path, "-i", save(FIRST_STEP), "-o", mixed)
     assert fields["verdict"] == "unchecked"
     assert "'use_cache_branch' true" in fields["remarks"][0]
     assert error_in_numpy(model, onnx.load(mixed), NEXT_STEP) < 1e-5
-    assert onnxray.precision(_merged(_harmless), inputs=[FIRST_STEP, NEXT_STEP]).verdict == "ok"
+    assert (
+        onnxray.precision(merged_decoder(harmless), inputs=[FIRST_STEP, NEXT_STEP]).verdict == "ok"
+    )
 
 
 def test_a_model_that_differs_from_itself_is_unchecked(save, custom_ops):
-    model, _ = _chain(lambda g, x: (g.Noise(x, domain="test"),) * 2)
+    model, _ = chain(lambda g, x: (g.Noise(x, domain="test"),) * 2)
     fields = report("precision", save(model), "--custom-ops", custom_ops)
     assert (fields["verdict"], fields["findings"]) == ("unchecked", [])
     assert "does not repeat itself" in fields["summary"]
 
 
 def test_weights_that_are_listed_as_inputs(tmp_path):
-    model, path = _chain(_overflow)[0], tmp_path / "mixed.onnx"
+    model, path = chain(overflow)[0], tmp_path / "mixed.onnx"
     for each in model.graph.initializer:
         model.graph.input.append(helper.make_tensor_value_info(each.name, 1, each.dims))
     onnxray.precision(model, inputs=X, output=path)
@@ -269,7 +230,6 @@ def _static(form, **settings):
 
 
 PRODUCTS = {"op_types_to_quantize": ["Conv", "Relu", "MatMul", "Gemm"]}
-UNSIGNED = dict.fromkeys(["activation_type", "weight_type"], quantization.QuantType.QUInt8)
 
 
 @pytest.mark.parametrize(
@@ -314,7 +274,7 @@ def test_a_copy_that_differs_beyond_quantization_is_not_called_repaired(save, tm
 
 
 def test_quantized_nodes_in_a_branch_are_not_called_ok(save, tmp_path):
-    model, copy = _merged(_harmless), tmp_path / "int8.onnx"
+    model, copy = merged_decoder(harmless), tmp_path / "int8.onnx"
     inside = {"extra_options": {"EnableSubgraph": True}}
     quantization.quantize_dynamic(save(model), copy, **inside)
     assert "in subgraphs" in refusal("precision", save(model), copy)
@@ -326,7 +286,7 @@ def test_quantized_nodes_in_a_branch_are_not_called_ok(save, tmp_path):
 
 
 def test_refusals(save):
-    path = save(_chain(_overflow)[0])
+    path = save(chain(overflow)[0])
     before = path.read_bytes()
     assert "overwrite the model itself" in refusal("precision", path, "-o", path)
     assert path.read_bytes() == before

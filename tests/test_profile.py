@@ -7,11 +7,12 @@ import pytest
 from onnx import TensorProto
 
 import onnxray
-import slow_nodes
+import slow_models
 import zoo
 from builder import Graph
 from command import call, refusal, report
-from low_precision import generated_inputs
+from precision_oracle import generated_inputs
+from slow_models import PATTERNS
 
 QUICK = ("--threads", 1, "--repeat", 3, "--warmup", 1)
 
@@ -76,37 +77,13 @@ def test_flops_bytes_and_peak_memory(save):
 
 def test_a_recording_of_the_runtime_is_accounted_for_in_full(save):
     model = zoo.scanning()
-    slow = slow_nodes.plant(model, "MatMul in a Loop", 0)
+    slow = slow_models.plant(model, "MatMul in a Loop", 0)
     path = save(model)
-    recording, totals = slow_nodes.record(path, generated_inputs(model, 0), 2)
+    recording, totals = slow_models.record(path, generated_inputs(model, 0), 2)
     named, alone = report("profile", path, recording), report("profile", recording)
     for fields in (named, alone):
         assert sum(row["seconds"] for row in fields["rows"]) == pytest.approx(totals[1], rel=0.01)
     assert [row["calls"] for row in named["rows"] if slow in row["tensors"]] == [24]
-
-
-def _attention(g, x):
-    scores = g.Add(g.MatMul(x, g.Neg(x)), x)
-    return g.MatMul(g.Softmax(scores), x)
-
-
-def _overridable(g, x):
-    weight = g.input(g.weight(96, 96), [96, 96])
-    return g.Add(x, g.Sin(weight))
-
-
-PATTERNS = {
-    "unfused attention": _attention,
-    "unfused normalization": lambda g, x: g.Mul(
-        x, g.Reciprocal(g.Sqrt(g.Add(g.ReduceMean(g.Mul(x, x), [-1]), 1e-6)))
-    ),
-    "cast pair": lambda g, x: g.Cast(g.Cast(x, to=TensorProto.INT8), to=TensorProto.FLOAT),
-    "needless transpose": lambda g, x: g.Transpose(
-        g.Reshape(g.Transpose(x, perm=[1, 0]), [64, 144])
-    ),
-    "foldable": _overridable,
-    None: lambda g, x: g.Softmax(g.Transpose(g.MatMul(x, g.weight(96, 96)), perm=[1, 0])),
-}
 
 
 @pytest.mark.parametrize("kind", PATTERNS)
@@ -215,7 +192,7 @@ def test_refusals(tmp_path):
 def test_a_damaged_recording_is_read_or_refused(save, tmp_path):
     random, model = np.random.default_rng(0), zoo.resnet(blocks=1)
     path = save(model)
-    events = json.loads(slow_nodes.record(path, generated_inputs(model, 0), 1)[0].read_text())
+    events = json.loads(slow_models.record(path, generated_inputs(model, 0), 1)[0].read_text())
     oddities = [None, -1, 1e300, "", [], {}, [{}], [{"float": [-1, "x"]}], [{"": []}], [[1]]]
     for _ in range(8):
         damaged = json.loads(json.dumps(events))

@@ -13,8 +13,8 @@ import transformers
 import exports
 import onnxray
 import oracle
-import pytorch
 import rewrites
+import traced_faults
 from builder import clone
 from command import INSTALLED, ROOT, call
 from onnxray._commands import sbs as command
@@ -29,8 +29,8 @@ def test_true_exports_pass_and_planted_faults_are_traced_to_their_module(name):
         report = onnxray.sbs(reference, rewrites.scramble(model)[0], {"inputs": inputs})
         assert report, report
         assert report.coverage["compared"] == report.coverage["total"]
-        assert pytorch.paired_share(report) > 0.6
-    hits = [hit for _, _, hit, _ in pytorch.traced_cases(program, model, inputs, seed=5)]
+        assert traced_faults.paired_share(report) > 0.6
+    hits = [hit for _, _, hit, _ in traced_faults.traced_cases(program, model, inputs, seed=5)]
     assert len(hits) >= 16
     assert sum(hits) >= 0.9 * len(hits)
 

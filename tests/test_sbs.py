@@ -8,10 +8,10 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-import accuracy
 import faults
 import onnxray
 import oracle
+import planted_faults
 import rewrites
 import zoo
 from builder import Graph, clone
@@ -24,12 +24,14 @@ def test_each_planted_fault_is_blamed_exactly(save, name):
     model = zoo.MODELS[name]()
     reference, inputs = save(model), save(oracle.inputs_for(model))
     cases = [
-        case for case in accuracy.planted_cases(model, seed=7, trios=2) if case[1] == "scrambled"
+        case
+        for case in planted_faults.planted_cases(model, seed=7, trios=2)
+        if case[1] == "scrambled"
     ]
     assert len(cases) > 10
     for kind, _, candidate, blamed in cases:
         found = faults_of(report("sbs", reference, save(candidate), "-i", inputs))
-        assert accuracy.is_exact(found, candidate, blamed), (kind, blamed, found)
+        assert planted_faults.is_exact(found, candidate, blamed), (kind, blamed, found)
 
 
 @pytest.mark.parametrize("name", zoo.MODELS)
@@ -37,7 +39,7 @@ def test_each_planted_fault_is_blamed_exactly(save, name):
 def test_harmless_rewrites_raise_no_alarm(save, name):
     model = zoo.MODELS[name]()
     inputs = save(oracle.inputs_for(model))
-    cases = [case for case in accuracy.harmless_cases(model) if "scrambled" in case[0]]
+    cases = [case for case in planted_faults.harmless_cases(model) if "scrambled" in case[0]]
     assert len(cases) > 10
     for rewrite, reference, candidate in cases:
         fields = report("sbs", save(reference), save(candidate), "-i", inputs)
@@ -279,7 +281,7 @@ def test_swapped_weights_are_not_blamed_on_the_quantizer_that_they_share():
     candidate = rewrites.dynamic_int8(model)
     one, other, _ = (node for node in candidate.graph.node if node.op_type == "MatMulInteger")
     one.input[1], other.input[1] = other.input[1], one.input[1]
-    found = accuracy.faults_in(onnxray.sbs(model, candidate))
+    found = planted_faults.faults_in(onnxray.sbs(model, candidate))
     assert len(found) == 2
     for node in (one, other):
         assert any(node.name in fault["nodes"] for fault in found)
@@ -364,7 +366,7 @@ def test_a_small_budget_gives_the_same_findings(save, rewrite):
     found = faults_of(
         report("sbs", save(model), save(candidate), "-i", save(inputs), "--memory", "1M")
     )
-    assert accuracy.is_exact(found, candidate, blamed)
+    assert planted_faults.is_exact(found, candidate, blamed)
 
 
 @pytest.mark.parametrize("name", ["encoder", "looping", "scanning"])

@@ -20,9 +20,9 @@ import pytest
 
 import onnxray
 from command import INSTALLED, ROOT
+from manual import lines_of
 from onnxray._commands import agg, sweep
 from onnxray._sweep import course
-from test_docs import lines_of
 
 HEAD = '<ir_version: 9, opset_import: ["": 18]> g (float[2] x) => (float[2] y)'
 SOUND, BROKEN = "{ y = Relu(x) }", "{ y = Relu(z) }"

@@ -6,9 +6,9 @@ import zipfile
 import duckdb
 import hypothesis
 import pytest
-from asking import refusal, select, summary
 from hypothesis import strategies
 
+from asking import refusal, select, summary
 from onnxray._agg import dates, sources
 
 HEADER = "DATE,model_name,dynamic,time_latency,onnx_n_nodes,ERR_export\n"

@@ -3,9 +3,9 @@
 import random
 
 import pytest
-from asking import refusal, run, summary
 
 import nightly
+from asking import refusal, run, summary
 
 SOUND = {"time_latency": 0.1, "discrepancies_abs": 1e-4, "verdict": "ok", "model_task": "fill-mask"}
 SOUND |= {"model_class": "Bert", "model_attn_impl": "sdpa"}

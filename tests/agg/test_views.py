@@ -8,12 +8,12 @@ import types
 
 import openpyxl
 import pytest
-from asking import csv_rows, refusal, run, select, summary
 
 import nightly
+from asking import csv_rows, refusal, run, select, summary
 from command import ROOT
+from manual import lines_of
 from onnxray._agg import views, workbook
-from test_docs import lines_of
 
 NIGHTS = [list(nightly.night(number, 9, failures=0.2)) for number in range(3)]
 LAST = NIGHTS[-1]

@@ -6,9 +6,9 @@ import pytest
 import torch
 import torch.utils._pytree as pytree
 import transformers
-from tiny_decoders import WINDOW, cache_argument, gemma2, pairs, tokens
 
 import onnxray
+from tiny_decoders import WINDOW, cache_argument, gemma2, pairs, tokens
 
 DYNAMIC = torch.export.Dim.DYNAMIC
 CACHES = {

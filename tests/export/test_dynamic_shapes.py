@@ -1,10 +1,10 @@
 import pytest
 import torch
-from tiny_decoders import pairs
 from torch.export import Dim
 
 import onnxray
 from onnxray import CoupleInputsDynamicShapes as Couple
+from tiny_decoders import pairs
 
 ones = torch.ones
 

@@ -3,11 +3,11 @@ import traceback
 
 import pytest
 import torch
-from exported_runs import DYNAMIC, Calls, export
-from patched_models import CASES
 
 import onnxray
+from exported_runs import DYNAMIC, Calls, export
 from onnxray._export.failures import ExportError, explained
+from patched_models import CASES
 
 X = (torch.rand(3, 3),)
 

@@ -3,9 +3,9 @@ import io
 import onnx
 import pytest
 import torch
-from exported_runs import DYNAMIC, Calls, assert_agrees, export, operators
 
 import onnxray
+from exported_runs import DYNAMIC, Calls, assert_agrees, export, operators
 
 
 class Prefixes(torch.nn.Module):

@@ -4,10 +4,10 @@ from pathlib import Path
 import onnx
 import pytest
 import torch
-from tiny_decoders import WINDOW, bart, gemma2, llama, tokens
 from torch.export import Dim
 
 import onnxray
+from tiny_decoders import WINDOW, bart, gemma2, llama, tokens
 
 GREEDY = {"do_sample": False, "num_beams": 1}
 

@@ -5,12 +5,12 @@ import pkgutil
 
 import pytest
 import torch
-from exported_runs import DYNAMIC, assert_agrees, export
-from patched_models import CASES, decoder
 
 import architectures
 import onnxray
+from exported_runs import DYNAMIC, assert_agrees, export
 from onnxray import Patch, torch_export_patches
+from patched_models import CASES, decoder
 
 
 @pytest.mark.parametrize("name", sorted(CASES.keys() - {"t5_encoder"}))

@@ -7,9 +7,9 @@ import onnx.parser
 import onnx.reference
 import pytest
 import torch
-from exported_runs import DYNAMIC, Calls, assert_agrees, export, operators
 
 import onnxray
+from exported_runs import DYNAMIC, Calls, assert_agrees, export, operators
 from onnxray import EagerDirectReplacementWithOnnx as Replacement
 
 

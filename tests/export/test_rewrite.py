@@ -2,9 +2,9 @@ import functools
 
 import pytest
 import torch
-from exported_runs import DYNAMIC, Calls, assert_agrees, export, operators
 
 import onnxray
+from exported_runs import DYNAMIC, Calls, assert_agrees, export, operators
 
 ROWS = (({0: DYNAMIC},),)
 torch.manual_seed(0)

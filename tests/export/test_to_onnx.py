@@ -4,10 +4,10 @@ import onnx
 import pytest
 import torch
 from onnxscript import opset18
-from tiny_decoders import cache_argument, llama, pairs, tokens
 from torch.export import Dim
 
 import onnxray
+from tiny_decoders import cache_argument, llama, pairs, tokens
 
 BATCH = ({0: "batch"},)
 

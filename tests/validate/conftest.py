@@ -4,8 +4,9 @@ import pytest
 @pytest.fixture
 def own_code(tmp_path, monkeypatch, request):
     """Makes the flags for a model with a line of the test's own, kept out of the user's cache."""
-    import folders
     import transformers.dynamic_module_utils as loading
+
+    import folders
 
     monkeypatch.setattr(loading, "HF_MODULES_CACHE", str(request.config.cache.mkdir("modules")))
 

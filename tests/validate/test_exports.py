@@ -10,10 +10,10 @@ import pytest
 import torch
 import transformers
 import transformers.models.mamba.modeling_mamba
-from folders import SMALL, llama, report
 
 import architectures
 import onnxray
+from folders import SMALL, llama, report
 from onnxray._commands import config, exportsample, validate
 
 

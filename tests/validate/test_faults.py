@@ -6,9 +6,9 @@ import types
 import onnx
 import pytest
 import torch
-from folders import BODY_LINE, llama, report, wrong_sets
 
 import onnxray
+from folders import BODY_LINE, llama, report, wrong_sets
 from onnxray._commands import validate
 from onnxray._validate import runtimes
 

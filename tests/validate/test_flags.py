@@ -8,9 +8,9 @@ import os
 import pytest
 import torch
 import transformers
-from folders import SMALL, llama, report
 
 import onnxray
+from folders import SMALL, llama, report
 from onnxray._commands import config, validate
 
 PLAIN = "x = (x * mask).sin()"

@@ -14,10 +14,10 @@ import pytest
 import tokenizers
 import torch
 import transformers
-from folders import SMALL, with_config
 
 import onnxray
 from command import INSTALLED, ROOT, call
+from folders import SMALL, with_config
 
 
 def run_command(line, capsys):

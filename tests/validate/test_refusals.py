@@ -5,9 +5,9 @@ import json
 import threading
 
 import pytest
-from folders import llama
 
 from command import INSTALLED, refusal
+from folders import llama
 from onnxray._commands import validate
 from onnxray._native import Error
 

@@ -4,10 +4,10 @@ import copy
 
 import pytest
 import torch
-from folders import llama, with_config
 
 import architectures
 import onnxray
+from folders import llama, with_config
 from onnxray._validate import start
 from onnxray._validate.request import Recipe
 from onnxray._validate.tasks import TASKS

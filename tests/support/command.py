@@ -9,7 +9,8 @@ from pathlib import Path
 
 import onnxruntime
 
-ROOT = Path(__file__).parents[1]
+SUPPORT = Path(__file__).parent
+ROOT = SUPPORT.parents[1]
 INSTALLED = Path(sys.executable).with_name("onnxray")
 RUNTIME = Path(onnxruntime.__file__).parent
 

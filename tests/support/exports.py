@@ -1,4 +1,4 @@
-"""Tiny Hugging Face models exported by PyTorch. As a script, writes them for accuracy.py."""
+"""Tiny Hugging Face models exported by PyTorch. As a script, writes them for bench/accuracy.py."""
 
 import sys
 import warnings

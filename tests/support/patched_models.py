@@ -6,8 +6,9 @@ import pytest
 import torch
 import transformers
 import transformers.models.mamba.modeling_mamba
-from exported_runs import DYNAMIC
 from transformers import DynamicCache, EncoderDecoderCache
+
+from exported_runs import DYNAMIC
 
 SIZES = {
     "vocab_size": 64,
