@@ -12,18 +12,42 @@ import pytest
 from onnxruntime import quantization
 from onnxruntime.transformers import float16
 
+import manual
 import onnxray
 import oracle
 import zoo
 from builder import clone
-from command import INSTALLED, ROOT, call
-from manual import lines_of
-from precision_models import FIRST_STEP, NEXT_STEP, harmless, merged_decoder
+from command import INSTALLED, call
+from misoptimized import padded_pool
+from precision_models import FIRST_STEP, NEXT_STEP, harmless, merged_decoder, overflowing
+from precision_oracle import Reader
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# The other pages need models of their own, and run beside the tests of their commands.
-RUN_HERE = "README guide-wrong guide-slow check evaluator precision profile report run sbs"
-RUN_HERE += " runtime-faults"
+# These pages need files of their own, and run beside the tests of their commands.
+RUN_ELSEWHERE = {
+    "agg": "agg/test_views.py",
+    "edit": "test_edit.py",
+    "inspect": "test_inspect.py",
+    "sweep": "test_sweep.py",
+    "export": "validate/test_manual.py",
+    "guide-export": "validate/test_manual.py",
+    "patches": "validate/test_manual.py",
+    "pytorch": "validate/test_manual.py",
+    "validate": "validate/test_manual.py",
+}
+RUN_HERE = [page for page in manual.PAGES if page not in RUN_ELSEWHERE]
+
+
+def snippets_of(page):
+    return [block for language, block in manual.blocks_of(page) if language == "python"]
+
+
+def test_the_expected_verdicts_are_those_of_the_commands_in_the_manual():
+    expected = {(page, line) for page, lines in manual.EXPECTED.items() for line in lines}
+    written = {(page, line) for page in manual.PAGES for line in manual.lines_of(page)}
+    for page, line in sorted(written):
+        example = manual.example(page, line)
+        assert (example.verdict in manual.STATUS) != bool(example.not_run), line
+    assert not expected - written, "remove these from tests/support/manual.toml"
 
 
 @functools.cache
@@ -31,9 +55,10 @@ def help_of(*command):
     return call(*command, "--help", program=INSTALLED).stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_every_flag_and_link_exists(page):
-    for command, *words in lines_of(page):
+@pytest.mark.parametrize("stem", manual.PAGES)
+def test_every_flag_and_link_exists(stem):
+    page = manual.PAGES[stem]
+    for command, *words in map(manual.words_of, manual.lines_of(stem)):
         text = help_of(command, *["-e"] * (command == "sbs" and "-e" in words))
         assert text, command
         for word in words[: words.index("--")] if "--" in words else words:
@@ -45,9 +70,19 @@ def test_every_flag_and_link_exists(page):
         assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
+def with_outlier(encoder):
+    """A copy in which one large value ruins the int8 scale of the table of positions."""
+    model = clone(encoder)
+    table = max(model.graph.initializer, key=lambda each: each.ByteSize())
+    values = onnx.numpy_helper.to_array(table).copy()
+    values[-1, -1] = 1000
+    table.CopyFrom(onnx.numpy_helper.from_array(values, table.name))
+    return model
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    """Every file that the pages name."""
+    """Every file that the pages name, and those that manual.toml puts in their place."""
     folder, model = tmp_path_factory.mktemp("files"), zoo.encoder(layers=1)
     names = {model.graph.node[-1].output[0]: "logits"}
     names[model.graph.node[20].output[0]] = "/encoder/layer.0/out"
@@ -67,9 +102,16 @@ def files(tmp_path_factory):
         "more_models/a",
     ]:
         onnx.save(model, folder / f"{name}.onnx")
-    quantization.quantize_dynamic(folder / "model.onnx", folder / "model_int8.onnx")
-    half = float16.convert_float_to_float16(clone(model), keep_io_types=True)
-    onnx.save(half, folder / "model_fp16.onnx")
+    onnx.save(large := overflowing(zoo.encoder, layers=1), folder / "overflowing.onnx")
+    half = float16.convert_float_to_float16(large, keep_io_types=True)
+    onnx.save(half, folder / "overflowing_fp16.onnx")
+    onnx.save(with_outlier(model), folder / "outlier.onnx")
+    for name in ("model", "outlier"):
+        quantization.quantize_dynamic(folder / f"{name}.onnx", folder / f"{name}_int8.onnx")
+    onnx.save(padded_pool("MaxPool")[0], folder / "padded_pool.onnx")
+    documented = (text for kind, text in manual.blocks_of("runtime-faults") if kind == "onnx")
+    skip_norm = next(text for text in documented if "LayerNormalization<axis = 1>" in text)
+    onnx.save(onnx.parser.parse_model(skip_norm), folder / "skip_norm.onnx")
     for seed, name in enumerate(["inputs", "a", "b"]):
         np.savez(folder / f"{name}.npz", **oracle.inputs_for(model, seed))
     onnx.save(merged_decoder(harmless), folder / "decoder_model_merged.onnx")
@@ -86,27 +128,34 @@ def files(tmp_path_factory):
     return folder
 
 
-class Calibration(quantization.CalibrationDataReader):
-    def __init__(self, *feeds):
-        self.feeds = iter(feeds)
-
-    def get_next(self):
-        return next(self.feeds, None)
-
-
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.stem in RUN_HERE.split()], ids=lambda page: page.stem
-)
-def test_the_commands_and_snippets_of_a_page_run(tmp_path, monkeypatch, files, older_runtime, page):
-    """Those that need the hub or a PyTorch program run in tests of their own; none has a GPU."""
+@pytest.fixture
+def _among_the_files(tmp_path, monkeypatch, files):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "files"))
+
+
+@pytest.mark.usefixtures("_among_the_files")
+@pytest.mark.parametrize("page", [page for page in RUN_HERE if manual.lines_of(page)])
+def test_each_command_gives_its_verdict(older_runtime, page):
     Path("old").symlink_to(older_runtime.parent)
-    lines = [line for line in lines_of(page) if not {"-m", "validate", "cuda"} & set(line)]
-    assert lines
-    for line in lines:
-        result = call(*line, program=INSTALLED)
-        assert result.returncode < 2, (line, result.stdout, result.stderr)
-        assert "-o" not in line or Path(line[line.index("-o") + 1]).exists()
+    for example in manual.examples_of(page):
+        runtime = {"ONNXRAY_ORT_LIB": str(older_runtime)} if example.older_runtime else {}
+        result = call(*example.words, program=INSTALLED, env=runtime)
+        example.check(result.returncode, result.stdout + result.stderr)
+
+
+@pytest.mark.usefixtures("_among_the_files")
+def test_the_snippet_on_a_changed_file_fails_as_it_says():
+    [snippet] = snippets_of("safety")
+    with pytest.raises(onnxray.Error) as caught:
+        exec(snippet, {"onnx": onnx, "onnxray": onnxray, "other": zoo.resnet()})
+    assert f"# Error: {caught.value}".startswith(snippet[snippet.index("# Error: ") :].strip())
+
+
+@pytest.mark.usefixtures("_among_the_files")
+@pytest.mark.parametrize(
+    "page", [page for page in RUN_HERE if snippets_of(page) and page != "safety"]
+)
+def test_the_snippets_find_a_sound_model_ok(page):
     feeds, more_feeds = (dict(np.load(name)) for name in ("a.npz", "b.npz"))
     names = {
         "numpy": np,
@@ -116,11 +165,13 @@ def test_the_commands_and_snippets_of_a_page_run(tmp_path, monkeypatch, files, o
         "feeds": feeds,
         "more_feeds": more_feeds,
         "quantize_static": quantization.quantize_static,
-        "reader": Calibration(feeds),
+        "reader": Reader(feeds),
         "node_block_list": [],
         "nodes_to_exclude": [],
     }
-    for snippet in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+    for snippet in snippets_of(page):
         exec(snippet, names)
+        for report in [each for each in names.values() if isinstance(each, onnxray.Report)]:
+            assert report.verdict == "ok", str(report)
     for name in [name for name in names if name.startswith("test_")]:
         names[name]()

@@ -12,12 +12,12 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+import manual
 import onnxray
 import oracle
 import zoo
 from builder import Graph, clone, scopes
 from command import INSTALLED, ROOT, call, refusal, report
-from manual import lines_of
 from onnxray._optimize.job import ALGORITHMS
 
 
@@ -374,8 +374,9 @@ def test_the_commands_of_the_manual_run(tmp_path):
           y = Tanh(add_40)
         }""")
     onnx.save(model, tmp_path / "model.onnx")
-    for line in lines_of(ROOT / "docs/edit.md"):
-        assert call(*line, program=INSTALLED, cwd=tmp_path).returncode == 0, line
+    for example in manual.examples_of("edit"):
+        result = call(*example.words, program=INSTALLED, cwd=tmp_path)
+        example.check(result.returncode, result.stdout + result.stderr, tmp_path)
     made = {path.stem: onnx.load(path) for path in tmp_path.glob("*.onnx")}
     assert [len(made[each].graph.node) for each in ("part", "mlp", "restored")] == [2, 1, 4]
     assert [[len(f.node) for f in made[each].functions] for each in ("model.part", "out")] == [

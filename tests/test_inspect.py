@@ -17,11 +17,11 @@ import pytest
 from google.protobuf import text_format
 from onnx import TensorProto, helper, numpy_helper
 
+import manual
 import onnxray
 import zoo
 from builder import Graph, scopes
-from command import ROOT, call, refusal, report
-from manual import lines_of
+from command import call, refusal, report
 
 FORMATS = ("pretty", "raw", "text", "printer", "shape", "dot")
 AWKWARD = ['a"b\\', "=cmd|x", "<b>&amp;\\N", "float", "é.0/x:1"]
@@ -327,10 +327,14 @@ def test_a_report_is_saved_in_each_format(tmp_path, line, sheets, column, cells)
         assert len(list(book[name].values)) == len(fields[name]) + 1
 
 
-@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 def test_the_commands_of_the_manual_run(tmp_path):
-    for name in ("model", "before", "after", "reference", "candidate"):
-        onnx.save(chain(["input_ids", "node_softmax"]), tmp_path / f"{name}.onnx")
-    for line in (*lines_of(ROOT / "docs/inspect.md"), *lines_of(ROOT / "docs/report.md")):
-        assert call(*line, cwd=tmp_path).returncode == 0, line
-        assert "-o" not in line or (tmp_path / line[line.index("-o") + 1]).exists()
+    model = chain(["input_ids", "node_softmax"])
+    for name in ("model", "before"):
+        onnx.save(model, tmp_path / f"{name}.onnx")
+    model.graph.node[1].op_type = "Tanh"
+    onnx.save(model, tmp_path / "after.onnx")
+    for example in manual.examples_of("inspect"):
+        # Only drawing needs Graphviz.
+        if example.words[0] != "dot" or shutil.which("dot"):
+            result = call(*example.words, cwd=tmp_path)
+            example.check(result.returncode, result.stdout + result.stderr, tmp_path)

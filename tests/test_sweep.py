@@ -6,7 +6,6 @@ import csv
 import json
 import os
 import pathlib
-import re
 import signal
 import subprocess
 import sys
@@ -18,9 +17,9 @@ import onnx
 import psutil
 import pytest
 
+import manual
 import onnxray
-from command import INSTALLED, ROOT
-from manual import lines_of
+from command import INSTALLED
 from onnxray._commands import agg, sweep
 from onnxray._sweep import course
 
@@ -271,17 +270,17 @@ def test_a_toml_file_crosses_its_models_and_options(capsys, encoding):
 
 def test_the_commands_of_the_manual_run(capsys):
     """Those that need the hub or a cluster only list their jobs."""
-    page = ROOT / "docs/sweep.md"
-    pathlib.Path("nightly.toml").write_text(
-        re.findall("```toml(.*?)```", page.read_text(), re.DOTALL)[0]
-    )
+    pathlib.Path("nightly.toml").write_text(dict(manual.blocks_of("sweep"))["toml"])
     pathlib.Path("models.txt").write_text("org/a")
     os.mkdir("models")
     model = HEAD.replace("[2]", "[batch]") + SOUND
     onnx.save(onnx.parser.parse_model(model), "models/a.onnx")
-    for command, *words in lines_of(page):
-        dry = ["--dry-run"] * (command == "sweep" and "check" not in words)
-        assert {"agg": agg, "sweep": sweep}[command].main([*dry, *words]) == 0
+    for example in manual.examples_of("sweep"):
+        command, *words = example.words
+        if command == "sweep" and "check" not in words:
+            assert sweep.main(["--dry-run", *words]) == manual.STATUS[example.verdict]
+        else:
+            example.check({"agg": agg, "sweep": sweep}[command].main(words))
     assert capsys.readouterr().out.count("onnxray validate -m ") == 2 + 8
     flags = [row["model_flags"] for row in _rows("report.xlsx.raw-short.csv")]
     assert flags == ["dim=batch=1 seed=0", "dim=batch=1 seed=1"]

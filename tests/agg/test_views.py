@@ -9,10 +9,9 @@ import types
 import openpyxl
 import pytest
 
+import manual
 import nightly
 from asking import csv_rows, refusal, run, select, summary
-from command import ROOT
-from manual import lines_of
 from onnxray._agg import views, workbook
 
 NIGHTS = [list(nightly.night(number, 9, failures=0.2)) for number in range(3)]
@@ -244,7 +243,9 @@ def test_other_columns_are_the_time_and_the_keys(tmp_path):
 def test_the_commands_of_the_manual_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     nightly.write_nights(tmp_path / "logs", 2, 2, failures=0.5)
-    assert [run(*line[1:])[0] for line in lines_of(ROOT / "docs/agg.md")] == [0, 1, 0]
+    for example in manual.examples_of("agg"):
+        status, output, errors = run(*example.words[1:])
+        example.check(status, output + errors)
     assert (tmp_path / "report.xlsx").exists()
 
 

@@ -4,9 +4,7 @@ Folders with tiny models stand in for the hub's, under the same names.
 """
 
 import importlib
-import re
 import runpy
-import shlex
 from pathlib import Path
 
 import onnx.parser
@@ -15,37 +13,36 @@ import tokenizers
 import torch
 import transformers
 
+import manual
 import onnxray
-from command import INSTALLED, ROOT, call
+from command import INSTALLED, call
 from folders import SMALL, with_config
 
 
-def run_command(line, capsys):
-    line, _, redirected = line.partition(" > ")
-    _, command, *flags = shlex.split(line, comments=True)
+def run_example(example, capsys):
+    command, *flags = example.words
     if command in ("check", "profile"):
         result = call(command, *flags, program=INSTALLED)
-        assert result.returncode == 0, (line, result.stdout, result.stderr)
+        example.check(result.returncode, result.stdout + result.stderr)
         return
     capsys.readouterr()
     status = importlib.import_module(f"onnxray._commands.{command}").main(flags)
-    printed = capsys.readouterr().out
-    assert status == 0, (line, printed)
-    if redirected:
-        Path(script := redirected.split()[0]).write_text(printed)
+    example.check(status, printed := capsys.readouterr().out)
+    if script := example.line.partition(" > ")[2]:
+        Path(script).write_text(printed)
         runpy.run_path(script)
 
 
-def run_page(name, capsys, given=dict):
+def run_page(page, capsys, given=dict):
     """Each snippet starts from the names that ``given`` makes. Returns the last one's."""
-    text, names = (ROOT / "docs" / name).read_text(), {}
-    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    blocks, names = manual.blocks_of(page), {}
     assert blocks
     for language, block in blocks:
         if language == "python":
             exec(block, names := {"onnxray": onnxray, "torch": torch, **given()})
-        for line in block.splitlines() if language == "sh" else ():
-            run_command(line, capsys)
+        for line in manual.lines_in(language, block):
+            if not (example := manual.example(page, line)).not_run:
+                run_example(example, capsys)
     return names
 
 
@@ -73,7 +70,7 @@ def save_decoder():
 @pytest.mark.slow
 def test_the_guide(capsys):
     model = save_decoder()
-    names = run_page("guide-export.md", capsys)
+    names = run_page("guide-export", capsys)
     prompt = torch.tensor(names["prompt"])
     expected = model.generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=20)
     assert names["tokens"].tolist() == expected.tolist()
@@ -87,7 +84,7 @@ def test_validate(capsys):
     Path("openai").mkdir()
     whisper = {"model_type": "whisper", "architectures": ["WhisperForConditionalGeneration"]}
     with_config(Path("openai/whisper-tiny"), **whisper, encoder_layers=1, decoder_layers=1)
-    run_page("validate.md", capsys)
+    run_page("validate", capsys)
     assert "input_features" in onnxray.load("model.onnx").inputs
 
 
@@ -98,7 +95,7 @@ def test_export(capsys):
     def given():
         return {"model": decoder(), "prompts": prompts, "mask": prompts.sign(), "x": prompts}
 
-    run_page("export.md", capsys, given)
+    run_page("export", capsys, given)
     assert "LlamaForCausalLM.lm_head#0.out" in torch.load("calls.pt")
 
 
@@ -122,7 +119,7 @@ def test_patches(capsys):
             "function_proto": onnx.parser.parse_function(function),
         }
 
-    run_page("patches.md", capsys, given)
+    run_page("patches", capsys, given)
     assert onnxray.run("model.onnx", [torch.ones(7, 4)])["output"].shape == (7, 4)
 
 
@@ -135,5 +132,5 @@ def test_pytorch(capsys):
     model, inputs = Head().eval(), (torch.randn(2, 4),)
     onnxray.to_onnx(model, inputs, filename="model.onnx", save_ep="model.pt2")
     Path("model.input.pt").rename("inputs.pt")
-    run_page("pytorch.md", capsys, lambda: {"module_or_program": model, "inputs": inputs})
+    run_page("pytorch", capsys, lambda: {"module_or_program": model, "inputs": inputs})
     assert capsys.readouterr().out.startswith("OK")
