@@ -49,6 +49,10 @@ oxr_limit_words oxr_describe_limits(void);
 bool oxr_address_space_is_limited(void);
 /* Whether another library's message says that memory, disk or threads have run out. */
 bool oxr_tells_of_shortage(const char *message);
+/* While enabled, a call of exit() ends the process with a message and status 2. OpenBLAS and OpenMP
+ * call exit(1) when they get no memory or threads, and status 1 would mean a faulty model. Gives
+ * false when out of memory. */
+bool oxr_catch_exit(bool enabled);
 
 /* Computes one node. `node` is a serialized ModelProto that has the opsets and that node alone.
  * `inputs` has NULL for those that are left out. Each of `outputs` that the node names must be set

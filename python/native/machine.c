@@ -1,9 +1,6 @@
 /* The machine: its limits, libraries that meet them, and temporary folders. */
 #include "binding.h"
 
-#include <stdlib.h>
-#include <unistd.h>
-
 static PyObject *machine_limits(PyObject *module, PyObject *unused) {
   double bytes;
   size_t cores;
@@ -26,21 +23,8 @@ static PyObject *tells_of_shortage(PyObject *module, PyObject *arguments) {
              : NULL;
 }
 
-static pid_t armed_in;
-
-/* OpenBLAS and OpenMP call exit(1) when they get no memory or no threads, and status 1 would mean a
- * faulty model. */
-static void on_early_exit(void) {
-  if (armed_in != getpid()) return;
-  (void)fprintf(
-      stderr, "onnxray: a library ended the process, probably for lack of memory or threads; %s\n",
-      oxr_describe_limits().text);
-  _exit(2);
-}
-
-static PyObject *catch_exit(PyObject *module, PyObject *armed) {
-  armed_in = Py_IsTrue(armed) ? getpid() : 0;
-  return armed_in && atexit(on_early_exit) ? PyErr_NoMemory() : Py_NewRef(Py_None);
+static PyObject *catch_exit(PyObject *module, PyObject *enabled) {
+  return oxr_catch_exit(Py_IsTrue(enabled)) ? Py_NewRef(Py_None) : PyErr_NoMemory();
 }
 
 static const char SCRATCH[] = "onnxray.scratch";

@@ -1,12 +1,13 @@
 #include "base/arena.h"
 
 #include "base/text.h"
+#include "os/locale.h"
+#include "os/memory.h"
 
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 struct oxr_arena_block {
   struct oxr_arena_block *previous;
@@ -27,16 +28,11 @@ enum { SMALLEST_BLOCK = 1, LARGEST_BLOCK = 1 };
 enum { SMALLEST_BLOCK = 2048, LARGEST_BLOCK = 1 << 20 };
 #endif
 
-/* Page faults are half the time of loading a graph, and one call maps the pages faster. A larger
- * block may be meant to stay mostly untouched. */
+/* Maps the pages of a block in one call, since page faults take half the time of loading a graph.
+ * A very large block is left alone, because most of it may never be touched. */
 static void prefault(void *block, size_t size) {
-#ifdef MADV_POPULATE_WRITE
-  enum { PAGE = 4096, SMALLEST = 16 * PAGE, LARGEST = 4 << 20 };
-  if (size >= SMALLEST && size <= LARGEST)
-    (void)madvise((char *)block - (uintptr_t)block % PAGE, size, MADV_POPULATE_WRITE);
-#else
-  (void)block, (void)size;
-#endif
+  enum { SMALLEST = 64 << 10, LARGEST = 4 << 20 };
+  if (size >= SMALLEST && size <= LARGEST) oxr_os_prefault(block, size);
 }
 
 void *oxr_allocate(oxr_arena *arena, size_t count, size_t size) {
@@ -72,12 +68,12 @@ char *oxr_copy_text(oxr_arena *arena, const void *text, size_t size) {
 char *oxr_format(oxr_arena *arena, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  int size = oxr_vsnprintf(NULL, 0, format, arguments);
+  int size = oxr_os_vsnprintf(NULL, 0, format, arguments);
   va_end(arguments);
   char *text = size < 0 ? NULL : oxr_allocate(arena, (size_t)size + 1, 1);
   if (!text) return NULL;
   va_start(arguments, format);
-  (void)oxr_vsnprintf(text, (size_t)size + 1, format, arguments);
+  (void)oxr_os_vsnprintf(text, (size_t)size + 1, format, arguments);
   va_end(arguments);
   return text;
 }
@@ -105,7 +101,7 @@ void oxr_arena_free(oxr_arena *arena) {
 }
 
 void *oxr_append(oxr_arena *arena, void *vector, size_t item_size) {
-  /* Member by member, as one wide copy would wait for the caller's last stores. */
+  /* Copy each member alone. One wide load would stall on the caller's recent narrow stores. */
   char *members = vector, *items;
   size_t count, capacity;
   memcpy(&items, members, sizeof items);

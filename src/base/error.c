@@ -2,6 +2,7 @@
 
 #include "base/machine.h"
 #include "base/text.h"
+#include "os/locale.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -10,7 +11,7 @@ void oxr_error_set(oxr_error *error, const char *format, ...) {
   char raw[sizeof error->message];
   va_list arguments;
   va_start(arguments, format);
-  (void)oxr_vsnprintf(raw, sizeof raw, format, arguments);
+  (void)oxr_os_vsnprintf(raw, sizeof raw, format, arguments);
   va_end(arguments);
 
   size_t size = strlen(raw), written = 0;

@@ -18,17 +18,12 @@ oxr_limit oxr_shared_memory_limit(void);
 /* No machine has this much memory, so a model that asks for it is wrong wherever it runs. */
 static const double OXR_IMPOSSIBLE_BYTES = 0x1p45;
 
-/* Whether so many more bytes could be mapped now. Safe in a signal handler. */
-bool oxr_can_map(size_t bytes);
-
 /* Whether physical memory has room for so many more bytes, beside what this process has written.
  * The kernel may grant an allocation, and kill the process as it fills it. */
 bool oxr_can_fill(size_t bytes);
 
 /* The cores that the affinity mask and the control group's quota allow. */
 size_t oxr_cores(void);
-/* Whether that is at most half of the machine's, and so no more than its physical cores. */
+/* Whether this process may use at most half of the machine's cores. It then has no more than the
+ * machine has physical cores. */
 bool oxr_cores_are_limited(void);
-
-/* Whether this errno means too little memory, disk or descriptors. */
-bool oxr_is_shortage(int cause);

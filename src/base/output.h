@@ -16,7 +16,7 @@ typedef struct oxr_output {
 /* Freeing `arena` before the commit discards the file. */
 OXR_RESULT oxr_output_open(oxr_arena *arena, const char *path, oxr_output **output,
                            oxr_error *error);
-/* An output that is already written, under a temporary path, for oxr_output_commit_as_new. */
+/* Takes over a finished file at a temporary path, so that oxr_output_commit_as_new can move it. */
 OXR_RESULT oxr_output_adopt(oxr_arena *arena, const char *temporary, oxr_output **output,
                             oxr_error *error);
 /* A failure is reported by oxr_output_close. */
@@ -29,7 +29,7 @@ bool oxr_output_writer(void *output, const char *text, size_t size);
 OXR_RESULT oxr_output_close(oxr_output *output, oxr_error *error);
 /* Closes and renames. */
 OXR_RESULT oxr_output_commit(oxr_output *output, oxr_error *error);
-/* The same under another path on its disk, which must not exist yet. */
+/* Closes and renames to `path`, which must be on the same disk and must not exist yet. */
 OXR_RESULT oxr_output_commit_as_new(oxr_output *output, const char *path, oxr_error *error);
 /* Waits until what was written is on the disk. A failure is reported by oxr_output_close. */
 void oxr_output_sync(oxr_output *output);

@@ -1,13 +1,12 @@
 #include "base/paths.h"
 
-#include <limits.h>
+#include "os/folder.h"
+
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 const char *oxr_absolute_path(oxr_arena *arena, const char *path) {
-  char folder[PATH_MAX];
-  return *path != '/' && getcwd(folder, sizeof folder) ? oxr_format(arena, "%s/%s", folder, path)
+  char folder[OXR_OS_PATH_SIZE];
+  return *path != '/' && oxr_os_current_folder(folder) ? oxr_format(arena, "%s/%s", folder, path)
                                                        : oxr_format(arena, "%s", path);
 }
 
@@ -21,7 +20,7 @@ const char *oxr_file_name(const char *path) {
 }
 
 bool oxr_same_file(const char *a, const char *b) {
-  struct stat first, second;
-  return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-         first.st_ino == second.st_ino;
+  oxr_os_file_info first, second;
+  if (!a || !b || oxr_os_path_info(a, &first) || oxr_os_path_info(b, &second)) return false;
+  return oxr_os_same_file(&first, &second);
 }

@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 
-/* From the current folder. No link is followed. */
+/* Makes a path absolute from the current folder, without following links. */
 const char *oxr_absolute_path(oxr_arena *arena, const char *path);
 /* `name` in the folder of `path`. */
 const char *oxr_path_beside(oxr_arena *arena, const char *path, const char *name);

@@ -3,13 +3,13 @@
 #include "base/text.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 
 static const char *class_of(char letter) {
   return letter == 'd' ? "0-9" : letter == 'w' ? "[:alnum:]_" : letter == 's' ? "[:space:]" : NULL;
 }
 
-/* In POSIX's brackets a backslash is itself, so what it escapes becomes a collating symbol. */
+/* Translates a [...] class. POSIX has no escapes there, so \x becomes the collating symbol [.x.].
+ */
 static const char *translate_brackets(oxr_text *text, const char *at) {
   size_t opening = 1 + (at[1] == '^');
   opening += at[opening] == ']';
@@ -46,24 +46,26 @@ static bool translate(oxr_text *text, const char *at) {
   return true;
 }
 
-static void free_pattern(void *pattern) { regfree(pattern); }
-
-oxr_status oxr_compile_pattern(oxr_arena *arena, const char *source, regex_t **pattern,
-                               oxr_error *error) {
-  oxr_text text = {.arena = arena};
-  bool any_case = strncmp(source, "(?i)", 4) == 0;
-  char cause[128] = "of the (?...) groups, only (?:...) and (?i) are known";
-  OXR_NEW(arena, *pattern, 1);
-  if (translate(&text, source + (any_case ? 4 : 0))) {
-    OXR_NEED(oxr_text_string(&text));
-    int failure = regcomp(*pattern, text.data, REG_EXTENDED | (any_case ? REG_ICASE : 0));
-    if (!failure) return oxr_defer(arena, free_pattern, *pattern);
-    regerror(failure, *pattern, cause, sizeof cause);
-  }
+static oxr_status refuse(const char *source, const char *cause, oxr_error *error) {
   return OXR_FAIL(error, OXR_INVALID, "'%s' is no regular expression: %s", source, cause);
 }
 
+oxr_status oxr_compile_pattern(oxr_arena *arena, const char *source, oxr_os_regex **pattern,
+                               oxr_error *error) {
+  oxr_text text = {.arena = arena};
+  bool any_case = strncmp(source, "(?i)", 4) == 0;
+  if (!translate(&text, source + (any_case ? 4 : 0)))
+    return refuse(source, "of the (?...) groups, only (?:...) and (?i) are known", error);
+  OXR_NEED(oxr_text_string(&text));
+  oxr_os_regex_problem problem;
+  oxr_os_error failure = oxr_os_compile_regex(text.data, any_case, NULL, pattern, &problem);
+  if (failure == OXR_OS_HEAP_IS_FULL) return OXR_NO_MEMORY;
+  if (failure) return refuse(source, problem.text, error);
+  return oxr_defer(arena, oxr_os_free_regex, *pattern);
+}
+
 bool oxr_name_matches(const char *wanted, const char *text) {
-  return text &&
-         (strcmp(wanted, text) == 0 || (strpbrk(wanted, "*?[") && fnmatch(wanted, text, 0) == 0));
+  if (!text) return false;
+  if (strcmp(wanted, text) == 0) return true;
+  return strpbrk(wanted, "*?[") && oxr_os_matches_wildcards(wanted, text, true);
 }

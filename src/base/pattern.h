@@ -2,16 +2,15 @@
 #pragma once
 
 #include "base/arena.h"
-
-#include <regex.h>
+#include "os/pattern.h"
 
 /* Takes POSIX's extended syntax with \d, \w, \s, their capitals, (?:...) and a leading (?i). A lazy
  * quantifier is greedy, and other (?...) groups are refused. It is freed with `arena`. */
-OXR_RESULT oxr_compile_pattern(oxr_arena *arena, const char *source, regex_t **pattern,
+OXR_RESULT oxr_compile_pattern(oxr_arena *arena, const char *source, oxr_os_regex **pattern,
                                oxr_error *error);
 
-static inline bool oxr_pattern_occurs(const regex_t *pattern, const char *text) {
-  return text && regexec(pattern, text, 0, NULL, 0) == 0;
+static inline bool oxr_pattern_occurs(const oxr_os_regex *pattern, const char *text) {
+  return text && oxr_os_regex_occurs(pattern, text);
 }
 
 /* Whether `text` is `wanted`, or matches it as a shell pattern. False for NULL. */

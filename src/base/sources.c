@@ -1,8 +1,7 @@
 #include "base/sources.h"
 
 #include "base/paths.h"
-
-#include <unistd.h>
+#include "os/file.h"
 
 oxr_status oxr_add_source(oxr_arena *arena, oxr_sources *sources, const char *path,
                           const char *role) {
@@ -18,7 +17,7 @@ oxr_status oxr_add_sources(oxr_arena *arena, oxr_sources *sources, const oxr_sou
 }
 
 oxr_status oxr_spare_sources(const oxr_sources *sources, const char *path, oxr_error *error) {
-  if (access(path, F_OK)) return OXR_OK;
+  if (!oxr_os_exists(path)) return OXR_OK;
   OXR_EACH (source, *sources)
     if (oxr_same_file(source->path, path))
       return OXR_FAIL(error, OXR_INVALID, "%s: this would overwrite %s; choose another name", path,

@@ -1,9 +1,9 @@
 #include "base/text.h"
 
-#include <locale.h>
+#include "os/locale.h"
+
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 enum { WRITER_PIECE = 1 << 16 };
 
@@ -40,21 +40,13 @@ void oxr_text_bytes(oxr_text *text, const void *data, size_t size) {
   text->size += size;
 }
 
-int oxr_vsnprintf(char *room, size_t size, const char *format, va_list arguments) {
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), hosts = uselocale(plain);
-  int length = vsnprintf(room, size, format, arguments);
-  uselocale(hosts);
-  if (plain) freelocale(plain);
-  return length;
-}
-
 void oxr_text_add(oxr_text *text, const char *format, ...) {
   size_t wanted = 0;
   for (char *room; (room = reserve(text, wanted));) {
     size_t left = text->capacity - text->size;
     va_list arguments;
     va_start(arguments, format);
-    int size = oxr_vsnprintf(room, left, format, arguments);
+    int size = oxr_os_vsnprintf(room, left, format, arguments);
     va_end(arguments);
     if (size < 0) return;
     wanted = (size_t)size;
@@ -78,6 +70,28 @@ void oxr_text_character(oxr_text *text, uint32_t point) {
   for (size_t i = length - 1; i > 0; i--, point >>= 6) bytes[i] = 0x80 | (point & 0x3f);
   bytes[0] = (uint8_t)(length == 1 ? point : point | 0xff00U >> length);
   oxr_text_bytes(text, bytes, length);
+}
+
+static uint32_t utf16_unit(const uint8_t *bytes, bool big_endian) {
+  return big_endian ? (uint32_t)bytes[0] << 8 | bytes[1] : (uint32_t)bytes[1] << 8 | bytes[0];
+}
+
+bool oxr_text_utf16(oxr_text *text, oxr_span bytes) {
+  enum { HIGH_SURROGATE = 0xd800, LOW_SURROGATE = 0xdc00, SURROGATE_MASK = 0xfc00 };
+  if (bytes.size < 2 || bytes.size % 2) return false;
+  bool big_endian = bytes.data[0] == 0xfe;
+  for (size_t at = 2; at < bytes.size; at += 2) {
+    uint32_t point = utf16_unit(bytes.data + at, big_endian);
+    if ((point & SURROGATE_MASK) == LOW_SURROGATE) return false;
+    if ((point & SURROGATE_MASK) == HIGH_SURROGATE) {
+      at += 2;
+      uint32_t low = at < bytes.size ? utf16_unit(bytes.data + at, big_endian) : 0;
+      if ((low & SURROGATE_MASK) != LOW_SURROGATE) return false;
+      point = 0x10000 + ((point - HIGH_SURROGATE) << 10) + (low - LOW_SURROGATE);
+    }
+    oxr_text_character(text, point);
+  }
+  return true;
 }
 
 size_t oxr_decode_character(const char *data, size_t size, uint32_t *point) {
@@ -178,7 +192,7 @@ static void print_into(char *room, size_t size, const char *format, ...) OXR_PRI
 static void print_into(char *room, size_t size, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  (void)oxr_vsnprintf(room, size, format, arguments);
+  (void)oxr_os_vsnprintf(room, size, format, arguments);
   va_end(arguments);
 }
 
@@ -202,12 +216,7 @@ void oxr_text_list(oxr_text *text, const oxr_names *names, size_t most) {
 }
 
 const char *oxr_read_number(const char *text, double *number) {
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  if (!plain) return NULL;
-  char *end;
-  *number = strtod_l(text, &end, plain);
-  freelocale(plain);
-  return end == text ? NULL : end;
+  return oxr_os_read_number(text, number);
 }
 
 oxr_status oxr_split_list(oxr_arena *arena, const char *list, oxr_names *parts) {
@@ -229,11 +238,42 @@ bool oxr_among(const char *word, const char *words) {
   return false;
 }
 
+static int lower(char letter) {
+  return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+/* Compares up to `size` characters, and stops at the end of the strings. */
+static bool same_letters(const char *a, const char *b, size_t size) {
+  for (size_t i = 0; i < size && (a[i] || b[i]); i++)
+    if (lower(a[i]) != lower(b[i])) return false;
+  return true;
+}
+
+bool oxr_equal_any_case(const char *a, const char *b) { return same_letters(a, b, SIZE_MAX); }
+
+bool oxr_starts_any_case(const char *text, const char *prefix) {
+  return same_letters(text, prefix, strlen(prefix));
+}
+
+bool oxr_contains_any_case(const char *text, const char *part) {
+  size_t size = strlen(part);
+  for (const char *at = text; *at; at++)
+    if (same_letters(at, part, size)) return true;
+  return size == 0;
+}
+
+bool oxr_bytes_contain(const void *bytes, size_t size, const char *part) {
+  size_t length = strlen(part);
+  for (size_t at = 0; at + length <= size; at++)
+    if (memcmp((const char *)bytes + at, part, length) == 0) return true;
+  return false;
+}
+
 bool oxr_mentions(const char *text, const char *words) {
   while (text && *words) {
     size_t size = strcspn(words, " ");
     for (const char *at = text; *at; at++)
-      if (strncasecmp(at, words, size) == 0) return true;
+      if (same_letters(at, words, size)) return true;
     words += size + (words[size] == ' ');
   }
   return false;
@@ -241,5 +281,5 @@ bool oxr_mentions(const char *text, const char *words) {
 
 bool oxr_ends_with(const char *text, const char *suffix) {
   size_t size = strlen(text), tail = strlen(suffix);
-  return size >= tail && strcasecmp(text + size - tail, suffix) == 0;
+  return size >= tail && oxr_equal_any_case(text + size - tail, suffix);
 }

@@ -21,6 +21,8 @@ void oxr_text_bytes(oxr_text *text, const void *data, size_t size);
 void oxr_text_add(oxr_text *text, const char *format, ...) OXR_PRINTF(2, 3);
 /* A Unicode code point, as UTF-8. */
 void oxr_text_character(oxr_text *text, uint32_t point);
+/* Adds UTF-16 that starts with a byte order mark, as UTF-8. Gives false if it is invalid. */
+bool oxr_text_utf16(oxr_text *text, oxr_span bytes);
 /* Writes control characters and invalid UTF-8 as \xNN, for a terminal. */
 void oxr_text_safe_bytes(oxr_text *text, const char *data, size_t size);
 void oxr_text_safe(oxr_text *text, const char *string);
@@ -42,7 +44,7 @@ void oxr_text_size(oxr_text *text, uint64_t bytes);
 /* "a, b, c and 4 more", naming at most `most`. */
 void oxr_text_list(oxr_text *text, const oxr_names *names, size_t most);
 
-/* Whether `status` is OXR_OK, where the text can do without. A lack of memory still sticks. */
+/* Whether an optional step succeeded. Only a lack of memory makes the text fail too. */
 static inline bool oxr_text_tolerates(oxr_text *text, oxr_status status) {
   if (status == OXR_NO_MEMORY) text->status = status;
   return !status;
@@ -58,9 +60,6 @@ bool oxr_is_utf8(const char *text);
 /* The length of the printable UTF-8 character at `data`, or 0. */
 size_t oxr_printable_length(const char *data, size_t size);
 
-/* Writes numbers with '.', whatever locale the host program has set. */
-int oxr_vsnprintf(char *room, size_t size, const char *format, va_list arguments);
-
 /* Reads a number with '.' in any locale, and gives what follows it; NULL if there is none. */
 const char *oxr_read_number(const char *text, double *number);
 /* Appends the comma-separated parts of `list` that are not empty. */
@@ -75,7 +74,13 @@ static inline const char *oxr_plural(size_t count) { return count == 1 ? "" : "s
 
 /* Whether `word` is one of the space-separated `words`. */
 bool oxr_among(const char *word, const char *words);
-/* Whether `text` contains one of the space-separated `words`, in any letter case. */
+/* Whether `size` bytes, which need no NUL, contain the string `part`. */
+bool oxr_bytes_contain(const void *bytes, size_t size, const char *part);
+
+/* The rest ignore the case of ASCII letters. */
+bool oxr_equal_any_case(const char *a, const char *b);
+bool oxr_starts_any_case(const char *text, const char *prefix);
+bool oxr_contains_any_case(const char *text, const char *part);
+/* Whether `text` contains one of the space-separated `words`. */
 bool oxr_mentions(const char *text, const char *words);
-/* In any letter case. */
 bool oxr_ends_with(const char *text, const char *suffix);

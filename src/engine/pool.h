@@ -11,22 +11,23 @@
 #include "base/machine.h"
 #include "base/storage.h"
 #include "engine/extents.h"
-
-#include <pthread.h>
+#include "os/shared_memory.h"
+#include "os/thread.h"
 
 typedef struct oxr_pool {
   oxr_storage *mapping; /* counts the references to the pool */
-  int file;
+  oxr_os_shared_memory memory;
   oxr_limit limit; /* its size, and what sets that */
   unsigned fork_count;
-  pid_t owner;
+  int owner; /* the process that opened it */
   bool closed;
-  pthread_mutex_t lock; /* a tensor may be released from any thread */
+  oxr_os_mutex lock; /* a tensor may be released from any thread */
   oxr_extents free;
 } oxr_pool;
 
 OXR_RESULT oxr_pool_open(oxr_pool **pool, oxr_error *error);
-/* Returns all pages but those of the tensors that are still alive. Accepts NULL. */
+/* Gives the pages back to the system, except those of tensors that are still alive. Accepts NULL.
+ */
 void oxr_pool_close(oxr_pool *pool);
 /* Whether the process has forked since the pool was opened. */
 bool oxr_pool_is_forked(const oxr_pool *pool);

@@ -1,7 +1,6 @@
 #include "engine/protocol.h"
 
-#include <errno.h>
-#include <sys/socket.h>
+#include "os/channel.h"
 
 extern const oxr_schema oxr_parcel_schema, oxr_session_request_schema;
 
@@ -52,30 +51,21 @@ OXR_SCHEMA(oxr_response_schema, oxr_response,
   OXR_ONE(oxr_response, refused_bytes, 9, OXR_INT, NULL));
 /* clang-format on */
 
-static oxr_status transfer(int socket, void *data, size_t size, bool sending) {
-  for (char *at = data; size;) {
-    ssize_t moved = sending ? send(socket, at, size, MSG_NOSIGNAL) : recv(socket, at, size, 0);
-    if (moved < 0 && errno == EINTR) continue;
-    if (moved <= 0) return OXR_IO;
-    at += moved;
-    size -= (size_t)moved;
-  }
-  return OXR_OK;
-}
-
-oxr_status oxr_send(oxr_arena *arena, int socket, const oxr_schema *schema, const void *message) {
+oxr_status oxr_send(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,
+                    const void *message) {
   oxr_span bytes;
   OXR_TRY(oxr_message_bytes(&(oxr_encoding){.arena = arena}, schema, message, &bytes));
-  OXR_TRY(transfer(socket, &bytes.size, sizeof bytes.size, true));
-  return transfer(socket, (void *)bytes.data, bytes.size, true);
+  if (!oxr_os_send(channel, &bytes.size, sizeof bytes.size)) return OXR_IO;
+  return oxr_os_send(channel, bytes.data, bytes.size) ? OXR_OK : OXR_IO;
 }
 
-oxr_status oxr_receive(oxr_arena *arena, int socket, const oxr_schema *schema, void *message) {
+oxr_status oxr_receive(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,
+                       void *message) {
   size_t size;
   uint8_t *bytes;
-  OXR_TRY(transfer(socket, &size, sizeof size, false));
+  if (!oxr_os_receive(channel, &size, sizeof size)) return OXR_IO;
   OXR_NEW(arena, bytes, size);
-  OXR_TRY(transfer(socket, bytes, size, false));
+  if (!oxr_os_receive(channel, bytes, size)) return OXR_IO;
   oxr_error ignored;
   oxr_status status = oxr_message_read(arena, schema, (oxr_span){bytes, size}, message, &ignored);
   return oxr_is_refusal(status) ? OXR_IO : status;

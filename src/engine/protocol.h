@@ -3,8 +3,7 @@
 #pragma once
 
 #include "format/protobuf.h"
-
-enum { OXR_WORKER_SOCKET = 3, OXR_WORKER_POOL = 4 };
+#include "os/file.h"
 
 /* The worker's exit status when it crashed because an allocation had failed. */
 enum { OXR_WORKER_OUT_OF_MEMORY = 75 };
@@ -61,5 +60,7 @@ typedef struct oxr_response {
 extern const oxr_schema oxr_request_schema, oxr_response_schema;
 
 /* Both give OXR_IO, with no message, if the other side is gone. */
-OXR_RESULT oxr_send(oxr_arena *arena, int socket, const oxr_schema *schema, const void *message);
-OXR_RESULT oxr_receive(oxr_arena *arena, int socket, const oxr_schema *schema, void *message);
+OXR_RESULT oxr_send(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,
+                    const void *message);
+OXR_RESULT oxr_receive(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,
+                       void *message);

@@ -2,15 +2,9 @@
 
 #include "base/paths.h"
 #include "engine/engine.h"
-
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include "os/folder.h"
+#include "os/machine.h"
+#include "os/writing.h"
 
 /* Puts the model, and the node if there is just one, before the message. */
 static oxr_status name_work(const oxr_segment *segment, oxr_error *error) {
@@ -24,41 +18,43 @@ static oxr_status name_work(const oxr_segment *segment, oxr_error *error) {
   return oxr_blame(OXR_NO_RESOURCES, error, program->flat->model->label);
 }
 
-/* These come from the kernel's limits or from another process, never from a faulty kernel. */
-static bool is_sent_from_outside(int number) {
-  return number == SIGKILL || number == SIGTERM || number == SIGHUP || number == SIGQUIT ||
-         number == SIGXCPU;
+oxr_status oxr_start_worker(oxr_os_child *worker, const char *program, const oxr_pool *pool,
+                            oxr_error *error) {
+  oxr_os_error failure = oxr_os_start_child(worker, program, pool->memory.handle);
+  if (!failure) return OXR_OK;
+  bool is_shortage = failure == EAGAIN || oxr_os_is_shortage(failure);
+  return OXR_FAIL(error, is_shortage ? OXR_NO_RESOURCES : OXR_UNAVAILABLE, "%s: cannot start: %s",
+                  program, strerror(failure));
 }
 
-oxr_status oxr_explain_ending(oxr_arena *arena, int ending, const oxr_segment *segment,
+oxr_status oxr_explain_ending(oxr_arena *arena, oxr_os_ending ending, const oxr_segment *segment,
                               oxr_response *response, oxr_error *error) {
-  int number = WIFSIGNALED(ending) ? WTERMSIG(ending) : 0;
-  oxr_limit limit = oxr_physical_memory();
   *response = (oxr_response){.outcome = OXR_CRASHED};
-  if (is_sent_from_outside(number)) {
-    if (number == SIGKILL)
-      oxr_error_set(error,
-                    "ONNX Runtime's process was killed, probably for lack of memory; %s allows "
-                    "%s",
-                    limit.source, oxr_spell_size(limit.bytes).text);
-    else
-      oxr_error_set(error, "ONNX Runtime's process was stopped from outside (%s)",
-                    strsignal(number));
+  if (ending.kind == OXR_OS_KILLED) {
+    oxr_limit limit = oxr_physical_memory();
+    oxr_error_set(error,
+                  "ONNX Runtime's process was killed, probably for lack of memory; %s allows %s",
+                  limit.source, oxr_spell_size(limit.bytes).text);
     return name_work(segment, error);
   }
-  if (number) {
-    response->text = oxr_format(arena, "%s, signal %d", strsignal(number), number);
-  } else if (WEXITSTATUS(ending) == OXR_WORKER_OUT_OF_MEMORY) {
+  if (ending.kind == OXR_OS_STOPPED) {
+    oxr_error_set(error, "ONNX Runtime's process was stopped from outside (%s)",
+                  ending.description);
+    return name_work(segment, error);
+  }
+  if (ending.kind == OXR_OS_CRASHED) {
+    response->text = oxr_format(arena, "%s, signal %d", ending.description, ending.code);
+  } else if (ending.code == OXR_WORKER_OUT_OF_MEMORY) {
     *response = (oxr_response){.outcome = OXR_SHORT_OF_RESOURCES, .text = "an allocation failed"};
   } else {
-    response->text = oxr_format(arena, "it exited with status %d", WEXITSTATUS(ending));
+    response->text = oxr_format(arena, "it exited with status %d", ending.code);
   }
   return response->text ? OXR_OK : OXR_NO_MEMORY;
 }
 
 oxr_status oxr_check_shortage(const oxr_response *response, const oxr_pool *pool,
                               const oxr_segment *segment, oxr_error *error) {
-  /* StringNormalizer needs one, by default en_US.UTF-8. */
+  /* StringNormalizer needs an installed locale, by default en_US.UTF-8. */
   if (response->outcome && response->text && strstr(response->text, "Failed to construct locale")) {
     oxr_error_set(error, "this machine lacks a locale that ONNX Runtime needs: %s", response->text);
     return name_work(segment, error);
@@ -74,35 +70,45 @@ oxr_status oxr_check_shortage(const oxr_response *response, const oxr_pool *pool
   return name_work(segment, error);
 }
 
-static bool has_file_at_limit(const char *path) {
-  struct rlimit limit;
-  struct stat facts;
-  DIR *folder = getrlimit(RLIMIT_FSIZE, &limit) ? NULL : opendir(path);
-  bool found = false;
-  for (const struct dirent *entry; folder && !found && (entry = readdir(folder));)
-    found = fstatat(dirfd(folder), entry->d_name, &facts, 0) == 0 && S_ISREG(facts.st_mode) &&
-            (rlim_t)facts.st_size >= limit.rlim_cur;
-  if (folder) closedir(folder);
-  return found;
+/* Finds whether a file in the folder is as large as `ulimit -f` allows. */
+static oxr_status find_file_at_limit(oxr_arena *arena, const char *path, bool *found) {
+  double limit = oxr_os_process_limit(OXR_OS_FILE_SIZE);
+  oxr_os_folder *folder;
+  *found = false;
+  if (oxr_os_open_folder(path, &folder)) return OXR_OK;
+  oxr_status status = OXR_OK;
+  for (const char *name; !status && !*found && (name = oxr_os_next_name(folder));) {
+    const char *file = oxr_format(arena, "%s/%s", path, name);
+    oxr_os_file_info info;
+    if (!file)
+      status = OXR_NO_MEMORY;
+    else if (!oxr_os_path_info(file, &info))
+      *found = info.kind == OXR_OS_PLAIN_FILE && (double)info.size >= limit;
+  }
+  oxr_os_close_folder(folder);
+  return status;
 }
 
-/* The errno of writing one more small file, or 0. */
-static int try_writing(const char *path) {
+/* Writes and removes a small file, to see whether the disk has room. */
+static oxr_os_error try_writing(const char *path) {
   static const char BYTES[4096];
-  int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (file < 0) return errno;
-  int cause = write(file, BYTES, sizeof BYTES) < 0 ? errno : 0;
-  if (close(file) && !cause) cause = errno;
-  unlink(path);
+  FILE *file;
+  oxr_os_error cause = oxr_os_create(path, &file);
+  if (cause) return cause;
+  if (fwrite(BYTES, 1, sizeof BYTES, file) != sizeof BYTES) cause = errno;
+  if (fclose(file) && !cause) cause = errno;
+  oxr_os_remove_file(path);
   return cause;
 }
 
-/* The runtime does not check all of its writes, but one that failed has left the disk full or a
- * file at the limit. */
+/* The runtime does not check all of its writes. So this looks for what a failed write leaves
+ * behind: a file at the size limit, or a full disk. */
 oxr_status oxr_check_scratch_folder(oxr_arena *arena, const char *folder, oxr_error *error) {
   const char *probe = oxr_format(arena, "%s/probe", folder);
   OXR_NEED(probe);
-  int cause = has_file_at_limit(folder) ? EFBIG : try_writing(probe);
+  bool at_limit;
+  OXR_TRY(find_file_at_limit(arena, folder, &at_limit));
+  oxr_os_error cause = at_limit ? EFBIG : try_writing(probe);
   if (!cause) return OXR_OK;
   return OXR_FAIL(error, OXR_NO_RESOURCES, "%.*s: cannot write temporary files: %s; %s",
                   (int)(oxr_file_name(folder) - folder - 1), folder, strerror(cause),

@@ -5,9 +5,14 @@
 #include "engine/pool.h"
 #include "engine/protocol.h"
 #include "graph/segment.h"
+#include "os/child.h"
 
-/* Makes the response of a worker that died, from how it ended as waitpid tells that. */
-OXR_RESULT oxr_explain_ending(oxr_arena *arena, int ending, const oxr_segment *segment,
+/* Starts the worker. If that fails for another reason than a shortage, it gives OXR_UNAVAILABLE. */
+OXR_RESULT oxr_start_worker(oxr_os_child *worker, const char *program, const oxr_pool *pool,
+                            oxr_error *error);
+
+/* Makes the response of a worker that died. */
+OXR_RESULT oxr_explain_ending(oxr_arena *arena, oxr_os_ending ending, const oxr_segment *segment,
                               oxr_response *response, oxr_error *error);
 
 /* Fails for the outcome OXR_SHORT_OF_RESOURCES, and for a locale that is not installed. */

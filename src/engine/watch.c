@@ -1,19 +1,13 @@
 #include "engine/watch.h"
 
-#include <time.h>
+#include "os/clock.h"
 
-/* Only a Loop can run for ever. A beam search inside the graph, the longest of real ones, takes a
- * minute or two on a laptop. */
+/* The default time limit, which applies only to runs with a Loop, since nothing else can run for
+ * ever. The longest real Loops, beam searches, take a minute or two on a laptop. */
 static const double LOOP_SECONDS = 300;
 
-static double seconds_now(void) {
-  struct timespec clock = {0};
-  (void)clock_gettime(CLOCK_MONOTONIC_COARSE, &clock);
-  return (double)clock.tv_sec + (double)clock.tv_nsec * 1e-9;
-}
-
 oxr_watch oxr_start_watch(const oxr_options *options, const oxr_segment *segment, int64_t rounds) {
-  double now = seconds_now();
+  double now = oxr_os_coarse_seconds();
   return (oxr_watch){options, segment, rounds, now, now};
 }
 
@@ -49,9 +43,9 @@ static oxr_status check_time(const oxr_watch *self, double seconds, oxr_error *e
 }
 
 oxr_status oxr_heartbeat(oxr_watch *watch, oxr_error *error) {
-  double now = seconds_now();
+  double now = oxr_os_coarse_seconds();
   if (now < watch->next_beat) return OXR_OK;
-  /* A little early, so that a caller who waits for just that long is not passed over. */
+  /* Schedule it a little early, so that a caller who waits exactly one interval gets a beat. */
   watch->next_beat = now + OXR_HEARTBEAT_MILLISECONDS * 0.9e-3;
   const oxr_options *options = watch->options;
   if (options->progress && !options->progress(options->progress_context, NULL, 0, 0))

@@ -7,7 +7,7 @@ bool oxr_starts_with(oxr_span bytes, const char *prefix) {
 }
 
 static bool near_start(oxr_span bytes, const char *word) {
-  return memmem(bytes.data, OXR_MIN(bytes.size, 512), word, strlen(word)) != NULL;
+  return oxr_bytes_contain(bytes.data, OXR_MIN(bytes.size, 512), word);
 }
 
 const char *oxr_sniff_mistake(oxr_span bytes) {

@@ -2,14 +2,15 @@
 #include "base/paths.h"
 #include "format/sniff.h"
 #include "model/model.h"
+#include "os/file.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
+
+/* Room for a path with a slash added. */
+enum { FOLDER_SIZE = OXR_OS_PATH_SIZE + 1 };
 
 static bool climbs_out(const char *location) {
   if (*location == '/' || *location == '\\' || (*location && location[1] == ':')) return true;
@@ -26,20 +27,20 @@ static bool climbs_out(const char *location) {
 }
 
 /* The real folder that holds `path`, ending in a slash. `path` itself may be a link. */
-static bool folder_of(const char *path, char folder[PATH_MAX + 1]) {
-  char written[PATH_MAX];
+static bool folder_of(const char *path, char folder[FOLDER_SIZE]) {
+  char written[OXR_OS_PATH_SIZE];
   const char *slash = strrchr(path, '/');
   (void)snprintf(written, sizeof written, "%.*s.", slash ? (int)(slash - path + 1) : 0, path);
-  if (!realpath(written, folder)) return false;
+  if (!oxr_os_real_path(written, folder)) return false;
   size_t size = strlen(folder);
   if (size > 1) memcpy(folder + size, "/", 2);
   return true;
 }
 
 /* The real folder of what the link at `path` points to, without following that any further. */
-static bool folder_of_target(const char *path, char folder[PATH_MAX + 1]) {
-  char target[PATH_MAX] = {0}, joined[2 * PATH_MAX + 1];
-  if (readlink(path, target, sizeof target - 1) < 0 || !folder_of(path, folder)) return false;
+static bool folder_of_target(const char *path, char folder[FOLDER_SIZE]) {
+  char target[OXR_OS_PATH_SIZE], joined[FOLDER_SIZE + OXR_OS_PATH_SIZE];
+  if (!oxr_os_read_link(path, target) || !folder_of(path, folder)) return false;
   (void)snprintf(joined, sizeof joined, "%s%s", *target == '/' ? "" : folder, target);
   return folder_of(joined, folder);
 }
@@ -48,9 +49,10 @@ static bool lies_in(const char *file, const char *folder) {
   return strncmp(file, folder, strlen(folder)) == 0;
 }
 
-/* A link may lead to where the model's own link leads, as in the Hugging Face cache. */
+/* Whether the data lies in the model's folder. If the model is a link, the data may also lie in
+ * the folder of its target, as in the Hugging Face cache. */
 static bool stays_with_model(const oxr_model *model, const char *path, const char *real) {
-  char home[PATH_MAX + 1], store[PATH_MAX + 1];
+  char home[FOLDER_SIZE], store[FOLDER_SIZE];
   if (folder_of(model->path, home) && lies_in(real, home)) return true;
   if (!folder_of_target(model->path, home)) return false;
   return lies_in(real, home) || (folder_of_target(path, store) && oxr_equal(home, store) &&
@@ -69,14 +71,14 @@ static oxr_status open_file(oxr_model *model, const char *location, oxr_storage 
     return OXR_FAIL(error, OXR_INVALID,
                     "its data is in the file '%s'; load the model from its path", location);
   const char *path = oxr_path_beside(arena, model->path, location);
-  char real[PATH_MAX];
+  char real[OXR_OS_PATH_SIZE];
   OXR_NEED(path);
-  bool found = realpath(path, real) != NULL;
+  bool found = oxr_os_real_path(path, real);
   /* A model named by a link to it has its data beside the link's target. */
-  char beside[PATH_MAX + 1];
+  char beside[FOLDER_SIZE];
   if (!found && folder_of_target(model->path, beside)) {
     OXR_NEED(path = oxr_format(arena, "%s%s", beside, location));
-    found = realpath(path, real) != NULL;
+    found = oxr_os_real_path(path, real);
   }
   if (!found)
     return OXR_FAIL(error, OXR_IO,
@@ -86,8 +88,7 @@ static oxr_status open_file(oxr_model *model, const char *location, oxr_storage 
         error, OXR_INVALID,
         "its external data '%s' is a link to outside the model's folder; copy the file there",
         location);
-  struct stat facts;
-  if (stat(real, &facts) || !S_ISREG(facts.st_mode))
+  if (oxr_os_path_kind(real) != OXR_OS_PLAIN_FILE)
     return OXR_FAIL(error, OXR_IO,
                     "its external data '%s' is not a plain file; put the file beside the model",
                     location);
@@ -118,7 +119,7 @@ static oxr_status add_data_file(void *context, const void *message) {
 oxr_status oxr_open_data_files(oxr_model *model, oxr_error *error) {
   OXR_TRY(oxr_message_visit(&oxr_model_schema, &model->proto, &oxr_initializer_schema,
                             add_data_file, model));
-  /* The data would be that of the model which has taken this one's place. */
+  /* If another model has replaced this file, the data files may be that model's. */
   if (model->data_files.count && model->storage->path && !oxr_storage_on_disk(model->storage))
     return OXR_FAIL(error, OXR_CHANGED, "the file was replaced as it was loaded; load it again");
   return OXR_OK;

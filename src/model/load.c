@@ -1,8 +1,8 @@
-#include "base/bus_errors.h"
 #include "base/paths.h"
 #include "format/safetensors.h"
 #include "format/sniff.h"
 #include "model/model.h"
+#include "os/bus_errors.h"
 #include "tensor/tensor_set.h"
 
 #include <stdlib.h>
@@ -137,7 +137,7 @@ oxr_status oxr_copy_proto(oxr_arena *arena, const oxr_model *model, oxr_model_pr
 }
 
 oxr_status oxr_verify_model(const oxr_model *model, oxr_error *error) {
-  oxr_catch_bus_errors();
+  oxr_os_catch_bus_errors();
   oxr_status status = oxr_storage_verify(model->storage, error);
   OXR_EACH (file, model->data_files)
     if (!status)

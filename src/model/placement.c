@@ -1,43 +1,33 @@
 #include "model/placement.h"
 
 #include "base/paths.h"
+#include "os/clock.h"
+#include "os/folder.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
-
-/* Another writer holds the folder's lock for moments. An unrelated program may hold it for good. */
+/* Wait 30 s at most for the folder's lock. Another onnxray holds it only briefly, but an unrelated
+ * program may never release it. */
 enum { LOCK_TRIES = 3000, NANOSECONDS_BETWEEN_TRIES = 10000000 };
 
 typedef struct placer {
   const oxr_placement *given;
   oxr_arena *arena;
   oxr_error *error;
-  DIR *folder;       /* NULL if it cannot be listed */
-  oxr_names needed;  /* the paths of data files that must stay as they are */
-  bool may_remove;   /* every other model in the folder could be read */
-  oxr_names retired; /* the paths of the replaced model's data files */
+  oxr_os_folder *folder; /* NULL if it cannot be listed */
+  oxr_names needed;      /* the paths of data files that must stay as they are */
+  bool may_remove;       /* every other model in the folder could be read */
+  oxr_names retired;     /* the paths of the replaced model's data files */
 } placer;
 
-static void unlock_folder(void *folder) {
-  flock(dirfd(folder), LOCK_UN);
-  closedir(folder);
-}
-
-/* Without a lock, as on some network file systems, data still gets only a name that is free. */
+/* Opens and locks the output's folder. Some network file systems have no locks; saving goes on
+ * there, and still never overwrites a data file. */
 static oxr_status lock_folder(placer *self) {
   const char *path = oxr_path_beside(self->arena, self->given->path, ".");
   OXR_NEED(path);
-  self->may_remove = (self->folder = opendir(path)) != NULL;
-  if (!self->folder) return OXR_OK;
-  for (int i = 0;
-       i < LOCK_TRIES && flock(dirfd(self->folder), LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; i++)
-    nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS_BETWEEN_TRIES}, NULL);
-  return oxr_defer(self->arena, unlock_folder, self->folder);
+  if (oxr_os_open_folder(path, &self->folder)) return OXR_OK;
+  self->may_remove = true;
+  for (int i = 0; i < LOCK_TRIES && oxr_os_try_lock_folder(self->folder) == EWOULDBLOCK; i++)
+    oxr_os_sleep(NANOSECONDS_BETWEEN_TRIES);
+  return oxr_defer(self->arena, oxr_os_close_folder, self->folder);
 }
 
 static oxr_status add_location(placer *self, oxr_names *paths, const char *location) {
@@ -50,9 +40,8 @@ static oxr_status add_location(placer *self, oxr_names *paths, const char *locat
 
 /* Adds the data files of the model at `path`, if that is one. */
 static oxr_status add_data_of(placer *self, const char *path, oxr_names *paths) {
-  struct stat facts;
   oxr_model *model;
-  if (stat(path, &facts) || !S_ISREG(facts.st_mode)) return OXR_OK;
+  if (oxr_os_path_kind(path) != OXR_OS_PLAIN_FILE) return OXR_OK;
   oxr_status status = oxr_model_load(path, &model, &(oxr_error){0});
   if (status == OXR_NO_MEMORY) return status;
   self->may_remove &= !oxr_ends_job(status);
@@ -63,23 +52,26 @@ static oxr_status add_data_of(placer *self, const char *path, oxr_names *paths) 
   return status;
 }
 
-/* Whether `path` gives the new model afterwards: it is the output's own name, or links to it. */
+/* Whether saving replaces the model at `path`: it is the output's own name, or a link to it. */
 static bool is_replaced(const placer *self, const char *path) {
-  struct stat own, output;
-  if (!path || lstat(path, &own) || lstat(self->given->path, &output)) return false;
-  if (own.st_dev == output.st_dev && own.st_ino == output.st_ino)
+  oxr_os_file_info own, output;
+  if (!path || oxr_os_link_info(path, &own) || oxr_os_link_info(self->given->path, &output))
+    return false;
+  if (oxr_os_same_file(&own, &output))
     return oxr_equal(oxr_file_name(path), oxr_file_name(self->given->path));
-  return S_ISLNK(own.st_mode) && !S_ISLNK(output.st_mode) && oxr_same_file(path, self->given->path);
+  return own.kind == OXR_OS_LINK && output.kind != OXR_OS_LINK &&
+         oxr_same_file(path, self->given->path);
 }
 
-/* A copy or a renamed model may have any name, so every file in the folder is tried. */
+/* Collects the data files that other models still use. A copied or renamed model may have any
+ * name, so this tries to load every file in the folder. */
 static oxr_status find_needed_data(placer *self) {
   const oxr_model *source = self->given->source;
   OXR_EACH (location, self->given->kept) OXR_TRY(add_location(self, &self->needed, *location));
   if (!is_replaced(self, source->path))
     OXR_EACH (file, source->weight_sources) OXR_PUSH(self->arena, self->needed, file->path);
-  for (const struct dirent *entry; self->folder && (entry = readdir(self->folder));) {
-    const char *path = oxr_path_beside(self->arena, self->given->path, entry->d_name);
+  for (const char *name; self->folder && (name = oxr_os_next_name(self->folder));) {
+    const char *path = oxr_path_beside(self->arena, self->given->path, name);
     OXR_NEED(path);
     if (!is_replaced(self, path)) OXR_TRY(add_data_of(self, path, &self->needed));
   }
@@ -94,7 +86,7 @@ static bool is_needed(const placer *self, const char *path) {
 
 /* A missing file's name is not free while a model refers to it. */
 static bool is_free(const placer *self, const char *path) {
-  return lstat(path, &(struct stat){0}) != 0 && !is_needed(self, path);
+  return oxr_os_link_kind(path) == OXR_OS_MISSING && !is_needed(self, path);
 }
 
 static const char *data_path(const placer *self, int number) {
@@ -129,7 +121,7 @@ static oxr_status commit(placer *self, const char *data) {
   OXR_TRY(oxr_output_close(model, self->error));
   if (data) OXR_TRY(oxr_output_commit_as_new(given->data, data, self->error));
   oxr_status status = oxr_output_commit(model, self->error);
-  if (status && data) unlink(data);
+  if (status && data) oxr_os_remove_file(data);
   return status;
 }
 
@@ -145,7 +137,7 @@ static bool rename_data(const placer *self, const char *from, const char *to) {
   oxr_output_sync(model);
   if (oxr_output_commit_as_new(copy, to, self->error)) return false;
   bool switched = !oxr_output_commit(model, self->error);
-  unlink(switched ? from : to);
+  oxr_os_remove_file(switched ? from : to);
   return switched;
 }
 
@@ -161,7 +153,7 @@ oxr_status oxr_place_model(oxr_arena *arena, const oxr_placement *placement, con
     OXR_NEED(data = data_path(&self, number));
   OXR_TRY(commit(&self, data));
   OXR_EACH (path, self.retired)
-    if (self.may_remove && !is_needed(&self, *path)) unlink(*path);
+    if (self.may_remove && !is_needed(&self, *path)) oxr_os_remove_file(*path);
   if (data && data != usual && is_free(&self, usual) && rename_data(&self, data, usual))
     data = usual;
   *data_name = data ? oxr_file_name(data) : NULL;

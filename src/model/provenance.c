@@ -29,7 +29,8 @@ static oxr_status source_in_trace(oxr_arena *arena, const char *trace, const cha
   for (const char *file = trace, *end;
        (file = strstr(file, "File \"")) && (end = strstr(file, "\", line ")); file = end) {
     size_t size = (size_t)(end - file);
-    bool in_torch = memmem(file, size, "/torch/", 7) || memmem(file, size, "\\torch\\", 7);
+    bool in_torch =
+        oxr_bytes_contain(file, size, "/torch/") || oxr_bytes_contain(file, size, "\\torch\\");
     if (in_torch && outside_torch) continue;
     outside_torch = !in_torch;
     const char *base = end, *line = end + strlen("\", line ");

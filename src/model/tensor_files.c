@@ -3,13 +3,7 @@
 #include "format/safetensors.h"
 #include "format/sniff.h"
 #include "model/model.h"
-
-#include <sys/stat.h>
-
-static bool has_type(const char *path, mode_t type) {
-  struct stat facts;
-  return stat(path, &facts) == 0 && (facts.st_mode & S_IFMT) == type;
-}
+#include "os/file.h"
 
 static oxr_status read_tensor_proto(oxr_arena *arena, oxr_storage *storage, oxr_tensor_set *set,
                                     oxr_error *error) {
@@ -33,7 +27,7 @@ static oxr_status read_any_format(oxr_arena *arena, oxr_storage *storage, oxr_te
   if (oxr_is_safetensors(bytes)) return oxr_safetensors_read(arena, storage, set, error);
   const char *mistake = oxr_sniff_mistake(bytes);
   /* An .npz may well hold a tensor named "/data/x". */
-  bool arrays = memmem(bytes.data, OXR_MIN(bytes.size, 512), ".npy", 4) != NULL;
+  bool arrays = oxr_bytes_contain(bytes.data, OXR_MIN(bytes.size, 512), ".npy");
   if (mistake && !arrays) return OXR_FAIL(error, OXR_INVALID, "%s", mistake);
   if (oxr_starts_with(bytes, "PK")) return oxr_npz_read(arena, storage, set, error);
   if (!oxr_starts_with(bytes, "\x93NUMPY")) return read_tensor_proto(arena, storage, set, error);
@@ -56,10 +50,10 @@ static oxr_status read_test_folder(oxr_arena *arena, const char *folder, oxr_ten
   const char *inner = oxr_format(arena, "%s/test_data_set_0", folder);
   OXR_NEED(inner);
   for (size_t index = 0;; index++) {
-    const char *path =
-        oxr_format(arena, "%s/input_%zu.pb", has_type(inner, S_IFDIR) ? inner : folder, index);
+    const char *path = oxr_format(arena, "%s/input_%zu.pb",
+                                  oxr_os_path_kind(inner) == OXR_OS_FOLDER ? inner : folder, index);
     OXR_NEED(path);
-    if (!has_type(path, S_IFREG))
+    if (oxr_os_path_kind(path) != OXR_OS_PLAIN_FILE)
       return index ? OXR_OK
                    : OXR_FAIL(error, OXR_INVALID,
                               "the folder has no input_0.pb; name an ONNX test folder or a file of "
@@ -72,8 +66,8 @@ static oxr_status load(oxr_arena *arena, oxr_tensor_set *set, const char *path, 
                        oxr_error *error) {
   oxr_tensor_set *read;
   OXR_TRY(oxr_tensor_set_in(arena, &read));
-  OXR_TRY(has_type(path, S_IFDIR) ? read_test_folder(arena, path, read, error)
-                                  : read_file(arena, path, read, error));
+  OXR_TRY(oxr_os_path_kind(path) == OXR_OS_FOLDER ? read_test_folder(arena, path, read, error)
+                                                  : read_file(arena, path, read, error));
   if (name && read->entries.count != 1)
     return OXR_FAIL(error, OXR_INVALID,
                     "it holds %zu tensors, so it cannot be named '%s'; leave the name out",

@@ -2,8 +2,6 @@
 #include "reference/elementwise.h"
 #include "reference/families.h"
 
-#include <strings.h>
-
 static double softplus(double x) { return x > 0 ? x + log1p(exp(-x)) : log1p(exp(x)); }
 static double within_unit(double x) { return oxr_larger(oxr_smaller(x, 1), 0); }
 
@@ -194,7 +192,7 @@ const oxr_operator oxr_fused_activation_rows[] = {
 
 oxr_mapping oxr_activation(oxr_call *call, const char *name) {
   for (const oxr_operator *op = oxr_activation_rows; op->name; op++)
-    if (op->real && !op->variant && strcasecmp(op->name, name) == 0)
+    if (op->real && !op->variant && oxr_equal_any_case(op->name, name))
       return (oxr_mapping){op->real, {op->parameters[0].usual, op->parameters[1].usual}};
   oxr_decline(call, "the activation '%s'", name);
 }

@@ -1,16 +1,14 @@
 #include "reference/array.h"
 
 #include "base/machine.h"
+#include "os/memory.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
-/* Operators loop over the sizes of an empty array, and multiply two of them. */
+/* A limit on the other sizes of an empty array, since operators loop over them and multiply them.
+ */
 static const int64_t LARGEST_EMPTY = INT32_MAX;
-
-/* Faulting in small pages takes longer than most operators do. */
-static const int64_t HUGE_PAGE = 2 << 20;
 
 #ifdef __SANITIZE_ADDRESS__
 /* The sanitizer cannot see a read that strays within a mapped file. */
@@ -51,11 +49,8 @@ static oxr_array *allocate(oxr_dtype dtype, oxr_dtype held, int64_t rank, const 
   if (with_data && !oxr_can_fill((size_t)(count * width))) return NULL;
   oxr_array *array = malloc(head + (with_data ? (size_t)(count * width) : 0));
   if (!array) return NULL;
-  if (with_data && count * width >= 2 * HUGE_PAGE) {
-    size_t skipped = -(uintptr_t)array % HUGE_PAGE;
-    madvise((char *)array + skipped, ((size_t)(count * width) - skipped) / HUGE_PAGE * HUGE_PAGE,
-            MADV_HUGEPAGE);
-  }
+  /* Faulting in small pages takes longer than most operators do. */
+  if (with_data) oxr_os_prefer_huge_pages(array, (size_t)(count * width));
   *array = (oxr_array){1, dtype, held, rank, count, width, {(char *)array + head}};
   OXR_FOR (i, rank) array->dims[i] = dims[i];
   if (with_data && !dtype) memset(array->data, 0, (size_t)(count * width));

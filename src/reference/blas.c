@@ -1,11 +1,10 @@
 #include "reference/blas.h"
 
-#include "base/machine.h"
 #include "engine/installation.h"
+#include "os/library.h"
+#include "os/memory.h"
+#include "os/thread.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -13,29 +12,18 @@ static oxr_blas blas;
 static atomic_bool missed;
 
 /* The scipy-openblas32 wheel puts a prefix on every name. */
-static void *symbol(void *library, const char *name) {
+static void *symbol(oxr_os_library *library, const char *name) {
   char prefixed[64];
   (void)snprintf(prefixed, sizeof prefixed, "scipy_%s", name);
-  void *found = dlsym(library, prefixed);
-  return found ? found : dlsym(library, name);
-}
-
-/* As it loads, OpenBLAS starts a thread for each core that the caller may use, each with a buffer,
- * and ends the process if it cannot. We use none of them, so it is shown one core. */
-static void *load_without_threads(const char *path) {
-  cpu_set_t allowed, one;
-  CPU_ZERO(&one);
-  CPU_SET((size_t)sched_getcpu(), &one);
-  bool narrowed =
-      !sched_getaffinity(0, sizeof allowed, &allowed) && !sched_setaffinity(0, sizeof one, &one);
-  void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (narrowed) sched_setaffinity(0, sizeof allowed, &allowed);
-  return library;
+  void *found = oxr_os_find_symbol(library, prefixed);
+  return found ? found : oxr_os_find_symbol(library, name);
 }
 
 static void try_library(const char *path) {
-  void *shared = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD),
-       *library = shared ? shared : load_without_threads(path);
+  oxr_os_library *shared = oxr_os_loaded_library(path);
+  /* As it loads, OpenBLAS starts a thread with a buffer for each core that it sees, and ends the
+   * process if it cannot. We use none of those threads. */
+  oxr_os_library *library = shared ? shared : oxr_os_load_library_on_one_core(path);
   if (!library) return;
   void (*set_threads)(int) = symbol(library, "openblas_set_num_threads");
   oxr_blas found = {symbol(library, "cblas_dgemm"), symbol(library, "cblas_dgemv"), shared != NULL};
@@ -54,8 +42,8 @@ static void load(void) {
 }
 
 const oxr_blas *oxr_load_blas(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, load);
+  static oxr_os_once once;
+  oxr_os_call_once(&once, load);
   return missed ? NULL : &blas;
 }
 
@@ -63,7 +51,7 @@ bool oxr_blas_has_room(size_t threads) {
   /* A thread's buffer is 32 MB in some builds and 128 MB in others. The rest is for its stack and
    * heap, or for the library itself. */
   static const size_t ROOM_A_THREAD = 208 << 20;
-  return oxr_can_map(threads * ROOM_A_THREAD);
+  return oxr_os_can_map(threads * ROOM_A_THREAD);
 }
 
 bool oxr_blas_was_missed(void) { return missed; }

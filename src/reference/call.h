@@ -6,9 +6,9 @@
 #pragma once
 
 #include "graph/program.h"
+#include "os/locale.h"
 #include "reference/array.h"
 
-#include <locale.h>
 #include <math.h>
 #include <setjmp.h>
 
@@ -225,7 +225,7 @@ int oxr_order_of_strings(oxr_span left, oxr_span right);
 oxr_span oxr_string_element(oxr_call *call, oxr_text *text);
 /* A copy with a NUL at its end. */
 const char *oxr_terminated(oxr_call *call, oxr_span string);
-/* UTF-8 with '.' in numbers, whatever the process has set. */
-locale_t oxr_plain_locale(oxr_call *call);
+/* A locale for UTF-8, whatever the process has set. */
+oxr_os_locale *oxr_utf8_locale(oxr_call *call);
 /* For two arrays that are wide in the same way, or strings. Two NaNs are the same. */
 bool oxr_same_element(const oxr_array *left, int64_t i, const oxr_array *right, int64_t k);

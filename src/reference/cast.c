@@ -40,15 +40,15 @@ static oxr_array *to_small_float(oxr_call *call, const oxr_array *x, oxr_dtype d
 }
 
 static oxr_array *from_strings(oxr_call *call, const oxr_array *x, oxr_dtype dtype) {
-  locale_t plain = oxr_plain_locale(call);
   bool whole = oxr_is_integer(dtype);
   oxr_array *y = whole ? oxr_new_integers(call, dtype, x->rank, x->dims)
                        : oxr_new_reals(call, OXR_FLOAT64, x->rank, x->dims);
   OXR_FOR (i, x->count) {
     const char *text = oxr_terminated(call, x->strings[i]);
-    char *end, *digits_end;
-    double number = strtod_l(text, &end, plain);
-    OXR_REQUIRE(call, end != text && !end[strspn(end, " ")], "'%s' is not a number", text);
+    double number;
+    const char *end = oxr_read_number(text, &number);
+    OXR_REQUIRE(call, end && !end[strspn(end, " ")], "'%s' is not a number", text);
+    char *digits_end;
     errno = 0;
     int64_t exact = (int64_t)strtoull(text, &digits_end, 10);
     if (whole && digits_end == end && !errno)

@@ -1,8 +1,8 @@
 /* Reading and writing ranges of an array as float64 or int64. */
+#include "os/thread.h"
 #include "reference/array.h"
 
 #include <math.h>
-#include <pthread.h>
 
 /* These loops touch every weight on every run, and are twice as fast with wider vectors. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) &&                 \
@@ -56,7 +56,7 @@ static double real_of(int64_t number, oxr_dtype dtype) {
 }
 
 void oxr_load_reals(const oxr_array *array, int64_t first, int64_t count, double *numbers) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  static oxr_os_once once;
   const uint8_t *bytes = array->bytes + first * array->width;
   oxr_dtype held = array->held;
   if (held == OXR_FLOAT32) {
@@ -64,7 +64,7 @@ void oxr_load_reals(const oxr_array *array, int64_t first, int64_t count, double
   } else if (held == OXR_FLOAT64) {
     memcpy(numbers, bytes, (size_t)count * sizeof *numbers);
   } else if (held == OXR_FLOAT16 || held == OXR_BFLOAT16) {
-    pthread_once(&once, tabulate_halves);
+    oxr_os_call_once(&once, tabulate_halves);
     LOAD(uint16_t, halves[held == OXR_BFLOAT16][element]);
   } else if (oxr_is_float(held)) {
     OXR_FOR (i, count) oxr_decode(held, bytes + i, 0, 1, numbers + i);

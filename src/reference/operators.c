@@ -1,7 +1,6 @@
 /* The table of operators: every family's rows, found by domain and name. */
+#include "os/thread.h"
 #include "reference/families.h"
-
-#include <pthread.h>
 
 static const char MICROSOFT[] = "com.microsoft";
 
@@ -71,7 +70,7 @@ static void fill_slots(void) {
 }
 
 const oxr_operator *oxr_find_operator(const char *domain, const char *name) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, fill_slots);
+  static oxr_os_once once;
+  oxr_os_call_once(&once, fill_slots);
   return slot_of(domain, name)->op;
 }

@@ -1,9 +1,9 @@
 /* RegexFullMatch, by the C library's matcher. Whether a whole string matches does not depend on
  * which alternative is preferred, so the part of RE2's syntax that POSIX has can be translated. */
+#include "os/pattern.h"
 #include "reference/families.h"
 
 #include <ctype.h>
-#include <regex.h>
 #include <stdlib.h>
 
 /* The matcher unrolls counted repeats. RE2 has the same limit on their product. */
@@ -111,27 +111,32 @@ static const char *translate(oxr_call *call, const char *at) {
   return text.data;
 }
 
-static void restore_locale(void *locale) { uselocale(locale); }
-static void free_pattern(void *pattern) { regfree(pattern); }
+static const oxr_os_regex *compile(oxr_call *call, const char *pattern) {
+  oxr_os_locale *locale = oxr_utf8_locale(call);
+  oxr_os_regex *regex;
+  oxr_os_regex_problem problem;
+  oxr_os_error failure =
+      oxr_os_compile_regex(translate(call, pattern), false, locale, &regex, &problem);
+  if (failure == OXR_OS_HEAP_IS_FULL) oxr_insist(call, OXR_NO_MEMORY);
+  if (failure) oxr_decline(call, "this kind of pattern");
+  oxr_insist(call, oxr_defer(&call->scratch, oxr_os_free_regex, regex));
+  return regex;
+}
 
 static void full_match(oxr_call *call) {
   const oxr_array *x = call->inputs[0];
   oxr_require_strings(call, x);
   const char *pattern = oxr_string(call, "pattern", "");
   if (strlen(pattern) > LONGEST_PATTERN) oxr_decline(call, "so long a pattern");
-  oxr_insist(call, oxr_defer(&call->scratch, restore_locale, uselocale(oxr_plain_locale(call))));
-  regex_t *compiled = OXR_ROOM(call, regex_t, 1);
-  if (regcomp(compiled, translate(call, pattern), REG_EXTENDED | REG_NOSUB))
-    oxr_decline(call, "this kind of pattern");
-  oxr_insist(call, oxr_defer(&call->scratch, free_pattern, compiled));
+  const oxr_os_regex *compiled = compile(call, pattern);
   oxr_array *y = oxr_new_integers(call, OXR_BOOL, x->rank, x->dims);
   OXR_FOR (i, x->count) {
     const char *text = oxr_terminated(call, x->strings[i]);
-    bool has_boundary = strcasestr(pattern, "\\b"), plain = true;
+    bool has_boundary = oxr_contains_any_case(pattern, "\\b"), plain = true;
     for (const char *at = text; *at; at++) plain &= (unsigned char)*at < 128;
     if (strlen(text) != x->strings[i].size || (has_boundary && !plain))
       oxr_decline(call, "a NUL in a string, or word boundaries beyond ASCII");
-    y->integers[i] = regexec(compiled, text, 0, NULL, 0) == 0;
+    y->integers[i] = oxr_os_regex_occurs(compiled, text);
   }
   oxr_give(call, 0, y);
 }

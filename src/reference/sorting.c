@@ -1,4 +1,5 @@
 /* Operators that order elements. NaN counts as the largest number. */
+#include "os/sort.h"
 #include "reference/families.h"
 #include "reference/statistics.h"
 
@@ -36,7 +37,7 @@ static int stable_order(const void *left, const void *right, void *context) {
 
 static void sort(int64_t *items, int64_t count, ordering *self) {
   OXR_FOR (i, count) items[i] = i;
-  qsort_r(items, (size_t)count, sizeof *items, stable_order, self);
+  oxr_os_sort(items, (size_t)count, sizeof *items, stable_order, self);
 }
 
 static oxr_rows comparable_rows(oxr_call *call, const oxr_array *x, uint64_t axes) {

@@ -2,8 +2,6 @@
 #include "reference/families.h"
 #include "reference/layout.h"
 
-#include <wctype.h>
-
 void oxr_require_strings(oxr_call *call, const oxr_array *array) {
   OXR_REQUIRE(call, array->dtype == OXR_STRING, "it got %s where strings are needed",
               oxr_spelled(call, array));
@@ -25,25 +23,23 @@ const char *oxr_terminated(oxr_call *call, oxr_span string) {
   return string.size ? memcpy(text, string.data, string.size) : text;
 }
 
-static void free_locale(void *locale) { freelocale(locale); }
-
-locale_t oxr_plain_locale(oxr_call *call) {
-  locale_t locale = newlocale(LC_ALL_MASK, "C.UTF-8", (locale_t)0);
+oxr_os_locale *oxr_utf8_locale(oxr_call *call) {
+  oxr_os_locale *locale = oxr_os_new_utf8_locale();
   if (!locale) oxr_decline(call, "text on a system without the locale C.UTF-8");
-  oxr_insist(call, oxr_defer(&call->scratch, free_locale, locale));
+  oxr_insist(call, oxr_defer(&call->scratch, oxr_os_free_locale, locale));
   return locale;
 }
 
 enum { UNCHANGED, LOWER, UPPER };
 
-static oxr_span in_case(oxr_call *call, oxr_span string, int wanted, locale_t locale) {
+static oxr_span in_case(oxr_call *call, oxr_span string, int wanted, oxr_os_locale *locale) {
   if (wanted == UNCHANGED) return string;
   oxr_text text = {.arena = call->lasting};
   for (size_t at = 0, length; at < string.size; at += length) {
     uint32_t point;
     length = oxr_decode_character((const char *)string.data + at, string.size - at, &point);
     OXR_REQUIRE(call, length, "a string is not UTF-8");
-    oxr_text_character(&text, (wanted == LOWER ? towlower_l : towupper_l)(point, locale));
+    oxr_text_character(&text, (wanted == LOWER ? oxr_os_to_lower : oxr_os_to_upper)(locale, point));
   }
   return oxr_string_element(call, &text);
 }
@@ -54,7 +50,7 @@ static void normalize(oxr_call *call) {
   oxr_require_strings(call, x);
   if (stopwords) oxr_require_strings(call, stopwords);
   if (x->rank == 2) oxr_shaped(call, x, OXR_DIMS(1, -1));
-  locale_t locale = oxr_plain_locale(call);
+  oxr_os_locale *locale = oxr_utf8_locale(call);
   int wanted = oxr_choice(call, "case_change_action", "NONE LOWER UPPER"),
       compared = oxr_int(call, "is_case_sensitive", 0) ? UNCHANGED : LOWER;
   int64_t stop_count = stopwords ? stopwords->count : 0, count = 0;

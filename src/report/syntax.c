@@ -230,7 +230,7 @@ static void add_attribute(const oxr_printing *self, const oxr_attribute *attribu
     /* Here a name cannot be quoted, nor start as "inf" and "nan" do. */
     const char *name = attribute->g->name;
     bool usable =
-        is_plain(name) && strncasecmp(name, "inf", 3) != 0 && strncasecmp(name, "nan", 3) != 0;
+        is_plain(name) && !oxr_starts_any_case(name, "inf") && !oxr_starts_any_case(name, "nan");
     oxr_text_add(text, "%s", usable ? name : "body");
     add_graph(self, attribute->g, indent + 2);
   } else if (serialized) {

@@ -2,9 +2,9 @@
 
 #include "base/map.h"
 #include "base/parallel.h"
+#include "os/thread.h"
 
 #include <math.h>
-#include <pthread.h>
 
 enum {
   /* An element is one of this many equally likely quantiles, which reach 4 deviations. */
@@ -102,8 +102,8 @@ static void fill_part(void *context, size_t part) {
 
 oxr_status oxr_fill_lookalike(const oxr_lookalike *weights, size_t offset, size_t size,
                               uint8_t *bytes) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, find_quantiles);
+  static oxr_os_once once;
+  oxr_os_call_once(&once, find_quantiles);
   oxr_arena arena = {0};
   double *levels;
   OXR_NEW(&arena, levels, 2 * (size_t)LEVELS);

@@ -1,9 +1,9 @@
 #include "base/machine.h"
 #include "base/parallel.h"
+#include "os/thread.h"
 #include "tensor/quantiles.h"
 
 #include <math.h>
-#include <pthread.h>
 
 const double oxr_thresholds[OXR_THRESHOLDS] = {0,    1e-10, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3,
                                                1e-2, 0.1,   0.5,  1,    1.96, 10,   100,  1e3,
@@ -73,7 +73,7 @@ typedef struct batch {
   void *context;
   oxr_statistics *results;
   oxr_tensor **large; /* left for all the cores together */
-  pthread_mutex_t lock;
+  oxr_os_mutex lock;
   size_t first_failure;
   oxr_status status;
   oxr_error *error;
@@ -91,21 +91,19 @@ static void measure_alone(void *context, size_t position) {
     oxr_tensor_release(tensor);
   }
   if (!status) return;
-  pthread_mutex_lock(&self->lock);
+  oxr_os_lock(&self->lock);
   if (position < self->first_failure) {
     self->first_failure = position;
     self->status = status;
     *self->error = error;
   }
-  pthread_mutex_unlock(&self->lock);
+  oxr_os_unlock(&self->lock);
 }
 
 oxr_status oxr_measure_tensors(size_t count, oxr_tensor_reader read, void *context,
                                oxr_statistics *results, oxr_error *error) {
   oxr_arena arena = {0};
-  batch self = {
-      read,          context, results, .lock = PTHREAD_MUTEX_INITIALIZER, .first_failure = SIZE_MAX,
-      .error = error};
+  batch self = {read, context, results, .first_failure = SIZE_MAX, .error = error};
   OXR_NEW(&arena, self.large, count);
   oxr_parallel(count, measure_alone, &self);
   for (size_t i = 0; i < count; i++) {

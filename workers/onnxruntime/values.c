@@ -1,12 +1,8 @@
 /* Between the protocol's parcels and the runtime's values. */
+#include "os/mapped_file.h"
+#include "os/memory.h"
 #include "tensor/tensor.h"
 #include "worker.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum { CACHE_LINE = 64 };
 
@@ -29,31 +25,20 @@ static oxr_dtype from_runtime(int type) {
   return (oxr_dtype)type;
 }
 
-static void unmap(void *context) {
-  const oxr_span *mapped = context;
-  munmap((void *)mapped->data, mapped->size);
-}
-
-/* Only for the request, so that the weights of earlier segments leave the resident set. */
+/* Maps a parcel's bytes for this request only, so that the weights of earlier segments leave the
+ * resident set. */
 static oxr_status map_range(oxr_arena *arena, const oxr_parcel *parcel, uint8_t **data,
                             oxr_error *error) {
-  oxr_span *mapped;
-  OXR_NEW(arena, mapped, 1);
-  int64_t lead = parcel->offset % sysconf(_SC_PAGESIZE);
-  int file = open(parcel->file, O_RDONLY | O_CLOEXEC);
-  mapped->size = (size_t)(parcel->size + lead);
-  uint8_t *base =
-      file < 0 ? MAP_FAILED
-               : mmap(NULL, mapped->size, PROT_READ, MAP_PRIVATE, file, parcel->offset - lead);
-  if (base == MAP_FAILED) oxr_error_set(error, "cannot map %s: %s", parcel->file, strerror(errno));
-  if (file >= 0) close(file);
-  if (base == MAP_FAILED) return OXR_IO;
-  mapped->data = base;
-  *data = base + lead;
-  return oxr_defer(arena, unmap, mapped);
+  oxr_os_mapped_range *range;
+  OXR_NEW(arena, range, 1);
+  oxr_os_error failure =
+      oxr_os_map_range(parcel->file, (uint64_t)parcel->offset, (size_t)parcel->size, range);
+  if (failure) return OXR_FAIL(error, OXR_IO, "cannot map %s: %s", parcel->file, strerror(failure));
+  *data = (uint8_t *)range->data;
+  return oxr_defer(arena, oxr_os_unmap_range, range);
 }
 
-/* One by one, since the call that fills them all ends each at its first NUL. */
+/* Fills the strings one by one, because FillStringTensor would cut each at its first NUL. */
 static oxr_status fill_strings(const oxr_parcel *parcel, uint8_t *data, ort_value *value,
                                oxr_error *error) {
   const oxr_tensor packed = {.data = data};
@@ -74,10 +59,10 @@ oxr_status oxr_value_from_parcel(oxr_arena *arena, const oxr_parcel *parcel, boo
   else if (parcel->size <= OXR_SMALL_PARCEL)
     OXR_NEED(data = (uint8_t *)oxr_copy_text(arena, parcel->bytes.data, parcel->bytes.size));
   if (aligned && parcel->size && (uintptr_t)data % CACHE_LINE) {
-    void *copy = NULL;
-    if (posix_memalign(&copy, CACHE_LINE, (size_t)parcel->size)) return OXR_NO_MEMORY;
+    void *copy = oxr_os_allocate_aligned(CACHE_LINE, (size_t)parcel->size);
+    OXR_NEED(copy);
     data = memcpy(copy, data, (size_t)parcel->size);
-    OXR_TRY(oxr_defer(arena, free, copy));
+    OXR_TRY(oxr_defer(arena, oxr_os_free_aligned, copy));
   }
 
   const oxr_integers *dims = &parcel->dims;

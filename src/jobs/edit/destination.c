@@ -1,8 +1,7 @@
 #include "jobs/edit/destination.h"
 
 #include "base/paths.h"
-
-#include <sys/statvfs.h>
+#include "os/folder.h"
 
 static bool is_beside_model(oxr_arena *arena, const oxr_model *model, const char *path) {
   return model->path &&
@@ -11,11 +10,8 @@ static bool is_beside_model(oxr_arena *arena, const oxr_model *model, const char
 
 oxr_status oxr_check_room(oxr_arena *arena, const char *path, size_t bytes, oxr_error *error) {
   const char *folder = oxr_path_beside(arena, path, ".");
-  struct statvfs disk;
   OXR_NEED(folder);
-  /* Some file systems do not say how large they are. */
-  if (statvfs(folder, &disk) || !disk.f_blocks || bytes <= disk.f_bfree * disk.f_frsize)
-    return OXR_OK;
+  if (bytes <= oxr_os_free_space(folder)) return OXR_OK;
   return OXR_FAIL(error, OXR_IO, "%s: cannot write: its disk has no room for %zu MB", path,
                   bytes / 1000000);
 }

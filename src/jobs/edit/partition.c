@@ -44,7 +44,7 @@ typedef struct partitioner {
 static oxr_status key_by_metadata(partitioner *self, const char *regex) {
   const char *list = self->task->options->meta_prefix;
   oxr_names prefixes = {0};
-  regex_t *pattern;
+  oxr_os_regex *pattern;
   OXR_TRY(oxr_split_list(self->arena, list ? list : USUAL_PREFIXES, &prefixes));
   OXR_TRY(oxr_compile_pattern(self->arena, regex, &pattern, self->task->error));
   for (size_t i = 0; i < self->index.sites.count; i++) {

@@ -149,7 +149,7 @@ static oxr_status mark_names(finder *self) {
   }
   self->by_name = names.count || !oxr_blank(task->options->regex);
   if (oxr_blank(task->options->regex)) return OXR_OK;
-  regex_t *pattern;
+  oxr_os_regex *pattern;
   OXR_TRY(oxr_compile_pattern(task->arena, task->options->regex, &pattern, task->error));
   for (size_t i = 0; i < index->symbols.count; i++)
     self->symbols[i] |= oxr_pattern_occurs(pattern, index->symbols.items[i].name);

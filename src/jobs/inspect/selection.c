@@ -33,7 +33,7 @@ void oxr_text_unknown_name(oxr_text *text, const oxr_index *index, const char *n
   oxr_text_add(text, "nothing is called '%s'", name);
   size_t shown = 0;
   OXR_EACH (symbol, index->symbols)
-    if (shown < SIMILAR_SHOWN && strcasestr(symbol->name, name))
+    if (shown < SIMILAR_SHOWN && oxr_contains_any_case(symbol->name, name))
       oxr_text_add(text, "%s%s", shown++ ? ", " : "; similar names: ", symbol->name);
 }
 

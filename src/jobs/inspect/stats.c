@@ -85,7 +85,7 @@ static const oxr_symbol *weight_at(const survey *self, size_t position) {
 
 static oxr_status choose(survey *self) {
   const oxr_options *options = self->task->options;
-  regex_t *pattern = NULL;
+  oxr_os_regex *pattern = NULL;
   if (!oxr_blank(options->regex))
     OXR_TRY(oxr_compile_pattern(self->task->arena, options->regex, &pattern, self->task->error));
   int64_t position = -1;

@@ -5,13 +5,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-typedef struct oxr_guarded_range oxr_guarded_range;
+typedef struct oxr_os_guarded_range oxr_os_guarded_range;
 
 /* NULL when out of memory. End the guard before unmapping the range. */
-oxr_guarded_range *oxr_guard_range(const void *start, size_t size);
-void oxr_end_guard(oxr_guarded_range *range);
-bool oxr_range_is_damaged(const oxr_guarded_range *range);
+oxr_os_guarded_range *oxr_os_guard_range(const void *start, size_t size);
+void oxr_os_end_guard(oxr_os_guarded_range *range);
+bool oxr_os_range_is_damaged(const oxr_os_guarded_range *range);
 
 /* Installs the handler, or installs it again if the host program has set its own since. A SIGBUS
  * outside the guarded ranges goes to the handler that was there before. */
-void oxr_catch_bus_errors(void);
+void oxr_os_catch_bus_errors(void);

@@ -1,4 +1,4 @@
-#include "base/bus_errors.h"
+#include "os/bus_errors.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -7,18 +7,18 @@
 #include <sys/mman.h>
 
 /* The handler reads this list without a lock, so its items are reused and never freed. */
-struct oxr_guarded_range {
-  struct oxr_guarded_range *next;
+struct oxr_os_guarded_range {
+  struct oxr_os_guarded_range *next;
   _Atomic(const void *) start;
   atomic_size_t size;
   atomic_bool taken, damaged;
 };
-static _Atomic(oxr_guarded_range *) ranges;
+static _Atomic(oxr_os_guarded_range *) ranges;
 
 static struct sigaction previous;
 
 static bool repair(const void *address) {
-  for (oxr_guarded_range *range = ranges; range; range = range->next) {
+  for (oxr_os_guarded_range *range = ranges; range; range = range->next) {
     size_t size = range->size;
     const void *start = range->start;
     if ((uintptr_t)address - (uintptr_t)start >= size) continue;
@@ -33,13 +33,14 @@ static void on_bus_error(int number, siginfo_t *facts, void *context) {
   (void)context;
   bool is_fault = facts->si_code > 0;
   if (is_fault && repair(facts->si_addr)) return;
-  /* Only once, since that handler may pass the signal back to this one. A fault repeats itself. */
+  /* Pass the signal to the previous handler, but only once, since that one may pass it back. A
+   * faulting instruction runs again and raises it anew; a signal that was sent must be raised. */
   sigaction(number, &previous, NULL);
   previous = (struct sigaction){.sa_handler = SIG_DFL};
   if (!is_fault) (void)raise(number);
 }
 
-void oxr_catch_bus_errors(void) {
+void oxr_os_catch_bus_errors(void) {
   struct sigaction current,
       ours = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO | SA_ONSTACK};
   if (sigaction(SIGBUS, NULL, &current) || current.sa_sigaction == on_bus_error) return;
@@ -47,8 +48,8 @@ void oxr_catch_bus_errors(void) {
     previous = current;
 }
 
-static oxr_guarded_range *take_range(void) {
-  oxr_guarded_range *range = ranges;
+static oxr_os_guarded_range *take_range(void) {
+  oxr_os_guarded_range *range = ranges;
   while (range && (range->taken || atomic_exchange(&range->taken, true))) range = range->next;
   if (range || !(range = calloc(1, sizeof *range))) return range;
   range->taken = true;
@@ -57,20 +58,20 @@ static oxr_guarded_range *take_range(void) {
   return range;
 }
 
-oxr_guarded_range *oxr_guard_range(const void *start, size_t size) {
-  oxr_guarded_range *range = take_range();
+oxr_os_guarded_range *oxr_os_guard_range(const void *start, size_t size) {
+  oxr_os_guarded_range *range = take_range();
   if (!range) return NULL;
   range->damaged = false;
   range->start = start;
   range->size = size;
-  oxr_catch_bus_errors();
+  oxr_os_catch_bus_errors();
   return range;
 }
 
-void oxr_end_guard(oxr_guarded_range *range) {
+void oxr_os_end_guard(oxr_os_guarded_range *range) {
   if (!range) return;
   range->size = 0;
   range->taken = false;
 }
 
-bool oxr_range_is_damaged(const oxr_guarded_range *range) { return range->damaged; }
+bool oxr_os_range_is_damaged(const oxr_os_guarded_range *range) { return range->damaged; }

@@ -1,0 +1,24 @@
+/* The system's matchers for regular expressions and shell patterns. */
+#pragma once
+
+#include "os/error.h"
+#include "os/locale.h"
+
+typedef struct oxr_os_regex oxr_os_regex;
+
+typedef struct oxr_os_regex_problem {
+  char text[128];
+} oxr_os_regex_problem;
+
+/* Compiles POSIX's extended syntax. `locale` must outlive the result; NULL is the host program's.
+ * It fails with OXR_OS_HEAP_IS_FULL, or with EINVAL and the reason in `problem`. */
+oxr_os_error oxr_os_compile_regex(const char *source, bool any_case, oxr_os_locale *locale,
+                                  oxr_os_regex **regex, oxr_os_regex_problem *problem);
+/* Takes `void *` so that it can be deferred. */
+void oxr_os_free_regex(void *regex);
+/* Whether any part of `text` matches. */
+bool oxr_os_regex_occurs(const oxr_os_regex *regex, const char *text);
+
+/* Whether all of `text` matches a pattern with *, ? and [...]. With `escapes`, a backslash makes
+ * the next character literal; without, it is an ordinary character. */
+bool oxr_os_matches_wildcards(const char *pattern, const char *text, bool escapes);
