@@ -43,7 +43,7 @@ static oxr_tensor *value_from(PyObject *source) {
   return sequence;
 }
 
-/* An exception stays set, and ends the run. */
+/* An oxr_kernel that calls Python. If that raises, the exception stays set and the run ends. */
 static oxr_status call_kernel(void *callable, const void *node, size_t node_size,
                               const oxr_tensor *const *inputs, size_t input_count,
                               oxr_tensor **outputs, size_t output_count, oxr_error *error) {
@@ -112,7 +112,8 @@ static oxr_status read_feeds(PyObject *feeds, oxr_tensor_set **inputs, oxr_error
   return status;
 }
 
-/* The strings are the tuple's. NULL with an exception. */
+/* Makes an array that ends with NULL, over the strings of the tuple. A failure sets an exception.
+ */
 static const char **read_names(PyObject *tuple) {
   Py_ssize_t count = PyTuple_Size(tuple);
   const char **names = count < 0 ? NULL : calloc((size_t)count + 1, sizeof *names);

@@ -24,7 +24,7 @@ static void free_memory(PyObject *self) {
   Py_DECREF(memory_type);
 }
 
-int binding_add_memory_type(void) {
+static int make_memory_type(void) {
   static PyType_Slot slots[] = {{Py_bf_getbuffer, lend_memory}, {Py_tp_dealloc, free_memory}, {0}};
   static PyType_Spec spec = {"onnxray._native.Memory", sizeof(memory), 0,
                              Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
@@ -82,4 +82,72 @@ PyObject *binding_tensor_to(const oxr_tensor *tensor) {
   memory *data = PyObject_New(memory, (PyTypeObject *)memory_type);
   if (data) data->tensor = oxr_tensor_retain(tensor);
   return Py_BuildValue("(iNN)", (int)oxr_tensor_dtype(tensor), list, data);
+}
+
+oxr_status binding_fill_set(PyObject *list, oxr_tensor_set *inputs, oxr_error *error) {
+  oxr_status status = OXR_OK;
+  for (Py_ssize_t i = 0; !status && i < PyList_Size(list); i++) {
+    const char *name;
+    PyObject *source;
+    if (!PyArg_ParseTuple(PyList_GetItem(list, i), "sO", &name, &source)) return OXR_INVALID;
+    if (PyBytes_Check(source)) {
+      status = oxr_tensor_set_load(inputs, PyBytes_AsString(source), NULL, error);
+    } else {
+      oxr_tensor *tensor = binding_tensor_from(source);
+      status = tensor ? oxr_tensor_set_add(inputs, name, tensor, error) : OXR_INVALID;
+      oxr_tensor_release(tensor);
+    }
+  }
+  return status;
+}
+
+oxr_status binding_read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error) {
+  oxr_status status = oxr_tensor_set_new(inputs, error);
+  return status ? status : binding_fill_set(list, *inputs, error);
+}
+
+PyObject *binding_set_to_list(const oxr_tensor_set *set) {
+  PyObject *list = PyList_New(0);
+  for (size_t i = 0; list && i < oxr_tensor_set_count(set); i++)
+    if (!binding_append(list,
+                        Py_BuildValue("(NN)", binding_decode_name(oxr_tensor_set_name(set, i)),
+                                      binding_tensor_to(oxr_tensor_set_tensor(set, i)))))
+      Py_CLEAR(list);
+  return list;
+}
+
+static PyObject *max_diff(PyObject *module, PyObject *arguments) {
+  PyObject *left, *right, *result = NULL;
+  if (!PyArg_ParseTuple(arguments, "O!O!", &PyTuple_Type, &left, &PyTuple_Type, &right))
+    return NULL;
+  oxr_tensor *expected = binding_tensor_from(left),
+             *got = expected ? binding_tensor_from(right) : NULL;
+  if (got) {
+    PyThreadState *thread = PyEval_SaveThread();
+    oxr_difference difference = oxr_max_diff(expected, got);
+    PyEval_RestoreThread(thread);
+    result = Py_BuildValue("(dddKK)", difference.absolute, difference.relative, difference.sum,
+                           (unsigned long long)difference.count,
+                           (unsigned long long)difference.nan_mismatches);
+  }
+  oxr_tensor_release(expected);
+  oxr_tensor_release(got);
+  return result;
+}
+
+static PyObject *dtype_names(PyObject *module, PyObject *unused) {
+  PyObject *names = PyList_New(0);
+  for (int dtype = 0; names && (!dtype || strcmp(oxr_dtype_name((oxr_dtype)dtype), "unknown") != 0);
+       dtype++)
+    if (!binding_append(names, binding_decode_name(oxr_dtype_name((oxr_dtype)dtype))))
+      Py_CLEAR(names);
+  return names;
+}
+
+int binding_add_tensors(PyObject *module) {
+  static PyMethodDef functions[] = {{"max_diff", max_diff, METH_VARARGS, NULL},
+                                    {"dtype_names", dtype_names, METH_NOARGS, NULL},
+                                    {0}};
+  if (make_memory_type()) return -1;
+  return PyModule_AddFunctions(module, functions);
 }
