@@ -33,14 +33,6 @@ typedef struct scope {
 
 static oxr_status flatten_graph(flattener *self, const oxr_graph *graph, scope *inner);
 
-const char *oxr_node_label(const oxr_node *node) {
-  if (node->origin) node = node->origin->written;
-  if (!oxr_blank(node->name)) return node->name;
-  OXR_EACH (output, node->outputs)
-    if (**output) return *output;
-  return node->op_type ? node->op_type : "";
-}
-
 static const char *lookup(const scope *where, const char *name) {
   if (oxr_blank(name)) return "";
   for (; where; where = where->outer) {

@@ -3,16 +3,7 @@
  * main graph stay; a tensor inside a function is called CALL/NAME. */
 #pragma once
 
-#include "model/model.h"
-
-typedef struct oxr_origin {
-  const oxr_node *written;         /* the node in the user's file */
-  const struct oxr_origin *inside; /* the function call or the control-flow node around it */
-  const char *subgraph;            /* the attribute that holds it; NULL in a function */
-  const oxr_node *call; /* of a function call itself: the call in flat names; otherwise NULL */
-  oxr_names captures;   /* what its subgraphs read from outside */
-  int index;            /* below the flat model's node_count */
-} oxr_origin;
+#include "graph/origin.h"
 
 typedef struct oxr_flat_model {
   const oxr_model *model;
@@ -25,6 +16,3 @@ typedef struct oxr_flat_model {
  * no weights. */
 OXR_RESULT oxr_flatten(oxr_arena *arena, const oxr_model *model, oxr_flat_model *flat,
                        oxr_error *error);
-
-/* The node's name in the user's file, or its first output if it has none. */
-const char *oxr_node_label(const oxr_node *node);

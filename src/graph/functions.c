@@ -1,7 +1,7 @@
 #include "graph/functions.h"
 
 #include "format/expansion.h"
-#include "graph/flatten.h"
+#include "graph/origin.h"
 
 typedef struct extent {
   size_t nodes, depth;

@@ -1,7 +1,7 @@
 /* Putting nodes in an order in which they can run. */
 #pragma once
 
-#include "graph/flatten.h"
+#include "graph/origin.h"
 
 /* Sorts a flattened graph and its subgraphs, records each node's captures, and adds what the graph
  * itself reads from outside to `captures`. The file's order is kept where it is valid. */

@@ -59,8 +59,6 @@ OXR_RESULT oxr_external_bytes(const oxr_model *model, const oxr_initializer *ini
 /* A TensorProto over `tensor`, which must outlive it. */
 OXR_RESULT oxr_make_initializer(oxr_arena *arena, const char *name, const oxr_tensor *tensor,
                                 oxr_initializer *initializer);
-/* The bytes that the tensor takes as raw data; 0 for strings and invalid shapes. */
-size_t oxr_initializer_size(const oxr_initializer *initializer);
 /* Whether the field holds a TensorProto's typed data. */
 bool oxr_is_data_field(uint32_t number);
 

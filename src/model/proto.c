@@ -1,6 +1,7 @@
 #include "model/proto.h"
 
 #include "base/text.h"
+#include "tensor/tensor.h"
 
 extern const oxr_schema oxr_graph_schema;
 
@@ -214,4 +215,11 @@ oxr_graph *oxr_subgraph(const oxr_node *node, size_t index) {
 const oxr_tensor_type *oxr_declared_tensor(const oxr_type *type) {
   if (type && type->optional) type = type->optional->item;
   return type ? type->tensor : NULL;
+}
+
+size_t oxr_initializer_size(const oxr_initializer *initializer) {
+  size_t count;
+  oxr_shape shape = {initializer->dims.count, initializer->dims.items};
+  if (!oxr_dtype_of(initializer->dtype)->bits || !oxr_shape_count(shape, &count)) return 0;
+  return oxr_packed_size((oxr_dtype)initializer->dtype, count);
 }

@@ -184,3 +184,5 @@ bool oxr_node_is(const oxr_node *node, const char *op_types);
 oxr_graph *oxr_subgraph(const oxr_node *node, size_t index);
 /* The tensor type inside any optional; NULL for other types and for NULL. */
 const oxr_tensor_type *oxr_declared_tensor(const oxr_type *type);
+/* The bytes that the tensor takes as raw data; 0 for strings and invalid shapes. */
+size_t oxr_initializer_size(const oxr_initializer *initializer);

@@ -34,14 +34,6 @@ static oxr_shape shape_in(const oxr_integers *dims) {
   return (oxr_shape){dims->count, dims->items};
 }
 
-size_t oxr_initializer_size(const oxr_initializer *initializer) {
-  size_t count;
-  if (!oxr_dtype_of(initializer->dtype)->bits ||
-      !oxr_shape_count(shape_in(&initializer->dims), &count))
-    return 0;
-  return oxr_packed_size((oxr_dtype)initializer->dtype, count);
-}
-
 static oxr_status wrong_count(oxr_error *error) {
   return OXR_FAIL(error, OXR_INVALID, "its data does not fill its shape; export the model again");
 }

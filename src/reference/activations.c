@@ -196,3 +196,5 @@ oxr_mapping oxr_activation(oxr_call *call, const char *name) {
       return (oxr_mapping){op->real, {op->parameters[0].usual, op->parameters[1].usual}};
   oxr_decline(call, "the activation '%s'", name);
 }
+
+oxr_mapping oxr_fast_gelu(void) { return (oxr_mapping){fast_gelu}; }

@@ -13,12 +13,6 @@ void oxr_add_dims(oxr_call *call, oxr_dims *dims, int64_t count, const int64_t *
   OXR_FOR (i, count) dims->at[dims->rank++] = sizes[i];
 }
 
-const oxr_array *oxr_input(oxr_call *call, int64_t input) {
-  const oxr_array *array = oxr_optional(call, input);
-  OXR_REQUIRE(call, array, "input %ld is missing", input);
-  return array;
-}
-
 const oxr_array *oxr_ranked(oxr_call *call, int64_t input, int64_t lowest, int64_t highest) {
   const oxr_array *array = oxr_input(call, input);
   bool low = array->rank < lowest;
@@ -29,11 +23,6 @@ const oxr_array *oxr_ranked(oxr_call *call, int64_t input, int64_t lowest, int64
                                 : "at most ",
               low ? lowest : highest);
   return array;
-}
-
-void oxr_require_numbers(oxr_call *call, const oxr_array *array) {
-  OXR_REQUIRE(call, oxr_is_real(array->dtype), "it got %s where real numbers are needed",
-              oxr_spelled(call, array));
 }
 
 void oxr_require_floats(oxr_call *call, const oxr_array *array) {
@@ -100,6 +89,11 @@ double oxr_float(const oxr_call *call, const char *name, double usual) {
   const oxr_attribute *attribute = oxr_attribute_of(call, name);
   if (!attribute) return usual;
   return attribute->type == OXR_ATTRIBUTE_INT ? (double)attribute->i : attribute->f;
+}
+
+const char *oxr_terminated(oxr_call *call, oxr_span string) {
+  char *text = OXR_ROOM(call, char, (int64_t)string.size + 1);
+  return string.size ? memcpy(text, string.data, string.size) : text;
 }
 
 const char *oxr_string(oxr_call *call, const char *name, const char *usual) {

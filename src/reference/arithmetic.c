@@ -192,3 +192,16 @@ const oxr_operator oxr_arithmetic_rows[] = {
     {"Where", where, 3},
     {"Xor", binary, 2, .integer = bitwise_xor},
     {0}};
+
+const oxr_operator *oxr_arithmetic_operator(const char *op_type) {
+  for (const oxr_operator *op = oxr_arithmetic_rows; op->name; op++)
+    if (strcmp(op->name, op_type) == 0) return op;
+  return NULL;
+}
+
+const oxr_array *oxr_combined(oxr_call *call, const char *op_type, const oxr_array *left,
+                              const oxr_array *right) {
+  if (!right) return left;
+  const oxr_operator *op = oxr_arithmetic_operator(op_type);
+  return oxr_mapped(call, (oxr_mapping){.real = op->real, .integer = op->integer}, left, right);
+}

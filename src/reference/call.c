@@ -71,6 +71,17 @@ const char *oxr_spelled(oxr_call *call, const oxr_array *array) {
   return spell_shape(call, oxr_dtype_name(array->dtype), array->rank, array->dims);
 }
 
+const oxr_array *oxr_input(oxr_call *call, int64_t input) {
+  const oxr_array *array = oxr_optional(call, input);
+  OXR_REQUIRE(call, array, "input %ld is missing", input);
+  return array;
+}
+
+void oxr_require_numbers(oxr_call *call, const oxr_array *array) {
+  OXR_REQUIRE(call, oxr_is_real(array->dtype), "it got %s where real numbers are needed",
+              oxr_spelled(call, array));
+}
+
 static void check_shape(oxr_call *call, oxr_dtype held, int64_t rank, const int64_t *dims) {
   OXR_REQUIRE(call, oxr_array_fits(held, rank, dims),
               "a tensor would have the shape %s, which is negative or too large for any machine",

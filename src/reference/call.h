@@ -84,7 +84,7 @@ void oxr_insist(oxr_call *call, oxr_status status);
 
 void *oxr_room(oxr_call *call, int64_t count, size_t size);
 #define OXR_ROOM(call, type, count) ((type *)oxr_room(call, count, sizeof(type)))
-/* With its elements not set. */
+/* Makes an array whose elements are not set. */
 oxr_array *oxr_blank_array(oxr_call *call, oxr_dtype dtype, oxr_dtype held, int64_t rank,
                            const int64_t *dims);
 /* Zeros held as float64, whatever the type; and as int64. */
@@ -97,7 +97,7 @@ oxr_array *oxr_reshaped(oxr_call *call, const oxr_array *array, int64_t rank, co
 oxr_array *oxr_converted(oxr_call *call, const oxr_array *array, oxr_dtype dtype, oxr_dtype held);
 /* Keeps an array from elsewhere until the call ends. */
 const oxr_array *oxr_hold(oxr_call *call, const oxr_array *array);
-/* Lets go of what the call has made since `call->newest` was `mark`. */
+/* Releases the arrays that the call has made since `call->newest` was `mark`. */
 void oxr_release_since(oxr_call *call, const oxr_array *mark);
 
 /* How a result of this type is held in the end; a kernel that makes it so spares a copy. */
@@ -121,8 +121,15 @@ void oxr_share(const oxr_call *call, int64_t count, int64_t cost,
 static inline bool oxr_wants(const oxr_call *call, int64_t output) {
   return output < call->output_count && *call->node->outputs.items[output];
 }
-/* An output that the node does not want is passed over. */
+/* Sets an output, unless the node leaves it out. */
 void oxr_give(oxr_call *call, int64_t output, const oxr_array *array);
+
+static inline const oxr_array *oxr_optional(const oxr_call *call, int64_t input) {
+  return input < call->input_count ? call->inputs[input] : NULL;
+}
+/* An input that must be there. */
+const oxr_array *oxr_input(oxr_call *call, int64_t input);
+void oxr_require_numbers(oxr_call *call, const oxr_array *array);
 
 /* arguments.c: inputs and attributes, checked. */
 
@@ -138,16 +145,11 @@ typedef struct oxr_dims {
 oxr_dims oxr_dims_of(const oxr_array *array);
 void oxr_add_dims(oxr_call *call, oxr_dims *dims, int64_t count, const int64_t *sizes);
 
-static inline const oxr_array *oxr_optional(const oxr_call *call, int64_t input) {
-  return input < call->input_count ? call->inputs[input] : NULL;
-}
-const oxr_array *oxr_input(oxr_call *call, int64_t input);
-/* The same, with a rank in this range. */
+/* An input that must be there, with a rank in this range. */
 const oxr_array *oxr_ranked(oxr_call *call, int64_t input, int64_t lowest, int64_t highest);
 /* Requires this shape, where -1 is any size. NULL passes. Returns the array. */
 const oxr_array *oxr_shaped(oxr_call *call, const oxr_array *array, int64_t rank,
                             const int64_t *dims);
-void oxr_require_numbers(oxr_call *call, const oxr_array *array);
 void oxr_require_floats(oxr_call *call, const oxr_array *array);
 /* NULL passes. */
 void oxr_require_same_type(oxr_call *call, const oxr_array *first, const oxr_array *second);
@@ -163,6 +165,9 @@ const int64_t *oxr_index_vector(oxr_call *call, int64_t input, int64_t count);
 /* An optional input with one element. */
 double oxr_real_input(oxr_call *call, int64_t input, double usual);
 int64_t oxr_integer_input(oxr_call *call, int64_t input, int64_t usual);
+
+/* A copy with a NUL at its end. */
+const char *oxr_terminated(oxr_call *call, oxr_span string);
 
 const oxr_attribute *oxr_attribute_of(const oxr_call *call, const char *name);
 int64_t oxr_int(const oxr_call *call, const char *name, int64_t usual);
@@ -223,8 +228,6 @@ void oxr_require_strings(oxr_call *call, const oxr_array *array);
 int oxr_order_of_strings(oxr_span left, oxr_span right);
 /* An element from text that was built in `call->lasting`. */
 oxr_span oxr_string_element(oxr_call *call, oxr_text *text);
-/* A copy with a NUL at its end. */
-const char *oxr_terminated(oxr_call *call, oxr_span string);
 /* A locale for UTF-8, whatever the process has set. */
 oxr_os_locale *oxr_utf8_locale(oxr_call *call);
 /* For two arrays that are wide in the same way, or strings. Two NaNs are the same. */

@@ -216,3 +216,20 @@ static void causal_conv(oxr_call *call) {
 const oxr_operator oxr_convolution_rows[] = {
     {"CausalConvWithState", causal_conv, 2}, {"Col2Im", column_to_image, 3}, {"Conv", conv, 2},
     {"ConvTranspose", conv_transpose, 2},    {"DeformConv", deform_conv, 3}, {0}};
+
+static void fused_conv(oxr_call *call) {
+  const oxr_array *y =
+      oxr_convolved(call, call->inputs[0], call->inputs[1], oxr_optional(call, 2), false);
+  y = oxr_combined(call, "Add", y, oxr_shaped(call, oxr_optional(call, 3), y->rank, y->dims));
+  oxr_mapping activation = oxr_activation(call, oxr_string(call, "activation", "Affine"));
+  const oxr_array *given = oxr_array_attribute(call, "activation_params");
+  OXR_FOR (i, given ? OXR_MIN(given->count, OXR_MOST_PARAMETERS) : 0)
+    activation.parameters[i] = oxr_reals(call, given)[i];
+  activation.is_final = true;
+  oxr_give(call, 0, oxr_mapped(call, activation, y, NULL));
+}
+
+const oxr_operator oxr_fused_convolution_rows[] = {{"FusedConv", fused_conv, 2, .most = 4,
+                                                    OXR_WINDOW_ATTRIBUTES
+                                                    " group activation activation_params"},
+                                                   {0}};

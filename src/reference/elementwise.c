@@ -90,10 +90,3 @@ oxr_array *oxr_mapped(oxr_call *call, oxr_mapping mapping, const oxr_array *left
   oxr_share(call, self.result->count, NANOSECONDS_EACH, map_range, &self);
   return self.result;
 }
-
-const oxr_array *oxr_combined(oxr_call *call, const char *op_type, const oxr_array *left,
-                              const oxr_array *right) {
-  if (!right) return left;
-  const oxr_operator *op = oxr_find_operator("", op_type);
-  return oxr_mapped(call, (oxr_mapping){.real = op->real, .integer = op->integer}, left, right);
-}

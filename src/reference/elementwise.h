@@ -33,11 +33,21 @@ typedef struct oxr_mapping {
 /* `right` may be NULL. */
 oxr_array *oxr_mapped(oxr_call *call, oxr_mapping mapping, const oxr_array *left,
                       const oxr_array *right);
-/* A wide result by a standard operator of two operands; `left` itself if `right` is NULL. */
+
+/* arithmetic.c */
+
+/* The row of a standard operator of arithmetic, comparison or logic; NULL for any other. */
+const oxr_operator *oxr_arithmetic_operator(const char *op_type);
+/* Applies such an operator, with a wide result. Gives `left` itself if `right` is NULL. */
 const oxr_array *oxr_combined(oxr_call *call, const char *op_type, const oxr_array *left,
                               const oxr_array *right);
+
+/* activations.c */
+
 /* The formula and default parameters of a standard activation, named in any letter case. */
 oxr_mapping oxr_activation(oxr_call *call, const char *name);
+/* Gelu's approximation by tanh. */
+oxr_mapping oxr_fast_gelu(void);
 
 /* Both keep a NaN. */
 static inline double oxr_larger(double x, double y) { return x > y || isnan(x) ? x : y; }

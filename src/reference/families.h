@@ -15,8 +15,8 @@ extern const oxr_operator oxr_activation_rows[], oxr_arithmetic_rows[], oxr_atte
 
 /* com.microsoft */
 extern const oxr_operator oxr_fused_activation_rows[], oxr_fused_attention_rows[],
-    oxr_fused_linear_rows[], oxr_fused_normalization_rows[], oxr_fused_quantized_rows[],
-    oxr_fused_recurrent_rows[];
+    oxr_fused_convolution_rows[], oxr_fused_linear_rows[], oxr_fused_normalization_rows[],
+    oxr_fused_quantized_rows[], oxr_fused_recurrent_rows[];
 
 /* ai.onnx.preview, ai.onnx.preview.training and ai.onnx.ml */
 extern const oxr_operator oxr_preview_rows[], oxr_training_rows[], oxr_ml_rows[];

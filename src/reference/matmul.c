@@ -1,7 +1,6 @@
 /* Matrix products, standard and fused, and the determinant. */
 #include "reference/families.h"
 #include "reference/product.h"
-#include "reference/window.h"
 
 static const int64_t *batch_offsets(oxr_call *call, const oxr_array *x, const oxr_dims *batch) {
   int64_t rank = OXR_MAX(x->rank - 2, 0);
@@ -191,21 +190,8 @@ static void fused_gemm(oxr_call *call) {
 
 static void gemm_fast_gelu(oxr_call *call) {
   const oxr_array *y = oxr_matmul(call, call->inputs[0], call->inputs[1], (oxr_matmul_form){0});
-  oxr_mapping gelu = {oxr_find_operator("com.microsoft", "FastGelu")->real};
-  oxr_give(call, 0,
-           oxr_mapped(call, gelu, oxr_combined(call, "Add", y, oxr_optional(call, 2)), NULL));
-}
-
-static void fused_conv(oxr_call *call) {
-  const oxr_array *y =
-      oxr_convolved(call, call->inputs[0], call->inputs[1], oxr_optional(call, 2), false);
-  y = oxr_combined(call, "Add", y, oxr_shaped(call, oxr_optional(call, 3), y->rank, y->dims));
-  oxr_mapping activation = oxr_activation(call, oxr_string(call, "activation", "Affine"));
-  const oxr_array *given = oxr_array_attribute(call, "activation_params");
-  OXR_FOR (i, given ? OXR_MIN(given->count, OXR_MOST_PARAMETERS) : 0)
-    activation.parameters[i] = oxr_reals(call, given)[i];
-  activation.is_final = true;
-  oxr_give(call, 0, oxr_mapped(call, activation, y, NULL));
+  y = oxr_combined(call, "Add", y, oxr_optional(call, 2));
+  oxr_give(call, 0, oxr_mapped(call, oxr_fast_gelu(), y, NULL));
 }
 
 static void bias_add(oxr_call *call) {
@@ -215,8 +201,6 @@ static void bias_add(oxr_call *call) {
 
 const oxr_operator oxr_fused_linear_rows[] = {
     {"BiasAdd", bias_add, 3, .most = 3, ""},
-    {"FusedConv", fused_conv, 2, .most = 4,
-     OXR_WINDOW_ATTRIBUTES " group activation activation_params"},
     {"FusedGemm", fused_gemm, 2, .most = 3,
      "alpha beta transA transB activation activation_alpha activation_beta activation_gamma"},
     {"FusedMatMul", fused_matmul, 2, .most = 2, "alpha transA transB transBatchA transBatchB"},

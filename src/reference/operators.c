@@ -39,6 +39,7 @@ static const struct {
                 {"", oxr_string_rows},
                 {MICROSOFT, oxr_fused_activation_rows},
                 {MICROSOFT, oxr_fused_attention_rows},
+                {MICROSOFT, oxr_fused_convolution_rows},
                 {MICROSOFT, oxr_fused_linear_rows},
                 {MICROSOFT, oxr_fused_normalization_rows},
                 {MICROSOFT, oxr_fused_quantized_rows},

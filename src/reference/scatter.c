@@ -1,4 +1,5 @@
 /* Writing elements at indices that are data. */
+#include "reference/elementwise.h"
 #include "reference/families.h"
 #include "reference/indexing.h"
 
@@ -25,7 +26,7 @@ static void average_integers(oxr_call *call, oxr_array *y, const oxr_addresses *
 static oxr_array *combine(oxr_call *call, const oxr_addresses *at, const oxr_array *updates,
                           int reduction) {
   const oxr_array *data = call->inputs[0];
-  const oxr_operator *combiner = oxr_find_operator("", COMBINERS[reduction]);
+  const oxr_operator *combiner = oxr_arithmetic_operator(COMBINERS[reduction]);
   oxr_require_numbers(call, data);
   oxr_array *y = oxr_converted(call, data, data->dtype, oxr_wide(data->dtype));
   if (!y->count) return y;

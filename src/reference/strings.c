@@ -18,11 +18,6 @@ oxr_span oxr_string_element(oxr_call *call, oxr_text *text) {
   return (oxr_span){(const uint8_t *)text->data, text->size};
 }
 
-const char *oxr_terminated(oxr_call *call, oxr_span string) {
-  char *text = OXR_ROOM(call, char, (int64_t)string.size + 1);
-  return string.size ? memcpy(text, string.data, string.size) : text;
-}
-
 oxr_os_locale *oxr_utf8_locale(oxr_call *call) {
   oxr_os_locale *locale = oxr_os_new_utf8_locale();
   if (!locale) oxr_decline(call, "text on a system without the locale C.UTF-8");

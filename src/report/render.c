@@ -2,10 +2,6 @@
 
 #include "report/table.h"
 
-const char *oxr_verdict_name(oxr_verdict verdict) {
-  return verdict == OXR_VERDICT_OK ? "ok" : verdict == OXR_VERDICT_FAULT ? "fault" : "unchecked";
-}
-
 oxr_status oxr_report_render(const oxr_report *report, unsigned flags, oxr_writer write,
                              void *context, oxr_error *error) {
   oxr_arena arena = {0};

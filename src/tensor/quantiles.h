@@ -1,4 +1,4 @@
-/* The inside of the statistics: what its two methods share. */
+/* The two methods of finding a tensor's statistics, and what they share. */
 #pragma once
 
 #include "tensor/statistics.h"

@@ -5,50 +5,15 @@
 
 #include <onnxray/inspect.h>
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-/* Of one finding. Naming them is quadratic, and a rewritten model is one region of all its nodes.
- */
+/* The most nodes that one finding names. Naming takes quadratic time, and the edit of a rewritten
+ * model may cover all its nodes. */
 enum { MOST_NODES_NAMED = 256 };
 
-void oxr_word(oxr_differ *self, const char *words) {
-  self->task->report->lacks_memory |= !words;
-  oxr_text_add(&self->message, "%s", words ? words : "");
-  oxr_text_add(&self->gist, "%s", words ? words : "");
-}
-
-void oxr_word_name(oxr_differ *self, const char *name) {
-  oxr_text_add(&self->message, " '");
-  oxr_text_safe(&self->message, name);
-  oxr_text_add(&self->message, "'");
-}
-
-oxr_status oxr_record_edit(oxr_differ *self, oxr_edit edit, oxr_cause cause, const oxr_node *node,
-                           unsigned marks) {
-  oxr_arena *arena = self->task->arena;
-  const char *key =
-      oxr_format(arena, "%s %" PRIxPTR " %" PRIxPTR, edit.kind, cause.reference, cause.candidate);
-  OXR_NEED(key);
-  if (edit.vertex >= 0) self->marks[edit.vertex] |= (uint8_t)(marks | OXR_EDITED);
-  int position = oxr_map_get(&self->by_cause, key);
-  if (position < 0) {
-    const oxr_node *first = node ? node : edit.nodes.count ? edit.nodes.items[0] : NULL;
-    if (first && first->origin->inside) oxr_text_surroundings(&self->message, first);
-    oxr_text_add(&self->gist, " %s %s", edit.kind, first ? first->op_type : "");
-    OXR_NEED(oxr_text_string(&self->gist));
-    OXR_NEED(edit.gist = oxr_format(arena, "%s", self->gist.data));
-    edit.message = oxr_keep_text(self->task->report, &self->message);
-    OXR_TRY(oxr_map_put(arena, &self->by_cause, key, position = (int)self->edits.count));
-    OXR_PUSH(arena, self->edits, edit);
-  }
-  self->message.size = self->gist.size = 0;
-  if (node) OXR_PUSH(arena, self->edits.items[position].nodes, node);
-  return OXR_OK;
-}
-
-/* Faults first: those of the whole model, then in the order of the graph. */
+/* Puts faults before notes. In each, edits of the whole model come first, then the rest in the
+ * order of the graph. */
 static int by_importance(const void *left, const void *right) {
   const oxr_edit *a = left, *b = right;
   if (a->is_note != b->is_note) return a->is_note - b->is_note;

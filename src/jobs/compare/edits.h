@@ -4,12 +4,12 @@
 #include "jobs/compare/diagram.h"
 #include "jobs/job.h"
 
-/* What an edit may change further down, where that is then no edit of its own. */
+/* Marks on a vertex. A change of shape or type below an edit that explains it is not reported. */
 enum { OXR_CHANGES_SHAPES = 1, OXR_CHANGES_TYPES = 2, OXR_EDITED = 4 };
 
 typedef struct oxr_edit {
   const char *kind, *message;
-  const char *gist; /* the message without names, by which repeats are known */
+  const char *gist; /* the message without names; repeated edits have the same one */
   bool is_note;
   int vertex; /* the first of the candidate's that it concerns, or -1 */
   oxr_node_list nodes;
@@ -35,6 +35,8 @@ typedef struct oxr_cause {
   uintptr_t reference, candidate;
 } oxr_cause;
 
+/* edits.c */
+
 /* Records the edit that `message` and `gist` describe, and empties them; or, if its cause is known,
  * only adds its node. `node` may be NULL. */
 OXR_RESULT oxr_record_edit(oxr_differ *self, oxr_edit edit, oxr_cause cause, const oxr_node *node,
@@ -44,21 +46,23 @@ void oxr_word(oxr_differ *self, const char *words);
 /* Adds " 'NAME'" to the message alone. */
 void oxr_word_name(oxr_differ *self, const char *name);
 
-/* The edits at a vertex of the candidate that has a partner. */
+/* The other files, which find the edits. */
+
+/* Records the edits at a vertex of the candidate that has a partner. */
 OXR_RESULT oxr_compare_pair(oxr_differ *self, int vertex);
 OXR_RESULT oxr_compare_attributes(oxr_differ *self, int vertex, bool *differ);
-/* `node` is blamed. */
+/* Compares two weights, and blames `node` if they differ. */
 OXR_RESULT oxr_compare_weights(oxr_differ *self, int vertex, const oxr_node *node, size_t position,
                                const int symbols[2]);
-/* Declared types, the order of inputs and outputs, and opsets. It comes after all the others. */
+/* Compares declared types, the order of inputs and outputs, and opsets. Call it last. */
 OXR_RESULT oxr_compare_declarations(oxr_differ *self);
 
-/* Has two vertices without partners, numbered as in `regions`, be parts of one edit. */
+/* Joins two vertices without partners, numbered as in `regions`, into one edit. */
 void oxr_unite(oxr_differ *self, int first, int second);
-/* The edits that add, remove or replace vertices. */
+/* Records the edits that add, remove or replace vertices. */
 OXR_RESULT oxr_report_regions(oxr_differ *self);
 
-/* The two graphs side by side. */
+/* Adds a table of the two graphs side by side to the report. */
 OXR_RESULT oxr_add_columns(oxr_differ *self);
 
 /* The candidate's vertex, or its partner for side 0. */
