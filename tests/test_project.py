@@ -10,6 +10,7 @@ import zoo
 from command import ROOT, call
 
 LAYERS = [
+    "os",
     "base",
     "tensor",
     "format",
@@ -33,6 +34,17 @@ LAYERS = [
     "report",
 ]
 
+ISO_C_HEADERS = {
+    f"{name}.h"
+    for name in re.findall(
+        r"\w+",
+        """assert complex ctype errno fenv float inttypes iso646 limits locale math setjmp signal
+        stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string time wchar
+        wctype""",
+    )
+}
+OTHER_PORTABLE_HEADERS = {"immintrin.h", "zlib.h", "Python.h"}
+
 
 def _included_folders(folder):
     return {
@@ -48,6 +60,28 @@ def test_a_folder_includes_only_those_before_it():
     for index, layer in enumerate(LAYERS):
         assert _included_folders(source / layer) <= set(LAYERS[: index + 1]), layer
     assert not _included_folders(ROOT / "cli") | _included_folders(ROOT / "python/native")
+
+
+def _portable_files(pattern):
+    """The product's C files, except those of the operating system layer."""
+    return [
+        path
+        for folder in ("src", "workers", "cli", "python/native")
+        for path in sorted((ROOT / folder).rglob(pattern))
+        if not path.is_relative_to(ROOT / "src/os")
+    ]
+
+
+def _system_headers(path):
+    names = re.findall(r"^\s*#\s*include\s*<(.+?)>", path.read_text(), re.MULTILINE)
+    own = {name for name in names if (ROOT / "include" / name).exists()}
+    return set(names) - own - ISO_C_HEADERS - OTHER_PORTABLE_HEADERS
+
+
+def test_only_the_sources_of_the_os_layer_include_system_headers():
+    paths = [*_portable_files("*.[ch]"), *(ROOT / "src/os").glob("*.h")]
+    found = {str(path.relative_to(ROOT)): _system_headers(path) for path in paths}
+    assert not {name: headers for name, headers in found.items() if headers}
 
 
 def test_the_installed_library_serves_cmake_and_pkg_config(tmp_path, save):
