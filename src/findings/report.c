@@ -1,9 +1,9 @@
 #include "findings/report.h"
 
 #include "base/output.h"
+#include "os/file.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 oxr_status oxr_add_section(oxr_report *report, oxr_section section, oxr_table **table) {
   oxr_section *added;
@@ -59,9 +59,9 @@ oxr_status oxr_prepare_repro_folder(oxr_arena *arena, const oxr_sources *sources
   for (size_t i = 0; i < OXR_COUNT(FILES); i++) {
     OXR_NEED(paths[i] = oxr_format(arena, "%s/%s", folder, FILES[i]));
     OXR_TRY(oxr_spare_sources(sources, paths[i], error));
-    is_reproducer |= oxr_among(FILES[i], "repro.json repro.py") && access(paths[i], F_OK) == 0;
+    is_reproducer |= oxr_among(FILES[i], "repro.json repro.py") && oxr_os_exists(paths[i]);
   }
-  for (size_t i = 0; is_reproducer && i < OXR_COUNT(FILES); i++) unlink(paths[i]);
+  for (size_t i = 0; is_reproducer && i < OXR_COUNT(FILES); i++) oxr_os_remove_file(paths[i]);
   return oxr_make_folder(arena, folder, error);
 }
 

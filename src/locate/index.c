@@ -1,5 +1,6 @@
 /* Looking up the reference's values by what they hold. */
 #include "locate/pairing.h"
+#include "os/sort.h"
 
 #include <stdlib.h>
 
@@ -46,7 +47,7 @@ static oxr_status sort_values(oxr_partner_index *index) {
     if (sketch->distinctive) OXR_PUSH(scope->arena, classified, value);
   }
   if (!classified.count) return OXR_OK;
-  qsort_r(classified.items, classified.count, sizeof(int), by_class, keys);
+  oxr_os_sort(classified.items, classified.count, sizeof(int), by_class, keys);
   for (size_t i = 0; i < classified.count; i++) {
     int value = classified.items[i], before = i ? classified.items[i - 1] : -1;
     if (before >= 0 && keys[before] == keys[value]) {
@@ -57,7 +58,7 @@ static oxr_status sort_values(oxr_partner_index *index) {
     }
     if (oxr_value_at(program, value)->constant) OXR_PUSH(scope->arena, index->by_hash, value);
   }
-  qsort_r(index->by_size.items, index->by_size.count, sizeof(int), by_count, scope->sketches);
+  oxr_os_sort(index->by_size.items, index->by_size.count, sizeof(int), by_count, scope->sketches);
   return OXR_OK;
 }
 

@@ -1,8 +1,7 @@
 #include "locate/repro.h"
 
 #include "base/output.h"
-
-#include <unistd.h>
+#include "os/folder.h"
 
 /* A case holds its inputs until the job ends, outside the memory budget. */
 enum { MOST_CASES = 64, FORMAT_VERSION = 1 };
@@ -211,7 +210,7 @@ oxr_status oxr_write_case(oxr_arena *arena, const oxr_case *self, const oxr_find
 oxr_status oxr_discard_case(oxr_arena *arena, const char *folder) {
   const char *paths[OXR_COUNT(FILES)];
   OXR_TRY(oxr_case_paths(arena, folder, paths));
-  for (size_t i = 0; i < OXR_COUNT(FILES); i++) unlink(paths[i]);
-  rmdir(folder);
+  for (size_t i = 0; i < OXR_COUNT(FILES); i++) oxr_os_remove_file(paths[i]);
+  oxr_os_remove_folder(folder);
   return OXR_OK;
 }

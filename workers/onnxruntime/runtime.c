@@ -1,22 +1,24 @@
 /* Loading ONNX Runtime and setting it up. */
 #include "base/machine.h"
 #include "base/text.h"
+#include "os/library.h"
+#include "os/process.h"
 #include "worker.h"
 
 #include <ctype.h>
-#include <dlfcn.h>
 #include <stdlib.h>
-#include <strings.h>
 
 oxr_ort oxr_runtime;
 
 /* Skips "/src/file.cc:40 void ns::function(arguments) " where it starts at `text`. */
 static const char *skip_source_place(const char *text) {
   size_t word = strcspn(text, " ");
-  const char *colon = memrchr(text, ':', word);
+  const char *colon = NULL;
+  for (size_t i = 0; i < word; i++)
+    if (text[i] == ':') colon = text + i;
   if (!colon || !isdigit((unsigned char)colon[1]) ||
-      !(memmem(text, word, ".cc:", 4) || memmem(text, word, ".h:", 3) ||
-        memmem(text, word, ".cpp:", 5)))
+      !(oxr_bytes_contain(text, word, ".cc:") || oxr_bytes_contain(text, word, ".h:") ||
+        oxr_bytes_contain(text, word, ".cpp:")))
     return text;
   const char *rest = text + word + (text[word] == ' '), *open = strchr(rest, '(');
   if (*text != '/' || !open) return rest + strcspn(rest, " ");
@@ -51,10 +53,10 @@ oxr_status oxr_ort_check(ort_status *status, oxr_error *error) {
 
 static oxr_status load_library(const char *path, const char **version, oxr_error *error) {
   /* The runtime would otherwise report to its maker. */
-  setenv("ORT_DISABLE_TELEMETRY", "1", 1);
-  void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  oxr_os_set_environment("ORT_DISABLE_TELEMETRY", "1");
+  oxr_os_library *library = oxr_os_load_library(path);
   if (!library && !strchr(path, '/')) {
-    library = dlopen("libonnxruntime.so.1", RTLD_NOW | RTLD_LOCAL);
+    library = oxr_os_load_library("libonnxruntime.so.1");
     if (!library)
       return OXR_FAIL(error, OXR_UNAVAILABLE,
                       "ONNX Runtime was not found; run `pip install onnxruntime` in this "
@@ -63,9 +65,9 @@ static oxr_status load_library(const char *path, const char **version, oxr_error
   if (!library)
     return OXR_FAIL(error, OXR_UNAVAILABLE,
                     "cannot load ONNX Runtime: %s; point --ort-lib at libonnxruntime.so",
-                    dlerror());
+                    oxr_os_library_error());
   const ort_api_base *(*get_base)(void) =
-      (const ort_api_base *(*)(void))dlsym(library, "OrtGetApiBase");
+      (const ort_api_base *(*)(void))oxr_os_find_symbol(library, "OrtGetApiBase");
   if (!get_base)
     return OXR_FAIL(error, OXR_UNAVAILABLE,
                     "%s: this library is not ONNX Runtime; point --ort-lib at libonnxruntime.so",
@@ -92,7 +94,8 @@ static oxr_status find_provider(oxr_arena *arena, const char *wanted, const char
     const char *suffix = strstr(names[i], "ExecutionProvider");
     OXR_NEED(*provider = oxr_copy_text(arena, names[i],
                                        suffix ? (size_t)(suffix - names[i]) : strlen(names[i])));
-    if (strcasecmp(wanted, *provider) == 0 || strcasecmp(wanted, names[i]) == 0) return OXR_OK;
+    if (oxr_equal_any_case(wanted, *provider) || oxr_equal_any_case(wanted, names[i]))
+      return OXR_OK;
     oxr_text_add(&known, "%s%s", i ? ", " : "", *provider);
   }
   OXR_NEED(oxr_text_string(&known));

@@ -1,34 +1,27 @@
 /* Making a session and running it. */
 #include "engine/engine.h"
+#include "os/clock.h"
+#include "os/thread.h"
 #include "worker.h"
-
-#include <pthread.h>
-#include <time.h>
 
 /* Where the runtime's messages go while a session whose log is wanted loads. */
 static struct {
-  pthread_mutex_t lock;
+  oxr_os_mutex lock;
   oxr_text *text;
-} listener = {PTHREAD_MUTEX_INITIALIZER};
+} listener;
 
 void oxr_hear_log(void *context, int severity, const char *category, const char *logger,
                   const char *place, const char *message) {
   (void)context, (void)severity, (void)category, (void)logger, (void)place;
-  pthread_mutex_lock(&listener.lock);
+  oxr_os_lock(&listener.lock);
   if (listener.text) oxr_text_add(listener.text, "%s\n", message);
-  pthread_mutex_unlock(&listener.lock);
+  oxr_os_unlock(&listener.lock);
 }
 
 static void listen_with(oxr_text *text) {
-  pthread_mutex_lock(&listener.lock);
+  oxr_os_lock(&listener.lock);
   listener.text = text;
-  pthread_mutex_unlock(&listener.lock);
-}
-
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1000000000 + now.tv_nsec;
+  oxr_os_unlock(&listener.lock);
 }
 
 typedef struct named_values {
@@ -82,10 +75,10 @@ static oxr_status load(oxr_arena *arena, const oxr_request *request, void **sess
   if (request->session) OXR_TRY(configure(arena, request->session, &options, error));
   oxr_text log = {.arena = arena};
   listen_with(&log);
-  int64_t start = nanoseconds();
+  int64_t start = oxr_os_nanoseconds();
   ort_status *failure = oxr_runtime.api.CreateSessionFromArray(
       oxr_runtime.environment, request->model.data, request->model.size, options, session);
-  if (!failure) response->load_nanoseconds = OXR_MAX(nanoseconds() - start, 1);
+  if (!failure) response->load_nanoseconds = OXR_MAX(oxr_os_nanoseconds() - start, 1);
   listen_with(NULL);
   response->log = oxr_text_string(&log);
   OXR_TRY(oxr_ort_check(failure, error));
@@ -114,11 +107,11 @@ static oxr_status run(oxr_arena *arena, const oxr_request *request, void *sessio
       oxr_runtime.api.ReleaseValue(outputs[i]);
       outputs[i] = NULL;
     }
-    int64_t start = nanoseconds();
+    int64_t start = oxr_os_nanoseconds();
     ort_status *failure =
         oxr_runtime.api.Run(session, oxr_runtime.run_options, inputs.names, inputs.values,
                             request->inputs.count, request->outputs.items, count, outputs);
-    if (round >= 0) OXR_PUSH(arena, response->nanoseconds, nanoseconds() - start);
+    if (round >= 0) OXR_PUSH(arena, response->nanoseconds, oxr_os_nanoseconds() - start);
     if (failure && oxr_allocator_passed_limit()) response->outcome = OXR_OVER_BUDGET;
     OXR_TRY(oxr_ort_check(failure, error));
   }

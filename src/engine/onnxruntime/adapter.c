@@ -4,11 +4,10 @@
 #include "engine/installation.h"
 #include "engine/onnxruntime/widening.h"
 #include "engine/pool.h"
-#include "engine/process.h"
 #include "engine/shortage.h"
 #include "engine/watch.h"
+#include "os/channel.h"
 
-#include <poll.h>
 #include <stdlib.h>
 
 /* A mapped weight smaller than this is copied: that is cheaper than mapping it again. */
@@ -19,12 +18,12 @@ typedef struct ort_engine {
   const oxr_options *options;
   const char *worker, *library;
   oxr_pool *pool;
-  oxr_process process;
+  oxr_os_child process;
 } ort_engine;
 
 static void shut_down(void *context) {
   ort_engine *self = context;
-  oxr_process_stop(&self->process, false);
+  oxr_os_stop_child(&self->process, false);
   oxr_pool_close(self->pool);
   self->pool = NULL;
 }
@@ -34,21 +33,21 @@ static oxr_status await_response(const ort_engine *self, const oxr_request *requ
   const oxr_session_request *session = request->session;
   oxr_watch watch = oxr_start_watch(self->options, request->outputs.count ? segment : NULL,
                                     session ? OXR_MAX(session->warmup + session->repeat, 1) : 1);
-  struct pollfd reply = {.fd = self->process.socket, .events = POLLIN};
-  while (poll(&reply, 1, OXR_HEARTBEAT_MILLISECONDS) <= 0) OXR_TRY(oxr_heartbeat(&watch, error));
+  while (!oxr_os_wait_to_receive(self->process.channel, OXR_HEARTBEAT_MILLISECONDS))
+    OXR_TRY(oxr_heartbeat(&watch, error));
   return OXR_OK;
 }
 
 /* A worker that crashes gives the outcome OXR_CRASHED. `segment` is NULL for the first request. */
 static oxr_status converse(ort_engine *self, oxr_arena *arena, const oxr_request *request,
                            const oxr_segment *segment, oxr_response *response, oxr_error *error) {
-  int socket = self->process.socket;
+  oxr_os_handle socket = self->process.channel;
   *response = (oxr_response){0};
   oxr_status status = oxr_send(arena, socket, &oxr_request_schema, request);
   if (!status) status = await_response(self, request, segment, error);
   if (!status) status = oxr_receive(arena, socket, &oxr_response_schema, response);
   if (status || response->exits) {
-    int ending = oxr_process_stop(&self->process, status == OXR_IO);
+    oxr_os_ending ending = oxr_os_stop_child(&self->process, status == OXR_IO);
     OXR_TRY(status == OXR_IO ? oxr_explain_ending(arena, ending, segment, response, error)
                              : status);
   }
@@ -58,7 +57,7 @@ static oxr_status converse(ort_engine *self, oxr_arena *arena, const oxr_request
 static oxr_status start(ort_engine *self, oxr_arena *arena, const char **version,
                         oxr_error *error) {
   if (!self->pool) OXR_TRY(oxr_pool_open(&self->pool, error));
-  OXR_TRY(oxr_process_start(&self->process, self->worker, self->pool->file, error));
+  OXR_TRY(oxr_start_worker(&self->process, self->worker, self->pool, error));
   const oxr_options *options = self->options;
   oxr_request request = {.version = oxr_version(),
                          .library = self->library,
@@ -67,7 +66,7 @@ static oxr_status start(ort_engine *self, oxr_arena *arena, const char **version
                          .custom_ops = options->custom_ops};
   oxr_response response;
   oxr_status status = converse(self, arena, &request, NULL, &response, error);
-  if (status || response.outcome) oxr_process_stop(&self->process, false);
+  if (status || response.outcome) oxr_os_stop_child(&self->process, false);
   OXR_TRY(status);
   *version = response.text ? response.text : "";
   if (response.outcome == OXR_CRASHED)

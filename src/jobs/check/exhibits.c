@@ -2,8 +2,7 @@
  * of the model's goes into the script. */
 #include "base/output.h"
 #include "jobs/check/checker.h"
-
-#include <unistd.h>
+#include "os/folder.h"
 
 enum { MODEL, INPUTS, EXPECTED, SCRIPT, FILE_COUNT };
 static const char *const FILES[FILE_COUNT] = {"model.onnx", "inputs.npz", "expected.npz",
@@ -104,8 +103,8 @@ static oxr_status write_exhibit(const oxr_checker *checker, oxr_arena *arena, si
     oxr_status status = write_files(checker, arena, exhibit, paths, inputs);
     if (!status) status = verify(checker, arena, paths, &shows);
     if (!oxr_is_refusal(status)) OXR_TRY(status);
-    for (int i = 0; !shows && i < FILE_COUNT; i++) unlink(paths[i]);
-    if (!shows) rmdir(folder);
+    for (int i = 0; !shows && i < FILE_COUNT; i++) oxr_os_remove_file(paths[i]);
+    if (!shows) oxr_os_remove_folder(folder);
   }
   return oxr_set_repro(report, index, shows ? folder : NULL);
 }

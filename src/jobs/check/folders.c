@@ -1,13 +1,10 @@
 /* oxr_check_files: several models in one report. */
 #include "jobs/check/checker.h"
+#include "os/folder.h"
 
 #include <onnxray/diagnose.h>
 
-#include <dirent.h>
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 static const oxr_column COLUMNS[] = {{"verdict"}, {"model"}, {"summary"}, {"inputs"}};
 static const char *const VERDICTS[] = {"ok", "fault", "unchecked"};
@@ -24,32 +21,36 @@ typedef struct tour {
   size_t counts[OXR_COUNT(VERDICTS)];
 } tour;
 
-static int is_visible(const struct dirent *entry) { return *entry->d_name != '.'; }
+static int by_name(const void *a, const void *b) {
+  return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
 
-static int by_name(const struct dirent **a, const struct dirent **b) {
-  return strcmp((*a)->d_name, (*b)->d_name);
+static oxr_status add_visible_paths(oxr_arena *arena, oxr_os_folder *listing, const char *folder,
+                                    oxr_names *paths) {
+  for (const char *name; (name = oxr_os_next_name(listing));) {
+    if (*name == '.') continue;
+    const char *path =
+        oxr_format(arena, "%s%s%s", folder, oxr_ends_with(folder, "/") ? "" : "/", name);
+    OXR_NEED(path);
+    OXR_PUSH(arena, *paths, path);
+  }
+  return OXR_OK;
 }
 
 /* Links to folders are not followed, so there is no cycle. */
 static oxr_status list_folder(oxr_arena *arena, const char *folder, oxr_names *files,
                               oxr_error *error) {
-  struct dirent **entries;
-  int count = scandir(folder, &entries, is_visible, by_name);
-  if (count < 0)
-    return OXR_FAIL(error, OXR_IO, "%s: cannot read the folder: %s", folder, strerror(errno));
-  oxr_names paths = {oxr_allocate(arena, (size_t)count, sizeof(char *))};
-  for (int i = 0; i < count; i++) {
-    if (paths.items)
-      paths.items[paths.count++] = oxr_format(
-          arena, "%s%s%s", folder, oxr_ends_with(folder, "/") ? "" : "/", entries[i]->d_name);
-    free(entries[i]);
-  }
-  free((void *)entries);
-  OXR_NEED(paths.items);
+  oxr_os_folder *listing;
+  oxr_os_error failure = oxr_os_open_folder(folder, &listing);
+  if (failure)
+    return OXR_FAIL(error, OXR_IO, "%s: cannot read the folder: %s", folder, strerror(failure));
+  oxr_names paths = {0};
+  oxr_status status = add_visible_paths(arena, listing, folder, &paths);
+  oxr_os_close_folder(listing);
+  OXR_TRY(status);
+  if (paths.count) qsort((void *)paths.items, paths.count, sizeof *paths.items, by_name);
   OXR_EACH (path, paths) {
-    struct stat facts;
-    OXR_NEED(*path);
-    if (lstat(*path, &facts) == 0 && S_ISDIR(facts.st_mode))
+    if (oxr_os_link_kind(*path) == OXR_OS_FOLDER)
       OXR_TRY(list_folder(arena, *path, files, error));
     else if (oxr_ends_with(*path, ".onnx"))
       OXR_PUSH(arena, *files, *path);
@@ -87,7 +88,7 @@ static oxr_status check_file(const tour *self, oxr_arena *arena, const char *pat
   int stem = (int)(strlen(path) - (oxr_ends_with(path, ".onnx") ? strlen(".onnx") : 0));
   const char *beside = oxr_format(arena, "%.*s.npz", stem, path);
   OXR_NEED(beside);
-  if (!inputs && !options.dims.count && access(beside, F_OK) == 0) {
+  if (!inputs && !options.dims.count && oxr_os_exists(beside)) {
     oxr_tensor_set *own;
     *sidecar = beside;
     OXR_TRY(oxr_tensor_set_in(arena, &own));
@@ -134,9 +135,8 @@ static oxr_status check_files(oxr_arena *arena, const oxr_job_context *job, cons
   const arguments *given = context;
   oxr_names files = {0};
   for (const char *const *path = given->paths; *path; path++) {
-    struct stat facts;
     size_t before = files.count;
-    if (stat(*path, &facts) == 0 && S_ISDIR(facts.st_mode))
+    if (oxr_os_path_kind(*path) == OXR_OS_FOLDER)
       OXR_TRY(list_folder(arena, *path, &files, job->error));
     else
       OXR_PUSH(arena, files, *path);

@@ -3,6 +3,7 @@
 
 #include "graph/opsets.h"
 #include "graph/versions.h"
+#include "os/locale.h"
 
 #include <inttypes.h>
 
@@ -55,7 +56,7 @@ oxr_status oxr_violate(oxr_validator *self, oxr_severity severity, const char *f
   char words[LONGEST_MESSAGE];
   va_list arguments;
   va_start(arguments, format);
-  (void)oxr_vsnprintf(words, sizeof words, format, arguments);
+  (void)oxr_os_vsnprintf(words, sizeof words, format, arguments);
   va_end(arguments);
   oxr_text text = {.arena = self->arena};
   if (self->function) {

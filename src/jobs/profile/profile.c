@@ -3,11 +3,11 @@
 #include "engine/session.h"
 #include "findings/page_data.h"
 #include "jobs/profile/timing.h"
+#include "os/clock.h"
 
 #include <onnxray/tuning.h>
 
 #include <math.h>
-#include <time.h>
 
 /* Unless told, each session is timed for about this long, within these counts. */
 static const double TIMED_SECONDS = 1;
@@ -34,19 +34,13 @@ typedef struct trial {
   double seconds; /* with loading, and unoptimized: more than a run will take */
 } trial;
 
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *feeds,
                             bool *suitable) {
   trial *self = context;
   oxr_execution *run;
-  double start = now();
+  double start = oxr_os_seconds();
   OXR_TRY(oxr_execute(arena, self->job, self->program, feeds, &run));
-  self->seconds = now() - start;
+  self->seconds = oxr_os_seconds() - start;
   self->run = run;
   *suitable = true;
   OXR_EACH (failure, run->failures) *suitable &= failure->outcome == OXR_REFUSED;
@@ -175,7 +169,7 @@ static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const
   OXR_EACH (seconds, plain.seconds) OXR_PUSH(arena, timing.latencies, *seconds);
   timing.warmup = warmup;
   timing.load_seconds = plain.load_seconds;
-  timing.accelerated = strncasecmp(options->provider, "cpu", 3) != 0;
+  timing.accelerated = !oxr_starts_any_case(options->provider, "cpu");
   /* On a device, the copies of the inputs would be timed with the node. */
   if (!timing.accelerated) OXR_TRY(oxr_measure_machine(&timing, job));
   oxr_index optimized;

@@ -47,7 +47,7 @@ static double number_of(const oxr_json *object, const char *key) {
 
 static int bits_of(const char *type) {
   for (int dtype = 1; dtype < OXR_DTYPE_COUNT; dtype++)
-    if (strcasecmp(type, oxr_proto_type_name(dtype)) == 0) return oxr_dtype_of(dtype)->bits;
+    if (oxr_equal_any_case(type, oxr_proto_type_name(dtype))) return oxr_dtype_of(dtype)->bits;
   return 8;
 }
 

@@ -1,11 +1,11 @@
 /* oxr_run: a model's outputs, or any of its tensors. */
 #include "data/inputs.h"
 #include "jobs/job.h"
+#include "os/pattern.h"
 #include "tensor/describe.h"
 
 #include <onnxray/diagnose.h>
 
-#include <fnmatch.h>
 #include <math.h>
 
 typedef struct arguments {
@@ -26,7 +26,7 @@ static const oxr_column COLUMNS[] = {{"name"},      {"type"},       {"shape"},  
 static oxr_status no_match(oxr_arena *arena, const run *self, const char *pattern) {
   oxr_names similar = {0};
   OXR_EACH (value, self->program->values)
-    if (strcasestr(value->name, pattern)) OXR_PUSH(arena, similar, value->name);
+    if (oxr_contains_any_case(value->name, pattern)) OXR_PUSH(arena, similar, value->name);
   oxr_text advice = {.arena = arena};
   oxr_text_add(
       &advice,
@@ -52,7 +52,8 @@ static oxr_status select_values(oxr_arena *arena, run *self) {
     for (int id = 0; id < (int)program->values.count; id++) {
       const oxr_value *value = oxr_value_at(program, id);
       bool weight = value->constant && !value->holder;
-      if (exact >= 0 ? id != exact : weight || fnmatch(*pattern, value->name, FNM_NOESCAPE) != 0)
+      if (exact >= 0 ? id != exact
+                     : weight || !oxr_os_matches_wildcards(*pattern, value->name, false))
         continue;
       if (!chosen[id]) OXR_PUSH(arena, self->selected, id);
       found = chosen[id] = true;
