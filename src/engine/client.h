@@ -3,16 +3,16 @@
 
 #include "base/options.h"
 #include "engine/pool.h"
-#include "engine/process.h"
 #include "engine/protocol.h"
 #include "graph/segment.h"
+#include "os/child.h"
 
 typedef struct oxr_client {
   const oxr_options *options;
   const char *worker, *library; /* the program, and the engine's library that it loads */
   char version[32];             /* of that library */
   oxr_pool *pool;
-  oxr_process process;
+  oxr_os_child process;
   /* Counts the starts of the worker. A new one holds no compiled model. */
   unsigned generation;
 } oxr_client;

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "format/protobuf.h"
-
-enum { OXR_WORKER_SOCKET = 3, OXR_WORKER_POOL = 4 };
+#include "os/file.h"
 
 /* The worker's exit status when it crashed because an allocation had failed. */
 enum { OXR_WORKER_OUT_OF_MEMORY = 75 };
@@ -57,11 +56,14 @@ typedef struct oxr_response {
   int64_t load_nanoseconds; /* 0 if the model did not load */
   oxr_integers nanoseconds;
   const char *log, *profile_path;
-  int64_t refused_bytes; /* of the allocation for which the pool had no room */
+  const char *machine_lacks; /* what is not installed, if that is the cause */
+  int64_t refused_bytes;     /* of the allocation for which the pool had no room */
 } oxr_response;
 
 extern const oxr_schema oxr_request_schema, oxr_response_schema;
 
 /* Both give OXR_IO, with no message, if the other side is gone. */
-OXR_RESULT oxr_send(oxr_arena *arena, int socket, const oxr_schema *schema, const void *message);
-OXR_RESULT oxr_receive(oxr_arena *arena, int socket, const oxr_schema *schema, void *message);
+OXR_RESULT oxr_send(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,
+                    const void *message);
+OXR_RESULT oxr_receive(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,
+                       void *message);

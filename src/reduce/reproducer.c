@@ -1,9 +1,9 @@
 #include "reduce/reproducer.h"
 
 #include "base/output.h"
+#include "os/file.h"
+#include "os/folder.h"
 #include "reduce/model_pair.h"
-
-#include <unistd.h>
 
 enum { MOST_KEPT = 64, FORMAT_VERSION = 1 };
 
@@ -74,8 +74,8 @@ static oxr_status list_paths(oxr_arena *arena, const char *folder, folder_paths 
 }
 
 static void remove_files(const folder_paths *paths) {
-  for (size_t i = 0; i < FILE_COUNT; i++) unlink(paths->files[i]);
-  for (size_t i = 0; i < OXR_COUNT(paths->weights); i++) unlink(paths->weights[i]);
+  for (size_t i = 0; i < FILE_COUNT; i++) oxr_os_remove_file(paths->files[i]);
+  for (size_t i = 0; i < OXR_COUNT(paths->weights); i++) oxr_os_remove_file(paths->weights[i]);
 }
 
 /* An earlier reproducer in the folder may be of another model, so none of it may stay. */
@@ -85,7 +85,7 @@ static oxr_status prepare_folder(oxr_arena *arena, const char *folder, const fol
   for (size_t i = 0; i < FILE_COUNT; i++) {
     OXR_TRY(oxr_spare_sources(sources, paths->files[i], error));
     if (i <= CANDIDATE) OXR_TRY(oxr_spare_sources(sources, paths->weights[i], error));
-    has_reproducer |= i >= SCRIPT && access(paths->files[i], F_OK) == 0;
+    has_reproducer |= i >= SCRIPT && oxr_os_exists(paths->files[i]);
   }
   if (has_reproducer) remove_files(paths);
   return oxr_make_folder(arena, folder, error);
@@ -225,7 +225,7 @@ static oxr_status write_verified(const writer *self, oxr_arena *arena,
     finding->repro = folder;
   } else {
     remove_files(&paths);
-    rmdir(folder);
+    oxr_os_remove_folder(folder);
   }
   return OXR_OK;
 }

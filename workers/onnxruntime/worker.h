@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "base/text.h"
 #include "engine/extents.h"
 #include "engine/protocol.h"
 #include "ort_api.h"
@@ -22,6 +23,8 @@ extern oxr_ort oxr_runtime;
 /* Turns the runtime's status into ours, without the places in its source that its message names. */
 OXR_RESULT oxr_ort_check(ort_status *status, oxr_error *error);
 #define ORT_TRY(call) OXR_TRY(oxr_ort_check(oxr_runtime.api.call, error))
+/* What such a message says is not installed on this machine, or NULL. */
+const char *oxr_machine_lacks(const char *message);
 
 OXR_RESULT oxr_load_runtime(const oxr_request *request, const char **version, oxr_error *error);
 
@@ -34,6 +37,8 @@ OXR_RESULT oxr_spare_memory(void *options, bool pooled, bool prepack, oxr_error 
 /* Loads the request's model, and runs it if outputs are asked for. */
 OXR_RESULT oxr_serve_model(oxr_arena *arena, const oxr_request *request, oxr_response *response,
                            oxr_error *error);
+/* Has the log go to `text`, or for NULL nowhere. */
+void oxr_collect_log(oxr_text *text);
 /* The runtime's logger. */
 void oxr_hear_log(void *context, int severity, const char *category, const char *logger,
                   const char *place, const char *message);

@@ -24,7 +24,7 @@ typedef OXR_VECTOR(oxr_violation) oxr_violations;
 OXR_RESULT oxr_find_violations(oxr_arena *arena, const oxr_model *model,
                                const oxr_model_proto *proto, oxr_violations *violations);
 
-/* What validity.c and validity_values.c share. */
+/* What the files of the validator share. */
 
 /* A node that is being visited, and those around it. */
 typedef struct oxr_visited_node {
