@@ -109,8 +109,8 @@ typedef struct oxr_engine {
   const oxr_optimizer *optimizer;
   /* Adds or replaces an operator. */
   oxr_status (*define)(struct oxr_engine *self, oxr_definition definition);
-  /* Writes the Python function `run(model, inputs, optimized)` of a reproducer, which needs only
-   * the engine's own package. */
+  /* Writes the Python function `run(optimized)` of a reproducer. It runs model.onnx on inputs.npz,
+   * both in the folder `here`, and needs only NumPy and the engine's own package. */
   void (*text_script)(const struct oxr_engine *self, oxr_text *text);
 
   oxr_remarks remarks; /* for the report */

@@ -12,21 +12,18 @@ static const char *const FILES[FILE_COUNT] = {"model.onnx", "reference.onnx", "c
                                               "inputs.npz", "expected.npz",   "repro.py",
                                               "repro.json", "replay.json"};
 
-static const char SCRIPT_START[] =
-    "import pathlib, numpy as np\n"
-    "here = pathlib.Path(__file__).parent\n"
-    "model, inputs = here / \"model.onnx\", dict(np.load(here / \"inputs.npz\"))\n";
+static const char SCRIPT_START[] = "import pathlib, numpy as np\n"
+                                   "here = pathlib.Path(__file__).parent\n";
 /* Those that end in "atol=" get the tolerance. */
 static const char *const SCRIPT_ENDS[] = {
-    [OXR_DOES_NOT_RUN] = "run(model, inputs, optimized=False)\n",
+    [OXR_DOES_NOT_RUN] = "run(optimized=False)\n",
     [OXR_DIFFERS_FROM_EXPECTED] =
-        "expected = np.load(here / \"expected.npz\").values()\n"
-        "for got, exact in zip(run(model, inputs, optimized=False), expected):\n"
+        "for got, exact in zip(run(optimized=False), np.load(here / \"expected.npz\").values()):\n"
         "    np.testing.assert_allclose(got, exact, rtol=0, atol=",
     [OXR_DIFFERS_WHEN_OPTIMIZED] =
-        "for plain, optimized in zip(run(model, inputs, False), run(model, inputs, True)):\n"
+        "for plain, optimized in zip(run(optimized=False), run(optimized=True)):\n"
         "    np.testing.assert_allclose(optimized, plain, rtol=0, atol=",
-    [OXR_IS_NOT_FINITE] = "for got in run(model, inputs, optimized=False):\n"
+    [OXR_IS_NOT_FINITE] = "for got in run(optimized=False):\n"
                           "    assert np.isfinite(got).all(), got\n"};
 
 static oxr_status keep_segment(oxr_arena *arena, oxr_segment *segment) {

@@ -8,17 +8,17 @@
 
 static void text_script(const oxr_engine *engine, oxr_text *text) {
   const char *provider = ((const oxr_ort_engine *)engine)->client.options->provider;
-  oxr_text_add(
-      text,
-      "import onnxruntime as ort\n"
-      "def run(model, inputs, optimized):\n"
-      "    options = ort.SessionOptions()\n"
-      "    if not optimized:\n"
-      "        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL\n"
-      "    providers = [name for name in ort.get_available_providers() if "
-      "name.lower().startswith(\"%.*s\".lower())]\n"
-      "    return ort.InferenceSession(model, options, providers=providers).run(None, inputs)\n",
-      (int)strcspn(provider, ":"), provider);
+  oxr_text_add(text,
+               "import onnxruntime as ort\n"
+               "def run(optimized):\n"
+               "    options = ort.SessionOptions()\n"
+               "    if not optimized: options.graph_optimization_level = "
+               "ort.GraphOptimizationLevel.ORT_DISABLE_ALL\n"
+               "    providers = [name for name in ort.get_available_providers() if "
+               "name.lower().startswith(\"%.*s\".lower())]\n"
+               "    return ort.InferenceSession(here / \"model.onnx\", options, "
+               "providers=providers).run(None, dict(np.load(here / \"inputs.npz\")))\n",
+               (int)strcspn(provider, ":"), provider);
 }
 
 oxr_status oxr_open_onnxruntime(oxr_arena *arena, const oxr_options *options, oxr_engine **engine,
