@@ -166,13 +166,20 @@ def lightened(tmp_path, save):
     return with_statistics
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_statistics_as_python_and_editors_write_them(tmp_path, lightened, encoding):
     unknown = {"mean": np.nan, "std": np.nan, "min": -np.inf, "max": np.inf}
     report(*lightened(json.dumps({"w": ENTRY, "v": ENTRY | unknown}, indent=1), encoding))
     weights = weights_of(onnx.load(tmp_path / "out.onnx"))
     assert weights["w"].mean() == pytest.approx(1, abs=0.03)
     assert 0 < weights["v"].std() < 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_statistics_in_utf16_are_refused(lightened, encoding):
+    line = refusal(*lightened(json.dumps({"w": ENTRY}), encoding))
+    assert ".stats" in line
+    assert "save it as UTF-8" in line
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
-"""Text on its way from a file, and values on theirs to a terminal, a CSV cell or JSON."""
+"""Decodes text files, and formats values for a terminal, a CSV cell or JSON."""
 
-import codecs
 import io
 import math
 import re
@@ -9,6 +8,7 @@ from typing import Any
 
 from ._native import Error
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # Ranges for a regular expression, here or in DuckDB: the control characters and those that reorder
 # a line, as in the C library, and the two that XML cannot hold.
 UNPRINTABLE = "\\x00-\\x1f\\x7f-\\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff"
@@ -17,15 +17,18 @@ _ESCAPED = re.compile(f"[{UNPRINTABLE}\ud800-\udfff]")
 
 
 def decoded(label: str, content: bytes) -> str:
-    """With \\n ending each line."""
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
-        try:
-            if "\0" not in (text := content.decode(encoding)):
-                return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
-        except UnicodeDecodeError:
-            continue
-    raise Error(f"{label}: not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark")
+    """Returns a file's text, with \\n ending each line."""
+    # Imported here, since most commands read no text file.
+    import charset_normalizer
+
+    # An empty sample turns off the guessing by letter frequencies, which takes some valid UTF-8 for
+    # Windows-1252. A byte-order mark then decides, or else the first encoding that fits.
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False
+    ).best()
+    if match is None or "\0" in str(match):
+        raise Error(f"{label}: not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark")
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(str(match), final=True)
 
 
 def _escape(found: re.Match[str]) -> str:
@@ -42,7 +45,8 @@ def csv_cell(value: object) -> str:
     """Empty for None. Text is printable, and no spreadsheet takes it for a formula."""
     if not isinstance(value, str):
         return "" if value is None else str(value)
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+    looks_like_formula = value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{printable(value)}" if looks_like_formula else printable(value)
 
 
 def for_json(value: Any) -> Any:
@@ -53,7 +57,7 @@ def for_json(value: Any) -> Any:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def first_line(error: BaseException) -> str:

@@ -5,7 +5,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <iconv.h>
 #include <stdlib.h>
 
 /* A header or a file of statistics nests three levels, and has some ten values for each tensor. */
@@ -162,18 +161,8 @@ oxr_status oxr_json_read(oxr_arena *arena, oxr_span bytes, oxr_json *root, oxr_e
 
 oxr_status oxr_json_read_file(oxr_arena *arena, oxr_span bytes, oxr_json *root, oxr_error *error) {
   if (oxr_starts_with(bytes, "\xef\xbb\xbf")) bytes = (oxr_span){bytes.data + 3, bytes.size - 3};
-  if (oxr_starts_with(bytes, "\xff\xfe") || oxr_starts_with(bytes, "\xfe\xff")) {
-    char *source = (char *)bytes.data, *start, *end;
-    size_t left = bytes.size, room = 2 * bytes.size;
-    OXR_NEW(arena, start, room);
-    end = start;
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    bool opened = (intptr_t)converter != -1;
-    if (opened) (void)iconv(converter, &source, &left, &end, &room);
-    if (opened) iconv_close(converter);
-    if (left) return OXR_FAIL(error, OXR_INVALID, "its UTF-16 cannot be read; save it as UTF-8");
-    bytes = (oxr_span){(const uint8_t *)start, (size_t)(end - start)};
-  }
+  if (bytes.size && memchr(bytes.data, 0, OXR_MIN(bytes.size, 4)))
+    return OXR_FAIL(error, OXR_INVALID, "it is not UTF-8 text; save it as UTF-8");
   const char *mistake = oxr_sniff_mistake(bytes);
   return mistake ? OXR_FAIL(error, OXR_INVALID, "%s", mistake)
                  : oxr_json_read(arena, bytes, root, error);

@@ -21,7 +21,7 @@ typedef struct oxr_json {
 
 /* Also takes NaN and Infinity, which Python writes. */
 OXR_RESULT oxr_json_read(oxr_arena *arena, oxr_span bytes, oxr_json *root, oxr_error *error);
-/* The same for a file that an editor may have saved: with a byte order mark, in UTF-8 or UTF-16. */
+/* The same for a file that an editor may have saved: UTF-8, perhaps with a byte order mark. */
 OXR_RESULT oxr_json_read_file(oxr_arena *arena, oxr_span bytes, oxr_json *root, oxr_error *error);
 
 /* NULL if `object` is no object or lacks the key. */

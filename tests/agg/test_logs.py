@@ -10,6 +10,7 @@ from asking import refusal, select, summary
 from hypothesis import strategies
 
 from onnxray._agg import dates, sources
+from onnxray._text import decoded
 
 HEADER = "DATE,model_name,dynamic,time_latency,onnx_n_nodes,ERR_export\n"
 BODY = '2026-03-04,café,1,1.125,1250,\n2026-03-15,vit,0,0.5,83,"no, ""never"""\n'
@@ -33,6 +34,11 @@ SAVED = {
     "title": f"Nightly runs\nDate,2026-03-15\n\n{CLEAN}".encode(),
     "empty rows": CLEAN.replace("\n", "\n\n,,,,,\n").encode(),
     "header again": CLEAN.replace("1250,\n", f"1250,\n{HEADER}").encode(),
+    "joined files": CLEAN.replace("1250,\n", f"1250,\n\ufeff{HEADER}").encode(),
+    "bars": GERMAN.replace(";", "|").encode(),
+    "title in a row": f'Runs by "date,,,,,\n,,,,,\n{CLEAN}'.encode(),
+    "aligned": CLEAN.replace('83,"', '83,   "').encode(),
+    "delimiters after a row": CLEAN.replace("1250,", "1250,,,").encode(),
     "short row": CLEAN.replace("1250,", "1250").encode(),
     "last delimiter": CLEAN.replace("\n", ",\n").encode(),
     "spaces": CLEAN.replace(",c", ", c").replace("83,", "83 , ").encode(),
@@ -100,6 +106,18 @@ def test_columns_differ_between_logs_and_text_stays_text(log):
     ]
 
 
+def test_a_cell_of_several_lines_keeps_them_all(log):
+    error = "Traceback\n\n1,2,3\n,,\nend"
+    path = log(f'DATE,model_name,ERR_run\n2026-01-01,5" m,"{error}"\n')
+    assert select("SELECT model_name, ERR_run FROM logs", path) == [('5" m', error)]
+
+
+@hypothesis.given(strategies.text(strategies.characters(codec="utf-8", exclude_characters="\0\r")))
+@hypothesis.example("Ã©¶§°±")
+def test_valid_utf8_is_never_taken_for_another_encoding(text):
+    assert decoded("log.csv", f"a{text}".encode()) == f"a{text}"
+
+
 def test_what_is_ambiguous_names_the_flag_that_settles_it(log):
     path = log("DATE;model_name;time_latency\n03/04/2026;m;1,234\n")
     assert "may be 3 April or 4 March; say which with --date-order" in refusal(path)
@@ -115,6 +133,8 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(log):
         (CLEAN.replace("1250,", "1250,,9"), "line 2 has 7 cells, and the header 6"),
         (CLEAN + "2026-03-16,m,1,0.1", "line 4 is cut short"),
         (CLEAN + '2026-03-16,"m,1,1,1,\n', "line 4: a quotation mark"),
+        (CLEAN + '2026-03-16,m,1,1,1,"open\n' + BODY[:32], "line 4: a quotation mark"),
+        (HEADER + '\n2026-03-01,m,1,1,1,"a\nb"\n' + "1," * 20, "line 5 has more cells"),
         (CLEAN.replace("1.125", "slow"), "time_latency has 'slow', which is not a number"),
         (CLEAN.replace("03-15", "02-30"), "'2026-02-30' is not a date"),
         (CLEAN.replace("2026-03-15", ""), "has no DATE"),

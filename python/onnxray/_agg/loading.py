@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 import duckdb
 
 from .._native import Error
-from .._text import counted
+from .._text import counted, decoded
 from . import columns, delimited
 from .database import Database, cause, literal, name
 
@@ -20,29 +20,24 @@ _BATCHES_AT_ONCE = 32
 
 @dataclasses.dataclass
 class _Batch:
-    """A Parquet file, or text logs with one header, which are read far quicker as one file."""
+    """CSV logs with one header, which are read from one staged file."""
 
     path: pathlib.Path
-    header: list[str]
-    first: int
-    texts: dict[int, delimited.Delimited] = dataclasses.field(default_factory=dict)
+    delimiter: str
+    columns: list[str]
+    logs: dict[int, delimited.CsvLog] = dataclasses.field(default_factory=dict)
 
     def stage(self) -> None:
-        if self.texts:
-            with self.path.open("w", encoding="utf-8", newline="") as file:
-                file.writelines(delimited.numbered(x, log) for log, x in self.texts.items())
+        with self.path.open("w", encoding="utf-8", newline="") as file:
+            for number, log in self.logs.items():
+                file.writelines(delimited.staged_lines(log, number))
 
-    def query(self, numeric: Collection[str]) -> str:
-        types = [(each, _type(each, numeric)) for each in self.header]
-        if not self.texts:
-            cells = "".join(f", #{n}::{kind} AS {name(x)}" for n, (x, kind) in enumerate(types, 1))
-            return f"SELECT {self.first} AS _log {cells} FROM {_parquet(self.path)}"
-        cells = "".join(f"{name(each)}: '{kind}', " for each, kind in types)
-        return f"""FROM read_csv({literal(self.path)},
-            columns = {{{cells} _log: 'INTEGER'}}, delim = '{self.texts[self.first].delimiter}',
-            header = false, auto_detect = false, hive_partitioning = false, quote = '"',
-            escape = '"', max_line_size = {delimited.LONGEST_LINE},
-            buffer_size = {2 * delimited.LONGEST_LINE})"""
+
+@dataclasses.dataclass
+class _Parquet:
+    path: pathlib.Path
+    log: int
+    columns: list[str]
 
 
 def _type(column: str, numeric: Collection[str]) -> str:
@@ -67,7 +62,7 @@ def _parquet_header(database: Database, label: str, path: pathlib.Path, time: st
     return header
 
 
-def _names(label: str, header: list[str], known: dict[str, str]) -> list[str]:
+def _names(label: str, header: Iterable[str], known: dict[str, str]) -> list[str]:
     found = [columns.spelled(each) or f"column_{place}" for place, each in enumerate(header, 1)]
     found = [known.setdefault(each.lower(), each) for each in found]
     if len(known) > MOST_COLUMNS:
@@ -78,80 +73,109 @@ def _names(label: str, header: list[str], known: dict[str, str]) -> list[str]:
     return found
 
 
-def _insert(database: Database, batches: list[_Batch], numeric: Collection[str] = ()) -> None:
-    for batch in batches:
-        batch.stage()
-    rows = " UNION ALL BY NAME ".join(batch.query(numeric) for batch in batches)
-    database.run(f"INSERT INTO cells BY NAME {rows}")
+def _insert_csv(database: Database, batches: list[_Batch], numeric: Collection[str]) -> None:
+    rows = " UNION ALL BY NAME ".join(
+        delimited.rows(batch.path, batch.delimiter, batch.columns) for batch in batches
+    )
+    found = dict.fromkeys(each for batch in batches for each in batch.columns)
+    values = delimited.values(found, numeric)
+    database.run(f"INSERT INTO cells BY NAME SELECT {values} FROM ({rows})")
 
 
-def _insert_with_care(database: Database, labels: list[str], batch: _Batch) -> None:
-    """Python's reader takes ragged rows, and knows the line of what it cannot take."""
-    for log, text in batch.texts.items():
-        delimited.tidy(labels[log], text, database.notes)
+def _insert_parquet(
+    database: Database, label: str, file: _Parquet, numeric: Collection[str]
+) -> None:
+    cells = ", ".join(
+        f"#{place}::{_type(each, numeric)} AS {name(each)}"
+        for place, each in enumerate(file.columns, 1)
+    )
+    rows = f"SELECT {file.log} AS _log, {cells} FROM {_parquet(file.path)}"
     try:
-        _insert(database, [batch])
+        database.run(f"INSERT INTO cells BY NAME {rows}")
+    except duckdb.ConversionException:
+        raise
     except duckdb.Error as error:
-        raise _unreadable(labels[batch.first], batch.path, error) from error
+        raise _unreadable(label, file.path, error) from error
 
 
-def _fill(
-    database: Database,
-    labels: list[str],
-    batches: list[_Batch],
-    found: list[str],
-    numeric: list[str],
-) -> bool:
-    """False if the columns in ``numeric`` hold more than plain numbers, or a row is ragged."""
-    declared = ", ".join(f"{name(each)} {_type(each, numeric)}" for each in found)
-    database.run(f"CREATE OR REPLACE TABLE cells (_log INTEGER NOT NULL, {declared})")
-    for start in range(0, len(batches), _BATCHES_AT_ONCE):
-        try:
-            _insert(database, some := batches[start : start + _BATCHES_AT_ONCE], numeric)
-        except duckdb.Error:
-            if numeric:
-                return False
-            for batch in some:
-                _insert_with_care(database, labels, batch)
-    return True
+@dataclasses.dataclass
+class _Inputs:
+    """The logs that are ready to be inserted. ``known`` has each column by its lower-case name."""
+
+    database: Database
+    time: str
+    known: dict[str, str]
+    labels: list[str] = dataclasses.field(default_factory=list)
+    batches: dict[delimited.Header, _Batch] = dataclasses.field(default_factory=dict)
+    parquets: list[_Parquet] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._sniffer = delimited.Sniffer(self.database)
+
+    def add(self, label: str, content: bytes) -> None:
+        number = len(self.labels)
+        self.labels.append(label)
+        path = self.database.scratch / str(number)
+        if content.startswith(b"PAR1"):
+            path.write_bytes(content)
+            header = _parquet_header(self.database, label, path, self.time)
+            self.parquets.append(_Parquet(path, number, _names(label, header, self.known)))
+            return
+        text = decoded(label, content)
+        if not text or text.isspace():
+            self.database.notes.append(f"{label} is empty")
+            return
+        log = delimited.split(self._sniffer, label, text, self.time)
+        if log.header_line > 1:
+            skipped = counted(log.header_line - 1, "line")
+            self.database.notes.append(f"{label}: skipped {skipped} above the header")
+        if log.header not in self.batches:
+            found = _names(label, log.header.cells, self.known)
+            self.batches[log.header] = _Batch(path, log.header.delimiter, found)
+        self.batches[log.header].logs[number] = log
+
+    def fill(self, numeric: Collection[str]) -> None:
+        """Raises ConversionException if a column in ``numeric`` holds more than plain numbers."""
+        declared = ", ".join(f"{name(each)} {_type(each, numeric)}" for each in self.known.values())
+        self.database.run(
+            "CREATE OR REPLACE TABLE cells"
+            f" (_log INTEGER NOT NULL, _line INTEGER, _short BOOLEAN, _extra TINYINT, {declared})"
+        )
+        batches = list(self.batches.values())
+        for start in range(0, len(batches), _BATCHES_AT_ONCE):
+            _insert_csv(self.database, batches[start : start + _BATCHES_AT_ONCE], numeric)
+        for file in self.parquets:
+            _insert_parquet(self.database, self.labels[file.log], file, numeric)
 
 
 def load(
     database: Database,
     sources: Iterable[tuple[str, bytes]],
     time: str,
-    likely: Callable[[str], bool],
+    is_measure: Callable[[str], bool],
 ) -> tuple[list[str], list[str], list[str]]:
-    """The logs' names, which the column ``_log`` indexes, the columns, and those not text.
-
-    Columns that are ``likely`` to be numbers are first tried as such, which saves a quarter of
-    the time. Where commas do not part the cells, 1.250 may be a thousand and more.
-    """
-    labels, known = [], {time.lower(): time}
-    batches: dict[object, _Batch] = {}
-    for log, (label, content) in enumerate(sources):
-        labels.append(label := label.encode(errors="replace").decode())
-        path = database.scratch / str(log)
-        if content.startswith(b"PAR1"):
-            path.write_bytes(content)
-            header = _parquet_header(database, label, path, time)
-            batches[log] = _Batch(path, _names(label, header, known), log)
-        elif text := delimited.split(label, content, time):
-            if skipped := text.header_line - 1:
-                database.notes.append(
-                    f"{label}: skipped {counted(skipped, 'line')} above the header"
-                )
-            if not delimited.is_plain(text):
-                delimited.tidy(label, text, database.notes)
-            if (shape := (text.delimiter, *text.header)) not in batches:
-                batches[shape] = _Batch(path, _names(label, text.header, known), log)
-            batches[shape].texts[log] = text
-        else:
-            database.notes.append(f"{label} is empty")
-    found, ordered = list(known.values()), list(batches.values())
-    commas = all(text.delimiter == "," for batch in ordered for text in batch.texts.values())
-    if not _fill(database, labels, ordered, found, numeric := list(filter(likely, found)) * commas):
-        _fill(database, labels, ordered, found, numeric := [])
-    for batch in ordered:
+    """Returns the logs' names, which ``_log`` indexes, all columns, and those read as numbers."""
+    inputs = _Inputs(database, time, {time.lower(): time})
+    for label, content in sources:
+        inputs.add(label.encode(errors="replace").decode(), content)
+    batches, found = list(inputs.batches.values()), list(inputs.known.values())
+    for batch in batches:
+        batch.stage()
+    # Storing measures as numbers at once saves a quarter of the time. With another delimiter than
+    # the comma that is unsafe, since 1.250 may mean 1250.
+    numeric = []
+    if all(batch.delimiter == "," for batch in batches):
+        numeric = list(filter(is_measure, found))
+    try:
+        inputs.fill(numeric)
+    except duckdb.ConversionException:
+        numeric = []
+        inputs.fill(numeric)
+    if batches:
+        logs = {number: log for batch in batches for number, log in batch.logs.items()}
+        delimited.check(database, inputs.labels, time, logs)
+    for batch in batches:
         batch.path.unlink()
-    return labels, found, numeric
+    for file in inputs.parquets:
+        file.path.unlink()
+    return inputs.labels, found, numeric
