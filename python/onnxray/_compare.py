@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import _native
+from ._compatibility import accepts_legacy_arguments
 from ._containers import cache_fields, named_fields
 from ._tensors import is_tensor, to_native
 
@@ -59,6 +60,7 @@ def _pairs(expected: Any, got: Any) -> Iterator[tuple[Any, Any]]:
         yield from _pairs(*pair)
 
 
+@accepts_legacy_arguments
 def max_diff(expected: Any, got: Any, *, flatten: bool = False) -> dict[str, float]:
     """Compares tensors, or lists, tuples, mappings and caches of them.
 

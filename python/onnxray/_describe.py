@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ._compatibility import accepts_legacy_arguments
 from ._containers import cache_fields, named_fields
 from ._tensors import is_tensor, is_torch_tensor, onnx_type, to_numpy
 
@@ -86,6 +87,7 @@ class _Style:
         return name if fields is None else self.fields(value, fields)
 
 
+@accepts_legacy_arguments
 def string_type(
     obj: Any,
     with_shape: bool = False,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._compatibility import accepts_legacy_arguments
 from .._model import FilePath
 from .prepared import PreparedEvaluator, as_model
 
@@ -13,10 +14,10 @@ class OnnxruntimeEvaluator(PreparedEvaluator):
     """Runs a model in ONNX Runtime with graph optimizations off, in a process of its own.
 
     ``proto`` is a path, a model, or a graph, function or node with its ``opsets``. The first of
-    ``providers`` is used. ``whole`` and ``torch_or_numpy`` are accepted and change nothing: the
-    model always runs in one piece, and gives NumPy arrays.
+    ``providers`` is used. Results are NumPy arrays.
     """
 
+    @accepts_legacy_arguments
     def __init__(
         self,
         proto: Any,
@@ -24,8 +25,6 @@ class OnnxruntimeEvaluator(PreparedEvaluator):
         providers: str | Sequence[str] | None = None,
         opsets: Mapping[str, int] | int | None = None,
         verbose: int = 0,
-        whole: bool = False,
-        torch_or_numpy: bool | None = None,
         threads: int | None = None,
         ort_lib: FilePath | None = None,
         custom_ops: FilePath | Sequence[FilePath] | None = None,

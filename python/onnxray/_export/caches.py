@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import torch
 
+from .._compatibility import accepts_legacy_arguments
 from . import cache_trees
 
 Pairs: TypeAlias = Sequence[tuple[torch.Tensor, torch.Tensor]] | Sequence[torch.Tensor]
@@ -16,13 +17,13 @@ LayerKinds: TypeAlias = str | type | Sequence[str | type] | None
 _SLIDING = "DynamicSlidingWindowLayer"
 
 
+@accepts_legacy_arguments
 def register_flattening_functions(
-    patch_transformers: bool = True, patch_diffusers: bool = False, verbose: int = 0
+    *, verbose: int = 0
 ) -> contextlib.AbstractContextManager[Callable[[Any], Any]]:
     """Lets caches through torch.export, torch.export.load and torch.load(weights_only=True).
 
-    It takes effect at once and lasts, also when used in a ``with`` statement. The ``patch_``
-    arguments are accepted for onnx-diagnostic's scripts, and change nothing.
+    It takes effect at once and lasts, also when used in a ``with`` statement.
     """
     if importlib.util.find_spec("transformers"):
         library = importlib.import_module("transformers.cache_utils")
@@ -123,16 +124,16 @@ def make_sliding_window_cache(key_value_pairs: Pairs, sliding_window: int | None
     return make_dynamic_cache(key_value_pairs, _SLIDING, options)
 
 
+@accepts_legacy_arguments
 def make_hybrid_cache(
     key_value_pairs: Pairs,
-    max_cache_len: int | None = None,
-    max_batch_size: int | None = None,
+    *,
     sliding_window: int | None = None,
     cls_layers: LayerKinds = None,
 ) -> Any:
     """A cache of sliding and full layers: in turn as in Gemma 2, unless ``cls_layers`` is given.
 
-    It grows as needed, so ``max_cache_len`` and ``max_batch_size`` change nothing.
+    It grows as needed.
     """
     pairs = _pairs(key_value_pairs)
     alternating = [(_SLIDING, "DynamicLayer")[index % 2] for index in range(len(pairs))]

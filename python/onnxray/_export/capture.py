@@ -106,4 +106,5 @@ def report_frozen(
             raise FrozenDimensionError(str(freeze))
     if lost:
         first, *rest = lost.values()
-        warnings.warn(f"{first}" + f"\n  and {len(rest)} more" * bool(rest), stacklevel=3)
+        more = f"\n  and {len(rest)} more" if rest else ""
+        warnings.warn(f"{first}{more}", stacklevel=4)

@@ -74,7 +74,7 @@ def translate(
 ) -> Any:
     """``options`` are torch.onnx.export's, whose ONNXProgram this returns."""
     opset = options.get("opset_version")
-    table = translations(opset) | (options.pop("custom_translation_table", None) or {})
+    table = translations() | (options.pop("custom_translation_table", None) or {})
     with decomposing_less():
         exported = torch.onnx.export(
             program,

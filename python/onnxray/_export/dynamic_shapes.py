@@ -10,6 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.export import Dim
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
+from .._compatibility import accepts_legacy_arguments
 from . import leaves
 from .leaves import Path
 
@@ -58,15 +59,9 @@ def guess_dynamic_shapes_from_inputs(inputs: Sequence[Any], auto: bool | str = F
 class ModelInputs:
     """A model with sets of inputs, each a tuple, a dict, or a pair of both."""
 
-    def __init__(
-        self,
-        model: Any,
-        inputs: Sequence[Any],
-        level: int = 0,
-        method_name: str = "forward",
-        name: str = "main",
-    ) -> None:
-        self.model, self.level, self.method_name, self.name = model, level, method_name, name
+    @accepts_legacy_arguments
+    def __init__(self, model: Any, inputs: Sequence[Any], *, method_name: str = "forward") -> None:
+        self.model, self.method_name = model, method_name
         self.inputs = self.process_inputs(inputs)
 
     def process_inputs(self, inputs: Sequence[Any]) -> list[Arguments]:

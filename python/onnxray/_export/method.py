@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Collection
 from typing import Any
 
+from .._compatibility import accepts_legacy_arguments, without_ignored
 from .._model import FilePath
 from .._native import Error
 from .checking import judge
@@ -45,7 +46,8 @@ class MethodExporter:
         if options.get("check", True):
             judge(self.check_discrepancies(), options["filename"])
 
-    def check_discrepancies(self, *args: Any, verbose: int = 0, **options: Any) -> Any:
+    @accepts_legacy_arguments
+    def check_discrepancies(self, *args: Any, **options: Any) -> Any:
         """As :meth:`InputObserver.check_discrepancies`, on the file written."""
         if not self._exported:
             seen = self._observer.num_obs()
@@ -54,6 +56,7 @@ class MethodExporter:
             return self._observer.check_discrepancies(self._options["filename"], *args, **options)
 
 
+@accepts_legacy_arguments
 def method_to_onnx(
     mod: Any,
     method_name: str = "forward",
@@ -63,14 +66,13 @@ def method_to_onnx(
     skip_kwargs_names: Collection[str] | None = None,
     dynamic_shapes: Any = None,
     dynamic_batch_for: Collection[int | str] | bool | None = None,
-    expand_batch_for: Collection[int | str] | None = None,
     **options: Any,
 ) -> MethodExporter:
     """Returns a stand-in for the method, which writes and checks ``filename`` after some calls.
 
-    ``options`` are those of :func:`to_onnx`. A dynamic batch of 1 is always expanded for export,
-    so ``expand_batch_for`` changes nothing.
+    ``options`` are those of :func:`to_onnx`. A dynamic batch of 1 is always enlarged for export.
     """
+    options = without_ignored(to_onnx, options)
     inspect.signature(to_onnx).bind(mod, **options)
     if convert_after_n_calls < 1:
         raise ValueError("convert_after_n_calls must be 1 or more")

@@ -13,6 +13,7 @@ import torch
 from torch.export import Dim
 
 from .._compare import max_diff
+from .._compatibility import accepts_legacy_arguments
 from .._jobs import run
 from .._model import ModelSource, load
 from .._native import Error
@@ -269,15 +270,15 @@ class InputObserver:
             return list(leaves.tensors(call).values())
         return (args, kwargs) if as_args_kwargs or (args and kwargs) else args or kwargs
 
+    @accepts_legacy_arguments
     def check_discrepancies(
         self,
         onnx_model: ModelSource,
         atol: float | None = None,
         rtol: float | None = None,
         hist: Sequence[float] = (0.1, 0.01),
-        progress_bar: bool = False,
+        *,
         include_io: bool = True,
-        skip_none: bool = True,
     ) -> list[dict[str, Any]]:
         """Runs the file on each call seen. A row has ``SUCCESS``, and ``error`` if that is false.
 

@@ -25,11 +25,8 @@ _DOMAIN = "onnx_plug"
 _SCHEMA_TYPES = {bool: "bool", int: "int", float: "float", str: "str"}
 
 
-def translations(opset: int | None = None) -> dict[Any, Callable[..., Any]]:
-    """The ``custom_translation_table`` for loops and replaced functions.
-
-    It serves any ``opset``: each translation asks the export in progress for it.
-    """
+def translations() -> dict[Any, Callable[..., Any]]:
+    """Returns the ``custom_translation_table`` for loops and replaced functions, at any opset."""
     return dict(lowering.TABLE)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from .._compatibility import accepts_legacy_arguments
 from .._files import replacing, scratch_folder
 from .._jobs import run
 from .._model import FilePath, load
@@ -48,6 +49,7 @@ def _axes(reference: Reference, call: Call, dynamic_shapes: Any) -> dict[Path, A
     return leaves.dynamic_axes(call, dynamic_shapes)
 
 
+@accepts_legacy_arguments
 def to_onnx(
     mod: Any,
     args: Sequence[Any] | None = None,
@@ -64,9 +66,6 @@ def to_onnx(
     save_ep: FilePath | None = None,
     optimize: bool = True,
     optimizer_for_ort: bool = False,
-    use_control_flow_dispatcher: bool = False,
-    onnx_plugs: Any = None,
-    inline: bool = True,
     *,
     method_name: str = "forward",
     select: Callable[[Any], Any] | None = None,
@@ -79,8 +78,6 @@ def to_onnx(
     Raises FrozenDimensionError if a dynamic dimension froze, and MismatchError, after writing the
     file, if it differs from PyTorch on the example or on other sizes. The program's ``checks``
     has a row for each input tried. ``select`` picks from the model's result what the file returns.
-    Loops and replaced functions are always translated, so ``use_control_flow_dispatcher``,
-    ``onnx_plugs`` and ``inline`` change nothing.
     """
     if not isinstance(mod, torch.nn.Module):
         raise TypeError(f"to_onnx exports a torch.nn.Module, not {type(mod).__name__}")

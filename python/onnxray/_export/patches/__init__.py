@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ..._compatibility import accepts_legacy_arguments
 from .. import caches, frozen
 from ..rewrite import torch_export_rewrite
 from .builtin import BUILTIN, TORCH_PATCHES
@@ -38,20 +39,18 @@ def _check_custom(patch: Any) -> None:
         )
 
 
+@accepts_legacy_arguments
 @contextlib.contextmanager
 def torch_export_patches(
-    patch_sympy: bool = True,
+    *,
     patch_torch: bool | int = True,
     patch_transformers: bool | None = None,
-    patch_diffusers: bool = False,
-    catch_constraints: bool = True,
     stop_if_static: int = 0,
     verbose: int = 0,
     patch: bool = True,
     custom_patches: Iterable[Any] | None = None,
     rewrite: Any = None,
     dump_rewriting: str | None = None,
-    *,
     model: Any = None,
     skip: Iterable[str] = (),
 ) -> Iterator[Patched]:
@@ -60,7 +59,7 @@ def torch_export_patches(
     Given a ``model``, only those that it needs are applied; ``skip`` names others to leave out.
     ``patch_transformers`` is on by default once transformers is imported. ``patch=False`` only
     makes caches flattenable. ``rewrite`` is as for ``torch_export_rewrite``, and True means
-    ``model``. ``patch_sympy``, ``patch_diffusers`` and ``catch_constraints`` have no effect.
+    ``model``.
     """
     custom, skip = list(custom_patches or ()), {skip} if isinstance(skip, str) else set(skip)
     for each in custom:

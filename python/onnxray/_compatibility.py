@@ -1,0 +1,128 @@
+"""The arguments that exist only so that scripts written for onnx-diagnostic keep working.
+
+A function's own signature has the arguments that matter. `accepts_legacy_arguments` takes the
+others out of a call, by the function's row in `LEGACY`. docs/migrating.md lists them for users.
+"""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, ParamSpec, TypeVar
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+@dataclasses.dataclass(frozen=True)
+class Legacy:
+    """``ignored`` has each argument that changes nothing, with the reason.
+
+    ``positional`` names what onnx-diagnostic takes by position after the function's own positional
+    parameters. Each is an ignored argument or a keyword-only parameter.
+    """
+
+    ignored: Mapping[str, str]
+    positional: tuple[str, ...] = ()
+
+
+_NO_PROGRESS = "It prints no progress."
+
+LEGACY = {
+    "max_diff": Legacy({"verbose": _NO_PROGRESS}),
+    "string_type": Legacy({"verbose": _NO_PROGRESS}),
+    "OnnxruntimeEvaluator.__init__": Legacy(
+        {
+            "whole": "The model always runs in one piece.",
+            "torch_or_numpy": "Results are always NumPy arrays.",
+        }
+    ),
+    "ModelInputs.__init__": Legacy(
+        {
+            "level": "It indents a trace of submodules, and there is no such trace.",
+            "name": "It labels a trace of submodules, and there is no such trace.",
+        },
+        positional=("level", "method_name", "name"),
+    ),
+    "InputObserver.check_discrepancies": Legacy(
+        {
+            "progress_bar": _NO_PROGRESS,
+            "skip_none": "An output that is None is never compared.",
+        },
+        positional=("progress_bar", "include_io", "skip_none"),
+    ),
+    "MethodExporter.check_discrepancies": Legacy({"verbose": _NO_PROGRESS}),
+    "register_flattening_functions": Legacy(
+        {
+            "patch_transformers": "Its caches are registered whenever it is installed.",
+            "patch_diffusers": "Its outputs need no registration.",
+        },
+        positional=("patch_transformers", "patch_diffusers", "verbose"),
+    ),
+    "make_hybrid_cache": Legacy(
+        {
+            "max_cache_len": "The cache grows as needed.",
+            "max_batch_size": "The batch size is that of the tensors.",
+        },
+        positional=("max_cache_len", "max_batch_size", "sliding_window", "cls_layers"),
+    ),
+    "torch_export_patches": Legacy(
+        {
+            "patch_sympy": "No patch changes sympy.",
+            "patch_diffusers": "No patch changes diffusers.",
+            "catch_constraints": "A violated constraint is always reported.",
+        },
+        positional=(
+            "patch_sympy",
+            "patch_torch",
+            "patch_transformers",
+            "patch_diffusers",
+            "catch_constraints",
+            "stop_if_static",
+            "verbose",
+            "patch",
+            "custom_patches",
+            "rewrite",
+            "dump_rewriting",
+        ),
+    ),
+    "to_onnx": Legacy(
+        {
+            "use_control_flow_dispatcher": "Loops are always translated.",
+            "onnx_plugs": "A replaced function registers its own translation.",
+            "inline": "Replaced functions are always inlined.",
+        },
+        positional=("use_control_flow_dispatcher", "onnx_plugs", "inline"),
+    ),
+    "method_to_onnx": Legacy({"expand_batch_for": "A dynamic batch of 1 is always enlarged."}),
+}
+
+
+def without_ignored(function: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the keywords that ``function`` does not ignore."""
+    ignored = LEGACY[function.__qualname__].ignored
+    return {name: value for name, value in keywords.items() if name not in ignored}
+
+
+def accepts_legacy_arguments(
+    function: Callable[_Parameters, _Result],
+) -> Callable[_Parameters, _Result]:
+    """Lets ``function`` be called as in onnx-diagnostic. Adds one to a warning's stack level."""
+    legacy = LEGACY[function.__qualname__]
+    parameters = inspect.signature(function).parameters.values()
+    own = sum(each.kind == each.POSITIONAL_OR_KEYWORD for each in parameters)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> _Result:
+        # With more arguments than that, the function raises Python's own TypeError.
+        if own < len(args) <= own + len(legacy.positional):
+            for name, value in zip(legacy.positional, args[own:], strict=False):
+                if name in kwargs:
+                    raise TypeError(
+                        f"{function.__qualname__}() got multiple values for argument {name!r}"
+                    )
+                kwargs[name] = value
+            args = args[:own]
+        return function(*args, **without_ignored(function, kwargs))
+
+    return call
