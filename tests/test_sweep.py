@@ -21,7 +21,7 @@ import pytest
 import onnxray
 from command import INSTALLED, ROOT
 from onnxray._commands import agg, sweep
-from onnxray._sweep import course
+from onnxray._sweep.run import Result
 from test_docs import lines_of
 
 HEAD = '<ir_version: 9, opset_import: ["": 18]> g (float[2] x) => (float[2] y)'
@@ -346,5 +346,5 @@ def test_a_mistake_is_refused_before_any_job(arguments, toml, cause):
 )
 def test_only_a_breakdown_makes_an_unchecked_job_a_fault(other, status, headline):
     ended = [(None, {"verdict": "ok"}), (None, {"verdict": "unchecked"} | other)]
-    result = course.Result("log.csv", ended, 0)
+    result = Result("log.csv", ended, 0)
     assert (result.status, result.headline()) == (status, headline)

@@ -1,4 +1,4 @@
-"""Has DuckDB spell a table's rows, as a sheet's XML or as CSV.
+"""Formats a table's rows in DuckDB, as a sheet's XML or as CSV.
 
 Python takes some 7 microseconds to write a cell through XlsxWriter, and the views of 100,000 rows
 have ten million.
@@ -83,7 +83,11 @@ def _csv(column: Column, cell: str) -> str:
 def _rows(
     database: Database, table: Table, text: str, number: Callable[[Column, str], str], between: str
 ) -> Iterator[str]:
-    """``text`` spells ``_x``. It is slow to plan, so it stands once, over a list of all text."""
+    """Yields each row as one string.
+
+    ``text`` is the SQL that formats the text ``_x``. It is slow to plan, so it is applied once, to
+    a list of all the text cells.
+    """
     inner, texts, taken = [], ["[]::VARCHAR[]"], 0
     outer: list[str] = []
     for place, column in enumerate(table.columns):
@@ -106,7 +110,7 @@ def _rows(
 
 
 def xml_rows(database: Database, table: Table) -> Iterator[str]:
-    """Text is an inline string, which no spreadsheet takes for a formula. So is an infinity."""
+    """Yields rows of XML. Text and infinities are inline strings, so never formulas."""
     text = f"""coalesce('{_inline("' || xml_escaped(_x) || '")}', '<c/>')"""
     for row in _rows(database, table, text, _xml, ""):
         odd = "inf</v>" in row or "nan</v>" in row

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from .._native import Error
 
-# Of the rows that sweep writes, in their column log_format.
+# The format version that sweep writes in the column log_format.
 LOG_FORMAT = 1
 KEYS = (
     "^version_.*,^model_.*,device,opt_patterns,suite,memory_peak,machine,exporter,dynamic,rtopt,"
@@ -14,9 +14,9 @@ KEYS = (
 VALUES = "^time_.*,^disc.*,^ERR_.*,CMD,^ITER.*,^onnx_.*,^op_onnx_.*,^peak_.*,verdict,finding"
 IGNORED = "^version_.*"
 SOURCE = "RAWFILENAME"
-# What a run finds out about a model. As keys they would part a crash, which lacks them, from the
-# run before it. No pattern makes them keys; their own name does.
-FOUND_OUT = (
+# Facts that a run discovers about its model. A crashed run lacks them, so as keys they would
+# separate it from its earlier runs. They are keys only if --keys names them exactly.
+DISCOVERED = (
     *("model_class", "model_config", "model_config_class", "model_expected", "model_inputs"),
     *("model_module", "model_nweights", "model_shapes", "model_size"),
 )
@@ -27,12 +27,15 @@ _TEXT = re.compile(r"ERR|CMD$|version_|verdict$|finding$|job(_files)?$|bucket\["
 _PATTERN = re.compile(r"[\^$*+?|\\(]")
 
 
-def folded(text: str) -> str:
+def normalized(text: str) -> str:
     return "_".join(text.lower().split())
 
 
-def spelled(header: str) -> str:
-    """Operators keep their capitals. Names that begin with `_` are kept for the program's own."""
+def canonical(header: str) -> str:
+    """Returns a column's canonical name: lower case, except for operators and `_CAPITALS`.
+
+    A leading `_` is removed, since such names are for internal columns.
+    """
     text = "_".join(header.split()).lstrip("_")
     if text.upper() in _CAPITALS:
         return text.upper()
@@ -58,7 +61,9 @@ def matching(flag: str, wanted: Iterable[str], columns: Iterable[str]) -> list[s
     """The columns that are named, or whose start matches an expression, in any letter case."""
     try:
         tests = [
-            re.compile(each if is_pattern(each) else re.escape(spelled(each)) + "$", re.IGNORECASE)
+            re.compile(
+                each if is_pattern(each) else re.escape(canonical(each)) + "$", re.IGNORECASE
+            )
             for each in wanted
         ]
     except re.error as error:

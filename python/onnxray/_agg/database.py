@@ -13,7 +13,7 @@ from .._files import scratch_folder
 from .._native import Error
 
 _Result = TypeVar("_Result")
-# DuckDB plans a query on one core. Each that runs holds its rows in memory.
+# DuckDB plans a query on one core, so two overlap well. More would cost too much memory.
 _QUERIES_AT_ONCE = 2
 
 
@@ -35,7 +35,7 @@ def literals(texts: Iterable[object]) -> str:
 
 
 def same(one: str, other: str, keys: Iterable[str]) -> str:
-    """To be appended to a join's condition. An empty key equals an empty key."""
+    """Returns `` AND ...`` clauses that join on these keys. An empty key equals an empty key."""
     return "".join(f" AND {one}.{x} IS NOT DISTINCT FROM {other}.{x}" for x in map(name, keys))
 
 
@@ -58,7 +58,7 @@ class Database:
         return self.connection.execute(query).fetchall()
 
     def first(self, query: str) -> tuple[Any, ...]:
-        """Empty if there is no row."""
+        """Returns the first row, or an empty tuple if there is none."""
         return next(iter(self.run(f"{query} LIMIT 1")), ())
 
     def records(self, query: str) -> list[dict[str, Any]]:
@@ -72,12 +72,12 @@ class Database:
         while rows := self.connection.fetchmany(2048):
             yield from (row[0] for row in rows)
 
-    def at_once(self, works: Sequence[Callable[["Database"], _Result]]) -> list[_Result]:
-        """Each work gets a connection of its own. Results and notes come in the works' order."""
-        others = [Database(self.connection.cursor(), self.scratch) for _ in works]
+    def in_parallel(self, tasks: Sequence[Callable[["Database"], _Result]]) -> list[_Result]:
+        """Runs functions in parallel, each on its own connection. Results and notes keep order."""
+        others = [Database(self.connection.cursor(), self.scratch) for _ in tasks]
         with concurrent.futures.ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
             try:
-                return list(pool.map(lambda work, other: work(other), works, others))
+                return list(pool.map(lambda task, other: task(other), tasks, others))
             finally:
                 for other in others:
                     other.connection.interrupt()

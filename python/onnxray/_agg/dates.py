@@ -32,7 +32,9 @@ def _clock(text: str) -> tuple[str, datetime.timedelta]:
     if not (found := _CLOCK.search(text)):
         return text, datetime.timedelta()
     hour, minute, second, half, hours_east, minutes_east = found.groups("")
-    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+    hours = int(hour) % 12 if half else int(hour)
+    if half == "pm":
+        hours += 12
     east = int(hours_east or 0) * 60 + int(hours_east[:1] + (minutes_east or "0"))
     seconds = float(second.replace(",", ".") or 0)
     clock = datetime.timedelta(hours=hours, minutes=int(minute) - east, seconds=seconds)
@@ -61,7 +63,7 @@ def _day(year: str, month: str, day: str) -> datetime.datetime:
 
 
 def readings(text: str) -> dict[str, datetime.datetime]:
-    """By the order of day and month; under "" where the spelling leaves no choice."""
+    """Returns the possible dates, keyed by "dmy" or "mdy", or by "" if the order is certain."""
     text, found = " ".join(text.split()), {}
     with contextlib.suppress(ValueError, OverflowError):
         number = float(text.replace(",", "."))
@@ -78,8 +80,10 @@ def readings(text: str) -> dict[str, datetime.datetime]:
     return found
 
 
-def _settled(label: str, texts: list[str], order: str | None) -> dict[str, datetime.datetime]:
-    """A date that can be read one way only settles the others of its log."""
+def _parse_log_dates(
+    label: str, texts: list[str], order: str | None
+) -> dict[str, datetime.datetime]:
+    """Parses a log's dates. An unambiguous one decides the order of day and month for all."""
     options = {text: readings(text) for text in texts}
     shown = {next(iter(each)) for each in options.values() if len(each) == 1} - {""}
     order = shown.pop() if len(shown) == 1 else order
@@ -112,7 +116,9 @@ def tabulate(database: Database, labels: list[str], time: str, order: str | None
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
         for log, texts in others.items():
-            writer.writerows((log, *each) for each in _settled(labels[log], texts, order).items())
+            writer.writerows(
+                (log, *each) for each in _parse_log_dates(labels[log], texts, order).items()
+            )
     database.run(
         f"DELETE FROM dates WHERE _moment IS NULL; COPY dates FROM {literal(path)}"
         " (AUTO_DETECT false, HEADER false)"

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 import duckdb
 
 from .._native import Error
-from .columns import folded
+from .columns import normalized
 from .database import Database, literal, name
 
 # A traceback fits, and a quotation mark that is never closed does not swallow a large file.
@@ -73,11 +73,11 @@ class Sniffer:
 def split(sniffer: Sniffer, label: str, text: str, time: str) -> CsvLog:
     """Finds the header: of the first lines that name the time column, the one with most cells."""
     lines = text.split("\n", _TITLE_LINES)
-    mention = re.compile(r"[\s_]+".join(map(re.escape, folded(time).split("_"))) + r"(?!\w)")
+    mention = re.compile(r"[\s_]+".join(map(re.escape, normalized(time).split("_"))) + r"(?!\w)")
     candidates = {}
     for number, line in enumerate(lines[:_TITLE_LINES], 1):
         header = sniffer.header(line) if mention.search(line.lower()) else None
-        if header and folded(time) in map(folded, header.cells):
+        if header and normalized(time) in map(normalized, header.cells):
             candidates[number] = header
     if not candidates:
         raise Error(f"{label}: no header with a column {time}; --time names another")

@@ -20,7 +20,7 @@ _SETUP_ORDER = ("model_attn_impl", "exporter", "opt_patterns")
 
 
 @dataclasses.dataclass
-class Study:
+class Dataset:
     """``model`` and ``setup`` are the keys that say what was run, and those that vary besides."""
 
     time: str
@@ -37,7 +37,7 @@ class Study:
 
 
 def equals(logs: Logs, flag: str, column: str, value: str) -> str:
-    """A test that is never NULL. An empty value stands for an empty cell."""
+    """Returns SQL that tests a column for a value, never NULL. "" matches an empty cell."""
     column, value = logs.column(flag, column), value.strip()
     if not value:
         return f"{name(column)} IS NULL"
@@ -65,7 +65,7 @@ def _clauses(database: Database, logs: Logs, flag: str, text: str) -> list[str]:
 
 
 def _complete_keys(database: Database, logs: Logs) -> list[str]:
-    """A run that failed early joins the experiment that it would have been."""
+    """Fills in the keys that a run lacks because it failed early. Returns the keys to use."""
     keys = list(logs.keys)
     if {"model_id", "model_name"} <= set(keys):
         database.run("UPDATE cells SET model_name = model_id WHERE model_name IS NULL")
@@ -89,7 +89,7 @@ def _complete_keys(database: Database, logs: Logs) -> list[str]:
 
 
 def _define_logs(database: Database, logs: Logs, request: Request) -> dict[str, str]:
-    """The kinds of the formulas."""
+    """Creates the view ``logs``, with the chosen formulas. Returns each formula's kind."""
     wanted = columns.items(formulas.USUAL if request.formula is None else request.formula)
     for each in wanted:
         if not columns.matching("--formula", [each], formulas.FORMULAS):
@@ -109,7 +109,7 @@ def _define_logs(database: Database, logs: Logs, request: Request) -> dict[str, 
 
 
 def _number_runs(database: Database, logs: Logs, keys: list[str]) -> None:
-    """``_age`` is 1 for an experiment's last run."""
+    """Creates ``experiments`` and ``runs``. ``_age`` is 1 for an experiment's last run."""
     order = sorted(keys, key=lambda each: (*columns.MODEL, each).index(each))
     database.run(
         f"""CREATE TABLE experiments AS
@@ -123,11 +123,11 @@ def _number_runs(database: Database, logs: Logs, keys: list[str]) -> None:
                     FROM (SELECT _experiment, unnest(_rows, recursive := true) FROM experiments)
                     GROUP BY ALL);
             ALTER TABLE experiments DROP _rows;
-            CREATE TABLE crowded_days AS SELECT DISTINCT _day FROM (
+            CREATE TABLE days_with_reruns AS SELECT DISTINCT _day FROM (
               SELECT _moment::DATE AS _day FROM runs
               GROUP BY _experiment, _day HAVING count(*) > 1);
             CREATE MACRO period(moment) AS
-              if(moment::DATE IN (FROM crowded_days), moment, moment::DATE::TIMESTAMP)"""
+              if(moment::DATE IN (FROM days_with_reruns), moment, moment::DATE::TIMESTAMP)"""
     )
 
 
@@ -161,7 +161,7 @@ def _roles(database: Database, keys: list[str]) -> tuple[list[str], list[str]]:
     return model, [each for each in varying if each not in model]
 
 
-def study(database: Database, logs: Logs, request: Request) -> Study:
+def build(database: Database, logs: Logs, request: Request) -> Dataset:
     keys = _complete_keys(database, logs)
     tests = _clauses(database, logs, "--filter-in", request.filter_in)
     tests += [f"NOT {x}" for x in _clauses(database, logs, "--filter-out", request.filter_out)]
@@ -192,4 +192,6 @@ def study(database: Database, logs: Logs, request: Request) -> Study:
     values = columns.matching("--values", columns.items(request.values), rest)
     values = [*(each for each in values if each not in ignored), *computed]
     kinds = logs.kinds | computed | {columns.SOURCE: "text"}
-    return Study(logs.time, keys, *_roles(database, keys), values, kinds, list(logs.kinds), counts)
+    return Dataset(
+        logs.time, keys, *_roles(database, keys), values, kinds, list(logs.kinds), counts
+    )

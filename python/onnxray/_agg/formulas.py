@@ -20,7 +20,7 @@ _FIELD = re.compile(r"\{(.*?)\}")
 
 
 def _nodes(operators: str, domain: str = "") -> str:
-    """Empty, not 0, for a run that made no graph."""
+    """Returns the formula that counts these nodes. It is NULL for a run that made no graph."""
     counts = [f"{{op_onnx_{domain}_{each}}}" for each in operators.split()]
     total = " + ".join(f"coalesce({each}, 0)" for each in counts)
     return f"if(coalesce({{onnx_n_nodes}}, {', '.join(counts)}) IS NULL, NULL, {total})"
@@ -91,7 +91,7 @@ FORMULAS = _USUAL | {
 }
 USUAL = ",".join(_USUAL)
 TEXT = ("bucket[speedup]", "ERR1", "errors", "exporter", "verdict", "finding")
-# In lower case. Text in one of these is an error, where elsewhere it makes a column of text.
+# The columns that must be numbers, in lower case. Text in one of them is an error.
 NUMBERS = {
     each.lower()
     for each in (
@@ -111,19 +111,19 @@ def errors_among(columns: Collection[str]) -> list[str]:
 
 
 def expand(template: str, columns: Collection[str]) -> str:
-    """SQL over these columns. A figure that a log has under a formula's name stands."""
+    """Expands a template to SQL. A log's own value under a formula's name takes precedence."""
     present = {each.lower() for each in columns}
 
     def field(found: re.Match[str]) -> str:
         wanted = found[1]
         kind = "VARCHAR" if wanted in TEXT else "DOUBLE"
-        choices = [name(wanted)] * (wanted.lower() in present)
+        choices = [name(wanted)] if wanted.lower() in present else []
         if wanted == "errors":
             choices = list(map(name, errors_among(columns)))
         elif wanted in FORMULAS:
             choices.append(f"({_FIELD.sub(field, FORMULAS[wanted])})::{kind}")
-        return (
-            f"coalesce({', '.join(choices)})" if choices[1:] else (choices or [f"NULL::{kind}"])[0]
-        )
+        if len(choices) > 1:
+            return f"coalesce({', '.join(choices)})"
+        return choices[0] if choices else f"NULL::{kind}"
 
     return _FIELD.sub(field, template)

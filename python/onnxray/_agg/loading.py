@@ -57,13 +57,13 @@ def _parquet_header(database: Database, label: str, path: pathlib.Path, time: st
         header = [row[0] for row in database.run(f"DESCRIBE FROM {_parquet(path)}")]
     except duckdb.Error as error:
         raise _unreadable(label, path, error) from error
-    if columns.folded(time) not in map(columns.folded, header):
+    if columns.normalized(time) not in map(columns.normalized, header):
         raise Error(f"{label}: no column {time}; --time names another")
     return header
 
 
 def _names(label: str, header: Iterable[str], known: dict[str, str]) -> list[str]:
-    found = [columns.spelled(each) or f"column_{place}" for place, each in enumerate(header, 1)]
+    found = [columns.canonical(each) or f"column_{place}" for place, each in enumerate(header, 1)]
     found = [known.setdefault(each.lower(), each) for each in found]
     if len(known) > MOST_COLUMNS:
         raise Error(f"{label}: the logs have more than {MOST_COLUMNS:,} columns")

@@ -21,7 +21,7 @@ def _reading(text: str, mark: str, group: str) -> str:
 
 
 def _readings(cell: str) -> tuple[str, str]:
-    """With a decimal point, and with a decimal comma. NULL where that makes no number."""
+    """Returns SQL that parses a cell with a decimal point, and with a comma; NULL if invalid."""
     text = _BARE.format(f"replace({cell}, '\u2212', '-')")
     return _reading(text, ".", ","), _reading(text, ",", ".")
 
@@ -33,7 +33,7 @@ def _comma_logs(
     needed: Collection[str],
     mark: str | None,
 ) -> dict[str, list[int] | None]:
-    """For each column, the logs in which it has decimal commas. None if it has lists, as 2,3.
+    """Returns, for each column, the logs with decimal commas; None if it has lists, as 2,3.
 
     1,234 is settled by the other numbers of its column, or of its log, or else by the user.
     """
@@ -52,18 +52,20 @@ def _comma_logs(
             points, commas = any_points, any_commas
         if (logs := found.setdefault(column, [])) is None:
             continue
-        open_question = text and points == commas and (commas or "," in text)
-        if open_question and not mark:
+        ambiguous = text and points == commas and (commas or "," in text)
+        if ambiguous and not mark:
             raise Error(
                 f"{labels[log]}: {column} has {text!r}, whose mark may be decimal or for "
                 "thousands; say which with --decimal comma or --decimal point"
             )
-        logs += [log] * (mark == "comma" if open_question else commas)
+        has_decimal_commas = mark == "comma" if ambiguous else commas
+        if has_decimal_commas:
+            logs.append(log)
     return found
 
 
 def without_nan(database: Database, columns: list[str]) -> dict[str, str]:
-    """How to empty the cells that are NaN, for those of these columns of numbers that have any."""
+    """Returns SQL that turns NaN into NULL, for each of these columns that has a NaN."""
     chosen = f"(SELECT {names(['_log', *columns])} FROM cells)"
     _, *found = database.first(f"SELECT bool_or(isnan(COLUMNS(*)::DOUBLE)) FROM {chosen}")
     return {x: f"nullif({name(x)}, 'nan')" for x in itertools.compress(columns, found)}
@@ -77,9 +79,9 @@ def expressions(
     needed: Collection[str],
     mark: str | None,
 ) -> dict[str, str]:
-    """How to read each column of text that holds numbers, as those ``needed`` must.
+    """Returns the SQL that parses each text column that holds numbers.
 
-    The columns that are ``done`` are numbers already.
+    Those in ``needed`` must hold numbers. Those in ``done`` are numbers already.
     """
     plain = {each: f"nullif(try_cast({name(each)} AS DOUBLE), 'nan')" for each in columns}
     if not columns:
@@ -88,7 +90,7 @@ def expressions(
         "SELECT count(COLUMNS(*)) > count(try_cast(COLUMNS(*) AS DOUBLE))"
         f" FROM (SELECT {names(columns)} FROM cells)"
     )
-    if not (doubtful := [each for each, is_odd in zip(columns, odd, strict=True) if is_odd]):
+    if not (unparsed := [each for each, is_odd in zip(columns, odd, strict=True) if is_odd]):
         return plain
 
     def define(chosen: list[str]) -> None:
@@ -101,7 +103,7 @@ def expressions(
                 WHERE lower(trim(_text)) NOT IN ({literals(NOTHING)}, 'none')"""
         )
 
-    define(doubtful)
+    define(unparsed)
     for column, log, text in database.run(
         "SELECT _column, min(_log), arg_min(_text, _log) FROM readings"
         " WHERE point IS NULL AND comma IS NULL GROUP BY ALL ORDER BY ALL"
@@ -109,13 +111,13 @@ def expressions(
         if column.lower() in needed:
             raise Error(f"{labels[log]}: {column} has {text[:60]!r}, which is not a number")
         del plain[column]
-    if not plain.keys() & doubtful:
+    if not plain.keys() & unparsed:
         return plain
     define([*plain, *done])
     for column, logs in _comma_logs(database, labels, done, needed, mark).items():
         if logs is None:
             del plain[column]
-        elif logs or column in doubtful:
+        elif logs or column in unparsed:
             point, comma = _readings(name(column))
             usual = f"if(_log IN ({literals([-1, *logs])}), {comma}, {point})"
             plain[column] = f"coalesce({usual}, {point}, {comma})"

@@ -26,18 +26,18 @@ def save(
     database: Database,
     output: str,
     tabs: list[Table],
-    dumps: list[Table],
+    csv_views: list[Table],
     lengths: dict[str, int],
-    account: str,
+    row_counts: str,
     logs: list[str],
 ) -> list[str]:
-    written = [output, *(csv_path(output, table.title) for table in dumps)]
+    written = [output, *(csv_path(output, table.title) for table in csv_views)]
     spare(logs, written)
     cells.prepare(database)
     try:
         with replacing(pathlib.Path(output)) as path:
-            workbook.save(database, tabs, lengths, account, path)
-            for table in dumps:
+            workbook.save(database, tabs, lengths, row_counts, path)
+            for table in csv_views:
                 _save_csv(database, table, path.with_name(csv_path(path.name, table.title)))
     except OSError as error:
         raise Error(f"{output}: cannot write: {error.strerror}") from error

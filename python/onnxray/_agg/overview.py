@@ -1,7 +1,7 @@
 """The tab ``main``, which describes each column, and the figures of each setup over time."""
 
 from .database import Database, literal, literals, name, names
-from .experiments import Study
+from .experiments import Dataset
 from .table import Column, Table, labels, plain
 from .views import GEOMETRIC_MEAN
 
@@ -19,9 +19,9 @@ TRENDS = {
 }
 
 
-def describe(database: Database, study: Study) -> Table:
+def describe(database: Database, dataset: Dataset) -> Table:
     def cells(kind: str, cast: str) -> str:
-        chosen = [x for x in study.kinds if (study.kinds[x] == "number") == (kind == "number")]
+        chosen = [x for x in dataset.kinds if (dataset.kinds[x] == "number") == (kind == "number")]
         if not chosen:
             return f"(SELECT NULL::VARCHAR AS name, NULL::{cast} AS x WHERE false)"
         source = f"(SELECT COLUMNS(*)::{cast} FROM (SELECT {names(chosen)} FROM shown))"
@@ -40,46 +40,46 @@ def describe(database: Database, study: Study) -> Table:
                      || if(n_values > {_LISTED_VALUES}, ', ...', '') AS "values"
               FROM {cells("text", "VARCHAR")} GROUP BY name"""
     )
-    roles = {"time": [study.time], "keys": study.keys, "values": study.values}
+    roles = {"time": [dataset.time], "keys": dataset.keys, "values": dataset.values}
     kind = " ".join(f"WHEN name IN ({literals(['', *roles[x]])}) THEN {literal(x)}" for x in roles)
     query = f"SELECT *, CASE {kind} ELSE 'unused' END AS kind FROM description ORDER BY name"
     return Table("main", query, plain(_DESCRIPTION, _DESCRIPTION), 1)
 
 
 def lengths(database: Database) -> dict[str, int]:
-    """Of the longest text in each column, once they are described."""
+    """Returns the length of each column's longest text. `describe` must have run."""
     return dict(database.run("SELECT name, longest FROM description WHERE longest > 0"))
 
 
-def _figures(study: Study) -> str:
+def _figures(dataset: Dataset) -> str:
     return ", ".join(
-        f"{study.sql(sql)}::{'BIGINT' if each.startswith('n_') else 'DOUBLE'} AS {each}"
+        f"{dataset.sql(sql)}::{'BIGINT' if each.startswith('n_') else 'DOUBLE'} AS {each}"
         for each, (_, sql) in TRENDS.items()
     )
 
 
-def setups(database: Database, study: Study) -> list[dict[str, object]]:
+def setups(database: Database, dataset: Dataset) -> list[dict[str, object]]:
     """Each setup's figures, over the last run of each of its experiments."""
-    keys = "".join(f"{name(each)}, " for each in study.setup)
+    keys = "".join(f"{name(each)}, " for each in dataset.setup)
     rows = database.run(
-        f"""SELECT {keys} {_figures(study)}
+        f"""SELECT {keys} {_figures(dataset)}
             FROM typed SEMI JOIN (FROM runs WHERE _age = 1) USING (_log, _id)
             GROUP BY ALL ORDER BY ALL"""
     )
-    size = len(study.setup)
-    words = labels(study.setup, (row[:size] for row in rows))
+    size = len(dataset.setup)
+    words = labels(dataset.setup, (row[:size] for row in rows))
     return [
         {"setup": setup or "all", **dict(zip(TRENDS, row[size:], strict=True))}
         for setup, row in zip(words, rows, strict=True)
     ]
 
 
-def history(database: Database, study: Study, most: int) -> Table:
+def history(database: Database, dataset: Dataset, most: int) -> Table:
     """A row for each date, whatever ``--recent`` says, for the setups with the most runs."""
-    key = f"[{names(study.setup)}]::VARCHAR[]"
+    key = f"[{names(dataset.setup)}]::VARCHAR[]"
     found = database.run(
         f"""CREATE TABLE trends AS
-              SELECT {key} AS _setup, period(_moment) AS _period, {_figures(study)}
+              SELECT {key} AS _setup, period(_moment) AS _period, {_figures(dataset)}
               FROM typed JOIN runs USING (_id) GROUP BY ALL;
             CREATE TABLE series AS SELECT _setup FROM trends GROUP BY ALL
               ORDER BY sum(n_models) DESC, _setup LIMIT {most};
@@ -88,7 +88,7 @@ def history(database: Database, study: Study, most: int) -> Table:
     )
     if found[0][1] > most:
         database.notes.append(f"the charts have the {most} largest of {found[0][1]:,} setups")
-    words = labels(study.setup, (row[0] for row in found))
+    words = labels(dataset.setup, (row[0] for row in found))
     counts = database.first(f"SELECT {', '.join(f'count({each})' for each in TRENDS)} FROM trends")
     shown = [each for each, count in zip(TRENDS, counts, strict=True) if count]
     query = f"""SELECT _period, {", ".join(f"list({x} ORDER BY _setup) AS {x}" for x in shown)}
@@ -96,5 +96,5 @@ def history(database: Database, study: Study, most: int) -> Table:
         LEFT JOIN trends USING (_period, _setup) GROUP BY ALL ORDER BY _period"""
     cells = [Column(x, "number", x, [(x, each) for each in words], spread=True) for x in shown]
     return Table(
-        "history", query, [Column("_period", "date", study.time, [(study.time,)]), *cells], 1
+        "history", query, [Column("_period", "date", dataset.time, [(dataset.time,)]), *cells], 1
     )

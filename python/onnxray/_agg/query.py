@@ -1,4 +1,4 @@
-"""``--sql``: the user's own question."""
+"""Runs the query given with ``--sql``."""
 
 import duckdb
 
@@ -19,14 +19,14 @@ def _kind(declared: str) -> tuple[str, str]:
     return "text", "VARCHAR"
 
 
-def answer(database: Database, question: str) -> Table:
+def answer(database: Database, query: str) -> Table:
     database.run("CREATE VIEW recent AS SELECT COLUMNS('^[^_]') FROM shown")
     try:
         # DuckDB makes several statements of a PIVOT.
-        kinds = [each.type.name for each in database.connection.extract_statements(question)]
+        kinds = [each.type.name for each in database.connection.extract_statements(query)]
         if kinds[-1:] not in (["SELECT"], ["MULTI"]):
             raise Error("--sql takes one SELECT, over the tables logs, recent and regressions")
-        database.connection.sql(question).create("answer")
+        database.connection.sql(query).create("answer")
     except duckdb.Error as error:
         hints = [x for x in str(error).splitlines()[1:2] if x.startswith(("Candidate", "Did you"))]
         raise Error(" ".join(["--sql:", cause(error), *hints])) from error

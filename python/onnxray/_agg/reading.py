@@ -8,11 +8,11 @@ from .columns import LOG_FORMAT
 from .database import Database, literals, name, names
 from .request import Request
 
-# Of a row of ``cells``, in the order of the inputs.
+# The id of a row of ``cells``. Ids follow the order of the inputs.
 ROW_ID = "((_log::BIGINT << 40) + cells.rowid)"
-# A join on this as well as on ``_id`` passes over the logs that have none of the rows.
+# The log of a row id. Joining on it too lets DuckDB skip the logs with no matching row.
 LOG_OF_ID = "(_id >> 40)::INTEGER"
-# What spreadsheets and pandas do to a setting: 1.0 for 1, TRUE for True, a guard before `=`.
+# Macros that undo what spreadsheets and pandas write: 1.0 for 1, TRUE, a quote before `=`.
 _TIDY = f"""
 CREATE MACRO tidy_word(x, blanks) AS CASE
   WHEN lower(x) IN blanks THEN NULL
@@ -37,7 +37,7 @@ class Logs:
 
     def column(self, flag: str, wanted: str) -> str:
         for each in self.kinds:
-            if columns.folded(each) == columns.folded(wanted):
+            if columns.normalized(each) == columns.normalized(wanted):
                 return each
         raise Error(f"{flag}: no log has a column {wanted!r}")
 
@@ -51,13 +51,13 @@ def _keys(database: Database, request: Request, found: list[str]) -> list[str]:
     named = columns.matching("--keys", (x for x in wanted if not columns.is_pattern(x)), found)
     dropped = columns.matching("--drop-keys", columns.items(request.drop_keys), found)
     dropped += columns.matching("--ignored", columns.items(request.ignored), found)
-    found_out = list(columns.FOUND_OUT)
+    discovered = list(columns.DISCOVERED)
     # onnx-diagnostic's benchmarks choose the attention. In our rows, which have a verdict, the
     # model does.
     chosen = "SELECT 1 FROM cells WHERE model_attn_impl <> '' AND verdict IS NULL"
     if {"verdict", "model_attn_impl"} <= set(found) and not database.first(chosen):
-        found_out.append("model_attn_impl")
-    dropped += [each for each in found_out if each not in named]
+        discovered.append("model_attn_impl")
+    dropped += [each for each in discovered if each not in named]
     keys = [each for each in columns.matching("--keys", wanted, found) if each not in dropped]
     if not keys:
         raise Error("no column of the logs is a key, such as model_name; name some with --keys")
@@ -66,7 +66,7 @@ def _keys(database: Database, request: Request, found: list[str]) -> list[str]:
     return keys
 
 
-def _refuse_strays(database: Database, labels: list[str], time: str, found: list[str]) -> None:
+def _check_rows(database: Database, labels: list[str], time: str, found: list[str]) -> None:
     if "log_format" in found and (
         newer := database.first(
             f"SELECT _log, log_format FROM cells WHERE try_cast(log_format AS INT) > {LOG_FORMAT}"
@@ -75,16 +75,16 @@ def _refuse_strays(database: Database, labels: list[str], time: str, found: list
         raise Error(f"{labels[newer[0]]}: its log_format is {newer[1]}; upgrade onnxray to read it")
     undated = f"coalesce(trim({name(time)}), '') = ''"
     if database.first(f"SELECT 1 FROM cells WHERE {undated}"):
-        if stray := database.first(
+        if undated_row := database.first(
             f"SELECT _log, trim(concat_ws(' ', {names(found)})) AS _row FROM cells"
             f" WHERE {undated} AND _row <> ''"
         ):
-            raise Error(f"{labels[stray[0]]}: the row {stray[1][:60]!r} has no {time}")
+            raise Error(f"{labels[undated_row[0]]}: the row {undated_row[1][:60]!r} has no {time}")
         database.run(f"DELETE FROM cells WHERE {undated}")
 
 
 def _untidy(database: Database, found: list[str], keys: list[str]) -> dict[str, str]:
-    """How to tidy the columns that need it. That is slow, so their distinct values are tried."""
+    """Returns SQL to tidy each column that needs it, found from its distinct values for speed."""
     database.run(_TIDY)
     untidy = database.run(
         f"""CREATE TABLE words AS
@@ -97,12 +97,13 @@ def _untidy(database: Database, found: list[str], keys: list[str]) -> dict[str, 
 
 
 def read(database: Database, request: Request) -> Logs:
-    time = columns.spelled(request.time)
+    time = columns.canonical(request.time)
     contents = sources.read(request.inputs, request.filter, database.notes)
     labels, found, done = loading.load(database, contents, time, _is_measure)
-    _refuse_strays(database, labels, time, found)
+    _check_rows(database, labels, time, found)
     if not database.first("SELECT 1 FROM cells"):
-        raise Error(f"{labels[0]}{' and the other logs' * (len(labels) > 1)}: no rows")
+        others = " and the other logs" if len(labels) > 1 else ""
+        raise Error(f"{labels[0]}{others}: no rows")
     # An empty column without a name is a delimiter at the end of each line.
     nameless = (each for each in found if each.startswith("column_"))
     empty = [

@@ -7,7 +7,7 @@ from typing import Any
 from .._native import Error
 from . import dates
 from .database import Database, literal, names
-from .experiments import Study
+from .experiments import Dataset
 from .table import Table, plain
 
 # Other random inputs, or another order of a sum, move an error by a factor of two or three.
@@ -19,7 +19,7 @@ _HISTORY, _LEAST_HISTORY = 20, 3
 # The median step between runs is 0.67 standard deviations of a step, so this is four of those.
 _MEDIAN_STEPS = 6
 _DEVIATIONS = 3
-# What one timing may be off by, where nothing tells how steady it is.
+# The assumed error of one timing, when neither its deviation nor its history is known.
 _UNKNOWN_JITTER_SECONDS = 0.001
 
 _FACTS = """
@@ -28,7 +28,7 @@ _FACTS = """
     coalesce({ERR1}, {finding}, 'the verdict is ' || {verdict}) AS reason,
     {discrepancies_abs} AS error, {time_latency} AS latency, {time_latency_t_std} AS spread"""
 _LOST = "new.state = 0 AND old.state = 0 AND old.{0} IS NOT NULL AND new.{0} IS NULL"
-# The first that applies, of each kind: its test, its figure and its message.
+# Each rule has a kind, a test, a figure and a message. Within a kind the first match wins.
 _RULES = (
     ("failing", "new.state > old.state", "NULL", "new.reason"),
     ("failing", _LOST.format("latency"), "latency", "'time_latency is gone, with no error'"),
@@ -54,7 +54,7 @@ KINDS = tuple(dict.fromkeys(rule[0] for rule in _RULES))
 
 @dataclasses.dataclass
 class Comparison:
-    """``found`` has the experiments that are missing too, which are no regressions."""
+    """The result of comparing runs. ``found`` also lists missing experiments."""
 
     compared: int
     before: datetime.datetime | None
@@ -64,7 +64,7 @@ class Comparison:
     table: Table
 
     def found(self, database: Database, limit: int | None) -> list[dict[str, Any]]:
-        return database.records("FROM regressions" + f" LIMIT {limit}" * bool(limit))
+        return database.records(f"FROM regressions LIMIT {limit}" if limit else "FROM regressions")
 
 
 def _within(database: Database, text: str) -> str:
@@ -100,10 +100,10 @@ def _pair(database: Database, between: list[str] | None) -> None:
     )
 
 
-def _measure(database: Database, study: Study, percent: float) -> None:
+def _measure(database: Database, dataset: Dataset, percent: float) -> None:
     database.run(
         f"""CREATE TABLE facts AS
-              SELECT _experiment, _age, _moment, _old, _new, {study.sql(_FACTS)}
+              SELECT _experiment, _age, _moment, _old, _new, {dataset.sql(_FACTS)}
               FROM pairs JOIN runs USING (_experiment) JOIN typed USING (_log, _id)
               WHERE _age = _new OR _age BETWEEN _old AND _old + {_HISTORY};
             CREATE TABLE changes AS
@@ -128,10 +128,10 @@ def _measure(database: Database, study: Study, percent: float) -> None:
 
 
 def compare(
-    database: Database, study: Study, between: list[str] | None, percent: float
+    database: Database, dataset: Dataset, between: list[str] | None, percent: float
 ) -> Comparison:
     _pair(database, between)
-    _measure(database, study, percent)
+    _measure(database, dataset, percent)
     hits = " UNION ALL ".join(
         f"""SELECT _experiment, {place} AS _rule, '{kind}' AS regression, {message} AS message,
               old._moment AS date_before, new._moment AS date_after,
@@ -140,7 +140,7 @@ def compare(
             FROM changes WHERE {test}"""
         for place, (kind, test, figure, message) in enumerate(_RULES)
     )
-    keys = [*study.model, *study.setup]
+    keys = [*dataset.model, *dataset.setup]
     kinds = dict.fromkeys(("regression", *keys, "message"), "text")
     kinds |= {"before": "number", "after": "number", "date_before": "date", "date_after": "date"}
     database.run(

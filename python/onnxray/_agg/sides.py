@@ -4,12 +4,12 @@ import itertools
 
 from .._native import Error
 from .database import Database, literal, name, names
-from .experiments import Study, equals
+from .experiments import Dataset, equals
 from .reading import Logs
 from .table import Column, Table, plain
 
 _BOTH = "FILTER (a IS NOT NULL AND b IS NOT NULL)"
-_TALLIES = {
+_STATISTICS = {
     "mean_first": "avg(a)",
     "mean_second": "avg(b)",
     "both": f"count(*) {_BOTH}",
@@ -40,11 +40,11 @@ def _sides(database: Database, logs: Logs, given: list[str]) -> tuple[dict[str, 
     return tests, used
 
 
-def tables(database: Database, logs: Logs, study: Study, given: list[str]) -> list[Table]:
+def tables(database: Database, logs: Logs, dataset: Dataset, given: list[str]) -> list[Table]:
     tests, used = _sides(database, logs, given)
-    if not (values := [each for each in study.values if study.kinds[each] == "number"]):
+    if not (values := [each for each in dataset.values if dataset.kinds[each] == "number"]):
         raise Error("--sbs: no value is a number")
-    keys = [each for each in (*study.model, *study.setup) if each not in used]
+    keys = [each for each in (*dataset.model, *dataset.setup) if each not in used]
     index, places = names([*keys, "_period"]), range(len(tests))
     flags = ", ".join(f"{test} AS _is{place}" for place, test in enumerate(tests.values()))
     most = database.first(
@@ -65,20 +65,20 @@ def tables(database: Database, logs: Logs, study: Study, given: list[str]) -> li
             WHERE {" OR ".join(f"_is{place}" for place in places)} GROUP BY ALL"""
     )
     if not database.first("SELECT 1 FROM sides WHERE _0 IS NOT NULL AND _1 IS NOT NULL"):
-        apart = ", ".join([*(each for each in study.setup if each not in used), study.time])
+        apart = ", ".join([*(each for each in dataset.setup if each not in used), dataset.time])
         database.notes.append(f"--sbs: no model is on both sides, which must agree in {apart}")
-    tallies = ", ".join(f"{sql} AS {name(each)}" for each, sql in _TALLIES.items())
+    statistics = ", ".join(f"{sql} AS {name(each)}" for each, sql in _STATISTICS.items())
     summed = " UNION ALL ".join(
         f"""SELECT {literal(first)} AS first, {literal(second)} AS second, _period, METRICS,
-                   {tallies}
+                   {statistics}
             FROM (SELECT _period, METRICS, _{one} AS a, _{other} AS b FROM sides) GROUP BY ALL"""
         for (one, first), (other, second) in itertools.combinations(enumerate(tests), 2)
     )
-    date = Column("_period", "date", study.time, [(study.time,)])
+    date = Column("_period", "date", dataset.time, [(dataset.time,)])
     each_model = [*plain(["METRICS", *keys], "text"), date]
     each_model += [Column(f"_{place}", "number", "", [(side,)]) for place, side in enumerate(tests)]
     in_all = [*plain(["first", "second"], "text"), date, *plain(["METRICS"], "text")]
     return [
         Table("sbs", f"FROM sides ORDER BY METRICS, {index}", each_model, 1),
-        Table("sbs-agg", f"FROM ({summed}) ORDER BY ALL", in_all + plain(_TALLIES, "number"), 4),
+        Table("sbs-agg", f"FROM ({summed}) ORDER BY ALL", in_all + plain(_STATISTICS, "number"), 4),
     ]

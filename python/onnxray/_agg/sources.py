@@ -46,9 +46,9 @@ def _members(path: str, pattern: str | None, notes: list[str]) -> Iterator[tuple
             reason = f"no log in it matches --filter {pattern!r}" if logs else "no log in it"
             raise Error(f"{path}: {reason}")
         if others := [each.filename for each in logs if each not in chosen]:
+            more = f" and {len(others) - 1} more" if len(others) > 1 else ""
             notes.append(
-                f"{path}: left out {others[0]}{f' and {len(others) - 1} more' * (len(others) > 1)}"
-                f", as --filter is {pattern or USUAL_MEMBERS!r}"
+                f"{path}: left out {others[0]}{more}, as --filter is {pattern or USUAL_MEMBERS!r}"
             )
         for member in chosen:
             with archive.open(member) as file:
@@ -58,7 +58,7 @@ def _members(path: str, pattern: str | None, notes: list[str]) -> Iterator[tuple
 def read(inputs: list[str], members: str | None, notes: list[str]) -> Iterator[tuple[str, bytes]]:
     """Each log's name and content. A file that is named twice is read once."""
     paths = {os.path.realpath(path): path for given in inputs for path in _paths(given)}
-    # Such a copy would pass for each experiment's run before, and hide what got worse.
+    # A saved view would count as each experiment's previous run, and hide regressions.
     copies = [path for path in paths.values() if _SAVED_VIEW.search(path) and len(paths) > 1]
     notes += [f"left out {path}, which agg wrote" for path in copies]
     if not (wanted := [path for path in paths.values() if path not in copies]):

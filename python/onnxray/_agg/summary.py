@@ -9,9 +9,9 @@ from typing import Any
 from .._text import counted, for_json, printable
 from . import overview
 from .database import Database
-from .experiments import Study
+from .experiments import Dataset
 from .regressions import Comparison
-from .table import Table, labels, spoken
+from .table import Table, format_time, labels
 
 _SHOWN_REGRESSIONS, _SHOWN_SETUPS, _SHOWN_NOTES = 12, 8, 5
 _FIGURES = {
@@ -43,17 +43,17 @@ def _for_json(value: Any) -> Any:
 def _for_text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
-    return (
-        spoken(value)
-        if isinstance(value, datetime.datetime)
-        else ""
-        if value is None
-        else str(value)
-    )
+    if isinstance(value, datetime.datetime):
+        return format_time(value)
+    return "" if value is None else str(value)
 
 
-def account(study: Study, logs: int) -> str:
-    counts = study.counts
+def _more(hidden: int) -> list[str]:
+    return [f"and {hidden:,} more, which -v lists"] if hidden else []
+
+
+def row_counts(dataset: Dataset, logs: int) -> str:
+    counts = dataset.counts
     parts = [f"{counts[each]:,} {words}" for each, words in _LEFT_OUT.items() if counts[each]]
     read = f"{counted(counts['read'], 'row')} from {counted(logs, 'log')}"
     return f"{read}: {counts['shown']:,} shown, {', '.join(parts)}" if parts else read
@@ -62,7 +62,7 @@ def account(study: Study, logs: int) -> str:
 @dataclasses.dataclass
 class Summary:
     database: Database
-    study: Study
+    dataset: Dataset
     comparison: Comparison
     answer: Table | None
     logs: int
@@ -79,7 +79,7 @@ class Summary:
     def to_dict(self) -> dict[str, Any]:
         records = {
             "regressions": self.comparison.found(self.database, None),
-            "setups": overview.setups(self.database, self.study),
+            "setups": overview.setups(self.database, self.dataset),
         }
         if self.answer:
             titles = [each.measure for each in self.answer.columns]
@@ -91,7 +91,7 @@ class Summary:
             "summary": self.headline(),
             "compared": self.comparison.compared,
             "regressed": self.comparison.regressed,
-            "counts": self.study.counts,
+            "counts": self.dataset.counts,
             **{
                 title: [{key: _for_json(row[key]) for key in row} for row in rows]
                 for title, rows in records.items()
@@ -102,9 +102,11 @@ class Summary:
     def headline(self) -> str:
         found = self.comparison
         if not found.before:
-            return f"no experiment of {spoken(found.after)} has an earlier run to compare"
+            return f"no experiment of {format_time(found.after)} has an earlier run to compare"
         timed = found.before.date() == found.after.date()
-        before, after = (spoken(x) if timed else str(x.date()) for x in (found.before, found.after))
+        before, after = (
+            format_time(x) if timed else str(x.date()) for x in (found.before, found.after)
+        )
         share = f"{found.regressed or 'none'} of {counted(found.compared, 'experiment')}"
         kinds = [f"{n:,} {kind}" for kind, n in found.counts.items() if n]
         return f"{share} got worse from {before} to {after}" + (
@@ -113,29 +115,24 @@ class Summary:
 
     def _regressions(self, everything: bool) -> list[str]:
         found = self.comparison.found(self.database, None if everything else _SHOWN_REGRESSIONS)
-        model = [each for each in self.study.model if each == "model_name"] or self.study.model
+        model = [each for each in self.dataset.model if each == "model_name"] or self.dataset.model
         who, how = (
             labels(keys, ([row[each] for each in keys] for row in found))
-            for keys in (model, self.study.setup)
+            for keys in (model, self.dataset.setup)
         )
-        lines = _aligned(
-            [
-                (
-                    row["regression"],
-                    row.get("model_name") or one,
-                    *[setup] * any(how),
-                    row["message"],
-                )
-                for row, one, setup in zip(found, who, how, strict=True)
-            ]
-        )
+        rows = []
+        for row, model_label, setup in zip(found, who, how, strict=True):
+            setup_cell = [setup] if any(how) else []
+            model_name = row.get("model_name") or model_label
+            rows.append([row["regression"], model_name, *setup_cell, row["message"]])
+        lines = _aligned(rows)
         room = max(shutil.get_terminal_size((160, 0)).columns, 100) - 2
         lines = [x if everything or len(x) <= room else f"{x[: room - 3]}..." for x in lines]
         hidden = sum(self.comparison.counts.values()) - len(found)
-        return lines + [f"and {hidden:,} more, which -v lists"] * bool(hidden)
+        return lines + _more(hidden)
 
     def _setups(self, everything: bool) -> list[str]:
-        found = overview.setups(self.database, self.study)
+        found = overview.setups(self.database, self.dataset)
         shown = found if everything else found[:_SHOWN_SETUPS]
         figures = [each for each in _FIGURES if any(row[each] is not None for row in found)]
         rows = [["last runs", *(_FIGURES[each][0] for each in figures)]]
@@ -144,7 +141,7 @@ class Summary:
             rows.append([str(row["setup"]), *cells])
         hidden = len(found) - len(shown)
         lines = _aligned(rows, range(1, len(figures) + 1))
-        return lines + [f"and {hidden:,} more, which -v lists"] * bool(hidden)
+        return lines + _more(hidden)
 
     def text(self, everything: bool) -> str:
         if self.answer:
@@ -155,13 +152,13 @@ class Summary:
         lines = [f"{('OK', 'REGRESSED', 'UNCHECKED')[self.status]}: {self.headline()}"]
         for block in filter(None, (self._regressions(everything), self._setups(everything))):
             lines += ["", *(f"  {line}" for line in block)]
-        lines += ["", f"Read {account(self.study, self.logs)}."]
-        return "\n".join(lines + [f"Wrote {' and '.join(self.written)}."] * bool(self.written))
+        lines += ["", f"Read {row_counts(self.dataset, self.logs)}."]
+        if self.written:
+            lines.append(f"Wrote {' and '.join(self.written)}.")
+        return "\n".join(lines)
 
     def notes(self, everything: bool) -> list[str]:
         found = self.database.notes
-        lines = [
-            f"note: {printable(each)}" for each in found[: None if everything else _SHOWN_NOTES]
-        ]
-        hidden = len(found) - len(lines)
-        return lines + [f"note: and {hidden:,} more, which -v lists"] * bool(hidden)
+        shown = found if everything else found[:_SHOWN_NOTES]
+        lines = [*map(printable, shown), *_more(len(found) - len(shown))]
+        return [f"note: {line}" for line in lines]

@@ -43,12 +43,12 @@ def plain(columns: Iterable[str], kinds: dict[str, str] | str) -> list[Column]:
     ]
 
 
-def spoken(moment: datetime.datetime) -> str:
+def format_time(moment: datetime.datetime) -> str:
     return moment.isoformat(" ").removesuffix(" 00:00:00")
 
 
 def labels(keys: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
-    """Words for each row of key values. A value goes without its key if it speaks for itself."""
+    """Returns a label for each row of key values. A key is named only if its value is unclear."""
 
     def word(key: str, value: str, terse: bool) -> str:
         obscure = value in ("True", "False") or not value[0].isalpha()

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from . import columns
 from .database import Database, name, names, same
-from .experiments import Study
-from .table import Column, Table, labels, plain, spoken
+from .experiments import Dataset
+from .table import Column, Table, format_time, labels, plain
 
 EXCEL_COLUMNS = 16_384
 # A grid that is mostly holes is larger than the logs and no easier to read than a list.
@@ -30,12 +30,12 @@ _OF_SPEEDUP = {
 @dataclasses.dataclass
 class Views:
     database: Database
-    study: Study
+    dataset: Dataset
 
     @functools.cached_property
     def filled(self) -> list[str]:
         """The values that some row has."""
-        values = self.study.values
+        values = self.dataset.values
         found = f"SELECT count(COLUMNS(*)) FROM (SELECT {names(['_id', *values])} FROM shown)"
         return [x for x, count in zip(values, self.database.first(found)[1:], strict=True) if count]
 
@@ -54,61 +54,63 @@ class Views:
         )
         dated = len({row[-1] for row in rows}) > 1
         words = zip(labels(keys, (row[:-1] for row in rows)), rows, strict=True)
-        return table, [(setup, spoken(row[-1]) * dated) for setup, row in words]
+        return table, [(setup, format_time(row[-1]) if dated else "") for setup, row in words]
 
     def listed(self, title: str, wanted: list[str], empty: str = "") -> Table:
-        study = self.study
-        keys = [*study.model, *study.setup]
-        rest = [each for each in wanted if each not in (*keys, study.time)]
-        date = Column("_period", "date", study.time, [(study.time,)])
-        cells = [*plain(keys, study.kinds), date, *plain(rest, study.kinds)]
-        query = "FROM shown ORDER BY _experiment, _period" + " LIMIT 0" * bool(empty)
-        return Table(title, query, cells, min(len(study.model), 2), empty)
+        dataset = self.dataset
+        keys = [*dataset.model, *dataset.setup]
+        rest = [each for each in wanted if each not in (*keys, dataset.time)]
+        date = Column("_period", "date", dataset.time, [(dataset.time,)])
+        cells = [*plain(keys, dataset.kinds), date, *plain(rest, dataset.kinds)]
+        query = "FROM shown ORDER BY _experiment, _period"
+        if empty:
+            query += " LIMIT 0"
+        return Table(title, query, cells, min(len(dataset.model), 2), empty)
 
     def by_model(self, title: str, wanted: str) -> Table:
-        study, values = self.study, self._values(wanted, self.filled)
+        dataset, values = self.dataset, self._values(wanted, self.filled)
         if not values:
             words = wanted.replace("^", "").replace(".*", "*").replace(",", " or ")
             return self.listed(title, [], f"no row has {words}")
-        across, heads = self._across(*study.setup)
+        across, heads = self._across(*dataset.setup)
         [(models,)] = self.database.run(
-            f"SELECT count(DISTINCT row({names(study.model)})) FROM shown"
+            f"SELECT count(DISTINCT row({names(dataset.model)})) FROM shown"
         )
-        too_wide = len(study.model) + len(values) * len(heads) > EXCEL_COLUMNS
-        if too_wide or models * len(heads) > _SPARSEST * study.counts["shown"] + _SMALL_GRID:
+        too_wide = len(dataset.model) + len(values) * len(heads) > EXCEL_COLUMNS
+        if too_wide or models * len(heads) > _SPARSEST * dataset.counts["shown"] + _SMALL_GRID:
             self.database.notes.append(
                 f"{title} has a row for each run, as {len(heads):,} setups and dates do not fit "
                 "side by side"
             )
             return self.listed(title, values)
         lists = ", ".join(f"list({name(x)} ORDER BY _place) AS {name(x)}" for x in values)
-        model = names(study.model)
-        joined = same("shown", "models", study.model) + same("shown", "places", study.setup)
-        query = f"""SELECT {", ".join(f"models.{name(each)}" for each in study.model)}, {lists}
+        model = names(dataset.model)
+        joined = same("shown", "models", dataset.model) + same("shown", "places", dataset.setup)
+        query = f"""SELECT {", ".join(f"models.{name(each)}" for each in dataset.model)}, {lists}
             FROM (SELECT DISTINCT {model} FROM shown) models CROSS JOIN {across} places
             LEFT JOIN shown ON shown._period = places._period {joined}
-            GROUP BY ALL ORDER BY {", ".join(f"models.{name(each)}" for each in study.model)}"""
+            GROUP BY ALL ORDER BY {", ".join(f"models.{name(each)}" for each in dataset.model)}"""
         cells = [
-            Column(name(x), study.kinds[x], x, [(x, *head) for head in heads], spread=True)
+            Column(name(x), dataset.kinds[x], x, [(x, *head) for head in heads], spread=True)
             for x in values
         ]
-        return Table(title, query, [*plain(study.model, "text"), *cells], len(study.model))
+        return Table(title, query, [*plain(dataset.model, "text"), *cells], len(dataset.model))
 
     def by_figure(self, title: str, within: str) -> Table:
-        study = self.study
-        numeric = [each for each in study.values if study.kinds[each] == "number"]
+        dataset = self.dataset
+        numeric = [each for each in dataset.values if dataset.kinds[each] == "number"]
         figures = {each: f"coalesce(sum({name(each)}), 0)" for each in self._values(_SUMS, numeric)}
         figures |= {each: f"avg({name(each)})" for each in self._values(_MEANS, numeric)}
         figures |= _OF_SPEEDUP if "speedup" in figures else {}
         if not figures:
             return self.listed(title, [], "no row has a figure to sum up")
-        down = [each for each in columns.items(within) if each in study.keys]
-        setup = [each for each in (*study.model, *study.setup) if each not in columns.MODEL]
+        down = [each for each in columns.items(within) if each in dataset.keys]
+        setup = [each for each in (*dataset.model, *dataset.setup) if each not in columns.MODEL]
         across, heads = self._across(*setup)
         groups = [*down, *setup, "_period"]
         totals = f"""SELECT {names(groups)},
                 {", ".join(f"({figures[each]})::DOUBLE AS {name(each)}" for each in figures)}
-              FROM (SELECT *, {study.sql("{time_latency_eager}")} AS _weight FROM shown)
+              FROM (SELECT *, {dataset.sql("{time_latency_eager}")} AS _weight FROM shown)
               GROUP BY ALL"""
         long = f"FROM ({totals}) UNPIVOT INCLUDE NULLS (_value FOR METRICS IN ({names(figures)}))"
         index = [*down, "METRICS"]
@@ -116,7 +118,7 @@ class Views:
             self.database.notes.append(f"{title} has a row for each of its {len(heads):,} setups")
             cells = [
                 *plain([*index, *setup], "text"),
-                Column("_period", "date", "", [(study.time,)]),
+                Column("_period", "date", "", [(dataset.time,)]),
             ]
             cells.append(Column("_value", "number", "", [("value",)]))
             return Table(title, f"{long} ORDER BY {names([*index, *setup])}, _period", cells)
@@ -132,10 +134,10 @@ class Views:
         return Table(title, query, cells, len(index))
 
     def short(self, title: str, _: str) -> Table:
-        return self.listed(title, [*self.study.keys, *sorted(self.study.values)])
+        return self.listed(title, [*self.dataset.keys, *sorted(self.dataset.values)])
 
     def raw(self, title: str, _: str) -> Table:
-        kinds = self.study.kinds
+        kinds = self.dataset.kinds
         return Table(title, "FROM shown ORDER BY _id", plain(kinds, kinds), 1)
 
 

@@ -46,10 +46,10 @@ class _Sheet:
 
 
 def _sheets(database: Database, table: Table) -> Iterator[_Sheet]:
-    """More rows than a sheet takes go on over further ones."""
+    """Writes a table's rows as XML, on several sheets if they exceed Excel's limit."""
     rows = cells.xml_rows(database, table)
     for part in itertools.count(1):
-        title = table.title + f" ({part})" * (part > 1)
+        title = f"{table.title} ({part})" if part > 1 else table.title
         sheet = _Sheet(title, table, 0, database.scratch / f"{title}.xml")
         with sheet.xml.open("w", encoding="utf-8") as file:
             for sheet.rows, row in enumerate(itertools.islice(rows, EXCEL_ROWS), 1):
@@ -58,7 +58,8 @@ def _sheets(database: Database, table: Table) -> Iterator[_Sheet]:
             yield sheet
         if sheet.rows < EXCEL_ROWS:
             break
-    if (parts := part - (not sheet.rows)) > 1:
+    parts = part if sheet.rows else part - 1
+    if parts > 1:
         total = counted((part - 1) * EXCEL_ROWS + sheet.rows, "row")
         database.notes.append(
             f"{table.title} has {total}, more than Excel's {EXCEL_ROWS:,}, and takes {parts} tabs"
@@ -133,7 +134,7 @@ def _plot(book: Any, database: Database, history: _Sheet) -> None:
 
 
 def _skeleton(
-    database: Database, sheets: list[_Sheet], lengths: dict[str, int], account: str
+    database: Database, sheets: list[_Sheet], lengths: dict[str, int], row_counts: str
 ) -> io.BytesIO:
     """The workbook without its rows. The sheets come first and in their order."""
     with xlsxwriter.Workbook(output := io.BytesIO(), {"in_memory": True}) as book:
@@ -148,7 +149,7 @@ def _skeleton(
                 _plot(book, database, sheet)
         page = book.add_worksheet("notes")
         page.set_column(0, 0, 140)
-        for row, note in enumerate([account, *database.notes[:EXCEL_ROWS]]):
+        for row, note in enumerate([row_counts, *database.notes[:EXCEL_ROWS]]):
             page.write_string(row, 0, printable(note))
     return output
 
@@ -157,19 +158,19 @@ def save(
     database: Database,
     tables: list[Table],
     lengths: dict[str, int],
-    account: str,
+    row_counts: str,
     path: pathlib.Path,
 ) -> None:
-    """``lengths`` has each column's longest text, and ``account`` heads the tab of notes."""
+    """``lengths`` has each column's longest text, and ``row_counts`` heads the tab of notes."""
 
-    def spelled(table: Table, own: Database) -> list[_Sheet]:
+    def write_rows(table: Table, own: Database) -> list[_Sheet]:
         return list(_sheets(own, table))
 
-    parts = database.at_once([functools.partial(spelled, table) for table in tables])
+    parts = database.in_parallel([functools.partial(write_rows, table) for table in tables])
     sheets = [sheet for part in parts for sheet in part]
     filled = {f"xl/worksheets/sheet{n}.xml": x for n, x in enumerate(sheets, 1) if x.rows}
     with (
-        zipfile.ZipFile(_skeleton(database, sheets, lengths, account)) as skeleton,
+        zipfile.ZipFile(_skeleton(database, sheets, lengths, row_counts)) as skeleton,
         zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book,
     ):
         for member in skeleton.namelist():

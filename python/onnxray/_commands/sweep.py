@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from .._native import Error
-from .._sweep import course, jobs, plan
+from .._sweep import jobs, plan, run
 from .._text import printable
 from .parser import Parser
 
@@ -105,7 +105,7 @@ def main(arguments: list[str]) -> int:
         return 0
     if not wanted.output:
         raise Error("name the log with -o, as in -o night.csv")
-    result = course.sweep(wanted, crossed, wanted.output)
+    result = run.sweep(wanted, crossed, wanted.output)
     everything = bool(given.all or given.verbose)
     print(json.dumps(result.to_dict(), indent=2) if given.json else result.text(everything))
     return result.status

@@ -1,4 +1,4 @@
-"""A model that the library keeps ready, in either of its runtimes."""
+"""The base class of the evaluators that run a model in the C library."""
 
 from __future__ import annotations
 
@@ -111,7 +111,7 @@ _alive: weakref.WeakSet[PreparedEvaluator] = weakref.WeakSet()
 
 
 def _renew_locks() -> None:
-    """A thread that held one at the fork does not exist in the child."""
+    """Replaces the locks after a fork, since a thread that held one is gone in the child."""
     for evaluator in _alive:
         evaluator._lock = threading.RLock()
 

@@ -176,7 +176,7 @@ def _positions(n: Node, size: int, count: int, scale: float) -> Tensor:
     return {
         "half_pixel": centres,
         "half_pixel_symmetric": centres + (size - count / scale) / 2,
-        "pytorch_half_pixel": centres * (count > 1),
+        "pytorch_half_pixel": centres if count > 1 else torch.zeros_like(centres),
         "align_corners": at * (size - 1) / max(count - 1, 1),
         "asymmetric": at / scale,
     }[mode]
@@ -203,7 +203,7 @@ def _resize_axis(n: Node, x: Tensor, axis: int, count: int, scale: float) -> Ten
     far, a = ((pixels - at[:, None]) / stretch).abs(), n.get("cubic_coeff_a", -0.75)
     weights = (1 - far).clamp(min=0)
     if mode == "cubic":
-        outer = a * (far - 1) * (far - 2) ** 2 * (far < 2)
+        outer = torch.where(far < 2, a * (far - 1) * (far - 2) ** 2, 0)
         weights = torch.where(far <= 1, ((a + 2) * far - a - 3) * far**2 + 1, outer)
     if n.get("exclude_outside"):
         weights = weights * ((pixels >= 0) & (pixels < size))
@@ -250,7 +250,8 @@ def _as_complex(x: Tensor) -> Tensor:
 @row("DFT")
 def _dft(n: Node, x: Tensor, length: Tensor = None, given: Tensor = None) -> Tensor:
     axis = n.get("axis", 1) if n.opset < 20 else -2 if given is None else int(given)
-    name = "i" * bool(n.get("inverse")) + "r" * bool(n.get("onesided")) + "fft"
+    forward = "rfft" if n.get("onesided") else "fft"
+    name = f"i{forward}" if n.get("inverse") else forward
     size = None if length is None else int(length)
     y = getattr(torch.fft, name)(_as_complex(x), size, axis % x.ndim)
     return torch.view_as_real(y.resolve_conj()) if y.is_complex() else y[..., None]

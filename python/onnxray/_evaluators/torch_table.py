@@ -245,10 +245,10 @@ def _if(n: Node, condition: Tensor) -> tuple[Any, ...]:
     return tuple(n.run_body("then_branch" if condition else "else_branch"))
 
 
-def _stacked(n: Node, name: str, turns: list[list[Tensor]], first: int) -> list[Tensor]:
-    """The outputs of a body from ``first`` on, each over all the turns."""
-    if turns:
-        return [torch.stack(each) for each in zip(*turns, strict=True)]
+def _stacked(n: Node, name: str, iterations: list[list[Tensor]], first: int) -> list[Tensor]:
+    """Stacks a body's outputs, from ``first`` on, over all iterations."""
+    if iterations:
+        return [torch.stack(each) for each in zip(*iterations, strict=True)]
     declared = n[name].declared_outputs[first:]
     shapes = [[0, *(size.dim_value for size in each.shape.dim)] for each in declared]
     return [
@@ -260,14 +260,14 @@ def _stacked(n: Node, name: str, turns: list[list[Tensor]], first: int) -> list[
 @row("Loop")
 def _loop(n: Node, most: Tensor = None, condition: Tensor = None, *carried: Any) -> tuple[Any, ...]:
     conditional = condition is not None or most is None
-    going, turns = n.tensor(True) if condition is None else condition, []
-    for turn in itertools.count() if most is None else range(int(most)):
+    going, iterations = n.tensor(True) if condition is None else condition, []
+    for iteration in itertools.count() if most is None else range(int(most)):
         if conditional and not going:
             break
-        going, *results = n.run_body("body", n.tensor(turn), going, *carried)
-        turns.append(results[len(carried) :])
+        going, *results = n.run_body("body", n.tensor(iteration), going, *carried)
+        iterations.append(results[len(carried) :])
         carried = tuple(results[: len(carried)])
-    return (*carried, *_stacked(n, "body", turns, 1 + len(carried)))
+    return (*carried, *_stacked(n, "body", iterations, 1 + len(carried)))
 
 
 @row("Scan")
@@ -282,7 +282,7 @@ def _scan(n: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
         return zip(tensors, *lists, strict=False)
 
     count = len(inputs) - n["num_scan_inputs"]
-    states, turns = list(inputs[:count]), []
+    states, iterations = list(inputs[:count]), []
     sources = [
         (x.flip(axis) if backward else x).unbind(axis)
         for x, axis, backward in settings("input", inputs[count:])
@@ -290,6 +290,6 @@ def _scan(n: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
     for slices in zip(*sources, strict=True):
         results = n.run_body("body", *states, *slices)
         states = results[:count]
-        turns.append(results[count:])
-    gathered = settings("output", _stacked(n, "body", turns, count))
+        iterations.append(results[count:])
+    gathered = settings("output", _stacked(n, "body", iterations, count))
     return (*states, *((y.flip(0) if back else y).movedim(0, axis) for y, axis, back in gathered))

@@ -22,7 +22,7 @@ from .._native import Error
 
 _STATE = {"keys": "key", "values": "value", "cumulative_length_int": "position"}
 _HALVES = {"self_attention_cache": "decoder", "cross_attention_cache": "encoder"}
-# Where an object rebuilt from other things than tensors (by tree_map) notes which fields they are.
+# The attribute that lists the tensor fields, when tree_map rebuilds them from other values.
 _MAPPED = "_onnxray_fields"
 
 # Attributes that follow from an object's first tensor.
@@ -83,7 +83,10 @@ def _widen(tensor: Any, length: Any) -> Any:
 
 @functools.cache
 def _keeping_everything(sliding: type) -> type:
-    """A sliding layer to trace. It leaves the window to the mask, and so branches on no length."""
+    """Returns a sliding layer that keeps every token, so that it branches on no length.
+
+    The attention mask still applies the window.
+    """
 
     def update(layer: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
         layer.cumulative_length += keys.shape[-2]

@@ -1,4 +1,4 @@
-"""torch.export.export with shapes given per tensor, and no dimension frozen unnoticed."""
+"""Calls torch.export.export with shapes given per tensor, and finds frozen dimensions."""
 
 import dataclasses
 import re
@@ -23,10 +23,10 @@ from .probes import Dimension
 def capture(
     reference: Reference, call: Call, axes: Mapping[Path, Axes], may_freeze: bool, strict: bool
 ) -> tuple[Any, list[Freeze]]:
-    """The exported program, and what froze on the way."""
+    """Returns the exported program, and the dimensions that froze during export."""
 
     def declared(dim: Any) -> Any:
-        # Strings are not DYNAMIC, since what is said of a frozen AUTO is chosen afterwards.
+        # A named dimension becomes AUTO, so that `report_frozen` words the error if it freezes.
         return Dim.AUTO if may_freeze or isinstance(dim, str) else dim
 
     def describe(path: Path, _: Any) -> Any:
@@ -77,7 +77,7 @@ def frozen_dimensions(
     dynamic: Mapping[Dimension, Any],
     freezes: list[Freeze],
 ) -> dict[Dimension, Freeze]:
-    """Where each dimension froze that was asked to be dynamic and is not."""
+    """Returns where each dimension froze that was asked to be dynamic."""
     names, lost = reference.argument_names(call), {}
     for (path, axis), size in probes.sizes_of(call, axes).items():
         if (path, axis) in dynamic:
@@ -99,7 +99,7 @@ def report_frozen(
     lost: Mapping[Dimension, Freeze],
     stop: bool,
 ) -> None:
-    """Raises, or only warns where Dim.AUTO met a size that the model itself insists on."""
+    """Raises for a frozen dimension. Only warns for a Dim.AUTO that the model cannot vary."""
     for (path, axis), freeze in lost.items():
         automatic = leaves.hint(axes[path][axis]) == "AUTO"
         if stop and (not automatic or probes.can_vary(call, axes, (path, axis), reference)):

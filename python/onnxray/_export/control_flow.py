@@ -177,8 +177,8 @@ def _as_tensor(
     return torch.full(shape, value, dtype=template.dtype, device=template.device)
 
 
-def _as_was(tensor: torch.Tensor, left: Any, right: Any) -> Any:
-    """Integers go on as sizes, which can index and reshape."""
+def _as_size_if_integer(tensor: torch.Tensor, left: Any, right: Any) -> Any:
+    """Turns a result back into a size if it was an integer, so that it can index and reshape."""
     whole = isinstance(left, _INTEGERS) and isinstance(right, _INTEGERS)
     return tensor.item() if whole and tensor.dtype == torch.int64 else tensor
 
@@ -195,7 +195,7 @@ def branch(
         after = variables.get()
         return {"the result": result, **{name: after[name] for name in live}}
 
-    outcomes = [variables.captures.rehearse(run, block, {}) for block in (then, otherwise)]
+    outcomes = [variables.captures.dry_run(run, block, {}) for block in (then, otherwise)]
     written = variables.written()
     # A variable that one path leaves undefined stays so.
     names = [name for name in outcomes[0] if all(o[name] is not _UNBOUND for o in outcomes)]
@@ -228,7 +228,7 @@ def branch(
         graphs = [trace(functools.partial(flat, b), (), captured) for b in (then, otherwise)]
         results = cond_op(_truth(test), *graphs, operands(captured, *graphs))
         for index, result in zip(varying, results, strict=False):
-            left[index] = _as_was(result, left[index], right[index])
+            left[index] = _as_size_if_integer(result, left[index], right[index])
         for name, result in zip(written, results[len(varying) :], strict=True):
             variables.before[name].copy_(result)
     final = dict(zip(names, tree_unflatten(left, structure), strict=True))
@@ -236,25 +236,25 @@ def branch(
     return final["the result"]
 
 
-def _repeat(going: Any, step: Block, blocks: Sequence[Block], live: Sequence[str]) -> None:
-    """Runs ``step(index)`` for as long as it returns true, if ``going`` is at first."""
+def _repeat(keep_going: Any, step: Block, blocks: Sequence[Block], live: Sequence[str]) -> None:
+    """Runs ``step(index)`` for as long as it returns true, if ``keep_going`` is at first."""
     variables = _Variables(*blocks)
     variables.captures.read_sizes(step)
     with untraced():
         counter = torch.empty((), dtype=torch.int64)
-    variables.captures.rehearse(step, counter)
+    variables.captures.dry_run(step, counter)
     after, written = variables.get(), variables.written()
     before = variables.before
     for name in live:
         made = after[name]
-        # First assigned in the loop and read after it, which presumes one iteration at least.
+        # The variable is first assigned in the loop and read after it. Assume one iteration runs.
         if (
             before[name] is _UNBOUND
             and torch.is_tensor(made)
             and not has_free_unbacked_symbols(made.shape)
         ):
             before[name] = torch.zeros(made.shape, dtype=made.dtype, device=made.device)
-    # One that the first iteration leaves as it was may still change in the second.
+    # Carry unchanged tensors and numbers too, since a later iteration may change them.
     names = [
         name
         for name in live
@@ -271,9 +271,10 @@ def _repeat(going: Any, step: Block, blocks: Sequence[Block], live: Sequence[str
             f"write `{both[0]} = {both[0]} + ...`"
         )
 
-    def body(going: Any, index: Any, *carried: Any) -> tuple[torch.Tensor, ...]:
+    def body(keep_going: Any, index: Any, *carried: Any) -> tuple[torch.Tensor, ...]:
         values = {
-            n: _as_was(c.clone(), before[n], after[n]) for n, c in zip(names, carried, strict=False)
+            n: _as_size_if_integer(c.clone(), before[n], after[n])
+            for n, c in zip(names, carried, strict=False)
         }
         copies = {n: c.clone() for n, c in zip(written, carried[len(names) :], strict=True)}
         variables.set({**values, **copies})
@@ -293,33 +294,36 @@ def _repeat(going: Any, step: Block, blocks: Sequence[Block], live: Sequence[str
 
     first = [_as_tensor(before[n], t, t.shape) for n, t in zip(names, templates, strict=True)]
     start = (
-        fresh(_truth(going)),
+        fresh(_truth(keep_going)),
         torch.zeros((), dtype=torch.int64),
         *first,
         *(fresh(before[n]) for n in written),
     )
     with untraced():
         examples = [torch.empty_like(tensor) for tensor in start]
-    # A flag that was a constant is now a tensor, and opens paths that read more.
+    # Constant flags are now tensors, so more branches run and may capture more values.
     variables.captures.own(t for n, t in zip(names, templates, strict=True) if t is not before[n])
-    variables.captures.rehearse(body, *examples)
+    variables.captures.dry_run(body, *examples)
     captured = tuple(variables.captures.values)
-    condition = trace(lambda going, *_: going.clone(), examples, captured)
+    condition = trace(lambda keep_going, *_: keep_going.clone(), examples, captured)
     graphs = condition, trace(body, examples, captured)
     results = while_loop_op(*graphs, start, operands(captured, *graphs))[2:]
     for name, result in zip(written, results[len(names) :], strict=True):
         before[name].copy_(result)
     variables.set(
-        {n: _as_was(r, before[n], after[n]) for n, r in zip(names, results, strict=False)}
+        {
+            n: _as_size_if_integer(r, before[n], after[n])
+            for n, r in zip(names, results, strict=False)
+        }
     )
 
 
-def loop_while(going: Any, test: Block, body: Block, live: Sequence[str]) -> None:
+def loop_while(keep_going: Any, test: Block, body: Block, live: Sequence[str]) -> None:
     def step(index: torch.Tensor) -> Any:
         body()
         return test()
 
-    _repeat(going, step, [body, test], live)
+    _repeat(keep_going, step, [body, test], live)
 
 
 class Range:

@@ -27,7 +27,7 @@ from .shortcut import decomposing_less
 
 @dataclasses.dataclass
 class Traced:
-    """Each dimension that was asked for stayed ``dynamic``, with its sympy expression, or not."""
+    """An exported program. Each requested dimension is in ``dynamic`` or in ``frozen``."""
 
     program: Any
     dynamic: dict[Dimension, Any]
@@ -50,7 +50,7 @@ def _quiet(verbose: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def exporting(model: Any, patches: Mapping[str, Any], verbose: int) -> Iterator[Any]:
-    """The patches that ``model`` needs are in force inside, and a failure is a short one."""
+    """Applies the patches that ``model`` needs, and shortens the errors of export."""
     settings: dict[str, Any] = {"model": model, **patches}
     with explained(verbose), _quiet(verbose), torch_export_patches(**settings) as patched:
         yield patched

@@ -1,4 +1,4 @@
-"""What an observer must know of the calls that transformers' generate() makes."""
+"""Adapts the calls that transformers' generate() makes, so that they can be exported."""
 
 import inspect
 from typing import Any
@@ -12,12 +12,12 @@ from .caches import make_dynamic_cache, make_encoder_decoder_cache
 from .eager import Call, Reference
 from .leaves import Path
 
-# With a mask, attention may take another kernel; wrong positions cost far more than this.
+# The tolerance for logits. A mask may select another kernel; wrong positions differ far more.
 _SAME_LOGITS = 1e-2
 
 
 def without_cross_attention(call: Call) -> Call:
-    """A decoder traced with its cross-attention cache filled is wrong at the first step."""
+    """Empties the cross-attention cache: traced with it filled, a decoder fails at step one."""
     if not any("encoder" in str(key) and leaves.tensors(value) for key, value in call.items()):
         return call
     return {
@@ -69,5 +69,5 @@ def grows(call: Call, path: Path) -> bool:
 
 
 def is_blank_layer(call: Call, path: Path, tensor: Any) -> bool:
-    """transformers starts a layer with a tensor of shape (0,)."""
+    """Whether this is the tensor of shape (0,) with which transformers starts a cache layer."""
     return tuple(tensor.shape) == (0,) and _layer(call, path) is not None

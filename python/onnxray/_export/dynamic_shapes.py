@@ -176,10 +176,11 @@ class CoupleInputsDynamicShapes:
     ) -> Any:
         """The inputs with each dynamic dimension at its desired size, or else one longer."""
         changes = {}
+        growth = 0 if only_desired else 1
         for path, tensor in leaves.tensors(self._inputs).items():
             sizes = {
                 axis: (desired_values or {}).get(
-                    leaves.dim_name(dim) or "", tensor.shape[axis] + (not only_desired)
+                    leaves.dim_name(dim) or "", tensor.shape[axis] + growth
                 )
                 for axis, dim in self._axes.get(path, {}).items()
             }

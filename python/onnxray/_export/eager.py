@@ -35,7 +35,7 @@ def overridden(model: Any, name: str, function: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def state_kept(model: Any, copy_buffers: bool = True) -> Iterator[None]:
-    """Some models remember their calls: dynamic RoPE, or batch normalization in training."""
+    """Restores the model's state on exit, which dynamic RoPE or batch normalization may change."""
     modules = list(model.modules())
     # transformers adds hooks at a first call, and notes that it did in an attribute.
     tables = [
@@ -67,7 +67,7 @@ class Reference:
             return self.select(function(*args, **kwargs))
 
     def tracing(self) -> contextlib.AbstractContextManager[None]:
-        """In force while export traces the method."""
+        """Returns the context manager that is active while export traces the method."""
         return contextlib.nullcontext()
 
     def argument_names(self, call: Call) -> dict[int | str, str]:

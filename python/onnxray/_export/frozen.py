@@ -71,7 +71,7 @@ def _dimension(source: Any) -> tuple[str, int] | None:
 
 
 def _making_export_inputs() -> bool:
-    """False under torch.compile, and in torch.cond and its kin, which make symbols unasked."""
+    """Whether export is making its inputs' symbols. torch.compile and torch.cond make others."""
     files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)]
     exporting = any(file.startswith(_EXPORTER) for file in files)
     return exporting and not any("_higher_order_ops" in file for file in files)

@@ -1,4 +1,4 @@
-"""Nested inputs and their dynamic shapes, seen as flat lists that line up."""
+"""Flattens nested inputs and their dynamic shapes to lists in the same order."""
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -55,12 +55,15 @@ def replaced(value: Any, changes: Mapping[Path, Any]) -> Any:
 
 
 def cloned(value: Any) -> Any:
-    """A copy that a model may update in place, and in which no two tensors are one."""
+    """Returns a copy that a model may update in place. No two of its tensors share memory."""
     return replaced(value, {path: leaf.detach().clone() for path, leaf in tensors(value).items()})
 
 
-def _picks(tensor: Any, axis: int, size: int) -> Any:
-    """Both ends stay, since a padded mask that lost the wrong one would hide a whole row."""
+def _resize_indices(tensor: Any, axis: int, size: int) -> Any:
+    """Returns the indices that resize an axis.
+
+    They keep both ends, since a padded mask that lost the wrong one would hide a whole row.
+    """
     index = torch.arange(-size, 0, device=tensor.device) % tensor.shape[axis]
     if size > 1:
         index[0] = 0
@@ -79,7 +82,7 @@ def resized(tensor: Any, sizes: Mapping[int, int]) -> Any:
             values = torch.rand(shape, generator=torch.Generator().manual_seed(0))
             tensor = (values if tensor.is_floating_point() else torch.ones(shape)).to(tensor)
         elif size != tensor.shape[axis]:
-            tensor = tensor.index_select(axis, _picks(tensor, axis, size))
+            tensor = tensor.index_select(axis, _resize_indices(tensor, axis, size))
     return tensor
 
 

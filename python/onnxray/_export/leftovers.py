@@ -16,7 +16,7 @@ Sides: TypeAlias = Mapping[Path, Sequence[Any]]
 
 
 def blank_dropped(outputs: Any, sides: Sides) -> None:
-    """The tokens that a sliding window dropped from PyTorch's cache, and that the file keeps."""
+    """Zeroes the tokens that a sliding window dropped from PyTorch's cache but the file keeps."""
     for path, cache in leaves.walk(outputs):
         for index, layer in enumerate(vars(cache).get("layers", ()) if is_cache(cache) else ()):
             for half in ("key", "value"):
@@ -26,8 +26,10 @@ def blank_dropped(outputs: Any, sides: Sides) -> None:
 
 
 def blank_padding(named: Call, outputs: Any, sides: Sides) -> None:
-    """Padding before a row's first token: it attends to nothing, and PyTorch's own attention
-    kernels disagree on what that gives."""
+    """Zeroes the padding before each row's first token.
+
+    It attends to nothing, and PyTorch's own attention kernels disagree on what that gives.
+    """
     given, cached = leaves.tensors(named), leaves.cache_names(outputs, "")
     if ("attention_mask",) not in given:
         return
@@ -46,6 +48,6 @@ def blank_padding(named: Call, outputs: Any, sides: Sides) -> None:
 
 
 def pads_with_zeros(model: Any) -> bool:
-    """transformers does. Elsewhere a 0 in a mask may mark a token, as in torch.nn's layers."""
+    """Whether a 0 in the mask marks padding, as in transformers. In torch.nn it may not."""
     kinds = {kind for module in model.modules() for kind in type(module).__mro__}
     return any(kind.__module__.startswith("transformers.") for kind in kinds)

@@ -22,7 +22,7 @@ from . import lowering, subgraphs
 
 
 class _ConcatenatingLoop(torch._ops.HigherOrderOperator):  # type: ignore[misc]
-    """torch's while_loop and scan cannot hold results whose size changes between iterations."""
+    """A loop that concatenates results. torch's while_loop and scan need results of one size."""
 
     def __init__(self) -> None:
         super().__init__("simple_loop_for")
@@ -36,7 +36,7 @@ _loop.py_impl(DispatchKey.Autograd)(autograd_not_implemented(_loop, deferred_err
 
 
 def _iterate(count: Any, body: Any, operands: Any) -> list[tuple[torch.Tensor, ...]]:
-    """Each result's pieces."""
+    """Runs the body ``count`` times, and returns each result's pieces."""
     if int(count) < 1:
         raise Error(f"simple_loop_for needs at least one iteration, not {int(count)}")
     return list(zip(*(body(torch.tensor(i), *operands) for i in range(int(count))), strict=True))
@@ -149,7 +149,7 @@ def simple_loop_for(
     if torch.compiler.is_exporting():
         captures, index = subgraphs.Captures(), _counter()
         captures.read_sizes(body)
-        dims = axes(len(captures.rehearse(body, index)))
+        dims = axes(len(captures.dry_run(body, index)))
         if captures.changed():
             raise Error("the body of simple_loop_for must not write to a tensor made outside it")
         if isinstance(n_iter, torch.Tensor):

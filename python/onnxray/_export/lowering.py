@@ -1,4 +1,4 @@
-"""Teaching torch.onnx.export the operators that we add to PyTorch."""
+"""Registers ONNX translations for the operators that onnxray adds to PyTorch."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -56,8 +56,11 @@ def splice(model: onnx.ModelProto, inputs: Sequence[ir.Value]) -> list[ir.Value]
 
 
 def allow_nesting_in_while_loop() -> None:
-    """torch labels the call of a loop's condition with ONNX's opset, and its other subgraphs with
-    version 1, so that a loop which holds an If or another loop cannot be inlined."""
+    """Lets a while loop hold an If or another loop.
+
+    torch gives the call of a loop's condition ONNX's opset version, and its other subgraphs version
+    1, which stops inlining. This clears those versions.
+    """
 
     def translate(*args: Any, **kwargs: Any) -> Any:
         outputs = hop.higher_order_while_loop(*args, **kwargs)

@@ -23,12 +23,12 @@ from .checking import Checker
 from .eager import Call, Reference, overridden, split
 from .leaves import Axes, Path
 
-# The first calls of generate() show all there is to see, and the search below is cubic.
+# The search for an example is cubic in this. The first calls of generate() are enough.
 _CALLS_COMBINED = 4
 
 
 @dataclasses.dataclass
-class _Seen:
+class _Observation:
     call: Call
     outputs: Any
     seconds: float
@@ -43,7 +43,7 @@ class InputObserver:
 
     def __init__(self, value_if_missing: Mapping[Any, Any] | None = None) -> None:
         self.value_if_missing = dict(value_if_missing or {})
-        self._seen: list[_Seen] = []
+        self._seen: list[_Observation] = []
         self._removed: set[int | str] = set()
         self._batched: set[int | str] = set()
         self._reference = Reference(None)
@@ -73,7 +73,7 @@ class InputObserver:
             with self._paused():
                 outputs = method(*args, **kwargs)
             seconds = time.perf_counter() - start
-            self._seen.append(_Seen(call, leaves.cloned(outputs), seconds))
+            self._seen.append(_Observation(call, leaves.cloned(outputs), seconds))
             self._padded = None
             return outputs
 
@@ -129,7 +129,7 @@ class InputObserver:
         return self._normalized(self._padded or [])
 
     def _template(self, calls: Sequence[Call]) -> Call:
-        """Each argument in the fullest form that it took."""
+        """Returns a call that has each argument with the most tensors that it was seen with."""
         template: Call = {}
         for key in dict.fromkeys(key for call in calls for key in call):
             values = [decoding.without_cross_attention(call)[key] for call in calls if key in call]
@@ -192,8 +192,8 @@ class InputObserver:
             axes[path] = dict.fromkeys(sorted({*batch, *varying}), Dim.DYNAMIC)
         return aligned, axes
 
-    def _needless(self, call: Call) -> list[int | str]:
-        """Flags that go to ``**kwargs``, which torch.export cannot take, and change nothing."""
+    def _unused_flags(self, call: Call) -> list[int | str]:
+        """Returns the flags in ``**kwargs``, which torch.export refuses, if they are unused."""
         parameters = inspect.signature(self._method).parameters
         flags = [k for k in split(call)[1] if k not in parameters and not leaves.tensors(call[k])]
         original = self._calls()[0]
@@ -208,7 +208,7 @@ class InputObserver:
     def infer_dynamic_shapes(
         self, set_batch_dimension_for: Collection[int | str] | bool | None = None
     ) -> Any:
-        """What varied is dynamic, and so is the first axis of these arguments (True: of all)."""
+        """Makes dynamic each axis that varied, and the first of these arguments (True: of all)."""
         chosen = set_batch_dimension_for or ()
         every = [key for call in self._calls() for key in call]
         self._batched = self._aliases(
@@ -219,8 +219,8 @@ class InputObserver:
                 f"no argument {odd.pop()!r} was observed, only {sorted(map(str, {*every}))}"
             )
         aligned, axes = self._aligned()
-        needless = self._needless(aligned[0])
-        call = {key: value for key, value in aligned[0].items() if key not in needless}
+        unused = self._unused_flags(aligned[0])
+        call = {key: value for key, value in aligned[0].items() if key not in unused}
         args, kwargs = split(leaves.mirror(call, lambda path, _: axes.get(path)))
         return (*args, *kwargs.values()) if args else kwargs
 
@@ -242,7 +242,7 @@ class InputObserver:
         with self._paused():
             for call, chosen in tries:
                 if self._reference.accepts(example := probes.with_sizes(call, chosen)):
-                    return probes.grown(example, axes, self._reference)
+                    return probes.enlarged(example, axes, self._reference)
         return aligned[0]
 
     def infer_arguments(
@@ -263,8 +263,8 @@ class InputObserver:
                 [dict(given if isinstance(given, dict) else enumerate(given))]
             )
             call = self._completed(new, aligned[0], self._calls())
-        needless = self._needless(call)
-        call = leaves.cloned({key: value for key, value in call.items() if key not in needless})
+        unused = self._unused_flags(call)
+        call = leaves.cloned({key: value for key, value in call.items() if key not in unused})
         args, kwargs = split(call)
         if flat:
             return list(leaves.tensors(call).values())

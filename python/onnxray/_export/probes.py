@@ -39,7 +39,7 @@ def with_sizes(call: Call, sizes: Sizes) -> Call:
 
 class Probes:
     def __init__(self, call: Call, axes: Mapping[Path, Axes], by_axis: bool = True) -> None:
-        """``by_axis`` takes it for chance when a first dimension is as long as a later one."""
+        """With ``by_axis``, a first dimension is never tied to a later one of the same size."""
         self.call, self.axes, self.example = call, axes, sizes_of(call, axes)
         self.cached = leaves.cache_names(call, "")
         members: dict[tuple[int, bool, bool], list[Dimension]] = {}
@@ -59,7 +59,7 @@ class Probes:
         self._split_masks()
 
     def _split_masks(self) -> None:
-        """By an empty cache, the mask is as long as the tokens, yet must grow with the cache."""
+        """With an empty cache, makes the mask's length the sum of the tokens' and the cache's."""
         empty = [g for g in self.free if g[0][0] in self.cached and g[0][1] and not self.size(g)]
         for group in list(self.free) if empty else ():
             masks = tuple(d for d in group if d[1] and "mask" in leaves.label(d[0]))
@@ -120,7 +120,7 @@ def other_calls(
     reference: Reference,
     tried: Call,
 ) -> Iterator[tuple[Call, Any]]:
-    """Calls of sizes not yet ``tried`` that the model takes, with its outputs."""
+    """Yields calls of new sizes that the model accepts, each with its outputs."""
     seen = [sizes_of(call, axes), sizes_of(tried, axes)]
     for by_axis in (True, False):
         probes, refused = Probes(call, axes, by_axis), False
@@ -140,8 +140,8 @@ def other_calls(
             return
 
 
-def grown(call: Call, axes: Mapping[Path, Axes], reference: Reference) -> Call:
-    """The call with no dynamic size of 0 or 1, on which models and export take special paths."""
+def enlarged(call: Call, axes: Mapping[Path, Axes], reference: Reference) -> Call:
+    """Enlarges dynamic sizes of 0 or 1, on which models and export take special paths."""
     if min(sizes_of(call, axes).values(), default=2) >= 2:
         return call
     for by_axis in (True, False):

@@ -24,16 +24,16 @@ def _definition(function: types.FunctionType) -> ast.FunctionDef:
             f"cannot rewrite {function.__qualname__}: its source is not available"
         ) from None
     # Dedenting would change multi-line strings.
-    indented = lines[0][0].isspace()
+    wrapper = ["if 1:\n"] if lines[0][0].isspace() else []
     try:
-        node: ast.AST = ast.parse("if 1:\n" * indented + "".join(lines)).body[0]
+        node: ast.AST = ast.parse("".join(wrapper + lines)).body[0]
     except SyntaxError:  # a lambda within a longer statement
         node = ast.Pass()
     node = node.body[0] if isinstance(node, ast.If) else node
     code = function.__code__
     if not isinstance(node, ast.FunctionDef) or node.name != code.co_name:
         raise Error(f"cannot rewrite {function.__qualname__}: it is not written with `def`")
-    return ast.increment_lineno(node, first - 1 - indented)
+    return ast.increment_lineno(node, first - 1 - len(wrapper))
 
 
 def _compile(definition: ast.FunctionDef, original: types.CodeType) -> types.CodeType:

@@ -89,7 +89,8 @@ class _Expressions(ast.NodeTransformer):
             return self._expression(f"{_RUNTIME}.negate(A, {self.sizes})", test, A=operand)
         if isinstance(test, ast.Compare) and len(test.ops) > 1:
             terms = [test.left, *test.comparators]
-            # A middle term is then evaluated twice, which only a name is sure to survive.
+            # Splitting a chained comparison evaluates its middle term twice, so that must be a
+            # name.
             if all(isinstance(term, ast.Name) for term in terms[1:-1]):
                 links = zip(terms, test.ops, terms[1:], strict=False)
                 pairs: Any = [
@@ -139,7 +140,11 @@ class _Statements:
         self.escaping |= {name for n in nodes if isinstance(n, ast.Nonlocal) for name in n.names}
 
     def block(self, block: Statements, after: set[str], rest: Statements | None) -> Statements:
-        """``rest`` runs from the block's end to the function's; None within a loop or a with."""
+        """Rewrites a block.
+
+        ``after`` has the variables that are read later. ``rest`` has the statements from the
+        block's end to the function's, and is None inside a loop or a with.
+        """
         result: Statements = []
         for index, statement in enumerate(block):
             following = block[index + 1 :]
@@ -204,7 +209,7 @@ class _Statements:
                 body = self.block(arm, kept, [] if returns else None)
                 traced += self._closure(f"{name}_{suffix}", "", names, body, node)
             call = f"{_RUNTIME}.branch({name}, {name}_then, {name}_else, {sorted(kept)})"
-            traced += _fill("return " * returns + call, node)
+            traced += _fill(f"return {call}" if returns else call, node)
         template = (
             f"{name} = TEST\nif {_RUNTIME}.is_traced({name}, {self.sizes}):\n TRACED\n"
             f"elif {name}:\n THEN\nelse:\n ELSE"
@@ -240,7 +245,8 @@ class _Statements:
         names = _assigned(head + node.body)
         kept = sorted(names & (live | self.escaping))
         body = head + self.block(node.body, live, None)
-        closure = self._closure(f"{name}_body", f"{name}_item" * is_for, names, body, node)
+        parameter = f"{name}_item" if is_for else ""
+        closure = self._closure(f"{name}_body", parameter, names, body, node)
         if isinstance(node, ast.While):
             template = (
                 f"while not {_RUNTIME}.is_traced({name} := TEST, {self.sizes}) and {name}:\n BODY\n"

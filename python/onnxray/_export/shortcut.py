@@ -1,4 +1,4 @@
-"""Sparing torch.onnx.export the decomposition of a program that needs next to none.
+"""Skips torch.onnx.export's decomposition pass for a program that barely needs it.
 
 It runs the whole program twice more, a third of the time of an export, to remove writes in place
 and operators without a translation. Most transformers have only casts and reshapes to replace.
@@ -65,7 +65,7 @@ def decomposing_less() -> Iterator[None]:
         pure = all(spec.kind == OutputKind.USER_OUTPUT for spec in outputs)
         if not pure or not all(_is_ready(node, registry) for node in calls):
             return original(program, registry)
-        # Its own translation would take a size of 0 to mean "as it was".
+        # Translate reshape as view: its own translation reads a size of 0 as "keep this dimension".
         registry.register_op(
             _aten.reshape.default, registry.get_decomps(_aten.view.default)[0].onnx_function
         )
@@ -76,9 +76,9 @@ def decomposing_less() -> Iterator[None]:
             node.name = source.name
             _replace(node)
         graph.eliminate_dead_code()
-        twin = copy.copy(program)
-        twin._graph_module = torch.fx.GraphModule(program.graph_module, graph)
-        return twin
+        simplified = copy.copy(program)
+        simplified._graph_module = torch.fx.GraphModule(program.graph_module, graph)
+        return simplified
 
     with swapped(_fx_passes, "decompose_with_registry", decompose):
         yield

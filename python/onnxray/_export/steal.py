@@ -81,9 +81,9 @@ def steal_forward(
             else:
                 print(f"{name} is not saved: it is larger than storage_limit")
 
-    def spy(forward: Any, name: str) -> Any:
+    def wrap(forward: Any, name: str) -> Any:
         @functools.wraps(forward)
-        def spying(*args: Any, **named: Any) -> Any:
+        def recording(*args: Any, **named: Any) -> Any:
             nonlocal depth
             if torch.compiler.is_compiling():
                 return forward(*args, **named)
@@ -101,11 +101,11 @@ def steal_forward(
             store(f"{prefix}.out", outputs)
             return outputs
 
-        return spying
+        return recording
 
     with contextlib.ExitStack() as stack:
         for module, name in _named_modules(model, submodules).items():
-            stack.enter_context(overridden(module, "forward", spy(module.forward, name)))
+            stack.enter_context(overridden(module, "forward", wrap(module.forward, name)))
         try:
             yield
         finally:

@@ -24,13 +24,13 @@ def is_symbolic(value: Any) -> bool:
 
 
 def fresh(tensor: torch.Tensor) -> torch.Tensor:
-    """A subgraph's result may alias nothing, and must have the same strides on every path."""
+    """Returns a contiguous copy. A subgraph's results need equal strides and no aliases."""
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
 @contextlib.contextmanager
 def local_symbols() -> Iterator[None]:
-    """Sizes read from data inside a subgraph mean nothing to the graph around it."""
+    """Hides the symbols that a subgraph reads from data from the enclosing graph."""
     shapes = torch._guards.detect_fake_mode().shape_env
     pending = list(shapes.pending_fresh_unbacked_symbols)
     shapes.pending_fresh_unbacked_symbols.clear()
@@ -57,7 +57,7 @@ def cells(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 class _SymbolicAssignment(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """Export can read ``x[i, :]`` at a loop's index but not assign to it: write to a view."""
+    """Rewrites ``x[i, :] = v`` as a write to a view, since export fails on a symbolic ``i``."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.Tensor.__setitem__ and isinstance(args[1], tuple):
@@ -102,7 +102,7 @@ class Captures(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 self.values.append(value)
 
     def read_sizes(self, function: Callable[..., Any]) -> None:
-        """Arithmetic on sizes bypasses this mode, so they are looked up in the closure."""
+        """Captures the sizes in a closure. Arithmetic on them bypasses this function mode."""
         for cell in cells(function).values():
             try:
                 contents = cell.cell_contents
@@ -115,7 +115,7 @@ class Captures(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                     self.own([value])
                     self.read_sizes(value)
 
-    def rehearse(self, function: Callable[..., Any], *args: Any) -> Any:
+    def dry_run(self, function: Callable[..., Any], *args: Any) -> Any:
         """Runs ``function`` without adding to the exported graph."""
         self.own(args)
         with untraced(), self, _SymbolicAssignment():
@@ -131,7 +131,7 @@ class Captures(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 @contextlib.contextmanager
 def _unobserved() -> Iterator[None]:
-    """Keeps the tracer's own tensors from the rehearsal of an enclosing block."""
+    """Pauses the enclosing blocks' Captures, so that they skip the tracer's own tensors."""
     modes = torch.overrides._get_current_function_mode_stack()
     watching = [mode for mode in modes if isinstance(mode, Captures) and mode.watching]
     for mode in watching:
@@ -146,7 +146,8 @@ def _unobserved() -> Iterator[None]:
 def trace(function: Callable[..., Any], args: Sequence[Any], captured: Sequence[Any]) -> Any:
     """A graph of ``function(*args)`` whose inputs are ``args`` and then ``captured``."""
 
-    # The tracer knows a tensor by its identity, so the closure's own references find the inputs.
+    # The tracer identifies tensors by id, so the closure's references resolve to the graph's
+    # inputs.
     def closed(*inputs: Any) -> Any:
         with _SymbolicAssignment():
             return function(*inputs[: len(args)])

@@ -94,7 +94,7 @@ def to_onnx(
         expected = reference(call)
     except Exception as error:
         raise Error(f"the model does not run on the example in PyTorch: {error}") from error
-    example = probes.grown(call, axes, reference)
+    example = probes.enlarged(call, axes, reference)
     opset = target_opset.get("") if isinstance(target_opset, Mapping) else target_opset
     options = {"verbose": bool(verbose), "optimize": optimize, "opset_version": opset}
     options |= exporter_kwargs or {}

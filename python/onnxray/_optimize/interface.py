@@ -80,11 +80,11 @@ class Interface:
         """``folder`` has the model's external data."""
         graph = model.graph
         self._onnx = onnx
-        self._outline = outline = onnx.ModelProto(ir_version=model.ir_version)
-        _copy_fields(model, outline, MODEL_FIELDS)
-        _copy_fields(graph, outline.graph, GRAPH_FIELDS)
-        outline.graph.input.extend(graph.input)
-        outline.graph.output.extend(graph.output)
+        self._original = original = onnx.ModelProto(ir_version=model.ir_version)
+        _copy_fields(model, original, MODEL_FIELDS)
+        _copy_fields(graph, original.graph, GRAPH_FIELDS)
+        original.graph.input.extend(graph.input)
+        original.graph.output.extend(graph.output)
         self._constants: set[str] = set()
         if model.ir_version < IR_WITH_CONSTANTS:
             self._constants = set(defaults(graph))
@@ -113,15 +113,15 @@ class Interface:
         _assign(graph.output, computed.values())
 
     def restore(self, model: Any) -> None:
-        """Leaves alone what the optimizer lost or needs anew, for the verification to find."""
-        graph, outline = model.graph, self._outline
-        _copy_fields(outline, model, MODEL_FIELDS)
-        _copy_fields(outline.graph, graph, GRAPH_FIELDS)
+        """Puts the interface back. Leaves changed inputs or outputs for `verify` to report."""
+        graph, original = model.graph, self._original
+        _copy_fields(original, model, MODEL_FIELDS)
+        _copy_fields(original.graph, graph, GRAPH_FIELDS)
         constants = defaults(graph)
         known = self._hidden | constants.keys()
         kept = [
             each
-            for each in outline.graph.input
+            for each in original.graph.input
             if each.name not in self._constants or each.name in constants
         ]
         _assign(graph.input, [*kept, *(each for each in graph.input if each.name not in known)])
@@ -130,10 +130,10 @@ class Interface:
         self._dense, self._sparse = [], []
 
         defined = known | {name for node in graph.node for name in node.output}
-        if all(each.name in defined for each in outline.graph.output):
-            _assign(graph.output, outline.graph.output)
+        if all(each.name in defined for each in original.graph.output):
+            _assign(graph.output, original.graph.output)
         _take_named(graph.value_info, (each.name for each in (*graph.input, *graph.output)))
-        if outline.ir_version < IR_WITH_CONSTANTS:
+        if original.ir_version < IR_WITH_CONSTANTS:
             self._list_constants(model)
 
     def _list_constants(self, model: Any) -> None:
@@ -149,5 +149,5 @@ class Interface:
                 for each in graph.initializer
                 if each.name not in listed
             )
-        order = {each.name: index for index, each in enumerate(self._outline.graph.input)}
+        order = {each.name: index for index, each in enumerate(self._original.graph.input)}
         model.graph.input.sort(key=lambda each: order.get(each.name, len(order)))

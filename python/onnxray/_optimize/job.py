@@ -20,47 +20,47 @@ from .._report import Report
 from .._text import first_line
 from .interface import Interface, drop_inner_shapes
 from .standard_norms import has_fused_norms, standardize_norms
-from .unnamed import Unnamed, hold
+from .unsaved import UnsavedModel, unsaved_model
 from .verify import faults
 
 # Protobuf refuses 2 GiB; folding constants can make a model grow.
 _LARGEST_IN_ONE_FILE = 1 << 30
 
 
-def _need(module: str) -> ModuleType:
+def _import(module: str) -> ModuleType:
     require("optimize", module.partition(".")[0])
     return importlib.import_module(module)
 
 
 def _through_ir(model: Any, transform: Callable[[Any], object]) -> Any:
-    ir = _need("onnx_ir")
+    ir = _import("onnx_ir")
     graph = ir.from_proto(model)
     transform(graph)
     return ir.to_proto(graph)
 
 
 def _ir(model: Any, processor: str | None) -> Any:
-    return _through_ir(model, _need("onnxscript.optimizer").optimize)
+    return _through_ir(model, _import("onnxscript.optimizer").optimize)
 
 
 def _os_ort(model: Any, processor: str | None) -> Any:
-    fusions = _need("onnxscript.rewriter.ort_fusions")
+    fusions = _import("onnxscript.rewriter.ort_fusions")
     needs_runtime = has_fused_norms(model)
     fused = _through_ir(model, fusions.optimize_for_ort)
     if not needs_runtime:
-        standardize_norms(_need("onnx"), fused)
+        standardize_norms(_import("onnx"), fused)
     return fused
 
 
 def _slim(model: Any, processor: str | None) -> Any:
     # Without it, onnxslim folds no constants and says nothing.
     require("optimize slim", "onnxruntime")
-    return _need("onnxslim").slim(model)
+    return _import("onnxslim").slim(model)
 
 
 def _patterns(patterns: str) -> Callable[[Any, str | None], Any]:
     def optimize(model: Any, processor: str | None) -> Any:
-        builder = _need("experimental_experiment.xbuilder")
+        builder = _import("experimental_experiment.xbuilder")
         options = builder.OptimizationOptions(patterns=patterns, processor=processor or "CPU")
         return builder.GraphBuilder(model, optimization_options=options).to_onnx(optimize=True)
 
@@ -103,8 +103,8 @@ def optimized(
     infer_shapes: bool = True,
     remove_shape_info: bool = False,
     processor: str | None = None,
-) -> Unnamed:
-    """The result, for the caller to judge and then to save as ``target``."""
+) -> UnsavedModel:
+    """Runs the optimizer. The caller checks the result, then saves it as ``target``."""
     if algorithm not in ALGORITHMS:
         raise Error(f"there is no optimizer '{algorithm}'; use one of {', '.join(ALGORITHMS)}")
     facts = info(source).to_dict()
@@ -113,7 +113,7 @@ def optimized(
         raise Error(f"{source}: {problems[0]}")
     folders = (source.parent, source.resolve().parent)
     spare((folder / file["location"] for file in files for folder in folders), [target])
-    onnx = _need("onnx")
+    onnx = _import("onnx")
     try:
         proto, interface = _read(onnx, source, bool(files), infer_shapes)
         if proto.graph.output:
@@ -132,16 +132,16 @@ def optimized(
     if remove_shape_info:
         drop_inner_shapes(proto)
     target.parent.mkdir(parents=True, exist_ok=True)
-    return hold(proto, target, bool(files) or facts["bytes"] > _LARGEST_IN_ONE_FILE)
+    return unsaved_model(proto, target, bool(files) or facts["bytes"] > _LARGEST_IN_ONE_FILE)
 
 
-def verify(source: Path, result: Unnamed) -> list[tuple[str, str]]:
+def verify(source: Path, result: UnsavedModel) -> list[tuple[str, str]]:
     """The kind and the message of each fault in the result's interface and validity."""
-    return faults(_need("onnx"), source, result.serialized)
+    return faults(_import("onnx"), source, result.serialized)
 
 
-def _judge(
-    source: Path, original: Model, result: Unnamed, inputs: Inputs, options: SbsOptions
+def _compare(
+    source: Path, original: Model, result: UnsavedModel, inputs: Inputs, options: SbsOptions
 ) -> Report:
     found = verify(source, result)
     try:
@@ -182,7 +182,7 @@ def optimize(
         result = optimized(algorithm, source, target, infer_shapes, remove_shape_info, processor)
     except OSError as error:
         raise Error(f"{target}: cannot write: {error.strerror}") from error
-    report = _judge(source, original, result, inputs, options)
+    report = _compare(source, original, result, inputs, options)
     if report or not (target.exists() and target.samefile(source)):
         result.model.save(target)
     return report

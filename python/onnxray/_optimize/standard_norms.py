@@ -1,4 +1,4 @@
-"""Replacing the operator that onnxscript's fusions put into ONNX's domain though ONNX lacks it."""
+"""Replaces SimplifiedLayerNormalization, which onnxscript's fusions add but ONNX lacks."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _OPSET_WITH_RMS_NORMALIZATION = 23
 
 
 class _Expansion:
-    """The nodes that stand for one, with names that the model does not have."""
+    """Builds the nodes that replace one node, under names that the model does not use."""
 
     def __init__(self, onnx: ModuleType, node: Any, taken: set[str]) -> None:
         self._onnx, self._node, self._taken = onnx, node, taken

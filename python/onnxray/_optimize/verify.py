@@ -1,4 +1,4 @@
-"""What comparing the values misses in an optimizer's result: its interface and its validity."""
+"""Checks the interface and the validity of an optimizer's result."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def _rejection(onnx: ModuleType, model: Path | bytes, full: bool) -> str | None:
 
 
 def _new_rejection(onnx: ModuleType, source: Path, result: bytes) -> str | None:
-    """The result must pass the strictest check that the source passes."""
+    """Returns why the result fails the strictest check that the source passes, or None."""
     if not (cause := _rejection(onnx, result, True)):
         return None
     with scratch_folder() as folder:
@@ -35,7 +35,7 @@ def _new_rejection(onnx: ModuleType, source: Path, result: bytes) -> str | None:
 
 
 def _interface(model: Any) -> dict[str, list[tuple[str, Any]]]:
-    """Each part as names with what is said of them, in order."""
+    """Returns the inputs, outputs and metadata, each as ordered pairs of a name and a value."""
     graph, has_default = model.graph, defaults(model.graph)
     inputs = [
         (each.name, (each.type.SerializeToString(), each.name in has_default))

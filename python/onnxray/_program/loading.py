@@ -1,4 +1,4 @@
-"""From a module, a program or its file, and their inputs, to an outline and flat tensors."""
+"""Loads a PyTorch module or program and its inputs, as a graph and flat tensors."""
 
 import importlib
 import logging
@@ -18,13 +18,13 @@ from .._export.failures import explained
 from .._native import Error
 from .._tensors import is_tensor
 from .._text import first_line
-from .outline import Outline, to_torch
+from .graph import ProgramGraph, to_torch
 
 _WRAPPERS = ("wrap_with_set_grad_enabled", "wrap_with_autocast")
 
 
 def _register_output_classes(path: str) -> None:
-    """A transformers output class registers itself when its module is imported."""
+    """Imports the modules of the transformers output classes that a saved program names."""
     with zipfile.ZipFile(path) as archive:
         texts = [
             archive.read(name)
@@ -83,7 +83,7 @@ def _split(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
 
 
 def _flatten(program: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
-    """In the order of the program's placeholders, which follow the call that was exported."""
+    """Flattens the inputs in the order of the program's placeholders."""
     signature = program.module_call_graph[0].signature if program.module_call_graph else None
     order = [
         *(getattr(signature, "forward_arg_names", None) or ()),
@@ -94,7 +94,7 @@ def _flatten(program: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
 
 
 def _make_functional(program: Any) -> Any:
-    """Nodes run in separate segments, where a write through a view would be lost."""
+    """Removes in-place writes, which would be lost between the segments that nodes run in."""
     targets = [node.target for node in program.graph.nodes if node.op == "call_function"]
     if not any(
         getattr(getattr(each, "_schema", None), "is_mutable", False)
@@ -106,19 +106,21 @@ def _make_functional(program: Any) -> Any:
         return program.run_decompositions({})
 
 
-def _draws(node: Any) -> bool:
-    """Attention and recurrent layers carry the tag for the dropout that they may have."""
+def _is_random(node: Any) -> bool:
+    """Whether a node draws random numbers. One whose dropout is off is tagged, but does not."""
     if torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ()) or not node.users:
         return False
     schema = node.target._schema
     given = {each.name: each.default_value for each in schema.arguments}
     given |= dict(zip(given, node.args, strict=False)) | node.kwargs
-    switches = ("train", "training", "dropout", "dropout_p", *["p"] * ("dropout" in schema.name))
+    switches = ["train", "training", "dropout", "dropout_p"]
+    if "dropout" in schema.name:
+        switches.append("p")
     return all(given.get(name) != 0 for name in switches)
 
 
-def open_reference(source: Any, inputs: Any) -> tuple[Outline, dict[str, Any]]:
-    """Without inputs, a program's own examples serve."""
+def open_reference(source: Any, inputs: Any) -> tuple[ProgramGraph, dict[str, Any]]:
+    """Returns the program's graph and its inputs by name: its own examples, by default."""
     register_flattening_functions()
     label = os.fspath(source) if isinstance(source, (str, os.PathLike)) else "the PyTorch program"
     where = os.fspath(inputs) if isinstance(inputs, (str, os.PathLike)) else "inputs"
@@ -131,16 +133,16 @@ def open_reference(source: Any, inputs: Any) -> tuple[Outline, dict[str, Any]]:
     if isinstance(program, torch.nn.Module):
         with explained(), torch.no_grad():
             program = torch.export.export(program, arguments, keywords)
-    for node in filter(_draws, program.graph.nodes):
+    for node in filter(_is_random, program.graph.nodes):
         raise Error(
             f"{label}: {node.target} draws random numbers, which no other runtime would draw; "
             "call model.eval() if that is dropout, or else make the noise an input"
         )
     leaves = _flatten(program, arguments, keywords)
-    outline = Outline(_make_functional(program), label)
-    fed = list(filter(outline.is_fed, outline.inputs))
-    if len(leaves) == len(outline.inputs):
-        leaves = [leaf for name, leaf in zip(outline.inputs, leaves, strict=True) if name in fed]
+    graph = ProgramGraph(_make_functional(program), label)
+    fed = list(filter(graph.is_fed, graph.inputs))
+    if len(leaves) == len(graph.inputs):
+        leaves = [leaf for name, leaf in zip(graph.inputs, leaves, strict=True) if name in fed]
     else:
         leaves = list(filter(torch.is_tensor, leaves))
     if len(leaves) != len(fed) or not all(
@@ -150,4 +152,4 @@ def open_reference(source: Any, inputs: Any) -> tuple[Outline, dict[str, Any]]:
             f"{where}: it has {len(leaves)} tensors, "
             f"but {label} takes {len(fed)}: {', '.join(fed[:6])}"
         )
-    return outline, dict(zip(fed, leaves, strict=True))
+    return graph, dict(zip(fed, leaves, strict=True))

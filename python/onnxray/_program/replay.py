@@ -13,7 +13,7 @@ from .._inspect import find
 from .._jobs import run
 from .._model import Model, load
 from .._tensors import declaration, to_numpy
-from .outline import Outline
+from .graph import ProgramGraph
 
 
 def _savable(arrays: dict[str, Any]) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def _savable(arrays: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_replays(
-    outline: Outline,
+    graph: ProgramGraph,
     inputs: dict[str, Any],
     model: Model,
     rows: list[dict[str, Any]],
@@ -38,8 +38,8 @@ def write_replays(
 
     None of them replaces one of the files in ``sources``.
     """
-    truth = inputs | outline.evaluate(None, inputs)
-    partners = {row["tensor"]: row["reference"] for row in rows if row["reference"] in truth}
+    reference = inputs | graph.evaluate(None, inputs)
+    partners = {row["tensor"]: row["reference"] for row in rows if row["reference"] in reference}
     declared = {
         name: inputs.get(name, fallback)
         for name, fallback in zip(model.inputs, inputs.values(), strict=False)
@@ -64,10 +64,10 @@ def write_replays(
             extract(model, part, inputs=cuts, outputs=tensor, types=types)
             feeds = {name: own[name] for name in load(part).inputs}
             for name in feeds.keys() & partners.keys():
-                theirs = to_numpy(truth[partners[name]])
+                theirs = to_numpy(reference[partners[name]])
                 if theirs.size == own[name].size:
                     feeds[name] = theirs.astype(own[name].dtype).reshape(own[name].shape)
-            expected = {tensor: to_numpy(truth[row["reference"]])}
+            expected = {tensor: to_numpy(reference[row["reference"]])}
             np.savez(description.with_name("inputs.npz"), **_savable(feeds))
             np.savez(description.with_name("expected.npz"), **_savable(expected))
             description.write_text(json.dumps({"format": 1} | row, indent=2))

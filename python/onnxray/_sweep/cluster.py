@@ -36,7 +36,7 @@ def _on_worker(work: rows.Task, job: Job, folder: str, limits: Limits) -> rows.R
 def _connect(address: str) -> Any:
     try:
         with warnings.catch_warnings():
-            # Of versions that differ, which do not matter to a job in its own process.
+            # Dask warns if versions differ. That does not matter, since a job has its own process.
             warnings.simplefilter("ignore")
             return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
@@ -60,11 +60,11 @@ def _row(address: str, job: Job, future: Any) -> rows.Row:
     return row
 
 
-def finished(
+def run_tasks(
     address: str, task: rows.Task, jobs: list[Job], limits: Limits, at_once: int | None
 ) -> Generator[rows.Row, None, None]:
-    """Each row as its job ends. Dask runs a job again if its worker dies."""
-    # The client logs a traceback for what is told here in a line.
+    """Yields each job's row as it ends. Dask runs a job again if its worker dies."""
+    # The client would log a traceback for errors that are reported here in one line.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     settings = {"distributed.comm.timeouts.connect": f"{_CONNECT_SECONDS}s"}
     with dask.config.set(settings), _connect(address) as client:

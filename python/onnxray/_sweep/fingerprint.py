@@ -29,12 +29,12 @@ _TICK_SECONDS, _COARSE_TICK_SECONDS = 0.02, 2
 _MOST_REMEMBERED = 10_000
 
 _Stamp = tuple[int, ...]
-# So that the jobs of one model hash it once.
+# A cache, so that the jobs of one model hash it once.
 _hashes: dict[tuple[str, _Stamp], str] = {}
 
 
 class State(enum.Enum):
-    """Of a row that the log has already."""
+    """Whether a logged row can be reused."""
 
     CURRENT = enum.auto()
     CHANGED = enum.auto()
@@ -47,7 +47,7 @@ def _digest(value: object) -> str:
 
 
 def _stamp(path: str) -> _Stamp:
-    """Any write or replacement after this returns gives another stamp: ctime cannot be set."""
+    """Returns file metadata that any later write changes: ctime cannot be set back."""
     facts, link = os.stat(path), os.lstat(path)
     if not stat.S_ISREG(facts.st_mode):
         raise OSError(f"{path}: a pipe or a device cannot be read twice")
@@ -84,7 +84,7 @@ class Snapshot:
             self.stamps = {x: _stamp(x) for x in sources.files(job, folder, seconds)} | first
 
     def _name(self, path: str) -> str:
-        """The same wherever the files are copied to."""
+        """Returns a name for the file that stays the same if the model is copied elsewhere."""
         inside = path.removeprefix(os.path.join(self._model, ""))
         return inside if inside != path else os.path.basename(path)
 
@@ -93,7 +93,7 @@ class Snapshot:
         return bool(uses_weights) or stamp[0] <= _LARGEST_BESIDE_WEIGHTS
 
     def fingerprint(self, stopped: Callable[[], bool], earlier: str = "") -> str:
-        """``earlier`` itself, without reading a file, if the stamps are still the same."""
+        """Computes the fingerprint. Returns ``earlier``, reading no file, if the stamps match."""
         if self.stamps is None:
             return UNKNOWN
         # A letter first, so that no spreadsheet takes it for a number.
@@ -120,8 +120,8 @@ class Snapshot:
         )
         return next(map(self._name, changed), None)
 
-    def judge(self, earlier: str, stopped: Callable[[], bool]) -> tuple[State, str]:
-        """What became of a row with the fingerprint ``earlier``, and the fingerprint now."""
+    def compare(self, earlier: str, stopped: Callable[[], bool]) -> tuple[State, str]:
+        """Returns the state of a row with the fingerprint ``earlier``, and the current one."""
         now = self.fingerprint(stopped, earlier) if earlier and earlier != UNKNOWN else UNKNOWN
         if now != UNKNOWN and now.partition("-")[2] == earlier.partition("-")[2]:
             return State.CURRENT, now

@@ -1,4 +1,4 @@
-"""Crosses the models with the options, and says how the log will know each job."""
+"""Makes a job for each model and combination of options, with its keys for the log."""
 
 import dataclasses
 import glob
@@ -24,7 +24,7 @@ MOST_JOBS = 100_000
 # Every job would write the same file.
 _OUTPUTS = ("-o", "--output", "--dump-folder", "--save-ep", "--repro")
 # These have a column of their own, or do not change what is run.
-_NO_OTHER_EXPERIMENT = (
+_NOT_IN_MODEL_FLAGS = (
     *("mid", "export", "opt", "dtype", "device", "trained", "subfolder", "mop", "iop"),
     *("repeat", "warmup", "verbose", "quiet", "json", "ort_logs"),
 )
@@ -50,10 +50,10 @@ def native_command() -> str:
     return str(pathlib.Path(_native.__file__).with_name("onnxray"))
 
 
-def _spelled(flag: str, value: str) -> list[str]:
+def _as_arguments(flag: str, value: str) -> list[str]:
     if flag == "patch" or value.lower() not in ("true", "false"):
         return [f"--{flag}", value] if value else []
-    return [f"--{'no-' * (value.lower() == 'false')}{flag}"]
+    return [f"--{flag}" if value.lower() == "true" else f"--no-{flag}"]
 
 
 def _validate_parser() -> Parser:
@@ -75,7 +75,7 @@ def _packages(command: str, flags: list[str]) -> tuple[str, ...]:
 
 
 def _validate_keys(flags: list[str]) -> dict[str, Any]:
-    """Those that ``validate`` would write itself, so that a crash is the same experiment."""
+    """Returns the keys that ``validate`` would write, so that a crashed job has them too."""
     parser = _validate_parser()
     given = parser.parse_args(flags)
     if given.mid:
@@ -83,13 +83,13 @@ def _validate_keys(flags: list[str]) -> dict[str, Any]:
     others = [
         f"{flag}={','.join(value) if isinstance(value, list) else value}"
         for flag, value in sorted(vars(given).items())
-        if flag not in _NO_OTHER_EXPERIMENT and value != parser.get_default(flag)
+        if flag not in _NOT_IN_MODEL_FLAGS and value != parser.get_default(flag)
     ]
     return start.identity(model_flags.read_request(given)) | {"model_flags": " ".join(others)}
 
 
 def _check_keys(flags: list[str]) -> dict[str, Any]:
-    # It reads its flags in order, so it helps only if it knows them all.
+    # `check` parses flags in order, so it reaches --help only if all the others are valid.
     tried = subprocess.run([native_command(), "check", *flags, "--help"], capture_output=True)
     if tried.returncode or not tried.stdout:
         raise Error(tried.stderr.decode(errors="replace").strip().removeprefix("onnxray: "))
@@ -98,17 +98,17 @@ def _check_keys(flags: list[str]) -> dict[str, Any]:
 
 
 def _variants(plan: Plan) -> list[tuple[str, list[str], dict[str, Any]]]:
-    """The words, flags and keys of each combination."""
+    """Returns the label, flags and keys of each combination of options."""
     variants = []
     for values in itertools.product(*map(dict.fromkeys, plan.vary.values())):
         chosen = list(zip(plan.vary, values, strict=True))
-        flags = [*plan.flags, *(word for pair in chosen for word in _spelled(*pair))]
+        flags = [*plan.flags, *(word for pair in chosen for word in _as_arguments(*pair))]
         for flag in (x.partition("=")[0] for x in flags if x.partition("=")[0] in _OUTPUTS):
             raise Error(f"{flag} would have every job write the same file; run a row's CMD with it")
         keys = (_validate_keys if plan.command == "validate" else _check_keys)(flags)
         words = "".join(f" {flag}={x}" for flag, x in chosen if x and len(plan.vary[flag]) > 1)
         variants.append((words, flags, keys | {"DATE": None}))
-    # What varies is an experiment of its own, even if it is only how often a model is timed.
+    # If two combinations have the same keys, as with --vary repeat=1,5, add their labels.
     if len({str(keys) for *_, keys in variants}) < len(variants):
         for words, _, keys in variants:
             keys["model_flags"] = (keys["model_flags"] + words).strip()
@@ -148,8 +148,9 @@ def crossed(plan: Plan) -> list[Job]:
     for (name, model), (words, flags, keys, packages) in itertools.product(
         models.items(), variants
     ):
-        model = "./" * model.startswith("-") + model
-        arguments = [plan.command, *["-m"] * (plan.command == "validate"), model, *flags]
+        model = f"./{model}" if model.startswith("-") else model
+        naming = ["-m", model] if plan.command == "validate" else [model]
+        arguments = [plan.command, *naming, *flags]
         spelled = shlex.join([suite, plan.command, name, *flags]).encode(errors="replace")
         job = hashlib.sha256(spelled).hexdigest()[:16]
         own = {"suite": suite, "model_name": name, "model_id": None, "job": f"j{job}"}

@@ -14,10 +14,10 @@ from .process import Limits
 _CORES_A_JOB, _MOST_BY_DEFAULT = 2, 8
 
 
-def finished(
+def run_tasks(
     task: rows.Task, jobs: list[Job], limits: Limits, at_once: int | None
 ) -> Generator[rows.Row, None, None]:
-    """Each row as its job ends. Closing the generator ends the others."""
+    """Yields each job's row as it ends. Closing the generator stops the other jobs."""
     _, cores = _native.machine_limits()
     usual = max(1, min(cores // _CORES_A_JOB, _MOST_BY_DEFAULT))
     pool, stop = concurrent.futures.ThreadPoolExecutor(at_once or usual), threading.Event()

@@ -19,9 +19,9 @@ COMMANDS = ("validate", "check")
 _LARGEST_FILE = 16 << 20
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 _BYTES = {"": 1} | {
-    letter + ending: 1024**power
+    letter + suffix: 1024**power
     for power, letter in enumerate("kmgt", 1)
-    for ending in ("", "b", "ib")
+    for suffix in ("", "b", "ib")
 }
 
 
@@ -115,7 +115,7 @@ def _text(path: str) -> str:
 
 
 def located(names: list[str], folder: str = "") -> dict[str, str]:
-    """A name is a path or a pattern from ``folder`` if there is such a file, and else a hub id."""
+    """Maps each name to a path under ``folder``, or else to a hub id. Expands patterns."""
     models = {}
     for name in filter(None, map(str.strip, names)):
         spelled = os.path.expanduser(name).replace("\\", "/")
@@ -131,7 +131,7 @@ def located(names: list[str], folder: str = "") -> dict[str, str]:
 
 
 def listed(path: str) -> dict[str, str]:
-    """A model on each line, perhaps quoted as a spreadsheet does. A comment starts with #."""
+    """Reads a file with a model on each line, perhaps quoted. A comment starts with #."""
     lines = (
         re.sub(r"(^|\s)#.*", "", line).strip().rstrip(",;") for line in _text(path).split("\n")
     )
@@ -141,7 +141,7 @@ def listed(path: str) -> dict[str, str]:
 
 
 def from_toml(path: str) -> dict[str, Any]:
-    """Fields of a Plan. Paths start from the file's folder."""
+    """Reads the fields of a Plan. Paths are relative to the file's folder."""
     try:
         given = tomllib.loads(_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator
 
 from .. import _native
 
-# Its input ends when the sweep closes it or dies, even of SIGKILL, and it then ends the job.
+# A shell script that kills the job's process group and removes its scratch folder. It waits for the
+# end of its input, which comes when the sweep closes the pipe or dies, even of SIGKILL.
 _GUARD = 'read -r group; read -r _; [ -n "$group" ] && kill -9 "-$group"; rm -rf "$0"'
-_FIRST_LOOK_SECONDS, _LOOK_SECONDS = 0.005, 0.1
+_FIRST_POLL_SECONDS, _POLL_SECONDS = 0.005, 0.1
 # The rest is for the system, the sweep and the other jobs.
 _USUAL_SHARE_OF_MEMORY = 0.8
 _MOST_OUTPUT, _MOST_ERRORS = 64 << 20, 8192
@@ -31,7 +32,7 @@ class Limits:
 
 
 @dataclasses.dataclass
-class Ending:
+class Outcome:
     """``status`` is negative for a signal. ``exceeded`` has the limit that ended it, if any."""
 
     status: int
@@ -42,7 +43,10 @@ class Ending:
 
 
 def _memory(group: int) -> int:
-    """Without mapped files, which the system can drop. What the processes share counts once."""
+    """Returns the bytes that a process group uses, with shared memory counted once.
+
+    Mapped files do not count, since the system can drop them.
+    """
     private, shared = 0, 0
     for entry in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
@@ -55,10 +59,13 @@ def _memory(group: int) -> int:
 
 
 def _watch(job: int, limits: Limits, stopped: Callable[[], bool]) -> dict[str, str]:
-    """Returns once the job has ended or must. It is not reaped, so its number stays its own."""
+    """Waits until the job ends or passes a limit, and returns the limit that it passed.
+
+    The job is not reaped, so its process id cannot be reused before the guard kills the group.
+    """
     machine, _ = _native.machine_limits()
     memory = limits.memory or _USUAL_SHARE_OF_MEMORY * machine
-    start, pause = time.monotonic(), _FIRST_LOOK_SECONDS
+    start, pause = time.monotonic(), _FIRST_POLL_SECONDS
     while not os.waitid(os.P_PID, job, os.WEXITED | os.WNOHANG | os.WNOWAIT):
         if stopped():
             raise StoppedError
@@ -69,13 +76,13 @@ def _watch(job: int, limits: Limits, stopped: Callable[[], bool]) -> dict[str, s
             return (
                 {"memory": taken} if limits.memory else {"machine": f"{taken}, nearly all there is"}
             )
-        time.sleep(pause := min(pause * 1.5, _LOOK_SECONDS))
+        time.sleep(pause := min(pause * 1.5, _POLL_SECONDS))
     return {}
 
 
 @contextlib.contextmanager
 def _guarded() -> Iterator[tuple[pathlib.Path, Callable[[int], object]]]:
-    """A scratch folder, and a way to name the process group that ends with it."""
+    """Starts the guard. Yields a scratch folder, and a function that names the group to kill."""
     folder = tempfile.mkdtemp(prefix="onnxray-job")
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
@@ -90,11 +97,13 @@ def _guarded() -> Iterator[tuple[pathlib.Path, Callable[[int], object]]]:
         yield pathlib.Path(folder), lambda group: os.write(pipe, b"%d\n" % group)
 
 
-def run(line: list[str], folder: str | None, limits: Limits, stopped: Callable[[], bool]) -> Ending:
+def run(
+    line: list[str], folder: str | None, limits: Limits, stopped: Callable[[], bool]
+) -> Outcome:
     start, job = time.perf_counter(), None
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         try:
-            with _guarded() as (scratch, entrust):
+            with _guarded() as (scratch, kill_at_exit):
                 job = subprocess.Popen(
                     line,
                     stdin=subprocess.DEVNULL,
@@ -104,8 +113,8 @@ def run(line: list[str], folder: str | None, limits: Limits, stopped: Callable[[
                     env=os.environ | {"TMPDIR": str(scratch)},
                     start_new_session=True,
                 )
-                entrust(job.pid)
-                # If the machine runs out of memory all the same, the job is to go, not the sweep.
+                kill_at_exit(job.pid)
+                # If the machine still runs out of memory, the kernel should kill the job first.
                 with contextlib.suppress(OSError):
                     pathlib.Path(f"/proc/{job.pid}/oom_score_adj").write_text("1000")
                 exceeded = _watch(job.pid, limits, stopped)
@@ -115,4 +124,4 @@ def run(line: list[str], folder: str | None, limits: Limits, stopped: Callable[[
         output.seek(0)
         errors.seek(max(0, errors.seek(0, os.SEEK_END) - _MOST_ERRORS))
         last = errors.read().decode(errors="replace")
-        return Ending(status, exceeded, seconds, output.read(_MOST_OUTPUT), last)
+        return Outcome(status, exceeded, seconds, output.read(_MOST_OUTPUT), last)

@@ -35,7 +35,9 @@ class _Progress:
 
     def draw(self, above: str = "", bar: bool = True) -> None:
         with self.lock:
-            text = f"\r\033[K{above}{self._bar() * bar}" if self.live else above
+            text = above
+            if self.live:
+                text = f"\r\033[K{above}{self._bar() if bar else ''}"
             print(text, end="", file=sys.stderr, flush=True)
 
     def ended(self, label: str, row: Row) -> None:
@@ -49,7 +51,7 @@ class _Progress:
 
 
 @contextlib.contextmanager
-def shown(done: int, total: int) -> Iterator[Callable[[str, Row], None]]:
+def reporting(done: int, total: int) -> Iterator[Callable[[str, Row], None]]:
     progress, over = _Progress(done, total), threading.Event()
 
     def tick() -> None:

@@ -24,7 +24,7 @@ def failure(job: Job, step: str, message: str) -> Row:
 
 
 def _report(output: bytes) -> dict[str, Any] | None:
-    """A library may have printed before it."""
+    """Returns the JSON report that ends the output, or None. Other text may come before it."""
     try:
         found = json.loads(output[output.rfind(b"\n{") + 1 :])
     except ValueError:
@@ -48,32 +48,32 @@ def _from_report(job: Job, report: dict[str, Any]) -> Row:
     return row
 
 
-def _from_ending(job: Job, ending: process.Ending) -> Row:
-    for limit, message in ending.exceeded.items():
+def _from_outcome(job: Job, outcome: process.Outcome) -> Row:
+    for limit, message in outcome.exceeded.items():
         return failure(job, limit, message)
-    if (report := _report(ending.output)) and ending.status in (0, 1, 2):
+    if (report := _report(outcome.output)) and outcome.status in (0, 1, 2):
         return _from_report(job, report)
-    lines = ending.errors.strip().splitlines()
-    if ending.status == 2 and (refusals := [x for x in lines if x.startswith("onnxray: ")]):
+    lines = outcome.errors.strip().splitlines()
+    if outcome.status == 2 and (refusals := [x for x in lines if x.startswith("onnxray: ")]):
         return failure(job, job.arguments[0], refusals[-1].removeprefix("onnxray: "))
-    if ending.status == -signal.SIGKILL:
+    if outcome.status == -signal.SIGKILL:
         return failure(job, "machine", "it was killed, probably for lack of memory")
-    how = f"it ended with status {ending.status}"
-    if ending.status < 0:
-        how = f"it died of signal {-ending.status} ({signal.strsignal(-ending.status)})"
+    how = f"it ended with status {outcome.status}"
+    if outcome.status < 0:
+        how = f"it died of signal {-outcome.status} ({signal.strsignal(-outcome.status)})"
     return failure(job, "crash", ", after printing: ".join([how, *lines[-1:]]))
 
 
 def _on_this_machine(job: Job, folder: str) -> tuple[Job, str]:
-    """A job runs in the sweep's own ``folder``, if this machine has it."""
+    """Returns the job and the folder to run it in: the sweep's, if this machine has it."""
     folder = folder if os.path.isdir(folder) else os.getcwd()
     return with_own_inputs(job, folder), folder
 
 
 def review(job: Job, folder: str, limits: process.Limits, stopped: Callable[[], bool]) -> Row:
-    """The ``state`` of the row that the log has for this job, and its files' fingerprint now."""
+    """Returns the ``state`` of this job's logged row, and its files' current fingerprint."""
     files = fingerprint.Snapshot(*_on_this_machine(job, folder), limits.seconds)
-    state, now = files.judge(job.earlier, stopped)
+    state, now = files.compare(job.earlier, stopped)
     return {"job": job.id, "state": state, fingerprint.COLUMN: now}
 
 
@@ -86,19 +86,19 @@ def run(job: Job, folder: str, limits: process.Limits, stopped: Callable[[], boo
     if job.arguments[0] == "validate":
         line = [sys.executable, "-P", "-m", "onnxray", *line[1:], "--quiet"]
     try:
-        ending = process.run(line, folder, limits, stopped)
+        outcome = process.run(line, folder, limits, stopped)
     except OSError as error:
         raise Error(f"cannot start {job.label}: {error}") from error
-    row = _from_ending(job, ending)
+    row = _from_outcome(job, outcome)
     after = fingerprint.Snapshot(*_on_this_machine(planned, folder), limits.seconds)
     if changed := before.first_change(after):
         message = f"{changed} changed while the job ran; the same command runs it again"
         row, files = failure(job, "changed", message), fingerprint.UNKNOWN
-    own = {"time_job": round(ending.seconds, 3), "version_onnxray": version}
+    own = {"time_job": round(outcome.seconds, 3), "version_onnxray": version}
     return row | own | {fingerprint.COLUMN: files}
 
 
 def reason(row: Row) -> str:
-    """Why its verdict is not ok."""
+    """Returns why the row's verdict is not ok."""
     errors = (value for key, value in row.items() if key.startswith("ERR_") and value)
     return str(next(errors, row.get("finding") or "")).removeprefix(f"{row['model_name']}: ")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from .jobs import Job, native_command
 
-# What is read of a folder that one of these flags names.
+# The files that a job reads when one of these flags names a folder.
 _IN_FOLDER = {
     "-i": ("*.pb", "*/*.pb"),
     "--inputs": ("*.pb", "*/*.pb"),
@@ -20,7 +20,7 @@ _LOGS_AND_BYTECODE = (".csv", ".log", ".out", ".pyc")
 
 
 def _external_data(model: str, seconds: float) -> Iterator[str]:
-    """In a child process, so that a model which is slow to read meets the job's time limit."""
+    """Lists the model's data files in a child process, so that the job's time limit applies."""
     line = [native_command(), "info", model, "--json"]
     ended = subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds)
     if ended.returncode < 0:
@@ -29,7 +29,7 @@ def _external_data(model: str, seconds: float) -> Iterator[str]:
     if os.path.islink(model):
         folders.append(os.path.dirname(os.path.join(folders[0], os.readlink(model))))
     for file in json.loads(ended.stdout or "{}").get("external_files", ()):
-        # One with a problem may be outside the model's folder. It joins the list once it is mended.
+        # Skip a file with a problem, which may be outside the model's folder.
         if not file["problem"]:
             places = (os.path.join(folder, file["location"]) for folder in folders)
             if not (found := next(filter(os.path.exists, places), None)):
@@ -38,7 +38,7 @@ def _external_data(model: str, seconds: float) -> Iterator[str]:
 
 
 def _model_folder(model: str) -> Iterator[str]:
-    """Follows links, as the hub's cache is made of them. Hidden files are git's or the hub's."""
+    """Lists a model folder's files, except hidden ones. Follows the hub cache's links."""
     seen = set()
     for parent, folders, names in os.walk(model, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
@@ -52,7 +52,7 @@ def _model_folder(model: str) -> Iterator[str]:
 
 
 def _flag_values(flags: list[str]) -> Iterator[tuple[str, str]]:
-    """From ``--flag VALUE``, ``--flag=VALUE`` and ``-fVALUE``; of ``NAME=FILE``, also ``FILE``."""
+    """Yields each flag with its value, and for a value ``NAME=FILE`` also with ``FILE``."""
     for before, word in itertools.pairwise(["", *flags]):
         flag, value = before, word
         if word.startswith("--"):
@@ -71,7 +71,7 @@ def _named_by_flags(flags: list[str], folder: str) -> Iterator[str]:
 
 
 def files(job: Job, folder: str, seconds: float) -> list[str]:
-    """Those that exist. Raises OSError or SubprocessError if they cannot all be listed."""
+    """Lists the existing files that the job reads. Raises OSError or SubprocessError."""
     model = os.path.join(folder, job.model)
     paths = [model]
     if os.path.isdir(model):

@@ -9,7 +9,7 @@ import torch
 from .._export import leaves
 from .._export.checking import Checker
 from .._machine import raise_if_short
-from .._program.outline import to_torch
+from .._program.graph import to_torch
 from .._report import Report
 from .._text import first_line
 from . import plans

@@ -27,7 +27,7 @@ class Patched:
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def __call__(self, inputs: Any) -> Any:
-        """Scripts for onnx-diagnostic pass their inputs through this; ours need no change."""
+        """Returns the inputs unchanged. Scripts for onnx-diagnostic call this on theirs."""
         return inputs
 
 

@@ -8,7 +8,7 @@ from .registry import while_exporting
 
 
 def contiguous_result(original: Any, *args: Any, **kwargs: Any) -> Any:
-    """A learned bias selects a kernel whose strides change when export decomposes it."""
+    """Makes the result contiguous: with a learned bias, its strides would change in export."""
     mask = kwargs.get("attn_mask", args[3] if len(args) > 3 else None)
     result = original(*args, **kwargs)
     if mask is None or not mask.is_floating_point():

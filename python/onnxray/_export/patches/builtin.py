@@ -25,7 +25,7 @@ from .registry import Patch, swapped, while_exporting
 def _any_module(test: Callable[[Any], Any]) -> Callable[[Any], bool]:
     def needed(model: Any) -> bool:
         owner = getattr(model, "__self__", model)
-        # Nothing tells what a plain function calls.
+        # A plain function has no modules to inspect, so assume that it needs the patch.
         return not isinstance(owner, torch.nn.Module) or any(map(test, owner.modules()))
 
     return needed
@@ -45,7 +45,7 @@ def _has_position_bias(module: Any) -> bool:
 
 
 def _checks_tensors(module: Any) -> bool:
-    """A transformers model that checks imports one function for it; other code may check too."""
+    """Whether a module may check tensor values. A transformers model imports a function for it."""
     files = [kind.__module__ for kind in type(module).__mro__[:-1]]
     return any(
         hasattr(sys.modules[name], "torch_compilable_check")
@@ -79,7 +79,7 @@ def _repeat_by_expanding(original: Any, tensor: Any, *args: Any, **kwargs: Any) 
 
 
 def _images_together(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
-    """The model splits the features by image only to join them, so all may pass for one image."""
+    """Treats all images as one, since the model splits their features only to join them again."""
     hook = model.multi_modal_projector.register_forward_hook(
         lambda module, inputs, features: features.flatten(0, 1).unsqueeze(0)
     )
@@ -92,7 +92,7 @@ _has_window = _any_config("sliding_window", "attention_chunk_size")
 
 
 def _in_each_file(name: str, reason: str, function: str, replacement: Any) -> Patch:
-    """For a function that the file of each transformers model copies, or imports by name."""
+    """Patches a function in each transformers model file that copies or imports it."""
 
     def files(module: Any) -> list[Any]:
         names = [kind.__module__ for kind in type(module).__mro__]

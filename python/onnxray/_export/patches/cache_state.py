@@ -1,4 +1,4 @@
-"""What a cache knows beyond its tensors, which an exported model must work out from its inputs."""
+"""Recomputes from the inputs the state that a cache keeps outside its tensors."""
 
 import inspect
 import warnings
@@ -40,7 +40,7 @@ def _tokens_seen(layers: list[Any], arguments: dict[str, Any]) -> Any:
 
 
 def call_with_true_length(original: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
-    """Tells each window how many tokens went by, which its own truncated length does not."""
+    """Gives each sliding layer the number of tokens seen, which its truncated length hides."""
     from transformers.cache_utils import Cache, DynamicSlidingWindowLayer
 
     arguments = _arguments(module, args, kwargs)

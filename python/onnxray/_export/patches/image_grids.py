@@ -21,7 +21,7 @@ def is_tower(module: Any) -> bool:
 
 
 def _attend(module: Any, query: Any, key: Any, value: Any, **options: Any) -> Any:
-    """In place of where each segment starts, it is told the segment of each patch."""
+    """Attends within segments, given each patch's segment in place of the segments' starts."""
     segment = options["cu_seq_lens_q"]
     result = torch.nn.functional.scaled_dot_product_attention(
         query, key, value, segment[:, None] == segment[None, :], scale=options.get("scaling")
@@ -73,7 +73,7 @@ def call_without_loops(original: Any, module: Any, *args: Any, **kwargs: Any) ->
         return original(module, *args, **kwargs)
 
     def features(pixel_values: Any, image_grid_thw: Any, **options: Any) -> Any:
-        """The model would split them by image only to join them again."""
+        """Returns all images' features together. The model splits them only to join them again."""
         result = tower(pixel_values.type(tower.dtype), grid_thw=image_grid_thw, return_dict=True)
         result.pooler_output = (result.pooler_output,)
         return result

@@ -12,8 +12,8 @@ def _step(state: Any, token: tuple[Any, Any, Any]) -> tuple[Any, Any]:
     return state, (state * readout).sum(-1)
 
 
-def _alone(tensor: Any) -> Any:
-    """Neither the gradient of a scan nor the base of a view can be traced with dynamic sizes."""
+def _detached_copy(tensor: Any) -> Any:
+    """Returns a detached copy. With dynamic sizes, scan cannot trace gradients or views."""
     return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
@@ -30,8 +30,8 @@ def scan_forward(
     if cache is not None and (past := cache.get_recurrent_state(mixer.layer_idx)) is not None:
         # transformers goes on from the cache for a single token only.
         state = torch.where(torch.full((), hidden.shape[-1]).to(past.device) == 1, past, state)
-    tokens = tuple(map(_alone, ((rates * steps).exp(), added, out_of)))
-    state, read = scan(_step, _alone(state), tokens)
+    tokens = tuple(map(_detached_copy, ((rates * steps).exp(), added, out_of)))
+    state, read = scan(_step, _detached_copy(state), tokens)
     if cache is not None:
         cache.update_recurrent_state(state, mixer.layer_idx)
     result = read.permute(1, 2, 0) + hidden * mixer.D.float()[:, None]

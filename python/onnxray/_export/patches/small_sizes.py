@@ -30,7 +30,10 @@ def _has_small_dynamic_size(model: Any, args: Any, kwargs: Any, shapes: Any) -> 
 
 
 def when_needed(original: Any) -> Any:
-    """Not always, as a program so traced may refuse size 1 where its example was larger."""
+    """Turns on size-oblivious export only if a dynamic size of the example is 0 or 1.
+
+    Otherwise it stays off, since a program traced that way may refuse size 1.
+    """
 
     @functools.wraps(original)
     def export(

@@ -1,4 +1,4 @@
-"""A sweep from start to end: the jobs that its log lacks, and then what they all came to."""
+"""Runs the jobs that a sweep's log lacks, then summarizes all of its jobs."""
 
 import contextlib
 import dataclasses
@@ -15,7 +15,7 @@ from .plan import Plan
 from .process import Limits
 
 _VERDICTS = ("ok", "fault", "unchecked")
-_BREAKDOWNS = ("ERR_crash", "ERR_timeout", "ERR_memory")
+_CRASH_COLUMNS = ("ERR_crash", "ERR_timeout", "ERR_memory")
 _SHOWN_JOBS, _LONGEST_LINE, _NAMED_JOBS = 15, 158, 5
 
 
@@ -28,13 +28,13 @@ class Result:
     def count(self, verdict: str) -> int:
         return sum(row["verdict"] == verdict for _, row in self.ended)
 
-    def broken(self) -> int:
-        return sum(any(row.get(key) for key in _BREAKDOWNS) for _, row in self.ended)
+    def crashed(self) -> int:
+        return sum(any(row.get(key) for key in _CRASH_COLUMNS) for _, row in self.ended)
 
     @property
     def status(self) -> int:
-        """A crash among sound models is a fault of the sweep's subject, not of the sweep."""
-        if self.count("fault") or (self.broken() and self.count("ok")):
+        """The exit status. A crash counts as a fault only if another job was ok."""
+        if self.count("fault") or (self.crashed() and self.count("ok")):
             return 1
         return 2 if self.count("unchecked") else 0
 
@@ -45,7 +45,7 @@ class Result:
             rest = f", and {unchecked:,} could not be checked" * bool(unchecked)
             return f"{faults:,} of {jobs} found a fault{rest}"
         if self.status == 1:
-            return f"{self.broken():,} of {jobs} crashed or passed a limit"
+            return f"{self.crashed():,} of {jobs} crashed or passed a limit"
         if unchecked:
             return f"{unchecked:,} of {jobs} could not be checked"
         return f"{jobs} found no fault"
@@ -87,23 +87,23 @@ class Result:
         return "\n".join([*lines, *[""] * bool(listed), last])
 
 
-def _finished(plan: Plan, task: rows.Task, jobs: list[Job]) -> Generator[rows.Row, None, None]:
+def _run_tasks(plan: Plan, task: rows.Task, jobs: list[Job]) -> Generator[rows.Row, None, None]:
     limits = Limits(plan.timeout, plan.memory)
     if plan.scheduler:
         cluster = import_with_extra("_sweep.cluster", "sweep --scheduler")
-        yield from cluster.finished(plan.scheduler, task, jobs, limits, plan.jobs)
+        yield from cluster.run_tasks(plan.scheduler, task, jobs, limits, plan.jobs)
     else:
-        yield from local.finished(task, jobs, limits, plan.jobs)
+        yield from local.run_tasks(task, jobs, limits, plan.jobs)
 
 
 def _review(plan: Plan, jobs: list[Job], record: log.Log) -> dict[str, State]:
-    """The state of each row that the log has. Those whose files have changed are removed."""
+    """Returns the state of each logged job, and removes the rows whose files have changed."""
     earlier = {x.id: record.rows[x.id].get(COLUMN, "") for x in jobs if x.id in record.rows}
     if not earlier:
         return {}
     logged = [dataclasses.replace(x, earlier=earlier[x.id]) for x in jobs if x.id in earlier]
     states, updates = {}, {}
-    with contextlib.closing(_finished(plan, rows.review, logged)) as reviews:
+    with contextlib.closing(_run_tasks(plan, rows.review, logged)) as reviews:
         for review in reviews:
             # It has no state if Dask's workers died of it.
             states[job := review["job"]] = review.get("state", State.UNRECORDED)
@@ -113,7 +113,7 @@ def _review(plan: Plan, jobs: list[Job], record: log.Log) -> dict[str, State]:
     return states
 
 
-def _say(what: str, jobs: list[Job]) -> None:
+def _list_jobs(what: str, jobs: list[Job]) -> None:
     if jobs:
         more = f" and {len(jobs) - _NAMED_JOBS:,} more" if len(jobs) > _NAMED_JOBS else ""
         names = ", ".join(job.label for job in jobs[:_NAMED_JOBS])
@@ -126,8 +126,8 @@ def _run(plan: Plan, jobs: list[Job], total: int, record: log.Log) -> None:
     waiting = {job.id: job.label for job in jobs}
     try:
         with (
-            progress.shown(total - len(jobs), total) as show,
-            contextlib.closing(_finished(plan, rows.run, jobs)) as finished,
+            progress.reporting(total - len(jobs), total) as show,
+            contextlib.closing(_run_tasks(plan, rows.run, jobs)) as finished,
         ):
             for row in finished:
                 record.add(row)
@@ -141,23 +141,27 @@ def _run(plan: Plan, jobs: list[Job], total: int, record: log.Log) -> None:
 def sweep(plan: Plan, jobs: list[Job], output: str) -> Result:
     with log.opened(output) as record:
         states = _review(plan, jobs, record)
-        having = {state: [x for x in jobs if states.get(x.id) is state] for state in State}
-        kept = {job.id for job in (*having[State.CURRENT], *having[State.MODEL_GONE])}
+        by_state = {state: [x for x in jobs if states.get(x.id) is state] for state in State}
+        kept = {job.id for job in (*by_state[State.CURRENT], *by_state[State.MODEL_GONE])}
         wanted = [job for job in jobs if job.id not in kept]
         if kept and wanted:
             done = f"{len(kept):,} of {counted(len(jobs), 'job')}"
             print(f"resuming the sweep of {record.date}: {output} has {done}", file=sys.stderr)
-        _say("running again, since their files have changed", having[State.CHANGED])
-        _say("running again, since the log does not record their files", having[State.UNRECORDED])
+        _list_jobs("running again, since their files have changed", by_state[State.CHANGED])
+        _list_jobs(
+            "running again, since the log does not record their files", by_state[State.UNRECORDED]
+        )
         if wanted:
             _run(plan, wanted, len(jobs), record)
         ended = {job.id: (job, record.rows[job.id]) for job in jobs}
-        for job in having[State.MODEL_GONE]:
+        for job in by_state[State.MODEL_GONE]:
             # The row stays in the log, since the disk may only be unmounted.
             if record.rows[job.id].get(COLUMN):
                 message = f"the model is gone; {output} keeps its earlier row"
                 ended[job.id] = job, rows.failure(job, plan.command, message)
         if plan.command == "check":
-            unverified = [x for x in having[State.MODEL_GONE] if not record.rows[x.id].get(COLUMN)]
-            _say("reusing rows unverified, since their models are not here", unverified)
+            unverified = [
+                x for x in by_state[State.MODEL_GONE] if not record.rows[x.id].get(COLUMN)
+            ]
+            _list_jobs("reusing rows unverified, since their models are not here", unverified)
         return Result(output, list(ended.values()), len(kept))

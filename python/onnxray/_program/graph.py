@@ -1,4 +1,4 @@
-"""An exported program as an outline that the locator can read, and a runner for its nodes."""
+"""Describes an exported program as an ONNX graph for the locator, and runs its nodes."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class _Call:
 
 
 def to_torch(array: Any, dtype: Any = None) -> Any:
-    """Without a copy; nothing writes to it, because the program has been made functional."""
+    """Wraps an array without copying it. A functional program never writes to it."""
     dtype = dtype or getattr(torch, array.dtype.name)
     if not array.size:
         return torch.empty(array.shape, dtype=dtype)
@@ -62,7 +62,7 @@ def _is_float(value: Any) -> bool:
 
 
 def _is_copy(node: Any) -> bool:
-    """Exporters drop these, and a finding should not be put in the module of a dropout."""
+    """Whether a node only copies its input. Exporters drop those, so no finding names one."""
     stem = getattr(node.target, "__name__", "").partition(".")[0]
     if stem in ("to", "_to_copy"):
         return bool(node.meta["val"].dtype == node.args[0].meta["val"].dtype)
@@ -72,7 +72,7 @@ def _is_copy(node: Any) -> bool:
 
 
 def _metadata(node: Any) -> dict[str, str]:
-    """Under the keys of PyTorch's exporter, which the library reads."""
+    """Returns a node's module and source line, under the keys of PyTorch's exporter."""
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
     return {
         "onnxray.operator": getattr(node.target, "__name__", "")
@@ -83,7 +83,7 @@ def _metadata(node: Any) -> dict[str, str]:
     }
 
 
-class Outline:
+class ProgramGraph:
     """`program` must be functional. Its inputs are named as its placeholders are."""
 
     def __init__(self, program: Any, label: str) -> None:
@@ -144,7 +144,7 @@ class Outline:
         return output
 
     def _add_linear(self, node: Any) -> None:
-        """As exporters write it, so that a weight that they stored transposed can be compared."""
+        """Adds Transpose, MatMul and Add as exporters do, so that transposed weights pair up."""
         x, weight, bias = [*(self._name(each) for each in node.args if each), ""][:3]
         transposed = self._add_simple(node, "Transpose", torch.t, [weight], f"{node.name}.weight_t")
         product = f"{node.name}.product" if bias else node.name
@@ -206,7 +206,7 @@ class Outline:
         )
 
     def evaluate(self, nodes: list[str] | None, given: dict[str, Any]) -> dict[str, Any]:
-        """What the nodes, or all of them, compute. A value that is given is read as given."""
+        """Runs these nodes, or all. A value in ``given`` overrides a computed one."""
         computed: dict[str, Any] = {}
 
         def look_up(each: Any) -> Any:

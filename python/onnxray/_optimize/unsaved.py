@@ -21,7 +21,7 @@ _ALIGNMENT = 64
 
 
 @dataclasses.dataclass(frozen=True)
-class Unnamed:
+class UnsavedModel:
     """``serialized`` lacks the weights that ``model`` has as external data."""
 
     serialized: bytes
@@ -41,7 +41,7 @@ def _move_weights(proto: Any, file: IO[bytes]) -> None:
             tensor.external_data.add(key=key, value=str(value))
 
 
-def hold(proto: Any, target: Path, with_external_data: bool) -> Unnamed:
+def unsaved_model(proto: Any, target: Path, with_external_data: bool) -> UnsavedModel:
     """Moves the large weights of ``proto`` to a nameless file on the disk of ``target``."""
     with tempfile.TemporaryFile(dir=target.parent) as file:
         if with_external_data:
@@ -50,4 +50,4 @@ def hold(proto: Any, target: Path, with_external_data: bool) -> Unnamed:
         weights = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.tell() else b""
     model = load(serialized := proto.SerializeToString())
     _native.supply_data(model._handle, os.fsencode(target), weights)
-    return Unnamed(serialized, model)
+    return UnsavedModel(serialized, model)
