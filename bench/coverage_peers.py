@@ -5,9 +5,10 @@ import copy
 import torch
 from torch.utils import _pytree
 
+from onnxray import Error
 from onnxray._export import leaves, naming
 from onnxray._export.cache_trees import subclasses
-from onnxray._export.failures import explain
+from onnxray._export.failures import diagnose
 from onnxray._validate import runtimes, sets
 from onnxray._validate.comparison import Comparer
 from onnxray._validate.exporters import Exported
@@ -25,12 +26,12 @@ def _verdict(rows):
 
 
 def _failure(error):
-    return "fails", explain(error).splitlines()[0].removeprefix("export failed: ")
+    return "fails", diagnose(error).cause
 
 
-def plain(subject, input_sets, request, folder):
+def plain(under_test, input_sets, request, folder):
     """torch.onnx.export with no patch. It cannot look inside a cache, so it gets flat tensors."""
-    caller, example = subject.caller, input_sets[0]
+    caller, example = under_test.caller, input_sets[0]
     axes = sets.dynamic_axes(caller, input_sets)
     inputs = naming.name_inputs(caller.reference, example.calls.fed)
     outputs = naming.name_outputs(example.expected, None, inputs)
@@ -47,7 +48,7 @@ def plain(subject, input_sets, request, folder):
             ).save(folder / "plain.onnx")
     except Exception as error:
         return _failure(error)
-    runner = runtimes.Session(folder / "plain.onnx", request)
+    runner = runtimes.of_file(folder / "plain.onnx", request)
     comparer = Comparer(caller, Exported(inputs, outputs), runner)
     rows = [comparer.check(each) for each in input_sets]
     if caller.layout.cached:
@@ -62,9 +63,9 @@ def _attempt(function, call):
         return error
 
 
-def own_exporter(subject, input_sets, request, folder):
+def own_exporter(under_test, input_sets, request, folder):
     """transformers' OnnxExporter and its own runner. The cache that it returns is not judged."""
-    if subject.library.name != "transformers":
+    if under_test.library.name != "transformers":
         return "fails", "not a transformers model"
     from transformers import Cache
     from transformers.exporters import OnnxConfig, OnnxExporter
@@ -76,7 +77,7 @@ def own_exporter(subject, input_sets, request, folder):
     try:
         example = copy.deepcopy(usable[0].calls.fed)
         exported = OnnxExporter().export(
-            copy.deepcopy(subject.model), example, OnnxConfig(dynamic=True)
+            copy.deepcopy(under_test.model), example, OnnxConfig(dynamic=True)
         )
     except Exception as error:
         return _failure(error)
@@ -85,8 +86,8 @@ def own_exporter(subject, input_sets, request, folder):
 
     def replay(feeds):
         if isinstance(result := results.pop(0), Exception):
-            raise runtimes.Error(" ".join(str(result).split()))
+            raise Error(" ".join(str(result).split()))
         return {name: result[name] for name in outputs}
 
-    comparer = Comparer(subject.caller, Exported({}, outputs), replay)
+    comparer = Comparer(under_test.caller, Exported({}, outputs), replay)
     return _verdict([comparer.check(each) for each in usable])

@@ -29,7 +29,7 @@ import architectures
 import coverage_peers
 from onnxray._commands.work import libraries_hushed
 from onnxray._export import leaves
-from onnxray._validate import sets, start, subject
+from onnxray._validate import model_under_test, sets, start
 from onnxray._validate.request import Recipe, Request
 from onnxray._validate.settings import has_shifted_windows
 
@@ -53,7 +53,7 @@ COLUMNS = {"onnxray": "onnxray", "plain": "torch.onnx.export", "own": "transform
 
 def _audit(validation, file):
     """Tries an export that was called right on other seeds and sizes, judged by NumPy alone."""
-    caller, chance = validation.subject.caller, random.Random(0)
+    caller, chance = validation.under_test.caller, random.Random(0)
     session = onnxruntime.InferenceSession(file)
     variants = sorted({each.sizes.variant for each in validation.sets})
     for seed in range(1, AUDITS + 1):
@@ -85,13 +85,17 @@ def _audit(validation, file):
 
 def _ours(request):
     outcome, validation = start.validate(request, lambda words, seconds: None)
-    (Path(request.folder) / "report.txt").write_text(str(outcome))
+    (Path(request.folder) / "report.txt").write_text(outcome.text(everything=False))
     if outcome.verdict == "ok":
         if label := _audit(validation, outcome.summary["onnx_filename"]):
             return "called right, but wrong", label
-        return ("one size", outcome.findings[0].message) if outcome.qualifier else ("right", "")
+        return (
+            ("one size", outcome.findings[0].message) if outcome.one_image_size else ("right", "")
+        )
     numeric = any(row["verdict"] == "fault" and row["abs"] is not None for row in outcome.rows)
-    reasons = [each.message for each in outcome.ordered()] + [row["reason"] for row in outcome.rows]
+    reasons = [each.message for each in outcome.report().findings] + [
+        row["reason"] for row in outcome.rows
+    ]
     return "wrong" if numeric else "fails", reasons[0]
 
 
@@ -104,7 +108,7 @@ def _judge(name, column, folder):
         if column == "onnxray":
             result = _ours(request)
         else:
-            made = subject.create(start.open_model(request.recipe))
+            made = model_under_test.create(start.open_model(request.recipe))
             export = coverage_peers.plain if column == "plain" else coverage_peers.own_exporter
             result = export(made, sets.make_sets(made.caller), request, folder / "out")
             if result[0] == "right" and has_shifted_windows(made.caller.settings):

@@ -70,22 +70,102 @@ OXR_CHECKED oxr_status oxr_evaluator_define(oxr_evaluator *evaluator, const char
  * call of oxr_evaluator_run is `warmup` runs and then so many timed ones. */
 void oxr_evaluator_deploy(oxr_evaluator *evaluator, size_t warmup, size_t repeat, bool keep_log);
 
-/* They last until the next call on the evaluator. */
+/* What the latest call of oxr_evaluator_run recorded. It lasts until the next call on the
+ * evaluator. */
 typedef struct oxr_evaluator_records {
   const double *seconds; /* of each timed run */
   size_t count;
-  const char *log;  /* of compiling; NULL unless it was to be kept */
+  const char *log;  /* of compiling; NULL unless it was to be kept and this run compiled */
   bool unsupported; /* it failed because the runtime lacks an operator, a kernel or a version */
 } oxr_evaluator_records;
 oxr_evaluator_records oxr_evaluator_last_run(const oxr_evaluator *evaluator);
+/* Its engine, as "ONNX Runtime 1.26.0, cpu". */
+const char *oxr_evaluator_engine(const oxr_evaluator *evaluator);
 
-/* Writes the page that oxr_report_save writes for ".html". `json`, unless NULL, is an object of the
- * form that --json prints; the page then shows that, and takes only its drawings from `report`. One
- * of the two may be NULL. */
-OXR_CHECKED oxr_status oxr_report_page(const oxr_report *report, const char *json, oxr_writer write,
-                                       void *context, oxr_error *error);
+/* The rule for a model's output, which src/tolerance/outputs.h explains. */
 
-/* Adds a fault of the whole model to a report of oxr_sbs, and sets its verdict and summary. The
- * strings are copied. */
-OXR_CHECKED oxr_status oxr_report_add_fault(oxr_report *report, const char *reason,
-                                            const char *message, oxr_error *error);
+typedef struct oxr_output_evidence {
+  const oxr_tensor *expected, *got;
+  double roundoff;    /* of the narrowest float in either model, or 0 */
+  double noise;       /* the oxr_output_distance that the reference loses to rounding, or 0 */
+  bool nodes_agree;   /* each node before the output has been judged right */
+  bool has_tolerance; /* the user's, which replaces the rule */
+  double atol, rtol;
+} oxr_output_evidence;
+
+typedef enum oxr_output_grade {
+  OXR_OUTPUT_AGREES,
+  OXR_OUTPUT_AMPLIFIED, /* right, but the model amplifies its nodes' rounding */
+  OXR_OUTPUT_UNCHECKED, /* rounding or NaN hides whether it is right */
+  OXR_OUTPUT_SUSPECT,   /* off by more than one node's rounding: judge the nodes */
+  OXR_OUTPUT_WRONG      /* whatever the nodes do */
+} oxr_output_grade;
+
+/* oxr_judge_output, with the reason as its code. That is "" for an output that agrees. */
+oxr_output_grade oxr_grade_output(const oxr_output_evidence *evidence, const char **reason);
+/* The relative error of an output, or more if one element is far off for its own size. It is
+ * infinite for another shape. */
+double oxr_output_distance(const oxr_tensor *expected, const oxr_tensor *got);
+
+/* Building a report. A reason is a code of src/findings/reason_table.h. Everything is copied. */
+
+/* Makes an empty report, whose verdict is ok. `type` is a name in src/report/styles.c. */
+OXR_CHECKED oxr_status oxr_report_new(const char *type, oxr_report **report, oxr_error *error);
+/* A fault sets the verdict. The finding's `reason` decides its `kind`. */
+OXR_CHECKED oxr_status oxr_report_add_finding(oxr_report *report, const oxr_finding *finding,
+                                              oxr_error *error);
+/* Makes the verdict unchecked, unless there is a fault. */
+OXR_CHECKED oxr_status oxr_report_leave_unchecked(oxr_report *report, const char *code,
+                                                  oxr_error *error);
+OXR_CHECKED oxr_status oxr_report_add_remark(oxr_report *report, const char *code,
+                                             const char *remark, oxr_error *error);
+/* For NULL, the summary counts the faults, or stays as it is if there are none. */
+OXR_CHECKED oxr_status oxr_report_set_summary(oxr_report *report, const char *summary,
+                                              oxr_error *error);
+void oxr_report_set_coverage(oxr_report *report, size_t compared, size_t total);
+
+typedef struct oxr_column {
+  const char *name;
+  bool is_number, is_list;
+  bool is_boolean; /* a number that JSON gives as true or false */
+} oxr_column;
+
+/* NULL and NaN are empty cells. */
+typedef union oxr_cell {
+  const char *text;
+  double number;
+  const struct oxr_names *names; /* of a list */
+} oxr_cell;
+
+/* The first four are as in oxr_section. The key "rows" makes it the report's main table. */
+typedef struct oxr_new_table {
+  const char *key, *title;
+  size_t shown;
+  bool is_record;
+  oxr_column *columns;
+  oxr_cell *cells; /* row after row */
+  size_t width, cell_count;
+} oxr_new_table;
+OXR_CHECKED oxr_status oxr_report_add_table(oxr_report *report, const oxr_new_table *table,
+                                            oxr_error *error);
+
+/* Gives the page of `report` the drawings of a report of oxr_sbs: the errors along the model, and
+ * the graph around each finding that blames the same nodes. Add the findings first. */
+OXR_CHECKED oxr_status oxr_report_take_drawings(oxr_report *report, const oxr_report *located,
+                                                oxr_error *error);
+
+/* Writes the page that oxr_report_save writes for ".html". */
+OXR_CHECKED oxr_status oxr_report_page(const oxr_report *report, oxr_writer write, void *context,
+                                       oxr_error *error);
+
+/* The nodes that compute one tensor from `inputs`, which may name any tensors of the model. */
+typedef struct oxr_replay {
+  const char *tensor;
+  const oxr_tensor_set *inputs; /* those that no node reads are left out */
+  const oxr_tensor *result;     /* the model's own, for its type */
+  const oxr_tensor *expected;
+  const char *description; /* the content of replay.json */
+  const char *folder;
+} oxr_replay;
+OXR_CHECKED oxr_status oxr_write_replay(const oxr_model *model, const oxr_replay *replay,
+                                        oxr_error *error);

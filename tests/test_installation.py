@@ -99,11 +99,11 @@ def test_onnx_generate_decodes_alike_without_the_package(request, save):
 @pytest.mark.usefixtures("_no_onnxruntime")
 def test_validate_says_how_to_install_the_package_before_any_work(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
-    advice = "validate needs onnxruntime; run `pip install onnxruntime`"
+    advice = "--opt slim needs onnxruntime; run `pip install onnxruntime`"
     with pytest.raises(MissingExtraError, match=advice):
-        validate.main(["-m", str(tmp_path)])
+        validate.main(["-m", str(tmp_path), "--opt", "slim"])
     with pytest.raises(MissingExtraError, match=advice):
-        sweep.main(["validate", str(tmp_path), "-o", str(tmp_path / "log.csv")])
+        sweep.main(["validate", str(tmp_path), "-o", str(tmp_path / "log.csv"), "--", "--opt=slim"])
     assert not (tmp_path / "log.csv").exists()
 
 

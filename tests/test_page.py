@@ -11,7 +11,7 @@ import browser as chromium
 import onnxray
 from builder import Graph, clone
 from command import call, refusal
-from onnxray._report import page
+from onnxray._report_builder import ReportBuilder, fault
 
 HOSTILE = (
     "</script><script>alert(1)</script></noscript>"
@@ -105,7 +105,9 @@ def test_precision_gives_its_list_and_both_themes_are_legible(browser, tmp_path)
 
 def test_a_long_table_is_searched_and_sorted_with_few_elements(browser, tmp_path):
     rows = [{"name": f"n{i}", "abs": None if i % 7 == 0 else i * 31 % 9973} for i in range(9973)]
-    (tmp_path / "report.html").write_text(page({"verdict": "ok", "summary": "", "rows": rows}))
+    builder = ReportBuilder("validate")
+    builder.add_rows(rows)
+    builder.finish("").save(tmp_path / "report.html")
     browser.open(tmp_path / "report.html")
     assert browser.run("document.querySelectorAll('*').length") < 200
     browser.click(".head button", "abs")
@@ -126,17 +128,21 @@ def test_a_long_table_is_searched_and_sorted_with_few_elements(browser, tmp_path
     assert not browser.problems
 
 
-def test_other_fields_take_the_drawings_of_a_report(browser, tmp_path):
+def test_a_report_takes_the_drawings_of_the_one_that_located_its_fault(browser, tmp_path):
     located = onnxray.sbs(*_pair("fc"))
-    fields = {"verdict": "fault", "summary": HOSTILE, "findings": located.to_dict()["findings"]}
-    (tmp_path / "report.html").write_text(page(fields | {"keys": {"opset": 18}}, located))
+    builder = ReportBuilder("validate")
+    # This one changes the position of the located finding.
+    builder.add(fault("export_froze_dimension", "it has no node"))
+    builder.add(located.findings[0])
+    builder.add_members({"opset": 18}, "keys")
+    builder.take_drawings(located)
+    del located
+    builder.finish(HOSTILE).save(tmp_path / "report.html")
     browser.open(tmp_path / "report.html")
     assert browser.texts("h1 span") == ["FAULT", SHOWN]
     assert len(browser.texts(".node.blamed, .tensor, .depth")) == 3
     assert "opset18" in browser.texts(".row")
     assert not browser.problems
-    with pytest.raises(onnxray.Error, match="with a verdict"):
-        page({})
 
 
 def test_a_notebook_shows_the_page_in_a_frame_of_its_own(browser, tmp_path):

@@ -344,6 +344,9 @@ def test_a_mistake_is_refused_before_any_job(arguments, toml, cause):
     ],
 )
 def test_only_a_breakdown_makes_an_unchecked_job_a_fault(other, status, headline):
-    ended = [(None, {"verdict": "ok"}), (None, {"verdict": "unchecked"} | other)]
-    result = Result("log.csv", ended, 0)
-    assert (result.status, result.headline()) == (status, headline)
+    keys = {"model_name": "m.onnx", "CMD": "onnxray check m.onnx"}
+    job = types.SimpleNamespace(label="m.onnx", keys=keys)
+    ended = [(job, keys | {"verdict": "ok"}), (job, keys | {"verdict": "unchecked"} | other)]
+    report = Result("log.csv", ended, 0).report()
+    assert (report.status, report.to_dict()["summary"]) == (status, headline)
+    assert [each.reason for each in report.findings] == (["job_crashed"] if status == 1 else [])

@@ -1,12 +1,13 @@
 /* The library's failures as Python's exceptions. */
 #include "binding.h"
 
-static PyObject *error_type, *resource_error_type;
+static PyObject *error_type, *resource_error_type, *unavailable_error_type;
 
 PyObject *binding_raise(oxr_status status, const oxr_error *error) {
   if (!PyErr_Occurred())
     PyErr_SetString(status == OXR_NO_MEMORY      ? PyExc_MemoryError
                     : status == OXR_NO_RESOURCES ? resource_error_type
+                    : status == OXR_UNAVAILABLE  ? unavailable_error_type
                                                  : error_type,
                     error->message);
   return NULL;
@@ -24,6 +25,13 @@ int binding_add_errors(PyObject *module) {
   resource_error_type = PyErr_NewExceptionWithDoc(
       "onnxray.ResourceError", "The machine has too little memory, disk or threads for the job.",
       error_type, NULL);
-  if (!resource_error_type) return -1;
-  return PyModule_AddObjectRef(module, "ResourceError", resource_error_type);
+  if (!resource_error_type || PyModule_AddObjectRef(module, "ResourceError", resource_error_type))
+    return -1;
+  unavailable_error_type =
+      PyErr_NewExceptionWithDoc("onnxray._native.UnavailableError",
+                                "A runtime, a provider or a file that the job needs is missing, "
+                                "which is no fault of a model.",
+                                error_type, NULL);
+  if (!unavailable_error_type) return -1;
+  return PyModule_AddObjectRef(module, "UnavailableError", unavailable_error_type);
 }

@@ -156,7 +156,37 @@ static PyObject *evaluate(PyObject *module, PyObject *arguments) {
   return answer;
 }
 
+static PyObject *deploy(PyObject *module, PyObject *arguments) {
+  handle *self;
+  Py_ssize_t warmup, repeat;
+  int keep_log;
+  if (!PyArg_ParseTuple(arguments, "O&nnp", to_handle, &self, &warmup, &repeat, &keep_log))
+    return NULL;
+  oxr_evaluator_deploy(self->evaluator, (size_t)warmup, (size_t)repeat, keep_log);
+  Py_RETURN_NONE;
+}
+
+static PyObject *last_run(PyObject *module, PyObject *capsule) {
+  handle *self;
+  if (!to_handle(capsule, (void *)&self)) return NULL;
+  oxr_evaluator_records records = oxr_evaluator_last_run(self->evaluator);
+  PyObject *seconds = PyList_New(0);
+  for (size_t i = 0; seconds && i < records.count; i++)
+    if (!binding_append(seconds, PyFloat_FromDouble(records.seconds[i]))) Py_CLEAR(seconds);
+  if (!seconds) return NULL;
+  return Py_BuildValue("(NNN)", seconds, binding_decode_name(records.log ? records.log : ""),
+                       PyBool_FromLong(records.unsupported));
+}
+
+static PyObject *engine_of(PyObject *module, PyObject *capsule) {
+  handle *self;
+  if (!to_handle(capsule, (void *)&self)) return NULL;
+  return binding_decode_name(oxr_evaluator_engine(self->evaluator));
+}
+
 static PyMethodDef FUNCTIONS[] = {
-    {"evaluator", evaluator, METH_VARARGS, NULL}, {"evaluate", evaluate, METH_VARARGS, NULL}, {0}};
+    {"evaluator", evaluator, METH_VARARGS, NULL}, {"evaluate", evaluate, METH_VARARGS, NULL},
+    {"deploy", deploy, METH_VARARGS, NULL},       {"last_run", last_run, METH_O, NULL},
+    {"engine_of", engine_of, METH_O, NULL},       {0}};
 
 int binding_add_evaluator(PyObject *module) { return PyModule_AddFunctions(module, FUNCTIONS); }

@@ -6,7 +6,7 @@ import dataclasses
 import html
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from . import _native
@@ -41,10 +41,21 @@ class Report:
         fields = json.loads(self._render(as_json=True, everything=False))
         self.verdict: Literal["ok", "fault", "unchecked"] = fields["verdict"]
         self.findings = [Finding(**finding) for finding in fields["findings"]]
+        self.unchecked_reasons: list[str] = fields["unchecked_reasons"]
         self.coverage: dict[str, int] = fields.get("coverage", {})
         self.stages: dict[str, Literal["passed", "failed", "not checked"]] = {
             stage["stage"]: stage["status"] for stage in fields.get("stages", ())
         }
+
+    @property
+    def status(self) -> int:
+        """The command's exit status for this verdict."""
+        return ("ok", "fault", "unchecked").index(self.verdict)
+
+    @property
+    def faults(self) -> list[Finding]:
+        """The findings that are no notes."""
+        return [each for each in self.findings if each.severity == "fault"]
 
     def _render(self, *, as_json: bool, everything: bool, colour: bool = False) -> str:
         return b"".join(_native.render(self._handle, as_json, everything, colour)).decode()
@@ -65,7 +76,7 @@ class Report:
     def _repr_html_(self) -> str:
         """The page in a frame, which keeps its style and its script apart from the notebook's."""
         return (
-            f'<iframe sandbox="allow-scripts" srcdoc="{html.escape(page(None, self))}" '
+            f'<iframe sandbox="allow-scripts" srcdoc="{html.escape(page(self))}" '
             'style="width: 100%; height: 640px; border: 0; resize: vertical"></iframe>'
         )
 
@@ -94,10 +105,9 @@ def do_job(
     return Report(_native.job(name, settings, list(input_sets), first, second, file))
 
 
-def page(fields: Mapping[str, Any] | None, located: Report | None = None) -> str:
-    """The HTML of ``fields``, as ``--json`` prints them, with the drawings of a report."""
-    text = None if fields is None else json.dumps(fields, allow_nan=False, default=str)
-    return b"".join(_native.page(None if located is None else located._handle, text)).decode()
+def page(report: Report) -> str:
+    """The HTML that ``save`` writes."""
+    return b"".join(_native.page(report._handle)).decode()
 
 
 class RunError(_native.Error):

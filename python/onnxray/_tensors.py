@@ -50,11 +50,6 @@ def onnx_type(dtype: Any) -> int:
     return _NUMBERS.get(_ONNX_NAMES.get(name, name.replace("_", "")), 0)
 
 
-def declaration(array: Any) -> str:
-    """As the library spells it: ``float32[2, 3]``."""
-    return f"{_NAMES[onnx_type(array.dtype)]}{list(array.shape)}"
-
-
 def _numpy_type(number: int) -> np.dtype[Any]:
     name = _NAMES[number]
     name = _ML_DTYPES_NAMES.get(name, name.replace("float8e", "float8_e"))

@@ -36,7 +36,10 @@ void oxr_arena_free(oxr_arena *arena);
     size_t count, capacity;                                                                        \
   }
 typedef OXR_VECTOR(void) oxr_vector;
-typedef OXR_VECTOR(const char *) oxr_names;
+typedef struct oxr_names {
+  const char **items;
+  size_t count, capacity;
+} oxr_names;
 typedef OXR_VECTOR(int) oxr_ids;
 typedef OXR_VECTOR(int64_t) oxr_integers;
 

@@ -160,3 +160,28 @@ OXR_REASON(CUSTOM_OPERATORS_OUTSIDE, "custom_operators_outside", NULL)
 OXR_REASON(SHAPE_ONLY_INPUT, "shape_only_input", NULL)
 OXR_REASON(UNKNOWN_NAME, "unknown_name", NULL)
 OXR_REASON(UNDEFINED_NAMES, "undefined_names", NULL)
+
+/* Findings of validate and sweep */
+OXR_REASON(EXPORT_FAILS, "export_fails", "export")
+OXR_REASON(FUSION_FAILS, "fusion_fails", "fusion")
+OXR_REASON(EXPORT_FROZE_DIMENSION, "export_froze_dimension", "frozen")
+OXR_REASON(ONE_IMAGE_SIZE, "one_image_size", "frozen")
+OXR_REASON(INPUT_IGNORED, "input_ignored", "unused")
+OXR_REASON(RUNTIME_DIFFERS, "runtime_differs", "runtime")
+OXR_REASON(TOLERATED_SET, "tolerated_set", "value")
+OXR_REASON(NOT_LOCATED, "not_located", "unlocated")
+OXR_REASON(UNTRAINED_WEIGHTS, "untrained_weights", "untrained")
+OXR_REASON(NO_CACHE, "no_cache", "cache")
+OXR_REASON(MODEL_NOT_CREATED, "model_not_created", "create")
+OXR_REASON(VALIDATION_STOPPED, "validation_stopped", "validate")
+OXR_REASON(JOB_FOUND_FAULT, "job_found_fault", "job")
+OXR_REASON(JOB_CRASHED, "job_crashed", "crash")
+
+/* Why a verdict of to_onnx or validate is unchecked */
+OXR_REASON(MAYBE_PADDING, "maybe_padding", NULL)
+
+/* Remarks of validate and sweep */
+OXR_REASON(MODEL_UNDER_TEST, "model_under_test", NULL)
+OXR_REASON(SMALL_COPY, "small_copy", NULL)
+OXR_REASON(FILE_WRITTEN, "file_written", NULL)
+OXR_REASON(NOTHING_RAN, "nothing_ran", NULL)

@@ -6,19 +6,8 @@
 #include "model/provenance.h"
 #include "tensor/tensor_set.h"
 
-#include <onnxray/report.h>
-
-typedef struct oxr_column {
-  const char *name;
-  bool is_number, is_list;
-} oxr_column;
-
-/* NULL and NaN are empty cells. */
-typedef union oxr_cell {
-  const char *text;
-  double number;
-  const oxr_names *names; /* of a list */
-} oxr_cell;
+/* It has oxr_column and oxr_cell. */
+#include <onnxray_internal.h>
 
 typedef struct oxr_table {
   const oxr_column *columns;
@@ -31,7 +20,8 @@ typedef struct oxr_section {
   const char *key;   /* in JSON, where "" makes its one row members of the report; NULL for none */
   const char *title; /* in text, where "" is no heading; NULL for none */
   oxr_table table;
-  size_t shown; /* rows on one screen */
+  size_t shown;   /* rows on one screen */
+  bool is_record; /* it has one row, which JSON gives as an object */
 } oxr_section;
 
 /* Which job made a report. Its row in report/styles.c decides how the report is shown. */
@@ -48,6 +38,8 @@ typedef enum oxr_report_type {
   OXR_STATS_REPORT,
   OXR_INFO_REPORT,
   OXR_FIND_REPORT,
+  OXR_VALIDATE_REPORT,
+  OXR_SWEEP_REPORT,
   OXR_REPORT_TYPES
 } oxr_report_type;
 
@@ -64,6 +56,7 @@ struct oxr_report {
   size_t compared, total; /* nodes; both 0 if the job compares nothing */
   oxr_table outputs, rows;
   oxr_table neighbours, error_maps; /* only for the page: see page_data.h */
+  oxr_table node_rows; /* likewise: the rows of the report that located a run's fault */
   oxr_tensor_set *tensors;
   oxr_sources sources; /* the files that the job read */
   OXR_VECTOR(oxr_section *) sections;

@@ -1,5 +1,4 @@
 /* A report as one HTML page: its JSON, with the script and the style from page/ that draw it. */
-#include "format/json.h"
 #include "report/render.h"
 #include "report/table.h"
 
@@ -39,51 +38,41 @@ static void end_element(oxr_text *page, oxr_text *content, const char *tags) {
   oxr_text_add(page, "%s\n", tags);
 }
 
-static void add_drawings(oxr_text *text, const oxr_report *report) {
-  oxr_text_add(text, "{\"heading\": ");
+static void add_data(oxr_text *text, const oxr_report *report) {
+  oxr_text_add(text, "{\"format\": 1, \"heading\": ");
   oxr_text_json(text, oxr_heading_of(report));
   oxr_text_add(text, ", \"neighbours\": ");
   oxr_table_json(text, &report->neighbours);
   oxr_text_add(text, ", \"maps\": ");
   oxr_table_json(text, &report->error_maps);
+  if (oxr_style_of(report)->rows_are_runs) {
+    oxr_text_add(text, ", \"node_rows\": ");
+    oxr_table_json(text, &report->node_rows);
+  }
   oxr_text_add(text, ", \"report\": ");
   oxr_report_json(text, report, OXR_RENDER_ALL);
   oxr_text_add(text, "}");
 }
 
-void oxr_report_html(oxr_text *page, const oxr_report *report, const char *json) {
+void oxr_report_html(oxr_text *page, const oxr_report *report) {
   escaper for_html = {page, "&lt;", "&amp;"}, for_json = {page, "\\u003c", "&"};
   oxr_text prose = {page->arena, write_escaped, &for_html},
            data = {page->arena, write_escaped, &for_json};
   oxr_text_add(page, "%s<style>\n%s</style>\n<noscript><pre>", HEAD, oxr_page_style);
-  if (json)
-    oxr_text_add(&prose, "This report needs JavaScript.");
-  else
-    oxr_report_text(&prose, report, 0);
+  oxr_report_text(&prose, report, 0);
   end_element(page, &prose, "</pre></noscript>\n<main></main>");
-  oxr_text_add(page, "<script type=\"application/json\" id=\"data\">{\"format\": 1, \"shown\": ");
-  oxr_text_add(&data, "%s, \"drawn\": %s", json ? json : "null", report ? "" : "null");
-  if (report) add_drawings(&data, report);
-  end_element(page, &data, "}</script>");
+  oxr_text_add(page, "<script type=\"application/json\" id=\"data\">");
+  add_data(&data, report);
+  end_element(page, &data, "</script>");
   oxr_text_add(page, "<script>\n\"use strict\";\n%s</script>\n</html>\n", oxr_page_script);
 }
 
-static oxr_status write_page(oxr_text *page, const oxr_report *report, const char *json,
-                             oxr_error *error) {
-  oxr_json root = {0};
-  if (json)
-    OXR_TRY(
-        oxr_json_read(page->arena, (oxr_span){(const uint8_t *)json, strlen(json)}, &root, error));
-  if (json ? !oxr_json_member(&root, "verdict") : !report)
-    return OXR_FAIL(error, OXR_INVALID, "a page needs a report, or JSON with a verdict");
-  oxr_report_html(page, report, json);
-  return oxr_text_flush(page);
-}
-
-oxr_status oxr_report_page(const oxr_report *report, const char *json, oxr_writer write,
-                           void *context, oxr_error *error) {
+oxr_status oxr_report_page(const oxr_report *report, oxr_writer write, void *context,
+                           oxr_error *error) {
   oxr_arena arena = {0};
-  oxr_status status = write_page(&(oxr_text){&arena, write, context}, report, json, error);
+  oxr_text page = {&arena, write, context};
+  oxr_report_html(&page, report);
+  oxr_status status = oxr_text_flush(&page);
   oxr_arena_free(&arena);
   return oxr_finish(status, error);
 }

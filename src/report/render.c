@@ -30,7 +30,7 @@ static oxr_status save(oxr_arena *arena, const oxr_report *report, const char *p
   if (workbook)
     OXR_TRY(oxr_write_workbook(arena, &sheets, output, error));
   else if (page)
-    oxr_report_html(&text, report, NULL);
+    oxr_report_html(&text, report);
   else if (csv)
     oxr_table_csv(&text, &sheets.items->table);
   else

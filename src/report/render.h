@@ -8,8 +8,7 @@
 /* `flags` are the public OXR_RENDER_ ones. */
 void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags);
 void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags);
-/* `report` and `json` are as for oxr_report_page. */
-void oxr_report_html(oxr_text *page, const oxr_report *report, const char *json);
+void oxr_report_html(oxr_text *page, const oxr_report *report);
 /* An .xlsx file. */
 OXR_RESULT oxr_write_workbook(oxr_arena *arena, const oxr_sheets *sheets, oxr_output *output,
                               oxr_error *error);

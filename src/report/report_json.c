@@ -44,7 +44,11 @@ static void add_sections(oxr_text *text, const oxr_report *report) {
     const oxr_section *section = *each;
     if (!section->key) continue;
     oxr_text_add(text, ",\n  ");
-    if (*section->key) {
+    if (*section->key && section->is_record) {
+      oxr_text_add(text, "\"%s\": {\n    ", section->key);
+      oxr_row_json(text, &section->table, 0, ",\n    ");
+      oxr_text_add(text, "\n  }");
+    } else if (*section->key) {
       oxr_text_add(text, "\"%s\": ", section->key);
       oxr_table_json(text, &section->table);
     } else {
@@ -66,7 +70,7 @@ void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags) {
   }
   oxr_text_add(text, report->findings.count ? "\n  ]" : "]");
   bool compares = report->outputs.width;
-  if (compares || report->total)
+  if (compares || report->total || oxr_style_of(report)->rows_are_runs)
     oxr_text_add(text, ",\n  \"coverage\": {\"compared\": %zu, \"total\": %zu}", report->compared,
                  report->total);
   if (compares) {

@@ -57,6 +57,18 @@ static void add_names(page *self, const char *const *names) {
   if (shown < count) oxr_text_add(self->text, " and %zu more", count - shown);
 }
 
+/* The line that says where in PyTorch it is, unless the message does. */
+static void add_place(oxr_text *text, const oxr_finding *finding) {
+  if (!finding->module && (!finding->source || strstr(finding->message, finding->source))) return;
+  oxr_text_add(text, finding->torch_op ? "    " : "   ");
+  oxr_text_safe(text, finding->torch_op);
+  if (finding->module) oxr_text_add(text, " in ");
+  oxr_text_safe(text, finding->module);
+  if (finding->source) oxr_text_add(text, " at ");
+  oxr_text_safe(text, finding->source);
+  oxr_text_add(text, "\n");
+}
+
 static void add_fault(page *self, size_t number, const oxr_finding *finding) {
   oxr_text *text = self->text;
   oxr_text_add(text, "\n%2zu. ", number);
@@ -75,15 +87,7 @@ static void add_fault(page *self, size_t number, const oxr_finding *finding) {
   }
   oxr_text_add(text, "\n");
   add_paragraph(text, "    ", "      ", finding->message);
-  if (finding->module || finding->source) {
-    oxr_text_add(text, finding->torch_op ? "    " : "   ");
-    oxr_text_safe(text, finding->torch_op);
-    if (finding->module) oxr_text_add(text, " in ");
-    oxr_text_safe(text, finding->module);
-    if (finding->source) oxr_text_add(text, " at ");
-    oxr_text_safe(text, finding->source);
-    oxr_text_add(text, "\n");
-  }
+  add_place(text, finding);
   if (isfinite(finding->error) && finding->error > 0) {
     oxr_text_add(text, "    relative error %.2g here", finding->error);
     if (isfinite(finding->effect)) oxr_text_add(text, ", %.2g in the outputs", finding->effect);
@@ -161,6 +165,7 @@ static void add_folded(page *self, size_t first, size_t end, size_t most) {
       if (lines == 1) oxr_text_add(self->text, "\nNotes:\n");
       add_paragraph(self->text, "  ", "    ", finding->message);
     }
+    if (!finding->nodes[0]) add_place(self->text, finding);
     add_paragraph(self->text, "    ", "", repeats);
   }
   if (!self->all && lines > most)

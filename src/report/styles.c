@@ -1,7 +1,9 @@
 #include "report/styles.h"
 
-/* An edit takes a line or two, and a fault of a run several. */
-enum { FAULTS_SHOWN = 5, EDITS_SHOWN = 8 };
+#include "base/text.h"
+
+/* An edit or a job takes a line or two, and a fault of a run several. */
+enum { FAULTS_SHOWN = 5, EDITS_SHOWN = 8, JOBS_SHOWN = 15 };
 
 static const oxr_report_style STYLES[OXR_REPORT_TYPES] = {
     [OXR_EDIT_REPORT] = {"edit", EDITS_SHOWN},
@@ -15,7 +17,15 @@ static const oxr_report_style STYLES[OXR_REPORT_TYPES] = {
     [OXR_COMPARE_REPORT] = {"compare", EDITS_SHOWN, .fault_word = "DIFFERENT"},
     [OXR_STATS_REPORT] = {"stats", EDITS_SHOWN},
     [OXR_INFO_REPORT] = {"info", EDITS_SHOWN, .only_describes = true},
-    [OXR_FIND_REPORT] = {"find", EDITS_SHOWN, .only_describes = true}};
+    [OXR_FIND_REPORT] = {"find", EDITS_SHOWN, .only_describes = true},
+    [OXR_VALIDATE_REPORT] = {"validate", FAULTS_SHOWN, .rows_are_runs = true},
+    [OXR_SWEEP_REPORT] = {"sweep", JOBS_SHOWN}};
+
+oxr_report_type oxr_report_type_named(const char *name) {
+  int type = 0;
+  while (type < OXR_REPORT_TYPES && !oxr_equal(STYLES[type].name, name)) type++;
+  return (oxr_report_type)type;
+}
 
 const oxr_report_style *oxr_style_of(const oxr_report *report) { return &STYLES[report->type]; }
 

@@ -10,9 +10,12 @@ typedef struct oxr_report_style {
   bool ranks_notes;       /* they are a table, by the error that each adds */
   bool rows_are_extra;    /* there is one for each tensor, so they are shown only on request */
   const char *fault_word; /* in the place of "FAULT", or NULL */
+  bool rows_are_runs;     /* there is one for each set of inputs, and `coverage` counts them */
 } oxr_report_style;
 
 const oxr_report_style *oxr_style_of(const oxr_report *report);
+/* The type whose style has that name, or OXR_REPORT_TYPES. */
+oxr_report_type oxr_report_type_named(const char *name);
 
 /* The word before the summary, in capitals; "" for none. */
 const char *oxr_heading_of(const oxr_report *report);

@@ -91,8 +91,12 @@ void oxr_json_strings(oxr_text *text, const char *const *strings, size_t count) 
 void oxr_row_json(oxr_text *text, const oxr_table *table, size_t row, const char *separator) {
   for (size_t column = 0; column < table->width; column++) {
     const oxr_cell *cell = cell_at(table, row, column);
-    oxr_text_add(text, "%s\"%s\": ", column ? separator : "", table->columns[column].name);
-    if (table->columns[column].is_number)
+    oxr_text_add(text, "%s", column ? separator : "");
+    oxr_text_json(text, table->columns[column].name);
+    oxr_text_add(text, ": ");
+    if (table->columns[column].is_boolean && !isnan(cell->number))
+      oxr_text_add(text, cell->number != 0 ? "true" : "false");
+    else if (table->columns[column].is_number)
       oxr_json_number(text, cell->number);
     else if (table->columns[column].is_list)
       oxr_json_strings(text, cell->names ? cell->names->items : NULL,

@@ -69,8 +69,31 @@ static double worst_element(const oxr_tensor *expected, const oxr_tensor *got) {
   return worst;
 }
 
+/* Whether all of its numbers are zeros; it may also have NaNs. */
+static bool has_only_zeros(const oxr_summary *summary) {
+  return !summary->infinities && summary->min == 0 && summary->max == 0;
+}
+
+/* Against an output of zeros, the smallest rounding gives an infinite relative error. */
+static bool lacks_scale(const oxr_tensor *expected, const oxr_tensor *got) {
+  if (!got || !oxr_is_real(expected->dtype) || !oxr_is_real(got->dtype) ||
+      !oxr_same_shape(oxr_shape_of(expected), oxr_shape_of(got)))
+    return false;
+  oxr_summary summary = oxr_summarize(expected);
+  return !summary.nans && has_only_zeros(&summary) && oxr_is_finite(got);
+}
+
+/* To agree on NaNs shows nothing, and neither do the zeros that a mask leaves among them. */
+static bool shows_nothing(const oxr_tensor *expected) {
+  if (!oxr_is_float(expected->dtype)) return false;
+  oxr_summary summary = oxr_summarize(expected);
+  return summary.nans && (summary.nans == expected->count || has_only_zeros(&summary));
+}
+
 double oxr_output_distance(const oxr_tensor *expected, const oxr_tensor *got) {
   double error = oxr_output_error(expected, got);
+  if (isinf(error) && lacks_scale(expected, got))
+    return worst_element(expected, got) / OXR_PEAK_FACTOR;
   if (error == 0 || isinf(error) || !oxr_is_real(expected->dtype) || !oxr_is_real(got->dtype))
     return error;
   return fmax(error, worst_element(expected, got) / OXR_PEAK_FACTOR);
@@ -93,8 +116,9 @@ oxr_output_ruling oxr_judge_output(const oxr_output_evidence *evidence) {
     return (oxr_output_ruling){OXR_OUTPUT_WRONG, OXR_WHY_SHAPE_DIFFERS, error};
   if (oxr_is_float(expected->dtype) != oxr_is_float(got->dtype))
     return (oxr_output_ruling){OXR_OUTPUT_WRONG, OXR_WHY_OUTPUT_TYPE, error};
-  if (isinf(error)) return (oxr_output_ruling){OXR_OUTPUT_WRONG, OXR_WHY_OUTPUT_DIFFERS, error};
-  if (oxr_all_nan(expected))
+  if (isinf(error) && !lacks_scale(expected, got))
+    return (oxr_output_ruling){OXR_OUTPUT_WRONG, OXR_WHY_OUTPUT_DIFFERS, error};
+  if (shows_nothing(expected))
     return (oxr_output_ruling){OXR_OUTPUT_UNCHECKED, OXR_WHY_NO_FINITE_OUTPUT, NAN};
   const oxr_output_ruling agrees = {OXR_OUTPUT_AGREES, OXR_NO_REASON, error};
   if (error == 0) return agrees;
@@ -115,4 +139,10 @@ oxr_output_ruling oxr_judge_output(const oxr_output_evidence *evidence) {
   return evidence->noise > OXR_HARMLESS
              ? (oxr_output_ruling){OXR_OUTPUT_UNCHECKED, OXR_WHY_OUTPUTS_DRIFT, error}
              : agrees;
+}
+
+oxr_output_grade oxr_grade_output(const oxr_output_evidence *evidence, const char **reason) {
+  oxr_output_ruling ruling = oxr_judge_output(evidence);
+  *reason = oxr_reason_code(ruling.reason);
+  return ruling.grade;
 }

@@ -6,22 +6,8 @@
 #include "findings/reasons.h"
 #include "tolerance/limits.h"
 
-typedef struct oxr_output_evidence {
-  const oxr_tensor *expected, *got;
-  double roundoff;    /* of the narrowest float in either model, or 0 */
-  double noise;       /* the oxr_output_distance that the reference loses to rounding, or 0 */
-  bool nodes_agree;   /* each node before the output has been judged right */
-  bool has_tolerance; /* the user's, which replaces the rule */
-  double atol, rtol;
-} oxr_output_evidence;
-
-typedef enum oxr_output_grade {
-  OXR_OUTPUT_AGREES,
-  OXR_OUTPUT_AMPLIFIED, /* right, but the model amplifies its nodes' rounding */
-  OXR_OUTPUT_UNCHECKED, /* rounding or NaN hides whether it is right */
-  OXR_OUTPUT_SUSPECT,   /* off by more than one node's rounding: judge the nodes */
-  OXR_OUTPUT_WRONG      /* whatever the nodes do */
-} oxr_output_grade;
+/* It has oxr_output_evidence, oxr_output_grade and oxr_output_distance. */
+#include <onnxray_internal.h>
 
 typedef struct oxr_output_ruling {
   oxr_output_grade grade;
@@ -33,8 +19,6 @@ oxr_output_ruling oxr_judge_output(const oxr_output_evidence *evidence);
 
 /* The relative error of an output; infinite if it is missing or has another shape. */
 double oxr_output_error(const oxr_tensor *expected, const oxr_tensor *got);
-/* The same, or more if one element is far off for its own size, beside larger ones. */
-double oxr_output_distance(const oxr_tensor *expected, const oxr_tensor *got);
 
 /* On the error of an output that one model computes along two paths, as with and without its cache.
  */

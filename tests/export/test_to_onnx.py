@@ -1,3 +1,4 @@
+import contextlib
 import warnings
 
 import onnx
@@ -51,9 +52,55 @@ def test_a_sound_model_passes_in_silence(tmp_path, capfd):
 )
 def test_a_file_that_is_right_on_the_example_alone(function, tmp_path):
     file = tmp_path / "model.onnx"
-    with pytest.raises(onnxray.Error, match=r"(?s)model.onnx is wrong.*right on the first"):
+    with pytest.raises(
+        onnxray.Error, match=r"(?s)model.onnx is wrong.*export fixed a branch"
+    ) as raised:
         onnxray.to_onnx(module(function), (torch.rand(4, 3),), dynamic_shapes=BATCH, filename=file)
     assert file.exists()
+    assert "sbs" not in str(raised.value)
+
+
+def test_a_constant_that_sbs_faults_is_a_fault_with_its_node():
+    def slightly_off(x):
+        return opset18.Mul(opset18.Relu(x), opset18.Constant(value_float=1 + 8e-5))
+
+    model, x = module(lambda x: x.relu()), torch.randn(99)
+    with pytest.raises(onnxray.Error, match=r"(?s)differs by.*node \S+ \(Mul\).*aten.relu"):
+        export_with_relu_as(slightly_off, model, x)
+
+
+def amplifying(factor):
+    """It stays in float32, so a run in float64 does not show how much rounding costs it."""
+    return module(lambda x: (factor * x.float().tanh()).sin())
+
+
+def test_a_file_whose_nodes_all_agree_is_not_called_wrong(tmp_path):
+    model, x, file = amplifying(1e4), torch.linspace(-2, 2, 999), tmp_path / "model.onnx"
+    program = onnxray.to_onnx(model, (x,), filename=file)
+    [row] = program.checks
+    assert (row["verdict"], row["abs"] > 5e-4) == ("ok", True)
+    assert onnxray.sbs(model, file, (x,))
+
+    observer = onnxray.InputObserver()
+    with observer(model):
+        model(x)
+    assert observer.check_discrepancies(program)[0]["verdict"] == "ok"
+    assert observer.check_discrepancies(file)[0]["verdict"] == "fault"
+
+
+def test_outputs_that_are_mostly_amplified_rounding_are_unchecked():
+    with pytest.warns(UserWarning, match="unchecked.*amplifies"):
+        program = onnxray.to_onnx(amplifying(1e7), (torch.linspace(-2, 2, 999),))
+    assert program.checks[0]["reason"] == "outputs_drift"
+
+
+@pytest.mark.parametrize(("offset", "is_right"), [(1e-9, True), (0.1, False)])
+def test_an_output_of_zeros_may_be_off_by_rounding(offset, is_right):
+    def shifted(x):
+        return opset18.Add(opset18.Relu(x), opset18.Constant(value_float=offset))
+
+    with contextlib.nullcontext() if is_right else pytest.raises(onnxray.Error, match="differs"):
+        export_with_relu_as(shifted, module(lambda x: x.relu()), -torch.ones(3))
 
 
 def test_declared_bounds_and_derived_sizes_are_kept():

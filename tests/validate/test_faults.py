@@ -10,7 +10,7 @@ import torch
 import onnxray
 from folders import BODY_LINE, llama, report, wrong_sets
 from onnxray._commands import validate
-from onnxray._validate import runtimes
+from onnxray._export.runners import FileRunner
 
 LINE = f"modeling_own.py:{BODY_LINE}"
 BRANCH = "x = x * mask * (1.01 if x.shape[1] > 20 else 1.5)"
@@ -126,7 +126,7 @@ def test_a_branch_on_values_is_rewritten_when_export_needs_it(own_code, capsys):
 
 def test_a_cache_that_is_wrong_only_when_fed_back_is_found(tmp_path, capsys, monkeypatch):
     """Each step alone is within rounding."""
-    run = runtimes.Session.__call__
+    run = FileRunner.__call__
 
     def drifting(self, feeds):
         results = run(self, feeds)
@@ -138,7 +138,7 @@ def test_a_cache_that_is_wrong_only_when_fed_back_is_found(tmp_path, capsys, mon
         tensor.drifted = True
         return tensor
 
-    monkeypatch.setattr(runtimes.Session, "__call__", drifting)
+    monkeypatch.setattr(FileRunner, "__call__", drifting)
     monkeypatch.setattr("onnxray._validate.comparison.to_torch", marked)
     fields = report(capsys, "-m", llama(tmp_path))
     assert (fields["verdict"], wrong_sets(fields)) == ("fault", {"generation"})

@@ -4,6 +4,7 @@ import csv
 import importlib.util
 import json
 import os
+import sys
 
 import pytest
 import torch
@@ -134,3 +135,10 @@ def test_a_cached_config_is_shown_without_asking_the_hub(hub_file, monkeypatch, 
     assert json.loads(capsys.readouterr().out)["config"]["n_layer"] == 6
     with pytest.raises(onnxray.Error):
         config.main(["-m", "distilbert/distilgpt2"])
+
+
+def test_the_default_runtime_needs_no_onnxruntime_package(own_code, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    fields = report(capsys, *own_code(PLAIN), "--inputs2", 0)
+    assert (fields["verdict"], fields["keys"]["model_trained"]) == ("ok", False)
+    assert fields["keys"]["version_onnxruntime"].startswith("1.")

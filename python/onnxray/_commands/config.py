@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> int:
     )
     with working("reading the config", given.verbose):
         library = start.open_model(recipe)
-        config = import_with_extra("_validate.subject", "config").configured(library)
+        config = import_with_extra("_validate.model_under_test", "config").configured(library)
         task = {"task": library.infer_task()} if given.task else {}
     settings = config if isinstance(config, dict) else config.to_dict()
     if given.mop and (attention := getattr(config, "_attn_implementation", None)):

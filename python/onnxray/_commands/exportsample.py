@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> int:
     request = model_flags.read_request(given)
     with working("reading the config", given.verbose):
         library = start.open_model(request.recipe)
-        import_with_extra("_validate.subject", "exportsample").configured(library)
+        import_with_extra("_validate.model_under_test", "exportsample").configured(library)
         library.model_class(request.recipe.task or library.infer_task())
     script = sample.script(request)
     if request.folder:

@@ -106,6 +106,7 @@ def main(arguments: list[str]) -> int:
     if not wanted.output:
         raise Error("name the log with -o, as in -o night.csv")
     result = run.sweep(wanted, crossed, wanted.output)
-    everything = bool(given.all or given.verbose)
-    print(json.dumps(result.to_dict(), indent=2) if given.json else result.text(everything))
-    return result.status
+    everything = bool(given.all or given.verbose or given.json)
+    report = result.report(everything)
+    print(report._render(as_json=bool(given.json), everything=everything), end="")
+    return report.status

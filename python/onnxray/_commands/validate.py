@@ -55,9 +55,9 @@ def _describe_task(name: str, as_json: bool) -> str:
 
 def _rendered(outcome: Outcome, ending: str) -> str:
     if ending == ".html":
-        return page(outcome.to_dict(), outcome.located)
+        return page(outcome.report())
     if ending == ".json":
-        return json.dumps(outcome.to_dict(), indent=2, allow_nan=False) + "\n"
+        return outcome.report()._render(as_json=True, everything=True)
     return outcome.to_csv() if ending == ".csv" else outcome.text(everything=True) + "\n"
 
 
@@ -83,4 +83,4 @@ def main(arguments: list[str]) -> int:
         everything = bool(given.all or given.verbose)
         # The keys are for scripts, and would push the verdict off a screen.
         print(outcome.text(everything, with_keys=everything or not is_terminal(sys.stdout)))
-    return outcome.status
+    return outcome.report().status

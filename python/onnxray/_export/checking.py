@@ -1,93 +1,133 @@
-"""Judging an exported file against PyTorch on one call."""
+"""Comparing an exported file with PyTorch on one call.
+
+The C library judges each output. This module gathers the evidence that only PyTorch can give.
+"""
 
 import dataclasses
-import math
-import os
 import time
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 
+from .. import _native
 from .._compare import max_diff
 from .._describe import string_type
 from .._machine import raise_if_short
-from .._model import FilePath
-from .._native import Error
-from .._report import RunError
-from .._tensors import to_numpy
+from .._native import Error, UnavailableError
+from .._tensors import to_native, to_numpy
 from . import leaves, leftovers
 from .eager import Call, Reference
 from .leaves import Path
+from .runners import Runner, UnsupportedError
 
-# What PyTorch and the file gave for each output, in float64.
+# For each output, what PyTorch gave and what it is compared with.
 Pairs: TypeAlias = dict[Path, tuple[Any, Any]]
 
-# What rounding may cost, relative to an element's size plus the output's typical size. For float32
-# it is some 800 units in the last place; the narrow types cannot spare more than 16.
-_ROUNDING = {
-    torch.float64: 1e-6,
-    torch.float32: 1e-4,
-    torch.float16: 16 * 2.0**-10,
-    torch.bfloat16: 16 * 2.0**-7,
-}
-# A model that loses more than that against float64 is allowed this many times its own loss.
-_NOISE_FACTOR = 8
-# Beyond this loss, that allowance would let nearly any result through.
-_MOST_NOISE = 0.05
-# Masks are filled with the lowest number or with infinity, as each side sees fit.
-_HUGE = 1e30
-# Stands for infinity, so that differences stay finite.
-_LARGEST = 1e300
-_NO_KERNEL = ("Could not find an implementation", "NOT_IMPLEMENTED", "not a registered function")
+_FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
 
 class MismatchError(Error):
     """An exported file does not compute what the PyTorch model does."""
 
 
-def _wide(value: Any) -> Any:
+@dataclasses.dataclass
+class Case:
+    """One call, and PyTorch's ``outputs`` for it. ``fed`` is the call as the file takes it."""
+
+    call: Call
+    outputs: Any
+    fed: Call
+
+
+class _Ruling(NamedTuple):
+    """``reason`` is a reason code, and ``error`` says the same in words."""
+
+    verdict: str
+    reason: str = ""
+    error: str = ""
+
+
+def _real_copy(value: Any) -> Any:
+    """An exported file gives a complex number as a pair of real ones."""
     array = to_numpy(value)
-    if array.dtype.kind == "c":
-        array = np.stack([array.real, array.imag], axis=-1)
-    return np.asarray(np.clip(array.astype(np.float64), -_HUGE, _LARGEST))
-
-
-def _relative_error(want: Any, have: Any) -> float:
-    if want.shape != have.shape or (np.isnan(want) != np.isnan(have)).any():
-        return math.inf
-    want, have = np.nan_to_num(want), np.nan_to_num(have)
-    size = np.abs(want)
-    ordinary = size[(size > 0) & (size < _HUGE)]
-    typical = np.median(ordinary) if ordinary.size else 1.0
-    return float((np.abs(want - have) / (size + typical)).max(initial=0))
-
-
-def _hidden_by_float64(want: Any, have: Any) -> bool:
-    """Whether two tensors of integers differ only in bits that float64 cannot hold."""
-    want, have = to_numpy(want), to_numpy(have)
-    whole = want.dtype.kind in "iu" and have.dtype.kind in "iu" and want.shape == have.shape
-    return whole and bool(((want != have) & (_wide(want) == _wide(have))).any())
+    return np.stack([array.real, array.imag], axis=-1) if array.dtype.kind == "c" else array.copy()
 
 
 def _difference(want: Any, have: Any) -> str:
     if want.shape != have.shape:
         return f"has shape {list(have.shape)}, and {list(want.shape)} in PyTorch"
-    if (np.isnan(want) != np.isnan(have)).any():
+    difference = max_diff(want, have)
+    if difference["dnan"]:
         return "is NaN on one side only"
-    return f"differs by {np.nanmax(np.abs(want - have)):.3g}"
+    if not difference["abs"] and want.dtype != have.dtype:
+        return f"has type {have.dtype}, and {want.dtype} in PyTorch"
+    return f"differs by {difference['abs']:.3g}"
+
+
+def _count_beyond(pairs: Pairs, limit: float) -> int:
+    return sum(
+        int((np.abs(want.astype(np.float64) - have.astype(np.float64)) > limit).sum())
+        for want, have in pairs.values()
+        if want.shape == have.shape
+    )
+
+
+def _named(reference: Reference, call: Call) -> Call:
+    names = reference.argument_names(call)
+    return {names[key]: call[key] for key in call}
+
+
+def _pair_up(
+    reference: Reference,
+    case: Case,
+    one: Mapping[Path, Any],
+    other: Mapping[Path, Any],
+    without_padding: bool,
+) -> Pairs:
+    """Copies the outputs that both sides have, and zeroes the positions that nothing reads."""
+    both = [path for path in other if one.get(path) is not None and other[path] is not None]
+    pairs = {path: (_real_copy(one[path]), _real_copy(other[path])) for path in both}
+    alike = {path: pair for path, pair in pairs.items() if pair[0].shape == pair[1].shape}
+    leftovers.blank_dropped(case.outputs, alike)
+    if without_padding:
+        leftovers.blank_padding(_named(reference, case.call), case.outputs, alike)
+    return pairs
+
+
+def _distances(reference: Reference, case: Case, one: Any, other: Any) -> dict[Path, float]:
+    """How far apart two of PyTorch's own results are, in each output."""
+    pairs = _pair_up(reference, case, leaves.tensors(one), leaves.tensors(other), True)
+    return {
+        path: _native.output_distance(to_native(want), to_native(have))
+        for path, (want, have) in pairs.items()
+    }
+
+
+def _noise(reference: Reference, case: Case, result: Any) -> dict[Path, float]:
+    """What PyTorch loses to rounding in each output, measured against a run in float64."""
+    precise = reference.in_float64(case.call)
+    narrow, wide = leaves.tensors(result), leaves.tensors(precise)
+    # A mask's lowest float64 overflows in a softmax that computes in float32, which gives NaN.
+    return {
+        path: distance
+        for path, distance in _distances(reference, case, precise, result).items()
+        if wide[path].isnan().sum() <= narrow[path].isnan().sum()
+    }
+
+
+def _roundoff(reference: Reference, call: Call) -> float:
+    """The roundoff of the narrowest float in use, since a result may be widened only at the end."""
+    used = {each.dtype for each in (*reference.model.parameters(), *leaves.tensors(call).values())}
+    return float(max((torch.finfo(each).eps / 2 for each in _FLOATS if each in used), default=0))
 
 
 @dataclasses.dataclass
 class Checker:
-    """``inputs`` and ``outputs`` say which tensor of a call each name in the file stands for.
+    """``inputs`` and ``outputs`` say which tensor of a call each name in the file stands for."""
 
-    ``run`` maps the file's inputs to its outputs, both by name, or raises Error.
-    """
-
-    run: Callable[[dict[str, Any]], Mapping[str, Any]]
+    run: Runner
     reference: Reference
     inputs: Mapping[str, Path]
     outputs: Mapping[str, Path]
@@ -95,149 +135,104 @@ class Checker:
     rtol: float | None = None
     hist: Sequence[float] = ()
 
-    def check(self, call: Call, outputs: Any, fed: Call | None = None) -> dict[str, Any]:
-        """A row whose ``verdict`` is ok, fault or unchecked. ``fed`` is the file's ``call``."""
-        given = leaves.leaves(call if fed is None else fed)
-        return self.check_feeds(
-            call, outputs, {name: given[at] for name, at in self.inputs.items()}
-        )
+    @property
+    def tolerance(self) -> tuple[float, float] | None:
+        """The user's atol and rtol, which replace the library's rule."""
+        if self.atol is None and self.rtol is None:
+            return None
+        return self.atol or 0, self.rtol or 0
 
-    def check_feeds(self, call: Call, outputs: Any, feeds: dict[str, Any]) -> dict[str, Any]:
+    def feeds(self, case: Case) -> dict[str, Any]:
+        given = leaves.leaves(case.fed)
+        return {name: given[path] for name, path in self.inputs.items()}
+
+    def check(
+        self, case: Case, changes: Mapping[str, Any] | None = None, nodes_agree: bool = False
+    ) -> dict[str, Any]:
+        """Returns a row whose ``verdict`` is ok, fault or unchecked.
+
+        ``changes`` replace some of the file's inputs. An output that is off by more than rounding
+        is a fault, unless the locator has found that ``nodes_agree``: see locating.py.
+        """
+        feeds = self.feeds(case) | dict(changes or {})
         row: dict[str, Any] = {"inputs": string_type(feeds, with_shape=True)}
         row["shapes"] = {name: tuple(tensor.shape) for name, tensor in feeds.items()}
         start = time.perf_counter()
         try:
             results = self.run(feeds)
+        except UnavailableError:
+            raise
+        except UnsupportedError as error:
+            ruling = _Ruling("unchecked", "unsupported", " ".join(str(error).split()))
         except Error as error:
             raise_if_short(error)
-            reason = " ".join(str(error).split())
-            verdict = "unchecked" if any(sign in reason for sign in _NO_KERNEL) else "fault"
-            findings = error.report.findings if isinstance(error, RunError) else []
-            if findings and findings[0].nodes:
-                reason = f"at {findings[0].nodes[0]}, {' '.join(findings[0].message.split())}"
-            return row | {"SUCCESS": False, "verdict": verdict, "error": reason}
-        row["ort_duration"] = time.perf_counter() - start
-        expected = leaves.leaves(outputs)
+            ruling = _Ruling("fault", "does_not_run", " ".join(str(error).split()))
+        else:
+            row["ort_duration"] = time.perf_counter() - start
+            ruling = self._compare(case, results, nodes_agree, row)
+        row |= {"SUCCESS": ruling.verdict == "ok", "verdict": ruling.verdict}
+        return row if row["SUCCESS"] else row | {"reason": ruling.reason, "error": ruling.error}
+
+    def _compare(
+        self, case: Case, results: Mapping[str, Any], nodes_agree: bool, row: dict[str, Any]
+    ) -> _Ruling:
+        """Judges the results, and adds their measures to the row."""
+        expected = leaves.leaves(case.outputs)
         names = {p: name for name, p in self.outputs.items() if expected.get(p) is not None}
         got = {path: results[name] for path, name in names.items()}
-        trusted = leftovers.pads_with_zeros(self.reference.model)
-        pairs = self._pairs(call, outputs, expected, got, without_padding=trusted)
+        knows_padding = leftovers.pads_with_zeros(self.reference.model)
+        pairs = _pair_up(self.reference, case, expected, got, without_padding=knows_padding)
         row |= max_diff(*([pair[side] for pair in pairs.values()] for side in (0, 1)))
-        for limit in self.hist:
-            alike = [(want, have) for want, have in pairs.values() if want.shape == have.shape]
-            row[f">{limit}"] = sum(int((np.abs(a - b) > limit).sum()) for a, b in alike)
+        row |= {f">{limit}": _count_beyond(pairs, limit) for limit in self.hist}
         row["outputs_torch"] = string_type([expected[path] for path in names], with_shape=True)
         row["outputs_ort"] = string_type(list(results.values()), with_shape=True)
         row["outputs_empty"] = [names[path] for path, (want, _) in pairs.items() if not want.size]
-        verdict, reason = self._verdict(call, outputs, pairs, names)
-        if verdict == "fault" and not trusted and "attention_mask" in self._named(call):
-            unpadded = self._pairs(call, outputs, expected, got, without_padding=True)
-            if self._verdict(call, outputs, unpadded, names)[0] == "ok":
-                verdict = "unchecked"
-                reason += ", but only where attention_mask starts with zeros, which may be padding"
-        if verdict == "ok" and self.atol is None and self.rtol is None:
-            for path in (path for path in got if _hidden_by_float64(expected[path], got[path])):
-                verdict, reason = "fault", f"{names[path]} differs in its lowest bits"
-        row |= {"SUCCESS": verdict == "ok", "verdict": verdict}
-        return row | {"error": reason} if reason else row
+        ruling = self._judge(case, pairs, names, nodes_agree)
+        has_mask = "attention_mask" in _named(self.reference, case.call)
+        if ruling.verdict == "fault" and has_mask and not knows_padding:
+            unpadded = _pair_up(self.reference, case, expected, got, without_padding=True)
+            if self._judge(case, unpadded, names, nodes_agree).verdict == "ok":
+                where = "only where attention_mask starts with zeros, which may be padding"
+                return _Ruling("unchecked", "maybe_padding", f"{ruling.error}, but {where}")
+        return ruling
 
-    def _named(self, call: Call) -> Call:
-        names = self.reference.argument_names(call)
-        return {names[key]: call[key] for key in call}
-
-    def _pairs(
-        self,
-        call: Call,
-        outputs: Any,
-        one: Mapping[Path, Any],
-        other: Mapping[Path, Any],
-        without_padding: bool,
-    ) -> Pairs:
-        both = [path for path in other if one.get(path) is not None and other[path] is not None]
-        pairs = {path: (_wide(one[path]), _wide(other[path])) for path in both}
-        alike = {path: pair for path, pair in pairs.items() if pair[0].shape == pair[1].shape}
-        leftovers.blank_dropped(outputs, alike)
-        if without_padding:
-            leftovers.blank_padding(self._named(call), outputs, alike)
-        return pairs
-
-    def _spread(self, call: Call, outputs: Any, one: Any, other: Any) -> dict[Path, float]:
-        """How far apart two of PyTorch's own results are, in each output."""
-        pairs = self._pairs(call, outputs, leaves.tensors(one), leaves.tensors(other), True)
-        return {path: _relative_error(*pair) for path, pair in pairs.items()}
-
-    def _noise(self, call: Call, outputs: Any, once: Any) -> dict[Path, float]:
-        """What PyTorch loses to rounding, where float64 can tell."""
-        precise = self.reference.in_float64(call)
-        narrow, wide = leaves.tensors(once), leaves.tensors(precise)
-        # The lowest float64 of a mask is infinite in a softmax that insists on float32.
-        spoilt = [
-            p for p in wide if p in narrow and wide[p].isnan().sum() > narrow[p].isnan().sum()
-        ]
-        spread = self._spread(call, outputs, once, precise)
-        return {path: error for path, error in spread.items() if path not in spoilt}
-
-    def _rounding(self, call: Call, expected: Any) -> float:
-        """That of the narrowest type in use, since a result may be widened only at the end."""
-        expected = torch.as_tensor(expected)
-        if not (expected.is_floating_point() or expected.is_complex()):
-            return 0.0
-        used = [*self.reference.model.parameters(), *leaves.tensors(call).values(), expected]
-        return max(_ROUNDING.get(each.dtype, 0.0) for each in used) or _ROUNDING[torch.float32]
-
-    def _verdict(
-        self, call: Call, outputs: Any, pairs: Pairs, names: dict[Path, str]
-    ) -> tuple[str, str]:
+    def _judge(
+        self, case: Case, pairs: Pairs, names: Mapping[Path, str], nodes_agree: bool
+    ) -> _Ruling:
+        """The ruling on the first wrong output, or else on the first unchecked one."""
         if not pairs:
-            return "unchecked", "there is no output to compare"
-        if self.atol is not None or self.rtol is not None:
-            for path, (want, have) in pairs.items():
-                limits = self.rtol or 0, self.atol or 0
-                if want.shape != have.shape or not np.allclose(have, want, *limits, True):
-                    return "fault", f"{names[path]} {_difference(want, have)}"
-            return "ok", ""
-        expected = leaves.leaves(outputs)
-        excess = {
-            path: _relative_error(*pair) - self._rounding(call, expected[path])
-            for path, pair in pairs.items()
-        }
-        lost = [p for p, (want, _) in pairs.items() if want.any() and not np.nan_to_num(want).any()]
-        doubt = f"{names[lost[0]]} is all NaN in PyTorch itself" if lost else ""
-        if not (suspects := [path for path in pairs if excess[path] > 0]):
-            return "unchecked" if doubt else "ok", doubt
-        once = self.reference.attempt(call)
-        chance = self._spread(call, outputs, once, self.reference.attempt(call))
-        noises = self._noise(call, outputs, once)
-        for path in suspects:
-            noise = noises.get(path, 0.0)
-            if chance.get(path):
-                doubt = f"{names[path]} is random in PyTorch: is the model in training mode?"
-            elif excess[path] > _NOISE_FACTOR * noise or math.isinf(excess[path]):
-                return "fault", f"{names[path]} {_difference(*pairs[path])}"
-            elif noise > _MOST_NOISE:
-                doubt = f"{names[path]} is mostly rounding error in PyTorch itself"
-        return "unchecked" if doubt else "ok", doubt
+            return _Ruling("unchecked", "outputs_not_compared", "there is no output to compare")
+        reference, roundoff = self.reference, _roundoff(self.reference, case.call)
+
+        def grade(path: Path, noise: float = 0, agreed: bool = False) -> tuple[str, str]:
+            want, have = map(to_native, pairs[path])
+            return _native.judge_output(want, have, roundoff, noise, agreed, self.tolerance)
+
+        grades = {path: grade(path) for path in pairs}
+        differing = [path for path in pairs if grades[path][0] in ("suspect", "wrong")]
+        if differing and self.tolerance is None:
+            # This evidence takes three more runs of the model, so it is gathered only now.
+            again = reference.attempt(case.call)
+            randomness = _distances(reference, case, again, reference.attempt(case.call))
+            noise = _noise(reference, case, again)
+            for path in differing:
+                grades[path] = grade(path, noise.get(path, 0))
+                if randomness.get(path):
+                    grades[path] = "unchecked", "random_model"
+                elif grades[path][0] == "suspect" and nodes_agree:
+                    grades[path] = grade(path, agreed=True)
+        for path, (found, reason) in grades.items():
+            if found in ("suspect", "wrong"):
+                return _Ruling("fault", reason, f"{names[path]} {_difference(*pairs[path])}")
+        for path, (found, reason) in grades.items():
+            if found == "unchecked":
+                return _Ruling("unchecked", reason, f"{names[path]} {_doubt(reason, *pairs[path])}")
+        return _Ruling("ok")
 
 
-def judge(rows: Sequence[Mapping[str, Any]], file: FilePath | None) -> None:
-    name = os.fspath(file) if file else "the exported model"
-    if faults := [row for row in rows if row["verdict"] == "fault"]:
-        # Every layer of a cache has the same shape.
-        shapes = list(faults[0]["shapes"].items())
-        shown = ", ".join(f"{n} {list(shape)}" for n, shape in shapes[:4]) + ", ..." * bool(
-            shapes[4:]
-        )
-        raise MismatchError(
-            f"{name} is wrong on {len(faults)} of {len(rows)} inputs tried: {faults[0]['error']}\n"
-            f"  with {shown}\n"
-            + (
-                "  it is right on the first, so export may have fixed a branch or a size"
-                if rows[0]["SUCCESS"]
-                else "  onnxray.sbs finds the operator"
-            )
-        )
-    if unchecked := [row for row in rows if row["verdict"] == "unchecked"]:
-        warnings.warn(f"{name} is unchecked: {unchecked[0]['error']}", stacklevel=3)
-    elif rows and (empty := set.intersection(*(set(row["outputs_empty"]) for row in rows))):
-        reason = f"{min(empty)} is empty on every input tried; give an example that fills it"
-        warnings.warn(f"{name} is unchecked: {reason}", stacklevel=3)
+def _doubt(reason: str, want: Any, have: Any) -> str:
+    if reason == "random_model":
+        return "is random in PyTorch: is the model in training mode?"
+    if reason == "no_finite_output":
+        return "is all NaN in PyTorch itself"
+    return f"{_difference(want, have)}, which may be rounding that the model amplifies"

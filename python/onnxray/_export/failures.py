@@ -1,6 +1,7 @@
 """An export failure in a few lines: the user's line, the cause and, where we know it, the fix."""
 
 import contextlib
+import dataclasses
 import os
 import re
 import sys
@@ -20,10 +21,22 @@ _PATCHES = "export under onnxray.torch_export_patches(patch_transformers=True)"
 _TORCH_PATCHES = "export under onnxray.torch_export_patches(patch_torch=True)"
 
 
+@dataclasses.dataclass(frozen=True)
+class Diagnosis:
+    """Why an export failed. ``text`` has the ``cause``, the lines at fault and the fix."""
+
+    cause: str
+    text: str
+    # The line at fault, as "file.py:12".
+    source: str | None = None
+    rewrite_may_help: bool = False
+
+
 class ExportError(Error):
     """A model could not be exported. ``details`` holds all that torch said, traceback included."""
 
     details = ""
+    diagnosis: Diagnosis | None = None
 
 
 class _Known(NamedTuple):
@@ -33,6 +46,7 @@ class _Known(NamedTuple):
     cause: str
     fix: str
     code: str = ""
+    rewrite_may_help: bool = False
 
 
 _FROZEN = "use example sizes above 1, and x.shape[0] for len(x); stop_if_static=1 finds the line"
@@ -45,12 +59,14 @@ _KNOWN = (
         "the number of iterations depends on a tensor's values",
         "export under onnxray.torch_export_rewrite([model]), or use onnxray.simple_loop_for",
         r"\b(for|while)\b",
+        rewrite_may_help=True,
     ),
     _Known(
         _DATA,
         "a branch depends on a tensor's values, which export cannot see",
         "export under onnxray.torch_export_rewrite([model]), or use torch.where or torch.cond",
         r"\b(if|elif)\b",
+        rewrite_may_help=True,
     ),
     _Known(
         _DATA,
@@ -148,7 +164,7 @@ def _is_installed(frame: traceback.FrameSummary) -> bool:
 
 
 def _recorded_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    """Where the model made the node being translated: its own frames are long gone by then."""
+    """The frames that export recorded for the node that was being translated."""
     text = ""
     for frame, _ in traceback.walk_tb(error.__traceback__):
         for name in ("n", "node"):
@@ -177,22 +193,26 @@ def _place(label: str, frame: traceback.FrameSummary) -> list[str]:
     return [f"  {label:6} {name}:{frame.lineno}, in {frame.name}", *source]
 
 
-def _diagnose(chain: list[BaseException], code: str) -> tuple[str, str | None]:
+def _find_cause(chain: list[BaseException], code: str) -> tuple[str, _Known | None]:
     for error in reversed(chain):
         text = f"{type(error).__name__}: {error}"
         for known in _KNOWN:
             if (match := re.search(known.message, text)) and re.search(known.code, code):
-                return match.expand(known.cause), known.fix
+                return match.expand(known.cause), known
     lines = [line.strip() for line in str(chain[-1]).strip().splitlines()] or [""]
-    first_line = " ".join(lines[: 2 if lines[0].endswith(":") else 1])
-    return f"{type(chain[-1]).__name__}: {first_line}".removesuffix(": "), None
+    opening = " ".join(lines[: 2 if lines[0].endswith(":") else 1])
+    return f"{type(chain[-1]).__name__}: {opening}".removesuffix(": "), None
 
 
-def explain(error: BaseException) -> str:
+def diagnose(error: BaseException) -> Diagnosis:
+    if isinstance(error, ExportError) and error.diagnosis:
+        return error.diagnosis
+    if isinstance(error, Error):
+        return Diagnosis(str(error).partition("\n")[0], str(error))
     chain = _chain(error)
     frames = _model_frames(chain)
     code = f"{Path(frames[-1].filename).name} {frames[-1].line}" if frames else ""
-    cause, fix = _diagnose(chain, code)
+    cause, known = _find_cause(chain, code)
     if len(cause) > _LONGEST_CAUSE:
         cause = cause[:_LONGEST_CAUSE] + "..."
     lines = [f"export failed: {cause}"]
@@ -201,13 +221,14 @@ def explain(error: BaseException) -> str:
         callers = [frame for frame in frames if not _is_installed(frame)]
         if callers and callers[-1] is not frames[-1]:
             lines += _place("from", callers[-1])
-    if fix:
-        lines.append(f"  fix    {fix}")
-    return "\n".join(lines)
+    if known:
+        lines.append(f"  fix    {known.fix}")
+    source = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else None
+    return Diagnosis(cause, "\n".join(lines), source, bool(known and known.rewrite_may_help))
 
 
 class _HeldOutput:
-    """Stands for stderr, which it becomes on release: a log handler made meanwhile keeps it."""
+    """Holds back stderr. After its release it writes through, since a log handler may keep it."""
 
     def __init__(self) -> None:
         self.stderr = sys.stderr
@@ -254,6 +275,8 @@ class explained:  # noqa: N801 - used like a function
         if ours is not None and not self._full:
             raise ours.with_traceback(None) from None
         hint = f"\n  (verbose=1 or {_TRACEBACK_VARIABLE}=1 shows the full traceback)"
-        failure = ExportError(str(ours) if ours else explain(error) + ("" if self._full else hint))
+        diagnosis = diagnose(ours or error)
+        failure = ExportError(diagnosis.text if ours or self._full else diagnosis.text + hint)
+        failure.diagnosis = diagnosis
         failure.details = output + "".join(traceback.format_exception(error))
         raise failure from (error if self._full else None)

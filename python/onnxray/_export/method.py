@@ -7,8 +7,8 @@ from typing import Any
 from .._compatibility import accepts_legacy_arguments, without_ignored
 from .._model import FilePath
 from .._native import Error
-from .checking import judge
 from .eager import overridden
+from .locating import raise_or_warn
 from .observer import InputObserver
 from .to_onnx import to_onnx
 
@@ -20,7 +20,7 @@ class MethodExporter:
         self._model, self._name, self._calls = mod, method_name, calls
         self._method, self._options = getattr(mod, method_name), options
         self._observer = InputObserver()
-        self._exported = False
+        self._program: Any = None
         # generate() reads the signature to choose what it passes.
         self.__signature__ = inspect.signature(self._method)
 
@@ -41,19 +41,23 @@ class MethodExporter:
         guessed = self._observer.infer_dynamic_shapes(batched)
         args, kwargs = self._observer.infer_arguments(as_args_kwargs=True)
         shapes = guessed if dynamic_shapes is None else dynamic_shapes
-        to_onnx(self._model, args, kwargs, dynamic_shapes=shapes, method_name=self._name, **options)
-        self._exported = True
+        exported = to_onnx(
+            self._model, args, kwargs, dynamic_shapes=shapes, method_name=self._name, **options
+        )
+        self._program = exported.exported_program
         if options.get("check", True):
-            judge(self.check_discrepancies(), options["filename"])
+            raise_or_warn(self.check_discrepancies(), options["filename"])
 
     @accepts_legacy_arguments
     def check_discrepancies(self, *args: Any, **options: Any) -> Any:
         """As :meth:`InputObserver.check_discrepancies`, on the file written."""
-        if not self._exported:
+        if self._program is None:
             seen = self._observer.num_obs()
             raise Error(f"nothing was exported: {seen} of {self._calls} calls were seen")
         with overridden(self._model, self._name, self._method):
-            return self._observer.check_discrepancies(self._options["filename"], *args, **options)
+            return self._observer.check_discrepancies(
+                self._options["filename"], *args, program=self._program, **options
+            )
 
 
 @accepts_legacy_arguments

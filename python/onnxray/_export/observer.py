@@ -14,14 +14,15 @@ from torch.export import Dim
 
 from .._compare import max_diff
 from .._compatibility import accepts_legacy_arguments
-from .._jobs import run
 from .._model import ModelSource, load
 from .._native import Error
 from . import decoding, leaves, probes
 from .cache_trees import is_cache
-from .checking import Checker
+from .checking import Case, Checker
 from .eager import Call, Reference, overridden, split
 from .leaves import Axes, Path
+from .locating import check_cases
+from .runners import FileRunner
 
 # The search for an example is cubic in this. The first calls of generate() are enough.
 _CALLS_COMBINED = 4
@@ -279,12 +280,16 @@ class InputObserver:
         hist: Sequence[float] = (0.1, 0.01),
         *,
         include_io: bool = True,
+        program: Any = None,
     ) -> list[dict[str, Any]]:
         """Runs the file on each call seen. A row has ``SUCCESS``, and ``error`` if that is false.
 
-        With no ``atol`` or ``rtol``, what rounding explains is allowed.
+        With no ``atol`` or ``rtol``, what rounding explains is allowed. Given the ``program`` that
+        the file was exported from, or an ONNXProgram, a larger difference is settled node by node.
         """
         model = load(getattr(onnx_model, "model_proto", onnx_model))
+        if program is None:
+            program = getattr(onnx_model, "exported_program", None)
         aligned, calls = self._aligned()[0], self._calls()
         with self._paused():
             outputs = [
@@ -294,9 +299,9 @@ class InputObserver:
             fullest = max(outputs, key=lambda output: len(leaves.tensors(output)))
             inputs = _paired(model.inputs, aligned[0], "past_key_values", "inputs")
             results = _paired(model.outputs, fullest, "present", "outputs")
-            runner = functools.partial(run, model)
+            runner = FileRunner(model)
             checker = Checker(runner, self._reference, inputs, results, atol, rtol, hist)
-            rows = list(map(checker.check, calls, outputs, aligned))
+            rows = check_cases(checker, map(Case, calls, outputs, aligned), program, runner)
         for index, row in enumerate(rows):
             fed = leaves.tensors(aligned[index])
             row |= {"index": index, "duration_torch": self._seen[index].seconds}

@@ -1,7 +1,6 @@
 """Exporting a model to ONNX, and checking the file against PyTorch."""
 
 import contextlib
-import functools
 import inspect
 import itertools
 import pathlib
@@ -14,13 +13,14 @@ import torch
 
 from .._compatibility import accepts_legacy_arguments
 from .._files import replacing, scratch_folder
-from .._jobs import run
 from .._model import FilePath, load
 from .._native import Error
 from . import capture, conversion, leaves, naming, probes
-from .checking import Checker, judge
+from .checking import Case, Checker
 from .eager import Call, Reference, split
 from .leaves import Axes, Path
+from .locating import check_cases, raise_or_warn
+from .runners import FileRunner
 
 _EXPORTERS = ("onnx-dynamo", "dynamo")
 
@@ -134,9 +134,11 @@ def to_onnx(
             first = [(call, expected)] + (
                 [] if example is call else [(example, reference(example))]
             )
-            checker = Checker(functools.partial(run, load(target)), reference, inputs, outputs)
-            exported.checks = list(itertools.starmap(checker.check, itertools.chain(first, others)))
-    judge(exported.checks, filename)
+            cases = (Case(each, result, each) for each, result in itertools.chain(first, others))
+            runner = FileRunner(load(target))
+            checker = Checker(runner, reference, inputs, outputs)
+            exported.checks = check_cases(checker, cases, program, runner)
+    raise_or_warn(exported.checks, filename)
     if dynamic and len(exported.checks) == 1:
         warnings.warn("other sizes are unchecked: the model refused all those tried", stacklevel=2)
     if verbose and check:

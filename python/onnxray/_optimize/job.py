@@ -15,8 +15,9 @@ from .._inspect import info
 from .._jobs import Inputs, SbsOptions, sbs
 from .._machine import raise_if_short
 from .._model import FilePath, Model, load
-from .._native import Error, add_fault
+from .._native import Error
 from .._report import Report
+from .._report_builder import ReportBuilder, fault
 from .._text import first_line
 from .interface import Interface, drop_inner_shapes
 from .standard_norms import has_fused_norms, standardize_norms
@@ -151,9 +152,12 @@ def _compare(
         if not found:
             raise
         raise Error(f"{source}: the result cannot be compared with it: {found[0][1]}") from error
-    for kind, message in found:
-        add_fault(report._handle, kind, message)
-    return Report(report._handle)
+    if not found:
+        return report
+    builder = ReportBuilder(report)
+    for reason, message in found:
+        builder.add(fault(reason, message))
+    return builder.finish()
 
 
 def optimize(

@@ -75,5 +75,7 @@ def faults(onnx: ModuleType, source: Path, result: bytes) -> list[tuple[str, str
         if (change := next(_changes(part, before[part], after[part]), None))
     ]
     if cause := _new_rejection(onnx, source, result):
-        found.append(("invalid_file", f"onnx.checker accepts the model, but rejects the result: {cause}"))
+        found.append(
+            ("invalid_file", f"onnx.checker accepts the model, but rejects the result: {cause}")
+        )
     return found

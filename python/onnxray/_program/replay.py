@@ -1,26 +1,18 @@
 """Single nodes of the ONNX model with PyTorch's inputs and results, to run in another process."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from .._edit import extract
-from .._files import replacing, spare
+from .. import _native
+from .._files import spare
 from .._inspect import find
 from .._jobs import run
-from .._model import Model, load
-from .._tensors import declaration, to_numpy
+from .._model import Model
+from .._tensors import to_native, to_numpy
 from .graph import ProgramGraph
-
-
-def _savable(arrays: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: each.astype(np.float32) if each.dtype.kind == "V" else each
-        for name, each in arrays.items()
-    }
 
 
 def write_replays(
@@ -58,18 +50,19 @@ def write_replays(
         own = run(model, declared, tensors=[*model.inputs, *cuts, tensor], **options)
         target = folder / re.sub(r"[^\w-]", "_", tensor)[:200]
         spare(sources, target.glob("*"))
-        with replacing(target / "replay.json", for_bug_report=True) as description:
-            part = description.with_name("model.onnx")
-            types = {name: declaration(array) for name, array in own.items()}
-            extract(model, part, inputs=cuts, outputs=tensor, types=types)
-            feeds = {name: own[name] for name in load(part).inputs}
-            for name in feeds.keys() & partners.keys():
-                theirs = to_numpy(reference[partners[name]])
-                if theirs.size == own[name].size:
-                    feeds[name] = theirs.astype(own[name].dtype).reshape(own[name].shape)
-            expected = {tensor: to_numpy(reference[row["reference"]])}
-            np.savez(description.with_name("inputs.npz"), **_savable(feeds))
-            np.savez(description.with_name("expected.npz"), **_savable(expected))
-            description.write_text(json.dumps({"format": 1} | row, indent=2))
+        feeds = {name: own[name] for name in (*model.inputs, *cuts)}
+        for name in feeds.keys() & partners.keys():
+            theirs = to_numpy(reference[partners[name]])
+            if theirs.size == own[name].size:
+                feeds[name] = theirs.astype(own[name].dtype).reshape(own[name].shape)
+        _native.write_replay(
+            model._handle,
+            tensor,
+            [(name, to_native(array)) for name, array in feeds.items()],
+            to_native(own[tensor]),
+            to_native(reference[row["reference"]]),
+            json.dumps({"format": 1} | row, indent=2),
+            os.fsencode(target),
+        )
         written.append(target)
     return written

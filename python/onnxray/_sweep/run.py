@@ -2,11 +2,14 @@
 
 import contextlib
 import dataclasses
+import functools
 import sys
 from collections.abc import Generator
 from typing import Any
 
 from .._extras import import_with_extra, require
+from .._report import Report
+from .._report_builder import ReportBuilder, fault
 from .._text import counted, printable
 from . import local, log, progress, rows
 from .fingerprint import COLUMN, State
@@ -14,9 +17,8 @@ from .jobs import Job
 from .plan import Plan
 from .process import Limits
 
-_VERDICTS = ("ok", "fault", "unchecked")
 _CRASH_COLUMNS = ("ERR_crash", "ERR_timeout", "ERR_memory")
-_SHOWN_JOBS, _LONGEST_LINE, _NAMED_JOBS = 15, 158, 5
+_SHOWN_JOBS, _LONGEST_LINE, _NAMED_JOBS = 15, 150, 5
 
 
 @dataclasses.dataclass
@@ -25,66 +27,61 @@ class Result:
     ended: list[tuple[Job, rows.Row]]
     resumed: int
 
-    def count(self, verdict: str) -> int:
+    def _count(self, verdict: str) -> int:
         return sum(row["verdict"] == verdict for _, row in self.ended)
 
-    def crashed(self) -> int:
-        return sum(any(row.get(key) for key in _CRASH_COLUMNS) for _, row in self.ended)
+    def _is_faulty_crash(self, row: rows.Row) -> bool:
+        """If no job was ok, the machine may be the cause of a crash."""
+        return self._any_ok and any(row.get(key) for key in _CRASH_COLUMNS)
 
-    @property
-    def status(self) -> int:
-        """The exit status. A crash counts as a fault only if another job was ok."""
-        if self.count("fault") or (self.crashed() and self.count("ok")):
-            return 1
-        return 2 if self.count("unchecked") else 0
+    @functools.cached_property
+    def _any_ok(self) -> bool:
+        return self._count("ok") > 0
 
-    def headline(self) -> str:
+    def _headline(self) -> str:
         jobs = counted(len(self.ended), "job")
-        faults, unchecked = self.count("fault"), self.count("unchecked")
+        faults, unchecked = self._count("fault"), self._count("unchecked")
         if faults:
-            rest = f", and {unchecked:,} could not be checked" * bool(unchecked)
+            rest = f", and {unchecked:,} could not be checked" if unchecked else ""
             return f"{faults:,} of {jobs} found a fault{rest}"
-        if self.status == 1:
-            return f"{self.crashed():,} of {jobs} crashed or passed a limit"
+        if crashed := sum(self._is_faulty_crash(row) for _, row in self.ended):
+            return f"{crashed:,} of {jobs} crashed or passed a limit"
         if unchecked:
             return f"{unchecked:,} of {jobs} could not be checked"
         return f"{jobs} found no fault"
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "format": 1,
-            "verdict": _VERDICTS[self.status],
-            "summary": self.headline(),
-            "resumed": self.resumed,
-            "rows": [
-                {
-                    "model_name": job.keys["model_name"],
-                    "CMD": row.get("CMD") or job.keys["CMD"],
-                    "verdict": row["verdict"],
-                    "reason": rows.reason(row) or None,
-                }
-                for job, row in self.ended
-            ],
-        }
-
-    def text(self, everything: bool) -> str:
-        wrong = [(job, row) for job, row in self.ended if row["verdict"] != "ok"]
-        wrong.sort(key=lambda each: each[1]["verdict"])
-        listed = [
-            printable(f"  {row['verdict']:9}  {job.label}: {rows.reason(row)}")
-            for job, row in wrong[: None if everything else _SHOWN_JOBS]
-        ]
-        if not everything:
-            listed = [x[:_LONGEST_LINE] + "..." * (len(x) > _LONGEST_LINE) for x in listed]
-        if hidden := len(wrong) - len(listed):
-            listed.append(f"  and {hidden:,} more, which -v lists")
-        last = f"The rows are in {self.output}."
+    def report(self, everything: bool = True) -> Report:
+        """Without ``everything``, the line about each job is shortened."""
+        builder, unchecked = ReportBuilder("sweep"), []
+        for job, row in sorted(self.ended, key=lambda each: each[1]["verdict"]):
+            line = printable(f"{job.label}: {rows.reason(row)}")
+            if not everything and len(line) > _LONGEST_LINE:
+                line = f"{line[:_LONGEST_LINE]}..."
+            if row["verdict"] == "fault":
+                builder.add(fault("job_found_fault", line))
+            elif self._is_faulty_crash(row):
+                builder.add(fault("job_crashed", line))
+            elif row["verdict"] == "unchecked":
+                builder.leave_unchecked("model_unchecked")
+                unchecked.append({"": line})
+        builder.add_text_table("Not checked:", unchecked, _SHOWN_JOBS)
+        builder.add_members({"resumed": self.resumed})
+        builder.add_rows([_json_row(job, row) for job, row in self.ended])
         if self.resumed == len(self.ended):
-            last = (
-                f"Nothing ran: {self.output} had every row. Remove it or name another to run again."
-            )
-        lines = [f"{_VERDICTS[self.status].upper()}: {self.headline()}", "", *listed]
-        return "\n".join([*lines, *[""] * bool(listed), last])
+            advice = "Remove it or name another to run again."
+            builder.add_remark("nothing_ran", f"Nothing ran: {self.output} had every row. {advice}")
+        else:
+            builder.add_remark("file_written", f"The rows are in {self.output}.")
+        return builder.finish(self._headline())
+
+
+def _json_row(job: Job, row: rows.Row) -> dict[str, Any]:
+    return {
+        "model_name": job.keys["model_name"],
+        "CMD": row.get("CMD") or job.keys["CMD"],
+        "verdict": row["verdict"],
+        "reason": rows.reason(row) or None,
+    }
 
 
 def _run_tasks(plan: Plan, task: rows.Task, jobs: list[Job]) -> Generator[rows.Row, None, None]:

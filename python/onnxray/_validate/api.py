@@ -9,32 +9,32 @@ from .._export import leaves
 from .._export.failures import ExportError
 from . import start
 from .libraries import Transformers
+from .model_under_test import ModelUnderTest, create
 from .request import Recipe, Request
 from .sets import InputSet, dynamic_axes, make_sets
-from .subject import Subject, create
 
 _DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 10.0}
 
 
-def _call(subject: Subject, inputs: InputSet) -> dict[Any, Any]:
-    """As the file takes it, short of the image that PyTorch refuses where no token is for it."""
-    spare = {spec.name for spec in subject.caller.layout.images} - inputs.calls.native.keys()
+def _call(under_test: ModelUnderTest, inputs: InputSet) -> dict[Any, Any]:
+    """The file's inputs, without an image that has no token, since PyTorch refuses that."""
+    spare = {spec.name for spec in under_test.caller.layout.images} - inputs.calls.native.keys()
     return {name: value for name, value in inputs.calls.fed.items() if name not in spare}
 
 
-def _data(subject: Subject, sets: list[InputSet]) -> dict[str, Any]:
-    weights, axes = list(subject.model.parameters()), dynamic_axes(subject.caller, sets)
-    chosen = sets if subject.library.recipe.increment else sets[:1]
+def _data(under_test: ModelUnderTest, sets: list[InputSet]) -> dict[str, Any]:
+    weights, axes = list(under_test.model.parameters()), dynamic_axes(under_test.caller, sets)
+    chosen = sets if under_test.library.recipe.increment else sets[:1]
     return {
-        "model": subject.model,
-        "configuration": subject.model.config,
-        "task": subject.task,
-        "select": subject.caller.reference.select,
-        "model_kwargs": subject.changes,
+        "model": under_test.model,
+        "configuration": under_test.model.config,
+        "task": under_test.task,
+        "select": under_test.caller.reference.select,
+        "model_kwargs": under_test.changes,
         "n_weights": sum(each.numel() for each in weights),
         "size": sum(each.nbytes for each in weights),
         "dynamic_shapes": leaves.mirror(sets[0].calls.fed, lambda path, _: axes.get(path, {})),
-        **{each.name: _call(subject, each) for each in chosen if not each.refusal},
+        **{each.name: _call(under_test, each) for each in chosen if not each.refusal},
     }
 
 
@@ -88,14 +88,17 @@ def get_untrained_model_with_inputs(
         device=str(device or "cpu"),
         seed=seed,
     )
-    subject = create(Transformers(recipe, {}, "", config) if config else start.open_model(recipe))
-    if subject.untrained:
-        warnings.warn(f"the checkpoint lacks {', '.join(subject.untrained)}", stacklevel=2)
+    under_test = create(
+        Transformers(recipe, {}, "", config) if config else start.open_model(recipe)
+    )
+    if under_test.untrained:
+        warnings.warn(f"the checkpoint lacks {', '.join(under_test.untrained)}", stacklevel=2)
     if verbose:
         print(
-            f"{type(subject.model).__name__} for {subject.task}: {subject.changes}", file=sys.stderr
+            f"{type(under_test.model).__name__} for {under_test.task}: {under_test.changes}",
+            file=sys.stderr,
         )
-    return _data(subject, make_sets(subject.caller))
+    return _data(under_test, make_sets(under_test.caller))
 
 
 def _progress(verbose: int) -> Callable[[str, float | None], None]:
@@ -187,13 +190,14 @@ def validate_model(
         verbose=verbose,
     )
     outcome, validation = start.validate(request, _progress(verbose))
+    report = outcome.report()
     if "ERR_export" in outcome.summary and not quiet:
-        raise ExportError(outcome.ordered()[0].message) from validation.trial.failure
-    data = {"findings": outcome.ordered(), "report": str(outcome)}
+        raise ExportError(report.faults[0].message) from validation.export.failure
+    data = {"findings": report.findings, "report": outcome.text(everything=False)}
     if validation and validation.sets:
-        data |= _data(validation.subject, validation.sets)
-    if validation and validation.trial and validation.trial.exported:
-        data["exported_program"] = validation.trial.exported.program
+        data |= _data(validation.under_test, validation.sets)
+    if validation and validation.export and validation.export.exported:
+        data["exported_program"] = validation.export.exported.program
     if "onnx_filename" in outcome.summary:
         data["onnx_filename"] = outcome.summary["onnx_filename"]
     return outcome.keys(), data

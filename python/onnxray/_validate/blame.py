@@ -1,4 +1,4 @@
-"""From an input set that differs to the node, the module and the line at fault."""
+"""Finding why an input set differs: a node, the runtime's optimizations, or only rounding."""
 
 import contextlib
 import dataclasses
@@ -8,19 +8,33 @@ from unittest import mock
 
 import torch
 
-from .._export import conversion, leaves
+from .._export import conversion
+from .._export.checking import Case
 from .._export.eager import Reference
-from .._files import scratch_folder
-from .._jobs import sbs
+from .._export.locating import Cause, Location, compare_nodes, locate
+from .._export.runners import FileRunner
+from .._jobs import run, sbs
 from .._machine import raise_if_short
 from .._native import Error
-from .._report import Finding, RunError
-from .._text import first_line
+from .._report import Finding, Report, RunError
+from .._report_builder import fault, note
 from . import runtimes
-from .comparison import Comparer
-from .outcome import finding
+from .comparison import Comparer, Row
 from .request import Request
-from .sets import InputSet
+
+_OPTIMIZED = "the file is right, but not once ONNX Runtime's graph optimizations have changed it"
+
+
+@dataclasses.dataclass
+class Blame:
+    """The row with its final verdict, and the findings that explain it if that is a fault.
+
+    ``located`` is the report of sbs that they come from.
+    """
+
+    row: Row
+    findings: list[Finding] = dataclasses.field(default_factory=list)
+    located: Report | None = None
 
 
 class _AsInEager(Reference):
@@ -32,9 +46,8 @@ class _AsInEager(Reference):
             yield
 
 
-def _retraced(comparer: Comparer, inputs: InputSet, request: Request, patched: bool) -> Any:
-    """A trace for these very sizes and values, which takes the branches that PyTorch took."""
-    reference = comparer.caller.reference
+def _retraced(reference: Reference, case: Case, request: Request, patched: bool) -> Any:
+    """Traces the model for these sizes and values, so it takes the branches that PyTorch took."""
     if not patched:
         reference = _AsInEager(reference.model, reference.method, reference.select)
     patches = dict(request.patches) if patched else {"patch": False}
@@ -42,77 +55,99 @@ def _retraced(comparer: Comparer, inputs: InputSet, request: Request, patched: b
         conversion.exporting(reference.model, patches, 0),
         torch._functorch.config.patch(fake_tensor_propagate_real_tensors=not patched),
     ):
-        return conversion.trace(reference, inputs.calls.fed, {}, may_freeze=True).program
+        return conversion.trace(reference, case.fed, {}, may_freeze=True).program
 
 
-def _faithful_program(comparer: Comparer, inputs: InputSet, request: Request) -> Any:
-    """One that computes what PyTorch does here. The exported one may itself be what is wrong."""
-    for patched in (None, False, True):
-        with contextlib.suppress(Error):
-            program = comparer.exported.program
-            if patched is not None:
-                program = _retraced(comparer, inputs, request, patched)
-            if program is not None:
-                runner = runtimes.of_program(program, comparer.exported)
-                if dataclasses.replace(comparer, runner=runner).check(inputs).verdict == "ok":
-                    return program
-    return None
+def _programs(comparer: Comparer, case: Case, request: Request) -> Iterator[Any]:
+    """The exported program, then new traces, for when that one is itself wrong in this case."""
+    if comparer.exported.program is not None:
+        yield comparer.exported.program
+    for patched in (False, True):
+        try:
+            yield _retraced(comparer.caller.reference, case, request, patched)
+        except Error as error:
+            raise_if_short(error)
 
 
-def _feeds(comparer: Comparer, inputs: InputSet) -> dict[str, Any]:
-    given = leaves.leaves(inputs.calls.fed)
-    return {name: given[path] for name, path in comparer.exported.inputs.items()}
+def _in_export(comparer: Comparer, case: Case, plain: FileRunner, request: Request) -> Location:
+    for program in _programs(comparer, case, request):
+        location = locate(comparer.checker, case, program, plain)
+        if location.cause is not Cause.PROGRAM:
+            return location
+    obstacle = "no trace of the model computes what PyTorch does, to compare nodes with"
+    return Location(Cause.UNKNOWN, obstacle=obstacle)
 
 
-def _faults(report: Any) -> list[Finding]:
-    return [each for each in report.findings if each.severity == "fault"]
-
-
-def _in_optimizers(comparer: Comparer, inputs: InputSet, request: Request) -> list[Finding] | None:
-    file, feeds = comparer.exported.file, _feeds(comparer, inputs)
-    assert file is not None
-    located: list[Finding] = []
+def _failing_nodes(plain: FileRunner, feeds: dict[str, Any]) -> list[Finding]:
+    given = {name: feeds[name] for name in plain.model.inputs}
     try:
-        with scratch_folder() as folder:
-            runtimes.Session(file, request, save_as=f"{folder}/optimized.onnx")(feeds)
-            # This way round, the nodes are named as in the file.
-            if report := sbs(f"{folder}/optimized.onnx", file, feeds):
-                return None
-        located = _faults(report)
-    except Error as error:
-        raise_if_short(error)
-    cause = "the file is right, but not once ONNX Runtime's graph optimizations have changed it"
-    return [dataclasses.replace(each, kind="optimizer", message=cause) for each in located] or [
-        finding("fault", "optimizer", cause)
-    ]
-
-
-def locate(comparer: Comparer, inputs: InputSet, request: Request) -> list[Finding] | None:
-    """The causes, or a note that says why none was found. None if it is all rounding."""
-    if (file := comparer.exported.file) is None:
-        return []
-    plain = runtimes.unoptimized(file, request)
-    try:
-        plain(_feeds(comparer, inputs))
-        if dataclasses.replace(comparer, runner=plain).check(inputs).verdict == "ok":
-            if request.runtime != "onnxruntime":
-                cause = f"the file is right in ONNX Runtime, but not in --runtime {request.runtime}"
-                return [finding("fault", "runtime", cause)]
-            if inputs.name != "generation":
-                return _in_optimizers(comparer, inputs, request)
-            reason = "each step is right alone, so the error adds up in the cache"
-        elif (program := _faithful_program(comparer, inputs, request)) is None:
-            reason = "no trace of the model computes what PyTorch does, to compare nodes with"
-        elif report := sbs(program, file, inputs.calls.fed):
-            return None
-        elif located := _faults(report):
-            comparer.located = report
-            return located
-        else:
-            reason = "not every node could be compared"
+        run(plain.model, given, provider=plain.provider)
     except RunError as error:
-        return _faults(error.report)
+        return error.report.faults
     except Error as error:
         raise_if_short(error)
-        reason = first_line(error)
-    return [finding("note", "unlocated", f"the cause is not located: {reason}")]
+    return []
+
+
+def _not_located(row: Row, obstacle: str) -> Blame:
+    return Blame(row, [note("not_located", f"the cause is not located: {obstacle}")])
+
+
+def _compare_optimized(plain: FileRunner, feeds: dict[str, Any]) -> Location:
+    model, given = plain.model, {name: feeds[name] for name in plain.model.inputs}
+    return compare_nodes(lambda: sbs(model, model, given, optimize="all", provider=plain.provider))
+
+
+def _in_runtime(
+    comparer: Comparer, row: Row, plain: FileRunner, amplifies: bool, request: Request
+) -> Blame:
+    """For a file whose nodes are right in ONNX Runtime with the optimizations off.
+
+    If the model ``amplifies`` rounding, its outputs differ there too.
+    """
+    runner = comparer.runner
+    if not isinstance(runner, FileRunner):
+        location = Location(Cause.UNKNOWN)
+    elif runner.deployed:
+        location = _compare_optimized(plain, comparer.checker.feeds(row.inputs.case))
+    else:
+        return Blame(comparer.check(row.inputs, row.changes, nodes_agree=True))
+    if location.cause is Cause.ROUNDING:
+        row = comparer.check(row.inputs, row.changes, nodes_agree=True)
+        if row.verdict != "fault":
+            return Blame(row)
+    elif location.cause is Cause.UNKNOWN and amplifies and row.measures:
+        reason = f"{row.reason}, which may be rounding that the model amplifies"
+        unchecked = dataclasses.replace(row, verdict="unchecked", code="outputs_drift")
+        return Blame(dataclasses.replace(unchecked, reason=reason))
+    if not isinstance(runner, FileRunner):
+        message = f"the file is right in ONNX Runtime, but not in --runtime {request.runtime}"
+        return Blame(row, [fault("runtime_differs", message)])
+    code = "optimizer_changes_result" if row.measures else "optimizer_fails"
+    found = [dataclasses.replace(x, reason=code, message=_OPTIMIZED) for x in location.faults]
+    return Blame(row, found or [fault(code, _OPTIMIZED)], location.report)
+
+
+def settle(comparer: Comparer, row: Row, request: Request) -> Blame:
+    """Finds the cause of a row that differs. If that is rounding, the row is judged again."""
+    file, inputs = comparer.exported.file, row.inputs
+    if file is None:
+        return Blame(row)
+    if row.changes and comparer.check(inputs).verdict == "ok":
+        return _not_located(row, "each step is right alone, so the error adds up in the cache")
+    plain = runtimes.in_onnxruntime(file, request, deployed=False)
+    unoptimized = Comparer(comparer.caller, comparer.exported, plain)
+    plain_row = unoptimized.check(inputs)
+    if plain_row.verdict == "ok":
+        return _in_runtime(comparer, row, plain, False, request)
+    feeds = comparer.checker.feeds(inputs.case)
+    if plain_row.code == "does_not_run" and (failures := _failing_nodes(plain, feeds)):
+        return Blame(row, failures)
+    location = _in_export(comparer, inputs.case, plain, request)
+    if location.cause is Cause.NODE:
+        return Blame(row, location.faults, location.report)
+    if location.cause is Cause.UNKNOWN:
+        return _not_located(row, location.obstacle)
+    if unoptimized.check(inputs, nodes_agree=True).verdict == "fault":
+        return _not_located(row, "every node agrees, but rounding cannot explain the difference")
+    return _in_runtime(comparer, row, plain, True, request)

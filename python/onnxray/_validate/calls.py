@@ -21,7 +21,7 @@ from .settings import Settings
 from .tasks import Input, Layout
 from .tensors import Filler
 
-# In order of preference; the first is the name that users' scripts know.
+# In order of preference. Users' scripts expect the first name.
 _CACHE_ARGUMENTS = ("past_key_values", "cache", "cache_params")
 # A longer cache repeats this many real tokens, since computing it would take minutes.
 _LONGEST_PREFILL = 600
@@ -91,7 +91,7 @@ class Caller:
         self.reference = Reference(model, select=functools.partial(main_outputs, layout.cached))
         self._parameters = inspect.signature(model.forward).parameters
         # Why a decoder is called without a cache, if it is.
-        self.passed_over: str | None = None
+        self.cache_refusal: str | None = None
         self._cache_argument: str | None = None
         self._counts: dict[int, int] = {}
         self.layout = layout._replace(inputs=tuple(filter(self._wanted, layout.inputs)))
@@ -146,7 +146,7 @@ class Caller:
         return whole, end
 
     def step(self, whole: Mapping[str, Any], start: int, end: int, with_images: bool) -> Call:
-        """The inputs for tokens ``start`` to ``end``, short of the cache."""
+        """The inputs for tokens ``start`` to ``end``, without the cache."""
         spans = {"sequence": slice(start, end), "total": slice(0, end)}
         call = {
             spec.name: whole[spec.name][tuple(spans.get(str(a), slice(None)) for a in spec.axes)]
@@ -155,7 +155,7 @@ class Caller:
         return _nested({name: tensor.contiguous() for name, tensor in call.items()})
 
     def run(self, call: Call) -> Any:
-        """The model's own result, with a cache that nothing of ours has taken apart."""
+        """Calls the model directly, so that the cache in its result is not flattened."""
         with torch.no_grad(), state_kept(self.model):
             return self.model(**copy.deepcopy(call))
 
@@ -168,7 +168,7 @@ class Caller:
 
     @property
     def cache_argument(self) -> str:
-        """``**kwargs`` would swallow a wrong name, so the right one is that which comes back."""
+        """Goes by the cache's name in the result, since ``**kwargs`` would accept a wrong name."""
         if self._cache_argument is None:
             whole, _ = self.whole(Sizes(1, 3))
             if (cache := cache_of(self.run(self.step(whole, 0, 2, False)))) is None:
@@ -203,7 +203,7 @@ class Caller:
         return _with_length(cache, length) if length > real else cache
 
     def likeliest(self, logits: Any) -> Any:
-        """Never an image's token, for which there would be no image."""
+        """The likeliest token other than an image's, since no image would go with that."""
         banned = [images.image_token(self.settings)] if self.layout.images else []
         logits = logits[:, : self.dimensions(Sizes(1, 1)).vocabulary()].clone()
         logits[:, [token for token in banned if token < logits.shape[1]]] = -torch.inf

@@ -1,21 +1,19 @@
 """Comparing an export with PyTorch on each input set, and along a greedy generation."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 
-from .._export import leaves
 from .._export.checking import Checker
+from .._export.runners import Runner
 from .._machine import raise_if_short
 from .._program.graph import to_torch
-from .._report import Report
 from .._text import first_line
 from . import plans
 from .calls import Caller, Pair, cache_of
 from .exporters import Exported
-from .runtimes import Runner
 from .sets import InputSet, describe
 
 GENERATION = "generation"
@@ -24,53 +22,56 @@ _MEASURES = ("abs", "rel", "sum", "n", "dnan")
 
 @dataclasses.dataclass
 class Row:
-    """``verdict`` is ok, fault or unchecked, and ``reason`` says why unless it is ok.
-
-    A set that PyTorch or the exporter is known not to take is unchecked, but not one that
-    ``applies``.
-    """
+    """The result on one input set. ``verdict`` is ok, fault or unchecked."""
 
     inputs: InputSet
     verdict: str
+    # Why it is not ok, in words and as a reason code. A set that PyTorch or the exporter is known
+    # not to take has no code, and does not count against the verdict.
     reason: str = ""
+    code: str = ""
+    # Empty if the file did not run.
     measures: dict[str, float] = dataclasses.field(default_factory=dict)
-    applies: bool = True
+    # The inputs that the file was given in the place of the set's: its own cache.
+    changes: Mapping[str, Any] | None = None
 
 
-@dataclasses.dataclass
+class _Recorder:
+    """A runner that keeps its latest results."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self.results: Mapping[str, Any] = {}
+
+    def __call__(self, feeds: dict[str, Any]) -> Mapping[str, Any]:
+        self.results = self._runner(feeds)
+        return self.results
+
+
 class Comparer:
-    caller: Caller
-    exported: Exported
-    runner: Runner
-    located: Report | None = None
+    def __init__(self, caller: Caller, exported: Exported, runner: Runner) -> None:
+        self.caller, self.exported, self.runner = caller, exported, runner
+        self._recorder = _Recorder(runner)
+        self.checker = Checker(self._recorder, caller.reference, exported.inputs, exported.outputs)
 
-    def __post_init__(self) -> None:
-        self._results: Mapping[str, Any] = {}
-        self._checker = Checker(
-            self._run, self.caller.reference, self.exported.inputs, self.exported.outputs
-        )
-
-    def _run(self, feeds: dict[str, Any]) -> Mapping[str, Any]:
-        self._results = self.runner(feeds)
-        return self._results
-
-    def check(self, inputs: InputSet, changes: Mapping[str, Any] | None = None) -> Row:
-        """``changes`` take the place of some of the file's inputs."""
+    def check(
+        self, inputs: InputSet, changes: Mapping[str, Any] | None = None, nodes_agree: bool = False
+    ) -> Row:
+        """The last two arguments are those of :meth:`Checker.check`."""
         if inputs.refusal:
-            return Row(inputs, "unchecked", f"PyTorch refuses it: {inputs.refusal}", applies=False)
-        if excuse := self.exported.excuse(inputs.sizes):
-            return Row(inputs, "unchecked", excuse, applies=False)
-        given = leaves.leaves(inputs.calls.fed)
-        feeds = {name: given[path] for name, path in self.exported.inputs.items()}
-        row = self._checker.check_feeds(
-            inputs.calls.native, inputs.expected, feeds | dict(changes or {})
-        )
+            return Row(inputs, "unchecked", f"PyTorch refuses it: {inputs.refusal}")
+        if limitation := self.exported.size_limitation(inputs.sizes):
+            return Row(inputs, "unchecked", limitation)
+        row = self.checker.check(inputs.case, changes, nodes_agree)
+        # An error starts with the file's path, which is in a scratch folder.
+        reason = row.get("error", "").removeprefix(f"{self.exported.file}: ")
         measures = {name: row[name] for name in _MEASURES if name in row}
-        return Row(inputs, row["verdict"], row.get("error", ""), measures)
+        return Row(inputs, row["verdict"], reason, row.get("reason", ""), measures, changes)
 
     def _next_cache(self) -> dict[str, Any]:
         """The file's own cache, as its next inputs."""
-        made = {path[1:]: self._results[name] for name, path in self.exported.outputs.items()}
+        results = self._recorder.results
+        made = {path[1:]: results[name] for name, path in self.exported.outputs.items()}
         return {
             name: value if torch.is_tensor(value := made[path[1:]]) else to_torch(value.copy())
             for name, path in self.exported.inputs.items()
@@ -99,21 +100,21 @@ class Comparer:
             yield from self._steps(sizes)
         except Exception as error:
             raise_if_short(error)
-            # A model raises whatever a wrong input happens to cause.
+            # A model may raise any exception for an input that it does not take.
             yield InputSet(GENERATION, sizes, refusal=first_line(error))
 
-    def generate(self, start: plans.Sizes) -> Row:
-        """The file goes on from its own cache, so its errors add up as they would in use.
+    def generate(self, start: plans.Sizes, settle: Callable[[Row], Row] = lambda row: row) -> Row:
+        """Feeds the file its own cache at each step, so that its errors add up as they do in use.
 
-        Both sides are given PyTorch's tokens: the logits must agree at every step, which is more
-        than that the likeliest token does, and a near tie cannot part them.
+        Both sides get PyTorch's tokens, so a near tie cannot make them diverge, and the logits are
+        compared at every step. ``settle`` gives a step's row its final verdict.
         """
         sizes = plans.generation_start(start, self.caller.settings)
-        if self.exported.excuse(sizes):
+        if self.exported.size_limitation(sizes):
             sizes = dataclasses.replace(sizes, padding=None)
         rows: list[Row] = []
         for inputs in self._steps_or_refusal(sizes):
-            rows.append(self.check(inputs, self._next_cache() if rows else None))
+            rows.append(settle(self.check(inputs, self._next_cache() if rows else None)))
             if rows[-1].verdict != "ok":
                 reason = f"at step {len(rows)}, {rows[-1].reason}"
                 return dataclasses.replace(rows[-1], reason=reason)

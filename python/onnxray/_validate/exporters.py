@@ -17,7 +17,7 @@ import torch
 from .._export import conversion, leaves, naming
 from .._export.cache_trees import is_cache
 from .._export.eager import Call, Reference, state_kept
-from .._export.failures import ExportError, explained
+from .._export.failures import Diagnosis, ExportError, diagnose, explained
 from .._export.frozen import Freeze
 from .._export.leaves import Axes, Path
 from .._export.probes import Dimension
@@ -52,12 +52,12 @@ class Job:
 
 
 class UsageError(Error):
-    """The export was asked for in a way that cannot work, which says nothing of the model."""
+    """The export's options cannot work. This is no fault of the model."""
 
 
 @dataclasses.dataclass
 class Exported:
-    """``excuse`` says why the exporter's files never take some sizes, if they do not."""
+    """``size_limitation`` says why this exporter's files cannot take given sizes, or gives None."""
 
     inputs: dict[str, Path]
     outputs: dict[str, Path]
@@ -65,7 +65,7 @@ class Exported:
     program: Any = None
     frozen: Mapping[Dimension, Freeze] = dataclasses.field(default_factory=dict)
     patches: list[str] = dataclasses.field(default_factory=list)
-    excuse: Callable[[Sizes], str | None] = lambda sizes: None
+    size_limitation: Callable[[Sizes], str | None] = lambda sizes: None
 
 
 def _arguments(job: Job) -> tuple[Any, ...]:
@@ -77,7 +77,7 @@ def _patched(job: Job, rewrite: bool) -> Iterator[list[str]]:
     request = job.request
     patches = {**request.patches, "rewrite": rewrite, "verbose": request.verbose > 1}
     with conversion.exporting(job.reference.model, patches, request.verbose > 1) as patched:
-        yield [*patched.applied, *["rewrite"] * rewrite]
+        yield [*patched.applied, "rewrite"] if rewrite else list(patched.applied)
 
 
 def _trace(job: Job, strict: bool) -> Exported:
@@ -89,7 +89,7 @@ def _trace(job: Job, strict: bool) -> Exported:
     try:
         exported = attempt(bool(job.request.rewrite))
     except ExportError as error:
-        if job.request.rewrite is not None or "torch_export_rewrite" not in str(error):
+        if job.request.rewrite is not None or not diagnose(error).rewrite_may_help:
             raise
         try:
             exported = attempt(True)
@@ -183,7 +183,7 @@ def _custom(job: Job) -> Exported:
     return Exported(inputs, outputs, job.file, patches=applied)
 
 
-def _beyond_modelbuilder(sizes: Sizes) -> str | None:
+def _modelbuilder_limitation(sizes: Sizes) -> str | None:
     if sizes.padding:
         return "modelbuilder's attention takes no left padding"
     if sizes.past and sizes.batch > 1 and sizes.sequence > 1:
@@ -216,7 +216,9 @@ def _modelbuilder(job: Job) -> Exported:
     built = subprocess.run(list(map(str, line)), capture_output=True, text=True, check=False)
     if built.returncode:
         cause = (built.stderr.strip().splitlines() or ["it gave no reason"])[-1]
-        raise ExportError(f"export failed: {cause}")
+        failure = ExportError(f"export failed: {cause}")
+        failure.diagnosis = Diagnosis(cause, str(failure))
+        raise failure
     for file in (source / "built").glob("model.onnx*"):
         file.replace(job.file.with_name(file.name))
     model = load(job.file)
@@ -226,7 +228,7 @@ def _modelbuilder(job: Job) -> Exported:
         {name: inputs[name] for name in model.inputs},
         {name: outputs[name] for name in model.outputs},
         job.file,
-        excuse=_beyond_modelbuilder,
+        size_limitation=_modelbuilder_limitation,
     )
 
 

@@ -21,7 +21,7 @@ class Flat(torch.nn.Module):  # type: ignore[misc]
 
 
 class StrictDecoder(torch.nn.Module):  # type: ignore[misc]
-    """In Python simple enough for strict export to follow, and so for keys and values alone."""
+    """A decoder in Python that strict export can follow. Its cache holds only keys and values."""
 
     def __init__(self, model: Any, example: Call) -> None:
         from transformers import DynamicCache, EncoderDecoderCache

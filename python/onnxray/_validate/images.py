@@ -44,7 +44,7 @@ def image_token(settings: Settings) -> int:
 
 
 def count_tokens(reference: Reference, token: int, image: Mapping[str, Any]) -> int:
-    """Each architecture has its own formula, so the model itself is asked."""
+    """Runs the model to count an image's tokens, since each architecture has its own formula."""
     embedding = reference.model.get_input_embeddings().weight
     tokens = torch.full((1, 1), token, device=embedding.device)
     try:

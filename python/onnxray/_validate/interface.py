@@ -1,4 +1,4 @@
-"""What is amiss with an export's inputs: a dimension that froze, or an input that nothing reads."""
+"""Findings on an export's inputs: a dimension that froze, or an input that nothing reads."""
 
 import os
 from collections.abc import Collection
@@ -9,9 +9,9 @@ from .._export import leaves
 from .._export.frozen import Freeze
 from .._export.leaves import Path
 from .._report import Finding
+from .._report_builder import fault, note
 from .calls import Caller
 from .exporters import Exported
-from .outcome import finding
 from .sets import InputSet
 
 
@@ -30,11 +30,10 @@ def frozen(exported: Exported) -> list[Finding]:
         message += ", but PyTorch takes other sizes"
         if freeze.frame and freeze.frame.line:
             message += f"\n{freeze.frame.line}"
-            message += "\nlen(x) is a plain number: write x.shape[0]" * (
-                "len(" in freeze.frame.line
-            )
+            if "len(" in freeze.frame.line:
+                message += "\nlen(x) is a plain number: write x.shape[0]"
         tensors = list(dict.fromkeys(name for name, _ in group))
-        found.append(finding("fault", "frozen", message, tensors=tensors, source=source))
+        found.append(fault("export_froze_dimension", message, tensors=tensors, source=source))
     return found
 
 
@@ -60,13 +59,13 @@ def _matters(caller: Caller, inputs: InputSet, path: Path) -> bool:
 def unused(
     caller: Caller, exported: Exported, example: InputSet, names: Collection[str]
 ) -> list[Finding]:
-    """A fault if PyTorch's result depends on the input."""
+    """One finding for each unread input. It is a fault if PyTorch's result depends on it."""
     found = []
     for name in names:
         if _matters(caller, example, exported.inputs[name]):
             message = f"the file never reads its input {name}, but PyTorch's result depends on it"
-            found.append(finding("fault", "unused", message, tensors=[name]))
+            found.append(fault("input_ignored", message, tensors=[name]))
         else:
             message = f"the input {name} is unused, in the file and in PyTorch"
-            found.append(finding("note", "unused", message, tensors=[name]))
+            found.append(note("unused_input", message, tensors=[name]))
     return found

@@ -215,6 +215,6 @@ def open_library(recipe: Recipe, saved: Settings, subfolder: str) -> Library:
     except (Error, ModuleNotFoundError):
         raise
     except Exception as error:
-        # A config class raises whatever a wrong value happens to cause.
+        # A config class may raise any exception for a wrong value.
         cause = first_line(error.__cause__ or error)
         raise Error(f"{recipe.model_id}: {kind.name} refuses its config: {cause}") from error

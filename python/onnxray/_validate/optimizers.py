@@ -11,7 +11,7 @@ from .settings import Settings, text_parts
 
 
 def optimize(file: pathlib.Path, algorithm: str | None) -> None:
-    """The exporter has run ``ir`` already. The input sets then judge the result."""
+    """Optimizes the file in place. The exporter has already run ``ir``."""
     if algorithm and algorithm not in ("ir", "none"):
         result = optimized(algorithm, file, file)
         if found := verify(file, result):
@@ -34,7 +34,7 @@ def fusion_kinds(given: str | None) -> list[str]:
 
 
 def fuse(file: pathlib.Path, kind: str, settings: Settings) -> pathlib.Path:
-    """Sizes of 0 leave the optimizer to find them in the graph."""
+    """Writes the fused file and returns its path. For sizes of 0, the optimizer reads the graph."""
     sizes = [(p.get("num_attention_heads"), p.get("hidden_size")) for p in text_parts(settings)]
     heads, width = next((each for each in sizes if all(each)), (0, 0))
     fused, target = (

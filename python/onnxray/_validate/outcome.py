@@ -1,4 +1,4 @@
-"""What validation found, as text, JSON or a CSV row."""
+"""What validation has found so far, and its report."""
 
 import csv
 import dataclasses
@@ -6,133 +6,100 @@ import io
 from typing import Any
 
 from .._report import Finding, Report
-from .._text import csv_cell, for_json, printable
+from .._report_builder import ReportBuilder
+from .._text import csv_cell, printable
 
-_VERDICTS = ("ok", "fault", "unchecked")
-_SHOWN_FINDINGS = 8
 _LONGEST_REASON = 110
+_RESULTS = {"ok": "ok", "fault": "WRONG: ", "unchecked": "unchecked: "}
 
 
-def finding(severity: str, kind: str, message: str, **fields: Any) -> Finding:
-    blank: dict[str, Any] = dict.fromkeys(field.name for field in dataclasses.fields(Finding))
-    blank |= {"tensors": [], "nodes": [], "optimizers": []}
-    blank |= {"severity": severity, "kind": kind, "reason": kind, "message": message}
-    return Finding(**blank | fields)
-
-
-def _lines(number: int, each: Finding) -> list[str]:
-    first, *rest = each.message.splitlines()
-    lines = [f"{number:2}. {'note: ' * (each.severity == 'note')}{first}", *rest]
-    if each.nodes:
-        more = f" and {len(each.nodes) - 1} more" * (len(each.nodes) > 1)
-        lines.append(f"node {each.nodes[0]} ({each.op_type}){more}")
-    place = [
-        each.torch_op,
-        each.module and f"in {each.module}",
-        each.source and f"at {each.source}",
-    ]
-    lines += [" ".join(filter(None, place))] * (any(place) and each.kind != "export")
-    return [lines[0], *(f"    {line}" for line in lines[1:])]
+def _table_row(row: dict[str, Any], everything: bool) -> dict[str, Any]:
+    reason = row["reason"]
+    if not everything and len(reason) > _LONGEST_REASON:
+        reason = f"{reason[:_LONGEST_REASON]}..."
+    return {
+        "input set": row["name"],
+        "sizes": row["sizes"],
+        "max abs": None if row["abs"] is None else f"{row['abs']:.1e}",
+        "result": _RESULTS[row["verdict"]] + reason,
+    }
 
 
 @dataclasses.dataclass
 class Outcome:
-    """``rows`` has each input set's ``name``, ``sizes``, ``verdict``, ``abs`` and ``reason``."""
-
     model_id: str
-    about: list[str] = dataclasses.field(default_factory=list)
+    # Each input set's name, sizes, verdict, abs and reason.
     rows: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     findings: list[Finding] = dataclasses.field(default_factory=list)
+    # By reason code.
+    remarks: dict[str, str] = dataclasses.field(default_factory=dict)
+    # The reason codes of what could not be checked.
+    unchecked: list[str] = dataclasses.field(default_factory=list)
+    # The keys of the :key,value; lines.
     summary: dict[str, Any] = dataclasses.field(default_factory=dict)
-    qualifier: str = ""
-    in_doubt: bool = False
+    one_image_size: bool = False
     # The locator's report, from which the page takes its drawings.
     located: Report | None = None
 
-    def count(self, verdict: str) -> int:
+    def _count(self, verdict: str) -> int:
         return sum(row["verdict"] == verdict for row in self.rows)
+
+    def _start_report(self) -> ReportBuilder:
+        """Gives the builder all that decides the verdict."""
+        builder = ReportBuilder("validate")
+        for each in self.findings:
+            builder.add(each)
+        for reason in self.unchecked:
+            builder.leave_unchecked(reason)
+        if not self._count("ok"):
+            builder.leave_unchecked("outputs_not_compared")
+        return builder
 
     @property
     def verdict(self) -> str:
-        if any(each.severity == "fault" for each in self.findings):
-            return "fault"
-        failed = self.in_doubt or any(key.startswith("ERR_") for key in self.summary)
-        return "ok" if self.count("ok") and not failed else "unchecked"
+        return self._start_report().verdict
 
-    @property
-    def status(self) -> int:
-        return _VERDICTS.index(self.verdict)
-
-    def headline(self) -> str:
-        sets, right, wrong = len(self.rows), self.count("ok"), self.count("fault")
+    def _headline(self, verdict: str) -> str:
+        sets, right, wrong = len(self.rows), self._count("ok"), self._count("fault")
+        export = f"the export of {self.model_id}"
         if "ERR_export" in self.summary:
             return f"{self.model_id} does not export"
-        if self.verdict == "fault":
-            on = f" on {wrong} of {sets} input sets" * bool(wrong)
-            return f"the export of {self.model_id} is wrong{on}"
-        if self.verdict == "ok":
+        if verdict == "fault":
+            where = f" on {wrong} of {sets} input sets" if wrong else ""
+            return f"{export} is wrong{where}"
+        if verdict == "ok":
             share = f"{right} of {sets}" if right < sets else f"all {sets}"
-            on = f"{share} input sets" if sets > 1 else "one input set"
-            return f"the export of {self.model_id} agrees with PyTorch on {on}{self.qualifier}"
+            where = f"{share} input sets" if sets > 1 else "one input set"
+            limit = ", at one size of image" if self.one_image_size else ""
+            return f"{export} agrees with PyTorch on {where}{limit}"
         if self.rows:
-            lost = self.count("unchecked")
-            return (
-                f"the export of {self.model_id} could not be judged on {lost} of {sets} input sets"
-            )
+            unchecked = self._count("unchecked")
+            return f"{export} could not be judged on {unchecked} of {sets} input sets"
         return f"{self.model_id} was not compared with PyTorch"
-
-    def ordered(self) -> list[Finding]:
-        return sorted(self.findings, key=lambda each: each.severity != "fault")
 
     def keys(self) -> dict[str, Any]:
         return dict(sorted((self.summary | {"verdict": self.verdict}).items()))
 
-    def to_dict(self) -> dict[str, Any]:
-        findings = map(dataclasses.asdict, self.ordered())
-        return {
-            "format": 1,
-            "verdict": self.verdict,
-            "summary": self.headline(),
-            "findings": [{key: for_json(each[key]) for key in each} for each in findings],
-            "coverage": {
-                "compared": len(self.rows) - self.count("unchecked"),
-                "total": len(self.rows),
-            },
-            "rows": [{key: for_json(row[key]) for key in row} for row in self.rows],
-            "keys": {key: for_json(value) for key, value in self.keys().items()},
-        }
+    def report(self, everything: bool = True) -> Report:
+        """Without ``everything``, the table in its text has shortened reasons."""
+        builder = self._start_report()
+        for reason, remark in self.remarks.items():
+            builder.add_remark(reason, remark)
+        builder.set_coverage(len(self.rows) - self._count("unchecked"), len(self.rows))
+        builder.add_rows(self.rows)
+        builder.add_members(self.keys(), "keys")
+        table = [_table_row(row, everything) for row in self.rows]
+        builder.add_text_table("Input sets:", table, shown=len(table))
+        if self.located is not None:
+            builder.take_drawings(self.located)
+        return builder.finish(self._headline(builder.verdict))
 
     def to_csv(self) -> str:
         output, keys = io.StringIO(), self.keys()
         csv.writer(output).writerows([map(csv_cell, keys), map(csv_cell, keys.values())])
         return output.getvalue()
 
-    def _table(self, everything: bool) -> list[str]:
-        rows = [("input set", "sizes", "max abs", "")]
-        for row in self.rows:
-            error = "" if row["abs"] is None else f"{row['abs']:.1e}"
-            word = {"ok": "ok", "fault": "WRONG: ", "unchecked": "unchecked: "}[row["verdict"]]
-            cut = not everything and len(row["reason"]) > _LONGEST_REASON
-            reason = f"{row['reason'][:_LONGEST_REASON]}..." if cut else row["reason"]
-            rows.append((row["name"], row["sizes"], error, word + reason))
-        first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
-        return [f"  {a:{first}}  {b:{second}}  {c:>7}  {d}".rstrip() for a, b, c, d in rows]
-
-    def __str__(self) -> str:
-        return self.text(everything=False)
-
     def text(self, everything: bool, with_keys: bool = True) -> str:
-        lines = [
-            f"{self.verdict.upper()}: {self.headline()}",
-            *(f"  {line}" for line in self.about),
-        ]
-        shown = self.ordered()[: None if everything else _SHOWN_FINDINGS]
-        for number, each in enumerate(shown, 1):
-            lines += ["", *_lines(number, each)]
-        if hidden := len(self.findings) - len(shown):
-            lines += ["", f"    and {hidden} more, which --all lists"]
-        if self.rows:
-            lines += ["", *self._table(everything)]
-        if with_keys:
-            lines += ["", *(f":{key},{value};" for key, value in self.keys().items())]
-        return "\n".join(map(printable, lines))
+        text = self.report(everything)._render(as_json=False, everything=everything).rstrip("\n")
+        lines = [printable(f":{key},{value};") for key, value in self.keys().items()]
+        return "\n".join([text, "", *lines]) if with_keys else text

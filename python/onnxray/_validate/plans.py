@@ -11,7 +11,7 @@ from .tasks import Layout
 EXAMPLE = "inputs"
 # How far past its start a generation goes, so that it crosses a boundary in the middle.
 GENERATED = 6
-# Comparing more would take gigabytes, whereas a cache of any length is cheap.
+# The logits of more new tokens would take gigabytes. A long cache is cheap.
 _LONGEST_PROMPT, _MOST_LOGITS = 600, 20_000_000
 _LONG = 70
 

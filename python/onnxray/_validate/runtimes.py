@@ -1,81 +1,34 @@
-"""What ``--runtime`` names, as functions from a file's inputs to its outputs."""
+"""The runtimes that ``--runtime`` names, and timing them."""
 
 import functools
 import importlib
 import pathlib
-import re
+import time
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 
-from .._jobs import run
+from .._export.runners import FileRunner, Runner
 from .._model import load
-from .._native import Error
 from .._tensors import to_numpy
-from .._text import first_line
-from .exporters import Exported
 from .request import Request
 
-Runner: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
-
-_VERBOSE, _FATAL = 0, 4
-_PREAMBLE = re.compile(
-    r"\[ONNXRuntimeError\] : \d+ : \w+ : (Non-zero status code returned )?|/\S+/(?=\S+:\d)"
-)
+_EVALUATORS = {"ref": "ExtendedReferenceEvaluator", "torch": "TorchOnnxEvaluator"}
 
 
-class Session:
-    """ONNX Runtime as users deploy it: its Python package, with every optimization on."""
-
-    def __init__(self, file: pathlib.Path, request: Request, save_as: str = "") -> None:
-        self._runtime = importlib.import_module("onnxruntime")
-        self._options = self._runtime.SessionOptions()
-        self._options.log_severity_level = _VERBOSE if request.runtime_logs else _FATAL
-        # Its idle threads would spin on the cores that PyTorch needs between runs.
-        self._options.add_session_config_entry("session.force_spinning_stop", "1")
-        if save_as:
-            self._options.optimized_model_filepath = save_as
-            self._options.add_session_config_entry(
-                "session.optimized_model_external_initializers_file_name", "optimized.data"
-            )
-        self._file, self._device = file, torch.device(request.recipe.device)
-
-    @functools.cached_property
-    def _session(self) -> Any:
-        providers: list[Any] = ["CPUExecutionProvider"]
-        if self._device.type == "cuda":
-            # TF32's loss would read as a fault.
-            settings = {"device_id": self._device.index or 0, "use_tf32": 0}
-            providers.insert(0, ("CUDAExecutionProvider", settings))
-        return self._runtime.InferenceSession(str(self._file), self._options, providers)
-
-    def __call__(self, feeds: dict[str, Any]) -> dict[str, Any]:
-        try:
-            arrays = {each.name: to_numpy(feeds[each.name]) for each in self._session.get_inputs()}
-            names = [each.name for each in self._session.get_outputs()]
-            return dict(zip(names, self._session.run(names, arrays), strict=True))
-        except Exception as error:
-            # Its exceptions share no base class.
-            raise Error(_PREAMBLE.sub("", " ".join(str(error).split()))) from error
+def in_onnxruntime(file: pathlib.Path, request: Request, deployed: bool) -> FileRunner:
+    device = torch.device(request.recipe.device)
+    provider = str(device) if device.type == "cuda" else "cpu"
+    return FileRunner(load(file), provider, deployed, request.runtime_logs)
 
 
-def unoptimized(file: pathlib.Path, request: Request) -> Runner:
-    """ONNX Runtime as the locator runs it."""
-    model, device = load(file), torch.device(request.recipe.device).type
-
-    def runner(feeds: dict[str, Any]) -> Mapping[str, Any]:
-        return run(model, {name: feeds[name] for name in model.inputs}, provider=device)
-
-    return runner
-
-
-def _evaluator(name: str, file: pathlib.Path, **settings: Any) -> Runner:
+def _in_evaluator(file: pathlib.Path, name: str) -> Runner:
     model = load(file)
 
     @functools.cache
     def evaluator() -> Any:
-        return getattr(importlib.import_module("onnxray"), name)(str(file), **settings)
+        return getattr(importlib.import_module("onnxray"), name)(str(file))
 
     def runner(feeds: dict[str, Any]) -> Mapping[str, Any]:
         results = evaluator().run(None, {each: to_numpy(feeds[each]) for each in model.inputs})
@@ -85,27 +38,27 @@ def _evaluator(name: str, file: pathlib.Path, **settings: Any) -> Runner:
 
 
 def of_file(file: pathlib.Path, request: Request) -> Runner:
-    if request.runtime == "onnxruntime":
-        # The Python package can neither be given bfloat16 nor compute most of it.
-        narrow = request.recipe.dtype == "bfloat16"
-        return unoptimized(file, request) if narrow else Session(file, request)
-    names = {"ref": "ExtendedReferenceEvaluator", "torch": "TorchOnnxEvaluator"}
-    return _evaluator(names.get(request.runtime, "OnnxruntimeEvaluator"), file)
+    if request.runtime in _EVALUATORS:
+        return _in_evaluator(file, _EVALUATORS[request.runtime])
+    # ONNX Runtime lacks most bfloat16 kernels. Only an unoptimized run uses float32 in their place.
+    deployed = request.runtime == "onnxruntime" and request.recipe.dtype != "bfloat16"
+    return in_onnxruntime(file, request, deployed)
 
 
-def of_program(program: Any, exported: Exported) -> Runner:
-    """Runs the graph itself, as a translation would: without the guards that export adds."""
-    module = program.module(check_guards=False)
-    module.validate_inputs = False
+def time_calls(call: Callable[[], Any], request: Request) -> list[float]:
+    """The seconds of each call after the warmup."""
+    seconds = []
+    for _ in range(request.warmup + request.repeat):
+        start = time.perf_counter()
+        call()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        seconds.append(time.perf_counter() - start)
+    return seconds[request.warmup :]
 
-    def runner(feeds: dict[str, Any]) -> Mapping[str, Any]:
-        try:
-            with torch.no_grad():
-                # Flat, since a cache put together again would drop what its window hides.
-                given = [feeds[name].clone() for name in exported.inputs]
-                results = torch.fx.Interpreter(module).run(*given, enable_io_processing=False)
-        except Exception as error:
-            raise Error(first_line(error)) from error
-        return dict(zip(exported.outputs, results, strict=True))
 
-    return runner
+def time_runs(runner: Runner, feeds: dict[str, Any], request: Request) -> list[float]:
+    if isinstance(runner, FileRunner) and runner.deployed:
+        # Timing compiles the file again, and the first run of a new session is slower.
+        return runner.time(feeds, request.warmup + 1, request.repeat)
+    return time_calls(lambda: runner(feeds), request)

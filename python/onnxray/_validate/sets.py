@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._export import leaves
+from .._export.checking import Case
 from .._export.leaves import Axes, Path
 from .._machine import raise_if_short
 from .._text import first_line
@@ -36,6 +37,10 @@ class InputSet:
     expected: Any = None
     refusal: str | None = None
 
+    @property
+    def case(self) -> Case:
+        return Case(self.calls.native, self.expected, self.calls.fed)
+
 
 def _axis_names(caller: Caller) -> list[str]:
     specs = [*caller.layout.inputs, *caller.layout.images]
@@ -43,7 +48,7 @@ def _axis_names(caller: Caller) -> list[str]:
 
 
 def describe(caller: Caller, sizes: Sizes, calls: Pair) -> str:
-    """The sizes that this layout has, as they came out."""
+    """Describes the actual sizes of the inputs that this layout has."""
     found = {
         axis: size
         for spec in (*caller.layout.inputs, *caller.layout.images)
@@ -78,7 +83,7 @@ def make_set(caller: Caller, name: str, sizes: Sizes) -> InputSet:
             raise ValueError("the model returns no tensor")
     except Exception as error:
         raise_if_short(error)
-        # A model raises whatever a wrong input happens to cause.
+        # A model may raise any exception for an input that it does not take.
         return InputSet(name, sizes, refusal=f"{type(error).__name__}: {first_line(error)}")
     return InputSet(name, sizes, describe(caller, sizes, calls), calls, expected)
 

@@ -76,20 +76,20 @@ def rope_threshold(part: Settings, rope: Settings) -> tuple[Settings, str] | Non
 
 
 def window_keys(part: Settings) -> list[str]:
-    # Vision models call another thing a window_size.
+    # In a vision model, window_size is not a sliding window.
     keys = [*WINDOWS, *(["window_size"] if "vocab_size" in part else [])]
     return [key for key in keys if is_count(part.get(key))]
 
 
 def has_shifted_windows(settings: Settings) -> bool:
-    """Swin and its kin, which pad and shift by Python branches on the image's size."""
+    """Whether it is a model like Swin, which branches in Python on the image's size to pad it."""
     return any(
         {"window_size", "depths", "image_size"} <= part.keys() for _, part in parts(settings)
     )
 
 
 def boundaries(settings: Settings) -> dict[str, int]:
-    """The lengths of text at which the model starts to behave otherwise."""
+    """The lengths of text at which the model changes its behaviour."""
     found: dict[str, int] = {}
     for part in text_parts(settings):
         for key in window_keys(part):

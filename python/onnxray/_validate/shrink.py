@@ -23,7 +23,7 @@ from .settings import (
 )
 
 _VOCABULARY = 1024
-# Enough to keep grouped heads apart from both one shared head and one for each query.
+# The fewest heads for which grouped attention differs from multi-query and multi-head attention.
 _HEADS, _GROUPS = 4, 2
 # A narrower model is cheap as it is, and its parts often depend on each other's widths.
 _NARROW = 384
@@ -193,7 +193,7 @@ _LEFT_OUT: tuple[tuple[Callable[[Settings], None], ...], ...] = (
 
 
 def candidates(*starts: Settings) -> Iterator[Settings]:
-    """Each of ``starts`` made as small as can be, then with ever fewer stages."""
+    """Shrinks each of ``starts``: first with all stages of shrinking, then with fewer."""
     seen = []
     for start in starts:
         for left_out in _LEFT_OUT:

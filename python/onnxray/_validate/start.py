@@ -1,4 +1,4 @@
-"""The way into validation. It refuses what it can before torch takes seconds to load."""
+"""The entry point of validation. It checks the request before torch takes seconds to load."""
 
 import datetime
 import os
@@ -9,9 +9,10 @@ from typing import Any
 from .._extras import MissingExtraError, import_with_extra, require
 from .._machine import raise_if_short
 from .._native import Error
+from .._report_builder import note
 from .._text import first_line
 from . import hub
-from .outcome import Outcome, finding
+from .outcome import Outcome
 from .request import Recipe, Request, listed
 from .settings import Settings
 
@@ -59,7 +60,7 @@ def identity(request: Request) -> dict[str, Any]:
 
 
 def use_of_onnxruntime(request: Request) -> str | None:
-    """What needs ONNX Runtime's Python package, and not only its library."""
+    """The flag that needs ONNX Runtime's Python package, or None if its library is enough."""
     if not request.exporter or request.exporter.startswith("export-"):
         return None
     if request.fusions:
@@ -67,8 +68,7 @@ def use_of_onnxruntime(request: Request) -> str | None:
     if request.optimization == "slim":
         # Without it, onnxslim folds no constants and does not say so.
         return "--opt slim"
-    in_session = request.runtime == "onnxruntime" and request.recipe.dtype != "bfloat16"
-    return "validate" if request.run and in_session else None
+    return None
 
 
 def _prepare(request: Request) -> None:
@@ -86,7 +86,7 @@ def _prepare(request: Request) -> None:
 def validate(
     request: Request, progress: Callable[[str, float | None], None]
 ) -> tuple[Outcome, Any]:
-    """The outcome, and the Validation behind it if one began. ``quiet`` makes an error a key."""
+    """Returns the outcome, and its Validation or None. With ``quiet``, an error becomes a key."""
     outcome, validation = Outcome(request.recipe.model_id, summary=identity(request)), None
     try:
         saved, subfolder = read_config(request.recipe)
@@ -102,7 +102,9 @@ def validate(
                 raise
             cause = f"{type(error).__name__}: {first_line(error)}"
             raise Error(f"{outcome.model_id}: {cause}; -v 2 shows the traceback") from error
-        step = "validate" if validation and validation.subject else "create"
+        step = "validate" if validation and validation.under_test else "create"
         outcome.summary[f"ERR_{step}"] = first_line(error)
-        outcome.findings.append(finding("note", step, first_line(error)))
+        reason = "validation_stopped" if step == "validate" else "model_not_created"
+        outcome.findings.append(note(reason, first_line(error)))
+        outcome.unchecked.append(reason)
         return outcome, validation

@@ -1,4 +1,4 @@
-"""Validation from start to end: the model, its input sets, the trial, and the files kept."""
+"""Validation from start to end: the model, its input sets, the export, and the files kept."""
 
 import copy
 import dataclasses
@@ -9,107 +9,112 @@ from typing import Any
 
 from .._files import replacing, scratch_folder
 from .._native import Error
+from .._report_builder import note
 from . import optimizers, summary
 from .comparison import GENERATION
+from .export_run import ExportRun, Progress, timed
 from .libraries import open_library
-from .outcome import Outcome, finding
+from .model_under_test import ModelUnderTest, create
+from .outcome import Outcome
 from .plans import Sizes
 from .request import Request, unknown
 from .sets import InputSet, dynamic_axes, make_sets
 from .settings import Settings, find, has_shifted_windows
-from .subject import Subject, create
-from .trial import Progress, Trial, timed
 
 
-def _note_one_size(outcome: Outcome, subject: Subject, reason: str, **place: Any) -> None:
-    height, width = subject.caller.dimensions(Sizes(1, 1)).image()
+def _note_one_size(outcome: Outcome, under_test: ModelUnderTest, reason: str, **place: Any) -> None:
+    height, width = under_test.caller.dimensions(Sizes(1, 1)).image()
     message = (
         f"the file takes images of {height}x{width} only, which --iop image_height and image_width "
         f"change\nwith the size left free, {reason}"
     )
-    outcome.findings.insert(0, finding("note", "frozen", message, **place))
-    outcome.qualifier = ", at one size of image"
+    outcome.findings.insert(0, note("one_image_size", message, **place))
+    outcome.one_image_size = True
 
 
 @dataclasses.dataclass
 class Validation:
-    """Filled in as it goes, so that it tells how far a failed one came."""
+    """Its fields are set step by step, so after a failure they tell which step failed."""
 
     request: Request
     outcome: Outcome
     progress: Progress
-    subject: Subject | None = None
+    under_test: ModelUnderTest | None = None
     sets: list[InputSet] = dataclasses.field(default_factory=list)
-    trial: Trial | None = None
+    export: ExportRun | None = None
 
-    def _create(self, saved: Settings, subfolder: str) -> Subject:
+    def _create(self, saved: Settings, subfolder: str) -> ModelUnderTest:
         request = self.request
         with timed(self.outcome, self.progress, "create_torch_model", "making the model"):
-            self.subject = subject = create(open_library(request.recipe, saved, subfolder))
-            self.sets = make_sets(subject.caller)
+            self.under_test = under_test = create(open_library(request.recipe, saved, subfolder))
+            self.sets = make_sets(under_test.caller)
             names = [*(each.name for each in self.sets), GENERATION]
             if wrong := [name for name in request.tolerated_sets if name not in names]:
                 raise unknown("input set", wrong[0], names)
             optimizers.fusion_kinds(request.fusions)
-        self.outcome.summary |= summary.of_model(subject, self.sets[0])
-        self.outcome.about = summary.about(subject, self.outcome.summary)
-        if names := subject.untrained:
-            more = f" and {len(names) - 1} more" * (len(names) > 1)
+        self.outcome.summary |= summary.of_model(under_test, self.sets[0])
+        self.outcome.remarks |= summary.remarks(under_test, self.outcome.summary)
+        if names := under_test.untrained:
+            more = f" and {len(names) - 1} more" if len(names) > 1 else ""
             message = f"the checkpoint lacks {names[0]}{more}, so the file has random values there"
-            self.outcome.findings.append(finding("note", "untrained", message, tensors=names))
-        if cause := subject.caller.passed_over:
+            self.outcome.findings.append(note("untrained_weights", message, tensors=names))
+        if cause := under_test.caller.cache_refusal:
             message = f"the file has no cache, since PyTorch refuses one: {cause}"
-            self.outcome.findings.append(finding("note", "cache", message))
-        if has_shifted_windows(subject.caller.settings):
+            self.outcome.findings.append(note("no_cache", message))
+        if has_shifted_windows(under_test.caller.settings):
             reason = "export takes minutes and freezes the branches that pad the windows"
-            _note_one_size(self.outcome, subject, reason)
-        return subject
+            _note_one_size(self.outcome, under_test, reason)
+        return under_test
 
-    def _try(self, subject: Subject, sets: list[InputSet], folder: pathlib.Path) -> Trial:
-        trial = Trial(
-            self.request, subject, sets, folder, copy.deepcopy(self.outcome), self.progress
+    def _run_export(
+        self, under_test: ModelUnderTest, sets: list[InputSet], folder: pathlib.Path
+    ) -> ExportRun:
+        export = ExportRun(
+            self.request, under_test, sets, folder, copy.deepcopy(self.outcome), self.progress
         )
-        trial.run()
-        return trial
+        export.run()
+        return export
 
-    def _at_one_size(self, subject: Subject, failed: Trial, folder: pathlib.Path) -> Trial | None:
-        """A model made for one size of image is still of use if no other size exports."""
-        axes = dynamic_axes(subject.caller, self.sets)
+    def _at_one_size(
+        self, under_test: ModelUnderTest, failed: ExportRun, folder: pathlib.Path
+    ) -> ExportRun | None:
+        """Exports again for the config's image size alone, and returns that run if it is right."""
+        axes = dynamic_axes(under_test.caller, self.sets)
         varies = any("height" in names.values() for names in axes.values())
-        made_for_one = find(subject.caller.settings, "image_size", "sample_size")
+        made_for_one = find(under_test.caller.settings, "image_size", "sample_size")
         if not (varies and made_for_one) or self.request.stop_if_static:
             return None
-        trial = self._try(subject, make_sets(subject.caller, one_size=True), folder)
-        if trial.outcome.verdict != "ok":
+        export = self._run_export(under_test, make_sets(under_test.caller, one_size=True), folder)
+        if export.outcome.verdict != "ok":
             return None
-        cause = failed.outcome.ordered()[0]
+        cause = failed.outcome.report().faults[0]
         reason = cause.message.splitlines()[0]
-        _note_one_size(trial.outcome, subject, reason, module=cause.module, source=cause.source)
-        return trial
+        _note_one_size(export.outcome, under_test, reason, module=cause.module, source=cause.source)
+        return export
 
-    def _export(self, subject: Subject, scratch: pathlib.Path) -> None:
-        trial = self._try(subject, self.sets, scratch / "first")
-        if trial.outcome.verdict == "fault":
-            trial = self._at_one_size(subject, trial, scratch / "second") or trial
-        self.trial, self.sets, self.outcome = trial, trial.sets, trial.outcome
-        if self.request.folder and trial.exported and trial.exported.file:
-            target = pathlib.Path(self.request.folder, trial.exported.file.name)
+    def _export_and_keep(self, under_test: ModelUnderTest, scratch: pathlib.Path) -> None:
+        export = self._run_export(under_test, self.sets, scratch / "first")
+        if export.outcome.verdict == "fault":
+            export = self._at_one_size(under_test, export, scratch / "second") or export
+        self.export, self.sets, self.outcome = export, export.sets, export.outcome
+        if self.request.folder and export.exported and export.exported.file:
+            target = pathlib.Path(self.request.folder, export.exported.file.name)
             with replacing(target) as path:
-                for file in trial.folder.iterdir():
+                for file in export.folder.iterdir():
                     file.replace(path.with_name(file.name))
             self.outcome.summary["onnx_filename"] = str(target)
-            self.outcome.about.append(f"written to {target}")
+            self.outcome.remarks["file_written"] = f"written to {target}"
 
     def run(self, saved: Settings, subfolder: str) -> None:
         start, folder = time.perf_counter(), self.request.folder
         try:
-            subject = self._create(saved, subfolder)
+            under_test = self._create(saved, subfolder)
             if self.request.exporter:
                 with scratch_folder(folder) as scratch:
-                    self._export(subject, scratch)
+                    self._export_and_keep(under_test, scratch)
         except OSError as error:
             place = error.filename or folder or tempfile.gettempdir()
             raise Error(f"{place}: {error.strerror or error}") from error
         finally:
-            self.outcome.summary |= summary.versions()
+            self.outcome.summary = summary.versions() | self.outcome.summary
             self.outcome.summary["time_total"] = round(time.perf_counter() - start, 3)

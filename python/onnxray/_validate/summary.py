@@ -12,10 +12,10 @@ from .._inspect import find, info
 from .._model import load
 from .._native import version
 from .comparison import Row
+from .model_under_test import ModelUnderTest
 from .plans import EXAMPLE
 from .request import listed
 from .sets import InputSet
-from .subject import Subject
 
 _PACKAGES = ("diffusers", "numpy", "onnx", "onnx_ir", "onnxscript", "torch", "transformers")
 _SHOWN_CHANGES = ("layers", "hidden_size", "d_model", "n_layer", "n_embd", "window", "experts")
@@ -28,14 +28,14 @@ def versions() -> dict[str, str]:
     return {f"version_{name}": each for name, each in found.items()}
 
 
-def of_model(subject: Subject, example: InputSet) -> dict[str, Any]:
-    weights = list(subject.model.parameters())
-    config = getattr(subject.model, "config", None)
+def of_model(under_test: ModelUnderTest, example: InputSet) -> dict[str, Any]:
+    weights = list(under_test.model.parameters())
+    config = getattr(under_test.model, "config", None)
     return {
-        "model_class": type(subject.model).__name__,
-        "model_module": type(subject.model).__module__,
+        "model_class": type(under_test.model).__name__,
+        "model_module": type(under_test.model).__module__,
         "model_config_class": type(config).__name__,
-        "model_task": subject.task,
+        "model_task": under_test.task,
         "model_attn_impl": getattr(config, "_attn_implementation", None) or "default",
         "model_nweights": sum(each.numel() for each in weights),
         "model_size": sum(each.nbytes for each in weights),
@@ -43,25 +43,26 @@ def of_model(subject: Subject, example: InputSet) -> dict[str, Any]:
     }
 
 
-def about(subject: Subject, keys: Mapping[str, Any]) -> list[str]:
-    """Says in words which model the verdict is about."""
-    recipe = subject.library.recipe
+def remarks(under_test: ModelUnderTest, keys: Mapping[str, Any]) -> dict[str, str]:
+    """Says which model the verdict is about, by reason code."""
+    recipe = under_test.library.recipe
     kind = "trained" if recipe.trained else "random"
-    lines = [f"{keys['model_class']} for {subject.task}, {keys['model_nweights']:,} {kind} weights"]
+    weights = f"{keys['model_nweights']:,} {kind} weights"
+    found = {"model_under_test": f"{keys['model_class']} for {under_test.task}, {weights}"}
     shown = {
         name: value
-        for name, value in subject.changes.items()
+        for name, value in under_test.changes.items()
         if name.endswith((*_SHOWN_CHANGES, "backbone_config.model_type"))
         and not isinstance(value, list)
         and "max_window" not in name
     }
     if shown and not (recipe.trained or recipe.full_size):
-        lines.append(f"a small copy: {listed(shown)}")
-    return lines
+        found["small_copy"] = f"a small copy: {listed(shown)}"
+    return found
 
 
 def of_file(file: pathlib.Path) -> tuple[dict[str, Any], list[str]]:
-    """The keys, and the inputs that nothing reads."""
+    """Returns the keys that describe the file, and the inputs that nothing reads."""
     model = load(file)
     facts, nodes = info(model).to_dict(), find(model).rows
     counts = collections.Counter(f"op_onnx_{node['domain']}_{node['op_type']}" for node in nodes)
@@ -82,7 +83,7 @@ def of_file(file: pathlib.Path) -> tuple[dict[str, Any], list[str]]:
 
 
 def of_rows(prefix: str, rows: Iterable[Row]) -> dict[str, Any]:
-    """The plain keys have the worst of all sets, so that a script that reads no other is safe."""
+    """The keys without a set's name hold the worst of all sets, since scripts may read no other."""
     keys: dict[str, Any] = {}
     for row in (row for row in rows if row.measures):
         name = row.inputs.name

@@ -14,7 +14,7 @@ _JITTER = 0.1
 
 
 def randomize(model: Any, generator: Any) -> None:
-    """Each matrix keeps the spread of what passes through it."""
+    """Scales each matrix so that its output has the variance of its input."""
     seen = set()
     for module in model.modules():
         for weight in module.parameters(recurse=False):
@@ -33,7 +33,7 @@ def randomize(model: Any, generator: Any) -> None:
 
 
 def calibrate(model: Any, call: Callable[[], Any]) -> None:
-    """Gives batch norms the statistics of one call; without, the input fades in a deep network."""
+    """Gives batch norms the statistics of one call, so that a deep network keeps its signal."""
 
     measured = {}
 

@@ -15,6 +15,8 @@ struct oxr_evaluator {
   oxr_arena plan;
   oxr_ids fed;
   oxr_compiled compiled; /* without an engine if there is none */
+  bool loads_as_written; /* the engine has accepted the file itself */
+  oxr_evaluator_records last_run;
 };
 
 static oxr_status start(oxr_evaluator *self, const oxr_model *model, const oxr_options *options,
@@ -60,6 +62,7 @@ static void forget_plan(oxr_evaluator *self) {
   oxr_arena_free(&self->plan);
   self->compiled.engine = NULL;
   self->fed = (oxr_ids){0};
+  self->last_run = (oxr_evaluator_records){0};
 }
 
 void oxr_evaluator_deploy(oxr_evaluator *self, size_t warmup, size_t repeat, bool keep_log) {
@@ -68,11 +71,10 @@ void oxr_evaluator_deploy(oxr_evaluator *self, size_t warmup, size_t repeat, boo
                                          .repeat = repeat, .keep_log = keep_log};
 }
 
-oxr_evaluator_records oxr_evaluator_last_run(const oxr_evaluator *self) {
-  const oxr_compiled *compiled = &self->compiled;
-  if (!compiled->engine) return (oxr_evaluator_records){0};
-  return (oxr_evaluator_records){compiled->seconds.items, compiled->seconds.count, compiled->log,
-                                 compiled->attempt.lack != OXR_LACKS_NOTHING};
+oxr_evaluator_records oxr_evaluator_last_run(const oxr_evaluator *self) { return self->last_run; }
+
+const char *oxr_evaluator_engine(const oxr_evaluator *self) {
+  return self->job.engine->description;
 }
 
 static oxr_status choose_values(const oxr_evaluator *self, oxr_arena *arena,
@@ -109,8 +111,11 @@ static oxr_status compile(oxr_evaluator *self, const oxr_segment *segment) {
   OXR_TRY(oxr_choose_steps(&self->plan, &own));
   oxr_status status = oxr_compile(&self->job, &self->plan, &own, &self->settings, &self->compiled);
   /* Users deploy the file itself, which an engine may refuse although it takes each node. */
-  if (!status && !self->compiled.attempt.outcome && self->settings.mode == OXR_OPTIMIZED)
+  bool is_deployed = self->settings.mode == OXR_OPTIMIZED;
+  if (!status && !self->compiled.attempt.outcome && is_deployed && !self->loads_as_written) {
     status = oxr_load_as_written(&self->job, &self->plan, self->program, &self->compiled.attempt);
+    self->loads_as_written = !status && !self->compiled.attempt.outcome;
+  }
   if (status) forget_plan(self);
   return status;
 }
@@ -134,6 +139,9 @@ static oxr_status compute(oxr_evaluator *self, oxr_arena *arena, const oxr_segme
   if (is_ready || !self->compiled.attempt.outcome)
     OXR_TRY(oxr_run_compiled(&self->compiled, arena, &segment->feeds, self->job.error));
   oxr_attempt *attempt = &self->compiled.attempt;
+  self->last_run = (oxr_evaluator_records){
+      self->compiled.seconds.items, attempt->outcome ? 0 : self->compiled.seconds.count,
+      is_ready ? NULL : self->compiled.log, attempt->outcome && attempt->lack != OXR_LACKS_NOTHING};
   if (attempt->outcome && !attempt->node)
     OXR_TRY(find_culprit(self, arena, &segment->feeds, attempt));
   const char *label = self->program->flat->model->label;
@@ -179,6 +187,7 @@ oxr_status oxr_evaluator_run(oxr_evaluator *self, const oxr_tensor_set *inputs,
                              const char *const *names, oxr_tensor_set *results, oxr_error *error) {
   oxr_arena arena = {0};
   self->job.error = error;
+  self->last_run = (oxr_evaluator_records){0};
   const oxr_job_inputs read = {{self->program->flat->model}, &inputs, 1};
   oxr_status status = oxr_end_reading(&read, OXR_OK, error);
   if (!status)

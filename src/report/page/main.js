@@ -28,8 +28,7 @@ function themeButton() {
   return html("button", { class: "theme", title: "Light or dark", "aria-label": "Light or dark", click: flip }, "◐");
 }
 
-function makeHeader(report, heading) {
-  const word = heading ?? report.verdict;
+function makeHeader(report, word) {
   const [first, ...rest] = (report.summary ?? "").split("\n");
   document.title = printable(`${word ? word.toUpperCase() : "onnxray"}: ${first}`);
   const facts = otherMembers(report)
@@ -45,19 +44,16 @@ function makeHeader(report, heading) {
     html("dl", {}, facts));
 }
 
-// The drawings are numbered by the findings of the report that they came with.
-function drawingsOf(finding, drawn) {
-  const same = (other) => other.nodes.length > 0 && String([other.nodes, other.tensors]) === String([finding.nodes, finding.tensors]);
-  const own = drawn?.report.findings.indexOf(finding);
-  const number = own < 0 ? drawn.report.findings.findIndex(same) : own;
+function drawingsOf(finding, data) {
+  const number = data.report.findings.indexOf(finding);
   return {
-    nodes: drawn?.neighbours.filter((node) => node.finding === number) ?? [],
-    map: drawn?.maps.find((map) => finding.tensors.includes(map.tensor)),
+    nodes: data.neighbours.filter((node) => node.finding === number),
+    map: data.maps.find((map) => finding.tensors.includes(map.tensor)),
   };
 }
 
-function findingDetails(finding, drawn) {
-  const { nodes, map } = drawingsOf(finding, drawn);
+function findingDetails(finding, data) {
+  const { nodes, map } = drawingsOf(finding, data);
   const listed = (names) => names.slice(0, NAMES_SHOWN).join(", ") +
     (names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "");
   const code = nodes.find((node) => node.code)?.code;
@@ -80,13 +76,13 @@ function findingDetails(finding, drawn) {
     nodes.length > 0 && makeGraph(nodes));
 }
 
-function makeFindings(findings, drawn) {
+function makeFindings(findings, data) {
   return inBatches(findings, FINDINGS_SHOWN, (finding, i) =>
     folded({ class: `finding ${tone(finding.severity)}`, open: i < FINDINGS_OPEN }, [
       html("span", { class: "kind" }, finding.kind),
       finding.nodes.length > 0 && html("b", {}, `${finding.nodes[0]} (${finding.op_type})`),
       html("span", { class: "gist" }, finding.message.split("\n")[0]),
-    ], () => findingDetails(finding, drawn)));
+    ], () => findingDetails(finding, data)));
 }
 
 function otherTables(report, hasTree) {
@@ -100,21 +96,23 @@ function otherTables(report, hasTree) {
   });
 }
 
-function makePage({ shown, drawn }) {
-  const report = shown ?? drawn.report;
-  const rows = drawn?.report.rows ?? [];
+function makePage(data) {
+  const { report } = data;
+  // A report whose own rows are runs of the model has those of the nodes apart.
+  const runs = data.node_rows ? report.rows : [];
+  const rows = data.node_rows ?? report.rows;
   const table = rows.length > 0 && makeTable(rows);
   const chart = makeDepthChart(rows, (row) => table.find(row.tensor ?? row.node));
   const tree = makeTimeTree(rows);
   const lines = (title, items) =>
     items?.length > 0 && section(title, html("ul", {}, items.map((item) => html("li", { class: "lines" }, item))));
   return [
-    makeHeader(report, shown ? null : drawn.heading),
+    makeHeader(report, data.heading),
     chart && section("Relative error along the model", chart),
-    report.findings?.length > 0 && section(drawn?.heading === "" ? "Advice" : "Findings", makeFindings(report.findings, drawn)),
+    report.findings?.length > 0 && section(data.heading === "" ? "Advice" : "Findings", makeFindings(report.findings, data)),
     report.script && section("To keep in float32", html("pre", { class: "panel paste" }, report.script)),
     tree && section("Time by module", tree),
-    shown?.rows?.length > 0 && section("Runs", makeTable(shown.rows).element),
+    runs.length > 0 && section("Runs", makeTable(runs).element),
     lines("Remarks", report.remarks),
     otherTables(report, Boolean(tree)),
     table && section("All rows", table.element),

@@ -7,25 +7,24 @@ import pathlib
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import torch
 
 from .._export import leaves
-from .._export.failures import explain
+from .._export.failures import diagnose
+from .._export.runners import FileRunner, ProgramRunner, Runner
 from .._machine import raise_if_short
-from .._native import Error
-from .._report import Finding
+from .._report_builder import fault, note
 from .._text import first_line
 from . import blame, interface, optimizers, runtimes, summary
 from .comparison import Comparer, Row
 from .exporters import EXPORTERS, Exported, Job, UsageError
-from .outcome import Outcome, finding
+from .model_under_test import ModelUnderTest
+from .outcome import Outcome
 from .request import Request
 from .sets import InputSet, dynamic_axes
-from .subject import Subject
 
-# Told of each step as it starts, with None, and with its seconds when it has ended.
+# It gets a step's description: with None at the start, and with the seconds at the end.
 Progress = Callable[[str, float | None], None]
 
 
@@ -34,27 +33,20 @@ def timed(outcome: Outcome, progress: Progress, key: str, words: str) -> Iterato
     progress(words, None)
     start = time.perf_counter()
     yield
-    outcome.summary[f"time_{key}"] = seconds = round(time.perf_counter() - start, 3)
+    seconds, earlier = time.perf_counter() - start, outcome.summary.get(f"time_{key}", 0)
+    outcome.summary[f"time_{key}"] = round(earlier + seconds, 3)
     progress(words, seconds)
 
 
-def _latency(call: Callable[[], Any], request: Request, key: str) -> dict[str, float]:
-    times = []
-    for _ in range(request.warmup + request.repeat):
-        start = time.perf_counter()
-        call()
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    times = times[request.warmup :]
-    spread = {f"{key}_t_std": round(statistics.stdev(times), 6)} if times[1:] else {}
-    return {key: round(statistics.median(times), 6), **spread}
+def _latency(key: str, seconds: list[float]) -> dict[str, float]:
+    spread = {f"{key}_t_std": round(statistics.stdev(seconds), 6)} if len(seconds) > 1 else {}
+    return {key: round(statistics.median(seconds), 6), **spread}
 
 
 @dataclasses.dataclass
-class Trial:
+class ExportRun:
     request: Request
-    subject: Subject
+    under_test: ModelUnderTest
     sets: list[InputSet]
     folder: pathlib.Path
     outcome: Outcome
@@ -66,7 +58,7 @@ class Trial:
         return timed(self.outcome, self.progress, key, words)
 
     def _export(self) -> Exported | None:
-        request, caller, example = self.request, self.subject.caller, self.sets[0]
+        request, caller, example = self.request, self.under_test.caller, self.sets[0]
         axes = dynamic_axes(caller, self.sets)
         self.folder.mkdir()
         file = self.folder / "model.onnx"
@@ -83,53 +75,58 @@ class Trial:
             except Exception as error:
                 raise_if_short(error)
                 self.failure = error
-        text = str(self.failure) if isinstance(self.failure, Error) else explain(self.failure)
-        lines = [line.strip() for line in text.splitlines() if "traceback" not in line]
-        self.outcome.summary["ERR_export"] = lines[0].removeprefix("export failed: ")
-        places = [line.split()[1].rstrip(",") for line in lines if line.startswith("at ")]
-        source = pathlib.Path(places[0]).name if places else None
-        self.outcome.findings.append(finding("fault", "export", "\n".join(lines), source=source))
+        diagnosis = diagnose(self.failure)
+        self.outcome.summary["ERR_export"] = diagnosis.cause
+        message = "\n".join(line.strip() for line in diagnosis.text.splitlines())
+        self.outcome.findings.append(fault("export_fails", message, source=diagnosis.source))
         return None
 
-    def _rows(self, comparer: Comparer) -> list[Row]:
-        chosen = self.sets if self.request.recipe.increment else self.sets[:1]
-        rows = [comparer.check(each) for each in chosen]
-        if self.subject.caller.layout.cached and self.request.recipe.increment:
-            rows.append(comparer.generate(self.sets[0].sizes))
-        return rows
+    def _is_tolerated(self, row: Row) -> bool:
+        return row.inputs.name in self.request.tolerated_sets
 
-    def _locate(self, comparer: Comparer, wrong: list[Row]) -> list[Finding]:
-        """For the first of them that rounding does not explain. The others are in doubt."""
-        with self._step("locate", "locating the difference"):
-            for row in wrong:
-                if (located := blame.locate(comparer, row.inputs, self.request)) is not None:
-                    return located
-                row.verdict = "unchecked"
-                row.reason += ", but no node by more than rounding, which the model amplifies"
-        return []
+    def _compare_sets(self, comparer: Comparer) -> list[Row]:
+        """Checks each input set, and reports the cause of the first fault."""
+        confirmed: list[blame.Blame] = []
 
-    def _explain(self, comparer: Comparer, rows: list[Row]) -> None:
+        def settle(row: Row) -> Row:
+            # A frozen dimension has a finding of its own, and one confirmed fault is enough.
+            is_frozen = row.verdict == "fault" and interface.is_excluded(exported, row.inputs)
+            if row.verdict != "fault" or is_frozen or confirmed:
+                return row
+            with self._step("locate", "locating the difference"):
+                found = blame.settle(comparer, row, self.request)
+            if found.row.verdict == "fault" and not self._is_tolerated(row):
+                confirmed.append(found)
+            return found.row
+
+        exported, all_sets = comparer.exported, self.request.recipe.increment
+        rows = [settle(comparer.check(each)) for each in (self.sets if all_sets else self.sets[:1])]
+        if self.under_test.caller.layout.cached and all_sets:
+            rows.append(comparer.generate(self.sets[0].sizes, settle))
         wrong = []
         for row in (row for row in rows if row.verdict == "fault"):
-            if row.inputs.name in self.request.tolerated_sets:
+            if self._is_tolerated(row):
                 message = f"{row.inputs.name} is wrong, as --quiet-input-sets allows: {row.reason}"
-                self.outcome.findings.append(finding("note", "value", message))
-            elif not interface.is_excluded(comparer.exported, row.inputs):
+                self.outcome.findings.append(note("tolerated_set", message))
+            elif not interface.is_excluded(exported, row.inputs):
                 wrong.append(row)
-        located = self._locate(comparer, wrong) if wrong else []
+        if wrong:
+            self._report_fault(wrong, confirmed[0])
+        return rows
+
+    def _report_fault(self, wrong: list[Row], found: blame.Blame) -> None:
+        first, findings = wrong[0], self.outcome.findings
+        more = f" and {len(wrong) - 1} more" if len(wrong) > 1 else ""
+        sets = f"on {first.inputs.name}{more}"
         if self.outcome.located is None:
-            self.outcome.located = comparer.located
-        if not (wrong := [row for row in wrong if row.verdict == "fault"]):
-            return
-        first = wrong[0]
-        sets = f"on {first.inputs.name}" + f" and {len(wrong) - 1} more" * (len(wrong) > 1)
-        if not any(each.severity == "fault" for each in located):
-            self.outcome.findings.append(finding("fault", "value", f"{sets}, {first.reason}"))
-        # A node that fails to run has said so itself.
+            self.outcome.located = found.located
+        if not any(each.severity == "fault" for each in found.findings):
+            findings.append(fault("output_differs", f"{sets}, {first.reason}"))
+        # The finding of a node that fails to run already has the runtime's message.
         effect = f"{sets}, {first.reason}" if first.measures else sets
-        for each in located:
+        for each in found.findings:
             message = f"{each.message}\n{effect}" if each.severity == "fault" else each.message
-            self.outcome.findings.append(dataclasses.replace(each, message=message))
+            findings.append(dataclasses.replace(each, message=message))
 
     def _record(self, rows: list[Row], prefix: str, label: str = "") -> None:
         self.outcome.summary |= summary.of_rows(prefix, rows)
@@ -143,8 +140,8 @@ class Trial:
             }
             for row in rows
         ]
-        self.outcome.in_doubt |= any(row.verdict == "unchecked" and row.applies for row in rows)
-        counted = [row for row in rows if row.inputs.name not in self.request.tolerated_sets]
+        self.outcome.unchecked += [x.code for x in rows if x.verdict == "unchecked" and x.code]
+        counted = [row for row in rows if not self._is_tolerated(row)]
         for row in (row for row in counted if row.verdict == "fault" and not row.measures):
             self.outcome.summary.setdefault("ERR_run", f"{row.inputs.name}: {row.reason}")
         for measure in ("abs", "rel") if any(row.measures for row in counted) else ():
@@ -157,48 +154,48 @@ class Trial:
     def _measure(self, comparer: Comparer, rows: list[Row]) -> None:
         if not (inputs := next((row.inputs for row in rows if row.verdict == "ok"), None)):
             return
-        given, model = leaves.leaves(inputs.calls.fed), self.subject.model
-        feeds = {name: given[path] for name, path in comparer.exported.inputs.items()}
-        count = self.request.warmup + self.request.repeat
-        # A decoder changes its cache, and copying that is no part of its time.
-        calls = [leaves.cloned(inputs.calls.native) for _ in range(count)]
+        request, model = self.request, self.under_test.model
+        # A decoder changes its cache, so each call needs a copy, which is made before the timing.
+        calls = [leaves.cloned(inputs.calls.native) for _ in range(request.warmup + request.repeat)]
         with torch.no_grad():
-            eager = _latency(lambda: model(**calls.pop()), self.request, "time_latency_eager")
-        own = _latency(lambda: comparer.runner(feeds), self.request, "time_latency")
-        self.outcome.summary |= eager | own
+            eager = runtimes.time_calls(lambda: model(**calls.pop()), request)
+        own = runtimes.time_runs(comparer.runner, comparer.checker.feeds(inputs.case), request)
+        self.outcome.summary |= _latency("time_latency_eager", eager)
+        self.outcome.summary |= _latency("time_latency", own)
 
     def _compare(self, exported: Exported) -> None:
-        request, caller = self.request, self.subject.caller
+        request, caller = self.request, self.under_test.caller
+        runner: Runner
         if exported.file:
             runner, prefix = runtimes.of_file(exported.file, request), "disc_onnx_ort_run"
         else:
-            runner, prefix = runtimes.of_program(exported.program, exported), "disc_exported"
+            runner, prefix = ProgramRunner(exported.program, exported.outputs), "disc_exported"
         comparer = Comparer(caller, exported, runner)
         with self._step("run", "comparing with PyTorch"):
-            rows = self._rows(comparer)
+            rows = self._compare_sets(comparer)
             self._measure(comparer, rows)
-        self._explain(comparer, rows)
         self._record(rows, prefix)
+        if isinstance(runner, FileRunner) and runner.version:
+            self.outcome.summary["version_onnxruntime"] = runner.version
 
     def _fuse(self, exported: Exported, file: pathlib.Path, kind: str) -> None:
         with self._step(f"ortfusion_{kind}", f"fusing as {kind}"):
             try:
-                fused = optimizers.fuse(file, kind, self.subject.caller.settings)
+                fused = optimizers.fuse(file, kind, self.under_test.caller.settings)
             except Exception as error:
                 raise_if_short(error)
                 self.outcome.summary[f"ERR_ortfusion_{kind}"] = cause = first_line(error)
                 message = f"ONNX Runtime's fusions for {kind} fail: {cause}"
-                self.outcome.findings.append(finding("fault", "fusion", message))
+                self.outcome.findings.append(fault("fusion_fails", message))
                 return
             self.outcome.summary[f"onnx_n_nodes_{kind}"] = summary.of_file(fused)[0]["onnx_n_nodes"]
             if not self.request.run:
                 return
             runner = runtimes.of_file(fused, self.request)
             comparer = Comparer(
-                self.subject.caller, dataclasses.replace(exported, file=fused), runner
+                self.under_test.caller, dataclasses.replace(exported, file=fused), runner
             )
-            rows = self._rows(comparer)
-        self._explain(comparer, rows)
+            rows = self._compare_sets(comparer)
         self._record(rows, f"disc_onnx_ort_{kind}_run", f"{kind}: ")
 
     def run(self) -> None:
@@ -215,7 +212,7 @@ class Trial:
             outcome.summary |= keys
             unread = [name for name in unread if name in exported.inputs]
             outcome.findings += interface.unused(
-                self.subject.caller, exported, self.sets[0], unread
+                self.under_test.caller, exported, self.sets[0], unread
             )
         if request.run:
             self._compare(exported)

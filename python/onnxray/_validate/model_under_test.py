@@ -21,13 +21,13 @@ from .sets import make_set
 from .settings import Settings, parts, text_parts
 from .tasks import TASKS
 
-# A copy that the rules could not make smaller than this would not settle anything in a minute.
+# A copy with more weights than this takes over a minute to validate.
 _MOST_WEIGHTS = 600_000_000
 _LAYER_COUNTS = (2, 4, 8)
 
 
 @dataclasses.dataclass
-class Subject:
+class ModelUnderTest:
     """``changes`` has each setting that differs from the published model's.
 
     ``untrained`` names the weights that a trained model's checkpoint lacks.
@@ -61,17 +61,17 @@ def configured(library: Library) -> Any:
         raise Error(f"--mop: {library.name} refuses the changed config: {cause}") from error
 
 
-def _outline(library: Library, kind: Any, settings: Settings) -> Any:
+def _without_weights(library: Library, kind: Any, settings: Settings) -> Any:
     with torch.device("meta"):
         return library.build(kind, library.config(settings))
 
 
 def _with_every_kind_of_layer(library: Library, kind: Any, full: Settings) -> Settings:
-    """Some models choose a layer's class by its number, in a way that no setting tells."""
+    """Keeps enough layers to have every class of module, which may depend on a layer's number."""
 
     def classes(settings: Settings) -> set[type] | None:
         try:
-            return {type(module) for module in _outline(library, kind, settings).modules()}
+            return {type(module) for module in _without_weights(library, kind, settings).modules()}
         except Exception:
             return None
 
@@ -118,7 +118,7 @@ def _instantiate(library: Library, kind: Any, settings: Settings) -> tuple[Any, 
             raise hub.explain(recipe.model_id, error) from error
         return model.to(recipe.device).eval(), sorted(loading["missing_keys"])
     if not recipe.full_size:
-        count = sum(each.numel() for each in _outline(library, kind, settings).parameters())
+        count = sum(each.numel() for each in _without_weights(library, kind, settings).parameters())
         if count > _MOST_WEIGHTS:
             raise ValueError(
                 f"its copy still has {count:,} weights; --mop sets smaller sizes, "
@@ -142,9 +142,9 @@ def _use_cache(config: Any, wanted: bool) -> None:
 
 
 def _caller(model: Any, settings: Settings, task: str, recipe: Recipe) -> Caller:
-    """For the first of the task's layouts that the model accepts."""
+    """Returns a caller for the first of the task's layouts that the model accepts."""
     refusals: list[str] = []
-    of_cache = None
+    cache_refusal = None
     for layout in TASKS[task].layouts:
         if not (caller := Caller(model, settings, layout, recipe)).fits():
             continue
@@ -157,9 +157,9 @@ def _caller(model: Any, settings: Settings, task: str, recipe: Recipe) -> Caller
             names = [spec.name for spec in layout.inputs]
             if wrong := [name for name in recipe.drop if name not in names]:
                 raise unknown("input to drop", wrong[0], names)
-            caller.passed_over = None if layout.cached else of_cache
+            caller.cache_refusal = None if layout.cached else cache_refusal
             return caller
-        of_cache = of_cache or (refusal if layout.cached and not layout.images else None)
+        cache_refusal = cache_refusal or (refusal if layout.cached and not layout.images else None)
         refusals.append(refusal)
     raise ValueError(refusals[0] if refusals else "its forward() takes other arguments")
 
@@ -171,7 +171,7 @@ def _check_device(device: str) -> None:
         raise Error(f"--device {device}: PyTorch cannot use it: {first_line(error)}") from error
 
 
-def create(library: Library) -> Subject:
+def create(library: Library) -> ModelUnderTest:
     recipe = library.recipe
     _check_device(recipe.device)
     configured(library)
@@ -188,7 +188,7 @@ def create(library: Library) -> Subject:
             model, untrained = _instantiate(library, kind, settings)
             caller = _caller(model, settings, task, recipe)
             changes = shrink.changes(library.settings, settings)
-            return Subject(library, task, caller, changes, untrained)
+            return ModelUnderTest(library, task, caller, changes, untrained)
         except Error:
             raise
         except ImportError as error:

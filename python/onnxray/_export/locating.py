@@ -1,0 +1,136 @@
+"""Settling an output that differs from PyTorch's, by comparing the file node by node.
+
+A model may amplify rounding, so a difference in an output does not prove a fault. ``sbs`` of the
+exported program against the file decides.
+"""
+
+import dataclasses
+import enum
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from .._jobs import sbs
+from .._machine import raise_if_short
+from .._model import FilePath
+from .._native import Error
+from .._report import Finding, Report
+from .._text import first_line
+from . import leaves, naming
+from .checking import Case, Checker, MismatchError
+from .runners import FileRunner, ProgramRunner
+
+_SHAPES_SHOWN = 4
+
+
+class Cause(enum.Enum):
+    ROUNDING = enum.auto()  # Every node agrees.
+    NODE = enum.auto()
+    PROGRAM = enum.auto()  # The program itself does not compute what PyTorch does.
+    UNKNOWN = enum.auto()
+
+
+@dataclasses.dataclass
+class Location:
+    """The ``report`` of sbs names the NODE. ``obstacle`` says why the cause is UNKNOWN."""
+
+    cause: Cause
+    report: Report | None = None
+    obstacle: str = ""
+
+    @property
+    def faults(self) -> list[Finding]:
+        return self.report.faults if self.report is not None else []
+
+
+def compare_nodes(compare: Callable[[], Report]) -> Location:
+    """Reads the report of a call of sbs, which may also fail."""
+    try:
+        report = compare()
+    except Error as error:
+        raise_if_short(error)
+        return Location(Cause.UNKNOWN, obstacle=first_line(error))
+    if report.faults:
+        return Location(Cause.NODE, report)
+    if set(report.unchecked_reasons) <= {"outputs_drift"}:
+        return Location(Cause.ROUNDING)
+    return Location(Cause.UNKNOWN, obstacle="not every node could be compared")
+
+
+def _checker_of(program: Any, checker: Checker, case: Case) -> Checker:
+    """The program takes every tensor of the call, also those that the file leaves out."""
+    inputs = naming.name_inputs(checker.reference, case.fed)
+    outputs = naming.name_outputs(case.outputs, None, inputs, program)
+    runner = ProgramRunner(program, outputs, assertions=False)
+    if runner.input_count != len(inputs):
+        raise Error(f"the program takes {runner.input_count} tensors, not {len(inputs)}")
+    return Checker(runner, checker.reference, inputs, outputs)
+
+
+def locate(checker: Checker, case: Case, program: Any, file: FileRunner) -> Location:
+    """Finds why the file, with graph optimizations off, differs from PyTorch in this case."""
+    try:
+        of_program = _checker_of(program, checker, case)
+    except Error as error:
+        return Location(Cause.UNKNOWN, obstacle=first_line(error))
+    if of_program.check(case)["verdict"] == "fault":
+        return Location(Cause.PROGRAM)
+    tensors = tuple(leaves.tensors(case.fed).values())
+    return compare_nodes(lambda: sbs(program, file.model, tensors, provider=file.provider))
+
+
+def _describe(location: Location) -> str:
+    if location.cause is Cause.PROGRAM:
+        return "the exported program differs from the model too: export fixed a branch or a size"
+    if location.cause is Cause.UNKNOWN:
+        return f"the cause is not located: {location.obstacle}"
+    fault = location.faults[0]
+    node = f"node {fault.nodes[0]} ({fault.op_type}): " if fault.nodes else ""
+    module = f"in {fault.module}" if fault.module else None
+    source = f"at {fault.source}" if fault.source else None
+    place = " ".join(filter(None, [fault.torch_op, module, source]))
+    return "\n".join(filter(None, [node + fault.message.partition("\n")[0], place]))
+
+
+def check_cases(
+    checker: Checker, cases: Iterable[Case], program: Any, file: FileRunner
+) -> list[dict[str, Any]]:
+    """Returns a row for each case. The first fault has its ``cause``, if there is a ``program``."""
+    rows = []
+    can_locate = program is not None and checker.tolerance is None
+    for case in cases:
+        row = checker.check(case)
+        if row["verdict"] == "fault" and can_locate:
+            location = locate(checker, case, program, file)
+            if location.cause is Cause.ROUNDING:
+                row = checker.check(case, nodes_agree=True)
+            else:
+                row["cause"] = _describe(location)
+            # One confirmed fault decides the verdict, so later ones are not located.
+            can_locate = row["verdict"] != "fault"
+        rows.append(row)
+    return rows
+
+
+def _shapes(row: Mapping[str, Any]) -> str:
+    shapes = [f"{name} {list(shape)}" for name, shape in row["shapes"].items()]
+    return ", ".join(shapes if len(shapes) <= _SHAPES_SHOWN else [*shapes[:_SHAPES_SHOWN], "..."])
+
+
+def raise_or_warn(rows: Sequence[Mapping[str, Any]], file: FilePath | None) -> None:
+    """Raises MismatchError for a fault among the rows, and warns of what is unchecked."""
+    name = os.fspath(file) if file else "the exported model"
+    if faults := [row for row in rows if row["verdict"] == "fault"]:
+        first = faults[0]
+        lines = [
+            f"{name} is wrong on {len(faults)} of {len(rows)} inputs tried: {first['error']}",
+            f"with {_shapes(first)}",
+            *first.get("cause", "").splitlines(),
+        ]
+        raise MismatchError("\n  ".join(lines))
+    if unchecked := [row for row in rows if row["verdict"] == "unchecked"]:
+        warnings.warn(f"{name} is unchecked: {unchecked[0]['error']}", stacklevel=4)
+    elif rows and (empty := set.intersection(*(set(row["outputs_empty"]) for row in rows))):
+        reason = f"{min(empty)} is empty on every input tried; give an example that fills it"
+        warnings.warn(f"{name} is unchecked: {reason}", stacklevel=4)
