@@ -91,6 +91,7 @@ typedef struct oxr_output_evidence {
   bool nodes_agree;   /* each node before the output has been judged right */
   bool has_tolerance; /* the user's, which replaces the rule */
   double atol, rtol;
+  bool reads_no_floats; /* no input or weight is a float, so no rounding moves an integer */
 } oxr_output_evidence;
 
 typedef enum oxr_output_grade {

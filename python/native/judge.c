@@ -15,6 +15,7 @@ static PyObject *judge_output(PyObject *module, PyObject *arguments) {
                         &nodes_agree, &tolerance))
     return NULL;
   evidence.nodes_agree = nodes_agree;
+  evidence.reads_no_floats = evidence.roundoff == 0;
   evidence.has_tolerance = !Py_IsNone(tolerance);
   if (evidence.has_tolerance && !PyArg_ParseTuple(tolerance, "dd", &evidence.atol, &evidence.rtol))
     return NULL;

@@ -60,7 +60,8 @@ def deploy(evaluator: object, warmup: int, repeat: int, keep_log: bool, /) -> No
 # The seconds of each timed run, the log, and whether it failed because the runtime lacks something.
 def last_run(evaluator: object, /) -> tuple[list[float], str, bool]: ...
 
-# The grade and the code of its reason. A tolerance is (atol, rtol).
+# The grade and the code of its reason. A tolerance is (atol, rtol), and a roundoff of 0 means that
+# no input or weight is a float.
 def judge_output(
     expected: Tensor,
     got: Tensor,

@@ -127,6 +127,12 @@ oxr_output_ruling oxr_judge_output(const oxr_output_evidence *evidence) {
                    oxr_count_beyond(expected, got, evidence->atol, evidence->rtol).count
                ? (oxr_output_ruling){OXR_OUTPUT_WRONG, OXR_WHY_BEYOND_TOLERANCE, error}
                : agrees;
+  bool is_discrete = limit_for(evidence) == 0;
+  if (is_discrete && evidence->reads_no_floats)
+    return (oxr_output_ruling){OXR_OUTPUT_WRONG, OXR_WHY_OUTPUT_DIFFERS, error};
+  /* An index or a count that is a little off is as wrong as any, unless rounding broke a tie. */
+  if (is_discrete && evidence->nodes_agree)
+    return (oxr_output_ruling){OXR_OUTPUT_UNCHECKED, OXR_WHY_OUTPUTS_DRIFT, error};
   if (evidence->nodes_agree)
     return error <= OXR_ACCUMULATED_ROUNDING ? agrees
            : error <= OXR_HARMLESS

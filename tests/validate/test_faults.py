@@ -82,9 +82,12 @@ def test_results_that_are_all_nan_on_both_sides_do_not_agree(own_code, capsys):
     assert (fields["verdict"], fields["coverage"]["compared"]) == ("unchecked", 0)
 
 
-def test_rounding_that_the_model_amplifies_is_no_fault(own_code, capsys):
-    fields = report(capsys, *own_code("x = (1e5 * (x * mask).float().exp()).sin().to(x.dtype)"))
-    assert (fields["verdict"], wrong_sets(fields)) == ("unchecked", set())
+@pytest.mark.parametrize(("gain", "verdict"), [(1e4, "ok"), (1e7, "unchecked")])
+def test_rounding_that_the_model_amplifies_is_no_fault(own_code, capsys, gain, verdict):
+    body = f"x = ({gain} * (x * mask).float().exp()).sin().to(x.dtype)"
+    fields = report(capsys, *own_code(body))
+    assert (fields["verdict"], wrong_sets(fields)) == (verdict, set())
+    assert fields["unchecked_reasons"] == ([] if verdict == "ok" else ["outputs_drift"])
 
 
 def test_a_wrong_set_can_be_allowed_but_is_still_shown(own_code, capsys):

@@ -25,7 +25,7 @@ from .runners import Runner, UnsupportedError
 # For each output, what PyTorch gave and what it is compared with.
 Pairs: TypeAlias = dict[Path, tuple[Any, Any]]
 
-_FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+_FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.complex64)
 
 
 class MismatchError(Error):
@@ -119,7 +119,10 @@ def _noise(reference: Reference, case: Case, result: Any) -> dict[Path, float]:
 
 def _roundoff(reference: Reference, call: Call) -> float:
     """The roundoff of the narrowest float in use, since a result may be widened only at the end."""
-    used = {each.dtype for each in (*reference.model.parameters(), *leaves.tensors(call).values())}
+    model = reference.model
+    used = {
+        x.dtype for x in (*model.parameters(), *model.buffers(), *leaves.tensors(call).values())
+    }
     return float(max((torch.finfo(each).eps / 2 for each in _FLOATS if each in used), default=0))
 
 
