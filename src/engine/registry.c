@@ -20,3 +20,7 @@ oxr_status oxr_open_engine(oxr_arena *arena, const oxr_options *options, const c
 }
 
 const char *oxr_engine_name(const char *name) { return name ? name : ENGINES[0].name; }
+
+const char *oxr_engine_at(size_t index) {
+  return index < OXR_COUNT(ENGINES) ? ENGINES[index].name : NULL;
+}

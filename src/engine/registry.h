@@ -13,3 +13,5 @@ OXR_RESULT oxr_open_engine(oxr_arena *arena, const oxr_options *options, const c
                            oxr_engine **engine, oxr_error *error);
 /* `name`, or for NULL that of the default engine. */
 const char *oxr_engine_name(const char *name);
+/* The name of each engine in turn, the default first; NULL past the last. */
+const char *oxr_engine_at(size_t index);

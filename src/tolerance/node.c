@@ -95,11 +95,11 @@ static oxr_status judge_same_nodes(const oxr_evidence *evidence, oxr_arena *aren
   if (!evidence->reference.job) return OXR_OK;
   oxr_excuse_undefined(evidence, ruling);
   if (ruling->grade == OXR_WRONG) OXR_TRY(oxr_excuse_tied_pixels(evidence, arena, ruling));
-  /* One such node rounds its exact result once, however sensitive that is. */
+  /* These round their exact result once, so no input makes them sensitive. */
   const oxr_node *first = segment->program->steps.items[segment->steps.items[0]].node;
-  bool rounds_once = segment->steps.count == 1 &&
-                     (oxr_is_exact(first) || oxr_node_is(first, "Add Sub Cast CastLike")),
-       sensitive = false;
+  bool rounds_once = (segment->steps.count == 1 && oxr_is_exact(first)) ||
+                     (limits->elementwise && !oxr_node_is(first, "Exp Pow"));
+  bool sensitive = false;
   if (ruling->grade == OXR_WRONG && !rounds_once)
     OXR_TRY(oxr_test_sensitivity(evidence, ruling, &sensitive));
   if (sensitive) oxr_rule(ruling, OXR_EXPECTED_LOSS, OXR_WHY_ILL_CONDITIONED);

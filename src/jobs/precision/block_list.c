@@ -32,7 +32,7 @@ static oxr_status find_obstacle(const oxr_narrowing *plan, const char **obstacle
   *obstacle = NULL;
   OXR_EACH (node, program->graph->nodes)
     if (!oxr_blank(node->origin->written->name))
-      OXR_TRY(oxr_map_put(plan->study->arena, &names, node->origin->written->name, 0));
+      OXR_TRY(oxr_map_put(plan->baseline->arena, &names, node->origin->written->name, 0));
   OXR_EACH (node, program->graph->nodes)
     if (has_ambiguous_label(&names, node) || !oxr_is_utf8(oxr_node_label(node)))
       *obstacle = "cannot be given the name of every node";
@@ -111,20 +111,20 @@ static oxr_status choose(chooser *self, bool thorough, size_t parts) {
 /* The larger of two errors, as kernels that sum in another order round differently: with the
  * runtime's kernels between casts, and in the evaluator. NaN if the runtime refuses the model. */
 static oxr_status measure(const chooser *self, oxr_arena *arena, double *error) {
-  oxr_study *study = self->plan->study;
-  oxr_job_context evaluator = *study->job;
+  oxr_baseline *baseline = self->plan->baseline;
+  oxr_job_context evaluator = *baseline->job;
   oxr_model *model;
   oxr_attempt loading;
   double evaluated = NAN;
   OXR_TRY(oxr_model_converted(self->plan, &self->listed, OXR_EMULATED, arena, &model));
-  OXR_TRY(oxr_measure_model(study, study->job, model, error));
-  if (*error > study->bound) return OXR_OK;
+  OXR_TRY(oxr_measure_model(baseline, baseline->job, model, error));
+  if (*error > baseline->bound) return OXR_OK;
   oxr_arena_free(arena);
   OXR_TRY(oxr_model_converted(self->plan, &self->listed, OXR_REAL, arena, &model));
-  OXR_TRY(oxr_load_variant(study, arena, model, &loading));
+  OXR_TRY(oxr_load_variant(baseline, arena, model, &loading));
   OXR_TRY(oxr_open_reference(arena, evaluator.options, (oxr_reference_settings){.falls_back = true},
                              &evaluator.engine));
-  if (!loading.outcome) OXR_TRY(oxr_measure_model(study, &evaluator, model, &evaluated));
+  if (!loading.outcome) OXR_TRY(oxr_measure_model(baseline, &evaluator, model, &evaluated));
   *error = loading.outcome ? NAN : fmax(*error, evaluated);
   return OXR_OK;
 }
@@ -134,7 +134,7 @@ static oxr_status search(chooser *self, double *error) {
   const oxr_narrowing *plan = self->plan;
   size_t measured = SIZE_MAX;
   *error = INFINITY;
-  for (size_t round = 0, parts = 0; *error > plan->study->bound; round++) {
+  for (size_t round = 0, parts = 0; *error > plan->baseline->bound; round++) {
     OXR_TRY(choose(self, round > 0, parts));
     if (self->nodes.count != measured) {
       oxr_arena arena = {0};
@@ -199,16 +199,16 @@ static oxr_status add_script(const chooser *self, const oxr_names *list, bool ha
                "mixed.convert_float_to_float16(use_symbolic_shape_infer=%s, "
                "node_block_list=node_block_list)\nmixed.topological_sort()\n",
                symbolic ? "True" : "False");
-  return oxr_add_script(self->plan->study->report, &text);
+  return oxr_add_script(self->plan->baseline->report, &text);
 }
 
 oxr_status oxr_advise_converter(const oxr_narrowing *plan, oxr_names *list, double *error) {
-  oxr_report *report = plan->study->report;
-  chooser self = {plan, plan->study->arena};
+  oxr_report *report = plan->baseline->report;
+  chooser self = {plan, plan->baseline->arena};
   const char *obstacle;
   OXR_TRY(find_obstacle(plan, &obstacle));
   if (!obstacle) OXR_TRY(search(&self, error));
-  if (!obstacle && !(*error <= plan->study->bound))
+  if (!obstacle && !(*error <= plan->baseline->bound))
     obstacle = isnan(*error) ? "would make a model that does not load"
                              : "misses the allowed error with any list";
   if (obstacle) {

@@ -26,7 +26,7 @@ static bool can_lift(const oxr_program *program, const oxr_step *step) {
 
 /* A body that only hands on the branch's results. It declares no shapes, for the stand-ins' sake.
  */
-static oxr_status make_relay(oxr_draft *names, const oxr_graph *body, oxr_origin *origin,
+static oxr_status make_relay(oxr_model_builder *names, const oxr_graph *body, oxr_origin *origin,
                              oxr_graph **relay) {
   oxr_arena *arena = names->arena;
   OXR_NEW(arena, *relay, 1);
@@ -34,7 +34,7 @@ static oxr_status make_relay(oxr_draft *names, const oxr_graph *body, oxr_origin
   OXR_EACH (result, body->outputs) {
     oxr_value_info output = {0};
     oxr_node node = {.op_type = "Identity", .domain = "", .origin = origin};
-    OXR_TRY(oxr_draft_name(names, result->name, "_chosen", &output.name));
+    OXR_TRY(oxr_builder_name(names, result->name, "_chosen", &output.name));
     OXR_NEW(arena, output.type, 1);
     OXR_NEW(arena, output.type->tensor, 1);
     output.type->tensor->dtype = result->type->tensor->dtype;
@@ -47,7 +47,8 @@ static oxr_status make_relay(oxr_draft *names, const oxr_graph *body, oxr_origin
   return OXR_OK;
 }
 
-static oxr_status lift(oxr_draft *names, oxr_node *node, oxr_graph *graph, oxr_branches *branches) {
+static oxr_status lift(oxr_model_builder *names, oxr_node *node, oxr_graph *graph,
+                       oxr_branches *branches) {
   oxr_arena *arena = names->arena;
   oxr_origin *origin;
   oxr_attributes relays = {0};
@@ -70,7 +71,7 @@ static oxr_status lift(oxr_draft *names, oxr_node *node, oxr_graph *graph, oxr_b
 }
 
 /* So that no new name is one that a subgraph has. */
-static oxr_status reserve_names(oxr_draft *names, const oxr_graph *graph) {
+static oxr_status reserve_names(oxr_model_builder *names, const oxr_graph *graph) {
   OXR_EACH (node, graph->nodes) {
     const oxr_graph *body;
     OXR_EACH (output, node->outputs)
@@ -83,7 +84,7 @@ static oxr_status reserve_names(oxr_draft *names, const oxr_graph *graph) {
 oxr_status oxr_lift_branches(oxr_arena *arena, const oxr_program **program, oxr_branches *branches,
                              oxr_error *error) {
   const oxr_program *base = *program;
-  oxr_draft names = {arena, base};
+  oxr_model_builder names = {arena, base};
   oxr_graph *graph;
   oxr_program *lifted;
   bool *liftable;
@@ -201,29 +202,29 @@ static oxr_status fill_bodies(oxr_arena *arena, const oxr_branches *branches, ox
   return OXR_OK;
 }
 
-oxr_status oxr_restore_branches(const oxr_draft *draft, const oxr_branches *branches,
+oxr_status oxr_restore_branches(const oxr_model_builder *builder, const oxr_branches *branches,
                                 oxr_model **model, oxr_error *error) {
-  oxr_arena *arena = draft->arena;
+  oxr_arena *arena = builder->arena;
   oxr_program *program;
   oxr_nodes *inside;
   int *homes;
-  OXR_TRY(oxr_draft_model(draft, model));
+  OXR_TRY(oxr_build_model(builder, model));
   if (!branches->count) return OXR_OK;
   OXR_TRY(oxr_program_of_model(arena, *model, &program, error));
   OXR_NEW(arena, inside, branches->count);
   OXR_NEW(arena, homes, program->steps.count);
   OXR_TRY(find_homes(arena, program, branches, homes));
-  oxr_draft nested = {arena, program};
+  oxr_model_builder nested = {arena, program};
   OXR_EACH (value, program->values)
-    if (value->constant) OXR_TRY(oxr_draft_constant(&nested, value->name, value->constant));
+    if (value->constant) OXR_TRY(oxr_builder_constant(&nested, value->name, value->constant));
   for (size_t i = 0; i < program->steps.count; i++) {
     oxr_node node;
-    OXR_TRY(oxr_draft_copy(&nested, program->steps.items[i].node, &node));
+    OXR_TRY(oxr_builder_copy(&nested, program->steps.items[i].node, &node));
     if (oxr_is_chooser(branches, &node)) OXR_TRY(fill_bodies(arena, branches, inside, &node));
     if (homes[i] == MAIN)
-      OXR_TRY(oxr_draft_add(&nested, node));
+      OXR_TRY(oxr_builder_add(&nested, node));
     else
       OXR_PUSH(arena, inside[homes[i] - BRANCH], node);
   }
-  return oxr_draft_model(&nested, model);
+  return oxr_build_model(&nested, model);
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "jobs/precision/draft.h"
+#include "jobs/precision/model_builder.h"
 
 typedef struct oxr_branch {
   const oxr_node *chooser; /* the If */
@@ -25,6 +25,7 @@ bool oxr_is_taken(const oxr_program *lifted, const oxr_branch *branch, const oxr
 OXR_RESULT oxr_skip_branches(oxr_arena *arena, const oxr_program *lifted,
                              const oxr_branches *branches, oxr_feeds *feeds, bool *skipped);
 
-/* A draft of the lifted program as a model, with the nodes that only one branch needs inside it. */
-OXR_RESULT oxr_restore_branches(const oxr_draft *draft, const oxr_branches *branches,
+/* A builder of the lifted program as a model, with the nodes that only one branch needs inside it.
+ */
+OXR_RESULT oxr_restore_branches(const oxr_model_builder *builder, const oxr_branches *branches,
                                 oxr_model **model, oxr_error *error);

@@ -9,8 +9,8 @@
 enum { MOST_NOTES = 20 };
 
 typedef struct cause {
-  int lead;   /* the step at which it is born */
-  int misfit; /* the value that the type cannot hold, or -1 */
+  int main_step; /* the step at which it is born */
+  int misfit;    /* the value that the type cannot hold, or -1 */
   oxr_node_list nodes;
   double error, effect;
 } cause;
@@ -33,13 +33,13 @@ static int misfit_born_at(const oxr_narrowing *self, const oxr_step *step, oxr_f
 static int most_harmful_first(const void *left, const void *right) {
   const cause *a = left, *b = right;
   double x = isnan(a->effect) ? a->error : a->effect, y = isnan(b->effect) ? b->error : b->effect;
-  return x != y ? (x < y ? 1 : -1) : a->lead - b->lead;
+  return x != y ? (x < y ? 1 : -1) : a->main_step - b->main_step;
 }
 
 static oxr_reason describe(const oxr_narrowing *self, const cause *own, oxr_text *text) {
   const char *type = oxr_dtype_name(self->to);
   if (own->misfit < 0) {
-    bool amplifies = own->error > self->study->notable;
+    bool amplifies = own->error > self->baseline->notable;
     oxr_text_add(text,
                  amplifies ? "it amplifies the rounding of its inputs to %s"
                            : "its rounding to %s adds to the error of the outputs",
@@ -49,7 +49,7 @@ static oxr_reason describe(const oxr_narrowing *self, const cause *own, oxr_text
   const oxr_value *value = oxr_value_at(self->program, own->misfit);
   double peak = self->ranges[own->misfit].peak;
   oxr_fit fit = oxr_fit_of(self, own->misfit);
-  if (value->producer == own->lead) {
+  if (value->producer == own->main_step) {
     oxr_text_add(text, "its result");
   } else {
     oxr_text_add(text, "its %s '", value->constant ? "constant" : "input");
@@ -67,7 +67,7 @@ static oxr_reason describe(const oxr_narrowing *self, const cause *own, oxr_text
 }
 
 static oxr_status add_finding(const oxr_narrowing *self, const cause *own, bool is_fault) {
-  oxr_report *report = self->study->report;
+  oxr_report *report = self->baseline->report;
   oxr_text text = {.arena = &report->arena};
   oxr_draft_finding finding = {.is_fault = is_fault,
                                .error = own->error,
@@ -83,7 +83,7 @@ static oxr_status add_finding(const oxr_narrowing *self, const cause *own, bool 
     oxr_text_add(&text, "; unless %s kept, ", own->nodes.count > 1 ? "these are" : "it is");
     oxr_text_harm(&text, own->effect);
   } else if (!is_fault) {
-    oxr_text_add(&text, self->kept[own->lead]                ? "; kept for the sake of other inputs"
+    oxr_text_add(&text, self->kept[own->main_step]           ? "; kept for the sake of other inputs"
                         : finding.reason == OXR_WHY_HEADROOM ? "; other inputs may overflow"
                                                              : "; these outputs bear it");
   }
@@ -129,7 +129,7 @@ static oxr_status gather(const oxr_narrowing *self, oxr_arena *arena, causes *fa
   for (int i = 0; i < count; i++) {
     cause *own = &all[oxr_root_of(parents, i)];
     if (!self->kept[i]) continue;
-    if (own->lead != i) OXR_PUSH(arena, own->nodes, program->steps.items[i].node);
+    if (own->main_step != i) OXR_PUSH(arena, own->nodes, program->steps.items[i].node);
     own->effect = fmax(own->effect, self->search.without[self->parts[i]]);
   }
   for (int i = 0; i < count; i++) {
@@ -140,7 +140,7 @@ static oxr_status gather(const oxr_narrowing *self, oxr_arena *arena, causes *fa
       own->misfit = misfit_born_at(self, step, OXR_NEARLY_OVERFLOWS);
     if (self->kept[i] && parents[i] == i) OXR_PUSH(arena, *(needed ? faults : notes), *own);
     if (self->kept[i] || self->roles[i] != OXR_MAY_NARROW) continue;
-    bool lossy = own->error > self->study->notable, inherited = false;
+    bool lossy = own->error > self->baseline->notable, inherited = false;
     OXR_EACH (input, step->inputs)
       inherited |= own->misfit < 0 && oxr_fit_of(self, *input) >= OXR_UNDERFLOWS;
     if (!lossy) own->misfit = misfit_born_at(self, step, OXR_NEARLY_OVERFLOWS);
@@ -179,11 +179,11 @@ static oxr_status fold_repeats(oxr_arena *arena, oxr_report *report) {
 
 oxr_status oxr_add_causes(const oxr_narrowing *self) {
   causes lists[2] = {0};
-  OXR_TRY(gather(self, self->study->arena, &lists[0], &lists[1]));
+  OXR_TRY(gather(self, self->baseline->arena, &lists[0], &lists[1]));
   for (int i = 0; i < 2; i++) {
     if (lists[i].count) qsort(lists[i].items, lists[i].count, sizeof(cause), most_harmful_first);
     if (i) lists[i].count = OXR_MIN(lists[i].count, MOST_NOTES);
     OXR_EACH (each, lists[i]) OXR_TRY(add_finding(self, each, !i));
   }
-  return fold_repeats(self->study->arena, self->study->report);
+  return fold_repeats(self->baseline->arena, self->baseline->report);
 }

@@ -22,9 +22,10 @@ typedef struct converter {
   const oxr_narrowing *plan;
   const oxr_map *listed;
   oxr_mixture mixture;
-  oxr_draft draft;
+  oxr_model_builder builder;
   const char **narrow, **wide; /* the name of each value in either type, once it exists */
-  oxr_draft boundaries, casts; /* the converter appends these casts to the nodes, in this order */
+  oxr_model_builder boundaries,
+      casts; /* the converter appends these casts to the nodes, in this order */
 } converter;
 
 bool oxr_converter_blocks(const oxr_map *listed, const oxr_node *node) {
@@ -52,7 +53,7 @@ bool oxr_converter_narrows(const oxr_narrowing *plan, const oxr_map *listed, int
 }
 
 static oxr_status clamp(const converter *self, const oxr_tensor **tensor) {
-  oxr_arena *arena = self->draft.arena;
+  oxr_arena *arena = self->builder.arena;
   const oxr_tensor *wide = *tensor;
   oxr_tensor *narrow = oxr_tensor_new(OXR_FLOAT16, oxr_shape_of(wide));
   OXR_TRY(oxr_tensor_keep(arena, narrow));
@@ -76,7 +77,8 @@ static bool is_float32(const converter *self, int id) {
 }
 
 static oxr_status name_value(converter *self, int id, const char *suffix, const char **name) {
-  return oxr_draft_name(&self->draft, oxr_value_at(self->plan->program, id)->name, suffix, name);
+  return oxr_builder_name(&self->builder, oxr_value_at(self->plan->program, id)->name, suffix,
+                          name);
 }
 
 /* An input, an initializer or a Constant. */
@@ -89,29 +91,29 @@ static oxr_status add_source(converter *self, int id) {
                      : oxr_converter_narrows(self->plan, self->listed, id))) {
     OXR_TRY(clamp(self, &tensor));
     OXR_TRY(name_value(self, id, "#narrow", &self->narrow[id]));
-    return oxr_draft_constant(&self->draft, self->narrow[id], tensor);
+    return oxr_builder_constant(&self->builder, self->narrow[id], tensor);
   }
   const char *name = value->name;
   if (is_float32(self, id) && value->holder) OXR_TRY(name_value(self, id, "#wide", &name));
-  if (tensor) OXR_TRY(oxr_draft_constant(&self->draft, name, tensor));
+  if (tensor) OXR_TRY(oxr_builder_constant(&self->builder, name, tensor));
   if (!is_float32(self, id) || !(is_input || value->holder)) return OXR_OK;
   OXR_TRY(name_value(self, id, "#narrow", &self->narrow[id]));
-  return oxr_draft_cast(is_input ? &self->boundaries : &self->casts, name, OXR_FLOAT16,
-                        self->narrow[id]);
+  return oxr_builder_cast(is_input ? &self->boundaries : &self->casts, name, OXR_FLOAT16,
+                          self->narrow[id]);
 }
 
 static oxr_status read_operand(converter *self, int id, bool as_float32, const char **name) {
   if (id < 0 || !self->narrow[id]) return OXR_OK;
   if (as_float32 && !self->wide[id]) {
     OXR_TRY(name_value(self, id, "#widened", &self->wide[id]));
-    OXR_TRY(oxr_draft_cast(&self->casts, self->narrow[id], OXR_FLOAT32, self->wide[id]));
+    OXR_TRY(oxr_builder_cast(&self->casts, self->narrow[id], OXR_FLOAT32, self->wide[id]));
   }
   *name = as_float32 ? self->wide[id] : self->narrow[id];
   return OXR_OK;
 }
 
 static oxr_status convert_attributes(converter *self, oxr_node *node) {
-  oxr_arena *arena = self->draft.arena;
+  oxr_arena *arena = self->builder.arena;
   OXR_EACH (attribute, node->attributes) {
     if (oxr_node_is(node, "Cast EyeLike") && oxr_among(attribute->name, "to dtype") &&
         attribute->i == OXR_FLOAT32 && self->mixture == OXR_REAL)
@@ -119,7 +121,7 @@ static oxr_status convert_attributes(converter *self, oxr_node *node) {
     if (!attribute->t || attribute->t->dtype != OXR_FLOAT32) continue;
     oxr_tensor *wide;
     OXR_TRY(oxr_model_tensor(self->plan->program->flat->model, attribute->t, &wide,
-                             self->plan->study->job->error));
+                             self->plan->baseline->job->error));
     OXR_TRY(oxr_tensor_keep(arena, wide));
     const oxr_tensor *tensor = wide;
     OXR_TRY(clamp(self, &tensor));
@@ -132,7 +134,7 @@ static oxr_status convert_attributes(converter *self, oxr_node *node) {
 static oxr_status add_step(converter *self, const oxr_step *step) {
   bool blocked = oxr_converter_blocks(self->listed, step->node);
   oxr_node node;
-  OXR_TRY(oxr_draft_copy(&self->draft, step->node, &node));
+  OXR_TRY(oxr_builder_copy(&self->builder, step->node, &node));
   for (size_t i = 0; i < node.inputs.count; i++)
     OXR_TRY(read_operand(self, step->inputs.items[i],
                          blocked || oxr_converter_widens(self->plan->program, &node, i),
@@ -145,9 +147,9 @@ static oxr_status add_step(converter *self, const oxr_step *step) {
     node.outputs.items[i] = self->narrow[id];
     if (!blocked) continue;
     OXR_TRY(name_value(self, id, "#wide", &node.outputs.items[i]));
-    OXR_TRY(oxr_draft_cast(&self->casts, node.outputs.items[i], OXR_FLOAT16, self->narrow[id]));
+    OXR_TRY(oxr_builder_cast(&self->casts, node.outputs.items[i], OXR_FLOAT16, self->narrow[id]));
   }
-  return oxr_draft_add(&self->draft, node);
+  return oxr_builder_add(&self->builder, node);
 }
 
 /* One pass in the order of the nodes, which decides how much of a longer chain is skipped. */
@@ -166,22 +168,22 @@ static oxr_status skip_cascaded_casts(oxr_arena *arena, oxr_nodes *nodes) {
 
 /* Has each float16 result computed in float32, and then rounded by a pair of casts. */
 static oxr_status emulate(converter *self) {
-  oxr_draft *draft = &self->draft;
+  oxr_model_builder *builder = &self->builder;
   oxr_map narrow = {0};
   for (size_t id = 0; id < self->plan->program->values.count; id++)
-    if (self->narrow[id]) OXR_TRY(oxr_map_put(draft->arena, &narrow, self->narrow[id], 0));
-  for (size_t i = 0, count = draft->graph.nodes.count; i < count; i++) {
-    const oxr_node node = draft->graph.nodes.items[i];
+    if (self->narrow[id]) OXR_TRY(oxr_map_put(builder->arena, &narrow, self->narrow[id], 0));
+  for (size_t i = 0, count = builder->graph.nodes.count; i < count; i++) {
+    const oxr_node node = builder->graph.nodes.items[i];
     OXR_EACH (output, node.outputs) {
       const char *result = *output, *half;
       if (oxr_map_get(&narrow, result) < 0) continue;
       OXR_EACH (attribute, node.attributes)
         if (oxr_node_is(&node, "Cast") && oxr_equal(attribute->name, "to"))
           attribute->i = OXR_FLOAT32;
-      OXR_TRY(oxr_draft_name(draft, result, "#exact", output));
-      OXR_TRY(oxr_draft_name(draft, result, "#half", &half));
-      OXR_TRY(oxr_draft_cast(draft, *output, OXR_FLOAT16, half));
-      OXR_TRY(oxr_draft_cast(draft, half, OXR_FLOAT32, result));
+      OXR_TRY(oxr_builder_name(builder, result, "#exact", output));
+      OXR_TRY(oxr_builder_name(builder, result, "#half", &half));
+      OXR_TRY(oxr_builder_cast(builder, *output, OXR_FLOAT16, half));
+      OXR_TRY(oxr_builder_cast(builder, half, OXR_FLOAT32, result));
     }
   }
   return OXR_OK;
@@ -190,7 +192,7 @@ static oxr_status emulate(converter *self) {
 oxr_status oxr_model_converted(const oxr_narrowing *plan, const oxr_map *listed,
                                oxr_mixture mixture, oxr_arena *arena, oxr_model **model) {
   const oxr_program *program = plan->program;
-  const oxr_draft empty = {arena, program};
+  const oxr_model_builder empty = {arena, program};
   converter self = {plan, listed, mixture, empty, .boundaries = empty, .casts = empty};
   OXR_NEW(arena, self.narrow, program->values.count);
   OXR_NEW(arena, self.wide, program->values.count);
@@ -203,13 +205,13 @@ oxr_status oxr_model_converted(const oxr_narrowing *plan, const oxr_map *listed,
     if (step->is_live) OXR_TRY(add_step(&self, step));
   OXR_EACH (output, program->outputs)
     if (self.narrow[*output])
-      OXR_TRY(oxr_draft_cast(&self.boundaries, self.narrow[*output], OXR_FLOAT32,
-                             oxr_value_at(program, *output)->name));
-  OXR_EACH (cast, self.boundaries.graph.nodes) OXR_TRY(oxr_draft_add(&self.draft, *cast));
-  OXR_EACH (cast, self.casts.graph.nodes) OXR_TRY(oxr_draft_add(&self.draft, *cast));
-  OXR_TRY(skip_cascaded_casts(arena, &self.draft.graph.nodes));
+      OXR_TRY(oxr_builder_cast(&self.boundaries, self.narrow[*output], OXR_FLOAT32,
+                               oxr_value_at(program, *output)->name));
+  OXR_EACH (cast, self.boundaries.graph.nodes) OXR_TRY(oxr_builder_add(&self.builder, *cast));
+  OXR_EACH (cast, self.casts.graph.nodes) OXR_TRY(oxr_builder_add(&self.builder, *cast));
+  OXR_TRY(skip_cascaded_casts(arena, &self.builder.graph.nodes));
   if (mixture != OXR_REAL) OXR_TRY(emulate(&self));
-  OXR_TRY(oxr_draft_model(&self.draft, model));
+  OXR_TRY(oxr_build_model(&self.builder, model));
   (*model)->proto.graph->value_infos.count = 0;
   return OXR_OK;
 }

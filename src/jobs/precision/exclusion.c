@@ -11,7 +11,7 @@ enum { BY_EXCLUDED = 1, BY_QUANTIZED = 2 };
 typedef struct excluder {
   const oxr_layering *layering;
   const bool *excluded;
-  oxr_draft *draft;
+  oxr_model_builder *builder;
   /* For each value of the original: */
   uint8_t *touched;
   const char **names; /* of it as floats, once that exists */
@@ -32,19 +32,19 @@ static oxr_status provide(excluder *self, int id) {
   const oxr_twin *twin = &self->layering->twins[id];
   const char **name = &self->names[id];
   if (*name || (*name = name_of(self, twin->real))) return OXR_OK;
-  OXR_TRY(oxr_draft_name(self->draft, value->name, "", name));
-  if (value->constant) return oxr_draft_constant(self->draft, *name, value->constant);
+  OXR_TRY(oxr_builder_name(self->builder, value->name, "", name));
+  if (value->constant) return oxr_builder_constant(self->builder, *name, value->constant);
   if (twin->whole < 0 || is_restored(self, id)) return OXR_OK;
-  return oxr_draft_node(self->draft, "DequantizeLinear",
-                        (const char *[]){name_of(self, twin->whole), name_of(self, twin->scale),
-                                         name_of(self, twin->zero), NULL},
-                        *name);
+  return oxr_builder_node(self->builder, "DequantizeLinear",
+                          (const char *[]){name_of(self, twin->whole), name_of(self, twin->scale),
+                                           name_of(self, twin->zero), NULL},
+                          *name);
 }
 
 static oxr_status restore_step(excluder *self, const oxr_step *step) {
   const oxr_twin *twins = self->layering->twins;
   oxr_node node;
-  OXR_TRY(oxr_draft_copy(self->draft, step->node, &node));
+  OXR_TRY(oxr_builder_copy(self->builder, step->node, &node));
   for (size_t i = 0; i < node.inputs.count; i++) {
     int value = step->inputs.items[i];
     if (value < 0) continue;
@@ -58,12 +58,13 @@ static oxr_status restore_step(excluder *self, const oxr_step *step) {
     OXR_TRY(provide(self, value));
     node.outputs.items[i] = self->names[value];
     if (twins[value].whole >= 0)
-      OXR_TRY(oxr_draft_node(self->draft, "QuantizeLinear",
-                             (const char *[]){self->names[value], name_of(self, twins[value].scale),
-                                              name_of(self, twins[value].zero), NULL},
-                             name_of(self, twins[value].whole)));
+      OXR_TRY(
+          oxr_builder_node(self->builder, "QuantizeLinear",
+                           (const char *[]){self->names[value], name_of(self, twins[value].scale),
+                                            name_of(self, twins[value].zero), NULL},
+                           name_of(self, twins[value].whole)));
   }
-  return oxr_draft_add(self->draft, node);
+  return oxr_builder_add(self->builder, node);
 }
 
 static oxr_status keep_step(excluder *self, const oxr_step *step) {
@@ -72,28 +73,28 @@ static oxr_status keep_step(excluder *self, const oxr_step *step) {
     if (*output >= 0 && is_restored(self, layering->origins[*output])) return OXR_OK;
   int source = oxr_rounded_by(layering, step);
   if (source >= 0 && self->touched[source] == BY_EXCLUDED)
-    return oxr_draft_node(self->draft, "Identity",
-                          (const char *[]){name_of(self, layering->twins[source].real), NULL},
-                          step->node->outputs.items[0]);
+    return oxr_builder_node(self->builder, "Identity",
+                            (const char *[]){name_of(self, layering->twins[source].real), NULL},
+                            step->node->outputs.items[0]);
   oxr_node node;
-  OXR_TRY(oxr_draft_copy(self->draft, step->node, &node));
-  return oxr_draft_add(self->draft, node);
+  OXR_TRY(oxr_builder_copy(self->builder, step->node, &node));
+  return oxr_builder_add(self->builder, node);
 }
 
 oxr_status oxr_exclude_layers(const oxr_layering *layering, const bool *excluded,
-                              oxr_draft *draft) {
+                              oxr_model_builder *builder) {
   const oxr_program *original = layering->original;
-  excluder self = {layering, excluded, draft};
-  OXR_NEW(draft->arena, self.touched, original->values.count);
-  OXR_NEW(draft->arena, self.names, original->values.count);
-  OXR_NEW(draft->arena, self.copied, original->steps.count);
+  excluder self = {layering, excluded, builder};
+  OXR_NEW(builder->arena, self.touched, original->values.count);
+  OXR_NEW(builder->arena, self.names, original->values.count);
+  OXR_NEW(builder->arena, self.copied, original->steps.count);
   for (size_t i = 0; i < layering->layers.count; i++) {
     const oxr_layer *layer = &layering->layers.items[i];
     oxr_mark_layer(layering, layer, excluded[i] ? BY_EXCLUDED : BY_QUANTIZED, self.touched);
     OXR_EACH (index, layer->steps) self.copied[*index] |= excluded[i];
   }
   OXR_EACH (value, layering->quantized->values)
-    if (value->constant) OXR_TRY(oxr_draft_constant(draft, value->name, value->constant));
+    if (value->constant) OXR_TRY(oxr_builder_constant(builder, value->name, value->constant));
   OXR_EACH (step, layering->quantized->steps) OXR_TRY(keep_step(&self, step));
   for (size_t i = 0; i < original->steps.count; i++)
     if (self.copied[i]) OXR_TRY(restore_step(&self, &original->steps.items[i]));

@@ -2,7 +2,7 @@
  * follows the names that ONNX Runtime's quantizer gives. */
 #pragma once
 
-#include "jobs/precision/study.h"
+#include "jobs/precision/baseline.h"
 
 /* What stands for a float tensor in the quantized model: values of it, or -1. */
 typedef struct oxr_twin {
@@ -51,10 +51,11 @@ OXR_RESULT oxr_complete_exclusion(const oxr_layering *layering, bool *excluded);
 OXR_RESULT oxr_find_new_range(oxr_arena *arena, const oxr_layering *layering, const bool *excluded,
                               const oxr_node **node);
 
-/* The model that the quantizer would make without the `excluded` layers. The draft's base is the
+/* The model that the quantizer would make without the `excluded` layers. The builder's base is the
  * quantized model. */
-OXR_RESULT oxr_exclude_layers(const oxr_layering *layering, const bool *excluded, oxr_draft *draft);
+OXR_RESULT oxr_exclude_layers(const oxr_layering *layering, const bool *excluded,
+                              oxr_model_builder *builder);
 
 /* Ranks the layers, and finds those to exclude. */
-OXR_RESULT oxr_study_quantized(oxr_study *study, const oxr_model *quantized,
-                               const oxr_tensor_set *const *sets, size_t count);
+OXR_RESULT oxr_analyze_quantized(oxr_baseline *baseline, const oxr_model *quantized,
+                                 const oxr_tensor_set *const *sets, size_t count);

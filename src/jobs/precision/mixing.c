@@ -14,7 +14,7 @@ enum { READ_WIDE = 1, READ_NARROW = 2, READ_BY_NAME = 4 };
 typedef struct mixer {
   const oxr_narrowing *plan;
   oxr_mixture mixture;
-  oxr_draft *draft;
+  oxr_model_builder *builder;
   uint8_t *reads;
   const char *(*names)[2]; /* of each value in either type, once it exists */
   const char *suffix;
@@ -72,7 +72,7 @@ static bool stored_narrow_only(const oxr_narrowing *plan, int value, uint8_t rea
 oxr_status oxr_narrow_weight_share(const oxr_narrowing *plan, double *share) {
   uint8_t *reads;
   double narrow = 0, total = 0;
-  OXR_TRY(find_reads(plan->study->arena, plan, &reads));
+  OXR_TRY(find_reads(plan->baseline->arena, plan, &reads));
   for (int i = 0; i < (int)plan->program->values.count; i++) {
     const oxr_tensor *weight = oxr_value_at(plan->program, i)->constant;
     if (!weight || !is_float32(plan, i)) continue;
@@ -106,8 +106,8 @@ oxr_status oxr_narrow_attributes(const oxr_narrowing *plan, oxr_mixture mixture,
       attribute->i = plan->to;
     if (!attribute->t || attribute->t->dtype != OXR_FLOAT32) continue;
     oxr_tensor *wide;
-    OXR_TRY(
-        oxr_model_tensor(plan->program->flat->model, attribute->t, &wide, plan->study->job->error));
+    OXR_TRY(oxr_model_tensor(plan->program->flat->model, attribute->t, &wide,
+                             plan->baseline->job->error));
     OXR_TRY(oxr_tensor_keep(arena, wide));
     const oxr_tensor *tensor = wide;
     const char *name = attribute->t->name;
@@ -120,9 +120,9 @@ oxr_status oxr_narrow_attributes(const oxr_narrowing *plan, oxr_mixture mixture,
 
 static oxr_status add_rounding(mixer *self, const char *input, const char *output) {
   const char *between;
-  OXR_TRY(oxr_draft_name(self->draft, output, "#narrow", &between));
-  OXR_TRY(oxr_draft_cast(self->draft, input, self->plan->to, between));
-  return oxr_draft_cast(self->draft, between, OXR_FLOAT32, output);
+  OXR_TRY(oxr_builder_name(self->builder, output, "#narrow", &between));
+  OXR_TRY(oxr_builder_cast(self->builder, input, self->plan->to, between));
+  return oxr_builder_cast(self->builder, between, OXR_FLOAT32, output);
 }
 
 static oxr_status add_narrow_weight(mixer *self, int id) {
@@ -131,16 +131,16 @@ static oxr_status add_narrow_weight(mixer *self, int id) {
   const char **name = &self->names[id][NARROW], *exact;
   *name = value->name;
   if (!stored_narrow_only(self->plan, id, self->reads[id]))
-    OXR_TRY(oxr_draft_name(self->draft, value->name, self->suffix, name));
+    OXR_TRY(oxr_builder_name(self->builder, value->name, self->suffix, name));
   /* The runtime rounds much faster, but would turn a mask into an infinity. */
   if (self->mixture == OXR_REAL || tensor->size <= OXR_INLINE_BYTES ||
       self->plan->ranges[id].has_masks) {
-    OXR_TRY(narrow_tensor(self->plan, self->mixture, self->draft->arena, &tensor));
-    return oxr_draft_constant(self->draft, *name, tensor);
+    OXR_TRY(narrow_tensor(self->plan, self->mixture, self->builder->arena, &tensor));
+    return oxr_builder_constant(self->builder, *name, tensor);
   }
-  OXR_TRY(oxr_draft_name(self->draft, value->name, "#exact", &exact));
-  OXR_TRY(oxr_draft_constant(self->draft, exact, tensor));
-  OXR_PUSH(self->draft->arena, self->draft->reusable, (oxr_reusable){id, *name});
+  OXR_TRY(oxr_builder_name(self->builder, value->name, "#exact", &exact));
+  OXR_TRY(oxr_builder_constant(self->builder, exact, tensor));
+  OXR_PUSH(self->builder->arena, self->builder->reusable, (oxr_reusable){id, *name});
   return add_rounding(self, exact, *name);
 }
 
@@ -153,7 +153,8 @@ static oxr_status provide(mixer *self, int id, int type) {
   if (type == WIDE && value->producer < 0 &&
       !(value->constant && stored_narrow_only(self->plan, id, self->reads[id]))) {
     names[WIDE] = value->name;
-    return value->constant ? oxr_draft_constant(self->draft, value->name, value->constant) : OXR_OK;
+    return value->constant ? oxr_builder_constant(self->builder, value->name, value->constant)
+                           : OXR_OK;
   }
   OXR_TRY(provide(self, id, !type));
   if (type == WIDE && self->mixture != OXR_REAL) {
@@ -163,12 +164,12 @@ static oxr_status provide(mixer *self, int id, int type) {
   if (type == WIDE && self->reads[id] & READ_BY_NAME)
     names[WIDE] = value->name;
   else
-    OXR_TRY(oxr_draft_name(self->draft, value->name, type == WIDE ? "_float32" : self->suffix,
-                           &names[type]));
+    OXR_TRY(oxr_builder_name(self->builder, value->name, type == WIDE ? "_float32" : self->suffix,
+                             &names[type]));
   return self->mixture != OXR_REAL
              ? add_rounding(self, names[WIDE], names[NARROW])
-             : oxr_draft_cast(self->draft, names[!type],
-                              type == WIDE ? OXR_FLOAT32 : self->plan->to, names[type]);
+             : oxr_builder_cast(self->builder, names[!type],
+                                type == WIDE ? OXR_FLOAT32 : self->plan->to, names[type]);
 }
 
 /* Names a float32 result of a narrow node. */
@@ -176,20 +177,20 @@ static oxr_status name_result(mixer *self, const oxr_step *step, int id, const c
   const char *own = *output;
   if (self->mixture == OXR_REAL) {
     if (self->reads[id] & READ_BY_NAME)
-      OXR_TRY(oxr_draft_name(self->draft, own, self->suffix, output));
+      OXR_TRY(oxr_builder_name(self->builder, own, self->suffix, output));
     self->names[id][NARROW] = *output;
-    return oxr_map_put(self->draft->arena, &self->draft->tensors, *output, (int)self->plan->to);
+    return oxr_map_put(self->builder->arena, &self->builder->tensors, *output, (int)self->plan->to);
   }
   self->names[id][self->mixture == OXR_ISOLATED ? WIDE : NARROW] = own;
   return oxr_node_is(step->node, EXACT) ? OXR_OK
-                                        : oxr_draft_name(self->draft, own, "#exact", output);
+                                        : oxr_builder_name(self->builder, own, "#exact", output);
 }
 
 static oxr_status add_step(mixer *self, int index) {
   const oxr_narrowing *plan = self->plan;
   const oxr_step *step = &plan->program->steps.items[index];
   oxr_node node;
-  OXR_TRY(oxr_draft_copy(self->draft, step->node, &node));
+  OXR_TRY(oxr_builder_copy(self->builder, step->node, &node));
   for (size_t i = 0; i < step->inputs.count; i++) {
     int value = step->inputs.items[i], type = reads_narrow(plan, index, i) ? NARROW : WIDE;
     if (value < 0) continue;
@@ -197,7 +198,7 @@ static oxr_status add_step(mixer *self, int index) {
     if (i < node.inputs.count) node.inputs.items[i] = self->names[value][type];
   }
   bool narrow = is_narrow(plan, index);
-  if (narrow) OXR_TRY(oxr_narrow_attributes(plan, self->mixture, self->draft->arena, &node));
+  if (narrow) OXR_TRY(oxr_narrow_attributes(plan, self->mixture, self->builder->arena, &node));
   for (size_t i = 0; i < node.outputs.count; i++) {
     int value = step->outputs.items[i];
     if (narrow && is_float32(plan, value))
@@ -205,7 +206,7 @@ static oxr_status add_step(mixer *self, int index) {
     else if (value >= 0)
       self->names[value][WIDE] = node.outputs.items[i];
   }
-  OXR_TRY(oxr_draft_add(self->draft, node));
+  OXR_TRY(oxr_builder_add(self->builder, node));
   for (size_t i = 0; self->mixture != OXR_REAL && i < node.outputs.count; i++)
     if (node.outputs.items[i] != step->node->outputs.items[i])
       OXR_TRY(add_rounding(self, node.outputs.items[i], step->node->outputs.items[i]));
@@ -216,16 +217,17 @@ static oxr_status add_step(mixer *self, int index) {
 static oxr_status forget_unread(mixer *self) {
   OXR_EACH (value, self->plan->program->values)
     if (!value->is_live && is_narrow(self->plan, value->producer))
-      OXR_TRY(oxr_map_put(self->draft->arena, &self->draft->tensors, value->name, -1));
+      OXR_TRY(oxr_map_put(self->builder->arena, &self->builder->tensors, value->name, -1));
   return OXR_OK;
 }
 
-oxr_status oxr_mix_model(const oxr_narrowing *plan, oxr_mixture mixture, oxr_draft *draft) {
+oxr_status oxr_mix_model(const oxr_narrowing *plan, oxr_mixture mixture,
+                         oxr_model_builder *builder) {
   const oxr_program *program = plan->program;
-  mixer self = {plan, mixture, draft};
-  OXR_NEED(self.suffix = oxr_format(draft->arena, "_%s", oxr_dtype_name(plan->to)));
-  OXR_NEW(draft->arena, self.names, program->values.count);
-  OXR_TRY(find_reads(draft->arena, plan, &self.reads));
+  mixer self = {plan, mixture, builder};
+  OXR_NEED(self.suffix = oxr_format(builder->arena, "_%s", oxr_dtype_name(plan->to)));
+  OXR_NEW(builder->arena, self.names, program->values.count);
+  OXR_TRY(find_reads(builder->arena, plan, &self.reads));
   OXR_EACH (input, program->inputs)
     if (oxr_is_overridable(program, *input)) OXR_TRY(provide(&self, *input, WIDE));
   for (int i = 0; i < (int)program->steps.count; i++)

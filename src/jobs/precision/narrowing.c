@@ -16,9 +16,9 @@ static const double NOTABLE_ROUNDINGS = 32;
 
 static oxr_status measure_plan(oxr_narrowing *self, double *error) {
   oxr_arena arena = {0};
-  oxr_draft draft = {&arena, self->program};
-  oxr_status status = oxr_mix_model(self, OXR_EMULATED, &draft);
-  if (!status) status = oxr_measure_draft(self->study, &draft, error);
+  oxr_model_builder builder = {&arena, self->program};
+  oxr_status status = oxr_mix_model(self, OXR_EMULATED, &builder);
+  if (!status) status = oxr_measure_built(self->baseline, &builder, error);
   oxr_arena_free(&arena);
   return status;
 }
@@ -35,13 +35,13 @@ static oxr_status measure_parts(void *context, const bool *kept, double *error) 
 
 static oxr_status trace(oxr_narrowing *self, oxr_arena *arena, oxr_mixture mixture,
                         double *errors) {
-  oxr_draft draft = {arena, self->program};
+  oxr_model_builder builder = {arena, self->program};
   oxr_model *model;
   oxr_program *variant;
   int *partners;
-  OXR_TRY(oxr_mix_model(self, mixture, &draft));
-  OXR_TRY(oxr_draft_model(&draft, &model));
-  OXR_TRY(oxr_program_of_model(arena, model, &variant, self->study->job->error));
+  OXR_TRY(oxr_mix_model(self, mixture, &builder));
+  OXR_TRY(oxr_build_model(&builder, &model));
+  OXR_TRY(oxr_program_of_model(arena, model, &variant, self->baseline->job->error));
   OXR_NEW(arena, partners, variant->values.count);
   for (size_t i = 0; i < variant->values.count; i++) {
     int partner = oxr_map_get(&self->program->by_name, variant->values.items[i].name);
@@ -51,7 +51,7 @@ static oxr_status trace(oxr_narrowing *self, oxr_arena *arena, oxr_mixture mixtu
             : -1;
   }
   for (size_t i = 0; i < self->program->values.count; i++) errors[i] = NAN;
-  return oxr_trace_variant(self->study, variant, partners, mixture == OXR_ISOLATED, errors);
+  return oxr_trace_variant(self->baseline, variant, partners, mixture == OXR_ISOLATED, errors);
 }
 
 static oxr_status survey(oxr_narrowing *self) {
@@ -70,7 +70,7 @@ static oxr_status survey(oxr_narrowing *self) {
 static oxr_status add_precautions(oxr_narrowing *self, bool *kept, oxr_fit fit, double limit) {
   size_t count = self->search.count;
   bool *trial, more = false;
-  OXR_NEW(self->study->arena, trial, count);
+  OXR_NEW(self->baseline->arena, trial, count);
   memcpy(trial, kept, count * sizeof *kept);
   for (int id = 0; id < (int)self->program->values.count; id++) {
     int producer = oxr_value_at(self->program, id)->producer,
@@ -93,10 +93,10 @@ static oxr_status repair(oxr_narrowing *self, double aim) {
   search->measure = measure_parts;
   search->context = self;
   self->thrifty = false;
-  OXR_TRY(oxr_find_fewest(self->study->arena, search));
+  OXR_TRY(oxr_find_fewest(self->baseline->arena, search));
   /* Other inputs may turn an overflow that is near, or that does some harm, into a lost result. */
   bool *kept;
-  OXR_NEW(self->study->arena, kept, search->count);
+  OXR_NEW(self->baseline->arena, kept, search->count);
   memcpy(kept, search->kept, search->count * sizeof *kept);
   self->error = search->error;
   OXR_TRY(add_precautions(self, kept, OXR_OVERFLOWS, self->error / 2));
@@ -113,112 +113,113 @@ static oxr_status repair(oxr_narrowing *self, double aim) {
 
 /* The real mixed model, run by the evaluator, which shares no code with the emulation. */
 static oxr_status verify_and_write(oxr_narrowing *self, oxr_arena *arena, double *error) {
-  oxr_study *study = self->study;
-  oxr_job_context evaluator = *study->job;
-  oxr_draft draft = {arena, self->program};
+  oxr_baseline *baseline = self->baseline;
+  oxr_job_context evaluator = *baseline->job;
+  oxr_model_builder builder = {arena, self->program};
   oxr_model *model;
   oxr_attempt loading;
-  OXR_TRY(oxr_mix_model(self, OXR_REAL, &draft));
-  OXR_TRY(oxr_restore_branches(&draft, &study->branches, &model, study->job->error));
+  OXR_TRY(oxr_mix_model(self, OXR_REAL, &builder));
+  OXR_TRY(oxr_restore_branches(&builder, &baseline->branches, &model, baseline->job->error));
   OXR_TRY(oxr_open_reference(arena, evaluator.options, (oxr_reference_settings){.falls_back = true},
                              &evaluator.engine));
-  OXR_TRY(oxr_measure_model(study, &evaluator, model, error));
-  if (*error > study->bound) return OXR_OK;
-  OXR_TRY(oxr_remarks_merge(&study->report->arena, &study->report->remarks,
+  OXR_TRY(oxr_measure_model(baseline, &evaluator, model, error));
+  if (*error > baseline->bound) return OXR_OK;
+  OXR_TRY(oxr_remarks_merge(&baseline->report->arena, &baseline->report->remarks,
                             &evaluator.engine->remarks, OXR_NO_REASON));
-  OXR_TRY(oxr_load_variant(study, arena, model, &loading));
+  OXR_TRY(oxr_load_variant(baseline, arena, model, &loading));
   if (loading.outcome && (self->to != OXR_BFLOAT16 || loading.lack != OXR_LACKS_KERNEL))
-    return OXR_FAIL(study->job->error, OXR_INVALID,
-                    "%s: not written, as the runtime refuses the mixed model: %s", study->path,
+    return OXR_FAIL(baseline->job->error, OXR_INVALID,
+                    "%s: not written, as the runtime refuses the mixed model: %s", baseline->path,
                     loading.cause.message);
   if (loading.outcome)
-    OXR_TRY(oxr_add_remark(study->report, OXR_WHY_NEEDS_BFLOAT16,
+    OXR_TRY(oxr_add_remark(baseline->report, OXR_WHY_NEEDS_BFLOAT16,
                            "the written model needs a provider with bfloat16 kernels; this one "
                            "has none"));
   if (self->program->flat->model->proto.functions.count)
-    OXR_TRY(oxr_add_remark(study->report, OXR_WHY_FUNCTIONS_INLINED,
+    OXR_TRY(oxr_add_remark(baseline->report, OXR_WHY_FUNCTIONS_INLINED,
                            "the written model has its functions inlined"));
-  return oxr_write_variant(study, model);
+  return oxr_write_variant(baseline, model);
 }
 
 /* No choice of nodes repairs a model that differs from itself, as by a random custom operator. */
 static oxr_status check_steadiness(const oxr_narrowing *self) {
-  oxr_study *study = self->study;
+  oxr_baseline *baseline = self->baseline;
   oxr_narrowing unchanged = *self;
   double error;
-  OXR_NEW(study->arena, unchanged.kept, self->program->steps.count);
+  OXR_NEW(baseline->arena, unchanged.kept, self->program->steps.count);
   memset(unchanged.kept, true, self->program->steps.count);
   OXR_TRY(measure_plan(&unchanged, &error));
-  if (error <= MARGIN * study->bound) return OXR_OK;
-  oxr_text text = {.arena = &study->report->arena};
+  if (error <= MARGIN * baseline->bound) return OXR_OK;
+  oxr_text text = {.arena = &baseline->report->arena};
   oxr_text_add(&text, "the float model does not repeat itself: on a second run ");
   oxr_text_harm(&text, error);
   oxr_text_add(&text, "; export it without its random nodes");
-  OXR_TRY(oxr_leave_unchecked(study->report, OXR_WHY_RANDOM_MODEL));
-  OXR_NEED(study->report->summary = oxr_text_string(&text));
+  OXR_TRY(oxr_leave_unchecked(baseline->report, OXR_WHY_RANDOM_MODEL));
+  OXR_NEED(baseline->report->summary = oxr_text_string(&text));
   return OXR_OK;
 }
 
 static oxr_status solve(oxr_narrowing *self) {
-  oxr_study *study = self->study;
-  double aim = MARGIN * study->bound;
-  if (self->plain_error > study->bound) OXR_TRY(repair(self, aim));
-  for (int searches = 1; study->path; searches++) {
+  oxr_baseline *baseline = self->baseline;
+  double aim = MARGIN * baseline->bound;
+  if (self->plain_error > baseline->bound) OXR_TRY(repair(self, aim));
+  for (int searches = 1; baseline->path; searches++) {
     oxr_arena arena = {0};
     double emulated = self->error;
     oxr_status status = verify_and_write(self, &arena, &self->error);
     oxr_arena_free(&arena);
     OXR_TRY(status);
-    if (self->plain_error <= study->bound) self->plain_error = self->error;
-    if (self->error <= study->bound) break;
+    if (self->plain_error <= baseline->bound) self->plain_error = self->error;
+    if (self->error <= baseline->bound) break;
     if (searches == MOST_SEARCHES || !isfinite(self->error))
       return OXR_FAIL(
-          study->job->error, OXR_INVALID,
+          baseline->job->error, OXR_INVALID,
           "%s: not written, as the evaluator measures an error of %.2g where the search "
           "measured %.2g%s%s",
-          study->path, self->error, emulated, *study->cause.message ? "; it fails " : "",
-          study->cause.message);
-    aim = MARGIN * fmin(aim, emulated * study->bound / self->error);
+          baseline->path, self->error, emulated, *baseline->cause.message ? "; it fails " : "",
+          baseline->cause.message);
+    aim = MARGIN * fmin(aim, emulated * baseline->bound / self->error);
     OXR_TRY(repair(self, aim));
   }
   return OXR_OK;
 }
 
-oxr_status oxr_study_narrowing(oxr_study *study, oxr_dtype to, const oxr_tensor_set *const *sets,
-                               size_t count) {
-  OXR_TRY(oxr_lift_branches(study->arena, &study->program, &study->branches, study->job->error));
-  const oxr_program *program = study->program;
-  oxr_narrowing self = {study, program, to};
+oxr_status oxr_analyze_narrowing(oxr_baseline *baseline, oxr_dtype to,
+                                 const oxr_tensor_set *const *sets, size_t count) {
+  OXR_TRY(oxr_lift_branches(baseline->arena, &baseline->program, &baseline->branches,
+                            baseline->job->error));
+  const oxr_program *program = baseline->program;
+  oxr_narrowing self = {baseline, program, to};
   /* Before this, not even Cast takes bfloat16. */
   if (to == OXR_BFLOAT16 && oxr_opset_version(&program->flat->opsets, "") < 13)
-    return OXR_FAIL(study->job->error, OXR_INVALID,
+    return OXR_FAIL(baseline->job->error, OXR_INVALID,
                     "%s: bfloat16 needs opset 13 or later; export it at a higher opset",
                     program->flat->model->label);
-  OXR_NEW(study->arena, self.ranges, program->values.count);
-  OXR_NEW(study->arena, self.local, program->values.count);
-  OXR_NEW(study->arena, self.accumulated, program->values.count);
-  OXR_NEW(study->arena, self.roles, program->steps.count);
-  OXR_NEW(study->arena, self.kept, program->steps.count);
-  OXR_NEW(study->arena, self.parts, program->steps.count);
-  study->notable = NOTABLE_ROUNDINGS * oxr_roundoff(to);
-  study->observe = oxr_note_range;
-  study->restart = oxr_reset_ranges;
-  study->context = &self;
-  OXR_TRY(oxr_study_inputs(study, sets, count));
-  study->context = NULL;
-  if (!study->samples.count) return OXR_OK;
+  OXR_NEW(baseline->arena, self.ranges, program->values.count);
+  OXR_NEW(baseline->arena, self.local, program->values.count);
+  OXR_NEW(baseline->arena, self.accumulated, program->values.count);
+  OXR_NEW(baseline->arena, self.roles, program->steps.count);
+  OXR_NEW(baseline->arena, self.kept, program->steps.count);
+  OXR_NEW(baseline->arena, self.parts, program->steps.count);
+  baseline->notable = NOTABLE_ROUNDINGS * oxr_roundoff(to);
+  baseline->observe = oxr_note_range;
+  baseline->restart = oxr_reset_ranges;
+  baseline->context = &self;
+  OXR_TRY(oxr_run_baseline(baseline, sets, count));
+  baseline->context = NULL;
+  if (!baseline->samples.count) return OXR_OK;
 
   size_t unexamined;
   OXR_TRY(oxr_assign_roles(&self));
   OXR_TRY(oxr_count_examined(&self, &unexamined));
-  if (!study->report->compared) {
-    OXR_TRY(oxr_leave_unchecked(study->report, OXR_WHY_NODES_NOT_EXAMINED));
-    study->report->summary = "no float32 node that can be converted was examined";
+  if (!baseline->report->compared) {
+    OXR_TRY(oxr_leave_unchecked(baseline->report, OXR_WHY_NODES_NOT_EXAMINED));
+    baseline->report->summary = "no float32 node that can be converted was examined";
     return OXR_OK;
   }
   OXR_TRY(survey(&self));
-  if (self.plain_error > study->bound) OXR_TRY(check_steadiness(&self));
-  if (oxr_is_unchecked_for(study->report, OXR_WHY_RANDOM_MODEL)) return OXR_OK;
+  if (self.plain_error > baseline->bound) OXR_TRY(check_steadiness(&self));
+  if (oxr_is_unchecked_for(baseline->report, OXR_WHY_RANDOM_MODEL)) return OXR_OK;
   OXR_TRY(solve(&self));
   return oxr_tell_outcome(&self, unexamined);
 }

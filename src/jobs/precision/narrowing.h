@@ -2,8 +2,8 @@
  * parts work together. */
 #pragma once
 
+#include "jobs/precision/baseline.h"
 #include "jobs/precision/search.h"
-#include "jobs/precision/study.h"
 
 /* Of one value, over all input sets. Elements that mask attention are left out. */
 typedef struct oxr_range {
@@ -22,7 +22,7 @@ typedef enum oxr_node_role {
 } oxr_node_role;
 
 typedef struct oxr_narrowing {
-  oxr_study *study;
+  oxr_baseline *baseline;
   const oxr_program *program;
   oxr_dtype to;
   /* For each value: */
@@ -39,7 +39,7 @@ typedef struct oxr_narrowing {
 
 /* ranges.c */
 
-/* An observer for the study, and what starts it afresh with the constants. */
+/* An observer for the baseline, and what starts it afresh with the constants. */
 OXR_RESULT oxr_note_range(void *narrowing, int value, const oxr_tensor *tensor);
 void oxr_reset_ranges(void *narrowing);
 
@@ -68,7 +68,8 @@ typedef enum oxr_mixture {
   OXR_ISOLATED  /* the same, and they round their inputs even if another has done so */
 } oxr_mixture;
 
-OXR_RESULT oxr_mix_model(const oxr_narrowing *narrowing, oxr_mixture mixture, oxr_draft *draft);
+OXR_RESULT oxr_mix_model(const oxr_narrowing *narrowing, oxr_mixture mixture,
+                         oxr_model_builder *builder);
 /* The copy of a step that gives the narrow type, where its attributes tell the type. */
 OXR_RESULT oxr_narrow_attributes(const oxr_narrowing *narrowing, oxr_mixture mixture,
                                  oxr_arena *arena, oxr_node *copy);
@@ -102,8 +103,8 @@ OXR_RESULT oxr_tell_outcome(const oxr_narrowing *narrowing, size_t unexamined);
 
 /* narrowing.c */
 
-OXR_RESULT oxr_study_narrowing(oxr_study *study, oxr_dtype to, const oxr_tensor_set *const *sets,
-                               size_t count);
+OXR_RESULT oxr_analyze_narrowing(oxr_baseline *baseline, oxr_dtype to,
+                                 const oxr_tensor_set *const *sets, size_t count);
 
 /* Sets of steps that can be joined: `parents` starts as each step's own number. */
 static inline int oxr_root_of(int *parents, int step) {

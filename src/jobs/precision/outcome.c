@@ -21,7 +21,7 @@ static const oxr_column RESULT[] = {{"to"},
 
 static oxr_status add_rows(const oxr_narrowing *self) {
   static const char *const WORDS[] = {[OXR_STAYS_WIDE] = "fixed", [OXR_MAY_NARROW] = "narrow"};
-  oxr_report *report = self->study->report;
+  oxr_report *report = self->baseline->report;
   report->rows = OXR_TABLE(ROWS);
   for (size_t i = 0; i < self->program->steps.count; i++) {
     const oxr_step *step = &self->program->steps.items[i];
@@ -63,13 +63,13 @@ static bool is_narrow_already(const oxr_narrowing *self, const oxr_step *step) {
 }
 
 static oxr_status remark_on_branches(const oxr_narrowing *self, size_t idle) {
-  oxr_text text = {.arena = self->study->arena};
+  oxr_text text = {.arena = self->baseline->arena};
   oxr_text_add(&text, "no input set runs %zu node%s, left in float32; add --inputs", idle,
                oxr_plural(idle));
   const char *joint = " with '";
-  OXR_EACH (branch, self->study->branches) {
+  OXR_EACH (branch, self->baseline->branches) {
     bool taken = false;
-    OXR_EACH (sample, self->study->samples)
+    OXR_EACH (sample, self->baseline->samples)
       taken |= oxr_is_taken(self->program, branch, &sample->feeds);
     if (taken) continue;
     oxr_text_add(&text, "%s", joint);
@@ -77,11 +77,11 @@ static oxr_status remark_on_branches(const oxr_narrowing *self, size_t idle) {
     oxr_text_add(&text, "' %s", branch->when ? "true" : "false");
     joint = " and with '";
   }
-  return oxr_add_remark(self->study->report, OXR_WHY_BRANCH_NOT_TAKEN, oxr_text_string(&text));
+  return oxr_add_remark(self->baseline->report, OXR_WHY_BRANCH_NOT_TAKEN, oxr_text_string(&text));
 }
 
 oxr_status oxr_count_examined(const oxr_narrowing *self, size_t *unexamined) {
-  oxr_report *report = self->study->report;
+  oxr_report *report = self->baseline->report;
   oxr_names refused = {0};
   size_t inside = 0, narrow = 0, idle = 0;
   for (size_t i = 0; i < self->program->steps.count; i++) {
@@ -94,7 +94,7 @@ oxr_status oxr_count_examined(const oxr_narrowing *self, size_t *unexamined) {
     if (self->roles[i] != OXR_STAYS_WIDE) continue;
     inside += nodes_inside(node);
     if (!oxr_subgraph(node, 0))
-      OXR_TRY(oxr_names_add_once(self->study->arena, &refused, node->op_type));
+      OXR_TRY(oxr_names_add_once(self->baseline->arena, &refused, node->op_type));
   }
   report->total += *unexamined = inside + narrow + idle;
   if (idle) OXR_TRY(remark_on_branches(self, idle));
@@ -102,7 +102,7 @@ oxr_status oxr_count_examined(const oxr_narrowing *self, size_t *unexamined) {
     OXR_TRY(oxr_add_remark(report, OXR_WHY_ALREADY_NARROW,
                            "some nodes have 16 bits already, and there is no exact result to "
                            "hold them to; pass the float32 original, or ask `onnxray check`"));
-  oxr_text text = {.arena = self->study->arena};
+  oxr_text text = {.arena = self->baseline->arena};
   oxr_text_add(&text, "these stay in float32, as they do not take %s at this opset: ",
                oxr_dtype_name(self->to));
   oxr_text_list(&text, &refused, 8);
@@ -117,30 +117,30 @@ oxr_status oxr_count_examined(const oxr_narrowing *self, size_t *unexamined) {
 }
 
 static void summarize(const oxr_narrowing *self, size_t kept, double share, oxr_text *text) {
-  const oxr_study *study = self->study;
+  const oxr_baseline *baseline = self->baseline;
   const char *type = oxr_dtype_name(self->to);
-  if (study->report->verdict == OXR_VERDICT_UNCHECKED)
+  if (baseline->report->verdict == OXR_VERDICT_UNCHECKED)
     oxr_text_add(text, "%zu of %zu nodes are not examined; with the rest ",
-                 study->report->total - study->report->compared, study->report->total);
+                 baseline->report->total - baseline->report->compared, baseline->report->total);
   oxr_text_add(text, "in %s ", type);
   oxr_text_harm(text, self->plain_error);
   if (kept) {
-    oxr_text_add(text, "; with %zu of %zu nodes in float32 ", kept, study->report->compared);
+    oxr_text_add(text, "; with %zu of %zu nodes in float32 ", kept, baseline->report->compared);
     oxr_text_harm(text, self->error);
   }
   oxr_text_add(text, ", within the allowed ");
-  oxr_text_percent(text, study->bound);
-  if (!kept && !study->path) return;
-  oxr_text_add(text, study->path ? "\nwrote and verified " : "\n-o FILE.onnx writes that model");
-  oxr_text_safe(text, study->path);
+  oxr_text_percent(text, baseline->bound);
+  if (!kept && !baseline->path) return;
+  oxr_text_add(text, baseline->path ? "\nwrote and verified " : "\n-o FILE.onnx writes that model");
+  oxr_text_safe(text, baseline->path);
   oxr_text_add(text, ", with ");
   oxr_text_percent(text, floor(share * 1000) / 1000);
   oxr_text_add(text, " of its weight bytes in %s", type);
 }
 
 oxr_status oxr_tell_outcome(const oxr_narrowing *self, size_t unexamined) {
-  const oxr_study *study = self->study;
-  oxr_report *report = study->report;
+  const oxr_baseline *baseline = self->baseline;
+  oxr_report *report = baseline->report;
   oxr_names *list;
   oxr_table *result;
   double share, converted = NAN;
@@ -154,18 +154,18 @@ oxr_status oxr_tell_outcome(const oxr_narrowing *self, size_t unexamined) {
   OXR_TRY(oxr_add_section(report, (oxr_section){"", NULL, OXR_TABLE(RESULT)}, &result));
   OXR_TRY(oxr_add_row(report, result,
                       (oxr_cell[]){{oxr_dtype_name(self->to)},
-                                   {.number = study->bound},
+                                   {.number = baseline->bound},
                                    {.number = self->plain_error},
                                    {.number = self->error},
                                    {.number = share},
                                    {.names = list},
                                    {.number = converted},
-                                   {oxr_keep(report, study->path)}}));
+                                   {oxr_keep(report, baseline->path)}}));
   if (self->search.exhausted)
     OXR_TRY(oxr_add_remark(report, OXR_WHY_SEARCH_EXHAUSTED,
                            "the search ran out of trials, so fewer nodes may be enough"));
   bool partial = unexamined || (report->compared < report->total && share < MOST_OF_THE_WEIGHTS);
-  if (kept) OXR_TRY(oxr_report_excess_loss(study, OXR_WHY_ROUNDING, self->plain_error));
+  if (kept) OXR_TRY(oxr_report_excess_loss(baseline, OXR_WHY_ROUNDING, self->plain_error));
   if (partial) OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_NODES_NOT_EXAMINED));
   oxr_text text = {.arena = &report->arena};
   summarize(self, kept, share, &text);

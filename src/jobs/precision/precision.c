@@ -44,20 +44,20 @@ static oxr_status read_bound(const oxr_job_context *job, oxr_dtype to, double *b
   return OXR_OK;
 }
 
-static oxr_status study_precision(oxr_arena *arena, const oxr_job_context *job, const void *context,
-                                  oxr_report *report) {
+static oxr_status analyze_precision(oxr_arena *arena, const oxr_job_context *job,
+                                    const void *context, oxr_report *report) {
   const arguments *given = context;
-  oxr_study study = {arena, job, report, .path = given->path};
+  oxr_baseline baseline = {arena, job, report, .path = given->path};
   oxr_program *program;
   oxr_dtype to;
   report->type = OXR_PRECISION_REPORT;
   OXR_TRY(read_type(job, given, &to));
-  OXR_TRY(read_bound(job, to, &study.bound));
+  OXR_TRY(read_bound(job, to, &baseline.bound));
   if (given->path) OXR_TRY(oxr_spare_sources(&report->sources, given->path, job->error));
   OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
-  study.program = program;
-  OXR_TRY(to ? oxr_study_narrowing(&study, to, given->sets, given->count)
-             : oxr_study_quantized(&study, given->quantized, given->sets, given->count));
+  baseline.program = program;
+  OXR_TRY(to ? oxr_analyze_narrowing(&baseline, to, given->sets, given->count)
+             : oxr_analyze_quantized(&baseline, given->quantized, given->sets, given->count));
   if (report->lacks_memory) return OXR_NO_MEMORY;
   return oxr_add_neighbours(report, to ? given->model : given->quantized);
 }
@@ -68,7 +68,7 @@ oxr_status oxr_precision(const oxr_model *model, const oxr_model *quantized,
                          oxr_error *error) {
   oxr_options own = *oxr_options_or_default(options);
   own.runtime = NULL;
-  return oxr_do_job(study_precision, &(arguments){model, quantized, input_sets, set_count, path},
+  return oxr_do_job(analyze_precision, &(arguments){model, quantized, input_sets, set_count, path},
                     (oxr_job_inputs){{model, quantized}, input_sets, set_count}, &own, report,
                     error);
 }

@@ -28,7 +28,7 @@ typedef struct rank {
 } rank;
 
 typedef struct ranking {
-  oxr_study *study;
+  oxr_baseline *baseline;
   oxr_layering layering;
   size_t count;
   rank *ranks;
@@ -39,15 +39,15 @@ typedef struct ranking {
 
 static oxr_status measure(ranking *self, double *error) {
   oxr_arena arena = {0};
-  oxr_draft draft = {&arena, self->layering.quantized};
-  oxr_status status = oxr_exclude_layers(&self->layering, self->excluded, &draft);
-  if (!status) status = oxr_measure_draft(self->study, &draft, error);
+  oxr_model_builder builder = {&arena, self->layering.quantized};
+  oxr_status status = oxr_exclude_layers(&self->layering, self->excluded, &builder);
+  if (!status) status = oxr_measure_built(self->baseline, &builder, error);
   oxr_arena_free(&arena);
-  if (status || !*self->study->cause.message) return status;
-  return OXR_FAIL(self->study->job->error, OXR_INVALID,
+  if (status || !*self->baseline->cause.message) return status;
+  return OXR_FAIL(self->baseline->job->error, OXR_INVALID,
                   "%s: with layers of the float model put back, it fails %s; compare the two with "
                   "`onnxray sbs`",
-                  self->layering.quantized->flat->model->label, self->study->cause.message);
+                  self->layering.quantized->flat->model->label, self->baseline->cause.message);
 }
 
 static oxr_status exclude_ranked(ranking *self, const bool *kept) {
@@ -90,20 +90,20 @@ static oxr_status trace(ranking *self) {
   const oxr_layering *layering = &self->layering;
   size_t count = layering->original->values.count;
   int *partners;
-  OXR_NEW(self->study->arena, partners, layering->quantized->values.count);
-  OXR_NEW(self->study->arena, self->local, count);
-  OXR_NEW(self->study->arena, self->accumulated, count);
+  OXR_NEW(self->baseline->arena, partners, layering->quantized->values.count);
+  OXR_NEW(self->baseline->arena, self->local, count);
+  OXR_NEW(self->baseline->arena, self->accumulated, count);
   for (size_t i = 0; i < count; i++) self->local[i] = self->accumulated[i] = NAN;
   for (int i = 0; i < (int)layering->quantized->values.count; i++) {
     int origin = layering->origins[i];
     partners[i] = origin >= 0 && layering->twins[origin].real == i ? origin : -1;
   }
-  OXR_TRY(oxr_trace_variant(self->study, layering->quantized, partners, true, self->local));
-  return oxr_trace_variant(self->study, layering->quantized, partners, false, self->accumulated);
+  OXR_TRY(oxr_trace_variant(self->baseline, layering->quantized, partners, true, self->local));
+  return oxr_trace_variant(self->baseline, layering->quantized, partners, false, self->accumulated);
 }
 
 static oxr_status add_tradeoff(ranking *self) {
-  oxr_report *report = self->study->report;
+  oxr_report *report = self->baseline->report;
   oxr_table *table;
   double bytes = 0;
   OXR_TRY(oxr_add_section(report,
@@ -133,37 +133,37 @@ static oxr_status add_tradeoff(ranking *self) {
 }
 
 static oxr_status choose(ranking *self) {
-  oxr_study *study = self->study;
-  int64_t top = study->job->options->top;
-  if (top >= 0 || self->plain_error <= study->bound)
+  oxr_baseline *baseline = self->baseline;
+  int64_t top = baseline->job->options->top;
+  if (top >= 0 || self->plain_error <= baseline->bound)
     return measure_first(self, top < 0 ? 0 : (size_t)top, &self->error);
   /* Independent errors add up in their squares. */
-  oxr_search search = {self->count, self->count, NULL, study->bound, measure_ranked, self};
+  oxr_search search = {self->count, self->count, NULL, baseline->bound, measure_ranked, self};
   for (double squares = 0; search.first_guess > 1; search.first_guess--) {
     squares += pow(self->ranks[search.first_guess - 1].effect, 2);
-    if (squares > study->bound * study->bound) break;
+    if (squares > baseline->bound * baseline->bound) break;
   }
-  OXR_TRY(oxr_find_fewest(study->arena, &search));
+  OXR_TRY(oxr_find_fewest(baseline->arena, &search));
   OXR_TRY(exclude_ranked(self, search.kept));
   self->error = search.error;
-  return search.exhausted ? oxr_add_remark(study->report, OXR_WHY_SEARCH_EXHAUSTED,
+  return search.exhausted ? oxr_add_remark(baseline->report, OXR_WHY_SEARCH_EXHAUSTED,
                                            "the search ran out of trials, so fewer "
                                            "layers may be enough")
                           : OXR_OK;
 }
 
 static oxr_status write_mixed(ranking *self, oxr_arena *arena) {
-  oxr_study *study = self->study;
-  oxr_draft draft = {arena, self->layering.quantized};
+  oxr_baseline *baseline = self->baseline;
+  oxr_model_builder builder = {arena, self->layering.quantized};
   oxr_model *model;
   oxr_attempt loading;
-  OXR_TRY(oxr_exclude_layers(&self->layering, self->excluded, &draft));
-  OXR_TRY(oxr_draft_tidy_model(&draft, &model, study->job->error));
-  OXR_TRY(oxr_measure_model(study, study->job, model, &self->error));
-  OXR_TRY(oxr_load_variant(study, arena, model, &loading));
-  if (!loading.outcome) return oxr_write_variant(study, model);
-  return OXR_FAIL(study->job->error, OXR_INVALID,
-                  "%s: not written, as the runtime refuses the mixed model: %s", study->path,
+  OXR_TRY(oxr_exclude_layers(&self->layering, self->excluded, &builder));
+  OXR_TRY(oxr_build_tidy_model(&builder, &model, baseline->job->error));
+  OXR_TRY(oxr_measure_model(baseline, baseline->job, model, &self->error));
+  OXR_TRY(oxr_load_variant(baseline, arena, model, &loading));
+  if (!loading.outcome) return oxr_write_variant(baseline, model);
+  return OXR_FAIL(baseline->job->error, OXR_INVALID,
+                  "%s: not written, as the runtime refuses the mixed model: %s", baseline->path,
                   loading.cause.message);
 }
 
@@ -179,12 +179,12 @@ static int result_of(const ranking *self, const oxr_layer *layer) {
 static const char *tensor_of(const ranking *self, const oxr_layer *layer) {
   const oxr_twin *twin = &self->layering.twins[result_of(self, layer)];
   return oxr_keep(
-      self->study->report,
+      self->baseline->report,
       oxr_value_at(self->layering.quantized, twin->real >= 0 ? twin->real : twin->whole)->name);
 }
 
 static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
-  oxr_report *report = self->study->report;
+  oxr_report *report = self->baseline->report;
   const oxr_layer *layer = &self->layering.layers.items[own.layer];
   oxr_finding finding = {.is_fault = is_fault,
                          .reason = oxr_reason_code(OXR_WHY_QUANTIZATION),
@@ -205,7 +205,7 @@ static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
 }
 
 static oxr_status add_findings(const ranking *self) {
-  bool harmed = self->plain_error > self->study->bound;
+  bool harmed = self->plain_error > self->baseline->bound;
   for (int excluded = 1; excluded >= 0; excluded--)
     for (size_t i = 0; i < self->count; i++)
       if (self->excluded[self->ranks[i].layer] == excluded && (excluded || i < LAYERS_SHOWN))
@@ -215,7 +215,7 @@ static oxr_status add_findings(const ranking *self) {
 
 /* The list stays empty if the quantizer cannot be told of every node. */
 static oxr_status list_excluded(const ranking *self, oxr_names *list) {
-  oxr_report *report = self->study->report;
+  oxr_report *report = self->baseline->report;
   for (size_t i = 0; i < self->count; i++) {
     const oxr_layer *layer = &self->layering.layers.items[self->ranks[i].layer];
     if (!self->excluded[self->ranks[i].layer]) continue;
@@ -240,7 +240,7 @@ static oxr_status list_excluded(const ranking *self, oxr_names *list) {
 
 /* Prints the list. `error` is set only if the quantizer will make the model that was measured. */
 static oxr_status advise_quantizer(const ranking *self, oxr_names *list, double *error) {
-  oxr_text script = {.arena = self->study->arena};
+  oxr_text script = {.arena = self->baseline->arena};
   const oxr_node *recalibrated;
   OXR_TRY(list_excluded(self, list));
   if (!list->count) return OXR_OK;
@@ -258,14 +258,14 @@ static oxr_status advise_quantizer(const ranking *self, oxr_names *list, double 
   }
   oxr_text_add(&script, ":\n");
   oxr_text_python_list(&script, "nodes_to_exclude", list);
-  return oxr_add_script(self->study->report, &script);
+  return oxr_add_script(self->baseline->report, &script);
 }
 
 /* In the order of the model. */
 static oxr_status add_rows(const ranking *self) {
-  oxr_report *report = self->study->report;
+  oxr_report *report = self->baseline->report;
   double *effects;
-  OXR_NEW(self->study->arena, effects, self->count);
+  OXR_NEW(self->baseline->arena, effects, self->count);
   for (size_t i = 0; i < self->count; i++) effects[self->ranks[i].layer] = self->ranks[i].effect;
   report->rows = OXR_TABLE(ROWS);
   for (size_t i = 0; i < self->count; i++) {
@@ -288,8 +288,8 @@ static oxr_status add_rows(const ranking *self) {
 }
 
 static oxr_status summarize(const ranking *self) {
-  const oxr_study *study = self->study;
-  oxr_text text = {.arena = &study->report->arena};
+  const oxr_baseline *baseline = self->baseline;
+  oxr_text text = {.arena = &baseline->report->arena};
   size_t excluded = 0;
   for (size_t i = 0; i < self->count; i++) excluded += self->excluded[i];
   oxr_text_add(&text, "quantized, ");
@@ -298,22 +298,22 @@ static oxr_status summarize(const ranking *self) {
     oxr_text_add(&text, "; with %zu of %zu layers in float ", excluded, self->count);
     oxr_text_harm(&text, self->error);
   }
-  oxr_text_add(&text, ", %s the allowed ", self->error <= study->bound ? "within" : "beyond");
-  oxr_text_percent(&text, study->bound);
-  if (study->path) oxr_text_add(&text, "\nwrote and verified ");
-  oxr_text_safe(&text, study->path);
-  OXR_NEED(study->report->summary = oxr_text_string(&text));
+  oxr_text_add(&text, ", %s the allowed ", self->error <= baseline->bound ? "within" : "beyond");
+  oxr_text_percent(&text, baseline->bound);
+  if (baseline->path) oxr_text_add(&text, "\nwrote and verified ");
+  oxr_text_safe(&text, baseline->path);
+  OXR_NEED(baseline->report->summary = oxr_text_string(&text));
   if (self->residue <= RESIDUE) return OXR_OK;
-  text = (oxr_text){.arena = study->arena};
+  text = (oxr_text){.arena = baseline->arena};
   oxr_text_add(&text, "even with every layer in float ");
   oxr_text_harm(&text, self->residue);
   oxr_text_add(&text, ", which blurs the ranking; `onnxray sbs` finds what else differs");
-  return oxr_add_remark(study->report, OXR_WHY_DIFFERS_IN_FLOAT, oxr_text_string(&text));
+  return oxr_add_remark(baseline->report, OXR_WHY_DIFFERS_IN_FLOAT, oxr_text_string(&text));
 }
 
 static oxr_status tell(const ranking *self) {
-  const oxr_study *study = self->study;
-  oxr_report *report = study->report;
+  const oxr_baseline *baseline = self->baseline;
+  oxr_report *report = baseline->report;
   oxr_names *list;
   oxr_table *result;
   OXR_NEW(&report->arena, list, 1);
@@ -323,17 +323,17 @@ static oxr_status tell(const ranking *self) {
   OXR_TRY(add_rows(self));
   OXR_TRY(oxr_add_section(report, (oxr_section){"", NULL, OXR_TABLE(RESULT)}, &result));
   OXR_TRY(oxr_add_row(report, result,
-                      (oxr_cell[]){{.number = study->bound},
+                      (oxr_cell[]){{.number = baseline->bound},
                                    {.number = self->plain_error},
                                    {.number = self->error},
                                    {.names = list},
                                    {.number = promised},
-                                   {oxr_keep(report, study->path)}}));
+                                   {oxr_keep(report, baseline->path)}}));
   size_t inside = oxr_quantized_inside(self->layering.quantized->graph);
   report->compared = self->count;
   report->total = self->count + inside;
-  if (self->plain_error > study->bound)
-    OXR_TRY(oxr_report_excess_loss(study, OXR_WHY_QUANTIZATION, self->plain_error));
+  if (self->plain_error > baseline->bound)
+    OXR_TRY(oxr_report_excess_loss(baseline, OXR_WHY_QUANTIZATION, self->plain_error));
   if (inside) OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_NODES_NOT_EXAMINED));
   if (inside)
     OXR_TRY(oxr_add_remark(report, OXR_WHY_BODIES_NOT_EXAMINED,
@@ -342,55 +342,57 @@ static oxr_status tell(const ranking *self) {
   return summarize(self);
 }
 
-static oxr_status check_interface(const oxr_study *study, const oxr_program *quantized) {
+static oxr_status check_interface(const oxr_baseline *baseline, const oxr_program *quantized) {
   oxr_ids inputs;
   const char *odd = NULL;
-  OXR_TRY(oxr_required_inputs(study->arena, quantized, &inputs));
+  OXR_TRY(oxr_required_inputs(baseline->arena, quantized, &inputs));
   OXR_EACH (input, inputs) {
     const char *name = oxr_value_at(quantized, *input)->name;
-    if (oxr_ids_find(&study->program->inputs, oxr_map_get(&study->program->by_name, name)) < 0)
+    if (oxr_ids_find(&baseline->program->inputs, oxr_map_get(&baseline->program->by_name, name)) <
+        0)
       odd = name;
   }
-  OXR_EACH (output, study->program->outputs) {
-    const char *name = oxr_value_at(study->program, *output)->name;
+  OXR_EACH (output, baseline->program->outputs) {
+    const char *name = oxr_value_at(baseline->program, *output)->name;
     if (oxr_ids_find(&quantized->outputs, oxr_map_get(&quantized->by_name, name)) < 0) odd = name;
   }
-  return odd ? OXR_FAIL(study->job->error, OXR_INVALID,
+  return odd ? OXR_FAIL(baseline->job->error, OXR_INVALID,
                         "%s: only one of the two models has '%s' in its interface; pass the float "
                         "model that was quantized",
                         quantized->flat->model->label, odd)
              : OXR_OK;
 }
 
-oxr_status oxr_study_quantized(oxr_study *study, const oxr_model *quantized,
-                               const oxr_tensor_set *const *sets, size_t count) {
-  oxr_error *error = study->job->error;
+oxr_status oxr_analyze_quantized(oxr_baseline *baseline, const oxr_model *quantized,
+                                 const oxr_tensor_set *const *sets, size_t count) {
+  oxr_error *error = baseline->job->error;
   oxr_program *program;
-  OXR_TRY(oxr_program_of_model(study->arena, quantized, &program, error));
-  OXR_TRY(check_interface(study, program));
-  ranking self = {study, {study->program, program}};
-  OXR_TRY(oxr_find_layers(study->arena, &self.layering));
+  OXR_TRY(oxr_program_of_model(baseline->arena, quantized, &program, error));
+  OXR_TRY(check_interface(baseline, program));
+  ranking self = {baseline, {baseline->program, program}};
+  OXR_TRY(oxr_find_layers(baseline->arena, &self.layering));
   self.count = self.layering.layers.count;
   if (!self.count)
     return OXR_FAIL(error, OXR_INVALID, "%s: its main graph has no quantized layer of %s; %s",
-                    quantized->label, study->program->flat->model->label,
+                    quantized->label, baseline->program->flat->model->label,
                     oxr_quantized_inside(program->graph)
                         ? "those in subgraphs cannot be ranked, so pass each branch as a model"
                         : "name the float model first, or compare other pairs with `onnxray sbs`");
-  OXR_TRY(oxr_study_inputs(study, sets, count));
-  if (!study->samples.count) return OXR_OK;
-  OXR_TRY(oxr_measure_model(study, study->job, quantized, &self.plain_error));
-  if (*study->cause.message)
-    return OXR_FAIL(error, OXR_INVALID, "%s: it fails %s", quantized->label, study->cause.message);
+  OXR_TRY(oxr_run_baseline(baseline, sets, count));
+  if (!baseline->samples.count) return OXR_OK;
+  OXR_TRY(oxr_measure_model(baseline, baseline->job, quantized, &self.plain_error));
+  if (*baseline->cause.message)
+    return OXR_FAIL(error, OXR_INVALID, "%s: it fails %s", quantized->label,
+                    baseline->cause.message);
 
-  OXR_NEW(study->arena, self.ranks, self.count);
-  OXR_NEW(study->arena, self.excluded, self.count);
+  OXR_NEW(baseline->arena, self.ranks, self.count);
+  OXR_NEW(baseline->arena, self.excluded, self.count);
   OXR_TRY(trace(&self));
   OXR_TRY(rank_layers(&self));
   OXR_TRY(add_tradeoff(&self));
   OXR_TRY(choose(&self));
   oxr_arena arena = {0};
-  oxr_status status = study->path ? write_mixed(&self, &arena) : OXR_OK;
+  oxr_status status = baseline->path ? write_mixed(&self, &arena) : OXR_OK;
   oxr_arena_free(&arena);
   return status ? status : tell(&self);
 }

@@ -16,15 +16,16 @@ static oxr_status declare(oxr_arena *arena, oxr_value_infos *list, const char *n
   return OXR_OK;
 }
 
-static oxr_status draft_alone(const oxr_narrowing *self, const oxr_step *step, oxr_draft *draft) {
-  oxr_arena *arena = draft->arena;
+static oxr_status build_alone(const oxr_narrowing *self, const oxr_step *step,
+                              oxr_model_builder *builder) {
+  oxr_arena *arena = builder->arena;
   oxr_node node;
-  OXR_TRY(oxr_draft_copy(draft, step->node, &node));
+  OXR_TRY(oxr_builder_copy(builder, step->node, &node));
   OXR_TRY(oxr_narrow_attributes(self, OXR_REAL, arena, &node));
   for (size_t i = 0; i < node.inputs.count; i++) {
     int value = step->inputs.items[i];
     if (value < 0) continue;
-    OXR_TRY(declare(arena, &draft->graph.inputs,
+    OXR_TRY(declare(arena, &builder->graph.inputs,
                     node.inputs.items[i] = oxr_format(arena, "#in%zu", i),
                     oxr_narrows_operand(self, step, i) ? self->to : self->ranges[value].dtype));
   }
@@ -32,31 +33,31 @@ static oxr_status draft_alone(const oxr_narrowing *self, const oxr_step *step, o
     int value = step->outputs.items[i];
     oxr_dtype dtype = value < 0 ? OXR_UNDEFINED : self->ranges[value].dtype;
     if (dtype)
-      OXR_TRY(declare(arena, &draft->graph.outputs,
+      OXR_TRY(declare(arena, &builder->graph.outputs,
                       node.outputs.items[i] = oxr_format(arena, "#out%zu", i),
                       dtype == OXR_FLOAT32 ? self->to : dtype));
   }
-  return oxr_draft_add(draft, node);
+  return oxr_builder_add(builder, node);
 }
 
-static oxr_status program_of(const oxr_narrowing *self, const oxr_draft *draft,
+static oxr_status program_of(const oxr_narrowing *self, const oxr_model_builder *builder,
                              const oxr_tensor *input, oxr_program **program, oxr_feeds *feeds) {
   oxr_model *model;
-  OXR_TRY(oxr_draft_model(draft, &model));
-  OXR_TRY(oxr_program_of_model(draft->arena, model, program, self->study->job->error));
-  OXR_EACH (value, (*program)->inputs) OXR_PUSH(draft->arena, *feeds, (oxr_feed){*value, input});
+  OXR_TRY(oxr_build_model(builder, &model));
+  OXR_TRY(oxr_program_of_model(builder->arena, model, program, self->baseline->job->error));
+  OXR_EACH (value, (*program)->inputs) OXR_PUSH(builder->arena, *feeds, (oxr_feed){*value, input});
   return OXR_OK;
 }
 
 static oxr_status ask_runtime(const oxr_narrowing *self, oxr_arena *arena, const oxr_step *step,
                               const oxr_tensor *anything, bool *allowed) {
-  oxr_draft draft = {arena, self->program};
+  oxr_model_builder builder = {arena, self->program};
   oxr_program *program;
   oxr_feeds feeds = {0};
   oxr_attempt attempt;
-  OXR_TRY(draft_alone(self, step, &draft));
-  OXR_TRY(program_of(self, &draft, anything, &program, &feeds));
-  OXR_TRY(oxr_try_loading(arena, self->study->job, program, &feeds, &attempt));
+  OXR_TRY(build_alone(self, step, &builder));
+  OXR_TRY(program_of(self, &builder, anything, &program, &feeds));
+  OXR_TRY(oxr_try_loading(arena, self->baseline->job, program, &feeds, &attempt));
   /* Few providers have kernels for bfloat16; a node that gets this far is valid. */
   *allowed = !attempt.outcome || (self->to == OXR_BFLOAT16 && attempt.lack == OXR_LACKS_KERNEL);
   return OXR_OK;
@@ -65,18 +66,18 @@ static oxr_status ask_runtime(const oxr_narrowing *self, oxr_arena *arena, const
 /* Everything that follows rests on this, and a runtime may drop a pair of casts as redundant. */
 static oxr_status check_casts(const oxr_narrowing *self, oxr_arena *arena,
                               const oxr_tensor *third) {
-  const oxr_job_context *job = self->study->job;
-  oxr_draft draft = {arena, self->program};
+  const oxr_job_context *job = self->baseline->job;
+  oxr_model_builder builder = {arena, self->program};
   oxr_program *program;
   oxr_feeds feeds = {0};
   oxr_execution *run;
-  OXR_TRY(declare(arena, &draft.graph.inputs, "#in", OXR_FLOAT32));
-  OXR_TRY(declare(arena, &draft.graph.outputs, "#out", OXR_FLOAT32));
-  OXR_TRY(oxr_draft_node(&draft, "Neg", (const char *[]){"#in", NULL}, "#wide"));
-  OXR_TRY(oxr_draft_cast(&draft, "#wide", self->to, "#narrow"));
-  OXR_TRY(oxr_draft_cast(&draft, "#narrow", OXR_FLOAT32, "#rounded"));
-  OXR_TRY(oxr_draft_node(&draft, "Neg", (const char *[]){"#rounded", NULL}, "#out"));
-  OXR_TRY(program_of(self, &draft, third, &program, &feeds));
+  OXR_TRY(declare(arena, &builder.graph.inputs, "#in", OXR_FLOAT32));
+  OXR_TRY(declare(arena, &builder.graph.outputs, "#out", OXR_FLOAT32));
+  OXR_TRY(oxr_builder_node(&builder, "Neg", (const char *[]){"#in", NULL}, "#wide"));
+  OXR_TRY(oxr_builder_cast(&builder, "#wide", self->to, "#narrow"));
+  OXR_TRY(oxr_builder_cast(&builder, "#narrow", OXR_FLOAT32, "#rounded"));
+  OXR_TRY(oxr_builder_node(&builder, "Neg", (const char *[]){"#rounded", NULL}, "#out"));
+  OXR_TRY(program_of(self, &builder, third, &program, &feeds));
   OXR_TRY(oxr_execute(arena, job, program, &feeds, &run));
   oxr_tensor *rounded = oxr_tensor_convert(third, self->to);
   OXR_TRY(oxr_tensor_keep(arena, rounded));
@@ -91,8 +92,8 @@ static oxr_status check_casts(const oxr_narrowing *self, oxr_arena *arena,
 /* The role as far as the node itself tells, and in `kind` what the runtime's answer depends on. */
 static oxr_node_role first_look(const oxr_narrowing *self, const oxr_step *step, oxr_text *kind) {
   bool floats = false, sequences = false;
-  if (oxr_is_never_run(self->study, step)) return OXR_NEVER_RUN;
-  if (oxr_is_chooser(&self->study->branches, step->node)) return OXR_NO_FLOATS;
+  if (oxr_is_never_run(self->baseline, step)) return OXR_NEVER_RUN;
+  if (oxr_is_chooser(&self->baseline->branches, step->node)) return OXR_NO_FLOATS;
   oxr_text_add(kind, "%s %s %zu", step->node->domain, step->node->op_type,
                step->node->attributes.count);
   for (int side = 0; side < 2; side++)

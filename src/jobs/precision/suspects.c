@@ -99,7 +99,7 @@ static oxr_status rank(oxr_narrowing *self, oxr_arena *arena) {
   oxr_ids by_depth = {0};
   for (size_t i = 0; i < count; i++)
     if (self->roles[i] == OXR_MAY_NARROW && parents[i] == (int)i)
-      OXR_PUSH(self->study->arena, by_depth, positions[i]);
+      OXR_PUSH(self->baseline->arena, by_depth, positions[i]);
   search->by_depth = by_depth.items;
   for (size_t i = 0; i < count; i++)
     self->parts[i] =

@@ -10,7 +10,7 @@ typedef struct oxr_sample {
   const bool *skipped;      /* for each value: it is in a branch that these feeds do not take */
 } oxr_sample;
 
-typedef struct oxr_study {
+typedef struct oxr_baseline {
   oxr_arena *arena;
   const oxr_job_context *job;
   oxr_report *report;
@@ -27,35 +27,37 @@ typedef struct oxr_study {
   void *context;
 
   OXR_VECTOR(oxr_sample) samples;
-  const oxr_tensor **reused; /* for each value, what a draft's oxr_reusable gave */
+  const oxr_tensor **reused; /* for each value, what a builder's oxr_reusable gave */
   size_t reused_bytes, trials;
   oxr_error cause; /* of the last variant that did not run */
-} oxr_study;
+} oxr_baseline;
 
 /* Runs the float model on each set, or on generated inputs if there is none. If that fails or gives
  * no number, `samples` stays empty and the report says why. */
-OXR_RESULT oxr_study_inputs(oxr_study *study, const oxr_tensor_set *const *sets, size_t count);
+OXR_RESULT oxr_run_baseline(oxr_baseline *baseline, const oxr_tensor_set *const *sets,
+                            size_t count);
 
 /* Whether the step is in a branch that no input set takes. */
-bool oxr_is_never_run(const oxr_study *study, const oxr_step *step);
+bool oxr_is_never_run(const oxr_baseline *baseline, const oxr_step *step);
 
 /* The largest error of any output on any input set: the relative error of floats, and of other
  * types the share of elements that differ. It is infinite if the variant does not run. */
-OXR_RESULT oxr_measure_draft(oxr_study *study, const oxr_draft *draft, double *error);
-OXR_RESULT oxr_measure_model(oxr_study *study, const oxr_job_context *job, const oxr_model *model,
+OXR_RESULT oxr_measure_built(oxr_baseline *baseline, const oxr_model_builder *builder,
                              double *error);
+OXR_RESULT oxr_measure_model(oxr_baseline *baseline, const oxr_job_context *job,
+                             const oxr_model *model, double *error);
 
 /* Compares a variant with the float model tensor by tensor, and raises `errors`, which is by the
  * float model's values. `partners` has one of those or -1 for each value of the variant. If
  * `isolated`, each node reads the float model's tensors, so that its error is its own. */
-OXR_RESULT oxr_trace_variant(oxr_study *study, const oxr_program *variant, const int *partners,
-                             bool isolated, double *errors);
+OXR_RESULT oxr_trace_variant(oxr_baseline *baseline, const oxr_program *variant,
+                             const int *partners, bool isolated, double *errors);
 
 /* Adds a fault of the whole model for a loss beyond the bound, unless a node has one. */
-OXR_RESULT oxr_report_excess_loss(const oxr_study *study, oxr_reason reason, double error);
+OXR_RESULT oxr_report_excess_loss(const oxr_baseline *baseline, oxr_reason reason, double error);
 
-/* Saves the model at the study's path. */
-OXR_RESULT oxr_write_variant(const oxr_study *study, const oxr_model *model);
+/* Saves the model at the baseline's path. */
+OXR_RESULT oxr_write_variant(const oxr_baseline *baseline, const oxr_model *model);
 /* Has the runtime load a model as a whole, with all that it declares. */
-OXR_RESULT oxr_load_variant(const oxr_study *study, oxr_arena *arena, const oxr_model *model,
+OXR_RESULT oxr_load_variant(const oxr_baseline *baseline, oxr_arena *arena, const oxr_model *model,
                             oxr_attempt *attempt);

@@ -1,4 +1,4 @@
-#include "jobs/precision/study.h"
+#include "jobs/precision/baseline.h"
 
 #include "data/inputs.h"
 #include "engine/loading.h"
@@ -27,7 +27,7 @@ static int find_empty_output(const oxr_execution *run) {
 
 static oxr_status run_float_model(void *context, oxr_arena *arena, const oxr_feeds *feeds,
                                   bool *suitable) {
-  oxr_study *self = context;
+  oxr_baseline *self = context;
   const oxr_program *program = self->program;
   oxr_execution *run;
   oxr_feeds given = {feeds->items, feeds->count};
@@ -54,7 +54,7 @@ static oxr_status run_float_model(void *context, oxr_arena *arena, const oxr_fee
   return OXR_OK;
 }
 
-static oxr_status give_up(oxr_study *self, const oxr_execution *run) {
+static oxr_status give_up(oxr_baseline *self, const oxr_execution *run) {
   oxr_report *report = self->report;
   oxr_text text = {.arena = &report->arena};
   if (run->failures.count) {
@@ -74,7 +74,7 @@ static oxr_status give_up(oxr_study *self, const oxr_execution *run) {
   return OXR_OK;
 }
 
-oxr_status oxr_study_inputs(oxr_study *self, const oxr_tensor_set *const *sets, size_t count) {
+oxr_status oxr_run_baseline(oxr_baseline *self, const oxr_tensor_set *const *sets, size_t count) {
   OXR_NEW(self->arena, self->reused, self->program->values.count);
   for (size_t i = 0; i < OXR_MAX(count, 1); i++) {
     oxr_input_search search = {.program = self->program,
@@ -94,20 +94,20 @@ oxr_status oxr_study_inputs(oxr_study *self, const oxr_tensor_set *const *sets, 
                                 "other activations, so pass a few with --inputs");
 }
 
-bool oxr_is_never_run(const oxr_study *self, const oxr_step *step) {
+bool oxr_is_never_run(const oxr_baseline *self, const oxr_step *step) {
   OXR_EACH (sample, self->samples)
     OXR_EACH (output, step->outputs)
       if (*output >= 0 && !sample->skipped[*output]) return false;
   return step->is_live;
 }
 
-static int namesake(const oxr_study *self, const oxr_program *variant, int value) {
+static int namesake(const oxr_baseline *self, const oxr_program *variant, int value) {
   return oxr_map_get(&variant->by_name, oxr_value_at(self->program, value)->name);
 }
 
-static oxr_status start_variant(const oxr_study *self, oxr_arena *arena, const oxr_job_context *job,
-                                const oxr_program *variant, const oxr_sample *sample,
-                                oxr_execution **run) {
+static oxr_status start_variant(const oxr_baseline *self, oxr_arena *arena,
+                                const oxr_job_context *job, const oxr_program *variant,
+                                const oxr_sample *sample, oxr_execution **run) {
   OXR_TRY(oxr_execution_new(arena, job, variant, run));
   OXR_EACH (feed, sample->feeds) {
     int value = namesake(self, variant, feed->value);
@@ -118,10 +118,10 @@ static oxr_status start_variant(const oxr_study *self, oxr_arena *arena, const o
 
 /* Gives the run what earlier ones computed, and has it keep more while the budget lasts. True if
  * all was there. */
-static bool reuse(const oxr_study *self, const oxr_draft *draft, oxr_execution *run) {
+static bool reuse(const oxr_baseline *self, const oxr_model_builder *builder, oxr_execution *run) {
   size_t bytes = self->reused_bytes;
   bool complete = true;
-  OXR_EACH (each, draft->reusable) {
+  OXR_EACH (each, builder->reusable) {
     int value = oxr_map_get(&run->program->by_name, each->name);
     if (self->reused[each->key]) {
       oxr_execution_give(run, value, self->reused[each->key]);
@@ -134,8 +134,9 @@ static bool reuse(const oxr_study *self, const oxr_draft *draft, oxr_execution *
   return complete;
 }
 
-static oxr_status keep_reusable(oxr_study *self, const oxr_draft *draft, const oxr_execution *run) {
-  OXR_EACH (each, draft->reusable) {
+static oxr_status keep_reusable(oxr_baseline *self, const oxr_model_builder *builder,
+                                const oxr_execution *run) {
+  OXR_EACH (each, builder->reusable) {
     const oxr_tensor *tensor = run->values[oxr_map_get(&run->program->by_name, each->name)];
     if (!tensor || self->reused[each->key]) continue;
     OXR_TRY(oxr_tensor_keep(self->arena, oxr_tensor_retain(tensor)));
@@ -145,17 +146,17 @@ static oxr_status keep_reusable(oxr_study *self, const oxr_draft *draft, const o
   return OXR_OK;
 }
 
-static oxr_status measure_sample(oxr_study *self, oxr_arena *arena, const oxr_job_context *job,
-                                 const oxr_program *variant, const oxr_draft *draft,
+static oxr_status measure_sample(oxr_baseline *self, oxr_arena *arena, const oxr_job_context *job,
+                                 const oxr_program *variant, const oxr_model_builder *builder,
                                  const oxr_sample *sample, double *error) {
   oxr_execution *run;
   OXR_TRY(start_variant(self, arena, job, variant, sample, &run));
   OXR_NEED(run->stage = oxr_format(arena, "trial %zu", self->trials));
-  run->in_one_piece = draft && reuse(self, draft, run);
+  run->in_one_piece = builder && reuse(self, builder, run);
   OXR_EACH (output, variant->outputs) oxr_execution_hold(run, *output);
   OXR_TRY(oxr_execution_start(run));
   OXR_TRY(oxr_execution_finish(run));
-  if (draft) OXR_TRY(keep_reusable(self, draft, run));
+  if (builder) OXR_TRY(keep_reusable(self, builder, run));
   if (run->failures.count)
     oxr_error_set(&self->cause, "at node '%s': %s",
                   oxr_node_label(variant->steps.items[run->failures.items->step].node),
@@ -168,8 +169,8 @@ static oxr_status measure_sample(oxr_study *self, oxr_arena *arena, const oxr_jo
   return OXR_OK;
 }
 
-static oxr_status measure(oxr_study *self, const oxr_job_context *job, const oxr_model *model,
-                          const oxr_draft *draft, double *error) {
+static oxr_status measure(oxr_baseline *self, const oxr_job_context *job, const oxr_model *model,
+                          const oxr_model_builder *builder, double *error) {
   oxr_arena arena = {0};
   oxr_program *variant;
   oxr_status status = oxr_program_of_model(&arena, model, &variant, job->error);
@@ -178,20 +179,20 @@ static oxr_status measure(oxr_study *self, const oxr_job_context *job, const oxr
   self->trials++;
   for (size_t i = 0; !status && i < self->samples.count && isfinite(*error); i++) {
     oxr_arena scratch = {0};
-    status = measure_sample(self, &scratch, job, variant, draft, &self->samples.items[i], error);
+    status = measure_sample(self, &scratch, job, variant, builder, &self->samples.items[i], error);
     oxr_arena_free(&scratch);
   }
   oxr_arena_free(&arena);
   return status;
 }
 
-oxr_status oxr_measure_draft(oxr_study *self, const oxr_draft *draft, double *error) {
+oxr_status oxr_measure_built(oxr_baseline *self, const oxr_model_builder *builder, double *error) {
   oxr_model *model;
-  OXR_TRY(oxr_draft_model(draft, &model));
-  return measure(self, self->job, model, draft, error);
+  OXR_TRY(oxr_build_model(builder, &model));
+  return measure(self, self->job, model, builder, error);
 }
 
-oxr_status oxr_measure_model(oxr_study *self, const oxr_job_context *job, const oxr_model *model,
+oxr_status oxr_measure_model(oxr_baseline *self, const oxr_job_context *job, const oxr_model *model,
                              double *error) {
   return measure(self, job, model, NULL, error);
 }
@@ -200,7 +201,7 @@ typedef struct tracing {
   oxr_execution *original;
   const int *partners;
   double *errors;
-  const oxr_study *mapper; /* NULL unless the page is to show where errors lie */
+  const oxr_baseline *mapper; /* NULL unless the page is to show where errors lie */
 } tracing;
 
 static oxr_status supply(void *context, int value, oxr_tensor **tensor) {
@@ -226,8 +227,9 @@ static oxr_status compare(void *context, int value, const oxr_tensor *tensor) {
   return OXR_OK;
 }
 
-static oxr_status trace_sample(const oxr_study *self, oxr_arena *arena, const oxr_program *variant,
-                               const oxr_sample *sample, bool isolated, tracing *trace) {
+static oxr_status trace_sample(const oxr_baseline *self, oxr_arena *arena,
+                               const oxr_program *variant, const oxr_sample *sample, bool isolated,
+                               tracing *trace) {
   oxr_execution *run;
   OXR_TRY(start_variant(self, arena, self->job, self->program, sample, &trace->original));
   OXR_TRY(start_variant(self, arena, self->job, variant, sample, &run));
@@ -249,7 +251,7 @@ static oxr_status trace_sample(const oxr_study *self, oxr_arena *arena, const ox
   return oxr_execution_finish(run);
 }
 
-oxr_status oxr_trace_variant(oxr_study *self, const oxr_program *variant, const int *partners,
+oxr_status oxr_trace_variant(oxr_baseline *self, const oxr_program *variant, const int *partners,
                              bool isolated, double *errors) {
   OXR_EACH (sample, self->samples) {
     oxr_arena arena = {0};
@@ -261,7 +263,7 @@ oxr_status oxr_trace_variant(oxr_study *self, const oxr_program *variant, const 
   return OXR_OK;
 }
 
-oxr_status oxr_load_variant(const oxr_study *self, oxr_arena *arena, const oxr_model *model,
+oxr_status oxr_load_variant(const oxr_baseline *self, oxr_arena *arena, const oxr_model *model,
                             oxr_attempt *attempt) {
   oxr_program *variant;
   oxr_feeds feeds = {0};
@@ -273,14 +275,14 @@ oxr_status oxr_load_variant(const oxr_study *self, oxr_arena *arena, const oxr_m
   return oxr_try_loading(arena, self->job, variant, &feeds, attempt);
 }
 
-oxr_status oxr_write_variant(const oxr_study *self, const oxr_model *model) {
+oxr_status oxr_write_variant(const oxr_baseline *self, const oxr_model *model) {
   const oxr_task task = {model, .path = self->path, .error = self->job->error, .arena = self->arena,
                          .report = self->report};
   oxr_model_proto proto = model->proto;
   return oxr_save_edit(&task, &proto, OXR_INLINE_DATA, true);
 }
 
-oxr_status oxr_report_excess_loss(const oxr_study *self, oxr_reason reason, double error) {
+oxr_status oxr_report_excess_loss(const oxr_baseline *self, oxr_reason reason, double error) {
   oxr_report *report = self->report;
   if (report->verdict == OXR_VERDICT_FAULT) return OXR_OK;
   oxr_draft_finding finding =

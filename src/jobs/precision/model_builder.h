@@ -1,0 +1,47 @@
+/* A model that is put together from the nodes and constants of others, to be tried or written. */
+#pragma once
+
+#include "graph/program.h"
+
+/* A tensor that is the same in every builder of one baseline, so that it need be computed only
+ * once. */
+typedef struct oxr_reusable {
+  int key; /* a value of the baseline's program */
+  const char *name;
+} oxr_reusable;
+
+/* Start one as `{arena, base}`. It gets the base's inputs, outputs, opsets and metadata. */
+typedef struct oxr_model_builder {
+  oxr_arena *arena;
+  const oxr_program *base;
+  oxr_graph graph;
+  oxr_map tensors; /* each name in use, with its element type if that is not the base's, else 0 */
+  oxr_map node_names;
+  OXR_VECTOR(oxr_reusable) reusable;
+} oxr_model_builder;
+
+/* `stem` and `suffix`, numbered if the base or the builder has that name already. */
+OXR_RESULT oxr_builder_name(oxr_model_builder *builder, const char *stem, const char *suffix,
+                            const char **name);
+/* `tensor` must outlive the builder. */
+OXR_RESULT oxr_builder_constant(oxr_model_builder *builder, const char *name,
+                                const oxr_tensor *tensor);
+/* A node of ONNX's domain without attributes. `inputs` ends with NULL. */
+OXR_RESULT oxr_builder_node(oxr_model_builder *builder, const char *op_type,
+                            const char *const *inputs, const char *output);
+OXR_RESULT oxr_builder_cast(oxr_model_builder *builder, const char *input, oxr_dtype to,
+                            const char *output);
+
+/* A copy of a flattened node whose lists may be edited; oxr_builder_add then appends it. */
+OXR_RESULT oxr_builder_copy(const oxr_model_builder *builder, const oxr_node *node, oxr_node *copy);
+OXR_RESULT oxr_builder_add(oxr_model_builder *builder, oxr_node node);
+
+/* Whether a caller may pass another tensor for this constant. Before IR 4 every weight had to be
+ * listed among the inputs, which does not count. */
+bool oxr_is_overridable(const oxr_program *program, int value);
+
+/* The model lives in the builder's arena, and is not to be freed. */
+OXR_RESULT oxr_build_model(const oxr_model_builder *builder, oxr_model **model);
+/* The same with its nodes sorted, and without what no output needs. */
+OXR_RESULT oxr_build_tidy_model(const oxr_model_builder *builder, oxr_model **model,
+                                oxr_error *error);
