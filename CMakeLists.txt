@@ -60,6 +60,7 @@ target_link_libraries(onnxray_static PUBLIC onnxray_objects)
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(onnxray_command ${command_sources})
 set_target_properties(onnxray_command PROPERTIES OUTPUT_NAME onnxray)
+target_include_directories(onnxray_command PRIVATE src)
 target_link_libraries(onnxray_command PRIVATE onnxray_static)
 
 file(GLOB worker_sources CONFIGURE_DEPENDS workers/onnxruntime/*.c)

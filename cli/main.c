@@ -1,86 +1,78 @@
 #include "command.h"
 
+#include "os/console.h"
+
+#include <ctype.h>
 #include <errno.h>
-#include <signal.h>
+#include <stdarg.h>
 #include <string.h>
 
-#define IN_PYTHON(name_, summary_)                                                                 \
-  &(const cli_command) { .name = name_, .summary = summary_ }
+static const struct {
+  const char *name;
+  cli_action *action;
+} ACTIONS[] = {
+    {"check", cli_check},           {"sbs", cli_sbs},         {"profile", cli_profile},
+    {"precision", cli_precision},   {"run", cli_run},         {"info", cli_info},
+    {"print", cli_print},           {"dot", cli_dot},         {"find", cli_find},
+    {"stats", cli_stats},           {"compare", cli_compare}, {"lighten", cli_lighten},
+    {"unlighten", cli_unlighten},   {"extract", cli_extract}, {"partition", cli_partition},
+    {"completion", cli_completion},
+};
 
-static const cli_command *const COMMANDS[] = {
-    &cli_check,
-    &cli_sbs,
-    &cli_profile,
-    &cli_precision,
-    &cli_run,
-    &cli_info,
-    &cli_print,
-    &cli_dot,
-    &cli_find,
-    &cli_stats,
-    &cli_compare,
-    &cli_lighten,
-    &cli_unlighten,
-    &cli_extract,
-    &cli_partition,
-    IN_PYTHON("optimize", "run an optimizer, and check that the result agrees"),
-    IN_PYTHON("validate", "export a Hugging Face model and compare it with PyTorch"),
-    IN_PYTHON("config", "show a Hugging Face model's configuration"),
-    IN_PYTHON("exportsample", "print a script that exports a Hugging Face model"),
-    IN_PYTHON("sweep", "validate or check many models, a process and a row for each"),
-    IN_PYTHON("agg", "gather logs into a workbook, and show what regressed"),
-    &cli_completion,
-    NULL};
-
-static void print_help(FILE *stream) {
-  (void)fputs("usage: onnxray COMMAND [arguments]\n\n"
-              "Tells whether an ONNX model is right, wrong or slow, and where.\n\n",
-              stream);
-  for (const cli_command *const *command = COMMANDS; *command; command++)
-    (void)fprintf(stream, "  %-13s %s\n", (*command)->name, (*command)->summary);
-  (void)fputs(
-      "\n`onnxray COMMAND --help` has each command's options; --version gives the version.\n"
-      "Exit status: 0 nothing wrong, 1 a fault found, 2 the job could not be done.\n",
-      stream);
+int cli_fail(const char *format, ...) {
+  char line[2048];
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(line, sizeof line, format, arguments);
+  va_end(arguments);
+  for (char *at = line; *at; at++)
+    if (iscntrl((unsigned char)*at)) *at = '?';
+  (void)fflush(stdout);
+  (void)fprintf(stderr, "onnxray: %s\n", line);
+  return EXIT_TROUBLE;
 }
 
-/* sbs takes a PyTorch program as its reference with -e. */
-static bool needs_python(const cli_command *command, char **arguments) {
-  for (; command == &cli_sbs && *arguments; arguments++)
-    if (strncmp(*arguments, "-e", 2) == 0 || strncmp(*arguments, "--ep", 4) == 0) return true;
-  return !command->run;
+bool cli_write(void *file, const char *text, size_t size) {
+  return fwrite(text, 1, size, file) == size;
 }
 
-static int dispatch(int count, char **arguments) {
-  if (count < 2) {
-    print_help(stderr);
-    return EXIT_TROUBLE;
-  }
-  const char *word = arguments[1];
-  if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
-    print_help(stdout);
+static int follow(const oxr_command_line *line, const char *const *words) {
+  if (line->needs_python) return cli_hand_over(words);
+  if (line->wants_help) {
+    cli_print_help(line->command);
     return 0;
   }
-  if (strcmp(word, "--version") == 0) {
+  for (size_t i = 0; i < sizeof ACTIONS / sizeof *ACTIONS; i++)
+    if (strcmp(ACTIONS[i].name, line->command->name) == 0) return ACTIONS[i].action(line);
+  return cli_fail("%s is missing from the native command's actions", line->command->name);
+}
+
+/* `words` follow the program's name. */
+static int dispatch(const char *const *words) {
+  const char *first = words[0];
+  if (!first) {
+    cli_print_commands(stderr);
+    return EXIT_TROUBLE;
+  }
+  if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 || strcmp(first, "help") == 0) {
+    cli_print_commands(stdout);
+    return 0;
+  }
+  if (strcmp(first, "--version") == 0) {
     printf("onnxray %s\n", oxr_version());
     return 0;
   }
-  for (const cli_command *const *command = COMMANDS; *command; command++)
-    if (strcmp(word, (*command)->name) == 0)
-      return !needs_python(*command, arguments + 2)
-                 ? cli_dispatch(*command, count - 2, arguments + 2)
-                 : cli_hand_over(arguments + 1);
-  cli_suggestion meant = {word, strlen(word)};
-  for (const cli_command *const *command = COMMANDS; *command; command++)
-    cli_consider(&meant, (*command)->name);
-  return meant.best ? cli_fail("there is no command '%s'; did you mean %s?", word, meant.best)
-                    : cli_fail("there is no command '%s'; see `onnxray --help`", word);
+  oxr_command_line line;
+  oxr_error error;
+  int status = oxr_read_command_line(words, &line, &error) ? cli_fail("%s", error.message)
+                                                           : follow(&line, words);
+  oxr_command_line_free(&line);
+  return status;
 }
 
 int main(int count, char **arguments) {
-  /* A limit on file size then fails a write, which is reported and cleaned up after. */
-  (void)signal(SIGXFSZ, SIG_IGN);
-  int status = dispatch(count, arguments);
+  oxr_console_survive_file_limit();
+  int status = dispatch((const char *const *)arguments + (count > 0));
   if (fflush(stdout) || ferror(stdout))
     return errno == EPIPE ? EXIT_TROUBLE
                           : cli_fail("cannot write the results: %s", strerror(errno));

@@ -1,13 +1,13 @@
 /* Handing a command over to Python, as git does with its subcommands. */
 #include "command.h"
 
-#include <limits.h>
+#include "os/console.h"
+
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Unlike `python -m`, this does not look for the package in the current folder. */
-static char BOOTSTRAP[] =
+static const char BOOTSTRAP[] =
     "import sys\n"
     "if not sys.path[0]: del sys.path[0]\n"
     "try:\n"
@@ -19,19 +19,16 @@ static char BOOTSTRAP[] =
     "    sys.exit(2)\n"
     "sys.exit(main())\n";
 
-int cli_hand_over(char **arguments) {
+int cli_hand_over(const char *const *words) {
   size_t count = 0;
-  while (arguments[count]) count++;
-  char **line = calloc(count + 4, sizeof *line), own[PATH_MAX], beside[PATH_MAX + 16];
+  while (words[count]) count++;
+  const char **line = calloc(count + 4, sizeof *line);
   if (!line) return cli_fail("out of memory");
+  line[0] = "python3";
   line[1] = "-c";
   line[2] = BOOTSTRAP;
-  memcpy(line + 3, arguments, count * sizeof *line);
-  if (realpath("/proc/self/exe", own)) {
-    (void)snprintf(beside, sizeof beside, "%.*s/python3", (int)(strrchr(own, '/') - own), own);
-    execv(line[0] = beside, line);
-  }
-  execvp(line[0] = "python3", line);
+  memcpy(line + 3, words, count * sizeof *line);
+  oxr_console_become(line);
   free(line);
-  return cli_fail("%s needs Python, and python3 was not found; install it", arguments[0]);
+  return cli_fail("%s needs Python, and python3 was not found; install it", words[0]);
 }

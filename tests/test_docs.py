@@ -35,14 +35,14 @@ def lines_of(page):
 
 
 @functools.cache
-def help_of(*command):
-    return call(*command, "--help", program=INSTALLED).stdout
+def help_of(command):
+    return call(command, "--help", program=INSTALLED).stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_every_flag_and_link_exists(page):
     for command, *words in lines_of(page):
-        text = help_of(command, *["-e"] * (command == "sbs" and "-e" in words))
+        text = help_of(command)
         assert text, command
         for word in words[: words.index("--")] if "--" in words else words:
             assert not word.startswith("-") or re.search(rf" {word}\b(?!-)", text), word

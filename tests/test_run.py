@@ -149,7 +149,9 @@ def test_custom_operators_run_and_a_crash_names_its_node(save, custom_ops):
 
 
 def test_positions_in_the_runtimes_table_are_those_of_its_header(ort_headers, tmp_path):
-    slots = re.findall(r"X\((\d+), [^,]+, (\w+)", (ROOT / "workers/onnxruntime/ort_api.h").read_text())
+    slots = re.findall(
+        r"X\((\d+), [^,]+, (\w+)", (ROOT / "workers/onnxruntime/ort_api.h").read_text()
+    )
     assert len(slots) > 40
     checks = [f"offsetof(OrtApi, {name}) == {slot} * sizeof(void *)" for slot, name in slots]
     checks += [

@@ -12,13 +12,16 @@ from . import _native
 from ._extras import MissingExtraError
 from ._machine import raise_if_short
 
-_IN_PYTHON = ("optimize", "validate", "config", "exportsample", "sweep", "agg")
-
 
 def _needs_python(arguments: list[str]) -> bool:
-    program = any(each.startswith(("-e", "--ep")) for each in arguments[1:])
-    command = arguments[0] if arguments else ""
-    return command in _IN_PYTHON or (command == "sbs" and program)
+    """The native command does the rest, which includes refusing a line that it cannot parse."""
+    if not arguments:
+        return False
+    try:
+        needs_python, _ = _native.read_command_line(tuple(map(os.fsencode, arguments)))
+    except _native.Error:
+        return False
+    return needs_python
 
 
 def _run(name: str, arguments: list[str]) -> int:

@@ -1,53 +1,41 @@
-"""Writing changed copies of models. Keywords are the commands' flags."""
+"""Writing changed copies of models."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from typing import Unpack
 
-from ._inspect import Names, do_task
+from ._inspect import do_task
+from ._keywords import ExtractOptions, LightenOptions, PartitionOptions, UnlightenOptions
 from ._model import FilePath, ModelSource
+from ._options import shows_options
 from ._report import Report
 
 
-def lighten(model: ModelSource, output: FilePath, *, strip: bool = True) -> Report:
+@shows_options("lighten")
+def lighten(model: ModelSource, output: FilePath, **options: Unpack[LightenOptions]) -> Report:
     """Writes the model without its large weights, and their statistics to ``output + ".stats"``.
 
     ``strip=False`` keeps metadata and doc strings, where exporters record the author's paths.
     """
-    return do_task("lighten", model, output, strip=strip)
+    return do_task("lighten", model, options, output)
 
 
-def unlighten(model: ModelSource, output: FilePath, *, seed: int = 0) -> Report:
+@shows_options("unlighten")
+def unlighten(model: ModelSource, output: FilePath, **options: Unpack[UnlightenOptions]) -> Report:
     """Writes a lightened model with random weights that have the saved statistics."""
-    return do_task("unlighten", model, output, seed=seed)
+    return do_task("unlighten", model, options, output)
 
 
-def extract(
-    model: ModelSource,
-    output: FilePath,
-    *,
-    inputs: Names = None,
-    outputs: Names = None,
-    module: str | None = None,
-    types: Mapping[str, str] | None = None,
-) -> Report:
+@shows_options("extract")
+def extract(model: ModelSource, output: FilePath, **options: Unpack[ExtractOptions]) -> Report:
     """Writes the part from the tensors ``inputs`` to ``outputs``, or a module, as a model.
 
     ``types`` declares tensors whose type cannot be inferred: ``{"x": "float32[batch,3]"}``.
     """
-    declared = [f"{name}={type_}" for name, type_ in (types or {}).items()]
-    return do_task(
-        "extract", model, output, module=module, type=declared, to=outputs, **{"from": inputs}
-    )
+    return do_task("extract", model, options, output)
 
 
-def partition(
-    model: ModelSource,
-    output: FilePath,
-    *,
-    regex: str | None = None,
-    meta_prefix: str | None = None,
-    module: str | None = None,
-) -> Report:
+@shows_options("partition")
+def partition(model: ModelSource, output: FilePath, **options: Unpack[PartitionOptions]) -> Report:
     """Writes the model with a local function for each group of nodes, by default each layer."""
-    return do_task("partition", model, output, regex=regex, meta_prefix=meta_prefix, module=module)
+    return do_task("partition", model, options, output)

@@ -4,33 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Literal, Unpack, cast
+from typing import Unpack, cast
 
 from . import _native
-from ._jobs import Inputs, SharedOptions, input_sets, run_settings
+from ._jobs import Inputs, input_sets, run_settings
+from ._keywords import PrecisionOptions, ProfileOptions
 from ._model import FilePath, ModelSource, load
 from ._native import Error
+from ._options import shows_options
 from ._report import Report, do_job
-
-
-class ProfileOptions(SharedOptions, total=False):
-    top: int | None
-    warmup: int | None
-    repeat: int | None
-    trace: FilePath | None
-
-
-class PrecisionOptions(SharedOptions, total=False):
-    top: int | None
-    to: Literal["float16", "bfloat16"] | None
-    max_error: float | str | None
-    memory: int | str | None
 
 
 def _is_recording(source: object) -> bool:
     return isinstance(source, (str, os.PathLike)) and os.fspath(source).lower().endswith(".json")
 
 
+@shows_options("profile")
 def profile(
     model: ModelSource,
     other: ModelSource | None = None,
@@ -43,7 +32,7 @@ def profile(
     Either may be the path of a ``.json`` that ONNX Runtime's profiler wrote. One beside a model is
     read as that model's. ``inputs`` are as for :func:`run`.
     """
-    settings, sets = run_settings(options, ProfileOptions), input_sets(inputs)
+    settings, sets = run_settings("profile", options), input_sets(inputs)
     sources = [model] if other is None else [model, other]
     models = [load(each) for each in sources if not _is_recording(each)]
     recordings = [cast(FilePath, each) for each in sources if _is_recording(each)]
@@ -65,6 +54,7 @@ def profile(
     return Report(_native.compare_profiles(settings, reports[0]._handle, reports[1]._handle))
 
 
+@shows_options("precision")
 def precision(
     model: ModelSource,
     quantized: ModelSource | None = None,
@@ -86,5 +76,5 @@ def precision(
     else:
         sets = input_sets(inputs)
     original, copy = load(model), None if quantized is None else load(quantized)
-    settings = run_settings(options, PrecisionOptions)
+    settings = run_settings("precision", options)
     return do_job("precision", settings, original, copy, input_sets=sets, path=output)

@@ -1,38 +1,40 @@
-/* The parsed form of the public options. */
+/* The public options, parsed. Those that the layers below the jobs read are fields. A job reads its
+ * own with oxr_get_option; see jobs/options.h. */
 #pragma once
 
 #include "base/arena.h"
 
 #include <onnxray/options.h>
 
+#define OXR_DEFAULT_PROVIDER "cpu"
+enum { OXR_LEAST_MEMORY = 1 << 20 };
+
 typedef struct oxr_dim_size {
   const char *name;
   int64_t size;
 } oxr_dim_size;
 
+/* The values that an option without a field was given, in order. */
+typedef struct oxr_given_option {
+  const char *name;
+  oxr_names values;
+} oxr_given_option;
+
+/* A job may copy it to change fields. The copy must not outlive the original, or be freed. */
 struct oxr_options {
   oxr_arena arena;
   const char *provider, *ort_library, *repro;
   const char *runtime, *reference_runtime, *rounding, *fallback; /* NULL unless given */
-  const char *reference_provider, *reference_ort_library;        /* likewise */
-  const char *level, *reference_level;                           /* of optimization; likewise */
-  oxr_names custom_ops, tensors;
+  oxr_names custom_ops;
   OXR_VECTOR(oxr_dim_size) dims;
   int64_t threads, seed;
   size_t memory;
-  double timeout; /* -1 unless given */
-  bool fixed_tolerance;
+  double timeout;       /* -1 unless given */
+  bool fixed_tolerance; /* atol or rtol was given */
   double atol, rtol;
-  /* Of profile and precision: */
-  const char *max_error, *trace;
-  int64_t warmup, repeat, top; /* -1 unless given */
-  /* Of the jobs that only read and write files: */
-  const char *regex, *module, *meta_prefix;
-  oxr_names names, operators, around, from, to, types;
-  int64_t begin, end, radius;
-  bool weights, columns, strip;
   oxr_progress progress;
   void *progress_context;
+  OXR_VECTOR(oxr_given_option) of_jobs;
 };
 
 /* `options`, or the defaults for NULL. */

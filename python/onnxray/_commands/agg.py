@@ -104,9 +104,9 @@ def _parser() -> Parser:
     )
     add("--date-order", choices=("dmy", "mdy"), help="how to read 03/04/2026")
     add("--decimal", choices=("point", "comma"), help="how to read 1,234")
-    switch("--json", help="print one JSON object")
-    switch("--all", help="list every regression, setup and note")
-    parser.add_verbose("from level 1, the same as --all")
+    parser.add_shared("json")
+    parser.add_shared("all", help="list every regression, setup and note")
+    parser.add_shared("verbose")
     return parser
 
 

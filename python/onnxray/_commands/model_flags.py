@@ -61,8 +61,10 @@ def add_model_flags(parser: Parser, required: bool) -> None:
     )
     _add_pairs(parser, "--mop", "change the config: sliding_window=8, vision_config.patch_size=4")
     parser.add_switch("--trust-remote-code", help="run the model's own code")
-    parser.add_switch("--json", help="print one JSON object")
-    parser.add_verbose("1 shows all, with the libraries' warnings; 2 their progress and tracebacks")
+    parser.add_shared("json")
+    parser.add_shared(
+        "verbose", help="1 shows all, with the libraries' warnings; 2 their progress and tracebacks"
+    )
 
 
 def add_export_flags(parser: Parser) -> None:

@@ -10,16 +10,12 @@ from collections.abc import Iterator
 from .._inspect import info
 from .._native import Error
 from .._optimize.job import ALGORITHMS, optimize, usual_output
+from .._options import options_of
 from . import comparison_flags
 from .parser import Parser
 from .work import working
 
-
-def _dim(text: str) -> tuple[str, int]:
-    name, _, size = text.rpartition("=")
-    if not name or not size.isdecimal():
-        raise Error(f"--dim takes NAME=N, such as batch=2, not {text!r}")
-    return name, int(size)
+_OWN_HELP = {"verbose": "from level 1, the same as --all, with the libraries' warnings"}
 
 
 def _parser() -> Parser:
@@ -39,15 +35,8 @@ def _parser() -> Parser:
     parser.add_switch("--remove-shape-info", help="drop inner tensors' declared shapes (default)")
     parser.add_argument("--processor", metavar="NAMES", help="for the default ones: CPU, CUDA")
     parser.add_argument("-i", "--inputs", metavar="FILE", help="for the check; default: generated")
-    parser.add_argument(
-        "--dim",
-        type=_dim,
-        action="append",
-        metavar="NAME=N",
-        help="a dimension's size in generated inputs; repeatable",
-    )
-    parser.add_argument("--seed", metavar="N", help="for generated inputs (default 0)")
-    comparison_flags.add(parser)
+    for name in options_of("optimize"):
+        parser.add_shared(name, help=_OWN_HELP.get(name))
     return parser
 
 
@@ -69,7 +58,7 @@ def _printing_to_stderr() -> Iterator[None]:
 def main(arguments: list[str]) -> int:
     given = _parser().parse_args(arguments)
     output = given.output or usual_output(given.algorithm, given.model)
-    if str(output).lower().endswith((".html", ".csv", ".xlsx", ".json", ".txt")):
+    if str(output).lower().endswith(tuple(options_of("sbs")["output"].endings)):
         raise Error(f"{output}: optimize writes a model, not a report; name an .onnx file")
     before = info(given.model).to_dict()["nodes"]
     in_place = os.path.exists(output) and os.path.samefile(output, given.model)
@@ -82,9 +71,7 @@ def main(arguments: list[str]) -> int:
             infer_shapes=given.infer_shapes is not False,
             remove_shape_info=given.remove_shape_info is not False,
             processor=given.processor,
-            dims=dict(given.dim or ()),
-            seed=given.seed,
-            **comparison_flags.for_sbs(given),
+            **comparison_flags.keywords_for("sbs", given),
         )
     after = info(output).to_dict()["nodes"] if report or not in_place else None
     text = comparison_flags.rendered(report, given)

@@ -11,49 +11,11 @@ from .._files import spare
 from .._jobs import run, sbs
 from .._model import Model, load
 from .._native import Error
+from .._options import options_of
 from .._report import RunError
 from . import comparison_flags
-from .parser import Parser, check_report, listed_names
+from .parser import check_report, listed_names, parse_natively
 from .work import working
-
-_ENDINGS = (".html", ".csv", ".xlsx", ".json", ".txt")
-
-
-def _parser() -> Parser:
-    parser = Parser(
-        "sbs -e",
-        "Names each node at which an ONNX model departs from a PyTorch program, with the torch\n"
-        "operator, the module and the source line. Loading a .pt2 file can run code in it: use\n"
-        "only files that you trust. Inputs are loaded with weights_only.\n"
-        "Exit status: 0 no fault, 1 a fault, 2 it could not be checked.",
-        "onnxray sbs -e model.pt2 -m model.onnx -i inputs.pt",
-        "PROGRAM.pt2 -m MODEL.onnx",
-    )
-    add = parser.add_argument
-    add("-e", "--ep", required=True, metavar="FILE", help="the reference, from torch.export.save")
-    add("-m", "--onnx", required=True, metavar="FILE", help="the candidate")
-    add("-i", "--inputs", metavar="FILE", help="from torch.save (default: the program's own)")
-    add(
-        "-o",
-        "--output",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="the full report: .html, .csv, .xlsx, .json or .txt; repeatable",
-    )
-    add("--optimize", metavar="LEVEL", help="the candidate's: none (default), basic, extended, all")
-    comparison_flags.add(parser)
-    parser.add_switch("--first", help="first run both models whole, and print their difference")
-    parser.add_switch("--sbs", help="compare node by node (default)")
-    add("-s", "--replay-threshold", type=float, metavar="X", help="replay nodes off by more than X")
-    add("-n", "--replay-names", metavar="A,B", help="replay these results")
-    add("-t", "--replay-op-types", metavar="A,B", help="replay these operators")
-    add("-f", "--replay-folder", type=Path, default="replay", metavar="DIR", help="default: replay")
-    parser.add_switch("-p", "--replay-prefix-model", help="replay from the model's own inputs")
-    parser.add_switch("-2", "--second-run", help="always so: each node gets PyTorch's values")
-    add("--reset", metavar="A,B", help="always so, for every result")
-    add("-r", "--ratio", type=int, metavar="N", help="no effect: the table is written once, whole")
-    return parser
 
 
 def _run_whole(outline: Any, inputs: dict[str, Any], model: Model, options: dict[str, Any]) -> str:
@@ -72,7 +34,7 @@ def _is_replayed(row: dict[str, Any], given: argparse.Namespace) -> bool:
     return bool(
         {row["tensor"], row["reference"], row["node"]} & {*listed_names(given.replay_names)}
         or row["op_type"] in listed_names(given.replay_op_types)
-        or (threshold is not None and (row["max_abs"] or 0) > threshold)
+        or (threshold is not None and (row["max_abs"] or 0) > float(threshold))
     )
 
 
@@ -90,9 +52,9 @@ def _replay(
             model,
             rows,
             [row for row in rows if _is_replayed(row, given)],
-            given.replay_folder,
+            Path(given.replay_folder),
             bool(given.replay_prefix_model),
-            comparison_flags.for_run(given),
+            comparison_flags.keywords_for("run", given),
             [given.ep, given.onnx, given.inputs],
         )
     except OSError as error:
@@ -101,15 +63,12 @@ def _replay(
 
 
 def main(arguments: list[str]) -> int:
-    parser = _parser()
-    if {"-h", "--help"}.intersection(arguments):
-        parser.print_help()
-        return 0
-    given = parser.parse_args(arguments)
+    given = parse_natively("sbs", arguments)
+    given.inputs = given.inputs[0] if given.inputs else None
     # onnx-diagnostic's way of asking for no file is an empty name.
     reports = list(filter(None, given.output))
     for path in reports:
-        check_report(path, _ENDINGS)
+        check_report(path, options_of("sbs")["output"].endings)
     spare([given.ep, given.onnx, given.inputs], reports)
     candidate = load(given.onnx)
     with working("loading the program", given.verbose):
@@ -117,14 +76,16 @@ def main(arguments: list[str]) -> int:
         outline, inputs = loading.open_reference(given.ep, given.inputs)
     if given.first:
         with working("running both models", given.verbose):
-            whole = _run_whole(outline, inputs, candidate, comparison_flags.for_run(given))
+            whole = _run_whole(
+                outline, inputs, candidate, comparison_flags.keywords_for("run", given)
+            )
         print(whole, file=sys.stderr if given.json else sys.stdout)
-    if given.sbs is False:
+    if not given.sbs:
         print("onnxray: with --no-sbs there is no verdict", file=sys.stderr)
         return 2
     with working("comparing", given.verbose):
-        options = comparison_flags.for_sbs(given)
-        report = sbs(outline.model(), candidate, inputs, optimize=given.optimize, **options)
+        options = comparison_flags.keywords_for("sbs", given)
+        report = sbs(outline.model(), candidate, inputs, **options)
         for path in reports:
             report.save(path)
     print(comparison_flags.rendered(report, given), end="")

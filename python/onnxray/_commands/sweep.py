@@ -54,9 +54,9 @@ def _parser() -> Parser:
     )
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
     parser.add_switch("--dry-run", help="print each job's command line and run none")
-    parser.add_switch("--json", help="print one JSON object")
-    parser.add_switch("--all", help="list every job that is not ok, in full")
-    parser.add_verbose("from level 1, the same as --all")
+    parser.add_shared("json")
+    parser.add_shared("all", help="list every job that is not ok, in full")
+    parser.add_shared("verbose")
     return parser
 
 

@@ -29,7 +29,7 @@ def _parser() -> Parser:
     )
     model_flags.add_model_flags(parser, required=False)
     model_flags.add_export_flags(parser)
-    parser.add_switch("--all", help="show every finding, and on a terminal the summary's keys")
+    parser.add_shared("all", help="show every finding, and on a terminal the summary's keys")
     return parser
 
 

@@ -6,6 +6,7 @@
 #include "jobs/edit/destination.h"
 #include "jobs/edit/module.h"
 #include "jobs/edit/observed_types.h"
+#include "jobs/edit/options.h"
 #include "jobs/edit/shape_inputs.h"
 #include "jobs/inspect/interface.h"
 #include "jobs/inspect/selection.h"
@@ -24,6 +25,10 @@ typedef struct extractor {
   bool *taken;          /* by site */
   oxr_graph graph;
 } extractor;
+
+static oxr_option_value option(const extractor *self, const char *name) {
+  return oxr_get_option(self->task->options, &oxr_extract_command, name);
+}
 
 static const oxr_symbol *symbol_at(const extractor *self, int symbol) {
   return &self->index.symbols.items[symbol];
@@ -85,22 +90,22 @@ static oxr_status find_innermost(extractor *self, const oxr_ids *symbols, int *i
 }
 
 static oxr_status choose_bounds(extractor *self) {
-  const oxr_options *options = self->task->options;
-  if (options->module ? options->from.count || options->to.count
-                      : !options->from.count && !options->to.count)
+  const char *module = option(self, "module").text;
+  const oxr_names from = option(self, "from").list, to = option(self, "to").list;
+  if (module ? from.count || to.count : !from.count && !to.count)
     return OXR_FAIL(self->task->error, OXR_INVALID,
                     "say what to extract, with --from and --to or else with --module");
-  if (options->module) OXR_TRY(oxr_bound_module(self->task, &self->index, self->cut, &self->to));
-  OXR_TRY(find_tensors(self, &options->from, &self->from));
-  OXR_TRY(find_tensors(self, &options->to, &self->to));
+  if (module) OXR_TRY(oxr_bound_module(self->task, &self->index, self->cut, &self->to));
+  OXR_TRY(find_tensors(self, &from, &self->from));
+  OXR_TRY(find_tensors(self, &to, &self->to));
   OXR_EACH (symbol, self->from) self->cut[*symbol] = true;
   int innermost = 0;
   OXR_TRY(find_innermost(self, &self->from, &innermost));
   OXR_TRY(find_innermost(self, &self->to, &innermost));
   if (self->to.count) return OXR_OK;
-  if (options->module)
+  if (module)
     return OXR_FAIL(self->task->error, OXR_INVALID,
-                    "the module '%s' computes nothing from the inputs; use --to", options->module);
+                    "the module '%s' computes nothing from the inputs; use --to", module);
   OXR_EACH (output, self->index.scopes.items[innermost].outputs)
     OXR_TRY(oxr_ids_add_once(self->arena, &self->to, *output));
   return OXR_OK;
@@ -140,24 +145,24 @@ static oxr_status list_inputs(extractor *self) {
 
 /* Before inference, so that it works out what follows from them. */
 static oxr_status apply_given_types(extractor *self) {
-  const oxr_names *given = &self->task->options->types;
-  for (size_t i = 0; given->count && i < self->index.symbols.count; i++) {
+  const oxr_names given = option(self, "type").list;
+  for (size_t i = 0; given.count && i < self->index.symbols.count; i++) {
     oxr_symbol *symbol = &self->index.symbols.items[i];
-    OXR_TRY(oxr_given_type(self->arena, given, symbol->name, &symbol->type, self->task->error));
+    OXR_TRY(oxr_given_type(self->arena, &given, symbol->name, &symbol->type, self->task->error));
   }
   return OXR_OK;
 }
 
 static oxr_status complete_types(extractor *self) {
   if (self->lacks_ranks) return OXR_OK;
+  const oxr_names types = option(self, "type").list;
   oxr_ids open = {0};
   const oxr_ids *lists[] = {&self->inputs, &self->to};
   for (size_t i = 0; i < OXR_COUNT(lists); i++)
     OXR_EACH (position, *lists[i]) {
       const oxr_symbol *symbol = symbol_at(self, *position);
       const oxr_type *given = NULL;
-      OXR_TRY(oxr_given_type(self->arena, &self->task->options->types, symbol->name, &given,
-                             self->task->error));
+      OXR_TRY(oxr_given_type(self->arena, &types, symbol->name, &given, self->task->error));
       if (!given && !oxr_is_complete(symbol->type)) OXR_PUSH(self->arena, open, *position);
     }
   return oxr_observe_types(self->task, &self->index, &open);
@@ -189,9 +194,9 @@ static oxr_value_info declaration_of(const extractor *self, const oxr_symbol *sy
 static oxr_status declare(extractor *self, int position, oxr_value_infos *infos) {
   bool input = infos == &self->graph.inputs;
   oxr_value_info info = declaration_of(self, symbol_at(self, position), input);
+  const oxr_names types = option(self, "type").list;
   const oxr_type *given = NULL;
-  OXR_TRY(oxr_given_type(self->arena, &self->task->options->types, info.name, &given,
-                         self->task->error));
+  OXR_TRY(oxr_given_type(self->arena, &types, info.name, &given, self->task->error));
   if (given) info.type = (oxr_type *)given;
   OXR_PUSH(self->arena, *infos, info);
   if (oxr_is_complete(info.type)) return OXR_OK;
@@ -231,7 +236,8 @@ static oxr_status add_node(extractor *self, const oxr_site *site, oxr_map *label
 
 static oxr_status build_graph(extractor *self) {
   oxr_graph *graph = &self->graph;
-  graph->name = self->task->options->module ? self->task->options->module : self->flat.graph->name;
+  const char *module = option(self, "module").text;
+  graph->name = module ? module : self->flat.graph->name;
   OXR_EACH (symbol, self->inputs) OXR_TRY(declare(self, *symbol, &graph->inputs));
   for (int i = 0; i < (int)self->index.symbols.count; i++) {
     const oxr_symbol *symbol = symbol_at(self, i);
@@ -262,7 +268,7 @@ static oxr_status cut(extractor *self) {
   OXR_TRY(list_inputs(self));
   OXR_TRY(complete_types(self));
   OXR_TRY(build_graph(self));
-  if (!self->task->options->module) return OXR_OK;
+  if (!option(self, "module").text) return OXR_OK;
   return oxr_drop_shape_inputs(self->task, &self->index, &self->graph);
 }
 

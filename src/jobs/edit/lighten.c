@@ -1,9 +1,9 @@
 /* oxr_model_lighten: a model without its large weights, and their statistics beside it. */
-#include "base/options.h"
 #include "base/output.h"
 #include "jobs/edit/destination.h"
 #include "jobs/edit/lightened.h"
 #include "jobs/edit/meaning.h"
+#include "jobs/edit/options.h"
 #include "jobs/inspect/weights.h"
 
 #include <onnxray/edit.h>
@@ -307,10 +307,11 @@ static oxr_status lighten(const oxr_task *task) {
   OXR_EACH (scope, self.index.scopes) remove_weights(&self, scope);
   OXR_TRY(empty_slots(&self));
   OXR_TRY(inline_external_data(&self));
-  if (!task->options->strip) OXR_TRY(note_metadata(&self));
+  bool strip = oxr_get_option(task->options, &oxr_lighten_command, "strip").on;
+  if (!strip) OXR_TRY(note_metadata(&self));
   OXR_TRY(list_kept(&self));
   OXR_TRY(oxr_output_close(output, task->error));
-  if (task->options->strip) OXR_TRY(oxr_strip_metadata(arena, &self.proto));
+  if (strip) OXR_TRY(oxr_strip_metadata(arena, &self.proto));
   if (self.places.size) {
     oxr_text_add(&self.places, "}");
     OXR_PUSH(arena, self.proto.metadata,

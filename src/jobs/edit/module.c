@@ -1,6 +1,5 @@
 #include "jobs/edit/module.h"
-
-#include "base/options.h"
+#include "jobs/edit/options.h"
 
 /* What a site is to a module. A derived one needs only weights, or the shapes of other tensors. */
 enum { NAMELESS = 1, MEMBER = 2, AFTER = 4, BEFORE = 8, DERIVED = 16, FROM_SHAPES = 32 };
@@ -22,7 +21,8 @@ static int producer_of(const bounds *self, int symbol) {
 /* A function call's name serves as a module too. */
 static oxr_status mark_members(const bounds *self, int *scope) {
   uint8_t *marks = self->marks;
-  const char *wanted = self->task->options->module, *example = NULL;
+  const char *wanted = oxr_get_option(self->task->options, &oxr_extract_command, "module").text;
+  const char *example = NULL;
   for (int i = 0; i < (int)self->index->sites.count; i++) {
     const oxr_site *site = &self->index->sites.items[i];
     const char *module;

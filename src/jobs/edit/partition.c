@@ -1,5 +1,4 @@
 /* oxr_model_partition: groups of nodes become local functions. */
-#include "base/options.h"
 #include "base/pattern.h"
 #include "graph/functions.h"
 #include "graph/inference.h"
@@ -8,14 +7,14 @@
 #include "jobs/check/validity.h"
 #include "jobs/edit/destination.h"
 #include "jobs/edit/grouping.h"
+#include "jobs/edit/options.h"
 
 #include <onnxray/edit.h>
 
 #include <ctype.h>
 
-/* These three are onnx-diagnostic's. */
-static const char DOMAIN[] = "local_function", USUAL_REGEX[] = ".*[.]layers[.][0-9]+[.]forward$",
-                  USUAL_PREFIXES[] = "namespace,source[";
+/* These two are onnx-diagnostic's. */
+static const char DOMAIN[] = "local_function", USUAL_REGEX[] = ".*[.]layers[.][0-9]+[.]forward$";
 /* A numbered module, which is how PyTorch names layers. */
 static const char USUAL_MODULE[] = "*.[0-9]*";
 
@@ -42,10 +41,11 @@ typedef struct partitioner {
 } partitioner;
 
 static oxr_status key_by_metadata(partitioner *self, const char *regex) {
-  const char *list = self->task->options->meta_prefix;
+  const char *list =
+      oxr_get_option(self->task->options, &oxr_partition_command, "meta-prefix").text;
   oxr_names prefixes = {0};
   regex_t *pattern;
-  OXR_TRY(oxr_split_list(self->arena, list ? list : USUAL_PREFIXES, &prefixes));
+  OXR_TRY(oxr_split_list(self->arena, list, &prefixes));
   OXR_TRY(oxr_compile_pattern(self->arena, regex, &pattern, self->task->error));
   for (size_t i = 0; i < self->index.sites.count; i++) {
     OXR_EACH (entry, self->index.sites.items[i].node->metadata)
@@ -70,21 +70,20 @@ static oxr_status key_by_module(partitioner *self, const char *wanted) {
 }
 
 static oxr_status choose_keys(partitioner *self) {
-  const oxr_options *options = self->task->options;
-  if (options->module && options->regex)
+  const char *module = oxr_get_option(self->task->options, &oxr_partition_command, "module").text;
+  const char *regex = oxr_get_option(self->task->options, &oxr_partition_command, "regex").text;
+  if (module && regex)
     return OXR_FAIL(self->task->error, OXR_INVALID, "give --regex or --module, not both");
-  if (!options->module)
-    OXR_TRY(key_by_metadata(self, options->regex ? options->regex : USUAL_REGEX));
-  if (!self->keyed && !options->regex)
-    OXR_TRY(key_by_module(self, options->module ? options->module : USUAL_MODULE));
+  if (!module) OXR_TRY(key_by_metadata(self, regex ? regex : USUAL_REGEX));
+  if (!self->keyed && !regex) OXR_TRY(key_by_module(self, module ? module : USUAL_MODULE));
   if (self->keyed) return OXR_OK;
   return OXR_FAIL(self->task->error, OXR_INVALID,
                   "%s: no node's %s matches '%s'; `onnxray find --json` shows the modules, and "
                   "`onnxray print raw` the metadata",
-                  self->task->model->label, options->regex ? "metadata" : "module",
-                  options->regex    ? options->regex
-                  : options->module ? options->module
-                                    : USUAL_MODULE);
+                  self->task->model->label, regex ? "metadata" : "module",
+                  regex    ? regex
+                  : module ? module
+                           : USUAL_MODULE);
 }
 
 /* Such a node has to stay in the function whose attribute it reads. */

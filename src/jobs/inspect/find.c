@@ -1,5 +1,6 @@
 /* oxr_model_find: where tensors are defined and read, and which nodes there are. */
 #include "base/pattern.h"
+#include "jobs/inspect/options.h"
 #include "jobs/inspect/selection.h"
 #include "jobs/job.h"
 #include "model/describe.h"
@@ -133,11 +134,16 @@ static oxr_status add_tensor(finder *self, const oxr_symbol *symbol) {
   return symbol->is_output ? add_row(self, symbol, "output", -1) : OXR_OK;
 }
 
+static oxr_option_value option(const finder *self, const char *name) {
+  return oxr_get_option(self->task->options, &oxr_find_command, name);
+}
+
 static oxr_status mark_names(finder *self) {
   const oxr_task *task = self->task;
   const oxr_index *index = &self->index;
-  oxr_names names = {0};
-  OXR_TRY(oxr_split_names(task->arena, index, &task->options->names, &names));
+  const char *regex = option(self, "regex").text;
+  oxr_names given = option(self, "names").list, names = {0};
+  OXR_TRY(oxr_split_names(task->arena, index, &given, &names));
   OXR_EACH (name, names) {
     if (oxr_equal(*name, "SHADOW")) {
       for (size_t i = 0; i < index->symbols.count; i++)
@@ -147,10 +153,10 @@ static oxr_status mark_names(finder *self) {
       OXR_TRY(oxr_add_remark(self->report, oxr_keep_text(self->report, &self->text)));
     }
   }
-  self->by_name = names.count || !oxr_blank(task->options->regex);
-  if (oxr_blank(task->options->regex)) return OXR_OK;
+  self->by_name = names.count || !oxr_blank(regex);
+  if (oxr_blank(regex)) return OXR_OK;
   regex_t *pattern;
-  OXR_TRY(oxr_compile_pattern(task->arena, task->options->regex, &pattern, task->error));
+  OXR_TRY(oxr_compile_pattern(task->arena, regex, &pattern, task->error));
   for (size_t i = 0; i < index->symbols.count; i++)
     self->symbols[i] |= oxr_pattern_occurs(pattern, index->symbols.items[i].name);
   for (size_t i = 0; i < index->sites.count; i++)
@@ -160,11 +166,11 @@ static oxr_status mark_names(finder *self) {
 
 static oxr_status filter_sites(finder *self) {
   const oxr_task *task = self->task;
-  const oxr_options *options = task->options;
-  oxr_names operators = {0};
-  OXR_EACH (list, options->operators) OXR_TRY(oxr_split_list(task->arena, *list, &operators));
-  OXR_TRY(oxr_neighbourhood(task->arena, &self->index, options, &self->allowed, task->error));
-  self->filtered = operators.count || options->module || options->around.count;
+  const char *wanted_module = option(self, "module").text;
+  oxr_names given = option(self, "op").list, operators = {0};
+  OXR_EACH (list, given) OXR_TRY(oxr_split_list(task->arena, *list, &operators));
+  OXR_TRY(oxr_neighbourhood(task->arena, &self->index, task->options, &self->allowed, task->error));
+  self->filtered = operators.count || wanted_module || option(self, "around").text;
   for (size_t i = 0; self->filtered && i < self->index.sites.count; i++) {
     const oxr_node *node = self->index.sites.items[i].node;
     oxr_text_operator(&self->text, node->domain, node->op_type, NULL);
@@ -174,9 +180,9 @@ static oxr_status filter_sites(finder *self) {
     OXR_EACH (wanted, operators)
       listed |= oxr_name_matches(*wanted, node->op_type) || oxr_name_matches(*wanted, qualified);
     self->allowed[i] &= listed;
-    if (!options->module || !self->allowed[i]) continue;
+    if (!wanted_module || !self->allowed[i]) continue;
     OXR_TRY(oxr_site_module(task->arena, &self->index, (int)i, &module));
-    self->allowed[i] = oxr_module_prefix(module, options->module) > 0;
+    self->allowed[i] = oxr_module_prefix(module, wanted_module) > 0;
   }
   return OXR_OK;
 }

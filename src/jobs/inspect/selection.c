@@ -1,6 +1,7 @@
 #include "jobs/inspect/selection.h"
 
 #include "base/pattern.h"
+#include "jobs/inspect/options.h"
 
 enum { SIMILAR_SHOWN = 3 };
 
@@ -101,12 +102,15 @@ static oxr_status find_centres(ripple *self, const oxr_names *lists, oxr_error *
 
 oxr_status oxr_neighbourhood(oxr_arena *arena, const oxr_index *index, const oxr_options *options,
                              bool **sites, oxr_error *error) {
+  /* dot has the same two rows as find. */
+  const oxr_names around = oxr_get_option(options, &oxr_find_command, "around").list;
+  int64_t radius = oxr_get_option(options, &oxr_find_command, "radius").integer;
   OXR_NEW(arena, *sites, index->sites.count);
   ripple self = {arena, index, *sites};
-  for (size_t i = 0; !options->around.count && i < index->sites.count; i++) self.sites[i] = true;
-  OXR_TRY(find_centres(&self, &options->around, error));
+  for (size_t i = 0; !around.count && i < index->sites.count; i++) self.sites[i] = true;
+  OXR_TRY(find_centres(&self, &around, error));
   size_t next = 0;
-  for (int64_t step = 0; step < options->radius && next < self.queue.count; step++)
+  for (int64_t step = 0; step < radius && next < self.queue.count; step++)
     for (size_t end = self.queue.count; next < end; next++)
       OXR_TRY(reach_neighbours(&self, &index->sites.items[self.queue.items[next]]));
   return OXR_OK;

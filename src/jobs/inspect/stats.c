@@ -1,6 +1,6 @@
 /* oxr_model_stats: a row for each weight, and findings for the odd ones. */
-#include "base/options.h"
 #include "base/pattern.h"
+#include "jobs/inspect/options.h"
 #include "jobs/inspect/weights.h"
 #include "jobs/job.h"
 #include "tensor/describe.h"
@@ -85,13 +85,16 @@ static const oxr_symbol *weight_at(const survey *self, size_t position) {
 
 static oxr_status choose(survey *self) {
   const oxr_options *options = self->task->options;
+  const char *regex = oxr_get_option(options, &oxr_stats_command, "regex").text;
+  int64_t begin = oxr_get_option(options, &oxr_stats_command, "begin").integer;
+  int64_t end = oxr_get_option(options, &oxr_stats_command, "end").integer;
   regex_t *pattern = NULL;
-  if (!oxr_blank(options->regex))
-    OXR_TRY(oxr_compile_pattern(self->task->arena, options->regex, &pattern, self->task->error));
+  if (!oxr_blank(regex))
+    OXR_TRY(oxr_compile_pattern(self->task->arena, regex, &pattern, self->task->error));
   int64_t position = -1;
   OXR_EACH (symbol, self->index.symbols) {
-    if (!oxr_is_weight(symbol) || ++position < options->begin) continue;
-    if (options->end >= 0 && position >= options->end) break;
+    if (!oxr_is_weight(symbol) || ++position < begin) continue;
+    if (end >= 0 && position >= end) break;
     if (!pattern || oxr_pattern_occurs(pattern, symbol->name))
       OXR_PUSH(self->task->arena, self->chosen, (int)(symbol - self->index.symbols.items));
   }

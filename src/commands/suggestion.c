@@ -1,7 +1,8 @@
-/* What a mistyped command or flag may have meant. */
-#include "command.h"
+#include "commands/suggestion.h"
 
 #include <ctype.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 enum { LONGEST_WORD = 31 };
@@ -25,7 +26,7 @@ static size_t distance(const char *typed, size_t length, const char *known) {
   return steps[length][width];
 }
 
-void cli_consider(cli_suggestion *suggestion, const char *known) {
+void oxr_consider_word(oxr_suggestion *suggestion, const char *known) {
   size_t length = suggestion->length, steps = distance(suggestion->typed, length, known);
   if (length >= 3 && strncmp(suggestion->typed, known, length) == 0) steps = 1;
   if (steps > (length + 1) / 3 || (suggestion->best && steps >= suggestion->steps)) return;

@@ -1,0 +1,93 @@
+/* The option tables that several jobs share. */
+#include "jobs/options.h"
+
+#define JSON_ROW                                                                                   \
+  { "json", 0, OXR_TAKES_SWITCH, NULL, "print one JSON object", .reader = OXR_READ_BY_COMMAND }
+#define VERBOSE_ROW(help)                                                                          \
+  { "verbose", 'v', OXR_TAKES_LEVEL, "LEVEL", help, .reader = OXR_READ_BY_COMMAND }
+
+const oxr_option oxr_model_options[] = {
+    {"input", 'i', OXR_TAKES_PATH, "MODEL", "the model, instead of naming it first",
+     .reader = OXR_READ_BY_COMMAND},
+    {0},
+};
+
+const oxr_option oxr_input_options[] = {
+    {"inputs", 'i', OXR_TAKES_PATH, "[NAME=]FILE",
+     "npz, npy, safetensors, .pb or an ONNX test folder", .repeat = OXR_REPEATABLE,
+     .reader = OXR_READ_BY_COMMAND},
+    {0},
+};
+
+const oxr_option oxr_generation_options[] = {
+    {"dim", 0, OXR_TAKES_DIMENSION, "NAME=N", "a dimension's size in generated inputs",
+     .repeat = OXR_REPEATABLE, .keyword = "dims", OXR_FIELD(dims)},
+    {"seed", 0, OXR_TAKES_COUNT, "N", "for generated inputs", .default_note = "0", OXR_FIELD(seed)},
+    {0},
+};
+
+const oxr_option oxr_engine_options[] = {
+    {"runtime", 0, OXR_TAKES_CHOICE, "NAME",
+     "what runs the model or the candidate, where ref is the float64 evaluator",
+     .choices = OXR_RUNTIMES, .default_note = "onnxruntime", OXR_FIELD(runtime)},
+    {"rounding", 0, OXR_TAKES_CHOICE, "HOW", "the types to which ref rounds results",
+     .choices = "declared none", .default_note = "declared", OXR_FIELD(rounding)},
+    {"fallback", 0, OXR_TAKES_CHOICE, "NAME", "what runs an operator that ref lacks",
+     .choices = "onnxruntime none", .default_note = "onnxruntime in a comparison, else none",
+     OXR_FIELD(fallback)},
+    {0},
+};
+
+const oxr_option oxr_runtime_options[] = {
+    {"provider", 0, OXR_TAKES_TEXT, "NAME", "ONNX Runtime's provider, such as cuda",
+     .default_note = OXR_DEFAULT_PROVIDER, OXR_FIELD(provider)},
+    {"threads", 0, OXR_TAKES_COUNT, "N", "ONNX Runtime's threads",
+     .default_note = "as the machine allows", .most = 1024, OXR_FIELD(threads)},
+    {"timeout", 0, OXR_TAKES_SECONDS, "SECONDS", "for one run; 0 is none",
+     .default_note = "300 with a Loop, else none", OXR_FIELD(timeout)},
+    {"ort-lib", 0, OXR_TAKES_PATH, "PATH", "libonnxruntime.so or its folder",
+     .default_note = "ONNXRAY_ORT_LIB", OXR_FIELD(ort_library)},
+    {"custom-ops", 0, OXR_TAKES_PATH, "LIB", "a library of custom operators",
+     .repeat = OXR_REPEATABLE, OXR_FIELD(custom_ops)},
+    {0},
+};
+
+const oxr_option oxr_memory_options[] = {
+    {"memory", 0, OXR_TAKES_SIZE, "SIZE", "the budget for activations", .default_note = "up to 1G",
+     OXR_FIELD(memory)},
+    {0},
+};
+
+const oxr_option oxr_repro_options[] = {
+    {"repro", 0, OXR_TAKES_PATH, "DIR", "write a small reproducer, with its inputs, for each fault",
+     OXR_FIELD(repro)},
+    {0},
+};
+
+const oxr_option oxr_tolerance_options[] = {
+    {"atol", 0, OXR_TAKES_NUMBER, "X", "judge by a fixed absolute tolerance instead of by rounding",
+     OXR_FIELD(atol)},
+    {"rtol", 0, OXR_TAKES_NUMBER, "X", "judge by a fixed tolerance relative to each element",
+     OXR_FIELD(rtol)},
+    {0},
+};
+
+const oxr_option oxr_saving_options[] = {
+    {"output", 'o', OXR_TAKES_PATH, "FILE", "save the full report", .endings = OXR_REPORT_ENDINGS,
+     .repeat = OXR_REPEATABLE, .reader = OXR_READ_BY_COMMAND},
+    {0},
+};
+
+const oxr_option oxr_report_options[] = {
+    {"all", 0, OXR_TAKES_SWITCH, NULL, "show everything instead of one screen",
+     .reader = OXR_READ_BY_COMMAND},
+    VERBOSE_ROW("from level 1, the same as --all"),
+    JSON_ROW,
+    {0},
+};
+
+const oxr_option oxr_listing_options[] = {
+    VERBOSE_ROW("has no effect"),
+    JSON_ROW,
+    {0},
+};
