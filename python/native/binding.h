@@ -29,6 +29,7 @@ int binding_to_report(PyObject *capsule, void *report);
 oxr_status binding_read_inputs(PyObject *list, oxr_tensor_set **inputs, oxr_error *error);
 
 /* Add the functions of the other files; -1 with an exception. */
+int binding_add_commands(PyObject *module);
 int binding_add_evaluator(PyObject *module);
 int binding_add_jobs(PyObject *module);
 int binding_add_machine(PyObject *module);

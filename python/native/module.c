@@ -352,7 +352,8 @@ PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier) */
   if (!resource_error_type || PyModule_AddObjectRef(module, "Error", error_type) ||
       PyModule_AddObjectRef(module, "ResourceError", resource_error_type) ||
       PyModule_AddStringConstant(module, "version", oxr_version()) || binding_add_memory_type() ||
-      binding_add_evaluator(module) || binding_add_jobs(module) || binding_add_machine(module))
+      binding_add_evaluator(module) || binding_add_jobs(module) || binding_add_machine(module) ||
+      binding_add_commands(module))
     Py_CLEAR(module);
   return module;
 }

@@ -3,32 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol, TypeAlias, Unpack
 
 from . import _native
+from ._keywords import DotOptions
+from ._options import settings, shows_options
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
 class _Serializable(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
-
-
-def _spelling(value: Any) -> bytes:
-    if isinstance(value, bool):
-        return b"true" if value else b"false"
-    return os.fsencode(value if isinstance(value, os.PathLike) else str(value))
-
-
-def settings(options: Mapping[str, Any]) -> _native.Settings:
-    """Keywords as the library's options: a list repeats its option, and None leaves it out."""
-    return [
-        (name.replace("_", "-"), _spelling(each))
-        for name, value in options.items()
-        for each in (value if isinstance(value, (list, tuple, set)) else [value])
-        if each is not None
-    ]
 
 
 class Model:
@@ -50,19 +35,14 @@ class Model:
         """Writes the model, with ``path + ".data"`` if it had external data or passes 2 GB."""
         _native.save_model(self._handle, os.fsencode(path))
 
-    def render(
-        self,
-        format: str = "pretty",
-        *,
-        around: str | Sequence[str] | None = None,
-        radius: int | None = None,
-    ) -> str:
-        """What ``onnxray print FORMAT`` gives; the keywords are those of ``onnxray dot``.
+    @shows_options("dot")
+    def render(self, format: str = "pretty", **options: Unpack[DotOptions]) -> str:
+        """What ``onnxray print FORMAT`` gives.
 
         The listing of an invalid graph is returned as it is.
         """
-        options = settings({"around": around, "radius": radius})
-        return b"".join(_native.print_model(self._handle, format, options)).decode()
+        chosen = settings("dot", options)
+        return b"".join(_native.print_model(self._handle, format, chosen)).decode()
 
     def __str__(self) -> str:
         return self.render()

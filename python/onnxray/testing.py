@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
-from ._jobs import Inputs, SbsOptions, sbs
+from ._jobs import Inputs, sbs
+from ._keywords import SbsOptions
 from ._model import ModelSource
+from ._options import shows_options
 
 __all__ = ["assert_same"]
 
 
+@shows_options("sbs")
 def assert_same(
     reference: ModelSource | Any,
     candidate: ModelSource,

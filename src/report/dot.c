@@ -1,6 +1,7 @@
 /* A graph for Graphviz. Subgraphs and functions are clusters, and weights are written into the
  * nodes that read them. */
 #include "graph/inference.h"
+#include "jobs/inspect/options.h"
 #include "jobs/inspect/selection.h"
 #include "model/describe.h"
 #include "report/formats.h"
@@ -189,7 +190,8 @@ static void mark_visible(picture *self) {
 oxr_status oxr_print_dot(const oxr_printing *printing) {
   oxr_arena *arena = printing->text->arena;
   const oxr_model *model = printing->model;
-  picture self = {printing->text, {.arena = arena}, .whole = !printing->options->around.count};
+  bool whole = !oxr_get_option(printing->options, &oxr_dot_command, "around").text;
+  picture self = {printing->text, {.arena = arena}, .whole = whole};
   OXR_TRY(oxr_index_proto(arena, model, &model->proto, &self.index));
   OXR_TRY(oxr_neighbourhood(arena, &self.index, printing->options, &self.shown, printing->error));
   OXR_TRY(oxr_infer_written_types(arena, &self.index));

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from .. import _native
 from .._describe import string_type
-from .._jobs import RunOptions, run_settings
+from .._jobs import run_settings
 from .._model import load
 from .._tensors import from_native, is_tensor, to_native
 
@@ -74,7 +74,7 @@ class PreparedEvaluator:
         self.output_names = model.outputs
         self.verbose = verbose
         self._handle = _native.evaluator(
-            model._handle, run_settings(options, RunOptions), tuple(kernels)
+            model._handle, run_settings("run", options), tuple(kernels)
         )
         self._lock = threading.RLock()
         _alive.add(self)

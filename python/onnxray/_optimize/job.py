@@ -12,10 +12,12 @@ from typing import Any, Unpack
 from .._extras import MissingExtraError, require
 from .._files import scratch_folder, spare
 from .._inspect import info
-from .._jobs import Inputs, SbsOptions, sbs
+from .._jobs import Inputs, sbs
+from .._keywords import SbsOptions
 from .._machine import raise_if_short
 from .._model import FilePath, Model, load
 from .._native import Error, add_fault
+from .._options import shows_options
 from .._report import Report
 from .._text import first_line
 from .interface import Interface, drop_inner_shapes
@@ -156,6 +158,7 @@ def _judge(
     return Report(report._handle)
 
 
+@shows_options("sbs")
 def optimize(
     algorithm: str,
     model: FilePath,

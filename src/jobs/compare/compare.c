@@ -1,7 +1,7 @@
 /* oxr_model_compare: matches two models, and turns the edits between them into findings. */
-#include "base/options.h"
 #include "base/parallel.h"
 #include "jobs/compare/edits.h"
+#include "jobs/compare/options.h"
 
 #include <onnxray/inspect.h>
 
@@ -149,7 +149,7 @@ static oxr_status add_remarks(oxr_differ *self) {
                            oxr_format(task->arena, "%zu weight%s could not be compared: %s",
                                       self->unread, oxr_plural(self->unread),
                                       self->why_unread.message)));
-  if (!task->options->weights)
+  if (!oxr_get_option(task->options, &oxr_compare_command, "weights").on)
     OXR_TRY(
         oxr_add_remark(task->report, "the values of large and external weights were not compared"));
   if (unused[0] || unused[1])
@@ -226,7 +226,8 @@ static oxr_status compare(const oxr_task *task) {
   oxr_arena *arena = task->arena;
   oxr_differ self = {task, .message = {.arena = arena}, .gist = {.arena = arena}};
   OXR_TRY(draw_both(task, self.sides));
-  OXR_TRY(oxr_match_diagrams(arena, self.sides, task->options->weights));
+  bool weights = oxr_get_option(task->options, &oxr_compare_command, "weights").on;
+  OXR_TRY(oxr_match_diagrams(arena, self.sides, weights));
   size_t count = self.sides[1].vertices.count, both = count + self.sides[0].vertices.count;
   OXR_NEW(arena, self.marks, count);
   OXR_NEW(arena, self.equal_weight, self.sides[1].index.symbols.count);
@@ -243,7 +244,8 @@ static oxr_status compare(const oxr_task *task) {
   OXR_TRY(fold_repeats(&self));
   OXR_TRY(add_remarks(&self));
   summarize(&self);
-  return task->options->columns ? oxr_add_columns(&self) : OXR_OK;
+  bool columns = oxr_get_option(task->options, &oxr_compare_command, "columns").on;
+  return columns ? oxr_add_columns(&self) : OXR_OK;
 }
 
 oxr_status oxr_model_compare(const oxr_model *reference, const oxr_model *candidate,

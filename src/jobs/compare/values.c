@@ -1,6 +1,6 @@
 /* The edits to the attributes and weights of two nodes that are partners. */
-#include "base/options.h"
 #include "jobs/compare/edits.h"
+#include "jobs/compare/options.h"
 #include "model/describe.h"
 #include "tensor/describe.h"
 #include "tensor/difference.h"
@@ -15,7 +15,7 @@ enum { FIRST_TYPE_FIELD = 14, LAST_TYPE_FIELD = 15 };
 static oxr_status read_both(oxr_differ *self, oxr_arena *arena, const oxr_symbol *const weights[2],
                             oxr_tensor *tensors[2]) {
   tensors[0] = tensors[1] = NULL;
-  if (!self->task->options->weights &&
+  if (!oxr_get_option(self->task->options, &oxr_compare_command, "weights").on &&
       !(oxr_is_structural(weights[0]) && oxr_is_structural(weights[1])))
     return OXR_OK;
   for (int side = 0; side < 2; side++) {

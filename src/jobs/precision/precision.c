@@ -2,10 +2,9 @@
 #include "findings/page_data.h"
 #include "jobs/precision/layers.h"
 #include "jobs/precision/narrowing.h"
+#include "jobs/precision/options.h"
 
 #include <onnxray/tuning.h>
-
-#include <math.h>
 
 /* Sound models stay well within these: a few roundings of 0.05% in float16, of 0.4% in bfloat16. */
 static const double FLOAT16_BOUND = 0.01, COARSE_BOUND = 0.05;
@@ -19,29 +18,20 @@ typedef struct arguments {
 
 static oxr_status read_type(const oxr_job_context *job, const arguments *given, oxr_dtype *to) {
   const oxr_options *options = job->options;
-  const char *name = options->to.count ? options->to.items[options->to.count - 1] : NULL;
+  const char *name = oxr_get_option(options, &oxr_precision_command, "to").text;
   *to = given->quantized ? OXR_UNDEFINED : oxr_equal(name, "bfloat16") ? OXR_BFLOAT16 : OXR_FLOAT16;
   if (name && given->quantized)
     return OXR_FAIL(job->error, OXR_INVALID, "--to converts one model; leave it out with two");
-  if (options->top >= 0 && !given->quantized)
+  if (oxr_get_option(options, &oxr_precision_command, "top").text && !given->quantized)
     return OXR_FAIL(job->error, OXR_INVALID,
                     "--top counts the layers of a quantized model; use --max-error with one model");
-  if (name && !oxr_among(name, "float16 bfloat16"))
-    return OXR_FAIL(job->error, OXR_INVALID, "--to takes float16 or bfloat16, not '%s'", name);
   return OXR_OK;
 }
 
-static oxr_status read_bound(const oxr_job_context *job, oxr_dtype to, double *bound) {
-  const char *text = job->options->max_error;
-  *bound = to == OXR_FLOAT16 ? FLOAT16_BOUND : COARSE_BOUND;
-  if (!text) return OXR_OK;
-  const char *rest = oxr_read_number(text, bound);
-  if (!rest || (*rest && !oxr_equal(rest, "%")) || !isfinite(*bound) || *bound <= 0)
-    return OXR_FAIL(job->error, OXR_INVALID,
-                    "--max-error takes a relative error above 0, such as 0.02 or 2%%, not '%s'",
-                    text);
-  if (*rest) *bound /= 100;
-  return OXR_OK;
+static double error_bound(const oxr_options *options, oxr_dtype to) {
+  oxr_option_value given = oxr_get_option(options, &oxr_precision_command, "max-error");
+  if (given.text) return given.number;
+  return to == OXR_FLOAT16 ? FLOAT16_BOUND : COARSE_BOUND;
 }
 
 static oxr_status study_precision(oxr_arena *arena, const oxr_job_context *job, const void *context,
@@ -50,8 +40,9 @@ static oxr_status study_precision(oxr_arena *arena, const oxr_job_context *job, 
   oxr_study study = {arena, job, report, .path = given->path};
   oxr_program *program;
   oxr_dtype to;
+  OXR_TRY(oxr_check_options(job->options, &oxr_precision_command, job->error));
   OXR_TRY(read_type(job, given, &to));
-  OXR_TRY(read_bound(job, to, &study.bound));
+  study.bound = error_bound(job->options, to);
   if (given->path) OXR_TRY(oxr_spare_sources(&report->sources, given->path, job->error));
   OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
   study.program = program;

@@ -1,6 +1,7 @@
 /* Which layers of a quantized model cost its outputs most, and which to leave in float. */
 #include "data/inputs.h"
 #include "jobs/precision/layers.h"
+#include "jobs/precision/options.h"
 #include "jobs/precision/search.h"
 #include "jobs/precision/wording.h"
 
@@ -134,7 +135,7 @@ static oxr_status add_tradeoff(ranking *self) {
 
 static oxr_status choose(ranking *self) {
   oxr_study *study = self->study;
-  int64_t top = study->job->options->top;
+  int64_t top = oxr_get_option(study->job->options, &oxr_precision_command, "top").integer;
   if (top >= 0 || self->plain_error <= study->bound)
     return measure_first(self, top < 0 ? 0 : (size_t)top, &self->error);
   /* Independent errors add up in their squares. */

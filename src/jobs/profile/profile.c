@@ -2,6 +2,7 @@
 #include "data/inputs.h"
 #include "engine/session.h"
 #include "findings/page_data.h"
+#include "jobs/profile/options.h"
 #include "jobs/profile/timing.h"
 
 #include <onnxray/tuning.h>
@@ -53,9 +54,13 @@ static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *fe
   return OXR_OK;
 }
 
+static oxr_option_value option(const oxr_options *options, const char *name) {
+  return oxr_get_option(options, &oxr_profile_command, name);
+}
+
 static size_t runs_for(const oxr_options *options, double seconds, size_t most) {
-  double wanted =
-      options->repeat > 0 ? (double)options->repeat : fmax(TIMED_SECONDS / seconds, FEWEST_RUNS);
+  int64_t repeat = option(options, "repeat").integer;
+  double wanted = repeat > 0 ? (double)repeat : fmax(TIMED_SECONDS / seconds, FEWEST_RUNS);
   return (size_t)fmin(wanted, (double)most);
 }
 
@@ -113,7 +118,8 @@ static oxr_status explain(oxr_timing *timing, const oxr_model *model, oxr_error 
   OXR_TRY(oxr_add_advice(timing));
   if (model) OXR_TRY(oxr_add_neighbours(report, model));
   if (report->lacks_memory) return OXR_NO_MEMORY;
-  return timing->options->trace ? oxr_write_trace(timing, timing->options->trace, error) : OXR_OK;
+  const char *trace = option(timing->options, "trace").text;
+  return trace ? oxr_write_trace(timing, trace, error) : OXR_OK;
 }
 
 static oxr_timing new_timing(oxr_arena *arena, oxr_report *report, const oxr_options *options) {
@@ -130,7 +136,8 @@ static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const
                              oxr_report *report) {
   const arguments *given = context;
   const oxr_options *options = job->options;
-  if (options->trace) OXR_TRY(oxr_spare_sources(&report->sources, options->trace, job->error));
+  const char *trace = option(options, "trace").text;
+  if (trace) OXR_TRY(oxr_spare_sources(&report->sources, trace, job->error));
   oxr_program *program;
   OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
   trial first = {job, program};
@@ -141,8 +148,9 @@ static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const
 
   oxr_segment whole;
   oxr_session profiled, plain;
+  int64_t given_warmup = option(options, "warmup").integer;
   size_t affordable = MOST_EVENTS / ((size_t)program->flat->node_count + 1),
-         warmup = options->warmup < 0 ? WARMUP : (size_t)options->warmup;
+         warmup = given_warmup < 0 ? WARMUP : (size_t)given_warmup;
   oxr_session_settings settings = {
       OXR_LEVEL_ALL, .warmup = OXR_MIN(warmup, affordable > FEWEST_RUNS ? WARMUP : 1),
       .repeat =
@@ -169,7 +177,7 @@ static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const
   settings = (oxr_session_settings){
       OXR_LEVEL_ALL, .warmup = warmup,
       .repeat = runs_for(options, timing.runs.items[timing.typical_run].kernel_seconds,
-                         options->repeat > 0 ? MOST_ASKED : MOST_RUNS)};
+                         option(options, "repeat").text ? MOST_ASKED : MOST_RUNS)};
   OXR_TRY(oxr_run_session(job, arena, &whole, &settings, &plain));
   if (plain.attempt.outcome) return give_up(report, &first, &plain.attempt);
   OXR_EACH (seconds, plain.seconds) OXR_PUSH(arena, timing.latencies, *seconds);
@@ -191,12 +199,12 @@ static oxr_status read_recording(const oxr_task *task) {
   oxr_report *report = task->report;
   oxr_storage *file;
   OXR_TRY(oxr_add_source(&report->arena, &report->sources, task->path, "the profile itself"));
-  if (task->options->trace)
-    OXR_TRY(oxr_spare_sources(&report->sources, task->options->trace, task->error));
+  const char *trace = option(task->options, "trace").text;
+  if (trace) OXR_TRY(oxr_spare_sources(&report->sources, trace, task->error));
   OXR_TRY(oxr_blame(oxr_storage_map_in(task->arena, task->path, &file, task->error), task->error,
                     task->path));
-  oxr_status status =
-      oxr_read_recording(&timing, oxr_storage_span(file), task->options->warmup, task->error);
+  oxr_status status = oxr_read_recording(&timing, oxr_storage_span(file),
+                                         option(task->options, "warmup").integer, task->error);
   if (oxr_storage_verify(file, task->error)) status = OXR_CHANGED;
   OXR_TRY(oxr_blame(status, task->error, task->path));
   OXR_EACH (run, timing.runs)
@@ -209,7 +217,8 @@ static oxr_status check_options(const arguments *given, const oxr_options *optio
                                 oxr_error *error) {
   if (!given->model && !given->recording)
     return OXR_FAIL(error, OXR_INVALID, "there is neither a model nor a recording to profile");
-  if (!options->repeat || options->repeat > MOST_ASKED || options->warmup > MOST_ASKED)
+  int64_t repeat = option(options, "repeat").integer, warmup = option(options, "warmup").integer;
+  if (!repeat || repeat > MOST_ASKED || warmup > MOST_ASKED)
     return OXR_FAIL(error, OXR_INVALID, "--repeat takes 1 to %d, and --warmup no more", MOST_ASKED);
   return OXR_OK;
 }

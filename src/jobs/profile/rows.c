@@ -1,4 +1,5 @@
 #include "jobs/profile/rows.h"
+#include "jobs/profile/options.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -46,5 +47,6 @@ void oxr_text_seconds(oxr_text *text, double seconds) {
 }
 
 size_t oxr_rows_shown(const oxr_options *options, size_t usual) {
-  return options->top < 0 ? usual : (size_t)options->top;
+  int64_t top = oxr_get_option(options, &oxr_profile_command, "top").integer;
+  return top < 0 ? usual : (size_t)top;
 }

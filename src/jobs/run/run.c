@@ -1,6 +1,7 @@
 /* oxr_run: a model's outputs, or any of its tensors. */
 #include "data/inputs.h"
 #include "jobs/job.h"
+#include "jobs/run/options.h"
 #include "tensor/describe.h"
 
 #include <onnxray/diagnose.h>
@@ -41,12 +42,12 @@ static oxr_status no_match(oxr_arena *arena, const run *self, const char *patter
 
 static oxr_status select_values(oxr_arena *arena, run *self) {
   const oxr_program *program = self->program;
-  const oxr_names *patterns = &self->job->options->tensors;
+  const oxr_names patterns = oxr_get_option(self->job->options, &oxr_run_command, "tensor").list;
   bool *chosen;
   OXR_NEW(arena, chosen, program->values.count);
-  if (!patterns->count)
+  if (!patterns.count)
     OXR_EACH (output, program->outputs) OXR_TRY(oxr_ids_add_once(arena, &self->selected, *output));
-  OXR_EACH (pattern, *patterns) {
+  OXR_EACH (pattern, patterns) {
     int exact = oxr_map_get(&program->by_name, *pattern);
     bool found = false;
     for (int id = 0; id < (int)program->values.count; id++) {

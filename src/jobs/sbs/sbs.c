@@ -1,6 +1,7 @@
 /* oxr_sbs: sets up the two sides, compares them, and writes the reproducers. */
 #include "engine/session.h"
 #include "jobs/job.h"
+#include "jobs/sbs/options.h"
 #include "locate/models.h"
 #include "locate/repro.h"
 #include "reference/reference.h"
@@ -74,13 +75,19 @@ static oxr_status optimize(oxr_arena *arena, const oxr_job_context *job, const c
   return OXR_OK;
 }
 
+static const char *option(const oxr_job_context *job, const char *name) {
+  return oxr_get_option(job->options, &oxr_sbs_command, name).text;
+}
+
 static oxr_status open_reference_job(oxr_arena *arena, const oxr_job_context *job,
                                      oxr_job_context *second) {
   oxr_options *own;
   OXR_NEW(arena, own, 1);
   *own = *job->options;
-  if (own->reference_provider) own->provider = own->reference_provider;
-  if (own->reference_ort_library) own->ort_library = own->reference_ort_library;
+  const char *provider = option(job, "reference-provider");
+  const char *library = option(job, "reference-ort-lib");
+  if (provider) own->provider = provider;
+  if (library) own->ort_library = library;
   second->options = own;
   return oxr_open_engine(arena, own, own->reference_runtime, NULL, &second->engine, job->error);
 }
@@ -100,22 +107,23 @@ static oxr_status side_by_side(oxr_arena *arena, const oxr_job_context *job, con
   const oxr_options *options = job->options;
   const arguments *given = context;
   arguments own = *given;
+  const char *level = option(job, "optimize"), *reference_level = option(job, "reference-optimize");
   bool same = (oxr_equal(options->runtime, "ref") == oxr_equal(options->reference_runtime, "ref") &&
-               !options->reference_provider && !options->reference_ort_library) ||
+               !option(job, "reference-provider") && !option(job, "reference-ort-lib")) ||
               given->reference->compute;
   self.locator.reference_job = same ? job : &second;
   if (!same) OXR_TRY(open_reference_job(arena, job, &second));
-  if (!same || options->level || options->reference_level) {
-    const char *ours = describe_side(arena, job, options->level),
-               *theirs = describe_side(arena, &second, options->reference_level);
+  if (!same || level || reference_level) {
+    const char *ours = describe_side(arena, job, level),
+               *theirs = describe_side(arena, &second, reference_level);
     OXR_NEED(ours && theirs &&
              (report->runtime = oxr_format(&report->arena, "%s, against %s", ours, theirs)));
   }
-  OXR_TRY(optimize(arena, &second, options->reference_level, &own.reference, &self.refusal));
+  OXR_TRY(optimize(arena, &second, reference_level, &own.reference, &self.refusal));
   if (self.refusal)
     return OXR_FAIL(job->error, OXR_INVALID, "%s: as the reference, %.*s", given->reference->label,
                     (int)strcspn(self.refusal, "\n"), self.refusal);
-  OXR_TRY(optimize(arena, job, options->level, &own.candidate, &self.refusal));
+  OXR_TRY(optimize(arena, job, level, &own.candidate, &self.refusal));
   if (self.refusal) OXR_NEED(self.refusal = oxr_keep(report, self.refusal));
   self.blames_reference = own.candidate != given->candidate && own.reference == given->candidate;
   oxr_status status = oxr_run_comparison(&self, own.reference, own.candidate, own.inputs);
