@@ -12,11 +12,12 @@ from .parser import attribute_of
 
 
 def keywords_for(job: str, given: argparse.Namespace) -> dict[str, Any]:
-    """The flags that the job's function takes, as its keywords."""
-    return {
+    """The flags that were given and that the job's function takes, as its keywords."""
+    values = {
         keyword: getattr(given, attribute_of(option), None)
         for keyword, option in keywords_of(job).items()
     }
+    return {keyword: value for keyword, value in values.items() if value is not None}
 
 
 def rendered(report: Report, given: argparse.Namespace) -> str:
