@@ -1,7 +1,7 @@
 /* run, sbs and check. */
 #include "command.h"
 
-#include "os/console.h"
+#include "os/file.h"
 
 static oxr_status compute(const oxr_command_line *line, cli_job *job) {
   const char *output = oxr_flag_value(line, "output");
@@ -29,6 +29,6 @@ static oxr_status check_several(const oxr_command_line *line, cli_job *job) {
 }
 
 int cli_check(const oxr_command_line *line) {
-  bool several = line->operand_count > 1 || oxr_console_is_folder(line->operands[0]);
+  bool several = line->operand_count > 1 || oxr_os_path_kind(line->operands[0]) == OXR_OS_FOLDER;
   return several ? cli_do_job(line, 0, check_several) : cli_do_job(line, 1, check_one);
 }

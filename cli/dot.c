@@ -1,6 +1,8 @@
 #include "command.h"
 
 #include "os/console.h"
+#include "os/file.h"
+#include "os/process.h"
 
 static oxr_status fail(cli_job *job, const char *path, const char *cause) {
   (void)snprintf(job->error.message, sizeof job->error.message, "%.500s: %s", path, cause);
@@ -8,16 +10,16 @@ static oxr_status fail(cli_job *job, const char *path, const char *cause) {
 }
 
 static oxr_status run_graphviz(cli_job *job, const char *source, const char *format) {
-  char picture[FILENAME_MAX + 8], partial[FILENAME_MAX + 32], input[FILENAME_MAX + 2];
+  char picture[OXR_OS_PATH_SIZE + 8], partial[OXR_OS_PATH_SIZE + 32], input[OXR_OS_PATH_SIZE + 2];
   (void)snprintf(picture, sizeof picture, "%s.%s", source, format);
-  (void)snprintf(partial, sizeof partial, "%s.%ld.part", picture, oxr_console_process_id());
+  (void)snprintf(partial, sizeof partial, "%s.%d.part", picture, oxr_os_process_id());
   (void)snprintf(input, sizeof input, "%s%s", *source == '-' ? "./" : "", source);
-  oxr_program_outcome outcome =
-      oxr_console_run((const char *const[]){"dot", "-T", format, "-o", partial, input, NULL});
-  if (outcome == OXR_PROGRAM_NOT_FOUND)
+  oxr_os_program_outcome outcome =
+      oxr_os_run_program((const char *const[]){"dot", "-T", format, "-o", partial, input, NULL});
+  if (outcome == OXR_OS_PROGRAM_NOT_FOUND)
     return fail(job, picture, "Graphviz's `dot` was not found; install Graphviz");
-  if (outcome == OXR_PROGRAM_SUCCEEDED && !rename(partial, picture)) return OXR_OK;
-  (void)remove(partial);
+  if (outcome == OXR_OS_PROGRAM_SUCCEEDED && !oxr_os_rename(partial, picture)) return OXR_OK;
+  oxr_os_remove_file(partial);
   return fail(job, picture, "Graphviz could not draw or write it");
 }
 

@@ -1,6 +1,8 @@
 /* lighten, unlighten, extract and partition. */
 #include "command.h"
 
+#include "os/file.h"
+
 #include <string.h>
 
 /* A task on one model that writes another to --output. */
@@ -35,7 +37,7 @@ int cli_extract(const oxr_command_line *line) { return do_edit(line, extract); }
 
 static oxr_status partition(const oxr_command_line *line, cli_job *job) {
   const char *input = line->operands[0], *output = line->operands[1];
-  char beside[2 * FILENAME_MAX];
+  char beside[2 * OXR_OS_PATH_SIZE];
   if (*output == '+') {
     const char *ending = strrchr(input, '.');
     if (!ending || strchr(ending, '/')) ending = strchr(input, '\0');

@@ -2,6 +2,7 @@
 #include "command.h"
 
 #include "os/console.h"
+#include "os/file.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -14,15 +15,15 @@ static bool hear_progress(void *unused, const char *stage, size_t done, size_t t
   if (stage) {
     char news[64];
     (void)snprintf(news, sizeof news, "%s: %zu of %zu nodes", stage, done, total);
-    oxr_console_update_status(news);
+    oxr_os_update_status_line(news);
   }
-  return !oxr_console_is_interrupted();
+  return !oxr_os_is_interrupted();
 }
 
 oxr_status cli_load_inputs(const char *given, oxr_tensor_set **inputs, oxr_error *error) {
   if (!*inputs && oxr_tensor_set_new(inputs, error)) return OXR_NO_MEMORY;
-  const char *sign = oxr_console_path_exists(given) ? NULL : strchr(given, '=');
-  char name[FILENAME_MAX];
+  const char *sign = oxr_os_exists(given) ? NULL : strchr(given, '=');
+  char name[OXR_OS_PATH_SIZE];
   if (sign) (void)snprintf(name, sizeof name, "%.*s", (int)(sign - given), given);
   return oxr_tensor_set_load(*inputs, sign ? sign + 1 : given, sign ? name : NULL, error);
 }
@@ -65,7 +66,7 @@ static int check_outputs(const oxr_command_line *line) {
     if (!endings || declines_report(flag)) continue;
     if (!cli_has_ending(path, endings))
       return cli_fail("%s: cannot write this kind of file; use one of %s", path, endings);
-    if (!oxr_console_can_create(path))
+    if (!oxr_os_can_create(path))
       return cli_fail("%s: cannot write: its folder is missing or read-only", path);
   }
   return 0;
@@ -74,7 +75,7 @@ static int check_outputs(const oxr_command_line *line) {
 static oxr_status save_report(const oxr_command_line *line, cli_job *job) {
   oxr_status status = OXR_OK;
   OXR_EACH_FLAG (flag, line) {
-    if (status || oxr_console_is_interrupted()) break;
+    if (status || oxr_os_is_interrupted()) break;
     if (flag->option == oxr_saving_options && !declines_report(flag))
       status = oxr_report_save(job->report, flag->value, &job->error);
   }
@@ -86,7 +87,7 @@ static oxr_status print_report(const oxr_command_line *line, cli_job *job) {
   unsigned flags = 0;
   if (oxr_flag_is_on(line, "json")) flags |= OXR_RENDER_JSON;
   if (oxr_flag_is_on(line, "all") || (level && strtoll(level, NULL, 10))) flags |= OXR_RENDER_ALL;
-  if (oxr_console_is_terminal(stdout) && !(no_colour && *no_colour)) flags |= OXR_RENDER_COLOUR;
+  if (oxr_os_is_terminal(stdout) && !(no_colour && *no_colour)) flags |= OXR_RENDER_COLOUR;
   return oxr_report_render(job->report, flags, cli_write, stdout, &job->error);
 }
 
@@ -116,17 +117,17 @@ static int perform(const oxr_command_line *line, size_t model_count, work_kind k
                    cli_work work) {
   if (check_outputs(line)) return EXIT_TROUBLE;
   cli_job job = {0};
-  if (kind != PRINTS_AS_IT_GOES) oxr_console_start_status("working");
+  if (kind != PRINTS_AS_IT_GOES) oxr_os_start_status_line("working");
   oxr_status status = prepare(line, model_count, &job);
   if (!status && kind == RUNS_MODELS) {
     /* After Ctrl-C, the job then ends by itself and removes its temporary files. */
     oxr_options_set_progress(job.options, hear_progress, NULL);
-    oxr_console_defer_interrupts();
+    oxr_os_defer_interrupts();
   }
   if (!status) status = work(line, &job);
   if (!status) status = save_report(line, &job);
-  oxr_console_stop_status();
-  oxr_console_obey_interrupt();
+  oxr_os_stop_status_line();
+  oxr_os_obey_interrupt();
   return end_job(line, &job, status);
 }
 

@@ -71,7 +71,7 @@ static int dispatch(const char *const *words) {
 }
 
 int main(int count, char **arguments) {
-  oxr_console_survive_file_limit();
+  oxr_os_survive_file_limit();
   int status = dispatch((const char *const *)arguments + (count > 0));
   if (fflush(stdout) || ferror(stdout))
     return errno == EPIPE ? EXIT_TROUBLE

@@ -28,7 +28,7 @@ int cli_hand_over(const char *const *words) {
   line[1] = "-c";
   line[2] = BOOTSTRAP;
   memcpy(line + 3, words, count * sizeof *line);
-  oxr_console_become(line);
+  oxr_os_become_program(line);
   free(line);
   return cli_fail("%s needs Python, and python3 was not found; install it", words[0]);
 }

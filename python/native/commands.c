@@ -12,17 +12,10 @@ static const char *const KINDS[] = {
     [OXR_TAKES_NUMBER] = "number",       [OXR_TAKES_SHARE] = "share",
     [OXR_TAKES_SECONDS] = "seconds",     [OXR_TAKES_SIZE] = "size"};
 
-/* Takes the item over. After a failure the list is released, and NULL is returned. */
-static PyObject *with_item(PyObject *list, PyObject *item) {
-  if (!item || PyList_Append(list, item)) Py_CLEAR(list);
-  Py_XDECREF(item);
-  return list;
-}
-
 static PyObject *commands(PyObject *module, PyObject *unused) {
   PyObject *names = PyList_New(0);
   for (const oxr_command *const *command = oxr_commands; names && *command; command++)
-    names = with_item(names, PyUnicode_FromString((*command)->name));
+    if (!binding_append(names, PyUnicode_FromString((*command)->name))) Py_CLEAR(names);
   return names;
 }
 
@@ -53,7 +46,7 @@ static PyObject *options(PyObject *module, PyObject *arguments) {
   PyObject *rows = PyList_New(0);
   const oxr_option *option;
   for (size_t i = 0; rows && (option = oxr_command_option(command, i)); i++)
-    rows = with_item(rows, row_to_dict(option));
+    if (!binding_append(rows, row_to_dict(option))) Py_CLEAR(rows);
   return rows;
 }
 
@@ -64,8 +57,7 @@ static PyObject *check_option(PyObject *module, PyObject *arguments) {
   const oxr_option *option = command ? oxr_find_option(command, name) : NULL;
   if (!option) return PyErr_Format(PyExc_LookupError, "%s has no option %s", command_name, name);
   oxr_error error;
-  oxr_status status = oxr_check_option(option, value, &error);
-  return status ? binding_raise(status, &error) : Py_NewRef(Py_None);
+  return binding_none_or_raise(oxr_check_option(option, value, &error), &error);
 }
 
 /* The strings of a tuple of bytes, and a NULL. The caller frees the array with PyMem_Free. */
@@ -89,8 +81,9 @@ static const char **to_words(PyObject *tuple) {
 static PyObject *line_to_tuple(const oxr_command_line *line) {
   PyObject *flags = PyList_New(0);
   for (size_t i = 0; flags && i < line->flag_count; i++)
-    flags =
-        with_item(flags, Py_BuildValue("(sy)", line->flags[i].option->name, line->flags[i].value));
+    if (!binding_append(flags,
+                        Py_BuildValue("(sy)", line->flags[i].option->name, line->flags[i].value)))
+      Py_CLEAR(flags);
   return flags ? Py_BuildValue("(ON)", line->needs_python ? Py_True : Py_False, flags) : NULL;
 }
 

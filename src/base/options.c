@@ -1,32 +1,32 @@
 #include "base/options.h"
 
 #include "base/machine.h"
+#include "os/thread.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#define FIXED_DEFAULTS .provider = OXR_DEFAULT_PROVIDER, .timeout = -1
-
 /* The budget covers activations alone. Weights, the runtime and the caller need the rest. */
-static size_t default_memory(void) {
-  return (size_t)fmax(fmin(oxr_memory_limit().bytes / 4, 0x1p30), OXR_LEAST_MEMORY);
+static oxr_options default_options(void) {
+  double memory = fmax(fmin(oxr_memory_limit().bytes / 4, 0x1p30), OXR_LEAST_MEMORY);
+  return (oxr_options){.provider = OXR_DEFAULT_PROVIDER, .timeout = -1, .memory = (size_t)memory};
 }
 
+static oxr_options shared_defaults;
+
+static void set_shared_defaults(void) { shared_defaults = default_options(); }
+
 const oxr_options *oxr_options_or_default(const oxr_options *options) {
-  static oxr_options defaults = {FIXED_DEFAULTS};
+  static oxr_os_once once;
   if (options) return options;
-  /* The first thread to get here sets the budget. Nothing writes to the defaults after that. */
-  size_t unset = 0;
-  if (!__atomic_load_n(&defaults.memory, __ATOMIC_ACQUIRE))
-    __atomic_compare_exchange_n(&defaults.memory, &unset, default_memory(), false, __ATOMIC_ACQ_REL,
-                                __ATOMIC_ACQUIRE);
-  return &defaults;
+  oxr_os_call_once(&once, set_shared_defaults);
+  return &shared_defaults;
 }
 
 oxr_status oxr_options_new(oxr_options **options, oxr_error *error) {
   *options = malloc(sizeof **options);
   if (!*options) return oxr_finish(OXR_NO_MEMORY, error);
-  **options = (oxr_options){FIXED_DEFAULTS, .memory = default_memory()};
+  **options = default_options();
   return OXR_OK;
 }
 

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "format/protobuf.h"
-
-enum { OXR_WORKER_SOCKET = 3, OXR_WORKER_POOL = 4 };
+#include "os/file.h"
 
 /* The worker's exit status when it crashed because an allocation had failed. */
 enum { OXR_WORKER_OUT_OF_MEMORY = 75 };
@@ -23,10 +22,10 @@ typedef struct oxr_parcel {
 } oxr_parcel;
 typedef OXR_VECTOR(oxr_parcel) oxr_parcels;
 
-/* An ordinary session instead of the engine's: see oxr_session_settings. */
+/* How to make a session, if not as for one run of an analysis: see oxr_engine_settings. */
 typedef struct oxr_session_request {
   oxr_message message;
-  int64_t level, lean, warmup, repeat, log;
+  int64_t level, lean, log;
   const char *disabled; /* separated by semicolons */
   const char *graph_path, *profile_prefix;
   oxr_parcels weights; /* of the initializers that the model marks as external */
@@ -38,11 +37,13 @@ typedef struct oxr_request {
   const char *version, *library, *provider;
   int64_t threads;
   oxr_names custom_ops;
-  /* Later ones. With no outputs the model is only loaded. */
+  /* Later ones. With no outputs the model is only loaded, and with no model a held one runs. */
   oxr_span model, free_list;
   oxr_parcels inputs;
   oxr_names outputs;
-  int64_t memory_limit;
+  int64_t memory_limit, warmup, repeat;
+  int64_t session_id;    /* under which to hold the session, or 0 to drop it afterwards */
+  oxr_integers released; /* held sessions to drop first */
   oxr_session_request *session;
 } oxr_request;
 
@@ -55,11 +56,14 @@ typedef struct oxr_response {
   int64_t load_nanoseconds; /* 0 if the model did not load */
   oxr_integers nanoseconds;
   const char *log, *profile_path;
-  int64_t refused_bytes; /* of the allocation for which the pool had no room */
+  const char *machine_lacks; /* what is not installed, if that is the cause */
+  int64_t refused_bytes;     /* of the allocation for which the pool had no room */
 } oxr_response;
 
 extern const oxr_schema oxr_request_schema, oxr_response_schema;
 
 /* Both give OXR_IO, with no message, if the other side is gone. */
-OXR_RESULT oxr_send(oxr_arena *arena, int socket, const oxr_schema *schema, const void *message);
-OXR_RESULT oxr_receive(oxr_arena *arena, int socket, const oxr_schema *schema, void *message);
+OXR_RESULT oxr_send(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,
+                    const void *message);
+OXR_RESULT oxr_receive(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,
+                       void *message);

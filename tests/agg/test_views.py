@@ -8,12 +8,11 @@ import types
 
 import openpyxl
 import pytest
-from asking import csv_rows, refusal, run, select, summary
 
+import manual
 import nightly
-from command import ROOT
+from asking import csv_rows, refusal, run, select, summary
 from onnxray._agg import views, workbook
-from test_docs import lines_of
 
 NIGHTS = [list(nightly.night(number, 9, failures=0.2)) for number in range(3)]
 LAST = NIGHTS[-1]
@@ -244,7 +243,9 @@ def test_other_columns_are_the_time_and_the_keys(tmp_path):
 def test_the_commands_of_the_manual_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     nightly.write_nights(tmp_path / "logs", 2, 2, failures=0.5)
-    assert [run(*line[1:])[0] for line in lines_of(ROOT / "docs/agg.md")] == [0, 1, 0]
+    for example in manual.examples_of("agg"):
+        status, output, errors = run(*example.words[1:])
+        example.check(status, output + errors)
     assert (tmp_path / "report.xlsx").exists()
 
 

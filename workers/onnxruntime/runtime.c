@@ -1,60 +1,19 @@
 /* Loading ONNX Runtime and setting it up. */
 #include "base/machine.h"
 #include "base/text.h"
+#include "os/library.h"
+#include "os/process.h"
 #include "worker.h"
 
 #include <ctype.h>
-#include <dlfcn.h>
 #include <stdlib.h>
-#include <strings.h>
-
-oxr_ort oxr_runtime;
-
-/* Skips "/src/file.cc:40 void ns::function(arguments) " where it starts at `text`. */
-static const char *skip_source_place(const char *text) {
-  size_t word = strcspn(text, " ");
-  const char *colon = memrchr(text, ':', word);
-  if (!colon || !isdigit((unsigned char)colon[1]) ||
-      !(memmem(text, word, ".cc:", 4) || memmem(text, word, ".h:", 3) ||
-        memmem(text, word, ".cpp:", 5)))
-    return text;
-  const char *rest = text + word + (text[word] == ' '), *open = strchr(rest, '(');
-  if (*text != '/' || !open) return rest + strcspn(rest, " ");
-  int depth = 0;
-  for (rest = open; *rest && (depth += (*rest == '(') - (*rest == ')')) > 0;) rest++;
-  rest += *rest == ')';
-  if (strncmp(rest, " const", 6) == 0) rest += 6;
-  const char *close = strncmp(rest, " [with ", 7) == 0 ? strstr(rest, "] ") : NULL;
-  return close ? close + 1 : rest;
-}
-
-oxr_status oxr_ort_check(ort_status *status, oxr_error *error) {
-  if (!status) return OXR_OK;
-  const char *text = oxr_runtime.api.GetErrorMessage(status);
-  for (const char *inner; (inner = strstr(text, "Status Message: "));)
-    text = inner + strlen("Status Message: ");
-  char plain[sizeof error->message / 2];
-  size_t size = 0;
-  while (*text && size + 1 < sizeof plain) {
-    bool word_start = !size || plain[size - 1] == ' ';
-    if (word_start) text = skip_source_place(text);
-    if (!*text) break;
-    bool space = isspace((unsigned char)*text);
-    if (!space || !word_start) plain[size++] = (char)(space ? ' ' : *text);
-    text++;
-  }
-  while (size && strchr(" .", plain[size - 1])) size--;
-  plain[size] = '\0';
-  oxr_runtime.api.ReleaseStatus(status);
-  return OXR_FAIL(error, OXR_UNAVAILABLE, "%s", plain);
-}
 
 static oxr_status load_library(const char *path, const char **version, oxr_error *error) {
   /* The runtime would otherwise report to its maker. */
-  setenv("ORT_DISABLE_TELEMETRY", "1", 1);
-  void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  oxr_os_set_environment("ORT_DISABLE_TELEMETRY", "1");
+  oxr_os_library *library = oxr_os_load_library(path);
   if (!library && !strchr(path, '/')) {
-    library = dlopen("libonnxruntime.so.1", RTLD_NOW | RTLD_LOCAL);
+    library = oxr_os_load_library("libonnxruntime.so.1");
     if (!library)
       return OXR_FAIL(error, OXR_UNAVAILABLE,
                       "ONNX Runtime was not found; run `pip install onnxruntime` in this "
@@ -63,9 +22,9 @@ static oxr_status load_library(const char *path, const char **version, oxr_error
   if (!library)
     return OXR_FAIL(error, OXR_UNAVAILABLE,
                     "cannot load ONNX Runtime: %s; point --ort-lib at libonnxruntime.so",
-                    dlerror());
+                    oxr_os_library_error());
   const ort_api_base *(*get_base)(void) =
-      (const ort_api_base *(*)(void))dlsym(library, "OrtGetApiBase");
+      (const ort_api_base *(*)(void))oxr_os_find_symbol(library, "OrtGetApiBase");
   if (!get_base)
     return OXR_FAIL(error, OXR_UNAVAILABLE,
                     "%s: this library is not ONNX Runtime; point --ort-lib at libonnxruntime.so",
@@ -92,7 +51,8 @@ static oxr_status find_provider(oxr_arena *arena, const char *wanted, const char
     const char *suffix = strstr(names[i], "ExecutionProvider");
     OXR_NEED(*provider = oxr_copy_text(arena, names[i],
                                        suffix ? (size_t)(suffix - names[i]) : strlen(names[i])));
-    if (strcasecmp(wanted, *provider) == 0 || strcasecmp(wanted, names[i]) == 0) return OXR_OK;
+    if (oxr_equal_any_case(wanted, *provider) || oxr_equal_any_case(wanted, names[i]))
+      return OXR_OK;
     oxr_text_add(&known, "%s%s", i ? ", " : "", *provider);
   }
   OXR_NEED(oxr_text_string(&known));
@@ -110,6 +70,9 @@ static oxr_status append_provider(void *options, char *provider, bool exact, oxr
      * know the setting. */
     oxr_runtime.api.ReleaseStatus(oxr_runtime.api.UpdateCUDAProviderOptions(
         settings, (const char *[]){"use_tf32"}, (const char *[]){exact ? "0" : "1"}, 1));
+    if (oxr_runtime.device)
+      ORT_TRY(UpdateCUDAProviderOptions(settings, (const char *[]){"device_id"},
+                                        &oxr_runtime.device, 1));
     ORT_TRY(SessionOptionsAppendExecutionProvider_CUDA_V2(options, settings));
   } else if (oxr_equal(provider, "Tensorrt")) {
     ORT_TRY(CreateTensorRTProviderOptions(&settings));
@@ -163,10 +126,10 @@ oxr_status oxr_new_session_options(oxr_arena *arena, bool exact, void **options,
   return OXR_OK;
 }
 
-oxr_status oxr_use_pool(void *options, bool prepack, oxr_error *error) {
+oxr_status oxr_spare_memory(void *options, bool pooled, bool prepack, oxr_error *error) {
   ORT_TRY(DisableMemPattern(options));
   ORT_TRY(DisableCpuMemArena(options));
-  ORT_TRY(AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
+  ORT_TRY(AddSessionConfigEntry(options, "session.use_env_allocators", pooled ? "1" : "0"));
   ORT_TRY(AddSessionConfigEntry(options, "session.disable_prepacking", prepack ? "0" : "1"));
   return OXR_OK;
 }
@@ -179,7 +142,16 @@ oxr_status oxr_load_runtime(const oxr_request *request, const char **version, ox
   OXR_TRY(load_library(request->library, version, error));
   OXR_TRY(make_environment(request->threads, error));
 
-  OXR_TRY(find_provider(&oxr_runtime.arena, request->provider, &oxr_runtime.provider, error));
+  char *provider = oxr_format(&oxr_runtime.arena, "%s", request->provider);
+  OXR_NEED(provider);
+  char *colon = strchr(provider, ':');
+  if (colon) {
+    *colon = '\0';
+    oxr_runtime.device = colon + 1;
+  }
+  OXR_TRY(find_provider(&oxr_runtime.arena, provider, &oxr_runtime.provider, error));
+  if (colon && !oxr_equal(oxr_runtime.provider, "CUDA"))
+    return OXR_FAIL(error, OXR_UNAVAILABLE, "only the provider cuda takes a device's number");
   OXR_EACH (given, request->custom_ops) {
     const char *path = oxr_format(&oxr_runtime.arena, "%s", *given);
     OXR_NEED(path);
@@ -190,5 +162,5 @@ oxr_status oxr_load_runtime(const oxr_request *request, const char **version, ox
   ORT_TRY(SetSessionGraphOptimizationLevel(options, ORT_NO_OPTIMIZATIONS));
   ORT_TRY(SetSessionLogSeverityLevel(options, ORT_LOG_FATAL));
   ORT_TRY(DisablePerSessionThreads(options));
-  return oxr_use_pool(options, false, error);
+  return oxr_spare_memory(options, true, false, error);
 }

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "base/text.h"
 #include "engine/extents.h"
 #include "engine/protocol.h"
 #include "ort_api.h"
@@ -14,7 +15,7 @@ typedef struct oxr_ort {
   int timed_threads; /* 0 for the runtime's own default */
   /* What all sessions share, in an arena that is never freed. */
   oxr_arena arena;
-  const char *provider;
+  const char *provider, *device; /* the latter is "1" for "cuda:1", or NULL */
   oxr_names custom_ops;
 } oxr_ort;
 extern oxr_ort oxr_runtime;
@@ -22,17 +23,22 @@ extern oxr_ort oxr_runtime;
 /* Turns the runtime's status into ours, without the places in its source that its message names. */
 OXR_RESULT oxr_ort_check(ort_status *status, oxr_error *error);
 #define ORT_TRY(call) OXR_TRY(oxr_ort_check(oxr_runtime.api.call, error))
+/* What such a message says is not installed on this machine, or NULL. */
+const char *oxr_machine_lacks(const char *message);
 
 OXR_RESULT oxr_load_runtime(const oxr_request *request, const char **version, oxr_error *error);
 
 /* With the provider and the custom operators. `exact` keeps a GPU from using TF32. */
 OXR_RESULT oxr_new_session_options(oxr_arena *arena, bool exact, void **options, oxr_error *error);
-/* Has sessions allocate from the pool. Without `prepack` they copy no weights. */
-OXR_RESULT oxr_use_pool(void *options, bool prepack, oxr_error *error);
+/* Has sessions keep no memory between runs, and allocate from the pool if `pooled`. Without
+ * `prepack` they copy no weights. */
+OXR_RESULT oxr_spare_memory(void *options, bool pooled, bool prepack, oxr_error *error);
 
 /* Loads the request's model, and runs it if outputs are asked for. */
 OXR_RESULT oxr_serve_model(oxr_arena *arena, const oxr_request *request, oxr_response *response,
                            oxr_error *error);
+/* Has the log go to `text`, or for NULL nowhere. */
+void oxr_collect_log(oxr_text *text);
 /* The runtime's logger. */
 void oxr_hear_log(void *context, int severity, const char *category, const char *logger,
                   const char *place, const char *message);

@@ -1,8 +1,7 @@
 #include "jobs/edit/destination.h"
 
 #include "base/paths.h"
-
-#include <sys/statvfs.h>
+#include "os/folder.h"
 
 static bool is_beside_model(oxr_arena *arena, const oxr_model *model, const char *path) {
   return model->path &&
@@ -11,11 +10,8 @@ static bool is_beside_model(oxr_arena *arena, const oxr_model *model, const char
 
 oxr_status oxr_check_room(oxr_arena *arena, const char *path, size_t bytes, oxr_error *error) {
   const char *folder = oxr_path_beside(arena, path, ".");
-  struct statvfs disk;
   OXR_NEED(folder);
-  /* Some file systems do not say how large they are. */
-  if (statvfs(folder, &disk) || !disk.f_blocks || bytes <= disk.f_bfree * disk.f_frsize)
-    return OXR_OK;
+  if (bytes <= oxr_os_free_space(folder)) return OXR_OK;
   return OXR_FAIL(error, OXR_IO, "%s: cannot write: its disk has no room for %zu MB", path,
                   bytes / 1000000);
 }
@@ -35,7 +31,7 @@ static oxr_status place(void *context, oxr_initializer *tensor) {
   oxr_status status = oxr_model_tensor(task->model, tensor, &data, task->error);
   if (status == OXR_IO && self->use == OXR_COPY_DATA) {
     tensor->stays_outside = true;
-    return oxr_add_remark(task->report,
+    return oxr_add_remark(task->report, OXR_WHY_DATA_FILE_MISSING,
                           oxr_format(task->arena, "'%s' is missing; the copy still refers to it",
                                      oxr_entry_value(&tensor->external_data, "location")));
   }
@@ -60,7 +56,7 @@ oxr_status oxr_save_edit(const oxr_task *task, oxr_model_proto *proto, oxr_exter
   const char *usual = oxr_format(arena, "%s.data", oxr_file_name(task->path));
   OXR_NEED(usual);
   if (!saved.data_name || oxr_equal(saved.data_name, usual)) return OXR_OK;
-  return oxr_add_remark(task->report,
+  return oxr_add_remark(task->report, OXR_WHY_DATA_FILE_RENAMED,
                         oxr_format(arena, "its weights are in %s, since the name %s is taken",
                                    saved.data_name, usual));
 }

@@ -44,7 +44,7 @@ static oxr_status key_by_metadata(partitioner *self, const char *regex) {
   const char *list =
       oxr_get_option(self->task->options, &oxr_partition_command, "meta-prefix").text;
   oxr_names prefixes = {0};
-  regex_t *pattern;
+  oxr_os_regex *pattern;
   OXR_TRY(oxr_split_list(self->arena, list, &prefixes));
   OXR_TRY(oxr_compile_pattern(self->arena, regex, &pattern, self->task->error));
   for (size_t i = 0; i < self->index.sites.count; i++) {
@@ -307,7 +307,7 @@ static oxr_status declare_outputs(partitioner *self, int first_site, const oxr_b
   OXR_EACH (node, batch->nodes)
     self->pinned[first_site + *node] |= self->custom[first_site + *node];
   *settled = false;
-  return oxr_add_remark(self->task->report,
+  return oxr_add_remark(self->task->report, OXR_WHY_CUSTOM_OPERATORS_OUTSIDE,
                         "some custom operators stay outside the functions, since the types of "
                         "their results are not declared");
 }

@@ -150,12 +150,13 @@ static oxr_status mark_names(finder *self) {
         self->symbols[i] |= index->symbols.items[i].shadows >= 0;
     } else if (!oxr_mark_named(index, *name, self->symbols, self->sites)) {
       oxr_text_unknown_name(&self->text, index, *name);
-      OXR_TRY(oxr_add_remark(self->report, oxr_keep_text(self->report, &self->text)));
+      OXR_TRY(oxr_add_remark(self->report, OXR_WHY_UNKNOWN_NAME,
+                             oxr_keep_text(self->report, &self->text)));
     }
   }
   self->by_name = names.count || !oxr_blank(regex);
   if (oxr_blank(regex)) return OXR_OK;
-  regex_t *pattern;
+  oxr_os_regex *pattern;
   OXR_TRY(oxr_compile_pattern(task->arena, regex, &pattern, task->error));
   for (size_t i = 0; i < index->symbols.count; i++)
     self->symbols[i] |= oxr_pattern_occurs(pattern, index->symbols.items[i].name);
@@ -217,7 +218,7 @@ static oxr_status find(const oxr_task *task) {
   if (self.node_count)
     oxr_text_add(&self.text, "%zu node%s", self.node_count, oxr_plural(self.node_count));
   report->summary = oxr_keep_text(report, &self.text);
-  report->heading = "";
+  report->type = OXR_FIND_REPORT;
   return OXR_OK;
 }
 

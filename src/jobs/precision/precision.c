@@ -40,6 +40,7 @@ static oxr_status study_precision(oxr_arena *arena, const oxr_job_context *job, 
   oxr_study study = {arena, job, report, .path = given->path};
   oxr_program *program;
   oxr_dtype to;
+  report->type = OXR_PRECISION_REPORT;
   OXR_TRY(oxr_check_options(job->options, &oxr_precision_command, job->error));
   OXR_TRY(read_type(job, given, &to));
   study.bound = error_bound(job->options, to);
