@@ -2,9 +2,7 @@
 
 #include "os/console.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <stdarg.h>
 #include <string.h>
 
 static const struct {
@@ -18,23 +16,6 @@ static const struct {
     {"unlighten", cli_unlighten},   {"extract", cli_extract}, {"partition", cli_partition},
     {"completion", cli_completion},
 };
-
-int cli_fail(const char *format, ...) {
-  char line[2048];
-  va_list arguments;
-  va_start(arguments, format);
-  (void)vsnprintf(line, sizeof line, format, arguments);
-  va_end(arguments);
-  for (char *at = line; *at; at++)
-    if (iscntrl((unsigned char)*at)) *at = '?';
-  (void)fflush(stdout);
-  (void)fprintf(stderr, "onnxray: %s\n", line);
-  return EXIT_TROUBLE;
-}
-
-bool cli_write(void *file, const char *text, size_t size) {
-  return fwrite(text, 1, size, file) == size;
-}
 
 static int follow(const oxr_command_line *line, const char *const *words) {
   if (line->needs_python) return cli_hand_over(words);
