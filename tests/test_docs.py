@@ -51,15 +51,15 @@ def test_the_expected_verdicts_are_those_of_the_commands_in_the_manual():
 
 
 @functools.cache
-def help_of(*command):
-    return call(*command, "--help", program=INSTALLED).stdout
+def help_of(command):
+    return call(command, "--help", program=INSTALLED).stdout
 
 
 @pytest.mark.parametrize("stem", manual.PAGES)
 def test_every_flag_and_link_exists(stem):
     page = manual.PAGES[stem]
     for command, *words in map(manual.words_of, manual.lines_of(stem)):
-        text = help_of(command, *["-e"] * (command == "sbs" and "-e" in words))
+        text = help_of(command)
         assert text, command
         for word in words[: words.index("--")] if "--" in words else words:
             assert not word.startswith("-") or re.search(rf" {word}\b(?!-)", text), word

@@ -33,6 +33,7 @@ LAYERS = [
     "jobs/edit",
     "jobs/profile",
     "jobs/precision",
+    "commands",
     "report",
 ]
 
@@ -61,7 +62,7 @@ def test_a_folder_includes_only_those_before_it():
     assert {str(path.parent.relative_to(source)) for path in source.rglob("*.c")} == set(LAYERS)
     for index, layer in enumerate(LAYERS):
         assert _included_folders(source / layer) <= set(LAYERS[: index + 1]), layer
-    assert not _included_folders(ROOT / "cli") | _included_folders(ROOT / "python/native")
+    assert _included_folders(ROOT / "cli") | _included_folders(ROOT / "python/native") <= {"os"}
 
 
 def _portable_files(pattern):

@@ -65,3 +65,4 @@ int binding_add_reports(PyObject *module);
 int binding_add_evaluator(PyObject *module);
 int binding_add_jobs(PyObject *module);
 int binding_add_machine(PyObject *module);
+int binding_add_commands(PyObject *module);

@@ -41,6 +41,7 @@ class Report:
         fields = json.loads(self._render(as_json=True, everything=False))
         self.verdict: Literal["ok", "fault", "unchecked"] = fields["verdict"]
         self.findings = [Finding(**finding) for finding in fields["findings"]]
+        self.unchecked_reasons: list[str] = fields["unchecked_reasons"]
         self.coverage: dict[str, int] = fields.get("coverage", {})
         self.stages: dict[str, Literal["passed", "failed", "not checked"]] = {
             stage["stage"]: stage["status"] for stage in fields.get("stages", ())

@@ -1,5 +1,5 @@
 /* The one interface to everything that computes a graph. An engine compiles a segment, runs it any
- * number of times, and releases it. To add one, fill in an oxr_engine and list it in registry.c. */
+ * number of times, and releases it. To add one, fill in an oxr_engine and list it in registry.h. */
 #pragma once
 
 #include "base/options.h"
