@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
+import onnxray
 from onnxray._commands import agg, sweep
 from onnxray._sweep import fingerprint, process
 
@@ -161,3 +162,13 @@ def test_validate_follows_its_folder(resume):
     pathlib.Path("net/unet/model.safetensors").touch()
     assert resume("validate", "net")[1] == 0
     assert len(_rows()) == 1
+
+
+def test_a_log_saved_with_carriage_returns_is_refused_and_not_emptied():
+    _model("m.onnx")
+    line, log = ["check", "m.onnx", "-o", "log.csv"], pathlib.Path("log.csv")
+    assert sweep.main(line) == 0
+    log.write_bytes(saved := log.read_bytes().replace(b"\n", b"\r"))
+    with pytest.raises(onnxray.Error, match="not a log as sweep writes it"):
+        sweep.main(line)
+    assert log.read_bytes() == saved

@@ -48,10 +48,12 @@ class Log:
         self._file.seek(0)
         if not (start := self._file.read(len(expected := ",".join(_FIRST).encode()))):
             return
-        if start != expected:
+        content = start + self._file.read() if start == expected else b""
+        # The header is written whole, so without a \n the file was saved by another program.
+        if b"\n" not in content:
             raise Error(f"{path}: not a log as sweep writes it, so it stays; name another with -o")
         # A last line without its end was being written when the machine stopped.
-        content = (content := start + self._file.read())[: content.rfind(b"\n") + 1]
+        content = content[: content.rfind(b"\n") + 1]
         lines = content.decode(errors="replace").split("\n")[:-1]
         for number, line in enumerate(lines, 1):
             cells = next(csv.reader([line]))
