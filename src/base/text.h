@@ -21,8 +21,6 @@ void oxr_text_bytes(oxr_text *text, const void *data, size_t size);
 void oxr_text_add(oxr_text *text, const char *format, ...) OXR_PRINTF(2, 3);
 /* A Unicode code point, as UTF-8. */
 void oxr_text_character(oxr_text *text, uint32_t point);
-/* Adds UTF-16 that starts with a byte order mark, as UTF-8. Gives false if it is invalid. */
-bool oxr_text_utf16(oxr_text *text, oxr_span bytes);
 /* Writes control characters and invalid UTF-8 as \xNN, for a terminal. */
 void oxr_text_safe_bytes(oxr_text *text, const char *data, size_t size);
 void oxr_text_safe(oxr_text *text, const char *string);

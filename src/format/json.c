@@ -161,13 +161,8 @@ oxr_status oxr_json_read(oxr_arena *arena, oxr_span bytes, oxr_json *root, oxr_e
 
 oxr_status oxr_json_read_file(oxr_arena *arena, oxr_span bytes, oxr_json *root, oxr_error *error) {
   if (oxr_starts_with(bytes, "\xef\xbb\xbf")) bytes = (oxr_span){bytes.data + 3, bytes.size - 3};
-  if (oxr_starts_with(bytes, "\xff\xfe") || oxr_starts_with(bytes, "\xfe\xff")) {
-    oxr_text text = {.arena = arena};
-    if (!oxr_text_utf16(&text, bytes))
-      return OXR_FAIL(error, OXR_INVALID, "its UTF-16 cannot be read; save it as UTF-8");
-    OXR_NEED(oxr_text_string(&text));
-    bytes = (oxr_span){(const uint8_t *)text.data, text.size};
-  }
+  if (bytes.size && memchr(bytes.data, 0, OXR_MIN(bytes.size, 4)))
+    return OXR_FAIL(error, OXR_INVALID, "it is not UTF-8 text; save it as UTF-8");
   const char *mistake = oxr_sniff_mistake(bytes);
   return mistake ? OXR_FAIL(error, OXR_INVALID, "%s", mistake)
                  : oxr_json_read(arena, bytes, root, error);

@@ -18,34 +18,9 @@ TEST(bytes_are_searched_past_a_nul_and_up_to_their_size) {
   assert_false(oxr_bytes_contain("a\0.npy", 5, ".npy"));
 }
 
-/* Whether the UTF-16 gives `expected`, or for NULL, is refused. */
-static bool converts(const char *bytes, size_t size, const char *expected) {
-  oxr_arena arena = {0};
-  oxr_text text = {.arena = &arena};
-  bool valid = oxr_text_utf16(&text, (oxr_span){(const uint8_t *)bytes, size});
-  bool right = expected ? valid && oxr_equal(oxr_text_string(&text), expected) : !valid;
-  oxr_arena_free(&arena);
-  return right;
-}
-
-TEST(utf16_is_read_in_both_byte_orders) {
-  const char *expected = "z\xe2\x82\xac\xf0\x9f\x98\x80";
-  assert_true(converts("\xff\xfez\0\xac\x20\x3d\xd8\0\xde", 10, expected));
-  assert_true(converts("\xfe\xff\0z\x20\xac\xd8\x3d\xde\0", 10, expected));
-}
-
-TEST(half_a_unit_and_a_lone_surrogate_are_refused) {
-  assert_true(converts("\xff\xfez", 3, NULL));
-  assert_true(converts("\xff\xfe\x3d\xd8", 4, NULL));
-  assert_true(converts("\xff\xfe\x3d\xd8z\0", 6, NULL));
-  assert_true(converts("\xff\xfe\0\xde", 4, NULL));
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(letter_case_is_ignored_in_ascii_alone),
-      cmocka_unit_test(bytes_are_searched_past_a_nul_and_up_to_their_size),
-      cmocka_unit_test(utf16_is_read_in_both_byte_orders),
-      cmocka_unit_test(half_a_unit_and_a_lone_surrogate_are_refused)};
+      cmocka_unit_test(bytes_are_searched_past_a_nul_and_up_to_their_size)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -86,7 +86,7 @@ def _safetensors():
 def _json():
     value = {"w\u00e9\U0001f600\n": {"mean": -1e-3, "std": np.nan, "max": np.inf}, "s": [[], None]}
     texts = json.dumps(value), json.dumps([True, value], ensure_ascii=False, indent=1)
-    return [text.encode(encoding) for text in texts for encoding in ("utf-8-sig", "utf-16")]
+    return [text.encode(encoding) for text in texts for encoding in ("utf-8", "utf-8-sig")]
 
 
 def _every_type():
