@@ -1,6 +1,7 @@
 """`check` and `sbs` against the evaluator judge a kernel by one rule, so they never disagree."""
 
 import numpy as np
+import onnx.parser
 import onnxruntime
 import pytest
 
@@ -49,3 +50,14 @@ def test_neither_blames_a_cast_of_a_number_that_does_not_fit():
     g = Graph()
     model = g.model((g.Cast(g.input("x", [3]), to=6), 6))
     assert _wrong_nodes(model, {"x": np.array([1, 1e20, np.nan], "f")}) == (set(), set())
+
+
+def test_neither_blames_a_result_that_nothing_reads():
+    """The runtime's mask is all false here, and the evaluator's all true."""
+    header = '<ir_version: 8, opset_import: ["" : 9]>'
+    model = onnx.parser.parse_model(
+        f"{header} g (float[4] x) => (float[4] y) {{ y, mask = Dropout(x) }}"
+    )
+    assert _wrong_nodes(model) == (set(), set())
+    rows = onnxray.check(model).rows
+    assert {row["tensor"]: row["status"] for row in rows} == {"y": "ok", "mask": "unused"}

@@ -7,8 +7,11 @@ static oxr_status judge_each(const oxr_job_context *reference, const oxr_segment
                              oxr_segment_ruling *worst) {
   *worst = (oxr_segment_ruling){.expected = expected};
   for (size_t i = 0; i < segment->wanted.count; i++) {
-    if (oxr_tensor_identical(expected[i], results[i])) continue;
     int value = segment->wanted.items[i];
+    /* A result that no output depends on cannot make the model wrong. */
+    if (!oxr_value_at(segment->program, value)->is_live ||
+        oxr_tensor_identical(expected[i], results[i]))
+      continue;
     const oxr_evidence evidence = {expected[i],
                                    results[i],
                                    OXR_SAME_NODES,

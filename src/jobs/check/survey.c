@@ -22,11 +22,12 @@ static oxr_status add_rows(const oxr_visit *visit, const oxr_segment_ruling *jud
   OXR_TRY(oxr_read_provenance(&report->arena, node->origin->written, &provenance));
   oxr_text text = {.arena = visit->scratch};
   for (size_t i = 0; i < visit->segment.wanted.count; i++) {
-    bool measured = judged->expected && judged->ruling.grade != OXR_NO_RIGHT_ANSWER &&
+    bool is_live = oxr_value_at(visit->program, visit->segment.wanted.items[i])->is_live;
+    bool measured = is_live && judged->expected && judged->ruling.grade != OXR_NO_RIGHT_ANSWER &&
                     (i == judged->result || judged->ruling.error == 0);
     oxr_text_type(&text, visit->results[i]);
     const oxr_cell cells[] = {
-        {STATUSES[visit->checker->statuses[node->origin->index]]},
+        {is_live ? STATUSES[visit->checker->statuses[node->origin->index]] : "unused"},
         {.number = measured ? judged->ruling.error : NAN},
         {.number = measured ? judged->ruling.sums.largest_difference : NAN},
         {oxr_keep(report, node->op_type)},
