@@ -15,7 +15,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 
 import onnxray
 from builder import Graph, clone
-from command import call
+from command import call, remark_of
 from misoptimized import flat_layer_norm, padded_pool
 from precision_models import FIRST_STEP, NEXT_STEP, UNSIGNED, X, chain, merged_decoder, overflow
 from precision_oracle import Reader, error_in_numpy, relative_error, run
@@ -111,7 +111,7 @@ def test_the_printed_script_gives_the_promised_error(save, case):
     result = onnxray.precision(save(model), inputs=X)
     fields, mixed = result.to_dict(), _paste(str(result))["mixed"].model
     assert fields["error"] > 0.01 >= fields["converter_error"]
-    assert f"off by {100 * fields['converter_error']:.2g}%:" in str(result)
+    assert f" {100 * fields['converter_error']:.2g}%:" in str(result)
     assert error_in_numpy(model, mixed, X) == pytest.approx(fields["converter_error"], rel=0.25)
     assert relative_error(run(model, X), run(mixed, X)) < 0.01
     assert "float16" in onnx.printer.to_text(mixed)
@@ -161,7 +161,7 @@ def _truncated(g, x):
         (_in_function(), {}, "functions"),
         (_around_overflow(lambda g, x: g.SequenceAt(g.SequenceConstruct(x), 0)), {}, "sequences"),
         (_around_overflow(lambda g, x: g.Add(x, _truncated(g, g.Sub(-15.0, x)))), {}, "any list"),
-        (chain(overflow)[0], {"to": "bfloat16", "max_error": 0.002}, "only float16"),
+        (chain(overflow)[0], {"to": "bfloat16", "max_error": 0.002}, "float16"),
     ],
     ids=["subgraph", "function", "sequence", "casts", "bfloat16"],
 )
@@ -171,7 +171,9 @@ def test_no_list_is_given_where_the_converter_cannot_keep_the_promise(model, opt
     assert fields["verdict"] == "fault"
     assert (fields["node_block_list"], fields["converter_error"]) == ([], None)
     assert "node_block_list =" not in str(result)
-    assert any(cause in remark and "-o" in remark for remark in fields["remarks"])
+    remark = remark_of(fields, "no_block_list")
+    assert cause in remark
+    assert "-o" in remark
 
 
 def _with_outlier(after):
@@ -224,7 +226,7 @@ def test_the_quantizer_gives_the_promised_error(save, after, settings, constants
         save, _as_constants(model, False) if constants else model, **settings
     )
     assert error == pytest.approx(result.to_dict()["quantizer_error"], rel=1e-3)
-    assert f"off by {100 * error:.2g}%:" in str(result)
+    assert f" {100 * error:.2g}%:" in str(result)
 
 
 def test_no_error_is_promised_where_the_quantizer_calibrates_anew(save):
@@ -236,7 +238,7 @@ def test_no_error_is_promised_where_the_quantizer_calibrates_anew(save):
     fields = result.to_dict()
     assert error != pytest.approx(fields["repaired_error"], rel=0.05)
     assert fields["quantizer_error"] is None
-    assert "new range at a Slice" in str(result)
+    assert "Slice" in fields["script"]
 
 
 def test_no_list_is_given_for_nodes_without_a_name(save):
@@ -244,7 +246,7 @@ def test_no_list_is_given_for_nodes_without_a_name(save):
     model.graph.node[0].name = ""
     result, error = _quantized_twice(save, model)
     assert error is None
-    assert "no nodes_to_exclude" in str(result)
+    assert "no_exclusion_list" in result.to_dict()["remark_reasons"]
 
 
 SESSION_IN_PYTHON = """
@@ -338,7 +340,7 @@ def test_the_joined_cure_of_two_faults_works(tmp_path, save, older_runtime):
 
 def _advice(model):
     findings = onnxray.profile(model, threads=1, repeat=3, warmup=1).findings
-    return {each.kind: each.message for each in findings}
+    return {each.reason: each.message for each in findings}
 
 
 def _exported(module, x, opset):
@@ -359,11 +361,11 @@ def test_attention_is_fused_at_the_opset_that_profile_names():
             return torch.nn.functional.scaled_dot_product_attention(x, -x, x + 1)
 
     x = torch.ones(1, 2, 128, 4)
-    advice = _advice(_exported(Attention(), x, 18))["unfused attention"]
+    advice = _advice(_exported(Attention(), x, 18))["unfused_attention"]
     assert "scaled_dot_product_attention" in advice
     fused = _exported(Attention(), x, _opset_in(advice, "Attention"))
     assert "Attention" in {node.op_type for node in fused.graph.node}
-    assert "unfused attention" not in _advice(fused)
+    assert "unfused_attention" not in _advice(fused)
 
 
 def test_the_optimizer_that_profile_names_fuses_a_bert(hub_file):
@@ -378,7 +380,7 @@ def test_a_norm_is_fused_at_the_opset_that_profile_names(name):
 
     g = Graph()
     spelled_out = g.model(PATTERNS["unfused normalization"](g, g.input("x", [96, 96])))
-    advice = _advice(spelled_out)["unfused normalization"]
+    advice = _advice(spelled_out)["unfused_normalization"]
     opset = _opset_in(advice, f"nn.{name}")
     fused = _exported(getattr(torch.nn, name)(96), torch.ones(96, 96), opset)
     assert [node.op_type for node in fused.graph.node] == [f"{name}alization"]
@@ -388,7 +390,7 @@ def test_a_norm_is_fused_at_the_opset_that_profile_names(name):
 def test_work_on_weights_is_folded_once_they_are_no_inputs():
     g = Graph()
     model = g.model(PATTERNS["foldable"](g, g.input("x", [96, 96])))
-    assert "weights listed as inputs" in _advice(model)["foldable"]
+    assert "inputs" in _advice(model)["foldable"]
     del model.graph.input[1:]
     assert not _advice(model)
 
@@ -401,7 +403,7 @@ def test_a_reshape_stands_in_for_a_transpose_of_ones():
     before = model_with(lambda g, x: g.Transpose(x, perm=[1, 0, 2]))
     after = model_with(lambda g, x: g.Reshape(x, [1, 96, 96]))
     feeds = {"x": np.random.default_rng(0).standard_normal((96, 1, 96), np.float32)}
-    assert "Reshape" in _advice(before)["needless transpose"]
+    assert "Reshape" in _advice(before)["needless_transpose"]
     assert not _advice(after)
     assert relative_error(run(before, feeds), run(after, feeds)) == 0
 
@@ -411,5 +413,5 @@ def test_the_float32_model_needs_no_inserted_casts():
         g = Graph()
         return _advice(g.model((g.Erf(g.input("x", [256, 256], dtype)), dtype)))
 
-    assert "float32 model" in advice_for(TensorProto.FLOAT16)["inserted cast"]
+    assert "float32" in advice_for(TensorProto.FLOAT16)["inserted_cast"]
     assert not advice_for(TensorProto.FLOAT)

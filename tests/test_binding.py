@@ -94,7 +94,7 @@ def test_mistakes_raise_with_the_cause(tmp_path):
     assert model.inputs == ["x"]
     with pytest.raises(onnxray.RunError, match="node_reshape") as failure:
         onnxray.run(model, [np.ones(4, "f")])
-    assert failure.value.report.findings[0].kind == "failure"
+    assert failure.value.report.findings[0].reason == "node_fails"
     with pytest.raises(onnxray.Error, match=r"none\.onnx: no such file"):
         onnxray.load(tmp_path / "none.onnx")
     with pytest.raises(TypeError, match="'atoll'"):

@@ -14,7 +14,7 @@ import fusable
 import onnxray
 import zoo
 from builder import Graph
-from command import ROOT, faults_of, refusal, report
+from command import ROOT, faults_of, refusal, remark_of, report
 from misoptimized import flat_layer_norm, normalize, padded_pool
 
 
@@ -44,20 +44,25 @@ def _double_clip():
 
 
 @pytest.mark.parametrize(
-    ("case", "cure"),
+    ("case", "reason", "cure"),
     [
-        (padded_pool("MaxPool"), ["Pad_Fusion"]),
-        (flat_layer_norm(), ["LayerNormFusionL1", "SimplifiedLayerNormFusion"]),
-        (_widening_norm(), ["SimplifiedLayerNormFusion"]),
-        (_double_clip(), ["FuseReluClip"]),
+        (padded_pool("MaxPool"), "optimizer_changes_result", ["Pad_Fusion"]),
+        (
+            flat_layer_norm(),
+            "optimizer_changes_result",
+            ["LayerNormFusionL1", "SimplifiedLayerNormFusion"],
+        ),
+        (_widening_norm(), "optimizer_fails", ["SimplifiedLayerNormFusion"]),
+        (_double_clip(), "optimizer_fails", ["FuseReluClip"]),
     ],
     ids=["pad", "keepdims", "widening", "double"],
 )
-def test_an_optimizers_fault_has_its_nodes_and_its_cure(save, older_runtime, case, cure):
+def test_an_optimizers_fault_has_its_nodes_and_its_cure(save, older_runtime, case, reason, cure):
     model, tensors = case
     fields = report("check", save(model), "--ort-lib", older_runtime)
     [fault] = faults_of(fields)
     assert (fault["tensors"], sorted(fault["optimizers"])) == (tensors, cure)
+    assert fault["reason"] == reason
     assert _stages(fields)["optimizers"] == "failed"
 
 
@@ -86,8 +91,9 @@ def test_faults_side_by_side_have_a_cure_each(save, older_runtime):
     clipped = g.Clip(g.Relu(g.Cast(x, to=TensorProto.DOUBLE)), "low")
     g.initializers.append(helper.make_tensor("low", TensorProto.DOUBLE, [], [0.5]))
     model = save(g.model(g.Tanh(pooled), (g.Neg(clipped), TensorProto.DOUBLE)))
-    faults = faults_of(report("check", model, "--ort-lib", older_runtime))
-    assert {each["tensors"][-1]: each["optimizers"] for each in faults} == {
+    fields = report("check", model, "--ort-lib", older_runtime)
+    assert fields["remark_reasons"] == ["joined_cures"]
+    assert {each["tensors"][-1]: each["optimizers"] for each in faults_of(fields)} == {
         pooled: ["Pad_Fusion"],
         clipped: ["FuseReluClip"],
     }
@@ -135,7 +141,7 @@ def test_a_quantization_step_is_a_note_and_a_harmless_fusion_nothing(save, older
     model = infer_shapes(g.model(quantized(pooled), opset=19))
     fields = report("check", save(model), "--ort-lib", older_runtime)
     [note] = fields["findings"]
-    assert (fields["verdict"], note["kind"]) == ("ok", "quantization")
+    assert (fields["verdict"], note["reason"]) == ("ok", "optimizer_quantization")
     assert pooled in note["tensors"]
     harmless = save(padded_pool("AveragePool")[0])
     assert report("check", harmless, "--ort-lib", older_runtime)["findings"] == []
@@ -151,7 +157,7 @@ def test_a_step_is_no_fault_however_small_the_signal_after_it(save):
     pooled = quantized(g.AveragePool(x, kernel_shape=[2, 2]), 0.04)
     fields = report("check", save(infer_shapes(g.model(g.Abs(quantized(g.Tanh(pooled), 0.001))))))
     assert fields["verdict"] == "ok"
-    assert [note["kind"] for note in fields["findings"]] == ["quantization"]
+    assert [note["reason"] for note in fields["findings"]] == ["optimizer_quantization"]
 
 
 def _shifted_norm(g, x, mean):
@@ -163,8 +169,8 @@ def test_a_kernel_that_cancels_is_blamed_with_its_inputs_spread(save, older_runt
     g = Graph()
     norm = _shifted_norm(g, g.input("x", [6, 24]), mean)
     [fault] = faults_of(report("check", save(g.model(g.Neg(norm))), "--ort-lib", older_runtime))
-    assert (fault["kind"], fault["tensors"]) == ("kernel", [norm])
-    told = re.search(r"mean (\S+) and a spread .* of (\S+)", fault["message"])
+    assert (fault["reason"], fault["tensors"]) == ("wrong_kernel", [norm])
+    told = re.search(r"mean\D*([\d.e+]+).*spread\D*([\d.]+)", fault["message"])
     assert float(told[1]) == pytest.approx(mean, abs=1)
     assert 0.5 < float(told[2]) < 1.5
 
@@ -179,7 +185,7 @@ def test_a_kernel_is_found_in_a_late_iteration_of_a_loop(save, older_runtime):
     graph = body.graph((going, TensorProto.BOOL), body.Mul(offset, 30.0), norm)
     _, stacked = g.Loop(np.int64(4), True, 1.0, outputs=2, body=graph)
     [fault] = faults_of(report("check", save(g.model(stacked)), "--ort-lib", older_runtime))
-    assert (fault["kind"], fault["tensors"]) == ("kernel", [norm])
+    assert (fault["reason"], fault["tensors"]) == ("wrong_kernel", [norm])
 
 
 def test_a_row_of_masks_is_the_kernels_fault(save, older_runtime):
@@ -189,7 +195,7 @@ def test_a_row_of_masks_is_the_kernels_fault(save, older_runtime):
     [fault] = faults_of(
         report("check", save(g.model(total)), "-i", inputs, "--ort-lib", older_runtime)
     )
-    assert (fault["kind"], fault["tensors"]) == ("kernel", [total])
+    assert (fault["reason"], fault["tensors"]) == ("wrong_kernel", [total])
 
 
 def test_cancellation_ties_and_random_numbers_are_no_faults(save):
@@ -205,13 +211,15 @@ def test_cancellation_ties_and_random_numbers_are_no_faults(save):
     fields = report("check", save(g.model(cancelled, resized, noisy, opset=19)))
     assert fields["verdict"] == "ok"
     assert fields["coverage"]["compared"] == fields["coverage"]["total"] - 1
+    assert ("tied_pixels", [resized]) in [(f["reason"], f["tensors"]) for f in fields["findings"]]
 
 
 def test_a_node_without_a_second_opinion_is_unchecked(save):
     g = Graph()
     fields = report("check", save(g.model(g.Inverse(g.input("x", [3, 3]), domain="com.microsoft"))))
     assert (fields["verdict"], _stages(fields)["kernels"]) == ("unchecked", "not checked")
-    assert "Inverse" in fields["remarks"][0]
+    assert fields["unchecked_reasons"] == ["stage_incomplete"]
+    assert "Inverse" in remark_of(fields, "no_second_opinion")
 
 
 def test_a_nan_is_blamed_where_it_is_born(save, tmp_path):
@@ -219,7 +227,7 @@ def test_a_nan_is_blamed_where_it_is_born(save, tmp_path):
     root = g.Sqrt(g.linear(g.input("x", [4, 6]), 6, 5))
     model = save(g.model(g.Softmax(g.linear(root, 5, 3))))
     [fault] = faults_of(report("check", model, "--repro", tmp_path / "faults"))
-    assert (fault["kind"], fault["tensors"]) == ("nan", [root])
+    assert (fault["reason"], fault["tensors"]) == ("nan_origin", [root])
     assert re.search(r"float32\[4,5\] from -\S+ to \d", fault["message"])
     with pytest.raises(AssertionError):
         runpy.run_path(f"{fault['repro']}/repro.py")
@@ -249,7 +257,7 @@ def test_a_float16_overflow_is_found_though_the_output_is_right(save):
     )
     assert np.abs(onnxruntime.InferenceSession(path).run(None, inputs)[0]).max() > 1
     [fault] = faults_of(report("check", path, "-i", save(inputs)))
-    assert (fault["kind"], fault["tensors"]) == ("overflow", [square])
+    assert (fault["reason"], fault["tensors"]) == ("overflow", [square])
 
 
 def test_an_overflow_behind_many_guarded_nans_is_not_passed(save):
@@ -274,14 +282,78 @@ def test_the_files_flaws(save):
         helper.make_tensor_value_info(rectified, TensorProto.FLOAT, [2, 5])
     )
     findings = report("check", save(model))["findings"]
-    assert [(each["severity"], each["kind"], each["tensors"]) for each in findings] == [
-        ("fault", "weight", [product]),
-        ("fault", "declaration", [rectified]),
-        ("note", "unused", []),
-        ("note", "unused", [dead]),
+    assert [(each["severity"], each["reason"], each["tensors"]) for each in findings] == [
+        ("fault", "weight_not_finite", [product]),
+        ("fault", "wrong_declaration", [rectified]),
+        ("note", "unused_input", []),
+        ("note", "dead_node", [dead]),
     ]
     assert "[1,2]" in findings[0]["message"]
     assert "spare" in findings[2]["message"]
+
+
+def _parse(graph):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18]> {graph}')
+
+
+FILES = {
+    ("no_outputs", "fault"): "g (float[2] x) => () {y = Neg(x)}",
+    ("node_fails", "fault"): "g (float[2] x) => (float y) <int64 i = {9}> {y = Gather(x, i)}",
+    ("hidden_name", "note"): """g (float[2] x, bool c) => (float[2] y) <float w = {2}> {
+        a = Add(x, w)
+        y = If(c) <then_branch = t () => (float[2] p) <float w = {3}> {p = Mul(a, w)},
+                   else_branch = e () => (float[2] q) {q = Neg(a)}>}""",
+}
+
+
+@pytest.mark.parametrize(("reason", "severity"), FILES)
+def test_a_file_with_one_flaw_has_one_finding(save, reason, severity):
+    [finding] = report("check", save(_parse(FILES[reason, severity])))["findings"]
+    assert (finding["reason"], finding["severity"]) == (reason, severity)
+
+
+def test_a_missing_kernel_that_the_optimizers_fold_away_is_no_fault(save, older_runtime):
+    model = _parse("""g (float[2] x) => (float[2] y) <bool c = {1}> {
+        y = If(c) <then_branch = t () => (float[2] p) {p = Neg(x)},
+                   else_branch = e () => (float[2] q) {
+                     d = Cast<to = 11>(x) f = Erf(d) q = Cast<to = 1>(f)}>}""")
+    fields = report("check", save(model), "--ort-lib", older_runtime)
+    assert (fields["verdict"], fields["remark_reasons"]) == ("unchecked", ["runs_only_optimized"])
+    assert [each["reason"] for each in fields["findings"]] == ["unsupported"]
+
+
+def _cancelling(g):
+    column = _normal(256, 1) * 100
+    nearly_one = g.Add(g.Mul(g.input("x", [3, 512]), 1e-6), 1.0)
+    return g.MatMul(nearly_one, np.vstack([column, -column]))
+
+
+def _amplified_fusion(g):
+    image = g.Conv(g.input("x", [1, 4, 8, 8]), g.weight(4, 4, 3, 3))
+    folded = g.BatchNormalization(image, g.weight(4), g.weight(4), g.weight(4), np.ones(4))
+    return g.Sin(g.Mul(folded, 1e5))
+
+
+ROUNDINGS = {
+    "near_zero": lambda g: g.Sigmoid(g.Sub(g.input("x", [4, 16]), 16.0)),
+    "ill_conditioned": _cancelling,
+    "optimizer_rounding": _amplified_fusion,
+}
+
+
+@pytest.mark.parametrize("reason", ROUNDINGS)
+def test_a_large_error_that_rounding_explains_is_a_note(save, reason):
+    g = Graph()
+    fields = report("check", save(infer_shapes(g.model(ROUNDINGS[reason](g)))))
+    assert fields["verdict"] == "ok"
+    assert [note["reason"] for note in fields["findings"]] == [reason]
+
+
+def test_weights_beyond_half_the_budget_are_not_prepacked(save):
+    g = Graph()
+    path = save(g.model(g.linear(g.input("x", [4, 512]), 512, 512)))
+    fields = report("check", path, "--memory", "1M")
+    assert (fields["verdict"], fields["remark_reasons"]) == ("ok", ["not_prepacked"])
 
 
 def test_a_folder_has_a_verdict_for_each_file(tmp_path):
@@ -304,15 +376,17 @@ def test_a_folder_has_a_verdict_for_each_file(tmp_path):
     fields = report("check", ".", cwd=tmp_path)
     verdicts = {row["model"]: row["verdict"] for row in fields["models"]}
     assert (verdicts.pop("./good.onnx"), verdicts.pop("./text.onnx")) == ("ok", "unchecked")
-    kinds = {each["message"].split(":")[0]: each["kind"] for each in fields["findings"]}
-    assert kinds.keys() == verdicts.keys()
-    assert list(kinds.values()) == [
-        "unsupported",
-        "unsupported",
-        "file",
-        "file",
-        "declaration",
-        "nan",
+    assert fields["unchecked_reasons"] == ["model_unchecked"]
+    found = [(each["message"].split(":")[0], each["reason"]) for each in fields["findings"]]
+    assert dict(found).keys() == verdicts.keys()
+    assert found == [
+        ("./custom.onnx", "unsupported"),
+        ("./future.onnx", "unsupported"),
+        ("./inner/bare.onnx", "unreadable_graph"),
+        ("./loose.onnx", "unreadable_graph"),
+        ("./mistyped.onnx", "does_not_load"),
+        ("./mistyped.onnx", "wrong_declaration"),
+        ("./root.onnx", "nan_origin"),
     ]
     assert "text.onnx" in refusal("check", tmp_path / "text.onnx")
 
@@ -330,7 +404,7 @@ def test_random_fusable_graphs_get_onnxruntimes_own_verdict(seed):
     model = fusable.graph(seed)
     findings = onnxray.check(model, fusable.inputs(model)).findings
     cure = [name for each in findings for name in each.optimizers]
-    quantized = any(each.kind == "quantization" for each in findings)
+    quantized = any(each.reason == "optimizer_quantization" for each in findings)
     assert fusable.error(model, cure) < (0.1 if quantized else 1e-3)
     assert not cure or fusable.error(model) > 1e-4
 

@@ -1,9 +1,13 @@
 """`check`: other sizes, the rows of a batch, and a decoder's cache."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+import rewrites
+import zoo
 from builder import Graph
 from command import faults_of, report
 
@@ -29,7 +33,9 @@ def test_the_constant_that_froze_a_dimension_is_named(save, freeze, constant, sy
     faults = faults_of(report("check", save(g.model(g.Relu(frozen)))))
     assert [fault["tensors"] for fault in faults] == [[frozen]] * bool(symbol)
     for fault in faults:
-        assert fault["message"].startswith(f"{symbol} is declared free")
+        assert fault["reason"] == "frozen_dimension"
+        # The first line is about that dimension, and not about the other.
+        assert re.findall("batch|length", fault["message"].splitlines()[0]) == [symbol]
         assert f"'{name}'" in fault["message"]
 
 
@@ -43,7 +49,7 @@ def test_a_length_that_is_frozen_without_a_failure(save):
     )
     inputs = save({"x": np.ones((2, 5, 4), np.float32)})
     [fault] = faults_of(report("check", save(model), "-i", inputs))
-    assert (fault["kind"], fault["tensors"]) == ("dimension", [cut])
+    assert (fault["reason"], fault["tensors"]) == ("frozen_dimension", [cut])
 
 
 def test_a_squeeze_breaks_one_row_and_a_window_may_need_a_length(save):
@@ -54,10 +60,19 @@ def test_a_squeeze_breaks_one_row_and_a_window_may_need_a_length(save):
     model.graph.output[0].type.tensor_type.shape.dim.add(dim_param="batch")
     model.graph.output[0].type.tensor_type.shape.dim.add(dim_value=5)
     fields = report("check", save(model))
-    assert [(each["severity"], each["tensors"]) for each in fields["findings"]] == [
-        ("fault", [squeezed]),
-        ("note", [windows]),
+    assert [(each["severity"], each["reason"], each["tensors"]) for each in fields["findings"]] == [
+        ("fault", "squeeze_without_axes", [squeezed]),
+        ("note", "refuses_size_one", [windows]),
     ]
+
+
+@pytest.mark.parametrize(("symbol", "severity"), [("batch", "fault"), ("length", "note")])
+def test_only_a_batch_must_take_every_size(save, symbol, severity):
+    g = Graph()
+    pairs = g.Reshape(g.input("x", [symbol, 3]), [-1, 2])
+    first = report("check", save(g.model(pairs)))["findings"][0]
+    assert (first["reason"], first["tensors"]) == ("refuses_some_sizes", [pairs])
+    assert first["severity"] == severity
 
 
 def test_a_declaration_that_holds_at_one_size_only(save):
@@ -66,7 +81,7 @@ def test_a_declaration_that_holds_at_one_size_only(save):
     model = g.model(g.Reshape(g.Relu(x), g.Shape(x)))
     model.graph.value_info.append(helper.make_tensor_value_info(x, TensorProto.FLOAT, [2, 8, 6]))
     [fault] = faults_of(report("check", save(model)))
-    assert (fault["kind"], fault["tensors"]) == ("declaration", [x])
+    assert (fault["reason"], fault["tensors"]) == ("wrong_declaration", [x])
 
 
 @pytest.mark.parametrize(
@@ -84,7 +99,7 @@ def test_the_node_that_mixes_rows_is_named(save, mix):
     flat = g.Reshape(g.Relu(g.Reshape(x, [-1, 6])), g.Shape(x))
     mixed = mix(g, g.Add(flat, x))
     [fault] = faults_of(report("check", save(g.model(g.linear(g.Mul(x, mixed), 6, 2)))))
-    assert (fault["kind"], fault["tensors"]) == ("batch", [mixed])
+    assert (fault["reason"], fault["tensors"]) == ("rows_mixed", [mixed])
 
 
 def _decoder(flaw=None):
@@ -111,8 +126,8 @@ def _decoder(flaw=None):
 def test_stepping_with_the_cache_must_equal_one_pass(save, flaw):
     model, culprit = _decoder(flaw)
     fields = report("check", save(model))
-    found = [(fault["kind"], fault["tensors"]) for fault in faults_of(fields)]
-    assert found == [("cache", [culprit])] * bool(flaw)
+    found = [(fault["reason"], fault["tensors"]) for fault in faults_of(fields)]
+    assert found == [("cache_differs", [culprit])] * bool(flaw)
     assert ("cache agrees" in fields["stages"][-1]["detail"]) == (not flaw)
 
 
@@ -124,8 +139,17 @@ def test_a_cache_that_cannot_be_stepped_is_unchecked(save, fixed):
             if dim.dim_param in fixed:
                 dim.dim_value = 4
     fields = report("check", save(model))
-    assert fields["verdict"] == "unchecked"
-    assert "cache is not stepped" in fields["stages"][-1]["detail"]
+    assert (fields["verdict"], fields["unchecked_reasons"]) == ("unchecked", ["stage_incomplete"])
+    [stage] = [each for each in fields["stages"] if each["status"] == "not checked"]
+    assert stage["stage"] == "shapes"
+    assert "cache" in stage["detail"]
+
+
+def test_dynamic_quantization_excuses_rows_and_steps_that_differ(save):
+    fields = report("check", save(rewrites.dynamic_int8(zoo.decoder(layers=1))))
+    assert fields["verdict"] == "ok"
+    reasons = {note["reason"] for note in fields["findings"]}
+    assert reasons >= {"rows_share_scale", "cache_quantization"}
 
 
 def test_a_lone_layer_of_fixed_sizes_has_nothing_to_step(save):

@@ -1,5 +1,7 @@
 """compare: each real edit once, and nothing else."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
@@ -20,11 +22,11 @@ def node_of(model, op_type, index=0):
 
 @pytest.fixture
 def differences(save):
-    """The kind and the message of each finding, with the candidate scrambled."""
+    """The reason and the message of each finding, with the candidate scrambled."""
 
     def compare(reference, candidate, *flags):
         fields = report("compare", save(reference), save(rewrites.scramble(candidate)[0]), *flags)
-        return [(each["kind"], each["message"]) for each in fields["findings"]]
+        return [(each["reason"], each["message"]) for each in fields["findings"]]
 
     return compare
 
@@ -61,13 +63,14 @@ def test_how_constants_and_functions_are_written_is_no_edit(differences):
 def test_an_edit_in_a_function_is_one_edit_however_often_it_is_called(differences):
     model = zoo.scanning()
     node_of(edited := clone(model), "Div").op_type = "Mul"
-    [(kind, message)] = differences(model, edited)
-    assert kind == "operator"
-    assert message.startswith("Mul replaces Div (in the function")
+    [(reason, message)] = differences(model, edited)
+    assert reason == "operator_changed"
+    assert re.search(r"Mul\b.*\bDiv\b.*\bfunction", message)
     node_of(edited := clone(model), "Centre").attribute[0].f = 0.25
     [finding] = onnxray.compare(model, edited).findings
     assert finding.nodes == [node_of(model, "Centre").name]
-    assert finding.message.startswith("alpha is 0.25, was 0.2")
+    assert finding.reason == "attribute_changed"
+    assert re.search(r"alpha\D+0\.25\D+0\.2\b", finding.message)
 
 
 def test_one_bit_of_a_shared_weight_is_one_edit(differences):
@@ -77,9 +80,9 @@ def test_one_bit_of_a_shared_weight_is_one_edit(differences):
     values = numpy_helper.to_array(model.graph.initializer[0]).copy()
     values[20, 7] = np.nextafter(values[20, 7], np.float32(9))
     (edited := clone(model)).graph.initializer[0].CopyFrom(numpy_helper.from_array(values, weight))
-    [(kind, message)] = differences(model, edited)
-    assert kind == "weight"
-    assert "at [20,7]" in message
+    [(reason, message)] = differences(model, edited)
+    assert reason == "weight_changed"
+    assert "[20,7]" in message
     assert differences(model, edited, "--no-weights") == []
 
 
@@ -87,21 +90,21 @@ def test_weights_that_trade_places_are_two_edits(differences):
     model = zoo.decoder(layers=3)
     first, second = node_of(edited := clone(model), "MatMul", 5), node_of(edited, "MatMul", 13)
     first.input[1], second.input[1] = second.input[1], first.input[1]
-    assert [kind for kind, _ in differences(model, edited)] == ["weight", "weight"]
+    assert [reason for reason, _ in differences(model, edited)] == ["weight_changed"] * 2
 
 
 def test_other_weights_throughout_leave_the_structure_matched(differences):
     found = differences(zoo.encoder(seed=0), zoo.encoder(seed=1))
     weights = [each for each in zoo.encoder().graph.initializer if np.prod(each.dims) > 8]
-    assert [kind for kind, _ in found] == ["weight"] * len(weights)
+    assert [reason for reason, _ in found] == ["weight_changed"] * len(weights)
 
 
 @pytest.mark.parametrize(
     "make", [zoo.encoder, planted_edits.identical_layers, planted_edits.plain_chain]
 )
 def test_a_layer_more_or_less_is_one_edit(differences, make):
-    assert [kind for kind, _ in differences(make(3), make(4))] == ["added"]
-    assert [kind for kind, _ in differences(make(4), make(3))] == ["removed"]
+    assert [reason for reason, _ in differences(make(3), make(4))] == ["node_added"]
+    assert [reason for reason, _ in differences(make(4), make(3))] == ["node_removed"]
 
 
 @pytest.mark.parametrize("make", [planted_edits.identical_layers, planted_edits.plain_chain])
@@ -112,10 +115,10 @@ def test_an_edit_in_every_layer_folds_into_one_line(save, make):
             node.attribute[0].i = 0
     paths = save(model), save(rewrites.scramble(edited)[0])
     text = call("compare", *paths).stdout
-    assert text.count("axis is 0") == 1
+    assert text.count("axis") == 1
     assert "the same in 31 more layers" in text
     assert len(report("compare", *paths)["findings"]) == 32
-    assert call("compare", *paths, "--all").stdout.count("axis is 0") == 32
+    assert call("compare", *paths, "--all").stdout.count("axis") == 32
 
 
 def test_an_output_that_is_listed_twice_is_no_edit(differences):
@@ -131,7 +134,7 @@ def test_an_attribute_that_is_set_twice_is_compared_twice(differences):
     before = clone(model)
     assert differences(before, model) == []
     softmax.attribute[-1].i = 3
-    assert [kind for kind, _ in differences(before, model)] == ["attribute"]
+    assert [reason for reason, _ in differences(before, model)] == ["attribute_changed"]
 
 
 def test_unused_twins_that_read_only_a_weight_are_no_edit(differences):
@@ -144,9 +147,9 @@ def test_unused_twins_that_read_only_a_weight_are_no_edit(differences):
 def test_the_interface_and_opsets(differences):
     model = zoo.decoder(layers=1)
 
-    def kinds(edit):
+    def reasons(edit):
         edit(edited := clone(model))
-        return [kind for kind, _ in differences(model, edited)]
+        return [reason for reason, _ in differences(model, edited)]
 
     def fix_batch(m):
         m.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
@@ -158,12 +161,13 @@ def test_the_interface_and_opsets(differences):
         node_of(m, "MatMul", -1).output[0] = m.graph.output[0].name = "logits"
         m.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
 
-    assert (
-        kinds(fix_batch) == kinds(expose) == kinds(lambda m: m.graph.output.pop()) == ["interface"]
-    )
-    assert kinds(lambda m: m.graph.input.insert(0, m.graph.input.pop())) == ["interface"]
-    assert kinds(lambda m: setattr(m.opset_import[0], "version", 19)) == ["opset"]
-    assert kinds(rename) == []
+    def reorder(m):
+        m.graph.input.insert(0, m.graph.input.pop())
+
+    for edit in (fix_batch, expose, reorder, lambda m: m.graph.output.pop()):
+        assert reasons(edit) == ["interface_changed"]
+    assert reasons(lambda m: setattr(m.opset_import[0], "version", 19)) == ["opset_changed"]
+    assert reasons(rename) == []
 
 
 def test_declared_types_do_not_repeat_the_edit_that_changed_them(differences):
@@ -175,19 +179,20 @@ def test_declared_types_do_not_repeat_the_edit_that_changed_them(differences):
         return onnx.shape_inference.infer_shapes(model)
 
     model = casting(TensorProto.FLOAT16)
-    assert differences(model, casting(TensorProto.DOUBLE)) == [
-        ("attribute", "to is float64, was float16")
-    ]
+    [(reason, message)] = differences(model, casting(TensorProto.DOUBLE))
+    assert reason == "attribute_changed"
+    assert re.search(r"\bto\b.*float64.*float16", message)
     (edited := clone(model)).graph.value_info[1].type.tensor_type.shape.dim[0].dim_value = 3
-    assert [kind for kind, _ in differences(model, edited)] == ["type"]
+    assert [reason for reason, _ in differences(model, edited)] == ["type_changed"]
 
 
 def test_swapped_branches_are_one_edit_and_swapped_addends_a_note(differences):
     model = zoo.looping()
     first, second = node_of(edited := clone(model), "If").attribute
     first.name, second.name = second.name, first.name
-    [(kind, message)] = differences(model, edited)
-    assert (kind, message[:13]) == ("wiring", "its subgraphs")
+    [(reason, message)] = differences(model, edited)
+    assert reason == "wiring_changed"
+    assert "subgraphs" in message
     node_of(edited := clone(model), "Add").input.reverse()
     found = onnxray.compare(model, edited)
     assert (found.verdict, [each.severity for each in found.findings]) == ("ok", ["note"])
@@ -196,11 +201,14 @@ def test_swapped_branches_are_one_edit_and_swapped_addends_a_note(differences):
 def test_missing_weights_are_unchecked_but_hide_no_edit(tmp_path, save):
     path = save(zoo.encoder(), save_as_external_data=True, location="weights")
     (tmp_path / "weights").unlink()
-    assert report("compare", path, save(zoo.encoder()))["verdict"] == "unchecked"
-    assert report("compare", path, path, "--no-weights")["verdict"] == "ok"
+    fields = report("compare", path, save(zoo.encoder()))
+    assert (fields["verdict"], fields["unchecked_reasons"]) == ("unchecked", ["weights_missing"])
+    fields = report("compare", path, path, "--no-weights")
+    assert (fields["verdict"], fields["remark_reasons"]) == ("ok", ["weights_not_compared"])
     node_of(edited := zoo.encoder(), "Erf").op_type = "Tanh"
     [finding] = report("compare", path, save(edited))["findings"]
-    assert finding["message"] == "Tanh replaces Erf"
+    assert (finding["reason"], finding["op_type"]) == ("operator_changed", "Tanh")
+    assert "Erf" in finding["message"]
 
 
 def test_columns_align_the_two_graphs():

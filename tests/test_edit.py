@@ -17,7 +17,7 @@ import onnxray
 import oracle
 import zoo
 from builder import Graph, clone, scopes
-from command import INSTALLED, ROOT, call, refusal, report
+from command import INSTALLED, ROOT, call, refusal, remark_of, report
 from onnxray._optimize.job import ALGORITHMS
 
 
@@ -92,7 +92,7 @@ def test_weights_in_subgraphs_and_functions_are_restored_to_a_model_that_runs(
     restored = restore(model, save_as_external_data=True, location="weights")
     assert (tmp_path / "light.onnx").stat().st_size < 10_000
     assert b"location" not in (tmp_path / "light.onnx").read_bytes()
-    assert {each.kind for each in onnxray.compare(model, restored).findings} == {"weight"}
+    assert {each.reason for each in onnxray.compare(model, restored).findings} == {"weight_changed"}
     assert all(
         np.isfinite(each).all() for each in oracle.outputs(restored, oracle.inputs_for(model))
     )
@@ -148,7 +148,7 @@ def test_each_tool_restores_the_other_s_files(tmp_path, save):
             line = [*tool, command, "-i", source, "-o", target]
             subprocess.run(line, check=True, cwd=tmp_path, env=environment)
         found = onnxray.compare(model, tmp_path / "restored.onnx").findings
-        assert {each.kind for each in found} == {"weight"}
+        assert {each.reason for each in found} == {"weight_changed"}
 
 
 ENTRY = {"mean": 1.0, "std": 0.5, "shape": [50, 100], "itype": 1, "min": -1.0, "max": 3.0}
@@ -286,7 +286,8 @@ def test_a_module_takes_a_shape_from_its_own_inputs_if_it_can(tmp_path, save, di
     reshape.name = "/head/Reshape"
     join.output[0] = reshape.input[1] = f"{measure.output[0]}#length0"
     fields = report("extract", save(model), "--module", "head", "-o", tmp_path / "part.onnx")
-    assert ("only the shape of ids" in str(fields["remarks"])) == ("ids" not in inputs)
+    assert ("shape_only_input" in fields["remark_reasons"]) == ("ids" not in inputs)
+    assert "ids" in inputs or "ids" in remark_of(fields, "shape_only_input")
     onnx.checker.check_model(part := onnx.load(tmp_path / "part.onnx"), full_check=True)
     assert [each.name for each in part.graph.input] == inputs
     feeds = {"relu_0": np.ones((6, 5), "f"), "ids": np.ones((5, 2), "f")}

@@ -12,7 +12,7 @@ from onnx.reference.op_run import OpRun
 import onnxray
 import zoo
 from builder import Graph, clone
-from command import call, faults_of, refusal, report
+from command import call, faults_of, refusal, remark_of, report
 
 MODELS = [zoo.encoder, zoo.decoder, zoo.resnet, zoo.unet, zoo.looping, zoo.scanning]
 EVALUATORS = ["ExtendedReferenceEvaluator", "OnnxruntimeEvaluator", "TorchOnnxEvaluator"]
@@ -74,27 +74,30 @@ def test_without_openblas_it_is_right_and_says_why_it_is_slow(save, tmp_path):
     env = {"ONNXRAY_OPENBLAS_LIB": str(tmp_path / "nothing.so")}
     fields = report("sbs", path, path, "--runtime", "ref", env=env)
     assert fields["verdict"] == "ok"
-    assert "OpenBLAS was not found" in fields["remarks"][0]
+    assert fields["remark_reasons"] == ["no_blas"]
 
 
 @pytest.mark.parametrize(
-    ("text", "x", "expected"),
+    ("text", "x", "expected", "reason"),
     [
-        ("y = ReduceLogSumExp(x)", [-np.inf] * 4, [-np.inf]),
+        ("y = ReduceLogSumExp(x)", [-np.inf] * 4, [-np.inf], "one_sided_nan"),
         (
             "s = Constant<value_floats=[1.,1.,1.,1.]>() y = LayerNormalization<epsilon=0.>(x, s)",
             [30000.25, 30000.5, 30000.25, 30000.5],
             [-1, 1, -1, 1],
+            "engines_differ",
         ),
     ],
 )
-def test_it_is_right_where_an_older_runtime_is_wrong(save, older_runtime, text, x, expected):
+def test_it_is_right_where_an_older_runtime_is_wrong(
+    save, older_runtime, text, x, expected, reason
+):
     model = parse(f"g (float[4] x) => (float[n] y) {{ {text} }}")
     inputs = {"x": np.float32(x)}
     np.testing.assert_array_equal(onnxray.run(model, inputs, runtime="ref")["y"], expected)
     flags = ("-i", save(inputs), "--reference-runtime", "ref", "--ort-lib", older_runtime)
     [fault] = faults_of(report("sbs", save(model), save(model), *flags))
-    assert fault["nodes"] == ["y"]
+    assert (fault["reason"], fault["nodes"]) == (reason, ["y"])
 
 
 def test_results_are_rounded_to_their_types_or_not_at_all(save):
@@ -115,8 +118,7 @@ def test_outputs_that_drift_apart_do_not_pass(save):
         x = g.Sin(g.Mul(x, 4.0))
     path = save(g.model(x))
     fields = report("sbs", path, path, "--reference-runtime", "ref", "--rounding", "none")
-    assert fields["verdict"] == "unchecked"
-    assert "may amplify rounding" in fields["summary"]
+    assert (fields["verdict"], fields["unchecked_reasons"]) == ("unchecked", ["outputs_drift"])
 
 
 def test_a_missing_operator_is_named_or_falls_back_unchecked(save):
@@ -129,7 +131,8 @@ def test_a_missing_operator_is_named_or_falls_back_unchecked(save):
     fields = report("sbs", path, path, "-i", inputs, "--reference-runtime", "ref", "--all")
     assert (fields["verdict"], fields["coverage"]) == ("unchecked", {"compared": 2, "total": 3})
     assert [row["status"] for row in fields["rows"]] == ["ok", "unchecked", "ok"]
-    assert "com.microsoft.Inverse ran in ONNX Runtime" in fields["remarks"][0]
+    assert fields["unchecked_reasons"] == ["no_second_opinion"]
+    assert "com.microsoft.Inverse" in remark_of(fields, "borrowed")
 
 
 def test_a_fused_operator_with_an_unknown_attribute_is_not_guessed_at(save):
@@ -142,6 +145,22 @@ def test_random_numbers_are_no_fault(save, fallback, verdict):
     path = save(parse("g (float[9] x) => (float[9] y) { r = RandomNormalLike(x) y = Add(x, r) }"))
     fields = report("sbs", path, path, "--runtime", "ref", "--fallback", fallback)
     assert (fields["verdict"], fields["coverage"]["compared"]) == (verdict, 1)
+    assert fields["remark_reasons"] == ["random"]
+
+
+def test_outputs_that_differ_where_onnx_leaves_the_result_open_are_unchecked(save):
+    path = save(parse("g (float[2] x) => (int32[2] y) { y = Cast<to=6>(x) }"))
+    inputs = save({"x": np.float32([1, 1e20])})
+    fields = report("sbs", path, path, "-i", inputs, "--reference-runtime", "ref")
+    assert fields["verdict"] == "unchecked"
+    assert "undefined_result" in fields["unchecked_reasons"]
+
+
+def test_an_opset_that_is_newer_than_the_evaluator_gets_a_remark(save):
+    model = parse("g (float[2] x) => (float[2] y) { y = Neg(x) }")
+    model.opset_import[0].version = 99
+    fields = report("run", save(model), "--runtime", "ref")
+    assert (fields["verdict"], fields["remark_reasons"]) == ("ok", ["newer_opset"])
 
 
 LOOP = """g (float[2,2] x, int64 turns) => (float[2] y, float[n,2] rows) {
@@ -154,7 +173,9 @@ LOOP = """g (float[2,2] x, int64 turns) => (float[2] y, float[n,2] rows) {
 def test_a_failure_inside_a_loop_names_the_inner_node(save):
     inputs = save({"x": X, "turns": np.int64(3)})
     [fault] = faults_of(report("run", save(parse(LOOP)), "-i", inputs, "--runtime", "ref"))
-    assert "at node 'pick' (Gather) inside it, index 2 is out of range" in fault["message"]
+    assert fault["reason"] == "node_fails"
+    assert "'pick' (Gather)" in fault["message"]
+    assert "index 2" in fault["message"]
 
 
 def test_a_function_may_return_its_input():

@@ -21,7 +21,7 @@ import manual
 import onnxray
 import zoo
 from builder import Graph, scopes
-from command import call, refusal, report
+from command import call, refusal, remark_of, report
 
 FORMATS = ("pretty", "raw", "text", "printer", "shape", "dot")
 AWKWARD = ['a"b\\', "=cmd|x", "<b>&amp;\\N", "float", "é.0/x:1"]
@@ -258,7 +258,7 @@ def test_find_by_pattern_operator_and_module(save):
     assert operators("--module", "block.11", "--op", "Tanh") == ["Tanh"]
     assert operators("--module", "block.1") == []
     assert operators("-n", "/block.*/Exp") == operators("-r", r"\d/inner/E") == ["Exp"]
-    assert "similar names: tanh_" in call("find", path, "-n", "tanh").stdout
+    assert "tanh_" in remark_of(report("find", path, "-n", "tanh"), "unknown_name")
 
 
 def test_find_lists_shadowed_names(save):

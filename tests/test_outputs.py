@@ -18,7 +18,7 @@ import onnxray
 import oracle
 import zoo
 from builder import Graph, clone, scopes
-from command import INSTALLED, ROOT, call, refusal, report, wait_for
+from command import INSTALLED, ROOT, call, refusal, remark_of, report, wait_for
 
 FEEDS = {"x": np.ones((2, 64), "f")}
 
@@ -157,7 +157,7 @@ def test_the_name_of_missing_data_is_not_taken_and_stray_data_is_kept(sources, t
     moved = target.rename(target.with_name("old.onnx"))
     stray = target.with_name("e.onnx.data").rename(target.with_name("e.onnx.1.data"))
     before = stray.read_bytes()
-    assert "e.onnx.2.data" in report(*whole(sources[1]), target)["remarks"][0]
+    assert "e.onnx.2.data" in remark_of(report(*whole(sources[1]), target), "data_file_renamed")
     assert (seed_of(target), stray.read_bytes()) == (1, before)
     assert "is missing" in refusal("run", moved)
 

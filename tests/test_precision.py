@@ -11,7 +11,7 @@ from onnxruntime import quantization
 import onnxray
 import zoo
 from builder import Graph
-from command import call, faults_of, refusal, report
+from command import call, faults_of, refusal, remark_of, report
 from precision_models import (
     FIRST_STEP,
     NEXT_STEP,
@@ -57,7 +57,9 @@ def test_overflowing_norms_are_repaired_and_the_list_serves_the_converter(save, 
     model, mixed = overflowing(zoo.decoder, layers=1, width=128), tmp_path / "mixed.onnx"
     feeds = generated_inputs(model, 0)
     fields = report("precision", save(model), "-i", save(feeds), "--max-error", "2%", "-o", mixed)
-    assert {(each["kind"], each["op_type"]) for each in faults_of(fields)} == {("overflow", "Pow")}
+    assert {(each["reason"], each["op_type"]) for each in faults_of(fields)} == {
+        ("overflow", "Pow")
+    }
     assert fields["error"] > 0.5
     written = onnx.load(mixed)
     assert (written.graph.input, written.graph.output) == (model.graph.input, model.graph.output)
@@ -76,7 +78,7 @@ def test_overflowing_norms_are_repaired_and_the_list_serves_the_converter(save, 
 
 
 @pytest.mark.parametrize(
-    ("middle", "kind", "kept"),
+    ("middle", "reason", "kept"),
     [
         (overflow, "overflow", 2),
         (_underflow, "underflow", 2),
@@ -85,12 +87,12 @@ def test_overflowing_norms_are_repaired_and_the_list_serves_the_converter(save, 
     ],
 )
 def test_each_way_to_lose_a_result_is_named_with_the_fewest_nodes(
-    save, tmp_path, middle, kind, kept
+    save, tmp_path, middle, reason, kept
 ):
     model, culprit = chain(middle)
     fields = report("precision", save(model), "-i", save(X), "-o", tmp_path / "mixed.onnx")
     [finding] = faults_of(fields)
-    assert (finding["kind"], finding["tensors"][0]) == (kind, culprit)
+    assert (finding["reason"], finding["tensors"][0]) == (reason, culprit)
     assert len(fields["node_block_list"]) == kept
     assert error_in_numpy(model, onnx.load(tmp_path / "mixed.onnx"), X) < 0.01
 
@@ -113,7 +115,7 @@ def test_an_overflow_that_no_output_feels_is_only_a_note():
     model, culprit = chain(lambda g, x: (g.Reciprocal(g.Add(e := g.Exp(g.Mul(x, 5.0)), 1.0)), e))
     result = onnxray.precision(model, inputs=X)
     assert result.verdict == "ok"
-    assert ("overflow", [culprit]) in [(each.kind, each.tensors) for each in result.findings]
+    assert ("overflow", [culprit]) in [(each.reason, each.tensors) for each in result.findings]
 
 
 def test_the_worst_input_set_counts_and_the_list_is_valid_python(save):
@@ -150,14 +152,16 @@ def test_the_written_model_is_valid_and_as_close_as_claimed(tmp_path, name, to):
 
 def test_what_was_not_examined_is_unchecked(save, tmp_path):
     fields = report("precision", save(zoo.looping()), "-o", tmp_path / "mixed.onnx")
-    assert fields["verdict"] == "unchecked"
+    assert (fields["verdict"], fields["unchecked_reasons"]) == ("unchecked", ["nodes_not_examined"])
+    assert "bodies_not_examined" in fields["remark_reasons"]
     assert fields["coverage"]["compared"] < fields["coverage"]["total"]
     g = Graph()
     half = g.Cast(g.input("x", [8, 16]), to=TensorProto.FLOAT16)
     hidden = g.model(g.Cast(g.Sqrt(g.Mul(half, half)), to=TensorProto.FLOAT))
-    assert onnxray.precision(hidden, inputs={"x": 300 * X["x"]}).verdict == "unchecked"
+    fields = onnxray.precision(hidden, inputs={"x": 300 * X["x"]}).to_dict()
+    assert (fields["verdict"], fields["remark_reasons"]) == ("unchecked", ["already_narrow"])
     nothing, _ = chain(lambda g, x: (g.Log(g.Neg(g.Exp(x))),) * 2)
-    assert "no finite number" in str(onnxray.precision(nothing, inputs=X))
+    assert onnxray.precision(nothing, inputs=X).unchecked_reasons == ["no_finite_output"]
 
 
 def test_both_branches_of_a_merged_decoder_are_repaired(save, tmp_path):
@@ -166,7 +170,7 @@ def test_both_branches_of_a_merged_decoder_are_repaired(save, tmp_path):
     fields = report("precision", save(model), *sets, "-o", mixed)
     [finding] = faults_of(fields)
     cached = helper.get_node_attr_value(model.graph.node[0], "then_branch")
-    assert finding["kind"] == "overflow"
+    assert finding["reason"] == "overflow"
     assert finding["nodes"] == [node.name for node in cached.node[4:6]]
     assert fields["coverage"]["compared"] == fields["coverage"]["total"] == 11
     written = onnx.load(mixed)
@@ -182,7 +186,7 @@ def test_a_branch_that_no_input_takes_is_unchecked(save, tmp_path):
     path, mixed = save(model := merged_decoder(overflow)), tmp_path / "mixed.onnx"
     fields = report("precision", path, "-i", save(FIRST_STEP), "-o", mixed)
     assert fields["verdict"] == "unchecked"
-    assert "'use_cache_branch' true" in fields["remarks"][0]
+    assert "'use_cache_branch' true" in remark_of(fields, "branch_not_taken")
     assert error_in_numpy(model, onnx.load(mixed), NEXT_STEP) < 1e-5
     assert (
         onnxray.precision(merged_decoder(harmless), inputs=[FIRST_STEP, NEXT_STEP]).verdict == "ok"
@@ -193,7 +197,7 @@ def test_a_model_that_differs_from_itself_is_unchecked(save, custom_ops):
     model, _ = chain(lambda g, x: (g.Noise(x, domain="test"),) * 2)
     fields = report("precision", save(model), "--custom-ops", custom_ops)
     assert (fields["verdict"], fields["findings"]) == ("unchecked", [])
-    assert "does not repeat itself" in fields["summary"]
+    assert fields["unchecked_reasons"] == ["random_model"]
 
 
 def test_weights_that_are_listed_as_inputs(tmp_path):
@@ -269,8 +273,9 @@ def test_a_copy_that_differs_beyond_quantization_is_not_called_repaired(save, tm
     _static("QDQ", **PRODUCTS)(save(model), tmp_path / "int8.onnx")
     fields = onnxray.precision(original, tmp_path / "int8.onnx", inputs=X).to_dict()
     assert fields["verdict"] == "fault"
-    assert "beyond the allowed" in fields["summary"]
-    assert "even with every layer in float" in fields["remarks"][0]
+    assert fields["repaired_error"] > fields["max_error"]
+    assert "beyond" in fields["summary"]
+    assert fields["remark_reasons"] == ["differs_in_float"]
 
 
 def test_quantized_nodes_in_a_branch_are_not_called_ok(save, tmp_path):
@@ -282,7 +287,7 @@ def test_quantized_nodes_in_a_branch_are_not_called_ok(save, tmp_path):
     model.graph.output.append(helper.make_tensor_value_info("more", 1, None))
     quantization.quantize_dynamic(save(model), copy, **inside)
     result = onnxray.precision(model, copy, inputs=FIRST_STEP, max_error=0.5)
-    assert result.verdict == "unchecked"
+    assert (result.verdict, result.unchecked_reasons) == ("unchecked", ["nodes_not_examined"])
 
 
 def test_refusals(save):

@@ -169,6 +169,7 @@ def test_a_model_that_fails_is_not_timed(save):
     path = save(g.model(g.Gather(g.input("x", [4]), np.int64([9]))))
     fields = report("profile", path)
     assert (fields["verdict"], fields["rows"]) == ("unchecked", [])
+    assert fields["unchecked_reasons"] == ["does_not_run"]
     assert "(Gather)" in fields["summary"]
 
 

@@ -191,8 +191,9 @@ def test_a_weight_is_compared_element_by_element(files):
     values[3, 4] *= 1.01
     weight.CopyFrom(onnx.numpy_helper.from_array(values, weight.name))
     [fault] = onnxray.sbs(files / "net.pt2", rewrites.scramble(model)[0]).findings
-    assert "differs in 1 of 192 elements: [3,4]" in fault.message
-    assert fault.module == "second"
+    assert (fault.reason, fault.module) == ("weight_differs", "second")
+    assert " 1 of 192 " in fault.message
+    assert "[3,4]" in fault.message
 
 
 def test_bfloat16():

@@ -124,7 +124,7 @@ def test_a_failing_node_is_named_with_its_inputs(tmp_path, save):
     [fault] = faults_of(
         report("run", save(model), "-i", save({"x": np.ones(20, "f")}), "-o", tmp_path / "out.npz")
     )
-    assert fault["nodes"] == [model.graph.node[1].name]
+    assert (fault["reason"], fault["nodes"]) == ("node_fails", [model.graph.node[1].name])
     assert "float32[20] from 1 to 1" in fault["message"]
     assert "int64[2] = [3, 5]" in fault["message"]
     assert ".h:" not in fault["message"]
@@ -144,7 +144,7 @@ def test_custom_operators_run_and_a_crash_names_its_node(save, custom_ops):
     good, crashing = save(_with_custom("Twice")), save(_with_custom("Abort"))
     for command in (["run", crashing], ["sbs", good, crashing]):
         [fault] = faults_of(report(*command, "--custom-ops", custom_ops))
-        assert (fault["kind"], fault["nodes"]) == ("crash", ["node_abort_2"])
+        assert (fault["reason"], fault["nodes"]) == ("node_crashes", ["node_abort_2"])
     assert report("sbs", good, good)["verdict"] == "unchecked"
 
 

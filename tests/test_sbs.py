@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import numpy as np
 import onnx
@@ -15,7 +16,7 @@ import planted_faults
 import rewrites
 import zoo
 from builder import Graph, clone
-from command import call, faults_of, report
+from command import call, faults_of, remark_of, report
 
 
 @pytest.mark.parametrize("name", zoo.MODELS)
@@ -79,7 +80,9 @@ def test_the_finding_says_what_differs_and_where_in_python():
         key="pkg.torch.onnx.name_scopes", value="['', 'stem', 'stem.conv', 'conv2d']"
     )
     fault = only_fault(model, rewrites.scramble(edit(model, "Conv", 1, poke)[0])[0])
-    assert "differs in 1 of 216 elements: [0,0,1,2] is" in fault.message
+    assert fault.reason == "weight_differs"
+    assert " 1 of 216 " in fault.message
+    assert "[0,0,1,2]" in fault.message
     assert (fault.module, fault.source) == ("stem.conv", "net.py:7")
 
 
@@ -101,8 +104,8 @@ def test_a_shared_constant_is_one_finding_even_if_the_inputs_hide_it():
         return g.model(g.Add(g.Exp(g.Add(g.Exp(g.input("x", [9])), shared)), shared))
 
     fault = only_fault(build(1e-12), build(1.001e-12))
-    assert len(fault.nodes) == 2
-    assert "is 1.001e-12, the reference has 1e-12" in fault.message
+    assert (fault.reason, len(fault.nodes)) == ("weight_differs", 2)
+    assert re.search(r"1\.001e-12\D+1e-12", fault.message)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +145,7 @@ def test_quantized_layers_are_ranked_by_the_error_that_each_adds():
 
     model, node = edit(model, "MatMul", 1, with_outlier, nth=1)
     notes = onnxray.sbs(model, rewrites.dynamic_int8(model)).findings
-    assert [note.kind for note in notes] == ["quantization"] * 3
+    assert [note.reason for note in notes] == ["quantization"] * 3
     assert notes[0].tensors[0] == node.output[0]
 
 
@@ -151,7 +154,7 @@ def test_float16_overflow_is_one_fault_at_its_origin():
     x = g.Mul(g.input("x", [4, 16]), 300.0)
     model = g.model(g.Div(x, g.Sqrt(g.ReduceMean(g.Mul(x, x), [-1]))))
     fault = only_fault(model, rewrites.half(model))
-    assert (fault.kind, fault.nodes[0]) == ("overflow", model.graph.node[1].name)
+    assert (fault.reason, fault.nodes[0]) == ("overflow", model.graph.node[1].name)
     assert onnxray.sbs(rewrites.half(model), rewrites.half(model)).findings == []
 
 
@@ -161,6 +164,54 @@ def _pair(reference, candidate, shape=(4, 16)):
         g.model(build(g, g.input("x", shape)))
         for g, build in zip(graphs, (reference, candidate), strict=True)
     ]
+
+
+def _quantized(g, x, scale, scale_back):
+    return g.DequantizeLinear(g.QuantizeLinear(x, scale, np.int8(0)), scale_back, np.int8(0))
+
+
+STEPS = np.random.default_rng(0).integers(-100, 100, (16, 16), np.int8)
+
+FAULT_BY_REASON = {
+    "value_differs": (lambda g, x: g.Tanh(x), lambda g, x: g.Erf(x)),
+    "wire_differs": (lambda g, x: g.Sub(g.Tanh(x), x), lambda g, x: g.Sub(x, g.Tanh(x))),
+    "shape_differs": (lambda g, x: g.Reshape(x, [8, 8]), lambda g, x: g.Reshape(x, [2, 32])),
+    "one_sided_nan": (lambda g, x: g.Abs(x), lambda g, x: g.Sqrt(x)),
+    "node_fails": (lambda g, x: g.Reshape(x, [64]), lambda g, x: g.Reshape(x, [7])),
+    "output_type": (
+        lambda g, x: g.Floor(x),
+        lambda g, x: (g.Cast(g.Floor(x), to=TensorProto.INT64), TensorProto.INT64),
+    ),
+    "wrong_scale": (lambda g, x: g.Tanh(x), lambda g, x: g.Tanh(_quantized(g, x, 0.03, 0.045))),
+    "quantization_excess": (
+        lambda g, x: g.Tanh(x),
+        lambda g, x: g.Tanh(_quantized(g, x, 2.0, 2.0)),
+    ),
+    "weight_off_step": (
+        lambda g, x: g.MatMul(x, STEPS * 0.01),
+        lambda g, x: g.MatMul(x, g.DequantizeLinear(STEPS, 0.01, np.int8(9))),
+    ),
+}
+
+
+@pytest.mark.parametrize("reason", FAULT_BY_REASON)
+def test_a_fault_has_the_code_of_its_cause(save, reason):
+    [fault] = faults_of(report("sbs", *map(save, _pair(*FAULT_BY_REASON[reason]))))
+    assert fault["reason"] == reason
+
+
+LOSS_IN_FLOAT16 = {
+    "rounding": lambda g, x: g.Softmax(g.Mul(x, 9.0)),
+    "type_too_narrow": lambda g, x: g.Sub(g.Add(x, 3000.0), 3000.0),
+    "near_ties": lambda g, x: (g.Greater(g.Add(g.Mul(x, 1e-3), 1.0), 1.0), TensorProto.BOOL),
+}
+
+
+@pytest.mark.parametrize("reason", LOSS_IN_FLOAT16)
+def test_the_largest_loss_in_float16_has_the_code_of_its_cause(save, reason):
+    g = Graph()
+    model = g.model(LOSS_IN_FLOAT16[reason](g, g.input("x", [4, 16])))
+    assert report("sbs", save(model), save(rewrites.half(model)))["findings"][0]["reason"] == reason
 
 
 SAME_BY_OTHER_MEANS = {
@@ -230,7 +281,7 @@ def test_an_error_beside_larger_values_is_not_taken_for_rounding(save, op_type):
     inputs = oracle.inputs_for(models[0])
     assert _gap(models, inputs) > 0.05
     [fault] = faults_of(report("sbs", *map(save, models), "-i", save(inputs)))
-    assert fault["op_type"] == op_type
+    assert (fault["reason"], fault["op_type"]) == ("hidden_error", op_type)
 
 
 def test_a_single_error_beside_larger_values_is_found():
@@ -261,16 +312,17 @@ def test_rounding_that_the_model_amplifies_is_no_fault(save, steps, verdict):
     assert _gap(models, inputs) > 1e-3
     fields = report("sbs", *map(save, models), "-i", save(inputs))
     assert fields["verdict"] == verdict
-    assert "amplifies rounding" in fields["findings"][0]["message"]
+    assert fields["findings"][0]["reason"] == "amplified"
+    assert fields["unchecked_reasons"] == ["outputs_drift"] * (verdict == "unchecked")
 
 
 def test_a_narrow_integer_type_is_one_fault():
     def through(dtype):
         return lambda g, x: g.Cast(g.Cast(g.Mul(x, 200.0), to=dtype), to=TensorProto.FLOAT)
 
-    assert (
-        "'to'" in only_fault(*_pair(through(TensorProto.INT64), through(TensorProto.INT8))).message
-    )
+    fault = only_fault(*_pair(through(TensorProto.INT64), through(TensorProto.INT8)))
+    assert fault.reason == "attribute_differs"
+    assert "'to'" in fault.message
 
 
 def test_swapped_weights_are_not_blamed_on_the_quantizer_that_they_share():
@@ -308,7 +360,9 @@ def test_a_fault_in_a_late_iteration_or_an_untaken_branch_is_found():
     assert (
         only_fault(build("Greater", 2.0), build("GreaterOrEqual", 2.0)).op_type == "GreaterOrEqual"
     )
-    assert "other branch" in only_fault(build("Greater", 2.0), build("Greater", 3.0)).message
+    fault = only_fault(build("Greater", 2.0), build("Greater", 3.0))
+    assert (fault.reason, fault.op_type) == ("weight_differs", "Mul")
+    assert "other branch" in fault.message
 
 
 def test_a_difference_in_one_row_of_thousands_is_not_taken_as_harmless():
@@ -326,33 +380,39 @@ def test_a_difference_in_one_row_of_thousands_is_not_taken_as_harmless():
 
 def test_what_cannot_be_compared_is_unchecked(save):
     nans = save(_pair(lambda g, x: g.Sqrt(g.Sub(g.Neg(g.Abs(x)), 1.0)), lambda g, x: g.Neg(x))[0])
-    assert report("sbs", nans, nans)["verdict"] == "unchecked"
+    unchecked = "unchecked", ["outputs_not_compared"]
+    fields = report("sbs", nans, nans)
+    assert (fields["verdict"], fields["unchecked_reasons"]) == unchecked
     broken, sound = _pair(lambda g, x: g.Relu(g.Reshape(x, [7])), lambda g, x: g.Relu(x))
     fields = report("sbs", save(broken), save(sound))
-    assert fields["verdict"] == "unchecked"
-    assert "node_reshape" in fields["remarks"][0]
+    assert (fields["verdict"], fields["unchecked_reasons"]) == unchecked
+    assert "node_reshape" in remark_of(fields, "reference_fails")
 
 
 def test_outputs_that_are_missing_swapped_or_wrongly_declared_are_faults():
     model = zoo.decoder(layers=1)
     fewer, swapped, stale = clone(model), clone(model), clone(model)
     fewer.graph.output.pop()
-    assert only_fault(model, fewer).kind == "interface"
+    assert only_fault(model, fewer).reason == "output_missing"
+    fields = onnxray.sbs(fewer, model).to_dict()
+    assert (fields["verdict"], fields["remark_reasons"]) == ("ok", ["extra_output"])
     key, value = (each.name for each in model.graph.output[1:])
     for node in swapped.graph.node:
         for names in (node.input, node.output):
             names[:] = [{key: value, value: key}.get(name, name) for name in names]
-    assert sorted(each.tensors[0] for each in onnxray.sbs(model, swapped).findings) == sorted(
-        [key, value]
-    )
+    found = [(each.reason, each.tensors[0]) for each in onnxray.sbs(model, swapped).findings]
+    assert sorted(found) == [("output_misnamed", name) for name in sorted([key, value])]
     stale.graph.value_info.append(helper.make_tensor_value_info("cos_5", TensorProto.FLOAT16, None))
-    assert only_fault(model, stale).tensors == ["cos_5"]
+    fault = only_fault(model, stale)
+    assert (fault.reason, fault.tensors) == ("file_refused", ["cos_5"])
+    fields = onnxray.sbs(stale, stale).to_dict()
+    assert (fields["verdict"], fields["remark_reasons"]) == ("ok", ["refused_as_a_whole"])
 
 
 def test_a_fixed_tolerance_overrides_the_judgement():
     model, other = _pair(lambda g, x: g.Mul(x, 1.0), lambda g, x: g.Mul(x, 1.001))
     assert onnxray.sbs(model, other, rtol=2e-3).verdict == "ok"
-    assert onnxray.sbs(model, other, rtol=5e-4).verdict == "fault"
+    assert only_fault(model, other, rtol=5e-4).reason == "beyond_tolerance"
     assert onnxray.sbs(model, rewrites.half(model), atol=1e-6).verdict == "fault"
 
 

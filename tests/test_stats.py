@@ -108,13 +108,13 @@ def test_odd_weights_are_pointed_out(save):
         tiny=weight * 1e-10,
     )
     findings = report("stats", save(model))["findings"]
-    assert {(each["tensors"][0], each["kind"], each["severity"]) for each in findings} == {
-        ("broken", "non-finite", "fault"),
-        ("mask", "non-finite", "note"),
-        ("copy", "duplicate", "note"),
-        ("zero", "zero", "note"),
-        ("huge", "float16", "note"),
-        ("tiny", "float16", "note"),
+    assert {(each["tensors"][0], each["reason"], each["severity"]) for each in findings} == {
+        ("broken", "non_finite_elements", "fault"),
+        ("mask", "non_finite_elements", "note"),
+        ("copy", "duplicate_weight", "note"),
+        ("zero", "all_zero", "note"),
+        ("huge", "outside_float16", "note"),
+        ("tiny", "outside_float16", "note"),
     }
 
 

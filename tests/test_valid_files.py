@@ -173,12 +173,14 @@ def _unsort(model):
     model.graph.node.reverse()
 
 
-@pytest.mark.parametrize(("harm", "kind"), [(_rename_output, "interface"), (_unsort, "file")])
-def test_a_result_that_cannot_be_repaired_is_a_fault(monkeypatch, save, harm, kind):
+@pytest.mark.parametrize(
+    ("harm", "reason"), [(_rename_output, "interface_changed"), (_unsort, "invalid_file")]
+)
+def test_a_result_that_cannot_be_repaired_is_a_fault(monkeypatch, save, harm, reason):
     monkeypatch.setitem(ALGORITHMS, "ir", lambda model, processor: harm(model) or model)
     before = (path := save(with_contrib())).read_bytes()
     found = onnxray.optimize("ir", path, path)
-    assert (found.verdict, found.findings[0].kind) == ("fault", kind)
+    assert (found.verdict, found.findings[0].reason) == ("fault", reason)
     assert found.findings[0].message in str(found)
     assert path.read_bytes() == before
 
@@ -199,7 +201,7 @@ def test_partition_keeps_a_layer_whole_unless_an_operator_s_type_is_unknown(save
     model, path = with_contrib(), tmp_path / "out.onnx"
     assert [row["nodes"] for row in report("partition", save(model), path)["rows"]] == [2, 2]
     model.graph.node[1].op_type = "Mystery"
-    assert "stay outside" in str(report("partition", save(model), path)["remarks"])
+    assert report("partition", save(model), path)["remark_reasons"] == ["custom_operators_outside"]
     onnx.checker.check_model(path, full_check=True)
 
 
@@ -249,6 +251,7 @@ def test_extract_runs_the_model_for_a_rank_that_it_cannot_infer(save, tmp_path):
     model.graph.initializer.append(numpy_helper.from_array(X, "m"))
     fields = report("extract", save(model), "--from", "g", "--to", "t", "-o", path)
     assert fields["inputs"] == [{"name": "g", "type": "float32[?,?]"}]
+    assert fields["remark_reasons"] == ["types_observed"]
     onnx.checker.check_model(path, full_check=True)
 
 
@@ -382,7 +385,7 @@ def changed(statement):
 
 
 def rejections(found):
-    return [each for each in found.findings if "onnx.checker" in each.message]
+    return [each for each in found.findings if each.reason == "invalid_file"]
 
 
 @pytest.mark.parametrize("statement", FAULTS)
@@ -391,7 +394,8 @@ def test_check_faults_a_file_that_the_checker_rejects(statement):
     assert not passes(model)
     found = onnxray.check(model)
     first = found.findings[0]
-    assert (first.severity, first.kind, found.stages["file"]) == ("fault", "file", "failed")
+    assert (first.severity, found.stages["file"]) == ("fault", "failed")
+    assert first.reason in ("invalid_file", "unreadable_graph")
     assert FAULTS[statement] is None or first.nodes[:1] == [FAULTS[statement]]
 
 
@@ -401,7 +405,7 @@ def test_check_notes_what_the_runtime_is_made_to_take(statement):
     assert not passes(model)
     found = onnxray.check(model)
     assert found, str(found)
-    assert [(each.severity, each.kind) for each in rejections(found)] == [("note", "file")]
+    assert [each.severity for each in rejections(found)] == ["note"]
 
 
 @pytest.mark.parametrize("statement", ["pass", *HARMLESS])
@@ -416,7 +420,8 @@ def test_the_other_stages_run_on_an_invalid_file(save):
     del model.graph.input[0]
     fields = report("check", save(model))
     [fault] = faults_of(fields)
-    assert "'w' is not among the inputs" in fault["message"]
+    assert fault["reason"] == "invalid_file"
+    assert "'w'" in fault["message"]
     assert [stage["status"] for stage in fields["stages"]] == ["failed"] + ["passed"] * 4
 
 

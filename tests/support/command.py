@@ -54,6 +54,13 @@ def faults_of(fields):
     return [finding for finding in fields["findings"] if finding["severity"] == "fault"]
 
 
+def remark_of(fields, reason):
+    """The text of the one remark with this code."""
+    remarks = zip(fields["remark_reasons"], fields["remarks"], strict=True)
+    [text] = [text for code, text in remarks if code == reason]
+    return text
+
+
 def wait_for(condition):
     deadline = time.monotonic() + 60
     while not (found := condition()):
