@@ -214,6 +214,58 @@ def test_the_largest_loss_in_float16_has_the_code_of_its_cause(save, reason):
     assert report("sbs", save(model), save(rewrites.half(model)))["findings"][0]["reason"] == reason
 
 
+def test_rounding_that_adds_up_in_a_loop_is_a_note(save):
+    def summed(g, x, dtype=TensorProto.FLOAT):
+        body = Graph(outer=g)
+        body.input("i", [], TensorProto.INT64)
+        going = body.Identity(body.input("go", [], TensorProto.BOOL))
+        total = body.Add(body.input("total", [4], dtype), x)
+        return g.Loop(3000, np.True_, x, body=body.graph((going, TensorProto.BOOL), (total, dtype)))
+
+    def in_float16(g, x):
+        total = summed(g, g.Cast(x, to=TensorProto.FLOAT16), TensorProto.FLOAT16)
+        return g.Cast(total, to=TensorProto.FLOAT)
+
+    fields = report("sbs", *map(save, _pair(summed, in_float16, [4])))
+    assert (fields["verdict"], fields["findings"][0]["reason"]) == ("ok", "loop_rounding")
+
+
+def test_integers_that_rounding_moves_by_a_step_are_a_note(save):
+    def quantized(g, x):
+        return g.QuantizeLinear(x, 0.03, np.int8(0)), TensorProto.INT8
+
+    def rounded_first(g, x):
+        return quantized(g, g.Cast(g.Cast(x, to=TensorProto.FLOAT16), to=TensorProto.FLOAT))
+
+    fields = report("sbs", *map(save, _pair(quantized, rounded_first, (64, 64))))
+    assert (fields["verdict"], fields["findings"][0]["reason"]) == ("ok", "quantization_step")
+
+
+def test_bfloat16_runs_in_float32_and_says_so(save):
+    g = Graph()
+    narrow = g.Tanh(g.Cast(g.input("x", [4]), to=TensorProto.BFLOAT16))
+    path = save(g.model(g.Cast(narrow, to=TensorProto.FLOAT)))
+    fields = report("sbs", path, path)
+    assert fields["verdict"] == "ok"
+    assert "widened" in fields["remark_reasons"]
+
+
+def test_an_output_that_is_a_weight_differs_without_a_node():
+    def constant(values):
+        return lambda g, x: g.constant(values)
+
+    fault = only_fault(*_pair(constant([1.0, 2.0]), constant([1.0, 3.0])))
+    assert (fault.reason, fault.nodes) == ("output_differs", [])
+
+
+def test_a_missing_output_has_no_reproducer(tmp_path, save):
+    fewer = clone(model := zoo.decoder(layers=1))
+    fewer.graph.output.pop()
+    fields = report("sbs", save(model), save(fewer), "--repro", tmp_path / "faults")
+    assert [fault["repro"] for fault in faults_of(fields)] == [None]
+    assert fields["remark_reasons"] == ["no_reproducer"]
+
+
 SAME_BY_OTHER_MEANS = {
     "shape with -1": (lambda g, x: g.Reshape(x, [8, 8]), lambda g, x: g.Reshape(x, [-1, 8])),
     "reciprocal": (lambda g, x: g.Div(x, 3.0), lambda g, x: g.Mul(1 / 3, x)),
