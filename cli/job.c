@@ -91,10 +91,10 @@ static oxr_status print_report(const oxr_command_line *line, cli_job *job) {
   return oxr_report_render(job->report, flags, cli_write, stdout, &job->error);
 }
 
-/* A message without a colon names no file: the library cannot always word a lack of memory. */
+/* Out of memory, the library may not know which file it was working on. */
 static int report_failure(const oxr_command_line *line, oxr_status status, const char *message) {
   const char *file = line->operand_count ? line->operands[0] : oxr_flag_value(line, "input");
-  return status == OXR_NO_MEMORY && file && !strchr(message, ':')
+  return status == OXR_NO_MEMORY && file && !strstr(message, file)
              ? cli_fail("%s: %s", file, message)
              : cli_fail("%s", message);
 }

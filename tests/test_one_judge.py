@@ -61,3 +61,10 @@ def test_neither_blames_a_result_that_nothing_reads():
     assert _wrong_nodes(model) == (set(), set())
     rows = onnxray.check(model).rows
     assert {row["tensor"]: row["status"] for row in rows} == {"y": "ok", "mask": "unused"}
+
+
+def test_outputs_that_differ_after_an_undefined_result_are_unchecked():
+    g = Graph()
+    model = g.model(g.Cast(g.Cast(g.input("x", [2]), to=6), to=1))
+    report = onnxray.sbs(model, model, {"x": np.array([1, 1e20], "f")}, reference_runtime="ref")
+    assert (report.verdict, report.unchecked_reasons) == ("unchecked", ["undefined_result"])

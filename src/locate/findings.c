@@ -212,15 +212,15 @@ static oxr_status check_output(oxr_scope *scope, int value, int expected_value) 
   oxr_output_ruling ruling = oxr_judge_output(&evidence);
   bool is_fault = ruling.grade >= OXR_OUTPUT_SUSPECT, has_notes = false;
   OXR_EACH (finding, scope->findings) has_notes |= !finding->is_fault;
-  if (ruling.grade == OXR_OUTPUT_AGREES || ruling.reason == OXR_WHY_NO_FINITE_OUTPUT ||
-      (!is_fault && has_notes))
-    return OXR_OK;
-  if (ruling.reason == OXR_WHY_OUTPUT_DIFFERS && scope->locator->has_undefined_result) {
+  if (ruling.grade == OXR_OUTPUT_AGREES || ruling.reason == OXR_WHY_NO_FINITE_OUTPUT) return OXR_OK;
+  if ((ruling.reason == OXR_WHY_OUTPUT_DIFFERS || ruling.reason == OXR_WHY_OUTPUTS_DRIFT) &&
+      scope->locator->has_undefined_result) {
     OXR_TRY(oxr_leave_unchecked(scope->locator->report, OXR_WHY_UNDEFINED_RESULT));
     return oxr_add_remark(scope->locator->report, OXR_WHY_UNDEFINED_RESULT,
                           "the outputs differ after a node whose result ONNX leaves open, as for a "
                           "NaN or a number that does not fit a Cast; --all shows it as unchecked");
   }
+  if (!is_fault && has_notes) return OXR_OK;
   bool misnamed = !evidence.nodes_agree && link->partner >= 0 && link->partner != expected_value;
   oxr_draft_finding finding =
       oxr_new_finding(!is_fault                                          ? OXR_WHY_AMPLIFIED

@@ -110,7 +110,8 @@ oxr_status oxr_give_verdict(oxr_scope *scope) {
   } else {
     if (outputs.unchecked || !scope->outputs.count)
       OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_OUTPUTS_NOT_COMPARED));
-    if (drifts_apart(scope, outputs.worst))
+    if (drifts_apart(scope, outputs.worst) &&
+        !oxr_is_unchecked_for(report, OXR_WHY_UNDEFINED_RESULT))
       OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_OUTPUTS_DRIFT));
     OXR_NEED(report->summary = summarize(scope, outputs));
   }

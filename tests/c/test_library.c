@@ -79,8 +79,7 @@ TEST(sbs_names_the_node_and_the_report_outlives_the_models) {
   oxr_arena_free(&arena);
   assert_int_equal(oxr_report_verdict(report), OXR_VERDICT_FAULT);
   assert_string_equal(oxr_report_finding(report, 0)->nodes[0], "scale");
-  assert_string_equal(oxr_report_finding(report, 0)->message,
-                      "input 1 is 3.003, the reference has 3");
+  assert_string_equal(oxr_report_finding(report, 0)->reason, "weight_differs");
   assert_null(oxr_report_finding(report, 1));
   oxr_report_free(report);
 }

@@ -17,7 +17,7 @@ enum { MOST_NODES_NAMED = 256 };
 static int by_importance(const void *left, const void *right) {
   const oxr_edit *a = left, *b = right;
   if (a->is_note != b->is_note) return a->is_note - b->is_note;
-  return a->vertex != b->vertex ? a->vertex - b->vertex : strcmp(a->message, b->message);
+  return a->vertex != b->vertex ? a->vertex - b->vertex : a->order - b->order;
 }
 
 static oxr_status add_finding(oxr_differ *self, oxr_edit *edit) {

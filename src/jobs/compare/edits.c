@@ -31,6 +31,7 @@ oxr_status oxr_record_edit(oxr_differ *self, oxr_edit edit, oxr_cause cause, con
     OXR_NEED(edit.gist = oxr_format(arena, "%s", self->gist.data));
     edit.message = oxr_keep_text(self->task->report, &self->message);
     OXR_TRY(oxr_map_put(arena, &self->by_cause, key, position = (int)self->edits.count));
+    edit.order = position;
     OXR_PUSH(arena, self->edits, edit);
   }
   self->message.size = self->gist.size = 0;

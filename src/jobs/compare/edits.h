@@ -13,6 +13,7 @@ typedef struct oxr_edit {
   const char *gist; /* the message without names; repeated edits have the same one */
   bool is_note;
   int vertex; /* the first of the candidate's that it concerns, or -1 */
+  int order;  /* in which it was recorded */
   oxr_node_list nodes;
   const char *tensor; /* a weight, an input or an output to name beside the nodes; may be NULL */
 } oxr_edit;
