@@ -68,3 +68,4 @@ int binding_add_replay(PyObject *module);
 int binding_add_evaluator(PyObject *module);
 int binding_add_jobs(PyObject *module);
 int binding_add_machine(PyObject *module);
+int binding_add_commands(PyObject *module);

@@ -72,28 +72,6 @@ void oxr_text_character(oxr_text *text, uint32_t point) {
   oxr_text_bytes(text, bytes, length);
 }
 
-static uint32_t utf16_unit(const uint8_t *bytes, bool big_endian) {
-  return big_endian ? (uint32_t)bytes[0] << 8 | bytes[1] : (uint32_t)bytes[1] << 8 | bytes[0];
-}
-
-bool oxr_text_utf16(oxr_text *text, oxr_span bytes) {
-  enum { HIGH_SURROGATE = 0xd800, LOW_SURROGATE = 0xdc00, SURROGATE_MASK = 0xfc00 };
-  if (bytes.size < 2 || bytes.size % 2) return false;
-  bool big_endian = bytes.data[0] == 0xfe;
-  for (size_t at = 2; at < bytes.size; at += 2) {
-    uint32_t point = utf16_unit(bytes.data + at, big_endian);
-    if ((point & SURROGATE_MASK) == LOW_SURROGATE) return false;
-    if ((point & SURROGATE_MASK) == HIGH_SURROGATE) {
-      at += 2;
-      uint32_t low = at < bytes.size ? utf16_unit(bytes.data + at, big_endian) : 0;
-      if ((low & SURROGATE_MASK) != LOW_SURROGATE) return false;
-      point = 0x10000 + ((point - HIGH_SURROGATE) << 10) + (low - LOW_SURROGATE);
-    }
-    oxr_text_character(text, point);
-  }
-  return true;
-}
-
 size_t oxr_decode_character(const char *data, size_t size, uint32_t *point) {
   static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
   uint8_t lead = (uint8_t)data[0];

@@ -1,10 +1,11 @@
 #include "engine/registry.h"
 
-/* The first is the default. */
+#define ROW(name, open) {name, open},
+
 static const struct {
   const char *name;
-  oxr_engine_opener *open;
-} ENGINES[] = {{"onnxruntime", oxr_open_onnxruntime}, {"ref", oxr_open_evaluator}};
+  __typeof__(oxr_open_evaluator) *open;
+} ENGINES[] = {OXR_ENGINES(ROW, ROW)};
 
 oxr_status oxr_open_engine(oxr_arena *arena, const oxr_options *options, const char *name,
                            oxr_engine **engine, oxr_error *error) {
@@ -20,3 +21,7 @@ oxr_status oxr_open_engine(oxr_arena *arena, const oxr_options *options, const c
 }
 
 const char *oxr_engine_name(const char *name) { return name ? name : ENGINES[0].name; }
+
+const char *oxr_engine_at(size_t index) {
+  return index < OXR_COUNT(ENGINES) ? ENGINES[index].name : NULL;
+}

@@ -39,6 +39,7 @@ SAVED = {
     "title in a row": f'Runs by "date,,,,,\n,,,,,\n{CLEAN}'.encode(),
     "aligned": CLEAN.replace('83,"', '83,   "').encode(),
     "delimiters after a row": CLEAN.replace("1250,", "1250,,,").encode(),
+    "many delimiters after a row": CLEAN.replace("1250,", "1250" + "," * 20).encode(),
     "short row": CLEAN.replace("1250,", "1250").encode(),
     "last delimiter": CLEAN.replace("\n", ",\n").encode(),
     "spaces": CLEAN.replace(",c", ", c").replace("83,", "83 , ").encode(),

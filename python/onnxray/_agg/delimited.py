@@ -85,13 +85,23 @@ def split(sniffer: Sniffer, label: str, text: str, time: str) -> CsvLog:
     return CsvLog(candidates[number], number, "\n".join(lines[number:]))
 
 
+def _without_padding(line: str, header: Header) -> str:
+    """Drops the empty cells at the end of a row that the header does not have."""
+    filled = line.rstrip(header.delimiter)
+    missing = len(header.cells) - 1 - filled.count(header.delimiter)
+    return line[: len(filled) + max(missing, 0)]
+
+
 def staged_lines(log: CsvLog, log_number: int) -> Iterator[str]:
     """Numbers the lines. Leaves out the repeated header and byte-order mark of joined files."""
     delimiter, header = log.header.delimiter, log.header.line.replace('"', "")
+    padding = delimiter * (len(_SPARE) + 1)
     # DuckDB allows one space before an opening quotation mark, and an aligned table has more.
     body = re.sub(f'{re.escape(delimiter)}  +"(?!")', f'{delimiter}"', log.body)
     for number, line in enumerate(body.split("\n"), log.header_line + 1):
         line = line.removeprefix("\ufeff")
+        if line.endswith(padding) and '"' not in line:
+            line = _without_padding(line, log.header)
         if line.replace('"', "") != header:
             yield f"{log_number}{delimiter}{number}{delimiter}{line}\n"
     # DuckDB silently drops the rest of a file after a quotation mark that is never closed. The

@@ -1,7 +1,7 @@
 /* oxr_model_compare: matches two models, and turns the edits between them into findings. */
-#include "base/options.h"
 #include "base/parallel.h"
 #include "jobs/compare/edits.h"
+#include "jobs/compare/options.h"
 
 #include <onnxray/inspect.h>
 
@@ -17,7 +17,7 @@ enum { MOST_NODES_NAMED = 256 };
 static int by_importance(const void *left, const void *right) {
   const oxr_edit *a = left, *b = right;
   if (a->is_note != b->is_note) return a->is_note - b->is_note;
-  return a->vertex != b->vertex ? a->vertex - b->vertex : strcmp(a->message, b->message);
+  return a->vertex != b->vertex ? a->vertex - b->vertex : a->order - b->order;
 }
 
 static oxr_status add_finding(oxr_differ *self, oxr_edit *edit) {
@@ -106,7 +106,7 @@ static oxr_status add_remarks(oxr_differ *self) {
                            oxr_format(task->arena, "%zu weight%s could not be compared: %s",
                                       self->unread, oxr_plural(self->unread),
                                       self->why_unread.message)));
-  if (!task->options->weights)
+  if (!oxr_get_option(task->options, &oxr_compare_command, "weights").on)
     OXR_TRY(oxr_add_remark(task->report, OXR_WHY_WEIGHTS_NOT_COMPARED,
                            "the values of large and external weights were not compared"));
   if (unused[0] || unused[1])
@@ -179,7 +179,8 @@ static oxr_status compare(const oxr_task *task) {
   oxr_arena *arena = task->arena;
   oxr_differ self = {task, .message = {.arena = arena}, .gist = {.arena = arena}};
   OXR_TRY(draw_both(task, self.sides));
-  OXR_TRY(oxr_match_diagrams(arena, self.sides, task->options->weights));
+  bool weights = oxr_get_option(task->options, &oxr_compare_command, "weights").on;
+  OXR_TRY(oxr_match_diagrams(arena, self.sides, weights));
   size_t count = self.sides[1].vertices.count, both = count + self.sides[0].vertices.count;
   OXR_NEW(arena, self.marks, count);
   OXR_NEW(arena, self.equal_weight, self.sides[1].index.symbols.count);
@@ -198,7 +199,8 @@ static oxr_status compare(const oxr_task *task) {
   if (self.unread) OXR_TRY(oxr_leave_unchecked(task->report, OXR_WHY_WEIGHTS_MISSING));
   OXR_TRY(add_remarks(&self));
   summarize(&self);
-  return task->options->columns ? oxr_add_columns(&self) : OXR_OK;
+  bool columns = oxr_get_option(task->options, &oxr_compare_command, "columns").on;
+  return columns ? oxr_add_columns(&self) : OXR_OK;
 }
 
 oxr_status oxr_model_compare(const oxr_model *reference, const oxr_model *candidate,
