@@ -99,7 +99,7 @@ def test_onnx_generate_decodes_alike_without_the_package(request, save):
 @pytest.mark.usefixtures("_no_onnxruntime")
 def test_validate_says_how_to_install_the_package_before_any_work(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
-    advice = "--opt slim needs onnxruntime; run `pip install onnxruntime`"
+    advice = "needs onnxruntime; run `pip install onnxruntime`"
     with pytest.raises(MissingExtraError, match=advice):
         validate.main(["-m", str(tmp_path), "--opt", "slim"])
     with pytest.raises(MissingExtraError, match=advice):

@@ -92,6 +92,7 @@ OXR_RESULT oxr_finish_reading(oxr_status status, const char *path, oxr_error *er
 typedef struct oxr_save_settings {
   bool for_bug_report;   /* without metadata and doc strings, which hold the author's paths */
   bool uses_scratch;     /* the model's data file is temporary, so it may be moved and not copied */
+  bool with_data_file;   /* large tensors go to a file of external data, even if they fit inside */
   const char *data_name; /* out: of the file of external data, in `arena`; NULL if none */
 } oxr_save_settings;
 

@@ -188,7 +188,7 @@ static oxr_status save(saver *self, oxr_arena *arena, oxr_save_settings *setting
   if (settings->for_bug_report) OXR_TRY(oxr_strip_metadata(&self->arena, &self->proto));
   oxr_encoding encoding = {&self->arena, &oxr_initializer_schema, keep_inside, self};
   OXR_TRY(oxr_message_measure(&encoding, &oxr_model_schema, &self->proto));
-  self->move_large_tensors = encoding.size > LARGEST_FILE;
+  self->move_large_tensors = settings->with_data_file || encoding.size > LARGEST_FILE;
   self->fillers.count = 0;
   if (settings->uses_scratch) OXR_TRY(adopt_data(self));
   encoding.replace = place_tensor;

@@ -138,7 +138,11 @@ static oxr_status write_single(oxr_arena *arena, const oxr_reproducer *self, oxr
     OXR_TRY(oxr_tensor_set_add(expected, output->name, self->expected[i], error));
   }
   if (self->type) proto->graph->outputs.items[0].type = self->type;
-  OXR_TRY(save_model(arena, self->segment.program, proto, paths->files[MODEL], error));
+  const oxr_model *model = self->segment.program->flat->model;
+  oxr_save_settings settings = {.for_bug_report = true,
+                                .with_data_file =
+                                    self->symptom == OXR_REPLAY && model->data_files.count};
+  OXR_TRY(oxr_save_proto(arena, model, proto, paths->files[MODEL], &settings, error));
   if (self->symptom != OXR_DIFFERS_FROM_EXPECTED && self->symptom != OXR_REPLAY) return OXR_OK;
   return oxr_tensor_set_save(expected, paths->files[EXPECTED], error);
 }

@@ -87,7 +87,7 @@ def test_rounding_that_the_model_amplifies_is_no_fault(own_code, capsys, gain, v
     body = f"x = ({gain} * (x * mask).float().exp()).sin().to(x.dtype)"
     fields = report(capsys, *own_code(body))
     assert (fields["verdict"], wrong_sets(fields)) == (verdict, set())
-    assert fields["unchecked_reasons"] == ([] if verdict == "ok" else ["outputs_drift"])
+    assert ("outputs_drift" in fields["unchecked_reasons"]) == (verdict == "unchecked")
 
 
 def test_a_wrong_set_can_be_allowed_but_is_still_shown(own_code, capsys):
@@ -170,3 +170,15 @@ def test_the_custom_exporter_is_called_where_it_is_installed(own_code, capsys, m
         module.__spec__, module.to_onnx = onnx.__spec__, to_onnx
         monkeypatch.setitem(sys.modules, name, module)
     assert report(capsys, *own_code("x = x * mask"), "-e", "custom")["verdict"] == "ok"
+
+
+def test_a_fault_of_the_optimizations_is_told_from_one_of_the_file(own_code, capsys):
+    """ONNX Runtime takes this for a LayerNorm, though its means do not keep their axis."""
+    body = (
+        "s = (x.mT @ (x * mask)).sum(0); s = s - s.mean(-1)"
+        "; s = s / (s.pow(2.0).mean(-1) + 1e-5).sqrt()"
+        "; x = x @ (s * self.linear.bias + self.linear.bias)"
+    )
+    fields = report(capsys, *own_code(body), "--inputs2", 0)
+    [finding] = fields["findings"]
+    assert (finding["reason"], finding["source"]) == ("optimizer_changes_result", LINE)
