@@ -65,7 +65,7 @@ static oxr_dtype dtype_in_candidate(const oxr_scope *scope, int value, oxr_dtype
   for (int at = value; at >= 0;) {
     const oxr_link *link = &scope->links[at];
     const oxr_tensor_type *declared = oxr_declared_tensor(oxr_value_at(program, at)->declared);
-    oxr_dtype dtype = link->mended.known     ? link->mended.dtype
+    oxr_dtype dtype = link->repaired.known   ? link->repaired.dtype
                       : link->isolated.known ? link->isolated.dtype
                       : declared             ? (oxr_dtype)declared->dtype
                                              : OXR_UNDEFINED;
@@ -87,7 +87,7 @@ oxr_tensor *oxr_as_candidate(const oxr_scope *scope, int value, const oxr_tensor
   oxr_tensor *converted = quantized
                               ? transform(tensor, dtype, 0, 1 / link->scale.scale, link->scale.zero)
                               : oxr_tensor_convert(tensor, dtype);
-  const oxr_sketch *own = link->mended.known ? &link->mended : &link->isolated;
+  const oxr_sketch *own = link->repaired.known ? &link->repaired : &link->isolated;
   if (!converted || !link->reshaped || own->count != tensor->count) return converted;
   oxr_tensor *reshaped = oxr_tensor_reshape(converted, own->shape);
   oxr_tensor_release(converted);

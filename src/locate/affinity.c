@@ -63,8 +63,8 @@ int oxr_operands_agree(const oxr_scope *scope, int value, int partner) {
   }
   const oxr_value *own = oxr_value_at(scope->candidate.program, value);
   const oxr_sketch *theirs = &scope->sketches[partner];
-  bool low_precision = link->mended.dtype != theirs->dtype;
-  if (own->is_fixed && oxr_distance(scope, &link->mended, value, partner) <=
+  bool low_precision = link->repaired.dtype != theirs->dtype;
+  if (own->is_fixed && oxr_distance(scope, &link->repaired, value, partner) <=
                            (low_precision ? SAME_IN_LOW_PRECISION : OXR_NOISE))
     return 1;
   if (own->constant) return -1;
@@ -113,9 +113,9 @@ bool oxr_consumers_agree(const oxr_scope *scope, int value, int partner) {
 
 double oxr_best_distance(const oxr_scope *scope, int value, int partner) {
   const oxr_link *link = &scope->links[value];
-  double distance = oxr_distance(scope, &link->mended, value, partner);
+  double distance = oxr_distance(scope, &link->repaired, value, partner);
   /* A run in isolation also agrees with a wrong partner, if its inputs were wrongly paired. */
-  if (link->value_only || oxr_distance(scope, &link->mended, value, link->nearest) <= OXR_NOISE)
+  if (link->value_only || oxr_distance(scope, &link->repaired, value, link->nearest) <= OXR_NOISE)
     return distance;
   return fmin(distance, oxr_distance(scope, &link->isolated, value, partner));
 }
@@ -135,8 +135,8 @@ static void weigh_operands(const oxr_scope *scope, const oxr_step *own, const ox
     result->exact &= agreement > 0;
     if (oxr_value_at(scope->candidate.program, value)->is_fixed) {
       if (agreement > 0)
-        result->score += scope->links[value].mended.distinctive &&
-                                 scope->links[value].mended.count > OXR_TINY_TENSOR
+        result->score += scope->links[value].repaired.distinctive &&
+                                 scope->links[value].repaired.count > OXR_TINY_TENSOR
                              ? SAME_WEIGHT
                              : SAME_CONSTANT;
     } else {
@@ -180,7 +180,7 @@ static void weigh_nodes(const oxr_partner_index *index, int value, int partner,
 oxr_affinity oxr_affinity_of(const oxr_partner_index *index, int value, int partner) {
   const oxr_scope *scope = index->scope;
   const oxr_link *link = &scope->links[value];
-  const oxr_sketch *ours = link->mended.known ? &link->mended : &link->isolated,
+  const oxr_sketch *ours = link->repaired.known ? &link->repaired : &link->isolated,
                    *theirs = &scope->sketches[partner];
   const oxr_value *own = oxr_value_at(scope->candidate.program, value),
                   *other = oxr_value_at(scope->reference.program, partner);

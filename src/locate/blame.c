@@ -6,17 +6,17 @@
 
 /* Shape arithmetic, or a node whose other result is right: a region needs it, but it is seldom the
  * fault. */
-static bool is_helper(const oxr_scope *scope, const oxr_step *step) {
+static bool is_auxiliary(const oxr_scope *scope, const oxr_step *step) {
   OXR_EACH (output, step->outputs) {
     const oxr_link *link = *output < 0 ? NULL : &scope->links[*output];
     bool converts_indices = link && oxr_node_is(step->node, "Cast") &&
-                            oxr_is_integer(link->mended.dtype) &&
-                            oxr_is_integer(scope->links[step->inputs.items[0]].mended.dtype);
+                            oxr_is_integer(link->repaired.dtype) &&
+                            oxr_is_integer(scope->links[step->inputs.items[0]].repaired.dtype);
     if (converts_indices || (link && link->comparison && link->comparison->status == OXR_AGREES))
       return true;
   }
   OXR_EACH (output, step->outputs) {
-    const oxr_sketch *sketch = *output < 0 ? NULL : &scope->links[*output].mended;
+    const oxr_sketch *sketch = *output < 0 ? NULL : &scope->links[*output].repaired;
     if (sketch &&
         (!sketch->known || oxr_is_float(sketch->dtype) || sketch->count > OXR_TINY_TENSOR))
       return false;
@@ -29,9 +29,9 @@ static bool reads(const oxr_step *step, int value) {
 }
 
 /* The function call at which a node's attribute or operand was chosen, or NULL. */
-static const oxr_node *call_that_chose(const oxr_node *node, const char *attribute,
-                                       const char *operand) {
-  const oxr_node *chooser = NULL, *written = node->origin->written;
+static const oxr_node *supplying_call(const oxr_node *node, const char *attribute,
+                                      const char *operand) {
+  const oxr_node *supplier = NULL, *written = node->origin->written;
   for (const oxr_origin *around = node->origin->inside; around; around = around->inside) {
     if (!around->call) continue;
     const oxr_attribute *reference =
@@ -42,10 +42,10 @@ static const oxr_node *call_that_chose(const oxr_node *node, const char *attribu
     bool passed = attribute != NULL;
     OXR_EACH (input, around->call->inputs) passed |= operand && oxr_equal(*input, operand);
     if (!passed) break;
-    chooser = around->call;
+    supplier = around->call;
     written = around->written;
   }
-  return chooser;
+  return supplier;
 }
 
 /* Sets the nodes to blame, the last one first, and the cause. */
@@ -58,14 +58,14 @@ static oxr_status choose_nodes(const oxr_isolated_run *isolation,
   const oxr_ids *steps = &comparison->candidate.steps;
   bool other_argument =
       explanation->wire[1] &&
-      call_that_chose(oxr_producer(scope->reference.program, comparison->partner)->node, NULL,
-                      explanation->wire[1]);
+      supplying_call(oxr_producer(scope->reference.program, comparison->partner)->node, NULL,
+                     explanation->wire[1]);
   const char *operand = explanation->constants ? oxr_value_at(program, explanation->constant)->name
                         : other_argument       ? explanation->wire[0]
                                                : NULL;
   const oxr_node *call = explanation->aligned
-                             ? call_that_chose(oxr_producer(program, comparison->value)->node,
-                                               explanation->attribute, operand)
+                             ? supplying_call(oxr_producer(program, comparison->value)->node,
+                                              explanation->attribute, operand)
                              : NULL;
   if (call) OXR_PUSH(arena, finding->nodes, call);
   for (size_t i = steps->count; i-- > 0;) {
@@ -73,7 +73,7 @@ static oxr_status choose_nodes(const oxr_isolated_run *isolation,
     bool last = i == steps->count - 1;
     bool blamed = explanation->aligned     ? last
                   : explanation->constants ? reads(step, explanation->constant)
-                                           : last || !is_helper(scope, step);
+                                           : last || !is_auxiliary(scope, step);
     if (blamed) OXR_PUSH(arena, finding->nodes, step->node);
   }
   finding->cause = finding->nodes.items[0]->origin->written;

@@ -137,7 +137,7 @@ static oxr_status look_inside(oxr_assessment *self, bool *fault_inside) {
   OXR_EACH (finding, comparison->descent->findings) *fault_inside |= finding->is_fault;
   if (*fault_inside) {
     comparison->status = OXR_DIFFERS;
-    comparison->twin = comparison->self_evident = true;
+    comparison->one_to_one = comparison->self_evident = true;
   } else if (differs && self->evidence.got && comparison->descent->thorough &&
              isfinite(comparison->error) && self->ruling.reason != OXR_WHY_BEYOND_TOLERANCE) {
     overrule(&self->ruling, OXR_EXPECTED_LOSS, OXR_WHY_LOOP_ROUNDING);
@@ -168,8 +168,8 @@ oxr_status oxr_compare_node(const oxr_isolated_run *isolation, oxr_node_comparis
   const oxr_explanation *explanation = &self.explanation;
   if (!self.evidence.expected) return OXR_OK;
   OXR_TRY(oxr_explain(isolation, comparison, &self.explanation));
-  comparison->twin = explanation->aligned && !explanation->other_mask &&
-                     !(explanation->wires && comparison->reference.steps.count > 2);
+  comparison->one_to_one = explanation->aligned && !explanation->other_mask &&
+                           !(explanation->wires && comparison->reference.steps.count > 2);
   if (got) {
     OXR_TRY(rule(&self));
     OXR_TRY(discount_untrusted(&self));

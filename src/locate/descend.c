@@ -99,7 +99,8 @@ static void pin_inputs(const descent *self, oxr_scope *inner) {
 static bool is_evident(const oxr_scope *inner, const oxr_draft_finding *finding) {
   const oxr_node_comparison *comparison =
       finding->values.count ? inner->links[finding->values.items[0]].comparison : NULL;
-  return finding->is_fault && comparison && comparison->status == OXR_DIFFERS && comparison->twin;
+  return finding->is_fault && comparison && comparison->status == OXR_DIFFERS &&
+         comparison->one_to_one;
 }
 
 static oxr_status locate_inside(descent *self, oxr_arena *arena, oxr_feeds feeds[2], bool taken,

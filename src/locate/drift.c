@@ -50,7 +50,7 @@ bool oxr_suspect_hidden_errors(oxr_scope *scope) {
   size_t count = scope->candidate.program->values.count;
   double drift = 0, limit = OXR_ACCUMULATED_ROUNDING;
   for (const oxr_link *link = scope->links; link < scope->links + count; link++) {
-    if (oxr_is_suspect(link) && !link->healed) return false;
+    if (oxr_is_suspect(link) && !link->reconverges) return false;
     if (link->comparison && link->comparison->status == OXR_LOSES) limit = OXR_HARMLESS;
   }
   for (size_t i = 0; i < scope->outputs.count; i++) {

@@ -28,7 +28,7 @@ static double roundoff_in(const oxr_scope *scope, const oxr_node_comparison *com
       const oxr_step *step = &program->steps.items[*index];
       OXR_EACH (value, step->inputs)
         if (*value >= 0)
-          roundoff = fmax(roundoff, roundoff_of(side ? &scope->links[*value].mended
+          roundoff = fmax(roundoff, roundoff_of(side ? &scope->links[*value].repaired
                                                      : &scope->sketches[*value]));
       roundoff = fmax(roundoff, roundoff_inside(step->node));
     }

@@ -10,12 +10,12 @@ static const char VALUE_BLIND[] =
 
 enum { MOST_OPERATORS_LISTED = 8 };
 
-typedef struct twins {
+typedef struct node_pair {
   const oxr_isolated_run *isolation;
   const oxr_program *ours, *theirs;
   const oxr_step *own, *other;
   oxr_explanation *result;
-} twins;
+} node_pair;
 
 oxr_text *oxr_next_difference(oxr_explanation *explanation) {
   if (explanation->text.size) oxr_text_add(&explanation->text, "; ");
@@ -50,7 +50,7 @@ static bool branches_swapped(const oxr_node *own, const oxr_node *other) {
          hashes[0][1] == hashes[1][0];
 }
 
-static oxr_status attribute_value(const twins *self, const oxr_program *program,
+static oxr_status attribute_value(const node_pair *self, const oxr_program *program,
                                   const oxr_attribute *attribute, oxr_tensor **tensor) {
   *tensor = NULL;
   if (attribute)
@@ -59,7 +59,7 @@ static oxr_status attribute_value(const twins *self, const oxr_program *program,
   return *tensor ? oxr_tensor_keep(self->isolation->scratch, *tensor) : OXR_OK;
 }
 
-static oxr_status compare_attribute(const twins *self, const oxr_attribute *ours,
+static oxr_status compare_attribute(const node_pair *self, const oxr_attribute *ours,
                                     const oxr_attribute *theirs) {
   oxr_tensor *got, *expected;
   OXR_TRY(attribute_value(self, self->ours, ours, &got));
@@ -87,7 +87,7 @@ static oxr_status compare_attribute(const twins *self, const oxr_attribute *ours
   return OXR_OK;
 }
 
-static oxr_status compare_attributes(const twins *self) {
+static oxr_status compare_attributes(const node_pair *self) {
   const oxr_attributes *ours = &self->own->node->attributes,
                        *theirs = &self->other->node->attributes;
   OXR_EACH (attribute, *ours)
@@ -105,7 +105,7 @@ static oxr_status compare_attributes(const twins *self) {
   return OXR_OK;
 }
 
-static void explain_wire(const twins *self, size_t position, int value, int wanted) {
+static void explain_wire(const node_pair *self, size_t position, int value, int wanted) {
   const oxr_scope *scope = self->isolation->scope;
   const oxr_step *skipped = oxr_producer(self->theirs, wanted);
   oxr_text *text = oxr_next_difference(self->result);
@@ -134,7 +134,7 @@ static void note_constant(oxr_explanation *result, int value, oxr_constant_diffe
   result->self_evident |= difference.sparse;
 }
 
-static void compare_operand(const twins *self, size_t position) {
+static void compare_operand(const node_pair *self, size_t position) {
   const oxr_scope *scope = self->isolation->scope;
   oxr_explanation *result = self->result;
   int value = oxr_operand(self->own, position),
@@ -184,7 +184,7 @@ static void compare_operand(const twins *self, size_t position) {
   oxr_describe_constant(text, expected, got, difference);
 }
 
-static oxr_status compare_twins(const twins *self) {
+static oxr_status compare_node_pair(const node_pair *self) {
   oxr_explanation *result = self->result;
   const oxr_node *own = self->own->node, *other = self->other->node;
   result->same_operator = oxr_same_operator(own, other);
@@ -296,15 +296,15 @@ static oxr_status compare_weights(const oxr_isolated_run *isolation,
 oxr_status oxr_explain(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
                        oxr_explanation *explanation) {
   const oxr_explanation blank = {.text.arena = isolation->scratch, .constant = -1};
-  twins self = {isolation, isolation->candidate->program, isolation->reference->program,
-                .result = explanation};
+  node_pair self = {isolation, isolation->candidate->program, isolation->reference->program,
+                    .result = explanation};
   self.own = oxr_producer(self.ours, comparison->value);
   self.other =
       comparison->reference.steps.count ? oxr_producer(self.theirs, comparison->partner) : NULL;
   *explanation = blank;
   /* Another framework's operator only resembles ONNX's, in its operands as in its attributes. */
   if (self.other && !(oxr_is_foreign(self.theirs) && *self.other->node->domain))
-    OXR_TRY(compare_twins(&self));
+    OXR_TRY(compare_node_pair(&self));
   if (!explanation->aligned) {
     *explanation = blank;
     OXR_TRY(compare_weights(isolation, comparison, explanation));

@@ -16,8 +16,8 @@ static bool reference_fails_too(const oxr_scope *scope, const oxr_node *node) {
  * it. A shape written with -1, a mask before it is broadcast, a softmax without its shift. */
 static bool is_harmless(const oxr_link *link, bool live) {
   const oxr_node_comparison *comparison = link->comparison;
-  return (link->healed || (!live && !comparison->real_valued)) && !comparison->decisive &&
-         !comparison->self_evident && !(comparison->twin && comparison->real_valued) &&
+  return (link->reconverges || (!live && !comparison->real_valued)) && !comparison->decisive &&
+         !comparison->self_evident && !(comparison->one_to_one && comparison->real_valued) &&
          !(comparison->real_valued && comparison->error < OXR_ACCUMULATED_ROUNDING);
 }
 
@@ -38,13 +38,13 @@ static bool outputs_match(const oxr_scope *scope) {
 }
 
 /* What may excuse a difference that seems to leave no trace. */
-typedef struct excuses {
+typedef struct output_status {
   bool outputs_match;
   bool other_cause; /* a plain fault, or expected loss, can account for the outputs */
-} excuses;
+} output_status;
 
-static excuses find_excuses(const oxr_scope *scope) {
-  excuses found = {outputs_match(scope), false};
+static output_status assess_outputs(const oxr_scope *scope) {
+  output_status found = {outputs_match(scope), false};
   for (int value = 0; value < (int)scope->candidate.program->values.count; value++) {
     const oxr_link *link = &scope->links[value];
     if (!link->comparison || !oxr_value_at(scope->candidate.program, value)->is_live) continue;
@@ -56,7 +56,7 @@ static excuses find_excuses(const oxr_scope *scope) {
 
 static bool is_unexplained(const oxr_node_comparison *comparison) {
   return comparison && comparison->status >= OXR_DIFFERS && comparison->finding.nodes.count &&
-         !comparison->twin && !comparison->decisive;
+         !comparison->one_to_one && !comparison->decisive;
 }
 
 /* Regions that go wrong and have nodes in common, as every layer's attention has the mask's, most
@@ -95,7 +95,7 @@ static oxr_status blame_shared_nodes(oxr_scope *scope) {
   return OXR_OK;
 }
 
-static oxr_status add_comparison(oxr_scope *scope, oxr_link *link, excuses excuse) {
+static oxr_status add_comparison(oxr_scope *scope, oxr_link *link, output_status outcome) {
   oxr_node_comparison *comparison = link->comparison;
   for (size_t i = 0; comparison->descent && i < comparison->descent->findings.count; i++) {
     oxr_draft_finding finding = comparison->descent->findings.items[i];
@@ -104,7 +104,8 @@ static oxr_status add_comparison(oxr_scope *scope, oxr_link *link, excuses excus
   }
   /* Unused nodes prove nothing about a model whose outputs are right. */
   if (!comparison->finding.nodes.count ||
-      (!oxr_value_at(scope->candidate.program, comparison->value)->is_live && excuse.outputs_match))
+      (!oxr_value_at(scope->candidate.program, comparison->value)->is_live &&
+       outcome.outputs_match))
     return OXR_OK;
   /* A node that runs on its own inputs, and not on those that we gave it, is not to blame. */
   bool ran = comparison->status == OXR_FAILS && link->natural.known;
@@ -112,7 +113,7 @@ static oxr_status add_comparison(oxr_scope *scope, oxr_link *link, excuses excus
               reference_fails_too(
                   scope, comparison->finding.nodes.items[comparison->finding.nodes.count - 1])))
     comparison->status = OXR_UNCHECKED;
-  else if (comparison->status == OXR_DIFFERS && (excuse.outputs_match || excuse.other_cause) &&
+  else if (comparison->status == OXR_DIFFERS && (outcome.outputs_match || outcome.other_cause) &&
            is_harmless(link, oxr_value_at(scope->candidate.program, comparison->value)->is_live))
     comparison->status = OXR_AGREES;
   else
@@ -237,11 +238,11 @@ static oxr_status check_output(oxr_scope *scope, int value, int expected_value) 
 
 oxr_status oxr_collect_findings(oxr_scope *scope) {
   OXR_TRY(blame_shared_nodes(scope));
-  excuses excuse = find_excuses(scope);
+  output_status outcome = assess_outputs(scope);
   OXR_EACH (step, scope->candidate.program->steps)
     OXR_EACH (output, step->outputs)
       if (*output >= 0 && scope->links[*output].comparison)
-        OXR_TRY(add_comparison(scope, &scope->links[*output], excuse));
+        OXR_TRY(add_comparison(scope, &scope->links[*output], outcome));
   int *causes;
   OXR_TRY(trace_faults(scope, &causes));
   OXR_EACH (failure, scope->candidate.run->failures) OXR_TRY(add_failure(scope, failure, causes));

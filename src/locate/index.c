@@ -164,7 +164,7 @@ static bool passes_operand_on(const oxr_scope *scope, const oxr_step *step,
   size_t activations = 0;
   bool passes = false;
   OXR_EACH (input, step->inputs) {
-    const oxr_sketch *operand = *input < 0 ? NULL : &scope->links[*input].mended;
+    const oxr_sketch *operand = *input < 0 ? NULL : &scope->links[*input].repaired;
     if (!operand || oxr_value_at(scope->candidate.program, *input)->is_fixed ||
         !oxr_is_float(operand->dtype))
       continue;
@@ -185,26 +185,26 @@ void oxr_find_nearest(const oxr_partner_index *index) {
       if (link->confirmed) continue;
       double best = RECOGNIZABLE;
       link->nearest = -1;
-      search(index, *output, &link->mended, &link->nearest, &best);
+      search(index, *output, &link->repaired, &link->nearest, &best);
       link->matches = best <= OXR_NOISE &&
-                      oxr_same_shape(link->mended.shape, scope->sketches[link->nearest].shape) &&
-                      !passes_operand_on(scope, &program->steps.items[i], &link->mended);
-      if (best > OXR_NOISE && link->isolated.hash != link->mended.hash)
+                      oxr_same_shape(link->repaired.shape, scope->sketches[link->nearest].shape) &&
+                      !passes_operand_on(scope, &program->steps.items[i], &link->repaired);
+      if (best > OXR_NOISE && link->isolated.hash != link->repaired.hash)
         search(index, *output, &link->isolated, &link->nearest, &best);
 
-      link->healed = link->mended.known && oxr_value_at(program, *output)->is_live;
+      link->reconverges = link->repaired.known && oxr_value_at(program, *output)->is_live;
       for (size_t k = 0; oxr_value_at(program, *output)->is_output && k < scope->outputs.count;
            k++) {
         if (scope->outputs.items[k] != *output) continue;
         int expected = scope->reference.program->outputs.items[k];
-        link->matches = oxr_distance(scope, &link->mended, *output, expected) <= OXR_NOISE &&
-                        oxr_same_shape(link->mended.shape, scope->sketches[expected].shape);
-        link->healed = false;
+        link->matches = oxr_distance(scope, &link->repaired, *output, expected) <= OXR_NOISE &&
+                        oxr_same_shape(link->repaired.shape, scope->sketches[expected].shape);
+        link->reconverges = false;
       }
       OXR_EACH (consumer, oxr_value_at(program, *output)->consumers)
         OXR_EACH (next, program->steps.items[*consumer].outputs)
-          link->healed &= *next < 0 || !oxr_value_at(program, *next)->is_live ||
-                          scope->links[*next].matches || scope->links[*next].healed;
+          link->reconverges &= *next < 0 || !oxr_value_at(program, *next)->is_live ||
+                               scope->links[*next].matches || scope->links[*next].reconverges;
     }
   }
 }

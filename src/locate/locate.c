@@ -56,9 +56,9 @@ static double own_error(const oxr_scope *scope, int value) {
   const oxr_link *link = &scope->links[value];
   if (link->partner < 0 ||
       (!link->reshaped &&
-       !oxr_same_shape(link->mended.shape, scope->sketches[link->partner].shape)))
+       !oxr_same_shape(link->repaired.shape, scope->sketches[link->partner].shape)))
     return INFINITY;
-  return oxr_distance(scope, &link->mended, value, link->partner);
+  return oxr_distance(scope, &link->repaired, value, link->partner);
 }
 
 /* Undoes the pairs before `value` whose own error passes `bound`, back to those that agree. */
@@ -127,7 +127,7 @@ static bool merge_neighbours(oxr_scope *scope) {
       continue;
     OXR_EACH (input, link->comparison->candidate.boundary) {
       oxr_link *before = &scope->links[*input];
-      bool shaky = oxr_is_suspect(before) && !before->comparison->twin &&
+      bool shaky = oxr_is_suspect(before) && !before->comparison->one_to_one &&
                    !before->comparison->self_evident && before->comparison->reference.steps.count;
       if (shaky && !before->pinned && !before->value_only) changed = before->value_only = true;
     }
@@ -189,7 +189,7 @@ static oxr_status confirm_first_faults(oxr_scope *scope, oxr_arena *arena, bool 
     if (!oxr_is_suspect(link) || link->confirmed) continue;
     const oxr_node_comparison *comparison = link->comparison;
     bool plain = comparison->real_valued &&
-                 (comparison->twin || comparison->error < SURELY_PAIRED) && !crowded[value];
+                 (comparison->one_to_one || comparison->error < SURELY_PAIRED) && !crowded[value];
     if (gaps[value] >= 0 && !comparison->self_evident)
       *doubt |= !plain;
     else
@@ -211,7 +211,7 @@ static oxr_status locate(oxr_scope *scope, oxr_arena *arena) {
     OXR_TRY(pair_and_compare(&index, arena));
     OXR_TRY(confirm_first_faults(scope, arena, &doubt));
     if (!doubt || round == MOST_ROUNDS) break;
-    OXR_TRY(oxr_run_mended(scope));
+    OXR_TRY(oxr_run_repaired(scope));
     oxr_find_nearest(&index);
   }
   bool ran;

@@ -8,12 +8,12 @@
 enum { MOST_TRIALS = 64, MOST_STEPS = 96, BUDGET_SHARE = 4 };
 
 /* What is left of the error when the right tensor has been put in. */
-static const double MENDED_SHARE = 0.2, MENDED_LOSSY = 0.1;
+static const double REMAINING_SHARE = 0.2, REMAINING_LOSSY = 0.1;
 
 typedef struct search {
   const oxr_isolated_run *isolation;
   const oxr_node_comparison *comparison;
-  oxr_feeds offers; /* the reference's tensors in and before its region */
+  oxr_feeds replacements; /* the reference's tensors in and before its region */
   double goal;
   size_t trials;
 } search;
@@ -33,13 +33,13 @@ static oxr_status run_region(oxr_arena *arena, const oxr_execution *run, const o
   return oxr_run_segment(job, arena, &segment, job->options->memory / BUDGET_SHARE, attempt);
 }
 
-static oxr_status collect_offers(search *self) {
+static oxr_status collect_replacements(search *self) {
   const oxr_isolated_run *isolation = self->isolation;
   const oxr_region *region = &self->comparison->reference;
   oxr_ids inner = {0};
   OXR_EACH (value, region->boundary)
     if (isolation->reference->values[*value])
-      OXR_PUSH(isolation->scratch, self->offers,
+      OXR_PUSH(isolation->scratch, self->replacements,
                (oxr_feed){*value, isolation->reference->values[*value]});
   OXR_EACH (step, region->steps)
     OXR_EACH (output, isolation->reference->program->steps.items[*step].outputs)
@@ -50,15 +50,16 @@ static oxr_status collect_offers(search *self) {
   oxr_attempt attempt;
   OXR_TRY(run_region(isolation->scratch, isolation->reference, region, NULL, &inner, &attempt));
   for (size_t i = 0; !attempt.outcome && i < inner.count; i++)
-    OXR_PUSH(isolation->scratch, self->offers, (oxr_feed){inner.items[i], attempt.results[i]});
+    OXR_PUSH(isolation->scratch, self->replacements,
+             (oxr_feed){inner.items[i], attempt.results[i]});
   return OXR_OK;
 }
 
-static oxr_status try_offer(const search *self, oxr_arena *arena, int value,
-                            const oxr_tensor *offer, bool *mends) {
+static oxr_status try_replacement(const search *self, oxr_arena *arena, int value,
+                                  const oxr_tensor *replacement, bool *repairs) {
   const oxr_isolated_run *isolation = self->isolation;
   const oxr_tensor *expected = isolation->reference->values[self->comparison->partner];
-  oxr_tensor *converted = oxr_as_candidate(isolation->scope, value, offer);
+  oxr_tensor *converted = oxr_as_candidate(isolation->scope, value, replacement);
   OXR_TRY(oxr_tensor_keep(arena, converted));
   oxr_attempt attempt;
   int result = self->comparison->value;
@@ -66,8 +67,8 @@ static oxr_status try_offer(const search *self, oxr_arena *arena, int value,
                      &(oxr_feed){value, converted}, &(oxr_ids){&result, 1, 1}, &attempt));
   if (attempt.outcome || !oxr_comparable(expected, attempt.results[0])) return OXR_OK;
   oxr_comparison sums = oxr_compare(expected, attempt.results[0], OXR_FOR_JUDGEMENT);
-  *mends =
-      oxr_relative_error(&sums) <= self->goal && oxr_peak_error(&sums) <= self->goal / MENDED_SHARE;
+  *repairs = oxr_relative_error(&sums) <= self->goal &&
+             oxr_peak_error(&sums) <= self->goal / REMAINING_SHARE;
   return OXR_OK;
 }
 
@@ -75,22 +76,23 @@ static oxr_status try_offer(const search *self, oxr_arena *arena, int value,
 static oxr_status try_value(search *self, int value, int *partner) {
   const oxr_scope *scope = self->isolation->scope;
   const oxr_link *link = &scope->links[value];
-  if (link->pinned || !(oxr_is_float(link->mended.dtype) || link->mended.dtype == OXR_BOOL))
+  if (link->pinned || !(oxr_is_float(link->repaired.dtype) || link->repaired.dtype == OXR_BOOL))
     return OXR_OK;
-  for (size_t i = self->offers.count; i-- > 0 && self->trials < MOST_TRIALS;) {
-    oxr_feed offer = self->offers.items[i];
-    bool taken = link->partner >= 0 && scope->class_pairs[scope->classes[offer.value]];
-    if (taken || oxr_skips_activation(scope, value, offer.value) ||
-        oxr_dtype_of(offer.tensor->dtype)->family != oxr_dtype_of(link->mended.dtype)->family ||
-        !oxr_same_shape(oxr_shape_of(offer.tensor), link->mended.shape))
+  for (size_t i = self->replacements.count; i-- > 0 && self->trials < MOST_TRIALS;) {
+    oxr_feed replacement = self->replacements.items[i];
+    bool taken = link->partner >= 0 && scope->class_pairs[scope->classes[replacement.value]];
+    if (taken || oxr_skips_activation(scope, value, replacement.value) ||
+        oxr_dtype_of(replacement.tensor->dtype)->family !=
+            oxr_dtype_of(link->repaired.dtype)->family ||
+        !oxr_same_shape(oxr_shape_of(replacement.tensor), link->repaired.shape))
       continue;
     oxr_arena arena = {0};
-    bool mends = false;
+    bool repairs = false;
     self->trials++;
-    oxr_status status = try_offer(self, &arena, value, offer.tensor, &mends);
+    oxr_status status = try_replacement(self, &arena, value, replacement.tensor, &repairs);
     oxr_arena_free(&arena);
-    if (mends) *partner = offer.value;
-    if (status || mends) return status;
+    if (repairs) *partner = replacement.value;
+    if (status || repairs) return status;
   }
   return OXR_OK;
 }
@@ -101,7 +103,8 @@ static bool may_be_mispaired(const oxr_scope *scope, int value) {
   const oxr_node_comparison *comparison = link->comparison;
   if (!comparison || oxr_consumers_agree(scope, value, link->partner)) return false;
   return comparison->status >= OXR_DIFFERS ||
-         (!comparison->twin && oxr_value_at(scope->candidate.program, value)->consumers.count == 1);
+         (!comparison->one_to_one &&
+          oxr_value_at(scope->candidate.program, value)->consumers.count == 1);
 }
 
 oxr_status oxr_narrow(const oxr_isolated_run *isolation, oxr_node_comparison *comparison) {
@@ -113,10 +116,10 @@ oxr_status oxr_narrow(const oxr_isolated_run *isolation, oxr_node_comparison *co
   bool lossy =
       oxr_quantization_bits(program, &comparison->candidate) ||
       oxr_is_narrow(oxr_roundoff(isolation->scope->links[comparison->value].isolated.dtype));
-  search self = {
-      isolation, comparison,
-      .goal = fmin(MENDED_SHARE * comparison->error, lossy ? MENDED_LOSSY : OXR_FLOAT32_LIMIT)};
-  OXR_TRY(collect_offers(&self));
+  search self = {isolation, comparison,
+                 .goal = fmin(REMAINING_SHARE * comparison->error,
+                              lossy ? REMAINING_LOSSY : OXR_FLOAT32_LIMIT)};
+  OXR_TRY(collect_replacements(&self));
 
   oxr_ids values = {0};
   OXR_EACH (value, comparison->candidate.boundary)

@@ -11,7 +11,7 @@ typedef struct choice {
   double score;
 } choice;
 
-static void count_claim(oxr_scope *scope, int partner, int change) {
+static void count_pair(oxr_scope *scope, int partner, int change) {
   if (partner < 0) return;
   scope->class_pairs[scope->classes[partner]] += change;
   scope->value_pairs[partner] += change;
@@ -19,9 +19,9 @@ static void count_claim(oxr_scope *scope, int partner, int change) {
 
 static void set_partner(oxr_scope *scope, int value, int partner) {
   oxr_link *link = &scope->links[value];
-  count_claim(scope, link->partner, -1);
+  count_pair(scope, link->partner, -1);
   link->partner = partner;
-  count_claim(scope, partner, 1);
+  count_pair(scope, partner, 1);
 }
 
 bool oxr_skips_activation(const oxr_scope *scope, int value, int partner) {
@@ -41,7 +41,7 @@ static void consider(choice *self, int partner) {
   oxr_affinity affinity = oxr_affinity_of(self->index, self->value, partner);
   /* Where the models agree again further on, a different value is usually a different way there. */
   bool allowed =
-      affinity.same_value || (!link->value_only && (!link->healed || affinity.in_place) &&
+      affinity.same_value || (!link->value_only && (!link->reconverges || affinity.in_place) &&
                               !oxr_skips_activation(self->index->scope, self->value, partner));
   if (!allowed || affinity.score <= self->score) return;
   self->best = partner;
@@ -142,15 +142,15 @@ static bool should_follow_consumer(const oxr_partner_index *index, int value, in
                  *other = oxr_producer(scope->reference.program, wanted);
   if (!own || link->pinned || link->value_only || !scope->sketches[wanted].known) return false;
   bool alike = other && oxr_same_operator(own->node, other->node);
-  if (link->mended.known &&
-      oxr_is_float(link->mended.dtype) != oxr_is_float(scope->sketches[wanted].dtype))
+  if (link->repaired.known &&
+      oxr_is_float(link->repaired.dtype) != oxr_is_float(scope->sketches[wanted].dtype))
     return false;
   /* A whole shape is not the one size that another kind of node computes. */
-  if (!alike && link->mended.known && !oxr_is_float(link->mended.dtype) &&
-      link->mended.count != scope->sketches[wanted].count)
+  if (!alike && link->repaired.known && !oxr_is_float(link->repaired.dtype) &&
+      link->repaired.count != scope->sketches[wanted].count)
     return false;
   if (link->partner < 0)
-    return !link->healed || alike || oxr_best_distance(scope, value, wanted) <= OXR_SAME_VALUE;
+    return !link->reconverges || alike || oxr_best_distance(scope, value, wanted) <= OXR_SAME_VALUE;
   if (oxr_consumers_agree(scope, value, link->partner)) return false;
 
   /* A node that was slipped in reads the very value that it replaces. */
@@ -160,7 +160,7 @@ static bool should_follow_consumer(const oxr_partner_index *index, int value, in
   if (alike ? scope->value_pairs[wanted] : scope->class_pairs[scope->classes[wanted]])
     return inserted && !sure;
   if (oxr_skips_activation(scope, value, wanted)) return false;
-  if (!sure || (!current.exact && !link->healed) ||
+  if (!sure || (!current.exact && !link->reconverges) ||
       scope->class_pairs[scope->classes[link->partner]] > 1)
     return true;
   return alike && oxr_ids_find(&other->inputs, link->partner) < 0;
@@ -205,21 +205,21 @@ static bool is_unfinished(const oxr_partner_index *index, int value) {
  * then the shape itself is what differs. */
 static bool is_reshaped(const oxr_scope *scope, int value) {
   const oxr_link *link = &scope->links[value];
-  const oxr_sketch *ours = link->mended.known ? &link->mended : &link->isolated,
+  const oxr_sketch *ours = link->repaired.known ? &link->repaired : &link->isolated,
                    *theirs = &scope->sketches[link->partner];
   if (!ours->known || ours->count != theirs->count || oxr_same_shape(ours->shape, theirs->shape) ||
       oxr_value_at(scope->candidate.program, value)->is_output)
     return false;
   const oxr_step *own = oxr_producer(scope->candidate.program, value),
                  *other = oxr_producer(scope->reference.program, link->partner);
-  bool twins = other && oxr_same_operator(own->node, other->node), same_use = false;
+  bool same_operator = other && oxr_same_operator(own->node, other->node), same_use = false;
   OXR_EACH (next, oxr_value_at(scope->candidate.program, value)->consumers)
     OXR_EACH (theirs_next, oxr_value_at(scope->reference.program, link->partner)->consumers)
       same_use |= oxr_same_operator(scope->candidate.program->steps.items[*next].node,
                                     scope->reference.program->steps.items[*theirs_next].node);
-  twins &= same_use;
-  return link->healed || link->value_only ||
-         (!twins && oxr_best_distance(scope, value, link->partner) < 1);
+  same_operator &= same_use;
+  return link->reconverges || link->value_only ||
+         (!same_operator && oxr_best_distance(scope, value, link->partner) < 1);
 }
 
 void oxr_pair(const oxr_partner_index *index) {

@@ -84,7 +84,7 @@ static oxr_status observe_candidate(void *context, int value, const oxr_tensor *
   oxr_scope *scope = context;
   oxr_link *link = &scope->links[value];
   OXR_TRY(oxr_sketch_tensor(scope->arena, tensor, &link->natural));
-  link->mended = link->natural;
+  link->repaired = link->natural;
   scope->candidate.sizes[value] = link->natural.size;
   return OXR_OK;
 }
@@ -131,12 +131,12 @@ static oxr_status finish_isolated_run(const oxr_isolated_run *isolation,
   return oxr_execution_finish(isolation->candidate);
 }
 
-static oxr_status observe_mended(void *context, int value, const oxr_tensor *tensor) {
+static oxr_status observe_repaired(void *context, int value, const oxr_tensor *tensor) {
   oxr_scope *scope = ((const oxr_isolated_run *)context)->scope;
-  return oxr_sketch_tensor(scope->arena, tensor, &scope->links[value].mended);
+  return oxr_sketch_tensor(scope->arena, tensor, &scope->links[value].repaired);
 }
 
-static oxr_status run_mended(oxr_scope *scope, oxr_arena *arena) {
+static oxr_status run_repaired(oxr_scope *scope, oxr_arena *arena) {
   oxr_isolated_run isolation;
   OXR_TRY(open_isolated_run(scope, arena, "looking past the faults", &isolation));
   OXR_EACH (step, scope->candidate.program->steps) {
@@ -149,12 +149,12 @@ static oxr_status run_mended(oxr_scope *scope, oxr_arena *arena) {
     OXR_EACH (output, step->outputs)
       if (*output >= 0) isolation.candidate->watched[*output] = affected;
   }
-  return finish_isolated_run(&isolation, observe_mended);
+  return finish_isolated_run(&isolation, observe_repaired);
 }
 
-oxr_status oxr_run_mended(oxr_scope *scope) {
+oxr_status oxr_run_repaired(oxr_scope *scope) {
   oxr_arena arena = {0};
-  oxr_status status = run_mended(scope, &arena);
+  oxr_status status = run_repaired(scope, &arena);
   oxr_arena_free(&arena);
   return status;
 }
@@ -235,7 +235,7 @@ static oxr_status request_comparison(const oxr_isolated_run *isolation, oxr_aren
   *link->comparison = planned;
   /* With the cache, a run costs little and is the more direct evidence. */
   if (!scope->all_cached && link->natural.known && oxr_is_identical(scope, &planned)) {
-    link->comparison->identical = link->comparison->twin = true;
+    link->comparison->identical = link->comparison->one_to_one = true;
     link->comparison->status = OXR_AGREES;
     return OXR_OK;
   }

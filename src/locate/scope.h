@@ -43,7 +43,7 @@ typedef struct oxr_node_comparison {
   oxr_region candidate, reference;
   oxr_comparison_status status;
   double error, largest_difference;
-  bool twin;           /* one node on each side, in the same place */
+  bool one_to_one;     /* one node on each side, in the same place */
   bool self_evident;   /* a weight or an attribute differs in a way that nothing else can undo */
   bool real_valued;    /* floats of the same shape */
   bool is_narrow;      /* either region has a float narrower than float32 */
@@ -58,17 +58,17 @@ typedef struct oxr_node_comparison {
 
 /* What is known about one value of the candidate. */
 typedef struct oxr_link {
-  int partner;     /* in the reference, or -1 */
-  bool pinned;     /* an input, an output or a confirmed fault: pairing leaves it alone */
-  bool reshaped;   /* the partner holds the same elements in another shape */
-  bool value_only; /* a pair by structure proved wrong, so only equal values may pair it */
-  bool confirmed;  /* a fault; later runs put the reference's value in its place */
-  bool matches;    /* its `mended` sketch equals one of the reference's */
-  bool healed;     /* whatever it holds, no difference reaches the tensors after it */
+  int partner;      /* in the reference, or -1 */
+  bool pinned;      /* an input, an output or a confirmed fault: pairing leaves it alone */
+  bool reshaped;    /* the partner holds the same elements in another shape */
+  bool value_only;  /* a pair by structure proved wrong, so only equal values may pair it */
+  bool confirmed;   /* a fault; later runs put the reference's value in its place */
+  bool matches;     /* its `mended` sketch equals one of the reference's */
+  bool reconverges; /* whatever it holds, no difference reaches the tensors after it */
   oxr_scale scale;
   /* From the candidate as it is; with the confirmed faults mended; computed from the reference's
    * values. */
-  oxr_sketch natural, mended, isolated;
+  oxr_sketch natural, repaired, isolated;
   int nearest; /* to `mended` or `isolated`, among the reference's values; or -1 */
   oxr_node_comparison *comparison;
 } oxr_link;
@@ -132,7 +132,7 @@ OXR_RESULT oxr_scope_new(oxr_arena *arena, oxr_locator *locator, const oxr_progr
 OXR_RESULT oxr_run_reference(oxr_scope *scope);
 OXR_RESULT oxr_run_candidate(oxr_scope *scope);
 /* Renews the `mended` sketches. */
-OXR_RESULT oxr_run_mended(oxr_scope *scope);
+OXR_RESULT oxr_run_repaired(oxr_scope *scope);
 /* Makes each comparison that the current pairs call for and that has not been made; false if none.
  */
 OXR_RESULT oxr_run_isolated(oxr_scope *scope, bool *ran);

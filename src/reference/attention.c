@@ -14,7 +14,7 @@ typedef struct turn {
   oxr_array *shown;
 } turn;
 
-static void show(const turn *self, oxr_stage stage, int64_t index, const double *row,
+static void show(const turn *self, oxr_score_stage stage, int64_t index, const double *row,
                  int64_t length) {
   if (self->shown && self->attention->stage == stage)
     oxr_store_reals(self->shown, index * length, length, row);
@@ -221,7 +221,7 @@ static void attention(oxr_call *call) {
       .left = oxr_int(call, "left_window_size", -1),
       .right = oxr_int(call, "is_causal", 0) ? 0 : oxr_int(call, "right_window_size", -1),
       .shown = 3,
-      .stage = (oxr_stage)stage};
+      .stage = (oxr_score_stage)stage};
   self.offset = self.key->dims[2] - operands[1]->dims[2];
   if (self.scale == 0 && oxr_attribute_of(call, "scale"))
     self.query = oxr_combined(call, "Mul", self.query, oxr_scalar(call, OXR_FLOAT64, 0));

@@ -4,7 +4,12 @@
 #include "reference/product.h"
 #include "reference/statistics.h"
 
-typedef enum oxr_stage { OXR_RAW_SCORES, OXR_CAPPED, OXR_BIASED, OXR_PROBABILITIES } oxr_stage;
+typedef enum oxr_score_stage {
+  OXR_RAW_SCORES,
+  OXR_CAPPED,
+  OXR_BIASED,
+  OXR_PROBABILITIES
+} oxr_score_stage;
 
 typedef struct oxr_attention {
   const oxr_array *query, *key, *value; /* [batch, heads, positions, size] */
@@ -17,7 +22,7 @@ typedef struct oxr_attention {
   int64_t left, right; /* how far from its own position a query sees; -1 for no limit */
   const double *sinks; /* one more logit for each head; may be NULL */
   int64_t shown;       /* the output that gets the scores at `stage`, or 0 for none */
-  oxr_stage stage;
+  oxr_score_stage stage;
 } oxr_attention;
 
 /* [batch, heads, queries, size]. A query that sees no key gives zeros. */

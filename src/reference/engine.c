@@ -128,7 +128,7 @@ static oxr_status run(oxr_compiled *compiled, oxr_arena *arena, const oxr_feeds 
   segment.feeds = *feeds;
   OXR_TRY(oxr_interpret(&self->interpreter, arena, &segment, compiled->settings.memory_limit,
                         &compiled->attempt, error));
-  if (oxr_opset_version(&segment.program->flat->opsets, "") > OXR_NEWEST_OPSET)
+  if (oxr_opset_version(&segment.program->flat->opsets, "") > OXR_NEWEST_EVALUATED_OPSET)
     OXR_TRY(remark(self, OXR_WHY_NEWER_OPSET,
                    "the model's opset is newer than the evaluator, which took each operator "
                    "as it was last defined"));

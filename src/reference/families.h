@@ -22,4 +22,4 @@ extern const oxr_operator oxr_fused_activation_rows[], oxr_fused_attention_rows[
 extern const oxr_operator oxr_preview_rows[], oxr_training_rows[], oxr_ml_rows[];
 
 /* The newest opset of ONNX's own domain whose definitions the kernels follow. */
-enum { OXR_NEWEST_OPSET = 29 };
+enum { OXR_NEWEST_EVALUATED_OPSET = 29 };

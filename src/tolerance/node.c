@@ -6,9 +6,9 @@
 #include <math.h>
 
 /* So near its type's limit, one rounding decides between a number and infinity. */
-static const double BRINK = 0.99;
+static const double NEAR_TYPE_LIMIT = 0.99;
 /* Beyond this error, rounding has wiped a result out. */
-static const double RUIN = 0.25;
+static const double WIPED_OUT = 0.25;
 /* The share of an integer result that near-ties between rounded floats may flip. */
 static const double TIES = 0.02;
 
@@ -37,7 +37,7 @@ static bool measure(const oxr_evidence *evidence, oxr_ruling *ruling) {
 /* The first NaN or infinity on one side only that is a fault, or the count. */
 static size_t first_wrong_special(const oxr_tensor *expected, const oxr_tensor *got,
                                   bool must_keep_nan) {
-  double brink = BRINK * oxr_largest(expected->dtype);
+  double brink = NEAR_TYPE_LIMIT * oxr_largest(expected->dtype);
   for (size_t i = 0; i < expected->count; i++) {
     double right = oxr_tensor_at(expected, i), own = oxr_tensor_at(got, i);
     bool at_brink = fmin(right, own) >= brink || fmax(right, own) <= -brink;
@@ -124,7 +124,7 @@ static oxr_status judge_integers(const oxr_evidence *evidence, oxr_ruling *rulin
 
 static oxr_status judge_floats(const oxr_evidence *evidence, oxr_ruling *ruling) {
   const oxr_node *last = oxr_producer(evidence->own.segment->program, evidence->own.value)->node;
-  bool ruined = ruling->error > RUIN, sensitive;
+  bool ruined = ruling->error > WIPED_OUT, sensitive;
   if (evidence->relation == OXR_EDITED) return OXR_OK;
   if (evidence->relation == OXR_RETYPED && oxr_is_narrow(ruling->roundoff) &&
       !oxr_subgraph(last, 0)) {

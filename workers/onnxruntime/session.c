@@ -23,34 +23,35 @@ static oxr_status open_parcels(oxr_arena *arena, const oxr_parcels *parcels, boo
 
 static oxr_status configure(oxr_arena *arena, const oxr_request *request, void **result,
                             oxr_error *error) {
-  const oxr_session_request *wish = request->session;
+  const oxr_session_request *settings = request->session;
   bool timed = request->repeat > 0;
   OXR_TRY(oxr_new_session_options(arena, !timed, result, error));
   void *options = *result;
-  ORT_TRY(SetSessionGraphOptimizationLevel(options, (int)wish->level));
-  ORT_TRY(SetSessionLogSeverityLevel(options, wish->log ? ORT_LOG_INFO : ORT_LOG_FATAL));
-  if (!oxr_blank(wish->disabled))
+  ORT_TRY(SetSessionGraphOptimizationLevel(options, (int)settings->level));
+  ORT_TRY(SetSessionLogSeverityLevel(options, settings->log ? ORT_LOG_INFO : ORT_LOG_FATAL));
+  if (!oxr_blank(settings->disabled))
     ORT_TRY(AddSessionConfigEntry(options, "optimization.disable_specified_optimizers",
-                                  wish->disabled));
+                                  settings->disabled));
   ORT_TRY(
       AddSessionConfigEntry(options, "session.model_external_initializers_file_folder_path", "/"));
   /* The pool is lent for one request, so a session that is held allocates from the heap. */
-  if (wish->lean || (!timed && !request->session_id))
-    OXR_TRY(oxr_spare_memory(options, !request->session_id, !wish->lean, error));
+  if (settings->lean || (!timed && !request->session_id))
+    OXR_TRY(oxr_spare_memory(options, !request->session_id, !settings->lean, error));
   if (timed)
     ORT_TRY(SetIntraOpNumThreads(options, oxr_runtime.timed_threads));
   else
     ORT_TRY(DisablePerSessionThreads(options));
-  if (wish->profile_prefix) ORT_TRY(EnableProfiling(options, wish->profile_prefix));
-  if (wish->graph_path) {
-    ORT_TRY(SetOptimizedModelFilePath(options, wish->graph_path));
+  if (settings->profile_prefix) ORT_TRY(EnableProfiling(options, settings->profile_prefix));
+  if (settings->graph_path) {
+    ORT_TRY(SetOptimizedModelFilePath(options, settings->graph_path));
     ORT_TRY(AddSessionConfigEntry(
         options, "session.optimized_model_external_initializers_file_name", "graph.data"));
   }
   named_values weights;
-  OXR_TRY(open_parcels(arena, &wish->weights, timed, &weights, error));
-  if (wish->weights.count)
-    ORT_TRY(AddExternalInitializers(options, weights.names, weights.values, wish->weights.count));
+  OXR_TRY(open_parcels(arena, &settings->weights, timed, &weights, error));
+  if (settings->weights.count)
+    ORT_TRY(
+        AddExternalInitializers(options, weights.names, weights.values, settings->weights.count));
   return OXR_OK;
 }
 

@@ -12,7 +12,7 @@ typedef struct experiment {
   oxr_feeds feeds[2];
   uint64_t (
       *hashes)[MOST_AXES + 1]; /* for each value: of the kept row along each axis, and of all */
-  oxr_likeness *likenesses;
+  oxr_agreement *agreements;
   bool second;
 } experiment;
 
@@ -64,9 +64,9 @@ static oxr_status observe(void *context, int value, const oxr_tensor *tensor) {
          at += block)
       hashes[axis] = oxr_mix(hashes[axis], oxr_hash_bytes(tensor->data + at, row)) | 1;
   }
-  if (self->second) self->likenesses[value] = OXR_UNLIKE;
+  if (self->second) self->agreements[value] = OXR_UNLIKE;
   for (size_t i = 0; self->second && i <= MOST_AXES; i++)
-    if (hashes[i] && hashes[i] == self->hashes[value][i]) self->likenesses[value] = OXR_ALIKE;
+    if (hashes[i] && hashes[i] == self->hashes[value][i]) self->agreements[value] = OXR_ALIKE;
   memcpy(self->hashes[value], hashes, sizeof hashes);
   return OXR_OK;
 }
@@ -76,11 +76,11 @@ static oxr_status report(experiment *self, const oxr_free_dim *dim, int output, 
   const oxr_program *program = checker->program;
   const oxr_step *origin;
   OXR_NEW(self->arena, self->hashes, program->values.count);
-  OXR_NEW(self->arena, self->likenesses, program->values.count);
+  OXR_NEW(self->arena, self->agreements, program->values.count);
   OXR_TRY(oxr_watch_all(checker, &self->feeds[0], observe, self));
   self->second = true;
   OXR_TRY(oxr_watch_all(checker, &self->feeds[1], observe, self));
-  OXR_TRY(oxr_trace_difference(self->arena, program, self->likenesses, output, &origin));
+  OXR_TRY(oxr_trace_difference(self->arena, program, self->agreements, output, &origin));
   bool scales = origin && oxr_mentions(origin->node->op_type, "dynamicquantize"),
        is_batch = oxr_is_batch(checker, dim);
   oxr_text text = {.arena = self->arena};

@@ -35,7 +35,7 @@ static oxr_status run_stages(oxr_checker *self) {
     return oxr_end_stage(self, OXR_FILE, OXR_DONE, "it computes nothing");
   }
   OXR_TRY(oxr_check_file(self));
-  OXR_TRY(oxr_get_running(self));
+  OXR_TRY(oxr_check_that_it_runs(self));
   if (!self->plain) return OXR_OK;
   OXR_TRY(oxr_survey_model(self));
   if (self->plain->failures.count) return OXR_OK;

@@ -104,7 +104,7 @@ int64_t oxr_size_of_symbol(const oxr_program *program, const oxr_feeds *feeds, c
 /* running.c */
 
 /* Chooses the inputs, sets `plain`, and reports the nodes that do not run. */
-OXR_RESULT oxr_get_running(oxr_checker *checker);
+OXR_RESULT oxr_check_that_it_runs(oxr_checker *checker);
 
 /* survey.c */
 

@@ -22,7 +22,7 @@ typedef struct decoder {
   oxr_feeds whole, step;
   const oxr_tensor **kept;
   size_t kept_bytes;
-  oxr_likeness *likenesses;
+  oxr_agreement *agreements;
 } decoder;
 
 static oxr_role role_of(const oxr_checker *checker, oxr_feed feed) {
@@ -141,7 +141,7 @@ static oxr_status compare_with_kept(void *context, int value, const oxr_tensor *
   oxr_arena scratch = {0};
   oxr_status status = align(self, &scratch, tensor, part, &aligned);
   if (!status && aligned)
-    self->likenesses[value] =
+    self->agreements[value] =
         oxr_output_error(aligned, part) > limit_of(self) ? OXR_UNLIKE : OXR_ALIKE;
   oxr_arena_free(&scratch);
   return status;
@@ -152,10 +152,10 @@ static oxr_status report(decoder *self, int output, double error) {
   const oxr_program *program = checker->program;
   const oxr_step *origin;
   OXR_NEW(self->arena, self->kept, program->values.count);
-  OXR_NEW(self->arena, self->likenesses, program->values.count);
+  OXR_NEW(self->arena, self->agreements, program->values.count);
   OXR_TRY(oxr_watch_all(checker, &self->step, keep, self));
   OXR_TRY(oxr_watch_all(checker, &self->whole, compare_with_kept, self));
-  OXR_TRY(oxr_trace_difference(self->arena, program, self->likenesses, output, &origin));
+  OXR_TRY(oxr_trace_difference(self->arena, program, self->agreements, output, &origin));
   bool quantized =
       checker->quantizes && (!origin || oxr_mentions(origin->node->op_type, "quantize nbits"));
   oxr_text text = {.arena = self->arena};

@@ -14,12 +14,12 @@ typedef struct arguments {
   const oxr_tensor_set *inputs;
 } arguments;
 
-typedef struct tour {
+typedef struct multi_file_check {
   const oxr_job_context *job;
   const oxr_tensor_set *inputs;
   oxr_report *report;
   size_t counts[OXR_COUNT(VERDICTS)];
-} tour;
+} multi_file_check;
 
 static int by_name(const void *a, const void *b) {
   return strcmp(*(const char *const *)a, *(const char *const *)b);
@@ -65,8 +65,8 @@ static oxr_status keep_fault(oxr_report *report, oxr_arena *arena, const char *p
 }
 
 /* NAME.npz beside NAME.onnx holds its inputs, unless the caller gave some or sizes for them. */
-static oxr_status check_file(const tour *self, oxr_arena *arena, const char *path, size_t number,
-                             const char **sidecar, const oxr_report **report) {
+static oxr_status check_file(const multi_file_check *self, oxr_arena *arena, const char *path,
+                             size_t number, const char **sidecar, const oxr_report **report) {
   oxr_options options = *self->job->options;
   const oxr_job_context job = {self->job->engine, &options, self->job->error};
   const oxr_tensor_set *inputs = self->inputs;
@@ -92,7 +92,8 @@ static oxr_status add_new_sources(oxr_report *report, const oxr_report *own) {
   return oxr_add_sources(&report->arena, &report->sources, &added);
 }
 
-static oxr_status add_file(tour *self, oxr_arena *arena, const char *path, size_t number) {
+static oxr_status add_file(multi_file_check *self, oxr_arena *arena, const char *path,
+                           size_t number) {
   oxr_report *report = self->report;
   const oxr_report *own;
   const char *sidecar = NULL;
@@ -130,7 +131,7 @@ static oxr_status check_files(oxr_arena *arena, const oxr_job_context *job, cons
   }
   OXR_EACH (file, files)
     OXR_TRY(oxr_add_source(&report->arena, &report->sources, *file, "one of the models"));
-  tour self = {job, given->inputs, report};
+  multi_file_check self = {job, given->inputs, report};
   report->type = OXR_CHECK_FILES_REPORT;
   report->rows = OXR_TABLE(COLUMNS);
   for (size_t i = 0; i < files.count; i++) {

@@ -57,11 +57,12 @@ static size_t sizes_in(const oxr_step *reader, size_t position, const oxr_tensor
   return count;
 }
 
-oxr_status oxr_find_freezer(oxr_arena *arena, const oxr_program *program, const oxr_step *step,
-                            int64_t size, oxr_reading *reading) {
+oxr_status oxr_find_freezing_constant(oxr_arena *arena, const oxr_program *program,
+                                      const oxr_step *step, int64_t size,
+                                      oxr_constant_use *reading) {
   oxr_ids steps;
   OXR_TRY(list_ancestors(arena, program, step, &steps));
-  *reading = (oxr_reading){0};
+  *reading = (oxr_constant_use){0};
   for (int closeness = EQUAL; closeness <= ANY; closeness++)
     OXR_EACH (index, steps) {
       const oxr_step *reader = &program->steps.items[*index];
@@ -76,7 +77,7 @@ oxr_status oxr_find_freezer(oxr_arena *arena, const oxr_program *program, const 
                           ? size > 1 && sizes[k] % size == 0 && (shapes || reader == step)
                           : sizes[k] > 1 && reader == step;
           if (!fits) continue;
-          *reading = (oxr_reading){reader, reader->inputs.items[i], closeness != ANY};
+          *reading = (oxr_constant_use){reader, reader->inputs.items[i], closeness != ANY};
           return OXR_OK;
         }
       }
@@ -84,8 +85,8 @@ oxr_status oxr_find_freezer(oxr_arena *arena, const oxr_program *program, const 
   return OXR_OK;
 }
 
-oxr_status oxr_find_blind_squeeze(oxr_arena *arena, const oxr_program *program,
-                                  const oxr_step *step, const oxr_step **squeeze) {
+oxr_status oxr_find_squeeze_without_axes(oxr_arena *arena, const oxr_program *program,
+                                         const oxr_step *step, const oxr_step **squeeze) {
   oxr_ids steps;
   OXR_TRY(list_ancestors(arena, program, step, &steps));
   *squeeze = NULL;

@@ -175,12 +175,12 @@ static oxr_status compare_outputs(const oxr_checker *checker, oxr_arena *arena, 
 
 /* What overflows that reach no output do to the outputs all the same. A narrow type's may be hidden
  * by this provider, and either may end as a wrong 0. */
-typedef struct harm {
+typedef struct overflow_effect {
   bool measured;
   double here, elsewhere;
-} harm;
+} overflow_effect;
 
-static oxr_status measure_harm(const oxr_checker *checker, harm *self) {
+static oxr_status measure_effect(const oxr_checker *checker, overflow_effect *self) {
   bool narrow = false;
   OXR_EACH (origin, checker->origins) narrow |= origin->is_overflow && origin->is_narrow;
   oxr_arena scratch = {0};
@@ -201,7 +201,7 @@ static const char *output_reached(const oxr_checker *checker, const oxr_taint *t
 }
 
 static oxr_status report_origin(oxr_checker *checker, const oxr_non_finite_origin *origin,
-                                const char *output, harm effect) {
+                                const char *output, overflow_effect effect) {
   const char *message = origin->finding.message;
   size_t first_line = strcspn(message, "\n");
   bool is_fault = output ? !origin->is_raw
@@ -239,13 +239,14 @@ static oxr_status report_origin(oxr_checker *checker, const oxr_non_finite_origi
 }
 
 oxr_status oxr_conclude_numbers(oxr_checker *checker, const oxr_taint *taints, bool complete) {
-  harm effect = {0};
+  overflow_effect effect = {0};
   bool raw = false, given_nan = false;
   size_t absorbed = 0, reported = 0;
   for (size_t i = 0; i < checker->origins.count; i++) {
     const oxr_non_finite_origin *origin = &checker->origins.items[i];
     const char *output = output_reached(checker, taints, i);
-    if (origin->is_overflow && !output && !effect.measured) OXR_TRY(measure_harm(checker, &effect));
+    if (origin->is_overflow && !output && !effect.measured)
+      OXR_TRY(measure_effect(checker, &effect));
     ++*(output || origin->is_overflow ? &reported : &absorbed);
     raw |= output && origin->is_raw;
     if (output || origin->is_overflow) OXR_TRY(report_origin(checker, origin, output, effect));

@@ -134,7 +134,7 @@ static oxr_status choose_inputs(oxr_checker *self) {
 }
 
 /* The optimizers may fold or fuse away a node that the runtime has no kernel for. */
-static oxr_status excuse_lacks(oxr_checker *self) {
+static oxr_status downgrade_unsupported(oxr_checker *self) {
   oxr_segment whole;
   oxr_compiled compiled;
   OXR_TRY(oxr_run_whole(self, self->arena, &self->inputs.feeds,
@@ -150,7 +150,7 @@ static oxr_status excuse_lacks(oxr_checker *self) {
                         "there is nothing to compare it with");
 }
 
-oxr_status oxr_get_running(oxr_checker *checker) {
+oxr_status oxr_check_that_it_runs(oxr_checker *checker) {
   oxr_attempt loading;
   OXR_TRY(oxr_load_as_written(checker->job, checker->arena, checker->program, &loading));
   OXR_TRY(mark_raw_values(checker));
@@ -172,7 +172,7 @@ oxr_status oxr_get_running(oxr_checker *checker) {
     explained |= failure->outcome != OXR_FAILED;
   }
   if (loading.outcome && !explained) return report_refusal(checker, &loading);
-  if (explained) OXR_TRY(excuse_lacks(checker));
+  if (explained) OXR_TRY(downgrade_unsupported(checker));
   size_t nodes = checker->program->steps.count;
   if (checker->plain->failures.count)
     return oxr_end_stage(checker, OXR_FILE, OXR_NOT_DONE, "the model does not run");

@@ -193,9 +193,9 @@ static oxr_status report_frozen(sweep *self, const oxr_ids *group, const outcome
   oxr_ids frozen = {0};
   OXR_TRY(narrow_group(self, group, result->size, &frozen));
   const oxr_free_dim *dim = &self->dims.items[frozen.items[0]];
-  oxr_reading reading = {0};
+  oxr_constant_use reading = {0};
   if (result->step)
-    OXR_TRY(oxr_find_freezer(self->arena, program, result->step, dim->size, &reading));
+    OXR_TRY(oxr_find_freezing_constant(self->arena, program, result->step, dim->size, &reading));
   const char *names = name_group(self, &frozen, NULL);
   OXR_NEED(names);
   oxr_text text = {.arena = self->arena};
@@ -233,7 +233,8 @@ static oxr_status report_one(const sweep *self, const oxr_ids *group, const outc
   const oxr_free_dim *dim = &self->dims.items[group->items[0]];
   const oxr_step *squeeze = NULL;
   if (result->step)
-    OXR_TRY(oxr_find_blind_squeeze(self->arena, self->checker->program, result->step, &squeeze));
+    OXR_TRY(
+        oxr_find_squeeze_without_axes(self->arena, self->checker->program, result->step, &squeeze));
   bool is_fault = (squeeze && result->kind != STAYS &&
                    !(result->step && oxr_mentions(result->step->node->op_type, "conv pool"))) ||
                   (result->kind == FAILS && oxr_is_batch(self->checker, dim));

@@ -29,27 +29,28 @@ OXR_RESULT oxr_watch_all(const oxr_checker *checker, const oxr_feeds *feeds,
                          void *context);
 
 /* How a value compares between two runs. */
-typedef enum oxr_likeness { OXR_CANNOT_TELL, OXR_ALIKE, OXR_UNLIKE } oxr_likeness;
+typedef enum oxr_agreement { OXR_CANNOT_TELL, OXR_ALIKE, OXR_UNLIKE } oxr_agreement;
 /* The step at which the difference in `output` starts, or NULL. */
 OXR_RESULT oxr_trace_difference(oxr_arena *arena, const oxr_program *program,
-                                const oxr_likeness *likenesses, int output,
+                                const oxr_agreement *agreements, int output,
                                 const oxr_step **origin);
 
 /* frozen.c */
 
 /* A constant, and the step that reads it. */
-typedef struct oxr_reading {
+typedef struct oxr_constant_use {
   const oxr_step *step;
   int constant;
   bool holds_size;
-} oxr_reading;
+} oxr_constant_use;
 /* The constant nearest before `step` that holds `size`, as a value or as one of its own sizes; with
  * a NULL step if there is none. */
-OXR_RESULT oxr_find_freezer(oxr_arena *arena, const oxr_program *program, const oxr_step *step,
-                            int64_t size, oxr_reading *reading);
+OXR_RESULT oxr_find_freezing_constant(oxr_arena *arena, const oxr_program *program,
+                                      const oxr_step *step, int64_t size,
+                                      oxr_constant_use *reading);
 /* The nearest Squeeze without axes at or before `step`, or NULL. */
-OXR_RESULT oxr_find_blind_squeeze(oxr_arena *arena, const oxr_program *program,
-                                  const oxr_step *step, const oxr_step **squeeze);
+OXR_RESULT oxr_find_squeeze_without_axes(oxr_arena *arena, const oxr_program *program,
+                                         const oxr_step *step, const oxr_step **squeeze);
 /* If the model fails on the generated inputs, looks for sizes among its constants at which it runs.
  */
 OXR_RESULT oxr_find_frozen_sizes(oxr_checker *checker, oxr_input_search *inputs, bool *found);

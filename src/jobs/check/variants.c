@@ -121,7 +121,7 @@ oxr_status oxr_watch_all(const oxr_checker *checker, const oxr_feeds *feeds,
 }
 
 oxr_status oxr_trace_difference(oxr_arena *arena, const oxr_program *program,
-                                const oxr_likeness *likenesses, int output,
+                                const oxr_agreement *agreements, int output,
                                 const oxr_step **origin) {
   bool *leads_there;
   OXR_NEW(arena, leads_there, program->values.count);
@@ -130,8 +130,8 @@ oxr_status oxr_trace_difference(oxr_arena *arena, const oxr_program *program,
   for (size_t i = program->steps.count; i-- > 0;) {
     const oxr_step *step = &program->steps.items[i];
     OXR_EACH (result, step->outputs) {
-      if (*result < 0 || !leads_there[*result] || likenesses[*result] == OXR_ALIKE) continue;
-      if (likenesses[*result] == OXR_UNLIKE) *origin = step;
+      if (*result < 0 || !leads_there[*result] || agreements[*result] == OXR_ALIKE) continue;
+      if (agreements[*result] == OXR_UNLIKE) *origin = step;
       if (oxr_node_is(step->node, "Shape Size")) continue;
       OXR_EACH (input, step->inputs)
         if (*input >= 0) leads_there[*input] = true;

@@ -146,31 +146,31 @@ static void summarize(oxr_differ *self) {
   report->summary = oxr_keep_text(report, &self->message);
 }
 
-typedef struct drafting {
+typedef struct diagram_job {
   const oxr_model *model;
   oxr_diagram *diagram;
   oxr_arena arena;
   oxr_status status;
   oxr_error error;
-} drafting;
+} diagram_job;
 
-static void draft(void *context, size_t side) {
-  drafting *self = (drafting *)context + side;
+static void draw_side(void *context, size_t side) {
+  diagram_job *self = (diagram_job *)context + side;
   self->status = oxr_draw_diagram(&self->arena, self->model, self->diagram, &self->error);
 }
 
-static void free_drafts(void *drafts) {
-  for (int side = 0; side < 2; side++) oxr_arena_free(&((drafting *)drafts)[side].arena);
+static void free_jobs(void *jobs) {
+  for (int side = 0; side < 2; side++) oxr_arena_free(&((diagram_job *)jobs)[side].arena);
 }
 
 static oxr_status draw_both(const oxr_task *task, oxr_diagram sides[2]) {
-  drafting *drafts;
-  OXR_NEW(task->arena, drafts, 2);
-  OXR_TRY(oxr_defer(task->arena, free_drafts, drafts));
-  drafts[0] = (drafting){task->model, &sides[0]};
-  drafts[1] = (drafting){task->other, &sides[1]};
-  oxr_parallel(2, draft, drafts);
-  const drafting *failed = drafts[0].status ? &drafts[0] : &drafts[1];
+  diagram_job *jobs;
+  OXR_NEW(task->arena, jobs, 2);
+  OXR_TRY(oxr_defer(task->arena, free_jobs, jobs));
+  jobs[0] = (diagram_job){task->model, &sides[0]};
+  jobs[1] = (diagram_job){task->other, &sides[1]};
+  oxr_parallel(2, draw_side, jobs);
+  const diagram_job *failed = jobs[0].status ? &jobs[0] : &jobs[1];
   if (failed->status) *task->error = failed->error;
   return failed->status;
 }

@@ -55,7 +55,7 @@ static int weigh_wire(const oxr_diagram *other, int partner, int counterpart, in
 }
 
 /* Whether the source has another unmatched reader that is just like `reader`. */
-static bool has_twin(const oxr_vertex *vertices, int source, int reader) {
+static bool has_equal_reader(const oxr_vertex *vertices, int source, int reader) {
   const oxr_wires *readers = &vertices[source].readers;
   for (size_t i = 0; i < readers->count && i < MOST_WIRES_WEIGHED; i++) {
     const oxr_vertex *other = &vertices[readers->items[i].vertex];
@@ -86,8 +86,8 @@ static evidence weigh_neighbours(const oxr_diagram sides[2], const int pair[2], 
       found.contradicted |= points != SAME_WIRE;
       if (points != SAME_WIRE || found.decisive) continue;
       /* A reader that was rewired leads to a source with one reader too many. */
-      found.decisive = upwards ? !has_twin(vertices, neighbour, pair[side]) &&
-                                     !has_twin(others, partner, pair[!side])
+      found.decisive = upwards ? !has_equal_reader(vertices, neighbour, pair[side]) &&
+                                     !has_equal_reader(others, partner, pair[!side])
                                : wires->count == others[pair[!side]].readers.count;
     }
   }

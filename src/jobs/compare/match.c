@@ -211,7 +211,7 @@ static oxr_status seed(matcher *self, buckets *table, recipe shared, bool only_u
 }
 
 /* Equal nodes that no wire leads to, such as unused ones that read only weights, in any order. */
-static void match_twins(matcher *self, buckets *table) {
+static void match_unconnected(matcher *self, buckets *table) {
   recipe shared = {false, OXR_WHOLE_GRAPH, OXR_WHOLE_GRAPH};
   fill_buckets(self, table, shared);
   OXR_EACH (a, self->unmatched[0]) {
@@ -232,7 +232,7 @@ static bool touches_unmatched(const matcher *self, int side, int position) {
 }
 
 /* An operator that replaces another beside new nodes is part of one replacement with them. */
-static void part_replacements(matcher *self) {
+static void unpair_replacements(matcher *self) {
   int count = (int)self->sides[0].vertices.count;
   for (int step = 0; step < 2 * count; step++) {
     int a = step < count ? step : 2 * count - 1 - step, b = self->vertices[0][a].partner;
@@ -289,8 +289,8 @@ static oxr_status match_nodes(oxr_arena *arena, oxr_diagram sides[2], bool downw
     for (size_t i = 0; i < OXR_COUNT(SEEDS); i++)
       OXR_TRY(seed(&self, &table, SEEDS[i], only_unique));
   OXR_TRY(spread(&self, OXR_PLAUSIBLE));
-  match_twins(&self, &table);
-  part_replacements(&self);
+  match_unconnected(&self, &table);
+  unpair_replacements(&self);
   return OXR_OK;
 }
 

@@ -12,12 +12,12 @@ static const double MOST_INFERRED_BYTES = 2e9;
 /* If the kept nodes are not enough, the others are added in so many steps. */
 enum { MOST_ADDITIONS = 16 };
 
-typedef struct chooser {
+typedef struct list_search {
   const oxr_narrowing *plan;
   oxr_arena *arena;
   oxr_map listed;
   oxr_node_list nodes;
-} chooser;
+} list_search;
 
 static bool has_ambiguous_label(const oxr_map *names, const oxr_node *node) {
   return oxr_blank(node->origin->written->name) &&
@@ -55,7 +55,7 @@ static oxr_status find_obstacle(const oxr_narrowing *plan, const char **obstacle
   return OXR_OK;
 }
 
-static oxr_status block(chooser *self, const oxr_node *node) {
+static oxr_status block(list_search *self, const oxr_node *node) {
   if (oxr_converter_blocks(&self->listed, node)) return OXR_OK;
   OXR_PUSH(self->arena, self->nodes, node);
   return oxr_map_put(self->arena, &self->listed, oxr_node_label(node), 0);
@@ -74,7 +74,7 @@ static bool is_exact_in_float16(const oxr_tensor *tensor) {
 
 /* Keeps the constants of a float32 node exact. A shared initializer stays exact only with all its
  * readers blocked, which is done if it does not fit float16 or if `thorough`. */
-static oxr_status protect_constants(chooser *self, const oxr_step *step, bool is_wide,
+static oxr_status protect_constants(list_search *self, const oxr_step *step, bool is_wide,
                                     bool thorough) {
   const oxr_program *program = self->plan->program;
   for (size_t i = 0; i < step->inputs.count; i++) {
@@ -96,7 +96,7 @@ static oxr_status protect_constants(chooser *self, const oxr_step *step, bool is
 }
 
 /* Lists the kept nodes, and those of the search's first `parts` parts. */
-static oxr_status choose(chooser *self, bool thorough, size_t parts) {
+static oxr_status choose(list_search *self, bool thorough, size_t parts) {
   const oxr_narrowing *plan = self->plan;
   for (size_t i = 0; i < plan->program->steps.count; i++) {
     const oxr_step *step = &plan->program->steps.items[i];
@@ -110,7 +110,7 @@ static oxr_status choose(chooser *self, bool thorough, size_t parts) {
 
 /* The larger of two errors, as kernels that sum in another order round differently: with the
  * runtime's kernels between casts, and in the evaluator. NaN if the runtime refuses the model. */
-static oxr_status measure(const chooser *self, oxr_arena *arena, double *error) {
+static oxr_status measure(const list_search *self, oxr_arena *arena, double *error) {
   oxr_baseline *baseline = self->plan->baseline;
   oxr_job_context evaluator = *baseline->job;
   oxr_model *model;
@@ -130,7 +130,7 @@ static oxr_status measure(const chooser *self, oxr_arena *arena, double *error) 
 }
 
 /* Lengthens the list until the converted model is within the bound, or all is listed. */
-static oxr_status search(chooser *self, double *error) {
+static oxr_status search(list_search *self, double *error) {
   const oxr_narrowing *plan = self->plan;
   size_t measured = SIZE_MAX;
   *error = INFINITY;
@@ -158,7 +158,7 @@ static bool needs_symbolic_inference(const oxr_program *program) {
 }
 
 /* The converter declares every tensor float16, even an initializer that it leaves in float32. */
-static bool declares_wide_initializer(const chooser *self) {
+static bool declares_wide_initializer(const list_search *self) {
   const oxr_program *program = self->plan->program;
   OXR_EACH (info, program->graph->value_infos) {
     int id = info->name ? oxr_map_get(&program->by_name, info->name) : -1;
@@ -170,13 +170,13 @@ static bool declares_wide_initializer(const chooser *self) {
   return false;
 }
 
-static oxr_status add_script(const chooser *self, const oxr_names *list, bool has_unnamed,
+static oxr_status add_script(const list_search *self, const oxr_names *list, bool has_unnamed,
                              double error) {
   const oxr_model *model = self->plan->program->flat->model;
   bool symbolic = needs_symbolic_inference(self->plan->program);
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text, "# With ONNX Runtime's converter, called like this, ");
-  oxr_text_harm(&text, error);
+  oxr_text_output_error(&text, error);
   oxr_text_add(&text, ":\n");
   oxr_text_python_list(&text, "node_block_list", list);
   oxr_text_add(&text, "\nimport onnx\nfrom onnxruntime.transformers.onnx_model import OnnxModel\n");
@@ -204,7 +204,7 @@ static oxr_status add_script(const chooser *self, const oxr_names *list, bool ha
 
 oxr_status oxr_advise_converter(const oxr_narrowing *plan, oxr_names *list, double *error) {
   oxr_report *report = plan->baseline->report;
-  chooser self = {plan, plan->baseline->arena};
+  list_search self = {plan, plan->baseline->arena};
   const char *obstacle;
   OXR_TRY(find_obstacle(plan, &obstacle));
   if (!obstacle) OXR_TRY(search(&self, error));

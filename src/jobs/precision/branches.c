@@ -109,15 +109,15 @@ oxr_status oxr_lift_branches(oxr_arena *arena, const oxr_program **program, oxr_
   return OXR_OK;
 }
 
-bool oxr_is_chooser(const oxr_branches *branches, const oxr_node *node) {
+bool oxr_is_lifted_if(const oxr_branches *branches, const oxr_node *node) {
   OXR_EACH (branch, *branches)
-    if (node->outputs.count && oxr_equal(*node->outputs.items, *branch->chooser->outputs.items))
+    if (node->outputs.count && oxr_equal(*node->outputs.items, *branch->if_node->outputs.items))
       return true;
   return false;
 }
 
 bool oxr_is_taken(const oxr_program *lifted, const oxr_branch *branch, const oxr_feeds *feeds) {
-  int value = oxr_map_get(&lifted->by_name, *branch->chooser->inputs.items);
+  int value = oxr_map_get(&lifted->by_name, *branch->if_node->inputs.items);
   const oxr_tensor *condition = oxr_value_at(lifted, value)->constant;
   OXR_EACH (feed, *feeds)
     if (feed->value == value) condition = feed->tensor;
@@ -154,10 +154,10 @@ static void need(int *home, int also) {
   if (also) *home = !*home || *home == also ? also : MAIN;
 }
 
-static int branch_of(const oxr_branches *branches, const oxr_node *chooser, bool when) {
+static int branch_of(const oxr_branches *branches, const oxr_node *if_node, bool when) {
   const oxr_branch *branch = branches->items;
   while (branch->when != when ||
-         !oxr_equal(*branch->chooser->outputs.items, *chooser->outputs.items))
+         !oxr_equal(*branch->if_node->outputs.items, *if_node->outputs.items))
     branch++;
   return (int)(branch - branches->items);
 }
@@ -169,7 +169,7 @@ static oxr_status find_homes(oxr_arena *arena, const oxr_program *program,
   OXR_EACH (output, program->outputs) needs[*output] = MAIN;
   for (size_t i = program->steps.count; i-- > 0;) {
     const oxr_step *step = &program->steps.items[i];
-    if (!oxr_is_chooser(branches, step->node)) {
+    if (!oxr_is_lifted_if(branches, step->node)) {
       OXR_EACH (output, step->outputs)
         if (*output >= 0) need(&homes[i], needs[*output]);
       if (!homes[i]) homes[i] = MAIN;
@@ -187,9 +187,9 @@ static oxr_status find_homes(oxr_arena *arena, const oxr_program *program,
 }
 
 static oxr_status fill_bodies(oxr_arena *arena, const oxr_branches *branches, oxr_nodes *inside,
-                              oxr_node *chooser) {
-  OXR_EACH (attribute, chooser->attributes) {
-    int index = branch_of(branches, chooser, oxr_equal(attribute->name, ATTRIBUTES[true]));
+                              oxr_node *if_node) {
+  OXR_EACH (attribute, if_node->attributes) {
+    int index = branch_of(branches, if_node, oxr_equal(attribute->name, ATTRIBUTES[true]));
     const oxr_graph *relay = attribute->g;
     OXR_EACH (node, relay->nodes) OXR_PUSH(arena, inside[index], *node);
     OXR_NEW(arena, attribute->g, 1);
@@ -220,7 +220,7 @@ oxr_status oxr_restore_branches(const oxr_model_builder *builder, const oxr_bran
   for (size_t i = 0; i < program->steps.count; i++) {
     oxr_node node;
     OXR_TRY(oxr_builder_copy(&nested, program->steps.items[i].node, &node));
-    if (oxr_is_chooser(branches, &node)) OXR_TRY(fill_bodies(arena, branches, inside, &node));
+    if (oxr_is_lifted_if(branches, &node)) OXR_TRY(fill_bodies(arena, branches, inside, &node));
     if (homes[i] == MAIN)
       OXR_TRY(oxr_builder_add(&nested, node));
     else

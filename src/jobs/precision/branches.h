@@ -7,7 +7,7 @@
 #include "jobs/precision/model_builder.h"
 
 typedef struct oxr_branch {
-  const oxr_node *chooser; /* the If */
+  const oxr_node *if_node; /* the If */
   bool when;               /* the condition that takes it */
   const oxr_graph *body;
 } oxr_branch;
@@ -17,7 +17,7 @@ typedef OXR_VECTOR(oxr_branch) oxr_branches;
 OXR_RESULT oxr_lift_branches(oxr_arena *arena, const oxr_program **program, oxr_branches *branches,
                              oxr_error *error);
 /* Whether a node of the lifted program is one of those Ifs. */
-bool oxr_is_chooser(const oxr_branches *branches, const oxr_node *node);
+bool oxr_is_lifted_if(const oxr_branches *branches, const oxr_node *node);
 
 bool oxr_is_taken(const oxr_program *lifted, const oxr_branch *branch, const oxr_feeds *feeds);
 /* Marks each value of the branches that `feeds` do not take, and adds stand-ins for their results.

@@ -9,25 +9,25 @@
 enum { MOST_NOTES = 20 };
 
 typedef struct cause {
-  int main_step; /* the step at which it is born */
-  int misfit;    /* the value that the type cannot hold, or -1 */
+  int main_step;    /* the step at which it is born */
+  int out_of_range; /* the value that the type cannot hold, or -1 */
   oxr_node_list nodes;
   double error, effect;
 } cause;
 typedef OXR_VECTOR(cause) causes;
 
 /* The value with which a tensor first fails to fit at this step, or -1 if that is not here. */
-static int misfit_born_at(const oxr_narrowing *self, const oxr_step *step, oxr_fit least) {
-  int born = -1;
+static int first_out_of_range(const oxr_narrowing *self, const oxr_step *step, oxr_fit least) {
+  int found = -1;
   OXR_EACH (output, step->outputs)
-    if (oxr_fit_of(self, *output) >= least) born = *output;
+    if (oxr_fit_of(self, *output) >= least) found = *output;
   OXR_EACH (input, step->inputs) {
-    if (oxr_fit_of(self, *input) < least || oxr_is_bearable(self, step, *input)) continue;
+    if (oxr_fit_of(self, *input) < least || oxr_is_usable_epsilon(self, step, *input)) continue;
     const oxr_value *value = oxr_value_at(self->program, *input);
     if (value->producer >= 0 && self->roles[value->producer] == OXR_MAY_NARROW) return -1;
-    if (born < 0 || oxr_fit_of(self, *input) >= oxr_fit_of(self, born)) born = *input;
+    if (found < 0 || oxr_fit_of(self, *input) >= oxr_fit_of(self, found)) found = *input;
   }
-  return born;
+  return found;
 }
 
 static int most_harmful_first(const void *left, const void *right) {
@@ -38,7 +38,7 @@ static int most_harmful_first(const void *left, const void *right) {
 
 static oxr_reason describe(const oxr_narrowing *self, const cause *own, oxr_text *text) {
   const char *type = oxr_dtype_name(self->to);
-  if (own->misfit < 0) {
+  if (own->out_of_range < 0) {
     bool amplifies = own->error > self->baseline->notable;
     oxr_text_add(text,
                  amplifies ? "it amplifies the rounding of its inputs to %s"
@@ -46,9 +46,9 @@ static oxr_reason describe(const oxr_narrowing *self, const cause *own, oxr_text
                  type);
     return amplifies ? OXR_WHY_CANCELLATION : OXR_WHY_ROUNDING;
   }
-  const oxr_value *value = oxr_value_at(self->program, own->misfit);
-  double peak = self->ranges[own->misfit].peak;
-  oxr_fit fit = oxr_fit_of(self, own->misfit);
+  const oxr_value *value = oxr_value_at(self->program, own->out_of_range);
+  double peak = self->ranges[own->out_of_range].peak;
+  oxr_fit fit = oxr_fit_of(self, own->out_of_range);
   if (value->producer == own->main_step) {
     oxr_text_add(text, "its result");
   } else {
@@ -81,7 +81,7 @@ static oxr_status add_finding(const oxr_narrowing *self, const cause *own, bool 
   finding.reason = describe(self, own, &text);
   if (is_fault && !isnan(own->effect)) {
     oxr_text_add(&text, "; unless %s kept, ", own->nodes.count > 1 ? "these are" : "it is");
-    oxr_text_harm(&text, own->effect);
+    oxr_text_output_error(&text, own->effect);
   } else if (!is_fault) {
     oxr_text_add(&text, self->kept[own->main_step]           ? "; kept for the sake of other inputs"
                         : finding.reason == OXR_WHY_HEADROOM ? "; other inputs may overflow"
@@ -103,11 +103,11 @@ static void join(const oxr_narrowing *self, int *parents, cause *all) {
             (!round && oxr_fit_of(self, *input) == OXR_FITS))
           continue;
         int a = oxr_root_of(parents, producer), b = oxr_root_of(parents, index);
-        if (all[a].misfit >= 0 && all[b].misfit >= 0) continue;
+        if (all[a].out_of_range >= 0 && all[b].out_of_range >= 0) continue;
         if (self->search.kept[self->parts[a]] != self->search.kept[self->parts[b]]) continue;
-        bool first_leads =
-            all[a].misfit >= 0 || (all[b].misfit < 0 && (!round || all[a].error >= all[b].error));
-        parents[first_leads ? b : a] = first_leads ? a : b;
+        bool first_is_root = all[a].out_of_range >= 0 ||
+                             (all[b].out_of_range < 0 && (!round || all[a].error >= all[b].error));
+        parents[first_is_root ? b : a] = first_is_root ? a : b;
       }
 }
 
@@ -121,7 +121,7 @@ static oxr_status gather(const oxr_narrowing *self, oxr_arena *arena, causes *fa
   for (int i = 0; i < count; i++) {
     const oxr_step *step = &program->steps.items[i];
     parents[i] = i;
-    all[i] = (cause){i, misfit_born_at(self, step, OXR_UNDERFLOWS),
+    all[i] = (cause){i, first_out_of_range(self, step, OXR_UNDERFLOWS),
                      .error = fmax(oxr_step_error(step, self->local), 0), .effect = NAN};
     OXR_PUSH(arena, all[i].nodes, step->node);
   }
@@ -136,15 +136,15 @@ static oxr_status gather(const oxr_narrowing *self, oxr_arena *arena, causes *fa
     const oxr_step *step = &program->steps.items[i];
     cause *own = &all[i];
     bool needed = self->kept[i] && self->search.kept[self->parts[i]];
-    if (self->kept[i] && !needed && own->misfit < 0)
-      own->misfit = misfit_born_at(self, step, OXR_NEARLY_OVERFLOWS);
+    if (self->kept[i] && !needed && own->out_of_range < 0)
+      own->out_of_range = first_out_of_range(self, step, OXR_NEARLY_OVERFLOWS);
     if (self->kept[i] && parents[i] == i) OXR_PUSH(arena, *(needed ? faults : notes), *own);
     if (self->kept[i] || self->roles[i] != OXR_MAY_NARROW) continue;
     bool lossy = own->error > self->baseline->notable, inherited = false;
     OXR_EACH (input, step->inputs)
-      inherited |= own->misfit < 0 && oxr_fit_of(self, *input) >= OXR_UNDERFLOWS;
-    if (!lossy) own->misfit = misfit_born_at(self, step, OXR_NEARLY_OVERFLOWS);
-    if (lossy ? !inherited : oxr_fit_of(self, own->misfit) == OXR_NEARLY_OVERFLOWS)
+      inherited |= own->out_of_range < 0 && oxr_fit_of(self, *input) >= OXR_UNDERFLOWS;
+    if (!lossy) own->out_of_range = first_out_of_range(self, step, OXR_NEARLY_OVERFLOWS);
+    if (lossy ? !inherited : oxr_fit_of(self, own->out_of_range) == OXR_NEARLY_OVERFLOWS)
       OXR_PUSH(arena, *notes, *own);
   }
   /* With one cause, keeping nothing was the trial without it. */

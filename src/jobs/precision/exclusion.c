@@ -23,26 +23,26 @@ static const char *name_of(const excluder *self, int value) {
 }
 
 static bool is_restored(const excluder *self, int value) {
-  int layer = value < 0 ? -1 : self->layering->twins[value].layer;
+  int layer = value < 0 ? -1 : self->layering->forms[value].layer;
   return layer >= 0 && self->excluded[layer];
 }
 
 static oxr_status provide(excluder *self, int id) {
   const oxr_value *value = oxr_value_at(self->layering->original, id);
-  const oxr_twin *twin = &self->layering->twins[id];
+  const oxr_quantized_form *form = &self->layering->forms[id];
   const char **name = &self->names[id];
-  if (*name || (*name = name_of(self, twin->real))) return OXR_OK;
+  if (*name || (*name = name_of(self, form->real))) return OXR_OK;
   OXR_TRY(oxr_builder_name(self->builder, value->name, "", name));
   if (value->constant) return oxr_builder_constant(self->builder, *name, value->constant);
-  if (twin->whole < 0 || is_restored(self, id)) return OXR_OK;
+  if (form->whole < 0 || is_restored(self, id)) return OXR_OK;
   return oxr_builder_node(self->builder, "DequantizeLinear",
-                          (const char *[]){name_of(self, twin->whole), name_of(self, twin->scale),
-                                           name_of(self, twin->zero), NULL},
+                          (const char *[]){name_of(self, form->whole), name_of(self, form->scale),
+                                           name_of(self, form->zero), NULL},
                           *name);
 }
 
 static oxr_status restore_step(excluder *self, const oxr_step *step) {
-  const oxr_twin *twins = self->layering->twins;
+  const oxr_quantized_form *forms = self->layering->forms;
   oxr_node node;
   OXR_TRY(oxr_builder_copy(self->builder, step->node, &node));
   for (size_t i = 0; i < node.inputs.count; i++) {
@@ -50,19 +50,19 @@ static oxr_status restore_step(excluder *self, const oxr_step *step) {
     if (value < 0) continue;
     OXR_TRY(provide(self, value));
     node.inputs.items[i] =
-        twins[value].rounded >= 0 ? name_of(self, twins[value].rounded) : self->names[value];
+        forms[value].rounded >= 0 ? name_of(self, forms[value].rounded) : self->names[value];
   }
   for (size_t i = 0; i < node.outputs.count; i++) {
     int value = step->outputs.items[i];
     if (value < 0) continue;
     OXR_TRY(provide(self, value));
     node.outputs.items[i] = self->names[value];
-    if (twins[value].whole >= 0)
+    if (forms[value].whole >= 0)
       OXR_TRY(
           oxr_builder_node(self->builder, "QuantizeLinear",
-                           (const char *[]){self->names[value], name_of(self, twins[value].scale),
-                                            name_of(self, twins[value].zero), NULL},
-                           name_of(self, twins[value].whole)));
+                           (const char *[]){self->names[value], name_of(self, forms[value].scale),
+                                            name_of(self, forms[value].zero), NULL},
+                           name_of(self, forms[value].whole)));
   }
   return oxr_builder_add(self->builder, node);
 }
@@ -74,7 +74,7 @@ static oxr_status keep_step(excluder *self, const oxr_step *step) {
   int source = oxr_rounded_by(layering, step);
   if (source >= 0 && self->touched[source] == BY_EXCLUDED)
     return oxr_builder_node(self->builder, "Identity",
-                            (const char *[]){name_of(self, layering->twins[source].real), NULL},
+                            (const char *[]){name_of(self, layering->forms[source].real), NULL},
                             step->node->outputs.items[0]);
   oxr_node node;
   OXR_TRY(oxr_builder_copy(self->builder, step->node, &node));
@@ -125,7 +125,7 @@ static void mark_layers(const oxr_layering *layering, const bool *excluded, bool
 static bool may_follow(const oxr_layering *layering, const oxr_layer *layer, const bool *excluded,
                        const uint8_t *touched) {
   const oxr_step *step = first_step(layering, layer);
-  int data = oxr_operand(step, 0), source = data < 0 ? -1 : layering->twins[data].layer;
+  int data = oxr_operand(step, 0), source = data < 0 ? -1 : layering->forms[data].layer;
   if (data >= 0 && oxr_node_is(step->node, REARRANGING " " SELECTING " Clip Relu") &&
       touched[data] & BY_EXCLUDED && (source < 0 || excluded[source]))
     return true;
@@ -153,7 +153,7 @@ oxr_status oxr_complete_exclusion(const oxr_layering *layering, bool *excluded) 
 
 /* Whether the tensor was given a range other than that of its own elements. */
 static bool has_borrowed_range(const oxr_layering *layering, int value) {
-  while (value >= 0 && layering->twins[value].layer >= 0) {
+  while (value >= 0 && layering->forms[value].layer >= 0) {
     const oxr_step *step = oxr_producer(layering->original, value);
     if (!oxr_node_is(step->node, REARRANGING)) return oxr_node_is(step->node, SELECTING " Softmax");
     value = oxr_operand(step, 0);
@@ -178,7 +178,7 @@ oxr_status oxr_find_new_range(oxr_arena *arena, const oxr_layering *layering, co
       *node = first->node;
     OXR_EACH (output, last_step(layering, layer)->outputs)
       if (*output >= 0 && touched[*output] & BY_QUANTIZED &&
-          (layering->twins[*output].rounded >= 0 || layering->twins[*output].whole >= 0) &&
+          (layering->forms[*output].rounded >= 0 || layering->forms[*output].whole >= 0) &&
           has_borrowed_range(layering, *output))
         *node = last_step(layering, layer)->node;
   }

@@ -30,39 +30,40 @@ static oxr_status find_named(oxr_arena *arena, const oxr_program *program, const
 }
 
 /* Operators on integers take each operand's scale and zero point right after it. */
-static bool find_scale(const oxr_program *program, int value, int distance, oxr_twin *twin) {
+static bool find_scale(const oxr_program *program, int value, int distance,
+                       oxr_quantized_form *form) {
   OXR_EACH (consumer, oxr_value_at(program, value)->consumers) {
     const oxr_step *step = &program->steps.items[*consumer];
     size_t position = (size_t)oxr_ids_find(&step->inputs, value);
     if (oxr_node_is(step->node, "DequantizeLinear") ||
         oxr_mentions(step->node->op_type, "QLinear QGemm")) {
-      twin->scale = oxr_operand(step, position + 1);
-      twin->zero = oxr_operand(step, position + 2);
-      return twin->scale >= 0;
+      form->scale = oxr_operand(step, position + 1);
+      form->zero = oxr_operand(step, position + 2);
+      return form->scale >= 0;
     }
     if (distance < FURTHEST_SCALE && step->outputs.count && step->outputs.items[0] >= 0 &&
         !oxr_node_is(step->node, "Shape") &&
-        find_scale(program, step->outputs.items[0], distance + 1, twin))
+        find_scale(program, step->outputs.items[0], distance + 1, form))
       return true;
   }
   return false;
 }
 
-static oxr_status find_twin(oxr_arena *arena, oxr_layering *self, int id) {
+static oxr_status find_form(oxr_arena *arena, oxr_layering *self, int id) {
   const oxr_program *quantized = self->quantized;
   const oxr_value *value = oxr_value_at(self->original, id);
-  oxr_twin *twin = &self->twins[id];
-  *twin = (oxr_twin){-1, -1, -1, -1, -1, -1};
+  oxr_quantized_form *form = &self->forms[id];
+  *form = (oxr_quantized_form){-1, -1, -1, -1, -1, -1};
   if (value->constant || !value->is_live) return OXR_OK;
-  OXR_TRY(find_named(arena, quantized, value->name, "_QuantizeLinear_Input", &twin->real));
-  if (twin->real < 0) twin->real = oxr_map_get(&quantized->by_name, value->name);
-  OXR_TRY(find_named(arena, quantized, value->name, "_quantized", &twin->whole));
-  if (!oxr_producer(quantized, twin->whole) ||
-      made_by(quantized, twin->whole, "QuantizeLinear DynamicQuantizeLinear") ||
-      !find_scale(quantized, twin->whole, 0, twin))
-    twin->whole = -1;
-  if (twin->real >= 0) self->origins[twin->real] = id;
-  if (twin->whole >= 0) self->origins[twin->whole] = id;
+  OXR_TRY(find_named(arena, quantized, value->name, "_QuantizeLinear_Input", &form->real));
+  if (form->real < 0) form->real = oxr_map_get(&quantized->by_name, value->name);
+  OXR_TRY(find_named(arena, quantized, value->name, "_quantized", &form->whole));
+  if (!oxr_producer(quantized, form->whole) ||
+      made_by(quantized, form->whole, "QuantizeLinear DynamicQuantizeLinear") ||
+      !find_scale(quantized, form->whole, 0, form))
+    form->whole = -1;
+  if (form->real >= 0) self->origins[form->real] = id;
+  if (form->whole >= 0) self->origins[form->whole] = id;
   return OXR_OK;
 }
 
@@ -73,8 +74,8 @@ int oxr_rounded_by(const oxr_layering *self, const oxr_step *step) {
   return source < 0 ? -1 : self->origins[source];
 }
 
-static bool has_twin(const oxr_layering *self, int value) {
-  return value >= 0 && (self->twins[value].real >= 0 || self->twins[value].whole >= 0);
+static bool has_form(const oxr_layering *self, int value) {
+  return value >= 0 && (self->forms[value].real >= 0 || self->forms[value].whole >= 0);
 }
 
 static int rising(const void *left, const void *right) {
@@ -87,7 +88,7 @@ static oxr_status grow_region(oxr_arena *arena, const oxr_layering *self,
   for (size_t i = 0; i < steps->count; i++)
     OXR_EACH (input, program->steps.items[steps->items[i]].inputs) {
       if (*input < 0) continue;
-      if (program == self->original ? has_twin(self, *input) : self->origins[*input] >= 0)
+      if (program == self->original ? has_form(self, *input) : self->origins[*input] >= 0)
         OXR_TRY(oxr_ids_add_once(arena, operands, *input));
       else if (oxr_producer(program, *input))
         OXR_TRY(oxr_ids_add_once(arena, steps, oxr_value_at(program, *input)->producer));
@@ -100,10 +101,10 @@ static oxr_status grow_region(oxr_arena *arena, const oxr_layering *self,
 static oxr_status examine(oxr_arena *arena, const oxr_layering *self, int result, oxr_layer *layer,
                           bool *quantized) {
   const oxr_program *program = self->quantized;
-  const oxr_twin *twin = &self->twins[result];
-  int own = twin->whole >= 0 ? twin->whole : twin->real;
+  const oxr_quantized_form *form = &self->forms[result];
+  int own = form->whole >= 0 ? form->whole : form->real;
   oxr_ids steps = {0}, operands = {0};
-  *quantized = twin->whole >= 0;
+  *quantized = form->whole >= 0;
   if (!oxr_producer(program, own)) return OXR_OK;
   OXR_PUSH(arena, steps, oxr_value_at(program, own)->producer);
   OXR_TRY(grow_region(arena, self, program, &steps, &operands));
@@ -121,7 +122,7 @@ static oxr_status examine(oxr_arena *arena, const oxr_layering *self, int result
     for (size_t i = 0; i < data && i < step->inputs.count; i++)
       reads_exact |= !made_by(program, step->inputs.items[i], "DequantizeLinear");
   }
-  bool enclosed = reads_rounded && !reads_exact && twin->rounded >= 0;
+  bool enclosed = reads_rounded && !reads_exact && form->rounded >= 0;
   layer->doubtful =
       !*quantized && !oxr_node_is(oxr_producer(self->original, result)->node, USUAL_OPERATORS);
   layer->unproved = !*quantized;
@@ -158,7 +159,7 @@ static oxr_status add_layer(oxr_arena *arena, oxr_layering *self, int index) {
   oxr_layer layer = {0};
   bool quantized = false;
   OXR_EACH (output, step->outputs)
-    if (!quantized && has_twin(self, *output))
+    if (!quantized && has_form(self, *output))
       OXR_TRY(examine(arena, self, *output, &layer, &quantized));
   if (!quantized) return OXR_OK;
   OXR_PUSH(arena, layer.steps, index);
@@ -187,12 +188,12 @@ static oxr_status settle_doubts(oxr_arena *arena, oxr_layering *self) {
   OXR_EACH (layer, self->layers)
     oxr_mark_layer(self, layer, layer->doubtful ? BY_DOUBTFUL : BY_USUAL, marks);
   for (size_t i = 0; i < self->original->values.count; i++)
-    unusual |= marks[i] == BY_DOUBTFUL && self->twins[i].rounded >= 0;
+    unusual |= marks[i] == BY_DOUBTFUL && self->forms[i].rounded >= 0;
   OXR_EACH (layer, self->layers) {
     if (layer->doubtful && !unusual) continue;
     int last = layer->steps.items[layer->steps.count - 1];
     OXR_EACH (output, self->original->steps.items[last].outputs)
-      if (*output >= 0) self->twins[*output].layer = (int)kept;
+      if (*output >= 0) self->forms[*output].layer = (int)kept;
     self->layers.items[kept++] = *layer;
   }
   self->layers.count = kept;
@@ -218,7 +219,7 @@ static oxr_status prove_operators(oxr_arena *arena, oxr_layering *self) {
       oxr_mark_layer(self, other, own ? BY_OWN : BY_OTHER, marks);
     }
     for (size_t i = 0; i < count; i++)
-      is_proved |= marks[i] == BY_OWN && self->twins[i].rounded >= 0;
+      is_proved |= marks[i] == BY_OWN && self->forms[i].rounded >= 0;
     OXR_TRY(oxr_map_put(arena, &proved, op_type, is_proved));
   }
   OXR_EACH (layer, self->layers)
@@ -240,13 +241,13 @@ size_t oxr_quantized_inside(const oxr_graph *graph) {
 }
 
 oxr_status oxr_find_layers(oxr_arena *arena, oxr_layering *self) {
-  OXR_NEW(arena, self->twins, self->original->values.count);
+  OXR_NEW(arena, self->forms, self->original->values.count);
   OXR_NEW(arena, self->origins, self->quantized->values.count);
   for (size_t i = 0; i < self->quantized->values.count; i++) self->origins[i] = -1;
-  for (int i = 0; i < (int)self->original->values.count; i++) OXR_TRY(find_twin(arena, self, i));
+  for (int i = 0; i < (int)self->original->values.count; i++) OXR_TRY(find_form(arena, self, i));
   OXR_EACH (step, self->quantized->steps) {
     int source = oxr_rounded_by(self, step);
-    if (source >= 0) self->twins[source].rounded = step->outputs.items[0];
+    if (source >= 0) self->forms[source].rounded = step->outputs.items[0];
   }
   for (int i = 0; i < (int)self->original->steps.count; i++) OXR_TRY(add_layer(arena, self, i));
   OXR_TRY(settle_doubts(arena, self));

@@ -5,12 +5,12 @@
 #include "jobs/precision/baseline.h"
 
 /* What stands for a float tensor in the quantized model: values of it, or -1. */
-typedef struct oxr_twin {
+typedef struct oxr_quantized_form {
   int real;               /* the float tensor, before any QuantizeLinear */
   int whole, scale, zero; /* integers that an operator computes directly */
   int rounded;            /* after a QuantizeLinear and a DequantizeLinear */
   int layer;              /* that computes it */
-} oxr_twin;
+} oxr_quantized_form;
 
 /* The float steps between tensors that have twins, where the quantized model works on integers. */
 typedef struct oxr_layer {
@@ -25,8 +25,8 @@ typedef struct oxr_layer {
 
 typedef struct oxr_layering {
   const oxr_program *original, *quantized;
-  oxr_twin *twins; /* for each value of the original */
-  int *origins;    /* for each value of the quantized model, whose real or whole twin it is */
+  oxr_quantized_form *forms; /* for each value of the original */
+  int *origins; /* for each value of the quantized model, whose real or whole twin it is */
   OXR_VECTOR(oxr_layer) layers;
 } oxr_layering;
 

@@ -66,7 +66,8 @@ static oxr_status find_reads(oxr_arena *arena, const oxr_narrowing *plan, uint8_
 static bool stored_narrow_only(const oxr_narrowing *plan, int value, uint8_t reads) {
   bool large = oxr_value_at(plan->program, value)->constant->size > OXR_INLINE_BYTES;
   return is_float32(plan, value) && is_weight(plan, value) && !(reads & READ_BY_NAME) &&
-         (!(reads & READ_WIDE) || (plan->thrifty && large && oxr_fit_of(plan, value) == OXR_FITS));
+         (!(reads & READ_WIDE) ||
+          (plan->narrow_kept_weights && large && oxr_fit_of(plan, value) == OXR_FITS));
 }
 
 oxr_status oxr_narrow_weight_share(const oxr_narrowing *plan, double *share) {

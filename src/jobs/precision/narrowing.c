@@ -92,7 +92,7 @@ static oxr_status repair(oxr_narrowing *self, double aim) {
   search->bound = aim;
   search->measure = measure_parts;
   search->context = self;
-  self->thrifty = false;
+  self->narrow_kept_weights = false;
   OXR_TRY(oxr_find_fewest(self->baseline->arena, search));
   /* Other inputs may turn an overflow that is near, or that does some harm, into a lost result. */
   bool *kept;
@@ -103,11 +103,11 @@ static oxr_status repair(oxr_narrowing *self, double aim) {
   OXR_TRY(add_precautions(self, kept, OXR_NEARLY_OVERFLOWS, aim));
   double shares[2], error = INFINITY;
   OXR_TRY(oxr_narrow_weight_share(self, &shares[0]));
-  self->thrifty = true;
+  self->narrow_kept_weights = true;
   OXR_TRY(oxr_narrow_weight_share(self, &shares[1]));
   if (shares[1] > shares[0]) OXR_TRY(measure_plan(self, &error));
-  self->thrifty = error <= aim;
-  if (self->thrifty) self->error = error;
+  self->narrow_kept_weights = error <= aim;
+  if (self->narrow_kept_weights) self->error = error;
   return OXR_OK;
 }
 
@@ -142,7 +142,7 @@ static oxr_status verify_and_write(oxr_narrowing *self, oxr_arena *arena, double
 }
 
 /* No choice of nodes repairs a model that differs from itself, as by a random custom operator. */
-static oxr_status check_steadiness(const oxr_narrowing *self) {
+static oxr_status check_deterministic(const oxr_narrowing *self) {
   oxr_baseline *baseline = self->baseline;
   oxr_narrowing unchanged = *self;
   double error;
@@ -152,7 +152,7 @@ static oxr_status check_steadiness(const oxr_narrowing *self) {
   if (error <= MARGIN * baseline->bound) return OXR_OK;
   oxr_text text = {.arena = &baseline->report->arena};
   oxr_text_add(&text, "the float model does not repeat itself: on a second run ");
-  oxr_text_harm(&text, error);
+  oxr_text_output_error(&text, error);
   oxr_text_add(&text, "; export it without its random nodes");
   OXR_TRY(oxr_leave_unchecked(baseline->report, OXR_WHY_RANDOM_MODEL));
   OXR_NEED(baseline->report->summary = oxr_text_string(&text));
@@ -218,7 +218,7 @@ oxr_status oxr_analyze_narrowing(oxr_baseline *baseline, oxr_dtype to,
     return OXR_OK;
   }
   OXR_TRY(survey(&self));
-  if (self.plain_error > baseline->bound) OXR_TRY(check_steadiness(&self));
+  if (self.plain_error > baseline->bound) OXR_TRY(check_deterministic(&self));
   if (oxr_is_unchecked_for(baseline->report, OXR_WHY_RANDOM_MODEL)) return OXR_OK;
   OXR_TRY(solve(&self));
   return oxr_tell_outcome(&self, unexamined);

@@ -30,9 +30,9 @@ typedef struct oxr_narrowing {
   double *local, *accumulated; /* the errors of its node alone, and with all nodes narrow */
   /* For each step: */
   oxr_node_role *roles;
-  bool *kept;   /* in float32 */
-  int *parts;   /* its part in the search, or -1 */
-  bool thrifty; /* the large weights of kept nodes are stored narrow all the same */
+  bool *kept;               /* in float32 */
+  int *parts;               /* its part in the search, or -1 */
+  bool narrow_kept_weights; /* the large weights of kept nodes are stored narrow all the same */
   oxr_search search;
   double plain_error, error; /* with no node kept, and with `kept` */
 } oxr_narrowing;
@@ -49,7 +49,7 @@ typedef enum oxr_fit { OXR_FITS, OXR_NEARLY_OVERFLOWS, OXR_UNDERFLOWS, OXR_OVERF
 oxr_fit oxr_fit_of(const oxr_narrowing *narrowing, int value);
 /* Whether the value is an epsilon that loses digits, but is still above zero as the step adds it.
  */
-bool oxr_is_bearable(const oxr_narrowing *narrowing, const oxr_step *step, int value);
+bool oxr_is_usable_epsilon(const oxr_narrowing *narrowing, const oxr_step *step, int value);
 /* The magnitude below which the type loses digits. */
 double oxr_smallest_normal(oxr_dtype dtype);
 /* The largest of `errors` over the step's outputs; NaN if there is none. */

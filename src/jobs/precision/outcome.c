@@ -73,7 +73,7 @@ static oxr_status remark_on_branches(const oxr_narrowing *self, size_t idle) {
       taken |= oxr_is_taken(self->program, branch, &sample->feeds);
     if (taken) continue;
     oxr_text_add(&text, "%s", joint);
-    oxr_text_safe(&text, *branch->chooser->inputs.items);
+    oxr_text_safe(&text, *branch->if_node->inputs.items);
     oxr_text_add(&text, "' %s", branch->when ? "true" : "false");
     joint = " and with '";
   }
@@ -123,10 +123,10 @@ static void summarize(const oxr_narrowing *self, size_t kept, double share, oxr_
     oxr_text_add(text, "%zu of %zu nodes are not examined; with the rest ",
                  baseline->report->total - baseline->report->compared, baseline->report->total);
   oxr_text_add(text, "in %s ", type);
-  oxr_text_harm(text, self->plain_error);
+  oxr_text_output_error(text, self->plain_error);
   if (kept) {
     oxr_text_add(text, "; with %zu of %zu nodes in float32 ", kept, baseline->report->compared);
-    oxr_text_harm(text, self->error);
+    oxr_text_output_error(text, self->error);
   }
   oxr_text_add(text, ", within the allowed ");
   oxr_text_percent(text, baseline->bound);

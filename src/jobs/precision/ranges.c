@@ -63,7 +63,7 @@ oxr_fit oxr_fit_of(const oxr_narrowing *self, int value) {
              : OXR_FITS;
 }
 
-bool oxr_is_bearable(const oxr_narrowing *self, const oxr_step *step, int value) {
+bool oxr_is_usable_epsilon(const oxr_narrowing *self, const oxr_step *step, int value) {
   return oxr_fit_of(self, value) == OXR_UNDERFLOWS &&
          oxr_value_at(self->program, value)->constant && self->ranges[value].flushed < 1 &&
          oxr_node_is(step->node, "Add Sub Max");

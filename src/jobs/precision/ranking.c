@@ -97,7 +97,7 @@ static oxr_status trace(ranking *self) {
   for (size_t i = 0; i < count; i++) self->local[i] = self->accumulated[i] = NAN;
   for (int i = 0; i < (int)layering->quantized->values.count; i++) {
     int origin = layering->origins[i];
-    partners[i] = origin >= 0 && layering->twins[origin].real == i ? origin : -1;
+    partners[i] = origin >= 0 && layering->forms[origin].real == i ? origin : -1;
   }
   OXR_TRY(oxr_trace_variant(self->baseline, layering->quantized, partners, true, self->local));
   return oxr_trace_variant(self->baseline, layering->quantized, partners, false, self->accumulated);
@@ -169,19 +169,19 @@ static oxr_status write_mixed(ranking *self, oxr_arena *arena) {
 }
 
 static int result_of(const ranking *self, const oxr_layer *layer) {
-  const oxr_twin *twins = self->layering.twins;
+  const oxr_quantized_form *forms = self->layering.forms;
   int last = layer->steps.items[layer->steps.count - 1];
   OXR_EACH (output, self->layering.original->steps.items[last].outputs)
-    if (*output >= 0 && (twins[*output].real >= 0 || twins[*output].whole >= 0)) return *output;
+    if (*output >= 0 && (forms[*output].real >= 0 || forms[*output].whole >= 0)) return *output;
   return -1;
 }
 
 /* Its name in the quantized file. */
 static const char *tensor_of(const ranking *self, const oxr_layer *layer) {
-  const oxr_twin *twin = &self->layering.twins[result_of(self, layer)];
+  const oxr_quantized_form *form = &self->layering.forms[result_of(self, layer)];
   return oxr_keep(
       self->baseline->report,
-      oxr_value_at(self->layering.quantized, twin->real >= 0 ? twin->real : twin->whole)->name);
+      oxr_value_at(self->layering.quantized, form->real >= 0 ? form->real : form->whole)->name);
 }
 
 static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
@@ -194,7 +194,7 @@ static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
   oxr_text text = {.arena = &report->arena};
   const char **tensors;
   oxr_text_add(&text, "with only this layer quantized, ");
-  oxr_text_harm(&text, own.effect);
+  oxr_text_output_error(&text, own.effect);
   OXR_NEED(finding.message = oxr_text_string(&text));
   OXR_TRY(oxr_name_nodes(&report->arena, &layer->nodes, &finding));
   OXR_NEW(&report->arena, tensors, 2);
@@ -255,7 +255,7 @@ static oxr_status advise_quantizer(const ranking *self, oxr_names *list, double 
     oxr_text_safe(&script, recalibrated->op_type);
   } else {
     oxr_text_add(&script, "# With ONNX Runtime's quantizer, called as before but with this list, ");
-    oxr_text_harm(&script, *error = self->error);
+    oxr_text_output_error(&script, *error = self->error);
   }
   oxr_text_add(&script, ":\n");
   oxr_text_python_list(&script, "nodes_to_exclude", list);
@@ -294,10 +294,10 @@ static oxr_status summarize(const ranking *self) {
   size_t excluded = 0;
   for (size_t i = 0; i < self->count; i++) excluded += self->excluded[i];
   oxr_text_add(&text, "quantized, ");
-  oxr_text_harm(&text, self->plain_error);
+  oxr_text_output_error(&text, self->plain_error);
   if (excluded) {
     oxr_text_add(&text, "; with %zu of %zu layers in float ", excluded, self->count);
-    oxr_text_harm(&text, self->error);
+    oxr_text_output_error(&text, self->error);
   }
   oxr_text_add(&text, ", %s the allowed ", self->error <= baseline->bound ? "within" : "beyond");
   oxr_text_percent(&text, baseline->bound);
@@ -307,7 +307,7 @@ static oxr_status summarize(const ranking *self) {
   if (self->residue <= RESIDUE) return OXR_OK;
   text = (oxr_text){.arena = baseline->arena};
   oxr_text_add(&text, "even with every layer in float ");
-  oxr_text_harm(&text, self->residue);
+  oxr_text_output_error(&text, self->residue);
   oxr_text_add(&text, ", which blurs the ranking; `onnxray sbs` finds what else differs");
   return oxr_add_remark(baseline->report, OXR_WHY_DIFFERS_IN_FLOAT, oxr_text_string(&text));
 }

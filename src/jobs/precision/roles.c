@@ -93,7 +93,7 @@ static oxr_status check_casts(const oxr_narrowing *self, oxr_arena *arena,
 static oxr_node_role first_look(const oxr_narrowing *self, const oxr_step *step, oxr_text *kind) {
   bool floats = false, sequences = false;
   if (oxr_is_never_run(self->baseline, step)) return OXR_NEVER_RUN;
-  if (oxr_is_chooser(&self->baseline->branches, step->node)) return OXR_NO_FLOATS;
+  if (oxr_is_lifted_if(&self->baseline->branches, step->node)) return OXR_NO_FLOATS;
   oxr_text_add(kind, "%s %s %zu", step->node->domain, step->node->op_type,
                step->node->attributes.count);
   for (int side = 0; side < 2; side++)

@@ -30,7 +30,7 @@ static double own_suspicion(const oxr_narrowing *self, const oxr_step *step) {
   OXR_EACH (input, step->inputs) {
     if (*input < 0) continue;
     before = fmax(before, self->accumulated[*input]);
-    if (oxr_fit_of(self, *input) >= OXR_UNDERFLOWS && !oxr_is_bearable(self, step, *input))
+    if (oxr_fit_of(self, *input) >= OXR_UNDERFLOWS && !oxr_is_usable_epsilon(self, step, *input))
       suspicion = fmax(suspicion, LOST_CONSTANT);
   }
   if (isfinite(before))
@@ -39,7 +39,7 @@ static double own_suspicion(const oxr_narrowing *self, const oxr_step *step) {
 }
 
 /* A tensor that does not fit needs float32 at both ends, so those nodes are one part. */
-static void join_around_misfits(const oxr_narrowing *self, int *parents) {
+static void join_around_out_of_range(const oxr_narrowing *self, int *parents) {
   const oxr_program *program = self->program;
   for (int id = 0; id < (int)program->values.count; id++) {
     const oxr_value *value = oxr_value_at(program, id);
@@ -67,7 +67,7 @@ static oxr_status rank(oxr_narrowing *self, oxr_arena *arena) {
   OXR_NEW(arena, passed, count);
   OXR_NEW(arena, parts, count);
   for (size_t i = 0; i < count; i++) parents[i] = parts[i].root = (int)i;
-  join_around_misfits(self, parents);
+  join_around_out_of_range(self, parents);
   for (size_t i = count; i-- > 0;) {
     const oxr_step *step = &program->steps.items[i];
     if (self->roles[i] != OXR_MAY_NARROW) continue;

@@ -10,7 +10,7 @@ void oxr_text_percent(oxr_text *text, double share) {
   oxr_text_add(text, "%%");
 }
 
-void oxr_text_harm(oxr_text *text, double error) {
+void oxr_text_output_error(oxr_text *text, double error) {
   oxr_text_add(text, isfinite(error) ? "the outputs are off by " : "the outputs are lost");
   if (isfinite(error)) oxr_text_percent(text, error);
 }

@@ -6,7 +6,7 @@
 /* "0.31%" */
 void oxr_text_percent(oxr_text *text, double share);
 /* "the outputs are off by 12%", or that they are no numbers. */
-void oxr_text_harm(oxr_text *text, double error);
+void oxr_text_output_error(oxr_text *text, double error);
 
 /* Writes `variable = ["a", "b"]` in lines that fit a terminal. */
 void oxr_text_python_list(oxr_text *text, const char *variable, const oxr_names *list);
