@@ -62,7 +62,8 @@ static const char *list_inputs(oxr_arena *arena, const oxr_program *program,
   return names.count ? oxr_text_string(&text) : "none";
 }
 
-/* Formats without narrow types hold them widened; they may come back if nothing is lost. */
+/* Converts a tensor to the input's narrow type if that loses nothing, since some formats can only
+ * store it widened. */
 static oxr_status narrow(oxr_arena *arena, oxr_dtype dtype, const oxr_tensor **tensor) {
   if (oxr_dtype_of(dtype)->numpy || !oxr_is_real(dtype) ||
       (*tensor)->dtype != (oxr_is_float(dtype) ? OXR_FLOAT32 : OXR_INT8))

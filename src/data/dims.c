@@ -4,10 +4,11 @@
 
 #include <inttypes.h>
 
-/* What image classifiers were trained on; enough for five halvings; a second of speech. */
+/* Image classifiers are trained at 224, a side of 32 can be halved five times, and 16,000 samples
+ * are a second of speech. */
 enum { USUAL_PHOTO_SIDE = 224, USUAL_MAP_SIDE = 32, USUAL_SAMPLES = 16000 };
 
-/* 16 GB of float32: a mistyped --dim, not an input. */
+/* This is 16 GB of float32; more is surely a mistyped --dim. */
 static const size_t MOST_ELEMENTS = (size_t)1 << 32;
 
 static const char LENGTH_WORDS[] = "seq len time step token frame past cache";
@@ -24,7 +25,7 @@ static const oxr_dim *dim_of(const oxr_input_plan *plan, size_t axis) {
   return plan->declared ? &plan->declared->dims.items[axis] : &free_dim;
 }
 
-/* The size that either model fixes, or -1. */
+/* Returns the size that either model fixes, or -1. */
 static int64_t fixed_size(const oxr_input_plan *plan, size_t axis) {
   if (oxr_dim_is_fixed(dim_of(plan, axis))) return dim_of(plan, axis)->size;
   const oxr_declared_shape *other = plan->also_declared;
@@ -45,7 +46,7 @@ static oxr_meaning meaning_of(const solver *self, const oxr_input_plan *plan, si
   }
   if (axis == 0 && (rank > 1 ? !long_axis : plan->role == OXR_ROLE_LENGTHS)) return OXR_BATCH;
   if (plan->role == OXR_ROLE_MASK && axis == rank - 1 && self->generator->has_cache) {
-    /* Beside a decoder's cache, a mask may also be the encoder's. */
+    /* In an encoder-decoder model, a mask may be the encoder's, which does not cover the cache. */
     bool two_sided = false;
     OXR_EACH (other, self->generator->plans)
       two_sided |=
@@ -73,7 +74,7 @@ static oxr_status add_symbol(solver *self, const char *name, size_t length, oxr_
   return OXR_OK;
 }
 
-/* A dimension without a name is called INPUT.AXIS. NULL when out of memory. */
+/* Returns a dimension's name, which is INPUT.AXIS if it has none. NULL when out of memory. */
 static const char *symbol_name(const solver *self, const oxr_input_plan *plan, size_t axis) {
   const char *name = dim_of(plan, axis)->symbol;
   return oxr_blank(name) || oxr_equal(name, "?")
@@ -201,7 +202,8 @@ static oxr_status assign(const solver *self, oxr_input_plan *plan) {
 oxr_status oxr_choose_dims(oxr_generator *generator) {
   solver self = {.generator = generator};
   for (int what = 0; what < OXR_MEANINGS; what++) self.sizes[what] = -1;
-  /* The first use of a name settles its meaning, and masks and vectors say least about it. */
+  /* The first use of a name decides its meaning. Masks and vectors say least about it, so they go
+   * last. */
   for (int pass = 0; pass < 2; pass++)
     OXR_EACH (plan, generator->plans)
       if ((plan->role == OXR_ROLE_MASK || plan->dims.count < 2) == pass)

@@ -11,9 +11,10 @@ typedef struct pattern {
   uint64_t stream;
 } pattern;
 
-/* Of a mask's last row, so that a fault in masking can show. */
+/* So many positions of a mask's last row are padded, so that a fault in masking can show. */
 enum { PADDED_POSITIONS = 2 };
-/* For an integer that is no index: a trip count or a divisor is useless at 0. */
+/* Integers that are no indices go from 1 to this, since a trip count or a divisor is useless at
+ * 0. */
 enum { SMALL_COUNT = 3 };
 
 static double element(const pattern *how, size_t index) {
@@ -52,7 +53,8 @@ static const char *constant(oxr_arena *arena, pattern *how, int64_t value) {
   return oxr_format(arena, "%" PRId64, value);
 }
 
-/* The words for the pattern that it sets; NULL when out of memory. */
+/* Chooses the pattern of an input's values, and returns its description; NULL when out of
+ * memory. */
 static const char *choose(const oxr_generator *generator, const oxr_input_plan *plan,
                           oxr_index_use use, size_t count, pattern *how) {
   oxr_arena *arena = generator->arena;
@@ -116,7 +118,7 @@ oxr_status oxr_fill_input(oxr_generator *generator, const oxr_input_plan *plan,
   oxr_shape shape = {plan->dims.count, plan->dims.items};
   size_t count;
   oxr_shape_count(shape, &count);
-  /* By position, so that a renamed model gets the same inputs. */
+  /* Seed by position, so that a renamed model gets the same inputs. */
   pattern chosen = {.row = shape.rank && count ? (size_t)shape.dims[shape.rank - 1] : 1,
                     .stream = oxr_mix((uint64_t)generator->job->options->seed,
                                       (uint64_t)(plan - generator->plans.items))};

@@ -51,7 +51,8 @@ static oxr_status add_plan(oxr_generator *generator, int id, const oxr_value *co
   return OXR_OK;
 }
 
-/* This operator takes lengths instead of a mask, so padding would not mean the same to it. */
+/* Whether the model has an operator that takes lengths instead of a mask, and so would treat
+ * padding differently. */
 static bool ignores_padding(const oxr_program *program) {
   OXR_EACH (step, program->steps)
     if (oxr_node_is(step->node, "GroupQueryAttention")) return true;
@@ -89,7 +90,7 @@ static oxr_status make_plans(oxr_generator *generator, const oxr_program *other)
   return check_size(generator);
 }
 
-/* One line for each run of inputs that are alike, as the layers of a cache are. */
+/* Writes one line for each run of inputs that are alike, as the layers of a cache are. */
 static oxr_status describe(oxr_generator *generator, const char **descriptions) {
   for (size_t first = 0, end; first < generator->plans.count; first = end) {
     for (end = first + 1;

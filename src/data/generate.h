@@ -1,4 +1,4 @@
-/* Making up inputs from their names, their declared types and the nodes that read them. */
+/* Generates inputs from their names, their declared types and the nodes that read them. */
 #pragma once
 
 #include "data/inputs.h"
@@ -21,7 +21,7 @@ typedef struct oxr_input_plan {
   oxr_integers dims;
 } oxr_input_plan;
 
-/* The sizes to use where neither the user nor the model has a say. */
+/* The sizes to use where neither the user nor the model sets one. */
 typedef struct oxr_recipe {
   int64_t batch, sequence, past;
   bool positive; /* floats in (0, 1) instead of normal ones */
@@ -43,13 +43,13 @@ oxr_role oxr_role_of(const char *name, oxr_dtype dtype, size_t rank);
 
 /* Fills each plan's dims, and the generator's. */
 OXR_RESULT oxr_choose_dims(oxr_generator *generator);
-/* `how` says in a few words what the tensor holds. */
+/* Generates one input's values. `how` gets a few words on what they are. */
 OXR_RESULT oxr_fill_input(oxr_generator *generator, const oxr_input_plan *plan,
                           const oxr_tensor **tensor, const char **how);
 
 /* What the nodes that read an input tell about it. */
 
-/* The size that a weight forces on one axis, or 0. */
+/* Returns the size that a weight forces on one axis, or 0. */
 int64_t oxr_size_from_weights(const oxr_program *program, int value, size_t axis, size_t rank);
 
 typedef struct oxr_index_use {
@@ -59,6 +59,6 @@ typedef struct oxr_index_use {
 OXR_RESULT oxr_find_index_use(oxr_arena *arena, const oxr_program *program, int value,
                               oxr_index_use *use, oxr_error *error);
 
-/* The value of a dimension written as arithmetic, such as "past + 2*n"; -1 if it is none. */
+/* Evaluates a dimension written as arithmetic, such as "past + 2*n"; -1 if it is not one. */
 typedef int64_t (*oxr_symbol_size)(void *context, const char *name, size_t length);
 int64_t oxr_evaluate_dim(const char *expression, oxr_symbol_size size_of, void *context);

@@ -24,8 +24,8 @@ typedef struct oxr_free_dim {
   int value;    /* the first input that has it, or -1 for one that only arithmetic names */
   size_t axis;
   bool is_named;    /* in the file */
-  bool is_derived;  /* from others, from a fixed size, or from a guess at the rank */
-  bool is_dictated; /* by a weight */
+  bool is_derived;  /* it follows from others, from a fixed size, or from a guessed rank */
+  bool is_dictated; /* a weight's shape determines it */
 } oxr_free_dim;
 typedef OXR_VECTOR(oxr_free_dim) oxr_free_dims;
 
@@ -53,8 +53,9 @@ OXR_RESULT oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job,
 OXR_RESULT oxr_choose_inputs(oxr_arena *arena, const oxr_job_context *job,
                              oxr_input_search *search);
 
-/* Checks names, types and shapes. Tensors without a name go to the inputs in order. With
- * `optionals`, an input of an optional type may be left out, and is fed a sequence of no type. */
+/* Binds the user's tensors to the inputs, and checks names, types and shapes. Tensors without a
+ * name go to the inputs in order. With `optionals`, an input of an optional type may be left out,
+ * and is fed a sequence of no type. */
 OXR_RESULT oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
                            const oxr_tensor_set *given, bool optionals, oxr_feeds *feeds,
                            oxr_error *error);
@@ -62,11 +63,11 @@ OXR_RESULT oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
 /* Whether a tensor has the rank and the fixed sizes of a declared type, which may be NULL. */
 bool oxr_fits_shape(const oxr_type *declared, const oxr_tensor *tensor);
 
-/* The inputs that have no default. */
+/* Lists the inputs that have no default. */
 OXR_RESULT oxr_required_inputs(oxr_arena *arena, const oxr_program *program, oxr_ids *inputs);
 
-/* For each of `values`, its counterpart among `others`: the one of the same name, or else the next
- * that is left over; -1 if there is none. */
+/* Finds each value's counterpart among `others`: the one of the same name, or else the next that is
+ * left over; -1 if there is none. */
 OXR_RESULT oxr_match_interface(oxr_arena *arena, const oxr_program *program, const oxr_ids *values,
                                const oxr_program *other, const oxr_ids *others,
                                oxr_ids *counterparts);

@@ -5,7 +5,7 @@
 static const char MOVERS[] = "Identity Cast Reshape Squeeze Unsqueeze Flatten Expand Slice "
                              "Transpose Tile Split Gather GatherElements Pad";
 
-/* The shape of a weight, also behind its dequantization. */
+/* Returns the weight that a step reads, looking through its dequantization. */
 static const oxr_tensor *weight_at(const oxr_program *program, const oxr_step *step,
                                    size_t position) {
   int value = oxr_operand(step, position);

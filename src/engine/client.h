@@ -9,7 +9,7 @@
 
 typedef struct oxr_client {
   const oxr_options *options;
-  const char *worker, *library; /* the program, and the engine's library that it loads */
+  const char *worker, *library; /* paths of the worker program and the library it loads */
   char version[32];             /* of that library */
   oxr_pool *pool;
   oxr_os_child process;
@@ -19,7 +19,7 @@ typedef struct oxr_client {
 
 /* Starts the worker unless it runs, as at first and after a crash or a fork. */
 OXR_RESULT oxr_client_start(oxr_client *self, oxr_arena *arena, oxr_error *error);
-/* Takes an oxr_client, as a cleanup of an arena. */
+/* Stops the worker. It takes an oxr_client as `void *`, to serve as an arena's cleanup. */
 void oxr_client_stop(void *client);
 
 /* Sends a request about `segment` and waits for the response. A worker that crashes gives the

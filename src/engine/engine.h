@@ -17,8 +17,8 @@ typedef enum oxr_capability {
   OXR_CAN_DISABLE_PASSES = 4,  /* `list_passes` and `disabled_passes` */
   OXR_CAN_PROFILE = 8,         /* `keep_profile`, `warmup` and `repeat` */
   OXR_CAN_OMIT_OPTIONALS = 16, /* an optional input or result may have no content */
-  /* Within a segment it may hand a 16-bit result on in float32. A node may then have read other
-   * values than the tensors that the engine shows. */
+  /* Within a segment, it may pass a 16-bit result to the next node in float32. That node then reads
+   * other values than those of the fetched tensor. */
   OXR_KEEPS_WIDE_RESULTS = 32
 } oxr_capability;
 
@@ -42,7 +42,7 @@ typedef struct oxr_engine_settings {
   size_t memory_limit; /* about so many bytes for a run, or 0 */
   const char *level;   /* one of the optimizer's; NULL for its default */
   oxr_names disabled_passes;
-  bool lean; /* spare memory: make no copies of the weights */
+  bool lean; /* save memory: make no copies of the weights */
   /* With a `repeat`, each run is `warmup` runs and then so many timed ones, with the engine's own
    * defaults for threads, memory and precision. */
   size_t warmup, repeat;
@@ -79,7 +79,7 @@ typedef struct oxr_optimizer {
   void (*text_level)(oxr_text *text, const char *level);
 } oxr_optimizer;
 
-/* Where a node's result comes from, which decides its worth as a second opinion. */
+/* Where a node's result comes from, which decides whether it is an independent second opinion. */
 typedef enum oxr_trust {
   OXR_OWN_RESULT,
   OXR_DRAWN_ALIKE, /* the fallback engine's random numbers */

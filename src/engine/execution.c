@@ -6,8 +6,8 @@ enum {
   /* Two executions may be active, each with a segment's results and the tensors that outlive it,
    * beside a cache. A segment aims at one share of the budget and is stopped at two. */
   BUDGET_SHARES = 8,
-  /* A session costs nothing beside computing this much, while each new page of the pool costs more
-   * than filling it does. */
+  /* Beside computing this many bytes, making a session costs nothing. Larger segments only touch
+   * new pages of the pool, which costs more than filling them. */
   LARGEST_SEGMENT = 64 << 20,
   /* With sizes unknown, segments start short and double. Past the longest, making a session is no
    * faster per node. */
@@ -17,9 +17,9 @@ enum {
 
 struct oxr_value_state {
   int holds;       /* the caller's, and one for each use by a step that has yet to run */
-  int uses_here;   /* of them, those in the segment at hand */
-  size_t segment;  /* the last one that computed or was fed it */
-  size_t estimate; /* of its size */
+  int uses_here;   /* how many of those uses are in the current segment */
+  size_t segment;  /* the last segment that computed it or was fed it */
+  size_t estimate; /* its estimated size */
   bool given, supplied, settled;
 };
 
@@ -206,7 +206,8 @@ static oxr_status record_failure(oxr_execution *self, int index, const oxr_attem
   return OXR_OK;
 }
 
-/* If not even a model without nodes loads, no node is to blame. */
+/* Fails if the runtime does not know the opset. It loads a model without nodes, since no node is to
+ * blame if even that fails. */
 static oxr_status check_opsets(const oxr_execution *self, oxr_arena *scratch) {
   const oxr_job_context *job = self->job;
   oxr_segment empty = {.program = self->program};
@@ -221,7 +222,7 @@ static oxr_status check_opsets(const oxr_execution *self, oxr_arena *scratch) {
                   self->program->flat->model->label, job->engine->description);
 }
 
-/* Hands over the results of the plan's steps up to `end`, and lets go of their inputs. */
+/* Stores the results of the plan's steps up to `end`, and releases their inputs. */
 static oxr_status settle(oxr_execution *self, const oxr_segment *segment, oxr_tensor **results,
                          size_t end) {
   size_t wanted = 0, bytes = 0;

@@ -25,14 +25,15 @@ typedef struct oxr_execution {
   const oxr_ids *order; /* of all the steps, instead of the program's */
   bool in_one_piece;    /* leave memory to the runtime, as a plain run does */
   void *context;
-  /* Gives a new reference to what the consumers of a cut value read; NULL skips them. */
+  /* Supplies the tensor that the consumers of a cut value read, as a new reference. With NULL,
+   * those consumers are skipped. */
   oxr_status (*supply)(void *context, int value, oxr_tensor **tensor);
-  /* Gets what the producer of a watched value computed, or NULL if it could not run. The
+  /* Receives what the producer of a watched value computed, or NULL if it could not run. The
    * producer's inputs are still in `values`. */
   oxr_status (*observe)(void *context, int value, const oxr_tensor *tensor);
   bool *cut, *watched; /* for each value */
 
-  oxr_tensor **values; /* those that exist at the moment, constants included */
+  oxr_tensor **values; /* the tensors that are alive now, constants included */
   OXR_VECTOR(oxr_failure) failures;
 
   struct oxr_value_state *states;
@@ -40,13 +41,13 @@ typedef struct oxr_execution {
   size_t next, window, typical_size, segments;
 } oxr_execution;
 
-/* It lives, with the tensors that it holds, until `arena` is freed. */
+/* Makes an execution. `arena` owns it and its tensors. */
 OXR_RESULT oxr_execution_new(oxr_arena *arena, const oxr_job_context *job,
                              const oxr_program *program, oxr_execution **execution);
 
 /* Sets an input, or any value that then need not be computed. */
 void oxr_execution_give(oxr_execution *execution, int value, const oxr_tensor *tensor);
-/* Has the value computed and kept until as many drops follow. */
+/* Requests a value, and keeps it until each hold has been matched by a drop. */
 void oxr_execution_hold(oxr_execution *execution, int value);
 void oxr_execution_drop(oxr_execution *execution, int value);
 
@@ -55,11 +56,11 @@ OXR_RESULT oxr_execution_start(oxr_execution *execution);
 OXR_RESULT oxr_execution_reach(oxr_execution *execution, int value);
 OXR_RESULT oxr_execution_finish(oxr_execution *execution);
 
-/* A line on each of the step's inputs. */
+/* Writes a line on each of the step's inputs. */
 void oxr_text_operands(oxr_text *text, const oxr_program *program, const oxr_step *step,
                        oxr_tensor *const *values);
 
-/* The failure of `step`, or NULL. */
+/* Returns the failure of `step`, or NULL. */
 const oxr_failure *oxr_execution_failure(const oxr_execution *execution, int step);
 
 /* Runs a whole program in one piece. The execution then holds the outputs. */
@@ -70,7 +71,7 @@ OXR_RESULT oxr_execute(oxr_arena *arena, const oxr_job_context *job, const oxr_p
 OXR_RESULT oxr_fetch(oxr_arena *arena, const oxr_job_context *job, const oxr_program *program,
                      const oxr_feeds *feeds, const oxr_ids *values, oxr_execution **execution);
 
-/* "fails to run: CAUSE", then a line for each input. */
+/* Writes "fails to run: CAUSE", then a line for each input. */
 void oxr_text_failure(oxr_text *text, const oxr_failure *failure);
 /* The same for an attempt. */
 void oxr_text_attempt(oxr_text *text, const oxr_attempt *attempt);

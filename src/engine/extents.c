@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The first extent that starts after `offset`. */
+/* Returns the first extent that starts after `offset`. */
 static size_t position_after(const oxr_extents *extents, uint64_t offset) {
   size_t low = 0, high = extents->count;
   while (low < high) {

@@ -10,7 +10,7 @@ typedef struct oxr_extent {
   uint64_t offset, size;
 } oxr_extent;
 
-/* By rising offset. `items` is the owner's to free. */
+/* The free ranges, by rising offset. The owner frees `items`. */
 typedef struct oxr_extents {
   oxr_extent *items;
   size_t count, capacity;
@@ -22,7 +22,7 @@ static inline uint64_t oxr_extent_size(uint64_t bytes) {
 
 /* Takes the lowest range that fits, which keeps the pages in use few. */
 bool oxr_extents_take(oxr_extents *extents, uint64_t size, uint64_t *offset);
-/* False unless the whole range was free. */
+/* Takes this exact range. Returns false unless all of it was free. */
 bool oxr_extents_claim(oxr_extents *extents, oxr_extent range);
-/* Out of memory, the range stays taken. */
+/* Frees a range. If memory runs out, the range stays taken. */
 void oxr_extents_give(oxr_extents *extents, oxr_extent range);

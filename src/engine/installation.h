@@ -3,14 +3,15 @@
 
 #include "base/options.h"
 
-/* The first of: the option, ONNXRAY_ORT_LIB, the Python or conda environment that holds this
- * library, the private copy in onnxray's Python package, and a bare name for the system's loader.
- * The private copy also stands in for an environment's library that is too old. A path that the
- * user gave is never passed over. */
+/* Finds ONNX Runtime's library. It takes the first of: the option, ONNXRAY_ORT_LIB, the Python or
+ * conda environment that holds this library, the private copy in onnxray's Python package, and a
+ * bare name for the system's loader. The private copy also replaces an environment's library that
+ * is too old. A path that the user gave is never passed over. */
 OXR_RESULT oxr_find_ort(oxr_arena *arena, const oxr_options *options, const char **path,
                         oxr_error *error);
 
 OXR_RESULT oxr_find_worker(oxr_arena *arena, const char **path, oxr_error *error);
 
-/* ONNXRAY_OPENBLAS_LIB, or the one in the environment that holds this library; NULL if neither. */
+/* Finds OpenBLAS: ONNXRAY_OPENBLAS_LIB, or the one in the environment that holds this library; NULL
+ * if neither. */
 OXR_RESULT oxr_find_openblas(oxr_arena *arena, const char **path);

@@ -1,13 +1,13 @@
-/* Tensors on their way to a worker and back. */
+/* Packs tensors for sending to a worker, and unpacks its results. */
 #pragma once
 
 #include "engine/pool.h"
 #include "engine/protocol.h"
 #include "tensor/tensor.h"
 
-/* `arena` keeps any copy in the pool. Gives OXR_NO_RESOURCES, with no message, if that has no room.
- */
+/* Packs a tensor. `arena` owns any copy that is made in the pool. Gives OXR_NO_RESOURCES, with no
+ * message, if the pool is full. */
 OXR_RESULT oxr_pack(oxr_pool *pool, oxr_arena *arena, const oxr_tensor *tensor, oxr_parcel *parcel);
-/* The caller releases `*tensor`, also after a failure. */
+/* Unpacks a tensor. The caller releases `*tensor`, also after a failure. */
 OXR_RESULT oxr_unpack(oxr_pool *pool, const oxr_parcel *parcel, oxr_tensor **tensor,
                       oxr_error *error);

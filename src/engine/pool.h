@@ -32,11 +32,11 @@ void oxr_pool_close(oxr_pool *pool);
 /* Whether the process has forked since the pool was opened. */
 bool oxr_pool_is_forked(const oxr_pool *pool);
 
-/* Both give NULL if the room cannot be had. */
+/* Both return NULL if the pool has no room. */
 oxr_storage *oxr_pool_allocate(oxr_pool *pool, size_t size);
 oxr_storage *oxr_pool_claim(oxr_pool *pool, uint64_t offset, size_t size);
 
-/* A copy of the free list, as an array of oxr_extent. */
+/* Copies the free list, as an array of oxr_extent. */
 OXR_RESULT oxr_pool_free_list(oxr_pool *pool, oxr_arena *arena, oxr_span *list);
 
 static inline bool oxr_pool_holds(const oxr_pool *pool, const void *data) {

@@ -8,7 +8,7 @@
   FIRST("onnxruntime", oxr_open_onnxruntime)                                                       \
   NEXT("ref", oxr_open_evaluator)
 
-/* The engine lives until `arena` is freed. */
+/* Declares each engine's opener. The engine lives until `arena` is freed. */
 #define OXR_DECLARE_OPENER(name, open)                                                             \
   OXR_RESULT open(oxr_arena *arena, const oxr_options *options, oxr_engine **engine,               \
                   oxr_error *error);
@@ -22,7 +22,7 @@ OXR_ENGINES(OXR_DECLARE_OPENER, OXR_DECLARE_OPENER)
 /* Opens the engine of that name, or for NULL the default one. */
 OXR_RESULT oxr_open_engine(oxr_arena *arena, const oxr_options *options, const char *name,
                            oxr_engine **engine, oxr_error *error);
-/* `name`, or for NULL that of the default engine. */
+/* Returns `name`, or for NULL that of the default engine. */
 const char *oxr_engine_name(const char *name);
-/* The name of each engine in turn, the default first; NULL past the last. */
+/* Returns the name of the engine at `index`, the default first; NULL past the last. */
 const char *oxr_engine_at(size_t index);

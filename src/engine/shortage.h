@@ -1,5 +1,5 @@
-/* Telling a machine that is short of memory, threads or disk from a model that fails. Each function
- * gives OXR_NO_RESOURCES for the former. `segment` is NULL while the runtime starts. */
+/* Tells a shortage of memory, threads or disk from a model that fails. Each function gives
+ * OXR_NO_RESOURCES for a shortage. `segment` is NULL while the runtime starts. */
 #pragma once
 
 #include "engine/pool.h"

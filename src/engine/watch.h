@@ -1,4 +1,4 @@
-/* Keeping an eye on one run, which the caller may cancel and which may never end. */
+/* Watches one run, so that the caller can cancel it and an endless one times out. */
 #pragma once
 
 #include "base/options.h"

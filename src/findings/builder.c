@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-/* Notes are many, and those of one cause follow each other. */
+/* Only the last notes are searched for the same cause: there are many, and those of one cause are
+ * adjacent. */
 enum { NOTES_SEARCHED = 256 };
 
 oxr_status oxr_blame_node(oxr_arena *arena, oxr_draft_finding *draft, const oxr_node *node) {
@@ -91,7 +92,8 @@ static const char *write_message(oxr_report *report, const oxr_draft_finding *dr
   return oxr_text_string(&text);
 }
 
-/* Optimizers and quantizers drop the exporter's metadata, but the reference still has it. */
+/* Fills in the module and source from the reference's node, since optimizers and quantizers drop
+ * the exporter's metadata. */
 static oxr_status borrow_provenance(oxr_arena *arena, const oxr_node *counterpart,
                                     oxr_finding *finding) {
   oxr_provenance provenance = {finding->module, finding->source, finding->torch_op};

@@ -16,9 +16,9 @@ typedef struct oxr_draft_finding {
 
   /* All that follows is optional. */
   const char *advice;          /* further lines, each after a line break */
-  bool names_its_nodes;        /* the message says itself which nodes, and where they are */
+  bool names_its_nodes;        /* the message already names its nodes and their place */
   const oxr_node *holder;      /* a Constant node that holds the wrong value, named last */
-  const oxr_node *counterpart; /* in the reference, whose metadata fill any gaps */
+  const oxr_node *counterpart; /* the reference's node, whose metadata fill any gaps */
   const char *tensor;          /* named after the outputs of the nodes */
   oxr_names optimizers;
   const struct oxr_reproducer *reproducer;
@@ -28,7 +28,7 @@ typedef struct oxr_draft_finding {
 
   /* For the analysis that made it: */
   int stage;            /* of check */
-  oxr_ids values;       /* at which it shows */
+  oxr_ids values;       /* the values at which it shows */
   bool needs_harm;      /* it is a fault only if the model's outputs suffer */
   bool stops_the_model; /* a later node fails because of it */
 } oxr_draft_finding;
@@ -50,12 +50,12 @@ OXR_RESULT oxr_merge_finding(oxr_arena *arena, oxr_draft_findings *drafts,
 OXR_RESULT oxr_add_finding(oxr_report *report, const oxr_draft_finding *draft);
 /* Sorts the drafts, faults first, and adds each. */
 OXR_RESULT oxr_add_findings(oxr_report *report, oxr_draft_findings *drafts);
-/* The same for a finding that has its names already, as from another report. Its `reason` must be
- * a code of a finding, and decides its `kind`. */
+/* Adds a finding whose nodes are names already, as from another report. Its `reason` must be a code
+ * of a finding, and decides its `kind`. */
 OXR_RESULT oxr_copy_finding(oxr_report *report, oxr_finding finding);
 
-/* Sets how one screen shows the finding at `index`: for NULL it is folded into an earlier one, and
- * otherwise `line`, in the report's arena, tells of those that are folded into it. */
+/* Sets how the short report shows the finding at `index`. With NULL it is hidden as a repeat of an
+ * earlier one. Otherwise `line`, in the report's arena, describes its hidden repeats. */
 OXR_RESULT oxr_fold_finding(oxr_report *report, size_t index, const char *line);
 
 /* Makes the verdict unchecked, unless there is a fault. */

@@ -51,7 +51,7 @@ static void scan(mapping *self, bool for_grid) {
   }
 }
 
-/* Higher for an axis along which the error is uneven, and then for a longer one. */
+/* Scores an axis for the map: higher if the error is uneven along it, and then if it is longer. */
 static double interest(const mapping *self, size_t axis) {
   double quiet = 0;
   for (size_t i = 0; i < self->bands[axis]; i++) quiet += self->axes[axis][i] < self->largest / 4;

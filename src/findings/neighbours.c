@@ -43,7 +43,7 @@ static oxr_status widen(neighbourhood *self, size_t first, size_t end, bool upwa
   return OXR_OK;
 }
 
-/* The line of Python that a traceback quotes for "file.py:66", or NULL. */
+/* Returns the line of Python that a traceback quotes for "file.py:66", or NULL. */
 static const char *quoted_code(neighbourhood *self, const oxr_node *node, const char *source) {
   const char *trace = oxr_entry_value(&node->metadata, "pkg.torch.onnx.stack_trace"),
              *colon = source ? strrchr(source, ':') : NULL;
@@ -84,7 +84,8 @@ static oxr_status add_site(neighbourhood *self, oxr_report *report, size_t findi
                                   {oxr_keep(report, quoted_code(self, site->node, source))}});
 }
 
-/* Sibling branches may give one name to a tensor each, so the node's name has to fit too. */
+/* Finds the sites of the finding's nodes. Sibling branches may reuse a tensor's name, so the node's
+ * name must match too. */
 static oxr_status find_blamed(neighbourhood *self, const oxr_finding *finding) {
   for (size_t i = 0; finding->tensors[i] && i < MOST_BLAMED; i++)
     OXR_EACH (scope, self->index->scopes) {

@@ -12,11 +12,11 @@ typedef enum oxr_reason {
   OXR_REASONS
 } oxr_reason;
 
-/* "frozen_dimension"; "" for OXR_NO_REASON. */
+/* Returns the code, such as "frozen_dimension"; "" for OXR_NO_REASON. */
 const char *oxr_reason_code(oxr_reason reason);
 /* The reverse; OXR_NO_REASON for an unknown code. */
 oxr_reason oxr_reason_named(const char *code);
-/* The coarser class of a finding, such as "dimension"; NULL for other reasons. */
+/* Returns the coarser class of a finding, such as "dimension"; NULL for other reasons. */
 const char *oxr_reason_kind(oxr_reason reason);
 
 bool oxr_is_rounding(oxr_reason reason);

@@ -31,7 +31,7 @@ typedef struct oxr_section {
   const char *key;   /* in JSON, where "" makes its one row members of the report; NULL for none */
   const char *title; /* in text, where "" is no heading; NULL for none */
   oxr_table table;
-  size_t shown; /* rows on one screen */
+  size_t shown; /* how many rows the short report shows */
 } oxr_section;
 
 /* Which job made a report. Its row in report/styles.c decides how the report is shown. */
@@ -55,10 +55,10 @@ struct oxr_report {
   oxr_arena arena;
   oxr_report_type type;
   oxr_verdict verdict; /* only the builder sets it */
-  oxr_names unchecked; /* the codes of what keeps it from being ok, faults aside */
+  oxr_names unchecked; /* reason codes for why it is not ok, other than faults */
   const char *summary; /* the verdict in a sentence; NULL for a run that went well */
   OXR_VECTOR(oxr_finding) findings;
-  oxr_names assumptions; /* behind generated inputs */
+  oxr_names assumptions; /* what was assumed to generate the inputs */
   oxr_remarks remarks;
   const char *runtime;
   size_t compared, total; /* nodes; both 0 if the job compares nothing */
@@ -73,18 +73,18 @@ struct oxr_report {
 
 /* Adds a copy of `section`, and gives its table. */
 OXR_RESULT oxr_add_section(oxr_report *report, oxr_section section, oxr_table **table);
-/* A copy that lives as long as the report; NULL for NULL. A failure sticks in the report, and ends
- * the task. */
+/* Copies text into the report's arena; NULL for NULL. If memory runs out, the report records that
+ * and the task fails. */
 const char *oxr_keep(oxr_report *report, const char *text);
 /* The same for what was written to `text`, which is then emptied. */
 const char *oxr_keep_text(oxr_report *report, oxr_text *text);
 
 #define OXR_TABLE(columns) ((oxr_table){columns, OXR_COUNT(columns)})
 
-/* `cells` has one for each column; their text must be in the report's arena. */
+/* Adds a row. `cells` has one for each column; their text must be in the report's arena. */
 OXR_RESULT oxr_add_row(oxr_report *report, oxr_table *table, const oxr_cell *cells);
-/* Copies the text. NULL, as from oxr_format, gives OXR_NO_MEMORY. */
+/* Adds a remark, copying its text. NULL, as from oxr_format, gives OXR_NO_MEMORY. */
 OXR_RESULT oxr_add_remark(oxr_report *report, oxr_reason reason, const char *remark);
 
-/* An empty report that lasts until `arena` is freed, for a job within a job. */
+/* Makes an empty report that lasts until `arena` is freed, for a job within a job. */
 OXR_RESULT oxr_report_in(oxr_arena *arena, oxr_report **report);

@@ -6,7 +6,7 @@
 /* The real files that expand most hold a decoder's empty cache, a few GB of zeros. */
 static const double LARGEST_EXPANSION = 32e9;
 
-/* Not worth asking the system about. */
+/* Below this size, the system's limits are not worth looking up. */
 static const double SMALL_EXPANSION = 1e6;
 
 oxr_status oxr_check_expansion(double size, const char *subject, const char *advice,

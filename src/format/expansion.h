@@ -1,4 +1,4 @@
-/* Refusing what a small file asks to be made, before any of it is allocated. */
+/* Refuses a small file that would expand to a huge size, before anything is allocated. */
 #pragma once
 
 #include "base/error.h"

@@ -19,12 +19,12 @@ typedef struct oxr_json {
   OXR_VECTOR(struct oxr_json) children;
 } oxr_json;
 
-/* Also takes NaN and Infinity, which Python writes. */
+/* Parses JSON. It also accepts NaN and Infinity, which Python writes. */
 OXR_RESULT oxr_json_read(oxr_arena *arena, oxr_span bytes, oxr_json *root, oxr_error *error);
 /* The same for a file that an editor may have saved: with a byte order mark, in UTF-8 or UTF-16. */
 OXR_RESULT oxr_json_read_file(oxr_arena *arena, oxr_span bytes, oxr_json *root, oxr_error *error);
 
-/* NULL if `object` is no object or lacks the key. */
+/* Returns an object's member; NULL if `object` is no object or lacks the key. */
 const oxr_json *oxr_json_member(const oxr_json *object, const char *key);
-/* False unless `value` is a whole number that is not negative. */
+/* Reads a count. Returns false unless `value` is a whole number that is not negative. */
 bool oxr_json_count(const oxr_json *value, int64_t *count);

@@ -19,7 +19,7 @@ typedef struct layout {
   int64_t dims[OXR_MAX_RANK];
 } layout;
 
-/* What follows `key` and its colon in the header, which is a Python dictionary. */
+/* Returns what follows `key` and its colon in the header, which is a Python dictionary. */
 static const char *value_of(const char *header, const char *key) {
   const char *at = strstr(header, key);
   return at ? at + strlen(key) + strspn(at + strlen(key), "'\": ") : "";
@@ -149,7 +149,7 @@ oxr_status oxr_npy_read(oxr_arena *arena, oxr_storage *storage, oxr_span bytes,
   return oxr_tensor_keep(arena, result);
 }
 
-/* Strings as NumPy holds them: `*width` code points each. */
+/* Encodes strings as NumPy holds them: `*width` code points each. */
 static oxr_status encode_strings(oxr_arena *arena, const oxr_tensor *tensor, size_t *width,
                                  oxr_span *data) {
   *width = 1;

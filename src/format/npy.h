@@ -4,12 +4,13 @@
 #include "base/output.h"
 #include "tensor/tensor_set.h"
 
-/* `bytes` lie in `storage`. The tensor is a view unless it is big-endian, in Fortran order or text.
- */
+/* Reads an .npy file from `bytes`, which lie in `storage`. The tensor is a view unless it is
+ * big-endian, in Fortran order or text. */
 OXR_RESULT oxr_npy_read(oxr_arena *arena, oxr_storage *storage, oxr_span bytes,
                         const oxr_tensor **tensor, oxr_error *error);
 
-/* The two parts of a file. Types that NumPy lacks are widened to float32 or int8. */
+/* Encodes a tensor as the header and data of an .npy file. Types that NumPy lacks are widened to
+ * float32 or int8. */
 OXR_RESULT oxr_npy_encode(oxr_arena *arena, const oxr_tensor *tensor, oxr_span *header,
                           oxr_span *data);
 

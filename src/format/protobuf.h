@@ -55,7 +55,7 @@ bool oxr_take_varint(oxr_span *bytes, uint64_t *value);
 
 /* Takes a field off the front of `bytes`; false if it is malformed. */
 bool oxr_take_field(oxr_span *bytes, oxr_raw_field *field);
-/* The last of the message's unknown fields with this number, or NULL. */
+/* Returns the last of the message's unknown fields with this number, or NULL. */
 const oxr_raw_field *oxr_unknown_field(const oxr_message *message, uint32_t number);
 
 /* Fills a zeroed struct. The message gives the byte offset of what is malformed. */
@@ -83,7 +83,7 @@ typedef struct oxr_encoding {
 OXR_RESULT oxr_message_measure(oxr_encoding *encoding, const oxr_schema *schema,
                                const void *message);
 void oxr_message_write(const oxr_encoding *encoding, oxr_writer write, void *context);
-/* Both steps, into the encoding's arena. */
+/* Runs both steps, and puts the bytes in the encoding's arena. */
 OXR_RESULT oxr_message_bytes(oxr_encoding *encoding, const oxr_schema *schema, const void *message,
                              oxr_span *bytes);
 
@@ -99,7 +99,7 @@ static inline size_t oxr_field_item_size(const oxr_field *field) {
   return field->kind == OXR_MESSAGE ? field->schema->size : sizes[field->kind];
 }
 
-/* The messages in a field of that kind: none, one, or a repeated field's items. */
+/* Returns the messages in a field of that kind: none, one, or a repeated field's items. */
 static inline oxr_vector oxr_field_messages(const oxr_field *field, const void *message) {
   const char *member = (const char *)message + field->offset;
   oxr_vector inner = {0};

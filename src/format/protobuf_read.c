@@ -145,7 +145,8 @@ static oxr_status survey_input(reader *self) {
                   LARGEST_GROWTH);
 }
 
-/* Doubling a long list again and again would touch three times its memory. */
+/* Allocates a long list at its final size, since doubling it repeatedly would touch three times its
+ * memory. */
 static oxr_status make_room(oxr_arena *arena, const oxr_field *field, oxr_span rest, void *member) {
   enum { LONG_LIST = 256, MOST_BYTES = UNSURVEYED_MEMORY / 4 };
   oxr_vector list;

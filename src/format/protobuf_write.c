@@ -70,7 +70,7 @@ static oxr_status put_item(walk *self, const oxr_field *field, const void *item)
   return OXR_OK;
 }
 
-/* The value of a field that is not repeated, or NULL if it is absent. */
+/* Returns the value of a field that is not repeated, or NULL if it is absent. */
 static const void *single_item(const oxr_field *field, const oxr_message *message) {
   const void *member = (const char *)message + field->offset;
   if (field->kind == OXR_INT || field->kind == OXR_FLOAT) {

@@ -30,7 +30,7 @@ enum {
   BEST_DEFLATE_RATIO = 1040
 };
 
-/* A little-endian number; 0 if it lies outside. */
+/* Reads a little-endian number; 0 if it lies outside. */
 static uint64_t number(oxr_span bytes, uint64_t at, size_t size) {
   uint64_t value = 0;
   if (at <= bytes.size && size <= bytes.size - at) memcpy(&value, bytes.data + at, size);
@@ -144,12 +144,13 @@ static void put(oxr_output *output, uint64_t value, size_t size) {
   oxr_output_write(output, &value, size);
 }
 
-/* ZIP64 is written only where it is needed, since some spreadsheets cannot read it. */
+/* Whether the member needs ZIP64. It is written only then, since some spreadsheets cannot read
+ * it. */
 static bool is_large(const oxr_zip_member *member) {
   return member->size >= UINT32_MAX || member->offset >= UINT32_MAX;
 }
 
-/* The fields that a local header and a directory entry share. */
+/* Writes the fields that a local header and a directory entry share. */
 static void put_shared_fields(oxr_output *output, const oxr_zip_member *member, size_t extra_size) {
   put(output, is_large(member) ? VERSION64 : VERSION, 2);
   put(output, UTF8_NAMES, 2);

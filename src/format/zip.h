@@ -14,8 +14,8 @@ typedef OXR_VECTOR(oxr_zip_member) oxr_zip_members;
 
 OXR_RESULT oxr_zip_list(oxr_arena *arena, oxr_span archive, oxr_zip_members *members,
                         oxr_error *error);
-/* A stored member is a view of the archive. For a deflated one, `*storage` is replaced by storage
- * that `arena` owns. */
+/* Extracts a member. A stored one is a view of the archive. For a deflated one, `*storage` is
+ * replaced by storage that `arena` owns. */
 OXR_RESULT oxr_zip_extract(oxr_arena *arena, const oxr_zip_member *member, oxr_storage **storage,
                            oxr_span *bytes, oxr_error *error);
 

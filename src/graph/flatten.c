@@ -11,11 +11,10 @@ typedef struct flattener {
   oxr_arena *arena;
   oxr_flat_model *flat;
   oxr_function_index functions;
-  oxr_map taken;   /* every flat name, with how often it has been asked for */
-  oxr_map domains; /* the position of each in the flat model's opsets */
-  bool *imported;  /* for each function, whether its opsets have been */
-  size_t nodes,
-      depth; /* so far; graphs that are arguments of calls escape the measure made before */
+  oxr_map taken;       /* every flat name, with how often it has been asked for */
+  oxr_map domains;     /* the position of each in the flat model's opsets */
+  bool *imported;      /* for each function, whether its opsets have been imported */
+  size_t nodes, depth; /* counted as we go, since the earlier check misses graphs passed to calls */
   oxr_error *error;
 } flattener;
 
@@ -103,7 +102,8 @@ static oxr_status flatten_body(flattener *self, const scope *where, const oxr_no
   return flatten_graph(self, &written, &inner);
 }
 
-/* A graph that a call gives is shared by all its uses, but whatever walks the model meets each. */
+/* Counts the nodes of a graph that a call passes as an attribute. Its uses share one copy, but a
+ * walk over the model visits each. */
 static oxr_status count_shared(flattener *self, const oxr_attribute *attribute, size_t depth) {
   for (size_t i = attribute->g ? 0 : 1; i <= attribute->graphs.count; i++) {
     const oxr_graph *body = i ? &attribute->graphs.items[i - 1] : attribute->g;
@@ -154,8 +154,8 @@ static oxr_status set_origin(flattener *self, const scope *where, const oxr_node
   return OXR_OK;
 }
 
-/* At the top, a weight is handed to the runtime by reference instead of being copied with its
- * subgraph. A subgraph's own inputs and outputs have to stay. */
+/* Returns the graph that should hold a weight. In the main graph, the runtime gets it by reference
+ * instead of a copy with the subgraph. A subgraph's own inputs and outputs have to stay. */
 static oxr_graph *home_of(const flattener *self, const scope *where, const char *name,
                           const oxr_initializer *tensor) {
   if (!tensor || (!tensor->is_external && oxr_initializer_size(tensor) <= OXR_INLINE_BYTES) ||

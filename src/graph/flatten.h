@@ -12,7 +12,7 @@ typedef struct oxr_flat_model {
   int node_count;
 } oxr_flat_model;
 
-/* Fails on a cycle, a name that is undefined or defined twice, and a recursive function. It reads
- * no weights. */
+/* Flattens the model, without reading weights. Fails on a cycle, a name that is undefined or
+ * defined twice, and a recursive function. */
 OXR_RESULT oxr_flatten(oxr_arena *arena, const oxr_model *model, oxr_flat_model *flat,
                        oxr_error *error);

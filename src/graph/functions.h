@@ -15,11 +15,12 @@ typedef struct oxr_function_index {
   int *previous;      /* the function of the same name before each, or -1 */
 } oxr_function_index;
 
-/* Checks nothing. */
+/* Indexes the functions without checking them. */
 OXR_RESULT oxr_list_functions(oxr_arena *arena, const oxr_model_proto *proto,
                               oxr_function_index *index);
-/* Fails if a function calls itself, or if inlining would pass the limits on depth and size. */
+/* Indexes the functions. Fails if one calls itself, or if inlining would pass the limits on depth
+ * and size. */
 OXR_RESULT oxr_index_functions(oxr_arena *arena, const oxr_model_proto *proto,
                                oxr_function_index *index, oxr_error *error);
-/* NULL for an ordinary operator. */
+/* Returns the function that the node calls; NULL for an ordinary operator. */
 const oxr_function *oxr_called_function(const oxr_function_index *index, const oxr_node *node);

@@ -20,7 +20,7 @@ static int look_up(const oxr_index *index, int scope, const char *name) {
   return -1;
 }
 
-/* With `shared`, an input and its default are one symbol. */
+/* Defines a name in the current scope. With `shared`, an input and its default are one symbol. */
 static oxr_status define(builder *self, const char *name, bool shared, oxr_symbol **symbol) {
   oxr_index *index = self->index;
   if (!name) name = "";
@@ -274,7 +274,7 @@ oxr_status oxr_each_tensor(const oxr_index *index, tensor_visitor visit, void *c
 
 oxr_status oxr_site_module(oxr_arena *arena, const oxr_index *index, int site,
                            const char **module) {
-  /* What is set already is not looked for. */
+  /* Fields that are not NULL are not looked up, so this reads only the module. */
   oxr_provenance provenance = {.source = "", .torch_op = ""};
   for (; site >= 0 && !provenance.module;
        site = index->scopes.items[index->sites.items[site].scope].holder) {

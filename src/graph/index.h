@@ -4,7 +4,7 @@
 
 #include "graph/flatten.h"
 
-/* A graph or a function. Its sites are numbered in a row, and so are the bodies of one site. */
+/* A graph or a function. Its sites have consecutive numbers, and so do the bodies of one site. */
 typedef struct oxr_graph_scope {
   const oxr_graph *graph; /* for a function, a graph of its nodes */
   const oxr_function *function;
@@ -16,7 +16,7 @@ typedef struct oxr_graph_scope {
   oxr_map names;
 } oxr_graph_scope;
 
-/* A node. Symbols that it leaves out are -1. */
+/* A node in the index. Its omitted inputs and outputs are -1. */
 typedef struct oxr_site {
   const oxr_node *node;
   int scope, callee; /* the scope of the function that it calls, or -1 */
@@ -47,14 +47,14 @@ typedef struct oxr_index {
   OXR_VECTOR(oxr_symbol) symbols;
 } oxr_index;
 
-/* `proto` is the model's own, or a copy of it. */
+/* Indexes `proto`, which is the model's own or a copy of it. */
 OXR_RESULT oxr_index_proto(oxr_arena *arena, const oxr_model *model, const oxr_model_proto *proto,
                            oxr_index *index);
 /* Flattens the model first, so that names are unique, sites sorted and functions gone. */
 OXR_RESULT oxr_index_flat(oxr_arena *arena, const oxr_model *model, oxr_flat_model *flat,
                           oxr_index *index, oxr_error *error);
 
-/* The first symbol of that name in any scope, or -1. */
+/* Returns the first symbol of that name in any scope, or -1. */
 int oxr_find_symbol(const oxr_index *index, const char *name);
 
 static inline bool oxr_is_weight(const oxr_symbol *symbol) {
@@ -69,7 +69,7 @@ static inline bool oxr_holds_weight(const oxr_index *index, const oxr_site *site
          index->symbols.items[*site->outputs].literal;
 }
 
-/* For the index of a copy. */
+/* Returns the scope's nodes for editing. Use it only on the index of a copy. */
 static inline oxr_nodes *oxr_editable_nodes(const oxr_graph_scope *scope) {
   return (oxr_nodes *)(scope->function ? &scope->function->nodes : &scope->graph->nodes);
 }
@@ -90,8 +90,8 @@ OXR_RESULT oxr_each_tensor(const oxr_index *index,
                            oxr_status (*visit)(void *context, oxr_initializer *tensor),
                            void *context);
 
-/* The site's PyTorch module, from its node or else from the nodes around it; may be NULL. */
+/* Finds the site's PyTorch module, from its node or else from the nodes around it; may be NULL. */
 OXR_RESULT oxr_site_module(oxr_arena *arena, const oxr_index *index, int site, const char **module);
-/* The length of the outermost part of `module` that is `wanted` or matches it as a shell pattern;
- * 0 if there is none. */
+/* Returns the length of the outermost part of `module` that is `wanted` or matches it as a shell
+ * pattern; 0 if there is none. */
 size_t oxr_module_prefix(const char *module, const char *wanted);

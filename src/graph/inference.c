@@ -126,7 +126,7 @@ static oxr_status declare(oxr_arena *arena, const oxr_knowledge *known, const ox
   return OXR_OK;
 }
 
-/* Joins what was worked out with what the file declares, which wins. */
+/* Merges the inferred type with the declared one, which wins where they differ. */
 static oxr_status settle(inference *self, int position, oxr_knowledge known) {
   if (position < 0) return OXR_OK;
   oxr_symbol *symbol = &self->index->symbols.items[position];
@@ -180,7 +180,7 @@ static oxr_knowledge known_at(const inference *self, const oxr_ids *symbols, siz
                     : (oxr_knowledge){self->known[symbol].dtype, self->known[symbol].shape};
 }
 
-/* What holds whichever of the two it is. */
+/* Returns what is known of a value that may be either `a` or `b`. */
 static oxr_knowledge either(oxr_knowledge a, oxr_knowledge b) {
   if (!a.dtype) a.dtype = b.dtype;
   if (!b.shape.known || a.shape.count != b.shape.count) a.shape = (oxr_lengths){0};

@@ -6,9 +6,9 @@
 
 enum { OXR_NEWEST_OPSET = 29, OXR_TOO_NEW = -1 };
 
-/* The opset whose definition of the operator holds at `opset`. It is 0 if ONNX has no such operator
- * there, and OXR_TOO_NEW for an opset past OXR_NEWEST_OPSET. */
+/* Returns the opset whose definition of the operator holds at `opset`. It is 0 if ONNX has no such
+ * operator there, and OXR_TOO_NEW for an opset past OXR_NEWEST_OPSET. */
 int oxr_operator_version(const char *op_type, int64_t opset);
 
-/* `opset` is that of the node's domain. */
+/* Whether the node's operator is deprecated. `opset` is that of the node's domain. */
 bool oxr_is_deprecated(const oxr_node *node, int64_t opset);

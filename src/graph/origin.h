@@ -12,5 +12,5 @@ typedef struct oxr_origin {
   int index;            /* below the flat model's node_count */
 } oxr_origin;
 
-/* The node's name in the user's file, or its first output if it has none. */
+/* Returns the node's name in the user's file, or its first output if it has none. */
 const char *oxr_node_label(const oxr_node *node);

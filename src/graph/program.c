@@ -14,7 +14,7 @@ bool oxr_is_constant_node(const oxr_node *node) {
          node->attributes.count == 1 && node->outputs.count == 1;
 }
 
-/* The value called `name`, which is added if it is new. */
+/* Finds the value called `name`, which is added if it is new. */
 static oxr_status intern(builder *self, const char *name, int *value) {
   oxr_program *program = self->program;
   *value = *name ? oxr_map_get(&program->by_name, name) : -1;
@@ -24,7 +24,8 @@ static oxr_status intern(builder *self, const char *name, int *value) {
   return oxr_map_put(self->arena, &program->by_name, name, *value);
 }
 
-/* The graph is sorted, so a name that is new here comes from the graph around. */
+/* Looks up a name that a node reads. The graph is sorted, so a new name must come from the
+ * enclosing graph. */
 static oxr_status use(builder *self, const char *name, oxr_ids *list) {
   size_t known = self->program->values.count;
   int value;
@@ -93,7 +94,8 @@ oxr_status oxr_step_dependencies(oxr_arena *arena, const oxr_program *program,
   return OXR_OK;
 }
 
-/* Quantized models dequantize every weight first; in that order all would be in memory at once. */
+/* Orders the steps, putting off work on weights until it is needed. Quantized models dequantize
+ * every weight first, which would hold all of them in memory at once. */
 static oxr_status schedule(builder *self) {
   oxr_program *program = self->program;
   size_t count = program->steps.count;

@@ -35,10 +35,11 @@ typedef struct oxr_program {
   oxr_map by_name;
 } oxr_program;
 
-/* The main graph. Fails if the graph is invalid or a weight cannot be read. */
+/* Builds the program of the main graph. Fails if the graph is invalid or a weight cannot be
+ * read. */
 OXR_RESULT oxr_program_of_model(oxr_arena *arena, const oxr_model *model, oxr_program **program,
                                 oxr_error *error);
-/* A subgraph of one of `outer`'s steps. */
+/* Builds the program of a subgraph of one of `outer`'s steps. */
 OXR_RESULT oxr_program_of_body(oxr_arena *arena, const oxr_program *outer, const oxr_graph *body,
                                oxr_program **program, oxr_error *error);
 
@@ -51,25 +52,25 @@ static inline bool oxr_is_foreign(const oxr_program *program) {
   return program->flat->model->compute;
 }
 
-/* The step that computes `value`, or NULL. `value` may be -1. */
+/* Returns the step that computes `value`, or NULL. `value` may be -1. */
 static inline const oxr_step *oxr_producer(const oxr_program *program, int value) {
   int step = value < 0 ? -1 : program->values.items[value].producer;
   return step < 0 ? NULL : &program->steps.items[step];
 }
 
-/* The value at one of the node's own inputs, or -1. */
+/* Returns the value at one of the node's own inputs, or -1. */
 static inline int oxr_operand(const oxr_step *step, size_t position) {
   return position < step->node->inputs.count ? step->inputs.items[position] : -1;
 }
 
-/* The constant at that input, or NULL. */
+/* Returns the constant at that input, or NULL. */
 static inline const oxr_tensor *oxr_constant_operand(const oxr_program *program,
                                                      const oxr_step *step, size_t position) {
   int value = oxr_operand(step, position);
   return value < 0 ? NULL : program->values.items[value].constant;
 }
 
-/* For each step, the steps that compute its inputs. */
+/* Lists, for each step, the steps that compute its inputs. */
 OXR_RESULT oxr_step_dependencies(oxr_arena *arena, const oxr_program *program,
                                  oxr_ids **dependencies);
 

@@ -193,7 +193,8 @@ static void same_rank(const oxr_operation *operation, oxr_knowledge *output) {
   if (!operation->slot && shape->known) output->shape = oxr_open_lengths(shape->count);
 }
 
-/* Sequence, directions, batch and hidden size; the last states lack the first. */
+/* Infers the shapes of a recurrent layer: [sequence, directions, batch, hidden], without the
+ * sequence for the last states. */
 static void recurrent(const oxr_operation *operation, oxr_knowledge *output) {
   const oxr_lengths *x = &oxr_known_input(operation, 0)->shape,
                     *r = &oxr_known_input(operation, 2)->shape;

@@ -41,7 +41,7 @@ static void flatten(const oxr_operation *operation, oxr_knowledge *output) {
       (oxr_lengths){true, 2, {product(shape, 0, axis), product(shape, axis, shape->count)}};
 }
 
-/* What -1 stands for: the symbols on both sides cancel. */
+/* Returns the length that -1 stands for in a Reshape. Symbols that are on both sides cancel. */
 static oxr_length remaining_length(oxr_lengths source, oxr_lengths target, int axis) {
   target.at[axis] = oxr_number(1);
   for (int i = 0; i < source.count; i++)

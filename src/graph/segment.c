@@ -43,7 +43,7 @@ static bool keeps_declarations(const builder *self) {
   return self->use == OXR_TO_LOAD || self->use == OXR_TO_OPTIMIZE;
 }
 
-/* The runtime's API cannot make an empty sequence, but an operator can. */
+/* Adds a node that makes an empty sequence, which the runtime's API cannot do. */
 static oxr_status add_empty_sequence(builder *self, const char *name, oxr_dtype dtype) {
   oxr_node node = {.op_type = "SequenceEmpty"};
   OXR_PUSH(self->arena, node.outputs, name);
@@ -107,7 +107,7 @@ static oxr_status add_constant(builder *self, int id) {
   return move_outside(self, (oxr_feed){id, value->constant}, initializer);
 }
 
-/* The name under which the producer of a value writes it. NULL when out of memory. */
+/* Returns the name under which the producer of a value writes it. NULL when out of memory. */
 static const char *computed_name(const builder *self, const char *name) {
   return oxr_map_get(&self->defined, name) == FED ? oxr_format(self->arena, "%s#computed", name)
                                                   : name;
@@ -125,8 +125,8 @@ static bool needs_seed(const oxr_node *node) {
   return false;
 }
 
-/* With one seed everywhere, both models and every rerun draw the same numbers. `node` is a copy,
- * and gets copies of whatever changes. */
+/* Gives random operators a fixed seed, so that both models and every rerun draw the same numbers.
+ * `node` is a copy, and whatever changes in it is copied too. */
 static oxr_status seed(oxr_arena *arena, oxr_node *node) {
   if (!needs_seed(node)) return OXR_OK;
   oxr_node original = *node;
@@ -151,7 +151,8 @@ static oxr_status seed(oxr_arena *arena, oxr_node *node) {
   return OXR_OK;
 }
 
-/* The runtime may be unable to infer the type that a custom operator gives. */
+/* Declares a result's element type, which the runtime may be unable to infer for a custom
+ * operator. */
 static oxr_status declare_dtype(builder *self, const char *name, const oxr_type *declared) {
   if (!declared || !declared->tensor) return OXR_OK;
   oxr_value_info info = {.name = name};
@@ -179,7 +180,8 @@ static oxr_status add_step(builder *self, const oxr_step *step) {
   return OXR_OK;
 }
 
-/* A saved model needs the type and rank of each output. Its sizes may be just what is wrong. */
+/* Declares the type and rank of each output, as a saved model needs. Sizes are left out, since they
+ * may be the very fault. */
 static oxr_status declare_outputs(builder *self, const oxr_ids *wanted,
                                   const oxr_model_proto *proto) {
   oxr_index index;

@@ -16,20 +16,22 @@ typedef struct oxr_segment {
   oxr_ids steps;   /* in an order that can run */
   oxr_feeds feeds; /* each value once; constants need not be fed */
   oxr_ids wanted;
-  /* Declare the sizes of all feeds, not only of weights. Shape inference then refuses a branch that
-   * does not suit them even if it is not taken, but a few operators do not load without. */
+  /* Declare the sizes of all feeds, not only of weights. A few operators need that to load, but
+   * shape inference then refuses any branch that does not suit the sizes, even one that is not
+   * taken. */
   bool sized;
   /* For OXR_TO_OPTIMIZE: weights in files are external data, named from the root folder. */
   bool by_reference;
 } oxr_segment;
 
-/* All of the program's steps and outputs. An output that is listed twice is wanted once. */
+/* Makes a segment of all the program's steps and outputs. An output that is listed twice is wanted
+ * once. */
 OXR_RESULT oxr_whole_segment(oxr_arena *arena, const oxr_program *program, const oxr_feeds *feeds,
                              oxr_segment *segment);
-/* One step on the tensors in `values`. `*complete` is cleared if one is missing. */
+/* Makes a segment of one step, fed from `values`. `*complete` is cleared if an input is missing. */
 OXR_RESULT oxr_step_segment(oxr_arena *arena, const oxr_program *program, const oxr_step *step,
                             oxr_tensor *const *values, oxr_segment *segment, bool *complete);
-/* The tensor that the segment is fed for a value, or the value's constant, or NULL. */
+/* Returns the tensor that the segment is fed for a value, or the value's constant, or NULL. */
 const oxr_tensor *oxr_segment_input(const oxr_segment *segment, int value);
 /* Sets the segment's steps to those that compute its wanted values from its feeds. */
 OXR_RESULT oxr_choose_steps(oxr_arena *arena, oxr_segment *segment);
@@ -46,15 +48,15 @@ typedef enum oxr_segment_use {
   OXR_TO_SAVE
 } oxr_segment_use;
 
-/* `inputs` receives the feeds that the model needs, in its order; the outputs are in the order of
- * `wanted`. The model points into the program and the tensors. */
+/* Builds a model of the segment. `inputs` receives the feeds that it needs, in its order, and its
+ * outputs are in the order of `wanted`. The model points into the program and the tensors. */
 OXR_RESULT oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_segment_use use,
                              oxr_model_proto *proto, oxr_feeds *inputs);
 
-/* The program's file as it is written, except that its large weights become inputs. */
+/* Builds the program's file as it is written, except that its large weights become inputs. */
 OXR_RESULT oxr_written_model(oxr_arena *arena, const oxr_program *program, oxr_model_proto *proto);
 
-/* The type of `tensor`, with its sizes if `sized` and only its rank otherwise. */
+/* Makes the type of `tensor`, with its sizes if `sized` and only its rank otherwise. */
 OXR_RESULT oxr_type_of(oxr_arena *arena, const oxr_tensor *tensor, bool sized, oxr_type **type);
 
 /* Serializes such a model, with any external tensor of its subgraphs inside. */

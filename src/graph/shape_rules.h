@@ -15,7 +15,7 @@ typedef struct oxr_length {
 enum { OXR_MOST_LENGTHS = 12 };
 
 typedef struct oxr_lengths {
-  bool known; /* their count, if not each of them */
+  bool known; /* the count is known, even if some lengths are not */
   int count;
   oxr_length at[OXR_MOST_LENGTHS];
 } oxr_lengths;
@@ -46,26 +46,28 @@ extern const oxr_shape_rule oxr_computing_rules[], oxr_moving_rules[];
 static inline bool oxr_has_input(const oxr_operation *operation, size_t position) {
   return position < operation->node->inputs.count && operation->inputs[position] >= 0;
 }
-/* Knows nothing if the input is left out. */
+/* Returns what is known of an input; nothing if it is omitted. */
 const oxr_knowledge *oxr_known_input(const oxr_operation *operation, size_t position);
-/* A list from the attribute, as older opsets have it, or else from the input; empty for neither. */
+/* Reads a list from the attribute, as older opsets have it, or else from the input; empty for
+ * neither. */
 oxr_lengths oxr_list_argument(const oxr_operation *operation, const char *attribute,
                               size_t position);
 
 static inline oxr_length oxr_number(int64_t size) { return (oxr_length){size, NULL}; }
 static inline bool oxr_is_number(oxr_length length) { return length.size != OXR_OPEN; }
 bool oxr_same_length(oxr_length a, oxr_length b);
-/* Open unless both are numbers and the result fits, or one of them changes nothing. */
+/* Arithmetic on lengths. The result is open unless both are numbers and it fits, or one operand
+ * changes nothing. */
 oxr_length oxr_add_lengths(oxr_length a, oxr_length b);
 oxr_length oxr_multiply_lengths(oxr_length a, oxr_length b);
 
-/* `count` open lengths; unknown for a count that is negative or too high. */
+/* Returns `count` open lengths; an unknown list if the count is negative or too high. */
 oxr_lengths oxr_open_lengths(int64_t count);
-/* Makes the list unknown when it is full. */
+/* Appends a length. If the list is full, it becomes unknown. */
 void oxr_push_length(oxr_lengths *lengths, oxr_length length);
 /* Appends those from `first` up to `end`. */
 void oxr_push_lengths(oxr_lengths *lengths, const oxr_lengths *source, int first, int end);
-/* An axis of `shape` counted from 0, or -1 if there is no such axis. */
+/* Normalizes an axis of `shape` to count from 0; -1 if there is no such axis. */
 int oxr_axis_of(const oxr_lengths *shape, int64_t axis);
 /* Marks the listed axes of so many; false if one is unknown or invalid. */
 bool oxr_mark_axes(const oxr_lengths *axes, int rank, bool marked[OXR_MOST_LENGTHS]);

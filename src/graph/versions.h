@@ -20,5 +20,5 @@ static inline bool oxr_has_default(const oxr_index *index, const oxr_symbol *sym
  * that were inputs only because they had to be stay constants. It edits the graphs in place. */
 OXR_RESULT oxr_raise_ir_version(oxr_arena *arena, oxr_model_proto *proto, int64_t version);
 
-/* That edit, for one graph and those inside it. */
+/* Removes the initializers from the inputs of one graph and of those inside it. */
 OXR_RESULT oxr_unlist_constants(oxr_arena *arena, oxr_graph *graph);

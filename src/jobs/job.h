@@ -11,9 +11,9 @@ typedef struct oxr_job_inputs {
   size_t set_count;
 } oxr_job_inputs;
 
-/* Adds their files to the report's sources, and fails if one has changed since it was loaded. */
+/* Adds the inputs' files to the report's sources. Fails if one has changed since it was loaded. */
 OXR_RESULT oxr_begin_reading(const oxr_job_inputs *inputs, oxr_report *report, oxr_error *error);
-/* `status`, or OXR_CHANGED if one has changed by now: then nothing that the job found holds. */
+/* Returns `status`, or OXR_CHANGED if a file changed during the job, which voids its results. */
 OXR_RESULT oxr_end_reading(const oxr_job_inputs *inputs, oxr_status status, oxr_error *error);
 
 /* Runs `job` with a new report, an engine and a scratch arena, and cleans up after it. */
@@ -22,16 +22,16 @@ typedef oxr_status (*oxr_job_body)(oxr_arena *arena, const oxr_job_context *job,
 OXR_RESULT oxr_do_job(oxr_job_body body, const void *arguments, oxr_job_inputs inputs,
                       const oxr_options *options, oxr_report **report, oxr_error *error);
 
-/* What a job that runs nothing works on. */
+/* The arguments and state of a job that runs no model. */
 typedef struct oxr_task {
   const oxr_model *model, *other;
-  const char *path; /* of what it writes */
+  const char *path; /* the output file */
   const oxr_options *options;
   oxr_error *error;
   oxr_arena *arena; /* freed when the job ends */
   oxr_report *report;
 } oxr_task;
 
-/* Fills in the last two, and the default options. */
+/* Runs `body`, after filling in the task's last two members and the default options. */
 OXR_RESULT oxr_do_task(oxr_status (*body)(const oxr_task *task), oxr_task task,
                        oxr_report **report);

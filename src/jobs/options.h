@@ -32,7 +32,7 @@ extern const oxr_option oxr_model_options[], /* --input */
 
 /* An option's value: the last one given, or else the row's `default_value`. */
 typedef struct oxr_option_value {
-  const char *text; /* NULL if there is neither */
+  const char *text; /* NULL if it was not given and has no default */
   oxr_names list;   /* every value that was given */
   int64_t integer;  /* of a count, a limit or a dimension; -1 if there is no value */
   double number;    /* of a number, a share, seconds or a size */
@@ -52,5 +52,5 @@ OXR_RESULT oxr_check_options(const oxr_options *options, const oxr_command *comm
 OXR_RESULT oxr_store_option(oxr_options *options, const oxr_option *option, const char *text,
                             oxr_error *error);
 
-/* The first flag of the line that is a row of `table`, or NULL. */
+/* Returns the first flag of the line that is a row of `table`, or NULL. */
 const oxr_option *oxr_flag_from(const oxr_command_line *line, const oxr_option *table);

@@ -1,5 +1,5 @@
-/* Between the reference's form of a tensor and the candidate's: another type, another shape, or
- * integers with a scale. */
+/* Converts tensors between the reference's form and the candidate's, which may have another type,
+ * another shape, or integers with a scale. */
 #include "locate/scope.h"
 
 /* Operators with a quantized result, and which input holds its scale. The zero point follows. */
@@ -41,7 +41,7 @@ void oxr_find_scales(oxr_scope *scope) {
         scope->links[*output].scale = scale_of(scope, step);
 }
 
-/* (element - before) * factor + after, in `dtype`. */
+/* Computes (element - before) * factor + after for each element, in `dtype`. */
 static oxr_tensor *transform(const oxr_tensor *tensor, oxr_dtype dtype, double before,
                              double factor, double after) {
   oxr_tensor *result = oxr_tensor_new(dtype, oxr_shape_of(tensor));
@@ -59,7 +59,8 @@ oxr_tensor *oxr_dequantize(const oxr_tensor *tensor, oxr_scale scale) {
   return transform(tensor, OXR_FLOAT32, scale.zero, scale.scale, 0);
 }
 
-/* After a failure the candidate's run does not tell. A float is then as wide as its inputs. */
+/* Returns the value's element type in the candidate. If a failure kept the value from being
+ * computed, a float is assumed to be as wide as its inputs. */
 static oxr_dtype dtype_in_candidate(const oxr_scope *scope, int value, oxr_dtype fallback) {
   const oxr_program *program = scope->candidate.program;
   for (int at = value; at >= 0;) {

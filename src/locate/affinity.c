@@ -1,16 +1,16 @@
-/* Weighing the evidence that two values stand for each other. */
+/* Scores the evidence that two values correspond. */
 #include "locate/pairing.h"
 #include "tensor/describe.h"
 
-/* A pair needs about 6. Two nodes of one kind on the same input get there, and so does a value that
- * is right to four digits; nothing weaker does alone. */
+/* A pair needs a score of about 6. Two nodes of one operator on the same input reach that, and so
+ * does a value that agrees to four digits. No weaker evidence is enough alone. */
 static const double SAME_OPERATOR = 2, SAME_ATTRIBUTES = 1, SAME_ACTIVATIONS = 3,
                     OTHER_ACTIVATION = -1.5, SAME_WEIGHT = 4, SAME_CONSTANT = 0.5,
                     SAME_CONSUMER = 4, SAME_CONTEXT = 0.4, SAME_NAME = 3, SAME_SHAPE = 1,
                     OTHER_SHAPE = -1.5, TAKEN = -1, DEAD = -1, CLOSE_VALUE = 2, PER_DIGIT = 1.25,
                     MOST_DIGITS = 7;
 
-/* A mask feeds every layer; a few of its consumers tell as much as all. */
+/* A mask feeds every layer, and looking at a few of its consumers is enough. */
 enum { MOST_CONSUMERS = 32 };
 
 /* Weights that went through a narrower type are still the same weights. */
@@ -38,13 +38,13 @@ uint64_t oxr_hash_attributes(const oxr_node *node) {
   return sum;
 }
 
-/* The input of a node that only changes the type, or -1. */
+/* Returns the input of the value's producer if that only changes the type; otherwise -1. */
 static int look_through(const oxr_program *program, int value) {
   const oxr_step *step = oxr_producer(program, value);
   return step && oxr_node_is(step->node, TRANSPARENT) ? oxr_operand(step, 0) : -1;
 }
 
-/* Two small tensors of the reference that are equal, such as two copies of a shape. */
+/* Whether two small tensors of the reference are equal, such as two copies of a shape. */
 static bool interchangeable(const oxr_scope *scope, int a, int b) {
   const oxr_sketch *left = &scope->sketches[a], *right = &scope->sketches[b];
   if (scope->classes[a] == scope->classes[b]) return true;
@@ -114,7 +114,8 @@ bool oxr_consumers_agree(const oxr_scope *scope, int value, int partner) {
 double oxr_best_distance(const oxr_scope *scope, int value, int partner) {
   const oxr_link *link = &scope->links[value];
   double distance = oxr_distance(scope, &link->repaired, value, partner);
-  /* A run in isolation also agrees with a wrong partner, if its inputs were wrongly paired. */
+  /* The isolated sketch can match a wrong partner if the inputs were paired wrongly, so it is
+   * ignored when there is better evidence. */
   if (link->value_only || oxr_distance(scope, &link->repaired, value, link->nearest) <= OXR_NOISE)
     return distance;
   return fmin(distance, oxr_distance(scope, &link->isolated, value, partner));
@@ -145,7 +146,7 @@ static void weigh_operands(const oxr_scope *scope, const oxr_step *own, const ox
       different += agreement < 0;
     }
   }
-  /* One operand may be wired wrongly; each one more that agrees counts for less. */
+  /* The first operand that agrees counts most, since one of the others may be wired wrongly. */
   if (same)
     result->score += SAME_ACTIVATIONS * (2 - 1.0 / (double)same);
   else if (result->exact)
@@ -198,7 +199,8 @@ oxr_affinity oxr_affinity_of(const oxr_partner_index *index, int value, int part
   bool taken = scope->value_pairs[partner] > (link->partner == partner);
   if (taken) result.score += TAKEN;
   if (own->is_live && !other->is_live) result.score += DEAD;
-  /* A fault can make a tensor repeat an earlier one, from other inputs than that one had. */
+  /* A fault can make a tensor equal to an earlier one. Equal values therefore earn nothing if the
+   * partner is taken and has other inputs. */
   if (taken && result.other_inputs) return result;
   double distance = oxr_best_distance(scope, value, partner);
   if (distance < 1 && theirs->distinctive)

@@ -4,8 +4,8 @@
 #include "locate/evidence.h"
 #include "tensor/describe.h"
 
-/* Shape arithmetic, or a node whose other result is right: a region needs it, but it is seldom the
- * fault. */
+/* Whether the step is shape arithmetic, or has another result that is right. A region needs such a
+ * step, but it is seldom at fault. */
 static bool is_auxiliary(const oxr_scope *scope, const oxr_step *step) {
   OXR_EACH (output, step->outputs) {
     const oxr_link *link = *output < 0 ? NULL : &scope->links[*output];
@@ -28,7 +28,7 @@ static bool reads(const oxr_step *step, int value) {
   return value >= 0 && oxr_ids_find(&step->inputs, value) >= 0;
 }
 
-/* The function call at which a node's attribute or operand was chosen, or NULL. */
+/* Returns the function call that supplies a node's attribute or operand, or NULL. */
 static const oxr_node *supplying_call(const oxr_node *node, const char *attribute,
                                       const char *operand) {
   const oxr_node *supplier = NULL, *written = node->origin->written;
@@ -129,7 +129,8 @@ static void describe_fault(const oxr_assessment *self, oxr_text *text) {
   }
 }
 
-/* A wrong value is put down to what differs between the nodes, if anything does. */
+/* Returns the finding's reason. A wrong value is attributed to what differs between the nodes, if
+ * anything does. */
 static oxr_reason reason_of(const oxr_assessment *self) {
   const oxr_explanation *explanation = &self->explanation;
   if (self->ruling.reason != OXR_WHY_VALUE_DIFFERS) return self->ruling.reason;

@@ -1,4 +1,5 @@
-/* From a comparison that differs to its finding: the nodes to blame, and the words. */
+/* Turns a comparison that differs into a finding: chooses the nodes to blame, and writes the
+ * message. */
 #pragma once
 
 #include "locate/explain.h"

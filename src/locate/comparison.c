@@ -13,8 +13,8 @@ static oxr_status judge_failure(const oxr_assessment *self) {
   return OXR_OK;
 }
 
-/* Turns both sides into real numbers. A node that undoes a quantization is held to that
- * quantization, not charged with its loss a second time. */
+/* Converts quantized results to real numbers. A DequantizeLinear is compared with its own
+ * dequantized input, so that the quantization loss is not counted twice. */
 static oxr_status decode_quantization(oxr_assessment *self) {
   const oxr_isolated_run *isolation = self->isolation;
   oxr_evidence *evidence = &self->evidence;
@@ -50,7 +50,8 @@ static void overrule(oxr_ruling *ruling, oxr_grade grade, oxr_reason reason) {
   ruling->reason = reason;
 }
 
-/* Has the judge rule on the two tensors, and overrules it where the nodes say more. */
+/* Asks the judge for a ruling on the two tensors, and overrules it where comparing the nodes gave
+ * better evidence. */
 static oxr_status rule_by_rounding(oxr_assessment *self) {
   const oxr_isolated_run *isolation = self->isolation;
   oxr_node_comparison *comparison = self->comparison;
@@ -58,10 +59,11 @@ static oxr_status rule_by_rounding(oxr_assessment *self) {
   OXR_TRY(oxr_judge_node(&self->evidence, ruling));
   comparison->is_narrow = oxr_is_narrow(fmax(self->evidence.roundoff, ruling->roundoff));
   if (ruling->reason == OXR_WHY_SHAPE_DIFFERS) return OXR_OK;
-  /* An engine that keeps wide results may have given the reference other inputs than it shows. */
+  /* Identical nodes cannot be at fault. They can differ if the engine passed the reference an
+   * unrounded input (OXR_KEEPS_WIDE_RESULTS). */
   if (ruling->error > 0 && oxr_is_identical(isolation->scope, comparison))
     overrule(ruling, OXR_ACCURATE, OXR_NO_REASON);
-  /* What a narrow type loses is worth a note. */
+  /* Rounding in a narrow type is reported as a note. */
   if (ruling->grade == OXR_ACCURATE && ruling->reason == OXR_WHY_ROUNDING &&
       comparison->is_narrow && ruling->error > OXR_FLOAT32_LIMIT)
     ruling->grade = OXR_EXPECTED_LOSS;
@@ -107,13 +109,14 @@ static oxr_trust least_trust(const oxr_execution *run, const oxr_region *region)
   return least;
 }
 
-/* Agreeing with a borrowed result shows nothing, and nor does differing from random numbers. */
+/* Marks the result as not judged if the comparison proves nothing: it agrees only because the
+ * fallback engine computed it, or differs only by random numbers. */
 static oxr_status discount_untrusted(oxr_assessment *self) {
   const oxr_isolated_run *isolation = self->isolation;
   oxr_ruling *ruling = &self->ruling;
   oxr_trust trust = OXR_MAX(least_trust(isolation->reference, &self->comparison->reference),
                             least_trust(isolation->candidate, &self->comparison->candidate));
-  /* With unrounded inputs, random numbers may be drawn in float64, and are then others. */
+  /* With --rounding none, random numbers may be drawn in float64, which gives other numbers. */
   bool comparable =
       trust == OXR_BORROWED || (trust == OXR_DRAWN_ALIKE &&
                                 !oxr_equal(isolation->candidate->job->options->rounding, "none"));
@@ -126,8 +129,9 @@ static oxr_status discount_untrusted(oxr_assessment *self) {
              : oxr_leave_unchecked(isolation->scope->locator->report, OXR_WHY_NO_SECOND_OPINION);
 }
 
-/* The fault of a control-flow node may lie in its bodies, or be rounding that iterations add up.
- * Sets `*fault_inside` if the findings of the bodies stand for the node's own. */
+/* Compares the bodies of a control-flow node, whose difference may be a fault inside or rounding
+ * that adds up over iterations. Sets `*fault_inside` if the bodies' findings replace the node's
+ * own. */
 static oxr_status look_inside(oxr_assessment *self, bool *fault_inside) {
   oxr_node_comparison *comparison = self->comparison;
   bool differs = self->ruling.grade >= OXR_HEAVY_LOSS;
@@ -145,7 +149,7 @@ static oxr_status look_inside(oxr_assessment *self, bool *fault_inside) {
   return OXR_OK;
 }
 
-/* For oxr_measure_effect. */
+/* Keeps the candidate's result, so that oxr_measure_effect can use it later. */
 static oxr_status keep_result(const oxr_assessment *self) {
   oxr_scope *scope = self->isolation->scope;
   const oxr_tensor *expected = self->evidence.expected, *got = self->evidence.got;

@@ -1,12 +1,12 @@
-/* Following a pair of If, Loop or Scan nodes into their bodies. Each iteration starts both bodies
- * from the reference's state, so that an error is seen where it is born. */
+/* Compares the bodies of paired If, Loop or Scan nodes. Each iteration starts both bodies from the
+ * reference's state, so that an error shows in the iteration that causes it. */
 #include "locate/pairing.h"
 
 enum {
-  /* Iterations that get the whole locator, and those that are at least run and compared. */
+  /* The most iterations that the locator searches, and the most that are only run and compared. */
   MOST_LOCATED = 8,
   MOST_ITERATIONS = 4096,
-  /* Once a fault is known, others are looked for this much longer. */
+  /* After the first fault, so many more iterations are searched for others. */
   ITERATIONS_AFTER_A_FAULT = 16
 };
 
@@ -29,7 +29,7 @@ static const oxr_tensor *operand(const descent *self, int side, size_t position)
   return value < 0 ? NULL : self->runs[side]->values[value];
 }
 
-/* Leaves NULL if the node has no such attribute. */
+/* Opens the subgraph in the attribute `name`. Leaves NULL if the node has no such attribute. */
 static oxr_status open_body(descent *self, int side, const char *name) {
   const oxr_node *node = self->steps[side]->node;
   const oxr_attribute *attribute = oxr_find_attribute(&node->attributes, name);
@@ -45,7 +45,7 @@ static oxr_status open_body(descent *self, int side, const char *name) {
   return OXR_OK;
 }
 
-/* `*complete` is cleared if a captured value is missing. */
+/* Collects a body's inputs and captures. `*complete` is cleared if a captured value is missing. */
 static oxr_status make_feeds(const descent *self, oxr_arena *arena, int side, const tensors *inputs,
                              oxr_feeds *feeds, bool *complete) {
   const oxr_program *body = self->bodies[side];
@@ -94,8 +94,8 @@ static void pin_inputs(const descent *self, oxr_scope *inner) {
   }
 }
 
-/* In a branch that these inputs do not take, only an edit counts: a rewrite may rely on the
- * condition, and the reference may not even run there. */
+/* Whether the finding is an edit of a paired node. Only those count in a branch that the inputs do
+ * not take, since a rewrite may rely on the condition, and the reference may not even run there. */
 static bool is_evident(const oxr_scope *inner, const oxr_draft_finding *finding) {
   const oxr_node_comparison *comparison =
       finding->values.count ? inner->links[finding->values.items[0]].comparison : NULL;
@@ -223,14 +223,14 @@ static int64_t list_attribute(const oxr_node *node, const char *name, size_t ind
   return attribute && index < attribute->ints.count ? attribute->ints.items[index] : 0;
 }
 
-/* The reference's way through a Loop or a Scan. */
+/* The reference's state as it iterates through a Loop or a Scan. */
 typedef struct iteration {
   bool is_loop, running;
   size_t number, first_state, state_count;
   tensors state;
 } iteration;
 
-/* Clears `running` if there is no such iteration. */
+/* Collects the body's inputs for one iteration. Clears `running` if the loop has ended. */
 static oxr_status body_inputs(const descent *self, oxr_arena *arena, iteration *at,
                               tensors *inputs) {
   const oxr_node *node = self->steps[REFERENCE]->node;
@@ -257,7 +257,8 @@ static oxr_status body_inputs(const descent *self, oxr_arena *arena, iteration *
   return OXR_OK;
 }
 
-/* `arenas` take turns: one holds the state while the other gets the next. */
+/* Compares the iterations in order. The two `arenas` alternate: one holds the current state while
+ * the other receives the next. */
 static oxr_status visit_iterations(descent *self, bool thoroughly, oxr_arena arenas[2]) {
   const oxr_node *node = self->steps[REFERENCE]->node;
   iteration at = {.is_loop = oxr_node_is(node, "Loop")};
@@ -304,7 +305,8 @@ oxr_status oxr_descend(const oxr_isolated_run *isolation, const oxr_node_compari
       !oxr_node_is(node, "If Loop Scan"))
     return OXR_OK;
 
-  /* The node's outputs are checked one by one, and share one look inside. */
+  /* The node's outputs are compared one by one, but its bodies only once, so the result is
+   * cached. */
   *found = self.result =
       &scope->descents[self.steps[CANDIDATE] - scope->candidate.program->steps.items];
   uint64_t key = (uint64_t)self.steps[REFERENCE]->node->origin->index + 1;

@@ -1,9 +1,10 @@
-/* Outputs that differ although no node does. Either the model amplifies rounding, or an error hides
- * beside larger values, as in scores beside a mask of -1e12 or in the smallest probabilities. */
+/* Finds hidden errors, for when the outputs differ although no node does. Either the model
+ * amplifies rounding, or an error is hidden by larger values, as in scores beside a mask of -1e12
+ * or in the smallest probabilities. */
 #include "locate/scope.h"
 #include "tolerance/sensitivity.h"
 
-/* Each reruns the reference up to three times. */
+/* Each trial reruns the reference up to three times. */
 enum { MOST_TRIALS = 32 };
 
 static oxr_status effect_of(const oxr_isolated_run *isolation,
@@ -32,7 +33,7 @@ oxr_status oxr_test_hidden_error(const oxr_isolated_run *isolation,
   OXR_TRY(oxr_as_reference(isolation, isolation->scratch, comparison, evidence->got, &tensor));
   OXR_TRY(effect_of(isolation, comparison, tensor, &effect));
   bool harms = effect > scope->drift_limit;
-  /* In both directions, so that one of the two tips a near-tie. */
+  /* Nudge the right tensor both ways, so that one of the two flips a near-tie. */
   for (int sign = -1; harms && sign <= 1; sign += 2) {
     OXR_TRY(oxr_nudge(isolation->scratch, evidence->expected,
                       sign * OXR_CONTROL_ROUNDOFFS * ruling->roundoff, 0, &tensor));

@@ -6,7 +6,7 @@ static double roundoff_of(const oxr_sketch *sketch) {
   return sketch->known && oxr_is_float(sketch->dtype) ? oxr_roundoff(sketch->dtype) : 0;
 }
 
-/* A body's types are those of its weights. */
+/* Returns the largest roundoff in the node's subgraphs, judging by the types of their weights. */
 static double roundoff_inside(const oxr_node *node) {
   double roundoff = 0;
   const oxr_graph *body;
@@ -18,7 +18,7 @@ static double roundoff_inside(const oxr_node *node) {
   return roundoff;
 }
 
-/* Of the narrowest float in either region. */
+/* Returns the roundoff of the narrowest float in either region. */
 static double roundoff_in(const oxr_scope *scope, const oxr_node_comparison *comparison) {
   double roundoff = fmax(roundoff_of(&scope->links[comparison->value].isolated),
                          roundoff_of(&scope->sketches[comparison->partner]));
@@ -36,7 +36,7 @@ static double roundoff_in(const oxr_scope *scope, const oxr_node_comparison *com
   return roundoff;
 }
 
-/* Of the narrowest quantization in either region or on the way in, or 0. */
+/* Returns the bits of the narrowest quantization in either region or in its inputs, or 0. */
 static int bits_in(const oxr_scope *scope, const oxr_node_comparison *comparison) {
   int ours = oxr_quantization_bits(scope->candidate.program, &comparison->candidate),
       theirs = oxr_quantization_bits(scope->reference.program, &comparison->reference);
@@ -67,8 +67,8 @@ static oxr_relation relation_of(const oxr_isolated_run *isolation,
              : OXR_RETYPED;
 }
 
-/* The region, or with `one_node` its last step, on the run's values. `*complete` is cleared if an
- * input is missing or has no place in a file. */
+/* Makes a segment of the region, or with `one_node` of its last step, fed with the run's values.
+ * `*complete` is cleared if an input is missing or cannot be stored in a file. */
 static oxr_status make_segment(oxr_arena *arena, const oxr_execution *run, const oxr_region *region,
                                bool one_node, int result, oxr_segment *segment, bool *complete) {
   const oxr_program *program = run->program;
@@ -108,7 +108,8 @@ oxr_status oxr_gather_evidence(const oxr_isolated_run *isolation,
   evidence->bits = bits_in(isolation->scope, comparison);
   evidence->reshaped = isolation->scope->links[comparison->value].reshaped;
   evidence->relation = relation_of(isolation, comparison, explanation, evidence);
-  /* The same nodes show all their types themselves. */
+  /* If both sides are the same node, the judge sees every type in the segment and needs no extra
+   * roundoff. */
   if (evidence->relation == OXR_SAME_NODES &&
       !oxr_subgraph(oxr_producer(segments->program, comparison->value)->node, 0))
     evidence->roundoff = 0;

@@ -3,13 +3,14 @@
 
 #include "locate/explain.h"
 
-/* Fills in all but `expected` and `got`. The segments are in the isolated run's scratch arena, and
- * lack the feeds that could not be computed. */
+/* Fills in the evidence, except `expected` and `got`. Its segments are in the isolated run's
+ * scratch arena, and lack any feed that could not be computed. */
 OXR_RESULT oxr_gather_evidence(const oxr_isolated_run *isolation,
                                const oxr_node_comparison *comparison,
                                const oxr_explanation *explanation, oxr_evidence *evidence);
 
-/* Whether one of the reference's values left the range of the candidate's type on its way in. */
+/* Whether a reference value that this region reads overflowed when it was converted to the
+ * candidate's type. */
 bool oxr_reads_overflow(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison);
 
 /* Keeps the nodes of both sides for a reproducer; with `one_node`, only the last of each. Leaves

@@ -28,7 +28,7 @@ static void add_quoted(oxr_text *text, const char *before, const char *name) {
   oxr_text_add(text, "'");
 }
 
-/* Of the operators, attributes and constants in a graph, in any order and under any names. */
+/* Hashes a graph's operators, attributes and constants, ignoring names and order. */
 static uint64_t hash_body(const oxr_graph *graph) {
   uint64_t sum = 0;
   OXR_EACH (initializer, graph->initializers)
@@ -197,14 +197,16 @@ static oxr_status compare_node_pair(const node_pair *self) {
   for (size_t i = 0; i < OXR_MAX(own->inputs.count, other->inputs.count); i++)
     compare_operand(self, i);
   if (result->same_operator) return compare_attributes(self);
-  /* Another operator takes other constants, and on other values it is simply another node. */
+  /* Different operators take different constants and inputs, so those differences are not reported.
+   * They only mean that the two nodes do not correspond. */
   result->aligned &= !result->constants && !result->wires;
   result->text.size = headline;
   result->decisive = result->self_evident = false;
   return OXR_OK;
 }
 
-/* The constants that a region reads, and for the reference its folded work on them too. */
+/* Lists the weights that a region reads. For the reference, that includes values computed from
+ * weights alone. */
 static oxr_status list_weights(oxr_arena *arena, const oxr_program *program,
                                const oxr_region *region, const oxr_execution *run,
                                oxr_ids *weights) {
@@ -269,7 +271,8 @@ static oxr_status compare_weight(const oxr_isolated_run *isolation,
   return OXR_OK;
 }
 
-/* A fusion keeps many weights as they were, so one that is nearly the same has been damaged. */
+/* Compares the weights of the two regions. A fusion keeps many weights unchanged, so one that is
+ * nearly equal to the reference's has been damaged. */
 static oxr_status compare_weights(const oxr_isolated_run *isolation,
                                   const oxr_node_comparison *comparison, oxr_explanation *result) {
   oxr_ids ours = {0}, theirs = {0};
@@ -302,7 +305,8 @@ oxr_status oxr_explain(const oxr_isolated_run *isolation, const oxr_node_compari
   self.other =
       comparison->reference.steps.count ? oxr_producer(self.theirs, comparison->partner) : NULL;
   *explanation = blank;
-  /* Another framework's operator only resembles ONNX's, in its operands as in its attributes. */
+  /* A foreign operator, such as PyTorch's, has operands and attributes that only resemble
+   * ONNX's. */
   if (self.other && !(oxr_is_foreign(self.theirs) && *self.other->node->domain))
     OXR_TRY(compare_node_pair(&self));
   if (!explanation->aligned) {
@@ -324,7 +328,7 @@ static void list_operators(oxr_text *text, const oxr_program *program, const oxr
     const char *own = oxr_is_foreign(program)
                           ? oxr_entry_value(&node->origin->written->metadata, OXR_OPERATOR_KEY)
                           : NULL;
-    /* An outline may spell one operator as several nodes. */
+    /* The outline of a foreign model may have several nodes for one operator; name it once. */
     if (own && oxr_equal(own, previous)) continue;
     oxr_text_add(text, i > first ? ", " : first ? "..., " : "");
     oxr_text_safe(text, own ? own : node->op_type);

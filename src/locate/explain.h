@@ -1,6 +1,4 @@
-/* Saying what differs between the two sides of a comparison, from the nodes rather than their
- * results.
- */
+/* Explains a difference by comparing the nodes themselves, and not their results. */
 #pragma once
 
 #include "locate/scope.h"
@@ -8,18 +6,19 @@
 typedef struct oxr_explanation {
   oxr_text text; /* the differences, separated by "; " */
   bool same_operator;
-  bool aligned; /* the two last nodes read the same computed values, or plainly other ones */
+  bool aligned; /* the last nodes of both sides correspond, judging by their inputs */
   size_t attributes, constants, wires; /* how many of each differ */
   /* A floating-point weight or attribute differs, which is wrong even if these inputs hide it. */
   bool decisive;
-  /* Nothing further on could make up for it: a few elements of a weight, for example. */
+  /* No later node could compensate for the difference, as when a few elements of a weight
+   * differ. */
   bool self_evident;
-  bool rounded;          /* a weight has been through a 16-bit type */
-  bool other_mask;       /* a constant is another way to write "minus infinity" */
-  bool swapped_branches; /* of an If */
-  const char *attribute; /* the last that differs, or NULL */
-  const char *wire[2];   /* of the last wrong wire, what is read and what the reference reads */
-  int constant;          /* the candidate's first that differs, or -1 */
+  bool rounded;          /* a weight has been rounded to a 16-bit type */
+  bool other_mask;       /* a mask constant uses another value for minus infinity */
+  bool swapped_branches; /* an If has its branches swapped */
+  const char *attribute; /* the last attribute that differs, or NULL */
+  const char *wire[2];   /* the last wrong input: the candidate's tensor, then the reference's */
+  int constant;          /* the candidate's first constant that differs, or -1 */
 } oxr_explanation;
 
 /* Starts another difference in the text, and returns the text. */
@@ -28,7 +27,7 @@ oxr_text *oxr_next_difference(oxr_explanation *explanation);
 /* explain.c: compares the two last nodes operand by operand, and the weights of larger regions. */
 OXR_RESULT oxr_explain(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
                        oxr_explanation *explanation);
-/* For regions that differ in their results and in no way that oxr_explain can name. */
+/* Describes both regions, for when their results differ and oxr_explain finds no cause. */
 void oxr_describe_regions(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
                           oxr_text *text);
 
@@ -37,22 +36,23 @@ void oxr_describe_regions(const oxr_isolated_run *isolation, const oxr_node_comp
 typedef struct oxr_constant_difference {
   bool differs; /* beyond rounding to the narrower type */
   bool sparse;  /* in a few elements of many */
-  bool rounded; /* only as a trip through float16 or bfloat16 would leave it */
+  bool rounded; /* only by rounding to float16 or bfloat16 */
   size_t count, worst;
 } oxr_constant_difference;
 
 oxr_constant_difference oxr_compare_constants(const oxr_tensor *expected, const oxr_tensor *got);
-/* " is 0.01, the reference has 1e-06", or " differs in 1 of 96 elements: ..." */
+/* Writes " is 0.01, the reference has 1e-06", or " differs in 1 of 96 elements: ...". */
 void oxr_describe_constant(oxr_text *text, const oxr_tensor *expected, const oxr_tensor *got,
                            oxr_constant_difference difference);
 
 /* quantized.c */
 
-/* The bits of the narrowest quantization in a region; 0 if it has none. */
+/* Returns the bits of the narrowest quantization in a region; 0 if it has none. */
 int oxr_quantization_bits(const oxr_program *program, const oxr_region *region);
-/* Looks for elements of an integer weight that no scale would give for the float weight. `*zero` is
- * the zero point that they were made with if one scale serves all, and otherwise NaN. */
+/* Finds elements of an integer weight that do not match the float weight under any scale. If one
+ * scale fits all elements, `*zero` is the zero point that they were quantized with; otherwise it is
+ * NaN. */
 OXR_RESULT oxr_find_misquantized(oxr_arena *arena, const oxr_tensor *real, const oxr_tensor *whole,
                                  oxr_excess *excess, double *zero);
-/* The one zero point with which a step of the region reads `weight`, or NaN. */
+/* Returns the one zero point with which a step of the region reads `weight`, or NaN. */
 double oxr_declared_zero_point(const oxr_program *program, const oxr_region *region, int weight);

@@ -1,4 +1,4 @@
-/* From a scope's comparisons and failures to its findings, one for each cause. */
+/* Turns a scope's comparisons and failures into findings, one for each cause. */
 #include "locate/rows.h"
 #include "tensor/describe.h"
 
@@ -12,8 +12,9 @@ static bool reference_fails_too(const oxr_scope *scope, const oxr_node *node) {
   return false;
 }
 
-/* Whether the difference is only one of means: nothing after it differs, and no edit stands behind
- * it. A shape written with -1, a mask before it is broadcast, a softmax without its shift. */
+/* Whether a difference is only another way to the same result: nothing after it differs, and no
+ * edit caused it. Examples are a shape written with -1, a mask before it is broadcast, and a
+ * softmax without its shift. */
 static bool is_harmless(const oxr_link *link, bool live) {
   const oxr_node_comparison *comparison = link->comparison;
   return (link->reconverges || (!live && !comparison->real_valued)) && !comparison->decisive &&
@@ -21,7 +22,8 @@ static bool is_harmless(const oxr_link *link, bool live) {
          !(comparison->real_valued && comparison->error < OXR_ACCUMULATED_ROUNDING);
 }
 
-/* In every element: a sketch can miss a difference in one row of many. */
+/* Whether the outputs match in every element. Sketches would miss a difference in one row of
+ * many. */
 static bool outputs_match(const oxr_scope *scope) {
   for (size_t i = 0; i < scope->outputs.count; i++) {
     const oxr_tensor *expected =
@@ -37,7 +39,8 @@ static bool outputs_match(const oxr_scope *scope) {
   return true;
 }
 
-/* What may excuse a difference that seems to leave no trace. */
+/* What is known about the outputs. It decides whether a seemingly harmless difference is
+ * ignored. */
 typedef struct output_status {
   bool outputs_match;
   bool other_cause; /* a plain fault, or expected loss, can account for the outputs */
@@ -59,17 +62,17 @@ static bool is_unexplained(const oxr_node_comparison *comparison) {
          !comparison->one_to_one && !comparison->decisive;
 }
 
-/* Regions that go wrong and have nodes in common, as every layer's attention has the mask's, most
- * likely go wrong in those. */
+/* Blames the nodes that several wrong regions share, since the fault is most likely there. Every
+ * layer's attention, for example, includes the nodes that build the mask. */
 static oxr_status blame_shared_nodes(oxr_scope *scope) {
   const oxr_program *program = scope->candidate.program;
-  int *uses; /* for each step, by how many such regions; -1 once one that agrees has it */
+  int *uses; /* for each step, how many wrong regions have it; -1 if a right region has it */
   OXR_NEW(scope->arena, uses, program->steps.count);
   for (size_t value = 0; value < program->values.count; value++) {
     const oxr_node_comparison *comparison = scope->links[value].comparison;
     for (size_t i = 0; comparison && i + 1 < comparison->candidate.steps.count; i++) {
       int *count = &uses[comparison->candidate.steps.items[i]];
-      /* After a quantizer, the expected loss is as good as agreement gets. */
+      /* A quantizer never agrees exactly, so expected loss clears it too. */
       bool clears =
           comparison->status == OXR_AGREES ||
           (comparison->status == OXR_LOSES &&
@@ -107,7 +110,7 @@ static oxr_status add_comparison(oxr_scope *scope, oxr_link *link, output_status
       (!oxr_value_at(scope->candidate.program, comparison->value)->is_live &&
        outcome.outputs_match))
     return OXR_OK;
-  /* A node that runs on its own inputs, and not on those that we gave it, is not to blame. */
+  /* A node that fails only on the reference's values, and runs on its own, is not to blame. */
   bool ran = comparison->status == OXR_FAILS && link->natural.known;
   if (ran || (comparison->status == OXR_FAILS &&
               reference_fails_too(
@@ -121,8 +124,8 @@ static oxr_status add_comparison(oxr_scope *scope, oxr_link *link, output_status
   return OXR_OK;
 }
 
-/* For each value, one more than the position of the last finding of a fault at or before it; or 0.
- */
+/* Sets `causes` for each value to the position, counted from 1, of the last fault at or before it;
+ * 0 if there is none. */
 static oxr_status trace_faults(oxr_scope *scope, int **causes) {
   const oxr_program *program = scope->candidate.program;
   OXR_NEW(scope->arena, *causes, program->values.count);
@@ -145,7 +148,8 @@ static oxr_status add_at_node(oxr_scope *scope, const oxr_node *node, oxr_draft_
   return oxr_merge_finding(lasting(scope), &scope->findings, &finding);
 }
 
-/* A failure of the candidate's own run: known already, the result of an earlier fault, or new. */
+/* Reports a node that failed in the candidate's own run, as a consequence of an earlier fault or as
+ * a new one. A failure that has a finding already is skipped. */
 static oxr_status add_failure(oxr_scope *scope, const oxr_failure *failure, const int *causes) {
   const oxr_step *step = &scope->candidate.program->steps.items[failure->step];
   int cause = 0;

@@ -1,14 +1,14 @@
-/* Looking up the reference's values by what they hold. */
+/* Indexes the reference's values by their content. */
 #include "locate/pairing.h"
 #include "os/sort.h"
 
 #include <stdlib.h>
 
-/* The search for an equal value looks this far to each side of where it would be if both models
- * kept the same pace, which keeps the search linear in very large models. */
+/* The search for an equal value starts at the same relative position in the reference, and looks
+ * this far to each side. That keeps it linear in very large models. */
 enum { SEARCH_RADIUS = 1024 };
 
-/* Further off than this, a sketch says nothing. 4-bit weights come to a third of it. */
+/* Sketches further apart than this are unrelated. 4-bit weights are off by a third of it. */
 static const double RECOGNIZABLE = 0.4;
 
 static uint64_t class_key(const oxr_sketch *sketch) {
@@ -43,7 +43,8 @@ static oxr_status sort_values(oxr_partner_index *index) {
     scope->classes[value] = value;
     index->next_in_class[value] = -1;
     keys[value] = class_key(sketch);
-    /* Equal masks and shapes are still different tensors to whoever wired them. */
+    /* Masks and shapes are not grouped by content: equal ones are still different tensors in the
+     * wiring. */
     if (sketch->distinctive) OXR_PUSH(scope->arena, classified, value);
   }
   if (!classified.count) return OXR_OK;
@@ -76,7 +77,7 @@ int oxr_find_constant(const oxr_partner_index *index, const oxr_sketch *sketch) 
   return -1;
 }
 
-/* Tells apart nodes that look alike, by the operators one, two, ... steps after them. */
+/* Hashes the operators one, two, ... steps after each node, to tell apart nodes that look alike. */
 static oxr_status hash_contexts(oxr_arena *arena, const oxr_program *program, uint64_t **contexts) {
   OXR_NEW(arena, *contexts, program->steps.count * OXR_CONTEXT_DEPTH);
   for (size_t i = program->steps.count; i-- > 0;) {
@@ -119,7 +120,7 @@ oxr_status oxr_build_index(oxr_scope *scope, oxr_partner_index *index) {
   return hash_contexts(scope->arena, scope->candidate.program, &index->contexts[1]);
 }
 
-/* The first position in `by_size` that is not before a value with this count and number. */
+/* Returns the lower bound in `by_size` of a value with this element count and number. */
 static size_t position_of(const oxr_partner_index *index, size_t count, int value) {
   size_t low = 0, high = index->by_size.count;
   while (low < high) {
@@ -133,7 +134,8 @@ static size_t position_of(const oxr_partner_index *index, size_t count, int valu
   return low;
 }
 
-/* Improves on `*nearest` and `*best` if it can. Among equals, the same shape wins. */
+/* Searches the reference for a value closer than `*best`, and updates `*nearest` and `*best`. In a
+ * tie, the one with the same shape wins. */
 static void search(const oxr_partner_index *index, int value, const oxr_sketch *sketch,
                    int *nearest, double *best) {
   const oxr_scope *scope = index->scope;
@@ -157,8 +159,8 @@ static void search(const oxr_partner_index *index, int value, const oxr_sketch *
   }
 }
 
-/* A residual sum whose branch has died equals its other operand, and so a tensor of the reference.
- * That does not make the branch right. */
+/* Whether the result equals one of the step's operands. A residual sum does if its branch is all
+ * zeros, and then matches a tensor of the reference although the branch is wrong. */
 static bool passes_operand_on(const oxr_scope *scope, const oxr_step *step,
                               const oxr_sketch *result) {
   size_t activations = 0;
@@ -181,7 +183,7 @@ void oxr_find_nearest(const oxr_partner_index *index) {
     OXR_EACH (output, program->steps.items[i].outputs) {
       if (*output < 0) continue;
       oxr_link *link = &scope->links[*output];
-      /* What follows a mended fault agrees because it was mended. */
+      /* The values after a confirmed fault agree only because it was repaired. */
       if (link->confirmed) continue;
       double best = RECOGNIZABLE;
       link->nearest = -1;

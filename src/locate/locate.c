@@ -1,4 +1,5 @@
-/* The rounds of pairing and checking, until every difference has been tested for being real. */
+/* The locator's main loop: pairs and compares in rounds, until each difference is confirmed or
+ * explained by a wrong pair. */
 #include "locate/pairing.h"
 
 enum {
@@ -9,9 +10,10 @@ enum {
   NEARBY = 24
 };
 
-/* An error in isolation this much larger than the one in the model's own run was caused by us. */
+/* If the error in isolation is this many times the error in the candidate's own run, a wrong pair
+ * caused it. */
 static const double MUCH_WORSE = 8;
-/* So close to its partner that it is surely the same tensor. */
+/* Within this distance of its partner, a tensor is surely paired correctly. */
 static const double SURELY_PAIRED = 0.05;
 /* What a tensor of a float16 or quantized model may be off by and still agree. */
 static const double LOSSY_AGREEMENT = 0.2;
@@ -21,7 +23,7 @@ static void pin(oxr_scope *scope, int value, int partner) {
   scope->links[value].pinned = true;
 }
 
-/* Inputs that the caller has not paired, such as a body's captures, go by their values. */
+/* Pairs by value the inputs that the caller has not paired, such as a body's captures. */
 static void pin_inputs(oxr_scope *scope) {
   OXR_EACH (feed, scope->candidate.feeds) {
     double best = SURELY_PAIRED;
@@ -42,7 +44,8 @@ static void pin_outputs(oxr_scope *scope) {
     if (!oxr_producer(scope->candidate.program, value) || scope->links[value].pinned ||
         !scope->sketches[expected].known)
       continue;
-    /* An output that names the wrong tensor must not mislead that tensor's consumers. */
+    /* Do not pin an output that names the wrong tensor, or that tensor's consumers would be
+     * blamed. */
     const oxr_link *link = &scope->links[value];
     bool misnamed = !link->matches &&
                     oxr_value_at(scope->candidate.program, value)->consumers.count &&
@@ -61,7 +64,8 @@ static double own_error(const oxr_scope *scope, int value) {
   return oxr_distance(scope, &link->repaired, value, link->partner);
 }
 
-/* Undoes the pairs before `value` whose own error passes `bound`, back to those that agree. */
+/* Unpairs the values before `value` whose own error exceeds `bound`, going back until they
+ * agree. */
 static oxr_status unpair_before(oxr_scope *scope, oxr_arena *arena, int value, double bound,
                                 bool *changed) {
   oxr_ids queue = {0};
@@ -79,8 +83,9 @@ static oxr_status unpair_before(oxr_scope *scope, oxr_arena *arena, int value, d
   return OXR_OK;
 }
 
-/* A node that is right on the candidate's own values and wrong on the reference's shows that the
- * two models hold different things before it, as when a scale has moved into a weight. */
+/* Undoes the pairs before each node that is right on the candidate's own values but wrong on the
+ * reference's. The two models hold different things there, as when a scale has moved into a
+ * weight. */
 static oxr_status undo_wrong_pairs(oxr_scope *scope, oxr_arena *arena, bool *changed) {
   bool lossy = false;
   for (size_t value = 0; value < scope->candidate.program->values.count; value++)
@@ -117,7 +122,8 @@ static bool adopt_proven_pairs(oxr_scope *scope) {
   return changed;
 }
 
-/* Two differences in a row, the first in no node of the reference's: one region may hold both. */
+/* Unpairs the value between two consecutive differences if the first has no corresponding node in
+ * the reference, since one region may hold both. */
 static bool merge_neighbours(oxr_scope *scope) {
   bool changed = false;
   for (size_t value = 0; value < scope->candidate.program->values.count; value++) {
@@ -151,8 +157,8 @@ static oxr_status pair_and_compare(const oxr_partner_index *index, oxr_arena *ar
   return OXR_OK;
 }
 
-/* For each value, how many steps back the nearest open suspect lies; -1 if there is none. Marks the
- * suspects that have another nearby. */
+/* Sets `gaps` for each value to the steps back to the nearest unconfirmed suspect, or -1. Sets
+ * `crowded` where that suspect is nearby. */
 static void find_neighbours(const oxr_scope *scope, int *gaps, bool *crowded) {
   const oxr_program *program = scope->candidate.program;
   for (size_t value = 0; value < program->values.count; value++) gaps[value] = -1;
@@ -174,8 +180,8 @@ static void find_neighbours(const oxr_scope *scope, int *gaps, bool *crowded) {
   }
 }
 
-/* Confirms the suspects that no open suspect comes before. `*doubt` tells whether any other could
- * be an effect of wrong pairs, or a difference without consequence. */
+/* Confirms each suspect that has no unconfirmed suspect before it. Sets `*doubt` if one of the
+ * others could come from wrong pairs or be harmless. */
 static oxr_status confirm_first_faults(oxr_scope *scope, oxr_arena *arena, bool *doubt) {
   size_t count = scope->candidate.program->values.count;
   int *gaps;

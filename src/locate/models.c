@@ -52,7 +52,7 @@ static oxr_status feed_candidate(const oxr_model_comparison *self) {
   oxr_ids ours, theirs = {0}, counterparts;
   OXR_TRY(oxr_required_inputs(arena, self->candidate, &ours));
   OXR_EACH (feed, self->scope->reference.feeds) {
-    /* A default that the user overrides is overridden on both sides. */
+    /* If the user overrides an input's default, override it in both models. */
     const oxr_value *input = oxr_value_at(self->reference, feed->value);
     int namesake = oxr_map_get(&self->candidate->by_name, input->name);
     if (input->constant && oxr_ids_find(&self->candidate->inputs, namesake) >= 0)
@@ -102,8 +102,8 @@ static oxr_status check_outputs_exist(const oxr_model_comparison *self) {
   return OXR_OK;
 }
 
-/* Segments leave out what the file declares about its tensors, and a stale type there, as
- * converters to float16 leave, stops the runtime all the same. */
+/* Loads the candidate as a whole. Segments omit the types that the file declares, but a stale one,
+ * as converters to float16 leave behind, makes the runtime refuse the file. */
 static oxr_status check_loading(const oxr_model_comparison *self) {
   oxr_scope *scope = self->scope;
   oxr_report *report = self->locator.report;
@@ -116,7 +116,7 @@ static oxr_status check_loading(const oxr_model_comparison *self) {
                           &scope->reference.feeds, &theirs));
   bool explained = false;
   OXR_EACH (finding, scope->findings) explained |= finding->is_fault;
-  /* Since each node ran, the engine has stood in for the kernel that it lacks. */
+  /* A missing kernel is no fault here: each node ran, so the engine found a substitute for it. */
   if (theirs.outcome || explained || ours.lack == OXR_LACKS_KERNEL)
     return oxr_add_remark(report, OXR_WHY_REFUSED_AS_A_WHOLE,
                           oxr_format(&report->arena, "the runtime refuses %s as a whole: %s",
@@ -130,8 +130,9 @@ static oxr_status check_loading(const oxr_model_comparison *self) {
       ours.node);
 }
 
-/* Some values, such as an optional without content, cannot cross from one segment to the next. A
- * failure that the whole model does not have is ours, and leaves part of it unchecked. */
+/* Checks whether the segments' failures also occur in the whole model. Some values, such as an
+ * empty optional, cannot pass between segments. Such a failure is not the model's fault, but leaves
+ * part of it unchecked. */
 static oxr_status check_failures(const oxr_model_comparison *self) {
   oxr_scope *scope = self->scope;
   oxr_execution *whole;

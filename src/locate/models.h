@@ -1,4 +1,4 @@
-/* The locator between two models, for other jobs. */
+/* Runs the locator on two whole models, for sbs and for other jobs. */
 #pragma once
 
 #include "locate/scope.h"
@@ -7,8 +7,8 @@ typedef struct oxr_model_comparison {
   oxr_locator locator;
   oxr_program *reference, *candidate;
   oxr_scope *scope;
-  bool blames_reference; /* the candidate is the engine's rewrite of it, which the user never saw */
-  const char *refusal;   /* of the candidate, by the optimizers */
+  bool blames_reference; /* the candidate is the engine's optimized graph, not a user's file */
+  const char *refusal;   /* why the optimizers refused the candidate, or NULL */
 } oxr_model_comparison;
 
 /* Fills the locator's report. Set the locator and the last two members first. */

@@ -1,13 +1,14 @@
-/* Narrowing a fault down inside a region of several nodes. Neither structure nor value can pair the
- * wrong result of a fused node, but a trial can: if the rest of the region is right once a tensor
- * is replaced by one of the reference's, then those two are a pair. */
+/* Narrows a fault down inside a region of several nodes. The wrong result of a fused node cannot be
+ * paired by structure or by value, so it is paired by trial: if replacing a tensor with one of the
+ * reference's makes the rest of the region right, those two are a pair. */
 #include "locate/explain.h"
 #include "locate/pairing.h"
 
 /* Each trial is a small session. Real fusions span a few dozen nodes. */
 enum { MOST_TRIALS = 64, MOST_STEPS = 96, BUDGET_SHARE = 4 };
 
-/* What is left of the error when the right tensor has been put in. */
+/* A replacement repairs the region if at most this share of the error remains. In a lossy region,
+ * the remaining error must also be below the second limit. */
 static const double REMAINING_SHARE = 0.2, REMAINING_LOSSY = 0.1;
 
 typedef struct search {
@@ -72,7 +73,8 @@ static oxr_status try_replacement(const search *self, oxr_arena *arena, int valu
   return OXR_OK;
 }
 
-/* Sets `*partner` if one of the offers mends the region in the place of `value`. */
+/* Tries each replacement in place of `value`, and sets `*partner` to one that repairs the
+ * region. */
 static oxr_status try_value(search *self, int value, int *partner) {
   const oxr_scope *scope = self->isolation->scope;
   const oxr_link *link = &scope->links[value];
@@ -97,7 +99,8 @@ static oxr_status try_value(search *self, int value, int *partner) {
   return OXR_OK;
 }
 
-/* A node that is the reference's own, with the reference's result, is not where the fault is. */
+/* Whether the value's pair is worth testing. It is not if its node and its result match the
+ * reference's. */
 static bool may_be_mispaired(const oxr_scope *scope, int value) {
   const oxr_link *link = &scope->links[value];
   const oxr_node_comparison *comparison = link->comparison;
@@ -128,7 +131,8 @@ oxr_status oxr_narrow(const oxr_isolated_run *isolation, oxr_node_comparison *co
     OXR_EACH (output, program->steps.items[steps->items[i]].outputs)
       if (*output >= 0 && isolation->scope->links[*output].partner < 0)
         OXR_PUSH(isolation->scratch, values, *output);
-  /* Backwards, so that running out of trials still leaves the earliest pair found so far. */
+  /* Go backwards, so that the pair that is kept is the earliest found, even if the trials run
+   * out. */
   for (size_t i = values.count; i-- > 0;) {
     int partner = -1;
     OXR_TRY(try_value(&self, values.items[i], &partner));

@@ -1,6 +1,7 @@
 #include "locate/pairing.h"
 
-/* The surest pairs come first, and are evidence for their neighbours. */
+/* The scores needed in successive passes. The surest pairs are made first, and are evidence for
+ * their neighbours. */
 static const double THRESHOLDS[] = {12, 9, 6};
 
 enum { MOST_SWEEPS = 8, MOST_NEIGHBOURS = 48 };
@@ -39,7 +40,8 @@ static void consider(choice *self, int partner) {
   if (partner < 0 || partner == self->best) return;
   const oxr_link *link = &self->index->scope->links[self->value];
   oxr_affinity affinity = oxr_affinity_of(self->index, self->value, partner);
-  /* Where the models agree again further on, a different value is usually a different way there. */
+  /* If the models agree again later, a value that differs is usually another way to the same
+   * result, and has no partner. */
   bool allowed =
       affinity.same_value || (!link->value_only && (!link->reconverges || affinity.in_place) &&
                               !oxr_skips_activation(self->index->scope, self->value, partner));
@@ -54,7 +56,8 @@ static void consider_class(choice *self, int member) {
     consider(self, member);
 }
 
-/* What the reference computes from `source`. Values that are taken are looked at last. */
+/* Considers each value that the reference computes from `source`. If there are many, those that
+ * have a partner are skipped. */
 static void consider_consumers(choice *self, int source) {
   const oxr_scope *scope = self->index->scope;
   const oxr_program *program = scope->reference.program;
@@ -113,7 +116,7 @@ static int best_partner(const oxr_partner_index *index, int value, double thresh
   return self.best;
 }
 
-/* Gives each value its best partner; whether anything changed. */
+/* Gives each value its best partner. Returns whether anything changed. */
 static bool sweep(const oxr_partner_index *index, double threshold, bool backwards, bool revising) {
   oxr_scope *scope = index->scope;
   const oxr_program *program = scope->candidate.program;
@@ -132,9 +135,9 @@ static bool sweep(const oxr_partner_index *index, double threshold, bool backwar
   return changed;
 }
 
-/* Whether `value` should stand for `wanted`, which its consumer's counterpart reads in its place.
- * A fault can make a tensor equal to some other tensor of the reference; left at that, the blame
- * would fall on a later node. */
+/* Whether to pair `value` with `wanted`, the tensor that the reference's consumer reads in its
+ * place. A fault can make a tensor equal to some other tensor of the reference, and keeping that
+ * pair would blame a later node. */
 static bool should_follow_consumer(const oxr_partner_index *index, int value, int wanted) {
   const oxr_scope *scope = index->scope;
   const oxr_link *link = &scope->links[value];
@@ -145,7 +148,8 @@ static bool should_follow_consumer(const oxr_partner_index *index, int value, in
   if (link->repaired.known &&
       oxr_is_float(link->repaired.dtype) != oxr_is_float(scope->sketches[wanted].dtype))
     return false;
-  /* A whole shape is not the one size that another kind of node computes. */
+  /* Do not pair integers of different lengths from different operators, such as a shape and one
+   * dimension. */
   if (!alike && link->repaired.known && !oxr_is_float(link->repaired.dtype) &&
       link->repaired.count != scope->sketches[wanted].count)
     return false;
@@ -153,7 +157,7 @@ static bool should_follow_consumer(const oxr_partner_index *index, int value, in
     return !link->reconverges || alike || oxr_best_distance(scope, value, wanted) <= OXR_SAME_VALUE;
   if (oxr_consumers_agree(scope, value, link->partner)) return false;
 
-  /* A node that was slipped in reads the very value that it replaces. */
+  /* An inserted node reads the very value whose place it takes. */
   oxr_affinity current = oxr_affinity_of(index, value, link->partner);
   bool sure = current.exact || current.same_value, inserted = false;
   OXR_EACH (input, own->inputs) inserted |= *input >= 0 && scope->links[*input].partner == wanted;
@@ -184,7 +188,8 @@ static void follow_consumers(const oxr_partner_index *index) {
   }
 }
 
-/* MatMul then Add may both resemble the reference's Gemm, but only the last is finished. */
+/* Whether a later value has the same partner and is the better match. A MatMul and the Add after it
+ * may both resemble the reference's Gemm, but only the Add corresponds to it. */
 static bool is_unfinished(const oxr_partner_index *index, int value) {
   const oxr_scope *scope = index->scope;
   const oxr_program *program = scope->candidate.program;
@@ -201,8 +206,8 @@ static bool is_unfinished(const oxr_partner_index *index, int value) {
   return !other || !oxr_same_operator(oxr_producer(program, value)->node, other->node);
 }
 
-/* Gemm needs its input flattened, for example. If the consumer is the same on both sides, though,
- * then the shape itself is what differs. */
+/* Whether the value has its partner's elements in another shape by design, as a Gemm's flattened
+ * input does. If both sides have the same consumer, the other shape is a real difference. */
 static bool is_reshaped(const oxr_scope *scope, int value) {
   const oxr_link *link = &scope->links[value];
   const oxr_sketch *ours = link->repaired.known ? &link->repaired : &link->isolated,

@@ -1,4 +1,4 @@
-/* Recognizing quantization, and weights that it cannot account for. */
+/* Recognizes quantization, and weights that differ by more than it explains. */
 #include "locate/explain.h"
 #include "tensor/describe.h"
 
@@ -69,8 +69,7 @@ typedef struct layout {
   fit *fits;
 } layout;
 
-/* Adds to the sums all elements within `reach` steps of the current lines, and counts the others.
- */
+/* Adds the elements within `reach` steps of the fitted lines to the sums, and counts the others. */
 static oxr_excess visit(const layout *self, double reach) {
   oxr_excess strays = {0};
   double worst = 0, lowest = oxr_lowest(self->whole->dtype),
@@ -121,7 +120,7 @@ oxr_status oxr_find_misquantized(oxr_arena *arena, const oxr_tensor *real, const
     OXR_NEW(arena, each->fits, each->groups);
     visit(each, INFINITY);
     oxr_excess strays = visit(each, STEPS_TOO_FAR);
-    /* A stray bends the first line, so count again from one without it. */
+    /* Outliers skew the first fit, so count again with a fit that leaves them out. */
     if (strays.count) strays = visit(each, STEPS_TOO_FAR);
     if (!strays.count) {
       *excess = strays;

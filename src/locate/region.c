@@ -1,4 +1,4 @@
-/* What lies between a pair and the pairs before it, on each side. */
+/* Finds the region on each side: the steps between a pair and the pairs before it. */
 #include "locate/pairing.h"
 
 #include <stdlib.h>
@@ -13,10 +13,11 @@ static bool ends_candidate_region(const oxr_scope *scope, const oxr_node_compari
 
 static bool ends_reference_region(const oxr_scope *scope, const oxr_node_comparison *comparison,
                                   int value) {
-  /* Work on weights alone may well have been folded in the candidate. */
+  /* A value that depends only on weights may have been constant-folded in the candidate. */
   if (oxr_value_at(scope->reference.program, value)->is_fixed) return true;
   if (!scope->class_pairs[scope->classes[value]]) return false;
-  /* A copy of a paired value, such as its Identity, still leads back to it. */
+  /* Do not stop at a mere copy of a paired value, such as its Identity; go on to the value
+   * itself. */
   const oxr_step *step = oxr_producer(scope->reference.program, value);
   int source = step ? oxr_operand(step, 0) : -1;
   OXR_EACH (own, comparison->candidate.boundary)
@@ -24,7 +25,8 @@ static bool ends_reference_region(const oxr_scope *scope, const oxr_node_compari
   return source < 0 || scope->classes[source] != scope->classes[value];
 }
 
-/* `marks` holds, for each value, the last walk that saw it. */
+/* Collects a region by walking back from a value. `marks` holds, for each value, the last walk that
+ * visited it. */
 static oxr_status walk(const oxr_scope *scope, oxr_arena *arena, const oxr_program *program,
                        const oxr_node_comparison *comparison,
                        bool (*ends)(const oxr_scope *, const oxr_node_comparison *, int), int start,
@@ -59,7 +61,7 @@ oxr_status oxr_plan_comparison(oxr_scope *scope, oxr_arena *arena, int *marks, i
   OXR_TRY(walk(scope, arena, candidate, comparison, ends_candidate_region, value, marks,
                2 * value + 1, &comparison->candidate));
 
-  /* The reference does nothing here if the candidate's region starts from the partner itself. */
+  /* The reference's region is empty if the candidate's region starts from the partner itself. */
   bool empty = !oxr_producer(reference, link->partner);
   comparison->key = oxr_mix((uint64_t)link->partner, link->reshaped);
   OXR_EACH (input, comparison->candidate.boundary) {

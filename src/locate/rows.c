@@ -127,7 +127,7 @@ static oxr_status add_waiting_rows(const oxr_locator *locator) {
   return OXR_OK;
 }
 
-/* Outputs that could not be compared come first of all. */
+/* Orders outputs by falling error, with those that could not be compared first. */
 static int worst_first(const void *left, const void *right) {
   double a = ((const oxr_cell *)left)->number, b = ((const oxr_cell *)right)->number;
   return isnan(a) || isnan(b) ? (isnan(b) != 0) - (isnan(a) != 0) : (a < b) - (a > b);

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* The reference's values are kept, as far as this share of the budget goes, to spare it reruns. */
+/* The reference's values are cached in up to this share of the budget, to avoid reruns. */
 enum { CACHE_SHARE = 8 };
 
 oxr_status oxr_scope_new(oxr_arena *arena, oxr_locator *locator, const oxr_program *reference,
@@ -43,7 +43,7 @@ static oxr_status open_run(oxr_scope *scope, oxr_arena *arena, const oxr_side *s
   return OXR_OK;
 }
 
-/* Shows `observe` every value: inputs, constants and results. */
+/* Runs one side, and passes every value to `observe`: inputs, constants and results. */
 static oxr_status run_everything(oxr_scope *scope, oxr_side *side, const char *stage,
                                  oxr_status (*observe)(void *, int, const oxr_tensor *)) {
   oxr_execution *run;
@@ -67,7 +67,8 @@ static oxr_status observe_reference(void *context, int value, const oxr_tensor *
   OXR_TRY(oxr_sketch_tensor(scope->arena, tensor, &scope->sketches[value]));
   size_t size = scope->reference.sizes[value] = scope->sketches[value].size;
   if (!tensor || !oxr_producer(scope->reference.program, value)) return OXR_OK;
-  /* A cache with gaps would spare nothing, and scatter what it keeps over the pool. */
+  /* Stop caching once a value does not fit. A partial cache saves no rerun, and fragments the
+   * pool. */
   scope->all_cached &=
       scope->cached_bytes + size <= scope->locator->job->options->memory / CACHE_SHARE;
   if (!scope->all_cached) return OXR_OK;
@@ -93,7 +94,7 @@ oxr_status oxr_run_candidate(oxr_scope *scope) {
   return run_everything(scope, &scope->candidate, "running the candidate", observe_candidate);
 }
 
-/* Opens a rerun of the reference, and a run of the candidate that draws on it. */
+/* Sets up a rerun of the reference, and a run of the candidate that takes its inputs from it. */
 static oxr_status open_isolated_run(oxr_scope *scope, oxr_arena *arena, const char *stage,
                                     oxr_isolated_run *isolation) {
   *isolation = (oxr_isolated_run){.scope = scope};
@@ -159,7 +160,7 @@ oxr_status oxr_run_repaired(oxr_scope *scope) {
   return status;
 }
 
-/* The reference's values that judging a comparison may look at. */
+/* Lists the reference's values that judging a comparison may read. */
 static oxr_status needs_of(const oxr_scope *scope, oxr_arena *arena,
                            const oxr_node_comparison *comparison, oxr_ids *needs) {
   const oxr_step *step = oxr_producer(scope->reference.program, comparison->partner);
@@ -203,7 +204,8 @@ static int compare_positions(const void *left, const void *right) {
   return a->position != b->position ? a->position - b->position : a->step - b->step;
 }
 
-/* The candidate's steps in the reference's order, so that few of its values wait to be compared. */
+/* Orders the candidate's steps like the reference's, so that few values are held while they wait to
+ * be compared. */
 static oxr_status follow_reference(const oxr_scope *scope, oxr_arena *arena, oxr_sorter *sorter) {
   const oxr_program *candidate = scope->candidate.program;
   OXR_VECTOR(placed_step) placed = {0};
@@ -233,7 +235,7 @@ static oxr_status request_comparison(const oxr_isolated_run *isolation, oxr_aren
   if (link->comparison && link->comparison->key == planned.key) return OXR_OK;
   OXR_NEW(scope->arena, link->comparison, 1);
   *link->comparison = planned;
-  /* With the cache, a run costs little and is the more direct evidence. */
+  /* An identical node is skipped, unless the cache makes a run cheap: a run is better evidence. */
   if (!scope->all_cached && link->natural.known && oxr_is_identical(scope, &planned)) {
     link->comparison->identical = link->comparison->one_to_one = true;
     link->comparison->status = OXR_AGREES;
@@ -258,7 +260,8 @@ static oxr_status run_isolated(oxr_scope *scope, oxr_arena *arena, bool *ran) {
   OXR_NEW(arena, marks, OXR_MAX(candidate->values.count, scope->reference.program->values.count));
   for (int value = 0; value < (int)candidate->values.count; value++) {
     const oxr_value *own = oxr_value_at(candidate, value);
-    /* Nodes that a wrong wire has cut off count too: mending it would bring their faults back. */
+    /* Also compare nodes that a wrong wire has left unused, since fixing the wire would expose
+     * their faults. */
     int partner = scope->links[value].partner;
     if (partner >= 0 && own->producer >= 0 &&
         (own->is_live || oxr_value_at(scope->reference.program, partner)->is_live))

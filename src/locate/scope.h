@@ -10,7 +10,8 @@
 
 #include <math.h>
 
-/* Sketch distances: what float32 rounding alone gives, and what still counts as the same value. */
+/* Two distances between sketches: what float32 rounding alone causes, and the most at which two
+ * values count as equal. */
 #define OXR_NOISE 5e-6
 #define OXR_SAME_VALUE 1e-4
 
@@ -39,46 +40,46 @@ typedef enum oxr_comparison_status {
  */
 typedef struct oxr_node_comparison {
   int value, partner;
-  uint64_t key; /* of everything that the result depends on */
+  uint64_t key; /* a hash of everything that the result depends on */
   oxr_region candidate, reference;
   oxr_comparison_status status;
   double error, largest_difference;
   bool one_to_one;     /* one node on each side, in the same place */
-  bool self_evident;   /* a weight or an attribute differs in a way that nothing else can undo */
+  bool self_evident;   /* a weight or an attribute differs, and no later node can compensate */
   bool real_valued;    /* floats of the same shape */
   bool is_narrow;      /* either region has a float narrower than float32 */
-  bool is_rounded;     /* they differ, by what was taken for rounding */
-  bool identical;      /* so it agrees without a run */
+  bool is_rounded;     /* the results differ, and the judge put that down to rounding */
+  bool identical;      /* the same node on the same engine, so it agrees without a run */
   bool decisive;       /* a weight or an attribute differs, whatever the result */
-  oxr_ids proven_pair; /* a value before this one and its true partner, if a trial found them */
-  oxr_draft_finding finding;  /* without nodes if it has nothing to report itself */
+  oxr_ids proven_pair; /* an earlier value and its true partner, if oxr_narrow found them */
+  oxr_draft_finding finding;  /* has no nodes if there is nothing to report */
   const oxr_descent *descent; /* of a control-flow node, or NULL */
-  const oxr_tensor *got;      /* kept in small models, to measure its effect */
+  const oxr_tensor *got;      /* the result, kept in small models to measure its effect */
 } oxr_node_comparison;
 
 /* What is known about one value of the candidate. */
 typedef struct oxr_link {
   int partner;      /* in the reference, or -1 */
-  bool pinned;      /* an input, an output or a confirmed fault: pairing leaves it alone */
+  bool pinned;      /* an input, an output or a confirmed fault; pairing does not change it */
   bool reshaped;    /* the partner holds the same elements in another shape */
-  bool value_only;  /* a pair by structure proved wrong, so only equal values may pair it */
+  bool value_only;  /* pairing by structure proved wrong, so only an equal value may pair */
   bool confirmed;   /* a fault; later runs put the reference's value in its place */
-  bool matches;     /* its `mended` sketch equals one of the reference's */
-  bool reconverges; /* whatever it holds, no difference reaches the tensors after it */
+  bool matches;     /* its `repaired` sketch equals one of the reference's */
+  bool reconverges; /* the models agree again after it, even if it differs */
   oxr_scale scale;
-  /* From the candidate as it is; with the confirmed faults mended; computed from the reference's
-   * values. */
+  /* Sketches from three runs of the candidate: as it is, with the confirmed faults repaired, and
+   * with each node fed the reference's values. */
   oxr_sketch natural, repaired, isolated;
-  int nearest; /* to `mended` or `isolated`, among the reference's values; or -1 */
+  int nearest; /* the reference's value that is closest to `repaired` or `isolated`, or -1 */
   oxr_node_comparison *comparison;
 } oxr_link;
 
 typedef struct oxr_locator {
-  const oxr_job_context *job, *reference_job; /* one and the same, unless the runtimes differ */
+  const oxr_job_context *job, *reference_job; /* equal, unless the runtimes differ */
   oxr_arena *arena;                           /* of the whole job */
   oxr_report *report;
   size_t reproducers;            /* how many are kept */
-  bool has_undefined_result;     /* of a node, which may account for different outputs */
+  bool has_undefined_result;     /* ONNX leaves some node's result open, so outputs may differ */
   bool *compared, *listed;       /* for each node of the flattened candidate */
   const oxr_program **bodies[2]; /* of the reference and the candidate; two for each node */
   OXR_VECTOR(struct oxr_waiting_row) rows;
@@ -88,7 +89,7 @@ typedef struct oxr_side {
   const oxr_program *program;
   oxr_feeds feeds;
   size_t *sizes;
-  oxr_execution *run; /* the first, which holds the outputs and the failures */
+  oxr_execution *run; /* the first run, which holds the outputs and the failures */
 } oxr_side;
 
 typedef struct oxr_scope {
@@ -96,15 +97,14 @@ typedef struct oxr_scope {
   oxr_locator *locator;
   bool nested;
   oxr_side reference, candidate;
-  oxr_ids outputs; /* for each of the reference's, the candidate's value or -1 */
+  oxr_ids outputs; /* for each output of the reference, the candidate's value or -1 */
 
   /* For each value of the reference: */
   oxr_sketch *sketches;
   const oxr_tensor **cache;
-  int *classes;     /* the first value that holds the same */
-  int *class_pairs; /* for the first of a class, how many values of the candidate are paired with it
-                     */
-  int *value_pairs; /* the same for each value alone */
+  int *classes;     /* the first value with the same content */
+  int *class_pairs; /* for the first of a class, how many candidate values pair with the class */
+  int *value_pairs; /* how many candidate values pair with this value */
   size_t cached_bytes;
   bool all_cached;
 
@@ -112,12 +112,14 @@ typedef struct oxr_scope {
   oxr_descent *descents; /* for each of its steps */
   oxr_draft_findings findings;
 
-  /* While a drift of the outputs is looked into, the effect that makes a node its cause; else 0. */
+  /* While hidden errors are searched for, the effect on the outputs above which a node is blamed;
+   * otherwise 0. */
   double drift_limit;
   size_t drift_trials;
 } oxr_scope;
 
-/* The executions of a run in isolation, while the comparison at hand has all its tensors. */
+/* A run in which each region of the candidate is fed the reference's values. Both executions hold
+ * the tensors of the current comparison. */
 typedef struct oxr_isolated_run {
   oxr_scope *scope;
   oxr_arena *scratch;
@@ -128,15 +130,16 @@ typedef struct oxr_isolated_run {
 
 OXR_RESULT oxr_scope_new(oxr_arena *arena, oxr_locator *locator, const oxr_program *reference,
                          const oxr_program *candidate, oxr_scope **scope);
-/* Both take their side's feeds, and sketch every value. */
+/* Each runs one side on its feeds, and sketches every value. */
 OXR_RESULT oxr_run_reference(oxr_scope *scope);
 OXR_RESULT oxr_run_candidate(oxr_scope *scope);
-/* Renews the `mended` sketches. */
+/* Runs the candidate with its confirmed faults repaired, and updates the `repaired` sketches. */
 OXR_RESULT oxr_run_repaired(oxr_scope *scope);
-/* Makes each comparison that the current pairs call for and that has not been made; false if none.
- */
+/* Makes every comparison that the current pairs need and that is still missing. `*ran` is false if
+ * there was none. */
 OXR_RESULT oxr_run_isolated(oxr_scope *scope, bool *ran);
-/* The largest relative error in the reference's outputs when these replace some of its values. */
+/* Reruns the reference with `faults` in place of its own values, and sets `*effect` to the largest
+ * relative error in its outputs. */
 OXR_RESULT oxr_measure_effect(oxr_scope *scope, const oxr_feeds *faults, double *effect);
 
 /* region.c */
@@ -152,46 +155,53 @@ bool oxr_is_identical(const oxr_scope *scope, const oxr_node_comparison *compari
 /* adapt.c */
 
 void oxr_find_scales(oxr_scope *scope);
-/* A new reference to the partner's tensor, in the form in which `value`'s consumers expect it. */
+/* Converts a tensor of the reference to the type, shape and scale that `value`'s consumers expect.
+ * The caller releases the result. */
 oxr_tensor *oxr_as_candidate(const oxr_scope *scope, int value, const oxr_tensor *tensor);
-/* The real numbers that a comparison got, in the form in which the partner's consumers expect them.
- */
+/* Converts a comparison's result, as real numbers, to the form that the partner's consumers
+ * expect. */
 OXR_RESULT oxr_as_reference(const oxr_isolated_run *isolation, oxr_arena *arena,
                             const oxr_node_comparison *comparison, const oxr_tensor *got,
                             const oxr_tensor **result);
-/* The real numbers behind a quantized tensor. */
+/* Converts a quantized tensor to real numbers. */
 oxr_tensor *oxr_dequantize(const oxr_tensor *tensor, oxr_scale scale);
 
 /* comparison.c */
 
-/* `got` is NULL if the candidate could not compute it. */
+/* Judges `got` against the reference's value, and sets the comparison's status and finding. `got`
+ * is NULL if the candidate could not compute it. */
 OXR_RESULT oxr_compare_node(const oxr_isolated_run *isolation, oxr_node_comparison *comparison,
                             const oxr_tensor *got);
 
 /* narrow.c */
 
-/* For a comparison that differs; may set its `proven_pair`. */
+/* Searches a region that differs for the tensor at which the fault starts. Sets the comparison's
+ * `proven_pair` if it finds one. */
 OXR_RESULT oxr_narrow(const oxr_isolated_run *isolation, oxr_node_comparison *comparison);
 
 /* descend.c */
 
-/* Locates faults in the bodies of two control-flow steps; `thoroughly` in every iteration. */
+/* Locates faults in the bodies of two control-flow steps. With `thoroughly`, it compares every
+ * iteration. */
 OXR_RESULT oxr_descend(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
                        bool thoroughly, const oxr_descent **descent);
 
 /* drift.c */
 
-/* If the outputs differ and no comparison does, sets `drift_limit`, and forgets the comparisons
- * that passed for rounding so that they are made again. */
+/* Prepares a search for hidden errors if the outputs differ although no comparison does. It sets
+ * `drift_limit`, discards the comparisons that passed as rounding so that they are made again, and
+ * returns true. */
 bool oxr_suspect_hidden_errors(oxr_scope *scope);
-/* Overrules a ruling of rounding if single elements are off by more, and the outputs suffer. */
+/* Changes a ruling of rounding to a fault if single elements are off by more than rounding explains
+ * and that harms the outputs. */
 OXR_RESULT oxr_test_hidden_error(const oxr_isolated_run *isolation,
                                  const oxr_node_comparison *comparison,
                                  const oxr_evidence *evidence, oxr_ruling *ruling);
 
 /* locate.c */
 
-/* After oxr_run_reference, with the candidate's feeds and `outputs` set. Fills `findings`. */
+/* Pairs and compares the two graphs, and fills `findings`. First call oxr_run_reference, and set
+ * the candidate's feeds and `outputs`. */
 OXR_RESULT oxr_locate(oxr_scope *scope);
 
 /* findings.c */
@@ -202,8 +212,8 @@ static inline bool oxr_is_suspect(const oxr_link *link) {
   return link->comparison && link->comparison->status >= OXR_DIFFERS;
 }
 
-/* How far a sketch of the candidate's `value` is from the reference's `partner`, which may be -1.
- */
+/* Returns the distance between a sketch of the candidate's `value` and the reference's `partner`;
+ * infinity if `partner` is -1. */
 static inline double oxr_distance(const oxr_scope *scope, const oxr_sketch *sketch, int value,
                                   int partner) {
   return partner < 0 ? INFINITY

@@ -9,7 +9,8 @@ enum {
   /* Estimates an error to within some 20%, and costs 256 bytes a tensor. */
   SAMPLES = 64,
   HASHED_WHOLE = 1 << 14,
-  /* Shapes, masks and positions repeat all over a model; only longer, varied integers tell. */
+  /* Shapes, masks and positions repeat all over a model, so only longer, varied integer tensors are
+   * distinctive. */
   DISTINCTIVE_INTEGERS = 8
 };
 
@@ -41,7 +42,8 @@ oxr_status oxr_sketch_tensor(oxr_arena *arena, const oxr_tensor *tensor, oxr_ske
   OXR_NEED(sketch->shape.dims);
   OXR_NEW(arena, sketch->samples, sketch->sample_count);
   for (size_t i = 0; i < sketch->sample_count; i++) {
-    /* One from each stretch, at an irregular place so as not to follow a row or a diagonal. */
+    /* Take one sample from each stretch, at an irregular offset so as not to follow a row or a
+     * diagonal. */
     size_t start = count * i / sketch->sample_count, end = count * (i + 1) / sketch->sample_count;
     sketch->samples[i] = (float)oxr_tensor_at(tensor, start + oxr_mix(count, i) % (end - start));
   }
@@ -71,7 +73,7 @@ double oxr_sketch_distance(const oxr_sketch *reference, const oxr_sketch *candid
     if (oxr_both_masked(r, c) || (!isfinite(r) && (r == c || (isnan(r) && isnan(c))))) continue;
     differences += (c - r) * (c - r);
     squares += r * r;
-    /* The first samples of an unrelated tensor settle it, and most tensors are unrelated. */
+    /* Stop early: most tensors are unrelated, and the first few samples show that. */
     if (i == SAMPLES / 8 && bound < 1 && squares > 0 &&
         differences > squares * OXR_MAX(16 * bound * bound, 1e-4))
       return INFINITY;

@@ -14,15 +14,15 @@ typedef struct oxr_sketch {
   float *samples; /* tensors of one size are sampled at the same places */
 } oxr_sketch;
 
-/* How the integers of a quantized tensor stand for real numbers; a scale of 0 if they do not. */
+/* The scale and zero point of a quantized tensor. The scale is 0 for any other tensor. */
 typedef struct oxr_scale {
   double scale, zero;
 } oxr_scale;
 
-/* NULL gives a sketch that is not known. */
+/* Samples a tensor. For NULL, the sketch is marked as not known. */
 OXR_RESULT oxr_sketch_tensor(oxr_arena *arena, const oxr_tensor *tensor, oxr_sketch *sketch);
 
-/* An estimate of the relative error of `candidate`; infinite if the two cannot be the same tensor,
- * or as soon as it is certain to pass `bound`. Shapes may differ. */
+/* Estimates the relative error of `candidate`, whose shape may differ. Returns infinity if the two
+ * cannot be the same tensor, or as soon as the error is certain to exceed `bound`. */
 double oxr_sketch_distance(const oxr_sketch *reference, const oxr_sketch *candidate,
                            oxr_scale scale, double bound);

@@ -6,7 +6,8 @@
 /* Each measurement reruns the reference. */
 enum { MOST_EFFECTS_MEASURED = 16 };
 
-/* It stays unknown unless all the finding's results were kept. */
+/* Measures a finding's effect on the outputs. It stays unknown unless all the finding's results
+ * were kept. */
 static oxr_status measure_effect(oxr_scope *scope, oxr_draft_finding *finding) {
   oxr_feeds faults = {0};
   OXR_EACH (value, finding->values) {
@@ -55,8 +56,9 @@ static oxr_status remark_on_reference(const oxr_scope *scope) {
   return OXR_OK;
 }
 
-/* Every node can agree while the outputs do not: the model amplifies rounding, one runtime keeps
- * more precision between nodes, or an error hides. Nothing shows the candidate to be right. */
+/* Whether the outputs differ too much although every node agrees. The model may amplify rounding,
+ * one runtime may keep more precision between nodes, or an error may be hidden. The candidate is
+ * then not shown to be right. */
 static bool drifts_apart(const oxr_scope *scope, double output_error) {
   const oxr_locator *locator = scope->locator;
   bool expected = locator->job->options->fixed_tolerance;
@@ -67,7 +69,7 @@ static bool drifts_apart(const oxr_scope *scope, double output_error) {
   return apart;
 }
 
-/* For a comparison that found no fault. */
+/* Returns the summary of a comparison that found no fault. */
 static const char *summarize(const oxr_scope *scope, oxr_output_summary outputs) {
   oxr_report *report = scope->locator->report;
   oxr_arena *arena = &report->arena;

@@ -1,7 +1,8 @@
-/* From the findings of the main graphs to the report's findings and verdict. */
+/* Adds the main graphs' findings to the report, and sets its verdict. */
 #pragma once
 
 #include "locate/scope.h"
 
-/* Afterwards the scope's findings are in the order of the report's findings. */
+/* Ranks the findings and sets the verdict. The scope's findings end up in the same order as the
+ * report's. */
 OXR_RESULT oxr_give_verdict(oxr_scope *scope);

@@ -26,7 +26,7 @@ static bool climbs_out(const char *location) {
   return depth < 0;
 }
 
-/* The real folder that holds `path`, ending in a slash. `path` itself may be a link. */
+/* Finds the real folder that holds `path`, ending in a slash. `path` itself may be a link. */
 static bool folder_of(const char *path, char folder[FOLDER_SIZE]) {
   char written[OXR_OS_PATH_SIZE];
   const char *slash = strrchr(path, '/');
@@ -37,7 +37,8 @@ static bool folder_of(const char *path, char folder[FOLDER_SIZE]) {
   return true;
 }
 
-/* The real folder of what the link at `path` points to, without following that any further. */
+/* Finds the real folder of what the link at `path` points to, without following that any
+ * further. */
 static bool folder_of_target(const char *path, char folder[FOLDER_SIZE]) {
   char target[OXR_OS_PATH_SIZE], joined[FOLDER_SIZE + OXR_OS_PATH_SIZE];
   if (!oxr_os_read_link(path, target) || !folder_of(path, folder)) return false;

@@ -60,14 +60,15 @@ static oxr_status parse(oxr_model *model, oxr_error *error) {
   return list_required_inputs(model);
 }
 
-/* The absolute path keeps external data within reach after the caller changes directory. */
+/* Stores the absolute path, so that external data is still found after the caller changes
+ * directory. */
 static oxr_status remember_path(oxr_model *model, const char *path) {
   OXR_NEED(model->label = oxr_format(&model->arena, "%s", path));
   OXR_NEED(model->path = oxr_absolute_path(&model->arena, path));
   return OXR_OK;
 }
 
-/* Takes over `storage`. */
+/* Parses a model, and takes ownership of `storage`. */
 static oxr_status open_model(oxr_storage *storage, const char *path, oxr_model **result,
                              oxr_error *error) {
   oxr_model *model = storage ? calloc(1, sizeof *model) : NULL;

@@ -34,29 +34,29 @@ struct oxr_model {
 /* Below this size a tensor stays in the model's own file, where shape inference can read it. */
 enum { OXR_INLINE_BYTES = 1024 };
 
-/* The data of one of the model's tensors: a view, unless it is stored as varints or strings. The
- * message names the model and the tensor. */
+/* Reads one of the model's tensors. The result is a view, unless the data is stored as varints or
+ * strings. An error names the model and the tensor. */
 OXR_RESULT oxr_model_tensor(const oxr_model *model, const oxr_initializer *initializer,
                             oxr_tensor **tensor, oxr_error *error);
 OXR_RESULT oxr_model_dense_tensor(const oxr_model *model, const oxr_sparse *sparse,
                                   oxr_tensor **tensor, oxr_error *error);
-/* The bytes that making it dense takes; 0 for an invalid type. */
+/* Returns the bytes that the tensor would take if it were dense; 0 for an invalid type. */
 double oxr_dense_size(const oxr_sparse *sparse);
-/* The value of an attribute that holds numbers, strings or one tensor; NULL for any other. */
+/* Reads the value of an attribute that holds numbers, strings or one tensor; NULL for any other. */
 OXR_RESULT oxr_attribute_tensor(const oxr_model *model, const oxr_attribute *attribute,
                                 oxr_tensor **tensor, oxr_error *error);
-/* For a TensorProto that holds its own data, in `storage`. */
+/* Reads a TensorProto that holds its own data, which lies in `storage`. */
 OXR_RESULT oxr_inline_tensor(const oxr_initializer *initializer, oxr_storage *storage,
                              oxr_tensor **tensor, oxr_error *error);
 
 /* Maps every file that the model's tensors refer to, so that it keeps these weights even if the
  * files are replaced. A file that cannot be mapped fails only when its bytes are asked for. */
 OXR_RESULT oxr_open_data_files(oxr_model *model, oxr_error *error);
-/* The bytes of an external tensor, and the mapped file, which the model owns. */
+/* Gets the bytes of an external tensor, and the mapped file, which the model owns. */
 OXR_RESULT oxr_external_bytes(const oxr_model *model, const oxr_initializer *initializer,
                               oxr_storage **file, oxr_span *bytes, oxr_error *error);
 
-/* A TensorProto over `tensor`, which must outlive it. */
+/* Makes a TensorProto over `tensor`, which must outlive it. */
 OXR_RESULT oxr_make_initializer(oxr_arena *arena, const char *name, const oxr_tensor *tensor,
                                 oxr_initializer *initializer);
 /* Whether the field holds a TensorProto's typed data. */
@@ -71,7 +71,7 @@ typedef struct oxr_filler {
 /* Whole elements of every type, the 6-bit ones too. */
 enum { OXR_GENERATED_PIECE = 3 << 21 };
 
-/* A copy of the model's messages that may be edited. Its weights are still the model's. */
+/* Copies the model's messages so that they may be edited. The weights are shared with the model. */
 OXR_RESULT oxr_copy_proto(oxr_arena *arena, const oxr_model *model, oxr_model_proto *copy,
                           oxr_error *error);
 
@@ -92,7 +92,7 @@ OXR_RESULT oxr_finish_reading(oxr_status status, const char *path, oxr_error *er
 typedef struct oxr_save_settings {
   bool for_bug_report;   /* without metadata and doc strings, which hold the author's paths */
   bool uses_scratch;     /* the model's data file is temporary, so it may be moved and not copied */
-  const char *data_name; /* out: of the file of external data, in `arena`; NULL if none */
+  const char *data_name; /* set by saving: the data file's name, in `arena`; NULL if none */
 } oxr_save_settings;
 
 /* Saves `proto`, whose tensors are `model`'s or made by oxr_make_initializer. */

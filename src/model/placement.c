@@ -84,7 +84,8 @@ static bool is_needed(const placer *self, const char *path) {
   return false;
 }
 
-/* A missing file's name is not free while a model refers to it. */
+/* Whether a data file may take this name. It may not while a model refers to it, even if the file
+ * is missing. */
 static bool is_free(const placer *self, const char *path) {
   return oxr_os_link_kind(path) == OXR_OS_MISSING && !is_needed(self, path);
 }
@@ -110,7 +111,7 @@ static oxr_status find_retired_data(placer *self) {
   return OXR_OK;
 }
 
-/* The data gets its name first, and the model, which refers to it, right after. */
+/* Commits the data first, and right after it the model that refers to it. */
 static oxr_status commit(placer *self, const char *data) {
   const oxr_placement *given = self->given;
   oxr_output *model;

@@ -1,5 +1,5 @@
-/* Giving a model and its external data their names, so that at every moment each model in the
- * folder refers to its own data, even if the process is killed or another writes the same name. */
+/* Names a model and its external data safely. At every moment each model in the folder refers to
+ * its own data, even if the process is killed or another writes the same name. */
 #pragma once
 
 #include "base/output.h"
@@ -15,7 +15,8 @@ typedef struct oxr_placement {
   void *context;
 } oxr_placement;
 
-/* The data is named PATH.data, or PATH.1.data and so on if that name is not free. Data under such a
- * name is removed if only the replaced model used it. `*data_name` is NULL without data. */
+/* Commits the model and its data. The data is named PATH.data, or PATH.1.data and so on if that
+ * name is taken. A data file of that form is removed if only the replaced model used it.
+ * `*data_name` is NULL without data. */
 OXR_RESULT oxr_place_model(oxr_arena *arena, const oxr_placement *placement, const char **data_name,
                            oxr_error *error);

@@ -134,7 +134,8 @@ static bool is_annotation(const oxr_schema *schema, uint32_t number) {
   return false;
 }
 
-/* Other models may share the inner messages, so each is copied before it is changed. */
+/* Strips a message's metadata. Other models may share the inner messages, so each is copied before
+ * it is changed. */
 static oxr_status strip(oxr_arena *arena, const oxr_schema *schema, oxr_message *message) {
   const oxr_message original = *message;
   *message = (oxr_message){.present = original.present};

@@ -168,21 +168,21 @@ extern const oxr_schema oxr_model_schema, oxr_initializer_schema, oxr_type_schem
  * points to copies in `arena`; the messages that it pointed to are unchanged. */
 OXR_RESULT oxr_strip_metadata(oxr_arena *arena, oxr_model_proto *proto);
 
-/* "" for either spelling of ONNX's own domain. */
+/* Returns the domain, with "" for either spelling of ONNX's own. */
 const char *oxr_domain(const char *domain);
-/* The highest that is imported for the domain, or 0. */
+/* Returns the highest version that is imported for the domain, or 0. */
 int64_t oxr_opset_version(const oxr_opsets *opsets, const char *domain);
-/* The last for this key, as ONNX and its runtime read them; or NULL. */
+/* Returns the last value for this key, as ONNX and its runtime do; or NULL. */
 const char *oxr_entry_value(const oxr_entries *entries, const char *key);
 const oxr_attribute *oxr_find_attribute(const oxr_attributes *attributes, const char *name);
-/* "float", "ints", ...; NULL for a number that is no type of attribute. */
+/* Returns "float", "ints", ...; NULL for a number that is no attribute type. */
 const char *oxr_attribute_type_name(int64_t type);
 int64_t oxr_int_attribute(const oxr_node *node, const char *name, int64_t fallback);
 /* Whether the node's operator is one of the space-separated `op_types`, in any domain. */
 bool oxr_node_is(const oxr_node *node, const char *op_types);
-/* The graphs in the node's attributes, in order; NULL past the last. */
+/* Returns the subgraph at `index` among the node's attributes; NULL past the last. */
 oxr_graph *oxr_subgraph(const oxr_node *node, size_t index);
-/* The tensor type inside any optional; NULL for other types and for NULL. */
+/* Returns the tensor type inside any optional; NULL for other types and for NULL. */
 const oxr_tensor_type *oxr_declared_tensor(const oxr_type *type);
-/* The bytes that the tensor takes as raw data; 0 for strings and invalid shapes. */
+/* Returns the bytes that the tensor takes as raw data; 0 for strings and invalid shapes. */
 size_t oxr_initializer_size(const oxr_initializer *initializer);

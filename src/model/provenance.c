@@ -2,7 +2,8 @@
 
 #include "base/text.h"
 
-/* From a Python list such as ['', 'model', 'model.norm', 'add_3'], whose last item is the node. */
+/* Extracts the module from a Python list such as ['', 'model', 'model.norm', 'add_3'], whose last
+ * item is the node. */
 static oxr_span module_in_scopes(const char *scopes) {
   oxr_span last = {0}, before = {0};
   for (const char *open = scopes, *close;
@@ -13,7 +14,8 @@ static oxr_span module_in_scopes(const char *scopes) {
   return before;
 }
 
-/* TorchScript's exporter names a node after its modules: /encoder/layer.0/output/Add. */
+/* Extracts the module from a name such as /encoder/layer.0/output/Add, as TorchScript's exporter
+ * writes them. */
 static oxr_status module_in_name(oxr_arena *arena, const char *name, const char **module) {
   const char *last = name && *name == '/' ? strrchr(name, '/') : name;
   if (last == name) return OXR_OK;
@@ -23,7 +25,7 @@ static oxr_status module_in_name(oxr_arena *arena, const char *name, const char 
   return OXR_OK;
 }
 
-/* The innermost frame of a traceback, passing over torch's own files if there is another. */
+/* Finds the innermost frame of a traceback, passing over torch's own files if there is another. */
 static oxr_status source_in_trace(oxr_arena *arena, const char *trace, const char **source) {
   bool outside_torch = false;
   for (const char *file = trace, *end;

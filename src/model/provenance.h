@@ -13,5 +13,5 @@ typedef struct oxr_provenance {
 /* The metadata of an attached program's node that names its own operator. */
 #define OXR_OPERATOR_KEY "onnxray.operator"
 
-/* Fills those fields that are still NULL. */
+/* Reads the node's metadata into those fields that are still NULL. */
 OXR_RESULT oxr_read_provenance(oxr_arena *arena, const oxr_node *node, oxr_provenance *provenance);

@@ -138,7 +138,8 @@ static oxr_status misplaced(oxr_error *error) {
                   "its sparse values and indices do not fit its shape; export the model again");
 }
 
-/* Indices are flat, or one row of coordinates for each value. */
+/* Finds the position of one sparse value. Indices are flat, or one row of coordinates for each
+ * value. */
 static bool find_place(const oxr_tensor *indices, size_t value, oxr_shape shape, size_t count,
                        size_t *place) {
   size_t width = indices->rank == 2 ? shape.rank : 1;

@@ -89,7 +89,7 @@ oxr_status oxr_tensor_set_load(oxr_tensor_set *set, const char *path, const char
   return oxr_finish_reading(status, path, error);
 }
 
-/* No format holds sequences, so their items become NAME.0, NAME.1, ... */
+/* Adds a tensor to the set. No format holds sequences, so their items become NAME.0, NAME.1, ... */
 static oxr_status add_flattened(oxr_tensor_set *flat, const char *name, const oxr_tensor *tensor,
                                 oxr_error *error) {
   if (!oxr_is_sequence(tensor)) return oxr_tensor_set_add(flat, name, tensor, error);

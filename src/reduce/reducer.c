@@ -22,7 +22,7 @@ oxr_status oxr_shrink_list(oxr_ids *items, oxr_list_predicate holds, void *conte
   size_t trials = 0;
   for (size_t length = items->count / 2; length && trials < MOST_TRIALS;) {
     size_t before = items->count;
-    /* From the end: in a graph, what comes after a fault is never needed. */
+    /* Start at the end, since the nodes after a fault are never needed. */
     for (size_t end = items->count; end && trials++ < MOST_TRIALS;) {
       size_t first = end - OXR_MIN(length, end);
       oxr_arena scratch = {0};
@@ -37,7 +37,7 @@ oxr_status oxr_shrink_list(oxr_ids *items, oxr_list_predicate holds, void *conte
       }
       end = first;
     }
-    /* Single items are tried again until none goes. */
+    /* Single items are tried again until none can be removed. */
     if (length > 1)
       length = OXR_MAX(OXR_MIN(length, items->count) / 2, 1);
     else if (items->count == before)

@@ -3,8 +3,9 @@
 
 #include "engine/execution.h"
 
-/* Removes items while `holds` stays true of the rest: long runs first, and from the end. It stops
- * after some hundred trials, with a list that holds but may not be the shortest. */
+/* Removes items from a list while `holds` stays true of the rest, trying long runs first and
+ * starting at the end. It stops after some hundred trials, so the result may not be the
+ * shortest. */
 typedef oxr_status (*oxr_list_predicate)(void *context, oxr_arena *scratch, const oxr_ids *items,
                                          bool *holds);
 OXR_RESULT oxr_shrink_list(oxr_ids *items, oxr_list_predicate holds, void *context);
@@ -15,10 +16,10 @@ typedef struct oxr_reducer {
   const oxr_program *program;
   const oxr_feeds *feeds; /* of the whole program */
   const size_t *sizes;    /* of each value, in bytes */
-  oxr_tensor **known;     /* for each value; NULL unless it is at hand */
+  oxr_tensor **known;     /* for each value; NULL unless it is cached */
 } oxr_reducer;
 
-/* Call it once the first five members are set. */
+/* Starts the reducer. Set its first five members before calling this. */
 OXR_RESULT oxr_start_reducer(oxr_reducer *reducer);
 
 /* Makes a segment of `steps`, which are in the program's order. `*complete` is cleared if an input
@@ -32,5 +33,6 @@ typedef oxr_status (*oxr_subgraph_predicate)(void *context, oxr_arena *scratch,
 OXR_RESULT oxr_shrink_subgraph(oxr_reducer *reducer, oxr_ids *steps, oxr_subgraph_predicate holds,
                                void *context);
 
-/* Adds the work on weights that the steps read, and with `neighbours` the steps next to them. */
+/* Adds the weight-only computations that the steps read, and with `neighbours` the adjacent
+ * steps. */
 OXR_RESULT oxr_grow_subgraph(const oxr_reducer *reducer, bool neighbours, oxr_ids *steps);

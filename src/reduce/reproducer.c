@@ -75,7 +75,7 @@ static void remove_files(const folder_paths *paths) {
   for (size_t i = 0; i < OXR_COUNT(paths->weights); i++) oxr_os_remove_file(paths->weights[i]);
 }
 
-/* An earlier reproducer in the folder may be of another model, so none of it may stay. */
+/* Makes the folder, and removes any earlier reproducer from it, which may be of another model. */
 static oxr_status prepare_folder(oxr_arena *arena, const char *folder, const folder_paths *paths,
                                  const oxr_sources *sources, oxr_error *error) {
   bool has_reproducer = false;
@@ -209,8 +209,8 @@ static oxr_status write_verified(const writer *self, oxr_arena *arena,
   bool shows = false;
   OXR_NEED(folder);
   OXR_TRY(list_paths(arena, folder, &paths));
-  /* A refusal here ends the job. One further on only means that a tensor, such as a sequence, has
-   * no place in the files. */
+  /* A failure here ends the job. A refusal further on only means that a tensor, such as a sequence,
+   * cannot be stored in the files. */
   OXR_TRY(prepare_folder(arena, folder, &paths, &report->sources, self->job->error));
   oxr_status status = oxr_write_reproducer(self->job, arena, reproducer, describe(arena, finding),
                                            folder, &report->sources);

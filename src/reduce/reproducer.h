@@ -23,7 +23,7 @@ typedef struct oxr_reproducer {
   oxr_segment segment;
   /* For each wanted value, or NULL. They also give the outputs' types. */
   const oxr_tensor *const *expected;
-  double tolerance; /* of a script */
+  double tolerance; /* for the script's comparison */
   oxr_type *type;   /* of the first output, if `expected` has another; else NULL */
 
   /* Of OXR_DIFFERS_FROM_REFERENCE, which has one wanted value. A reference that ONNX cannot express
@@ -32,7 +32,7 @@ typedef struct oxr_reproducer {
 } oxr_reproducer;
 
 /* Copies a reproducer and retains its tensors, if the job is to write any. `*count` counts the
- * copies, and past a limit they are NULL, since they lie outside the memory budget. */
+ * copies. Past a limit no copy is made, since they lie outside the memory budget. */
 OXR_RESULT oxr_keep_reproducer(const oxr_job_context *job, oxr_arena *arena, size_t *count,
                                const oxr_reproducer *reproducer, const oxr_reproducer **copy);
 

@@ -5,13 +5,14 @@
 static double softplus(double x) { return x > 0 ? x + log1p(exp(-x)) : log1p(exp(x)); }
 static double within_unit(double x) { return oxr_larger(oxr_smaller(x, 1), 0); }
 
-/* Neither subtracts from 1, which would lose the negative tail. */
+/* Neither form of Gelu subtracts from 1, which would lose the negative tail. */
 static double exact_gelu(double x) { return 0.5 * x * erfc(-x * M_SQRT1_2); }
 static double tanh_gelu(double x) {
   return x * oxr_sigmoid(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x));
 }
 
-/* Within a few units in the last place, and several times faster than common C libraries. */
+/* A tanh that is accurate to a few units in the last place, and several times faster than common C
+ * libraries'. */
 static double quick_tanh(double x) {
   if (fabs(x) < 0.125) return tanh(x);
   double small = exp(-2 * fabs(x));

@@ -31,7 +31,8 @@ void oxr_require_floats(oxr_call *call, const oxr_array *array) {
 }
 
 void oxr_require_same_type(oxr_call *call, const oxr_array *first, const oxr_array *second) {
-  /* An unrounded result that has been converted on its way here has lost its type. */
+  /* Without rounding, a result that went through a conversion has lost its declared type, so types
+   * that are held alike pass. */
   OXR_REQUIRE(call,
               !first || !second || first->dtype == second->dtype ||
                   oxr_final(call, first->dtype) == oxr_final(call, second->dtype),

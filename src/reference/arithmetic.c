@@ -11,7 +11,7 @@ static OXR_FORMULA(add, x + y);
 static OXR_FORMULA(subtract, x - y);
 static OXR_FORMULA(multiply, (x * y));
 static OXR_FORMULA(divide, x / y);
-/* Squares and cubes are most of what models raise, and pow is slow. */
+/* Models mostly square and cube, and pow is slow. */
 static OXR_FORMULA(power, y == 2 ? x * x : y == 3 ? x * x * x : pow(x, y));
 static OXR_FORMULA(modulo, floored_remainder(x, y));
 static OXR_FORMULA(truncated_modulo, fmod(x, y));

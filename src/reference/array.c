@@ -14,7 +14,7 @@ static const int64_t LARGEST_EMPTY = INT32_MAX;
 /* The sanitizer cannot see a read that strays within a mapped file. */
 enum { LARGEST_COPIED = 1 << 16 };
 #else
-/* A cache line is copied faster than a reference is counted. */
+/* Copying a cache line is faster than counting a reference. */
 enum { LARGEST_COPIED = 64 };
 #endif
 

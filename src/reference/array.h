@@ -43,13 +43,14 @@ oxr_array *oxr_array_alias(const oxr_array *array, int64_t rank, const int64_t *
 
 const oxr_array *oxr_array_retain(const oxr_array *array);
 void oxr_array_release(const oxr_array *array);
-/* The same, to be deferred. */
+/* Releases an array, with the signature that oxr_defer needs. */
 void oxr_array_drop(void *array);
 
-/* Without a copy where the layouts agree. A string tensor must outlive the run. */
+/* Makes an array from a tensor, without a copy where the layouts agree. A string tensor must
+ * outlive the run. */
 OXR_RESULT oxr_array_from(const oxr_tensor *tensor, const oxr_array **array, oxr_error *error);
-/* With `precise`, floats of 16 bits or more become float64, and keep their type if they come back
- * through oxr_array_from. NULL when out of memory. */
+/* Makes a tensor from an array; NULL when out of memory. With `precise`, floats of 16 bits or more
+ * become float64, and keep their type if they come back through oxr_array_from. */
 oxr_tensor *oxr_array_to(const oxr_array *array, bool precise);
 
 /* Whether the type is one for arithmetic, which may be kept in float64, rather than a code. */

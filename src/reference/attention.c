@@ -3,7 +3,8 @@
 #include "reference/families.h"
 #include "reference/indexing.h"
 
-/* Heads are taken in turns of about this many scores, which bounds the memory of long sequences. */
+/* Heads are processed in groups of about this many scores, which bounds the memory of long
+ * sequences. */
 enum { SCORES_A_TURN = 1 << 21, NANOSECONDS_A_SCORE = 8 };
 
 typedef struct turn {

@@ -1,4 +1,4 @@
-/* Scaled dot-product attention and rotary embedding, which many operators dress differently. */
+/* Scaled dot-product attention and rotary embedding, which many operators share. */
 #pragma once
 
 #include "reference/product.h"
@@ -25,16 +25,16 @@ typedef struct oxr_attention {
   oxr_score_stage stage;
 } oxr_attention;
 
-/* [batch, heads, queries, size]. A query that sees no key gives zeros. */
+/* Computes attention, as [batch, heads, queries, size]. A query that sees no key gives zeros. */
 oxr_array *oxr_attend(oxr_call *call, const oxr_attention *attention);
 
-/* Between [batch, positions, heads * size] and [batch, heads, positions, size]. */
+/* These convert between [batch, positions, heads * size] and [batch, heads, positions, size]. */
 const oxr_array *oxr_split_heads(oxr_call *call, const oxr_array *x, int64_t heads);
 const oxr_array *oxr_merge_heads(oxr_call *call, const oxr_array *x);
-/* `x` after `past`, which may be NULL, along the positions. */
+/* Concatenates `past`, which may be NULL, and `x` along the positions. */
 const oxr_array *oxr_after_past(oxr_call *call, const oxr_array *past, const oxr_array *x);
 
-/* Turns the first pairs of [batch, heads, positions, size] by angles whose cosines and sines
+/* Rotates the first pairs of [batch, heads, positions, size] by angles whose cosines and sines
  * broadcast to [batch, positions, pairs]. */
 const oxr_array *oxr_rotated(oxr_call *call, const oxr_array *x, const oxr_array *cosines,
                              const oxr_array *sines, bool interleaved);

@@ -16,9 +16,10 @@ typedef struct oxr_blas {
   bool has_threads;
 } oxr_blas;
 
-/* NULL if none is installed. */
+/* Loads OpenBLAS; NULL if none is installed. */
 const oxr_blas *oxr_load_blas(void);
-/* Whether so many threads can load it and call it now. It ends the process if it gets no memory. */
+/* Whether there is enough memory for so many threads to load and call OpenBLAS, which ends the
+ * process if it gets none. */
 bool oxr_blas_has_room(size_t threads);
-/* Whether a product has had to do without. */
+/* Whether a product has had to run without OpenBLAS. */
 bool oxr_blas_was_missed(void);

@@ -41,7 +41,7 @@ typedef struct oxr_operator {
   const char *attributes;
 } oxr_operator;
 
-/* NULL if the evaluator has no such operator. */
+/* Looks up an operator; NULL if the evaluator lacks it. */
 const oxr_operator *oxr_find_operator(const char *domain, const char *name);
 
 struct oxr_call {
@@ -69,9 +69,10 @@ struct oxr_call {
  * the node's fault, and OXR_UNAVAILABLE the evaluator's. */
 OXR_RESULT oxr_invoke(oxr_call *call);
 
-/* The node or its inputs are invalid. */
+/* Leaves the kernel because the node or its inputs are invalid. */
 _Noreturn void oxr_reject(oxr_call *call, const char *format, ...) OXR_PRINTF(2, 3);
-/* The node may be valid, but asks for something that is not implemented. */
+/* Leaves the kernel because the node, which may be valid, needs something that is not
+ * implemented. */
 _Noreturn void oxr_decline(oxr_call *call, const char *format, ...) OXR_PRINTF(2, 3);
 /* Leaves the kernel unless `status` is OXR_OK. */
 void oxr_insist(oxr_call *call, oxr_status status);
@@ -80,27 +81,27 @@ void oxr_insist(oxr_call *call, oxr_status status);
     if (!(condition)) oxr_reject(call, __VA_ARGS__);                                               \
   } while (0)
 
-/* Memory, all of which ends with the call. */
+/* Allocation. Everything is freed when the call ends. */
 
 void *oxr_room(oxr_call *call, int64_t count, size_t size);
 #define OXR_ROOM(call, type, count) ((type *)oxr_room(call, count, sizeof(type)))
 /* Makes an array whose elements are not set. */
 oxr_array *oxr_blank_array(oxr_call *call, oxr_dtype dtype, oxr_dtype held, int64_t rank,
                            const int64_t *dims);
-/* Zeros held as float64, whatever the type; and as int64. */
+/* These make arrays of zeros, held as float64 or as int64 whatever the type. */
 oxr_array *oxr_new_reals(oxr_call *call, oxr_dtype dtype, int64_t rank, const int64_t *dims);
 oxr_array *oxr_new_integers(oxr_call *call, oxr_dtype dtype, int64_t rank, const int64_t *dims);
 oxr_array *oxr_scalar(oxr_call *call, oxr_dtype dtype, double number);
-/* The same elements under another shape. */
+/* Returns the same elements under another shape. */
 oxr_array *oxr_reshaped(oxr_call *call, const oxr_array *array, int64_t rank, const int64_t *dims);
-/* Always a copy, which may be changed. */
+/* Converts an array. The result is always a copy, and may be changed. */
 oxr_array *oxr_converted(oxr_call *call, const oxr_array *array, oxr_dtype dtype, oxr_dtype held);
 /* Keeps an array from elsewhere until the call ends. */
 const oxr_array *oxr_hold(oxr_call *call, const oxr_array *array);
 /* Releases the arrays that the call has made since `call->newest` was `mark`. */
 void oxr_release_since(oxr_call *call, const oxr_array *mark);
 
-/* How a result of this type is held in the end; a kernel that makes it so spares a copy. */
+/* Returns how a final result of this type is held. A kernel that uses that form saves a copy. */
 static inline oxr_dtype oxr_final(const oxr_call *call, oxr_dtype dtype) {
   return call->precise && oxr_can_stay_precise(dtype) ? OXR_FLOAT64 : dtype;
 }
@@ -127,7 +128,7 @@ void oxr_give(oxr_call *call, int64_t output, const oxr_array *array);
 static inline const oxr_array *oxr_optional(const oxr_call *call, int64_t input) {
   return input < call->input_count ? call->inputs[input] : NULL;
 }
-/* An input that must be there. */
+/* Returns an input that must be there. */
 const oxr_array *oxr_input(oxr_call *call, int64_t input);
 void oxr_require_numbers(oxr_call *call, const oxr_array *array);
 
@@ -145,57 +146,58 @@ typedef struct oxr_dims {
 oxr_dims oxr_dims_of(const oxr_array *array);
 void oxr_add_dims(oxr_call *call, oxr_dims *dims, int64_t count, const int64_t *sizes);
 
-/* An input that must be there, with a rank in this range. */
+/* Returns an input that must be there, with a rank in this range. */
 const oxr_array *oxr_ranked(oxr_call *call, int64_t input, int64_t lowest, int64_t highest);
 /* Requires this shape, where -1 is any size. NULL passes. Returns the array. */
 const oxr_array *oxr_shaped(oxr_call *call, const oxr_array *array, int64_t rank,
                             const int64_t *dims);
 void oxr_require_floats(oxr_call *call, const oxr_array *array);
-/* NULL passes. */
+/* Requires two arrays to have one type. NULL passes. */
 void oxr_require_same_type(oxr_call *call, const oxr_array *first, const oxr_array *second);
-/* "float32[2,3]" */
+/* Returns the array's type as text, such as "float32[2,3]". */
 const char *oxr_spelled(oxr_call *call, const oxr_array *array);
 
-/* The elements; NULL for NULL. */
+/* These return the elements as float64 or as int64; NULL for NULL. */
 const double *oxr_reals(oxr_call *call, const oxr_array *array);
 const int64_t *oxr_whole_numbers(oxr_call *call, const oxr_array *array);
-/* An optional input that must have `count` elements. */
+/* Reads an optional input that must have `count` elements. */
 const double *oxr_real_vector(oxr_call *call, int64_t input, int64_t count);
 const int64_t *oxr_index_vector(oxr_call *call, int64_t input, int64_t count);
-/* An optional input with one element. */
+/* Reads an optional input with one element. */
 double oxr_real_input(oxr_call *call, int64_t input, double usual);
 int64_t oxr_integer_input(oxr_call *call, int64_t input, int64_t usual);
 
-/* A copy with a NUL at its end. */
+/* Copies a string, and adds a NUL at its end. */
 const char *oxr_terminated(oxr_call *call, oxr_span string);
 
 const oxr_attribute *oxr_attribute_of(const oxr_call *call, const char *name);
 int64_t oxr_int(const oxr_call *call, const char *name, int64_t usual);
 double oxr_float(const oxr_call *call, const char *name, double usual);
 const char *oxr_string(oxr_call *call, const char *name, const char *usual);
-/* The position of a string attribute among the space-separated `choices`; the first by default. */
+/* Reads the position of a string attribute among the space-separated `choices`; the first by
+ * default. */
 int oxr_choice(oxr_call *call, const char *name, const char *choices);
-/* An element type; 0 is taken as not given. */
+/* Reads an attribute that names an element type. 0 counts as not given. */
 oxr_dtype oxr_type_attribute(oxr_call *call, const char *name, oxr_dtype usual);
-/* An attribute of numbers, strings or a tensor; NULL if it is not there. */
+/* Reads an attribute of numbers, strings or a tensor; NULL if it is not there. */
 const oxr_array *oxr_array_attribute(oxr_call *call, const char *name);
-/* Integers from an input or, as older opsets have it, from an attribute. Either may be -1 or NULL.
- */
+/* Reads integers from an input or, as older opsets have it, from an attribute. Either may be -1 or
+ * NULL. */
 oxr_list oxr_list_of(oxr_call *call, int64_t input, const char *name);
 
 /* Requires a size from `lowest` to a bound under which two can be multiplied. */
 int64_t oxr_size(oxr_call *call, const char *name, int64_t size, int64_t lowest);
-/* An attribute that is such a size, and at least 1. */
+/* Reads an attribute that is such a size, and at least 1. */
 int64_t oxr_count(oxr_call *call, const char *name, int64_t usual);
 int64_t oxr_times(oxr_call *call, int64_t left, int64_t right);
 /* Requires that `parts` divides `size`. */
 int64_t oxr_divided(oxr_call *call, int64_t size, int64_t parts);
-/* Both count a negative number from the end. */
+/* Both check and normalize a position, counting a negative one from the end. */
 int64_t oxr_axis(oxr_call *call, int64_t axis, int64_t rank);
 int64_t oxr_index(oxr_call *call, int64_t index, int64_t size);
-/* One bit for each axis. */
+/* Returns the axes as a mask, with one bit for each. */
 uint64_t oxr_axes(oxr_call *call, oxr_list axes, int64_t rank);
-/* The bits of the axes from `first` up to `rank`. */
+/* Returns the mask of the axes from `first` up to `rank`. */
 static inline uint64_t oxr_axes_from(int64_t first, int64_t rank) {
   return first >= rank ? 0 : UINT64_MAX >> (OXR_MAX_RANK - (rank - first)) << first;
 }
@@ -217,18 +219,19 @@ typedef struct oxr_body {
 
 oxr_body *oxr_open_body(oxr_call *call, const char *attribute, int64_t input_count);
 void oxr_run_body(oxr_call *call, oxr_body *body);
-/* What the body declares of an output, for when it never runs: the type, float32 by default, and
- * unless NULL, the shape, with 0 for a size that is not fixed. */
+/* Returns the declared type of a body's output, float32 by default, for when the body never runs.
+ * Unless it is NULL, `dims` gets the shape, with 0 for a size that is not fixed. */
 oxr_dtype oxr_body_type(const oxr_body *body, int64_t output, oxr_dims *dims);
 
 /* strings.c */
 
 void oxr_require_strings(oxr_call *call, const oxr_array *array);
-/* By bytes, as memcmp tells it. */
+/* Compares two strings by bytes, as memcmp does. */
 int oxr_order_of_strings(oxr_span left, oxr_span right);
-/* An element from text that was built in `call->lasting`. */
+/* Makes an element from text that was built in `call->lasting`. */
 oxr_span oxr_string_element(oxr_call *call, oxr_text *text);
 /* A locale for UTF-8, whatever the process has set. */
 oxr_os_locale *oxr_utf8_locale(oxr_call *call);
-/* For two arrays that are wide in the same way, or strings. Two NaNs are the same. */
+/* Whether two elements are equal, where NaN equals NaN. The arrays are strings, or wide in the same
+ * way. */
 bool oxr_same_element(const oxr_array *left, int64_t i, const oxr_array *right, int64_t k);

@@ -78,7 +78,8 @@ static oxr_array *to_strings(oxr_call *call, const oxr_array *x) {
   return y;
 }
 
-/* A float outside an integer's range is undefined; ONNX's tests have 0 for the narrowest types. */
+/* Casts to a narrow integer type. A float outside its range is undefined; ONNX's tests expect 0 for
+ * the narrowest types. */
 static oxr_array *to_small_integer(oxr_call *call, const oxr_array *x, oxr_dtype dtype) {
   oxr_array *y = oxr_converted(call, x, OXR_FLOAT64, OXR_FLOAT64);
   double lowest = oxr_lowest(dtype), largest = oxr_largest(dtype);

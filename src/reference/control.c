@@ -105,7 +105,8 @@ static void scan_once(oxr_call *call, oxr_body *body, const oxr_array *const *in
   }
 }
 
-/* In opset 8 everything has a batch axis in front, and the first input holds lengths. */
+/* Runs a Scan of opset 8, where everything has a batch axis in front and the first input holds
+ * lengths. */
 static void scan_batches(oxr_call *call) {
   oxr_body *body = oxr_open_body(call, "body", call->input_count - 1);
   int64_t batch = oxr_ranked(call, 1, 1, OXR_MAX_RANK)->dims[0];

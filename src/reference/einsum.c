@@ -16,7 +16,8 @@ static void add_label(oxr_call *call, term *self, int64_t label) {
   self->mask |= (uint64_t)1 << label;
 }
 
-/* An ellipsis stands for the axes of `array` that have no letter, or without one, for `unnamed`. */
+/* Parses one term. An ellipsis stands for the axes of `array` that have no letter, or without an
+ * array, for `unnamed` axes. */
 static term parse_term(oxr_call *call, const char *text, size_t size, const oxr_array *array,
                        int64_t unnamed) {
   term result = {array};

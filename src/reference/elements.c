@@ -6,7 +6,7 @@
 
 /* These loops touch every weight on every run, and are twice as fast with wider vectors. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) &&                 \
-    !defined(__SANITIZE_THREAD__) /* whose runtime starts after the choice */
+    !defined(__SANITIZE_THREAD__) /* TSan's runtime starts after the variant is chosen */
 #define FOR_EACH_PROCESSOR __attribute__((target_clones("avx2", "default")))
 #else
 #define FOR_EACH_PROCESSOR

@@ -2,7 +2,7 @@
 
 /* Small enough that both operands and the result stay in the first cache. */
 enum { BLOCK = 512 };
-/* Between an addition and an error function. */
+/* The cost of an element, between that of an addition and an error function. */
 enum { NANOSECONDS_EACH = 3 };
 
 typedef struct work {

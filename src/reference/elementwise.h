@@ -30,13 +30,13 @@ typedef struct oxr_mapping {
   bool is_final;                /* the result is an output; otherwise it is wide */
 } oxr_mapping;
 
-/* `right` may be NULL. */
+/* Applies a formula to each element. `right` may be NULL. */
 oxr_array *oxr_mapped(oxr_call *call, oxr_mapping mapping, const oxr_array *left,
                       const oxr_array *right);
 
 /* arithmetic.c */
 
-/* The row of a standard operator of arithmetic, comparison or logic; NULL for any other. */
+/* Returns the row of a standard operator of arithmetic, comparison or logic; NULL for any other. */
 const oxr_operator *oxr_arithmetic_operator(const char *op_type);
 /* Applies such an operator, with a wide result. Gives `left` itself if `right` is NULL. */
 const oxr_array *oxr_combined(oxr_call *call, const char *op_type, const oxr_array *left,
@@ -44,12 +44,12 @@ const oxr_array *oxr_combined(oxr_call *call, const char *op_type, const oxr_arr
 
 /* activations.c */
 
-/* The formula and default parameters of a standard activation, named in any letter case. */
+/* Returns the formula and default parameters of a standard activation, named in any letter case. */
 oxr_mapping oxr_activation(oxr_call *call, const char *name);
-/* Gelu's approximation by tanh. */
+/* Returns gelu's approximation by tanh. */
 oxr_mapping oxr_fast_gelu(void);
 
-/* Both keep a NaN. */
+/* Both propagate a NaN. */
 static inline double oxr_larger(double x, double y) { return x > y || isnan(x) ? x : y; }
 static inline double oxr_smaller(double x, double y) { return x < y || isnan(x) ? x : y; }
 static inline double oxr_sigmoid(double x) {

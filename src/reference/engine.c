@@ -90,8 +90,8 @@ static oxr_status substitute(void *context, oxr_arena *arena, const oxr_segment 
   const oxr_job_context fallback = {self->fallback, self->interpreter.options, error};
   OXR_TRY(oxr_run_segment(&fallback, arena, segment, 0, attempt));
   if (attempt->outcome != OXR_REFUSED) return OXR_OK;
-  /* It may have been refused for an input that has lost its type, which is not the model's fault.
-   */
+  /* The runtime may have refused an input that lost its type without rounding, which is not the
+   * model's fault. */
   if (self->settings.precise)
     return OXR_FAIL(error, OXR_UNAVAILABLE,
                     "%s: node '%s' (%s) cannot fall back with --rounding none: %s",

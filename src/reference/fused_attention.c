@@ -3,7 +3,8 @@
 #include "reference/families.h"
 #include "reference/quantization.h"
 
-/* A mask by lengths, by ends and starts, or with a flag for each key. */
+/* Turns a padding mask into a bias. The mask has lengths, ends and starts, or a flag for each
+ * key. */
 static const oxr_array *padding_bias(oxr_call *call, const oxr_array *mask, int64_t batch,
                                      int64_t keys) {
   if (!mask) return NULL;
@@ -46,7 +47,7 @@ static oxr_attention attend(oxr_call *call, const oxr_array *const operands[3],
   return self;
 }
 
-/* From [batch, positions, query + key + value]. */
+/* Computes attention from a packed projection of [batch, positions, query + key + value]. */
 static void attend_projected(oxr_call *call, const oxr_array *all, const oxr_array *mask,
                              const oxr_array *past, const oxr_array *bias) {
   if (oxr_int(call, "do_rotary", 0) || oxr_int(call, "past_present_share_buffer", 0))
@@ -112,7 +113,7 @@ static void multi_head_attention(oxr_call *call) {
   oxr_give(call, 2, done.value);
 }
 
-/* [batch, count], counting on from each sample's start. */
+/* Makes positions of [batch, count], counting on from each sample's start. */
 static const oxr_array *positions_from(oxr_call *call, const int64_t *starts, int64_t batch,
                                        int64_t count) {
   oxr_array *positions = oxr_new_integers(call, OXR_INT64, OXR_DIMS(batch, count));

@@ -49,8 +49,8 @@ static void range(oxr_call *call) {
   oxr_give(call, 0, y);
 }
 
-/* The specification leaves the generator open. Without a seed each node has a stream of its own,
- * the same on every run. */
+/* Returns the node's random stream. The specification leaves the generator open. Without a seed
+ * each node has its own stream, the same on every run. */
 static uint64_t stream_of(oxr_call *call) {
   call->is_random = true;
   double seed = oxr_float(call, "seed", NAN);

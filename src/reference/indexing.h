@@ -13,6 +13,6 @@ typedef struct oxr_addresses {
 oxr_addresses oxr_address_elements(oxr_call *call);
 oxr_addresses oxr_address_tuples(oxr_call *call, int64_t batch_axes);
 
-/* As Gather does. */
+/* Gathers slices, as the operator Gather does. */
 oxr_array *oxr_gathered(oxr_call *call, const oxr_array *data, const oxr_array *indices,
                         int64_t axis);

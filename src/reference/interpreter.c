@@ -43,7 +43,8 @@ static void clear_slot(frame *self, int64_t value) {
   self->slots[value] = (slot){0};
 }
 
-/* Only a segment's own, or asking about each node of a model in turn would be quadratic. */
+/* Clears the frame's values. For a segment it clears only its own, since running each node of a
+ * model in turn would otherwise be quadratic. */
 static void clear_slots(frame *self) {
   const oxr_segment *segment = self->segment;
   if (!segment) {
@@ -153,8 +154,8 @@ static oxr_status substitute(frame *self, const oxr_step *step, const char *lack
   return status;
 }
 
-/* Tied embeddings are exported as a Transpose of a model's largest weight, which would take longer
- * than the product that reads it. */
+/* Whether a Transpose can be left to the products that read it. Tied embeddings are exported as a
+ * Transpose of a model's largest weight, which would take longer than the product itself. */
 static bool can_stay_flipped(const frame *self, const oxr_step *step) {
   const oxr_program *program = self->program;
   const oxr_tensor *weight = oxr_constant_operand(program, step, 0);
@@ -326,8 +327,8 @@ void oxr_run_body(oxr_call *call, oxr_body *body) {
   const oxr_program *program = self->program;
   oxr_insist(call, heartbeat(self->run));
   OXR_FOR (i, body->input_count) feed(self, program->inputs.items[i], body->inputs[i]);
-  /* A constant around may have been fed another value, so each name that the node captures is
-   * looked up, not only those that the program lists. */
+  /* An outer constant may have been fed another value, so look up each name that the node captures,
+   * not only those that the program lists. */
   OXR_EACH (name, call->node->origin->captures) {
     int inside = oxr_map_get(&program->by_name, *name),
         outside = oxr_map_get(&self->outer->program->by_name, *name);

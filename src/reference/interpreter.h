@@ -10,16 +10,16 @@ typedef struct oxr_interpreter {
   void *context;
   /* Whether the node goes to `substitute` even if there is a kernel for it. May be NULL. */
   bool (*is_replaced)(void *context, const oxr_node *node);
-  /* Computes a segment of one step in another way. `lack` says what the evaluator lacks; it is NULL
-   * for a node that is replaced, and "" for one that is to draw again. */
+  /* Computes a one-step segment in another way. `lack` says what the evaluator lacks. It is NULL
+   * for a node that is replaced, and "" for one whose random numbers are to be drawn again. */
   oxr_status (*substitute)(void *context, oxr_arena *arena, const oxr_segment *segment,
                            const char *lack, oxr_attempt *attempt, oxr_error *error);
-  /* Told of a node that has drawn random numbers. Setting `again` sends it to `substitute`. */
+  /* Called after a node has drawn random numbers. Setting `again` sends it to `substitute`. */
   oxr_status (*drew)(void *context, const oxr_node *node, bool *again);
   int tilt; /* see oxr_reference_settings */
 } oxr_interpreter;
 
-/* As oxr_engine's `run`. */
+/* Runs a segment, as oxr_engine's `run` does. */
 OXR_RESULT oxr_interpret(const oxr_interpreter *interpreter, oxr_arena *arena,
                          const oxr_segment *segment, size_t memory_limit, oxr_attempt *attempt,
                          oxr_error *error);

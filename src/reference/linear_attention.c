@@ -10,7 +10,8 @@ typedef struct head {
   double *state, *update;
 } head;
 
-/* `decay` moves on by `decay_step` for each row; it and `beta` may be NULL. */
+/* Updates a head's state with one key and value. `decay` advances by `decay_step` for each row; it
+ * and `beta` may be NULL. */
 static void absorb(const head *self, const double *key, const double *value, const double *decay,
                    int64_t decay_step, const double *beta) {
   int64_t columns = self->columns;

@@ -54,7 +54,7 @@ static const oxr_array *retyped(oxr_call *call, const oxr_array *x, oxr_dtype dt
   return x->dtype == dtype ? x : oxr_converted(call, x, dtype, OXR_FLOAT64);
 }
 
-/* `bias` may be NULL. Neither may widen the shape. */
+/* Applies a scale and a bias, which may be NULL. Neither may widen the shape. */
 static const oxr_array *scaled(oxr_call *call, const oxr_array *x, const oxr_array *scale,
                                const oxr_array *bias) {
   return oxr_shaped(call, oxr_combined(call, "Add", oxr_combined(call, "Mul", x, scale), bias),

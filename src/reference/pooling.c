@@ -46,7 +46,8 @@ static void pool_channels(void *context, int64_t first, int64_t last) {
   }
 }
 
-/* Padding may count, but what ceil_mode adds beyond it never does. */
+/* Counts the elements of each window. Padding may count, but what ceil_mode adds beyond it never
+ * does. */
 static const double *window_sizes(oxr_call *call, oxr_window window) {
   OXR_FOR (i, oxr_int(call, "count_include_pad", 0) ? window.rank : 0) {
     window.axes[i].size += window.axes[i].before + window.axes[i].after;

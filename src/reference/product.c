@@ -19,7 +19,7 @@ enum {
   /* Without memory for OpenBLAS, the loop does this many in about a second. */
   LARGEST_PLAIN_PRODUCT = 1 << 29,
   MULTIPLICATIONS_A_NANOSECOND = 16,
-  /* The processor does not foresee the jump from one of a tile's rows to the next. */
+  /* The processor's prefetcher does not predict the jump from one row of a tile to the next. */
   ROWS_AHEAD = 2,
   CACHE_LINE = 64
 };
@@ -38,7 +38,7 @@ typedef struct operand {
   bool transposed;
 } operand;
 
-/* `tile` and the matrices' size are as the product sees them. */
+/* Fetches one tile of an operand. `tile` and the matrices' size are as the product sees them. */
 static operand fetch(const oxr_matrices *source, int64_t height, int64_t width, oxr_tile tile,
                      double *buffer) {
   int64_t stride = source->transposed ? height : width;
@@ -103,7 +103,7 @@ static void take_tiles(void *context, int64_t thread, int64_t last) {
   tiling *self = context;
   const oxr_product *product = self->product;
   double *sums = self->buffers + thread * buffer_size(self);
-  /* OpenBLAS adds to the sums with vectors that are a line long. */
+  /* Align the sums, since OpenBLAS adds to them with vectors of a cache line. */
   sums += -(uintptr_t)sums % CACHE_LINE / sizeof *sums;
   double *left = sums + self->m * self->n, *right = left + self->m * self->k;
   for (int64_t index; (index = self->next++) < self->count;) {

@@ -38,7 +38,8 @@ typedef struct oxr_matmul_form {
   const double *alpha, *column_bias; /* NULL for none */
 } oxr_matmul_form;
 
-/* As MatMul. The result has the type of `a`, and is held as float64 unless it is final. */
+/* Multiplies as MatMul does. The result has the type of `a`, and is held as float64 unless it is
+ * final. */
 oxr_array *oxr_matmul(oxr_call *call, const oxr_array *a, const oxr_array *b, oxr_matmul_form form);
 /* The same for integers of any width, exactly and wrapping. */
 oxr_array *oxr_exact_matmul(oxr_call *call, const oxr_array *a, const oxr_array *b,

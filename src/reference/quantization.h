@@ -7,22 +7,23 @@
 /* Brings a number into the range of a float of 8 bits or fewer, as Cast defines it. */
 double oxr_saturated(double number, oxr_dtype dtype, bool saturate);
 
-/* A parameter with one number for each block of `axis`, repeated to the shape of `x`. */
+/* Returns a parameter with one number for each block of `axis`, repeated to the shape of `x`. */
 const oxr_array *oxr_unblocked(oxr_call *call, const oxr_array *parameter, const oxr_array *x,
                                int64_t axis, int64_t block);
-/* A scale or zero point, shaped to broadcast with `x`; NULL if the input is left out. */
+/* Returns a scale or zero point, shaped to broadcast with `x`; NULL if the input is left out. */
 const oxr_array *oxr_parameter(oxr_call *call, int64_t input, const oxr_array *x, int64_t axis);
-/* `x` less its zero point, as float64. */
+/* Subtracts the zero point from `x`, giving float64. */
 const oxr_array *oxr_centred(oxr_call *call, const oxr_array *x, int64_t zero, int64_t axis);
-/* The same times its scale, with the scale's type. */
+/* Dequantizes `x`: the same, times its scale, with the scale's type. */
 const oxr_array *oxr_real_valued(oxr_call *call, const oxr_array *x, int64_t scale, int64_t zero,
                                  int64_t axis);
-/* With one scale, and the zero point at the input after it, whose type the result has; `usual`
- * without one. */
+/* Quantizes `x` with one scale, and the zero point at the next input. The result has the zero
+ * point's type, or `usual` if there is none. */
 const oxr_array *oxr_requantized(oxr_call *call, const oxr_array *x, int64_t scale,
                                  oxr_dtype usual);
 
-/* The matrix product of two inputs, each less its zero point, transposed as the node says. */
+/* Computes the matrix product of two inputs, each less its zero point, transposed as the node
+ * says. */
 const oxr_array *oxr_code_product(oxr_call *call, int64_t a, int64_t a_zero, int64_t b,
                                   int64_t b_zero);
 const oxr_array *oxr_scaled_by(oxr_call *call, const oxr_array *x, int64_t scale, int64_t axis);
@@ -39,7 +40,7 @@ void oxr_qlinear_conv(oxr_call *call);
 
 /* packing.c */
 
-/* Requires uint8. */
+/* Returns the data of an array, which must be uint8. */
 const uint8_t *oxr_bytes(oxr_call *call, const oxr_array *x);
 void oxr_matmul_n_bits(oxr_call *call);
 void oxr_gather_block_quantized(oxr_call *call);

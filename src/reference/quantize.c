@@ -53,7 +53,7 @@ const oxr_array *oxr_real_valued(oxr_call *call, const oxr_array *x, int64_t sca
   return dequantized(call, x, scale, zero, axis, oxr_input(call, scale)->dtype);
 }
 
-/* The division is rounded to `precision`. `zero` may be NULL. */
+/* Quantizes `x`, rounding the division to `precision`. `zero` may be NULL. */
 static const oxr_array *quantized(oxr_call *call, const oxr_array *x, const oxr_array *scale,
                                   const oxr_array *zero, oxr_dtype precision, oxr_dtype dtype) {
   oxr_require_numbers(call, zero ? zero : scale);

@@ -36,7 +36,7 @@ static const oxr_array *as_multiplied(oxr_call *call, const oxr_array *x) {
   return oxr_combined(call, "Mul", oxr_combined(call, "Sub", codes, rounded.zero), rounded.scale);
 }
 
-/* As [directions, gates * size, inputs]. */
+/* Reads the weights as [directions, gates * size, inputs]. */
 static const oxr_array *weights_at(oxr_call *call, int64_t input, int64_t scale) {
   const oxr_array *weights = oxr_ranked(call, input, 3, 3);
   if (!is_quantized(call)) return weights;
@@ -114,7 +114,7 @@ static void read_activations(oxr_call *call, int64_t each, int64_t directions,
   }
 }
 
-/* A copy as [directions, batch, size]. */
+/* Copies an initial state, as [directions, batch, size]. */
 static oxr_array *initial_state(oxr_call *call, int64_t input, const int64_t *dims) {
   const oxr_array *given = oxr_optional(call, input);
   oxr_dtype dtype = call->inputs[X]->dtype;

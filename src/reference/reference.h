@@ -15,6 +15,7 @@ typedef struct oxr_reference_settings {
   int tilt;
 } oxr_reference_settings;
 
-/* It lives until `arena` is freed, and keeps nothing from one segment to the next. */
+/* Opens the evaluator. It lives until `arena` is freed, and keeps nothing from one segment to the
+ * next. */
 OXR_RESULT oxr_open_reference(oxr_arena *arena, const oxr_options *options,
                               oxr_reference_settings settings, oxr_engine **engine);

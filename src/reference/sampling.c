@@ -3,7 +3,8 @@
 
 #include "reference/families.h"
 
-/* Far outside any image, yet safe to add to. */
+/* Converts a position to a pixel, clamped to a value that is far outside any image yet safe to add
+ * to. */
 static int64_t pixel_of(double position) {
   return isnan(position) ? 0 : oxr_clamp(oxr_truncate(position), INT64_MIN / 4, INT64_MAX / 4);
 }

@@ -7,7 +7,7 @@ enum { ELEMENTS, TUPLES };
 enum { REPLACE, MEAN = 5 };
 static const char *const COMBINERS[] = {NULL, "Add", "Mul", "Max", "Min", "Add"};
 
-/* The sums of an integer mean may pass 64 bits. */
+/* Averages scattered integers, whose sums may exceed 64 bits. */
 static void average_integers(oxr_call *call, oxr_array *y, const oxr_addresses *at,
                              const int64_t *updates, const int64_t *hits) {
   typedef __int128 sum __attribute__((aligned(8)));

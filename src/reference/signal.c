@@ -24,7 +24,8 @@ static transform transform_of(oxr_call *call, int64_t length, bool inverse) {
   return self;
 }
 
-/* Cooley and Tukey's, splitting by the smallest factor. The signal is read at every `step`. */
+/* The Cooley-Tukey transform, splitting by the smallest factor. The signal is read at every
+ * `step`. */
 static void split(const transform *self, const double complex *signal, int64_t step,
                   double complex *spectrum) {
   int64_t length = self->length / step, factor = 2;

@@ -74,7 +74,7 @@ static int64_t padded_source(int64_t position, int64_t size, int mode) {
   return position < size ? position : period - position;
 }
 
-/* A negative amount crops, and what is left is then padded. */
+/* Pads one axis. A negative amount crops, and what is left is then padded. */
 static const oxr_array *pad_axis(oxr_call *call, const oxr_array *x, int64_t axis, int64_t before,
                                  int64_t after, int mode, const oxr_array *filler) {
   if (!before && !after) return x;

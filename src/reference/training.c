@@ -12,7 +12,7 @@ typedef struct optimizer {
   double rate, step, alpha, beta, epsilon, decay, regularization, shrinkage;
 } optimizer;
 
-/* `at` has one element of each list. */
+/* Updates one weight. `at` has one element of each list. */
 static void update(const optimizer *self, double *at[MOST_LISTS]) {
   double gradient = *at[GRADIENT] + self->regularization * *at[WEIGHT], *state = at[FIRST_STATE];
   if (self->kind == ADAGRAD) {

@@ -54,7 +54,7 @@ static void add_pair(oxr_comparison *sums, size_t index, double r, double d) {
   sums->largest_reference = OXR_MAX(sums->largest_reference, fabs(r));
 }
 
-/* Doubles cannot tell neighbouring 64-bit integers apart. */
+/* Whether both are 64-bit integers, whose neighbours doubles cannot tell apart. */
 static bool are_wide_integers(oxr_dtype left, oxr_dtype right) {
   return left == right && (left == OXR_INT64 || left == OXR_UINT64);
 }
@@ -175,7 +175,7 @@ static oxr_comparison compare_numbers(const oxr_tensor *reference, const oxr_ten
   oxr_comparison sums = {0};
   for (size_t part = 0; part < job.parts; part++) merge(&sums, &job.results[part], 0);
   if (sums.largest_difference > 0) {
-    /* A kernel tells only the block of the worst element, and in single precision. */
+    /* A kernel reports only which block has the worst element, so compare that block exactly. */
     oxr_comparison block = {0};
     compare_exactly(&job, sums.worst, OXR_MIN(sums.worst + KERNEL_BLOCK, job.count), &block);
     sums.largest_difference = block.largest_difference;
@@ -222,7 +222,7 @@ oxr_comparison oxr_compare(const oxr_tensor *reference, const oxr_tensor *other,
   return sums;
 }
 
-/* Against a reference of zeros, any difference is a whole one. */
+/* Divides a difference by a scale. Against a reference of zeros, any difference counts as 100%. */
 static double ratio(double difference, double scale) {
   return scale > 0 ? difference / scale : difference > 0;
 }

@@ -4,7 +4,7 @@
 #include "tensor/difference_kernel.h"
 #include "tensor/tensor.h"
 
-/* With r the reference's element and d the other's minus r. */
+/* The sums of a comparison. Below, r is the reference's element and d is the other's minus r. */
 typedef struct oxr_comparison {
   size_t count;
   size_t both_nan;
@@ -21,8 +21,8 @@ typedef struct oxr_comparison {
 /* Whether oxr_compare accepts the two: as many elements, and numbers or strings on both sides. */
 bool oxr_comparable(const oxr_tensor *reference, const oxr_tensor *other);
 
-/* Strings differ by 1 or 0, and sequences are compared item by item. OXR_FOR_JUDGEMENT leaves out
- * the elements that both sides mask. */
+/* Compares two tensors. Strings differ by 1 or 0, and sequences are compared item by item.
+ * OXR_FOR_JUDGEMENT leaves out the elements that both sides mask. */
 oxr_comparison oxr_compare(const oxr_tensor *reference, const oxr_tensor *other,
                            oxr_purpose purpose);
 
@@ -34,19 +34,20 @@ static inline bool oxr_both_masked(double reference, double other) {
   return mask && other <= -9000;
 }
 
-/* The root-mean-square difference over the reference's root mean square; infinite after a mismatch
- * of NaNs or infinities. */
+/* Returns the root-mean-square difference over the reference's root mean square; infinite after a
+ * mismatch of NaNs or infinities. */
 double oxr_relative_error(const oxr_comparison *comparison);
-/* The largest difference over the reference's largest magnitude. */
+/* Returns the largest difference over the reference's largest magnitude. */
 double oxr_peak_error(const oxr_comparison *comparison);
 
-/* The g for which (1 + g) * r comes closest to the other tensor. Both are real and finite. */
+/* Returns the g for which (1 + g) * r comes closest to the other tensor. Both are real and
+ * finite. */
 double oxr_gain(const oxr_tensor *reference, const oxr_tensor *other);
 
 typedef struct oxr_excess {
   size_t count, worst;
 } oxr_excess;
 
-/* The elements of two real tensors with |d| > absolute + relative * |r|, masks aside. */
+/* Counts the elements of two real tensors with |d| > absolute + relative * |r|, masks aside. */
 oxr_excess oxr_count_beyond(const oxr_tensor *reference, const oxr_tensor *other, double absolute,
                             double relative);

@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 
-/* With r the reference's element and d the other's minus r, in single precision. A NaN or an
- * infinity anywhere makes one of the sums non-finite. */
+/* The single-precision sums of one block, with r the reference's element and d the other's minus r.
+ * A NaN or an infinity anywhere makes one of the sums non-finite. */
 typedef struct oxr_block_sums {
   float largest_difference;
   /* OXR_FOR_MAX_DIFF. On entry, the largest relative difference so far. */

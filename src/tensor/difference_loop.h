@@ -32,7 +32,7 @@ INLINE float highest(lanes x) {
   return most;
 }
 
-/* 2 * WIDTH elements, in any order. Bfloat16 then needs no shuffling. */
+/* Loads 2 * WIDTH elements in any order, which spares bfloat16 a shuffle. */
 INLINE void load_two(oxr_lanes type, const char *data, size_t index, lanes two[2]) {
   if (type == OXR_LANES_BFLOAT16) {
     lane_bits both = (lane_bits)load_float32(data + 2 * index);
@@ -44,7 +44,8 @@ INLINE void load_two(oxr_lanes type, const char *data, size_t index, lanes two[2
   }
 }
 
-/* Dividing is slow, so the main loop only watches for a relative difference above the known one. */
+/* Finds the largest relative difference. Dividing is slow, so the main loop only detects one above
+ * the known maximum. */
 static float largest_relative(oxr_lanes type, const char *reference, const char *other,
                               size_t count) {
   lanes most = {0};

@@ -87,7 +87,7 @@ static unsigned sign_bit(const oxr_dtype_facts *type) {
   return 1U << (OXR_MIN(type->bits, 16) - 1);
 }
 
-/* The pattern of the largest finite value of a signed float of 16 bits or fewer. */
+/* Returns the pattern of the largest finite value of a signed float of 16 bits or fewer. */
 static unsigned top_pattern(const oxr_dtype_facts *type) {
   unsigned ones = sign_bit(type) - 1;
   if (type->specials == OXR_SPECIALS_IEEE) return ones - (1U << type->mantissa);

@@ -34,7 +34,8 @@ typedef struct oxr_dtype_facts {
 
 enum { OXR_DTYPE_COUNT = OXR_FLOAT6E3M2 + 1 };
 
-/* For any number; one that is no element type has the family OXR_FAMILY_NONE. */
+/* Returns the facts of a type. Any number is accepted; one that is no element type has the family
+ * OXR_FAMILY_NONE. */
 const oxr_dtype_facts *oxr_dtype_of(int64_t dtype);
 
 /* Its name in onnx.proto, in lower case: "float" and "double", otherwise its own. */
@@ -57,7 +58,7 @@ static inline bool oxr_is_real(oxr_dtype dtype) {
   return oxr_is_float(dtype) || oxr_is_integer(dtype) || dtype == OXR_BOOL;
 }
 
-/* The largest relative error of rounding to the type; 0 for exact types. */
+/* Returns the largest relative error of rounding to the type; 0 for exact types. */
 double oxr_roundoff(oxr_dtype dtype);
 /* The largest and the lowest finite value of a real type. */
 double oxr_largest(oxr_dtype dtype);

@@ -38,7 +38,7 @@ static bool has_extremes(const oxr_lookalike *weights) {
 static void fit_levels(const oxr_lookalike *weights, double levels[LEVELS]) {
   double mean = weights->mean, spread = weights->std, count = (double)weights->count;
   if (has_extremes(weights)) {
-    /* An outlier can hold most of the spread, so the others make up only the rest. */
+    /* An outlier can account for most of the spread, so fit the other elements to what remains. */
     double low = weights->min - mean, high = weights->max - mean,
            shift = -(low + high) / (count - 2);
     double rest = (count * spread * spread - low * low - high * high) / (count - 2) - shift * shift;

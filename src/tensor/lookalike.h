@@ -3,8 +3,9 @@
 
 #include "tensor/tensor.h"
 
-/* They are a normal distribution, clipped to the range and rounded to the type, whose centre and
- * width are fitted so that the result has the wanted moments. Two elements are the extremes. */
+/* The parameters of such weights. They follow a normal distribution, clipped to the range and
+ * rounded to the type, whose centre and width are fitted to give the wanted mean and spread. Two
+ * elements are the minimum and the maximum. */
 typedef struct oxr_lookalike {
   oxr_dtype dtype; /* a real type */
   size_t count;

@@ -24,7 +24,7 @@ typedef struct oxr_quantiles {
 
 /* Sets `ranks`, once the moments have counted the finite elements. */
 void oxr_choose_ranks(oxr_quantiles *quantiles);
-/* Counts elements of this magnitude as above each lower threshold. */
+/* Adds `count` elements of this magnitude to the count of each threshold below it. */
 void oxr_count_magnitude(oxr_statistics *result, double magnitude, size_t count);
 
 /* For types of 16 bits or fewer: counts each bit pattern. */

@@ -5,7 +5,8 @@
 
 enum {
   PATTERNS = 1 << 16,
-  /* From this size, counting two bytes at a time repays sharing the counts out afterwards. */
+  /* From this size on, counting pairs of bytes is faster even though the counts must be split
+   * afterwards. */
   WORTH_PAIRING = 1 << 18,
   EVICTED_PIECE = 1 << 23
 };
@@ -54,7 +55,7 @@ static oxr_status count_patterns(oxr_arena *arena, const oxr_quantiles *quantile
   return OXR_OK;
 }
 
-/* The pattern whose value is the lowest but `position`, NaNs aside. */
+/* Returns the pattern whose value is the lowest but `position`, NaNs aside. */
 static uint16_t nth_pattern(const oxr_dtype_facts *type, unsigned position) {
   unsigned sign = 1U << (type->bits - 1);
   if (type->family == OXR_FAMILY_FLOAT && type->mantissa && position < sign)

@@ -9,7 +9,8 @@
 enum {
   DIGIT = 16,
   BUCKETS = 1 << DIGIT,
-  /* So few candidates are sooner gathered and partitioned than counted by another digit. */
+  /* With this few candidates, gathering and partitioning them is faster than counting another
+   * digit. */
   FEW = 1 << 13,
   /* A mark holds the threshold in its bucket, counted from 1, and this bit if it holds a rank. */
   HOLDS_RANK = 0x80,
@@ -90,7 +91,8 @@ static const uint8_t *read_block(const oxr_tensor *tensor, size_t first, size_t 
 
 typedef double doubles __attribute__((vector_size(16)));
 
-/* Sums are taken around the block's first element, so that a large mean cancels nothing. */
+/* Computes a block's moments. Sums are taken around its first element, so that a large mean causes
+ * no cancellation. */
 INLINE oxr_moments block_moments(const uint8_t *bytes, size_t count, int width) {
   enum { CHAINS = 4, STEP = 2 * CHAINS };
   double origin = number_at(bytes, 0, width), sum = 0, squares = 0;
@@ -118,7 +120,8 @@ INLINE oxr_moments block_moments(const uint8_t *bytes, size_t count, int width) 
   return (oxr_moments){(double)count, origin + mean, squares - sum * mean};
 }
 
-/* With `gathered`, the tensor is so small that there are no buckets. */
+/* Counts a block one element at a time, allowing for NaN and infinity. With `gathered`, the tensor
+ * is so small that its keys are collected instead of put in buckets. */
 static void count_carefully(search *self, tally *own, const uint8_t *bytes, size_t count) {
   for (size_t i = 0; i < count; i++) {
     double number = number_at(bytes, i, self->width);
@@ -258,7 +261,8 @@ static size_t split_groups(search *self) {
   uint64_t digit = 0;
   for (size_t i = 0; i < OXR_RANKS; i++) {
     size_t rank = self->within[i], here;
-    /* The ranks rise, but for the neighbours of deciles in a handful of elements. */
+    /* The ranks are ascending, except for the deciles' neighbours in a tiny tensor; start again
+     * then. */
     if (self->group_of[i] != position || rank < below) digit = below = 0;
     position = self->group_of[i];
     for (;; digit++, below += here) {

@@ -28,7 +28,7 @@ bool oxr_shape_count(oxr_shape shape, size_t *count) {
   return true;
 }
 
-/* Takes over the reference to `storage`. */
+/* Makes a tensor, and takes ownership of the reference to `storage`. */
 static oxr_tensor *assemble(oxr_dtype dtype, oxr_shape shape, oxr_span bytes,
                             oxr_storage *storage) {
   size_t count;

@@ -35,7 +35,8 @@ static inline bool oxr_is_sequence(const oxr_tensor *tensor) {
 }
 bool oxr_same_shape(oxr_shape a, oxr_shape b);
 
-/* False for a negative dimension, too high a rank, or more elements than memory could hold. */
+/* Counts a shape's elements. Returns false for a negative dimension, too high a rank, or more
+ * elements than memory could hold. */
 bool oxr_shape_count(oxr_shape shape, size_t *count);
 static inline size_t oxr_packed_size(oxr_dtype dtype, size_t count) {
   return (count * (size_t)oxr_dtype_of(dtype)->bits + 7) / 8;
@@ -47,28 +48,29 @@ OXR_RESULT oxr_tensor_view(oxr_dtype dtype, oxr_shape shape, oxr_span bytes, oxr
 
 /* These return NULL when out of memory, and accept no NULL. */
 
-/* Zeros, or empty strings. */
+/* Makes a tensor of zeros, or of empty strings. */
 oxr_tensor *oxr_tensor_new(oxr_dtype dtype, oxr_shape shape);
 oxr_tensor *oxr_tensor_of_strings(oxr_shape shape, const oxr_span *strings);
-/* Its items are NULL, for the caller to fill with references. */
+/* Makes a sequence whose items are NULL, for the caller to fill with references. */
 oxr_tensor *oxr_sequence_new(oxr_dtype item_dtype, size_t count);
-/* The same data under a shape with as many elements. */
+/* Makes a view of the same data, under a shape with as many elements. */
 oxr_tensor *oxr_tensor_reshape(const oxr_tensor *tensor, oxr_shape shape);
-/* A copy if its data lies in a mapped file, which could change under it; else the tensor itself. */
+/* Copies the tensor if its data lies in a mapped file, which could change; otherwise returns the
+ * tensor itself. */
 oxr_tensor *oxr_tensor_detach(const oxr_tensor *tensor);
-/* Between real types. A finite value near the source's own limit, which is how masks are written,
- * becomes the target's limit rather than an infinity. */
+/* Converts between real types. A finite value near the source's own limit, which is how masks are
+ * written, becomes the target's limit rather than an infinity. */
 oxr_tensor *oxr_tensor_convert(const oxr_tensor *tensor, oxr_dtype dtype);
-/* The slice at `index` of `axis`, without that axis. Not for strings or packed types. */
+/* Returns the slice at `index` of `axis`, without that axis. Not for strings or packed types. */
 oxr_tensor *oxr_tensor_slice(const oxr_tensor *tensor, size_t axis, size_t index);
 
 /* Hands the caller's reference to `arena`. NULL gives OXR_NO_MEMORY. */
 OXR_RESULT oxr_tensor_keep(oxr_arena *arena, oxr_tensor *tensor);
 
-/* An element of a real tensor. */
+/* Returns an element of a real tensor. */
 double oxr_tensor_at(const oxr_tensor *tensor, size_t index);
-/* The string at byte `*offset`, which moves on to the next. */
+/* Returns the string at byte `*offset`, and advances the offset to the next. */
 oxr_span oxr_tensor_next_string(const oxr_tensor *tensor, size_t *offset);
-/* Its bytes, with those of a sequence's items. */
+/* Returns the tensor's size in bytes, including a sequence's items. */
 size_t oxr_tensor_footprint(const oxr_tensor *tensor);
 bool oxr_tensor_identical(const oxr_tensor *a, const oxr_tensor *b);

@@ -21,7 +21,7 @@ struct oxr_tensor_set {
   oxr_sources files;     /* all that were read into it */
 };
 
-/* An empty set that is freed with `arena`. */
+/* Makes an empty set that is freed with `arena`. */
 OXR_RESULT oxr_tensor_set_in(oxr_arena *arena, oxr_tensor_set **set);
 /* Adds a result that outlives its job, and so must not lie in the job's files. */
 OXR_RESULT oxr_tensor_set_add_result(oxr_tensor_set *set, const char *name,

@@ -24,12 +24,14 @@ static const char EXACT[] =
 /* Each element of these is accurate, however small it is beside the others. */
 static const char ELEMENTWISE[] =
     "Add Sub Mul Div Sqrt Reciprocal Exp Pow Cast CastLike LeakyRelu PRelu DequantizeLinear";
-/* These are computed from terms of about 1, or by polynomials that are fitted to such. */
+/* These operators are computed from terms of about 1, or by polynomials fitted to results near
+ * 1. */
 static const char NEAR_ONE[] =
     "Sigmoid Tanh Erf Softplus Mish Gelu FastGelu BiasGelu QuickGelu Swish Elu Selu Celu "
     "HardSigmoid HardSwish Softmax LogSoftmax ReduceLogSumExp SoftmaxCrossEntropyLoss Sin Cos "
     "LSTM GRU RNN HannWindow HammingWindow BlackmanWindow";
-/* These hold integers that are results of rounding, or round their inputs to such. */
+/* Operators with these words in their names produce quantized integers, or quantize their
+ * inputs. */
 static const char ROUNDING_WORDS[] = "quantizelinear qlinear qgemm";
 static const char REQUANTIZING[] = "DynamicQuantizeMatMul DynamicQuantizeLSTM QuantizeLinear "
                                    "DynamicQuantizeLinear MatMulNBits";
@@ -51,7 +53,8 @@ static void include_node(oxr_limits *self, const oxr_node *node) {
   self->exact &= oxr_is_exact(node);
   if (oxr_node_is(node, NEAR_ONE)) self->absolute = ABSOLUTE_ROUNDOFFS;
   include_type(self, oxr_int_attribute(node, "to", 0));
-  /* These say that they compute in float32 whatever their type. */
+  /* These normalizations compute in their `stash_type`, float32 by default, whatever their input's
+   * type. */
   if (oxr_mentions(node->op_type, "layernorm rmsnorm groupnorm"))
     include_type(self, oxr_int_attribute(node, "stash_type", OXR_FLOAT32));
   const oxr_graph *body;
@@ -82,7 +85,7 @@ static void include_quantization(oxr_limits *self, const oxr_segment *segment, c
   self->requantizes &= self->step == 0 && !oxr_node_is(last->node, "DynamicQuantizeLinear");
 }
 
-/* The real type of the result's elements. */
+/* Returns the real type of the result's elements. */
 static oxr_dtype element_type(const oxr_tensor *result) {
   return oxr_is_sequence(result)           ? result->item_dtype
          : result->dtype == OXR_COMPLEX64  ? OXR_FLOAT32
@@ -90,7 +93,7 @@ static oxr_dtype element_type(const oxr_tensor *result) {
                                            : result->dtype;
 }
 
-/* How many terms each element of the result may be a sum of. */
+/* Estimates how many terms are summed into each element of the result. */
 static double count_terms(const oxr_segment *segment, const oxr_step *last,
                           const oxr_tensor *result) {
   double terms = 1;
@@ -130,7 +133,8 @@ oxr_limits oxr_limits_of(const oxr_segment *segment, int value, const oxr_tensor
   if (!self.elementwise)
     self.relative += 2 * inner_roundoff * sqrt(count_terms(segment, last, result));
   self.absolute *= inner_roundoff;
-  /* Kernels may flush subnormal float32 numbers to zero; narrow types round to theirs. */
+  /* Kernels may flush subnormal float32 numbers to zero. A narrow type rounds to its own smallest
+   * subnormal. */
   self.floor =
       dtype == OXR_FLOAT64 ? DBL_MIN : fmax(FLT_MIN, ldexp(1, 1 - type->bias - type->mantissa));
   return self;

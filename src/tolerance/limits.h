@@ -5,19 +5,23 @@
 #include "graph/segment.h"
 #include "tensor/difference.h"
 
-/* On the relative error of a node or a fused region. Good float32 kernels and fusions measure up
- * to 1e-6, and the smallest faults that matter, such as a constant off by 0.1%, about 1e-4. */
+/* The limit on the relative error of a node or a fused region. Good float32 kernels and fusions
+ * measure up to 1e-6, and the smallest faults that matter, such as a constant off by 0.1%, about
+ * 1e-4. */
 #define OXR_FLOAT32_LIMIT 2e-5
 /* The worst element may be this many times further off than the limit on the mean. */
 #define OXR_PEAK_FACTOR 5
-/* Nodes that all agree leave no more than this in a float32 output, unless the model amplifies. */
+/* If all nodes agree, a float32 output is off by at most this, unless the model amplifies
+ * rounding. */
 #define OXR_ACCUMULATED_ROUNDING 1e-3
-/* Without a closer look, no rewrite and no loop is taken to lose this much by rounding. */
+/* An error beyond this in a rewrite or a loop is not accepted as rounding without further
+ * evidence. */
 #define OXR_BEYOND_ROUNDING 1e-2
-/* Outputs within this of the right ones have not suffered from a lossy node. */
+/* A lossy node counts as harmless if the outputs stay within this of the right ones. */
 #define OXR_HARMLESS 0.05
 
-/* The relative error that rounding explains in one node whose narrowest type has that roundoff. */
+/* Returns the relative error that rounding explains in one node whose narrowest type has that
+ * roundoff. */
 double oxr_rounding_limit(double roundoff);
 
 static inline bool oxr_is_narrow(double roundoff) { return roundoff > oxr_roundoff(OXR_FLOAT32); }
@@ -35,10 +39,10 @@ typedef struct oxr_limits {
   bool elementwise; /* each element is within `relative`, however small it is */
   double absolute;  /* the error of polynomials that are fitted to results near 1, or 0 */
   double step;      /* the difference that quantization explains in one element, or 0 */
-  bool requantizes; /* or else it explains a share of the whole result */
+  bool requantizes; /* quantization explains an error in the whole result instead */
 } oxr_limits;
 
-/* `result` is the segment's `value`. `roundoff` covers types that the segment does not show, or is
- * 0. Without `same_nodes`, the last five members stay zero. */
+/* Returns the limits for `result`, which is the segment's `value`. `roundoff` covers types that the
+ * segment does not show, or is 0. Without `same_nodes`, the last five members stay zero. */
 oxr_limits oxr_limits_of(const oxr_segment *segment, int value, const oxr_tensor *result,
                          double roundoff, bool same_nodes);

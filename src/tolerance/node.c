@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-/* So near its type's limit, one rounding decides between a number and infinity. */
+/* This close to a type's largest value, one rounding decides between a number and infinity. */
 static const double NEAR_TYPE_LIMIT = 0.99;
 /* Beyond this error, rounding has wiped a result out. */
 static const double WIPED_OUT = 0.25;
@@ -17,7 +17,7 @@ static bool has_floats(const oxr_tensor *tensor) {
   return family == OXR_FAMILY_FLOAT || family == OXR_FAMILY_COMPLEX || oxr_is_sequence(tensor);
 }
 
-/* False if the shapes or the types rule out any comparison. */
+/* Compares the two tensors. Returns false if their shapes or types rule that out. */
 static bool measure(const oxr_evidence *evidence, oxr_ruling *ruling) {
   const oxr_tensor *expected = evidence->expected, *got = evidence->got;
   *ruling = (oxr_ruling){OXR_WRONG, OXR_WHY_SHAPE_DIFFERS, INFINITY};
@@ -34,7 +34,7 @@ static bool measure(const oxr_evidence *evidence, oxr_ruling *ruling) {
   return true;
 }
 
-/* The first NaN or infinity on one side only that is a fault, or the count. */
+/* Returns the first NaN or infinity on one side only that is a fault, or the count. */
 static size_t first_wrong_special(const oxr_tensor *expected, const oxr_tensor *got,
                                   bool must_keep_nan) {
   double brink = NEAR_TYPE_LIMIT * oxr_largest(expected->dtype);
@@ -49,7 +49,8 @@ static size_t first_wrong_special(const oxr_tensor *expected, const oxr_tensor *
   return expected->count;
 }
 
-/* True if a NaN or an infinity on one side decides. Otherwise the finite elements do. */
+/* Judges NaNs and infinities that are on one side only. Returns true if one decides the ruling;
+ * otherwise the finite elements do. */
 static bool judge_specials(const oxr_evidence *evidence, const oxr_limits *limits,
                            oxr_ruling *ruling) {
   oxr_comparison *sums = &ruling->sums;
@@ -95,7 +96,7 @@ static oxr_status judge_same_nodes(const oxr_evidence *evidence, oxr_arena *aren
   if (!evidence->reference.job) return OXR_OK;
   oxr_excuse_undefined(evidence, ruling);
   if (ruling->grade == OXR_WRONG) OXR_TRY(oxr_excuse_tied_pixels(evidence, arena, ruling));
-  /* These round their exact result once, so no input makes them sensitive. */
+  /* Some operators round their exact result once, so no input can make them ill-conditioned. */
   const oxr_node *first = segment->program->steps.items[segment->steps.items[0]].node;
   bool rounds_once = (segment->steps.count == 1 && oxr_is_exact(first)) ||
                      (limits->elementwise && !oxr_node_is(first, "Exp Pow"));
@@ -106,7 +107,8 @@ static oxr_status judge_same_nodes(const oxr_evidence *evidence, oxr_arena *aren
   return OXR_OK;
 }
 
-/* Integers that come of floats, as from ArgMax or a comparison, may flip where those are near. */
+/* Judges an integer result. One computed from floats, as by ArgMax or a comparison, may flip at a
+ * near-tie. */
 static oxr_status judge_integers(const oxr_evidence *evidence, oxr_ruling *ruling) {
   bool reads_floats = false, narrow = oxr_is_narrow(ruling->roundoff);
   OXR_EACH (feed, evidence->own.segment->feeds) reads_floats |= oxr_is_float(feed->tensor->dtype);

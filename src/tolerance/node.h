@@ -5,7 +5,7 @@
 #include "engine/engine.h"
 #include "tolerance/limits.h"
 
-/* How the nodes that gave a result stand to those that gave the expected one. */
+/* How the nodes that gave a result relate to those that gave the expected one. */
 typedef enum oxr_relation {
   OXR_SAME_NODES,     /* with the same inputs and types: only the engine or its settings differ */
   OXR_RETYPED,        /* the same node, which may have read or written other types */
@@ -24,8 +24,8 @@ typedef struct oxr_computation {
 typedef struct oxr_evidence {
   const oxr_tensor *expected, *got;
   oxr_relation relation;
-  oxr_computation own; /* of `got`; it is not run, and needs no job */
-  /* Of `expected`. Without a job, the limits alone decide, and nothing is excused by a rerun. */
+  oxr_computation own; /* computes `got`; it is never rerun, and needs no job */
+  /* Computes `expected`. Without a job it cannot be rerun, so the limits alone decide. */
   oxr_computation reference;
   double roundoff; /* of types that `own` does not show, such as the reference's; or 0 */
   int bits;        /* of the narrowest quantization on either side, or 0 */
@@ -60,6 +60,6 @@ oxr_ruling oxr_judge_by_tolerance(const oxr_evidence *evidence, double atol, dou
 
 /* Writes `before` and a clause on the ruling's reason, unless that needs no words. */
 void oxr_text_ruling(oxr_text *text, const oxr_ruling *ruling, const char *before);
-/* "3 of 8 values are off, by up to 1: 2 at [1], `where` 3" */
+/* Writes "3 of 8 values are off, by up to 1: 2 at [1], `where` 3". */
 void oxr_text_difference(oxr_text *text, const oxr_ruling *ruling, const oxr_tensor *expected,
                          const oxr_tensor *got, const char *where);

@@ -47,7 +47,7 @@ static bool is_off_step(const oxr_evidence *evidence, const oxr_step *step,
 void oxr_judge_quantization(const oxr_evidence *evidence, oxr_ruling *ruling) {
   const oxr_segment *segment = evidence->own.segment;
   const oxr_step *step = oxr_producer(segment->program, evidence->own.value);
-  /* On its own, quantizing is right by definition; only its range can be badly chosen. */
+  /* A lone QuantizeLinear is right by definition; only its range can be badly chosen. */
   bool only_rounds = oxr_node_is(step->node, "QuantizeLinear") && segment->steps.count == 1;
   if (ruling->error <= OXR_FLOAT32_LIMIT) {
     oxr_rule(ruling, OXR_ACCURATE, OXR_NO_REASON);

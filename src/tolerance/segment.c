@@ -39,7 +39,8 @@ oxr_status oxr_evaluate_segment(const oxr_job_context *evaluator, oxr_arena *are
   return OXR_OK;
 }
 
-/* The evaluator holds operands and results in float64, unless it only moves them. */
+/* Whether the evaluator can run the segment within the budget. It holds operands and results in
+ * float64, unless it only moves them. */
 static bool fits_budget(size_t budget, const oxr_segment *segment, oxr_tensor *const *results) {
   bool moves = true;
   OXR_EACH (step, segment->steps) moves &= oxr_is_exact(segment->program->steps.items[*step].node);

@@ -7,7 +7,7 @@
 typedef struct oxr_segment_ruling {
   oxr_ruling ruling;
   size_t result;               /* its position among the wanted values */
-  oxr_tensor *const *expected; /* what all were compared with; NULL if with nothing */
+  oxr_tensor *const *expected; /* the expected results; NULL if there are none */
   const char *obstacle;        /* for OXR_NOT_JUDGED, in words */
 } oxr_segment_ruling;
 
@@ -20,7 +20,8 @@ OXR_RESULT oxr_ask_evaluator(const oxr_job_context *evaluator, oxr_arena *arena,
                              const oxr_segment *segment, oxr_tensor *const *results,
                              oxr_segment_ruling *worst);
 
-/* `*obstacle` is NULL if the evaluator ran the segment, and otherwise says why it did not. */
+/* Runs the segment on the evaluator. `*obstacle` is NULL if it ran, and otherwise says why it did
+ * not. */
 OXR_RESULT oxr_evaluate_segment(const oxr_job_context *evaluator, oxr_arena *arena,
                                 const oxr_segment *segment, oxr_attempt *attempt,
                                 const char **obstacle);

@@ -7,7 +7,7 @@ enum { NUDGES = 3 };
 /* A good kernel gives the exact result of inputs that are a few roundings off, and a nudge is one.
  * Kernels for narrow types compute in float32, and so round less often. */
 static const double MARGIN = 16, NARROW_MARGIN = 8;
-/* A difference this many margins beyond one nudge is not within reach of the next. */
+/* If the difference is this many margins beyond one nudge, further nudges will not explain it. */
 static const double HOPELESS = 100;
 /* A weight that takes more than this share of the memory budget is not copied to be nudged. */
 enum { WEIGHT_SHARE = 4 };
@@ -38,7 +38,8 @@ oxr_status oxr_nudge(oxr_arena *arena, const oxr_tensor *tensor, double size, ui
   return OXR_OK;
 }
 
-/* Exponents, scales and the like are meant exactly, and are no roundings of something else. */
+/* Whether the input is a setting, such as an exponent or a scale. Those are exact values, not
+ * rounded ones, so they are not nudged. */
 static bool is_setting(const oxr_step *step, size_t position, const oxr_tensor *tensor,
                        bool fixed) {
   return (fixed && tensor->count <= 1) ||
@@ -69,7 +70,8 @@ static oxr_status nudge_inputs(oxr_arena *arena, const oxr_computation *computat
   return OXR_OK;
 }
 
-/* Leaves NULL if the reference gives nothing comparable. Each `round` nudges another way. */
+/* Reruns the reference on nudged inputs, nudged another way in each `round`. Leaves NULL if it
+ * gives nothing comparable. */
 static oxr_status rerun_nudged(const oxr_evidence *evidence, oxr_arena *arena, double roundoff,
                                uint64_t round, const oxr_tensor **result) {
   const oxr_computation *reference = &evidence->reference;
@@ -95,8 +97,8 @@ static double margin_for(const oxr_evidence *evidence, const oxr_ruling *ruling)
   return margin;
 }
 
-/* `*excess` is how many times the difference passes what this nudge explains; NaN if it moved
- * nothing. */
+/* Tries one nudge. `*excess` is the difference divided by what the nudge explains; NaN if the nudge
+ * moved nothing. */
 static oxr_status measure_nudge(const oxr_evidence *evidence, oxr_arena *arena, uint64_t round,
                                 oxr_ruling *ruling, double *excess) {
   const oxr_tensor *result;

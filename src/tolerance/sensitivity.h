@@ -1,5 +1,5 @@
-/* How much the last bit of its inputs moves a result. One that cancels, or the sine of a large
- * angle, moves by far more than its type's precision. */
+/* Measures how much rounding a node's inputs moves its result. A subtraction that cancels, or the
+ * sine of a large angle, moves by far more than its type's precision. */
 #pragma once
 
 #include "tolerance/node.h"

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 static oxr_status load_library(const char *path, const char **version, oxr_error *error) {
-  /* The runtime would otherwise report to its maker. */
+  /* Turn the runtime's telemetry off. */
   oxr_os_set_environment("ORT_DISABLE_TELEMETRY", "1");
   oxr_os_library *library = oxr_os_load_library(path);
   if (!library && !strchr(path, '/')) {
@@ -40,7 +40,8 @@ static oxr_status load_library(const char *path, const char **version, oxr_error
   return OXR_OK;
 }
 
-/* The provider's short name as the runtime spells it, from "cuda" or "CUDAExecutionProvider". */
+/* Finds the provider's short name as the runtime spells it, from "cuda" or
+ * "CUDAExecutionProvider". */
 static oxr_status find_provider(oxr_arena *arena, const char *wanted, const char **provider,
                                 oxr_error *error) {
   char **names;
@@ -94,7 +95,7 @@ static oxr_status make_environment(int64_t threads, oxr_error *error) {
       (int)(threads || !oxr_cores_are_limited() ? (size_t)threads : oxr_cores());
   ORT_TRY(SetGlobalIntraOpNumThreads(threading, (int)(threads ? (size_t)threads : oxr_cores())));
   ORT_TRY(SetGlobalInterOpNumThreads(threading, 1));
-  /* Between runs the cores belong to the process that compares the results. */
+  /* Do not spin between runs, when the process that compares the results needs the cores. */
   ORT_TRY(SetGlobalSpinControl(threading, 0));
   ORT_TRY(CreateEnvWithCustomLoggerAndGlobalThreadPools(
       oxr_hear_log, NULL, ORT_LOG_FATAL, "onnxray", threading, &oxr_runtime.environment));

@@ -55,7 +55,7 @@ static oxr_status configure(oxr_arena *arena, const oxr_request *request, void *
   return OXR_OK;
 }
 
-/* `owner` keeps the session and its weights, and `arena` the log. */
+/* Loads a session. `owner` keeps the session and its weights, and `arena` the log. */
 static oxr_status load(oxr_arena *owner, oxr_arena *arena, const oxr_request *request,
                        void **session, oxr_response *response, oxr_error *error) {
   void *options = oxr_runtime.session_options;
@@ -119,7 +119,7 @@ typedef struct held_session {
 
 static held_session *held_sessions;
 
-/* The link to the session of that id, or the one at the end of the list. */
+/* Returns the link to the session of that id, or the one at the end of the list. */
 static held_session **find_held(int64_t id) {
   held_session **link = &held_sessions;
   while (*link && (*link)->id != id) link = &(*link)->next;

@@ -20,40 +20,41 @@ typedef struct oxr_ort {
 } oxr_ort;
 extern oxr_ort oxr_runtime;
 
-/* Turns the runtime's status into ours, without the places in its source that its message names. */
+/* Converts the runtime's status to ours, and removes the source locations from its message. */
 OXR_RESULT oxr_ort_check(ort_status *status, oxr_error *error);
 #define ORT_TRY(call) OXR_TRY(oxr_ort_check(oxr_runtime.api.call, error))
-/* What such a message says is not installed on this machine, or NULL. */
+/* Returns what such a message says is not installed on this machine, or NULL. */
 const char *oxr_machine_lacks(const char *message);
 
 OXR_RESULT oxr_load_runtime(const oxr_request *request, const char **version, oxr_error *error);
 
-/* With the provider and the custom operators. `exact` keeps a GPU from using TF32. */
+/* Makes session options with the provider and the custom operators. `exact` keeps a GPU from using
+ * TF32. */
 OXR_RESULT oxr_new_session_options(oxr_arena *arena, bool exact, void **options, oxr_error *error);
-/* Has sessions keep no memory between runs, and allocate from the pool if `pooled`. Without
+/* Makes sessions keep no memory between runs, and allocate from the pool if `pooled`. Without
  * `prepack` they copy no weights. */
 OXR_RESULT oxr_spare_memory(void *options, bool pooled, bool prepack, oxr_error *error);
 
 /* Loads the request's model, and runs it if outputs are asked for. */
 OXR_RESULT oxr_serve_model(oxr_arena *arena, const oxr_request *request, oxr_response *response,
                            oxr_error *error);
-/* Has the log go to `text`, or for NULL nowhere. */
+/* Sends the runtime's log to `text`, or discards it for NULL. */
 void oxr_collect_log(oxr_text *text);
-/* The runtime's logger. */
+/* The logging callback that the runtime is given. */
 void oxr_hear_log(void *context, int severity, const char *category, const char *logger,
                   const char *place, const char *message);
 
-/* The runtime's allocator, over the ranges of the pool that the request lends. */
+/* Opens the runtime's allocator, over the ranges of the pool that the request lends. */
 OXR_RESULT oxr_allocator_open(ort_allocator **allocator, oxr_error *error);
 void oxr_allocator_begin(const oxr_request *request);
 /* Whether the request passed its memory limit, which also stops the run. */
 bool oxr_allocator_passed_limit(void);
 uint8_t *oxr_allocator_base(void);
-/* The offset of `data` in the pool, as a range that no other result shares. */
+/* Returns the offset of `data` in the pool, as a range that no other result shares. */
 uint64_t oxr_allocator_hand_over(const void *data, size_t size);
 
-/* Between parcels and the runtime's values, which `arena` releases. With `aligned`, data that does
- * not start at a cache line is copied. */
+/* These convert between parcels and the runtime's values, which `arena` releases. With `aligned`,
+ * data that does not start at a cache line is copied. */
 OXR_RESULT oxr_value_from_parcel(oxr_arena *arena, const oxr_parcel *parcel, bool aligned,
                                  ort_value **value, oxr_error *error);
 OXR_RESULT oxr_parcel_from_value(oxr_arena *arena, ort_value *value, oxr_parcel *parcel,

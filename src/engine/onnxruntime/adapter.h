@@ -22,14 +22,14 @@ OXR_RESULT oxr_ort_run(oxr_compiled *compiled, oxr_arena *arena, const oxr_feeds
 /* optimizers.c */
 
 extern const oxr_optimizer oxr_ort_optimizer;
-/* The runtime's number for the settings' level. */
+/* Returns the runtime's number for the settings' level. */
 int oxr_ort_level(const oxr_engine_settings *settings);
 /* Fills the lists of passes from the log. */
 OXR_RESULT oxr_ort_read_passes(oxr_compiled *compiled, const char *log);
 
 /* messages.c */
 
-/* What the runtime's message says that it does not support. */
+/* Returns what the runtime's message says that it does not support. */
 oxr_lack oxr_ort_lack(const char *message);
-/* The node whose name or output the message has in parentheses or quotes, or NULL. */
+/* Returns the node whose name or output the message has in parentheses or quotes, or NULL. */
 const oxr_node *oxr_ort_named_node(const oxr_program *program, const char *message);

@@ -21,7 +21,8 @@ static const char REMOVING_RULES[] =
     "NoopElimination,CastElimination,CastChainElimination,ExpandElimination,EliminateSlice,"
     "EliminateDropout,UnsqueezeElimination,PreShapeNodeElimination,EliminateIdentity";
 
-/* These mostly prepare the way for the optimizer that is at fault, and cost the most to lose. */
+/* Whether the pass is a general one. Those mostly just enable the faulty optimizer, and cost the
+ * most to disable. */
 static bool is_general(const char *name) {
   return oxr_mentions(
       name, "RuleBased ConstantFolding ConstantSharing CommonSubexpression Fp16Initializer");

@@ -1,8 +1,8 @@
-/* Whether a row of a batch gives the same whatever the other rows hold. Both runs have the same
- * shapes, so the kernels round alike and the row should keep every bit. */
+/* Checks that one row of a batch does not depend on the other rows. Both runs have the same shapes,
+ * so the kernels round alike and the row should be identical. */
 #include "jobs/check/sizes.h"
 
-/* Neither the first nor the last, so that it can suffer from either side. */
+/* The row that stays the same is neither first nor last, so that a leak from either side shows. */
 enum { KEPT_ROW = 1, MOST_AXES = 6 };
 
 typedef struct experiment {
@@ -10,13 +10,13 @@ typedef struct experiment {
   oxr_arena *arena;
   int64_t rows, usual_rows;
   oxr_feeds feeds[2];
-  uint64_t (
-      *hashes)[MOST_AXES + 1]; /* for each value: of the kept row along each axis, and of all */
+  uint64_t (*hashes)[MOST_AXES + 1]; /* for each value: the kept row along each axis, then all */
   oxr_agreement *agreements;
   bool second;
 } experiment;
 
-/* The one axis that has followed the batch from `usual` to `tensor`, or the rank. */
+/* Returns the one axis that changed with the batch size from `usual` to `tensor`, or the rank if
+ * there is none. */
 static size_t batch_axis(const experiment *self, const oxr_tensor *usual,
                          const oxr_tensor *tensor) {
   size_t axis = tensor->rank, count = 0;
@@ -50,7 +50,8 @@ static oxr_status make_feeds(experiment *self, const oxr_free_dims *dims, const 
   return OXR_OK;
 }
 
-/* A value is alike if the kept row is, along any axis that could hold the batch. */
+/* Hashes a value's kept row along each axis that could be the batch. The value is alike in both
+ * runs if any of those hashes is. */
 static oxr_status observe(void *context, int value, const oxr_tensor *tensor) {
   const experiment *self = context;
   if (!tensor || !oxr_is_real(tensor->dtype) || oxr_dtype_of(tensor->dtype)->bits < 8)
@@ -99,7 +100,7 @@ static oxr_status report(experiment *self, const oxr_free_dim *dim, int output, 
   return OXR_OK;
 }
 
-/* The output whose kept row differs the most, or -1 if none has one. */
+/* Finds the output whose kept row differs the most, or -1 if none has one. */
 static oxr_status compare_runs(const experiment *self, const oxr_feeds *first,
                                const oxr_feeds *second, int *worst, double *error) {
   const oxr_checker *checker = self->checker;

@@ -1,4 +1,4 @@
-/* Following the survey into the bodies of If, Loop and Scan. */
+/* Surveys the bodies of If, Loop and Scan. */
 #include "jobs/check/survey.h"
 
 /* Each iteration costs a few sessions. */
@@ -8,7 +8,7 @@ typedef struct entry {
   oxr_visit *visit;
   const oxr_program *body;
   size_t first_state, states; /* the body's inputs that come from its own outputs */
-  size_t first_result;        /* those outputs */
+  size_t first_result;        /* the position of the first of those outputs */
   oxr_arena arenas[2];        /* of this iteration and the one before */
   oxr_execution *last;
   oxr_taint *last_taints;
@@ -24,7 +24,7 @@ static int64_t listed(const oxr_node *node, const char *name, size_t position) {
   return list && position < list->ints.count ? list->ints.items[position] : 0;
 }
 
-/* A loop's counter or condition, of the rank that the body declares. */
+/* Makes a loop's counter or condition, of the rank that the body declares. */
 static oxr_tensor *scalar_for(const entry *self, size_t position, oxr_dtype dtype, double number) {
   const oxr_tensor_type *type =
       oxr_declared_tensor(oxr_value_at(self->body, self->body->inputs.items[position])->declared);
@@ -34,7 +34,8 @@ static oxr_tensor *scalar_for(const entry *self, size_t position, oxr_dtype dtyp
   return tensor;
 }
 
-/* Leaves NULL past the end of a Scan's input, or if it cannot be cut. */
+/* Gets one input of the body for an iteration. Leaves NULL past the end of a Scan's input, or if
+ * that cannot be sliced. */
 static oxr_status body_input(const entry *self, oxr_arena *arena, size_t position, size_t round,
                              const oxr_tensor **tensor, oxr_taint *taint) {
   const oxr_visit *visit = self->visit;
@@ -76,7 +77,7 @@ static size_t count_wrong_nodes(const oxr_checker *checker, const oxr_graph *gra
   return count;
 }
 
-/* `*ran` is cleared if an input is missing or the body fails. */
+/* Surveys one iteration. `*ran` is cleared if an input is missing or the body fails. */
 static oxr_status iterate(entry *self, size_t round, bool *ran) {
   oxr_visit *visit = self->visit;
   const oxr_program *body = self->body;
@@ -124,7 +125,8 @@ static bool goes_on(const entry *self, size_t round) {
          (!condition || !condition->count || oxr_tensor_at(condition, 0) != 0);
 }
 
-/* Leaves the entry without a body if the node is not of the usual form. */
+/* Opens the loop's body, or the branch that is taken. Leaves the entry without a body if the node
+ * is not of the usual form. */
 static oxr_status open_body(entry *self) {
   oxr_visit *visit = self->visit;
   const oxr_node *node = visit->step->node;
@@ -135,7 +137,7 @@ static oxr_status open_body(entry *self) {
                                                                                : "else_branch");
   if (!holder || !holder->g) return OXR_OK;
   oxr_program *body;
-  /* An reproducer may point into the body until the check ends. */
+  /* A reproducer may point into the body until the check ends. */
   oxr_arena *arena = visit->checker->job->options->repro ? visit->checker->arena : visit->scratch;
   OXR_TRY(oxr_program_of_body(arena, visit->program, holder->g, &body, visit->checker->job->error));
   size_t inputs = node->inputs.count,

@@ -10,7 +10,7 @@ typedef struct arguments {
   const oxr_tensor_set *inputs;
 } arguments;
 
-/* A file that is ONNX but no valid graph, or lacks its weights, is a finding and not an error. */
+/* Builds the model's program. An invalid graph or missing weights are a finding, not an error. */
 static oxr_status open_program(oxr_checker *self, const oxr_model *model) {
   oxr_program *program;
   oxr_error *error = self->job->error;
@@ -47,8 +47,8 @@ static oxr_status run_stages(oxr_checker *self) {
 static oxr_status verify(const void *context, oxr_arena *arena, const oxr_model *reference,
                          const oxr_model *model, const oxr_tensor_set *inputs, bool *shows);
 
-/* The whole check, into an empty report. In a reproducer the rules of onnx.checker are left out, so
- * that a flaw which its nodes bring from their model does not pass for the fault. */
+/* Runs all stages, into an empty report. A reproducer skips the rules of onnx.checker, so that a
+ * flaw inherited from its model is not mistaken for the fault. */
 static oxr_status check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
                              const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report) {
   oxr_checker self = {.arena = arena,
@@ -63,7 +63,7 @@ static oxr_status check_into(oxr_arena *arena, const oxr_job_context *job, const
       oxr_open_reference(arena, job->options, (oxr_reference_settings){0}, &self.evaluator.engine));
   OXR_TRY(open_program(&self, model));
   if (self.program) OXR_TRY(run_stages(&self));
-  /* The stage of the kernels counts the random nodes itself. */
+  /* Skip the remarks on random nodes, which the kernels stage counts itself. */
   OXR_TRY(oxr_remarks_merge(&report->arena, &report->remarks, &self.evaluator.engine->remarks,
                             OXR_WHY_RANDOM));
   OXR_TRY(oxr_conclude(&self));

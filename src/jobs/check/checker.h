@@ -20,7 +20,7 @@ typedef enum oxr_stage {
 
 typedef struct oxr_stage_result {
   enum {
-    OXR_NOT_DONE, /* wholly or in part; the verdict cannot be "ok" */
+    OXR_NOT_DONE, /* it did not finish, so the verdict cannot be "ok" */
     OXR_DONE,
     OXR_NOTHING_TO_DO
   } progress;
@@ -28,7 +28,7 @@ typedef struct oxr_stage_result {
   const char *detail;
 } oxr_stage_result;
 
-/* What became of a node in the survey. A later visit can only raise it. */
+/* A node's result in the survey. A later visit can only raise it. */
 typedef enum oxr_node_status {
   OXR_NODE_NOT_REACHED,
   OXR_NODE_UNDEFINED, /* it draws random numbers, or ONNX leaves its result open */
@@ -50,47 +50,47 @@ typedef struct oxr_checker {
   size_t reproducers; /* how many are kept */
 
   const oxr_execution *plain; /* the run without optimizations, which holds the outputs */
-  bool lean;                  /* a second copy of the weights would not fit the budget */
-  bool is_reproducer;         /* only its behaviour counts, not whether it is valid */
-  bool is_invalid;            /* by a rule of onnx.checker that is a fault */
-  bool *is_raw;               /* each value that is a generated input, or nearly */
+  bool lean;                  /* a second copy of the weights would exceed the budget */
+  bool is_reproducer;         /* check only its behaviour, and skip the validity rules */
+  bool is_invalid;            /* it breaks a rule of onnx.checker that counts as a fault */
+  bool *is_raw;               /* for each value: a generated input, or a trivial copy */
 
   /* From the survey: */
   size_t *sizes;             /* of each value */
   oxr_node_status *statuses; /* of each node of the flattened model */
   OXR_VECTOR(struct oxr_non_finite_origin) origins;
-  bool lost_overflow;                  /* it came after all the origins that can be followed */
-  double worst_kernel_error, roundoff; /* the latter of the narrowest float that is computed */
-  bool quantizes;                      /* its activations */
+  bool lost_overflow;                  /* an overflow came after the last origin that is tracked */
+  double worst_kernel_error, roundoff; /* `roundoff` is that of the narrowest float computed */
+  bool quantizes;                      /* the model quantizes its activations */
 
   /* From the optimizers' stage: */
-  oxr_names disabled;  /* all that cure a fault */
-  double benign_error; /* in the outputs, with all faults cured */
+  oxr_names disabled;  /* the passes that are disabled to cure the faults found */
+  double benign_error; /* the outputs' error with all faults cured */
   bool incurable;
 } oxr_checker;
 
 /* stages.c */
 
-/* Adds a draft, whose message it takes out of `text`. `node` may be NULL, and so may `added`, which
- * is valid until the next call. */
+/* Adds a finding to a stage, taking its message out of `text`. `node` and `added` may be NULL.
+ * `*added` is valid until the next call. */
 OXR_RESULT oxr_add_to_stage(oxr_checker *checker, oxr_stage stage, bool is_fault, oxr_reason reason,
                             const oxr_node *node, oxr_text *text, oxr_draft_finding **added);
-/* Keeps a copy of the reproducer and its tensors, if any are wanted. */
+/* Attaches a copy of the reproducer and its tensors to the finding, if --repro was given. */
 OXR_RESULT oxr_attach_reproducer(oxr_checker *checker, oxr_draft_finding *finding,
                                  oxr_reproducer reproducer);
-/* `detail` may be the result of oxr_format, so also NULL. */
+/* Records how a stage ended. `detail` may come straight from oxr_format, and so be NULL. */
 OXR_RESULT oxr_end_stage(oxr_checker *checker, oxr_stage stage, int progress, const char *detail);
 /* Puts the findings and the stages into the report. */
 OXR_RESULT oxr_conclude(oxr_checker *checker);
 
-/* The whole model on `feeds`, without the passes that cure the faults found so far. */
+/* Runs the whole model on `feeds`, with the passes disabled that cure the faults found so far. */
 OXR_RESULT oxr_run_whole(const oxr_checker *checker, oxr_arena *arena, const oxr_feeds *feeds,
                          oxr_engine_settings settings, oxr_segment *whole, oxr_compiled *compiled);
 
 /* file.c */
 
 OXR_RESULT oxr_check_file(oxr_checker *checker);
-/* For a model that cannot be flattened: blames the node that is miswired, if just one is. */
+/* Blames the miswired node of a model that cannot be flattened, if there is exactly one. */
 OXR_RESULT oxr_blame_miswired(oxr_checker *checker, const oxr_model *model,
                               oxr_draft_finding *finding);
 /* Compares a tensor of the run on `feeds` with what the file declares about it. */
@@ -98,7 +98,7 @@ OXR_RESULT oxr_check_declaration(oxr_checker *checker, const oxr_program *progra
                                  const oxr_tensor *tensor);
 void oxr_text_misdeclared(oxr_text *text, const oxr_value *value, const oxr_tensor *tensor,
                           const char *where, bool is_fault);
-/* The size that `feeds` give a symbol, or -1. */
+/* Returns the size that `feeds` give a named dimension, or -1. */
 int64_t oxr_size_of_symbol(const oxr_program *program, const oxr_feeds *feeds, const char *symbol);
 
 /* running.c */
@@ -108,7 +108,8 @@ OXR_RESULT oxr_check_that_it_runs(oxr_checker *checker);
 
 /* survey.c */
 
-/* Visits every node with its inputs and results, for the kernels, the numbers and declarations. */
+/* Visits every node with its inputs and results, and checks its kernel, its NaNs and infinities,
+ * and its declared types. */
 OXR_RESULT oxr_survey_model(oxr_checker *checker);
 
 /* Visits them again in ordinary sessions, which prepack weights and so use other kernels. */
@@ -117,7 +118,7 @@ OXR_RESULT oxr_survey_prepacked(oxr_checker *checker);
 /* optimizers.c */
 
 OXR_RESULT oxr_check_optimizers(oxr_checker *checker);
-/* Again, on other inputs. `expected` are the results without optimizations. */
+/* Checks the optimizers again on other inputs. `expected` are the results without optimizations. */
 OXR_RESULT oxr_recheck_optimizers(oxr_checker *checker, const oxr_feeds *feeds,
                                   oxr_tensor *const *expected, const char *where);
 
@@ -133,11 +134,11 @@ OXR_RESULT oxr_join_cures(oxr_checker *checker);
 
 /* check.c */
 
-/* The whole check of a file, into a new report, which lives in `arena`. Its reproducers replace
- * none of `spared`. */
+/* Checks one file, and makes a new report in `arena`. Its reproducers never overwrite a file of
+ * `spared`. */
 OXR_RESULT oxr_check_path(oxr_arena *arena, const oxr_job_context *job, const char *path,
                           const oxr_tensor_set *inputs, const oxr_sources *spared,
                           const oxr_report **report);
-/* Fails on options that are not for a check. */
+/* Runs `body` as a job, after refusing options that check does not accept. */
 OXR_RESULT oxr_do_check(oxr_job_body body, const void *arguments, oxr_job_inputs inputs,
                         const oxr_options *options, oxr_report **report, oxr_error *error);

@@ -1,8 +1,8 @@
-/* Which passes to disable, and the advice on how. */
+/* Finds the passes to disable, and writes the advice on how. */
 #include "jobs/check/optimizer_search.h"
 
-/* The likeliest first, in the reducer's arena. A model that fails to compile may not get to all the
- * passes, so an empty one gives the whole list. */
+/* Lists the passes to try, the likeliest first, in the reducer's arena. A model that fails to
+ * compile may not reach every pass, so the full list comes from compiling an empty model. */
 static oxr_status list_suspects(const oxr_optimizer_search *search, oxr_arena *scratch,
                                 const oxr_part *part, oxr_names *suspects) {
   const oxr_job_context *job = search->checker->job;
@@ -40,7 +40,8 @@ static oxr_status is_cured(void *context, oxr_arena *scratch, const oxr_ids *cho
   return OXR_OK;
 }
 
-/* Tries each suspect alone, and then all of them with as many enabled again as can be. */
+/* Tries disabling each suspect alone. Failing that, disables all and enables as many again as it
+ * can. */
 static oxr_status find_passes(curing *self, oxr_names *passes) {
   oxr_arena *arena = self->search->reducer.arena;
   oxr_ids all = {0};

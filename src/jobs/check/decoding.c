@@ -1,9 +1,9 @@
-/* Whether a decoder that steps with its cache gives what one pass over the sequence does. */
+/* Checks that decoding step by step with a cache gives the same as one pass over the sequence. */
 #include "data/generate.h"
 #include "jobs/check/sizes.h"
 
-/* Generated masks pad a longer cache in all rows but the first, so with several rows three single
- * tokens are all that can be stepped. */
+/* With several rows, only three single tokens can be decoded, because generated masks pad a longer
+ * cache in all rows but the first. */
 enum { AFTER_PROMPT = 4, SHORTEST_PROMPT = 2 };
 
 /* The share of the budget for one step's tensors, while a difference is traced. */
@@ -16,9 +16,9 @@ typedef struct decoder {
   oxr_arena *arena;
   oxr_free_dims dims;
   oxr_ids sequence, past;
-  int *presents; /* for each value that is a cache input: the output that follows it; else -1 */
+  int *presents; /* for each value: if it is a cache input, the output that updates it; else -1 */
   bool has_encoder;
-  size_t length, start, count; /* of the sequence, and of the step at hand */
+  size_t length, start, count; /* the sequence's length; the current step's range */
   oxr_feeds whole, step;
   const oxr_tensor **kept;
   size_t kept_bytes;
@@ -30,7 +30,7 @@ static oxr_role role_of(const oxr_checker *checker, oxr_feed feed) {
                      feed.tensor->rank);
 }
 
-/* The output that is this cache joined with more, or -1. */
+/* Returns the output that concatenates this cache with new entries, or -1. */
 static int extension_of(const oxr_program *program, int cache) {
   OXR_EACH (output, program->outputs) {
     const oxr_step *step = oxr_producer(program, *output);
@@ -42,7 +42,8 @@ static int extension_of(const oxr_program *program, int cache) {
   return -1;
 }
 
-/* Pairs them by name and in order, those of self-attention and those of cross-attention apart. */
+/* Pairs cache inputs with outputs by name and in order, keeping self-attention and cross-attention
+ * apart. */
 static oxr_status pair_caches(decoder *self, bool *paired) {
   const oxr_checker *checker = self->checker;
   const oxr_program *program = checker->program;
@@ -70,7 +71,8 @@ static oxr_status pair_caches(decoder *self, bool *paired) {
   return OXR_OK;
 }
 
-/* The part of a tensor of the whole pass that corresponds to one of the step; NULL if none does. */
+/* Slices a tensor of the whole pass to match one of the current step. Gives NULL if no slice
+ * does. */
 static oxr_status align(const decoder *self, oxr_arena *arena, const oxr_tensor *whole,
                         const oxr_tensor *part, const oxr_tensor **aligned) {
   *aligned = whole->rank == part->rank && oxr_is_real(whole->dtype) ? whole : NULL;
@@ -97,7 +99,8 @@ static oxr_status generate(const decoder *self, oxr_feeds *feeds) {
   return OXR_OK;
 }
 
-/* Masks and positions are generated for the step; tokens and caches come from the runs so far. */
+/* Builds the step's inputs. Masks and positions are generated; tokens and caches come from the runs
+ * so far. */
 static oxr_status feed_step(decoder *self, const oxr_execution *before) {
   OXR_TRY(generate(self, &self->step));
   for (size_t i = 0; i < self->step.count; i++) {
@@ -131,7 +134,8 @@ static oxr_status keep(void *context, int value, const oxr_tensor *tensor) {
   return oxr_tensor_keep(self->arena, oxr_tensor_retain(tensor));
 }
 
-/* Sizes, and numbers that are made of them, differ for good reason. */
+/* Compares a value with the one that was kept. Sizes, and numbers computed from them, are expected
+ * to differ. */
 static oxr_status compare_with_kept(void *context, int value, const oxr_tensor *tensor) {
   const decoder *self = context;
   const oxr_tensor *part = self->kept[value], *aligned = NULL;
@@ -174,7 +178,8 @@ static oxr_status report(decoder *self, int output, double error) {
   return OXR_OK;
 }
 
-/* `*compared` counts the outputs that had a counterpart in the whole pass. */
+/* Compares the step's outputs with the whole pass. `*compared` counts those that had a
+ * counterpart. */
 static oxr_status compare_step(const decoder *self, const oxr_execution *whole,
                                const oxr_execution *step, size_t *compared, int *worst,
                                double *error) {
@@ -182,7 +187,8 @@ static oxr_status compare_step(const decoder *self, const oxr_execution *whole,
   OXR_EACH (output, self->checker->program->outputs) {
     const oxr_tensor *part = step->values[*output], *aligned;
     OXR_TRY(align(self, self->arena, whole->values[*output], part, &aligned));
-    /* An output of one shape, such as the last position's logits, is comparable only at the end. */
+    /* An output whose shape does not follow the sequence, such as the last position's logits, is
+     * comparable only at the last step. */
     if (!aligned || !oxr_is_float(part->dtype) || (aligned == whole->values[*output] && !is_last))
       continue;
     double own = oxr_output_error(aligned, part);
@@ -222,7 +228,8 @@ static oxr_status step_through(decoder *self, const size_t *steps, const char **
 bool oxr_has_cache(const oxr_checker *checker) {
   OXR_EACH (feed, checker->inputs.feeds) {
     if (role_of(checker, *feed) != OXR_ROLE_CACHE) continue;
-    /* With three axes, it may as well be the past of a time series. */
+    /* With three axes it could also be the past of a time series, so the output's name must fit
+     * too. */
     OXR_EACH (output, checker->program->outputs)
       if (checker->plain->values[*output]->rank == feed->tensor->rank &&
           (feed->tensor->rank > 3 ||
@@ -251,8 +258,8 @@ oxr_status oxr_check_cache(oxr_checker *checker, oxr_arena *arena, const oxr_fre
   bool can_step = paired && self.sequence.count && self.past.count;
   *complete &= can_step;
   if (can_step) {
-    /* As long as the inputs are known to work. After the prompt come single tokens, and then two at
-     * once, which needs the causal mask to be offset. */
+    /* Decode past + sequence tokens, a length that is known to work. After the prompt come single
+     * tokens, and then two at once, which needs the causal mask to be offset. */
     int64_t length = INT64_MAX;
     OXR_EACH (position, self.sequence)
       length = OXR_MIN(length, dims->items[*position].size + dims->items[self.past.items[0]].size);

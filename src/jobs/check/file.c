@@ -1,4 +1,4 @@
-/* What the file itself gets wrong: its weights, its wiring and its declarations. */
+/* Checks the file itself: its weights, its wiring and its declarations. */
 #include "graph/index.h"
 #include "jobs/check/checker.h"
 #include "jobs/check/validity.h"
@@ -7,7 +7,7 @@
 
 enum { NAMES_SHOWN = 4 };
 
-/* A mask blots out a good part of a tensor; damage strikes a few elements. */
+/* A mask fills at least this share of a tensor, while damage affects a few elements. */
 static const double LEAST_MASKED = 0.1;
 
 /* Operators for which NaN is an ordinary value to fill with or to compare to. */
@@ -85,7 +85,8 @@ static oxr_status note_unused(oxr_checker *self) {
   return OXR_OK;
 }
 
-/* The checker lets an input or an initializer of a subgraph hide a name, but no node's output. */
+/* Notes shadowed names. onnx.checker lets a subgraph's inputs and initializers shadow a name, but
+ * not a node's outputs. */
 static oxr_status note_hidden_names(oxr_checker *self) {
   const oxr_model *model = self->program->flat->model;
   oxr_index index;
@@ -176,7 +177,8 @@ oxr_status oxr_check_declaration(oxr_checker *checker, const oxr_program *progra
     other_symbol |= size >= 0 && size != tensor->dims[i];
   }
   if (!other_type && !other_size && !other_symbol) return OXR_OK;
-  /* Exporters reuse names loosely, and a body's shapes may be those of one iteration. */
+  /* Exporters reuse the names of dimensions loosely, and a body's shapes may hold for one iteration
+   * only. */
   bool is_fault = other_type || (other_size && program == checker->program);
   const oxr_node *node = oxr_producer(program, value)->node;
   OXR_EACH (finding, checker->findings)

@@ -37,7 +37,8 @@ static oxr_status add_visible_paths(oxr_arena *arena, oxr_os_folder *listing, co
   return OXR_OK;
 }
 
-/* Links to folders are not followed, so there is no cycle. */
+/* Lists the models in a folder, recursively. Links to folders are not followed, so there is no
+ * cycle. */
 static oxr_status list_folder(oxr_arena *arena, const char *folder, oxr_names *files,
                               oxr_error *error) {
   oxr_os_folder *listing;
@@ -64,7 +65,8 @@ static oxr_status keep_fault(oxr_report *report, oxr_arena *arena, const char *p
   return oxr_copy_finding(report, finding);
 }
 
-/* NAME.npz beside NAME.onnx holds its inputs, unless the caller gave some or sizes for them. */
+/* Checks one file. Its inputs are NAME.npz beside NAME.onnx, unless the caller gave inputs or
+ * sizes. */
 static oxr_status check_file(const multi_file_check *self, oxr_arena *arena, const char *path,
                              size_t number, const char **sidecar, const oxr_report **report) {
   oxr_options options = *self->job->options;
@@ -85,7 +87,8 @@ static oxr_status check_file(const multi_file_check *self, oxr_arena *arena, con
   return oxr_check_path(arena, &job, path, inputs, &self->report->sources, report);
 }
 
-/* A model's own report starts with the sources of the whole job. */
+/* Adds the files that one model's check read. Its list starts with those of the whole job, which
+ * are skipped. */
 static oxr_status add_new_sources(oxr_report *report, const oxr_report *own) {
   size_t known = report->sources.count;
   const oxr_sources added = {own->sources.items + known, own->sources.count - known};

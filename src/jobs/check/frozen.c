@@ -1,4 +1,4 @@
-/* The constants and declarations that tie a model to one size. */
+/* Finds the constants and declarations that tie a model to one size. */
 #include "jobs/check/sizes.h"
 #include "model/describe.h"
 #include "tensor/describe.h"
@@ -10,11 +10,11 @@ enum { MOST_CANDIDATES = 6, MOST_TRIALS = 48, LARGEST_CANDIDATE = 1 << 16 };
  * if a size of 1 is broadcast to it. */
 enum { EQUAL, MULTIPLE, ANY };
 
-/* The sizes of these operators' weights are features, not lengths. */
+/* The dimensions of these operators' weights count features, not lengths of the input. */
 static const char LAYERS[] = "MatMul Gemm Conv ConvTranspose Gather LayerNormalization "
                              "BatchNormalization DequantizeLinear";
 
-/* `step` and those before it, the nearest first. Sizes do not pass through Shape. */
+/* Lists `step` and its ancestors, the nearest first. The walk stops at Shape nodes. */
 static oxr_status list_ancestors(oxr_arena *arena, const oxr_program *program, const oxr_step *step,
                                  oxr_ids *steps) {
   bool *seen;
@@ -34,7 +34,7 @@ static oxr_status list_ancestors(oxr_arena *arena, const oxr_program *program, c
   return OXR_OK;
 }
 
-/* The sizes that a constant could stand for: the values of a short list, or else its own. */
+/* Lists the sizes that a constant could fix: the values of a short list, or else its dimensions. */
 static size_t sizes_in(const oxr_step *reader, size_t position, const oxr_tensor *constant,
                        bool is_at_fault, int64_t sizes[OXR_MAX_RANK]) {
   bool is_list = oxr_is_integer(constant->dtype) && constant->rank <= 1 &&
@@ -146,7 +146,8 @@ oxr_status oxr_find_frozen_sizes(oxr_checker *checker, oxr_input_search *inputs,
                           &candidates));
   OXR_TRY(oxr_dims_meaning(arena, &checker->inputs.dims, OXR_BATCH, &batch));
   size_t trials = 0;
-  /* First one meaning alone, the batch last, then each with a batch of one of the sizes too. */
+  /* Try each size for one meaning at a time, the batch last. Then try again with each size for the
+   * batch as well. */
   for (size_t rows = 0; rows <= (batch.count ? candidates.count : 0); rows++)
     for (int meaning = OXR_MEANINGS - 1; meaning >= (rows > 0); meaning--) {
       OXR_TRY(oxr_dims_meaning(arena, &checker->inputs.dims, (oxr_meaning)meaning, &group));
@@ -189,7 +190,7 @@ oxr_status oxr_find_stale_declaration(oxr_checker *checker, const oxr_feeds *fee
   search self = {checker, where};
   OXR_EACH (finding, checker->findings)
     self.found |= finding->is_fault && finding->reason == OXR_WHY_WRONG_DECLARATION;
-  /* The survey has seen to the checker's own inputs. */
+  /* The survey has already checked the declarations on the checker's own inputs. */
   if (!self.found && *where) OXR_TRY(oxr_watch_all(checker, feeds, compare_declaration, &self));
   *stale = self.found;
   return OXR_OK;

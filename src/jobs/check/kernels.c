@@ -1,10 +1,10 @@
-/* One node's kernel against the float64 evaluator. */
+/* Compares one node's kernel with the float64 evaluator. */
 #include "findings/page_data.h"
 #include "jobs/check/survey.h"
 #include "model/describe.h"
 #include "tensor/describe.h"
 
-/* In a narrow type, an error that rounding explains is worth a note from so many limits on. */
+/* In a narrow type, an error that rounding explains gets a note from this many times the limit. */
 static const double NOTABLE_LIMITS = 4;
 
 oxr_status oxr_examine_kernel(oxr_visit *visit, oxr_segment_ruling *judged) {
@@ -14,8 +14,8 @@ oxr_status oxr_examine_kernel(oxr_visit *visit, oxr_segment_ruling *judged) {
   bool suspect =
       judged->ruling.grade == OXR_WRONG || judged->ruling.reason == OXR_WHY_ILL_CONDITIONED;
   if (!suspect || !oxr_engine_has(checker->job->engine, OXR_KEEPS_WIDE_RESULTS)) return OXR_OK;
-  /* In a segment, the kernel may have read other values than those that are shown. Alone it cannot.
-   */
+  /* Rerun the node alone. Inside a segment, its kernel may have read other values than the ones
+   * that were fetched. */
   oxr_attempt alone;
   OXR_TRY(oxr_run_segment(checker->job, visit->scratch, &visit->segment, 0, &alone));
   bool same = true;
@@ -26,7 +26,8 @@ oxr_status oxr_examine_kernel(oxr_visit *visit, oxr_segment_ruling *judged) {
                            judged);
 }
 
-/* Of the first input, along the row that holds the worst result where the two are alike. */
+/* Writes the mean and spread of the first input. If it is as large as the result, only the row with
+ * the worst element counts. */
 static void describe_spread(oxr_text *text, const oxr_visit *visit,
                             const oxr_segment_ruling *judged) {
   int value = oxr_operand(visit->step, 0);
@@ -98,7 +99,7 @@ oxr_status oxr_report_kernel(oxr_visit *visit, const oxr_segment_ruling *judged)
     return oxr_add_remark(checker->report, OXR_WHY_NO_SECOND_OPINION, oxr_text_string(&text));
   }
   if (now < OXR_NODE_NOTED) return OXR_OK;
-  /* One kernel is one cause, however many nodes use it. */
+  /* All nodes that use one wrong kernel share one finding. */
   OXR_EACH (earlier, checker->findings)
     if (earlier->stage == OXR_KERNELS && !oxr_is_failure(earlier->reason) &&
         earlier->is_fault == is_fault && oxr_equal(earlier->nodes.items[0]->op_type, node->op_type))

@@ -1,4 +1,4 @@
-/* Where NaNs and infinities start, and whether they matter. */
+/* Finds where NaNs and infinities start, and whether they matter. */
 #include "jobs/check/survey.h"
 #include "reference/reference.h"
 #include "tensor/describe.h"
@@ -8,8 +8,9 @@ enum { MOST_ORIGINS = 64 }; /* one for each bit of a taint */
 /* Masks write "minus infinity" as this or lower. */
 static const double MASK_LEVEL = -9000;
 
-/* A finite result of these owes nothing to a NaN in their inputs. Any other node that swallows one,
- * such as ArgMax, Relu or a comparison, gives what the runtime pleases. */
+/* If these operators give a finite result, a NaN in their inputs did no harm. Any other node that
+ * swallows a NaN, such as ArgMax, Relu or a comparison, gives a result that depends on the
+ * runtime. */
 static const char GUARDS[] = "Where IsNaN IsInf Equal Shape Size If Loop Scan";
 static const char SELECTORS[] = "Slice Split Gather GatherElements GatherND Compress Trilu Pad "
                                 "ScatterND ScatterElements SequenceAt CastLike";
@@ -42,7 +43,8 @@ oxr_taint oxr_taint_of(const oxr_visit *visit, int value) {
   return *taint;
 }
 
-/* Minus infinity from a mask's own low values, or as the logarithm of its zeros and ones. */
+/* Whether the node makes -inf on purpose: from a mask's large negative values, or as the logarithm
+ * of its zeros and ones. */
 static bool makes_a_mask(const oxr_visit *visit, const oxr_tensor *result) {
   bool takes_logarithm = oxr_node_is(visit->step->node, "Log");
   if (!oxr_is_float(result->dtype) ||
@@ -64,7 +66,7 @@ static bool makes_a_mask(const oxr_visit *visit, const oxr_tensor *result) {
   return masks;
 }
 
-/* The largest of no numbers is minus infinity by definition. */
+/* Whether the node reduces an empty tensor, whose maximum is minus infinity by definition. */
 static bool reduces_nothing(const oxr_visit *visit) {
   int value = oxr_operand(visit->step, 0);
   return value >= 0 && !visit->values[value]->count;
@@ -141,7 +143,8 @@ oxr_status oxr_examine_numbers(oxr_visit *visit) {
     if (finite) continue;
     own->origins = before.origins;
     own->is_reported = before.is_reported || visit->is_wrong;
-    /* NaN that comes of a mask is new; NaN that comes of an overflow is that overflow's doing. */
+    /* A NaN that is computed from a mask starts here. One that is computed from an overflow belongs
+     * to that overflow. */
     bool is_new =
         own->has_nan ? !before.has_nan && !before.origins : !before.has_infinity && !before.has_nan;
     if (is_new && !own->is_reported && !(!own->has_nan && reduces_nothing(visit)) &&
@@ -152,8 +155,8 @@ oxr_status oxr_examine_numbers(oxr_visit *visit) {
   return OXR_OK;
 }
 
-/* The largest relative error of an output against the evaluator's, which rounds every result to its
- * type, or with `precise` none. NaN if it cannot tell. */
+/* Measures the largest relative error of an output against the evaluator's, or gives NaN if it
+ * cannot. The evaluator rounds each result to its type unless `precise` is set. */
 static oxr_status compare_outputs(const oxr_checker *checker, oxr_arena *arena, bool precise,
                                   double *effect) {
   oxr_job_context job = checker->evaluator;
@@ -173,8 +176,8 @@ static oxr_status compare_outputs(const oxr_checker *checker, oxr_arena *arena, 
   return OXR_OK;
 }
 
-/* What overflows that reach no output do to the outputs all the same. A narrow type's may be hidden
- * by this provider, and either may end as a wrong 0. */
+/* How far the outputs are moved by overflows that never reach them as infinity. An overflow may
+ * turn into a wrong 0, and this provider may hide one in a narrow type. */
 typedef struct overflow_effect {
   bool measured;
   double here, elsewhere;
@@ -191,7 +194,7 @@ static oxr_status measure_effect(const oxr_checker *checker, overflow_effect *se
   return status;
 }
 
-/* The first output that holds what was born there, or NULL. */
+/* Returns the name of the first output that this origin's NaN or infinity reaches, or NULL. */
 static const char *output_reached(const oxr_checker *checker, const oxr_taint *taints,
                                   size_t origin) {
   OXR_EACH (output, checker->program->outputs)

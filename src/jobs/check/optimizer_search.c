@@ -4,7 +4,8 @@
 
 enum { MOST_GROWTHS = 3 };
 
-/* While steps are dropped, a difference this much below the first is rounding, not the fault. */
+/* While the subgraph shrinks, a difference below this share of the first one is rounding, not the
+ * fault. */
 static const double SAME_FAULT = 1e-2;
 
 static oxr_status blame_steps(oxr_checker *checker, oxr_draft_finding *finding,
@@ -28,7 +29,8 @@ static bool is_optimizer_fault(const oxr_draft_finding *finding) {
   return finding->stage == OXR_OPTIMIZERS && finding->is_fault;
 }
 
-/* An earlier fault on some of the same nodes, whose cure this one completes; or NULL. */
+/* Returns an earlier fault that shares some of these nodes, and whose cure this one completes; or
+ * NULL. */
 static oxr_draft_finding *overlapping(const oxr_checker *checker, const oxr_ids *steps) {
   OXR_EACH (finding, checker->findings)
     OXR_EACH (node, finding->nodes)
@@ -38,8 +40,8 @@ static oxr_draft_finding *overlapping(const oxr_checker *checker, const oxr_ids 
   return NULL;
 }
 
-/* Several optimizers may take turns at one pattern, or each have a fault of its own. If the steps
- * hold two faults side by side, only one is kept, and the next round comes to the other. */
+/* Reduces `steps` to one fault if they hold two side by side; the next round finds the other.
+ * Several optimizers may rewrite one pattern in turn, or each have a fault of its own. */
 static oxr_status keep_one_fault(oxr_optimizer_search *self, oxr_arena *arena, oxr_ids *steps,
                                  bool *narrowed) {
   oxr_ids one = {0}, rest = {0};
@@ -85,7 +87,7 @@ static oxr_status report_fault(oxr_optimizer_search *self, oxr_arena *arena, con
     oxr_text_add(&text, "the runtime's optimizations change the result%s\n", self->where);
     oxr_text_worst(&text, &optimized.worst, attempt->results, "where without them it is");
   }
-  /* What the outputs showed then was this fault's doing too. */
+  /* The effects measured for earlier faults included this one, so they no longer hold. */
   OXR_EACH (earlier, checker->findings)
     if (is_optimizer_fault(earlier)) earlier->effect = NAN;
   OXR_TRY(oxr_add_to_stage(checker, OXR_OPTIMIZERS, true,
@@ -135,9 +137,9 @@ static oxr_status note_rounding(oxr_optimizer_search *self, const oxr_part *part
 static oxr_status try_steps(oxr_optimizer_search *self, oxr_arena *arena, const oxr_ids *steps,
                             double whole_error, bool *differs);
 
-/* Nodes after a quantizer can amplify a difference of one step, so the pieces between quantizers
- * are judged on their own. Some are rewritten only together with the piece before them. The pieces
- * are then tried from the start, and the first that differs decides. */
+/* Judges the pieces between quantizers on their own, since the nodes after a quantizer can amplify
+ * a difference of one step. Some pieces are rewritten only together with the one before. They are
+ * then tried from the start, and the first that differs decides. */
 static oxr_status try_pieces(oxr_optimizer_search *self, oxr_arena *arena, const oxr_part *part,
                              double whole_error, bool *explained) {
   self->in_pieces = true;
@@ -155,7 +157,8 @@ static oxr_status try_pieces(oxr_optimizer_search *self, oxr_arena *arena, const
   return OXR_OK;
 }
 
-/* `*differs` is set if the optimizers change what these steps give. */
+/* Runs these steps with and without optimizations, and reports a fault if one shows. Sets
+ * `*differs` if the results differ at all. */
 static oxr_status try_steps(oxr_optimizer_search *self, oxr_arena *arena, const oxr_ids *steps,
                             double whole_error, bool *differs) {
   oxr_part part;
@@ -189,7 +192,8 @@ static oxr_status try_steps(oxr_optimizer_search *self, oxr_arena *arena, const 
   return report_fault(self, arena, &part, copy, whole_error);
 }
 
-/* A rewrite may depend on nodes beside those that it changes. */
+/* Tries a region, and grows it if nothing differs: a rewrite may depend on nodes beside those that
+ * it changes. */
 static oxr_status try_region(oxr_optimizer_search *self, oxr_ids steps, int growths,
                              double whole_error, bool *differs) {
   *differs = false;
@@ -215,7 +219,8 @@ oxr_status oxr_search_optimizers(oxr_optimizer_search *self, const oxr_segment *
     if (!self->found) OXR_TRY(try_region(self, *region, MOST_GROWTHS, error, &differs));
     any |= differs;
   }
-  /* The locator allows quantization far more than a rewrite should add. */
+  /* Finding no region settles nothing by itself, since the locator allows quantization far more
+   * error than a rewrite should add. */
   if (self->found || (settled && (any || !regions.count))) return OXR_OK;
   oxr_ids steps = {0};
   OXR_EACH (step, whole->steps) OXR_PUSH(self->reducer.arena, steps, *step);

@@ -1,5 +1,6 @@
-/* Optimizations off against on. Exposing a tensor stops the fusions around it, so the model is run
- * whole; a difference is then traced in the saved graph, and proved on a part of the user's own. */
+/* Compares the model with optimizations off and on. Fetching an inner tensor stops the fusions
+ * around it, so the model runs whole. A difference is then traced in the saved graph, and
+ * reproduced on a part of the user's own. */
 #include "jobs/check/optimizer_search.h"
 #include "jobs/check/sizes.h"
 
@@ -8,7 +9,7 @@ enum { MOST_ROUNDS = 8 };
 /* At another size, the outputs may differ this much more than was found to be rounding. */
 static const double AS_BEFORE = 10;
 
-/* The largest relative error of an output. */
+/* Returns the largest relative error of an output. */
 static double output_error(size_t count, oxr_tensor *const *expected, oxr_tensor *const *got) {
   double error = 0;
   for (size_t i = 0; i < count; i++) error = fmax(error, oxr_output_error(expected[i], got[i]));
@@ -57,8 +58,8 @@ static oxr_status add_note(const oxr_optimizer_search *self, double error) {
   return OXR_OK;
 }
 
-/* One run with the cures so far. Sets `found` if it shows a further fault, and `in_doubt` with a
- * reason if it cannot be judged. */
+/* Runs the model once with the cures found so far. Sets `found` if that shows another fault, and
+ * `in_doubt`, with a reason, if it cannot be judged. */
 static oxr_status run_round(oxr_optimizer_search *self, oxr_arena *arena,
                             oxr_tensor *const *expected, const char **detail) {
   oxr_checker *checker = self->checker;
@@ -122,8 +123,8 @@ oxr_status oxr_recheck_optimizers(oxr_checker *checker, const oxr_feeds *feeds,
   return oxr_end_stage(checker, OXR_OPTIMIZERS, open ? OXR_NOT_DONE : OXR_DONE, detail);
 }
 
-/* An ordinary session prepacks weights and reuses buffers by the declared shapes, which the survey
- * did not do. Leaves NULL if it does not run. */
+/* Runs the model in an ordinary session without optimizations. Unlike the survey, that prepacks
+ * weights and reuses buffers by the declared shapes. Leaves NULL if it does not run. */
 static oxr_status run_unoptimized(oxr_checker *checker, oxr_arena *arena, oxr_tensor ***results) {
   oxr_segment whole;
   oxr_compiled compiled;

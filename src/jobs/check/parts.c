@@ -52,7 +52,7 @@ typedef struct shrinking {
   const oxr_names *cure;
 } shrinking;
 
-/* Whether the fault shows with each pass of the cure, while the others are disabled. */
+/* Whether the fault shows with each pass of the cure enabled alone. */
 static oxr_status shows_with_each_pass(void *context, oxr_arena *scratch,
                                        const oxr_segment *segment, bool *shows) {
   const shrinking *self = context;

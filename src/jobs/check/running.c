@@ -1,9 +1,9 @@
-/* Finding inputs on which the model runs, and telling why it does not. */
+/* Finds inputs on which the model runs, or reports why it does not. */
 #include "engine/loading.h"
 #include "jobs/check/sizes.h"
 #include "tensor/describe.h"
 
-/* These hand a generated input on as arbitrary as it came. */
+/* The result of these operators is as arbitrary as the generated input that they read. */
 static const char SHALLOW[] = "Identity Cast Reshape Squeeze Unsqueeze Flatten Expand Slice Split "
                               "Transpose Tile Gather Concat Add Sub Mul Div Neg";
 /* These have no finite result for some finite numbers. */
@@ -52,7 +52,8 @@ static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *fe
   return OXR_OK;
 }
 
-/* Whether the model leaves the generator no choice that could make it fail. */
+/* Whether the inputs cannot be the cause of a failure: the user gave them, or they are floats of
+ * fixed shapes. */
 static bool inputs_are_surely_valid(const oxr_checker *self) {
   bool valid = !self->inputs.dims.count;
   OXR_EACH (feed, self->inputs.feeds) {
@@ -63,7 +64,8 @@ static bool inputs_are_surely_valid(const oxr_checker *self) {
   return valid || self->inputs.given;
 }
 
-/* The failing step with its inputs, and the evaluator's results if it has some. */
+/* Makes a segment of the failing step with its inputs, and gets the evaluator's results if it
+ * can. */
 static oxr_status isolate(oxr_checker *self, oxr_arena *arena, const oxr_step *step,
                           oxr_reproducer *reproducer, bool *complete) {
   oxr_execution *run;
@@ -108,7 +110,7 @@ static oxr_status report_refusal(oxr_checker *self, const oxr_attempt *attempt) 
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text, "the runtime %s the file: %s",
                attempt->outcome == OXR_CRASHED ? "crashes on" : "refuses", cause);
-  /* The file has its fault already, which is most likely the cause. */
+  /* An invalid file has been reported already, and is most likely why it does not load. */
   bool is_fault = lacks || !self->is_invalid || attempt->outcome == OXR_CRASHED;
   OXR_TRY(oxr_add_to_stage(self, OXR_FILE, is_fault,
                            lacks ? OXR_WHY_UNSUPPORTED : OXR_WHY_DOES_NOT_LOAD, attempt->node,
@@ -133,7 +135,8 @@ static oxr_status choose_inputs(oxr_checker *self) {
   return OXR_OK;
 }
 
-/* The optimizers may fold or fuse away a node that the runtime has no kernel for. */
+/* Turns unsupported nodes into notes if the optimized model runs. The optimizers may fold or fuse
+ * away a node that has no kernel. */
 static oxr_status downgrade_unsupported(oxr_checker *self) {
   oxr_segment whole;
   oxr_compiled compiled;
@@ -155,7 +158,7 @@ oxr_status oxr_check_that_it_runs(oxr_checker *checker) {
   OXR_TRY(oxr_load_as_written(checker->job, checker->arena, checker->program, &loading));
   OXR_TRY(mark_raw_values(checker));
   oxr_status status = choose_inputs(checker);
-  /* An opset that is too new, or an input of no type. */
+  /* The model cannot run at all, as when its opset is too new or an input has no type. */
   if (loading.outcome &&
       (status == OXR_UNAVAILABLE ||
        (oxr_is_refusal(status) && !checker->inputs.given && !checker->job->options->dims.count))) {

@@ -1,17 +1,18 @@
-/* Each free dimension at other sizes. */
+/* Runs the model with each free dimension at other sizes. */
 #include "jobs/check/sizes.h"
 #include "tensor/describe.h"
 
 #include <inttypes.h>
 
-/* Images are halved five times and doubled again; a sequence gets an odd length. */
+/* An image's side grows by 32, since models halve it up to five times. A sequence gets an odd
+ * length. */
 enum { SIDE_STEP = 32, LENGTH_STEP = 5 };
 
 /* What happened at one size. */
 typedef struct outcome {
   enum { RUNS, FAILS, STAYS, LOSES_AXIS, MISDECLARED } kind;
   int64_t size;
-  const oxr_step *step;      /* that fails, or that gives the wrong output */
+  const oxr_step *step;      /* the step that fails, or that gives the wrong output */
   const char *account;       /* "it fails to run: ..." */
   oxr_draft_finding failure; /* holds the reproducer */
 } outcome;
@@ -22,7 +23,7 @@ typedef struct sweep {
   oxr_free_dims dims;
   size_t sizes_tried;
   bool in_doubt;
-  const oxr_free_dim *suspect; /* has failed at one size already; or NULL */
+  const oxr_free_dim *suspect; /* a dimension that has failed at one size, or NULL */
 } sweep;
 
 static const char *name_group(const sweep *self, const oxr_ids *group, const int64_t *size) {
@@ -61,8 +62,8 @@ static oxr_status find_failure(const sweep *self, oxr_arena *arena, const oxr_fe
   return OXR_OK;
 }
 
-/* Whether an axis that is declared to follow an input's has kept its size, while that one has not.
- */
+/* Whether an output axis kept its size although it is declared to follow an input axis that
+ * changed. */
 static bool stays(const oxr_checker *checker, const oxr_feeds *feeds, int value,
                   const oxr_tensor *got) {
   const oxr_tensor_type *type =
@@ -78,7 +79,7 @@ static bool stays(const oxr_checker *checker, const oxr_feeds *feeds, int value,
   return false;
 }
 
-/* Whether the growth of a length went into the rows instead, as after a Reshape to [-1, 8]. */
+/* Whether a longer length changed the number of rows instead, as after a Reshape to [-1, 8]. */
 static bool folds(const oxr_free_dim *dim, const oxr_tensor *usual, const oxr_tensor *got) {
   bool kept = false;
   for (size_t i = 1; i < got->rank; i++)
@@ -177,7 +178,8 @@ static oxr_status report(const sweep *self, const oxr_ids *group, const outcome 
   return OXR_OK;
 }
 
-/* Of dimensions that change together, those that do not work alone either. */
+/* Finds which dimensions of a group also fail when changed alone. If none does, the whole group is
+ * blamed. */
 static oxr_status narrow_group(sweep *self, const oxr_ids *group, int64_t size, oxr_ids *frozen) {
   for (size_t i = 0; group->count > 1 && i < group->count; i++) {
     outcome alone;
@@ -207,7 +209,8 @@ static oxr_status report_frozen(sweep *self, const oxr_ids *group, const outcome
     oxr_text_add(&text, "', ");
     oxr_text_tensor(&text, oxr_value_at(program, reading.constant)->constant);
   }
-  /* An unnamed size promises nothing, and a number of features is seldom meant to be free. */
+  /* An unnamed dimension is not promised to be free, and a number of features is seldom meant to
+   * be. */
   bool counts_features = oxr_mentions(dim->name, "channel feature hidden") || dim->is_dictated ||
                          (dim->meaning == OXR_SEQUENCE && dim->value >= 0 &&
                           dim->axis + 1 == self->checker->plain->values[dim->value]->rank &&
@@ -215,7 +218,8 @@ static oxr_status report_frozen(sweep *self, const oxr_ids *group, const outcome
   bool is_fault =
       dim->is_named &&
       (!counts_features || oxr_mentions(dim->name, "batch seq len time token frame height width"));
-  /* Without a constant to show for it, generated integers may be what does not suit the size. */
+  /* If no constant holds the size, the failure may come from generated integers that do not suit
+   * it. */
   bool doubt = false;
   OXR_EACH (feed, self->checker->inputs.feeds)
     doubt |= is_fault && result->kind == FAILS && !reading.holds_size && dim->size > 1 &&
@@ -227,8 +231,8 @@ static oxr_status report_frozen(sweep *self, const oxr_ids *group, const outcome
                 &text);
 }
 
-/* A window, a pool or a top-k needs some length. A batch does not, and no length excuses a Squeeze.
- */
+/* Reports a failure at size 1. That is normal for a window, a pool or a top-k, but a fault for a
+ * batch or a Squeeze without axes. */
 static oxr_status report_one(const sweep *self, const oxr_ids *group, const outcome *result) {
   const oxr_free_dim *dim = &self->dims.items[group->items[0]];
   const oxr_step *squeeze = NULL;
@@ -248,7 +252,8 @@ static oxr_status report_one(const sweep *self, const oxr_ids *group, const outc
                 is_fault, is_fault ? squeeze : NULL, &text);
 }
 
-/* `*free` tells whether it works at some other size than 1 and its own. */
+/* Runs a group of dimensions at other sizes. Sets `*free` if some size other than 1 and the
+ * original works. */
 static oxr_status vary(sweep *self, const oxr_ids *group, bool *free) {
   const oxr_free_dim *dim = &self->dims.items[group->items[0]];
   int64_t own = dim->size;
@@ -295,7 +300,8 @@ static oxr_status vary_all(sweep *self, oxr_ids *batch, oxr_names *names) {
   return OXR_OK;
 }
 
-/* A lone attention layer has a cache too, but nobody decodes with it. */
+/* Whether an input is named for tokens, embeddings or hidden states. A lone attention layer has a
+ * cache too, but nobody decodes with it. */
 static bool takes_tokens(const oxr_checker *checker) {
   OXR_EACH (feed, checker->inputs.feeds)
     if (oxr_mentions(oxr_value_at(checker->program, feed->value)->name, "ids token embed hidden"))

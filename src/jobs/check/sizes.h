@@ -1,36 +1,36 @@
-/* The model on inputs of other sizes. */
+/* Runs the model on inputs of other sizes. */
 #pragma once
 
 #include "jobs/check/checker.h"
 
 /* variants.c */
 
-/* The free dimensions, with the sizes that the checker's inputs have. `*known` is cleared if inputs
- * cannot be generated for the model. */
+/* Lists the free dimensions, with the sizes that the checker's inputs have. `*known` is cleared if
+ * inputs cannot be generated for the model. */
 OXR_RESULT oxr_list_dims(const oxr_checker *checker, oxr_free_dims *dims, bool *known);
-/* A copy in which the dimensions at `positions` have that size. */
+/* Copies `dims`, and sets those at `positions` to `size`. */
 OXR_RESULT oxr_resize(oxr_arena *arena, const oxr_free_dims *dims, const oxr_ids *positions,
                       int64_t size, oxr_free_dims *resized);
-/* The positions of those of one meaning that are free to choose. */
+/* Lists the positions of the dimensions that have this meaning and whose size can be chosen. */
 OXR_RESULT oxr_dims_meaning(oxr_arena *arena, const oxr_free_dims *dims, oxr_meaning meaning,
                             oxr_ids *positions);
-/* Whether its name says that the rows along it are independent. */
+/* Whether the dimension's name marks it as a batch, whose rows are independent. */
 bool oxr_is_batch(const oxr_checker *checker, const oxr_free_dim *dim);
 /* Generates inputs of these sizes, from the seed plus `draw`. */
 OXR_RESULT oxr_make_inputs(const oxr_checker *checker, oxr_arena *arena, const oxr_free_dims *dims,
                            int64_t draw, oxr_input_search *inputs);
-/* Elements `first` to `first + count` of one axis, in `arena`; NULL for strings and packed types.
- */
+/* Slices elements `first` to `first + count` of one axis, into `arena`. Gives NULL for strings and
+ * packed types. */
 OXR_RESULT oxr_take_range(oxr_arena *arena, const oxr_tensor *tensor, size_t axis, size_t first,
                           size_t count, const oxr_tensor **range);
-/* Shows `observe` every result of a run on `feeds` that an output depends on. */
+/* Runs the model on `feeds`, and passes `observe` every result that an output depends on. */
 OXR_RESULT oxr_watch_all(const oxr_checker *checker, const oxr_feeds *feeds,
                          oxr_status (*observe)(void *context, int value, const oxr_tensor *tensor),
                          void *context);
 
 /* How a value compares between two runs. */
 typedef enum oxr_agreement { OXR_CANNOT_TELL, OXR_ALIKE, OXR_UNLIKE } oxr_agreement;
-/* The step at which the difference in `output` starts, or NULL. */
+/* Finds the step at which the difference in `output` starts, or NULL. */
 OXR_RESULT oxr_trace_difference(oxr_arena *arena, const oxr_program *program,
                                 const oxr_agreement *agreements, int output,
                                 const oxr_step **origin);
@@ -43,30 +43,30 @@ typedef struct oxr_constant_use {
   int constant;
   bool holds_size;
 } oxr_constant_use;
-/* The constant nearest before `step` that holds `size`, as a value or as one of its own sizes; with
- * a NULL step if there is none. */
+/* Finds the nearest constant before `step` that holds `size`, as a value or as a dimension. The
+ * result's step is NULL if there is none. */
 OXR_RESULT oxr_find_freezing_constant(oxr_arena *arena, const oxr_program *program,
                                       const oxr_step *step, int64_t size,
                                       oxr_constant_use *reading);
-/* The nearest Squeeze without axes at or before `step`, or NULL. */
+/* Finds the nearest Squeeze without axes at or before `step`, or NULL. */
 OXR_RESULT oxr_find_squeeze_without_axes(oxr_arena *arena, const oxr_program *program,
                                          const oxr_step *step, const oxr_step **squeeze);
 /* If the model fails on the generated inputs, looks for sizes among its constants at which it runs.
  */
 OXR_RESULT oxr_find_frozen_sizes(oxr_checker *checker, oxr_input_search *inputs, bool *found);
-/* Whether a tensor of the run on `feeds` contradicts a fixed size in its declaration. That is
- * reported, unless one has been. */
+/* Sets `*stale` if a tensor of the run on `feeds` contradicts a fixed size in its declaration. Only
+ * the first such tensor is reported. */
 OXR_RESULT oxr_find_stale_declaration(oxr_checker *checker, const oxr_feeds *feeds,
                                       const char *where, bool *stale);
 
-/* Each of these adds a clause to `detail`, and clears `*complete` if it should have been able to
- * tell. */
+/* The two checks below add a clause to `detail`, and clear `*complete` if they apply to the model
+ * but reach no answer. */
 
 /* batches.c */
 OXR_RESULT oxr_check_rows(oxr_checker *checker, oxr_arena *arena, const oxr_free_dims *dims,
                           const oxr_ids *batch, oxr_text *detail, bool *complete);
 /* decoding.c */
-/* Whether an input is a cache, and an output could be the next one. */
+/* Whether an input is a cache, and an output could be its updated value. */
 bool oxr_has_cache(const oxr_checker *checker);
 OXR_RESULT oxr_check_cache(oxr_checker *checker, oxr_arena *arena, const oxr_free_dims *dims,
                            const oxr_ids *batch, oxr_text *detail, bool *complete);

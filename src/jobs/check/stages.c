@@ -57,8 +57,8 @@ static oxr_status summarize(const oxr_checker *checker, const oxr_names *undone)
 
 oxr_status oxr_conclude(oxr_checker *checker) {
   oxr_report *report = checker->report;
-  /* In the order of the stages. The file's faults may cause the others, but its notes matter least.
-   */
+  /* Order the findings by stage. The file's faults come first as they may cause the others, and its
+   * notes last. */
   OXR_EACH (finding, checker->findings)
     finding->rank =
         finding->stage == OXR_FILE && !finding->is_fault ? -OXR_STAGES : -finding->stage;

@@ -12,7 +12,7 @@ typedef struct walk {
   oxr_checker *checker;
   oxr_execution *run;
   oxr_taint *taints;
-  oxr_tensor **waiting; /* for each value: a result whose node has further ones to come */
+  oxr_tensor **waiting; /* for each value: a result held until its node's other results arrive */
 } walk;
 
 static oxr_status add_rows(const oxr_visit *visit, const oxr_segment_ruling *judged) {
@@ -39,7 +39,8 @@ static oxr_status add_rows(const oxr_visit *visit, const oxr_segment_ruling *jud
   return OXR_OK;
 }
 
-/* An If is as right as its branch. A loop is judged whole, and entered to find the cause. */
+/* Judges a control-flow node. An If is judged by its branch. A loop is judged whole, and its body
+ * is surveyed to find the cause. */
 static oxr_status examine_control_flow(oxr_visit *visit, oxr_segment_ruling *judged) {
   bool is_loop = !oxr_node_is(visit->step->node, "If"), complete, finite = true;
   if (is_loop) OXR_TRY(oxr_examine_kernel(visit, judged));

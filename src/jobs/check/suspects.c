@@ -1,11 +1,12 @@
-/* Where in the user's graph the optimized one departs from it. */
+/* Finds where the optimized graph differs from the user's. */
 #include "jobs/check/optimizer_search.h"
 #include "locate/models.h"
 
-/* Each costs a few small sessions. In a quantized model every layer differs a little. */
+/* Each region costs a few small sessions, and in a quantized model every layer differs a little. */
 enum { MOST_REGIONS = 16 };
 
-/* Outputs of the saved graph this near to the session's show that it is what the session ran. */
+/* If the saved graph's outputs are this close to the session's, it is the graph that the session
+ * ran. */
 static const double FAITHFUL = 1e-6;
 
 static oxr_status add_regions(oxr_optimizer_search *self, const oxr_scope *scope,

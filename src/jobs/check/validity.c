@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-/* Early drafts of ONNX had these, and the checker still lets them pass. */
+/* Early versions of ONNX had these operators, and onnx.checker still accepts them. */
 static const char EXPERIMENTAL[] =
     "ATen Affine ConstantFill Crop DynamicSlice GRUUnit "
     "GivenTensorFill ImageScaler ParametricSoftplus Scale ScaledTanh";
@@ -37,7 +37,7 @@ static oxr_status add_unique(oxr_validator *self, oxr_map *names, const char *na
   return oxr_map_put(self->arena, names, name, 1);
 }
 
-/* A later import of a domain replaces an earlier one. */
+/* Reads the opset imports. A later import of a domain replaces an earlier one. */
 static oxr_status read_opsets(oxr_validator *self, const oxr_opsets *opsets, oxr_map *versions) {
   OXR_EACH (opset, *opsets)
     OXR_TRY(oxr_map_put(self->arena, versions, oxr_or_empty(opset->domain),
@@ -45,7 +45,8 @@ static oxr_status read_opsets(oxr_validator *self, const oxr_opsets *opsets, oxr
   return OXR_OK;
 }
 
-/* The runtime makes an initializer of a Constant without looking at its attribute's name. */
+/* Checks a Constant's attribute, since the runtime makes an initializer of it without looking at
+ * its name. */
 static oxr_status validate_constant(oxr_validator *self, const oxr_node *node) {
   OXR_EACH (attribute, node->attributes) {
     const char *name = oxr_or_empty(attribute->name);
@@ -126,7 +127,8 @@ static oxr_status validate_node(oxr_validator *self, const oxr_node *node, scope
   return OXR_OK;
 }
 
-/* Runtimes inline a function, so its operators must mean the same at the model's opset. */
+/* Checks that a function's operator means the same at the model's opset, since runtimes inline
+ * functions. */
 static oxr_status validate_inlining(oxr_validator *self, const oxr_node *node, const scope *body) {
   if (!oxr_blank(node->domain)) return OXR_OK;
   int own = oxr_map_get(body->opsets, "");

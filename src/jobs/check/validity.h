@@ -1,26 +1,27 @@
-/* The rules that onnx.checker holds a file to. Those on one operator's inputs and attributes are
- * left to ONNX Runtime, which applies them as it loads the file. */
+/* Applies the rules of onnx.checker. The rules on one operator's inputs and attributes are left to
+ * ONNX Runtime, which applies them as it loads the file. */
 #pragma once
 
 #include "jobs/job.h"
 
 typedef enum oxr_severity {
-  OXR_TOLERATED, /* tools write it on purpose, and ONNX Runtime is made to take it */
+  OXR_TOLERATED, /* tools write it on purpose, and ONNX Runtime accepts it */
   OXR_MALFORMED,
   OXR_MISWIRED /* a name is read too early, or is defined twice */
 } oxr_severity;
 
 /* One rule that is broken. */
 typedef struct oxr_violation {
-  const char *rule; /* the format of its message */
+  const char *rule; /* the format string of its message, which identifies it */
   oxr_severity severity;
-  const char *message; /* about the first place */
+  const char *message; /* describes the first occurrence */
   size_t places;
   oxr_node_list nodes; /* the first few, each with an origin */
 } oxr_violation;
 typedef OXR_VECTOR(oxr_violation) oxr_violations;
 
-/* `proto` is the model's own or an edited copy. It reads no weights but sparse indices. */
+/* Lists the rules that `proto` breaks. It is the model's own or an edited copy. The only weights
+ * that are read are sparse indices. */
 OXR_RESULT oxr_find_violations(oxr_arena *arena, const oxr_model *model,
                                const oxr_model_proto *proto, oxr_violations *violations);
 
@@ -53,11 +54,11 @@ static inline const char *oxr_or_empty(const char *text) { return text ? text : 
 
 OXR_RESULT oxr_validate_tensor(oxr_validator *self, const oxr_initializer *tensor);
 OXR_RESULT oxr_validate_sparse(oxr_validator *self, const oxr_sparse *sparse);
-/* That the file's IR version has its element types. */
+/* Checks that the file's IR version has the element types in `type`. */
 OXR_RESULT oxr_validate_type(oxr_validator *self, const oxr_type *type, const char *name);
-/* An input or output of the main graph. */
+/* Checks an input or output of the main graph. */
 OXR_RESULT oxr_validate_interface(oxr_validator *self, const oxr_value_info *info, bool is_input);
-/* All but the graphs that it holds. */
+/* Checks an attribute, except for the graphs that it holds. */
 OXR_RESULT oxr_validate_attribute(oxr_validator *self, const oxr_attribute *attribute);
-/* That the names in a message of this schema, and in those inside it, are UTF-8. */
+/* Checks that the names in a message, and in those inside it, are UTF-8. */
 OXR_RESULT oxr_validate_text(oxr_validator *self, const oxr_schema *schema, const void *message);

@@ -28,7 +28,7 @@ oxr_status oxr_violate(oxr_validator *self, oxr_severity severity, const char *f
   OXR_EACH (known, *self->violations) {
     if (known->rule != format) continue;
     known->places++;
-    /* The message goes with the first node, so a first place without one names none. */
+    /* The message describes the first node, so if the first occurrence had no node, add none. */
     return known->nodes.count ? blame_visited(self, &known->nodes) : OXR_OK;
   }
   char words[LONGEST_MESSAGE];

@@ -3,10 +3,10 @@
 
 #include <inttypes.h>
 
-/* Fields that the messages keep among their unknown ones. */
+/* Numbers of protobuf fields that the library keeps among a message's unknown fields. */
 enum { SEGMENT = 3, OPAQUE_TYPE = 7, TYPE_PROTO = 14, TYPE_PROTOS = 15 };
 enum { FLOAT_DATA = 4, INT32_DATA, STRING_DATA, INT64_DATA, DOUBLE_DATA = 10, UINT64_DATA };
-/* Of an attribute: its fields `f`, `i` and `type`. */
+/* The bits of an attribute's fields `f`, `i` and `type`. */
 enum { HAS_FLOAT = 1U << 2, HAS_INT = 1U << 3, HAS_TYPE = 1U << 20 };
 
 /* The IR version that brought each of the later element types. */
@@ -69,8 +69,8 @@ static size_t count_values(const oxr_raw_field *field) {
   return varints;
 }
 
-/* The field that holds the values of this type, and the fewest entries that `*count` of them take.
- */
+/* Returns the field that holds values of this type, and changes `*count` to the fewest entries that
+ * so many values take. */
 static uint32_t typed_field(int64_t dtype, size_t *count) {
   size_t bits = (size_t)oxr_dtype_of(dtype)->bits;
   if (dtype == OXR_COMPLEX64 || dtype == OXR_COMPLEX128) *count *= 2;
@@ -117,7 +117,8 @@ oxr_status oxr_validate_tensor(oxr_validator *self, const oxr_initializer *tenso
   return OXR_OK;
 }
 
-/* Indices are flat, or one row of coordinates for each value. */
+/* Whether sparse indices are ascending and in range. They are flat, or one row of coordinates for
+ * each value. */
 static bool ascend_within(const oxr_tensor *indices, const oxr_integers *dims) {
   double previous = -1, size = 1;
   size_t width = indices->rank == 2 ? dims->count : 1;
@@ -166,7 +167,7 @@ oxr_status oxr_validate_sparse(oxr_validator *self, const oxr_sparse *sparse) {
 oxr_status oxr_validate_attribute(oxr_validator *self, const oxr_attribute *attribute) {
   const char *name = oxr_or_empty(attribute->name);
   uint32_t present = attribute->message.present;
-  /* By the number of the type that goes with each. */
+  /* Whether each field is set, indexed by the attribute type that uses it. */
   const bool filled[] = {false,
                          present & HAS_FLOAT,
                          present & HAS_INT,

@@ -53,7 +53,8 @@ oxr_status oxr_dims_meaning(oxr_arena *arena, const oxr_free_dims *dims, oxr_mea
 }
 
 bool oxr_is_batch(const oxr_checker *checker, const oxr_free_dim *dim) {
-  /* A letter may also count the nodes of a graph, which has inputs of other forms too. */
+  /* A single letter could also count the nodes of a graph. It is a batch only if it is the first
+   * axis, and no other, of every input with several axes. */
   bool leads_all = oxr_among(dim->name, "N n B b bs");
   OXR_EACH (feed, checker->inputs.feeds) {
     const oxr_tensor_type *type =
@@ -70,7 +71,8 @@ oxr_status oxr_make_inputs(const oxr_checker *checker, oxr_arena *arena, const o
   oxr_options options = *checker->job->options;
   options.seed = (int64_t)((uint64_t)options.seed + (uint64_t)draw);
   options.dims.count = options.dims.capacity = 0;
-  /* The last of a meaning is the one that masks and positions follow: a decoder's own length. */
+  /* Masks and positions follow the last dimension of each meaning, so put the decoder's own length
+   * last. */
   for (int pass = 0; pass < 2; pass++)
     OXR_EACH (dim, *dims)
       if (!dim->is_derived && pass == !(dim->is_dictated || oxr_mentions(dim->name, "encoder")))

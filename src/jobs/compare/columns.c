@@ -34,7 +34,8 @@ static oxr_status add_row(oxr_differ *self, int a, int b) {
                      (oxr_cell[]){{describe(self, 0, a)}, {mark}, {describe(self, 1, b)}});
 }
 
-/* What only the reference has comes just before the first partner that it leads to. */
+/* Adds a row for every vertex. A removed one comes just before the first paired vertex that it
+ * leads to. */
 static oxr_status add_all_rows(oxr_differ *self) {
   const oxr_diagram *reference = &self->sides[0];
   int end = (int)self->sides[1].vertices.count, *before;

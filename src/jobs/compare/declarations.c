@@ -31,7 +31,8 @@ static unsigned form_of(const oxr_type *type) {
                           : 0;
 }
 
-/* The names of free dimensions are names like any other. */
+/* Returns the marks for how two types differ, in element type or in shape. Renaming a free
+ * dimension is no change. */
 static unsigned type_changes(const oxr_type *a, const oxr_type *b, strictness level) {
   if (!form_of(a) || !form_of(b))
     return level == RANK_TOO && form_of(a) != form_of(b) ? OXR_CHANGES_TYPES : 0;
@@ -105,7 +106,8 @@ static void inherit_marks(oxr_differ *self, int vertex) {
     if (operand->vertex >= 0) self->marks[vertex] |= self->marks[operand->vertex] & ~OXR_EDITED;
 }
 
-/* Callers may go by position, so order counts here. A new name is only remarked on. */
+/* Compares the order of inputs or outputs, since callers may pass them by position. A new name only
+ * gets a remark. */
 static oxr_status compare_order(oxr_differ *self, const oxr_ids *vertices, const char *noun) {
   int previous = -1;
   size_t renamed = 0;
@@ -136,7 +138,8 @@ static bool defines_functions(const oxr_model *model, const char *domain) {
   return false;
 }
 
-/* Functions are compared by what they do, so importing their domain is no edit. */
+/* Compares the opset imports. Functions are compared inlined, so importing their domain is no
+ * edit. */
 static oxr_status compare_opsets(oxr_differ *self) {
   for (int side = 2; side-- > 0;)
     OXR_EACH (opset, self->sides[side].flat.opsets) {
@@ -152,7 +155,7 @@ static oxr_status compare_opsets(oxr_differ *self) {
                      : side ? " is new"
                             : " is no longer imported");
       oxr_text_add(&self->gist, "%s", domain);
-      /* Alone, an import changes nothing; the nodes that need it are edits of their own. */
+      /* A new import changes nothing by itself; the nodes that need it are reported separately. */
       if (other) {
         OXR_TRY(oxr_record_edit(self, (oxr_edit){OXR_WHY_OPSET_CHANGED, .vertex = -1},
                                 (oxr_cause){0, (uintptr_t)opset}, NULL, 0));

@@ -26,7 +26,8 @@ static oxr_status add_vertex(drawing *self, oxr_vertex vertex) {
 
 static oxr_status draw_scope(drawing *self, int position, oxr_ids *inputs, oxr_ids *outputs);
 
-/* In the order of their attributes' names, since a file may list those in any. */
+/* Adds a node's subgraphs in the order of their attributes' names, since a file may list them in
+ * any order. */
 static oxr_status draw_bodies(drawing *self, const oxr_site *site, oxr_wires *operands) {
   const oxr_graph_scope *bodies = self->diagram->index.scopes.items + site->first_body;
   bool *drawn;
@@ -61,7 +62,7 @@ static oxr_status draw_node(drawing *self, int position) {
   return add_vertex(self, vertex);
 }
 
-/* An input with a default counts as the weight that it is. */
+/* Adds the vertices of one graph. An input with a default counts as a weight. */
 static oxr_status draw_scope(drawing *self, int position, oxr_ids *inputs, oxr_ids *outputs) {
   oxr_diagram *diagram = self->diagram;
   const oxr_graph_scope *scope = &diagram->index.scopes.items[position];

@@ -20,7 +20,8 @@ typedef enum oxr_vertex_kind {
   OXR_OUTPUT_VERTEX
 } oxr_vertex_kind;
 
-/* Hashes of a vertex's ancestors or descendants, without its own label. */
+/* How far a hash of a vertex's ancestors or descendants reaches. It leaves out the vertex's own
+ * label. */
 typedef enum oxr_reach {
   OXR_WITHIN_1,
   OXR_WITHIN_2,
@@ -38,9 +39,9 @@ typedef struct oxr_vertex {
   int partner;      /* in the other diagram, or -1 */
   /* A node with subgraphs has their outputs and inputs as further operands. */
   oxr_wires operands, readers;
-  uint64_t operation, setting, label; /* the operator; with its attributes; with its weights too */
-  uint64_t lineage;                   /* the nearest large weights at or above it */
-  bool lineage_shared;                /* with a vertex of the other diagram */
+  uint64_t operation, setting, label; /* hashes: operator; with attributes; with weights */
+  uint64_t lineage;                   /* a hash of the nearest large weights at or above it */
+  bool lineage_shared;                /* a vertex of the other diagram has the same lineage */
   bool is_live;                       /* an output of the model depends on it */
   uint32_t above[OXR_REACHES], below[OXR_REACHES];
 } oxr_vertex;
@@ -69,12 +70,12 @@ OXR_RESULT oxr_hash_diagrams(oxr_arena *arena, oxr_diagram sides[2], bool weight
 /* Gives each vertex that has a counterpart its partner. */
 OXR_RESULT oxr_match_diagrams(oxr_arena *arena, oxr_diagram sides[2], bool weights);
 
-/* NULL for an input or an output. */
+/* Returns the vertex's node; NULL for an input or an output. */
 static inline const oxr_node *oxr_vertex_node(const oxr_diagram *diagram,
                                               const oxr_vertex *vertex) {
   return vertex->kind == OXR_NODE_VERTEX ? diagram->index.sites.items[vertex->place].node : NULL;
 }
-/* Of an input or an output. */
+/* Returns the declaration of an input or an output. */
 const oxr_value_info *oxr_vertex_declaration(const oxr_diagram *diagram, const oxr_vertex *vertex);
-/* The tensor's name in the user's file; "" for no operand. */
+/* Returns the tensor's name in the user's file; "" for no operand. */
 const char *oxr_operand_name(const oxr_diagram *diagram, oxr_wire operand);

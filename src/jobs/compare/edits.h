@@ -1,4 +1,4 @@
-/* From matched diagrams to the edits between them. */
+/* Finds the edits between two matched diagrams. */
 #pragma once
 
 #include "jobs/compare/diagram.h"
@@ -12,7 +12,7 @@ typedef struct oxr_edit {
   const char *message;
   const char *gist; /* the message without names; repeated edits have the same one */
   bool is_note;
-  int vertex; /* the first of the candidate's that it concerns, or -1 */
+  int vertex; /* the first vertex of the candidate that it concerns, or -1 */
   oxr_node_list nodes;
   const char *tensor; /* a weight, an input or an output to name beside the nodes; may be NULL */
 } oxr_edit;
@@ -22,10 +22,10 @@ typedef struct oxr_differ {
   oxr_diagram sides[2];
   OXR_VECTOR(oxr_edit) edits;
   oxr_map by_cause;
-  oxr_text message, gist; /* of the edit that is being worded */
+  oxr_text message, gist; /* of the edit that is being written */
   uint8_t *marks;         /* by vertex of the candidate */
-  int *regions;           /* a forest over the reference's vertices, then the candidate's */
-  int *equal_weight;      /* by the candidate's symbol: the reference's that it equals, plus 1 */
+  int *regions;           /* a union-find over the reference's vertices, then the candidate's */
+  int *equal_weight;      /* by candidate's symbol: the equal one of the reference, plus 1 */
   size_t unread;          /* weights that could not be compared */
   oxr_error why_unread;
 } oxr_differ;
@@ -66,7 +66,7 @@ OXR_RESULT oxr_report_regions(oxr_differ *self);
 /* Adds a table of the two graphs side by side to the report. */
 OXR_RESULT oxr_add_columns(oxr_differ *self);
 
-/* The candidate's vertex, or its partner for side 0. */
+/* Returns the candidate's vertex, or its partner for side 0. */
 static inline const oxr_vertex *oxr_paired(const oxr_differ *self, int side, int vertex) {
   const oxr_vertex *own = &self->sides[1].vertices.items[vertex];
   return side ? own : &self->sides[0].vertices.items[own->partner];

@@ -1,7 +1,8 @@
 #include "base/parallel.h"
 #include "jobs/compare/diagram.h"
 
-/* From each end and the middle of a weight: enough to tell layers apart, without reading it. */
+/* So many bytes are hashed from each end and the middle of a weight. That tells layers apart
+ * without reading it all. */
 enum { SAMPLED_BYTES = 256 };
 
 /* Smaller weights are shapes and scalars, which every layer repeats. */
@@ -20,7 +21,8 @@ static uint64_t hash_attribute(const oxr_attribute *attribute) {
                  oxr_hash_bytes(attribute->floats.items, attribute->floats.count * sizeof(float)));
 }
 
-/* One that cannot be read is hashed by its layout, and gives the failure. */
+/* Hashes a weight. If it cannot be read, the hash covers only its type and shape, and the error is
+ * returned. */
 static oxr_status hash_weight(const oxr_model *model, const oxr_symbol *weight, bool deep,
                               uint64_t *hash) {
   oxr_layout layout = oxr_weight_layout(weight);
@@ -81,8 +83,8 @@ static void hash_vertex(const hashing *self, oxr_vertex *vertex) {
   vertex->lineage = own ? own : inherited;
 }
 
-/* Which operand a reader takes counts only over the whole graph, so that swapping two operands
- * leaves the near surroundings of each as they were. */
+/* Combines the hashes of a vertex's operands or readers. A reader's operand position counts only in
+ * the whole-graph hash, so that swapping two operands leaves the nearby hashes unchanged. */
 static uint64_t gather(const oxr_vertex *vertex, const uint64_t *hashes, bool upwards, bool whole) {
   const oxr_wires *wires = upwards ? &vertex->operands : &vertex->readers;
   uint64_t sum = 0;

@@ -9,15 +9,16 @@ enum {
   SAME_WIRE = 7,
   NEAR_WIRE = 4, /* at another position, or with one new node in between */
   CROSSED_WIRE = -4,
-  /* Each comes from weights that the other model has too, but elsewhere. */
+  /* Each vertex derives from weights that the other model has too, but elsewhere. */
   CROSSED_LINEAGE = -6,
-  /* Identical layers look alike from above even when one is skipped, but not from below. */
+  /* When one of several identical layers is skipped, the rest have equal ancestors but different
+   * descendants. */
   SAME_DESCENDANTS = 2,
-  /* Rewiring a node to an earlier layer gives that layer two like readers. The one that was there
-   * before is the one that now leads nowhere. */
+  /* Rewiring a node to an earlier layer gives that layer two equal readers. The original one is the
+   * one whose result is now unused. */
   ORPHANED = 9,
-  /* In repeated layers, surroundings look alike whichever layer they are in. So a pair that follows
-   * from a neighbour without any doubt goes before all that need judgement. */
+  /* Repeated layers all have the same surroundings, so a pair that follows unambiguously from a
+   * neighbour outranks every other. */
   BEYOND_DOUBT = 64
 };
 
@@ -39,7 +40,8 @@ static bool reads_anywhere(const oxr_vertex *reader, int source) {
   return false;
 }
 
-/* How the partner of a neighbour, which is at `position`, stands to `counterpart`. */
+/* Scores one wire: whether a neighbour's partner is connected to `counterpart` at the same
+ * `position`, nearly so, or not at all. */
 static int weigh_wire(const oxr_diagram *other, int partner, int counterpart, int position,
                       bool upwards) {
   const oxr_vertex *vertices = other->vertices.items,
@@ -85,7 +87,8 @@ static evidence weigh_neighbours(const oxr_diagram sides[2], const int pair[2], 
       (points > 0 ? gains : losses)[side] += points;
       found.contradicted |= points != SAME_WIRE;
       if (points != SAME_WIRE || found.decisive) continue;
-      /* A reader that was rewired leads to a source with one reader too many. */
+      /* Rewiring a reader leaves its new source with one reader too many, so the counts must
+       * agree. */
       found.decisive = upwards ? !has_equal_reader(vertices, neighbour, pair[side]) &&
                                      !has_equal_reader(others, partner, pair[!side])
                                : wires->count == others[pair[!side]].readers.count;
@@ -112,7 +115,7 @@ int oxr_likeness(const oxr_diagram sides[2], int a, int b) {
             : x->setting == y->setting ? OTHER_WEIGHTS
             : same_operator            ? OTHER_ATTRIBUTES
                                        : OTHER_OPERATOR;
-  /* Having no ancestors in common proves nothing. */
+  /* A hash of 0 means no ancestors or descendants, and sharing that is no evidence. */
   for (int reach = 0; reach < OXR_REACHES; reach++)
     points += (x->above[reach] && x->above[reach] == y->above[reach]) +
               (x->below[reach] && x->below[reach] == y->below[reach]);

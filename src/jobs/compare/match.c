@@ -3,7 +3,8 @@
  * their neighbours are known. Parts that no pair touches are entered through their hashes. */
 #include "jobs/compare/likeness.h"
 
-/* A tensor with more unmatched readers than this proposes none: it says little about any. */
+/* A tensor with more unmatched readers than this proposes no pairs, since it says little about any
+ * of them. */
 enum { MOST_READERS_TRIED = 12, MOST_READERS_SEEN = 256, MOST_OPERANDS_CROSSED = 4 };
 
 typedef struct matcher {
@@ -24,7 +25,8 @@ static bool is_free(const matcher *self, int side, int vertex) {
   return vertex >= 0 && self->vertices[side][vertex].partner < 0;
 }
 
-/* By name if most names are shared, else by position if there are as many, else not at all. */
+/* Pairs inputs or outputs by name if most names are shared, and otherwise by position if their
+ * counts are equal. */
 static oxr_status match_interface(matcher *self, const oxr_ids *left, const oxr_ids *right) {
   oxr_map names = {0};
   OXR_EACH (a, *left) {
@@ -57,7 +59,8 @@ static oxr_status propose(matcher *self, int a, int b, bool only_same_operator) 
   return OXR_OK;
 }
 
-/* Also proposes each with the other's neighbours further on, in case a node was put in between. */
+/* Proposes a pair, and each of the two with the other's next neighbours in case a node was
+ * inserted. */
 static oxr_status propose_around(matcher *self, int a, int b, bool upwards) {
   if (!is_free(self, 0, a) || !is_free(self, 1, b)) return OXR_OK;
   OXR_TRY(propose(self, a, b, false));
@@ -99,7 +102,8 @@ static oxr_status propose_neighbours(matcher *self, int a, int b) {
   return OXR_OK;
 }
 
-/* Takes proposals, best first, down to `lowest`. A proposal may have worsened while it waited. */
+/* Accepts proposed pairs, best first, down to the score `lowest`. A proposal's score may have
+ * dropped while it was queued. */
 static oxr_status spread(matcher *self, int lowest) {
   for (int level = OXR_BEST_LIKENESS; level >= lowest; level--) {
     oxr_wires *queue = &self->queues[level];
@@ -121,7 +125,7 @@ static oxr_status spread(matcher *self, int lowest) {
   return OXR_OK;
 }
 
-/* What two vertices must share to be tried as a pair; OXR_REACHES stands for nothing. */
+/* The hashes that two vertices must share to be tried as a pair. OXR_REACHES means no hash. */
 typedef struct recipe {
   bool only_operator;
   oxr_reach above, below;
@@ -132,7 +136,7 @@ typedef struct bucket {
   int first[2], count[2];
 } bucket;
 
-/* The unmatched vertices by what they share, each side's in a chain from the shallowest. */
+/* The unmatched vertices, grouped by those hashes. Each side's are chained from the shallowest. */
 typedef struct buckets {
   bucket *slots;
   size_t capacity;
@@ -179,7 +183,8 @@ static bool same_operands(const oxr_diagram sides[2], const oxr_vertex *x, const
   return same;
 }
 
-/* Pairs what is alone in being computed so, or else in being computed and used so. */
+/* Pairs vertices that are unique on each side in their ancestors, or in their ancestors and
+ * descendants together. */
 static void match_exactly(matcher *self, buckets *table, oxr_reach below) {
   recipe shared = {false, OXR_WHOLE_GRAPH, below};
   fill_buckets(self, table, shared);
@@ -193,7 +198,8 @@ static void match_exactly(matcher *self, buckets *table, oxr_reach below) {
   }
 }
 
-/* Where several share the hashes, the shallowest are tried, one pair at a time. */
+/* Starts new pairs from equal hashes. If several vertices share them, the shallowest are tried, one
+ * pair at a time. */
 static oxr_status seed(matcher *self, buckets *table, recipe shared, bool only_unique) {
   fill_buckets(self, table, shared);
   OXR_EACH (a, self->unmatched[0]) {
@@ -210,7 +216,8 @@ static oxr_status seed(matcher *self, buckets *table, recipe shared, bool only_u
   return spread(self, OXR_CONVINCING);
 }
 
-/* Equal nodes that no wire leads to, such as unused ones that read only weights, in any order. */
+/* Pairs, in any order, equal nodes that no wire leads to, such as unused ones that read only
+ * weights. */
 static void match_unconnected(matcher *self, buckets *table) {
   recipe shared = {false, OXR_WHOLE_GRAPH, OXR_WHOLE_GRAPH};
   fill_buckets(self, table, shared);
@@ -231,7 +238,8 @@ static bool touches_unmatched(const matcher *self, int side, int position) {
   return false;
 }
 
-/* An operator that replaces another beside new nodes is part of one replacement with them. */
+/* Unpairs a replaced operator that is next to added or removed nodes, so that they are reported as
+ * one replacement. */
 static void unpair_replacements(matcher *self) {
   int count = (int)self->sides[0].vertices.count;
   for (int step = 0; step < 2 * count; step++) {
@@ -242,7 +250,7 @@ static void unpair_replacements(matcher *self) {
   }
 }
 
-/* Depth, unlike the file's order, is the same in both models. */
+/* Sorts the vertices by depth, which unlike the file's order is the same in both models. */
 static oxr_status order_by_depth(matcher *self, int side) {
   size_t count = self->sides[side].vertices.count, *depths, *starts;
   OXR_NEW(self->arena, depths, count);
@@ -294,7 +302,7 @@ static oxr_status match_nodes(oxr_arena *arena, oxr_diagram sides[2], bool downw
   return OXR_OK;
 }
 
-/* Roughly, how many differences the pairs leave. */
+/* Estimates how many differences the pairs leave. */
 static size_t count_mismatches(const oxr_diagram sides[2]) {
   size_t count = 0;
   OXR_EACH (y, sides[1].vertices) count += y->partner < 0;
@@ -329,8 +337,9 @@ oxr_status oxr_match_diagrams(oxr_arena *arena, oxr_diagram sides[2], bool weigh
   if (sides[0].vertices.count - count_live(&sides[0]) ==
       sides[1].vertices.count - count_live(&sides[1]))
     return match_nodes(arena, sides, false);
-  /* A node that is rewired to an earlier layer leaves a dead end. Where layers are alike, the way
-   * up from it looks right and pairs the wrong ones, so the way down gets a try of its own. */
+  /* Match twice, and keep the better result. Rewiring a node to an earlier layer leaves a dead end,
+   * and if the layers are alike, matching upwards from it pairs the wrong ones. So the other
+   * attempt goes downwards. */
   int *others;
   OXR_NEW(arena, others, sides[0].vertices.count + sides[1].vertices.count);
   for (int side = 0, i = 0; side < 2; side++)

@@ -1,4 +1,4 @@
-/* The edits at two vertices that are partners: operators, wiring and place. */
+/* Finds the edits between two paired vertices: operator, wiring and scope. */
 #include "jobs/compare/edits.h"
 #include "model/describe.h"
 
@@ -6,7 +6,7 @@
 static const char COMMUTATIVE[] =
     "Add And BitwiseAnd BitwiseOr BitwiseXor Equal Max Mean Min Mul Or Sum Xor";
 
-/* Of the operands in one message. */
+/* The most operands that one message names. */
 enum { MOST_WORDED = 4 };
 
 typedef struct pair {
@@ -34,7 +34,7 @@ static bool correspond(const pair *self, size_t left, size_t right) {
   return self->differ->sides[0].vertices.items[a.vertex].partner == b.vertex && a.slot == b.slot;
 }
 
-/* The operand's place in the forest if it has no partner, otherwise -1. */
+/* Returns the operand's index in `regions` if it has no partner, otherwise -1. */
 static int region_of(const pair *self, int side, size_t position) {
   const oxr_diagram *sides = self->differ->sides;
   int source = operand_at(self, side, position).vertex;
@@ -42,7 +42,8 @@ static int region_of(const pair *self, int side, size_t position) {
   return source + (side ? (int)sides[0].vertices.count : 0);
 }
 
-/* Whether operands without partners account for what lies between these positions. */
+/* Unites the unpaired operands between these positions into one region. Returns whether there are
+ * any. */
 static bool joins_regions(pair *self, const size_t first[2], const size_t end[2]) {
   int found = -1;
   for (int side = 0; side < 2; side++)
@@ -60,7 +61,8 @@ static int argument_position(const oxr_node *call, const char *name) {
   return -1;
 }
 
-/* What both functions take as the same argument was changed at the call, not inside. */
+/* Returns the node to blame for an operand. If both functions take it as the same argument, that is
+ * the call and not the node inside. */
 static const oxr_node *responsible(const pair *self, size_t left, size_t *position) {
   const oxr_node *nodes[2] = {self->nodes[0], self->nodes[1]}, *blamed = nodes[1];
   if (!blamed || left >= nodes[0]->inputs.count || *position >= blamed->inputs.count) return blamed;
@@ -88,7 +90,7 @@ static void word_source(pair *self, int side, oxr_wire operand) {
                                                           : "the input");
   if (operand.vertex == OXR_NO_OPERAND) return;
   if (producer) oxr_word(differ, "'s");
-  /* Where it is still there, the user knows it by the candidate's name. */
+  /* If the tensor still exists in the candidate, use its name there. */
   int partner = side || operand.vertex < 0 ? -1 : diagram->vertices.items[operand.vertex].partner;
   const oxr_node *kept =
       partner < 0 ? NULL
@@ -181,7 +183,8 @@ static oxr_status compare_as_many(pair *self, size_t count) {
   return changed ? record_wiring(self, last, changed == 1, false) : OXR_OK;
 }
 
-/* Operands were added or dropped between a common start and a common end. */
+/* Compares the operands. Any that were added or dropped lie between a common prefix and a common
+ * suffix. */
 static oxr_status compare_operands(pair *self) {
   size_t end[] = {self->vertices[0]->operands.count, self->vertices[1]->operands.count}, start = 0;
   if (end[0] == end[1]) return compare_as_many(self, end[0]);
@@ -236,7 +239,7 @@ static oxr_status compare_operators(pair *self) {
                          own_cause(self), nodes[1], OXR_CHANGES_SHAPES | OXR_CHANGES_TYPES);
 }
 
-/* A node that was hoisted out of a loop has the same wires. */
+/* Reports a node that moved into or out of a subgraph, which leaves its wires unchanged. */
 static oxr_status compare_places(pair *self) {
   oxr_differ *differ = self->differ;
   int holders[2];

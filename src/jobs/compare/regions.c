@@ -1,4 +1,4 @@
-/* Vertices without partners. Those that are wired together, or that feed the same operand of a
+/* Reports vertices without partners. Those that are connected, or that feed the same operand of a
  * pair, are one edit. */
 #include "jobs/compare/edits.h"
 
@@ -60,7 +60,7 @@ static oxr_status record(oxr_differ *self, const region *part) {
       if (side && edit.vertex < 0) edit.vertex = *member;
     }
   OXR_EACH (member, members[1]) self->marks[*member] |= (uint8_t)marks;
-  /* What is gone is told at the nodes that read it. */
+  /* Removed nodes are reported at the nodes that read their results. */
   OXR_EACH (member, members[0])
     OXR_EACH (reader, self->sides[0].vertices.items[*member].readers) {
       int partner = self->sides[0].vertices.items[reader->vertex].partner;
@@ -88,7 +88,7 @@ static oxr_status record(oxr_differ *self, const region *part) {
   int first = edit.vertex;
   uint8_t before = first < 0 ? 0 : self->marks[first];
   OXR_TRY(oxr_record_edit(self, edit, (oxr_cause){identities[0], identities[1]}, NULL, marks));
-  /* A reader is not itself edited. */
+  /* Naming a reader does not make it an edited node. */
   if (first >= 0) self->marks[first] = before;
   return OXR_OK;
 }

@@ -1,4 +1,4 @@
-/* The edits to the attributes and weights of two nodes that are partners. */
+/* Finds the edits to the attributes and weights of two paired nodes. */
 #include "jobs/compare/edits.h"
 #include "jobs/compare/options.h"
 #include "model/describe.h"
@@ -58,7 +58,7 @@ static uint64_t hash_types(const oxr_attribute *attribute) {
   return hash;
 }
 
-/* What is inside a subgraph has vertices of its own. */
+/* Compares two attributes. Subgraphs are skipped, since their nodes have vertices of their own. */
 static oxr_status attributes_differ(oxr_differ *self, const oxr_attribute *a,
                                     const oxr_attribute *b, bool *differ) {
   *differ = !a || !b || (a->type && b->type && a->type != b->type) || a->i != b->i ||
@@ -105,7 +105,7 @@ static void word_attribute(oxr_differ *self, const char *name,
   oxr_word(self, oxr_text_string(&words));
 }
 
-/* An attribute that a function takes from its call was changed there. */
+/* Returns the node that sets an attribute: the function call, if the node takes it from there. */
 static const oxr_node *setter(const oxr_node *node, const char *name) {
   for (const oxr_origin *outer = node->origin->inside; outer; outer = outer->inside) {
     const oxr_attribute *written = oxr_find_attribute(&node->origin->written->attributes, name);
@@ -117,7 +117,8 @@ static const oxr_node *setter(const oxr_node *node, const char *name) {
   return node;
 }
 
-/* In a damaged node a name may occur again, and is then paired in order. */
+/* Returns the attribute of the same name. A damaged node may repeat a name, and those are paired in
+ * order. */
 static const oxr_attribute *counterpart(const oxr_node *node, const oxr_attribute *attribute,
                                         const oxr_node *other) {
   size_t earlier = 0;
@@ -185,7 +186,7 @@ static void word_values(oxr_differ *self, oxr_text *words, oxr_tensor *const ten
     oxr_storage_evict(tensors[side]->storage, tensors[side]->data, tensors[side]->size);
 }
 
-/* The same for each call of a function, and for each reader. */
+/* Returns a key for a weight that is the same for every reader and every call of its function. */
 static uintptr_t identity(const oxr_diagram *diagram, const oxr_symbol *weight) {
   return weight->producer < 0
              ? (uintptr_t)weight

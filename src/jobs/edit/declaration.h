@@ -1,4 +1,4 @@
-/* Types that the user writes. */
+/* Parses the types that the user gives with --type. */
 #pragma once
 
 #include "model/model.h"

@@ -1,4 +1,4 @@
-/* Writing beside a model without harming it. */
+/* Saves an edited model without overwriting the files of the original. */
 #pragma once
 
 #include "graph/index.h"

@@ -20,7 +20,7 @@ typedef struct extractor {
   oxr_index index;
   oxr_ids from, to, inputs;
   oxr_map declarations; /* the position of each in the model's inputs, then its outputs */
-  bool lacks_ranks;     /* the model's own interface does, so the part may too */
+  bool lacks_ranks;     /* the model's own interface lacks ranks, so the part's may too */
   bool *cut, *needed;   /* by symbol */
   bool *taken;          /* by site */
   oxr_graph graph;
@@ -34,7 +34,7 @@ static const oxr_symbol *symbol_at(const extractor *self, int symbol) {
   return &self->index.symbols.items[symbol];
 }
 
-/* By its flat name, or by the name that it has inside a function that is called once. */
+/* Finds a tensor by its flat name, or by its name inside a function that is called once. */
 static oxr_status find_tensor(extractor *self, const char *name, int *found) {
   *found = oxr_find_symbol(&self->index, name);
   for (int i = 0, exact = *found; exact < 0 && i < (int)self->index.symbols.count; i++) {
@@ -111,7 +111,8 @@ static oxr_status choose_bounds(extractor *self) {
   return OXR_OK;
 }
 
-/* An inner scope's sites come after those around it, so one pass backwards reaches everything. */
+/* Selects the sites that the outputs need. A subgraph's sites come after those around it, so one
+ * backward pass reaches them all. */
 static oxr_status take_sites(extractor *self) {
   OXR_EACH (symbol, self->to) self->needed[*symbol] = true;
   for (size_t i = self->index.sites.count; i-- > 0;) {
@@ -143,7 +144,7 @@ static oxr_status list_inputs(extractor *self) {
   return OXR_OK;
 }
 
-/* Before inference, so that it works out what follows from them. */
+/* Applies the user's types. This runs before inference, so that inference builds on them. */
 static oxr_status apply_given_types(extractor *self) {
   const oxr_names given = option(self, "type").list;
   for (size_t i = 0; given.count && i < self->index.symbols.count; i++) {
@@ -182,7 +183,8 @@ static oxr_status read_declarations(extractor *self) {
   return OXR_OK;
 }
 
-/* What the model's interface says of the tensor, word for word, or else what was worked out. */
+/* Returns the tensor's declaration in the model's interface, unchanged, or else the inferred
+ * one. */
 static oxr_value_info declaration_of(const extractor *self, const oxr_symbol *symbol, bool input) {
   const oxr_graph *graph = self->task->model->proto.graph;
   int at = oxr_map_get(&self->declarations, symbol->name), inputs = (int)graph->inputs.count;
@@ -223,7 +225,8 @@ static oxr_status add_node(extractor *self, const oxr_site *site, oxr_map *label
   for (size_t k = 0; k < node.outputs.count; k++) {
     int output = site->outputs[k];
     const oxr_symbol *symbol = output < 0 ? NULL : symbol_at(self, output);
-    /* One output of a node may be an input of the part while another is computed. */
+    /* Rename an output that is cut: it is an input of the part, while the node's other outputs are
+     * computed. */
     if (symbol && self->cut[output])
       OXR_NEED(node.outputs.items[k] = oxr_format(self->arena, "%s#unused", symbol->name));
     else if (symbol && symbol->type && oxr_ids_find(&self->to, output) < 0)

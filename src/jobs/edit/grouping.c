@@ -16,7 +16,8 @@ typedef struct scheduler {
   oxr_batches *batches;
 } scheduler;
 
-/* `after` and `before` hold the last group, counted from 1, to which a node was found related. */
+/* Adds to the group each ungrouped node that lies between two of its members. `after` and `before`
+ * hold the last group, counted from 1, that a node was found to follow or precede. */
 static void adopt_between(scheduler *self, int group, int first, int last, int *after,
                           int *before) {
   for (int i = first; i <= last; i++) {

@@ -17,7 +17,7 @@ enum { MOST_KEPT_ELEMENTS = 4096, MOST_UNNAMED_BYTES = 4 * MOST_KEPT_ELEMENTS, K
 
 static const oxr_column COLUMNS[] = {{"name"}, {"scope"}, {"size", true}, {"action"}, {"reason"}};
 
-/* Something large, and why it stays; without a reason it is dropped. */
+/* A large tensor or attribute, and why it is kept. Without a reason it is dropped. */
 typedef struct item {
   const char *name, *scope;
   size_t size;
@@ -67,8 +67,8 @@ static oxr_status choose_candidates(lightener *self) {
   return OXR_OK;
 }
 
-/* A mask has two values, one of which may be infinite. Then the spread is as wide as the range and
- * the mean allow. */
+/* Whether the weight has just two values, one of which may be infinite. Its spread is then the
+ * largest that the range and the mean allow. */
 static bool is_mask(const oxr_statistics *found) {
   static const double ROUNDING = 1e-9;
   if (found->nans || found->infinities) return !found->nans && !(found->min < found->max);
@@ -76,7 +76,7 @@ static bool is_mask(const oxr_statistics *found) {
   return found->min < found->max && found->std >= widest * (1 - ROUNDING);
 }
 
-/* As Python writes numbers. */
+/* Writes a number as Python does. */
 static void add_number(oxr_text *json, const char *key, double number) {
   oxr_text_add(json, "\"%s\": ", key);
   if (isfinite(number))
@@ -196,7 +196,7 @@ static oxr_status empty_slot(lightener *self, int number, const oxr_statistics *
   return OXR_OK;
 }
 
-/* Goes through all that is still large once the weights are removed, and empties or names it. */
+/* Empties each slot that is still large after the weights are removed, or lists it as kept. */
 static oxr_status empty_slots(lightener *self) {
   const oxr_task *task = self->task;
   bool *meaningful, *may_be_mask;
@@ -233,7 +233,8 @@ static oxr_status empty_slots(lightener *self) {
   return oxr_text_flush(&self->json);
 }
 
-/* What stays goes into the one file, also from the graphs that saving an edit does not visit. */
+/* Moves the remaining external data into the model, including that of graphs which oxr_save_edit
+ * does not visit. */
 static oxr_status inline_external_data(const lightener *self) {
   const oxr_task *task = self->task;
   OXR_EACH (slot, self->slots.list) {

@@ -51,7 +51,7 @@ static void mark_inputs(marking *self, const oxr_site *site, const struct use *u
     if (uses->positions >> OXR_MIN(i, 31) & 1) mark(self, site->inputs.items[i]);
 }
 
-/* Dynamic quantization multiplies the activations' scale by the weights'. */
+/* Marks the weights' scale, which dynamic quantization multiplies by the activations' scale. */
 static void mark_scale_product(marking *self, const oxr_site *site) {
   for (size_t i = 0; i < 2 && site->node->inputs.count == 2 && oxr_node_is(site->node, "Mul");
        i++) {
@@ -63,7 +63,7 @@ static void mark_scale_product(marking *self, const oxr_site *site) {
   }
 }
 
-/* A Loop's body has one output more than the Loop, in front. */
+/* Carries the marks into a body. A Loop's body has one more output than the Loop, in front. */
 static void pass_through(marking *self, const oxr_site *site, const oxr_graph_scope *body) {
   for (size_t i = 0; i < body->inputs.count && i < site->node->inputs.count; i++)
     if (is_marked(self, body->inputs.items[i])) mark(self, site->inputs.items[i]);
@@ -181,7 +181,7 @@ oxr_status oxr_find_slot_use(oxr_arena *arena, const oxr_slots *slots, const boo
             oxr_equal(attribute->refers_to, self.parameters.items[i].name) &&
             outermost(index, site->scope) == self.parameters.items[i].function)
           OXR_TRY(note_attribute(&self, site, attribute->name));
-  /* Whoever reads it, only a tensor of numbers or a list of floats can be restored. */
+  /* Whatever reads it, only a numeric tensor or a list of floats can be restored. */
   if (!use->reason_to_keep) use->reason_to_keep = reason_of_type(self.dtype, slot->tensor != NULL);
   return OXR_OK;
 }

@@ -1,14 +1,14 @@
-/* Telling the weights that random ones can stand in for from those that cannot. */
+/* Decides which weights can be replaced by random ones. */
 #pragma once
 
 #include "jobs/edit/slots.h"
 
-/* Marks each symbol that is read, perhaps after some moving about, as a shape, an index, a mask or
- * a parameter of quantization. */
+/* Marks each symbol that is used as a shape, an index, a mask or a quantization parameter, directly
+ * or after reshapes and casts. */
 OXR_RESULT oxr_mark_meaningful(oxr_arena *arena, const oxr_index *index, bool **marked);
 
-/* Why random numbers cannot stand in for a weight of this type, or NULL if they can. `meaningful`
- * is from oxr_mark_meaningful. */
+/* Returns why random numbers cannot replace this weight, or NULL if they can. `meaningful` is from
+ * oxr_mark_meaningful. */
 const char *oxr_reason_to_keep(const oxr_index *index, const bool *meaningful, int symbol,
                                oxr_dtype dtype);
 

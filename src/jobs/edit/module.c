@@ -1,7 +1,8 @@
 #include "jobs/edit/module.h"
 #include "jobs/edit/options.h"
 
-/* What a site is to a module. A derived one needs only weights, or the shapes of other tensors. */
+/* A site's relation to the module. A derived site needs only weights, or the shapes of other
+ * tensors. */
 enum { NAMELESS = 1, MEMBER = 2, AFTER = 4, BEFORE = 8, DERIVED = 16, FROM_SHAPES = 32 };
 
 typedef struct bounds {
@@ -18,7 +19,7 @@ static int producer_of(const bounds *self, int symbol) {
   return symbol < 0 ? -1 : symbol_at(self, symbol)->producer;
 }
 
-/* A function call's name serves as a module too. */
+/* Marks the module's nodes. The name of a function call also works as a module. */
 static oxr_status mark_members(const bounds *self, int *scope) {
   uint8_t *marks = self->marks;
   const char *wanted = oxr_get_option(self->task->options, &oxr_extract_command, "module").text;
@@ -55,7 +56,8 @@ static bool gives_lengths(const bounds *self, const oxr_site *site) {
          !oxr_is_float((oxr_dtype)type->dtype);
 }
 
-/* Exporters work out a shape once for all layers. As an input, it would have to be just right. */
+/* Marks the derived sites. Exporters compute a shape once for all layers; as an input of the part,
+ * it would have to be given exactly right. */
 static void mark_derived(const bounds *self, int end) {
   uint8_t *marks = self->marks;
   for (int i = 0; i < end; i++) {
@@ -72,7 +74,7 @@ static void mark_derived(const bounds *self, int end) {
   }
 }
 
-/* Exporters leave some nodes without a module. Those between the module's own belong to it. */
+/* Adds to the module the nodes between its own that the exporter left without a module. */
 static void adopt_nameless(const bounds *self, int first, int end) {
   uint8_t *marks = self->marks;
   for (int i = first; i < end; i++)

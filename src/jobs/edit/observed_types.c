@@ -32,7 +32,7 @@ static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *fe
   return OXR_OK;
 }
 
-/* With ONNX Runtime if it is installed, and otherwise with the evaluator. */
+/* Runs the model with ONNX Runtime if it is installed, and otherwise with the evaluator. */
 static oxr_status run_model(const oxr_task *task, oxr_arena *arena, observer *self) {
   oxr_status status =
       oxr_open_onnxruntime(arena, task->options, &self->job.engine, self->job.error);

@@ -1,4 +1,4 @@
-/* Types and ranks that inference leaves open, from a run of the model. */
+/* Gets the types and ranks that inference leaves unknown by running the model. */
 #pragma once
 
 #include "graph/index.h"

@@ -13,7 +13,7 @@
 
 #include <ctype.h>
 
-/* These two are onnx-diagnostic's. */
+/* These two values are the same as in onnx-diagnostic. */
 static const char DOMAIN[] = "local_function", USUAL_REGEX[] = ".*[.]layers[.][0-9]+[.]forward$";
 /* A numbered module, which is how PyTorch names layers. */
 static const char USUAL_MODULE[] = "*.[0-9]*";
@@ -86,7 +86,7 @@ static oxr_status choose_keys(partitioner *self) {
                            : USUAL_MODULE);
 }
 
-/* Such a node has to stay in the function whose attribute it reads. */
+/* Whether the node reads an attribute of its function, and so must stay in that function. */
 static bool refers_to_attribute(const oxr_node *node) {
   OXR_EACH (attribute, node->attributes)
     if (!oxr_blank(attribute->refers_to)) return true;
@@ -110,9 +110,10 @@ static bool is_custom(partitioner *self, const oxr_site *site) {
   return !oxr_operator_version(site->node->op_type, oxr_opset_version(opsets, ""));
 }
 
-/* ONNX's inference forgives a missing type only after a custom operator of the same graph or
- * function, and reads declared types only in graphs. So a custom operator stays in its function,
- * and a call of such a function stays where the types of its outputs are declared. */
+/* Marks the sites that cannot move. ONNX's inference tolerates a missing type only after a custom
+ * operator of the same graph or function, and reads declared types only in graphs. So a custom
+ * operator stays in its function, and a call of such a function stays where its outputs' types are
+ * declared. */
 static oxr_status pin_sites(partitioner *self) {
   const oxr_index *index = &self->index;
   bool *holds_custom, spreads = true;
@@ -362,7 +363,8 @@ static oxr_status partition_scope(partitioner *self, const oxr_graph_scope *scop
   return OXR_OK;
 }
 
-/* Moving nodes can, for one, put a name before a subgraph that has a tensor of the same name. */
+/* Fails if the result breaks a rule that the model did not. Moving nodes can, for example, define a
+ * name before a subgraph that has a tensor of the same name. */
 static oxr_status refuse_new_violations(const partitioner *self) {
   const oxr_model *model = self->task->model;
   oxr_violations before, after;

@@ -11,11 +11,12 @@ typedef struct rewriter {
   const oxr_index *index;
   oxr_graph *graph;
   oxr_map positions; /* of the inputs */
-  bool *needed;      /* by input: for more than a shape that another one can give */
+  bool *needed;      /* by input: it is needed for more than a shape that another input has */
   oxr_nodes nodes;
 } rewriter;
 
-/* Where a length is to be had. Without an input, `number` is the length and not an axis. */
+/* Where a dimension's length comes from. Without an input, `number` is the length and not an
+ * axis. */
 typedef struct source {
   const char *input;
   int64_t number;
@@ -26,7 +27,7 @@ static const oxr_declared_shape *shape_of(const oxr_value_info *info) {
   return info->type && info->type->tensor ? info->type->tensor->shape : NULL;
 }
 
-/* The input whose shape the node gives, or -1. */
+/* Returns the input whose shape the node gives, or -1. */
 static int measured_by(const rewriter *self, const oxr_node *node) {
   bool is_shape = oxr_node_is(node, "Shape") && !*oxr_domain(node->domain) &&
                   node->inputs.count == 1 && node->outputs.count == 1;
@@ -64,7 +65,7 @@ static int64_t bound(const oxr_node *node, const char *name, int64_t usual, int6
   return axis < 0 ? OXR_MAX(axis + rank, 0) : OXR_MIN(axis, rank);
 }
 
-/* One for each length that the Shape node gives, or else none. */
+/* Finds a source for every length that the Shape node gives. If one has none, it finds nothing. */
 static oxr_status find_sources(const rewriter *self, const oxr_node *node, int input,
                                sources *found) {
   const oxr_declared_shape *shape = shape_of(&self->graph->inputs.items[input]);
@@ -80,7 +81,7 @@ static oxr_status find_sources(const rewriter *self, const oxr_node *node, int i
   return OXR_OK;
 }
 
-/* A name that the model does not have. NULL if memory runs out. */
+/* Returns a name that the model does not have. NULL if memory runs out. */
 static const char *new_name(const rewriter *self, const char *stem, const char *role, size_t axis) {
   const char *name = oxr_format(self->arena, "%s#%s%zu", stem, role, axis);
   while (name && oxr_find_symbol(self->index, name) >= 0)
@@ -98,7 +99,7 @@ static oxr_status add_number(rewriter *self, const char *name, int64_t number) {
   return OXR_OK;
 }
 
-/* Shape takes a range of axes only from opset 15 on. */
+/* Adds the nodes that read one length. Shape takes a range of axes only from opset 15 on. */
 static oxr_status add_length(rewriter *self, oxr_node *joined, source from) {
   const char *stem = *joined->outputs.items,
              *name = new_name(self, stem, "length", joined->inputs.count),
@@ -149,7 +150,8 @@ static oxr_status mark_needed(rewriter *self) {
   return OXR_OK;
 }
 
-/* Runtimes do not hold a model to its declarations, so exporters get away with wrong ones. */
+/* Remarks that the part relies on declared shapes, which may be wrong since runtimes do not enforce
+ * them. */
 static oxr_status remark_dropped(const oxr_task *task, const oxr_names *dropped) {
   if (!dropped->count) return OXR_OK;
   oxr_text text = {.arena = task->arena};

@@ -6,7 +6,7 @@ static oxr_status hold_graph(oxr_arena *arena, oxr_node *holder, const char *nam
   return OXR_OK;
 }
 
-/* Gives `nodes` an array of its own, so that the model's stays as it is. */
+/* Appends a node to a copy of `nodes`, so that the model's own array is unchanged. */
 static oxr_status append_holder(oxr_arena *arena, oxr_nodes *nodes, oxr_node holder) {
   oxr_nodes longer = {0};
   if (!holder.attributes.count) return OXR_OK;
@@ -16,8 +16,8 @@ static oxr_status append_holder(oxr_arena *arena, oxr_nodes *nodes, oxr_node hol
   return OXR_OK;
 }
 
-/* The index knows only graphs that a node holds, so the others get such a node, in a shallow copy.
- */
+/* Gives the graphs that no node holds a placeholder node, in a shallow copy, since the index finds
+ * graphs only through nodes. */
 static oxr_status hold_loose_graphs(oxr_arena *arena, const oxr_model_proto *proto,
                                     oxr_model_proto *copy) {
   oxr_node holder = {.name = "training_info", .op_type = ""};

@@ -21,13 +21,13 @@ typedef struct oxr_slots {
   OXR_VECTOR(oxr_slot) list;
 } oxr_slots;
 
-/* The slots point into `proto`, which is a copy of the model's. */
+/* Lists the slots. They point into `proto`, which is a copy of the model's. */
 OXR_RESULT oxr_list_slots(oxr_arena *arena, const oxr_model *model, const oxr_model_proto *proto,
                           oxr_slots *slots);
 
-/* "weight" or "node.attribute"; NULL when out of memory. */
+/* Returns "weight" or "node.attribute"; NULL when out of memory. */
 const char *oxr_slot_name(oxr_arena *arena, const oxr_slots *slots, const oxr_slot *slot);
-/* For strings, `size` is their length in all. */
+/* Returns the slot's type and shape. For strings, `size` is their total length. */
 oxr_layout oxr_slot_layout(const oxr_slot *slot);
 
 /* Removes the data, and leaves the name, the type and a tensor's shape. */

@@ -10,7 +10,7 @@
 
 #include <math.h>
 
-/* Where the saved spread is NaN: what transformers start from. */
+/* The spread to use if the saved one is NaN. Transformers are initialized with it. */
 static const double USUAL_SPREAD = 0.02;
 
 typedef struct random_weight {
@@ -53,7 +53,8 @@ static oxr_status read_text(const oxr_json *entry, const char *key, const char *
   return OXR_OK;
 }
 
-/* Tools that keep to strict JSON turn NaN into null. */
+/* Reads a weight's statistics. Null is read as NaN, since tools that keep to strict JSON write it
+ * so. */
 static oxr_status read_statistics(const oxr_json *entry, oxr_lookalike *weights, oxr_error *error) {
   const char *const keys[] = {"mean", "std", "min", "max"};
   double *const numbers[] = {&weights->mean, &weights->std, &weights->min, &weights->max};
@@ -137,7 +138,8 @@ static oxr_status refill(restorer *self, const oxr_json *entry, const oxr_json *
   return fill(data.filler, 0, size, (uint8_t *)slot->attribute->floats.items);
 }
 
-/* This comes first, as putting weights back moves the slots. */
+/* Refills the emptied slots. This must run first, since restoring removed weights renumbers the
+ * slots. */
 static oxr_status refill_all(restorer *self, const oxr_json *statistics) {
   const oxr_task *task = self->task;
   OXR_EACH (place, self->places.children) OXR_TRY(check_format(place, task->error));

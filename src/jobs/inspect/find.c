@@ -43,7 +43,7 @@ static oxr_status keep_names(oxr_report *report, const oxr_names *names, const o
   return OXR_OK;
 }
 
-/* What the site's subgraphs read from outside. */
+/* Lists what the site's subgraphs read from outside. */
 static oxr_status keep_captures(finder *self, int site, const oxr_names **kept) {
   oxr_names names = {0};
   oxr_map seen = {0};

@@ -146,7 +146,8 @@ static oxr_status count_external(void *context, oxr_initializer *tensor) {
   return OXR_OK;
 }
 
-/* A file is there and long enough if its last tensor is. */
+/* Lists the external files. Each is checked by its last tensor, which shows whether it exists and
+ * is long enough. */
 static oxr_status add_files(overview *self) {
   static const oxr_column COLUMNS[] = {
       {"location"}, {"tensors", true}, {"bytes", true}, {"problem"}};

@@ -69,7 +69,7 @@ static oxr_status reach_neighbours(ripple *self, const oxr_site *site) {
   OXR_TRY(reach_producers(self, &site->inputs));
   for (int body = 0; body < site->body_count; body++)
     OXR_TRY(reach_producers(self, &self->index->scopes.items[site->first_body + body].outputs));
-  /* A shared constant does not make neighbours of its readers. */
+  /* Do not follow a constant to its readers, which are unrelated although they share it. */
   for (size_t i = 0; i < site->node->outputs.count && !oxr_holds_weight(self->index, site); i++)
     OXR_TRY(reach_consumers(self, site->outputs[i]));
   return OXR_OK;
@@ -102,7 +102,7 @@ static oxr_status find_centres(ripple *self, const oxr_names *lists, oxr_error *
 
 oxr_status oxr_neighbourhood(oxr_arena *arena, const oxr_index *index, const oxr_options *options,
                              bool **sites, oxr_error *error) {
-  /* dot has the same two rows as find. */
+  /* dot and find define these two options alike, so find's rows serve both. */
   const oxr_names around = oxr_get_option(options, &oxr_find_command, "around").list;
   int64_t radius = oxr_get_option(options, &oxr_find_command, "radius").integer;
   OXR_NEW(arena, *sites, index->sites.count);

@@ -1,4 +1,4 @@
-/* From the names that a user gives to symbols and sites. */
+/* Resolves the names that a user gives to symbols and sites. */
 #pragma once
 
 #include "base/options.h"
@@ -12,7 +12,7 @@ OXR_RESULT oxr_split_names(oxr_arena *arena, const oxr_index *index, const oxr_n
  * pattern. False if there are none either. */
 bool oxr_mark_named(const oxr_index *index, const char *name, bool *symbols, bool *sites);
 
-/* "nothing is called 'NAME'; similar names: ..." */
+/* Writes "nothing is called 'NAME'; similar names: ...". */
 void oxr_text_unknown_name(oxr_text *text, const oxr_index *index, const char *name);
 
 /* Marks the sites within the option "radius" of what "around" names; all without that option. */

@@ -143,7 +143,7 @@ static oxr_status add_rows(survey *self, size_t position, oxr_table *screen) {
                                   {scope}});
 }
 
-/* `cause` completes a sentence about the weight. */
+/* Adds a finding on a weight. `cause` completes a sentence about it. */
 static oxr_status point_out(survey *self, const oxr_symbol *weight, oxr_reason reason,
                             bool is_fault, const char *cause) {
   oxr_report *report = self->task->report;
@@ -172,7 +172,8 @@ static oxr_status point_out(survey *self, const oxr_symbol *weight, oxr_reason r
   return OXR_OK;
 }
 
-/* An infinity on its own, or beside one other value, is how masks and bounds are written. */
+/* Reports NaN and infinity. An infinity alone or beside one other value is only a note, since masks
+ * and bounds are written so. */
 static oxr_status check_finite(survey *self, const oxr_symbol *weight,
                                const oxr_statistics *found) {
   if (!found->nans && !found->infinities) return OXR_OK;
@@ -201,8 +202,8 @@ static oxr_status check_range(survey *self, const oxr_symbol *weight, oxr_layout
   return OXR_OK;
 }
 
-/* Equal weights have equal statistics, so only those are read again. Small ones repeat harmlessly.
- */
+/* Reports a duplicate weight. Only weights with equal statistics are read again, and small ones are
+ * ignored. */
 static oxr_status check_repeated(survey *self, size_t position, oxr_layout layout) {
   const oxr_task *task = self->task;
   const oxr_statistics *found = &self->statistics[position];

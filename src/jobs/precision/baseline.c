@@ -14,7 +14,7 @@ static double error_between(const oxr_tensor *expected, const oxr_tensor *got) {
   return (double)oxr_count_beyond(expected, got, 0, 0).count / (double)expected->count;
 }
 
-/* The first output that has no finite element although it has elements, or -1. */
+/* Returns the first output that has no finite element although it has elements, or -1. */
 static int find_empty_output(const oxr_execution *run) {
   OXR_EACH (output, run->program->outputs) {
     const oxr_tensor *tensor = run->values[*output];
@@ -116,8 +116,8 @@ static oxr_status start_variant(const oxr_baseline *self, oxr_arena *arena,
   return OXR_OK;
 }
 
-/* Gives the run what earlier ones computed, and has it keep more while the budget lasts. True if
- * all was there. */
+/* Gives the run the cached reusable tensors, and has it hold the missing ones while the budget
+ * lasts. Returns true if none was missing. */
 static bool reuse(const oxr_baseline *self, const oxr_model_builder *builder, oxr_execution *run) {
   size_t bytes = self->reused_bytes;
   bool complete = true;

@@ -27,9 +27,9 @@ typedef struct oxr_baseline {
   void *context;
 
   OXR_VECTOR(oxr_sample) samples;
-  const oxr_tensor **reused; /* for each value, what a builder's oxr_reusable gave */
+  const oxr_tensor **reused; /* for each value, the cached tensor of an oxr_reusable */
   size_t reused_bytes, trials;
-  oxr_error cause; /* of the last variant that did not run */
+  oxr_error cause; /* why the last variant did not run */
 } oxr_baseline;
 
 /* Runs the float model on each set, or on generated inputs if there is none. If that fails or gives
@@ -40,15 +40,16 @@ OXR_RESULT oxr_run_baseline(oxr_baseline *baseline, const oxr_tensor_set *const 
 /* Whether the step is in a branch that no input set takes. */
 bool oxr_is_never_run(const oxr_baseline *baseline, const oxr_step *step);
 
-/* The largest error of any output on any input set: the relative error of floats, and of other
- * types the share of elements that differ. It is infinite if the variant does not run. */
+/* Runs the builder's model, and measures the largest error of any output on any input set. That is
+ * the relative error for floats, and otherwise the share of elements that differ. It is infinite if
+ * the variant does not run. */
 OXR_RESULT oxr_measure_built(oxr_baseline *baseline, const oxr_model_builder *builder,
                              double *error);
 OXR_RESULT oxr_measure_model(oxr_baseline *baseline, const oxr_job_context *job,
                              const oxr_model *model, double *error);
 
-/* Compares a variant with the float model tensor by tensor, and raises `errors`, which is by the
- * float model's values. `partners` has one of those or -1 for each value of the variant. If
+/* Compares a variant with the float model tensor by tensor, and keeps the largest error of each
+ * float value in `errors`. `partners` maps each value of the variant to a float value or -1. With
  * `isolated`, each node reads the float model's tensors, so that its error is its own. */
 OXR_RESULT oxr_trace_variant(oxr_baseline *baseline, const oxr_program *variant,
                              const int *partners, bool isolated, double *errors);

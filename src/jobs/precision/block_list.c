@@ -1,5 +1,5 @@
-/* The node_block_list for ONNX Runtime's converter: the kept nodes, and what else it has to be told
- * to leave alone. A list is printed only with the error that was measured for it. */
+/* Finds the node_block_list for ONNX Runtime's converter: the kept nodes, and the others that it
+ * must not convert. A list is printed only with the error that was measured for it. */
 #include "jobs/precision/converter.h"
 #include "jobs/precision/wording.h"
 #include "reference/reference.h"
@@ -81,7 +81,7 @@ static oxr_status protect_constants(list_search *self, const oxr_step *step, boo
     int id = step->inputs.items[i];
     const oxr_value *value = id < 0 ? NULL : oxr_value_at(program, id);
     if (!value || !value->constant || value->constant->dtype != OXR_FLOAT32) continue;
-    /* It converts no form of Constant but a dense tensor. */
+    /* The converter handles a Constant only if it holds a dense tensor. */
     if (value->holder && !value->holder->attributes.items->t) OXR_TRY(block(self, value->holder));
     if (!(is_wide || oxr_converter_widens(program, step->node, i)) ||
         is_exact_in_float16(value->constant))
@@ -108,8 +108,9 @@ static oxr_status choose(list_search *self, bool thorough, size_t parts) {
   return OXR_OK;
 }
 
-/* The larger of two errors, as kernels that sum in another order round differently: with the
- * runtime's kernels between casts, and in the evaluator. NaN if the runtime refuses the model. */
+/* Measures the converted model twice, since kernels that sum in another order round differently:
+ * with the runtime's kernels between casts, and in the evaluator. Gives the larger error, or NaN if
+ * the runtime refuses the model. */
 static oxr_status measure(const list_search *self, oxr_arena *arena, double *error) {
   oxr_baseline *baseline = self->plan->baseline;
   oxr_job_context evaluator = *baseline->job;
@@ -157,7 +158,8 @@ static bool needs_symbolic_inference(const oxr_program *program) {
   return bytes > MOST_INFERRED_BYTES;
 }
 
-/* The converter declares every tensor float16, even an initializer that it leaves in float32. */
+/* Whether an initializer stays in float32. The converter wrongly declares it float16, like every
+ * tensor. */
 static bool declares_wide_initializer(const list_search *self) {
   const oxr_program *program = self->plan->program;
   OXR_EACH (info, program->graph->value_infos) {

@@ -7,7 +7,8 @@ static const oxr_graph *body_of(const oxr_node *node, bool when) {
   return attribute ? attribute->g : NULL;
 }
 
-/* A computed condition could change with the rounding, and a stand-in needs a plain type. */
+/* Whether the step is an If whose branches can be lifted. Its condition must be an input, since a
+ * computed one could change with rounding. Its results need plain types, for their stand-ins. */
 static bool can_lift(const oxr_program *program, const oxr_step *step) {
   const oxr_node *node = step->node;
   bool can = step->is_live && oxr_node_is(node, "If") && !*node->domain &&
@@ -24,8 +25,8 @@ static bool can_lift(const oxr_program *program, const oxr_step *step) {
   return can;
 }
 
-/* A body that only hands on the branch's results. It declares no shapes, for the stand-ins' sake.
- */
+/* Makes a body that only passes on the branch's results. It declares no shapes, so that stand-ins
+ * fit too. */
 static oxr_status make_relay(oxr_model_builder *names, const oxr_graph *body, oxr_origin *origin,
                              oxr_graph **relay) {
   oxr_arena *arena = names->arena;
@@ -70,7 +71,7 @@ static oxr_status lift(oxr_model_builder *names, oxr_node *node, oxr_graph *grap
   return OXR_OK;
 }
 
-/* So that no new name is one that a subgraph has. */
+/* Reserves the names in a graph and its subgraphs, so that no new name collides with them. */
 static oxr_status reserve_names(oxr_model_builder *names, const oxr_graph *graph) {
   OXR_EACH (node, graph->nodes) {
     const oxr_graph *body;

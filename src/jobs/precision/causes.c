@@ -1,5 +1,5 @@
-/* The kept nodes as findings: one for each place where a result is lost, with the nodes that need
- * float32 because of it. */
+/* Turns the kept nodes into findings: one for each place where a result is lost, with the nodes
+ * that need float32 because of it. */
 #include "jobs/precision/narrowing.h"
 #include "jobs/precision/wording.h"
 
@@ -9,14 +9,15 @@
 enum { MOST_NOTES = 20 };
 
 typedef struct cause {
-  int main_step;    /* the step at which it is born */
+  int main_step;    /* the step at which the loss starts */
   int out_of_range; /* the value that the type cannot hold, or -1 */
   oxr_node_list nodes;
   double error, effect;
 } cause;
 typedef OXR_VECTOR(cause) causes;
 
-/* The value with which a tensor first fails to fit at this step, or -1 if that is not here. */
+/* Returns the value that first goes out of the type's range at this step, or -1 if none does or it
+ * did so earlier. */
 static int first_out_of_range(const oxr_narrowing *self, const oxr_step *step, oxr_fit least) {
   int found = -1;
   OXR_EACH (output, step->outputs)
@@ -91,8 +92,8 @@ static oxr_status add_finding(const oxr_narrowing *self, const cause *own, bool 
   return oxr_add_finding(report, &finding);
 }
 
-/* Joins kept neighbours, except two sets that each have a misfit of their own. Edges that carry a
- * misfit go first. */
+/* Joins neighbouring kept nodes into causes, starting with the edges whose tensor is out of range.
+ * Two sets that each have their own out-of-range value stay apart. */
 static void join(const oxr_narrowing *self, int *parents, cause *all) {
   const oxr_program *program = self->program;
   for (int round = 0; round < 2; round++)
@@ -147,7 +148,7 @@ static oxr_status gather(const oxr_narrowing *self, oxr_arena *arena, causes *fa
     if (lossy ? !inherited : oxr_fit_of(self, own->out_of_range) == OXR_NEARLY_OVERFLOWS)
       OXR_PUSH(arena, *notes, *own);
   }
-  /* With one cause, keeping nothing was the trial without it. */
+  /* If there is only one cause, its effect is the error of the plain conversion. */
   if (faults->count == 1) faults->items->effect = self->plain_error;
   return OXR_OK;
 }
@@ -157,7 +158,7 @@ static bool alike(const oxr_finding *a, const oxr_finding *b) {
          oxr_equal(a->op_type, b->op_type) && oxr_equal(a->source, b->source);
 }
 
-/* Each layer of a model repeats a cause, and one screen shows it once. */
+/* Folds a cause that repeats in every layer, so that the short report shows it once. */
 static oxr_status fold_repeats(oxr_arena *arena, oxr_report *report) {
   const oxr_finding *findings = report->findings.items;
   bool *folded;

@@ -81,7 +81,7 @@ static oxr_status name_value(converter *self, int id, const char *suffix, const 
                           name);
 }
 
-/* An input, an initializer or a Constant. */
+/* Adds an input, an initializer or a Constant. */
 static oxr_status add_source(converter *self, int id) {
   const oxr_value *value = oxr_value_at(self->plan->program, id);
   const oxr_tensor *tensor = value->constant;
@@ -152,7 +152,8 @@ static oxr_status add_step(converter *self, const oxr_step *step) {
   return oxr_builder_add(&self->builder, node);
 }
 
-/* One pass in the order of the nodes, which decides how much of a longer chain is skipped. */
+/* Makes each Cast skip a Cast before it. Like the converter, it takes one pass in node order, which
+ * decides how much of a longer chain is skipped. */
 static oxr_status skip_cascaded_casts(oxr_arena *arena, oxr_nodes *nodes) {
   oxr_map casts = {0};
   OXR_EACH (node, *nodes)

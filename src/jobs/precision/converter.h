@@ -1,5 +1,6 @@
-/* What ONNX Runtime's OnnxModel.convert_float_to_float16 makes of a model, so that a block list can
- * be measured before it is recommended. tests/test_advice.py holds this to the real converter. */
+/* Reproduces the model that ONNX Runtime's OnnxModel.convert_float_to_float16 makes, so that a
+ * block list can be measured before it is recommended. tests/test_advice.py compares this with the
+ * real converter. */
 #pragma once
 
 #include "jobs/precision/narrowing.h"

@@ -1,10 +1,12 @@
 /* Putting float layers back into a quantized model. */
 #include "jobs/precision/layers.h"
 
-/* Which layers read or give a float tensor. The quantizer rounds it while any is left. */
+/* Which layers read or write a float tensor. The quantizer rounds it if any quantized layer
+ * does. */
 enum { BY_EXCLUDED = 1, BY_QUANTIZED = 2 };
 
-/* The quantizer takes these only if their input is quantized, and gives the result its range. */
+/* The quantizer quantizes these only if their input is quantized, and gives the result the input's
+ * range. */
 #define REARRANGING "Flatten Reshape Squeeze Transpose Unsqueeze"
 #define SELECTING "AveragePool Gather GatherElements MaxPool Pad Resize Slice Split TopK"
 
@@ -14,7 +16,7 @@ typedef struct excluder {
   oxr_model_builder *builder;
   /* For each value of the original: */
   uint8_t *touched;
-  const char **names; /* of it as floats, once that exists */
+  const char **names; /* the name of its float form, once that exists */
   bool *copied;       /* and for each of its steps */
 } excluder;
 
@@ -121,7 +123,8 @@ static void mark_layers(const oxr_layering *layering, const bool *excluded, bool
                      touched);
 }
 
-/* `touched` leaves out the unproved layers that are quantized. */
+/* Whether the quantizer may leave this layer in float because a neighbour is excluded. `touched`
+ * leaves out the unproved layers that are quantized. */
 static bool may_follow(const oxr_layering *layering, const oxr_layer *layer, const bool *excluded,
                        const uint8_t *touched) {
   const oxr_step *step = first_step(layering, layer);
@@ -172,7 +175,7 @@ oxr_status oxr_find_new_range(oxr_arena *arena, const oxr_layering *layering, co
     const oxr_step *first = first_step(layering, layer);
     int data = oxr_operand(first, 0);
     if (!excluded[i]) continue;
-    /* These lend their result's range to their input. */
+    /* The quantizer gives the input of these operators the range of their result. */
     if (oxr_node_is(first->node, "Clip Relu") && data >= 0 && touched[data] & BY_QUANTIZED &&
         oxr_value_at(layering->original, data)->consumers.count == 1)
       *node = first->node;

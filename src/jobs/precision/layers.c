@@ -5,7 +5,7 @@
 static const char INTEGER_OPERATORS[] = "Integer QLinear NBits Bnb4 QGemm QAttention QEmbed "
                                         "DynamicQuantize BlockQuantized";
 
-/* What the quantizer takes unless it is told otherwise. */
+/* The operators that the quantizer quantizes by default. */
 static const char USUAL_OPERATORS[] =
     "Add ArgMax AveragePool BatchNormalization Clip Concat Conv ConvTranspose CumSum Flatten Slice "
     "Gather "
@@ -29,7 +29,8 @@ static oxr_status find_named(oxr_arena *arena, const oxr_program *program, const
   return OXR_OK;
 }
 
-/* Operators on integers take each operand's scale and zero point right after it. */
+/* Finds the scale and zero point of an integer tensor. Operators on integers take them right after
+ * the operand. */
 static bool find_scale(const oxr_program *program, int value, int distance,
                        oxr_quantized_form *form) {
   OXR_EACH (consumer, oxr_value_at(program, value)->consumers) {
@@ -82,7 +83,7 @@ static int rising(const void *left, const void *right) {
   return *(const int *)left - *(const int *)right;
 }
 
-/* Completes `steps` with all that they need, back to the tensors that have twins. */
+/* Adds to `steps` all that they need, back to the tensors that both models have. */
 static oxr_status grow_region(oxr_arena *arena, const oxr_layering *self,
                               const oxr_program *program, oxr_ids *steps, oxr_ids *operands) {
   for (size_t i = 0; i < steps->count; i++)
@@ -97,7 +98,8 @@ static oxr_status grow_region(oxr_arena *arena, const oxr_layering *self,
   return OXR_OK;
 }
 
-/* A node that merely reads what a neighbour had rounded is not quantized itself. */
+/* Decides whether a layer is quantized. It is not if it only reads a tensor that was rounded for a
+ * neighbour. */
 static oxr_status examine(oxr_arena *arena, const oxr_layering *self, int result, oxr_layer *layer,
                           bool *quantized) {
   const oxr_program *program = self->quantized;
@@ -130,7 +132,8 @@ static oxr_status examine(oxr_arena *arena, const oxr_layering *self, int result
   return OXR_OK;
 }
 
-/* An activation that the quantizer folded into a range comes back with the node beside it. */
+/* Chooses the nodes that name a layer for the quantizer. An activation that it folded into a range
+ * needs no name, since it returns with the node beside it. */
 static oxr_status choose_nodes(oxr_arena *arena, const oxr_program *program, oxr_layer *layer) {
   size_t heaviest = 0;
   OXR_EACH (index, layer->steps) {
@@ -177,8 +180,8 @@ void oxr_mark_layer(const oxr_layering *self, const oxr_layer *layer, uint8_t ma
       if (*output >= 0) marks[*output] |= mark;
 }
 
-/* A Tanh between two quantized products looks quantized too. Such nodes are taken to be so only if
- * a tensor is rounded that no usual operator asked for. */
+/* Decides on the doubtful layers. A Tanh between two quantized products looks quantized too. Such
+ * nodes count only if some tensor is rounded that no usual operator needed rounded. */
 static oxr_status settle_doubts(oxr_arena *arena, oxr_layering *self) {
   enum { BY_USUAL = 1, BY_DOUBTFUL = 2 };
   uint8_t *marks;
@@ -200,8 +203,9 @@ static oxr_status settle_doubts(oxr_arena *arena, oxr_layering *self) {
   return OXR_OK;
 }
 
-/* The quantizer takes all nodes of an operator or none. It took an operator if one of its layers
- * has quantized weights, or rounds a tensor that no other operator asked for. */
+/* Decides which operators were quantized, since the quantizer takes all nodes of an operator or
+ * none. It took one if a layer of it has quantized weights, or rounds a tensor that no other
+ * operator needed rounded. */
 static oxr_status prove_operators(oxr_arena *arena, oxr_layering *self) {
   enum { BY_OWN = 1, BY_OTHER = 2 };
   size_t count = self->original->values.count;

@@ -4,46 +4,47 @@
 
 #include "jobs/precision/baseline.h"
 
-/* What stands for a float tensor in the quantized model: values of it, or -1. */
+/* The values that represent one float tensor in the quantized model. Each may be -1. */
 typedef struct oxr_quantized_form {
   int real;               /* the float tensor, before any QuantizeLinear */
   int whole, scale, zero; /* integers that an operator computes directly */
   int rounded;            /* after a QuantizeLinear and a DequantizeLinear */
-  int layer;              /* that computes it */
+  int layer;              /* the layer that computes it */
 } oxr_quantized_form;
 
-/* The float steps between tensors that have twins, where the quantized model works on integers. */
+/* The float steps that the quantized model computes on integers, between tensors that both models
+ * have. */
 typedef struct oxr_layer {
   oxr_ids steps;       /* in an order that can run; the last gives the results */
   oxr_ids operands;    /* the tensors that they read, other than constants */
-  oxr_node_list nodes; /* what the quantizer would be told to leave, the heaviest first */
-  bool as_matmul;      /* it turned a Gemm into a MatMul of another name first */
-  bool doubtful;       /* nothing shows it quantized but rounded tensors around it */
-  bool unproved;       /* nor is any node of its operator known to be quantized */
+  oxr_node_list nodes; /* the nodes to name in nodes_to_exclude, the largest weights first */
+  bool as_matmul;      /* the quantizer first turned a Gemm into a MatMul of another name */
+  bool doubtful;       /* only the rounded tensors around it suggest that it is quantized */
+  bool unproved;       /* no layer of its operator is proved to be quantized */
   size_t weight_bytes;
 } oxr_layer;
 
 typedef struct oxr_layering {
   const oxr_program *original, *quantized;
   oxr_quantized_form *forms; /* for each value of the original */
-  int *origins; /* for each value of the quantized model, whose real or whole twin it is */
+  int *origins; /* for each quantized model's value, the original that it is `real` or `whole` of */
   OXR_VECTOR(oxr_layer) layers;
 } oxr_layering;
 
 OXR_RESULT oxr_find_layers(oxr_arena *arena, oxr_layering *layering);
 
-/* The nodes on quantized numbers in the subgraphs of `graph`, which belong to no layer. */
+/* Counts the quantized nodes in the subgraphs of `graph`. They belong to no layer. */
 size_t oxr_quantized_inside(const oxr_graph *graph);
 
 /* Sets the bits of `mark` for each float tensor that the layer reads or gives. */
 void oxr_mark_layer(const oxr_layering *layering, const oxr_layer *layer, uint8_t mark,
                     uint8_t *marks);
 
-/* The float tensor that this step of the quantized model gives back rounded, or -1. */
+/* Returns the float tensor whose rounded form this step of the quantized model gives, or -1. */
 int oxr_rounded_by(const oxr_layering *layering, const oxr_step *step);
 
-/* Also excludes the layers that the quantizer may or may not leave in float once their neighbours
- * are, so that a list of all gives one known model. */
+/* Adds to `excluded` the layers that the quantizer may or may not leave in float along with their
+ * neighbours, so that the list determines the model exactly. */
 OXR_RESULT oxr_complete_exclusion(const oxr_layering *layering, bool *excluded);
 
 /* Sets `node` to an excluded one around which the quantizer would choose another range than the
@@ -51,8 +52,8 @@ OXR_RESULT oxr_complete_exclusion(const oxr_layering *layering, bool *excluded);
 OXR_RESULT oxr_find_new_range(oxr_arena *arena, const oxr_layering *layering, const bool *excluded,
                               const oxr_node **node);
 
-/* The model that the quantizer would make without the `excluded` layers. The builder's base is the
- * quantized model. */
+/* Builds the model that the quantizer would make without the `excluded` layers. The builder's base
+ * is the quantized model. */
 OXR_RESULT oxr_exclude_layers(const oxr_layering *layering, const bool *excluded,
                               oxr_model_builder *builder);
 

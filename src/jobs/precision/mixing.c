@@ -1,6 +1,6 @@
-/* The model with all but the kept nodes in a narrow type: for real, or as float32 that is rounded
- * wherever the real one would be. One walk makes both, so that what is measured is what is written.
- */
+/* Builds the model with all but the kept nodes in a narrow type: for real, or as float32 that is
+ * rounded wherever the real one would be. One walk makes both, so that what is measured is what is
+ * written. */
 #include "jobs/precision/narrowing.h"
 
 /* Their results are elements of their inputs, which need no second rounding. */
@@ -29,7 +29,7 @@ static bool is_narrow(const oxr_narrowing *plan, int step) {
 }
 
 bool oxr_narrows_operand(const oxr_narrowing *plan, const oxr_step *step, size_t position) {
-  /* Scales and regions are float32 whatever is resized. */
+  /* The scales and roi of a Resize are float32, whatever the type of its data. */
   return is_float32(plan, oxr_operand(step, position)) &&
          !(position && oxr_node_is(step->node, "Resize Upsample"));
 }
@@ -77,7 +77,7 @@ oxr_status oxr_narrow_weight_share(const oxr_narrowing *plan, double *share) {
   for (int i = 0; i < (int)plan->program->values.count; i++) {
     const oxr_tensor *weight = oxr_value_at(plan->program, i)->constant;
     if (!weight || !is_float32(plan, i)) continue;
-    /* Of the bytes in the written file, where a weight may be in both types. */
+    /* Count bytes as in the written file, where a weight may be stored in both types. */
     bool only = stored_narrow_only(plan, i, reads[i]);
     double half =
         only || (reads[i] & READ_NARROW && is_weight(plan, i)) ? (double)weight->size / 2 : 0;
@@ -88,7 +88,7 @@ oxr_status oxr_narrow_weight_share(const oxr_narrowing *plan, double *share) {
   return OXR_OK;
 }
 
-/* As the narrow type would hold it; in float32 unless the mixture is real. */
+/* Rounds a tensor to the narrow type. The result stays in float32 unless the mixture is real. */
 static oxr_status narrow_tensor(const oxr_narrowing *plan, oxr_mixture mixture, oxr_arena *arena,
                                 const oxr_tensor **tensor) {
   oxr_tensor *narrow = oxr_tensor_convert(*tensor, plan->to);
@@ -214,7 +214,8 @@ static oxr_status add_step(mixer *self, int index) {
   return OXR_OK;
 }
 
-/* An output that nothing reads was never seen, so its declared type may have become wrong. */
+/* Drops the declared types of unused results. They were never observed, so the types may now be
+ * wrong. */
 static oxr_status forget_unread(mixer *self) {
   OXR_EACH (value, self->plan->program->values)
     if (!value->is_live && is_narrow(self->plan, value->producer))

@@ -3,8 +3,7 @@
 
 #include "graph/program.h"
 
-/* A tensor that is the same in every builder of one baseline, so that it need be computed only
- * once. */
+/* A tensor that is the same in every variant of one baseline, so it is computed once and cached. */
 typedef struct oxr_reusable {
   int key; /* a value of the baseline's program */
   const char *name;
@@ -20,19 +19,19 @@ typedef struct oxr_model_builder {
   OXR_VECTOR(oxr_reusable) reusable;
 } oxr_model_builder;
 
-/* `stem` and `suffix`, numbered if the base or the builder has that name already. */
+/* Makes a new name from `stem` and `suffix`, numbered if the base or the builder has it already. */
 OXR_RESULT oxr_builder_name(oxr_model_builder *builder, const char *stem, const char *suffix,
                             const char **name);
-/* `tensor` must outlive the builder. */
+/* Adds an initializer. `tensor` must outlive the builder. */
 OXR_RESULT oxr_builder_constant(oxr_model_builder *builder, const char *name,
                                 const oxr_tensor *tensor);
-/* A node of ONNX's domain without attributes. `inputs` ends with NULL. */
+/* Adds a node of ONNX's domain without attributes. `inputs` ends with NULL. */
 OXR_RESULT oxr_builder_node(oxr_model_builder *builder, const char *op_type,
                             const char *const *inputs, const char *output);
 OXR_RESULT oxr_builder_cast(oxr_model_builder *builder, const char *input, oxr_dtype to,
                             const char *output);
 
-/* A copy of a flattened node whose lists may be edited; oxr_builder_add then appends it. */
+/* Copies a flattened node so that its lists may be edited. oxr_builder_add then appends it. */
 OXR_RESULT oxr_builder_copy(const oxr_model_builder *builder, const oxr_node *node, oxr_node *copy);
 OXR_RESULT oxr_builder_add(oxr_model_builder *builder, oxr_node node);
 
@@ -40,7 +39,7 @@ OXR_RESULT oxr_builder_add(oxr_model_builder *builder, oxr_node node);
  * listed among the inputs, which does not count. */
 bool oxr_is_overridable(const oxr_program *program, int value);
 
-/* The model lives in the builder's arena, and is not to be freed. */
+/* Makes the model. It lives in the builder's arena, and must not be freed. */
 OXR_RESULT oxr_build_model(const oxr_model_builder *builder, oxr_model **model);
 /* The same with its nodes sorted, and without what no output needs. */
 OXR_RESULT oxr_build_tidy_model(const oxr_model_builder *builder, oxr_model **model,

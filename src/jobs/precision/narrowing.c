@@ -66,7 +66,7 @@ static oxr_status survey(oxr_narrowing *self) {
   return OXR_OK;
 }
 
-/* Also keeps the parts with a tensor that fits so, if the error is then at most `limit`. */
+/* Also keeps the parts that have a tensor with this `fit`, if the error is then at most `limit`. */
 static oxr_status add_precautions(oxr_narrowing *self, bool *kept, oxr_fit fit, double limit) {
   size_t count = self->search.count;
   bool *trial, more = false;
@@ -94,7 +94,8 @@ static oxr_status repair(oxr_narrowing *self, double aim) {
   search->context = self;
   self->narrow_kept_weights = false;
   OXR_TRY(oxr_find_fewest(self->baseline->arena, search));
-  /* Other inputs may turn an overflow that is near, or that does some harm, into a lost result. */
+  /* Also keep tensors that nearly overflow, and overflows that add some error, since other inputs
+   * may make them ruin the result. */
   bool *kept;
   OXR_NEW(self->baseline->arena, kept, search->count);
   memcpy(kept, search->kept, search->count * sizeof *kept);
@@ -111,7 +112,8 @@ static oxr_status repair(oxr_narrowing *self, double aim) {
   return OXR_OK;
 }
 
-/* The real mixed model, run by the evaluator, which shares no code with the emulation. */
+/* Verifies the real mixed model with the evaluator, which shares no code with the emulation, and
+ * writes it. */
 static oxr_status verify_and_write(oxr_narrowing *self, oxr_arena *arena, double *error) {
   oxr_baseline *baseline = self->baseline;
   oxr_job_context evaluator = *baseline->job;
@@ -141,7 +143,8 @@ static oxr_status verify_and_write(oxr_narrowing *self, oxr_arena *arena, double
   return oxr_write_variant(baseline, model);
 }
 
-/* No choice of nodes repairs a model that differs from itself, as by a random custom operator. */
+/* Checks that the model gives the same outputs twice. No choice of nodes repairs one that does not,
+ * as with a random custom operator. */
 static oxr_status check_deterministic(const oxr_narrowing *self) {
   oxr_baseline *baseline = self->baseline;
   oxr_narrowing unchanged = *self;

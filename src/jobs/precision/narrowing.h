@@ -1,11 +1,11 @@
-/* What is known about a float32 model on its way to a 16-bit type. docs/precision.md tells how the
- * parts work together. */
+/* The state of converting a float32 model to a 16-bit type. docs/precision.md tells how the parts
+ * work together. */
 #pragma once
 
 #include "jobs/precision/baseline.h"
 #include "jobs/precision/search.h"
 
-/* Of one value, over all input sets. Elements that mask attention are left out. */
+/* The range of one value over all input sets. Elements that mask attention are left out. */
 typedef struct oxr_range {
   oxr_dtype dtype; /* OXR_UNDEFINED for a sequence, and for what no output needs */
   double peak;     /* the largest finite magnitude */
@@ -14,11 +14,11 @@ typedef struct oxr_range {
 } oxr_range;
 
 typedef enum oxr_node_role {
-  OXR_NO_FLOATS,  /* or no output needs it */
+  OXR_NO_FLOATS,  /* it has no floats, or no output needs it */
   OXR_STAYS_WIDE, /* its operator does not take the type, or it has subgraphs */
   OXR_MAY_NARROW,
-  OXR_FOLLOWS,  /* it reads a shape, of either type */
-  OXR_NEVER_RUN /* so it stays as it is */
+  OXR_FOLLOWS,  /* it reads only a shape, so either type will do */
+  OXR_NEVER_RUN /* no input set runs it, so it stays as it is */
 } oxr_node_role;
 
 typedef struct oxr_narrowing {
@@ -27,37 +27,38 @@ typedef struct oxr_narrowing {
   oxr_dtype to;
   /* For each value: */
   oxr_range *ranges;
-  double *local, *accumulated; /* the errors of its node alone, and with all nodes narrow */
+  double *local, *accumulated; /* its error with its node narrow, and with all narrow */
   /* For each step: */
   oxr_node_role *roles;
-  bool *kept;               /* in float32 */
+  bool *kept;               /* it is kept in float32 */
   int *parts;               /* its part in the search, or -1 */
-  bool narrow_kept_weights; /* the large weights of kept nodes are stored narrow all the same */
+  bool narrow_kept_weights; /* store the large weights of kept nodes narrow anyway */
   oxr_search search;
   double plain_error, error; /* with no node kept, and with `kept` */
 } oxr_narrowing;
 
 /* ranges.c */
 
-/* An observer for the baseline, and what starts it afresh with the constants. */
+/* Callbacks for the baseline. The first records a value's range, and the second resets all ranges
+ * to those of the constants. */
 OXR_RESULT oxr_note_range(void *narrowing, int value, const oxr_tensor *tensor);
 void oxr_reset_ranges(void *narrowing);
 
 typedef enum oxr_fit { OXR_FITS, OXR_NEARLY_OVERFLOWS, OXR_UNDERFLOWS, OXR_OVERFLOWS } oxr_fit;
 
-/* `value` may be -1. */
+/* Tells how a value's range fits the narrow type. `value` may be -1. */
 oxr_fit oxr_fit_of(const oxr_narrowing *narrowing, int value);
 /* Whether the value is an epsilon that loses digits, but is still above zero as the step adds it.
  */
 bool oxr_is_usable_epsilon(const oxr_narrowing *narrowing, const oxr_step *step, int value);
-/* The magnitude below which the type loses digits. */
+/* Returns the magnitude below which the type loses digits. */
 double oxr_smallest_normal(oxr_dtype dtype);
-/* The largest of `errors` over the step's outputs; NaN if there is none. */
+/* Returns the largest of `errors` over the step's outputs; NaN if there is none. */
 double oxr_step_error(const oxr_step *step, const double *errors);
 
 /* roles.c */
 
-/* Fails if the runtime's casts would not show the rounding. */
+/* Sets `roles`. Fails if the runtime optimizes away the casts that emulate rounding. */
 OXR_RESULT oxr_assign_roles(oxr_narrowing *narrowing);
 
 /* mixing.c */
@@ -70,12 +71,13 @@ typedef enum oxr_mixture {
 
 OXR_RESULT oxr_mix_model(const oxr_narrowing *narrowing, oxr_mixture mixture,
                          oxr_model_builder *builder);
-/* The copy of a step that gives the narrow type, where its attributes tell the type. */
+/* Changes the attributes that name a result's type, in a copy of a step, to the narrow type. */
 OXR_RESULT oxr_narrow_attributes(const oxr_narrowing *narrowing, oxr_mixture mixture,
                                  oxr_arena *arena, oxr_node *copy);
-/* Whether the step, if narrow, reads this input narrow. */
+/* Whether the step reads this input in the narrow type when the step itself is narrow. */
 bool oxr_narrows_operand(const oxr_narrowing *narrowing, const oxr_step *step, size_t position);
-/* The share of the float32 weights that the real mixture stores only in the narrow type. */
+/* Computes the share of the float32 weights that the real mixture stores only in the narrow
+ * type. */
 OXR_RESULT oxr_narrow_weight_share(const oxr_narrowing *narrowing, double *share);
 
 /* suspects.c */
@@ -85,7 +87,7 @@ OXR_RESULT oxr_rank_parts(oxr_narrowing *narrowing);
 
 /* causes.c */
 
-/* A fault for each cause among the kept nodes, then notes on the others. */
+/* Adds a fault for each cause among the kept nodes, then notes on the other nodes. */
 OXR_RESULT oxr_add_causes(const oxr_narrowing *narrowing);
 
 /* block_list.c */
@@ -98,7 +100,7 @@ OXR_RESULT oxr_advise_converter(const oxr_narrowing *narrowing, oxr_names *list,
 
 /* Fills the coverage, and says what stays in float32 whatever the error. */
 OXR_RESULT oxr_count_examined(const oxr_narrowing *narrowing, size_t *unexamined);
-/* The rows, the findings, the verdict and the summary. */
+/* Writes the rows, the findings, the verdict and the summary. */
 OXR_RESULT oxr_tell_outcome(const oxr_narrowing *narrowing, size_t unexamined);
 
 /* narrowing.c */

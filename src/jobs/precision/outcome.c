@@ -1,10 +1,10 @@
-/* What a narrowing examined and found, as a report. */
+/* Writes the report of a conversion to a narrow type. */
 #include "jobs/precision/narrowing.h"
 #include "jobs/precision/wording.h"
 
 #include <math.h>
 
-/* If less can be converted, little is known about the model in the narrow type. */
+/* If a smaller share of the weights can be converted, the result says little about the model. */
 static const double MOST_OF_THE_WEIGHTS = 0.5;
 
 static const oxr_column ROWS[] = {{"status"},     {"error", true}, {"accumulated", true},

@@ -1,4 +1,4 @@
-/* oxr_precision: its options, and which of the two studies they ask for. */
+/* oxr_precision: reads its options, and analyzes a narrow type or a quantized model. */
 #include "findings/page_data.h"
 #include "jobs/precision/layers.h"
 #include "jobs/precision/narrowing.h"

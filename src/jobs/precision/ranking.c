@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* With every layer excluded, the float model should be back but for this. */
+/* With every layer excluded, the outputs should be within this of the float model's. */
 static const double RESIDUE = 1e-3;
 enum { LAYERS_SHOWN = 10 };
 
@@ -72,8 +72,8 @@ static int most_harmful_first(const void *left, const void *right) {
   return a->effect != b->effect ? (a->effect < b->effect ? 1 : -1) : a->layer - b->layer;
 }
 
-/* Taking one layer out of many moves the others' rounding about as much as the error itself, so
- * each is measured as the only one. */
+/* Measures each layer as the only quantized one. Excluding one layer of many would not work: that
+ * changes the others' rounding about as much as the error itself. */
 static oxr_status rank_layers(ranking *self) {
   for (size_t i = 0; i < self->count; i++) self->excluded[i] = true;
   OXR_TRY(measure(self, &self->residue));
@@ -176,7 +176,7 @@ static int result_of(const ranking *self, const oxr_layer *layer) {
   return -1;
 }
 
-/* Its name in the quantized file. */
+/* Returns the name of the layer's result in the quantized file. */
 static const char *tensor_of(const ranking *self, const oxr_layer *layer) {
   const oxr_quantized_form *form = &self->layering.forms[result_of(self, layer)];
   return oxr_keep(
@@ -201,7 +201,7 @@ static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
   OXR_NEED(tensors[0] = tensor_of(self, layer));
   finding.tensors = tensors;
   OXR_TRY(oxr_copy_finding(report, finding));
-  /* On one screen the ranking stands for the findings. */
+  /* The short report shows the ranking instead of the findings. */
   return oxr_fold_finding(report, report->findings.count - 1, NULL);
 }
 
@@ -214,7 +214,8 @@ static oxr_status add_findings(const ranking *self) {
   return OXR_OK;
 }
 
-/* The list stays empty if the quantizer cannot be told of every node. */
+/* Lists the nodes to exclude. The list stays empty if one of them cannot be named to the
+ * quantizer. */
 static oxr_status list_excluded(const ranking *self, oxr_names *list) {
   oxr_report *report = self->baseline->report;
   for (size_t i = 0; i < self->count; i++) {
@@ -262,7 +263,7 @@ static oxr_status advise_quantizer(const ranking *self, oxr_names *list, double 
   return oxr_add_script(self->baseline->report, &script);
 }
 
-/* In the order of the model. */
+/* Adds the rows, in the order of the model. */
 static oxr_status add_rows(const ranking *self) {
   oxr_report *report = self->baseline->report;
   double *effects;

@@ -58,12 +58,14 @@ static oxr_status ask_runtime(const oxr_narrowing *self, oxr_arena *arena, const
   OXR_TRY(build_alone(self, step, &builder));
   OXR_TRY(program_of(self, &builder, anything, &program, &feeds));
   OXR_TRY(oxr_try_loading(arena, self->baseline->job, program, &feeds, &attempt));
-  /* Few providers have kernels for bfloat16; a node that gets this far is valid. */
+  /* Few providers have bfloat16 kernels, but a node that lacks only a kernel has passed the schema
+   * check. */
   *allowed = !attempt.outcome || (self->to == OXR_BFLOAT16 && attempt.lack == OXR_LACKS_KERNEL);
   return OXR_OK;
 }
 
-/* Everything that follows rests on this, and a runtime may drop a pair of casts as redundant. */
+/* Checks that a pair of casts really rounds. The emulation depends on that, and a runtime may drop
+ * the pair as redundant. */
 static oxr_status check_casts(const oxr_narrowing *self, oxr_arena *arena,
                               const oxr_tensor *third) {
   const oxr_job_context *job = self->baseline->job;
@@ -89,7 +91,8 @@ static oxr_status check_casts(const oxr_narrowing *self, oxr_arena *arena,
                   job->engine->description);
 }
 
-/* The role as far as the node itself tells, and in `kind` what the runtime's answer depends on. */
+/* Returns the role that follows from the node alone. `kind` gets a key of what the runtime's answer
+ * depends on. */
 static oxr_node_role first_look(const oxr_narrowing *self, const oxr_step *step, oxr_text *kind) {
   bool floats = false, sequences = false;
   if (oxr_is_never_run(self->baseline, step)) return OXR_NEVER_RUN;

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-/* Each trial runs the whole model. Up to FEW parts are tried one by one, more in eight runs that
- * are then halved. */
+/* Each trial runs the whole model. Up to FEW parts are tried one by one; more are split into eight
+ * runs, which are then halved. */
 enum { MOST_TRIALS = 160, FEW = 32, FIRST_RUNS = 8 };
 
 static oxr_status try_first(oxr_search *self, bool *trial, size_t count, bool *enough) {
@@ -37,8 +37,8 @@ static oxr_status find_prefix(oxr_search *self, bool *trial) {
   return OXR_OK;
 }
 
-/* Tries to do without each run of so many kept parts: single ones from the least likely, and longer
- * runs along the model, since whole regions of it tend to matter or not. */
+/* Tries to drop each run of `length` kept parts. Single parts go from the least likely, and longer
+ * runs in model order, since whole regions tend to matter or not. */
 static oxr_status release_runs(oxr_search *self, bool *trial, size_t length, size_t *kept) {
   for (size_t end = self->count; end > 0;) {
     size_t released = 0, last = 0;
@@ -80,7 +80,8 @@ oxr_status oxr_find_fewest(oxr_arena *arena, oxr_search *self) {
   for (size_t length = kept > FEW ? kept / FIRST_RUNS : 1; length && !self->exhausted;) {
     size_t before = kept;
     OXR_TRY(release_runs(self, trial, length, &kept));
-    /* Where no run could go, shorter ones seldom can, and single parts have to be tried anyway. */
+    /* If no run could be dropped, shorter ones seldom can, so skip to single parts, which must be
+     * tried anyway. */
     length = length > 1 && (kept == before || kept <= FEW) && self->trials + kept <= MOST_TRIALS
                  ? 1
                  : length / 2;

@@ -5,7 +5,7 @@
 
 typedef struct oxr_search {
   size_t count;        /* of the parts, the likeliest to matter first */
-  size_t first_guess;  /* so many of the first may well do */
+  size_t first_guess;  /* how many of the first parts are likely to be enough */
   const int *by_depth; /* optional: the parts in the order of the model */
   double bound;
   oxr_status (*measure)(void *context, const bool *kept, double *error);
@@ -14,10 +14,10 @@ typedef struct oxr_search {
   /* If `error` is beyond the bound, not even all parts were enough. */
   bool *kept;
   double error;
-  double *without; /* for a kept part, the error when it alone was given up; NaN if not tried */
+  double *without; /* for a kept part, the error without it alone; NaN if not tried */
   bool exhausted;  /* the trials ran out before each kept part was shown to be needed */
   size_t trials;
 } oxr_search;
 
-/* Keeping nothing must be known not to do. */
+/* Runs the search. The caller must know that keeping no part exceeds the bound. */
 OXR_RESULT oxr_find_fewest(oxr_arena *arena, oxr_search *search);

@@ -8,9 +8,9 @@
 /* A node that amplifies rounding is cured only with exact inputs, so its producers get this share
  * of its suspicion. */
 static const double PASSED_BACK = 0.25;
-/* What a node is suspected of that reads a constant which the type cannot hold, such as 1e-12. */
+/* The suspicion of a node that reads a constant which the type cannot hold, such as 1e-12. */
 static const double LOST_CONSTANT = 0.005;
-/* An error may grow by this factor in a node without telling on it. */
+/* An error may grow by this factor in a node without making the node suspect. */
 static const double USUAL_GROWTH = 4;
 /* A node with a hundredth of all weights has to be twice as suspect. */
 static const double WEIGHT_PENALTY = 100;
@@ -38,7 +38,8 @@ static double own_suspicion(const oxr_narrowing *self, const oxr_step *step) {
   return fmin(suspicion, 1);
 }
 
-/* A tensor that does not fit needs float32 at both ends, so those nodes are one part. */
+/* Joins the producer and consumers of an out-of-range tensor into one part, since both ends need
+ * float32. */
 static void join_around_out_of_range(const oxr_narrowing *self, int *parents) {
   const oxr_program *program = self->program;
   for (int id = 0; id < (int)program->values.count; id++) {
@@ -79,7 +80,7 @@ static oxr_status rank(oxr_narrowing *self, oxr_arena *arena) {
       double bytes = value && value->constant ? (double)value->constant->size : 0;
       own->weights += bytes;
       all_weights += bytes;
-      /* What its own result cannot hold is no fault of a node's inputs. */
+      /* If the node's own result is out of range, its inputs are not to blame. */
       if (value && value->producer >= 0 && oxr_fit_of(self, *input) == OXR_FITS &&
           oxr_fit_of(self, step->outputs.items[0]) < OXR_UNDERFLOWS)
         passed[value->producer] = fmax(passed[value->producer], PASSED_BACK * suspicion);

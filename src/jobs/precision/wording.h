@@ -3,13 +3,13 @@
 
 #include "jobs/job.h"
 
-/* "0.31%" */
+/* Writes a share as "0.31%". */
 void oxr_text_percent(oxr_text *text, double share);
-/* "the outputs are off by 12%", or that they are no numbers. */
+/* Writes "the outputs are off by 12%", or that they are not finite. */
 void oxr_text_output_error(oxr_text *text, double error);
 
 /* Writes `variable = ["a", "b"]` in lines that fit a terminal. */
 void oxr_text_python_list(oxr_text *text, const char *variable, const oxr_names *list);
-/* Adds a section of Python that can be pasted as it is printed. Each line ends with a newline. Of a
- * long script, one screen shows only the first. */
+/* Adds a section of Python that can be pasted as it is printed. Each line ends with a newline. If
+ * the script is long, the short report shows only its first line. */
 OXR_RESULT oxr_add_script(oxr_report *report, oxr_text *script);

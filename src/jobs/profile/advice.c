@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Less than this share of the kernel time is not worth anyone's afternoon. */
+/* A pattern that takes less than this share of the kernel time gets no advice. */
 static const double WORTH_ADVICE = 0.02;
 
 typedef struct finder {
@@ -30,15 +30,15 @@ static oxr_status neighbours(const finder *self, int id, bool upwards, oxr_ids *
   return OXR_OK;
 }
 
-/* A way from one kernel to another. */
+/* A path from one kernel to another. */
 typedef struct way {
   bool upwards;
-  const char *through, *goal; /* operators, and words of which the last one's name has one */
+  const char *through, *goal; /* operators to pass; words to find in the last one's name */
   int longest;
   bool with_goal;
 } way;
 
-/* Adds the kernels on each such way to the members. */
+/* Adds the kernels on each such path to the members. */
 static oxr_status follow(finder *self, int id, way along, bool *found) {
   oxr_ids next = {0};
   *found = false;

@@ -1,8 +1,9 @@
-/* From the runtime's kernels back to the nodes of the user's file. A kernel is anchored by its name
- * and by the names of its results, and then owns the nodes that vanished before those. */
+/* Maps the runtime's kernels back to the nodes of the user's file. A kernel is matched by its name
+ * and the names of its results, and then also gets the nodes before those that the optimizers
+ * removed. */
 #include "jobs/profile/timing.h"
 
-/* What the runtime adds of its own accord, when a kernel with no node behind it is one of these. */
+/* A kernel of one of these operators that matches no node was inserted by the runtime. */
 static const char MOVERS[] =
     "Cast ReorderInput ReorderOutput MemcpyFromHost MemcpyToHost Transpose "
     "Reshape Squeeze Unsqueeze Gather Shape QuantizeLinear DequantizeLinear";
@@ -51,7 +52,8 @@ oxr_status oxr_kernels_after(const oxr_timing *timing, int kernel, oxr_ids *kern
   return OXR_OK;
 }
 
-/* By name; nodes without one run in the order in which the graph was saved. */
+/* Matches kernels to the optimized graph by name. Nodes without a name run in the order in which
+ * the graph was saved. */
 static oxr_status place_kernels(oxr_timing *timing) {
   const oxr_index *graph = timing->optimized;
   oxr_map named = {0};
@@ -100,7 +102,8 @@ static oxr_status claim(attribution *self, int kernel, int site) {
   return OXR_OK;
 }
 
-/* The site after which a kernel is named: "fc/MatMulAddFusion", or by its result, "relu_nchwc". */
+/* Finds the site after which a kernel is named: "fc/MatMulAddFusion", or by its result,
+ * "relu_nchwc". */
 static oxr_status find_namesake(const attribution *self, const oxr_kernel_time *kernel, int *site) {
   char *name = oxr_format(self->arena, "%s", kernel->name);
   OXR_NEED(name);
@@ -136,7 +139,7 @@ static oxr_status anchor_by_results(attribution *self, int id) {
     if (mover && oxr_equal(node_at(self, site)->op_type, kernel->op_type) && self->owners[site] < 0)
       kernel->inserted = false;
     if (kernel->inserted) kernel->near = site;
-    /* It only hands on what the kernel before it computed. */
+    /* An inserted kernel only passes on what the kernel before it computed. */
     while (owner >= 0 && self->timing->kernels.items[owner].inserted) {
       int before = oxr_kernel_before(self->timing, owner, 0);
       owner = before < owner ? before : -1;
@@ -148,7 +151,8 @@ static oxr_status anchor_by_results(attribution *self, int id) {
   return OXR_OK;
 }
 
-/* The only reader of the site's result, if it is of one of these operators; otherwise -1. */
+/* Returns the only reader of the site's result, if it is of one of these operators; otherwise
+ * -1. */
 static int follower(const attribution *self, int site, const char *op_types) {
   const oxr_site *own = &self->user->sites.items[site];
   const oxr_ids *readers = own->node->outputs.count && *own->outputs >= 0
@@ -159,8 +163,8 @@ static int follower(const attribution *self, int site, const char *op_types) {
              : -1;
 }
 
-/* A convolution in a blocked layout takes in the sum and the activation after it, and says so only
- * by its fourth input and an attribute. */
+/* Gives a convolution the sum and the activation that were fused into it. In a blocked layout, only
+ * its fourth input and an attribute show that. */
 static oxr_status claim_followers(attribution *self, int id) {
   const oxr_kernel_time *kernel = &self->timing->kernels.items[id];
   const oxr_node *node = oxr_kernel_node(self->timing, kernel);
@@ -184,7 +188,8 @@ static oxr_status claim_vanished(attribution *self, int id) {
   return OXR_OK;
 }
 
-/* The node that the kernel's operator is named after, or else a product. */
+/* Moves the main node to the front: the one that the kernel's operator is named after, or else a
+ * product. */
 static void put_main_node_first(const attribution *self, oxr_kernel_time *kernel) {
   size_t best = 0;
   int best_score = 0;
@@ -202,7 +207,8 @@ static void put_main_node_first(const attribution *self, oxr_kernel_time *kernel
   }
 }
 
-/* A transposition that the runtime moved past its neighbour is still the user's. */
+/* Gives an inserted kernel back its node, if it is the user's own Transpose or the like that the
+ * runtime moved past a neighbour. */
 static oxr_status take_back(attribution *self, oxr_kernel_time *mover, int neighbour) {
   oxr_kernel_time *other = neighbour < 0 ? NULL : &self->timing->kernels.items[neighbour];
   for (size_t i = 1; other && mover->inserted && i < other->nodes.count; i++) {
@@ -216,8 +222,8 @@ static oxr_status take_back(attribution *self, oxr_kernel_time *mover, int neigh
   return OXR_OK;
 }
 
-/* From the last kernel to the first. One without a node is a piece of the function that the runtime
- * ran in a node's place, and the last piece has the node. */
+/* Assigns a kernel that has no node; call it from the last kernel to the first. Such a kernel is a
+ * piece of a function that the runtime expanded, and the last piece has the node. */
 static oxr_status adopt(attribution *self, int id) {
   oxr_kernel_time *kernels = self->timing->kernels.items, *kernel = &kernels[id];
   oxr_ids after = {0};

@@ -3,13 +3,13 @@
 
 #include <math.h>
 
-/* They give their input under another shape, or read only its shape. */
+/* These operators only give their input another shape, or read only its shape. */
 static const char VIEWS[] = "Reshape Squeeze Unsqueeze Flatten Identity";
-/* They read no more than they write. */
+/* These operators read no more than they write. */
 static const char PICKERS[] = "Gather GatherElements GatherND GatherBlockQuantized Slice "
                               "EmbedLayerNormalization";
 
-/* The length of an axis counted from the end, which is 1. */
+/* Returns the length of an axis, counted from the end; 1 is the last. */
 static double length_from_end(const oxr_operand_size *size, size_t back) {
   return size->shape.rank >= back ? (double)size->shape.dims[size->shape.rank - back] : NAN;
 }
@@ -22,7 +22,8 @@ static const oxr_symbol *weight_at(const oxr_timing *timing, const oxr_kernel_ti
   return symbol && oxr_is_weight(symbol) ? symbol : NULL;
 }
 
-/* The graph knows a weight; the profile knows an activation unless one before it is missing. */
+/* Returns an operand's size: a weight's from the graph, and an activation's from the profile. The
+ * latter is right unless the profile omits an earlier input. */
 static oxr_operand_size operand_at(const oxr_timing *timing, const oxr_kernel_time *kernel,
                                    size_t position) {
   const oxr_symbol *weight = weight_at(timing, kernel, position);
@@ -37,7 +38,7 @@ static oxr_operand_size operand_at(const oxr_timing *timing, const oxr_kernel_ti
 static double attention_products(const oxr_timing *timing, const oxr_kernel_time *kernel) {
   const oxr_operand_size *result = kernel->outputs.items, second = operand_at(timing, kernel, 1);
   bool projects = weight_at(timing, kernel, 1) && second.shape.rank == 2;
-  /* The cache that it gives back has all the keys. */
+  /* The cache output has all the keys, past and new. */
   double keys = length_from_end(kernel->outputs.count > 1              ? result + 1
                                 : projects || kernel->inputs.count < 2 ? result
                                                                        : &second,
@@ -46,7 +47,7 @@ static double attention_products(const oxr_timing *timing, const oxr_kernel_time
          (projects ? kernel->inputs.items->count * length_from_end(&second, 1) : 0);
 }
 
-/* Multiplications that are each followed by an addition; NaN for a kernel that is no product. */
+/* Counts a kernel's multiply-adds; NaN for a kernel that is no product. */
 static double count_products(const oxr_timing *timing, const oxr_kernel_time *kernel) {
   const oxr_operand_size *first = kernel->inputs.items, *result = kernel->outputs.items;
   const oxr_node *node = oxr_kernel_node(timing, kernel);
@@ -73,7 +74,7 @@ static double count_bytes(const oxr_timing *timing, const oxr_kernel_time *kerne
   if (oxr_among(kernel->op_type, VIEWS) || oxr_among(kernel->op_type, "Shape Size If Loop Scan"))
     return NAN;
   if (oxr_among(kernel->op_type, PICKERS)) return 2 * written;
-  /* Only the graph can tell what a product has prepacked. */
+  /* The profile omits prepacked weights, so without the graph a product's bytes are unknown. */
   if (!node && !isnan(kernel->flops)) return NAN;
   size_t listed = 0;
   for (size_t i = 0; node && i < node->inputs.count; i++) {
@@ -91,7 +92,7 @@ static double count_bytes(const oxr_timing *timing, const oxr_kernel_time *kerne
   return read + written;
 }
 
-/* The most that the main graph's results take at one time, each from its kernel to its last use. */
+/* Finds the peak memory of the main graph's results, each alive from its kernel to its last use. */
 static oxr_status find_peak(oxr_timing *timing) {
   const oxr_index *graph = timing->optimized;
   size_t count = timing->kernels.count;

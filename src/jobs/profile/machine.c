@@ -1,4 +1,4 @@
-/* What this machine reaches under the same runtime, provider and threads: on one large float32
+/* Measures this machine's peaks with the same runtime, provider and threads: on one large float32
  * product, and on one pass over more memory than a core's caches hold. */
 #include "base/machine.h"
 #include "engine/engine.h"
@@ -9,7 +9,8 @@
 /* Short runs, of which one is likely to go undisturbed; more threads need a larger product. */
 enum { SIDE = 512, STREAM_ROWS = 8192, STREAM_COLUMNS = 1024, RUNS = 8 };
 
-/* The best time of one node on a matrix of zeros, which a product takes twice; NaN if it fails. */
+/* Measures the best time of one node on a matrix of zeros, which a product takes as both inputs;
+ * NaN if it fails. */
 static oxr_status time_node(oxr_arena *arena, const oxr_job_context *job, const char *op_type,
                             const int64_t dims[2], double *seconds) {
   oxr_tensor *matrix = oxr_tensor_new(OXR_FLOAT32, (oxr_shape){2, dims});

@@ -32,7 +32,7 @@ typedef struct trial {
   const oxr_job_context *job;
   const oxr_program *program;
   const oxr_execution *run;
-  double seconds; /* with loading, and unoptimized: more than a run will take */
+  double seconds; /* an upper bound on a run: unoptimized, and with loading */
 } trial;
 
 static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *feeds,
@@ -58,7 +58,7 @@ static size_t runs_for(const oxr_options *options, double seconds, size_t most) 
   return (size_t)fmin(wanted, (double)most);
 }
 
-/* The profile knows a node only by its name. */
+/* Names the unnamed nodes, since the profile identifies a node only by name. */
 static oxr_status name_nodes(oxr_arena *arena, const oxr_program *program) {
   OXR_EACH (node, program->graph->nodes)
     if (oxr_blank(node->name))

@@ -37,7 +37,8 @@ static const char *text_of(const oxr_json *object, const char *key) {
   return member && member->text ? member->text : "";
 }
 
-/* The runtime writes some numbers as strings. -1 for anything but a number from 0. */
+/* Reads a number, which the runtime may write as a string. Returns -1 if it is missing or
+ * negative. */
 static double number_of(const oxr_json *object, const char *key) {
   double number;
   return oxr_read_number(text_of(object, key), &number) && number >= 0 && number < LARGEST_TIME / 4
@@ -51,7 +52,7 @@ static int bits_of(const char *type) {
   return 8;
 }
 
-/* From [{"float": [1, 3]}, ...]. */
+/* Reads operand sizes from a list such as [{"float": [1, 3]}, ...]. */
 static oxr_status read_sizes(oxr_arena *arena, const oxr_json *list, oxr_operand_sizes *sizes) {
   for (size_t i = 0; list && i < list->children.count; i++) {
     const oxr_json *entry = &list->children.items[i], *dims = entry->children.items;
@@ -133,7 +134,7 @@ static oxr_status take_event(reader *self, oxr_arena *scratch, const oxr_json *j
   return OXR_OK;
 }
 
-/* The length of the object that starts the text, or 0 if it does not end. */
+/* Returns the length of the object that starts the text, or 0 if it does not end. */
 static size_t object_length(const uint8_t *text, size_t size) {
   size_t depth = 0;
   bool quoted = false;
@@ -181,7 +182,8 @@ static oxr_status read_events(reader *self, oxr_span json, oxr_error *error) {
   return self->timing->runs.count ? OXR_OK : end_run(self, NAN);
 }
 
-/* The median over the runs, so that a moment in which the machine was busy moves nothing. */
+/* Takes each kernel's median over the runs, so that a moment of load on the machine changes
+ * nothing. */
 static oxr_status take_medians(oxr_timing *timing) {
   oxr_numbers *times, totals = {0};
   size_t *last_run, runs = timing->runs.count;

@@ -38,10 +38,11 @@ typedef struct oxr_time_groups {
  * adds nothing. */
 OXR_RESULT oxr_add_to_group(oxr_arena *arena, oxr_time_groups *groups, const char *name, int side,
                             const oxr_cell *row);
-/* The largest change from side 0 to side 1 first; with side 0 empty, that is the slowest. */
+/* Sorts by the change from side 0 to side 1, the largest first. With side 0 empty, that puts the
+ * slowest first. */
 void oxr_sort_groups(oxr_time_groups *groups);
 
-/* "3.21 ms" */
+/* Writes a time as "3.21 ms". */
 void oxr_text_seconds(oxr_text *text, double seconds);
-/* The rows to show on one screen: --top, or else `usual`. */
+/* Returns how many rows the short report shows: --top, or else `usual`. */
 size_t oxr_rows_shown(const oxr_options *options, size_t usual);

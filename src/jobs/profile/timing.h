@@ -20,7 +20,7 @@ typedef struct oxr_kernel_time {
   double flops, bytes;
   int site;      /* in the optimized graph, or -1 */
   oxr_ids nodes; /* the user's sites that it computes, the main one first */
-  bool inserted; /* by the runtime, to convert or move a tensor */
+  bool inserted; /* the runtime added it, to convert or move a tensor */
   int near;      /* for an inserted kernel, the user's site that it serves, or -1 */
   int part_of;   /* the kernel under which it is reported, or -1 */
 } oxr_kernel_time;
@@ -46,7 +46,7 @@ typedef struct oxr_timing {
   OXR_VECTOR(oxr_kernel_time) kernels; /* in the order in which they first ended */
   OXR_VECTOR(oxr_event) events;
   OXR_VECTOR(oxr_recorded_run) runs; /* without the warm-up */
-  size_t typical_run;                /* whose kernel time is the median */
+  size_t typical_run;                /* the run whose kernel time is the median */
   size_t warmup;
   oxr_numbers latencies; /* sorted */
   double load_seconds;
@@ -59,7 +59,7 @@ typedef struct oxr_timing {
   double peak_activations;           /* bytes */
 } oxr_timing;
 
-/* The runtime is told this after the first output of a node that has no name. */
+/* A node without a name is given to the runtime as its first output's name plus this suffix. */
 #define OXR_UNNAMED "#unnamed"
 
 /* recording.c */
@@ -68,18 +68,18 @@ typedef struct oxr_timing {
  * The message does not name the file. */
 OXR_RESULT oxr_read_recording(oxr_timing *timing, oxr_span json, int64_t warmup, oxr_error *error);
 void oxr_sort_numbers(oxr_numbers *numbers);
-/* Of sorted numbers, interpolated; NaN if there are none. */
+/* Returns an interpolated quantile of sorted numbers; NaN if there are none. */
 double oxr_quantile(const oxr_numbers *sorted, double share);
 
 /* attribution.c */
 
 /* Sets `kernel_at`, and each kernel's site, nodes and what follows them. */
 OXR_RESULT oxr_attribute_kernels(oxr_timing *timing);
-/* The kernel that computes an input of another, or -1. */
+/* Returns the kernel that computes an input of another, or -1. */
 int oxr_kernel_before(const oxr_timing *timing, int kernel, size_t position);
 /* Appends the kernels that read its results. */
 OXR_RESULT oxr_kernels_after(const oxr_timing *timing, int kernel, oxr_ids *kernels);
-/* For each symbol, whether it depends on weights alone. */
+/* Marks each symbol that depends on weights alone. */
 OXR_RESULT oxr_find_fixed(oxr_arena *arena, const oxr_index *index, bool **fixed);
 
 /* cost.c */
@@ -97,7 +97,7 @@ OXR_RESULT oxr_add_advice(const oxr_timing *timing);
 
 /* tables.c */
 
-/* The summary, the rows and the sections. */
+/* Adds the summary, the rows and the sections. */
 OXR_RESULT oxr_add_time_tables(const oxr_timing *timing);
 /* Names the user's nodes behind these kernels, as a finding does. */
 OXR_RESULT oxr_blame_kernels(const oxr_timing *timing, const oxr_ids *kernels,
@@ -105,7 +105,7 @@ OXR_RESULT oxr_blame_kernels(const oxr_timing *timing, const oxr_ids *kernels,
 
 /* trace.c */
 
-/* The typical run in the Trace Event Format, under the user's names. */
+/* Writes the typical run in the Trace Event Format, under the user's names. */
 OXR_RESULT oxr_write_trace(const oxr_timing *timing, const char *path, oxr_error *error);
 
 static inline const oxr_node *oxr_kernel_node(const oxr_timing *timing,

@@ -1,5 +1,5 @@
-/* One run as a timeline for Perfetto: each kernel under the name of the user's node, inside a slice
- * for each of its modules. */
+/* Writes one run as a timeline for Perfetto: each kernel under the name of the user's node, inside
+ * a slice for each of its modules. */
 #include "base/output.h"
 #include "jobs/profile/timing.h"
 

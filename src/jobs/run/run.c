@@ -139,7 +139,7 @@ static oxr_status run_model(oxr_arena *arena, const oxr_job_context *job, const 
   }
   oxr_attempt attempt;
   OXR_TRY(oxr_try_loading(arena, job, program, &search.feeds, &attempt));
-  /* If a kernel is lacking, the engine has stood in for it and says so itself. */
+  /* If only a kernel is missing, the engine has used a substitute and added its own remark. */
   if (!attempt.outcome || attempt.lack == OXR_LACKS_KERNEL) return OXR_OK;
   return oxr_add_remark(
       report, OXR_WHY_REFUSED_AS_A_WHOLE,

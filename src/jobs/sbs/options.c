@@ -52,7 +52,7 @@ static const oxr_option PYTORCH_OPTIONS[] = {
     {0},
 };
 
-/* For a line that has one of PYTORCH_OPTIONS. */
+/* Validates a command line that has one of PYTORCH_OPTIONS. */
 static oxr_status check_pytorch_line(const oxr_command_line *line, oxr_error *error) {
   if (!oxr_flag_value(line, "ep"))
     return OXR_FAIL(error, OXR_INVALID,
