@@ -141,7 +141,7 @@ static void split(const oxr_operation *operation, oxr_knowledge *output) {
     output->shape.at[axis] = oxr_number(OXR_OPEN);
 }
 
-/* How many steps lead from `start` to before `end`. */
+/* Returns how many steps lead from `start` to before `end`. */
 static oxr_length step_count(oxr_length start, oxr_length end, int64_t step) {
   oxr_length distance = oxr_add_lengths(end, oxr_multiply_lengths(start, oxr_number(-1)));
   if (!oxr_is_number(distance) || step == OXR_OPEN || !step)

@@ -54,7 +54,7 @@ static void pin_outputs(oxr_scope *scope) {
   }
 }
 
-/* How far the value is from its partner when the candidate runs on its own values. */
+/* Returns how far the value is from its partner when the candidate runs on its own values. */
 static double own_error(const oxr_scope *scope, int value) {
   const oxr_link *link = &scope->links[value];
   if (link->partner < 0 ||

@@ -75,7 +75,7 @@ enum { OXR_GENERATED_PIECE = 3 << 21 };
 OXR_RESULT oxr_copy_proto(oxr_arena *arena, const oxr_model *model, oxr_model_proto *copy,
                           oxr_error *error);
 
-/* oxr_model_load for a model that the arena frees. */
+/* Loads a model that `arena` owns. */
 OXR_RESULT oxr_load_model_in(oxr_arena *arena, const char *path, oxr_model **model,
                              oxr_error *error);
 
@@ -86,7 +86,7 @@ OXR_RESULT oxr_spare_model(const oxr_model *model, const char *path, oxr_error *
 /* Adds those files to `sources`. */
 OXR_RESULT oxr_add_model_sources(oxr_arena *arena, oxr_sources *sources, const oxr_model *model);
 
-/* oxr_finish for reading `path`, which it also names when memory has run out. */
+/* Does what oxr_finish does, for reading `path`, which it also names if memory ran out. */
 OXR_RESULT oxr_finish_reading(oxr_status status, const char *path, oxr_error *error);
 
 typedef struct oxr_save_settings {

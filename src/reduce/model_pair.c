@@ -53,7 +53,7 @@ static oxr_status rename_graph(const renaming *self, oxr_graph *graph) {
   return OXR_OK;
 }
 
-/* An input that both segments are fed gets the candidate's name. */
+/* Renames each input that both segments are fed to the candidate's name for it. */
 static oxr_status share_inputs(renaming *names, const oxr_segment *reference,
                                const oxr_segment *candidate) {
   oxr_ids taken = {0};

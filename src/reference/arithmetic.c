@@ -100,7 +100,7 @@ static void bit_shift(oxr_call *call) {
   apply(call, NULL, oxr_choice(call, "direction", "LEFT RIGHT") ? shift_right : shift_left);
 }
 
-/* The first `count` inputs, broadcast to one shape. */
+/* Returns the first `count` inputs, broadcast to one shape. */
 static const oxr_array **stretch_inputs(oxr_call *call, int64_t count) {
   const oxr_array **operands = OXR_ROOM(call, const oxr_array *, count);
   oxr_dims dims = {0};

@@ -34,7 +34,8 @@ typedef struct oxr_array {
 
 /* Whether that many items could be in any machine's memory. */
 bool oxr_fits_memory(int64_t count, int64_t size);
-/* False for a negative size, too high a rank, or an array that could not be in memory. */
+/* Whether an array of this shape can exist: no size is negative, the rank is allowed, and it could
+ * fit in memory. */
 bool oxr_array_fits(oxr_dtype held, int64_t rank, const int64_t *dims);
 
 /* Both give NULL when out of memory. The shape must fit; the elements are not set. */

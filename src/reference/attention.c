@@ -52,7 +52,7 @@ static void weigh_row(void *context, int64_t local, double *row, int64_t length)
   show(self, OXR_PROBABILITIES, index, row, length);
 }
 
-/* The matrices of `x` that `count` query heads from `first` on use. */
+/* Returns the matrices of `x` that are used by `count` query heads, starting at `first`. */
 static oxr_matrices of_heads(oxr_call *call, const oxr_array *x, int64_t heads, int64_t first,
                              int64_t count) {
   int64_t *offsets = oxr_new_integers(call, OXR_INT64, 1, &count)->integers;

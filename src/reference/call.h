@@ -230,7 +230,7 @@ void oxr_require_strings(oxr_call *call, const oxr_array *array);
 int oxr_order_of_strings(oxr_span left, oxr_span right);
 /* Makes an element from text that was built in `call->lasting`. */
 oxr_span oxr_string_element(oxr_call *call, oxr_text *text);
-/* A locale for UTF-8, whatever the process has set. */
+/* Returns a locale for UTF-8, whatever the process has set. */
 oxr_os_locale *oxr_utf8_locale(oxr_call *call);
 /* Whether two elements are equal, where NaN equals NaN. The arrays are strings, or wide in the same
  * way. */

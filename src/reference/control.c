@@ -25,7 +25,7 @@ static void append(oxr_call *call, arrays *list, const oxr_array *array) {
   *slot = oxr_hold(call, array);
 }
 
-/* What the iterations gave at one of the body's outputs, along a new axis. */
+/* Stacks what the iterations gave at one of the body's outputs, along a new axis. */
 static const oxr_array *stacked(oxr_call *call, const oxr_body *body, int64_t output,
                                 const arrays *list, int64_t axis) {
   if (list->count) return oxr_joined(call, (int64_t)list->count, list->items, axis, true);

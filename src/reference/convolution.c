@@ -21,7 +21,7 @@ static void fetch_patches(const void *context, oxr_tile tile, double *numbers) {
   }
 }
 
-/* Each sample's groups take the weight's in turn. */
+/* Lists the weight matrix of each group, repeated for every sample. */
 static oxr_matrices grouped_weights(oxr_call *call, const oxr_array *weights, int64_t samples,
                                     int64_t groups) {
   int64_t *offsets = OXR_ROOM(call, int64_t, samples * groups);

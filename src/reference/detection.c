@@ -78,7 +78,7 @@ static void roi_align(oxr_call *call) {
   oxr_give(call, 0, y);
 }
 
-/* The pixels of one of `count` bins between two coordinates. */
+/* Finds the pixels of one of `count` bins between two coordinates. */
 static void bin_range(const double *ends, double scale, int64_t bin, int64_t count, int64_t size,
                       int64_t range[2]) {
   double start = round(ends[0] * scale), length = fmax(round(ends[2] * scale) - start + 1, 1);

@@ -45,7 +45,7 @@ static void add_labels(oxr_call *call, term *self, uint64_t mask) {
     if (mask >> label & 1) add_label(call, self, label);
 }
 
-/* The term with exactly these labels: diagonals are taken, and missing labels broadcast. */
+/* Returns the term with exactly these labels: diagonals are taken, and missing labels broadcast. */
 static const oxr_array *arranged(oxr_call *call, const term *self, const oxr_dims *labels,
                                  const int64_t *sizes) {
   oxr_view view = {self->array};

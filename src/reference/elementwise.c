@@ -13,7 +13,8 @@ typedef struct work {
   oxr_array *result;
 } work;
 
-/* A range of an operand as wide numbers, in `buffer` unless they can be read where they are. */
+/* Reads a range of an operand as wide numbers. They are copied to `buffer` unless they can be read
+ * in place. */
 static const void *fetch(const work *self, int64_t operand, int64_t first, int64_t count,
                          void *buffer) {
   const oxr_array *array = self->views[operand].array;

@@ -25,7 +25,7 @@ static void scale(oxr_call *call) {
   oxr_give(call, 0, oxr_combined(call, "Mul", x, oxr_array_attribute(call, "scale")));
 }
 
-/* The first of the attributes PREFIX_SUFFIX that is there, made wide; or NULL. */
+/* Returns the first of the attributes PREFIX_SUFFIX that is there, made wide; or NULL. */
 static const oxr_array *in_any_form(oxr_call *call, const char *prefix) {
   static const char *const forms[] = {"tensor", "strings", "int64s", "floats"};
   OXR_FOR (i, OXR_COUNT(forms)) {

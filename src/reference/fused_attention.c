@@ -26,7 +26,8 @@ static const oxr_array *padding_bias(oxr_call *call, const oxr_array *mask, int6
   return bias;
 }
 
-/* What Attention and MultiHeadAttention share. The operands have their heads split. */
+/* Computes the part that Attention and MultiHeadAttention share. The operands have their heads
+ * split. */
 static oxr_attention attend(oxr_call *call, const oxr_array *const operands[3],
                             const oxr_array *const past[2], const oxr_array *mask,
                             const oxr_array *bias, int64_t shown) {
@@ -122,7 +123,8 @@ static const oxr_array *positions_from(oxr_call *call, const int64_t *starts, in
   return positions;
 }
 
-/* A cache of `room` positions: each sample's first `starts` of the past, then what is new. */
+/* Builds a cache of `room` positions: each sample's first `starts` of the past, then the new
+ * entries. */
 static const oxr_array *extended_cache(oxr_call *call, const oxr_array *past, const oxr_array *x,
                                        const int64_t *starts, int64_t room) {
   int64_t heads = x->dims[1], count = x->dims[2], size = x->dims[3];

@@ -5,7 +5,7 @@
 #include "reference/statistics.h"
 #include "reference/window.h"
 
-/* The operand at `input`, which its scale and zero point follow. */
+/* Dequantizes the operand at `input`, whose scale and zero point are the next two inputs. */
 static const oxr_array *operand(oxr_call *call, int64_t input) {
   return oxr_real_valued(call, oxr_input(call, input), input + 1, input + 2, 0);
 }

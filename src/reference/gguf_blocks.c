@@ -11,8 +11,8 @@ static float half_at(const uint8_t *bytes) {
 
 static int signed_byte(uint8_t byte) { return byte - (byte & 128) * 2; }
 
-/* Code `i` of `bits` bits, where each run of `span` bytes holds its codes one plane after another.
- */
+/* Extracts code `i` of `bits` bits, where each run of `span` bytes holds its codes one plane after
+ * another. */
 static int planar(const uint8_t *bytes, int i, int bits, int span) {
   int each = span * 8 / bits;
   return bytes[i / each * span + i % span] >> (i % each / span * bits) & ((1 << bits) - 1);
@@ -24,7 +24,8 @@ static int five_bits(const uint8_t *bytes, int i) {
 
 static float scaled(const uint8_t *scale, int code) { return half_at(scale) * (float)code; }
 
-/* Eight scales and eight minima of six bits, in the twelve bytes after two float16. */
+/* Decodes an element of a block that has eight scales and eight minima of six bits, in the twelve
+ * bytes after two float16. */
 static float with_minimum(const uint8_t *block, int i, int code) {
   const uint8_t *at = block + 4 + i / 32 % 4;
   int scale = i < 128 ? at[0] & 63 : (at[8] & 15) | at[0] >> 6 << 4,

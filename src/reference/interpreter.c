@@ -275,7 +275,7 @@ static oxr_status run_steps(frame *self, oxr_arena *arena, const oxr_ids *steps,
   return OXR_OK;
 }
 
-/* What a step has computed for a wanted value, or else its feed or constant. */
+/* Returns what a step has computed for a wanted value, or else its feed or constant. */
 static oxr_status result_of(frame *self, int value, const oxr_array **array) {
   if (!self->slots[value].result) OXR_TRY(load(self, value));
   *array = self->slots[value].result ? self->slots[value].result : self->slots[value].array;

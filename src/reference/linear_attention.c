@@ -33,7 +33,7 @@ static void read_out(const head *self, const double *query, double scale, double
       output[i] += scale * query[row] * self->state[row * self->columns + i];
 }
 
-/* An input of [batch, steps, either width], if the rule has it. Sets the width. */
+/* Reads a gate of [batch, steps, either width] if the update rule needs it, and sets `*width`. */
 static const double *gate(oxr_call *call, int64_t input, bool needed, int64_t *width,
                           int64_t other_width) {
   if (!needed) return NULL;

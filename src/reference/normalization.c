@@ -61,7 +61,7 @@ static const oxr_array *scaled(oxr_call *call, const oxr_array *x, const oxr_arr
                     x->rank, x->dims);
 }
 
-/* An input with one number for each position of `axis`, shaped to broadcast there. */
+/* Reads an input with one number for each position of `axis`, shaped to broadcast there. */
 static const oxr_array *per_channel(oxr_call *call, int64_t input, const oxr_array *x,
                                     int64_t axis) {
   return oxr_along(call, oxr_shaped(call, oxr_input(call, input), OXR_DIMS(x->dims[axis])), axis,
@@ -237,8 +237,8 @@ static void skip_layer_normalization(oxr_call *call) {
 enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
 enum { REAL, QUANTIZED };
 
-/* The rows at `indices`, or all, of one of the five weights. If those are quantized, their scales
- * and then their zero points follow the mask. */
+/* Reads the rows at `indices`, or all, of one of the five weights. If those are quantized, their
+ * scales and then their zero points follow the mask. */
 static const oxr_array *embedded(oxr_call *call, int64_t input, const oxr_array *indices) {
   const oxr_array *x = indices ? oxr_gathered(call, oxr_ranked(call, input, 2, 2), indices, 0)
                                : oxr_input(call, input);

@@ -154,7 +154,7 @@ void oxr_matmul_n_bits(oxr_call *call) {
   oxr_give(call, 0, y);
 }
 
-/* The first `count` codes of the last axis. */
+/* Unpacks the first `count` codes of the last axis. */
 static const oxr_array *unpacked(oxr_call *call, const oxr_array *x, int bits, int64_t count) {
   const uint8_t *bytes = oxr_bytes(call, x);
   oxr_dims dims = oxr_dims_of(x);

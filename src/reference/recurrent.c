@@ -28,7 +28,8 @@ static double activate(const cell *self, int which, double number, bool clipped)
 
 static bool is_quantized(const oxr_call *call) { return *call->node->domain; }
 
-/* DynamicQuantizeLSTM rounds whatever it multiplies by a weight. */
+/* Rounds `x` as DynamicQuantizeLSTM does with whatever it multiplies by a weight. Other operators
+ * leave it as it is. */
 static const oxr_array *as_multiplied(oxr_call *call, const oxr_array *x) {
   if (!is_quantized(call)) return x;
   oxr_dynamic_quantization rounded = oxr_quantize_dynamically(call, x);
@@ -90,7 +91,8 @@ static void step(oxr_call *call, const cell *self, const double *inputs, double 
 #undef PEEP
 }
 
-/* The lists of alphas and betas are consumed by the activations that have them. */
+/* Reads the activations. The lists of alphas and betas are consumed in order by those that take
+ * them. */
 static void read_activations(oxr_call *call, int64_t each, int64_t directions,
                              oxr_mapping *activations) {
   static const char *const takers[] = {
@@ -123,7 +125,8 @@ static oxr_array *initial_state(oxr_call *call, int64_t input, const int64_t *di
   return oxr_converted(call, oxr_shaped(call, given, 3, dims), dtype, OXR_FLOAT64);
 }
 
-/* `projected` is [time, batch, gates * size], and `y` this direction's part of the output. */
+/* Runs one direction over time. `projected` is [time, batch, gates * size], and `y` is this
+ * direction's part of the output. */
 static void run_direction(oxr_call *call, const cell *self, const oxr_array *projected,
                           const int64_t *lengths, bool backward, double *y, int64_t y_stride) {
   int64_t steps = projected->dims[0], size = self->size, width = projected->dims[2];

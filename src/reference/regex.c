@@ -26,7 +26,7 @@ static bool add_named(character_set *self, char letter) {
   return true;
 }
 
-/* One ASCII character, perhaps escaped. */
+/* Reads one ASCII character, perhaps escaped. */
 static int read_character(oxr_call *call, const char **at) {
   static const char letters[] = "afnrtv", meanings[] = "\a\f\n\r\t\v";
   bool escaped = **at == '\\';
@@ -61,8 +61,8 @@ static character_set read_class(oxr_call *call, const char **at) {
   return self;
 }
 
-/* In brackets, ']' is literal only at the start, '-' only at the end, and '^' only after the start;
- * a collating symbol is literal anywhere. */
+/* Writes a POSIX bracket expression. There ']' is literal only at the start, '-' only at the end,
+ * and '^' only after the start; a collating symbol is literal anywhere. */
 static void write_class(oxr_text *text, const character_set *self) {
   size_t start = text->size;
   for (int c = 1; c < 128; c++)

@@ -10,7 +10,7 @@ typedef struct oxr_taps {
 } oxr_taps;
 
 oxr_taps oxr_linear_taps(double position);
-/* The cubic convolution kernel with the coefficient `a`. */
+/* Returns the cubic convolution kernel with the coefficient `a`. */
 double oxr_cubic_weight(double distance, double a);
-/* The weighted sum over all the axes' taps; a pixel outside the image is 0. */
+/* Returns the weighted sum over all the axes' taps; a pixel outside the image is 0. */
 double oxr_sample(const double *image, int64_t rank, const int64_t *sizes, const oxr_taps *taps);

@@ -27,7 +27,7 @@ static void split(oxr_call *call) {
   OXR_REQUIRE(call, first == size, "its parts add up to %ld, not %ld", first, size);
 }
 
-/* The axes that `count` entries of another list stand for; the first ones by default. */
+/* Returns the axes that `count` entries of another list stand for; the first ones by default. */
 static const int64_t *listed_axes(oxr_call *call, oxr_list axes, int64_t count, int64_t rank) {
   OXR_REQUIRE(call, !axes.at || axes.count == count, "it has %ld axes for %ld entries", axes.count,
               count);

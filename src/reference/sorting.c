@@ -124,7 +124,7 @@ static void unique(oxr_call *call) {
   oxr_give(call, 3, counts);
 }
 
-/* A box as its two lowest coordinates, then its two highest. */
+/* Converts a box to its two lowest coordinates, then its two highest. */
 static void corners_of(const double *box, bool centred, double corners[4]) {
   OXR_FOR (i, 2) {
     corners[i] = centred ? box[i] - box[i + 2] / 2 : fmin(box[i], box[i + 2]);

@@ -105,7 +105,7 @@ static void split(oxr_call *call) {
   oxr_give(call, 1, counts);
 }
 
-/* How often `gram` occurs in a row, with gaps of up to `most_skipped` between its items. */
+/* Finds how often `gram` occurs in a row, with gaps of up to `most_skipped` between its items. */
 static int64_t occurrences(const oxr_array *x, int64_t row, int64_t length, const oxr_array *pool,
                            int64_t gram, int64_t size, int64_t most_skipped) {
   int64_t count = 0;

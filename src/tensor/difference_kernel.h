@@ -29,7 +29,7 @@ typedef struct oxr_kernels {
   void (*widen[OXR_LANE_TYPES])(const void *data, size_t count, float *wide);
 } oxr_kernels;
 
-/* The variants that this processor can run, fastest first; NULL past the portable one. */
+/* Returns the variants that this processor can run, fastest first; NULL past the portable one. */
 const oxr_kernels *oxr_kernels_available(size_t index);
 
 extern const oxr_kernels oxr_kernels_portable, oxr_kernels_avx2, oxr_kernels_avx512;

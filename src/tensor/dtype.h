@@ -60,11 +60,12 @@ static inline bool oxr_is_real(oxr_dtype dtype) {
 
 /* Returns the largest relative error of rounding to the type; 0 for exact types. */
 double oxr_roundoff(oxr_dtype dtype);
-/* The largest and the lowest finite value of a real type. */
+/* Returns the largest and the lowest finite value of a real type. */
 double oxr_largest(oxr_dtype dtype);
 double oxr_lowest(oxr_dtype dtype);
 
-/* The bit pattern of an element of up to 64 bits. Storing leaves its neighbours as they are. */
+/* These load and store the bit pattern of an element of up to 64 bits. Storing leaves its
+ * neighbours as they are. */
 uint64_t oxr_load_bits(const void *data, int bits, size_t index);
 void oxr_store_bits(void *data, int bits, size_t index, uint64_t pattern);
 

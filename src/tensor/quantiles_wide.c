@@ -240,7 +240,7 @@ static void place_thresholds(search *self) {
   }
 }
 
-/* How many elements of a group have one of `count` digits from `first`. */
+/* Counts the elements of a group that have one of `count` digits from `first`. */
 INLINE size_t counted(const search *self, size_t position, uint64_t first, size_t count) {
   size_t total = 0;
   for (size_t i = 0; !self->known && i < count; i++)

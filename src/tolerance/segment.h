@@ -26,6 +26,6 @@ OXR_RESULT oxr_evaluate_segment(const oxr_job_context *evaluator, oxr_arena *are
                                 const oxr_segment *segment, oxr_attempt *attempt,
                                 const char **obstacle);
 
-/* oxr_text_difference for the worst result. */
+/* Describes the worst result, as oxr_text_difference does. */
 void oxr_text_worst(oxr_text *text, const oxr_segment_ruling *worst, oxr_tensor *const *results,
                     const char *where);

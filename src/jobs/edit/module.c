@@ -91,7 +91,8 @@ static void adopt_nameless(const bounds *self, int first, int end) {
   }
 }
 
-/* The module's inputs are what it reads that is not derived, and its outputs what others read. */
+/* Finds the module's borders. Its inputs are what it reads that is not derived, and its outputs are
+ * what other nodes read. */
 oxr_status oxr_bound_module(const oxr_task *task, const oxr_index *index, bool *cut,
                             oxr_ids *outputs) {
   uint8_t *marks;

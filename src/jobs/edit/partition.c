@@ -289,8 +289,8 @@ static oxr_status declare_dtype(partitioner *self, int site, size_t slot, oxr_va
   return OXR_OK;
 }
 
-/* A function with a custom operator needs the types of its outputs declared. If one is unknown,
- * this pins the custom operators instead, and clears `*settled`. */
+/* Declares the types of a function's outputs, as one with a custom operator needs. If a type is
+ * unknown, it pins the custom operators instead, and clears `*settled`. */
 static oxr_status declare_outputs(partitioner *self, int first_site, const oxr_batch *batch,
                                   oxr_value_infos *infos, bool *settled) {
   bool after_custom = false, known = true;

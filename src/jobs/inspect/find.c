@@ -69,7 +69,7 @@ static const char *type_of(finder *self, const oxr_symbol *symbol) {
   return oxr_keep_text(self->report, &self->text);
 }
 
-/* Either `symbol` or `site` may be missing. */
+/* Adds a row. Either `symbol` or `site` may be missing. */
 static oxr_status add_row(finder *self, const oxr_symbol *symbol, const char *role, int site) {
   oxr_report *report = self->report;
   const oxr_node *node = site < 0 ? &(oxr_node){0} : self->index.sites.items[site].node;

@@ -4,6 +4,6 @@
 #include "graph/index.h"
 #include "tensor/statistics.h"
 
-/* `statistics` receives one for each of the symbols in `weights`. */
+/* Measures the symbols in `weights`. `statistics` receives one entry for each. */
 OXR_RESULT oxr_measure_weights(oxr_arena *arena, const oxr_index *index, const oxr_ids *weights,
                                oxr_statistics **statistics, oxr_error *error);

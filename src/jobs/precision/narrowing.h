@@ -71,7 +71,8 @@ typedef enum oxr_mixture {
 
 OXR_RESULT oxr_mix_model(const oxr_narrowing *narrowing, oxr_mixture mixture,
                          oxr_model_builder *builder);
-/* Changes the attributes that name a result's type, in a copy of a step, to the narrow type. */
+/* Narrows the attributes that set a result's type, in a copy of a step: `to`, `dtype` and
+ * tensors. */
 OXR_RESULT oxr_narrow_attributes(const oxr_narrowing *narrowing, oxr_mixture mixture,
                                  oxr_arena *arena, oxr_node *copy);
 /* Whether the step reads this input in the narrow type when the step itself is narrow. */
