@@ -33,7 +33,7 @@ static oxr_status add_file(const char *given, cli_job *job, oxr_tensor_set **set
   return status;
 }
 
-static oxr_status study(const oxr_command_line *line, cli_job *job) {
+static oxr_status analyze(const oxr_command_line *line, cli_job *job) {
   size_t count = 0;
   const char *path = NULL;
   oxr_tensor_set **sets = calloc(line->flag_count + 1, sizeof *sets);
@@ -55,5 +55,5 @@ static oxr_status study(const oxr_command_line *line, cli_job *job) {
 }
 
 int cli_precision(const oxr_command_line *line) {
-  return cli_do_job(line, line->operand_count, study);
+  return cli_do_job(line, line->operand_count, analyze);
 }

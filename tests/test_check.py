@@ -222,7 +222,7 @@ def test_a_node_without_a_second_opinion_is_unchecked(save):
     assert "Inverse" in remark_of(fields, "no_second_opinion")
 
 
-def test_a_nan_is_blamed_where_it_is_born(save, tmp_path):
+def test_a_nan_is_blamed_where_it_first_appears(save, tmp_path):
     g = Graph()
     root = g.Sqrt(g.linear(g.input("x", [4, 6]), 6, 5))
     model = save(g.model(g.Softmax(g.linear(root, 5, 3))))

@@ -147,7 +147,7 @@ oxr_status oxr_print_listing(const oxr_printing *printing) {
   list_graph(&self, model->proto.graph, 0);
   OXR_EACH (function, model->proto.functions) list_function(&self, function);
   OXR_TRY(oxr_text_flush(self.text));
-  /* After the listing, which is what someone who has to mend the graph needs. */
+  /* After the listing, which is what someone who has to repair the graph needs. */
   oxr_flat_model flat;
   return oxr_flatten(self.text->arena, model, &flat, printing->error);
 }

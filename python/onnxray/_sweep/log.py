@@ -59,7 +59,7 @@ class Log:
             cells = next(csv.reader([line]))
             self._header = self._header or cells
             if cells and len(cells) != len(self._header):
-                raise Error(f"{path}: line {number} does not fit the header; mend or remove it")
+                raise Error(f"{path}: line {number} does not fit the header; correct or remove it")
             if cells and number > 1:
                 row = dict(zip(self._header, cells, strict=True))
                 if row["log_format"] != str(LOG_FORMAT):

@@ -84,25 +84,26 @@ static void free_scratch(void *scratch) { oxr_scratch_free(scratch); }
 
 /* `*folder` is for the files that the runtime writes, or stays NULL. */
 static oxr_status describe_session(const oxr_compiled *compiled, oxr_arena *arena,
-                                   oxr_session_request *wish, const char **folder,
+                                   oxr_session_request *request, const char **folder,
                                    oxr_error *error) {
   const oxr_engine_settings *settings = &compiled->settings;
   oxr_text disabled = {.arena = arena};
   /* The runtime's header says commas, but it splits this list at semicolons. */
   OXR_EACH (name, settings->disabled_passes)
     oxr_text_add(&disabled, "%s%s", disabled.size ? ";" : "", *name);
-  *wish = (oxr_session_request){.level = oxr_ort_level(settings),
-                                .disabled = oxr_text_string(&disabled),
-                                .lean = settings->lean || !is_deployed(compiled),
-                                .log = settings->list_passes || settings->keep_log};
-  OXR_NEED(wish->disabled);
+  *request = (oxr_session_request){.level = oxr_ort_level(settings),
+                                   .disabled = oxr_text_string(&disabled),
+                                   .lean = settings->lean || !is_deployed(compiled),
+                                   .log = settings->list_passes || settings->keep_log};
+  OXR_NEED(request->disabled);
   if (!settings->keep_graph && !settings->keep_profile) return OXR_OK;
   oxr_scratch *scratch;
   OXR_TRY(oxr_scratch_new(NULL, &scratch, folder, error));
   OXR_TRY(oxr_defer(compiled->arena, free_scratch, scratch));
   if (settings->keep_graph)
-    OXR_NEED(wish->graph_path = oxr_format(arena, "%s/graph.onnx", *folder));
-  if (settings->keep_profile) OXR_NEED(wish->profile_prefix = oxr_format(arena, "%s/run", *folder));
+    OXR_NEED(request->graph_path = oxr_format(arena, "%s/graph.onnx", *folder));
+  if (settings->keep_profile)
+    OXR_NEED(request->profile_prefix = oxr_format(arena, "%s/run", *folder));
   return OXR_OK;
 }
 
@@ -224,7 +225,7 @@ static oxr_status ask(session *self, oxr_compiled *compiled, oxr_arena *arena,
   oxr_request request = {.memory_limit = (int64_t)settings->memory_limit,
                          .warmup = (int64_t)settings->warmup,
                          .repeat = (int64_t)settings->repeat};
-  oxr_session_request wish;
+  oxr_session_request session_request;
   oxr_response response;
   const char *folder = NULL;
   if (is_held(self) && self->signature == signature_of(feeds, self->form)) {
@@ -238,7 +239,8 @@ static oxr_status ask(session *self, oxr_compiled *compiled, oxr_arena *arena,
     }
     if (settings->reuse == OXR_MANY_RUNS) self->id = ++ort->sessions;
     if (self->id || is_deployed(compiled))
-      OXR_TRY(describe_session(compiled, arena, request.session = &wish, &folder, error));
+      OXR_TRY(
+          describe_session(compiled, arena, request.session = &session_request, &folder, error));
   }
   if (runs) request.outputs = self->outputs;
   OXR_TRY(add_tensors(self, compiled, arena, &request, error));

@@ -161,7 +161,7 @@ void oxr_text_misdeclared(oxr_text *text, const oxr_value *value, const oxr_tens
   oxr_text_add(text, ", but%s it is ", where);
   oxr_text_type(text, tensor);
   if (is_fault)
-    oxr_text_add(text, "\nruntimes and optimizers rely on this; mend or delete the declaration");
+    oxr_text_add(text, "\nruntimes and optimizers rely on this; correct or delete the declaration");
 }
 
 oxr_status oxr_check_declaration(oxr_checker *checker, const oxr_program *program, int value,

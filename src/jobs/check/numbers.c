@@ -111,7 +111,7 @@ static oxr_status record_origin(oxr_visit *visit, const oxr_tensor *result, oxr_
     oxr_text_add(&text, "it overflows %s, which ends at %g", oxr_dtype_name(result->dtype),
                  oxr_largest(result->dtype));
   else
-    oxr_text_add(&text, "%s is born here", taint->has_nan ? "NaN" : "infinity");
+    oxr_text_add(&text, "%s first appears here", taint->has_nan ? "NaN" : "infinity");
   if (count)
     oxr_text_add(&text, ", in %zu of %zu value%s", count, result->count, oxr_plural(result->count));
   oxr_text_operands(&text, visit->program, visit->step, visit->values);
@@ -263,13 +263,14 @@ oxr_status oxr_conclude_numbers(oxr_checker *checker, const oxr_taint *taints, b
       !complete             ? "not every node ran"
       : outputs.is_reported ? "the outputs have NaN or infinity, from a fault above"
       : raw                 ? "the generated inputs give NaN or infinity"
-      : reported ? oxr_format(checker->arena, "NaN or infinity is born at %zu node%s", reported,
-                              oxr_plural(reported))
-      : checker->lost_overflow ? "NaN or infinity is born at too many nodes to follow each overflow"
-      : given_nan              ? "an input has NaN, which reaches the outputs"
-      : absorbed ? oxr_format(checker->arena, "NaN or infinity at %zu node%s reaches no output",
-                              absorbed, oxr_plural(absorbed))
-                 : "no NaN or infinity is born";
+      : reported ? oxr_format(checker->arena, "NaN or infinity first appears at %zu node%s",
+                              reported, oxr_plural(reported))
+      : checker->lost_overflow
+          ? "NaN or infinity first appears at too many nodes to follow each overflow"
+      : given_nan ? "an input has NaN, which reaches the outputs"
+      : absorbed  ? oxr_format(checker->arena, "NaN or infinity at %zu node%s reaches no output",
+                               absorbed, oxr_plural(absorbed))
+                  : "no node makes NaN or infinity";
   return oxr_end_stage(
       checker, OXR_NUMBERS,
       complete && !raw && !given_nan && !checker->lost_overflow ? OXR_DONE : OXR_NOT_DONE, detail);

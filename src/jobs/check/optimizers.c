@@ -90,7 +90,8 @@ static oxr_status run_round(oxr_optimizer_search *self, oxr_arena *arena,
     oxr_text_add(&text, "they change the outputs%s, and no cause was proved", self->where);
   } else {
     if (checker->disabled.count) oxr_text_add(&text, "with the cure, ");
-    oxr_text_add(&text, "%zu changed the graph; the outputs ", compiled.applied_passes.count);
+    oxr_text_add(&text, "%zu optimizer%s changed the graph; the outputs ",
+                 compiled.applied_passes.count, oxr_plural(compiled.applied_passes.count));
     oxr_text_add(&text,
                  error == 0        ? "are the same"
                  : isfinite(error) ? "move by %.1g"

@@ -86,8 +86,8 @@ const oxr_command oxr_sbs_command = {
     .operands = "REFERENCE [CANDIDATE]",
     .summary = "name the nodes at which a model departs from a reference",
     .details =
-        "Runs both models side by side and reports each fault once, at the node where it is\n"
-        "born. Names and node order may differ. Loss from float16 or quantization is a note.\n"
+        "Runs both models side by side and reports each fault once, at the node where it\n"
+        "starts. Names and node order may differ. Loss from float16 or quantization is a note.\n"
         "One model is compared across two runtimes, providers or levels of optimization.\n"
         "With -e and -m the reference is a PyTorch program, and a finding names its source line.\n"
         "Exit status: 0 no fault, 1 a fault, 2 it could not be checked.",

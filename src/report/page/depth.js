@@ -70,7 +70,7 @@ function makeDepthChart(rows, pick) {
     const parts = [
       `${row.node ?? row.tensor} (${row.op_type})`,
       row.module,
-      row.error != null && `born here ${digits(row.error)}`,
+      row.error != null && `added here ${digits(row.error)}`,
       row.accumulated != null && `accumulated ${digits(row.accumulated)}`,
     ];
     caption.textContent = printable(parts.filter(Boolean).join(" · "));
@@ -82,7 +82,7 @@ function makeDepthChart(rows, pick) {
       svg("line", { class: "rule", x1: CHART.left, x2: CHART.width, y1: at, y2: at }),
       svg("text", { x: CHART.left - 6, y: at + 4, "text-anchor": "end" }, label),
     ]),
-    svg("path", { class: "born", d: stems(indexed), "stroke-width": thickness }),
+    svg("path", { class: "added", d: stems(indexed), "stroke-width": thickness }),
     svg("polyline", { class: "accumulated", points: line.join(" ") }),
     svg("path", { class: "blamed", d: stems(blamed), "stroke-width": Math.max(thickness, 1.5) }),
     blamed.map(({ row, i }) => svg("circle", { class: "blamed", cx: x(i), cy: y(row.error ?? INFINITE), r: 3 })),
@@ -91,7 +91,7 @@ function makeDepthChart(rows, pick) {
     cursor);
   const key = (name, label) => html("span", {}, html("i", { class: name }), label);
   const legend = html("p", { class: "legend" },
-    key("born", "born in the node"),
+    key("added", "added by the node"),
     line.length > 0 && key("accumulated", "propagated up to it"),
     blamed.length > 0 && key("blamed", blamed[0].row.status === "kept" ? "kept in float32" : "at fault"));
   return html("div", { class: "panel" }, legend, chart, caption);
