@@ -2,6 +2,7 @@
 #pragma once
 
 #include "locate/scope.h"
+#include "tolerance/weights.h"
 
 typedef struct oxr_explanation {
   oxr_text text; /* the differences, separated by "; " */
@@ -31,28 +32,9 @@ OXR_RESULT oxr_explain(const oxr_isolated_run *isolation, const oxr_node_compari
 void oxr_describe_regions(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
                           oxr_text *text);
 
-/* constants.c */
-
-typedef struct oxr_constant_difference {
-  bool differs; /* beyond rounding to the narrower type */
-  bool sparse;  /* in a few elements of many */
-  bool rounded; /* only by rounding to float16 or bfloat16 */
-  size_t count, worst;
-} oxr_constant_difference;
-
-oxr_constant_difference oxr_compare_constants(const oxr_tensor *expected, const oxr_tensor *got);
-/* Writes " is 0.01, the reference has 1e-06", or " differs in 1 of 96 elements: ...". */
-void oxr_describe_constant(oxr_text *text, const oxr_tensor *expected, const oxr_tensor *got,
-                           oxr_constant_difference difference);
-
 /* quantized.c */
 
 /* Returns the bits of the narrowest quantization in a region; 0 if it has none. */
 int oxr_quantization_bits(const oxr_program *program, const oxr_region *region);
-/* Finds elements of an integer weight that do not match the float weight under any scale. If one
- * scale fits all elements, `*zero` is the zero point that they were quantized with; otherwise it is
- * NaN. */
-OXR_RESULT oxr_find_misquantized(oxr_arena *arena, const oxr_tensor *real, const oxr_tensor *whole,
-                                 oxr_excess *excess, double *zero);
 /* Returns the one zero point with which a step of the region reads `weight`, or NaN. */
 double oxr_declared_zero_point(const oxr_program *program, const oxr_region *region, int weight);

@@ -1,5 +1,5 @@
-/* How far rounding may move a result. Every limit on a difference is in this folder, with its
- * reason, and docs/method.md lists them. */
+/* How far rounding may move a result. Every limit that decides whether a result is right is in this
+ * folder, with its reason, and docs/method.md lists them. */
 #pragma once
 
 #include "graph/segment.h"

@@ -8,12 +8,12 @@ static const char *const CLAUSES[OXR_REASONS] = {
     [OXR_WHY_BEYOND_TOLERANCE] = "beyond the tolerance",
     [OXR_WHY_OVERFLOW] = "the result leaves the range of its type",
     [OXR_WHY_HIDDEN_ERROR] = "larger values beside it hide the difference, but the outputs suffer",
-    [OXR_WHY_WEIGHT_OFF_STEP] = "the weight is off by more than its quantization step, which "
-                                "points to a wrong scale or zero point",
+    [OXR_WHY_WEIGHT_OFF_STEP] = ("the weight is off by more than its quantization step, which "
+                                 "points to a wrong scale or zero point"),
     [OXR_WHY_ILL_CONDITIONED] = "the result is this sensitive to the last bit of its inputs",
     [OXR_WHY_NEAR_TIES] = "near-ties fall the other way",
-    [OXR_WHY_TIED_PIXELS] = "some positions lie right between two pixels, where rounding picks "
-                            "one; other runtimes may pick the other",
+    [OXR_WHY_TIED_PIXELS] = ("some positions lie right between two pixels, where rounding picks "
+                             "one; other runtimes may pick the other"),
     [OXR_WHY_TYPE_TOO_NARROW] =
         "the node is the reference's, but its type is too narrow for this result",
     [OXR_WHY_LOOP_ROUNDING] = "each node inside agrees, and their rounding adds up",

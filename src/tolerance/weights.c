@@ -1,10 +1,13 @@
-/* Comparing a constant of the candidate with what the reference has in its place. */
-#include "locate/explain.h"
+#include "tolerance/weights.h"
+
 #include "tensor/describe.h"
+#include "tolerance/limits.h"
+
+#include <math.h>
 
 /* Constant folding moves a float32 by a few units in its last place, and a long chain of it, as in
  * a rotary table, by a few hundred. A constant that is off by 0.1% is far beyond both. */
-static const double FOLDING = 2e-5;
+static const double FOLDING = OXR_FLOAT32_LIMIT;
 
 /* Converters to float16 clamp magnitudes to between these, rather than round them. */
 static const double SMALLEST_CLAMP = 1.2e-7, LARGEST_CLAMP = 1e4;
@@ -47,7 +50,7 @@ static oxr_constant_difference compare(const oxr_tensor *expected, const oxr_ten
     return result;
   }
   double roundoff = fmax(oxr_roundoff(expected->dtype), oxr_roundoff(got->dtype));
-  bool narrow = roundoff > oxr_roundoff(OXR_FLOAT32);
+  bool narrow = oxr_is_narrow(roundoff);
   double absolute = narrow ? SMALLEST_CLAMP
                     : roundoff > 0 && got->count > OXR_TINY_TENSOR
                         ? FOLDING / 10 * sqrt(sums.reference_squares / (double)got->count)
