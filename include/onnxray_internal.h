@@ -89,7 +89,7 @@ typedef struct oxr_output_evidence {
   double roundoff;    /* of the narrowest float in either model, or 0 */
   double noise;       /* the oxr_output_distance that the reference loses to rounding, or 0 */
   bool nodes_agree;   /* each node before the output has been judged right */
-  bool has_tolerance; /* the user's, which replaces the rule */
+  bool has_tolerance; /* the user gave atol or rtol, which replace the rule */
   double atol, rtol;
   bool reads_no_floats; /* no input or weight is a float, so no rounding moves an integer */
 } oxr_output_evidence;
@@ -99,7 +99,7 @@ typedef enum oxr_output_grade {
   OXR_OUTPUT_AMPLIFIED, /* right, but the model amplifies its nodes' rounding */
   OXR_OUTPUT_UNCHECKED, /* rounding or NaN hides whether it is right */
   OXR_OUTPUT_SUSPECT,   /* off by more than one node's rounding: judge the nodes */
-  OXR_OUTPUT_WRONG      /* whatever the nodes do */
+  OXR_OUTPUT_WRONG      /* wrong, even if every node agrees */
 } oxr_output_grade;
 
 /* oxr_judge_output, with the reason as its code. That is "" for an output that agrees. */

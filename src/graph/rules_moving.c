@@ -41,7 +41,7 @@ static void flatten(const oxr_operation *operation, oxr_knowledge *output) {
       (oxr_lengths){true, 2, {product(shape, 0, axis), product(shape, axis, shape->count)}};
 }
 
-/* What -1 stands for: the symbols on both sides cancel. */
+/* Returns the length that -1 stands for in a Reshape. Symbols that are on both sides cancel. */
 static oxr_length remaining_length(oxr_lengths source, oxr_lengths target, int axis) {
   target.at[axis] = oxr_number(1);
   for (int i = 0; i < source.count; i++)
@@ -141,7 +141,7 @@ static void split(const oxr_operation *operation, oxr_knowledge *output) {
     output->shape.at[axis] = oxr_number(OXR_OPEN);
 }
 
-/* How many steps lead from `start` to before `end`. */
+/* Returns how many steps lead from `start` to before `end`. */
 static oxr_length step_count(oxr_length start, oxr_length end, int64_t step) {
   oxr_length distance = oxr_add_lengths(end, oxr_multiply_lengths(start, oxr_number(-1)));
   if (!oxr_is_number(distance) || step == OXR_OPEN || !step)

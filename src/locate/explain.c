@@ -10,12 +10,12 @@ static const char VALUE_BLIND[] =
 
 enum { MOST_OPERATORS_LISTED = 8 };
 
-typedef struct twins {
+typedef struct node_pair {
   const oxr_isolated_run *isolation;
   const oxr_program *ours, *theirs;
   const oxr_step *own, *other;
   oxr_explanation *result;
-} twins;
+} node_pair;
 
 oxr_text *oxr_next_difference(oxr_explanation *explanation) {
   if (explanation->text.size) oxr_text_add(&explanation->text, "; ");
@@ -28,7 +28,7 @@ static void add_quoted(oxr_text *text, const char *before, const char *name) {
   oxr_text_add(text, "'");
 }
 
-/* Of the operators, attributes and constants in a graph, in any order and under any names. */
+/* Hashes a graph's operators, attributes and constants, ignoring names and order. */
 static uint64_t hash_body(const oxr_graph *graph) {
   uint64_t sum = 0;
   OXR_EACH (initializer, graph->initializers)
@@ -50,7 +50,7 @@ static bool branches_swapped(const oxr_node *own, const oxr_node *other) {
          hashes[0][1] == hashes[1][0];
 }
 
-static oxr_status attribute_value(const twins *self, const oxr_program *program,
+static oxr_status attribute_value(const node_pair *self, const oxr_program *program,
                                   const oxr_attribute *attribute, oxr_tensor **tensor) {
   *tensor = NULL;
   if (attribute)
@@ -59,7 +59,7 @@ static oxr_status attribute_value(const twins *self, const oxr_program *program,
   return *tensor ? oxr_tensor_keep(self->isolation->scratch, *tensor) : OXR_OK;
 }
 
-static oxr_status compare_attribute(const twins *self, const oxr_attribute *ours,
+static oxr_status compare_attribute(const node_pair *self, const oxr_attribute *ours,
                                     const oxr_attribute *theirs) {
   oxr_tensor *got, *expected;
   OXR_TRY(attribute_value(self, self->ours, ours, &got));
@@ -87,7 +87,7 @@ static oxr_status compare_attribute(const twins *self, const oxr_attribute *ours
   return OXR_OK;
 }
 
-static oxr_status compare_attributes(const twins *self) {
+static oxr_status compare_attributes(const node_pair *self) {
   const oxr_attributes *ours = &self->own->node->attributes,
                        *theirs = &self->other->node->attributes;
   OXR_EACH (attribute, *ours)
@@ -105,7 +105,7 @@ static oxr_status compare_attributes(const twins *self) {
   return OXR_OK;
 }
 
-static void explain_wire(const twins *self, size_t position, int value, int wanted) {
+static void explain_wire(const node_pair *self, size_t position, int value, int wanted) {
   const oxr_scope *scope = self->isolation->scope;
   const oxr_step *skipped = oxr_producer(self->theirs, wanted);
   oxr_text *text = oxr_next_difference(self->result);
@@ -134,7 +134,7 @@ static void note_constant(oxr_explanation *result, int value, oxr_constant_diffe
   result->self_evident |= difference.sparse;
 }
 
-static void compare_operand(const twins *self, size_t position) {
+static void compare_operand(const node_pair *self, size_t position) {
   const oxr_scope *scope = self->isolation->scope;
   oxr_explanation *result = self->result;
   int value = oxr_operand(self->own, position),
@@ -184,7 +184,7 @@ static void compare_operand(const twins *self, size_t position) {
   oxr_describe_constant(text, expected, got, difference);
 }
 
-static oxr_status compare_twins(const twins *self) {
+static oxr_status compare_node_pair(const node_pair *self) {
   oxr_explanation *result = self->result;
   const oxr_node *own = self->own->node, *other = self->other->node;
   result->same_operator = oxr_same_operator(own, other);
@@ -197,14 +197,16 @@ static oxr_status compare_twins(const twins *self) {
   for (size_t i = 0; i < OXR_MAX(own->inputs.count, other->inputs.count); i++)
     compare_operand(self, i);
   if (result->same_operator) return compare_attributes(self);
-  /* Another operator takes other constants, and on other values it is simply another node. */
+  /* Different operators take different constants and inputs, so those differences are not reported.
+   * They only mean that the two nodes do not correspond. */
   result->aligned &= !result->constants && !result->wires;
   result->text.size = headline;
   result->decisive = result->self_evident = false;
   return OXR_OK;
 }
 
-/* The constants that a region reads, and for the reference its folded work on them too. */
+/* Lists the weights that a region reads. For the reference, that includes values computed from
+ * weights alone. */
 static oxr_status list_weights(oxr_arena *arena, const oxr_program *program,
                                const oxr_region *region, const oxr_execution *run,
                                oxr_ids *weights) {
@@ -269,7 +271,8 @@ static oxr_status compare_weight(const oxr_isolated_run *isolation,
   return OXR_OK;
 }
 
-/* A fusion keeps many weights as they were, so one that is nearly the same has been damaged. */
+/* Compares the weights of the two regions. A fusion keeps many weights unchanged, so one that is
+ * nearly equal to the reference's has been damaged. */
 static oxr_status compare_weights(const oxr_isolated_run *isolation,
                                   const oxr_node_comparison *comparison, oxr_explanation *result) {
   oxr_ids ours = {0}, theirs = {0};
@@ -296,15 +299,16 @@ static oxr_status compare_weights(const oxr_isolated_run *isolation,
 oxr_status oxr_explain(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
                        oxr_explanation *explanation) {
   const oxr_explanation blank = {.text.arena = isolation->scratch, .constant = -1};
-  twins self = {isolation, isolation->candidate->program, isolation->reference->program,
-                .result = explanation};
+  node_pair self = {isolation, isolation->candidate->program, isolation->reference->program,
+                    .result = explanation};
   self.own = oxr_producer(self.ours, comparison->value);
   self.other =
       comparison->reference.steps.count ? oxr_producer(self.theirs, comparison->partner) : NULL;
   *explanation = blank;
-  /* Another framework's operator only resembles ONNX's, in its operands as in its attributes. */
+  /* A foreign operator, such as PyTorch's, has operands and attributes that only resemble
+   * ONNX's. */
   if (self.other && !(oxr_is_foreign(self.theirs) && *self.other->node->domain))
-    OXR_TRY(compare_twins(&self));
+    OXR_TRY(compare_node_pair(&self));
   if (!explanation->aligned) {
     *explanation = blank;
     OXR_TRY(compare_weights(isolation, comparison, explanation));
@@ -324,7 +328,7 @@ static void list_operators(oxr_text *text, const oxr_program *program, const oxr
     const char *own = oxr_is_foreign(program)
                           ? oxr_entry_value(&node->origin->written->metadata, OXR_OPERATOR_KEY)
                           : NULL;
-    /* An outline may spell one operator as several nodes. */
+    /* The outline of a foreign model may have several nodes for one operator; name it once. */
     if (own && oxr_equal(own, previous)) continue;
     oxr_text_add(text, i > first ? ", " : first ? "..., " : "");
     oxr_text_safe(text, own ? own : node->op_type);

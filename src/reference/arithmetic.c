@@ -11,7 +11,7 @@ static OXR_FORMULA(add, x + y);
 static OXR_FORMULA(subtract, x - y);
 static OXR_FORMULA(multiply, (x * y));
 static OXR_FORMULA(divide, x / y);
-/* Squares and cubes are most of what models raise, and pow is slow. */
+/* Models mostly square and cube, and pow is slow. */
 static OXR_FORMULA(power, y == 2 ? x * x : y == 3 ? x * x * x : pow(x, y));
 static OXR_FORMULA(modulo, floored_remainder(x, y));
 static OXR_FORMULA(truncated_modulo, fmod(x, y));
@@ -100,7 +100,7 @@ static void bit_shift(oxr_call *call) {
   apply(call, NULL, oxr_choice(call, "direction", "LEFT RIGHT") ? shift_right : shift_left);
 }
 
-/* The first `count` inputs, broadcast to one shape. */
+/* Returns the first `count` inputs, broadcast to one shape. */
 static const oxr_array **stretch_inputs(oxr_call *call, int64_t count) {
   const oxr_array **operands = OXR_ROOM(call, const oxr_array *, count);
   oxr_dims dims = {0};

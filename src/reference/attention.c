@@ -3,7 +3,8 @@
 #include "reference/families.h"
 #include "reference/indexing.h"
 
-/* Heads are taken in turns of about this many scores, which bounds the memory of long sequences. */
+/* Heads are processed in groups of about this many scores, which bounds the memory of long
+ * sequences. */
 enum { SCORES_A_TURN = 1 << 21, NANOSECONDS_A_SCORE = 8 };
 
 typedef struct turn {
@@ -14,7 +15,7 @@ typedef struct turn {
   oxr_array *shown;
 } turn;
 
-static void show(const turn *self, oxr_stage stage, int64_t index, const double *row,
+static void show(const turn *self, oxr_score_stage stage, int64_t index, const double *row,
                  int64_t length) {
   if (self->shown && self->attention->stage == stage)
     oxr_store_reals(self->shown, index * length, length, row);
@@ -51,7 +52,7 @@ static void weigh_row(void *context, int64_t local, double *row, int64_t length)
   show(self, OXR_PROBABILITIES, index, row, length);
 }
 
-/* The matrices of `x` that `count` query heads from `first` on use. */
+/* Returns the matrices of `x` that are used by `count` query heads, starting at `first`. */
 static oxr_matrices of_heads(oxr_call *call, const oxr_array *x, int64_t heads, int64_t first,
                              int64_t count) {
   int64_t *offsets = oxr_new_integers(call, OXR_INT64, 1, &count)->integers;
@@ -221,7 +222,7 @@ static void attention(oxr_call *call) {
       .left = oxr_int(call, "left_window_size", -1),
       .right = oxr_int(call, "is_causal", 0) ? 0 : oxr_int(call, "right_window_size", -1),
       .shown = 3,
-      .stage = (oxr_stage)stage};
+      .stage = (oxr_score_stage)stage};
   self.offset = self.key->dims[2] - operands[1]->dims[2];
   if (self.scale == 0 && oxr_attribute_of(call, "scale"))
     self.query = oxr_combined(call, "Mul", self.query, oxr_scalar(call, OXR_FLOAT64, 0));

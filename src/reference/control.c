@@ -25,7 +25,7 @@ static void append(oxr_call *call, arrays *list, const oxr_array *array) {
   *slot = oxr_hold(call, array);
 }
 
-/* What the iterations gave at one of the body's outputs, along a new axis. */
+/* Stacks what the iterations gave at one of the body's outputs, along a new axis. */
 static const oxr_array *stacked(oxr_call *call, const oxr_body *body, int64_t output,
                                 const arrays *list, int64_t axis) {
   if (list->count) return oxr_joined(call, (int64_t)list->count, list->items, axis, true);
@@ -105,7 +105,8 @@ static void scan_once(oxr_call *call, oxr_body *body, const oxr_array *const *in
   }
 }
 
-/* In opset 8 everything has a batch axis in front, and the first input holds lengths. */
+/* Runs a Scan of opset 8, where everything has a batch axis in front and the first input holds
+ * lengths. */
 static void scan_batches(oxr_call *call) {
   oxr_body *body = oxr_open_body(call, "body", call->input_count - 1);
   int64_t batch = oxr_ranked(call, 1, 1, OXR_MAX_RANK)->dims[0];

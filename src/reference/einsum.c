@@ -16,7 +16,8 @@ static void add_label(oxr_call *call, term *self, int64_t label) {
   self->mask |= (uint64_t)1 << label;
 }
 
-/* An ellipsis stands for the axes of `array` that have no letter, or without one, for `unnamed`. */
+/* Parses one term. An ellipsis stands for the axes of `array` that have no letter, or without an
+ * array, for `unnamed` axes. */
 static term parse_term(oxr_call *call, const char *text, size_t size, const oxr_array *array,
                        int64_t unnamed) {
   term result = {array};
@@ -44,7 +45,7 @@ static void add_labels(oxr_call *call, term *self, uint64_t mask) {
     if (mask >> label & 1) add_label(call, self, label);
 }
 
-/* The term with exactly these labels: diagonals are taken, and missing labels broadcast. */
+/* Returns the term with exactly these labels: diagonals are taken, and missing labels broadcast. */
 static const oxr_array *arranged(oxr_call *call, const term *self, const oxr_dims *labels,
                                  const int64_t *sizes) {
   oxr_view view = {self->array};

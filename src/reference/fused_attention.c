@@ -3,7 +3,8 @@
 #include "reference/families.h"
 #include "reference/quantization.h"
 
-/* A mask by lengths, by ends and starts, or with a flag for each key. */
+/* Turns a padding mask into a bias. The mask has lengths, ends and starts, or a flag for each
+ * key. */
 static const oxr_array *padding_bias(oxr_call *call, const oxr_array *mask, int64_t batch,
                                      int64_t keys) {
   if (!mask) return NULL;
@@ -25,7 +26,8 @@ static const oxr_array *padding_bias(oxr_call *call, const oxr_array *mask, int6
   return bias;
 }
 
-/* What Attention and MultiHeadAttention share. The operands have their heads split. */
+/* Computes the part that Attention and MultiHeadAttention share. The operands have their heads
+ * split. */
 static oxr_attention attend(oxr_call *call, const oxr_array *const operands[3],
                             const oxr_array *const past[2], const oxr_array *mask,
                             const oxr_array *bias, int64_t shown) {
@@ -46,7 +48,7 @@ static oxr_attention attend(oxr_call *call, const oxr_array *const operands[3],
   return self;
 }
 
-/* From [batch, positions, query + key + value]. */
+/* Computes attention from a packed projection of [batch, positions, query + key + value]. */
 static void attend_projected(oxr_call *call, const oxr_array *all, const oxr_array *mask,
                              const oxr_array *past, const oxr_array *bias) {
   if (oxr_int(call, "do_rotary", 0) || oxr_int(call, "past_present_share_buffer", 0))
@@ -112,7 +114,7 @@ static void multi_head_attention(oxr_call *call) {
   oxr_give(call, 2, done.value);
 }
 
-/* [batch, count], counting on from each sample's start. */
+/* Makes positions of [batch, count], counting on from each sample's start. */
 static const oxr_array *positions_from(oxr_call *call, const int64_t *starts, int64_t batch,
                                        int64_t count) {
   oxr_array *positions = oxr_new_integers(call, OXR_INT64, OXR_DIMS(batch, count));
@@ -121,7 +123,8 @@ static const oxr_array *positions_from(oxr_call *call, const int64_t *starts, in
   return positions;
 }
 
-/* A cache of `room` positions: each sample's first `starts` of the past, then what is new. */
+/* Builds a cache of `room` positions: each sample's first `starts` of the past, then the new
+ * entries. */
 static const oxr_array *extended_cache(oxr_call *call, const oxr_array *past, const oxr_array *x,
                                        const int64_t *starts, int64_t room) {
   int64_t heads = x->dims[1], count = x->dims[2], size = x->dims[3];

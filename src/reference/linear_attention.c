@@ -10,7 +10,8 @@ typedef struct head {
   double *state, *update;
 } head;
 
-/* `decay` moves on by `decay_step` for each row; it and `beta` may be NULL. */
+/* Updates a head's state with one key and value. `decay` advances by `decay_step` for each row; it
+ * and `beta` may be NULL. */
 static void absorb(const head *self, const double *key, const double *value, const double *decay,
                    int64_t decay_step, const double *beta) {
   int64_t columns = self->columns;
@@ -32,7 +33,7 @@ static void read_out(const head *self, const double *query, double scale, double
       output[i] += scale * query[row] * self->state[row * self->columns + i];
 }
 
-/* An input of [batch, steps, either width], if the rule has it. Sets the width. */
+/* Reads a gate of [batch, steps, either width] if the update rule needs it, and sets `*width`. */
 static const double *gate(oxr_call *call, int64_t input, bool needed, int64_t *width,
                           int64_t other_width) {
   if (!needed) return NULL;

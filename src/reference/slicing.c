@@ -27,7 +27,7 @@ static void split(oxr_call *call) {
   OXR_REQUIRE(call, first == size, "its parts add up to %ld, not %ld", first, size);
 }
 
-/* The axes that `count` entries of another list stand for; the first ones by default. */
+/* Returns the axes that `count` entries of another list stand for; the first ones by default. */
 static const int64_t *listed_axes(oxr_call *call, oxr_list axes, int64_t count, int64_t rank) {
   OXR_REQUIRE(call, !axes.at || axes.count == count, "it has %ld axes for %ld entries", axes.count,
               count);
@@ -74,7 +74,7 @@ static int64_t padded_source(int64_t position, int64_t size, int mode) {
   return position < size ? position : period - position;
 }
 
-/* A negative amount crops, and what is left is then padded. */
+/* Pads one axis. A negative amount crops, and what is left is then padded. */
 static const oxr_array *pad_axis(oxr_call *call, const oxr_array *x, int64_t axis, int64_t before,
                                  int64_t after, int mode, const oxr_array *filler) {
   if (!before && !after) return x;

@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 
-/* With r the reference's element and d the other's minus r, in single precision. A NaN or an
- * infinity anywhere makes one of the sums non-finite. */
+/* The single-precision sums of one block, with r the reference's element and d the other's minus r.
+ * A NaN or an infinity anywhere makes one of the sums non-finite. */
 typedef struct oxr_block_sums {
   float largest_difference;
   /* OXR_FOR_MAX_DIFF. On entry, the largest relative difference so far. */
@@ -29,7 +29,7 @@ typedef struct oxr_kernels {
   void (*widen[OXR_LANE_TYPES])(const void *data, size_t count, float *wide);
 } oxr_kernels;
 
-/* The variants that this processor can run, fastest first; NULL past the portable one. */
+/* Returns the variants that this processor can run, fastest first; NULL past the portable one. */
 const oxr_kernels *oxr_kernels_available(size_t index);
 
 extern const oxr_kernels oxr_kernels_portable, oxr_kernels_avx2, oxr_kernels_avx512;

@@ -1,6 +1,6 @@
-/* The rule for a model's output. An output shows less than a node does: a deep model adds rounding
- * up, and may amplify it. So a small difference is never a fault by itself, and the rule for a node
- * has the last word on it. */
+/* The rule for a model's output. An output is weaker evidence than a node, since a deep model
+ * accumulates rounding and may amplify it. So a small difference is never a fault by itself, and
+ * the rule for a node decides it. */
 #pragma once
 
 #include "findings/reasons.h"
@@ -17,11 +17,11 @@ typedef struct oxr_output_ruling {
 
 oxr_output_ruling oxr_judge_output(const oxr_output_evidence *evidence);
 
-/* The relative error of an output; infinite if it is missing or has another shape. */
+/* Returns the relative error of an output; infinite if it is missing or has another shape. */
 double oxr_output_error(const oxr_tensor *expected, const oxr_tensor *got);
 
-/* On the error of an output that one model computes along two paths, as with and without its cache.
- */
+/* Returns the limit on the error of an output that one model computes in two ways, as with and
+ * without its cache. */
 double oxr_path_limit(double roundoff);
 
 bool oxr_is_finite(const oxr_tensor *tensor);

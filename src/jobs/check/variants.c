@@ -53,7 +53,8 @@ oxr_status oxr_dims_meaning(oxr_arena *arena, const oxr_free_dims *dims, oxr_mea
 }
 
 bool oxr_is_batch(const oxr_checker *checker, const oxr_free_dim *dim) {
-  /* A letter may also count the nodes of a graph, which has inputs of other forms too. */
+  /* A single letter could also count the nodes of a graph. It is a batch only if it is the first
+   * axis, and no other, of every input with several axes. */
   bool leads_all = oxr_among(dim->name, "N n B b bs");
   OXR_EACH (feed, checker->inputs.feeds) {
     const oxr_tensor_type *type =
@@ -70,7 +71,8 @@ oxr_status oxr_make_inputs(const oxr_checker *checker, oxr_arena *arena, const o
   oxr_options options = *checker->job->options;
   options.seed = (int64_t)((uint64_t)options.seed + (uint64_t)draw);
   options.dims.count = options.dims.capacity = 0;
-  /* The last of a meaning is the one that masks and positions follow: a decoder's own length. */
+  /* Masks and positions follow the last dimension of each meaning, so put the decoder's own length
+   * last. */
   for (int pass = 0; pass < 2; pass++)
     OXR_EACH (dim, *dims)
       if (!dim->is_derived && pass == !(dim->is_dictated || oxr_mentions(dim->name, "encoder")))
@@ -121,7 +123,7 @@ oxr_status oxr_watch_all(const oxr_checker *checker, const oxr_feeds *feeds,
 }
 
 oxr_status oxr_trace_difference(oxr_arena *arena, const oxr_program *program,
-                                const oxr_likeness *likenesses, int output,
+                                const oxr_agreement *agreements, int output,
                                 const oxr_step **origin) {
   bool *leads_there;
   OXR_NEW(arena, leads_there, program->values.count);
@@ -130,8 +132,8 @@ oxr_status oxr_trace_difference(oxr_arena *arena, const oxr_program *program,
   for (size_t i = program->steps.count; i-- > 0;) {
     const oxr_step *step = &program->steps.items[i];
     OXR_EACH (result, step->outputs) {
-      if (*result < 0 || !leads_there[*result] || likenesses[*result] == OXR_ALIKE) continue;
-      if (likenesses[*result] == OXR_UNLIKE) *origin = step;
+      if (*result < 0 || !leads_there[*result] || agreements[*result] == OXR_ALIKE) continue;
+      if (agreements[*result] == OXR_UNLIKE) *origin = step;
       if (oxr_node_is(step->node, "Shape Size")) continue;
       OXR_EACH (input, step->inputs)
         if (*input >= 0) leads_there[*input] = true;

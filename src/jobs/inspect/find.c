@@ -43,7 +43,7 @@ static oxr_status keep_names(oxr_report *report, const oxr_names *names, const o
   return OXR_OK;
 }
 
-/* What the site's subgraphs read from outside. */
+/* Lists what the site's subgraphs read from outside. */
 static oxr_status keep_captures(finder *self, int site, const oxr_names **kept) {
   oxr_names names = {0};
   oxr_map seen = {0};
@@ -69,7 +69,7 @@ static const char *type_of(finder *self, const oxr_symbol *symbol) {
   return oxr_keep_text(self->report, &self->text);
 }
 
-/* Either `symbol` or `site` may be missing. */
+/* Adds a row. Either `symbol` or `site` may be missing. */
 static oxr_status add_row(finder *self, const oxr_symbol *symbol, const char *role, int site) {
   oxr_report *report = self->report;
   const oxr_node *node = site < 0 ? &(oxr_node){0} : self->index.sites.items[site].node;

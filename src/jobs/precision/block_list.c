@@ -1,5 +1,5 @@
-/* The node_block_list for ONNX Runtime's converter: the kept nodes, and what else it has to be told
- * to leave alone. A list is printed only with the error that was measured for it. */
+/* Finds the node_block_list for ONNX Runtime's converter: the kept nodes, and the others that it
+ * must not convert. A list is printed only with the error that was measured for it. */
 #include "jobs/precision/converter.h"
 #include "jobs/precision/wording.h"
 #include "reference/reference.h"
@@ -12,12 +12,12 @@ static const double MOST_INFERRED_BYTES = 2e9;
 /* If the kept nodes are not enough, the others are added in so many steps. */
 enum { MOST_ADDITIONS = 16 };
 
-typedef struct chooser {
+typedef struct list_search {
   const oxr_narrowing *plan;
   oxr_arena *arena;
   oxr_map listed;
   oxr_node_list nodes;
-} chooser;
+} list_search;
 
 static bool has_ambiguous_label(const oxr_map *names, const oxr_node *node) {
   return oxr_blank(node->origin->written->name) &&
@@ -55,7 +55,7 @@ static oxr_status find_obstacle(const oxr_narrowing *plan, const char **obstacle
   return OXR_OK;
 }
 
-static oxr_status block(chooser *self, const oxr_node *node) {
+static oxr_status block(list_search *self, const oxr_node *node) {
   if (oxr_converter_blocks(&self->listed, node)) return OXR_OK;
   OXR_PUSH(self->arena, self->nodes, node);
   return oxr_map_put(self->arena, &self->listed, oxr_node_label(node), 0);
@@ -74,14 +74,14 @@ static bool is_exact_in_float16(const oxr_tensor *tensor) {
 
 /* Keeps the constants of a float32 node exact. A shared initializer stays exact only with all its
  * readers blocked, which is done if it does not fit float16 or if `thorough`. */
-static oxr_status protect_constants(chooser *self, const oxr_step *step, bool is_wide,
+static oxr_status protect_constants(list_search *self, const oxr_step *step, bool is_wide,
                                     bool thorough) {
   const oxr_program *program = self->plan->program;
   for (size_t i = 0; i < step->inputs.count; i++) {
     int id = step->inputs.items[i];
     const oxr_value *value = id < 0 ? NULL : oxr_value_at(program, id);
     if (!value || !value->constant || value->constant->dtype != OXR_FLOAT32) continue;
-    /* It converts no form of Constant but a dense tensor. */
+    /* The converter handles a Constant only if it holds a dense tensor. */
     if (value->holder && !value->holder->attributes.items->t) OXR_TRY(block(self, value->holder));
     if (!(is_wide || oxr_converter_widens(program, step->node, i)) ||
         is_exact_in_float16(value->constant))
@@ -96,7 +96,7 @@ static oxr_status protect_constants(chooser *self, const oxr_step *step, bool is
 }
 
 /* Lists the kept nodes, and those of the search's first `parts` parts. */
-static oxr_status choose(chooser *self, bool thorough, size_t parts) {
+static oxr_status choose(list_search *self, bool thorough, size_t parts) {
   const oxr_narrowing *plan = self->plan;
   for (size_t i = 0; i < plan->program->steps.count; i++) {
     const oxr_step *step = &plan->program->steps.items[i];
@@ -108,9 +108,10 @@ static oxr_status choose(chooser *self, bool thorough, size_t parts) {
   return OXR_OK;
 }
 
-/* The larger of two errors, as kernels that sum in another order round differently: with the
- * runtime's kernels between casts, and in the evaluator. NaN if the runtime refuses the model. */
-static oxr_status measure(const chooser *self, oxr_arena *arena, double *error) {
+/* Measures the converted model twice, since kernels that sum in another order round differently:
+ * with the runtime's kernels between casts, and in the evaluator. Gives the larger error, or NaN if
+ * the runtime refuses the model. */
+static oxr_status measure(const list_search *self, oxr_arena *arena, double *error) {
   oxr_baseline *baseline = self->plan->baseline;
   oxr_job_context evaluator = *baseline->job;
   oxr_model *model;
@@ -130,7 +131,7 @@ static oxr_status measure(const chooser *self, oxr_arena *arena, double *error) 
 }
 
 /* Lengthens the list until the converted model is within the bound, or all is listed. */
-static oxr_status search(chooser *self, double *error) {
+static oxr_status search(list_search *self, double *error) {
   const oxr_narrowing *plan = self->plan;
   size_t measured = SIZE_MAX;
   *error = INFINITY;
@@ -157,8 +158,9 @@ static bool needs_symbolic_inference(const oxr_program *program) {
   return bytes > MOST_INFERRED_BYTES;
 }
 
-/* The converter declares every tensor float16, even an initializer that it leaves in float32. */
-static bool declares_wide_initializer(const chooser *self) {
+/* Whether an initializer stays in float32. The converter wrongly declares it float16, like every
+ * tensor. */
+static bool declares_wide_initializer(const list_search *self) {
   const oxr_program *program = self->plan->program;
   OXR_EACH (info, program->graph->value_infos) {
     int id = info->name ? oxr_map_get(&program->by_name, info->name) : -1;
@@ -170,13 +172,13 @@ static bool declares_wide_initializer(const chooser *self) {
   return false;
 }
 
-static oxr_status add_script(const chooser *self, const oxr_names *list, bool has_unnamed,
+static oxr_status add_script(const list_search *self, const oxr_names *list, bool has_unnamed,
                              double error) {
   const oxr_model *model = self->plan->program->flat->model;
   bool symbolic = needs_symbolic_inference(self->plan->program);
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text, "# With ONNX Runtime's converter, called like this, ");
-  oxr_text_harm(&text, error);
+  oxr_text_output_error(&text, error);
   oxr_text_add(&text, ":\n");
   oxr_text_python_list(&text, "node_block_list", list);
   oxr_text_add(&text, "\nimport onnx\nfrom onnxruntime.transformers.onnx_model import OnnxModel\n");
@@ -204,7 +206,7 @@ static oxr_status add_script(const chooser *self, const oxr_names *list, bool ha
 
 oxr_status oxr_advise_converter(const oxr_narrowing *plan, oxr_names *list, double *error) {
   oxr_report *report = plan->baseline->report;
-  chooser self = {plan, plan->baseline->arena};
+  list_search self = {plan, plan->baseline->arena};
   const char *obstacle;
   OXR_TRY(find_obstacle(plan, &obstacle));
   if (!obstacle) OXR_TRY(search(&self, error));

@@ -8,9 +8,9 @@
 /* A node that amplifies rounding is cured only with exact inputs, so its producers get this share
  * of its suspicion. */
 static const double PASSED_BACK = 0.25;
-/* What a node is suspected of that reads a constant which the type cannot hold, such as 1e-12. */
+/* The suspicion of a node that reads a constant which the type cannot hold, such as 1e-12. */
 static const double LOST_CONSTANT = 0.005;
-/* An error may grow by this factor in a node without telling on it. */
+/* An error may grow by this factor in a node without making the node suspect. */
 static const double USUAL_GROWTH = 4;
 /* A node with a hundredth of all weights has to be twice as suspect. */
 static const double WEIGHT_PENALTY = 100;
@@ -30,7 +30,7 @@ static double own_suspicion(const oxr_narrowing *self, const oxr_step *step) {
   OXR_EACH (input, step->inputs) {
     if (*input < 0) continue;
     before = fmax(before, self->accumulated[*input]);
-    if (oxr_fit_of(self, *input) >= OXR_UNDERFLOWS && !oxr_is_bearable(self, step, *input))
+    if (oxr_fit_of(self, *input) >= OXR_UNDERFLOWS && !oxr_is_usable_epsilon(self, step, *input))
       suspicion = fmax(suspicion, LOST_CONSTANT);
   }
   if (isfinite(before))
@@ -38,8 +38,9 @@ static double own_suspicion(const oxr_narrowing *self, const oxr_step *step) {
   return fmin(suspicion, 1);
 }
 
-/* A tensor that does not fit needs float32 at both ends, so those nodes are one part. */
-static void join_around_misfits(const oxr_narrowing *self, int *parents) {
+/* Joins the producer and consumers of an out-of-range tensor into one part, since both ends need
+ * float32. */
+static void join_around_out_of_range(const oxr_narrowing *self, int *parents) {
   const oxr_program *program = self->program;
   for (int id = 0; id < (int)program->values.count; id++) {
     const oxr_value *value = oxr_value_at(program, id);
@@ -67,7 +68,7 @@ static oxr_status rank(oxr_narrowing *self, oxr_arena *arena) {
   OXR_NEW(arena, passed, count);
   OXR_NEW(arena, parts, count);
   for (size_t i = 0; i < count; i++) parents[i] = parts[i].root = (int)i;
-  join_around_misfits(self, parents);
+  join_around_out_of_range(self, parents);
   for (size_t i = count; i-- > 0;) {
     const oxr_step *step = &program->steps.items[i];
     if (self->roles[i] != OXR_MAY_NARROW) continue;
@@ -79,7 +80,7 @@ static oxr_status rank(oxr_narrowing *self, oxr_arena *arena) {
       double bytes = value && value->constant ? (double)value->constant->size : 0;
       own->weights += bytes;
       all_weights += bytes;
-      /* What its own result cannot hold is no fault of a node's inputs. */
+      /* If the node's own result is out of range, its inputs are not to blame. */
       if (value && value->producer >= 0 && oxr_fit_of(self, *input) == OXR_FITS &&
           oxr_fit_of(self, step->outputs.items[0]) < OXR_UNDERFLOWS)
         passed[value->producer] = fmax(passed[value->producer], PASSED_BACK * suspicion);
