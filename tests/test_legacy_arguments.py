@@ -30,7 +30,7 @@ def test_an_ignored_argument_is_in_the_manual_and_not_in_the_signature(name):
     for argument in legacy.ignored:
         assert argument not in parameters
         assert f"`{argument}`" in manual
-    for argument in set(legacy.positional) - legacy.ignored.keys():
+    for argument in set(legacy.positional) - {*legacy.ignored, *legacy.synonyms}:
         assert parameters[argument].kind == inspect.Parameter.KEYWORD_ONLY
 
 

@@ -19,11 +19,13 @@ class Legacy:
     """``ignored`` has each argument that changes nothing, with the reason.
 
     ``positional`` names what onnx-diagnostic takes by position after the function's own positional
-    parameters. Each is an ignored argument or a keyword-only parameter.
+    parameters. Each is an ignored argument or a keyword-only parameter. ``synonyms`` maps an old
+    switch to the keyword-only one that it turns on.
     """
 
     ignored: Mapping[str, str]
     positional: tuple[str, ...] = ()
+    synonyms: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
 _NO_PROGRESS = "It prints no progress."
@@ -95,6 +97,44 @@ LEGACY = {
         positional=("use_control_flow_dispatcher", "onnx_plugs", "inline"),
     ),
     "method_to_onnx": Legacy({"expand_batch_for": "A dynamic batch of 1 is always enlarged."}),
+    "get_untrained_model_with_inputs": Legacy(
+        {},
+        positional=("use_preinstalled", "add_second_input", "subfolder", "use_only_preinstalled"),
+        # The hub's cache stands for the preinstalled configs.
+        synonyms={"use_only_preinstalled": "use_preinstalled"},
+    ),
+    "validate_model": Legacy(
+        {"do_same": "The patches are always undone after export."},
+        positional=(
+            "do_same",
+            "verbose",
+            "dtype",
+            "device",
+            "same_as_pretrained",
+            "use_pretrained",
+            "optimization",
+            "quiet",
+            "patch",
+            "rewrite",
+            "stop_if_static",
+            "dump_folder",
+            "drop_inputs",
+            "ortfusiontype",
+            "input_options",
+            "model_options",
+            "exporter_options",
+            "subfolder",
+            "opset",
+            "runtime",
+            "repeat",
+            "warmup",
+            "inputs2",
+            "output_names",
+            "ort_logs",
+            "quiet_input_sets",
+            "save_ep",
+        ),
+    ),
 }
 
 
@@ -123,6 +163,9 @@ def accepts_legacy_arguments(
                     )
                 kwargs[name] = value
             args = args[:own]
+        for old, new in legacy.synonyms.items():
+            if kwargs.pop(old, False):
+                kwargs[new] = True
         return function(*args, **without_ignored(function, kwargs))
 
     return call

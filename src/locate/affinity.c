@@ -196,12 +196,12 @@ oxr_affinity oxr_affinity_of(const oxr_partner_index *index, int value, int part
   if (index->names_help && oxr_equal(own->name, other->name)) result.score += SAME_NAME;
   if (ours->known)
     result.score += oxr_same_shape(ours->shape, theirs->shape) ? SAME_SHAPE : OTHER_SHAPE;
-  bool taken = scope->value_pairs[partner] > (link->partner == partner);
-  if (taken) result.score += TAKEN;
+  result.taken = scope->value_pairs[partner] > (link->partner == partner);
+  if (result.taken) result.score += TAKEN;
   if (own->is_live && !other->is_live) result.score += DEAD;
   /* A fault can make a tensor equal to an earlier one. Equal values therefore earn nothing if the
    * partner is taken and has other inputs. */
-  if (taken && result.other_inputs) return result;
+  if (result.taken && result.other_inputs) return result;
   double distance = oxr_best_distance(scope, value, partner);
   if (distance < 1 && theirs->distinctive)
     result.score +=

@@ -43,8 +43,9 @@ static void consider(choice *self, int partner) {
   /* If the models agree again later, a value that differs is usually another way to the same
    * result, and has no partner. */
   bool allowed =
-      affinity.same_value || (!link->value_only && (!link->reconverges || affinity.in_place) &&
-                              !oxr_skips_activation(self->index->scope, self->value, partner));
+      affinity.same_value ||
+      (!link->value_only && (!link->reconverges || (affinity.in_place && !affinity.taken)) &&
+       !oxr_skips_activation(self->index->scope, self->value, partner));
   if (!allowed || affinity.score <= self->score) return;
   self->best = partner;
   self->score = affinity.score;

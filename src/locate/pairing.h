@@ -54,6 +54,7 @@ typedef struct oxr_affinity {
   bool same_value;
   bool in_place;     /* the two nodes read the same activations */
   bool exact;        /* and are the same in every other way */
+  bool taken;        /* another value of the candidate has this partner */
   bool other_inputs; /* the same operator, on activations that are known to differ */
 } oxr_affinity;
 

@@ -141,3 +141,14 @@ def test_mamba_exports_with_its_recurrent_state(tmp_path):
         pytest.skip("this transformers has Mamba's loop in another place, which is not patched")
     architectures.write("Mamba", tmp_path)
     assert validate.main(["-m", str(tmp_path)]) == 0
+
+
+def test_attentions_scale_is_not_taken_for_a_rotation_by_zero(tmp_path):
+    _, data = onnxray.validate_model(
+        architectures.write("Llama", tmp_path),
+        exporter="onnx-dynamo",
+        model_options={"num_hidden_layers": 1},
+        dump_folder=tmp_path,
+    )
+    found = onnxray.sbs(data["exported_program"], data["onnx_filename"], data["inputs_first_token"])
+    assert found, str(found)

@@ -140,7 +140,7 @@ def to_onnx(
             exported.checks = check_cases(checker, cases, program, runner)
     raise_or_warn(exported.checks, filename)
     if dynamic and len(exported.checks) == 1:
-        warnings.warn("other sizes are unchecked: the model refused all those tried", stacklevel=2)
+        warnings.warn("other sizes are unchecked: the model refused all those tried", stacklevel=3)
     if verbose and check:
         print(f"checked against PyTorch on {len(exported.checks)} inputs", file=sys.stderr)
     return exported

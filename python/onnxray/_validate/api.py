@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from .._compatibility import accepts_legacy_arguments
 from .._export import leaves
 from .._export.failures import ExportError
 from . import start
@@ -42,6 +43,7 @@ def _dtype_name(dtype: Any) -> str:
     return str(dtype or "float32").removeprefix("torch.")
 
 
+@accepts_legacy_arguments
 def get_untrained_model_with_inputs(
     model_id: str,
     config: Any = None,
@@ -52,11 +54,10 @@ def get_untrained_model_with_inputs(
     dynamic_rope: bool | None = None,
     use_pretrained: bool = False,
     same_as_pretrained: bool = False,
+    *,
     use_preinstalled: bool = True,
     add_second_input: int = 1,
     subfolder: str | None = None,
-    use_only_preinstalled: bool = False,
-    *,
     dtype: Any = None,
     device: Any = None,
     drop_inputs: Collection[str] = (),
@@ -79,7 +80,7 @@ def get_untrained_model_with_inputs(
         trained=use_pretrained,
         full_size=same_as_pretrained,
         trust_remote_code=trust_remote_code,
-        prefer_cache=use_preinstalled or use_only_preinstalled,
+        prefer_cache=use_preinstalled,
         model_options=options,
         input_options=inputs_kwargs or {},
         drop=drop_inputs,
@@ -92,7 +93,7 @@ def get_untrained_model_with_inputs(
         Transformers(recipe, {}, "", config) if config else start.open_model(recipe)
     )
     if under_test.untrained:
-        warnings.warn(f"the checkpoint lacks {', '.join(under_test.untrained)}", stacklevel=2)
+        warnings.warn(f"the checkpoint lacks {', '.join(under_test.untrained)}", stacklevel=3)
     if verbose:
         print(
             f"{type(under_test.model).__name__} for {under_test.task}: {under_test.changes}",
@@ -109,12 +110,13 @@ def _progress(verbose: int) -> Callable[[str, float | None], None]:
     return show
 
 
+@accepts_legacy_arguments
 def validate_model(
     model_id: str,
     task: str | None = None,
     do_run: bool = False,
     exporter: str | None = None,
-    do_same: bool = False,
+    *,
     verbose: int = 0,
     dtype: Any = None,
     device: Any = None,
@@ -141,7 +143,6 @@ def validate_model(
     ort_logs: bool = False,
     quiet_input_sets: Collection[str] | None = None,
     save_ep: str | None = None,
-    *,
     seed: int = 0,
     trust_remote_code: bool = False,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -149,8 +150,7 @@ def validate_model(
 
     Returns the summary's keys, ``verdict`` among them, and the data: what
     :func:`get_untrained_model_with_inputs` gives, with ``findings`` and the text as ``report``.
-    A step that fails raises Error, unless ``quiet`` makes it an ``ERR_`` key. ``do_same`` has no
-    effect.
+    A step that fails raises Error, unless ``quiet`` makes it an ``ERR_`` key.
     """
     recipe = Recipe(
         model_id=str(model_id),
