@@ -8,6 +8,7 @@ from typing import Literal, TypedDict
 class CheckOptions(TypedDict, total=False):
     dims: Mapping[str, int] | None
     seed: int | None
+    probes: int | None
     repro: str | PathLike[str] | None
     memory: int | str | None
     provider: str | None
@@ -20,6 +21,7 @@ class CheckOptions(TypedDict, total=False):
 class SbsOptions(TypedDict, total=False):
     dims: Mapping[str, int] | None
     seed: int | None
+    probes: int | None
     repro: str | PathLike[str] | None
     memory: int | str | None
     atol: float | None
@@ -59,6 +61,7 @@ class PrecisionOptions(TypedDict, total=False):
     top: int | None
     dims: Mapping[str, int] | None
     seed: int | None
+    probes: int | None
     memory: int | str | None
     provider: str | None
     threads: int | None

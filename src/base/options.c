@@ -9,7 +9,10 @@
 /* The budget covers activations alone. Weights, the runtime and the caller need the rest. */
 static oxr_options default_options(void) {
   double memory = fmax(fmin(oxr_memory_limit().bytes / 4, 0x1p30), OXR_LEAST_MEMORY);
-  return (oxr_options){.provider = OXR_DEFAULT_PROVIDER, .timeout = -1, .memory = (size_t)memory};
+  return (oxr_options){.provider = OXR_DEFAULT_PROVIDER,
+                       .probes = OXR_DEFAULT_PROBES,
+                       .timeout = -1,
+                       .memory = (size_t)memory};
 }
 
 static oxr_options shared_defaults;

@@ -7,7 +7,7 @@
 #include <onnxray/options.h>
 
 #define OXR_DEFAULT_PROVIDER "cpu"
-enum { OXR_LEAST_MEMORY = 1 << 20 };
+enum { OXR_LEAST_MEMORY = 1 << 20, OXR_DEFAULT_PROBES = 48 };
 
 typedef struct oxr_dim_size {
   const char *name;
@@ -27,7 +27,7 @@ struct oxr_options {
   const char *runtime, *reference_runtime, *rounding, *fallback; /* NULL unless given */
   oxr_names custom_ops;
   OXR_VECTOR(oxr_dim_size) dims;
-  int64_t threads, seed;
+  int64_t threads, seed, probes;
   size_t memory;
   double timeout;       /* -1 unless given */
   bool fixed_tolerance; /* atol or rtol was given */

@@ -22,9 +22,10 @@ typedef struct oxr_draft_finding {
   const char *tensor;          /* named after the outputs of the nodes */
   oxr_names optimizers;
   const struct oxr_reproducer *reproducer;
-  const void *cause; /* see oxr_merge_finding */
-  double rank;       /* among faults and among notes, the highest comes first */
-  int order;         /* among equal ranks, the lowest comes first */
+  const oxr_tensor_set *witness; /* inputs of the whole model that show it, if we made them */
+  const void *cause;             /* see oxr_merge_finding */
+  double rank;                   /* among faults and among notes, the highest comes first */
+  int order;                     /* among equal ranks, the lowest comes first */
 
   /* For the analysis that made it: */
   int stage;            /* of check */

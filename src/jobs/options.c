@@ -26,6 +26,12 @@ const oxr_option oxr_generation_options[] = {
     {0},
 };
 
+const oxr_option oxr_probing_options[] = {
+    {"probes", 0, OXR_TAKES_COUNT, "N", "try up to N further inputs that may show a fault",
+     .default_note = "48", .most = 1 << 20, OXR_FIELD(probes)},
+    {0},
+};
+
 const oxr_option oxr_engine_options[] = {
     {"runtime", 0, OXR_TAKES_CHOICE, "NAME",
      "what runs the model or the candidate, where ref is the float64 evaluator",

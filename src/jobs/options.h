@@ -22,6 +22,7 @@
 
 extern const oxr_option oxr_model_options[], /* --input */
     oxr_generation_options[],                /* --dim, --seed */
+    oxr_probing_options[],                   /* --probes */
     oxr_engine_options[],                    /* --runtime, --rounding, --fallback */
     oxr_runtime_options[],   /* --provider, --threads, --timeout and the libraries */
     oxr_memory_options[],    /* --memory */

@@ -7,10 +7,21 @@
 
 enum { MOST_KEPT = 64, FORMAT_VERSION = 1 };
 
-enum { MODEL, REFERENCE, CANDIDATE, INPUTS, EXPECTED, SCRIPT, DESCRIPTION, REPLAY, FILE_COUNT };
+enum {
+  MODEL,
+  REFERENCE,
+  CANDIDATE,
+  INPUTS,
+  EXPECTED,
+  SCRIPT,
+  DESCRIPTION,
+  REPLAY,
+  WITNESS,
+  FILE_COUNT
+};
 static const char *const FILES[FILE_COUNT] = {"model.onnx", "reference.onnx", "candidate.onnx",
                                               "inputs.npz", "expected.npz",   "repro.py",
-                                              "repro.json", "replay.json"};
+                                              "repro.json", "replay.json",    "model_inputs.npz"};
 
 static const char SCRIPT_START[] = "import pathlib, numpy as np\n"
                                    "here = pathlib.Path(__file__).parent\n";
@@ -54,6 +65,22 @@ oxr_status oxr_keep_reproducer(const oxr_job_context *job, oxr_arena *arena, siz
   for (size_t i = 0; i < own->segment.wanted.count; i++)
     OXR_TRY(oxr_tensor_keep(arena, oxr_tensor_retain(expected[i] = reproducer->expected[i])));
   own->expected = expected;
+  return OXR_OK;
+}
+
+oxr_status oxr_keep_witness(const oxr_job_context *job, oxr_arena *arena,
+                            const oxr_program *program, const oxr_feeds *feeds,
+                            oxr_draft_finding *finding) {
+  if (!job->options->repro || !finding->is_fault || finding->witness) return OXR_OK;
+  oxr_tensor_set *witness;
+  OXR_TRY(oxr_tensor_set_in(arena, &witness));
+  OXR_EACH (feed, *feeds) {
+    /* An .npz file cannot hold a sequence. */
+    if (oxr_is_sequence(feed->tensor)) return OXR_OK;
+    OXR_TRY(oxr_tensor_set_add(witness, oxr_value_at(program, feed->value)->name, feed->tensor,
+                               job->error));
+  }
+  finding->witness = witness;
   return OXR_OK;
 }
 
@@ -202,8 +229,23 @@ static oxr_status read_back(const writer *self, oxr_arena *arena, bool is_pair,
   return self->verify(self->context, arena, reference, model, inputs, shows);
 }
 
+/* Writes the reproducer, and removes it again unless it shows the fault. */
 static oxr_status write_verified(const writer *self, oxr_arena *arena,
-                                 const oxr_reproducer *reproducer, size_t index) {
+                                 const oxr_reproducer *reproducer, const oxr_finding *finding,
+                                 const char *folder, const folder_paths *paths, bool *shows) {
+  oxr_status status = oxr_write_reproducer(self->job, arena, reproducer, describe(arena, finding),
+                                           folder, &self->report->sources);
+  if (!status)
+    status =
+        read_back(self, arena, reproducer->symptom == OXR_DIFFERS_FROM_REFERENCE, paths, shows);
+  /* A refusal only means that a tensor, such as a sequence, cannot be stored in the files. */
+  if (!oxr_is_refusal(status)) OXR_TRY(status);
+  if (!*shows) remove_files(paths);
+  return OXR_OK;
+}
+
+static oxr_status write_fault(const writer *self, oxr_arena *arena, const oxr_draft_finding *draft,
+                              size_t index) {
   oxr_report *report = self->report;
   oxr_finding *finding = &report->findings.items[index];
   const char *root = self->job->options->repro,
@@ -213,22 +255,21 @@ static oxr_status write_verified(const writer *self, oxr_arena *arena,
   bool shows = false;
   OXR_NEED(folder);
   OXR_TRY(list_paths(arena, folder, &paths));
-  /* A failure here ends the job. A refusal further on only means that a tensor, such as a sequence,
-   * cannot be stored in the files. */
-  OXR_TRY(prepare_folder(arena, folder, &paths, &report->sources, self->job->error));
-  oxr_status status = oxr_write_reproducer(self->job, arena, reproducer, describe(arena, finding),
-                                           folder, &report->sources);
-  if (!status)
-    status =
-        read_back(self, arena, reproducer->symptom == OXR_DIFFERS_FROM_REFERENCE, &paths, &shows);
-  if (!oxr_is_refusal(status)) OXR_TRY(status);
-  if (shows) {
+  if (draft->reproducer || draft->witness)
+    OXR_TRY(prepare_folder(arena, folder, &paths, &report->sources, self->job->error));
+  if (draft->reproducer)
+    OXR_TRY(write_verified(self, arena, draft->reproducer, finding, folder, &paths, &shows));
+  if (draft->witness)
+    OXR_TRY(oxr_tensor_set_save(draft->witness, paths.files[WITNESS], self->job->error));
+  if (shows || draft->witness)
     finding->repro = folder;
-  } else {
-    remove_files(&paths);
+  else if (draft->reproducer)
     oxr_os_remove_folder(folder);
-  }
-  return OXR_OK;
+  if (shows) return OXR_OK;
+  return oxr_add_remark(
+      report, OXR_WHY_NO_REPRODUCER,
+      oxr_format(arena, "fault %zu has %s: no smaller model was found to show it", index + 1,
+                 draft->witness ? "only the whole model's inputs" : "no reproducer"));
 }
 
 oxr_status oxr_write_reproducers(const oxr_job_context *job, oxr_report *report,
@@ -237,15 +278,9 @@ oxr_status oxr_write_reproducers(const oxr_job_context *job, oxr_report *report,
   const writer self = {job, report, verify, context};
   for (size_t i = 0; job->options->repro && i < drafts->count && drafts->items[i].is_fault; i++) {
     oxr_arena scratch = {0};
-    const oxr_reproducer *reproducer = drafts->items[i].reproducer;
-    oxr_status status = reproducer ? write_verified(&self, &scratch, reproducer, i) : OXR_OK;
+    oxr_status status = write_fault(&self, &scratch, &drafts->items[i], i);
     oxr_arena_free(&scratch);
     OXR_TRY(status);
-    if (!report->findings.items[i].repro)
-      OXR_TRY(oxr_add_remark(
-          report, OXR_WHY_NO_REPRODUCER,
-          oxr_format(&report->arena,
-                     "fault %zu has no reproducer: no smaller model was found to show it", i + 1)));
   }
   return OXR_OK;
 }

@@ -36,6 +36,11 @@ typedef struct oxr_reproducer {
 OXR_RESULT oxr_keep_reproducer(const oxr_job_context *job, oxr_arena *arena, size_t *count,
                                const oxr_reproducer *reproducer, const oxr_reproducer **copy);
 
+/* Makes `feeds` the finding's witness, unless it has one or the job writes no reproducers. */
+OXR_RESULT oxr_keep_witness(const oxr_job_context *job, oxr_arena *arena,
+                            const oxr_program *program, const oxr_feeds *feeds,
+                            oxr_draft_finding *finding);
+
 /* Writes the files into `folder`, in the place of an earlier reproducer's. `description` is the
  * content of its JSON file, if it has one. It fails if a file would replace one of `sources`. */
 OXR_RESULT oxr_write_reproducer(const oxr_job_context *job, oxr_arena *arena,
@@ -48,8 +53,9 @@ typedef oxr_status (*oxr_verifier)(const void *context, oxr_arena *arena,
                                    const oxr_model *reference, const oxr_model *model,
                                    const oxr_tensor_set *inputs, bool *shows);
 
-/* Writes and verifies the reproducer of each fault, under the folder of --repro. `drafts` are the
- * report's findings, in its order. A fault whose reproducer shows nothing gets a remark instead. */
+/* Writes each fault's witness and its verified reproducer, under the folder of --repro. `drafts`
+ * are the report's findings, in its order. A fault whose reproducer shows nothing gets a remark
+ * instead. */
 OXR_RESULT oxr_write_reproducers(const oxr_job_context *job, oxr_report *report,
                                  const oxr_draft_findings *drafts, oxr_verifier verify,
                                  const void *context);

@@ -28,6 +28,6 @@ const oxr_command oxr_precision_command = {
     .example = "onnxray precision model.onnx --to float16 -i a.npz -i b.npz -o mixed.onnx",
     .fewest_operands = 1,
     .most_operands = 2,
-    .tables = OXR_TABLES(OPTIONS, oxr_generation_options, oxr_memory_options, oxr_report_options,
-                         oxr_runtime_options),
+    .tables = OXR_TABLES(OPTIONS, oxr_generation_options, oxr_probing_options, oxr_memory_options,
+                         oxr_report_options, oxr_runtime_options),
 };
