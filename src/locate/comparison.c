@@ -177,10 +177,12 @@ oxr_status oxr_compare_node(const oxr_isolated_run *isolation, oxr_node_comparis
   if (got) {
     OXR_TRY(rule(&self));
     OXR_TRY(discount_untrusted(&self));
+    comparison->relation = self.evidence.relation;
   }
   isolation->scope->locator->has_undefined_result |= self.ruling.grade == OXR_NO_RIGHT_ANSWER;
   comparison->self_evident = explanation->self_evident;
   comparison->decisive = explanation->decisive;
+  comparison->edited_constant = explanation->constant;
   bool fault_inside = false;
   OXR_TRY(look_inside(&self, &fault_inside));
   if (self.ruling.grade >= OXR_HEAVY_LOSS || fault_inside) OXR_TRY(keep_result(&self));

@@ -234,11 +234,14 @@ static oxr_status request_comparison(const oxr_isolated_run *isolation, oxr_aren
   OXR_TRY(oxr_plan_comparison(scope, scope->arena, marks, value, &planned));
   if (link->comparison && link->comparison->key == planned.key) return OXR_OK;
   OXR_NEW(scope->arena, link->comparison, 1);
+  planned.relation = OXR_REWRITTEN;
+  planned.edited_constant = -1;
   *link->comparison = planned;
   /* An identical node is skipped, unless the cache makes a run cheap: a run is better evidence. */
   if (!scope->all_cached && link->natural.known && oxr_is_identical(scope, &planned)) {
     link->comparison->identical = link->comparison->one_to_one = true;
     link->comparison->status = OXR_AGREES;
+    link->comparison->relation = OXR_SAME_NODES;
     return OXR_OK;
   }
   *requested = isolation->candidate->watched[value] = true;

@@ -44,14 +44,16 @@ typedef struct oxr_node_comparison {
   oxr_region candidate, reference;
   oxr_comparison_status status;
   double error, largest_difference;
-  bool one_to_one;     /* one node on each side, in the same place */
-  bool self_evident;   /* a weight or an attribute differs, and no later node can compensate */
-  bool real_valued;    /* floats of the same shape */
-  bool is_narrow;      /* either region has a float narrower than float32 */
-  bool is_rounded;     /* the results differ, and the judge put that down to rounding */
-  bool identical;      /* the same node on the same engine, so it agrees without a run */
-  bool decisive;       /* a weight or an attribute differs, whatever the result */
-  oxr_ids proven_pair; /* an earlier value and its true partner, if oxr_narrow found them */
+  oxr_relation relation; /* OXR_REWRITTEN if the candidate gave no result */
+  int edited_constant;   /* the candidate's first constant operand that differs, or -1 */
+  bool one_to_one;       /* one node on each side, in the same place */
+  bool self_evident;     /* a weight or an attribute differs, and no later node can compensate */
+  bool real_valued;      /* floats of the same shape */
+  bool is_narrow;        /* either region has a float narrower than float32 */
+  bool is_rounded;       /* the results differ, and the judge put that down to rounding */
+  bool identical;        /* the same node on the same engine, so it agrees without a run */
+  bool decisive;         /* a weight or an attribute differs, whatever the result */
+  oxr_ids proven_pair;   /* an earlier value and its true partner, if oxr_narrow found them */
   oxr_draft_finding finding;  /* has no nodes if there is nothing to report */
   const oxr_descent *descent; /* of a control-flow node, or NULL */
   const oxr_tensor *got;      /* the result, kept in small models to measure its effect */
@@ -80,6 +82,7 @@ typedef struct oxr_locator {
   oxr_report *report;
   size_t reproducers;            /* how many are kept */
   bool has_undefined_result;     /* ONNX leaves some node's result open, so outputs may differ */
+  bool skips_deployment;         /* the candidate is not also run in an ordinary session */
   bool *compared, *listed;       /* for each node of the flattened candidate */
   const oxr_program **bodies[2]; /* of the reference and the candidate; two for each node */
   OXR_VECTOR(struct oxr_waiting_row) rows;
