@@ -1,5 +1,5 @@
-/* Choosing sizes for free dimensions. Each has a meaning, and dimensions of one meaning agree even
- * where the exporter gave them different names. */
+/* Choosing sizes for free dimensions. Each has a meaning, and dimensions of one meaning start at
+ * one size even where the exporter gave them different names. */
 #include "data/generate.h"
 
 #include <inttypes.h>
@@ -56,8 +56,11 @@ static oxr_meaning meaning_of(const solver *self, const oxr_input_plan *plan, si
   if (oxr_mentions(plan->name, "pixel image img") && rank >= 3 && !long_axis) return OXR_PHOTO_SIDE;
   if (floats && rank >= 4 && !long_axis && plan->role == OXR_ROLE_DATA)
     return fixed_size(plan, 1) == 3 ? OXR_PHOTO_SIDE : OXR_MAP_SIDE;
-  return floats && rank <= 2 && oxr_mentions(plan->name, "input_values audio wav") ? OXR_SAMPLES
-                                                                                   : OXR_SEQUENCE;
+  return floats && rank <= 2 &&
+                 (oxr_mentions(plan->name, "input_values audio wav") ||
+                  oxr_mentions(name, "sample"))
+             ? OXR_SAMPLES
+             : OXR_SEQUENCE;
 }
 
 static oxr_free_dim *find_symbol(const solver *self, const char *name, size_t length) {
@@ -110,11 +113,13 @@ static oxr_status collect(solver *self, const oxr_input_plan *plan) {
     oxr_free_dim *own = find_symbol(self, name, strlen(name));
     if (size >= 0 || forced > 0) own->size = size >= 0 ? size : forced;
     own->is_dictated |= forced > 0;
+    own->is_narrowed |= size >= 0;
     own->is_derived |= !plan->declared;
     own->is_named = name == dim_of(plan, axis)->symbol;
     if (own->value >= 0) continue;
     own->value = plan->value;
     own->axis = axis;
+    own->follows = plan->role != OXR_ROLE_DATA;
   }
   return OXR_OK;
 }
@@ -125,6 +130,7 @@ static oxr_status apply_user_sizes(solver *self) {
     oxr_free_dim *named = find_symbol(self, dim->name, strlen(dim->name));
     if (named) {
       named->size = self->sizes[named->meaning] = dim->size;
+      named->is_given = true;
       continue;
     }
     oxr_text known = {.arena = generator->arena};
@@ -219,6 +225,11 @@ oxr_status oxr_choose_dims(oxr_generator *generator) {
   settle_meanings(&self);
   OXR_TRY(settle_symbols(&self));
   OXR_EACH (plan, generator->plans) OXR_TRY(assign(&self, plan));
+  OXR_EACH (each, self.symbols) {
+    const oxr_free_dim *first = self.symbols.items;
+    while (first != each && (first->meaning != each->meaning || first->is_derived)) first++;
+    each->group = (int)(first - self.symbols.items);
+  }
   generator->dims = self.symbols;
   return OXR_OK;
 }

@@ -48,6 +48,10 @@ static const char *choose_mask(const oxr_generator *generator, const oxr_input_p
                               : "ones, the last row padded on the right";
 }
 
+bool oxr_is_setting(const char *name, size_t rank) {
+  return rank <= 1 && oxr_mentions(name, "scale speed temperature");
+}
+
 static const char *constant(oxr_arena *arena, pattern *how, int64_t value) {
   how->base = (double)value;
   return oxr_format(arena, "%" PRId64, value);
@@ -71,8 +75,7 @@ static const char *choose(const oxr_generator *generator, const oxr_input_plan *
                     : oxr_mentions(plan->name, "seqlens_k") ? sizes->past + sizes->sequence - 1
                                                             : sizes->sequence);
   if (oxr_is_float(plan->dtype)) {
-    if (plan->dims.count <= 1 && oxr_mentions(plan->name, "scale speed temperature"))
-      return constant(arena, how, 1);
+    if (oxr_is_setting(plan->name, plan->dims.count)) return constant(arena, how, 1);
     how->kind = sizes->positive ? UNIFORM : NORMAL;
     return sizes->positive ? "uniform from 0 to 1" : "standard normal";
   }

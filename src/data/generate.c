@@ -1,14 +1,9 @@
-/* Generating a whole set of inputs, and trying others if the model cannot run on it. */
+/* Generating a whole set of inputs. */
 #include "data/generate.h"
 
 #include "format/expansion.h"
 #include "model/describe.h"
 #include "tensor/describe.h"
-
-/* The first has sizes that differ from each other and from 1, so that a mixed-up axis shows. The
- * others suit models that need one row, a first step, one token, or positive numbers. */
-static const oxr_recipe RECIPES[] = {{2, 8, 3}, {1, 8, 3},       {1, 8, 0},
-                                     {1, 1, 3}, {2, 8, 3, true}, {1, 64, 0, true}};
 
 oxr_role oxr_role_of(const char *name, oxr_dtype dtype, size_t rank) {
   if (oxr_mentions(name, "mask")) return OXR_ROLE_MASK;
@@ -110,8 +105,8 @@ static oxr_status describe(oxr_generator *generator, const char **descriptions) 
   return OXR_OK;
 }
 
-static oxr_status generate(oxr_arena *arena, const oxr_job_context *job, oxr_recipe recipe,
-                           oxr_input_search *search) {
+oxr_status oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job, oxr_recipe recipe,
+                               oxr_input_search *search) {
   oxr_generator generator = {
       .arena = arena, .job = job, .program = search->program, .sizes = recipe};
   OXR_TRY(make_plans(&generator, search->other));
@@ -141,53 +136,4 @@ static oxr_status generate(oxr_arena *arena, const oxr_job_context *job, oxr_rec
   search->dims = generator.dims;
   search->positive = recipe.positive;
   return OXR_OK;
-}
-
-oxr_status oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job,
-                               oxr_input_search *search) {
-  oxr_recipe recipe = RECIPES[0];
-  recipe.positive = search->positive;
-  return generate(arena, job, recipe, search);
-}
-
-static uint64_t fingerprint(const oxr_names *assumptions) {
-  uint64_t hash = 0;
-  OXR_EACH (line, *assumptions) hash = oxr_mix(hash, oxr_hash_text(*line));
-  return hash;
-}
-
-static void free_arena(void *arena) { oxr_arena_free(arena); }
-
-oxr_status oxr_choose_inputs(oxr_arena *arena, const oxr_job_context *job,
-                             oxr_input_search *search) {
-  bool suitable = false;
-  if (search->given) {
-    if (job->options->dims.count)
-      return OXR_FAIL(job->error, OXR_INVALID,
-                      "--dim sizes generated inputs; leave out either it or --inputs");
-    OXR_TRY(
-        oxr_bind_inputs(arena, search->program, search->given, false, &search->feeds, job->error));
-    return search->try_feeds(search->context, arena, &search->feeds, &suitable);
-  }
-  oxr_arena *trial;
-  OXR_NEW(arena, trial, 1);
-  OXR_TRY(oxr_defer(arena, free_arena, trial));
-  uint64_t tried[OXR_COUNT(RECIPES)];
-  size_t index = 0;
-  for (; index < OXR_COUNT(RECIPES) && !suitable; index++) {
-    oxr_arena_free(trial);
-    OXR_TRY(generate(trial, job, RECIPES[index], search));
-    tried[index] = fingerprint(&search->assumptions);
-    bool again = false;
-    for (size_t earlier = 0; earlier < index; earlier++) again |= tried[earlier] == tried[index];
-    if (!again) OXR_TRY(search->try_feeds(search->context, trial, &search->feeds, &suitable));
-  }
-  if (suitable && index > 1)
-    OXR_PUSH(trial, search->assumptions,
-             "these are a second choice: the model fails or gives only NaN on the usual ones (two "
-             "rows, eight positions, a filled cache, normal floats)");
-  if (suitable) return OXR_OK;
-  oxr_arena_free(trial);
-  OXR_TRY(generate(trial, job, RECIPES[0], search));
-  return search->try_feeds(search->context, trial, &search->feeds, &suitable);
 }

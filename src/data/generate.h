@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/inputs.h"
+#include "data/uses.h"
 
 typedef enum oxr_role {
   OXR_ROLE_DATA,
@@ -39,25 +40,23 @@ typedef struct oxr_generator {
   oxr_free_dims dims;
 } oxr_generator;
 
+/* These sizes differ from each other and from 1, so that a mixed-up axis shows. */
+#define OXR_USUAL_RECIPE                                                                           \
+  { 2, 8, 3 }
+
 oxr_role oxr_role_of(const char *name, oxr_dtype dtype, size_t rank);
+/* Whether a float input is a setting, such as a speed, which is generated as 1. */
+bool oxr_is_setting(const char *name, size_t rank);
+
+/* Generates one set into the search, and does not try it. */
+OXR_RESULT oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job, oxr_recipe recipe,
+                               oxr_input_search *search);
 
 /* Fills each plan's dims, and the generator's. */
 OXR_RESULT oxr_choose_dims(oxr_generator *generator);
 /* Generates one input's values. `how` gets a few words on what they are. */
 OXR_RESULT oxr_fill_input(oxr_generator *generator, const oxr_input_plan *plan,
                           const oxr_tensor **tensor, const char **how);
-
-/* What the nodes that read an input tell about it. */
-
-/* Returns the size that a weight forces on one axis, or 0. */
-int64_t oxr_size_from_weights(const oxr_program *program, int value, size_t axis, size_t rank);
-
-typedef struct oxr_index_use {
-  bool is_index;
-  int64_t rows; /* of the smallest table that it indexes, or 0 */
-} oxr_index_use;
-OXR_RESULT oxr_find_index_use(oxr_arena *arena, const oxr_program *program, int value,
-                              oxr_index_use *use, oxr_error *error);
 
 /* Evaluates a dimension written as arithmetic, such as "past + 2*n"; -1 if it is not one. */
 typedef int64_t (*oxr_symbol_size)(void *context, const char *name, size_t length);

@@ -4,7 +4,7 @@
 #include "engine/execution.h"
 #include "tensor/tensor_set.h"
 
-/* What a dimension stands for. Dimensions of one meaning get one size. */
+/* What a dimension stands for. That decides its usual size. */
 typedef enum oxr_meaning {
   OXR_BATCH,
   OXR_SEQUENCE,
@@ -26,6 +26,10 @@ typedef struct oxr_free_dim {
   bool is_named;    /* in the file */
   bool is_derived;  /* it follows from others, from a fixed size, or from a guessed rank */
   bool is_dictated; /* a weight's shape determines it */
+  bool is_narrowed; /* the other model fixes it */
+  bool is_given;    /* by --dim */
+  bool follows;     /* it is a mask's, a cache's or the like, which must suit the data */
+  int group;        /* the first of the dimensions that change together; see oxr_learn_dims */
 } oxr_free_dim;
 typedef OXR_VECTOR(oxr_free_dim) oxr_free_dims;
 
@@ -41,17 +45,18 @@ typedef struct oxr_input_search {
 
   oxr_feeds feeds;
   oxr_names assumptions;
-  /* Of generated inputs: */
-  oxr_free_dims dims;
-  bool positive; /* floats lie in (0, 1) */
+  oxr_free_dims dims; /* of given inputs, only after oxr_learn_dims */
+  bool positive;      /* generated floats lie in (0, 1) */
+  bool knows_ties;
 } oxr_input_search;
 
-/* Generates one set, with the search's `positive`, and does not try it. */
-OXR_RESULT oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job,
-                               oxr_input_search *search);
-
+/* Binds the given inputs, or searches for generated ones on which the model runs. */
 OXR_RESULT oxr_choose_inputs(oxr_arena *arena, const oxr_job_context *job,
                              oxr_input_search *search);
+
+/* Whether the chosen inputs cannot be the cause of a failure: the user gave them, or they are
+ * floats of fixed shapes. */
+bool oxr_inputs_are_valid(const oxr_input_search *search);
 
 /* Binds the user's tensors to the inputs, and checks names, types and shapes. Tensors without a
  * name go to the inputs in order. With `optionals`, an input of an optional type may be left out,

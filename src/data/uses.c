@@ -1,5 +1,4 @@
-/* Learning about an input from the nodes that read it. */
-#include "data/generate.h"
+#include "data/uses.h"
 
 /* Operators whose first input's elements reach the output unchanged. */
 static const char MOVERS[] = "Identity Cast Reshape Squeeze Unsqueeze Flatten Expand Slice "
@@ -80,6 +79,47 @@ oxr_status oxr_find_index_use(oxr_arena *arena, const oxr_program *program, int 
         OXR_PUSH(arena, queue, *output);
       }
     }
+  }
+  return OXR_OK;
+}
+
+int oxr_source_of(const oxr_program *program, int value) {
+  for (const oxr_step *maker;
+       (maker = oxr_producer(program, value)) && oxr_node_is(maker->node, MOVERS);)
+    value = oxr_operand(maker, 0);
+  return value;
+}
+
+static bool has_loop(const oxr_node *node) {
+  bool found = oxr_node_is(node, "Loop");
+  const oxr_graph *body;
+  for (size_t i = 0; (body = oxr_subgraph(node, i)); i++)
+    OXR_EACH (inner, body->nodes) found |= has_loop(inner);
+  return found;
+}
+
+/* Whether that operand can make the step's result, or its work, larger without bound. */
+static bool takes_a_size(const oxr_step *step, size_t position) {
+  return oxr_node_is(step->node, "Range ConstantOfShape") || has_loop(step->node) ||
+         (position == 1 && oxr_node_is(step->node, "Expand Tile Pad OneHot Upsample")) ||
+         (position >= 1 && oxr_node_is(step->node, "Resize"));
+}
+
+oxr_status oxr_values_set_sizes(oxr_arena *arena, const oxr_program *program, const oxr_ids *values,
+                                bool *set_sizes) {
+  bool *depends;
+  OXR_NEW(arena, depends, program->values.count);
+  OXR_EACH (value, *values) depends[*value] = !oxr_value_at(program, *value)->constant;
+  *set_sizes = false;
+  OXR_EACH (step, program->steps) {
+    bool reads = false;
+    for (size_t i = 0; i < step->inputs.count; i++) {
+      if (step->inputs.items[i] < 0 || !depends[step->inputs.items[i]]) continue;
+      reads = true;
+      *set_sizes |= takes_a_size(step, i);
+    }
+    OXR_EACH (output, step->outputs)
+      if (*output >= 0) depends[*output] = reads && !oxr_node_is(step->node, "Shape Size");
   }
   return OXR_OK;
 }

@@ -111,28 +111,45 @@ static int64_t geometry(const oxr_node *node, const char *name, int index, int64
   return value < 0 || value > LARGEST_GEOMETRY ? -1 : value;
 }
 
-static int64_t window_count(const oxr_node *node, int axis, int axes, int64_t size,
-                            int64_t kernel) {
+typedef struct window_axis {
+  bool known, pads_to_fit;
+  int64_t stride, padding, reach;
+} window_axis;
+
+static window_axis axis_of_window(const oxr_node *node, int axis, int axes, int64_t size,
+                                  int64_t kernel) {
   const oxr_attribute *mode = oxr_find_attribute(&node->attributes, "auto_pad");
-  bool same = mode && mode->s.size && *mode->s.data == 'S';
   int64_t stride = geometry(node, "strides", axis, 1), before = geometry(node, "pads", axis, 0),
           after = geometry(node, "pads", axis + axes, 0),
           dilation = geometry(node, "dilations", axis, 1);
   kernel = geometry(node, "kernel_shape", axis, kernel);
   if (size < 1 || size > LARGEST_GEOMETRY || kernel < 1 || stride < 1 || dilation < 1 ||
       before < 0 || after < 0)
-    return OXR_OPEN;
-  int64_t reach = (kernel - 1) * dilation + 1;
+    return (window_axis){false};
+  return (window_axis){true, mode && mode->s.size && *mode->s.data == 'S', stride, before + after,
+                       (kernel - 1) * dilation + 1};
+}
+
+bool oxr_window_overhangs(const oxr_node *node, int axis, int axes, int64_t size, int64_t kernel) {
+  window_axis own = axis_of_window(node, axis, axes, size, kernel);
+  return own.known && !own.pads_to_fit && size + own.padding < own.reach;
+}
+
+static int64_t window_count(const oxr_node *node, int axis, int axes, int64_t size,
+                            int64_t kernel) {
+  window_axis own = axis_of_window(node, axis, axes, size, kernel);
+  if (!own.known) return OXR_OPEN;
   if (oxr_node_is(node, "ConvTranspose"))
     return geometry(node, "output_shape", axis,
-                    same ? size * stride
-                         : stride * (size - 1) + geometry(node, "output_padding", axis, 0) + reach -
-                               before - after);
-  if (same) return (size + stride - 1) / stride;
-  int64_t room = size + before + after - reach;
+                    own.pads_to_fit
+                        ? size * own.stride
+                        : own.stride * (size - 1) + geometry(node, "output_padding", axis, 0) +
+                              own.reach - own.padding);
+  if (own.pads_to_fit) return (size + own.stride - 1) / own.stride;
+  int64_t room = size + own.padding - own.reach;
   /* Opsets differ on a last window that hangs over the edge. */
-  if (room < 0 || (oxr_int_attribute(node, "ceil_mode", 0) && room % stride)) return OXR_OPEN;
-  return room / stride + 1;
+  if (room < 0 || (oxr_int_attribute(node, "ceil_mode", 0) && room % own.stride)) return OXR_OPEN;
+  return room / own.stride + 1;
 }
 
 static void window(const oxr_operation *operation, oxr_knowledge *output) {

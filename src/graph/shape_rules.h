@@ -43,6 +43,10 @@ typedef struct oxr_shape_rule {
 /* Each ends with an empty rule. */
 extern const oxr_shape_rule oxr_computing_rules[], oxr_moving_rules[];
 
+/* Whether a convolution's or a pool's window is longer than one of its `axes` spatial axes, with
+ * the padding. `kernel` is the weight's length along it, or -1. */
+bool oxr_window_overhangs(const oxr_node *node, int axis, int axes, int64_t size, int64_t kernel);
+
 static inline bool oxr_has_input(const oxr_operation *operation, size_t position) {
   return position < operation->node->inputs.count && operation->inputs[position] >= 0;
 }

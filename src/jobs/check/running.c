@@ -1,4 +1,5 @@
 /* Finds inputs on which the model runs, or reports why it does not. */
+#include "data/windows.h"
 #include "engine/loading.h"
 #include "jobs/check/sizes.h"
 #include "tensor/describe.h"
@@ -52,18 +53,6 @@ static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *fe
   return OXR_OK;
 }
 
-/* Whether the inputs cannot be the cause of a failure: the user gave them, or they are floats of
- * fixed shapes. */
-static bool inputs_are_surely_valid(const oxr_checker *self) {
-  bool valid = !self->inputs.dims.count;
-  OXR_EACH (feed, self->inputs.feeds) {
-    const oxr_tensor_type *type =
-        oxr_declared_tensor(oxr_value_at(self->program, feed->value)->declared);
-    valid &= oxr_is_float(feed->tensor->dtype) && type && type->shape;
-  }
-  return valid || self->inputs.given;
-}
-
 /* Makes a segment of the failing step with its inputs, and gets the evaluator's results if it
  * can. */
 static oxr_status isolate(oxr_checker *self, oxr_arena *arena, const oxr_step *step,
@@ -85,10 +74,12 @@ static oxr_status report_failure(oxr_checker *self, oxr_arena *arena, const oxr_
   oxr_reproducer reproducer = {OXR_DOES_NOT_RUN};
   bool complete, lacks = failure->lack;
   OXR_TRY(isolate(self, arena, step, &reproducer, &complete));
-  bool at_run_time = failure->outcome == OXR_FAILED,
-       of_kernel =
-           !lacks && (failure->outcome == OXR_CRASHED || (at_run_time && reproducer.expected)),
-       is_fault = !at_run_time || of_kernel || inputs_are_surely_valid(self);
+  bool valid = oxr_inputs_are_valid(&self->inputs), fit;
+  OXR_TRY(oxr_windows_fit(self->program, &self->inputs.feeds, &fit));
+  /* The node's own inputs are valid if the evaluator takes them. */
+  bool of_kernel = !lacks && failure->outcome != OXR_REFUSED &&
+                   ((reproducer.expected && fit) || (failure->outcome == OXR_CRASHED && valid)),
+       is_fault = failure->outcome == OXR_REFUSED || of_kernel || valid;
   oxr_text text = {.arena = arena};
   oxr_text_add(&text, lacks ? "this runtime lacks what it needs, so it " : "it ");
   oxr_text_failure(&text, failure);
@@ -123,13 +114,6 @@ static oxr_status choose_inputs(oxr_checker *self) {
   self->inputs.try_feeds = try_feeds;
   self->inputs.context = self;
   OXR_TRY(oxr_choose_inputs(self->arena, self->job, &self->inputs));
-  oxr_input_search found;
-  bool rescued = false, suitable;
-  if (!self->inputs.given) OXR_TRY(oxr_find_frozen_sizes(self, &found, &rescued));
-  if (rescued) {
-    self->inputs = found;
-    OXR_TRY(try_feeds(self, self->arena, &found.feeds, &suitable));
-  }
   OXR_EACH (line, self->inputs.assumptions)
     OXR_TRY(oxr_names_add_once(&self->report->arena, &self->report->assumptions, *line));
   return OXR_OK;

@@ -1,12 +1,9 @@
 /* Runs the model with each free dimension at other sizes. */
+#include "data/windows.h"
 #include "jobs/check/sizes.h"
 #include "tensor/describe.h"
 
 #include <inttypes.h>
-
-/* An image's side grows by 32, since models halve it up to five times. A sequence gets an odd
- * length. */
-enum { SIDE_STEP = 32, LENGTH_STEP = 5 };
 
 /* What happened at one size. */
 typedef struct outcome {
@@ -127,8 +124,12 @@ static oxr_status run_in(sweep *self, oxr_arena *arena, const oxr_ids *group, bo
   OXR_NEED(where);
   OXR_TRY(oxr_resize(arena, &self->dims, group, result->size, &dims));
   OXR_TRY(oxr_make_inputs(checker, arena, &dims, 0, &inputs));
+  bool fit;
+  OXR_TRY(oxr_windows_fit(checker->program, &inputs.feeds, &fit));
   OXR_TRY(oxr_run_whole(checker, arena, &inputs.feeds,
                         (oxr_engine_settings){OXR_UNOPTIMIZED, .lean = true}, &whole, &compiled));
+  /* What a runtime makes of an input that is too short for a window means nothing. */
+  if (!fit && !compiled.attempt.outcome) return OXR_OK;
   if (compiled.attempt.outcome)
     OXR_TRY(find_failure(self, arena, &inputs.feeds, &compiled.attempt, result));
   else
@@ -242,7 +243,6 @@ static oxr_status report_one(const sweep *self, const oxr_ids *group, const outc
   bool is_fault = (squeeze && result->kind != STAYS &&
                    !(result->step && oxr_mentions(result->step->node->op_type, "conv pool"))) ||
                   (result->kind == FAILS && oxr_is_batch(self->checker, dim));
-  if (!is_fault && dim->meaning >= OXR_PHOTO_SIDE) return OXR_OK;
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text, squeeze && is_fault
                           ? "it has no axes, so it also drops a dimension that happens to be 1"
@@ -257,11 +257,7 @@ static oxr_status report_one(const sweep *self, const oxr_ids *group, const outc
 static oxr_status vary(sweep *self, const oxr_ids *group, bool *free) {
   const oxr_free_dim *dim = &self->dims.items[group->items[0]];
   int64_t own = dim->size;
-  const int64_t sizes[] = {dim->meaning == OXR_BATCH        ? (own == 3 ? 2 : 3)
-                           : dim->meaning == OXR_SAMPLES    ? own + own / 2
-                           : dim->meaning >= OXR_PHOTO_SIDE ? own + SIDE_STEP
-                                                            : own + LENGTH_STEP,
-                           2 * own, own - 1, own / 2};
+  const int64_t sizes[] = {oxr_nearby_size(dim), 2 * own, own - 1, own / 2};
   outcome first, other;
   OXR_TRY(run_at(self, group, sizes[0], true, &first));
   other = first;
@@ -279,18 +275,19 @@ static oxr_status vary(sweep *self, const oxr_ids *group, bool *free) {
     return report(self, group, &first, OXR_WHY_REFUSES_SOME_SIZES, oxr_is_batch(self->checker, dim),
                   NULL, &text);
   }
-  if (own == 1) return OXR_OK;
+  if (own == 1 || !oxr_may_be_one(dim)) return OXR_OK;
   OXR_TRY(run_at(self, group, 1, true, &other));
   return other.kind == RUNS || other.kind == MISDECLARED ? OXR_OK : report_one(self, group, &other);
 }
 
 static oxr_status vary_all(sweep *self, oxr_ids *batch, oxr_names *names) {
   bool free;
-  for (int meaning = 0; meaning < OXR_MEANINGS; meaning++) {
+  OXR_TRY(oxr_dims_meaning(self->arena, &self->dims, OXR_BATCH, batch));
+  for (int i = 0; i < (int)self->dims.count; i++) {
     oxr_ids group;
-    OXR_TRY(oxr_dims_meaning(self->arena, &self->dims, (oxr_meaning)meaning, &group));
+    OXR_TRY(oxr_dims_of_group(self->arena, &self->dims, i, &group));
     if (group.count) OXR_TRY(vary(self, &group, &free));
-    if (group.count && free && meaning == OXR_BATCH) *batch = group;
+    if (group.count && !free && self->dims.items[i].meaning == OXR_BATCH) batch->count = 0;
   }
   for (int i = 0; i < (int)self->dims.count; i++) {
     const oxr_free_dim *dim = &self->dims.items[i];
@@ -312,7 +309,8 @@ static bool takes_tokens(const oxr_checker *checker) {
 static oxr_status check_shapes(sweep *self) {
   oxr_checker *checker = self->checker;
   bool known, complete = true, any = false;
-  OXR_TRY(oxr_list_dims(checker, &self->dims, &known));
+  OXR_TRY(oxr_learn_dims(checker->arena, checker->job, &checker->inputs, &known));
+  self->dims = checker->inputs.dims;
   OXR_EACH (dim, self->dims) any |= !dim->is_derived;
   if (!known) {
     OXR_EACH (feed, checker->inputs.feeds) {

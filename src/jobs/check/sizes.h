@@ -1,19 +1,11 @@
 /* Runs the model on inputs of other sizes. */
 #pragma once
 
+#include "data/sizes.h"
 #include "jobs/check/checker.h"
 
 /* variants.c */
 
-/* Lists the free dimensions, with the sizes that the checker's inputs have. `*known` is cleared if
- * inputs cannot be generated for the model. */
-OXR_RESULT oxr_list_dims(const oxr_checker *checker, oxr_free_dims *dims, bool *known);
-/* Copies `dims`, and sets those at `positions` to `size`. */
-OXR_RESULT oxr_resize(oxr_arena *arena, const oxr_free_dims *dims, const oxr_ids *positions,
-                      int64_t size, oxr_free_dims *resized);
-/* Lists the positions of the dimensions that have this meaning and whose size can be chosen. */
-OXR_RESULT oxr_dims_meaning(oxr_arena *arena, const oxr_free_dims *dims, oxr_meaning meaning,
-                            oxr_ids *positions);
 /* Whether the dimension's name marks it as a batch, whose rows are independent. */
 bool oxr_is_batch(const oxr_checker *checker, const oxr_free_dim *dim);
 /* Generates inputs of these sizes, from the seed plus `draw`. */
@@ -51,9 +43,6 @@ OXR_RESULT oxr_find_freezing_constant(oxr_arena *arena, const oxr_program *progr
 /* Finds the nearest Squeeze without axes at or before `step`, or NULL. */
 OXR_RESULT oxr_find_squeeze_without_axes(oxr_arena *arena, const oxr_program *program,
                                          const oxr_step *step, const oxr_step **squeeze);
-/* If the model fails on the generated inputs, looks for sizes among its constants at which it runs.
- */
-OXR_RESULT oxr_find_frozen_sizes(oxr_checker *checker, oxr_input_search *inputs, bool *found);
 /* Sets `*stale` if a tensor of the run on `feeds` contradicts a fixed size in its declaration. Only
  * the first such tensor is reported. */
 OXR_RESULT oxr_find_stale_declaration(oxr_checker *checker, const oxr_feeds *feeds,

@@ -1,57 +1,6 @@
 /* Inputs of other sizes, and comparing two runs of one model. */
 #include "jobs/check/sizes.h"
 
-static oxr_status generate(const oxr_checker *checker, oxr_arena *arena, const oxr_options *options,
-                           oxr_input_search *inputs) {
-  *inputs = (oxr_input_search){.program = checker->program, .positive = checker->inputs.positive};
-  return oxr_generate_inputs(
-      arena, &(oxr_job_context){checker->job->engine, options, checker->job->error}, inputs);
-}
-
-static oxr_status read_sizes(const oxr_checker *checker, oxr_arena *scratch, oxr_free_dims *dims) {
-  oxr_input_search usual;
-  OXR_TRY(generate(checker, scratch, checker->job->options, &usual));
-  OXR_EACH (dim, usual.dims) {
-    OXR_EACH (feed, checker->inputs.feeds)
-      if (feed->value == dim->value && dim->axis < feed->tensor->rank &&
-          !oxr_is_sequence(feed->tensor))
-        dim->size = feed->tensor->dims[dim->axis];
-    OXR_NEED(dim->name = oxr_format(checker->arena, "%s", dim->name));
-    OXR_PUSH(checker->arena, *dims, *dim);
-  }
-  return OXR_OK;
-}
-
-oxr_status oxr_list_dims(const oxr_checker *checker, oxr_free_dims *dims, bool *known) {
-  *dims = checker->inputs.dims;
-  oxr_arena scratch = {0};
-  oxr_status status = checker->inputs.given ? read_sizes(checker, &scratch, dims) : OXR_OK;
-  oxr_arena_free(&scratch);
-  *known = !status;
-  return oxr_is_refusal(status) ? OXR_OK : status;
-}
-
-oxr_status oxr_resize(oxr_arena *arena, const oxr_free_dims *dims, const oxr_ids *positions,
-                      int64_t size, oxr_free_dims *resized) {
-  oxr_free_dims copy = {0};
-  OXR_EACH (dim, *dims) {
-    OXR_PUSH(arena, copy, *dim);
-    if (oxr_ids_find(positions, (int)(dim - dims->items)) >= 0)
-      copy.items[copy.count - 1].size = size;
-  }
-  *resized = copy;
-  return OXR_OK;
-}
-
-oxr_status oxr_dims_meaning(oxr_arena *arena, const oxr_free_dims *dims, oxr_meaning meaning,
-                            oxr_ids *positions) {
-  *positions = (oxr_ids){0};
-  OXR_EACH (dim, *dims)
-    if (dim->meaning == meaning && !dim->is_derived && !dim->is_dictated)
-      OXR_PUSH(arena, *positions, (int)(dim - dims->items));
-  return OXR_OK;
-}
-
 bool oxr_is_batch(const oxr_checker *checker, const oxr_free_dim *dim) {
   /* A single letter could also count the nodes of a graph. It is a batch only if it is the first
    * axis, and no other, of every input with several axes. */
@@ -68,16 +17,7 @@ bool oxr_is_batch(const oxr_checker *checker, const oxr_free_dim *dim) {
 
 oxr_status oxr_make_inputs(const oxr_checker *checker, oxr_arena *arena, const oxr_free_dims *dims,
                            int64_t draw, oxr_input_search *inputs) {
-  oxr_options options = *checker->job->options;
-  options.seed = (int64_t)((uint64_t)options.seed + (uint64_t)draw);
-  options.dims.count = options.dims.capacity = 0;
-  /* Masks and positions follow the last dimension of each meaning, so put the decoder's own length
-   * last. */
-  for (int pass = 0; pass < 2; pass++)
-    OXR_EACH (dim, *dims)
-      if (!dim->is_derived && pass == !(dim->is_dictated || oxr_mentions(dim->name, "encoder")))
-        OXR_PUSH(arena, options.dims, (oxr_dim_size){dim->name, dim->size});
-  return generate(checker, arena, &options, inputs);
+  return oxr_resize_inputs(arena, checker->job, &checker->inputs, dims, draw, inputs);
 }
 
 oxr_status oxr_take_range(oxr_arena *arena, const oxr_tensor *tensor, size_t axis, size_t first,

@@ -100,15 +100,31 @@ static oxr_status add_result(const run *self, oxr_report *report, const char *na
   return oxr_add_row(report, &report->rows, cells);
 }
 
-static oxr_status add_failure(const run *self, oxr_report *report, const oxr_failure *failure) {
+static oxr_status add_failure(const run *self, oxr_report *report, const oxr_failure *failure,
+                              bool is_fault) {
   const oxr_node *node = self->program->steps.items[failure->step].node;
   oxr_text message = {.arena = &report->arena};
   oxr_text_add(&message, "it ");
   oxr_text_failure(&message, failure);
   oxr_draft_finding finding =
-      oxr_new_finding(oxr_failure_reason(failure->outcome), true, oxr_text_string(&message));
+      oxr_new_finding(oxr_failure_reason(failure->outcome), is_fault, oxr_text_string(&message));
   finding.nodes = (oxr_node_list){&node, 1};
   return oxr_add_finding(report, &finding);
+}
+
+/* A failure on generated inputs may be theirs, unless the node does not even load. */
+static oxr_status add_failures(const run *self, oxr_report *report,
+                               const oxr_input_search *search) {
+  OXR_EACH (failure, self->execution->failures)
+    OXR_TRY(add_failure(self, report, failure,
+                        failure->outcome == OXR_REFUSED || oxr_inputs_are_valid(search)));
+  size_t faults = oxr_count_faults(report);
+  if (!faults) OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_DOES_NOT_RUN));
+  OXR_NEED(report->summary = faults ? oxr_format(&report->arena, "the model fails at %zu node%s",
+                                                 faults, oxr_plural(faults))
+                                    : "the model fails on the generated inputs, which may not suit "
+                                      "it; pass --inputs or --dim");
+  return OXR_OK;
 }
 
 static oxr_status run_model(oxr_arena *arena, const oxr_job_context *job, const void *context,
@@ -130,13 +146,7 @@ static oxr_status run_model(oxr_arena *arena, const oxr_job_context *job, const 
     if (self.execution->values[*value])
       OXR_TRY(add_result(&self, report, oxr_value_at(program, *value)->name,
                          self.execution->values[*value]));
-  OXR_EACH (failure, self.execution->failures) OXR_TRY(add_failure(&self, report, failure));
-  size_t failures = report->findings.count;
-  if (failures) {
-    OXR_NEED(report->summary = oxr_format(&report->arena, "the model fails at %zu node%s", failures,
-                                          oxr_plural(failures)));
-    return OXR_OK;
-  }
+  if (self.execution->failures.count) return add_failures(&self, report, &search);
   oxr_attempt attempt;
   OXR_TRY(oxr_try_loading(arena, job, program, &search.feeds, &attempt));
   /* If only a kernel is missing, the engine has used a substitute and added its own remark. */
