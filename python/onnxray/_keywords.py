@@ -24,6 +24,7 @@ class SbsOptions(TypedDict, total=False):
     probes: int | None
     repro: str | PathLike[str] | None
     memory: int | str | None
+    max_error: float | str | None
     atol: float | None
     rtol: float | None
     runtime: Literal["onnxruntime", "ref"] | None
@@ -57,8 +58,8 @@ class ProfileOptions(TypedDict, total=False):
 
 class PrecisionOptions(TypedDict, total=False):
     to: Literal["float16", "bfloat16"] | None
-    max_error: float | str | None
     top: int | None
+    max_error: float | str | None
     dims: Mapping[str, int] | None
     seed: int | None
     probes: int | None

@@ -32,6 +32,7 @@ struct oxr_options {
   double timeout;       /* -1 unless given */
   bool fixed_tolerance; /* atol or rtol was given */
   double atol, rtol;
+  double max_error; /* 0 unless given; see oxr_loss_bound */
   oxr_progress progress;
   void *progress_context;
   OXR_VECTOR(oxr_given_option) of_jobs;

@@ -27,6 +27,13 @@ bool oxr_is_quantization(oxr_reason reason) {
   return oxr_equal(REASONS[reason].kind, "quantization");
 }
 
+bool oxr_is_loss(oxr_reason reason) {
+  return reason == OXR_WHY_CONSTANT_SLICE ||
+         (REASONS[reason].kind &&
+          oxr_among(REASONS[reason].kind,
+                    "rounding quantization loss overflow underflow cancellation headroom"));
+}
+
 bool oxr_is_failure(oxr_reason reason) {
   return oxr_equal(REASONS[reason].kind, "failure") || oxr_equal(REASONS[reason].kind, "crash");
 }

@@ -21,5 +21,8 @@ const char *oxr_reason_kind(oxr_reason reason);
 
 bool oxr_is_rounding(oxr_reason reason);
 bool oxr_is_quantization(oxr_reason reason);
+/* Whether it is a price of low precision: rounding, overflow, saturation, a constant slice, or loss
+ * over the bound. Such a finding depends on the inputs' range, which a defect does not. */
+bool oxr_is_loss(oxr_reason reason);
 /* Whether it says that something does not load or run. */
 bool oxr_is_failure(oxr_reason reason);

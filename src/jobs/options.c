@@ -78,6 +78,12 @@ const oxr_option oxr_tolerance_options[] = {
     {0},
 };
 
+const oxr_option oxr_loss_options[] = {
+    {"max-error", 0, OXR_TAKES_SHARE, "X", "the loss to allow in any output, as 0.02 or 2%",
+     .default_note = "1% in float16, else 5%", OXR_FIELD(max_error)},
+    {0},
+};
+
 const oxr_option oxr_saving_options[] = {
     {"output", 'o', OXR_TAKES_PATH, "FILE", "save the full report", .endings = OXR_REPORT_ENDINGS,
      .repeat = OXR_REPEATABLE, .reader = OXR_READ_BY_COMMAND},

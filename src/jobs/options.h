@@ -28,6 +28,7 @@ extern const oxr_option oxr_model_options[], /* --input */
     oxr_memory_options[],    /* --memory */
     oxr_repro_options[],     /* --repro */
     oxr_tolerance_options[], /* --atol, --rtol */
+    oxr_loss_options[],      /* --max-error */
     oxr_report_options[],    /* --all, --verbose, --json */
     oxr_listing_options[];   /* --verbose, --json, where all is always shown */
 

@@ -5,8 +5,6 @@ static const oxr_option OPTIONS[] = {
      .repeat = OXR_REPEATABLE, .reader = OXR_READ_BY_COMMAND},
     {"to", 0, OXR_TAKES_CHOICE, "TYPE", "the narrow type", .choices = "float16 bfloat16",
      .default_note = "float16"},
-    {"max-error", 0, OXR_TAKES_SHARE, "X", "of any output, as 0.02 or 2%",
-     .default_note = "1% in float16, else 5%"},
     {"top", 0, OXR_TAKES_COUNT, "N",
      "exclude the N worst quantized layers, whatever error is left"},
     {"output", 'o', OXR_TAKES_PATH, "FILE", "the mixed model, or a report",
@@ -28,6 +26,6 @@ const oxr_command oxr_precision_command = {
     .example = "onnxray precision model.onnx --to float16 -i a.npz -i b.npz -o mixed.onnx",
     .fewest_operands = 1,
     .most_operands = 2,
-    .tables = OXR_TABLES(OPTIONS, oxr_generation_options, oxr_probing_options, oxr_memory_options,
-                         oxr_report_options, oxr_runtime_options),
+    .tables = OXR_TABLES(OPTIONS, oxr_loss_options, oxr_generation_options, oxr_probing_options,
+                         oxr_memory_options, oxr_report_options, oxr_runtime_options),
 };

@@ -3,11 +3,9 @@
 #include "jobs/precision/layers.h"
 #include "jobs/precision/narrowing.h"
 #include "jobs/precision/options.h"
+#include "tolerance/loss.h"
 
 #include <onnxray/tuning.h>
-
-/* Sound models stay well within these: a few roundings of 0.05% in float16, of 0.4% in bfloat16. */
-static const double FLOAT16_BOUND = 0.01, COARSE_BOUND = 0.05;
 
 typedef struct arguments {
   const oxr_model *model, *quantized;
@@ -28,12 +26,6 @@ static oxr_status read_type(const oxr_job_context *job, const arguments *given, 
   return OXR_OK;
 }
 
-static double error_bound(const oxr_options *options, oxr_dtype to) {
-  oxr_option_value given = oxr_get_option(options, &oxr_precision_command, "max-error");
-  if (given.text) return given.number;
-  return to == OXR_FLOAT16 ? FLOAT16_BOUND : COARSE_BOUND;
-}
-
 static oxr_status analyze_precision(oxr_arena *arena, const oxr_job_context *job,
                                     const void *context, oxr_report *report) {
   const arguments *given = context;
@@ -43,7 +35,7 @@ static oxr_status analyze_precision(oxr_arena *arena, const oxr_job_context *job
   report->type = OXR_PRECISION_REPORT;
   OXR_TRY(oxr_check_options(job->options, &oxr_precision_command, job->error));
   OXR_TRY(read_type(job, given, &to));
-  baseline.bound = error_bound(job->options, to);
+  baseline.bound = oxr_loss_bound(job->options, to == OXR_FLOAT16);
   if (given->path) OXR_TRY(oxr_spare_sources(&report->sources, given->path, job->error));
   OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
   baseline.program = program;
