@@ -22,6 +22,7 @@ LAYERS = [
     "reference",
     "data",
     "tolerance",
+    "probe",
     "reduce",
     "locate",
     "jobs",

@@ -115,8 +115,10 @@ static oxr_status list_moves(size_search *self) {
   return OXR_OK;
 }
 
-static oxr_status try_each_move(size_search *self, const oxr_free_dims *from, int size) {
-  OXR_EACH (move, self->moves) {
+static oxr_status try_each_move(size_search *self, const oxr_free_dims *from, int size,
+                                bool singles_first) {
+  for (size_t i = 0; i < self->moves.count; i++) {
+    const oxr_ids *move = &self->moves.items[singles_first ? self->moves.count - 1 - i : i];
     const oxr_free_dim *first = &from->items[move->items[0]];
     if (self->found || self->trials == MOST_TRIALS) break;
     /* An image of a few pixels may run, but is no fair input. */
@@ -166,19 +168,20 @@ static oxr_status search_from(size_search *self, const oxr_step *failing) {
     if (may_change(dim) && dim->meaning == OXR_BATCH) OXR_PUSH(self->arena, batch, i);
     if (may_change(dim) && !oxr_is_spatial(dim)) OXR_PUSH(self->arena, short_ones, i);
   }
-  OXR_EACH (size, sizes) OXR_TRY(try_each_move(self, usual, *size));
+  OXR_EACH (size, sizes) OXR_TRY(try_each_move(self, usual, *size, false));
   if (self->found) return OXR_OK;
 
   /* Several dimensions may be wrong at once. At 1, those that must be equal are. */
   oxr_free_dims from;
   OXR_TRY(oxr_resize(self->arena, usual, &short_ones, 1, &from));
-  OXR_EACH (size, sizes) OXR_TRY(try_each_move(self, &from, *size));
+  OXR_EACH (size, sizes) OXR_TRY(try_each_move(self, &from, *size, true));
   if (self->found) return grow_back(self);
 
   /* A traced model may have frozen its batch and its length alike. */
   for (size_t rows = 0; batch.count && rows < from_constants; rows++) {
     OXR_TRY(oxr_resize(self->arena, usual, &batch, sizes.items[rows], &from));
-    for (size_t i = 0; i < from_constants; i++) OXR_TRY(try_each_move(self, &from, sizes.items[i]));
+    for (size_t i = 0; i < from_constants; i++)
+      OXR_TRY(try_each_move(self, &from, sizes.items[i], false));
   }
   return OXR_OK;
 }

@@ -76,8 +76,8 @@ static const char *write_message(oxr_report *report, const oxr_draft_finding *dr
   oxr_text text = {.arena = &report->arena};
   const oxr_node_list *nodes = &draft->nodes;
   bool adds_place = nodes->count && !draft->names_its_nodes;
-  /* Except in the table of sbs, a note is shown as its message alone. */
-  if (adds_place && !draft->is_fault && report->type != OXR_SBS_REPORT) {
+  /* A note is shown as its message alone, except that sbs has a table of those with an error. */
+  if (adds_place && !draft->is_fault && (report->type != OXR_SBS_REPORT || isnan(draft->error))) {
     oxr_text_node(&text, nodes->items[0]);
     if (nodes->count > 1) oxr_text_add(&text, " and %zu more", nodes->count - 1);
     oxr_text_add(&text, ": ");

@@ -52,3 +52,21 @@ void oxr_report_free(oxr_report *report) {
   if (report) oxr_arena_free(&report->arena);
   free(report);
 }
+
+oxr_report oxr_set_report_aside(oxr_report *report) {
+  const oxr_report aside = *report;
+  *report = (oxr_report){aside.arena,
+                         aside.type,
+                         .runtime = aside.runtime,
+                         .tensors = aside.tensors,
+                         .sources = aside.sources,
+                         .lacks_memory = aside.lacks_memory};
+  return aside;
+}
+
+void oxr_put_report_back(oxr_report *report, const oxr_report *aside) {
+  const oxr_report latest = *report;
+  *report = *aside;
+  report->arena = latest.arena;
+  report->lacks_memory = latest.lacks_memory;
+}

@@ -54,6 +54,8 @@ struct oxr_report {
   oxr_remarks remarks;
   const char *runtime;
   size_t compared, total; /* nodes; both 0 if the job compares nothing */
+  size_t proved;          /* of the total, those that are equal on every input */
+  size_t inputs_tried;    /* 0 if the job does not probe */
   oxr_table outputs, rows;
   oxr_table neighbours, error_maps; /* only for the page: see page_data.h */
   oxr_table node_rows; /* likewise: the rows of the report that located a run's fault */
@@ -81,3 +83,8 @@ OXR_RESULT oxr_add_remark(oxr_report *report, oxr_reason reason, const char *rem
 
 /* Makes an empty report that lasts until `arena` is freed, for a job within a job. */
 OXR_RESULT oxr_report_in(oxr_arena *arena, oxr_report **report);
+
+/* Empties the report for another attempt at its job, and returns what it held. That stays valid,
+ * and can be put back. */
+oxr_report oxr_set_report_aside(oxr_report *report);
+void oxr_put_report_back(oxr_report *report, const oxr_report *aside);

@@ -1,7 +1,6 @@
 /* Comparing two whole models: their interfaces, and the locator between them. */
 #include "locate/models.h"
 
-#include "data/inputs.h"
 #include "engine/loading.h"
 #include "locate/rows.h"
 #include "locate/verdict.h"
@@ -167,28 +166,21 @@ static oxr_status blame_reference(const oxr_model_comparison *self) {
   return OXR_OK;
 }
 
-oxr_status oxr_run_comparison(oxr_model_comparison *self, const oxr_model *reference,
-                              const oxr_model *candidate, const oxr_tensor_set *inputs) {
+static oxr_status prepare_locator(oxr_model_comparison *self) {
   oxr_locator *locator = &self->locator;
   oxr_arena *arena = locator->arena;
-  locator->report->type = OXR_SBS_REPORT;
-  OXR_TRY(oxr_program_of_model(arena, reference, &self->reference, locator->job->error));
-  OXR_TRY(oxr_program_of_model(arena, candidate, &self->candidate, locator->job->error));
   size_t nodes = (size_t)self->candidate->flat->node_count;
+  locator->report->type = OXR_SBS_REPORT;
   OXR_NEW(arena, locator->compared, nodes);
   OXR_NEW(arena, locator->listed, nodes);
   OXR_NEW(arena, locator->bodies[0], 2 * (size_t)self->reference->flat->node_count);
   OXR_NEW(arena, locator->bodies[1], 2 * nodes);
+  return OXR_OK;
+}
 
-  oxr_input_search search = {.program = self->reference,
-                             .given = inputs,
-                             .other = self->candidate,
-                             .try_feeds = try_feeds,
-                             .context = self};
-  OXR_TRY(oxr_choose_inputs(arena, locator->job, &search));
-  OXR_EACH (assumption, search.assumptions)
-    OXR_TRY(
-        oxr_names_add_once(&locator->report->arena, &locator->report->assumptions, *assumption));
+/* Goes on from a run of the reference. */
+static oxr_status find_faults(oxr_model_comparison *self) {
+  oxr_arena *arena = self->locator.arena;
   OXR_TRY(feed_candidate(self));
   OXR_TRY(oxr_match_interface(arena, self->reference, &self->reference->outputs, self->candidate,
                               &self->candidate->outputs, &self->scope->outputs));
@@ -197,6 +189,42 @@ oxr_status oxr_run_comparison(oxr_model_comparison *self, const oxr_model *refer
   OXR_TRY(check_loading(self));
   OXR_TRY(check_outputs_exist(self));
   if (self->refusal) OXR_TRY(add_model_fault(self, OXR_WHY_FILE_REFUSED, self->refusal, NULL));
+  return OXR_OK;
+}
+
+oxr_status oxr_start_comparison(oxr_model_comparison *self, const oxr_model *reference,
+                                const oxr_model *candidate, const oxr_tensor_set *inputs) {
+  oxr_locator *locator = &self->locator;
+  oxr_arena *arena = locator->arena;
+  OXR_TRY(oxr_program_of_model(arena, reference, &self->reference, locator->job->error));
+  OXR_TRY(oxr_program_of_model(arena, candidate, &self->candidate, locator->job->error));
+  OXR_TRY(prepare_locator(self));
+  self->inputs = (oxr_input_search){.program = self->reference,
+                                    .given = inputs,
+                                    .other = self->candidate,
+                                    .try_feeds = try_feeds,
+                                    .context = self};
+  OXR_TRY(oxr_choose_inputs(arena, locator->job, &self->inputs));
+  OXR_EACH (assumption, self->inputs.assumptions)
+    OXR_TRY(
+        oxr_names_add_once(&locator->report->arena, &locator->report->assumptions, *assumption));
+  return find_faults(self);
+}
+
+oxr_status oxr_repeat_comparison(oxr_arena *arena, const oxr_model_comparison *first,
+                                 const oxr_input_search *inputs, oxr_model_comparison *self) {
+  const oxr_locator *locator = &first->locator;
+  bool suitable;
+  *self = *first;
+  self->locator = (oxr_locator){locator->job, locator->reference_job, arena, locator->report};
+  self->locator.skips_deployment = true;
+  self->inputs = *inputs;
+  OXR_TRY(prepare_locator(self));
+  OXR_TRY(try_feeds(self, arena, &inputs->feeds, &suitable));
+  return find_faults(self);
+}
+
+oxr_status oxr_end_comparison(const oxr_model_comparison *self) {
   if (self->blames_reference) OXR_TRY(blame_reference(self));
   return oxr_give_verdict(self->scope);
 }
@@ -218,7 +246,8 @@ oxr_status oxr_compare_models(oxr_arena *arena, const oxr_job_context *reference
   own->jobs[1] = (oxr_job_context){reference_job->engine, &own->options, job->error};
   own->comparison.locator = (oxr_locator){&own->jobs[0], &own->jobs[reference_job != job], arena};
   OXR_TRY(oxr_report_in(arena, &own->comparison.locator.report));
-  OXR_TRY(oxr_run_comparison(&own->comparison, reference, candidate, inputs));
+  OXR_TRY(oxr_start_comparison(&own->comparison, reference, candidate, inputs));
+  OXR_TRY(oxr_end_comparison(&own->comparison));
   *scope = own->comparison.scope;
   return OXR_OK;
 }

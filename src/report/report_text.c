@@ -184,6 +184,29 @@ static void add_sections(page *self) {
   }
 }
 
+static void add_coverage(const page *self) {
+  const oxr_report *report = self->report;
+  oxr_text *text = self->text;
+  bool compares = report->outputs.width;
+  if (compares || report->inputs_tried || self->shortened) oxr_text_add(text, "\n");
+  if (compares && report->total && report->proved == report->total)
+    oxr_text_add(text, "Every node is the reference's own, so the two are equal on every input.\n");
+  else if (compares && report->inputs_tried)
+    oxr_text_add(text,
+                 "Proved %zu node%s equal on every input, and tried the rest on %zu input%s.\n",
+                 report->proved, oxr_plural(report->proved), report->inputs_tried,
+                 oxr_plural(report->inputs_tried));
+  else if (report->inputs_tried)
+    oxr_text_add(text, "Tried %zu input%s.\n", report->inputs_tried,
+                 oxr_plural(report->inputs_tried));
+  if (compares)
+    oxr_text_add(text, "Compared %zu of %zu node%s with %s.%s\n", report->compared, report->total,
+                 oxr_plural(report->total), report->runtime,
+                 self->all ? "" : " --all shows every tensor.");
+  else if (self->shortened)
+    oxr_text_add(text, "--all shows the rest.\n");
+}
+
 void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {
   static const char *const COLOURS[] = {GREEN, RED, YELLOW};
   const oxr_report_style *style = oxr_style_of(report);
@@ -201,7 +224,10 @@ void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {
     if (shown < faults)
       oxr_text_add(text, "\n    and %zu more fault%s\n", faults - shown,
                    oxr_plural(faults - shown));
-    add_notes(&self, faults, faults ? NOTES_BESIDE_FAULTS : NOTES_SHOWN);
+    size_t losses = faults;
+    while (losses < report->findings.count && isnan(report->findings.items[losses].error)) losses++;
+    add_folded(&self, faults, losses, NOTES_SHOWN);
+    add_notes(&self, losses, faults ? NOTES_BESIDE_FAULTS : NOTES_SHOWN);
   } else {
     add_folded(&self, 0, faults, style->faults_shown);
     add_folded(&self, faults, report->findings.count,
@@ -224,10 +250,5 @@ void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {
     oxr_text_add(text, "\n");
     oxr_table_text(text, &report->rows, "", SIZE_MAX);
   }
-  if (outputs->width)
-    oxr_text_add(text, "\nCompared %zu of %zu node%s with %s.%s\n", report->compared, report->total,
-                 oxr_plural(report->total), report->runtime,
-                 self.all ? "" : " --all shows every tensor.");
-  else if (self.shortened)
-    oxr_text_add(text, "\n--all shows the rest.\n");
+  add_coverage(&self);
 }

@@ -3,7 +3,7 @@
 #include "engine/registry.h"
 #include "jobs/job.h"
 #include "jobs/sbs/options.h"
-#include "locate/models.h"
+#include "jobs/sbs/probing.h"
 #include "reduce/reproducer.h"
 
 #include <onnxray/diagnose.h>
@@ -94,10 +94,13 @@ static oxr_status side_by_side(oxr_arena *arena, const oxr_job_context *job, con
   OXR_TRY(optimize(arena, job, level, &own.candidate, &self.refusal));
   if (self.refusal) OXR_NEED(self.refusal = oxr_keep(report, self.refusal));
   self.blames_reference = own.candidate != given->candidate && own.reference == given->candidate;
-  OXR_TRY(oxr_run_comparison(&self, own.reference, own.candidate, own.inputs));
+  oxr_model_comparison *shown;
+  OXR_TRY(oxr_start_comparison(&self, own.reference, own.candidate, own.inputs));
+  OXR_TRY(oxr_prove_and_probe(&self, &shown));
+  OXR_TRY(oxr_end_comparison(shown));
   OXR_TRY(
       oxr_remarks_merge(&report->arena, &report->remarks, &second.engine->remarks, OXR_NO_REASON));
-  return oxr_write_reproducers(job, report, &self.scope->findings, verify, &self.locator);
+  return oxr_write_reproducers(job, report, &shown->scope->findings, verify, &self.locator);
 }
 
 oxr_status oxr_sbs(const oxr_model *reference, const oxr_model *candidate,

@@ -1,0 +1,45 @@
+/* From one input to every input: proves the nodes that are the reference's own, and searches for an
+ * input on which the others differ. */
+#pragma once
+
+#include "locate/models.h"
+#include "probe/prober.h"
+
+/* The prober's two sides. A goal's owner is the oxr_node_comparison of its region, or NULL. */
+enum { OXR_REFERENCE_SIDE, OXR_CANDIDATE_SIDE };
+
+/* probing.c */
+
+/* Goes on from a comparison that has started. `*shown` is the one to end: that of a probe which
+ * shows a fault, or else `first`. */
+OXR_RESULT oxr_prove_and_probe(oxr_model_comparison *first, oxr_model_comparison **shown);
+
+/* proof.c */
+
+/* Which steps are the same as the other model's, on operands that are. */
+typedef struct oxr_proof {
+  bool *steps[2]; /* for each side */
+  size_t nodes;   /* of the candidate that an output depends on */
+  bool is_whole;
+} oxr_proof;
+
+OXR_RESULT oxr_prove(const oxr_scope *scope, oxr_proof *proof);
+
+/* goals.c */
+
+/* Aims the prober at the thresholds that only one of the models has. */
+OXR_RESULT oxr_aim_at_differences(const oxr_scope *scope, const oxr_proof *proof,
+                                  oxr_prober *prober);
+
+/* conditions.c */
+
+/* Drops each goal past which its region still agrees with the reference's. */
+OXR_RESULT oxr_drop_harmless_goals(const oxr_scope *scope, oxr_prober *prober);
+/* Adds a note for each difference that no probe reached. */
+OXR_RESULT oxr_note_unreached(oxr_scope *scope, const oxr_prober *prober);
+
+/* interface.c */
+
+/* Reports the sizes and the integers that the reference's inputs take and the candidate's do not.
+ */
+OXR_RESULT oxr_check_narrowed_inputs(oxr_model_comparison *comparison, const oxr_prober *prober);

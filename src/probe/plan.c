@@ -1,0 +1,264 @@
+/* Chooses the probes: flags, sizes and patterns of values, and then a search towards each goal. */
+#include "data/constants.h"
+#include "probe/prober.h"
+
+/* A length that is past the usual windows and chunks, and a multiple of none. */
+enum { LONG_LENGTH = 67 };
+enum { MOST_LENGTHS = 4, MOST_FLAG_VALUES = 6, MOST_GOALS_SEARCHED = 4, MOST_STALLS = 8 };
+/* A search ends this far past its threshold, where the difference is plain. It does not start if
+ * the threshold is so many times further than any pattern came. */
+static const double OVERSHOOT = 1.5, HOPELESS = 16;
+/* With more activations than this, values are probed on one row. */
+static const double MANY_BYTES = 8e6;
+
+typedef struct plan {
+  oxr_prober *prober;
+  oxr_arena *scratch; /* emptied after each probe */
+  oxr_probe first;    /* what the patterns change */
+  uint64_t stream;
+} plan;
+
+static oxr_status attempt(const plan *self, const oxr_probe *probe, bool *ran) {
+  OXR_NEED(probe->account);
+  OXR_TRY(oxr_try_probe(self->prober, self->scratch, probe, ran));
+  oxr_arena_free(self->scratch);
+  return OXR_OK;
+}
+
+static bool is_over(const plan *self) { return self->prober->found || self->prober->budget < 1; }
+
+static const char *name_of(const plan *self, const oxr_feed *feed) {
+  return oxr_value_at(self->prober->start->program, feed->value)->name;
+}
+
+static oxr_status try_flag_value(const plan *self, size_t position, double number) {
+  oxr_probe probe = {self->first.inputs, .changes_flag = true};
+  probe.inputs.feeds = (oxr_feeds){0};
+  OXR_EACH (feed, self->first.inputs.feeds) OXR_PUSH(self->scratch, probe.inputs.feeds, *feed);
+  oxr_feed *feed = &probe.inputs.feeds.items[position];
+  oxr_tensor *tensor = oxr_tensor_new(feed->tensor->dtype, oxr_shape_of(feed->tensor));
+  OXR_TRY(oxr_tensor_keep(self->scratch, tensor));
+  oxr_encode(tensor->dtype, tensor->data, 0, 1, &number);
+  feed->tensor = tensor;
+  oxr_text text = {.arena = self->scratch};
+  oxr_text_safe(&text, name_of(self, feed));
+  oxr_text_add(&text, tensor->dtype != OXR_BOOL ? " = %.0f" : number ? " true" : " false", number);
+  probe.account = oxr_text_string(&text);
+  bool ran;
+  return attempt(self, &probe, &ran);
+}
+
+/* Tries each number that the graph compares a flag with, and another on either side of it. */
+static oxr_status try_flag(const plan *self, size_t position) {
+  const oxr_input_domain *domain = &self->prober->domains[position];
+  double own = oxr_tensor_at(self->first.inputs.feeds.items[position].tensor, 0);
+  OXR_VECTOR(double) numbers = {0};
+  OXR_EACH (number, domain->numbers) {
+    OXR_PUSH(self->prober->arena, numbers, *number);
+    OXR_PUSH(self->prober->arena, numbers, *number > 1 ? floor(*number / 2) : *number - 1);
+    OXR_PUSH(self->prober->arena, numbers, *number + 1);
+  }
+  const double plain[] = {own == 0, 0x1p31 + 1, -1};
+  for (size_t i = 0; !domain->numbers.count && i < OXR_COUNT(plain); i++)
+    OXR_PUSH(self->prober->arena, numbers, plain[i]);
+  size_t tried = 0;
+  OXR_EACH (number, numbers) {
+    bool is_new = *number != own && *number >= domain->lowest && *number <= domain->largest;
+    for (const double *earlier = numbers.items; earlier < number; earlier++)
+      is_new &= *earlier != *number;
+    if (is_new && tried++ < MOST_FLAG_VALUES) OXR_TRY(try_flag_value(self, position, *number));
+  }
+  return OXR_OK;
+}
+
+/* Makes a probe of other sizes. Leaves its account NULL if such inputs are too large. */
+static oxr_status resize(const plan *self, oxr_arena *arena, const oxr_ids *group, int64_t size,
+                         oxr_probe *probe) {
+  const oxr_prober *prober = self->prober;
+  oxr_free_dims dims;
+  OXR_TRY(oxr_resize(arena, &self->first.inputs.dims, group, size, &dims));
+  *probe = (oxr_probe){0};
+  double growth =
+      (double)size / (double)OXR_MAX(self->first.inputs.dims.items[group->items[0]].size, 1);
+  if (growth * prober->largest > (double)prober->job->options->memory) return OXR_OK;
+  oxr_status status =
+      oxr_resize_inputs(arena, prober->job, prober->start, &dims, 0, &probe->inputs);
+  if (status) return oxr_is_refusal(status) ? OXR_OK : status;
+  oxr_text text = {.arena = arena};
+  oxr_text_sizes(&text, &dims, group);
+  OXR_NEED(probe->account = oxr_text_string(&text));
+  return OXR_OK;
+}
+
+/* Tries a group of dimensions at one size, and learns how each goal follows them. */
+static oxr_status try_size(const plan *self, const oxr_ids *group, int64_t size, bool *ran) {
+  const oxr_free_dim *dim = &self->first.inputs.dims.items[group->items[0]];
+  oxr_probe probe;
+  *ran = false;
+  if (size < 1 || size == dim->size || size > OXR_LARGEST_SIZE_TRIED || is_over(self))
+    return OXR_OK;
+  OXR_TRY(resize(self, self->scratch, group, size, &probe));
+  if (probe.account) OXR_TRY(attempt(self, &probe, ran));
+  OXR_EACH (goal, self->prober->goals) {
+    double slope = (goal->latest - goal->first) / (double)(size - dim->size);
+    if (!*ran || goal->is_dropped || !(slope > goal->slope)) continue;
+    goal->slope = slope;
+    goal->group = dim->group;
+  }
+  return OXR_OK;
+}
+
+/* Returns the least size from `size` on that the dimension is likely to take. */
+static int64_t fitting_size(const oxr_free_dim *dim, int64_t size) {
+  return oxr_is_spatial(dim) ? (size + OXR_SIDE_STEP - 1) / OXR_SIDE_STEP * OXR_SIDE_STEP : size;
+}
+
+static oxr_status try_sizes_of(const plan *self, const oxr_ids *group) {
+  const oxr_free_dim *dim = &self->first.inputs.dims.items[group->items[0]];
+  bool moved, ran;
+  /* A smaller image costs less. */
+  OXR_TRY(try_size(self, group,
+                   oxr_may_be_one(dim) ? oxr_nearby_size(dim) : fitting_size(dim, dim->size / 2),
+                   &moved));
+  if (!moved) OXR_TRY(try_size(self, group, 2 * dim->size, &moved));
+  if (oxr_may_be_one(dim)) OXR_TRY(try_size(self, group, 1, &ran));
+  self->prober->all_sizes_moved &= moved;
+  if (!moved || dim->meaning == OXR_BATCH) return OXR_OK;
+  if (oxr_is_spatial(dim)) return try_size(self, group, dim->size - 3, &ran);
+  if (dim->size < LONG_LENGTH) OXR_TRY(try_size(self, group, LONG_LENGTH, &ran));
+  /* Pass the graph's lengths from the shortest on, until the model refuses one. */
+  int64_t passed = dim->size - 1;
+  ran = true;
+  for (int turn = 0; turn < MOST_LENGTHS && ran; turn++) {
+    int64_t next = INT64_MAX;
+    OXR_EACH (length, self->prober->lengths)
+      if (*length > passed) next = OXR_MIN(next, *length);
+    if (next == INT64_MAX) break;
+    if (!turn) OXR_TRY(try_size(self, group, 2 * next, &ran));
+    OXR_TRY(try_size(self, group, (passed = next) + 1, &ran));
+  }
+  return OXR_OK;
+}
+
+/* Goes on with one row, which is as good for values and costs less. */
+static oxr_status take_one_row(plan *self) {
+  oxr_prober *prober = self->prober;
+  oxr_ids batch;
+  oxr_probe probe;
+  bool ran = false;
+  OXR_TRY(oxr_dims_meaning(prober->arena, &prober->start->dims, OXR_BATCH, &batch));
+  if (!batch.count || prober->activations < MANY_BYTES || is_over(self)) return OXR_OK;
+  OXR_TRY(resize(self, prober->arena, &batch, 1, &probe));
+  if (probe.account) OXR_TRY(attempt(self, &probe, &ran));
+  if (ran) self->first = probe;
+  return OXR_OK;
+}
+
+static oxr_status try_pattern(plan *self, const oxr_probe *from, const oxr_pattern *pattern) {
+  oxr_probe probe;
+  oxr_ids changed;
+  oxr_names names = {0};
+  bool ran;
+  OXR_TRY(oxr_keep_probe(self->scratch, from, &probe));
+  OXR_TRY(oxr_apply_pattern(self->scratch, pattern, self->prober->domains,
+                            self->stream = oxr_mix(self->stream, 1), &probe.inputs.feeds,
+                            &changed));
+  if (!changed.count) return OXR_OK;
+  OXR_EACH (position, changed)
+    OXR_PUSH(self->scratch, names, name_of(self, &probe.inputs.feeds.items[*position]));
+  oxr_text text = {.arena = self->scratch};
+  oxr_text_list(&text, &names, 2);
+  oxr_text_add(&text, " %s", pattern->account);
+  probe.account = oxr_text_string(&text);
+  probe.is_extreme |= pattern->is_extreme;
+  OXR_TRY(attempt(self, &probe, &ran));
+  OXR_EACH (goal, self->prober->goals) goal->follows_values |= ran && goal->latest > goal->first;
+  return OXR_OK;
+}
+
+static double target_of(const oxr_goal *goal) {
+  double number = goal->direction * goal->threshold.number;
+  return number + (OVERSHOOT - 1) * fmax(fabs(number), number - goal->first);
+}
+
+/* Extrapolates to the size that passes a goal: well past it, or else just past it. */
+static oxr_status grow_towards(const plan *self, const oxr_goal *goal) {
+  oxr_ids group;
+  OXR_TRY(oxr_dims_of_group(self->prober->arena, &self->first.inputs.dims, goal->group, &group));
+  const oxr_free_dim *dim = &self->first.inputs.dims.items[group.items[0]];
+  const double targets[] = {target_of(goal), goal->direction * goal->threshold.number + 1};
+  bool ran = false;
+  for (size_t i = 0; i < OXR_COUNT(targets) && !ran; i++) {
+    double size = ceil((double)dim->size + (targets[i] - goal->first) / goal->slope);
+    if (size <= OXR_LARGEST_SIZE_TRIED)
+      OXR_TRY(try_size(self, &group, fitting_size(dim, (int64_t)size), &ran));
+  }
+  return OXR_OK;
+}
+
+/* Climbs from the best probe so far by random steps, each of which is kept if it comes closer. */
+static oxr_status climb_towards(plan *self, const oxr_goal *goal) {
+  for (int stalls = 0; stalls < MOST_STALLS && goal->best < target_of(goal) && !is_over(self);) {
+    double before = goal->best;
+    OXR_TRY(try_pattern(self, &goal->best_probe, stalls ? &oxr_new_block : &oxr_doubling));
+    OXR_TRY(try_pattern(self, &goal->best_probe, &oxr_new_ids));
+    stalls = goal->best > before ? OXR_MIN(stalls, 1) : stalls + 1;
+  }
+  return OXR_OK;
+}
+
+/* Returns the share of the way to its threshold that the probes have brought a goal. */
+static double progress_of(const oxr_goal *goal) {
+  return (goal->best - goal->first) / (goal->direction * goal->threshold.number - goal->first);
+}
+
+static oxr_status search_goals(plan *self) {
+  oxr_prober *prober = self->prober;
+  bool *searched;
+  OXR_NEW(prober->arena, searched, prober->goals.count);
+  for (int turn = 0; turn < MOST_GOALS_SEARCHED && !is_over(self); turn++) {
+    const oxr_goal *nearest = NULL;
+    OXR_EACH (goal, prober->goals)
+      if (!goal->is_dropped && !searched[goal - prober->goals.items] &&
+          goal->best < target_of(goal) && (goal->follows_values || goal->group >= 0) &&
+          (!nearest || progress_of(goal) > progress_of(nearest)))
+        nearest = goal;
+    if (!nearest) break;
+    searched[nearest - prober->goals.items] = true;
+    if (nearest->group >= 0 && !nearest->follows_values) OXR_TRY(grow_towards(self, nearest));
+    if (nearest->follows_values && progress_of(nearest) * HOPELESS >= 1)
+      OXR_TRY(climb_towards(self, nearest));
+  }
+  return OXR_OK;
+}
+
+static oxr_status follow(plan *self) {
+  oxr_prober *prober = self->prober;
+  bool known;
+  OXR_TRY(oxr_learn_dims(prober->arena, prober->job, prober->start, &known));
+  self->first = (oxr_probe){*prober->start, ""};
+  prober->all_sizes_moved = known;
+  for (size_t i = 0; i < prober->start->feeds.count; i++)
+    if (prober->domains[i].kind == OXR_FLAG) OXR_TRY(try_flag(self, i));
+  for (int of_batch = 1; of_batch >= 0; of_batch--) {
+    for (int i = 0; i < (int)prober->start->dims.count; i++) {
+      oxr_ids group;
+      OXR_TRY(oxr_dims_of_group(prober->arena, &prober->start->dims, i, &group));
+      if (group.count && (prober->start->dims.items[i].meaning == OXR_BATCH) == of_batch)
+        OXR_TRY(try_sizes_of(self, &group));
+    }
+    if (of_batch) OXR_TRY(take_one_row(self));
+  }
+  for (size_t i = 0; i < oxr_pattern_count && !is_over(self); i++)
+    OXR_TRY(try_pattern(self, &self->first, &oxr_patterns[i]));
+  OXR_TRY(search_goals(self));
+  return oxr_finish_probing(prober);
+}
+
+oxr_status oxr_run_probes(oxr_prober *prober) {
+  oxr_arena scratch = {0};
+  plan self = {prober, &scratch, .stream = (uint64_t)prober->job->options->seed};
+  oxr_status status = prober->is_ready && prober->budget > 0 ? follow(&self) : OXR_OK;
+  oxr_arena_free(&scratch);
+  return status;
+}

@@ -1,0 +1,105 @@
+/* Searches for an input on which models that should agree do not. Each probe runs on every side,
+ * and only one whose outputs stand out is handed to the job, which judges it. Probes are seeded and
+ * counted. docs/method.md tells which are tried.
+ *
+ * Add the sides, the thresholds and the goals, start, and then run. */
+#pragma once
+
+#include "data/sizes.h"
+#include "data/trial.h"
+#include "probe/patterns.h"
+#include "probe/thresholds.h"
+
+#include <math.h>
+
+typedef struct oxr_probe {
+  oxr_input_search inputs;
+  const char *account; /* follows "with": "x all zeros" */
+  bool is_extreme;     /* see oxr_pattern */
+  bool changes_flag;
+} oxr_probe;
+
+/* One way to compute the outputs. The first is the baseline, to which the others are compared. */
+typedef struct oxr_probe_side {
+  oxr_trial trial;
+  oxr_ids inputs;  /* for each feed: this side's input, or -1. Empty if it has the same program. */
+  oxr_ids outputs; /* likewise, for each output of the baseline */
+  bool is_strict;  /* where it fails and the baseline runs, the probe is to blame */
+  bool is_lossy;   /* it is expected to differ on extreme inputs */
+  double usual;    /* the distance of its outputs that is known to be harmless */
+} oxr_probe_side;
+
+/* A threshold that the first inputs do not reach, and that the search tries to pass. */
+typedef struct oxr_goal {
+  oxr_threshold threshold;
+  size_t side;
+  const void *owner; /* the job's own */
+  bool is_dropped;   /* it cannot be measured or is passed already, or the job sees no use in it */
+
+  double direction; /* 1 if the threshold lies above the first inputs' range, and -1 if below */
+  /* The measure times the direction: on the first inputs, the latest probe, and the best. */
+  double first, latest, best;
+  oxr_probe best_probe;
+  oxr_arena best_arena;
+  bool follows_values; /* a probe of other values has moved it */
+  int group;           /* the dimensions that move it most, by `slope` for each unit; or -1 */
+  double slope;
+} oxr_goal;
+
+static inline bool oxr_is_reached(const oxr_goal *goal) {
+  return goal->best > goal->direction * goal->threshold.number;
+}
+
+typedef struct oxr_prober {
+  oxr_arena *arena;
+  const oxr_job_context *job;
+  oxr_input_search *start;
+  const size_t *sizes; /* of each value of the baseline on the first inputs */
+  /* Judges a probe, and sets `*found` to end the search. The probe lasts only for the call. */
+  oxr_status (*examine)(void *context, const oxr_probe *probe, bool *found);
+  void *context;
+  bool examines_nan; /* a flag that makes the baseline give NaN is examined too */
+
+  OXR_VECTOR(oxr_probe_side) sides;
+  OXR_VECTOR(oxr_goal) goals;
+  oxr_integers lengths; /* that sizes should pass */
+  oxr_input_domain *domains;
+
+  size_t tried; /* probes on which the baseline ran */
+  bool found;
+  bool all_sizes_moved; /* each free dimension ran at another size */
+
+  /* The search's own: */
+  bool is_ready;
+  double budget, activations, largest, weights;
+  size_t examined;
+  bool *was_sound; /* for each output of the baseline: finite and not empty on the first inputs */
+  oxr_probe weak;  /* the best probe that stood out only a little */
+  oxr_arena *weak_arena;
+  double weak_distance;
+} oxr_prober;
+
+/* prober.c */
+
+OXR_RESULT oxr_open_prober(oxr_prober *prober);
+/* `*side` is valid until the next call. */
+OXR_RESULT oxr_add_side(oxr_prober *prober, const oxr_job_context *job, const oxr_program *program,
+                        oxr_engine_settings settings, oxr_probe_side **side);
+/* Has the probes try a threshold's number: in the input whose elements it measures, or as a size.
+ */
+OXR_RESULT oxr_aim_at(oxr_prober *prober, size_t side, const oxr_threshold *threshold);
+/* Runs every side on the first inputs, and measures the goals. Sets `is_ready` if the baseline
+ * runs. */
+OXR_RESULT oxr_start_probing(oxr_prober *prober);
+/* Runs a probe if the budget allows, and has it examined if it stands out. `*ran` tells whether the
+ * baseline took it. */
+OXR_RESULT oxr_try_probe(oxr_prober *prober, oxr_arena *scratch, const oxr_probe *probe, bool *ran);
+/* Examines the probe that stood out a little, if nothing else was found. */
+OXR_RESULT oxr_finish_probing(oxr_prober *prober);
+/* Copies a probe into `arena`, and retains its tensors. */
+OXR_RESULT oxr_keep_probe(oxr_arena *arena, const oxr_probe *probe, oxr_probe *copy);
+
+/* plan.c */
+
+/* Tries flags, sizes and patterns, and then searches for inputs that pass the goals. */
+OXR_RESULT oxr_run_probes(oxr_prober *prober);
