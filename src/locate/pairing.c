@@ -4,6 +4,9 @@
  * their neighbours. */
 static const double THRESHOLDS[] = {12, 9, 6};
 
+/* Two distances that differ by this factor do not do so by the luck of the samples. */
+static const double MUCH_CLOSER = 3;
+
 enum { MOST_SWEEPS = 8, MOST_NEIGHBOURS = 48 };
 
 typedef struct choice {
@@ -207,6 +210,35 @@ static bool is_unfinished(const oxr_partner_index *index, int value) {
   return !other || !oxr_same_operator(oxr_producer(program, value)->node, other->node);
 }
 
+/* Returns an unpaired result of the partner's consumers that is much closer to `value`, or -1. A
+ * Gemm reads what the reference's MatMul reads, and resembles it if the bias is small, but it
+ * corresponds to the Add. */
+static int later_partner(const oxr_scope *scope, int value) {
+  const oxr_program *program = scope->reference.program;
+  int partner = scope->links[value].partner, later = -1;
+  const oxr_ids *consumers = &oxr_value_at(program, partner)->consumers;
+  double best = oxr_best_distance(scope, value, partner) / MUCH_CLOSER;
+  if (best <= OXR_NOISE / MUCH_CLOSER / 2 || consumers->count > MOST_NEIGHBOURS) return -1;
+  OXR_EACH (consumer, *consumers)
+    OXR_EACH (output, program->steps.items[*consumer].outputs) {
+      if (*output < 0 || scope->class_pairs[scope->classes[*output]] ||
+          !scope->sketches[*output].distinctive || oxr_skips_activation(scope, value, *output))
+        continue;
+      double distance = oxr_best_distance(scope, value, *output);
+      if (distance >= best) continue;
+      best = distance;
+      later = *output;
+    }
+  return later;
+}
+
+static void finish_fusions(oxr_scope *scope) {
+  for (int value = 0; value < (int)scope->candidate.program->values.count; value++) {
+    if (scope->links[value].pinned || scope->links[value].partner < 0) continue;
+    for (int later; (later = later_partner(scope, value)) >= 0;) set_partner(scope, value, later);
+  }
+}
+
 /* Whether the value has its partner's elements in another shape by design, as a Gemm's flattened
  * input does. If both sides have the same consumer, the other shape is a real difference. */
 static bool is_reshaped(const oxr_scope *scope, int value) {
@@ -245,6 +277,7 @@ void oxr_pair(const oxr_partner_index *index) {
     for (int pass = 0; pass < MOST_SWEEPS; pass++)
       if (!sweep(index, THRESHOLDS[i], pass % 2, false) && pass) break;
   sweep(index, lowest, false, true);
+  finish_fusions(scope);
   follow_consumers(index);
   for (int value = 0; value < count; value++) {
     oxr_link *link = &scope->links[value];
