@@ -66,12 +66,14 @@ static oxr_status compare_attribute(const node_pair *self, const oxr_attribute *
   OXR_TRY(attribute_value(self, self->theirs, theirs, &expected));
   const char *name = ours ? ours->name : theirs->name;
   if (!got && !expected) return OXR_OK;
+  oxr_constant_difference difference = {0};
   if (got && expected) {
     /* A converter to float16 rewrites the types that nodes name. */
     if (oxr_among(name, "to dtype stash_type") && oxr_is_float((oxr_dtype)ours->i) &&
         oxr_is_float((oxr_dtype)theirs->i))
       return OXR_OK;
-    if (!oxr_compare_constants(expected, got).differs) return OXR_OK;
+    difference = oxr_compare_constants(expected, got);
+    if (!difference.differs) return OXR_OK;
     bool masks = got->count == 1 && expected->count == 1 && oxr_mentions(name, "mask");
     self->result->decisive |= oxr_is_float(got->dtype) && got->count == expected->count && !masks &&
                               !oxr_among(name, "ratio seed momentum");
@@ -80,6 +82,10 @@ static oxr_status compare_attribute(const node_pair *self, const oxr_attribute *
   self->result->attribute = name;
   oxr_text *text = oxr_next_difference(self->result);
   add_quoted(text, "attribute ", name);
+  if (got && expected && OXR_MAX(got->count, expected->count) > OXR_TINY_TENSOR) {
+    oxr_describe_constant(text, expected, got, difference);
+    return OXR_OK;
+  }
   oxr_text_add(text, ours ? " is " : " is not set");
   if (ours) oxr_text_attribute(text, self->ours->flat->model, ours);
   oxr_text_add(text, theirs ? ", the reference has " : ", the reference does not set it");

@@ -15,6 +15,8 @@ static const double SMALLEST_CLAMP = 1.2e-7, LARGEST_CLAMP = 1e4;
 /* At most one element in this many is "a few". */
 enum { SPARSE = 8 };
 
+enum { LONGEST_STRING = 80 };
+
 static bool is_clamped(const oxr_tensor *expected, const oxr_tensor *got) {
   for (size_t i = 0; i < got->count; i++) {
     double r = oxr_tensor_at(expected, i), c = oxr_tensor_at(got, i);
@@ -81,24 +83,71 @@ oxr_constant_difference oxr_compare_constants(const oxr_tensor *expected, const 
   return result;
 }
 
+static oxr_span string_at(const oxr_tensor *tensor, size_t index) {
+  size_t offset = 0;
+  while (index--) oxr_tensor_next_string(tensor, &offset);
+  return oxr_tensor_next_string(tensor, &offset);
+}
+
+/* Counts the differences among the elements that both tensors have. `worst` is the first. */
+static oxr_excess count_unequal(const oxr_tensor *expected, const oxr_tensor *got) {
+  oxr_excess unequal = {0};
+  size_t offsets[2] = {0};
+  for (size_t i = 0; i < OXR_MIN(expected->count, got->count); i++) {
+    bool same;
+    if (got->dtype == OXR_STRING) {
+      oxr_span right = oxr_tensor_next_string(expected, &offsets[0]),
+               own = oxr_tensor_next_string(got, &offsets[1]);
+      same = right.size == own.size && (!own.size || memcmp(right.data, own.data, own.size) == 0);
+    } else {
+      double right = oxr_tensor_at(expected, i), own = oxr_tensor_at(got, i);
+      same = right == own || (isnan(right) && isnan(own));
+    }
+    if (!same && !unequal.count++) unequal.worst = i;
+  }
+  return unequal;
+}
+
+static void describe_element(oxr_text *text, const oxr_tensor *expected, const oxr_tensor *got,
+                             size_t index) {
+  const oxr_tensor *sides[] = {got, expected};
+  oxr_text_position(text, got, index);
+  for (int i = 0; i < 2; i++) {
+    oxr_text_add(text, i ? ", the reference has " : " is ");
+    if (got->dtype != OXR_STRING) {
+      oxr_text_element(text, sides[i], index);
+      continue;
+    }
+    oxr_span string = string_at(sides[i], index);
+    oxr_text_json_bytes(text, (const char *)string.data, OXR_MIN(string.size, LONGEST_STRING));
+  }
+}
+
 void oxr_describe_constant(oxr_text *text, const oxr_tensor *expected, const oxr_tensor *got,
                            oxr_constant_difference difference) {
-  bool tiny = expected->count <= OXR_TINY_TENSOR && got->count <= OXR_TINY_TENSOR;
-  if (tiny || !difference.differs || !oxr_comparable(expected, got) || !oxr_is_real(got->dtype)) {
-    const oxr_tensor *sides[] = {got, expected};
-    for (int i = 0; i < 2; i++) {
-      oxr_text_add(text, i ? ", the reference has " : " is ");
-      if (tiny)
-        oxr_text_values(text, sides[i], OXR_TINY_TENSOR);
-      else
-        oxr_text_tensor(text, sides[i]);
-    }
+  bool tiny = expected->count <= OXR_TINY_TENSOR && got->count <= OXR_TINY_TENSOR,
+       strings = expected->dtype == OXR_STRING && got->dtype == OXR_STRING,
+       has_elements = !tiny && difference.differs &&
+                      (strings || (oxr_is_real(expected->dtype) && oxr_is_real(got->dtype)));
+  if (has_elements && expected->count == got->count) {
+    oxr_excess excess =
+        strings ? count_unequal(expected, got) : (oxr_excess){difference.count, difference.worst};
+    oxr_text_add(text, " differs in %zu of %zu elements: ", excess.count, got->count);
+    describe_element(text, expected, got, excess.worst);
     return;
   }
-  oxr_text_add(text, " differs in %zu of %zu elements: ", difference.count, got->count);
-  oxr_text_position(text, got, difference.worst);
-  oxr_text_add(text, " is ");
-  oxr_text_element(text, got, difference.worst);
-  oxr_text_add(text, ", the reference has ");
-  oxr_text_element(text, expected, difference.worst);
+  const oxr_tensor *sides[] = {got, expected};
+  for (int i = 0; i < 2; i++) {
+    oxr_text_add(text, i ? ", the reference has " : " is ");
+    if (tiny)
+      oxr_text_values(text, sides[i], OXR_TINY_TENSOR);
+    else
+      oxr_text_tensor(text, sides[i]);
+  }
+  /* Two lists of other lengths part where an element was added or lost. */
+  if (!has_elements || got->rank != 1 || expected->rank != 1 || got->dtype != expected->dtype)
+    return;
+  oxr_excess unequal = count_unequal(expected, got);
+  oxr_text_add(text, unequal.count ? "; first, " : "; one is the start of the other");
+  if (unequal.count) describe_element(text, expected, got, unequal.worst);
 }
