@@ -59,6 +59,7 @@ struct oxr_report {
   oxr_table node_rows; /* likewise: the rows of the report that located a run's fault */
   oxr_tensor_set *tensors;
   oxr_sources sources; /* the files that the job read */
+  oxr_names models;    /* only for the page: its models, as the user named them */
   OXR_VECTOR(oxr_section *) sections;
   oxr_names repeats; /* for each finding: see oxr_fold_finding */
   bool lacks_memory;

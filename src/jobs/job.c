@@ -6,9 +6,13 @@
 #include <stdlib.h>
 
 oxr_status oxr_begin_reading(const oxr_job_inputs *inputs, oxr_report *report, oxr_error *error) {
-  for (size_t i = 0; i < OXR_COUNT(inputs->models); i++)
-    if (inputs->models[i])
-      OXR_TRY(oxr_add_model_sources(&report->arena, &report->sources, inputs->models[i]));
+  for (size_t i = 0; i < OXR_COUNT(inputs->models); i++) {
+    if (!inputs->models[i]) continue;
+    OXR_TRY(oxr_add_model_sources(&report->arena, &report->sources, inputs->models[i]));
+    const char *label = oxr_format(&report->arena, "%s", inputs->models[i]->label);
+    OXR_NEED(label);
+    OXR_PUSH(&report->arena, report->models, label);
+  }
   for (size_t i = 0; i < inputs->set_count; i++)
     if (inputs->sets[i])
       OXR_TRY(oxr_add_sources(&report->arena, &report->sources, &inputs->sets[i]->files));
