@@ -38,9 +38,25 @@ static void end_element(oxr_text *page, oxr_text *content, const char *tags) {
   oxr_text_add(page, "%s\n", tags);
 }
 
+/* Writes a pair of a role and a name for each model. */
+static void add_models(oxr_text *text, const oxr_report *report) {
+  static const char *const SIDES[] = {"reference", "candidate"}, *const OTHERS[] = {
+                                                                     "model", "compared with"};
+  oxr_text_add(text, "[");
+  for (size_t i = 0; i < OXR_MIN(report->models.count, OXR_COUNT(SIDES)); i++) {
+    oxr_text_add(text, "%s[\"%s\", ", i ? ", " : "",
+                 (report->type == OXR_SBS_REPORT ? SIDES : OTHERS)[i]);
+    oxr_text_json(text, report->models.items[i]);
+    oxr_text_add(text, "]");
+  }
+  oxr_text_add(text, "]");
+}
+
 static void add_data(oxr_text *text, const oxr_report *report) {
   oxr_text_add(text, "{\"format\": 1, \"heading\": ");
   oxr_text_json(text, oxr_heading_of(report));
+  oxr_text_add(text, ", \"models\": ");
+  add_models(text, report);
   oxr_text_add(text, ", \"neighbours\": ");
   oxr_table_json(text, &report->neighbours);
   oxr_text_add(text, ", \"maps\": ");

@@ -28,7 +28,7 @@ function themeButton() {
   return html("button", { class: "theme", title: "Light or dark", "aria-label": "Light or dark", click: flip }, "◐");
 }
 
-function makeHeader(report, word) {
+function makeHeader({ report, heading: word, models }) {
   const [first, ...rest] = (report.summary ?? "").split("\n");
   document.title = printable(`${word ? word.toUpperCase() : "onnxray"}: ${first}`);
   const facts = otherMembers(report)
@@ -37,11 +37,12 @@ function makeHeader(report, word) {
     .map(([name, value]) => html("div", {},
       html("dt", {}, name === "coverage" ? "compared" : spaced(name)),
       html("dd", {}, name === "coverage" ? `${value.compared} of ${value.total}` : worded(name, value))));
+  const files = models.map(([role, name]) => html("div", {}, html("dt", {}, role), html("dd", {}, name)));
   return html("header", {},
     html("h1", {}, word !== "" && html("span", { class: `verdict ${tone(report.verdict)}` }, word.toUpperCase()),
       html("span", {}, first), themeButton()),
     rest.length > 0 && html("p", { class: "lines" }, rest.join("\n")),
-    html("dl", {}, facts));
+    html("dl", {}, files, facts));
 }
 
 function drawingsOf(finding, data) {
@@ -107,7 +108,7 @@ function makePage(data) {
   const lines = (title, items) =>
     items?.length > 0 && section(title, html("ul", {}, items.map((item) => html("li", { class: "lines" }, item))));
   return [
-    makeHeader(report, data.heading),
+    makeHeader(data),
     chart && section("Relative error along the model", chart),
     report.findings?.length > 0 && section(data.heading === "" ? "Advice" : "Findings", makeFindings(report.findings, data)),
     report.script && section("To keep in float32", html("pre", { class: "panel paste" }, report.script)),
