@@ -3,6 +3,7 @@
 
 #include "data/inputs.h"
 #include "engine/loading.h"
+#include "locate/deployment.h"
 #include "locate/rows.h"
 #include "locate/verdict.h"
 #include "model/describe.h"
@@ -197,6 +198,7 @@ oxr_status oxr_run_comparison(oxr_model_comparison *self, const oxr_model *refer
   OXR_TRY(check_loading(self));
   OXR_TRY(check_outputs_exist(self));
   if (self->refusal) OXR_TRY(add_model_fault(self, OXR_WHY_FILE_REFUSED, self->refusal, NULL));
+  OXR_TRY(oxr_check_deployment(self->scope));
   if (self->blames_reference) OXR_TRY(blame_reference(self));
   return oxr_give_verdict(self->scope);
 }
@@ -217,6 +219,7 @@ oxr_status oxr_compare_models(oxr_arena *arena, const oxr_job_context *reference
   own->jobs[0] = (oxr_job_context){job->engine, &own->options, job->error};
   own->jobs[1] = (oxr_job_context){reference_job->engine, &own->options, job->error};
   own->comparison.locator = (oxr_locator){&own->jobs[0], &own->jobs[reference_job != job], arena};
+  own->comparison.locator.skips_deployment = true;
   OXR_TRY(oxr_report_in(arena, &own->comparison.locator.report));
   OXR_TRY(oxr_run_comparison(&own->comparison, reference, candidate, inputs));
   *scope = own->comparison.scope;

@@ -80,6 +80,7 @@ static oxr_status side_by_side(oxr_arena *arena, const oxr_job_context *job, con
        !option(job, "reference-provider") && !option(job, "reference-ort-lib")) ||
       given->reference->compute;
   self.locator.reference_job = same ? job : &second;
+  self.locator.skips_deployment = level != NULL;
   if (!same) OXR_TRY(open_reference_job(arena, job, &second));
   if (!same || level || reference_level) {
     const char *ours = describe_side(arena, job, level),
