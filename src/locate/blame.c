@@ -181,3 +181,16 @@ oxr_status oxr_draft_finding_of(const oxr_assessment *self, const oxr_failure *f
   return oxr_capture_reproducer(isolation, comparison, one_node, self->evidence.got,
                                 &finding->reproducer);
 }
+
+oxr_status oxr_draft_hidden_edit(const oxr_assessment *self) {
+  const oxr_explanation *explanation = &self->explanation;
+  oxr_scope *scope = self->isolation->scope;
+  if (!scope->nested || !explanation->aligned || !explanation->text.size) return OXR_OK;
+  oxr_assessment differing = *self;
+  differing.ruling.reason = OXR_WHY_VALUE_DIFFERS;
+  self->comparison->finding =
+      oxr_new_finding(reason_of(&differing), true,
+                      oxr_copy_text(&scope->locator->report->arena, explanation->text.data,
+                                    explanation->text.size));
+  return self->comparison->finding.message ? OXR_OK : OXR_NO_MEMORY;
+}

@@ -191,5 +191,6 @@ oxr_status oxr_compare_node(const oxr_isolated_run *isolation, oxr_node_comparis
   comparison->status = OF_GRADE[self.ruling.grade];
   if (comparison->status == OXR_DIFFERS && !explanation->decisive && comparison->error > 0)
     OXR_TRY(oxr_narrow(isolation, comparison));
-  return comparison->status >= OXR_LOSES ? oxr_draft_finding_of(&self, NULL) : OXR_OK;
+  return comparison->status >= OXR_LOSES ? oxr_draft_finding_of(&self, NULL)
+                                         : oxr_draft_hidden_edit(&self);
 }

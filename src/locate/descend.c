@@ -5,7 +5,7 @@
 enum {
   /* The most iterations that the locator searches, and the most that are only run and compared. */
   MOST_LOCATED = 8,
-  MOST_ITERATIONS = 4096,
+  MOST_ITERATIONS = 1 << 16,
   /* After the first fault, so many more iterations are searched for others. */
   ITERATIONS_AFTER_A_FAULT = 16
 };
@@ -20,6 +20,8 @@ typedef struct descent {
   const oxr_program *bodies[2];
   oxr_descent *result;
   size_t located;
+  oxr_compiled *sessions[2]; /* of the bodies, for the iterations after the first */
+  oxr_draft_findings edits;  /* in the first iteration, of nodes whose results agreed */
 } descent;
 
 typedef OXR_VECTOR(const oxr_tensor *) tensors;
@@ -103,6 +105,24 @@ static bool is_evident(const oxr_scope *inner, const oxr_draft_finding *finding)
          comparison->one_to_one;
 }
 
+/* Keeps the edits that this iteration hides, in case a later one cannot be reached. */
+static oxr_status keep_edits(descent *self, const oxr_scope *inner) {
+  const oxr_program *program = inner->candidate.program;
+  oxr_arena *lasting = &self->locator->report->arena;
+  for (int value = 0; value < (int)program->values.count; value++) {
+    const oxr_node_comparison *comparison = inner->links[value].comparison;
+    if (!comparison || comparison->status >= OXR_DIFFERS || comparison->finding.nodes.count ||
+        !comparison->finding.message)
+      continue;
+    oxr_draft_finding finding = comparison->finding;
+    const oxr_node *node = oxr_producer(program, value)->node;
+    finding.cause = node->origin->written;
+    OXR_TRY(oxr_blame_node(lasting, &finding, node));
+    OXR_TRY(oxr_merge_finding(lasting, &self->edits, &finding));
+  }
+  return OXR_OK;
+}
+
 static oxr_status locate_inside(descent *self, oxr_arena *arena, oxr_feeds feeds[2], bool taken,
                                 oxr_execution **run) {
   oxr_scope *inner;
@@ -117,7 +137,7 @@ static oxr_status locate_inside(descent *self, oxr_arena *arena, oxr_feeds feeds
   *run = inner->reference.run;
   if ((*run)->failures.count) return OXR_OK;
   OXR_TRY(oxr_locate(inner));
-  self->located++;
+  if (!self->located++) OXR_TRY(keep_edits(self, inner));
   oxr_arena *lasting = &self->locator->report->arena;
   OXR_EACH (finding, inner->findings) {
     if (!taken && !is_evident(inner, finding)) continue;
@@ -130,19 +150,45 @@ static oxr_status locate_inside(descent *self, oxr_arena *arena, oxr_feeds feeds
   return OXR_OK;
 }
 
-static oxr_status bodies_agree(const descent *self, oxr_arena *arena, oxr_feeds feeds[2],
-                               oxr_execution **run, bool *agree) {
-  oxr_execution *other;
-  OXR_TRY(oxr_execute(arena, self->locator->reference_job, self->bodies[REFERENCE],
-                      &feeds[REFERENCE], run));
-  OXR_TRY(
-      oxr_execute(arena, self->locator->job, self->bodies[CANDIDATE], &feeds[CANDIDATE], &other));
-  *agree = true;
-  for (size_t i = 0; i < self->bodies[REFERENCE]->outputs.count; i++) {
-    const oxr_tensor *expected = (*run)->values[self->bodies[REFERENCE]->outputs.items[i]],
-                     *got = other->values[self->bodies[CANDIDATE]->outputs.items[i]];
-    double noise = OXR_NOISE + (got ? 16 * oxr_roundoff(got->dtype) : 0);
-    *agree &= !expected || oxr_output_error(expected, got) <= noise;
+/* Runs a body in a session that lasts for the descent. `*results` are for its outputs, in order;
+ * NULL if it fails. */
+static oxr_status run_body(descent *self, oxr_arena *arena, int side, const oxr_feeds *feeds,
+                           const oxr_tensor ***results) {
+  const oxr_job_context *job =
+      side == REFERENCE ? self->locator->reference_job : self->locator->job;
+  const oxr_program *body = self->bodies[side];
+  oxr_arena *lasting = self->isolation->scratch;
+  oxr_compiled *session = self->sessions[side];
+  *results = NULL;
+  if (!session) {
+    oxr_segment segment;
+    OXR_NEW(lasting, session, 1);
+    OXR_TRY(oxr_whole_segment(lasting, body, feeds, &segment));
+    segment.steps = (oxr_ids){0};
+    OXR_TRY(oxr_choose_steps(lasting, &segment));
+    OXR_TRY(oxr_compile(job, lasting, &segment, &(oxr_engine_settings){job->mode, OXR_MANY_RUNS},
+                        session));
+    if (session->attempt.outcome) return OXR_OK;
+    self->sessions[side] = session;
+  }
+  OXR_TRY(oxr_run_compiled(session, arena, feeds, job->error));
+  if (session->attempt.outcome) return OXR_OK;
+  OXR_NEW(arena, *results, body->outputs.count);
+  for (size_t i = 0; i < body->outputs.count; i++)
+    (*results)[i] =
+        session->attempt.results[oxr_ids_find(&session->segment.wanted, body->outputs.items[i])];
+  return OXR_OK;
+}
+
+static oxr_status bodies_agree(descent *self, oxr_arena *arena, oxr_feeds feeds[2],
+                               const oxr_tensor ***expected, bool *agree) {
+  const oxr_tensor **got;
+  OXR_TRY(run_body(self, arena, REFERENCE, &feeds[REFERENCE], expected));
+  OXR_TRY(run_body(self, arena, CANDIDATE, &feeds[CANDIDATE], &got));
+  *agree = *expected && got;
+  for (size_t i = 0; *agree && i < self->bodies[REFERENCE]->outputs.count; i++) {
+    double noise = oxr_is_integer(got[i]->dtype) ? 0 : OXR_NOISE + 16 * oxr_roundoff(got[i]->dtype);
+    *agree = oxr_output_error((*expected)[i], got[i]) <= noise;
   }
   return OXR_OK;
 }
@@ -151,19 +197,21 @@ static oxr_status bodies_agree(const descent *self, oxr_arena *arena, oxr_feeds 
  * stays empty if it could not run. */
 static oxr_status compare_bodies(descent *self, oxr_arena *arena, const tensors *inputs, bool first,
                                  bool taken, oxr_arena *keeper, tensors *outputs) {
+  const oxr_ids *results = &self->bodies[REFERENCE]->outputs;
   oxr_feeds feeds[2] = {0};
   bool complete = true, agree = false;
   for (int side = 0; side < 2; side++)
     OXR_TRY(make_feeds(self, arena, side, inputs, &feeds[side], &complete));
   if (!complete) return OXR_OK;
+  const oxr_tensor **expected = NULL;
   oxr_execution *run = NULL;
-  if (!first) OXR_TRY(bodies_agree(self, arena, feeds, &run, &agree));
+  if (!first) OXR_TRY(bodies_agree(self, arena, feeds, &expected, &agree));
   if (first || (!agree && self->located < MOST_LOCATED))
     OXR_TRY(locate_inside(self, arena, feeds, taken, &run));
   else if (!agree)
     self->result->thorough = false;
-  for (size_t i = 0; !run->failures.count && i < self->bodies[REFERENCE]->outputs.count; i++) {
-    oxr_tensor *tensor = oxr_tensor_retain(run->values[self->bodies[REFERENCE]->outputs.items[i]]);
+  for (size_t i = 0; (expected || (run && !run->failures.count)) && i < results->count; i++) {
+    oxr_tensor *tensor = oxr_tensor_retain(expected ? expected[i] : run->values[results->items[i]]);
     OXR_TRY(oxr_tensor_keep(keeper, tensor));
     OXR_PUSH(keeper, *outputs, tensor);
   }
@@ -257,10 +305,26 @@ static oxr_status body_inputs(const descent *self, oxr_arena *arena, iteration *
   return OXR_OK;
 }
 
+/* Blames the edits in a body whose loop gives another result, if no iteration showed a fault and
+ * some could not be compared. */
+static oxr_status blame_edits(descent *self, size_t iterations) {
+  oxr_arena *lasting = &self->locator->report->arena;
+  OXR_EACH (finding, self->result->findings)
+    if (finding->is_fault) return OXR_OK;
+  OXR_EACH (finding, self->edits) {
+    OXR_NEED(finding->message = oxr_format(
+                 lasting, "%s\nthe loop's result differs, but not in its first %zu turns",
+                 finding->message, iterations));
+    OXR_TRY(oxr_merge_finding(lasting, &self->result->findings, finding));
+  }
+  return OXR_OK;
+}
+
 /* Compares the iterations in order. The two `arenas` alternate: one holds the current state while
  * the other receives the next. */
 static oxr_status visit_iterations(descent *self, bool thoroughly, oxr_arena arenas[2]) {
   const oxr_node *node = self->steps[REFERENCE]->node;
+  const oxr_options *options = self->locator->job->options;
   iteration at = {.is_loop = oxr_node_is(node, "Loop")};
   size_t others = at.is_loop ? 2 : (size_t)oxr_int_attribute(node, "num_scan_inputs", 0);
   at.first_state = at.is_loop ? 2 : 0;
@@ -280,6 +344,8 @@ static oxr_status visit_iterations(descent *self, bool thoroughly, oxr_arena are
     oxr_arena_free(arena);
     OXR_TRY(body_inputs(self, arena, &at, &inputs));
     if (!at.running || at.number >= end) break;
+    if (options->progress && !options->progress(options->progress_context, NULL, at.number, end))
+      return OXR_CANCELLED;
     OXR_TRY(visit(self, &inputs, at.number == 0, true, arena, &outputs));
     if (outputs.count < at.is_loop + at.state_count || !outputs.count) break;
     at.state = (tensors){outputs.items + at.is_loop, at.state_count, 0};
@@ -288,7 +354,8 @@ static oxr_status visit_iterations(descent *self, bool thoroughly, oxr_arena are
       if (finding->is_fault) end = OXR_MIN(end, at.number + ITERATIONS_AFTER_A_FAULT);
   }
   self->result->thorough &= !at.running && at.number;
-  return OXR_OK;
+  return thoroughly && at.running && at.number == MOST_ITERATIONS ? blame_edits(self, at.number)
+                                                                  : OXR_OK;
 }
 
 oxr_status oxr_descend(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
