@@ -1,4 +1,5 @@
 /* Turns a scope's comparisons and failures into findings, one for each cause. */
+#include "locate/conversion.h"
 #include "locate/rows.h"
 #include "tensor/describe.h"
 
@@ -247,6 +248,8 @@ oxr_status oxr_collect_findings(oxr_scope *scope) {
     OXR_EACH (output, step->outputs)
       if (*output >= 0 && scope->links[*output].comparison)
         OXR_TRY(add_comparison(scope, &scope->links[*output], outcome));
+  OXR_TRY(oxr_blame_origins(scope));
+  if (!scope->nested) OXR_TRY(oxr_join_symptoms(scope));
   int *causes;
   OXR_TRY(trace_faults(scope, &causes));
   OXR_EACH (failure, scope->candidate.run->failures) OXR_TRY(add_failure(scope, failure, causes));

@@ -1,5 +1,6 @@
 /* The locator's main loop: pairs and compares in rounds, until each difference is confirmed or
  * explained by a wrong pair. */
+#include "locate/conversion.h"
 #include "locate/pairing.h"
 
 enum {
@@ -206,6 +207,7 @@ static oxr_status confirm_first_faults(oxr_scope *scope, oxr_arena *arena, bool 
 
 static oxr_status locate(oxr_scope *scope, oxr_arena *arena) {
   oxr_partner_index index;
+  if (!scope->nested) OXR_TRY(oxr_correct_stale_casts(scope));
   OXR_TRY(oxr_run_candidate(scope));
   oxr_find_scales(scope);
   OXR_TRY(oxr_build_index(scope, &index));

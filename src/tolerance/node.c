@@ -11,6 +11,7 @@ static const double NEAR_TYPE_LIMIT = 0.99;
 static const double WIPED_OUT = 0.25;
 /* The share of an integer result that near-ties between rounded floats may flip. */
 static const double TIES = 0.02;
+static const double SMALLEST_FLOAT16 = 0x1p-24;
 
 static bool has_floats(const oxr_tensor *tensor) {
   int family = oxr_dtype_of(tensor->dtype)->family;
@@ -157,6 +158,9 @@ static oxr_status judge(const oxr_evidence *evidence, oxr_arena *arena, oxr_ruli
                                 : evidence->expected;
   oxr_limits limits = oxr_limits_of(evidence->own.segment, evidence->own.value, typed,
                                     evidence->roundoff, same_nodes);
+  /* A wide result that passed through float16 has lost what lay below that type's range. */
+  if (!same_nodes && limits.roundoff == oxr_roundoff(OXR_FLOAT16))
+    limits.floor = fmax(limits.floor, SMALLEST_FLOAT16);
   ruling->roundoff = limits.roundoff;
   ruling->good_error = limits.exact || limits.relative == 0 ? 0 : limits.roundoff;
   if (judge_specials(evidence, &limits, ruling)) {

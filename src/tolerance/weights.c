@@ -17,15 +17,37 @@ enum { SPARSE = 8 };
 
 enum { LONGEST_STRING = 80 };
 
-static bool is_clamped(const oxr_tensor *expected, const oxr_tensor *got) {
+/* Whether `got` is `expected`, rounded and clamped. If so, `clamping` tells what was clamped. */
+static bool is_clamped(const oxr_tensor *expected, const oxr_tensor *got, oxr_clamping *clamping) {
+  double roundoff = oxr_roundoff(got->dtype), largest = oxr_largest(got->dtype), furthest = 0;
+  size_t large = 0;
+  *clamping = (oxr_clamping){0};
   for (size_t i = 0; i < got->count; i++) {
     double r = oxr_tensor_at(expected, i), c = oxr_tensor_at(got, i);
-    bool clamped = (fabs(c) == LARGEST_CLAMP || fabs(c) == oxr_largest(got->dtype)) && r / c >= 1;
-    if (!clamped && !oxr_both_masked(r, c) &&
-        !(fabs(r - c) <= SMALLEST_CLAMP + 2 * oxr_roundoff(got->dtype) * fabs(r)))
-      return false;
+    if (r == c || fabs(r - c) <= 2 * roundoff * fabs(r) || oxr_both_masked(r, c)) continue;
+    bool too_large = (fabs(c) == LARGEST_CLAMP || fabs(c) == largest) && r / c >= 1;
+    if (!too_large && !(fabs(r - c) <= SMALLEST_CLAMP + 2 * roundoff * fabs(r))) return false;
+    if (!too_large && fabs(r) > SMALLEST_CLAMP) continue;
+    double factor = too_large ? r / c : SMALLEST_CLAMP / fabs(r);
+    if ((too_large && !large) || (factor > furthest && too_large == (large > 0))) {
+      clamping->elements.worst = i;
+      furthest = factor;
+    }
+    large += too_large;
+    clamping->elements.count++;
   }
+  clamping->is_slight = !large && clamping->elements.count * SPARSE <= got->count;
   return true;
+}
+
+oxr_clamping oxr_find_clamping(const oxr_tensor *expected, const oxr_tensor *got) {
+  oxr_clamping clamping;
+  bool clamped = got->dtype == OXR_FLOAT16 && oxr_is_float(expected->dtype) &&
+                 expected->dtype != got->dtype && expected->count == got->count &&
+                 is_clamped(expected, got, &clamping);
+  oxr_storage_evict(expected->storage, expected->data, expected->size);
+  oxr_storage_evict(got->storage, got->data, got->size);
+  return clamped ? clamping : (oxr_clamping){0};
 }
 
 static bool is_rounded_to(oxr_dtype narrow, const oxr_tensor *expected, const oxr_tensor *got) {
@@ -64,7 +86,9 @@ static oxr_constant_difference compare(const oxr_tensor *expected, const oxr_ten
   result.count = excess.count;
   result.worst = excess.worst;
   result.sparse = excess.count * SPARSE <= got->count;
-  result.differs = excess.count > 0 && !(got->dtype == OXR_FLOAT16 && is_clamped(expected, got));
+  oxr_clamping clamping;
+  result.differs =
+      excess.count > 0 && !(got->dtype == OXR_FLOAT16 && is_clamped(expected, got, &clamping));
   if (!result.differs || roundoff == 0 || narrow || got->count <= OXR_TINY_TENSOR) return result;
   /* Where most elements moved a little, the few that moved more are rounding too. */
   if (oxr_peak_error(&sums) <= FOLDING &&

@@ -12,6 +12,16 @@ typedef struct oxr_constant_difference {
 } oxr_constant_difference;
 
 oxr_constant_difference oxr_compare_constants(const oxr_tensor *expected, const oxr_tensor *got);
+
+typedef struct oxr_clamping {
+  oxr_excess elements; /* `worst` changed by the largest factor */
+  bool is_slight;      /* only a few tiny elements changed */
+} oxr_clamping;
+
+/* Finds the elements that a converter to float16 clamped, masks aside. There are none unless `got`
+ * is `expected`, converted. */
+oxr_clamping oxr_find_clamping(const oxr_tensor *expected, const oxr_tensor *got);
+
 /* Writes " is 0.01, the reference has 1e-06", or " differs in 1 of 96 elements: ...". */
 void oxr_describe_constant(oxr_text *text, const oxr_tensor *expected, const oxr_tensor *got,
                            oxr_constant_difference difference);
