@@ -95,7 +95,8 @@ static oxr_status judge_same_nodes(const oxr_evidence *evidence, oxr_arena *aren
     oxr_rule(ruling, OXR_EXPECTED_LOSS, OXR_WHY_NEAR_ZERO);
   if (!evidence->reference.job) return OXR_OK;
   oxr_excuse_undefined(evidence, ruling);
-  if (ruling->grade == OXR_WRONG) OXR_TRY(oxr_excuse_tied_pixels(evidence, arena, ruling));
+  if (ruling->grade == OXR_WRONG)
+    OXR_TRY(oxr_excuse_open_elements(evidence, arena, limits, ruling));
   /* Some operators round their exact result once, so no input can make them ill-conditioned. */
   const oxr_node *first = segment->program->steps.items[segment->steps.items[0]].node;
   bool rounds_once = (segment->steps.count == 1 && oxr_is_exact(first)) ||
@@ -150,7 +151,9 @@ static bool may_be_quantized(const oxr_evidence *evidence) {
 
 static oxr_status judge(const oxr_evidence *evidence, oxr_arena *arena, oxr_ruling *ruling) {
   bool same_nodes = evidence->relation == OXR_SAME_NODES;
-  if (!measure(evidence, ruling) || ruling->grade == OXR_ACCURATE) return OXR_OK;
+  bool comparable = measure(evidence, ruling);
+  if (!comparable && same_nodes && evidence->reference.job) oxr_excuse_undefined(evidence, ruling);
+  if (!comparable || ruling->grade == OXR_ACCURATE) return OXR_OK;
   /* The limits follow the type of `got`, unless only one of the two is a float. */
   const oxr_tensor *typed = has_floats(evidence->expected) == has_floats(evidence->got)
                                 ? evidence->got

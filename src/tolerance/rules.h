@@ -19,6 +19,6 @@ void oxr_judge_quantization(const oxr_evidence *evidence, oxr_ruling *ruling);
 
 /* Excuses a result that ONNX leaves open. */
 void oxr_excuse_undefined(const oxr_evidence *evidence, oxr_ruling *ruling);
-/* Excuses a nearest Resize that picks the other pixel at a position right between two. */
-OXR_RESULT oxr_excuse_tied_pixels(const oxr_evidence *evidence, oxr_arena *arena,
-                                  oxr_ruling *ruling);
+/* Excuses a tied pixel of a Resize, a fully masked query, or a place that is scattered to twice. */
+OXR_RESULT oxr_excuse_open_elements(const oxr_evidence *evidence, oxr_arena *arena,
+                                    const oxr_limits *limits, oxr_ruling *ruling);

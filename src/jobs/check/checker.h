@@ -53,7 +53,8 @@ typedef struct oxr_checker {
   bool lean;                  /* a second copy of the weights would exceed the budget */
   bool is_reproducer;         /* check only its behaviour, and skip the validity rules */
   bool is_invalid;            /* it breaks a rule of onnx.checker that counts as a fault */
-  bool *is_raw;               /* for each value: a generated input, or a trivial copy */
+  oxr_map raw_values;         /* by name; see domains.c */
+  bool may_leave_a_domain;    /* a node such as Log reads one of them */
 
   /* From the survey: */
   size_t *sizes;             /* of each value */
@@ -61,6 +62,7 @@ typedef struct oxr_checker {
   OXR_VECTOR(struct oxr_non_finite_origin) origins;
   bool lost_overflow;                  /* an overflow came after the last origin that is tracked */
   double worst_kernel_error, roundoff; /* `roundoff` is that of the narrowest float computed */
+  bool races;                          /* threads race in a kernel, so no two runs need agree */
   bool quantizes;                      /* the model quantizes its activations */
 
   /* From the optimizers' stage: */
@@ -100,6 +102,26 @@ void oxr_text_misdeclared(oxr_text *text, const oxr_value *value, const oxr_tens
                           const char *where, bool is_fault);
 /* Returns the size that `feeds` give a named dimension, or -1. */
 int64_t oxr_size_of_symbol(const oxr_program *program, const oxr_feeds *feeds, const char *symbol);
+
+/* refusals.c */
+
+/* If Casts of the wrong type keep the file from loading, reports them, corrects them in the program
+ * and loads that. */
+OXR_RESULT oxr_cure_stale_casts(oxr_checker *checker, oxr_attempt *loading);
+/* Writes lines on how to do without a node that the runtime refuses, if a way is known. */
+void oxr_text_way_around(oxr_text *text, const oxr_node *refused);
+
+/* domains.c */
+
+OXR_RESULT oxr_mark_raw_values(oxr_checker *checker);
+/* Whether the step has no finite result for some numbers, and reads inputs that we made. */
+bool oxr_reads_raw_value(const oxr_checker *checker, const oxr_program *program,
+                         const oxr_step *step);
+/* If generated inputs give NaN or infinity at such a step, looks for ordered ones that do not, and
+ * makes them the checker's. */
+OXR_RESULT oxr_enter_domains(oxr_checker *checker);
+/* Whether the tensor holds floats of more than two values, and so is no mask and no setting. */
+bool oxr_holds_measurements(const oxr_tensor *tensor);
 
 /* running.c */
 

@@ -154,6 +154,8 @@ static oxr_status run_unoptimized(oxr_checker *checker, oxr_arena *arena, oxr_te
 oxr_status oxr_check_optimizers(oxr_checker *checker) {
   if (!oxr_engine_has(checker->job->engine, OXR_CAN_OPTIMIZE))
     return oxr_end_stage(checker, OXR_OPTIMIZERS, OXR_NOTHING_TO_DO, "this runtime has none");
+  if (checker->races)
+    return oxr_end_stage(checker, OXR_OPTIMIZERS, OXR_NOT_DONE, "a race makes two runs differ");
   oxr_arena scratch = {0};
   oxr_tensor **expected = NULL;
   oxr_status status = run_unoptimized(checker, &scratch, &expected);

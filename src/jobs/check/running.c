@@ -3,40 +3,6 @@
 #include "jobs/check/sizes.h"
 #include "tensor/describe.h"
 
-/* The result of these operators is as arbitrary as the generated input that they read. */
-static const char SHALLOW[] = "Identity Cast Reshape Squeeze Unsqueeze Flatten Expand Slice Split "
-                              "Transpose Tile Gather Concat Add Sub Mul Div Neg";
-/* These have no finite result for some finite numbers. */
-static const char PARTIAL[] = "Log Sqrt Pow Acos Asin Acosh Atanh ReduceLogSum Div Reciprocal Mod";
-
-static oxr_status mark_raw_values(oxr_checker *self) {
-  const oxr_program *program = self->program;
-  OXR_NEW(self->arena, self->is_raw, program->values.count);
-  if (self->inputs.given) return OXR_OK;
-  OXR_EACH (input, program->inputs) self->is_raw[*input] = !oxr_value_at(program, *input)->constant;
-  OXR_EACH (step, program->steps) {
-    size_t raw = 0, computed = 0;
-    OXR_EACH (input, step->inputs) {
-      raw += *input >= 0 && self->is_raw[*input];
-      computed += *input >= 0 && !oxr_value_at(program, *input)->is_fixed;
-    }
-    bool arithmetic = oxr_node_is(step->node, "Add Sub Mul Div");
-    OXR_EACH (output, step->outputs)
-      if (*output >= 0 && oxr_node_is(step->node, SHALLOW))
-        self->is_raw[*output] =
-            arithmetic ? raw == 1 && computed == 1
-                       : oxr_operand(step, 0) >= 0 && self->is_raw[oxr_operand(step, 0)];
-  }
-  return OXR_OK;
-}
-
-static bool may_leave_a_domain(const oxr_checker *self) {
-  OXR_EACH (step, self->program->steps)
-    OXR_EACH (input, step->inputs)
-      if (*input >= 0 && self->is_raw[*input] && oxr_node_is(step->node, PARTIAL)) return true;
-  return false;
-}
-
 static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *feeds,
                             bool *suitable) {
   oxr_checker *self = context;
@@ -48,7 +14,7 @@ static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *fe
   bool finite = true;
   OXR_EACH (output, self->program->outputs)
     finite &= !run->values[*output] || oxr_is_finite(run->values[*output]);
-  *suitable &= finite || !may_leave_a_domain(self);
+  *suitable &= finite || !self->may_leave_a_domain;
   return OXR_OK;
 }
 
@@ -94,6 +60,7 @@ static oxr_status report_failure(oxr_checker *self, oxr_arena *arena, const oxr_
   oxr_text_failure(&text, failure);
   if (of_kernel && reproducer.expected)
     oxr_text_add(&text, "\nthe float64 evaluator runs it on the same inputs");
+  if (failure->outcome == OXR_REFUSED) oxr_text_way_around(&text, step->node);
   if (!is_fault) oxr_text_add(&text, "\nthe generated inputs may not suit it; pass --inputs");
   if (lacks && !oxr_among(step->node->domain, "com.microsoft ai.onnx.ml") && *step->node->domain)
     oxr_text_add(&text, "\nif it is a custom operator, pass its library with --custom-ops");
@@ -130,6 +97,7 @@ static oxr_status choose_inputs(oxr_checker *self) {
     self->inputs = found;
     OXR_TRY(try_feeds(self, self->arena, &found.feeds, &suitable));
   }
+  OXR_TRY(oxr_enter_domains(self));
   OXR_EACH (line, self->inputs.assumptions)
     OXR_TRY(oxr_names_add_once(&self->report->arena, &self->report->assumptions, *line));
   return OXR_OK;
@@ -156,7 +124,8 @@ static oxr_status downgrade_unsupported(oxr_checker *self) {
 oxr_status oxr_check_that_it_runs(oxr_checker *checker) {
   oxr_attempt loading;
   OXR_TRY(oxr_load_as_written(checker->job, checker->arena, checker->program, &loading));
-  OXR_TRY(mark_raw_values(checker));
+  OXR_TRY(oxr_cure_stale_casts(checker, &loading));
+  OXR_TRY(oxr_mark_raw_values(checker));
   oxr_status status = choose_inputs(checker);
   /* The model cannot run at all, as when its opset is too new or an input has no type. */
   if (loading.outcome &&

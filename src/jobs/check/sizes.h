@@ -14,8 +14,6 @@ OXR_RESULT oxr_resize(oxr_arena *arena, const oxr_free_dims *dims, const oxr_ids
 /* Lists the positions of the dimensions that have this meaning and whose size can be chosen. */
 OXR_RESULT oxr_dims_meaning(oxr_arena *arena, const oxr_free_dims *dims, oxr_meaning meaning,
                             oxr_ids *positions);
-/* Whether the dimension's name marks it as a batch, whose rows are independent. */
-bool oxr_is_batch(const oxr_checker *checker, const oxr_free_dim *dim);
 /* Generates inputs of these sizes, from the seed plus `draw`. */
 OXR_RESULT oxr_make_inputs(const oxr_checker *checker, oxr_arena *arena, const oxr_free_dims *dims,
                            int64_t draw, oxr_input_search *inputs);
@@ -63,6 +61,8 @@ OXR_RESULT oxr_find_stale_declaration(oxr_checker *checker, const oxr_feeds *fee
  * but reach no answer. */
 
 /* batches.c */
+/* Whether the dimension is a batch, whose rows must be independent. */
+bool oxr_is_batch(const oxr_checker *checker, const oxr_free_dim *dim);
 OXR_RESULT oxr_check_rows(oxr_checker *checker, oxr_arena *arena, const oxr_free_dims *dims,
                           const oxr_ids *batch, oxr_text *detail, bool *complete);
 /* decoding.c */

@@ -52,20 +52,6 @@ oxr_status oxr_dims_meaning(oxr_arena *arena, const oxr_free_dims *dims, oxr_mea
   return OXR_OK;
 }
 
-bool oxr_is_batch(const oxr_checker *checker, const oxr_free_dim *dim) {
-  /* A single letter could also count the nodes of a graph. It is a batch only if it is the first
-   * axis, and no other, of every input with several axes. */
-  bool leads_all = oxr_among(dim->name, "N n B b bs");
-  OXR_EACH (feed, checker->inputs.feeds) {
-    const oxr_tensor_type *type =
-        oxr_declared_tensor(oxr_value_at(checker->program, feed->value)->declared);
-    for (size_t i = 0;
-         type && type->shape && type->shape->dims.count > 1 && i < type->shape->dims.count; i++)
-      leads_all &= oxr_equal(type->shape->dims.items[i].symbol, dim->name) == (i == 0);
-  }
-  return leads_all || oxr_mentions(dim->name, "batch");
-}
-
 oxr_status oxr_make_inputs(const oxr_checker *checker, oxr_arena *arena, const oxr_free_dims *dims,
                            int64_t draw, oxr_input_search *inputs) {
   oxr_options options = *checker->job->options;
