@@ -104,6 +104,8 @@ typedef struct oxr_engine {
                     oxr_error *error);
   const char *description; /* "ONNX Runtime 1.26.0, cpu" */
   unsigned capabilities;
+  /* From so many updated values on, threads of its ScatterND race at a repeated index; or 0. */
+  size_t racing_updates;
 
   /* Each of these three may be NULL. */
   const oxr_optimizer *optimizer;

@@ -119,7 +119,7 @@ static votes wanted_type(const member *group, const oxr_symbol *result) {
 
 oxr_status oxr_find_stale_casts(oxr_arena *arena, const oxr_program *program,
                                 oxr_stale_casts *casts) {
-  const oxr_model_proto proto = {.graph = program->flat->graph, .opsets = program->flat->opsets};
+  const oxr_model_proto proto = {.graph = program->flat->graph};
   oxr_index index;
   member *members;
   *casts = (oxr_stale_casts){0};

@@ -13,7 +13,7 @@ typedef struct oxr_stale_cast {
 typedef OXR_VECTOR(oxr_stale_cast) oxr_stale_casts;
 
 /* Lists the Casts whose `to` contradicts the tensors that their result is combined with, or else
- * the declared type of that result. A model that loads has none. It reads no weights. */
+ * the declared type of that result. A model that loads has none. */
 OXR_RESULT oxr_find_stale_casts(oxr_arena *arena, const oxr_program *program,
                                 oxr_stale_casts *casts);
 

@@ -7,12 +7,17 @@
  * sequences. */
 enum { SCORES_A_TURN = 1 << 21, NANOSECONDS_A_SCORE = 8 };
 
+/* Masks write "minus infinity" as this or lower. Added to a score in float32, it takes the score's
+ * digits with it, which shows if every key of a query has it. */
+static const double MASK_LEVEL = -9000;
+
 typedef struct turn {
   const oxr_attention *attention;
   int64_t first_row, queries, heads;
   oxr_view bias;
   double *biases; /* room for the turn's */
   oxr_array *shown;
+  bool marks_masked_rows;
 } turn;
 
 static void show(const turn *self, oxr_score_stage stage, int64_t index, const double *row,
@@ -34,14 +39,16 @@ static void weigh_row(void *context, int64_t local, double *row, int64_t length)
   show(self, OXR_CAPPED, index, row, length);
   double *bias = attention->bias ? self->biases + local * length : NULL;
   if (bias) oxr_view_read(&self->bias, index * length, length, bias);
-  bool any = false;
+  bool any = false, any_open = false;
   OXR_FOR (i, length) {
     bool seen = i < count && (attention->left < 0 || position - i <= attention->left) &&
                 (attention->right < 0 || i - position <= attention->right) &&
                 !(bias && bias[i] == -INFINITY);
     row[i] = !seen ? -INFINITY : bias ? row[i] + bias[i] : row[i];
     any |= seen;
+    any_open |= seen && !(bias && bias[i] <= MASK_LEVEL);
   }
+  OXR_FOR (i, self->marks_masked_rows && any && !any_open ? length : 0) row[i] = NAN;
   show(self, OXR_BIASED, index, row, length);
   if (any)
     oxr_softmax_row(row, length,
@@ -82,7 +89,7 @@ oxr_array *oxr_attend(oxr_call *call, const oxr_attention *attention) {
           keys = attention->key->dims[2], size = attention->value->dims[3];
   const int64_t dims[] = {batch, heads, queries, keys};
   oxr_array *y = oxr_new_reals(call, query->dtype, OXR_DIMS(batch, heads, queries, size));
-  turn self = {attention, .queries = queries, .heads = heads};
+  turn self = {attention, .queries = queries, .heads = heads, .marks_masked_rows = call->tilt};
   if (attention->bias)
     oxr_view_stretched(call, &self.bias,
                        oxr_converted(call, attention->bias, OXR_FLOAT64, OXR_FLOAT64), 4, dims);

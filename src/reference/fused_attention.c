@@ -186,7 +186,10 @@ static void group_query_attention(oxr_call *call) {
     starts[i] = OXR_MAX(lengths[i] - count, 0);
   }
   const oxr_array *positions = oxr_optional(call, POSITIONS), *bias = oxr_optional(call, BIAS);
-  if (!positions) positions = positions_from(call, starts, batch, count);
+  if (!positions)
+    positions = positions_from(call, starts, batch, count);
+  else if (total == count && positions->count) /* A first prompt counts on from the first id. */
+    positions = positions_from(call, oxr_whole_numbers(call, positions), 1, count);
   OXR_FOR (i, oxr_int(call, "do_rotary", 0) ? 2 : 0)
     operands[i] = oxr_rotated_at(call, operands[i], COSINES, positions,
                                  oxr_int(call, "rotary_interleaved", 0));

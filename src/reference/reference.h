@@ -11,7 +11,9 @@ typedef struct oxr_reference_settings {
    * those that draw random numbers. Without this, such a run fails with OXR_UNAVAILABLE,
    * and its attempt has the `lack` and the `cause`. */
   bool falls_back;
-  /* 1 or -1 moves each position of a nearest Resize that way, by what float32 could get wrong. */
+  /* The elements that differ between 1 and -1 have no one right value. It moves each position of a
+   * nearest Resize that way, by what float32 could get wrong, and makes attention give NaN for a
+   * query whose keys are all masked by finite numbers. */
   int tilt;
 } oxr_reference_settings;
 

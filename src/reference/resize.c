@@ -49,9 +49,12 @@ static const oxr_array *pick_nearest(oxr_call *call, const oxr_array *x, const r
   bool is_exact = how->mapping != CORNERS && how->mapping != CROP &&
                   frexp(axis->above / axis->below, &exponent) == 0.5;
   double tilt = is_exact ? 0 : call->tilt * 0x1p-21 * (double)axis->from;
+  bool settles_ties = rounding <= PREFER_CEILING && how->mapping != CROP;
   OXR_FOR (i, axis->to) {
-    /* Scales are float32, and a position means nothing beyond that precision. */
-    double position = (float)position_of(axis, how->mapping, i) + tilt,
+    double exact = position_of(axis, how->mapping, i);
+    /* Scales are float32, and a position means nothing beyond that precision. But an exact tie is
+     * not open, since these two modes exist to decide it. */
+    double position = (float)exact + (settles_ties && exact - floor(exact) == 0.5 ? 0 : tilt),
            pixel = rounding == PREFER_FLOOR     ? ceil(position - 0.5)
                    : rounding == PREFER_CEILING ? floor(position + 0.5)
                    : rounding == FLOOR          ? floor(position)

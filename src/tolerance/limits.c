@@ -38,6 +38,8 @@ static const char REQUANTIZING[] = "DynamicQuantizeMatMul DynamicQuantizeLSTM Qu
 
 bool oxr_is_exact(const oxr_node *node) { return oxr_node_is(node, EXACT); }
 
+bool oxr_is_approximated(const oxr_node *node) { return oxr_node_is(node, NEAR_ONE); }
+
 double oxr_rounding_limit(double roundoff) {
   return oxr_is_narrow(roundoff)                 ? NARROW_ROUNDOFFS * roundoff
          : roundoff == oxr_roundoff(OXR_FLOAT32) ? OXR_FLOAT32_LIMIT
@@ -51,7 +53,7 @@ static void include_type(oxr_limits *self, int64_t dtype) {
 
 static void include_node(oxr_limits *self, const oxr_node *node) {
   self->exact &= oxr_is_exact(node);
-  if (oxr_node_is(node, NEAR_ONE)) self->absolute = ABSOLUTE_ROUNDOFFS;
+  if (oxr_is_approximated(node)) self->absolute = ABSOLUTE_ROUNDOFFS;
   include_type(self, oxr_int_attribute(node, "to", 0));
   /* These normalizations compute in their `stash_type`, float32 by default, whatever their input's
    * type. */

@@ -29,6 +29,9 @@ static inline bool oxr_is_narrow(double roundoff) { return roundoff > oxr_roundo
 /* Whether the node only moves or picks elements, so that its result is exact. */
 bool oxr_is_exact(const oxr_node *node);
 
+/* Whether its kernels may be accurate only beside 1, and not for results near 0. */
+bool oxr_is_approximated(const oxr_node *node);
+
 /* What a segment's operators and types allow in one of its results. */
 typedef struct oxr_limits {
   double roundoff; /* of the narrowest float that takes part */

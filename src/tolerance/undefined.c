@@ -1,7 +1,14 @@
 /* Results on which two right engines may differ. */
 #include "reference/reference.h"
 #include "tensor/describe.h"
+#include "tolerance/indices.h"
 #include "tolerance/rules.h"
+
+#include <math.h>
+
+/* ONNX does not say how many digits a Cast to strings writes. Runtimes write at least eight. */
+static const double EIGHT_DIGITS = 2e-7;
+enum { LONGEST_NUMBER = 400 };
 
 static bool reads_nan(const oxr_segment *segment) {
   OXR_EACH (feed, segment->feeds)
@@ -27,13 +34,52 @@ static bool differs_out_of_range(const oxr_segment *segment, const oxr_tensor *e
   return true;
 }
 
-/* Whether any result would do: random numbers, or the elements of an unsorted TopK. */
+static bool read_number(oxr_span string, double *number) {
+  char text[LONGEST_NUMBER] = {0};
+  if (!string.size || string.size >= sizeof text) return false;
+  memcpy(text, string.data, string.size);
+  const char *end = oxr_read_number(text, number);
+  return end && !*end;
+}
+
+/* Whether a Cast of floats to strings differs only in how it spells the numbers. */
+static bool differs_in_spelling(const oxr_evidence *evidence) {
+  const oxr_segment *segment = evidence->own.segment;
+  const oxr_step *step = oxr_producer(segment->program, evidence->own.value);
+  const oxr_tensor *source = oxr_segment_input(segment, oxr_operand(step, 0)), *got = evidence->got;
+  if (!oxr_node_is(step->node, "Cast CastLike") || !source || !oxr_is_float(source->dtype) ||
+      got->dtype != OXR_STRING || got->count != source->count)
+    return false;
+  double limit = fmax(EIGHT_DIGITS, oxr_roundoff(source->dtype));
+  for (size_t i = 0, offset = 0; i < got->count; i++) {
+    double right = oxr_tensor_at(source, i), own;
+    if (!read_number(oxr_tensor_next_string(got, &offset), &own)) return false;
+    bool same = isfinite(right) ? fabs(own - right) <= limit * fabs(right)
+                                : own == right || (isnan(own) && isnan(right));
+    if (!same) return false;
+  }
+  return true;
+}
+
+/* Whether a window is larger than its padded image. The formula for the result's size then divides
+ * a negative number, which gives 0 or 1 as it is rounded down or towards zero. */
+static bool has_no_room(const oxr_evidence *evidence) {
+  const oxr_step *step = oxr_producer(evidence->own.segment->program, evidence->own.value);
+  return !evidence->expected->count && oxr_node_is(step->node, "MaxPool AveragePool LpPool Conv");
+}
+
+/* Whether any result would do: random numbers, the elements of an unsorted TopK, or the mask of a
+ * Dropout from before it had a training mode. */
 static bool has_no_answer(const oxr_computation *reference) {
   const oxr_segment *segment = reference->segment;
+  const oxr_program *program = segment->program;
   OXR_EACH (index, segment->steps) {
-    const oxr_node *node = segment->program->steps.items[*index].node;
+    const oxr_step *step = &program->steps.items[*index];
+    const oxr_node *node = step->node;
     if (oxr_trust_in(reference->job->engine, node) == OXR_ARBITRARY ||
-        (oxr_node_is(node, "TopK") && !oxr_int_attribute(node, "sorted", 1)))
+        (oxr_node_is(node, "TopK") && !oxr_int_attribute(node, "sorted", 1)) ||
+        (oxr_node_is(node, "Dropout") && oxr_ids_find(&step->outputs, reference->value) == 1 &&
+         oxr_opset_version(&program->flat->opsets, "") < 12))
       return true;
   }
   return false;
@@ -41,20 +87,21 @@ static bool has_no_answer(const oxr_computation *reference) {
 
 void oxr_excuse_undefined(const oxr_evidence *evidence, oxr_ruling *ruling) {
   const oxr_segment *segment = evidence->own.segment;
-  if (has_no_answer(&evidence->reference) ||
-      (ruling->grade == OXR_WRONG &&
-       (reads_nan(segment) || differs_out_of_range(segment, evidence->expected, evidence->got))))
-    oxr_rule(ruling, OXR_NO_RIGHT_ANSWER, OXR_WHY_UNDEFINED_RESULT);
+  bool is_undefined =
+      ruling->reason == OXR_WHY_SHAPE_DIFFERS
+          ? has_no_room(evidence)
+          : has_no_answer(&evidence->reference) ||
+                (ruling->grade == OXR_WRONG &&
+                 (reads_nan(segment) || differs_in_spelling(evidence) ||
+                  differs_out_of_range(segment, evidence->expected, evidence->got)));
+  if (is_undefined) oxr_rule(ruling, OXR_NO_RIGHT_ANSWER, OXR_WHY_UNDEFINED_RESULT);
 }
 
-oxr_status oxr_excuse_tied_pixels(const oxr_evidence *evidence, oxr_arena *arena,
-                                  oxr_ruling *ruling) {
+/* Computes the result with the evaluator tilted each way. Leaves a NULL if that fails. */
+static oxr_status run_tilted(const oxr_evidence *evidence, oxr_arena *arena,
+                             const oxr_tensor *sides[2]) {
   oxr_segment segment = *evidence->own.segment;
-  const oxr_tensor *got = evidence->got, *sides[2];
   int value = evidence->own.value;
-  if (segment.steps.count > 1 || !oxr_is_real(got->dtype) ||
-      !oxr_node_is(oxr_producer(segment.program, value)->node, "Resize Upsample"))
-    return OXR_OK;
   segment.wanted = (oxr_ids){&value, 1};
   for (int side = 0; side < 2; side++) {
     oxr_job_context tilted = *evidence->reference.job;
@@ -63,13 +110,47 @@ oxr_status oxr_excuse_tied_pixels(const oxr_evidence *evidence, oxr_arena *arena
                                (oxr_reference_settings){.tilt = 2 * side - 1}, &tilted.engine));
     oxr_status status = oxr_run_segment(&tilted, arena, &segment, 0, &attempt);
     if (attempt.lack) return OXR_OK;
-    if (status || attempt.outcome || attempt.results[0]->count != got->count) return status;
+    if (status || attempt.outcome || attempt.results[0]->count != evidence->got->count)
+      return status;
     sides[side] = attempt.results[0];
   }
-  for (size_t i = 0; i < got->count; i++)
-    if (oxr_tensor_at(got, i) != oxr_tensor_at(evidence->expected, i) &&
-        oxr_tensor_at(sides[0], i) == oxr_tensor_at(sides[1], i))
-      return OXR_OK;
-  oxr_rule(ruling, OXR_EXPECTED_LOSS, OXR_WHY_TIED_PIXELS);
+  return OXR_OK;
+}
+
+/* Whether the elements that do not depend on the tilt are within the relative error `limit`. */
+static bool is_right_elsewhere(const oxr_evidence *evidence, const oxr_tensor *const sides[2],
+                               double limit) {
+  double largest = 0, worst = 0, squares = 0, errors = 0;
+  for (size_t i = 0; i < evidence->got->count; i++) {
+    double right = oxr_tensor_at(evidence->expected, i), own = oxr_tensor_at(evidence->got, i);
+    if (oxr_tensor_at(sides[0], i) != oxr_tensor_at(sides[1], i) || !isfinite(right)) continue;
+    largest = fmax(largest, fabs(right));
+    worst = fmax(worst, fabs(own - right));
+    squares += right * right;
+    errors += (own - right) * (own - right);
+  }
+  return errors <= limit * limit * squares && worst <= OXR_PEAK_FACTOR * limit * largest;
+}
+
+oxr_status oxr_excuse_open_elements(const oxr_evidence *evidence, oxr_arena *arena,
+                                    const oxr_limits *limits, oxr_ruling *ruling) {
+  const oxr_segment *segment = evidence->own.segment;
+  const oxr_step *step = oxr_producer(segment->program, evidence->own.value);
+  size_t repeats = 0;
+  /* ONNX does not say which of two updates of one place wins. */
+  if (oxr_node_is(step->node, "ScatterND ScatterElements Scatter") &&
+      !oxr_scatter_combines(step->node))
+    OXR_TRY(oxr_count_repeated_indices(arena, segment, step, &repeats));
+  if (repeats) oxr_rule(ruling, OXR_NO_RIGHT_ANSWER, OXR_WHY_UNDEFINED_RESULT);
+  bool resizes = segment->steps.count == 1 && oxr_node_is(step->node, "Resize Upsample");
+  if (!oxr_is_real(evidence->got->dtype) ||
+      !(resizes || oxr_mentions(step->node->op_type, "attention")))
+    return OXR_OK;
+  const oxr_tensor *sides[2] = {0};
+  OXR_TRY(run_tilted(evidence, arena, sides));
+  if (!sides[1] || !is_right_elsewhere(evidence, sides, resizes ? 0 : limits->relative))
+    return OXR_OK;
+  oxr_rule(ruling, resizes ? OXR_EXPECTED_LOSS : OXR_NO_RIGHT_ANSWER,
+           resizes ? OXR_WHY_TIED_PIXELS : OXR_WHY_UNDEFINED_RESULT);
   return OXR_OK;
 }

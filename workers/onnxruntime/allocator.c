@@ -33,24 +33,35 @@ static header *header_of(const void *data) {
   return before->seal == seal_of(offset) ? before : NULL;
 }
 
+static _Noreturn void leave(oxr_arena *arena, oxr_response response) {
+  response.exits = 1;
+  _Exit(oxr_send(arena, oxr_os_parent_channel(), &oxr_response_schema, &response) != OXR_OK);
+}
+
 /* Reports the shortage to the library and exits, since the runtime crashes if it gets NULL. */
 static _Noreturn void give_up(size_t size) {
   oxr_arena arena = {0};
-  oxr_response response = {
-      .outcome = OXR_SHORT_OF_RESOURCES, .exits = 1, .refused_bytes = (int64_t)size};
-  if ((double)size >= OXR_IMPOSSIBLE_BYTES)
-    response = (oxr_response){
-        .outcome = OXR_FAILED,
-        .exits = 1,
-        .text = oxr_format(&arena, "it asked for %.3g GB, more memory than any machine has",
-                           (double)size / 1e9)};
-  _Exit(oxr_send(&arena, oxr_os_parent_channel(), &oxr_response_schema, &response) != OXR_OK);
+  if ((double)size < OXR_IMPOSSIBLE_BYTES)
+    leave(&arena,
+          (oxr_response){.outcome = OXR_SHORT_OF_RESOURCES, .refused_bytes = (int64_t)size});
+  leave(&arena, (oxr_response){.outcome = OXR_FAILED,
+                               .text = oxr_format(
+                                   &arena, "it asked for %.3g GB, more memory than any machine has",
+                                   (double)size / 1e9)});
 }
+
+/* A run that passes its limit is stopped after the current node. If one tensor alone passes both
+ * the limit and this, the worker exits instead, as starting again is cheaper than filling it. */
+enum { LARGEST_WASTED = 256 << 20 };
 
 static void *allocate(ort_allocator *self, size_t size) {
   (void)self;
   uint64_t whole = oxr_extent_size(size) + OXR_EXTENT_UNIT, offset;
   oxr_os_lock(&pool.lock);
+  if (pool.limit && size > OXR_MAX(pool.limit, LARGEST_WASTED) &&
+      (double)size < OXR_IMPOSSIBLE_BYTES)
+    leave(&(oxr_arena){0},
+          (oxr_response){.outcome = OXR_OVER_BUDGET, .text = "a tensor passes the memory budget"});
   if (size > pool.size || !oxr_extents_take(&pool.free, whole, &offset)) give_up(size);
   pool.used += whole;
   if (pool.limit && pool.used > pool.limit && !pool.passed_limit) {

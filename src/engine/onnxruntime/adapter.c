@@ -6,6 +6,10 @@
 
 #include <stdlib.h>
 
+/* The CPU provider's thread pool splits a loop from this estimated cost on, and ScatterND gives
+ * each value a cost of 1. Measured on 1.26 and 1.32. */
+enum { RACING_UPDATES = 210000 };
+
 static void text_script(const oxr_engine *engine, oxr_text *text) {
   const char *provider = ((const oxr_ort_engine *)engine)->client.options->provider;
   oxr_text_add(text,
@@ -32,6 +36,7 @@ oxr_status oxr_open_onnxruntime(oxr_arena *arena, const oxr_options *options, ox
                                       .optimizer = &oxr_ort_optimizer, .text_script = text_script},
                            .client.options = options,
                            .arena = arena};
+  if (oxr_starts_any_case(options->provider, "cpu")) self->engine.racing_updates = RACING_UPDATES;
   oxr_client *client = &self->client;
   OXR_TRY(oxr_find_ort(arena, options, &client->library, error));
   OXR_TRY(oxr_find_worker(arena, &client->worker, error));

@@ -14,6 +14,45 @@ static const double LEAST_MASKED = 0.1;
 static const char FILLERS[] = "Where Pad Expand Equal Cast CastLike Identity Concat ScatterND "
                               "ScatterElements OneHot Tile Reshape Unsqueeze";
 
+static const char MOVERS[] = "Identity Cast Reshape Squeeze Unsqueeze Flatten Expand Slice Split "
+                             "Transpose Tile Gather GatherElements GatherND Concat";
+/* Bounds are rearranged by a few nodes at most before they are compared with. */
+enum { MOST_MOVES = 6 };
+
+/* Whether the step takes the value as a bound, so that an infinity of these signs stays out of its
+ * result. */
+static bool reads_as_bound(const oxr_step *step, int value, bool has_high, bool has_low) {
+  if (oxr_node_is(step->node, "Less LessOrEqual Greater GreaterOrEqual Equal IsInf Shape Size"))
+    return true;
+  bool clips = oxr_node_is(step->node, "Clip");
+  if (oxr_node_is(step->node, "Min") || (clips && oxr_operand(step, 2) == value)) return !has_low;
+  return (oxr_node_is(step->node, "Max") || (clips && oxr_operand(step, 1) == value)) && !has_high;
+}
+
+static bool is_only_a_bound(const oxr_program *program, int value, bool has_high, bool has_low,
+                            int moves) {
+  if (moves > MOST_MOVES || oxr_value_at(program, value)->is_output) return false;
+  OXR_EACH (consumer, oxr_value_at(program, value)->consumers) {
+    const oxr_step *step = &program->steps.items[*consumer];
+    if (!step->is_live || reads_as_bound(step, value, has_high, has_low)) continue;
+    if (!oxr_node_is(step->node, MOVERS)) return false;
+    OXR_EACH (output, step->outputs)
+      if (*output >= 0 && !is_only_a_bound(program, *output, has_high, has_low, moves + 1))
+        return false;
+  }
+  return true;
+}
+
+static bool holds_bounds(const oxr_program *program, const oxr_value *weight) {
+  bool has_high = false, has_low = false;
+  for (size_t i = 0; i < weight->constant->count; i++) {
+    double number = oxr_tensor_at(weight->constant, i);
+    has_high |= number == INFINITY;
+    has_low |= number == -INFINITY;
+  }
+  return is_only_a_bound(program, (int)(weight - program->values.items), has_high, has_low, 0);
+}
+
 static bool is_meant(const oxr_program *program, const oxr_value *weight, oxr_summary summary) {
   const oxr_tensor *tensor = weight->constant;
   if (summary.nans) {
@@ -23,7 +62,8 @@ static bool is_meant(const oxr_program *program, const oxr_value *weight, oxr_su
     return fills;
   }
   return tensor->count <= 2 || !(summary.min < summary.max) ||
-         (double)summary.infinities >= LEAST_MASKED * (double)tensor->count;
+         (double)summary.infinities >= LEAST_MASKED * (double)tensor->count ||
+         holds_bounds(program, weight);
 }
 
 static oxr_status check_weights(oxr_checker *self) {

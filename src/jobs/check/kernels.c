@@ -82,6 +82,22 @@ static oxr_node_status status_of(const oxr_visit *visit, const oxr_segment_rulin
                                                                                 : OXR_NODE_RIGHT;
 }
 
+oxr_draft_finding *oxr_finding_on_kernel(const oxr_checker *checker, const oxr_node *node,
+                                         bool is_fault) {
+  OXR_EACH (finding, checker->findings)
+    if (finding->stage == OXR_KERNELS && !oxr_is_failure(finding->reason) &&
+        finding->is_fault == is_fault && oxr_equal(finding->nodes.items[0]->op_type, node->op_type))
+      return finding;
+  return NULL;
+}
+
+double oxr_beyond_rounding(const oxr_tensor *expected) {
+  if (!oxr_is_float(expected->dtype)) return 0;
+  oxr_summary summary = oxr_summarize(expected);
+  return OXR_PEAK_FACTOR * oxr_rounding_limit(oxr_roundoff(expected->dtype)) *
+         fmax(fmax(summary.max, -summary.min), 0);
+}
+
 oxr_status oxr_report_kernel(oxr_visit *visit, const oxr_segment_ruling *judged) {
   oxr_checker *checker = visit->checker;
   const oxr_node *node = visit->step->node;
@@ -100,12 +116,9 @@ oxr_status oxr_report_kernel(oxr_visit *visit, const oxr_segment_ruling *judged)
   }
   if (now < OXR_NODE_NOTED) return OXR_OK;
   /* All nodes that use one wrong kernel share one finding. */
-  OXR_EACH (earlier, checker->findings)
-    if (earlier->stage == OXR_KERNELS && !oxr_is_failure(earlier->reason) &&
-        earlier->is_fault == is_fault && oxr_equal(earlier->nodes.items[0]->op_type, node->op_type))
-      return oxr_blame_node(checker->arena, earlier, node);
+  oxr_draft_finding *finding = oxr_finding_on_kernel(checker, node, is_fault);
+  if (finding) return oxr_blame_node(checker->arena, finding, node);
   describe(&text, visit, judged);
-  oxr_draft_finding *finding;
   OXR_TRY(oxr_add_to_stage(checker, OXR_KERNELS, is_fault,
                            is_fault ? OXR_WHY_WRONG_KERNEL : judged->ruling.reason, node, &text,
                            &finding));

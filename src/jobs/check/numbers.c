@@ -101,9 +101,7 @@ static oxr_status record_origin(oxr_visit *visit, const oxr_tensor *result, oxr_
     checker->lost_overflow |= origin.is_overflow;
     return OXR_OK;
   }
-  OXR_EACH (input, visit->step->inputs)
-    origin.is_raw |= *input >= 0 && visit->program == checker->program && checker->is_raw[*input] &&
-                     oxr_node_is(node, "Log Sqrt Pow Acos Asin Acosh Atanh ReduceLogSum");
+  origin.is_raw = oxr_reads_raw_value(checker, visit->program, visit->step);
   oxr_text text = {.arena = visit->scratch};
   oxr_summary summary = oxr_summarize(result);
   size_t count = taint->has_nan ? summary.nans : summary.infinities;
@@ -132,6 +130,9 @@ oxr_status oxr_examine_numbers(oxr_visit *visit) {
     oxr_taint *own = &visit->taints[visit->segment.wanted.items[i]], before = visit->from_body;
     *own = measure(result);
     bool finite = !own->has_nan && !own->has_infinity;
+    own->is_spoiled = visit->spoils_readers;
+    OXR_EACH (input, visit->step->inputs)
+      own->is_spoiled |= *input >= 0 && visit->taints[*input].is_spoiled;
     if (finite && !visit->checker->origins.count) continue;
     OXR_EACH (input, visit->step->inputs)
       if (*input >= 0 && !(finite && oxr_value_at(visit->program, *input)->constant))
@@ -142,7 +143,7 @@ oxr_status oxr_examine_numbers(oxr_visit *visit) {
       own->traces |= before.origins;
     if (finite) continue;
     own->origins = before.origins;
-    own->is_reported = before.is_reported || visit->is_wrong;
+    own->is_reported = before.is_reported || visit->is_wrong || own->is_spoiled;
     /* A NaN that is computed from a mask starts here. One that is computed from an overflow belongs
      * to that overflow. */
     bool is_new =

@@ -84,9 +84,16 @@ static oxr_status visit_step(const walk *self, oxr_arena *scratch, const oxr_ste
   checker->quantizes |= oxr_mentions(step->node->op_type, "dynamicquantize") ||
                         oxr_node_is(step->node, "QuantizeLinear MatMulNBits");
   oxr_segment_ruling judged = {0};
-  OXR_TRY(oxr_node_is(step->node, "If Loop Scan") ? examine_control_flow(&visit, &judged)
-                                                  : oxr_examine_kernel(&visit, &judged));
-  OXR_TRY(oxr_report_kernel(&visit, &judged));
+  OXR_TRY(oxr_examine_repeatability(&visit, &visit.is_wrong));
+  if (visit.is_wrong) {
+    *status = OXR_NODE_WRONG;
+  } else {
+    OXR_TRY(oxr_node_is(step->node, "If Loop Scan") ? examine_control_flow(&visit, &judged)
+                                                    : oxr_examine_kernel(&visit, &judged));
+    bool lost_tail;
+    OXR_TRY(oxr_examine_tail(&visit, &judged, &lost_tail));
+    if (!lost_tail) OXR_TRY(oxr_report_kernel(&visit, &judged));
+  }
   OXR_TRY(oxr_examine_numbers(&visit));
   return first ? add_rows(&visit, &judged) : OXR_OK;
 }

@@ -8,6 +8,7 @@ typedef struct oxr_taint {
   bool known;
   bool has_nan, has_infinity;
   bool is_reported; /* a wrong kernel or weight made them */
+  bool is_spoiled;  /* it follows a wrong kernel, without which the outputs are finite */
   uint64_t traces;  /* the origins of NaNs that a node swallowed, as ArgMax does */
   uint64_t origins; /* a bit for each of the checker's origins; none for a mask or an input */
 } oxr_taint;
@@ -22,6 +23,7 @@ typedef struct oxr_visit {
   oxr_segment segment;       /* of the step alone */
   oxr_tensor **results;      /* for each of its wanted values */
   bool is_wrong;             /* its kernel, or one in its body, is wrong */
+  bool spoils_readers;       /* its result is finite, yet causes the outputs' NaN or infinity */
   oxr_taint from_body;       /* of a control-flow node */
 } oxr_visit;
 
@@ -45,6 +47,23 @@ OXR_RESULT oxr_survey_program(oxr_checker *checker, oxr_arena *arena, const oxr_
 /* Judges the node's result against the evaluator's on the same inputs. */
 OXR_RESULT oxr_examine_kernel(oxr_visit *visit, oxr_segment_ruling *judged);
 OXR_RESULT oxr_report_kernel(oxr_visit *visit, const oxr_segment_ruling *judged);
+
+/* Returns the finding, of this severity, on the kernel that the node uses; or NULL. */
+oxr_draft_finding *oxr_finding_on_kernel(const oxr_checker *checker, const oxr_node *node,
+                                         bool is_fault);
+/* Returns an absolute error that rounding does not reach in this result, for a reproducer. */
+double oxr_beyond_rounding(const oxr_tensor *expected);
+
+/* tails.c */
+
+/* Reports a kernel whose error near 0 is within the limits, if a later node magnifies it. */
+OXR_RESULT oxr_examine_tail(oxr_visit *visit, const oxr_segment_ruling *judged, bool *reported);
+
+/* repeatability.c */
+
+/* Reports a Dropout that is on, and a scatter whose threads race. If it sets `*races`, the result
+ * is a matter of luck and need not be judged. */
+OXR_RESULT oxr_examine_repeatability(oxr_visit *visit, bool *races);
 
 /* bodies.c */
 
