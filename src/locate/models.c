@@ -2,6 +2,7 @@
 #include "locate/models.h"
 
 #include "engine/loading.h"
+#include "locate/deployment.h"
 #include "locate/rows.h"
 #include "locate/verdict.h"
 #include "model/describe.h"
@@ -208,7 +209,8 @@ oxr_status oxr_start_comparison(oxr_model_comparison *self, const oxr_model *ref
   OXR_EACH (assumption, self->inputs.assumptions)
     OXR_TRY(
         oxr_names_add_once(&locator->report->arena, &locator->report->assumptions, *assumption));
-  return find_faults(self);
+  OXR_TRY(find_faults(self));
+  return oxr_check_deployment(self->scope);
 }
 
 oxr_status oxr_repeat_comparison(oxr_arena *arena, const oxr_model_comparison *first,
@@ -217,7 +219,6 @@ oxr_status oxr_repeat_comparison(oxr_arena *arena, const oxr_model_comparison *f
   bool suitable;
   *self = *first;
   self->locator = (oxr_locator){locator->job, locator->reference_job, arena, locator->report};
-  self->locator.skips_deployment = true;
   self->inputs = *inputs;
   OXR_TRY(prepare_locator(self));
   OXR_TRY(try_feeds(self, arena, &inputs->feeds, &suitable));
@@ -245,6 +246,7 @@ oxr_status oxr_compare_models(oxr_arena *arena, const oxr_job_context *reference
   own->jobs[0] = (oxr_job_context){job->engine, &own->options, job->error};
   own->jobs[1] = (oxr_job_context){reference_job->engine, &own->options, job->error};
   own->comparison.locator = (oxr_locator){&own->jobs[0], &own->jobs[reference_job != job], arena};
+  own->comparison.locator.skips_deployment = true;
   OXR_TRY(oxr_report_in(arena, &own->comparison.locator.report));
   OXR_TRY(oxr_start_comparison(&own->comparison, reference, candidate, inputs));
   OXR_TRY(oxr_end_comparison(&own->comparison));

@@ -11,6 +11,7 @@ static const double NEAR_TYPE_LIMIT = 0.99;
 static const double WIPED_OUT = 0.25;
 /* The share of an integer result that near-ties between rounded floats may flip. */
 static const double TIES = 0.02;
+static const double SMALLEST_FLOAT16 = 0x1p-24;
 
 static bool has_floats(const oxr_tensor *tensor) {
   int family = oxr_dtype_of(tensor->dtype)->family;
@@ -95,7 +96,8 @@ static oxr_status judge_same_nodes(const oxr_evidence *evidence, oxr_arena *aren
     oxr_rule(ruling, OXR_EXPECTED_LOSS, OXR_WHY_NEAR_ZERO);
   if (!evidence->reference.job) return OXR_OK;
   oxr_excuse_undefined(evidence, ruling);
-  if (ruling->grade == OXR_WRONG) OXR_TRY(oxr_excuse_tied_pixels(evidence, arena, ruling));
+  if (ruling->grade == OXR_WRONG)
+    OXR_TRY(oxr_excuse_open_elements(evidence, arena, limits, ruling));
   /* Some operators round their exact result once, so no input can make them ill-conditioned. */
   const oxr_node *first = segment->program->steps.items[segment->steps.items[0]].node;
   bool rounds_once = (segment->steps.count == 1 && oxr_is_exact(first)) ||
@@ -150,13 +152,18 @@ static bool may_be_quantized(const oxr_evidence *evidence) {
 
 static oxr_status judge(const oxr_evidence *evidence, oxr_arena *arena, oxr_ruling *ruling) {
   bool same_nodes = evidence->relation == OXR_SAME_NODES;
-  if (!measure(evidence, ruling) || ruling->grade == OXR_ACCURATE) return OXR_OK;
+  bool comparable = measure(evidence, ruling);
+  if (!comparable && same_nodes && evidence->reference.job) oxr_excuse_undefined(evidence, ruling);
+  if (!comparable || ruling->grade == OXR_ACCURATE) return OXR_OK;
   /* The limits follow the type of `got`, unless only one of the two is a float. */
   const oxr_tensor *typed = has_floats(evidence->expected) == has_floats(evidence->got)
                                 ? evidence->got
                                 : evidence->expected;
   oxr_limits limits = oxr_limits_of(evidence->own.segment, evidence->own.value, typed,
                                     evidence->roundoff, same_nodes);
+  /* A wide result that passed through float16 has lost what lay below that type's range. */
+  if (!same_nodes && limits.roundoff == oxr_roundoff(OXR_FLOAT16))
+    limits.floor = fmax(limits.floor, SMALLEST_FLOAT16);
   ruling->roundoff = limits.roundoff;
   ruling->good_error = limits.exact || limits.relative == 0 ? 0 : limits.roundoff;
   if (judge_specials(evidence, &limits, ruling)) {
