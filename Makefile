@@ -63,6 +63,10 @@ build/peer-transformers: | .venv/tools
 	$(BIN)/pip install --quiet --target $@ 'transformers[kernels]==5.8.*'
 	rm -rf $@/numpy*
 
+# A simplifier that only the corpus benchmark uses.
+build/onnxsim: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --target $@ onnxsim==0.8.1
+
 # -Og builds in half the time of -O1, but leaves gcc unable to tell what is initialized.
 QUICK_FLAGS = -Og -g1 -Werror -Wno-maybe-uninitialized -Wno-unknown-warning-option
 build/sanitize/build.ninja: .venv/builders
@@ -146,7 +150,8 @@ fuzz-%: build/fuzz/fuzzer
 
 # Each runs although an earlier one has missed its target.
 BENCHES = kernel max_diff accuracy pytorch scale edits commands evaluator validate_speed \
-          polygraphy_race growth aggregation slow_nodes low_precision page check_cost check_sweeps
+          polygraphy_race growth aggregation slow_nodes low_precision page check_cost check_sweeps \
+          corpus
 bench:
 	$(MAKE) --keep-going --jobs 1 $(addprefix bench-,$(BENCHES))
 
@@ -159,6 +164,9 @@ bench-check_sweeps: all
 	PYTHONPATH=tests/support $(BIN)/python bench/check_sweeps.py graphs --count 1000
 	PYTHONPATH=tests/support $(BIN)/python bench/check_sweeps.py operators --count 2000
 	PYTHONPATH=tests/support $(BIN)/python bench/check_sweeps.py nodes
+
+bench-corpus: all build/onnxsim
+	PYTHONPATH=tests/support:build/onnxsim $(BIN)/python bench/corpus.py $(CORPUS_FLAGS)
 
 bench-%: all build/peer build/peer-polygraphy build/peer-transformers
 	PYTHONPATH=tests/support:build/peer PEER_PATH=build/peer:build/peer-transformers \

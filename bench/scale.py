@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import os
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
@@ -77,11 +79,14 @@ def write_pair(make, folder):
     return next(node.output[0] for node in candidate.graph.node if victim in node.input)
 
 
+def children_of(pid):
+    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
 def private_bytes(pid):
     """Anonymous memory of a process and its children, and the memory that they share, once."""
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     anonymous = shared = 0
-    for each in (pid, *children):
+    for each in (pid, *children_of(pid)):
         fields = dict(
             line.split(":") for line in Path(f"/proc/{each}/status").read_text().splitlines()
         )
@@ -92,12 +97,15 @@ def private_bytes(pid):
     return anonymous + shared
 
 
-def watched(command, output):
-    """Its exit status, its seconds, and the peak of its private memory."""
+def watched(command, output, most_seconds=np.inf, most_bytes=np.inf):
+    """Its exit status, its seconds, and the peak of its private memory. A limit kills it."""
     start, peak = time.perf_counter(), 0
     process = subprocess.Popen(command, stdout=output)
     while process.poll() is None:
         try:
+            if time.perf_counter() - start > most_seconds or peak > most_bytes:
+                for each in (process.pid, *children_of(process.pid)):
+                    os.kill(each, signal.SIGKILL)
             peak = max(peak, private_bytes(process.pid))
         except OSError:
             continue
