@@ -77,7 +77,7 @@ static oxr_status resize(const plan *self, oxr_arena *arena, const oxr_ids *grou
   const oxr_prober *prober = self->prober;
   oxr_free_dims dims;
   OXR_TRY(oxr_resize(arena, &self->first.inputs.dims, group, size, &dims));
-  *probe = (oxr_probe){0};
+  *probe = (oxr_probe){.is_resized = true};
   double growth =
       (double)size / (double)OXR_MAX(self->first.inputs.dims.items[group->items[0]].size, 1);
   if (growth * prober->largest > (double)prober->job->options->memory) return OXR_OK;
@@ -170,6 +170,7 @@ static oxr_status try_pattern(plan *self, const oxr_probe *from, const oxr_patte
   oxr_text_list(&text, &names, 2);
   oxr_text_add(&text, " %s", pattern->account);
   probe.account = oxr_text_string(&text);
+  probe.is_resized = false;
   probe.is_extreme |= pattern->is_extreme;
   OXR_TRY(attempt(self, &probe, &ran));
   OXR_EACH (goal, self->prober->goals) goal->follows_values |= ran && goal->latest > goal->first;

@@ -17,6 +17,7 @@ typedef struct oxr_probe {
   const char *account; /* follows "with": "x all zeros" */
   bool is_extreme;     /* see oxr_pattern */
   bool changes_flag;
+  bool is_resized; /* and is otherwise as the first inputs are */
 } oxr_probe;
 
 /* One way to compute the outputs. The first is the baseline, to which the others are compared. */

@@ -189,9 +189,10 @@ static void add_coverage(const page *self) {
   oxr_text *text = self->text;
   bool compares = report->outputs.width;
   if (compares || report->inputs_tried || self->shortened) oxr_text_add(text, "\n");
-  if (compares && report->total && report->proved == report->total)
+  if (compares && report->total && report->proved == report->total &&
+      report->verdict == OXR_VERDICT_OK)
     oxr_text_add(text, "Every node is the reference's own, so the two are equal on every input.\n");
-  else if (compares && report->inputs_tried)
+  else if (compares && report->proved && report->proved < report->total)
     oxr_text_add(text,
                  "Proved %zu node%s equal on every input, and tried the rest on %zu input%s.\n",
                  report->proved, oxr_plural(report->proved), report->inputs_tried,

@@ -41,6 +41,7 @@ static oxr_status run_stages(oxr_checker *self) {
   if (self->plain->failures.count) return OXR_OK;
   OXR_TRY(oxr_check_optimizers(self));
   OXR_TRY(oxr_check_shapes(self));
+  OXR_TRY(oxr_probe_model(self));
   return oxr_join_cures(self);
 }
 
@@ -63,6 +64,9 @@ static oxr_status check_into(oxr_arena *arena, const oxr_job_context *job, const
       oxr_open_reference(arena, job->options, (oxr_reference_settings){0}, &self.evaluator.engine));
   OXR_TRY(open_program(&self, model));
   if (self.program) OXR_TRY(run_stages(&self));
+  OXR_EACH (finding, self.findings)
+    if (self.plain && !inputs)
+      OXR_TRY(oxr_keep_witness(job, arena, self.program, &self.inputs.feeds, finding));
   /* Skip the remarks on random nodes, which the kernels stage counts itself. */
   OXR_TRY(oxr_remarks_merge(&report->arena, &report->remarks, &self.evaluator.engine->remarks,
                             OXR_WHY_RANDOM));
@@ -80,6 +84,7 @@ static oxr_status verify(const void *context, oxr_arena *arena, const oxr_model 
   oxr_report *report;
   options.repro = NULL;
   options.dims.count = 0;
+  options.probes = 0;
   job.options = &options;
   OXR_TRY(oxr_report_in(arena, &report));
   OXR_TRY(check_into(arena, &job, model, inputs, true, report));

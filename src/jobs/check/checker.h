@@ -148,6 +148,11 @@ OXR_RESULT oxr_recheck_optimizers(oxr_checker *checker, const oxr_feeds *feeds,
 
 OXR_RESULT oxr_check_shapes(oxr_checker *checker);
 
+/* probing.c */
+
+/* Searches for other inputs on which a stage fails, unless one has failed already. */
+OXR_RESULT oxr_probe_model(oxr_checker *checker);
+
 /* cure.c */
 
 /* Writes each finding's advice. A session takes only one list of passes, so each line disables

@@ -1,6 +1,7 @@
 /* Checks that decoding step by step with a cache gives the same as one pass over the sequence. */
 #include "data/generate.h"
 #include "jobs/check/sizes.h"
+#include "probe/thresholds.h"
 
 /* With several rows, only three single tokens can be decoded, because generated masks pad a longer
  * cache in all rows but the first. */
@@ -8,6 +9,9 @@ enum { AFTER_PROMPT = 4, SHORTEST_PROMPT = 2 };
 
 /* The share of the budget for one step's tensors, while a difference is traced. */
 enum { TRACE_SHARE = 4 };
+
+/* The cache is also stepped past so many windows, each of which may be so long. */
+enum { MOST_WINDOWS = 2, LONGEST_WINDOW = 4096, PAST_WINDOW = 8 };
 
 static const char PRESENT_WORDS[] = "present past cache key value";
 
@@ -175,7 +179,7 @@ static oxr_status report(decoder *self, int output, double error) {
                            quantized ? OXR_WHY_CACHE_QUANTIZATION : OXR_WHY_CACHE_DIFFERS,
                            origin ? origin->node : NULL, &text, &finding));
   finding->effect = error;
-  return OXR_OK;
+  return oxr_keep_witness(checker->job, checker->arena, program, &self->step, finding);
 }
 
 /* Compares the step's outputs with the whole pass. `*compared` counts those that had a
@@ -225,6 +229,64 @@ static oxr_status step_through(decoder *self, const size_t *steps, const char **
   return OXR_OK;
 }
 
+/* Finds the shortest window of at least `length` tokens: a constant that positions are compared
+ * with, an attribute, or the length to which an output is cut. Leaves 0 if there is none. */
+static oxr_status find_window(const decoder *self, size_t length, size_t *window) {
+  const oxr_program *program = self->checker->program;
+  oxr_thresholds thresholds = {0};
+  OXR_EACH (step, program->steps) {
+    bool cuts_output = oxr_node_is(step->node, "Slice") &&
+                       oxr_value_at(program, step->outputs.items[0])->is_output;
+    if (step->is_live &&
+        (cuts_output || !oxr_node_is(step->node, "Slice Cast Clip Gather Exp Equal")))
+      OXR_TRY(
+          oxr_add_thresholds(self->arena, program, step, &thresholds, self->checker->job->error));
+  }
+  *window = 0;
+  OXR_EACH (each, thresholds) {
+    double size = fabs(each->number);
+    if (size == floor(size) && size >= (double)length && size <= LONGEST_WINDOW &&
+        (!*window || size < (double)*window))
+      *window = (size_t)size;
+  }
+  return OXR_OK;
+}
+
+/* Whether one pass over so many tokens fits the budget, given the tensors of the first inputs. */
+static bool can_afford(const decoder *self, size_t length, size_t usual_length) {
+  const oxr_checker *checker = self->checker;
+  double largest = 0, growth = (double)length / (double)usual_length;
+  for (size_t i = 0; i < checker->program->values.count; i++)
+    if (!checker->program->values.items[i].is_fixed)
+      largest = fmax(largest, (double)checker->sizes[i]);
+  /* Attention's scores take about this much for each pair of tokens. */
+  double scores = 32 * sizeof(float) * (double)length * (double)length;
+  return largest * growth + scores <= (double)checker->job->options->memory / TRACE_SHARE;
+}
+
+/* Decodes again, past each window. A length that the model refuses shows nothing. */
+static oxr_status step_past_windows(decoder *self, oxr_text *detail) {
+  oxr_checker *checker = self->checker;
+  size_t known = checker->findings.count, usual_length = self->length, window;
+  for (int turn = 0; turn < MOST_WINDOWS && checker->findings.count == known; turn++) {
+    OXR_TRY(find_window(self, self->length, &window));
+    if (!window) break;
+    if (!can_afford(self, window + PAST_WINDOW, usual_length)) {
+      oxr_text_add(detail, " (not past %zu tokens, which needs more --memory)", window);
+      break;
+    }
+    const size_t steps[] = {window + PAST_WINDOW - AFTER_PROMPT, 1, 1, 2, 0};
+    const char *outcome;
+    bool complete = true;
+    self->length = self->start = 0;
+    OXR_TRY(step_through(self, steps, &outcome, &complete));
+    if (checker->findings.count > known) oxr_text_add(detail, ", but not past %zu tokens", window);
+    if (!complete) break;
+    checker->report->inputs_tried++;
+  }
+  return OXR_OK;
+}
+
 bool oxr_has_cache(const oxr_checker *checker) {
   OXR_EACH (feed, checker->inputs.feeds) {
     if (role_of(checker, *feed) != OXR_ROLE_CACHE) continue;
@@ -268,5 +330,6 @@ oxr_status oxr_check_cache(oxr_checker *checker, oxr_arena *arena, const oxr_fre
     OXR_TRY(step_through(&self, steps[one_row], &outcome, complete));
   }
   oxr_text_add(detail, "%s", outcome);
-  return OXR_OK;
+  bool agrees = can_step && one_row && self.start == self.length;
+  return agrees && checker->job->options->probes ? step_past_windows(&self, detail) : OXR_OK;
 }

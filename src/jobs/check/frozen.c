@@ -57,6 +57,7 @@ oxr_status oxr_find_squeeze_without_axes(oxr_arena *arena, const oxr_program *pr
 typedef struct search {
   oxr_checker *checker;
   const char *where;
+  const oxr_feeds *feeds;
   bool found;
 } search;
 
@@ -69,13 +70,15 @@ static oxr_status compare_declaration(void *context, int value, const oxr_tensor
   self->found = true;
   oxr_text text = {.arena = self->checker->arena};
   oxr_text_misdeclared(&text, own, tensor, self->where, true);
-  return oxr_add_to_stage(self->checker, OXR_SHAPES, true, OXR_WHY_WRONG_DECLARATION,
-                          oxr_producer(program, value)->node, &text, NULL);
+  oxr_draft_finding *finding;
+  OXR_TRY(oxr_add_to_stage(self->checker, OXR_SHAPES, true, OXR_WHY_WRONG_DECLARATION,
+                           oxr_producer(program, value)->node, &text, &finding));
+  return oxr_keep_witness(self->checker->job, self->checker->arena, program, self->feeds, finding);
 }
 
 oxr_status oxr_find_stale_declaration(oxr_checker *checker, const oxr_feeds *feeds,
                                       const char *where, bool *stale) {
-  search self = {checker, where};
+  search self = {checker, where, feeds};
   OXR_EACH (finding, checker->findings)
     self.found |= finding->is_fault && finding->reason == OXR_WHY_WRONG_DECLARATION;
   /* The survey has already checked the declarations on the checker's own inputs. */

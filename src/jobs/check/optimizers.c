@@ -3,6 +3,7 @@
  * reproduced on a part of the user's own. */
 #include "jobs/check/optimizer_search.h"
 #include "jobs/check/sizes.h"
+#include "reduce/declarations.h"
 
 enum { MOST_ROUNDS = 8 };
 
@@ -108,7 +109,7 @@ oxr_status oxr_recheck_optimizers(oxr_checker *checker, const oxr_feeds *feeds,
     return OXR_OK;
   oxr_optimizer_search self = {.found = true};
   const char *detail = NULL;
-  size_t cures = checker->disabled.count;
+  size_t cures = checker->disabled.count, known = checker->findings.count;
   for (int round = 0; round < MOST_ROUNDS && self.found && !checker->incurable; round++) {
     oxr_arena scratch = {0};
     self = (oxr_optimizer_search){
@@ -118,10 +119,41 @@ oxr_status oxr_recheck_optimizers(oxr_checker *checker, const oxr_feeds *feeds,
     oxr_arena_free(&scratch);
     OXR_TRY(status);
   }
+  for (size_t i = known; *where && i < checker->findings.count; i++)
+    OXR_TRY(oxr_keep_witness(checker->job, checker->arena, checker->program, feeds,
+                             &checker->findings.items[i]));
   if (self.found) detail = "further faults may lie behind those that are listed";
   bool open = self.found || self.in_doubt;
   if (*where && !open && cures == checker->disabled.count) return OXR_OK;
   return oxr_end_stage(checker, OXR_OPTIMIZERS, open ? OXR_NOT_DONE : OXR_DONE, detail);
+}
+
+/* Reports an ordinary session that fails although each node runs, at the declarations that cause
+ * it. */
+static oxr_status report_session(oxr_checker *checker, const oxr_segment *whole,
+                                 const oxr_compiled *compiled) {
+  oxr_text text = {.arena = checker->arena};
+  oxr_draft_finding cause, *finding;
+  oxr_text_attempt(&text, &compiled->attempt);
+  const char *symptom = oxr_keep_text(checker->report, &text);
+  OXR_NEED(symptom);
+  OXR_TRY(oxr_blame_declarations(checker->arena,
+                                 &(oxr_broken_session){checker->job, whole, compiled->settings},
+                                 symptom, &cause));
+  if (!cause.message) {
+    oxr_text_add(&text, "each node runs, but an ordinary session of the model %s", symptom);
+    return oxr_add_to_stage(checker, OXR_FILE, true, oxr_failure_reason(compiled->attempt.outcome),
+                            NULL, &text, NULL);
+  }
+  /* The survey has noted those declarations as harmless. */
+  size_t kept = 0;
+  OXR_EACH (each, checker->findings)
+    if (each->reason != OXR_WHY_WRONG_DECLARATION) checker->findings.items[kept++] = *each;
+  checker->findings.count = kept;
+  oxr_text_add(&text, "%s", cause.message);
+  OXR_TRY(oxr_add_to_stage(checker, OXR_FILE, true, cause.reason, NULL, &text, &finding));
+  finding->nodes = cause.nodes;
+  return OXR_OK;
 }
 
 /* Runs the model in an ordinary session without optimizations. Unlike the survey, that prepacks
@@ -131,17 +163,9 @@ static oxr_status run_unoptimized(oxr_checker *checker, oxr_arena *arena, oxr_te
   oxr_compiled compiled;
   OXR_TRY(oxr_run_whole(checker, arena, &checker->inputs.feeds,
                         (oxr_engine_settings){OXR_UNOPTIMIZED}, &whole, &compiled));
-  oxr_text text = {.arena = arena};
   *results = compiled.attempt.outcome ? NULL : compiled.attempt.results;
-  if (!*results) {
-    oxr_text_add(&text, "each node runs, but an ordinary session of the model ");
-    oxr_text_attempt(&text, &compiled.attempt);
-    bool is_new = !checker->stages[OXR_FILE].failed;
-    return is_new
-               ? oxr_add_to_stage(checker, OXR_FILE, true,
-                                  oxr_failure_reason(compiled.attempt.outcome), NULL, &text, NULL)
-               : OXR_OK;
-  }
+  if (!*results)
+    return checker->stages[OXR_FILE].failed ? OXR_OK : report_session(checker, &whole, &compiled);
   double error = 0;
   for (size_t i = 0; i < whole.wanted.count; i++)
     error =

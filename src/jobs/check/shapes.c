@@ -7,11 +7,11 @@
 
 /* What happened at one size. */
 typedef struct outcome {
-  enum { RUNS, FAILS, STAYS, LOSES_AXIS, MISDECLARED } kind;
+  enum { RUNS, FAILS, STAYS, LOSES_AXIS, MISDECLARED, ONE_ROW } kind;
   int64_t size;
   const oxr_step *step;      /* the step that fails, or that gives the wrong output */
   const char *account;       /* "it fails to run: ..." */
-  oxr_draft_finding failure; /* holds the reproducer */
+  oxr_draft_finding failure; /* holds the reproducer and the witness */
 } outcome;
 
 typedef struct sweep {
@@ -20,6 +20,7 @@ typedef struct sweep {
   oxr_free_dims dims;
   size_t sizes_tried;
   bool in_doubt;
+  const oxr_free_dim *batch;   /* the batch, while that is varied; else NULL */
   const oxr_free_dim *suspect; /* a dimension that has failed at one size, or NULL */
 } sweep;
 
@@ -84,6 +85,17 @@ static bool folds(const oxr_free_dim *dim, const oxr_tensor *usual, const oxr_te
   return kept && dim->axis > 0 && dim->size > 1 && got->dims[0] != usual->dims[0];
 }
 
+/* Whether an output has one row at both sizes of a batch, and the rows went into another axis. */
+static bool joins_rows(const oxr_free_dim *batch, int64_t rows, const oxr_tensor *usual,
+                       const oxr_tensor *got) {
+  bool grew = false, has_rows = false;
+  for (size_t i = 1; i < got->rank; i++) {
+    grew |= got->dims[i] && got->dims[i] * batch->size == usual->dims[i] * rows;
+    has_rows |= got->dims[i] == rows && usual->dims[i] == batch->size;
+  }
+  return grew && !has_rows && got->dims[0] == 1 && usual->dims[0] == 1;
+}
+
 static oxr_status examine_outputs(const sweep *self, const oxr_segment *whole,
                                   oxr_tensor *const *results, outcome *result) {
   const oxr_checker *checker = self->checker;
@@ -97,14 +109,16 @@ static oxr_status examine_outputs(const sweep *self, const oxr_segment *whole,
                    : stays(checker, &whole->feeds, value, got) ||
                            (self->suspect && folds(self->suspect, usual, got))
                        ? STAYS
-                   : !oxr_fits_shape(own->declared, got) ? MISDECLARED
-                                                         : RUNS;
+                   : self->batch && joins_rows(self->batch, result->size, usual, got) ? ONE_ROW
+                   : !oxr_fits_shape(own->declared, got)                              ? MISDECLARED
+                                                                                      : RUNS;
     if (result->kind == RUNS) continue;
     oxr_text text = {.arena = self->arena};
     oxr_text_add(&text, "the output '");
     oxr_text_safe(&text, own->name);
-    oxr_text_add(&text,
-                 result->kind == STAYS ? "' does not follow: it is " : "' loses an axis: it is ");
+    oxr_text_add(&text, result->kind == STAYS     ? "' does not follow: it is "
+                        : result->kind == ONE_ROW ? "' has one row: it is "
+                                                  : "' loses an axis: it is ");
     oxr_text_type(&text, got);
     result->step = oxr_producer(checker->program, value);
     OXR_NEED(result->account = oxr_text_string(&text));
@@ -138,6 +152,10 @@ static oxr_status run_in(sweep *self, oxr_arena *arena, const oxr_ids *group, bo
   if (result->kind == MISDECLARED || (result->kind == FAILS && !result->step))
     OXR_TRY(oxr_find_stale_declaration(checker, &inputs.feeds, where, &stale));
   if (stale) result->kind = MISDECLARED;
+  result->failure.is_fault = result->kind != RUNS;
+  OXR_TRY(oxr_keep_witness(checker->job, checker->arena, checker->program, &inputs.feeds,
+                           &result->failure));
+  checker->report->inputs_tried += result->kind == RUNS && optimized;
   self->sizes_tried += optimized;
   return result->kind == RUNS && optimized
              ? oxr_recheck_optimizers(checker, &inputs.feeds, compiled.attempt.results, where)
@@ -176,6 +194,7 @@ static oxr_status report(const sweep *self, const oxr_ids *group, const outcome 
   OXR_TRY(oxr_add_to_stage(checker, OXR_SHAPES, is_fault, reason, blamed ? blamed->node : NULL,
                            text, &finding));
   finding->reproducer = result->failure.reproducer;
+  finding->witness = result->failure.witness;
   return OXR_OK;
 }
 
@@ -252,6 +271,24 @@ static oxr_status report_one(const sweep *self, const oxr_ids *group, const outc
                 is_fault, is_fault ? squeeze : NULL, &text);
 }
 
+/* Reports a batch that comes out as one row. That is a fault if a Reshape has a batch of 1 written
+ * into it, as tracing leaves it. */
+static oxr_status report_one_row(const sweep *self, const oxr_ids *group, const outcome *result) {
+  const oxr_program *program = self->checker->program;
+  oxr_constant_use reading;
+  OXR_TRY(oxr_find_freezing_constant(self->arena, program, result->step, 1, &reading));
+  oxr_text text = {.arena = self->arena};
+  oxr_text_add(&text, "the rows of the batch come out as one");
+  if (reading.holds_size) {
+    oxr_text_add(&text, ", since the constant '");
+    oxr_text_safe(&text, oxr_value_at(program, reading.constant)->name);
+    oxr_text_add(&text, "' holds a batch of 1: ");
+    oxr_text_tensor(&text, oxr_value_at(program, reading.constant)->constant);
+  }
+  return report(self, group, result, OXR_WHY_BATCH_FOLDED, reading.holds_size,
+                reading.holds_size ? reading.step : NULL, &text);
+}
+
 /* Runs a group of dimensions at other sizes. Sets `*free` if some size other than 1 and the
  * original works. */
 static oxr_status vary(sweep *self, const oxr_ids *group, bool *free) {
@@ -259,7 +296,11 @@ static oxr_status vary(sweep *self, const oxr_ids *group, bool *free) {
   int64_t own = dim->size;
   const int64_t sizes[] = {oxr_nearby_size(dim), 2 * own, own - 1, own / 2};
   outcome first, other;
+  self->batch = oxr_is_batch(self->checker, dim) ? dim : NULL;
   OXR_TRY(run_at(self, group, sizes[0], true, &first));
+  self->batch = NULL;
+  *free = false;
+  if (first.kind == ONE_ROW) return report_one_row(self, group, &first);
   other = first;
   self->suspect = dim;
   for (size_t i = 1; i < OXR_COUNT(sizes) && other.kind == FAILS; i++)

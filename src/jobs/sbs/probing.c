@@ -48,13 +48,13 @@ static oxr_status adopt(const search *self, const oxr_probe *probe, oxr_model_co
   const oxr_names *lines = &probe->inputs.assumptions;
   for (size_t i = 0; !probe->inputs.given && i < lines->count; i++)
     OXR_PUSH(&report->arena, report->assumptions, oxr_keep(report, lines->items[i]));
-  OXR_PUSH(
-      &report->arena, report->assumptions,
-      oxr_keep(report,
-               oxr_format(second->locator.arena, "this report is of a probe: %s, but with %s",
-                          probe->inputs.given ? "your inputs" : "those inputs", probe->account)));
-  OXR_EACH (line, report->assumptions) OXR_NEED(*line);
-  return OXR_OK;
+  if (probe->inputs.given || !probe->is_resized) {
+    const char *line = oxr_format(&report->arena, "this report is on %s inputs, but with %s",
+                                  probe->inputs.given ? "your" : "those", probe->account);
+    OXR_NEED(line);
+    OXR_PUSH(&report->arena, report->assumptions, line);
+  }
+  return report->lacks_memory ? OXR_NO_MEMORY : OXR_OK;
 }
 
 static void free_arena(void *arena) { oxr_arena_free(arena); }
