@@ -50,10 +50,14 @@ def _pair(name):
 
 def test_a_fault_is_drawn_and_hostile_names_stay_text(browser, save, tmp_path):
     path = tmp_path / "report.html"
-    assert call("sbs", *map(save, _pair(HOSTILE)), "-o", path).returncode == 1
+    reference, candidate = map(save, _pair(HOSTILE))
+    candidate = candidate.rename(tmp_path / "<img src=x>.onnx")
+    assert call("sbs", reference.name, candidate.name, "-o", path, cwd=tmp_path).returncode == 1
     assert not re.search(r"https?:|someone", path.read_text())
     browser.open(path)
     assert browser.texts("main > :first-child .verdict") == ["FAULT"]
+    assert browser.texts("header dt")[:2] == ["reference", "candidate"]
+    assert browser.texts("header dd")[:2] == [reference.name, candidate.name]
     assert browser.texts(".finding b") == [f"{SHOWN} (MatMul)"]
     assert browser.texts(".account pre") == ["y = self.fc(x) < 1"]
     assert browser.texts(".node .operator") == ["MatMul", "Tanh", "Tanh", "MatMul", "MatMul"]

@@ -126,6 +126,12 @@ static bool is_as_good(const oxr_scope *scope, const oxr_tensor *expected, const
          loss <= LOSS_VARIES * oxr_output_error(expected, plain) + oxr_rounding_limit(roundoff);
 }
 
+static bool has_fault(const oxr_scope *scope) {
+  OXR_EACH (finding, scope->findings)
+    if (finding->is_fault && !finding->needs_harm) return true;
+  return false;
+}
+
 static oxr_status judge_outputs(oxr_deployment *self) {
   const oxr_scope *scope = self->scope;
   bool good = true, found;
@@ -142,12 +148,11 @@ static oxr_status judge_outputs(oxr_deployment *self) {
     self->change = fmax(self->change, oxr_output_error(self->plain[i], self->attempt.results[i]));
   }
   if (good) return OXR_OK;
-  size_t findings = scope->findings.count;
   OXR_TRY(oxr_find_race(self, &found));
   if (!found) OXR_TRY(blame_declarations(self, "gives other outputs", &found));
   if (!found) OXR_TRY(oxr_blame_changed_nodes(self));
   /* After a fault, the report's outputs are the session's, which show it. */
-  for (size_t i = 0; scope->findings.count > findings && i < self->whole.wanted.count; i++)
+  for (size_t i = 0; has_fault(scope) && i < self->whole.wanted.count; i++)
     oxr_execution_give(scope->candidate.run, self->whole.wanted.items[i], self->attempt.results[i]);
   return OXR_OK;
 }
@@ -166,13 +171,14 @@ static oxr_status deploy(oxr_deployment *self) {
                            "the weights pass half of --memory, so the ordinary session ran without "
                            "prepacking them"));
   OXR_TRY(oxr_check_random_nodes(self));
-  return judge_outputs(self);
+  bool races;
+  OXR_TRY(oxr_find_racing_indices(self, &races));
+  return races ? OXR_OK : judge_outputs(self);
 }
 
 /* Whether the candidate runs whole, and has no fault that would show in the session too. */
 static bool is_worth_running(const oxr_scope *scope) {
-  OXR_EACH (finding, scope->findings)
-    if (finding->is_fault && !finding->needs_harm) return false;
+  if (has_fault(scope)) return false;
   OXR_EACH (code, scope->locator->report->remarks.codes)
     if (oxr_reason_named(*code) == OXR_WHY_REFUSED_AS_A_WHOLE) return false;
   return !scope->candidate.run->failures.count && !oxr_is_foreign(scope->candidate.program) &&

@@ -10,6 +10,11 @@ enum {
   ITERATIONS_AFTER_A_FAULT = 16
 };
 
+/* Another constant gives these operators another result on some input. That of a Reshape or a Slice
+ * may only be written in another way. */
+static const char LIMITING[] =
+    "Less LessOrEqual Greater GreaterOrEqual Equal Min Max Clip Mod Div Where";
+
 enum { REFERENCE, CANDIDATE };
 
 typedef struct descent {
@@ -20,8 +25,9 @@ typedef struct descent {
   const oxr_program *bodies[2];
   oxr_descent *result;
   size_t located;
-  oxr_compiled *sessions[2]; /* of the bodies, for the iterations after the first */
-  oxr_draft_findings edits;  /* in the first iteration, of nodes whose results agreed */
+  oxr_compiled *sessions[2];    /* of the bodies, for the iterations after the first */
+  oxr_draft_findings edits;     /* in the first iteration, of nodes whose results agreed */
+  oxr_draft_findings unreached; /* the notes on those edits, for when no fault is found */
 } descent;
 
 typedef OXR_VECTOR(const oxr_tensor *) tensors;
@@ -119,6 +125,12 @@ static oxr_status keep_edits(descent *self, const oxr_scope *inner) {
     finding.cause = node->origin->written;
     OXR_TRY(oxr_blame_node(lasting, &finding, node));
     OXR_TRY(oxr_merge_finding(lasting, &self->edits, &finding));
+    if (comparison->edited_constant < 0 || !oxr_node_is(node, LIMITING)) continue;
+    finding.reason = OXR_WHY_UNREACHED_DIFFERENCE;
+    finding.is_fault = false;
+    OXR_NEED(finding.message =
+                 oxr_format(lasting, "%s\nthese inputs do not show it", finding.message));
+    OXR_TRY(oxr_merge_finding(lasting, &self->unreached, &finding));
   }
   return OXR_OK;
 }
@@ -305,12 +317,17 @@ static oxr_status body_inputs(const descent *self, oxr_arena *arena, iteration *
   return OXR_OK;
 }
 
+static bool has_fault(const descent *self) {
+  OXR_EACH (finding, self->result->findings)
+    if (finding->is_fault) return true;
+  return false;
+}
+
 /* Blames the edits in a body whose loop gives another result, if no iteration showed a fault and
  * some could not be compared. */
 static oxr_status blame_edits(descent *self, size_t iterations) {
   oxr_arena *lasting = &self->locator->report->arena;
-  OXR_EACH (finding, self->result->findings)
-    if (finding->is_fault) return OXR_OK;
+  if (has_fault(self)) return OXR_OK;
   OXR_EACH (finding, self->edits) {
     OXR_NEED(finding->message = oxr_format(
                  lasting, "%s\nthe loop's result differs, but not in its first %zu turns",
@@ -350,8 +367,7 @@ static oxr_status visit_iterations(descent *self, bool thoroughly, oxr_arena are
     if (outputs.count < at.is_loop + at.state_count || !outputs.count) break;
     at.state = (tensors){outputs.items + at.is_loop, at.state_count, 0};
     if (at.is_loop) at.running = is_true(outputs.items[0]);
-    OXR_EACH (finding, self->result->findings)
-      if (finding->is_fault) end = OXR_MIN(end, at.number + ITERATIONS_AFTER_A_FAULT);
+    if (has_fault(self)) end = OXR_MIN(end, at.number + ITERATIONS_AFTER_A_FAULT);
   }
   self->result->thorough &= !at.running && at.number;
   return thoroughly && at.running && at.number == MOST_ITERATIONS ? blame_edits(self, at.number)
@@ -383,10 +399,13 @@ oxr_status oxr_descend(const oxr_isolated_run *isolation, const oxr_node_compari
   bool branches = oxr_node_is(node, "If");
   *self.result =
       (oxr_descent){.key = key, .thorough = branches, .tried_thoroughly = thoroughly || branches};
-  if (branches) return visit_branches(&self);
   oxr_arena arenas[2] = {0};
-  oxr_status status = visit_iterations(&self, thoroughly, arenas);
+  oxr_status status =
+      branches ? visit_branches(&self) : visit_iterations(&self, thoroughly, arenas);
   oxr_arena_free(&arenas[0]);
   oxr_arena_free(&arenas[1]);
-  return status;
+  if (status || has_fault(&self)) return status;
+  OXR_EACH (note, self.unreached)
+    OXR_TRY(oxr_merge_finding(&self.locator->report->arena, &self.result->findings, note));
+  return OXR_OK;
 }

@@ -1,5 +1,6 @@
 /* Finds out whether two runs of the candidate differ, and at which node. */
 #include "locate/session.h"
+#include "tolerance/indices.h"
 
 /* A race may go the same way twice. */
 enum { REPEATS = 2, RACE_TRIALS = 4 };
@@ -86,6 +87,14 @@ static oxr_status spread_of(const oxr_deployment *self, double *spread) {
   return status;
 }
 
+/* The short report shows a note without its message. */
+static oxr_status remark_on(const oxr_deployment *self, const oxr_node *node, const char *account) {
+  oxr_text text = {.arena = self->arena};
+  oxr_text_node(&text, node);
+  oxr_text_add(&text, ": %s", account);
+  return oxr_add_remark(self->scope->locator->report, OXR_WHY_RANDOM, oxr_text_string(&text));
+}
+
 oxr_status oxr_check_random_nodes(const oxr_deployment *self) {
   oxr_scope *scope = self->scope;
   oxr_arena *lasting = &scope->locator->report->arena;
@@ -103,9 +112,7 @@ oxr_status oxr_check_random_nodes(const oxr_deployment *self) {
   finding.nodes = nodes;
   finding.error = spread;
   OXR_PUSH(lasting, scope->findings, finding);
-  return oxr_add_remark(scope->locator->report, OXR_WHY_RANDOM,
-                        oxr_format(self->arena, "at node '%s', %s", oxr_node_label(nodes.items[0]),
-                                   account_of(nodes.items[0])));
+  return remark_on(self, nodes.items[0], account_of(nodes.items[0]));
 }
 
 /* Two runs of the candidate in step with one another. */
@@ -156,16 +163,33 @@ static oxr_status run_twice(const oxr_deployment *self, oxr_arena *scratch, race
   return oxr_execution_finish(runs->runs[0]);
 }
 
+/* Nothing says that a custom operator should repeat itself, so the model is then only unchecked. */
+static oxr_status add_race(const oxr_deployment *self, const oxr_node *node, double error) {
+  oxr_scope *scope = self->scope;
+  oxr_report *report = scope->locator->report;
+  bool is_custom = *node->domain && !oxr_among(node->domain, "com.microsoft ai.onnx.ml");
+  oxr_draft_finding finding = oxr_new_finding(
+      OXR_WHY_NOT_REPEATABLE, !is_custom,
+      "two runs give other results for the same inputs\nif threads race, --threads 1 stops it");
+  finding.error = error;
+  OXR_TRY(oxr_blame_node(&report->arena, &finding, node));
+  size_t kept = 0;
+  OXR_EACH (other, scope->findings)
+    if (other->reason != OXR_WHY_AMPLIFIED) scope->findings.items[kept++] = *other;
+  scope->findings.count = kept;
+  OXR_PUSH(&report->arena, scope->findings, finding);
+  if (!is_custom) return OXR_OK;
+  OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_RANDOM_MODEL));
+  return remark_on(self, node, "two runs give other results for the same inputs");
+}
+
 oxr_status oxr_find_race(const oxr_deployment *self, bool *found) {
-  oxr_arena *lasting = &self->scope->locator->report->arena;
   oxr_node_list random;
   double spread = 0;
   race runs = {0};
   OXR_TRY(list_random_nodes(self->arena, self->scope->candidate.program, &random));
   if (!random.count) OXR_TRY(spread_of(self, &spread));
-  /* Threads that race in one kind of session may not in another. */
-  bool suspected = spread > OXR_FLOAT32_LIMIT;
-  for (int trial = 0; suspected && trial < RACE_TRIALS && !runs.step; trial++) {
+  for (int trial = 0; spread > OXR_FLOAT32_LIMIT && trial < RACE_TRIALS && !runs.step; trial++) {
     oxr_arena scratch = {0};
     oxr_status status = run_twice(self, &scratch, &runs);
     oxr_arena_free(&scratch);
@@ -181,13 +205,47 @@ oxr_status oxr_find_race(const oxr_deployment *self, bool *found) {
                                 "two runs of the candidate differ by %.2g%%, and no node "
                                 "was found that differs by more than rounding",
                                 100 * spread));
-  oxr_draft_finding finding = oxr_new_finding(
-      OXR_WHY_NOT_REPEATABLE, true,
-      "two runs give other results for the same inputs, as when threads race for one "
-      "element\n--threads 1 tells whether they do");
-  finding.error = runs.error;
-  finding.effect = spread;
-  OXR_TRY(oxr_blame_node(lasting, &finding, runs.step->node));
-  OXR_PUSH(lasting, self->scope->findings, finding);
+  return add_race(self, runs.step->node, runs.error);
+}
+
+static oxr_status count_repeats(const oxr_deployment *self, oxr_arena *scratch,
+                                const oxr_step *step, size_t *repeats) {
+  const oxr_side *side = &self->scope->candidate;
+  oxr_execution *run;
+  oxr_segment segment;
+  bool complete;
+  OXR_TRY(oxr_fetch(scratch, self->job, side->program, &side->feeds, &step->inputs, &run));
+  OXR_TRY(oxr_step_segment(scratch, side->program, step, run->values, &segment, &complete));
+  return complete ? oxr_count_repeated_indices(scratch, &segment, step, repeats) : OXR_OK;
+}
+
+oxr_status oxr_find_racing_indices(const oxr_deployment *self, bool *found) {
+  oxr_scope *scope = self->scope;
+  oxr_arena *lasting = &scope->locator->report->arena;
+  size_t least = self->job->engine->racing_updates, repeats = 0;
+  *found = false;
+  if (!least || self->job->options->threads == 1) return OXR_OK;
+  OXR_EACH (step, scope->candidate.program->steps) {
+    if (!step->is_live || *step->node->domain || !oxr_node_is(step->node, "ScatterND") ||
+        !oxr_scatter_combines(step->node) || oxr_operand(step, 2) < 0 ||
+        scope->links[oxr_operand(step, 2)].natural.count < least)
+      continue;
+    oxr_arena scratch = {0};
+    oxr_status status = count_repeats(self, &scratch, step, &repeats);
+    oxr_arena_free(&scratch);
+    OXR_TRY(status);
+    if (!repeats) continue;
+    oxr_draft_finding finding = oxr_new_finding(
+        OXR_WHY_RACING_INDICES, true,
+        oxr_format(lasting,
+                   "two runs may differ: %zu of its indices repeat, and threads race for those "
+                   "elements\nset intra_op_num_threads to 1, or use ScatterElements",
+                   repeats));
+    OXR_NEED(finding.message);
+    OXR_TRY(oxr_blame_node(lasting, &finding, step->node));
+    OXR_PUSH(lasting, scope->findings, finding);
+    *found = true;
+    break;
+  }
   return OXR_OK;
 }

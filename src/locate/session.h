@@ -20,7 +20,9 @@ typedef struct oxr_deployment {
 OXR_RESULT oxr_explain_random_faults(oxr_scope *scope);
 /* Adds a finding if the candidate has random nodes, and two runs of one session differ. */
 OXR_RESULT oxr_check_random_nodes(const oxr_deployment *self);
-/* Adds a fault if a node gives two results for the same inputs, and then sets `*found`. */
+/* Adds a fault if a scatter's indices make the engine's threads race, which few runs show. */
+OXR_RESULT oxr_find_racing_indices(const oxr_deployment *self, bool *found);
+/* Adds a finding if a node gives two results for the same inputs. */
 OXR_RESULT oxr_find_race(const oxr_deployment *self, bool *found);
 
 /* rewrites.c */
