@@ -1,5 +1,6 @@
 /* Checks that one row of a batch does not depend on the other rows. Both runs have the same shapes,
  * so the kernels round alike and the row should be identical. */
+#include "data/trial.h"
 #include "jobs/check/sizes.h"
 
 /* The row that stays the same is neither first nor last, so that a leak from either side shows. */
@@ -32,6 +33,7 @@ typedef struct experiment {
   size_t quietest, loudest; /* rows of `own` */
   bool has_levels;          /* some input of the batch can be made louder */
   oxr_feeds feeds[2];
+  oxr_trial trial;
   uint64_t (*hashes)[MOST_AXES + 1]; /* for each value: the kept row along each axis, then all */
   oxr_agreement *agreements;
   bool second;
@@ -238,37 +240,24 @@ static oxr_status report(experiment *self, const oxr_free_dim *dim, company othe
   return oxr_keep_witness(checker->job, checker->arena, program, &self->feeds[1], finding);
 }
 
-/* Runs the model. Other data may make it fail or ask for any amount of memory, and then there are
- * no results. */
-static oxr_status run(const experiment *self, const oxr_feeds *feeds, size_t memory_limit,
-                      oxr_segment *whole, oxr_tensor ***results) {
-  const oxr_checker *checker = self->checker;
-  oxr_attempt attempt;
-  OXR_TRY(oxr_whole_segment(self->arena, checker->program, feeds, whole));
-  OXR_TRY(oxr_run_segment(checker->job, self->arena, whole, memory_limit, &attempt));
-  *results = attempt.outcome ? NULL : attempt.results;
-  return OXR_OK;
-}
-
 /* Runs the model on `feeds`, and finds the output whose kept row differs the most from that of
  * `first`; or -1 if none has one. */
-static oxr_status compare_with(const experiment *self, oxr_tensor *const *first,
-                               const oxr_feeds *feeds, size_t memory_limit, int *worst,
-                               double *error) {
-  oxr_segment whole;
-  oxr_tensor **second;
-  OXR_TRY(run(self, feeds, memory_limit, &whole, &second));
+static oxr_status compare_with(experiment *self, oxr_tensor *const *first,
+                               const oxr_feeds *feeds, int *worst, double *error) {
+  const oxr_ids *wanted = &self->trial.segment.wanted;
+  oxr_attempt second;
+  OXR_TRY(oxr_run_trial(&self->trial, self->arena, feeds, true, &second));
   *worst = -1;
   *error = 0;
-  for (size_t i = 0; second && i < whole.wanted.count; i++) {
-    const oxr_tensor *sides[] = {first[i], second[i]};
-    size_t axis = batch_axis(self, self->checker->plain->values[whole.wanted.items[i]], sides[0]);
+  for (size_t i = 0; !second.outcome && i < wanted->count; i++) {
+    const oxr_tensor *sides[] = {first[i], second.results[i]};
+    size_t axis = batch_axis(self, self->checker->plain->values[wanted->items[i]], sides[0]);
     if (axis == sides[0]->rank || !oxr_same_shape(oxr_shape_of(sides[0]), oxr_shape_of(sides[1])))
       continue;
     for (int side = 0; side < 2; side++)
       OXR_TRY(oxr_take_range(self->arena, sides[side], axis, KEPT_ROW, 1, &sides[side]));
     double own = oxr_output_error(sides[0], sides[1]);
-    if (*worst < 0 || own > *error) *worst = whole.wanted.items[i];
+    if (*worst < 0 || own > *error) *worst = wanted->items[i];
     *error = fmax(*error, own);
   }
   return OXR_OK;
@@ -285,23 +274,21 @@ oxr_status oxr_check_rows(oxr_checker *checker, oxr_arena *arena, const oxr_free
   const oxr_free_dim *dim = &dims->items[batch->items[0]];
   experiment self = {checker, arena, dim->size == 3 ? 4 : 3, dim->size};
   if (dim->value < 0 || dim->size < 1 || checker->races) return OXR_OK;
-  oxr_segment whole;
-  oxr_tensor **first;
+  oxr_attempt first;
   OXR_TRY(gather_rows(&self, dims, batch));
   OXR_TRY(make_feeds(&self, COPIES, &self.feeds[0]));
-  OXR_TRY(run(&self, &self.feeds[0], 0, &whole, &first));
+  OXR_TRY(oxr_open_trial(arena, checker->job, checker->program, (oxr_engine_settings){0}, &self.trial));
+  OXR_TRY(oxr_run_trial(&self.trial, arena, &self.feeds[0], true, &first));
   int output, ignored;
   double error, noise, limit = oxr_rounding_limit(checker->roundoff);
   bool compared = false;
-  for (company others = OWN; first && others < COMPANIES; others++) {
+  for (company others = OWN; !first.outcome && others < COMPANIES; others++) {
     if (!is_worth_trying(&self, dim, others, compared)) continue;
     OXR_TRY(make_feeds(&self, others, &self.feeds[1]));
-    OXR_TRY(compare_with(&self, first, &self.feeds[1],
-                         others == LOUD_AND_QUIET ? checker->job->options->memory : 0, &output,
-                         &error));
+    OXR_TRY(compare_with(&self, first.results, &self.feeds[1], &output, &error));
     compared |= output >= 0;
     if (!(error > limit)) continue;
-    OXR_TRY(compare_with(&self, first, &self.feeds[0], 0, &ignored, &noise));
+    OXR_TRY(compare_with(&self, first.results, &self.feeds[0], &ignored, &noise));
     *complete &= noise <= limit;
     oxr_text_add(detail, noise <= limit ? "; rows affect each other"
                                         : "; rows not compared, as the model is random");
