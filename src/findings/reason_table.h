@@ -45,6 +45,8 @@ OXR_REASON(QUANTIZATION, "quantization", "quantization")
 OXR_REASON(QUANTIZATION_STEP, "quantization_step", "quantization")
 OXR_REASON(QUANTIZATION_RANGE, "quantization_range", "quantization")
 OXR_REASON(QUANTIZATION_EXCESS, "quantization_excess", "quantization")
+OXR_REASON(SATURATION, "saturation", "quantization")
+OXR_REASON(INTEGER_KERNEL, "integer_kernel", "quantization")
 OXR_REASON(LOSS_OVER_BOUND, "loss_over_bound", "loss")
 
 /* Findings of check */
@@ -108,6 +110,7 @@ OXR_REASON(CPU_FALLBACK, "cpu_fallback", "fallback")
 /* Why a verdict is unchecked */
 OXR_REASON(OUTPUTS_NOT_COMPARED, "outputs_not_compared", NULL)
 OXR_REASON(OUTPUTS_DRIFT, "outputs_drift", NULL)
+OXR_REASON(OUTSIDE_CALIBRATION, "outside_calibration", NULL)
 OXR_REASON(NO_SECOND_OPINION, "no_second_opinion", NULL)
 OXR_REASON(UNDEFINED_RESULT, "undefined_result", NULL)
 OXR_REASON(TOO_MANY_SUSPECTS, "too_many_suspects", NULL)

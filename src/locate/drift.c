@@ -1,6 +1,7 @@
 /* Finds hidden errors, for when the outputs differ although no node does. Either the model
  * amplifies rounding, or an error is hidden by larger values, as in scores beside a mask of -1e12
  * or in the smallest probabilities. */
+#include "locate/loss.h"
 #include "locate/scope.h"
 #include "tolerance/sensitivity.h"
 
@@ -46,12 +47,12 @@ oxr_status oxr_test_hidden_error(const oxr_isolated_run *isolation,
   return OXR_OK;
 }
 
-bool oxr_suspect_hidden_errors(oxr_scope *scope) {
-  if (scope->locator->job->options->fixed_tolerance) return false;
+oxr_status oxr_suspect_hidden_errors(oxr_scope *scope) {
+  if (scope->locator->job->options->fixed_tolerance) return OXR_OK;
   size_t count = scope->candidate.program->values.count;
   double drift = 0, limit = OXR_ACCUMULATED_ROUNDING;
   for (const oxr_link *link = scope->links; link < scope->links + count; link++) {
-    if (oxr_is_suspect(link) && !link->reconverges) return false;
+    if (oxr_is_suspect(link) && !link->reconverges) return OXR_OK;
     if (link->comparison && link->comparison->status == OXR_LOSES) limit = OXR_HARMLESS;
   }
   for (size_t i = 0; i < scope->outputs.count; i++) {
@@ -59,11 +60,16 @@ bool oxr_suspect_hidden_errors(oxr_scope *scope) {
     const oxr_tensor *expected =
                          scope->reference.run->values[scope->reference.program->outputs.items[i]],
                      *got = value < 0 ? NULL : scope->candidate.run->values[value];
-    if (expected && got) drift = fmax(drift, oxr_output_error(expected, got));
+    if (!expected || !got) continue;
+    oxr_loss loss;
+    OXR_TRY(oxr_loss_in_output(scope, i, &loss));
+    drift =
+        fmax(drift, oxr_is_float(expected->dtype) ? loss.error : oxr_output_error(expected, got));
   }
-  if (drift <= limit) return false;
+  if (drift <= limit) return OXR_OK;
   scope->drift_limit = limit;
   for (oxr_link *link = scope->links; link < scope->links + count; link++)
     if (link->comparison && link->comparison->is_rounded) link->comparison = NULL;
-  return true;
+  bool ran;
+  return oxr_run_isolated(scope, &ran);
 }

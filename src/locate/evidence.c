@@ -88,6 +88,23 @@ static oxr_status make_segment(oxr_arena *arena, const oxr_execution *run, const
   return OXR_OK;
 }
 
+static oxr_status pair_inputs(const oxr_isolated_run *isolation,
+                              const oxr_node_comparison *comparison, oxr_paired_inputs *inputs) {
+  const oxr_scope *scope = isolation->scope;
+  OXR_EACH (value, comparison->candidate.boundary) {
+    int partner = scope->links[*value].partner;
+    if (partner < 0) continue;
+    /* The reference's region may start from a copy. */
+    if (oxr_ids_find(&comparison->reference.boundary, partner) < 0)
+      OXR_EACH (other, comparison->reference.boundary)
+        if (scope->classes[*other] == scope->classes[partner]) partner = *other;
+    const oxr_tensor *original = isolation->reference->values[partner];
+    if (original)
+      OXR_PUSH(isolation->scratch, *inputs, (oxr_paired_input){*value, partner, original});
+  }
+  return OXR_OK;
+}
+
 oxr_status oxr_gather_evidence(const oxr_isolated_run *isolation,
                                const oxr_node_comparison *comparison,
                                const oxr_explanation *explanation, oxr_evidence *evidence) {
@@ -98,7 +115,8 @@ oxr_status oxr_gather_evidence(const oxr_isolated_run *isolation,
                        comparison->value, &segments[0], &complete));
   OXR_TRY(make_segment(isolation->scratch, isolation->reference, &comparison->reference, false,
                        comparison->partner, &segments[1], &complete));
-  evidence->own = (oxr_computation){NULL, &segments[0], comparison->value};
+  evidence->own = (oxr_computation){complete ? isolation->candidate->job : NULL, &segments[0],
+                                    comparison->value};
   evidence->reference =
       (oxr_computation){isolation->reference->job, &segments[1], comparison->partner};
   OXR_EACH (value, comparison->reference.boundary)
@@ -106,6 +124,7 @@ oxr_status oxr_gather_evidence(const oxr_isolated_run *isolation,
   evidence->roundoff = fmax(roundoff_in(isolation->scope, comparison),
                             explanation->rounded ? oxr_roundoff(OXR_BFLOAT16) : 0);
   evidence->bits = bits_in(isolation->scope, comparison);
+  if (evidence->bits) OXR_TRY(pair_inputs(isolation, comparison, &evidence->inputs));
   evidence->reshaped = isolation->scope->links[comparison->value].reshaped;
   evidence->relation = relation_of(isolation, comparison, explanation, evidence);
   /* If both sides are the same node, the judge sees every type in the segment and needs no extra

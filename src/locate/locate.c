@@ -1,6 +1,7 @@
 /* The locator's main loop: pairs and compares in rounds, until each difference is confirmed or
  * explained by a wrong pair. */
 #include "locate/pairing.h"
+#include "locate/quantized_pairs.h"
 
 enum {
   /* Each round settles at least one fault for each independent path, and most need none. */
@@ -147,6 +148,7 @@ static oxr_status pair_and_compare(const oxr_partner_index *index, oxr_arena *ar
     bool ran, changed = false, any = false;
     if (attempt) oxr_find_nearest(index);
     oxr_pair(index);
+    oxr_pair_quantized(scope);
     OXR_TRY(oxr_run_isolated(scope, &ran));
     OXR_TRY(undo_wrong_pairs(scope, arena, &changed));
     changed = changed || adopt_proven_pairs(scope) || (!ran && merge_neighbours(scope));
@@ -220,8 +222,7 @@ static oxr_status locate(oxr_scope *scope, oxr_arena *arena) {
     OXR_TRY(oxr_run_repaired(scope));
     oxr_find_nearest(&index);
   }
-  bool ran;
-  if (oxr_suspect_hidden_errors(scope)) OXR_TRY(oxr_run_isolated(scope, &ran));
+  OXR_TRY(oxr_suspect_hidden_errors(scope));
   return oxr_collect_findings(scope);
 }
 

@@ -2,16 +2,13 @@
 #include "locate/explain.h"
 #include "tensor/describe.h"
 
-static const char QUANTIZING_WORDS[] =
-    "quantiz qlinear integer nbits bnb4 qgemm qattention qembed qordered qmoe";
-
 int oxr_quantization_bits(const oxr_program *program, const oxr_region *region) {
   int bits = 0;
   OXR_EACH (index, region->steps) {
     const oxr_step *step = &program->steps.items[*index];
     const oxr_node *node = step->node;
     bool cast = oxr_node_is(node, "Cast");
-    int own = !oxr_mentions(node->op_type, QUANTIZING_WORDS) ? 0
+    int own = !oxr_is_quantized_node(node) ? 0
               : oxr_mentions(node->op_type, "nbits bnb4 blockquantized qmoe")
                   ? (int)oxr_int_attribute(node, "bits", 4)
                   : 8;

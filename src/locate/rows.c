@@ -1,5 +1,6 @@
 #include "locate/rows.h"
 
+#include "locate/loss.h"
 #include "tensor/describe.h"
 
 #include <stdlib.h>
@@ -152,6 +153,9 @@ oxr_status oxr_add_outputs(oxr_scope *scope, oxr_output_summary *summary) {
     OXR_NEED(cells[2].text && cells[3].text);
     bool comparable = expected && !oxr_all_nan(expected);
     double error = comparable ? oxr_output_error(expected, got) : NAN;
+    oxr_loss loss;
+    OXR_TRY(oxr_loss_in_output(scope, i, &loss));
+    if (comparable && oxr_is_float(expected->dtype)) error = loss.error;
     summary->unchecked += !comparable || !got;
     summary->worst = fmax(summary->worst, error);
     if (got) cells[0].number = error;

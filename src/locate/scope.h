@@ -59,13 +59,14 @@ typedef struct oxr_node_comparison {
 
 /* What is known about one value of the candidate. */
 typedef struct oxr_link {
-  int partner;      /* in the reference, or -1 */
-  bool pinned;      /* an input, an output or a confirmed fault; pairing does not change it */
-  bool reshaped;    /* the partner holds the same elements in another shape */
-  bool value_only;  /* pairing by structure proved wrong, so only an equal value may pair */
-  bool confirmed;   /* a fault; later runs put the reference's value in its place */
-  bool matches;     /* its `repaired` sketch equals one of the reference's */
-  bool reconverges; /* the models agree again after it, even if it differs */
+  int partner;       /* in the reference, or -1 */
+  bool pinned;       /* an input, an output or a confirmed fault; pairing does not change it */
+  bool reshaped;     /* the partner holds the same elements in another shape */
+  bool value_only;   /* pairing by structure proved wrong, so only an equal value may pair */
+  bool confirmed;    /* a fault; later runs put the reference's value in its place */
+  bool matches;      /* its `repaired` sketch equals one of the reference's */
+  bool reconverges;  /* the models agree again after it, even if it differs */
+  bool by_structure; /* oxr_pair_quantized chose the partner, or that there is none */
   oxr_scale scale;
   /* Sketches from three runs of the candidate: as it is, with the confirmed faults repaired, and
    * with each node fed the reference's values. */
@@ -163,8 +164,6 @@ oxr_tensor *oxr_as_candidate(const oxr_scope *scope, int value, const oxr_tensor
 OXR_RESULT oxr_as_reference(const oxr_isolated_run *isolation, oxr_arena *arena,
                             const oxr_node_comparison *comparison, const oxr_tensor *got,
                             const oxr_tensor **result);
-/* Converts a quantized tensor to real numbers. */
-oxr_tensor *oxr_dequantize(const oxr_tensor *tensor, oxr_scale scale);
 
 /* comparison.c */
 
@@ -188,10 +187,9 @@ OXR_RESULT oxr_descend(const oxr_isolated_run *isolation, const oxr_node_compari
 
 /* drift.c */
 
-/* Prepares a search for hidden errors if the outputs differ although no comparison does. It sets
- * `drift_limit`, discards the comparisons that passed as rounding so that they are made again, and
- * returns true. */
-bool oxr_suspect_hidden_errors(oxr_scope *scope);
+/* Searches for hidden errors if the outputs differ although no comparison does. It sets
+ * `drift_limit`, and makes the comparisons that passed as rounding again. */
+OXR_RESULT oxr_suspect_hidden_errors(oxr_scope *scope);
 /* Changes a ruling of rounding to a fault if single elements are off by more than rounding explains
  * and that harms the outputs. */
 OXR_RESULT oxr_test_hidden_error(const oxr_isolated_run *isolation,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tensor/tensor.h"
+#include "tolerance/quantizers.h"
 
 typedef struct oxr_sketch {
   bool known;       /* the tensor could be computed */
@@ -13,11 +14,6 @@ typedef struct oxr_sketch {
   size_t sample_count;
   float *samples; /* tensors of one size are sampled at the same places */
 } oxr_sketch;
-
-/* The scale and zero point of a quantized tensor. The scale is 0 for any other tensor. */
-typedef struct oxr_scale {
-  double scale, zero;
-} oxr_scale;
 
 /* Samples a tensor. For NULL, the sketch is marked as not known. */
 OXR_RESULT oxr_sketch_tensor(oxr_arena *arena, const oxr_tensor *tensor, oxr_sketch *sketch);

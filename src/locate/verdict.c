@@ -1,6 +1,7 @@
 #include "locate/verdict.h"
 
 #include "findings/page_data.h"
+#include "locate/loss.h"
 #include "locate/rows.h"
 
 /* Each measurement reruns the reference. */
@@ -21,12 +22,11 @@ static oxr_status measure_effect(oxr_scope *scope, oxr_draft_finding *finding) {
 static oxr_status rank(oxr_scope *scope, double output_error) {
   size_t faults = 0, notes = 0;
   OXR_EACH (finding, scope->findings) {
-    if (finding->needs_harm && output_error <= OXR_HARMLESS) finding->is_fault = false;
     faults += finding->is_fault;
     notes += !finding->is_fault;
   }
   OXR_EACH (finding, scope->findings) {
-    if (!finding->is_fault) continue;
+    if (!finding->is_fault || !isnan(finding->effect)) continue;
     if (finding->stops_the_model || oxr_is_failure(finding->reason))
       finding->effect = INFINITY;
     else if (faults == 1 && !notes)
@@ -58,14 +58,13 @@ static oxr_status remark_on_reference(const oxr_scope *scope) {
 
 /* Whether the outputs differ too much although every node agrees. The model may amplify rounding,
  * one runtime may keep more precision between nodes, or an error may be hidden. The candidate is
- * then not shown to be right. */
+ * then not shown to be right. Where there is a bound on the loss, that decides instead. */
 static bool drifts_apart(const oxr_scope *scope, double output_error) {
   const oxr_locator *locator = scope->locator;
-  bool expected = locator->job->options->fixed_tolerance;
-  for (size_t i = 0; i < scope->candidate.program->values.count; i++)
-    expected |= scope->links[i].comparison && scope->links[i].comparison->is_narrow;
-  bool apart = output_error > OXR_HARMLESS && (!expected || locator->job != locator->reference_job);
-  OXR_EACH (finding, scope->findings) apart &= oxr_is_rounding(finding->reason);
+  const oxr_options *options = locator->job->options;
+  bool apart = output_error > OXR_HARMLESS && isinf(oxr_bound_of(scope)) &&
+               (!options->fixed_tolerance || locator->job != locator->reference_job);
+  OXR_EACH (finding, scope->findings) apart &= oxr_is_loss(finding->reason);
   return apart;
 }
 
@@ -103,7 +102,9 @@ static const char *summarize(const oxr_scope *scope, oxr_output_summary outputs)
 oxr_status oxr_give_verdict(oxr_scope *scope) {
   oxr_report *report = scope->locator->report;
   oxr_output_summary outputs;
+  const char *of_loss;
   OXR_TRY(oxr_add_outputs(scope, &outputs));
+  OXR_TRY(oxr_judge_loss(scope, &of_loss));
   OXR_TRY(rank(scope, outputs.worst));
   OXR_TRY(oxr_add_findings(report, &scope->findings));
   OXR_TRY(remark_on_reference(scope));
@@ -117,5 +118,6 @@ oxr_status oxr_give_verdict(oxr_scope *scope) {
       OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_OUTPUTS_DRIFT));
     OXR_NEED(report->summary = summarize(scope, outputs));
   }
+  if (of_loss) report->summary = of_loss;
   return oxr_add_neighbours(report, scope->candidate.program->flat->model);
 }

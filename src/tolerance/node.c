@@ -143,9 +143,9 @@ static oxr_status judge_floats(const oxr_evidence *evidence, oxr_ruling *ruling)
 static bool may_be_quantized(const oxr_evidence *evidence) {
   oxr_dtype dtype = evidence->expected->dtype;
   return evidence->bits && evidence->relation != OXR_SAME_NODES &&
-         evidence->relation != OXR_EDITED &&
          (has_floats(evidence->expected) ||
-          (oxr_is_integer(dtype) && oxr_dtype_of(dtype)->bits <= 16));
+          (evidence->relation != OXR_EDITED && oxr_is_integer(dtype) &&
+           oxr_dtype_of(dtype)->bits <= 16));
 }
 
 static oxr_status judge(const oxr_evidence *evidence, oxr_arena *arena, oxr_ruling *ruling) {
@@ -162,7 +162,7 @@ static oxr_status judge(const oxr_evidence *evidence, oxr_arena *arena, oxr_ruli
   if (judge_specials(evidence, &limits, ruling)) {
     if (same_nodes && evidence->reference.job) oxr_excuse_undefined(evidence, ruling);
   } else if (may_be_quantized(evidence)) {
-    oxr_judge_quantization(evidence, ruling);
+    return oxr_judge_quantization(evidence, arena, ruling);
   } else if (is_within(evidence, &limits, ruling)) {
     oxr_rule(ruling, OXR_ACCURATE, OXR_WHY_ROUNDING);
   } else if (same_nodes) {

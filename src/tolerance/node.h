@@ -4,6 +4,7 @@
 
 #include "engine/engine.h"
 #include "tolerance/limits.h"
+#include "tolerance/quantizers.h"
 
 /* How the nodes that gave a result relate to those that gave the expected one. */
 typedef enum oxr_relation {
@@ -24,12 +25,13 @@ typedef struct oxr_computation {
 typedef struct oxr_evidence {
   const oxr_tensor *expected, *got;
   oxr_relation relation;
-  oxr_computation own; /* computes `got`; it is never rerun, and needs no job */
+  oxr_computation own; /* computes `got`; it needs a job only if it is quantized */
   /* Computes `expected`. Without a job it cannot be rerun, so the limits alone decide. */
   oxr_computation reference;
-  double roundoff; /* of types that `own` does not show, such as the reference's; or 0 */
-  int bits;        /* of the narrowest quantization on either side, or 0 */
-  bool reshaped;   /* the two hold their elements in different shapes, by design */
+  double roundoff;          /* of types that `own` does not show, such as the reference's; or 0 */
+  int bits;                 /* of the narrowest quantization on either side, or 0 */
+  bool reshaped;            /* the two hold their elements in different shapes, by design */
+  oxr_paired_inputs inputs; /* of a quantized `own` */
 } oxr_evidence;
 
 /* From the best to the worst. */
@@ -51,6 +53,7 @@ typedef struct oxr_ruling {
   double gain;       /* for OXR_WHY_WRONG_SCALE, the common factor */
   size_t at;         /* the worst element */
   oxr_comparison sums;
+  const char *weight; /* a quantized one that is wrong; `gain` is then its factor, or its steps */
 } oxr_ruling;
 
 OXR_RESULT oxr_judge_node(const oxr_evidence *evidence, oxr_ruling *ruling);

@@ -13,7 +13,8 @@ static inline void oxr_rule(oxr_ruling *ruling, oxr_grade grade, oxr_reason reas
 /* Accepts a difference of one quantization step between two runs of the same nodes. */
 void oxr_excuse_requantization(const oxr_limits *limits, oxr_ruling *ruling);
 /* Judges quantized nodes against others that are not, or not in the same way. */
-void oxr_judge_quantization(const oxr_evidence *evidence, oxr_ruling *ruling);
+OXR_RESULT oxr_judge_quantization(const oxr_evidence *evidence, oxr_arena *arena,
+                                  oxr_ruling *ruling);
 
 /* undefined.c: both are for the same nodes on two engines. */
 

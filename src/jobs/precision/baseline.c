@@ -5,6 +5,7 @@
 #include "findings/page_data.h"
 #include "jobs/edit/destination.h"
 #include "tensor/describe.h"
+#include "tolerance/loss.h"
 #include "tolerance/outputs.h"
 
 static double error_between(const oxr_tensor *expected, const oxr_tensor *got) {
@@ -163,8 +164,11 @@ static oxr_status measure_sample(oxr_baseline *self, oxr_arena *arena, const oxr
                   run->failures.items->cause);
   OXR_EACH (output, self->program->outputs) {
     int value = namesake(self, variant, *output);
-    *error = fmax(
-        *error, error_between(sample->run->values[*output], value < 0 ? NULL : run->values[value]));
+    oxr_loss loss;
+    OXR_TRY(oxr_measure_loss((oxr_output){self->program, *output, sample->run->values[*output]},
+                             (oxr_output){variant, value, value < 0 ? NULL : run->values[value]},
+                             &loss));
+    *error = fmax(*error, loss.error);
   }
   return OXR_OK;
 }

@@ -4,12 +4,6 @@
 
 enum { LINE_WIDTH = 94, MOST_LINES = 60 };
 
-void oxr_text_percent(oxr_text *text, double share) {
-  double percent = 100 * share;
-  oxr_text_digits(text, percent, percent < 9.95 ? 2 : percent < 999.5 ? 3 : 6);
-  oxr_text_add(text, "%%");
-}
-
 void oxr_text_output_error(oxr_text *text, double error) {
   oxr_text_add(text, isfinite(error) ? "the outputs are off by " : "the outputs are lost");
   if (isfinite(error)) oxr_text_percent(text, error);

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "jobs/job.h"
+#include "tolerance/loss.h"
 
-/* Writes a share as "0.31%". */
-void oxr_text_percent(oxr_text *text, double share);
 /* Writes "the outputs are off by 12%", or that they are not finite. */
 void oxr_text_output_error(oxr_text *text, double error);
 
