@@ -11,8 +11,6 @@
 static const double FLOAT16_BOUND = 0.01, COARSE_BOUND = 0.05;
 /* Readers compare a score with a threshold, and seldom with one below this. */
 static const double LOWEST_THRESHOLD = 0.1;
-/* With a larger step, hardly a value is left between a score's 0 and its 1. */
-static const double COARSE_STEP = 0.5;
 /* Slices have a scale of their own if all others are this many times larger or smaller. They must
  * be one in FEW at least, since a wide layer may well have some channels that training left dead.
  */
@@ -118,8 +116,9 @@ static double error_of(const reading *self, const sums *part) {
   return is_nearly_zero(self, part) ? fmin(error, part->worst) : error;
 }
 
+/* Whether the output's quantizer rounds even a score at the threshold to zero. */
 static bool is_wiped_out(const reading *self, const sums *part) {
-  return self->has_scores && are_scores(self, part) && self->loss->step > COARSE_STEP;
+  return self->has_scores && are_scores(self, part) && self->loss->step / 2 > LOWEST_THRESHOLD;
 }
 
 static bool became_constant(const reading *self, const sums *slice, const sums *part) {
