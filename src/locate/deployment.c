@@ -188,7 +188,8 @@ static bool is_worth_running(const oxr_scope *scope) {
 oxr_status oxr_check_deployment(oxr_scope *scope) {
   const oxr_locator *locator = scope->locator;
   OXR_TRY(oxr_explain_random_faults(scope));
-  if (!oxr_engine_has(locator->job->engine, OXR_CAN_OPTIMIZE) || !is_worth_running(scope))
+  if (locator->skips_deployment || !oxr_engine_has(locator->job->engine, OXR_CAN_OPTIMIZE) ||
+      !is_worth_running(scope))
     return OXR_OK;
   oxr_arena arena = {0};
   oxr_status status = deploy(&(oxr_deployment){scope, &arena, locator->job});

@@ -211,7 +211,7 @@ static int scaled_result(const oxr_program *program, const oxr_step *product) {
 
 static void pair_operation(oxr_scope *scope, operation own) {
   const oxr_program *program = scope->candidate.program;
-  match found;
+  match found = {0};
   if (own.result < 0 || !is_real_valued(&scope->links[own.result]) ||
       !find_match(scope, own, &found))
     return;

@@ -83,6 +83,7 @@ typedef struct oxr_locator {
   oxr_report *report;
   size_t reproducers;            /* how many are kept */
   bool has_undefined_result;     /* ONNX leaves some node's result open, so outputs may differ */
+  bool skips_deployment;         /* the candidate is an optimized graph already */
   bool *compared, *listed;       /* for each node of the flattened candidate */
   const oxr_program **bodies[2]; /* of the reference and the candidate; two for each node */
   OXR_VECTOR(struct oxr_waiting_row) rows;

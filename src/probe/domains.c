@@ -38,8 +38,8 @@ static oxr_status describe_integers(oxr_arena *arena, const oxr_input_search *st
     *domain =
         (oxr_input_domain){feed.tensor->count == 1 ? OXR_FLAG : OXR_FIXED_INPUT, 0, fmax(own, 1)};
   } else {
-    *domain = (oxr_input_domain){feed.tensor->count == 1 ? OXR_FLAG : OXR_NUMBERS, -LARGEST_INTEGER,
-                                 LARGEST_INTEGER, 1};
+    *domain = (oxr_input_domain){feed.tensor->count == 1 ? OXR_FLAG : OXR_OTHER_INTEGERS,
+                                 -LARGEST_INTEGER, LARGEST_INTEGER, 1};
     if (start->given) bound_by_data(feed.tensor, domain);
   }
   return OXR_OK;
@@ -58,7 +58,7 @@ static oxr_status describe(oxr_arena *arena, const oxr_input_search *start, oxr_
     oxr_summary range = oxr_summarize(tensor);
     if (range.min >= 0 && range.max == 1) *domain = (oxr_input_domain){OXR_MASK, 0, 1};
   } else if (tensor->dtype == OXR_BOOL) {
-    *domain = (oxr_input_domain){tensor->count == 1 ? OXR_FLAG : OXR_NUMBERS, 0, 1, 1};
+    *domain = (oxr_input_domain){tensor->count == 1 ? OXR_FLAG : OXR_OTHER_INTEGERS, 0, 1, 1};
   } else if (oxr_is_integer(tensor->dtype)) {
     OXR_TRY(describe_integers(arena, start, feed, role, domain, error));
   } else if (!oxr_is_setting(input->name, tensor->rank)) {

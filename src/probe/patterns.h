@@ -9,8 +9,8 @@ typedef enum oxr_input_kind {
   OXR_IDS, /* indices into a table */
   OXR_MASK,
   OXR_POSITIONS,
-  OXR_FLAG,   /* a bool or one integer */
-  OXR_NUMBERS /* any other integers */
+  OXR_FLAG, /* a bool or one integer */
+  OXR_OTHER_INTEGERS
 } oxr_input_kind;
 
 /* What one input can be. */
