@@ -159,6 +159,7 @@ static oxr_status try_pattern(plan *self, const oxr_probe *from, const oxr_patte
   oxr_ids changed;
   oxr_names names = {0};
   bool ran;
+  if (pattern->is_extreme && self->prober->skips_extremes) return OXR_OK;
   OXR_TRY(oxr_keep_probe(self->scratch, from, &probe));
   OXR_TRY(oxr_apply_pattern(self->scratch, pattern, self->prober->domains,
                             self->stream = oxr_mix(self->stream, 1), &probe.inputs.feeds,

@@ -59,7 +59,8 @@ typedef struct oxr_prober {
   /* Judges a probe, and sets `*found` to end the search. The probe lasts only for the call. */
   oxr_status (*examine)(void *context, const oxr_probe *probe, bool *found);
   void *context;
-  bool examines_nan; /* a flag that makes the baseline give NaN is examined too */
+  bool examines_nan;   /* a flag that makes the baseline give NaN is examined too */
+  bool skips_extremes; /* they could show nothing that the job would count */
 
   OXR_VECTOR(oxr_probe_side) sides;
   OXR_VECTOR(oxr_goal) goals;

@@ -167,9 +167,9 @@ static oxr_status add_sides(search *self) {
 static oxr_status probe(search *self) {
   oxr_prober *prober = &self->prober;
   OXR_TRY(oxr_open_prober(prober));
+  OXR_TRY(add_sides(self));
   OXR_TRY(aim(self));
   if (prober->budget == 0 && !prober->goals.count) return OXR_OK;
-  OXR_TRY(add_sides(self));
   OXR_TRY(oxr_start_probing(prober));
   OXR_EACH (goal, prober->goals)
     if (prober->is_ready && !prober->found && goal->direction > 0 &&

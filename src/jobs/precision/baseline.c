@@ -1,6 +1,5 @@
 #include "jobs/precision/baseline.h"
 
-#include "data/inputs.h"
 #include "engine/loading.h"
 #include "findings/page_data.h"
 #include "jobs/edit/destination.h"
@@ -26,9 +25,15 @@ static int find_empty_output(const oxr_execution *run) {
   return -1;
 }
 
-static oxr_status run_float_model(void *context, oxr_arena *arena, const oxr_feeds *feeds,
-                                  bool *suitable) {
+static oxr_status note_value(void *context, int value, const oxr_tensor *tensor) {
   oxr_baseline *self = context;
+  if (self->samples.count == 1) self->sizes[value] = tensor->size;
+  return self->observe ? self->observe(self->context, value, tensor) : OXR_OK;
+}
+
+/* `observer` is the baseline again, or NULL to leave its ranges as they are. */
+static oxr_status run_sample(const oxr_baseline *self, oxr_arena *arena, const oxr_feeds *feeds,
+                             oxr_baseline *observer, oxr_sample *sample) {
   const oxr_program *program = self->program;
   oxr_execution *run;
   oxr_feeds given = {feeds->items, feeds->count};
@@ -37,21 +42,32 @@ static oxr_status run_float_model(void *context, oxr_arena *arena, const oxr_fee
   OXR_TRY(oxr_skip_branches(arena, program, &self->branches, &given, skipped));
   OXR_TRY(oxr_execution_new(arena, self->job, program, &run));
   run->stage = "running the float model";
-  run->observe = self->observe;
-  run->context = self->context;
-  if (self->restart && self->samples.count == 1) self->restart(self->context);
+  run->observe = observer ? note_value : NULL;
+  run->context = observer;
   OXR_EACH (feed, given) {
     oxr_execution_give(run, feed->value, feed->tensor);
-    if (self->observe && !skipped[feed->value])
-      OXR_TRY(self->observe(self->context, feed->value, feed->tensor));
+    if (observer && !skipped[feed->value]) OXR_TRY(note_value(observer, feed->value, feed->tensor));
   }
-  for (size_t i = 0; self->observe && i < program->values.count; i++)
+  for (size_t i = 0; observer && i < program->values.count; i++)
     run->watched[i] = program->values.items[i].is_live && !skipped[i];
   OXR_EACH (output, program->outputs) oxr_execution_hold(run, *output);
   OXR_TRY(oxr_execution_start(run));
   OXR_TRY(oxr_execution_finish(run));
-  self->samples.items[self->samples.count - 1] = (oxr_sample){given, run, skipped};
-  *suitable = !run->failures.count && find_empty_output(run) < 0;
+  *sample = (oxr_sample){given, run, skipped};
+  return OXR_OK;
+}
+
+static bool gives_numbers(const oxr_sample *sample) {
+  return !sample->run->failures.count && find_empty_output(sample->run) < 0;
+}
+
+static oxr_status run_float_model(void *context, oxr_arena *arena, const oxr_feeds *feeds,
+                                  bool *suitable) {
+  oxr_baseline *self = context;
+  oxr_sample *sample = &self->samples.items[self->samples.count - 1];
+  if (self->restart && self->samples.count == 1) self->restart(self->context);
+  OXR_TRY(run_sample(self, arena, feeds, self, sample));
+  *suitable = gives_numbers(sample);
   return OXR_OK;
 }
 
@@ -77,6 +93,7 @@ static oxr_status give_up(oxr_baseline *self, const oxr_execution *run) {
 
 oxr_status oxr_run_baseline(oxr_baseline *self, const oxr_tensor_set *const *sets, size_t count) {
   OXR_NEW(self->arena, self->reused, self->program->values.count);
+  OXR_NEW(self->arena, self->sizes, self->program->values.count);
   for (size_t i = 0; i < OXR_MAX(count, 1); i++) {
     oxr_input_search search = {.program = self->program,
                                .given = count ? sets[i] : NULL,
@@ -86,13 +103,32 @@ oxr_status oxr_run_baseline(oxr_baseline *self, const oxr_tensor_set *const *set
     OXR_TRY(oxr_choose_inputs(self->arena, self->job, &search));
     OXR_EACH (assumption, search.assumptions)
       OXR_TRY(oxr_names_add_once(&self->report->arena, &self->report->assumptions, *assumption));
-    const oxr_execution *run = self->samples.items[i].run;
-    if (run->failures.count || find_empty_output(run) >= 0) return give_up(self, run);
+    if (!gives_numbers(&self->samples.items[i])) return give_up(self, self->samples.items[i].run);
+    if (!i) self->first = search;
   }
+  self->report->inputs_tried = self->samples.count;
   return count ? OXR_OK
                : oxr_add_remark(self->report, OXR_WHY_GENERATED_INPUTS,
                                 "this holds for generated inputs; real ones give "
                                 "other activations, so pass a few with --inputs");
+}
+
+oxr_status oxr_add_sample(oxr_baseline *self, const oxr_feeds *feeds, const char *account,
+                          bool *added) {
+  oxr_report *report = self->report;
+  oxr_arena scratch = {0};
+  oxr_sample trial;
+  oxr_status status = run_sample(self, &scratch, feeds, NULL, &trial);
+  *added = !status && gives_numbers(&trial);
+  oxr_arena_free(&scratch);
+  if (!*added) return status;
+  OXR_NEED(OXR_APPEND(self->arena, self->samples));
+  OXR_TRY(run_float_model(self, self->arena, feeds, added));
+  const char *line = oxr_format(&report->arena, "also %s inputs with %s",
+                                self->first.given ? "your first" : "those", account);
+  OXR_NEED(line);
+  OXR_PUSH(&report->arena, report->assumptions, line);
+  return OXR_OK;
 }
 
 bool oxr_is_never_run(const oxr_baseline *self, const oxr_step *step) {
@@ -199,6 +235,19 @@ oxr_status oxr_measure_built(oxr_baseline *self, const oxr_model_builder *builde
 oxr_status oxr_measure_model(oxr_baseline *self, const oxr_job_context *job, const oxr_model *model,
                              double *error) {
   return measure(self, job, model, NULL, error);
+}
+
+oxr_status oxr_measure_on(const oxr_baseline *self, const oxr_program *variant,
+                          const oxr_feeds *feeds, double *error) {
+  oxr_arena scratch = {0};
+  oxr_baseline copy = *self;
+  oxr_sample sample;
+  oxr_status status = run_sample(self, &scratch, feeds, NULL, &sample);
+  *error = !status && gives_numbers(&sample) ? 0 : NAN;
+  if (*error == 0)
+    status = measure_sample(&copy, &scratch, self->job, variant, NULL, &sample, error);
+  oxr_arena_free(&scratch);
+  return status;
 }
 
 typedef struct tracing {

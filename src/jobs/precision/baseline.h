@@ -1,6 +1,7 @@
 /* A float model with its input sets and outputs, against which variants of it are measured. */
 #pragma once
 
+#include "data/inputs.h"
 #include "jobs/job.h"
 #include "jobs/precision/branches.h"
 
@@ -27,6 +28,8 @@ typedef struct oxr_baseline {
   void *context;
 
   OXR_VECTOR(oxr_sample) samples;
+  oxr_input_search first;    /* of the first sample, from which probes start */
+  size_t *sizes;             /* of each value on that sample */
   const oxr_tensor **reused; /* for each value, the cached tensor of an oxr_reusable */
   size_t reused_bytes, trials;
   oxr_error cause; /* why the last variant did not run */
@@ -36,6 +39,14 @@ typedef struct oxr_baseline {
  * no number, `samples` stays empty and the report says why. */
 OXR_RESULT oxr_run_baseline(oxr_baseline *baseline, const oxr_tensor_set *const *sets,
                             size_t count);
+
+/* Runs the float model on one more input set, and adds it to the samples if it gives numbers.
+ * `account` tells how it differs from the first. */
+OXR_RESULT oxr_add_sample(oxr_baseline *baseline, const oxr_feeds *feeds, const char *account,
+                          bool *added);
+/* Measures a variant on inputs that are no sample. The error is NaN if the float model fails. */
+OXR_RESULT oxr_measure_on(const oxr_baseline *baseline, const oxr_program *variant,
+                          const oxr_feeds *feeds, double *error);
 
 /* Whether the step is in a branch that no input set takes. */
 bool oxr_is_never_run(const oxr_baseline *baseline, const oxr_step *step);
@@ -62,3 +73,12 @@ OXR_RESULT oxr_write_variant(const oxr_baseline *baseline, const oxr_model *mode
 /* Has the runtime load a model as a whole, with all that it declares. */
 OXR_RESULT oxr_load_variant(const oxr_baseline *baseline, oxr_arena *arena, const oxr_model *model,
                             oxr_attempt *attempt);
+
+/* probing.c */
+
+/* Adds a sample for each lifted branch that none takes, by changing the first one's flag. */
+OXR_RESULT oxr_take_other_branches(oxr_baseline *baseline);
+/* Searches for inputs on which the variant's loss passes the bound, and adds them as a sample.
+ * Positions are tried past `exact_length`, unless that is 0. */
+OXR_RESULT oxr_probe_variant(oxr_baseline *baseline, const oxr_model *variant, int64_t exact_length,
+                             bool *added);

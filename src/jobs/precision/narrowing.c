@@ -9,7 +9,7 @@
 /* The search aims this far below the bound, as other kernels round a little differently. It aims
  * lower again if the evaluator disagrees. */
 static const double MARGIN = 0.9;
-enum { MOST_SEARCHES = 3 };
+enum { MOST_SEARCHES = 3, MOST_PROBES_ADDED = 2 };
 
 /* A node that loses more than so many roundings is worth a note, even if no output suffers. */
 static const double NOTABLE_ROUNDINGS = 32;
@@ -162,10 +162,35 @@ static oxr_status check_deterministic(const oxr_narrowing *self) {
   return OXR_OK;
 }
 
+static oxr_status probe_plan(const oxr_narrowing *self, oxr_arena *arena, bool *added) {
+  oxr_model_builder builder = {arena, self->program};
+  oxr_model *model;
+  OXR_TRY(oxr_mix_model(self, OXR_EMULATED, &builder));
+  OXR_TRY(oxr_build_model(&builder, &model));
+  return oxr_probe_variant(self->baseline, model, (int64_t)2 << oxr_dtype_of(self->to)->mantissa,
+                           added);
+}
+
+/* Chooses the nodes to keep, and does so again with each probe that the choice fails on. */
+static oxr_status choose(oxr_narrowing *self) {
+  oxr_baseline *baseline = self->baseline;
+  for (int probes = 0;; probes++) {
+    if (self->plain_error > baseline->bound) OXR_TRY(repair(self, MARGIN * baseline->bound));
+    oxr_arena arena = {0};
+    bool added = false;
+    oxr_status status = probes < MOST_PROBES_ADDED ? probe_plan(self, &arena, &added) : OXR_OK;
+    oxr_arena_free(&arena);
+    if (status || !added) return status;
+    memset(self->kept, false, self->program->steps.count);
+    self->search = (oxr_search){0};
+    OXR_TRY(survey(self));
+  }
+}
+
 static oxr_status solve(oxr_narrowing *self) {
   oxr_baseline *baseline = self->baseline;
   double aim = MARGIN * baseline->bound;
-  if (self->plain_error > baseline->bound) OXR_TRY(repair(self, aim));
+  OXR_TRY(choose(self));
   for (int searches = 1; baseline->path; searches++) {
     oxr_arena arena = {0};
     double emulated = self->error;
@@ -192,37 +217,39 @@ oxr_status oxr_analyze_narrowing(oxr_baseline *baseline, oxr_dtype to,
   OXR_TRY(oxr_lift_branches(baseline->arena, &baseline->program, &baseline->branches,
                             baseline->job->error));
   const oxr_program *program = baseline->program;
-  oxr_narrowing self = {baseline, program, to};
+  oxr_narrowing *self;
+  OXR_NEW(baseline->arena, self, 1);
+  *self = (oxr_narrowing){baseline, program, to};
   /* Before this, not even Cast takes bfloat16. */
   if (to == OXR_BFLOAT16 && oxr_opset_version(&program->flat->opsets, "") < 13)
     return OXR_FAIL(baseline->job->error, OXR_INVALID,
                     "%s: bfloat16 needs opset 13 or later; export it at a higher opset",
                     program->flat->model->label);
-  OXR_NEW(baseline->arena, self.ranges, program->values.count);
-  OXR_NEW(baseline->arena, self.local, program->values.count);
-  OXR_NEW(baseline->arena, self.accumulated, program->values.count);
-  OXR_NEW(baseline->arena, self.roles, program->steps.count);
-  OXR_NEW(baseline->arena, self.kept, program->steps.count);
-  OXR_NEW(baseline->arena, self.parts, program->steps.count);
+  OXR_NEW(baseline->arena, self->ranges, program->values.count);
+  OXR_NEW(baseline->arena, self->local, program->values.count);
+  OXR_NEW(baseline->arena, self->accumulated, program->values.count);
+  OXR_NEW(baseline->arena, self->roles, program->steps.count);
+  OXR_NEW(baseline->arena, self->kept, program->steps.count);
+  OXR_NEW(baseline->arena, self->parts, program->steps.count);
   baseline->notable = NOTABLE_ROUNDINGS * oxr_roundoff(to);
   baseline->observe = oxr_note_range;
   baseline->restart = oxr_reset_ranges;
-  baseline->context = &self;
+  baseline->context = self;
   OXR_TRY(oxr_run_baseline(baseline, sets, count));
-  baseline->context = NULL;
   if (!baseline->samples.count) return OXR_OK;
+  OXR_TRY(oxr_take_other_branches(baseline));
 
   size_t unexamined;
-  OXR_TRY(oxr_assign_roles(&self));
-  OXR_TRY(oxr_count_examined(&self, &unexamined));
+  OXR_TRY(oxr_assign_roles(self));
+  OXR_TRY(oxr_count_examined(self, &unexamined));
   if (!baseline->report->compared) {
     OXR_TRY(oxr_leave_unchecked(baseline->report, OXR_WHY_NODES_NOT_EXAMINED));
     baseline->report->summary = "no float32 node that can be converted was examined";
     return OXR_OK;
   }
-  OXR_TRY(survey(&self));
-  if (self.plain_error > baseline->bound) OXR_TRY(check_deterministic(&self));
+  OXR_TRY(survey(self));
+  if (self->plain_error > baseline->bound) OXR_TRY(check_deterministic(self));
   if (oxr_is_unchecked_for(baseline->report, OXR_WHY_RANDOM_MODEL)) return OXR_OK;
-  OXR_TRY(solve(&self));
-  return oxr_tell_outcome(&self, unexamined);
+  OXR_TRY(solve(self));
+  return oxr_tell_outcome(self, unexamined);
 }

@@ -382,6 +382,7 @@ oxr_status oxr_analyze_quantized(oxr_baseline *baseline, const oxr_model *quanti
                         : "name the float model first, or compare other pairs with `onnxray sbs`");
   OXR_TRY(oxr_run_baseline(baseline, sets, count));
   if (!baseline->samples.count) return OXR_OK;
+  OXR_TRY(oxr_probe_variant(baseline, quantized, 0, &(bool){false}));
   OXR_TRY(oxr_measure_model(baseline, baseline->job, quantized, &self.plain_error));
   if (*baseline->cause.message)
     return OXR_FAIL(error, OXR_INVALID, "%s: it fails %s", quantized->label,
