@@ -5,8 +5,9 @@
 #include <math.h>
 
 typedef struct pattern {
-  enum { CONSTANT, NORMAL, UNIFORM, WHOLE, RAMP, MASK } kind;
-  double base, span; /* WHOLE draws from base to base + span - 1; RAMP counts up from base */
+  enum { CONSTANT, NORMAL, BELL, UNIFORM, WHOLE, RAMP, MASK } kind;
+  /* WHOLE draws from base to base + span - 1, and BELL from base to base + span. RAMP counts up. */
+  double base, span;
   size_t row, masked_from, masked_to;
   uint64_t stream;
 } pattern;
@@ -17,11 +18,19 @@ enum { PADDED_POSITIONS = 2 };
  * 0. */
 enum { SMALL_COUNT = 3 };
 
+/* Calibration takes the extremes of much data, which lie about so many deviations apart. */
+enum { DEVIATIONS = 10 };
+
+static double normal(const pattern *how, size_t index) {
+  return sqrt(-2 * log(oxr_uniform(oxr_mix(how->stream, index)))) *
+         cos(2 * M_PI * oxr_uniform(oxr_mix(~how->stream, index)));
+}
+
 static double element(const pattern *how, size_t index) {
   double random = oxr_uniform(oxr_mix(how->stream, index));
   switch (how->kind) {
-  case NORMAL:
-    return sqrt(-2 * log(random)) * cos(2 * M_PI * oxr_uniform(oxr_mix(~how->stream, index)));
+  case NORMAL: return normal(how, index);
+  case BELL: return how->base + how->span * fmin(fmax(0.5 + normal(how, index) / DEVIATIONS, 0), 1);
   case UNIFORM: return random;
   case WHOLE: return how->base + floor(random * how->span);
   case RAMP: return fmod(how->base + (double)(index % how->row), how->span);
@@ -57,6 +66,21 @@ static const char *constant(oxr_arena *arena, pattern *how, int64_t value) {
   return oxr_format(arena, "%" PRId64, value);
 }
 
+/* Returns the length of the data that a length belongs to: the input whose name starts its own, or
+ * else the first that has a length. */
+static int64_t length_of_data(const oxr_generator *generator, const oxr_input_plan *length) {
+  int64_t found = -1;
+  OXR_EACH (plan, generator->plans) {
+    bool is_namesake = oxr_starts_any_case(length->name, plan->name);
+    if (plan->role != OXR_ROLE_DATA || !plan->declared || (found >= 0 && !is_namesake)) continue;
+    for (size_t axis = 1; axis < plan->dims.count; axis++)
+      if (!oxr_dim_is_fixed(&plan->declared->dims.items[axis]) ||
+          (is_namesake && plan->dims.count == 2))
+        found = plan->dims.items[axis];
+  }
+  return found < 0 ? generator->sizes.sequence : found;
+}
+
 /* Chooses the pattern of an input's values, and returns its description; NULL when out of
  * memory. */
 static const char *choose(const oxr_generator *generator, const oxr_input_plan *plan,
@@ -73,9 +97,15 @@ static const char *choose(const oxr_generator *generator, const oxr_input_plan *
                     oxr_mentions(plan->name, "past")        ? sizes->past
                     : oxr_mentions(plan->name, "total")     ? sizes->past + sizes->sequence
                     : oxr_mentions(plan->name, "seqlens_k") ? sizes->past + sizes->sequence - 1
-                                                            : sizes->sequence);
+                                                            : length_of_data(generator, plan));
   if (oxr_is_float(plan->dtype)) {
     if (oxr_is_setting(plan->name, plan->dims.count)) return constant(arena, how, 1);
+    if (plan->calibrated.high > plan->calibrated.low && !sizes->positive) {
+      *how = (pattern){BELL, plan->calibrated.low, plan->calibrated.high - plan->calibrated.low,
+                       .stream = how->stream};
+      return oxr_format(arena, "normal within its quantizer's range, %.3g to %.3g", how->base,
+                        plan->calibrated.high);
+    }
     how->kind = sizes->positive ? UNIFORM : NORMAL;
     return sizes->positive ? "uniform from 0 to 1" : "standard normal";
   }

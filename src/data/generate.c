@@ -20,7 +20,8 @@ static const oxr_tensor_type *element_type(const oxr_value *value) {
   return oxr_declared_tensor(type && type->sequence ? type->sequence->item : type);
 }
 
-static oxr_status add_plan(oxr_generator *generator, int id, const oxr_value *counterpart) {
+static oxr_status add_plan(oxr_generator *generator, int id, const oxr_program *second, int twin) {
+  const oxr_value *counterpart = twin < 0 ? NULL : oxr_value_at(second, twin);
   const oxr_value *value = oxr_value_at(generator->program, id);
   const oxr_tensor_type *type = element_type(value),
                         *other = counterpart ? element_type(counterpart) : NULL;
@@ -39,6 +40,9 @@ static oxr_status add_plan(oxr_generator *generator, int id, const oxr_value *co
   oxr_error *error = generator->job->error;
   OXR_TRY(oxr_blame(oxr_blame(oxr_check_rank(plan.dims.count, error), error, value->name), error,
                     generator->program->flat->model->label));
+  plan.calibrated = oxr_calibrated_range(generator->program, id);
+  if (counterpart && plan.calibrated.low == plan.calibrated.high)
+    plan.calibrated = oxr_calibrated_range(second, twin);
   plan.role = oxr_role_of(value->name, dtype, plan.dims.count);
   generator->has_cache |= plan.role == OXR_ROLE_CACHE;
   OXR_NEW(generator->arena, plan.dims.items, plan.dims.count);
@@ -78,9 +82,7 @@ static oxr_status make_plans(oxr_generator *generator, const oxr_program *other)
   }
   generator->may_pad = !ignores_padding(generator->program) && !(other && ignores_padding(other));
   for (size_t i = 0; i < inputs.count; i++)
-    OXR_TRY(add_plan(
-        generator, inputs.items[i],
-        other && counterparts.items[i] >= 0 ? oxr_value_at(other, counterparts.items[i]) : NULL));
+    OXR_TRY(add_plan(generator, inputs.items[i], other, other ? counterparts.items[i] : -1));
   OXR_TRY(oxr_choose_dims(generator));
   return check_size(generator);
 }

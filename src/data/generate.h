@@ -20,6 +20,7 @@ typedef struct oxr_input_plan {
   oxr_dtype dtype;
   const oxr_declared_shape *declared, *also_declared; /* in this model and the other; may be NULL */
   oxr_integers dims;
+  oxr_interval calibrated; /* by a quantizer in either model; empty if there is none */
 } oxr_input_plan;
 
 /* The sizes to use where neither the user nor the model sets one. */

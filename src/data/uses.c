@@ -1,5 +1,7 @@
 #include "data/uses.h"
 
+#include <math.h>
+
 /* Operators whose first input's elements reach the output unchanged. */
 static const char MOVERS[] = "Identity Cast Reshape Squeeze Unsqueeze Flatten Expand Slice "
                              "Transpose Tile Split Gather GatherElements Pad";
@@ -88,6 +90,24 @@ int oxr_source_of(const oxr_program *program, int value) {
        (maker = oxr_producer(program, value)) && oxr_node_is(maker->node, MOVERS);)
     value = oxr_operand(maker, 0);
   return value;
+}
+
+oxr_interval oxr_calibrated_range(const oxr_program *program, int input) {
+  OXR_EACH (step, program->steps) {
+    if (!oxr_node_is(step->node, "QuantizeLinear") ||
+        oxr_source_of(program, oxr_operand(step, 0)) != input)
+      continue;
+    const oxr_tensor *scale = oxr_constant_operand(program, step, 1),
+                     *zero = oxr_constant_operand(program, step, 2);
+    if (!scale || scale->count != 1 || !oxr_is_float(scale->dtype) || !zero || zero->count != 1 ||
+        !oxr_is_integer(zero->dtype))
+      continue;
+    double size = oxr_tensor_at(scale, 0), offset = oxr_tensor_at(zero, 0);
+    if (size > 0 && isfinite(size))
+      return (oxr_interval){(oxr_lowest(zero->dtype) - offset) * size,
+                            (oxr_largest(zero->dtype) - offset) * size};
+  }
+  return (oxr_interval){0};
 }
 
 static bool has_loop(const oxr_node *node) {

@@ -21,3 +21,10 @@ OXR_RESULT oxr_values_set_sizes(oxr_arena *arena, const oxr_program *program, co
 /* Returns the value whose elements reach `value` unchanged, through nodes that only move or convert
  * them. That may be `value` itself. */
 int oxr_source_of(const oxr_program *program, int value);
+
+typedef struct oxr_interval {
+  double low, high;
+} oxr_interval;
+
+/* Returns the range of a static quantizer that the input's elements reach unchanged; or 0 to 0. */
+oxr_interval oxr_calibrated_range(const oxr_program *program, int input);
