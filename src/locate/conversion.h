@@ -18,3 +18,10 @@ OXR_RESULT oxr_join_symptoms(oxr_scope *scope);
 /* Blames the clamped constants and the rounding Casts that harm the outputs, in the place of the
  * nodes that amplify their error. */
 OXR_RESULT oxr_blame_origins(oxr_scope *scope);
+
+/* non_finite.c */
+
+/* Finds the step at which the NaNs or infinities in an output start, and writes lines on it. Leaves
+ * `*step` as it is if there is none. */
+OXR_RESULT oxr_trace_non_finite(const oxr_scope *scope, int output, oxr_text *text,
+                                const oxr_step **step);

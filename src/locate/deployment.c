@@ -103,27 +103,30 @@ static oxr_status blame_failure(const oxr_deployment *self) {
 
 /* Whether an output of the session needs no explanation: it is the locator's own, or it is about as
  * close to the reference's as the candidate's expected loss allows. */
-static bool is_as_good(const oxr_scope *scope, const oxr_tensor *expected, const oxr_tensor *plain,
-                       const oxr_tensor *got) {
-  const oxr_options *options = scope->locator->job->options;
-  double roundoff = oxr_roundoff(OXR_FLOAT32);
+static bool is_as_good(const oxr_deployment *self, const oxr_tensor *expected,
+                       const oxr_tensor *plain, const oxr_tensor *got) {
+  const oxr_options *options = self->job->options;
   if (oxr_tensor_identical(plain, got) ||
       oxr_output_distance(plain, got) <=
-          (oxr_is_integer(got->dtype) ? 0 : oxr_path_limit(roundoff)))
+          (oxr_is_integer(got->dtype) ? 0 : oxr_path_limit(oxr_roundoff(OXR_FLOAT32))))
     return true;
   double loss = expected ? oxr_output_error(expected, got) : INFINITY;
   if (isinf(loss) || !oxr_is_real(got->dtype)) return false;
   if (options->fixed_tolerance)
     return !oxr_count_beyond(expected, got, options->atol, options->rtol).count;
-  bool lossy = false;
-  for (size_t i = 0; i < scope->candidate.program->values.count; i++) {
-    const oxr_link *link = &scope->links[i];
-    lossy |= link->comparison && link->comparison->status == OXR_LOSES;
+  return self->is_lossy && loss <= LOSS_VARIES * oxr_output_error(expected, plain) +
+                                       oxr_rounding_limit(self->roundoff);
+}
+
+static void find_precision(oxr_deployment *self) {
+  self->roundoff = oxr_roundoff(OXR_FLOAT32);
+  for (size_t i = 0; i < self->whole.program->values.count; i++) {
+    const oxr_link *link = &self->scope->links[i];
+    self->is_lossy |= link->comparison && link->comparison->status == OXR_LOSES;
     if (oxr_dtype_of(link->natural.dtype)->bits == 16)
-      roundoff = fmax(roundoff, oxr_roundoff(link->natural.dtype));
+      self->roundoff = fmax(self->roundoff, oxr_roundoff(link->natural.dtype));
   }
-  return (lossy || oxr_is_narrow(roundoff)) &&
-         loss <= LOSS_VARIES * oxr_output_error(expected, plain) + oxr_rounding_limit(roundoff);
+  self->is_lossy |= oxr_is_narrow(self->roundoff);
 }
 
 static bool has_fault(const oxr_scope *scope) {
@@ -135,6 +138,7 @@ static bool has_fault(const oxr_scope *scope) {
 static oxr_status judge_outputs(oxr_deployment *self) {
   const oxr_scope *scope = self->scope;
   bool good = true, found;
+  find_precision(self);
   OXR_NEW(self->arena, self->plain, self->whole.wanted.count);
   for (size_t i = 0; i < self->whole.wanted.count; i++) {
     int value = self->whole.wanted.items[i], position = oxr_ids_find(&scope->outputs, value);
@@ -144,7 +148,7 @@ static oxr_status judge_outputs(oxr_deployment *self) {
         position < 0
             ? self->plain[i]
             : scope->reference.run->values[scope->reference.program->outputs.items[position]];
-    good = good && is_as_good(scope, expected, self->plain[i], self->attempt.results[i]);
+    good = good && is_as_good(self, expected, self->plain[i], self->attempt.results[i]);
     self->change = fmax(self->change, oxr_output_error(self->plain[i], self->attempt.results[i]));
   }
   if (good) return OXR_OK;

@@ -236,8 +236,10 @@ static oxr_status check_output(oxr_scope *scope, int value, int expected_value) 
   finding.error = ruling.error;
   oxr_text text = {.arena = lasting(scope)};
   describe_output(&text, scope, value, &evidence, &finding);
-  finding.message = oxr_text_string(&text);
   const oxr_step *step = oxr_producer(scope->candidate.program, value);
+  if (evidence.nodes_agree && !scope->nested && !oxr_is_finite(evidence.got))
+    OXR_TRY(oxr_trace_non_finite(scope, value, &text, &step));
+  finding.message = oxr_text_string(&text);
   return add_at_node(scope, step ? step->node : NULL, finding);
 }
 

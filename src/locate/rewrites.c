@@ -227,8 +227,9 @@ oxr_status oxr_blame_changed_nodes(const oxr_deployment *deployment) {
            oxr_quantization_bits(deployment->whole.program, &(oxr_region){deployment->whole.steps});
   OXR_TRY(start_search(deployment, &self));
   OXR_TRY(try_saved_graph(&self, &found, &settled));
-  /* After a quantizer, a difference of one step grows until any long part seems wrong. */
-  if (!found && !settled && !quantized && deployment->change > OXR_BEYOND_ROUNDING) {
+  /* In low precision, a difference of one step grows until any long part seems wrong. */
+  if (!found && !settled && !quantized && !oxr_is_narrow(deployment->roundoff) &&
+      deployment->change > OXR_BEYOND_ROUNDING) {
     oxr_ids steps;
     oxr_grade grade;
     self.least_error = SAME_FAULT * fmin(deployment->change, 1);

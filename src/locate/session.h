@@ -12,6 +12,8 @@ typedef struct oxr_deployment {
   oxr_attempt attempt; /* of the ordinary session */
   oxr_tensor **plain;  /* the same results from the locator's run */
   double change;       /* the largest relative error between the two */
+  double roundoff;     /* of the candidate's narrowest float */
+  bool is_lossy;
 } oxr_deployment;
 
 /* repeats.c */

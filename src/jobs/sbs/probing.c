@@ -125,6 +125,8 @@ static oxr_status probe(search *self, const oxr_proof *proof) {
     OXR_TRY(oxr_aim_at_differences(scope, proof, prober));
     if (prober->budget > 0 || prober->goals.count) OXR_TRY(oxr_start_probing(prober));
     if (prober->is_ready) OXR_TRY(oxr_drop_harmless_goals(scope, prober));
+    prober->skips_extremes = self->is_lossy;
+    OXR_EACH (goal, prober->goals) prober->skips_extremes &= goal->is_dropped;
     OXR_TRY(oxr_run_probes(prober));
     if (!prober->found) OXR_TRY(oxr_note_unreached(scope, prober));
   }
