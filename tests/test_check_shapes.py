@@ -20,7 +20,7 @@ def _tokens(g):
     ("freeze", "constant", "symbol"),
     [
         (lambda g, x, c: g.Reshape(x, c), [-1, 7, 2, 3], "length"),
-        (lambda g, x, c: g.Reshape(x, c), [1, -1, 6], None),
+        (lambda g, x, c: g.Reshape(x, c), [0, -1, 3], None),
         (lambda g, x, c: g.Reshape(x, c), [5, 0, 2, 3], "batch"),
         (lambda g, x, c: g.Add(x, c), np.ones((1, 11, 6)), "length"),
     ],

@@ -32,7 +32,8 @@ def test_each_command_that_runs_a_model(oldest_runtime, save, command):
     path = save(zoo.decoder(layers=1), save_as_external_data=True, size_threshold=0)
     models = [path] * (2 if command == "sbs" else 1)
     result = call(command, *models, "--ort-lib", oldest_runtime, "--threads", 1)
-    assert result.returncode == 0, result.stdout + result.stderr
+    # In float16, the decoder's positions are rounded past 2,048.
+    assert result.returncode == (command == "precision"), result.stdout + result.stderr
     assert command != "check" or f"ONNX Runtime 1.{OLDEST}." in result.stdout
 
 

@@ -275,5 +275,5 @@ def test_a_reproducer_leaves_nothing_of_another_model_in_its_folder(tmp_path, sa
     report("check", save(g.model(g.Sqrt(g.Neg(g.Exp(g.input("x", [4])))))), "--repro", tmp_path)
     assert (tmp_path / "fault-1/model.onnx").exists()
     report("sbs", save(layer(0)), save(layer(1)), "--repro", tmp_path)
-    written = ["candidate.onnx", "inputs.npz", "reference.onnx", "repro.json"]
+    written = ["candidate.onnx", "inputs.npz", "model_inputs.npz", "reference.onnx", "repro.json"]
     assert sorted(os.listdir(tmp_path / "fault-1")) == written

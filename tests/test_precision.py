@@ -56,7 +56,8 @@ def test_overflowing_norms_are_repaired_and_the_list_serves_the_converter(save, 
 
     model, mixed = overflowing(zoo.decoder, layers=1, width=128), tmp_path / "mixed.onnx"
     feeds = generated_inputs(model, 0)
-    fields = report("precision", save(model), "-i", save(feeds), "--max-error", "2%", "-o", mixed)
+    flags = "--max-error", "2%", "--probes", 0, "-o", mixed
+    fields = report("precision", save(model), "-i", save(feeds), *flags)
     assert {(each["reason"], each["op_type"]) for each in faults_of(fields)} == {
         ("overflow", "Pow")
     }

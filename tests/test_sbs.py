@@ -4,6 +4,8 @@ import csv
 import json
 import re
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -144,7 +146,7 @@ def test_quantized_layers_are_ranked_by_the_error_that_each_adds():
         return weight
 
     model, node = edit(model, "MatMul", 1, with_outlier, nth=1)
-    notes = onnxray.sbs(model, rewrites.dynamic_int8(model)).findings
+    notes = onnxray.sbs(model, rewrites.dynamic_int8(model), max_error=1).findings
     assert [note.reason for note in notes] == ["quantization"] * 3
     assert notes[0].tensors[0] == node.output[0]
 
@@ -183,11 +185,15 @@ FAULT_BY_REASON = {
         lambda g, x: (g.Cast(g.Floor(x), to=TensorProto.INT64), TensorProto.INT64),
     ),
     "wrong_scale": (lambda g, x: g.Tanh(x), lambda g, x: g.Tanh(_quantized(g, x, 0.03, 0.045))),
-    "quantization_excess": (
+    "loss_over_bound": (
         lambda g, x: g.Tanh(x),
         lambda g, x: g.Tanh(_quantized(g, x, 2.0, 2.0)),
     ),
     "weight_off_step": (
+        lambda g, x: g.MatMul(x, STEPS * 0.01),
+        lambda g, x: g.MatMul(x, g.DequantizeLinear(STEPS[::-1].copy(), 0.01, np.int8(0))),
+    ),
+    "wrong_zero_point": (
         lambda g, x: g.MatMul(x, STEPS * 0.01),
         lambda g, x: g.MatMul(x, g.DequantizeLinear(STEPS, 0.01, np.int8(9))),
     ),
@@ -226,7 +232,7 @@ def test_rounding_that_adds_up_in_a_loop_is_a_note(save):
         total = summed(g, g.Cast(x, to=TensorProto.FLOAT16), TensorProto.FLOAT16)
         return g.Cast(total, to=TensorProto.FLOAT)
 
-    fields = report("sbs", *map(save, _pair(summed, in_float16, [4])))
+    fields = report("sbs", *map(save, _pair(summed, in_float16, [4])), "--max-error", 1)
     assert (fields["verdict"], fields["findings"][0]["reason"]) == ("ok", "loop_rounding")
 
 
@@ -258,12 +264,12 @@ def test_an_output_that_is_a_weight_differs_without_a_node():
     assert (fault.reason, fault.nodes) == ("output_differs", [])
 
 
-def test_a_missing_output_has_no_reproducer(tmp_path, save):
+def test_a_missing_output_has_only_its_inputs_as_a_reproducer(tmp_path, save):
     fewer = clone(model := zoo.decoder(layers=1))
     fewer.graph.output.pop()
     fields = report("sbs", save(model), save(fewer), "--repro", tmp_path / "faults")
-    assert [fault["repro"] for fault in faults_of(fields)] == [None]
-    assert fields["remark_reasons"] == ["no_reproducer"]
+    [fault] = faults_of(fields)
+    assert [each.name for each in Path(fault["repro"]).iterdir()] == ["model_inputs.npz"]
 
 
 SAME_BY_OTHER_MEANS = {
@@ -539,7 +545,9 @@ def test_minilm_passes_optimized_and_has_its_int8_layers_ranked(tmp_path, hub_fi
     onnx.save(rewrites.transformer_fusions(onnx.load(model)), tmp_path / "fused.onnx")
     assert "EmbedLayerNormalization" in call("print", tmp_path / "fused.onnx").stdout
     assert report("sbs", model, tmp_path / "fused.onnx")["verdict"] == "ok"
-    fields = report("sbs", model, quantized)
+    [excess] = faults_of(report("sbs", model, quantized))
+    assert excess["reason"] == "loss_over_bound"
+    fields = report("sbs", model, quantized, "--max-error", 1.1 * excess["effect"], "--probes", 0)
     errors = [note["error"] for note in fields["findings"]]
     assert fields["verdict"] == "ok"
     assert len(errors) >= 36

@@ -102,13 +102,15 @@ static void pin_inputs(const descent *self, oxr_scope *inner) {
   }
 }
 
-/* Whether the finding is an edit of a paired node. Only those count in a branch that the inputs do
- * not take, since a rewrite may rely on the condition, and the reference may not even run there. */
+/* Whether the finding is an edit of a paired node or of a quantized weight. Only those are faults
+ * in a branch that the inputs do not take, since a rewrite may rely on the condition, and the
+ * reference may not even run there. */
 static bool is_evident(const oxr_scope *inner, const oxr_draft_finding *finding) {
   const oxr_node_comparison *comparison =
       finding->values.count ? inner->links[finding->values.items[0]].comparison : NULL;
   return finding->is_fault && comparison && comparison->status == OXR_DIFFERS &&
-         comparison->one_to_one;
+         (comparison->one_to_one || finding->reason == OXR_WHY_WEIGHT_OFF_STEP ||
+          finding->reason == OXR_WHY_WRONG_ZERO_POINT || finding->reason == OXR_WHY_WRONG_SCALE);
 }
 
 /* Keeps the edits that this iteration hides, in case a later one cannot be reached. */
@@ -152,7 +154,11 @@ static oxr_status locate_inside(descent *self, oxr_arena *arena, oxr_feeds feeds
   if (!self->located++) OXR_TRY(keep_edits(self, inner));
   oxr_arena *lasting = &self->locator->report->arena;
   OXR_EACH (finding, inner->findings) {
-    if (!taken && !is_evident(inner, finding)) continue;
+    if (!taken && !is_evident(inner, finding)) {
+      if (!finding->is_fault || finding->needs_harm || oxr_is_failure(finding->reason)) continue;
+      finding->reason = OXR_WHY_UNREACHED_DIFFERENCE;
+      finding->is_fault = false;
+    }
     finding->values = (oxr_ids){0};
     if (!taken)
       OXR_NEED(finding->message =

@@ -176,6 +176,21 @@ static bool passes_operand_on(const oxr_scope *scope, const oxr_step *step,
   return passes && activations > 1;
 }
 
+/* Whether the value is all zeros, as is all that follows it. A saturated sigmoid gives that
+ * whatever came before, so it is no sign that the models agree again. */
+static bool is_blank(const oxr_scope *scope, int value) {
+  const oxr_program *program = scope->candidate.program;
+  const oxr_link *link = &scope->links[value];
+  bool blank = link->repaired.sample_count > 1 &&
+               (oxr_is_float(link->repaired.dtype) || link->scale.scale != 0);
+  for (size_t i = 0; blank && i < link->repaired.sample_count; i++)
+    blank = link->repaired.samples[i] == link->scale.zero;
+  OXR_EACH (consumer, oxr_value_at(program, value)->consumers)
+    OXR_EACH (next, program->steps.items[*consumer].outputs)
+      blank &= *next < 0 || scope->links[*next].blank;
+  return blank;
+}
+
 void oxr_find_nearest(const oxr_partner_index *index) {
   oxr_scope *scope = index->scope;
   const oxr_program *program = scope->candidate.program;
@@ -194,6 +209,7 @@ void oxr_find_nearest(const oxr_partner_index *index) {
       if (best > OXR_NOISE && link->isolated.hash != link->repaired.hash)
         search(index, *output, &link->isolated, &link->nearest, &best);
 
+      link->blank = is_blank(scope, *output);
       link->reconverges = link->repaired.known && oxr_value_at(program, *output)->is_live;
       for (size_t k = 0; oxr_value_at(program, *output)->is_output && k < scope->outputs.count;
            k++) {
@@ -206,7 +222,8 @@ void oxr_find_nearest(const oxr_partner_index *index) {
       OXR_EACH (consumer, oxr_value_at(program, *output)->consumers)
         OXR_EACH (next, program->steps.items[*consumer].outputs)
           link->reconverges &= *next < 0 || !oxr_value_at(program, *next)->is_live ||
-                               scope->links[*next].matches || scope->links[*next].reconverges;
+                               (scope->links[*next].matches && !scope->links[*next].blank) ||
+                               scope->links[*next].reconverges;
     }
   }
 }

@@ -67,6 +67,7 @@ typedef struct oxr_link {
   bool value_only;   /* pairing by structure proved wrong, so only an equal value may pair */
   bool confirmed;    /* a fault; later runs put the reference's value in its place */
   bool matches;      /* its `repaired` sketch equals one of the reference's */
+  bool blank;        /* it and all that follows it are zeros */
   bool reconverges;  /* the models agree again after it, even if it differs */
   bool by_structure; /* oxr_pair_quantized chose the partner, or that there is none */
   oxr_scale scale;

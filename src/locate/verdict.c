@@ -91,6 +91,13 @@ static const char *summarize(const oxr_scope *scope, oxr_output_summary outputs)
                           ? ""
                           : ": the reference gives only NaN; pass other --inputs");
   }
+  bool loses = false;
+  OXR_EACH (finding, scope->findings)
+    loses |= finding->reason != OXR_WHY_UNREACHED_DIFFERENCE &&
+             finding->reason != OXR_WHY_INPUT_NARROWED && finding->reason != OXR_WHY_NOT_REPEATABLE;
+  if (report->findings.count && !loses)
+    return oxr_format(arena, "the models agree on every input that was tried; %zu note%s",
+                      report->findings.count, oxr_plural(report->findings.count));
   if (!report->findings.count)
     return oxr_format(arena, "the models agree; %s",
                       outputs.worst == 0 ? "their outputs are equal"

@@ -5,8 +5,8 @@
 
 #include <math.h>
 
-/* Pixels go up to this, and no float that we make goes further. */
-static const double LARGEST_FLOAT = 255;
+/* Pixels and 16-bit sound go up to these, and no float that we make goes further. */
+static const double LARGEST_PIXEL = 255, LARGEST_SAMPLE = 32767;
 /* Values up to this many times the user's largest are not far from the user's data. */
 static const double NEAR_DATA = 4;
 /* Timestamps in milliseconds go up to this. */
@@ -50,10 +50,13 @@ static oxr_status describe(oxr_arena *arena, const oxr_input_search *start, oxr_
   const oxr_value *input = oxr_value_at(start->program, feed.value);
   const oxr_tensor *tensor = feed.tensor;
   oxr_role role = oxr_role_of(input->name, tensor->dtype, tensor->rank);
-  if (!oxr_is_real(tensor->dtype) || !tensor->count || input->constant || !input->is_live ||
-      role == OXR_ROLE_LENGTHS)
+  if (!oxr_is_real(tensor->dtype) || !tensor->count || input->constant || !input->is_live)
     return OXR_OK;
-  if (role == OXR_ROLE_MASK) {
+  if (role == OXR_ROLE_LENGTHS) {
+    /* A cache's lengths must add up to its shape. */
+    if (tensor->count > 1 && !oxr_mentions(input->name, "past total seqlens_k"))
+      *domain = (oxr_input_domain){OXR_LENGTHS, 0, oxr_summarize(tensor).max};
+  } else if (role == OXR_ROLE_MASK) {
     /* An additive mask has no ones, and is left as it is. */
     oxr_summary range = oxr_summarize(tensor);
     if (range.min >= 0 && range.max == 1) *domain = (oxr_input_domain){OXR_MASK, 0, 1};
@@ -62,8 +65,10 @@ static oxr_status describe(oxr_arena *arena, const oxr_input_search *start, oxr_
   } else if (oxr_is_integer(tensor->dtype)) {
     OXR_TRY(describe_integers(arena, start, feed, role, domain, error));
   } else if (!oxr_is_setting(input->name, tensor->rank)) {
-    *domain =
-        (oxr_input_domain){OXR_FLOATS, start->positive ? 0 : -LARGEST_FLOAT, LARGEST_FLOAT, 1};
+    double largest = LARGEST_PIXEL;
+    OXR_EACH (dim, start->dims)
+      if (dim->value == feed.value && dim->meaning == OXR_SAMPLES) largest = LARGEST_SAMPLE;
+    *domain = (oxr_input_domain){OXR_FLOATS, start->positive ? 0 : -largest, largest, 1};
     if (start->given) bound_by_data(tensor, domain);
   }
   if (tensor->dtype == OXR_BOOL) return OXR_OK;

@@ -13,16 +13,16 @@ static double between_ends(const oxr_element *at, double share) {
   return at->domain->lowest + floor(share * (at->domain->largest - at->domain->lowest + 1));
 }
 
-/* Numbers the blocks of an input, as squares over its last two axes. */
+/* Numbers the blocks of an input, as squares over its last two axes that all channels share. */
 static uint64_t block_of(const oxr_element *at, size_t side) {
-  return oxr_mix(at->index / at->row / side, at->index % at->row / side);
+  return oxr_mix(at->index / at->row % at->column / side, at->index % at->row / side);
 }
 
 static bool in_last_row(const oxr_element *at) { return at->index >= at->count - at->row; }
 
 static double zero(const oxr_element *at) { return 0 * (double)at->index; }
 static double quiet(const oxr_element *at) { return at->value / 1024; }
-static double twice(const oxr_element *at) { return 2 * at->value; }
+static double quieter(const oxr_element *at) { return at->value / 16; }
 static double loud(const oxr_element *at) { return 4 * at->value; }
 static double very_loud(const oxr_element *at) { return 32 * at->value; }
 static double negative(const oxr_element *at) { return -4 * fabs(at->value); }
@@ -42,11 +42,29 @@ static double bright_blocks(const oxr_element *at) {
   return share < 0.5 ? at->domain->lowest : at->domain->largest;
 }
 
+/* Real data changes slowly, and at edges. Noise has neither. */
+static double patches(const oxr_element *at) {
+  double sum = 0;
+  for (size_t side = 4; side <= 64; side *= 4) sum += draw(at, oxr_mix(block_of(at, side), side));
+  return 2 * at->domain->unit * (sum - 1.5);
+}
+
+static double strokes(const oxr_element *at) {
+  bool in_line = at->index / at->row % at->column / 24 % 2 == 0;
+  return in_line && draw(at, block_of(at, 3)) < 0.4 ? -at->domain->unit : at->domain->unit;
+}
+
+static double wave(const oxr_element *at) {
+  return 3 * at->domain->unit * sin(0.3 * (double)(at->index % at->row));
+}
+
+/* Shifts or scales some blocks of a random size. */
 static double new_block(const oxr_element *at) {
-  size_t side = (size_t)(pow(draw(at, 0), 2) * (double)at->row / 2) + 1;
+  size_t side = (size_t)pow((double)at->row, draw(at, 0)) / 2 + 1;
   uint64_t block = block_of(at, side);
   if (draw(at, block) > 1.0 / BLOCKS_PER_ROW) return at->value;
-  return draw(at, ~block) < 0.5 ? at->domain->lowest : at->domain->largest;
+  double size = fmax(fabs(at->value), at->domain->unit) * pow(4, draw(at, 1));
+  return draw(at, ~block) < 0.5 ? -size : size;
 }
 
 /* Every other element becomes one of the input's special numbers, or its neighbour. */
@@ -79,7 +97,14 @@ static double unpadded(const oxr_element *at) { return 1 + zero(at); }
 static double first_token(const oxr_element *at) {
   return !in_last_row(at) || at->index % at->row == 0;
 }
+static double left_padded(const oxr_element *at) {
+  return !in_last_row(at) || at->index % at->row >= at->row / 2;
+}
 static double masked_row(const oxr_element *at) { return !in_last_row(at); }
+
+static double last_half(const oxr_element *at) {
+  return at->index + 1 < at->count ? at->value : ceil(at->value / 2);
+}
 
 static double small_numbers(const oxr_element *at) { return (double)(at->index % 7) - 3; }
 
@@ -95,6 +120,8 @@ const oxr_pattern oxr_patterns[] = {
     {OXR_IDS, "one id, repeated", one_id},
     {OXR_IDS, "padded with zeros", padded},
     {OXR_POSITIONS, "at the last positions", last_positions},
+    {OXR_LENGTHS, "half as long in the last row", last_half},
+    {OXR_MASK, "padded on the left in the last row", left_padded},
     {OXR_MASK, "all ones", unpadded},
     {OXR_MASK, "padded after the first token of the last row", first_token},
     {OXR_OTHER_INTEGERS, "from -3 to 3", small_numbers},
@@ -102,6 +129,10 @@ const oxr_pattern oxr_patterns[] = {
     {OXR_OTHER_INTEGERS, "past powers of two, up to 2^40", large_numbers},
     {OXR_FLOATS, "at the numbers that the graph compares with", special, true},
     {OXR_FLOATS, "rounded to halves, with ties and zeros", halves, true},
+    {OXR_FLOATS, "in patches of random levels", patches, true},
+    {OXR_FLOATS, "in strokes of two levels, as print is", strokes, true},
+    {OXR_FLOATS, "a sine wave", wave, true},
+    {OXR_FLOATS, "padded with zeros", padded, true},
     {OXR_FLOATS, "4 times as large", loud, true},
     {OXR_FLOATS, "all zeros", zero, true},
     {OXR_FLOATS, "1,024 times smaller", quiet, true},
@@ -114,7 +145,8 @@ const oxr_pattern oxr_patterns[] = {
 const size_t oxr_pattern_count = OXR_COUNT(oxr_patterns);
 
 static const char SEARCHED[] = "as a search found";
-const oxr_pattern oxr_doubling = {OXR_FLOATS, SEARCHED, twice, true},
+const oxr_pattern oxr_enlarging = {OXR_FLOATS, SEARCHED, loud, true},
+                  oxr_shrinking = {OXR_FLOATS, SEARCHED, quieter, true},
                   oxr_new_block = {OXR_FLOATS, SEARCHED, new_block, true},
                   oxr_new_ids = {OXR_IDS, SEARCHED, new_ids};
 
@@ -125,6 +157,7 @@ static oxr_status apply(oxr_arena *arena, const oxr_pattern *pattern, oxr_elemen
   OXR_TRY(oxr_tensor_keep(arena, result));
   at.count = old->count;
   at.row = old->rank ? (size_t)old->dims[old->rank - 1] : 1;
+  at.column = old->rank > 1 ? (size_t)old->dims[old->rank - 2] : 1;
   for (size_t first = 0; first < old->count; first += OXR_BLOCK) {
     double numbers[OXR_BLOCK];
     size_t count = OXR_MIN(old->count - first, OXR_BLOCK);

@@ -4,12 +4,13 @@
 #include "data/inputs.h"
 
 typedef enum oxr_input_kind {
-  OXR_FIXED_INPUT, /* lengths, settings and whatever else must stay as it is */
+  OXR_FIXED_INPUT, /* settings and whatever else must stay as it is */
   OXR_FLOATS,
   OXR_IDS, /* indices into a table */
   OXR_MASK,
   OXR_POSITIONS,
-  OXR_FLAG, /* a bool or one integer */
+  OXR_LENGTHS, /* one for each row of the data */
+  OXR_FLAG,    /* a bool or one integer */
   OXR_OTHER_INTEGERS
 } oxr_input_kind;
 
@@ -30,8 +31,9 @@ OXR_RESULT oxr_find_domains(oxr_arena *arena, const oxr_input_search *start,
 typedef struct oxr_element {
   const oxr_input_domain *domain;
   double value;
-  size_t index, count, row; /* `row` is the length of the last axis */
-  uint64_t stream;          /* of random numbers, the same for the whole input */
+  size_t index, count;
+  size_t row, column; /* the lengths of the last axis, and of the one before it */
+  uint64_t stream;    /* of random numbers, the same for the whole input */
 } oxr_element;
 
 typedef struct oxr_pattern {
@@ -44,8 +46,8 @@ typedef struct oxr_pattern {
 /* Those that every model is tried on, the mildest first. */
 extern const oxr_pattern oxr_patterns[];
 extern const size_t oxr_pattern_count;
-/* Random steps of a search, for floats and for ids. */
-extern const oxr_pattern oxr_doubling, oxr_new_block, oxr_new_ids;
+/* The steps of a search. The last two are random. */
+extern const oxr_pattern oxr_enlarging, oxr_shrinking, oxr_new_block, oxr_new_ids;
 
 /* Applies the pattern to the feeds of its kind. `changed` receives the positions of those that then
  * differ. */

@@ -4,10 +4,15 @@
 
 /* A length that is past the usual windows and chunks, and a multiple of none. */
 enum { LONG_LENGTH = 67 };
+/* A dimension is also tried so many times larger, while this share of the budget is left. */
+enum { LONG_FACTOR = 5, LONG_SHARE = 4 };
+/* In samples, a minute of speech. */
+enum { LONGEST_SOUND = 1 << 20 };
 enum { MOST_LENGTHS = 4, MOST_FLAG_VALUES = 6, MOST_GOALS_SEARCHED = 4, MOST_STALLS = 8 };
 /* A search ends this far past its threshold, where the difference is plain. It does not start if
  * the threshold is so many times further than any pattern came. */
 static const double OVERSHOOT = 1.5, HOPELESS = 16;
+static const double AT_THE_END = 1e-4;
 /* With more activations than this, values are probed on one row. */
 static const double MANY_BYTES = 8e6;
 
@@ -16,6 +21,7 @@ typedef struct plan {
   oxr_arena *scratch; /* emptied after each probe */
   oxr_probe first;    /* what the patterns change */
   uint64_t stream;
+  double amplified; /* the weak distance at which amplify last gave up */
 } plan;
 
 static oxr_status attempt(const plan *self, const oxr_probe *probe, bool *ran) {
@@ -43,7 +49,7 @@ static oxr_status try_flag_value(const plan *self, size_t position, double numbe
   oxr_text text = {.arena = self->scratch};
   oxr_text_safe(&text, name_of(self, feed));
   oxr_text_add(&text, tensor->dtype != OXR_BOOL ? " = %.0f" : number ? " true" : " false", number);
-  probe.account = oxr_text_string(&text);
+  probe.account = probe.setting = oxr_text_string(&text);
   bool ran;
   return attempt(self, &probe, &ran);
 }
@@ -86,8 +92,12 @@ static oxr_status resize(const plan *self, oxr_arena *arena, const oxr_ids *grou
   if (status) return oxr_is_refusal(status) ? OXR_OK : status;
   oxr_text text = {.arena = arena};
   oxr_text_sizes(&text, &dims, group);
-  OXR_NEED(probe->account = oxr_text_string(&text));
+  OXR_NEED(probe->account = probe->setting = oxr_text_string(&text));
   return OXR_OK;
+}
+
+static int64_t largest_size(const oxr_free_dim *dim) {
+  return dim->meaning == OXR_SAMPLES ? LONGEST_SOUND : OXR_LARGEST_SIZE_TRIED;
 }
 
 /* Tries a group of dimensions at one size, and learns how each goal follows them. */
@@ -95,8 +105,7 @@ static oxr_status try_size(const plan *self, const oxr_ids *group, int64_t size,
   const oxr_free_dim *dim = &self->first.inputs.dims.items[group->items[0]];
   oxr_probe probe;
   *ran = false;
-  if (size < 1 || size == dim->size || size > OXR_LARGEST_SIZE_TRIED || is_over(self))
-    return OXR_OK;
+  if (size < 1 || size == dim->size || size > largest_size(dim) || is_over(self)) return OXR_OK;
   OXR_TRY(resize(self, self->scratch, group, size, &probe));
   if (probe.account) OXR_TRY(attempt(self, &probe, ran));
   OXR_EACH (goal, self->prober->goals) {
@@ -122,9 +131,13 @@ static oxr_status try_sizes_of(const plan *self, const oxr_ids *group) {
                    &moved));
   if (!moved) OXR_TRY(try_size(self, group, 2 * dim->size, &moved));
   if (oxr_may_be_one(dim)) OXR_TRY(try_size(self, group, 1, &ran));
-  self->prober->all_sizes_moved &= moved;
+  self->prober->all_sizes_moved &= !is_over(self);
   if (!moved || dim->meaning == OXR_BATCH) return OXR_OK;
-  if (oxr_is_spatial(dim)) return try_size(self, group, dim->size - 3, &ran);
+  if (oxr_is_spatial(dim)) {
+    /* One of these stays odd however often it is halved, by rounding down or up. */
+    OXR_TRY(try_size(self, group, fitting_size(dim, dim->size / 2) - 1, &ran));
+    return try_size(self, group, fitting_size(dim, dim->size / 2) + 1, &ran);
+  }
   if (dim->size < LONG_LENGTH) OXR_TRY(try_size(self, group, LONG_LENGTH, &ran));
   /* Pass the graph's lengths from the shortest on, until the model refuses one. */
   int64_t passed = dim->size - 1;
@@ -150,6 +163,7 @@ static oxr_status take_one_row(plan *self) {
   if (!batch.count || prober->activations < MANY_BYTES || is_over(self)) return OXR_OK;
   OXR_TRY(resize(self, prober->arena, &batch, 1, &probe));
   if (probe.account) OXR_TRY(attempt(self, &probe, &ran));
+  probe.setting = NULL;
   if (ran) self->first = probe;
   return OXR_OK;
 }
@@ -168,6 +182,7 @@ static oxr_status try_pattern(plan *self, const oxr_probe *from, const oxr_patte
   OXR_EACH (position, changed)
     OXR_PUSH(self->scratch, names, name_of(self, &probe.inputs.feeds.items[*position]));
   oxr_text text = {.arena = self->scratch};
+  if (probe.setting) oxr_text_add(&text, "%s, and ", probe.setting);
   oxr_text_list(&text, &names, 2);
   oxr_text_add(&text, " %s", pattern->account);
   probe.account = oxr_text_string(&text);
@@ -183,28 +198,83 @@ static double target_of(const oxr_goal *goal) {
   return number + (OVERSHOOT - 1) * fmax(fabs(number), number - goal->first);
 }
 
-/* Extrapolates to the size that passes a goal: well past it, or else just past it. */
-static oxr_status grow_towards(const plan *self, const oxr_goal *goal) {
+static oxr_status grow_to(const plan *self, const oxr_goal *goal, double measure, bool *ran) {
   oxr_ids group;
   OXR_TRY(oxr_dims_of_group(self->prober->arena, &self->first.inputs.dims, goal->group, &group));
   const oxr_free_dim *dim = &self->first.inputs.dims.items[group.items[0]];
-  const double targets[] = {target_of(goal), goal->direction * goal->threshold.number + 1};
-  bool ran = false;
-  for (size_t i = 0; i < OXR_COUNT(targets) && !ran; i++) {
-    double size = ceil((double)dim->size + (targets[i] - goal->first) / goal->slope);
-    if (size <= OXR_LARGEST_SIZE_TRIED)
-      OXR_TRY(try_size(self, &group, fitting_size(dim, (int64_t)size), &ran));
+  double size = ceil((double)dim->size + (measure - goal->first) / goal->slope);
+  *ran = false;
+  return size <= (double)largest_size(dim)
+             ? try_size(self, &group, fitting_size(dim, (int64_t)size), ran)
+             : OXR_OK;
+}
+
+/* Extrapolates to the size that passes a goal: well past it, or else just past it. */
+static oxr_status grow_towards(const plan *self, const oxr_goal *goal) {
+  bool ran;
+  OXR_TRY(grow_to(self, goal, target_of(goal), &ran));
+  if (!ran) return grow_to(self, goal, goal->direction * goal->threshold.number + 1, &ran);
+  /* A Cast still keeps every other integer. */
+  return oxr_node_is(goal->threshold.step->node, "Cast")
+             ? grow_to(self, goal, target_of(goal) + 1, &ran)
+             : OXR_OK;
+}
+
+static oxr_status take_random_step(plan *self, const oxr_probe *from) {
+  OXR_TRY(try_pattern(self, from, &oxr_new_block));
+  return try_pattern(self, from, &oxr_new_ids);
+}
+
+static bool has_gained(const oxr_goal *goal, double before) {
+  return (goal->best - before) * HOPELESS > target_of(goal) - before;
+}
+
+/* Climbs from the best probe so far, and keeps each step that comes closer. It scales the inputs
+ * while that helps much, and then takes random steps. */
+static oxr_status climb_towards(plan *self, const oxr_goal *goal) {
+  const oxr_pattern *scalings[] = {&oxr_enlarging, &oxr_shrinking};
+  for (size_t i = 0; i < OXR_COUNT(scalings); i++)
+    for (bool helps = true; helps && goal->best < target_of(goal) && !is_over(self);) {
+      double before = goal->best;
+      OXR_TRY(try_pattern(self, &goal->best_probe, scalings[i]));
+      helps = has_gained(goal, before);
+    }
+  for (int stalls = 0; stalls < MOST_STALLS && goal->best < target_of(goal) && !is_over(self);) {
+    double before = goal->best;
+    OXR_TRY(take_random_step(self, &goal->best_probe));
+    stalls = has_gained(goal, before) ? 0 : stalls + 1;
   }
   return OXR_OK;
 }
 
-/* Climbs from the best probe so far by random steps, each of which is kept if it comes closer. */
-static oxr_status climb_towards(plan *self, const oxr_goal *goal) {
-  for (int stalls = 0; stalls < MOST_STALLS && goal->best < target_of(goal) && !is_over(self);) {
-    double before = goal->best;
-    OXR_TRY(try_pattern(self, &goal->best_probe, stalls ? &oxr_new_block : &oxr_doubling));
-    OXR_TRY(try_pattern(self, &goal->best_probe, &oxr_new_ids));
-    stalls = goal->best > before ? OXR_MIN(stalls, 1) : stalls + 1;
+/* Looks for values on which the outputs show plainly what a probe has shown a little. */
+static oxr_status amplify(plan *self) {
+  oxr_prober *prober = self->prober;
+  oxr_probe start;
+  if (prober->weak_distance <= self->amplified || is_over(self)) return OXR_OK;
+  OXR_TRY(oxr_keep_probe(prober->arena, &prober->weak, &start));
+  for (size_t i = 0; start.setting && i < oxr_pattern_count && !is_over(self); i++)
+    OXR_TRY(try_pattern(self, &start, &oxr_patterns[i]));
+  for (int stalls = 0; stalls < MOST_STALLS && !is_over(self);) {
+    double before = prober->weak_distance;
+    OXR_TRY(take_random_step(self, &prober->weak));
+    stalls = prober->weak_distance > before ? 0 : stalls + 1;
+  }
+  self->amplified = prober->weak_distance;
+  return OXR_OK;
+}
+
+static oxr_status try_long_sizes(const plan *self) {
+  oxr_prober *prober = self->prober;
+  for (int i = 0; i < (int)prober->start->dims.count && !(prober->weak_distance > 0); i++) {
+    const oxr_free_dim *dim = &self->first.inputs.dims.items[i];
+    oxr_ids group;
+    bool ran;
+    OXR_TRY(oxr_dims_of_group(prober->arena, &prober->start->dims, i, &group));
+    if (!group.count || dim->meaning == OXR_BATCH ||
+        prober->budget * LONG_SHARE < (double)prober->job->options->probes)
+      continue;
+    OXR_TRY(try_size(self, &group, LONG_FACTOR * OXR_MAX(dim->size, LONG_LENGTH), &ran));
   }
   return OXR_OK;
 }
@@ -228,7 +298,9 @@ static oxr_status search_goals(plan *self) {
     if (!nearest) break;
     searched[nearest - prober->goals.items] = true;
     if (nearest->group >= 0 && !nearest->follows_values) OXR_TRY(grow_towards(self, nearest));
-    if (nearest->follows_values && progress_of(nearest) * HOPELESS >= 1)
+    /* What comes just up to its threshold, as a square does to 0, ends there. */
+    double progress = progress_of(nearest);
+    if (nearest->follows_values && progress * HOPELESS >= 1 && fabs(progress - 1) > AT_THE_END)
       OXR_TRY(climb_towards(self, nearest));
   }
   return OXR_OK;
@@ -251,9 +323,15 @@ static oxr_status follow(plan *self) {
     }
     if (of_batch) OXR_TRY(take_one_row(self));
   }
-  for (size_t i = 0; i < oxr_pattern_count && !is_over(self); i++)
-    OXR_TRY(try_pattern(self, &self->first, &oxr_patterns[i]));
+  const oxr_probe all_rows = {*prober->start, ""};
+  for (const oxr_pattern *each = oxr_patterns; each < oxr_patterns + oxr_pattern_count; each++) {
+    bool pads_a_row = each->kind == OXR_MASK || each->kind == OXR_LENGTHS;
+    if (!is_over(self)) OXR_TRY(try_pattern(self, pads_a_row ? &all_rows : &self->first, each));
+  }
+  if (prober->tries_long_sizes) OXR_TRY(try_long_sizes(self));
+  OXR_TRY(amplify(self));
   OXR_TRY(search_goals(self));
+  OXR_TRY(amplify(self));
   return oxr_finish_probing(prober);
 }
 

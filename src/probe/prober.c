@@ -7,10 +7,11 @@
 #include "tensor/describe.h"
 #include "tolerance/outputs.h"
 
-/* A probe stands out if its outputs differ this many times more than is known to be harmless, and
- * by more than the smallest fault that matters. From the last distance on, it makes a witness that
- * anyone can see, and no better one is waited for. */
-static const double STANDS_OUT = 6, LEAST_DISTANCE = 1e-4, PLAIN_DISTANCE = 1e-2;
+#include <float.h>
+
+/* A probe stands out if it differs this many times more than is known to be harmless, and by more
+ * than the smallest fault that matters: in the outputs, or inside. */
+static const double STANDS_OUT = 6, LEAST_DISTANCE = 1e-4, LEAST_INNER_ERROR = 1e-3;
 
 /* Examining costs as much as the job did on its first inputs. A probe that breaks a side or passes
  * a goal is seldom examined in vain, and may go on to the second number. */
@@ -82,6 +83,7 @@ oxr_status oxr_keep_probe(oxr_arena *arena, const oxr_probe *probe, oxr_probe *c
   inputs->dims = (oxr_free_dims){0};
   inputs->assumptions = (oxr_names){0};
   OXR_NEED(copy->account = oxr_format(arena, "%s", original.account));
+  if (original.setting) OXR_NEED(copy->setting = oxr_format(arena, "%s", original.setting));
   OXR_EACH (feed, original.inputs.feeds) {
     OXR_TRY(oxr_tensor_keep(arena, oxr_tensor_retain(feed->tensor)));
     OXR_PUSH(arena, inputs->feeds, *feed);
@@ -148,9 +150,28 @@ static double distance_of(const oxr_prober *self, size_t side, const side_run *r
     const oxr_tensor *expected = output_of(self, 0, runs, i), *got = output_of(self, side, runs, i);
     if (!expected || !got) continue;
     *breaks = !oxr_same_shape(oxr_shape_of(expected), oxr_shape_of(got));
-    worst = fmax(worst, oxr_output_distance(expected, got));
+    double distance = oxr_output_distance(expected, got);
+    if (self->least_scale > 0 && distance > 0 && isfinite(distance) && oxr_is_float(got->dtype))
+      distance = fmin(distance, oxr_compare(expected, got, OXR_FOR_JUDGEMENT).largest_difference /
+                                    self->least_scale);
+    worst = fmax(worst, distance);
   }
   return *breaks ? INFINITY : worst;
+}
+
+static double error_at(const oxr_prober *self, const oxr_watch *watch, const side_run *runs) {
+  const oxr_tensor *tensors[2];
+  for (size_t side = 0; side < 2; side++)
+    tensors[side] = oxr_trial_value(&self->sides.items[side].trial, &runs[side].feeds,
+                                    &runs[side].attempt, watch->values[side]);
+  return tensors[0] && tensors[1] ? oxr_output_error(tensors[0], tensors[1]) : 0;
+}
+
+static bool differs_inside(const oxr_prober *self, const side_run *runs) {
+  OXR_EACH (watch, self->watches)
+    if (error_at(self, watch, runs) > fmax(STANDS_OUT * watch->usual, LEAST_INNER_ERROR))
+      return true;
+  return false;
 }
 
 /* Measures a goal's tensor: its length, or the range of its elements. */
@@ -179,6 +200,7 @@ static oxr_status run_first_inputs(oxr_prober *self, oxr_arena *scratch) {
   }
   for (size_t i = 0; i < self->start->program->outputs.count; i++)
     self->was_sound[i] = output_of(self, 0, runs, i) && is_sound(output_of(self, 0, runs, i));
+  OXR_EACH (watch, self->watches) watch->usual = error_at(self, watch, runs);
   OXR_EACH (goal, self->goals) {
     oxr_summary range = measure(self, goal, runs);
     double number = goal->threshold.number;
@@ -193,13 +215,20 @@ static oxr_status run_first_inputs(oxr_prober *self, oxr_arena *scratch) {
   return OXR_OK;
 }
 
+static oxr_status want(oxr_prober *self, size_t side, int value) {
+  oxr_segment *segment = &self->sides.items[side].trial.segment;
+  return oxr_producer(segment->program, value)
+             ? oxr_ids_add_once(self->arena, &segment->wanted, value)
+             : OXR_OK;
+}
+
 oxr_status oxr_start_probing(oxr_prober *prober) {
   OXR_EACH (goal, prober->goals) {
     OXR_TRY(oxr_defer(prober->arena, free_arena, &goal->best_arena));
-    oxr_trial *trial = &prober->sides.items[goal->side].trial;
-    if (oxr_producer(trial->segment.program, goal->threshold.value))
-      OXR_TRY(oxr_ids_add_once(prober->arena, &trial->segment.wanted, goal->threshold.value));
+    OXR_TRY(want(prober, goal->side, goal->threshold.value));
   }
+  OXR_EACH (watch, prober->watches)
+    for (size_t side = 0; side < 2; side++) OXR_TRY(want(prober, side, watch->values[side]));
   oxr_arena scratch = {0};
   oxr_status status = run_first_inputs(prober, &scratch);
   oxr_arena_free(&scratch);
@@ -216,7 +245,7 @@ static oxr_status track_goals(oxr_prober *self, const oxr_probe *probe, const si
     if (!(goal->latest > goal->best)) continue;
     bool was_reached = oxr_is_reached(goal);
     goal->best = goal->latest;
-    *passes |= !was_reached && oxr_is_reached(goal);
+    *passes |= !was_reached && oxr_is_reached(goal) && !goal->is_detour;
     oxr_arena arena = {0};
     oxr_status status = oxr_keep_probe(&arena, probe, &goal->best_probe);
     oxr_arena_free(&goal->best_arena);
@@ -242,11 +271,15 @@ static oxr_status compare_sides(oxr_prober *self, const oxr_probe *probe, const 
     double distance = distance_of(self, side, runs, &breaks);
     bool stands_out = distance > fmax(STANDS_OUT * own->usual, LEAST_DISTANCE) &&
                       !(own->is_lossy && probe->is_extreme);
-    if (breaks || (passes_goal && own->is_lossy) || (stands_out && distance >= PLAIN_DISTANCE)) {
+    if (breaks || (passes_goal && own->is_lossy) ||
+        (stands_out && distance >= OXR_PLAIN_DISTANCE)) {
       if (isfinite(distance) && stands_out && !passes_goal) own->usual = distance;
       return examine(self, probe, breaks || passes_goal);
     }
-    if (!stands_out || distance <= self->weak_distance) continue;
+    distance = fmax(distance, DBL_MIN);
+    if (distance <= self->weak_distance ||
+        !(stands_out || passes_goal || differs_inside(self, runs)))
+      continue;
     self->weak_distance = distance;
     oxr_arena_free(self->weak_arena);
     OXR_TRY(oxr_keep_probe(self->weak_arena, probe, &self->weak));

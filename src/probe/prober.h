@@ -15,6 +15,7 @@
 typedef struct oxr_probe {
   oxr_input_search inputs;
   const char *account; /* follows "with": "x all zeros" */
+  const char *setting; /* the sizes or the flag in that account, which patterns keep; or NULL */
   bool is_extreme;     /* see oxr_pattern */
   bool changes_flag;
   bool is_resized; /* and is otherwise as the first inputs are */
@@ -35,6 +36,7 @@ typedef struct oxr_goal {
   oxr_threshold threshold;
   size_t side;
   const void *owner; /* the job's own */
+  bool is_detour;    /* passing it only opens another part of the model */
   bool is_dropped;   /* it cannot be measured or is passed already, or the job sees no use in it */
 
   double direction; /* 1 if the threshold lies above the first inputs' range, and -1 if below */
@@ -51,6 +53,13 @@ static inline bool oxr_is_reached(const oxr_goal *goal) {
   return goal->best > goal->direction * goal->threshold.number;
 }
 
+/* An inner tensor of the first two sides. A difference there may be hidden in the outputs, as
+ * behind a saturated sigmoid. */
+typedef struct oxr_watch {
+  int values[2];
+  double usual; /* its relative error on the first inputs */
+} oxr_watch;
+
 typedef struct oxr_prober {
   oxr_arena *arena;
   const oxr_job_context *job;
@@ -59,27 +68,33 @@ typedef struct oxr_prober {
   /* Judges a probe, and sets `*found` to end the search. The probe lasts only for the call. */
   oxr_status (*examine)(void *context, const oxr_probe *probe, bool *found);
   void *context;
-  bool examines_nan;   /* a flag that makes the baseline give NaN is examined too */
+  bool examines_nan; /* a flag that makes the baseline give NaN is examined too */
+  bool tries_long_sizes;
   bool skips_extremes; /* they could show nothing that the job would count */
 
   OXR_VECTOR(oxr_probe_side) sides;
   OXR_VECTOR(oxr_goal) goals;
+  OXR_VECTOR(oxr_watch) watches;
+  double least_scale;   /* differences in the outputs are measured against this at least */
   oxr_integers lengths; /* that sizes should pass */
   oxr_input_domain *domains;
 
   size_t tried; /* probes on which the baseline ran */
   bool found;
-  bool all_sizes_moved; /* each free dimension ran at another size */
+  bool all_sizes_moved; /* each free dimension was tried at another size */
 
   /* The search's own: */
   bool is_ready;
   double budget, activations, largest, weights;
   size_t examined;
   bool *was_sound; /* for each output of the baseline: finite and not empty on the first inputs */
-  oxr_probe weak;  /* the best probe that stood out only a little */
+  oxr_probe weak;  /* the best probe that stood out only a little, or only inside */
   oxr_arena *weak_arena;
   double weak_distance;
 } oxr_prober;
+
+/* A difference in the outputs that anyone can see, so that no better witness is looked for. */
+#define OXR_PLAIN_DISTANCE 1e-2
 
 /* prober.c */
 

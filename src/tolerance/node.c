@@ -154,7 +154,7 @@ static oxr_status judge(const oxr_evidence *evidence, oxr_arena *arena, oxr_ruli
   bool same_nodes = evidence->relation == OXR_SAME_NODES;
   bool comparable = measure(evidence, ruling);
   if (!comparable && same_nodes && evidence->reference.job) oxr_excuse_undefined(evidence, ruling);
-  if (!comparable || ruling->grade == OXR_ACCURATE) return OXR_OK;
+  if (!comparable || (ruling->grade == OXR_ACCURATE && !may_be_quantized(evidence))) return OXR_OK;
   /* The limits follow the type of `got`, unless only one of the two is a float. */
   const oxr_tensor *typed = has_floats(evidence->expected) == has_floats(evidence->got)
                                 ? evidence->got

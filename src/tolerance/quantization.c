@@ -24,6 +24,8 @@ static const double COARSE = 0.25, MOST_OF_IT = 0.5;
 /* A weight that takes more than this share of the memory budget is not dequantized. */
 enum { WEIGHT_SHARE = 4 };
 
+static const char SCALING[] = "Mul Div BatchNormalization";
+
 typedef struct emulation {
   const oxr_evidence *evidence;
   oxr_arena *arena;
@@ -303,19 +305,23 @@ static void blame_weight(const emulation *self, oxr_ruling *ruling) {
 }
 
 /* A weight that is off may be so by design, as when a scale has moved into it. It is wrong if the
- * reference gives the candidate's result with that weight, and not without it. */
+ * reference gives the candidate's result with that weight, and not without it. Where the inputs
+ * cannot tell, as when they are all zero, it is wrong if there is no scale that could have moved.
+ */
 static oxr_status test_wrong_weight(emulation *self, double excess, const oxr_ruling *ruling,
                                     bool *is_wrong) {
   const oxr_tensor *emulated;
   *is_wrong = self->wrong.sparse ||
               (self->wrong.reason && self->evidence->reference.segment->steps.count <= 1 &&
                self->wrong.reason != OXR_WHY_WEIGHT_OFF_STEP && excess > 0);
-  if (*is_wrong || !self->wrong_feed.tensor || excess <= 0) return OXR_OK;
+  bool may_scale = has_operator(self->evidence->own.segment, SCALING) ||
+                   has_operator(self->evidence->reference.segment, SCALING);
+  if (*is_wrong || !self->wrong_feed.tensor || (excess <= 0 && may_scale)) return OXR_OK;
   OXR_PUSH(self->arena, self->rounded, self->wrong_feed);
   OXR_TRY(emulate(self, &emulated));
   self->rounded.count--;
   *is_wrong = emulated && unexplained(self, emulated, self->evidence->got, ruling) <= 0;
-  if (*is_wrong || !emulated) return OXR_OK;
+  if (*is_wrong || !emulated || excess <= 0) return OXR_OK;
   return ask_evaluator(self, emulated, 0, ruling, is_wrong);
 }
 
@@ -381,13 +387,27 @@ static oxr_status judge_floats(emulation *self, oxr_ruling *ruling) {
   return OXR_OK;
 }
 
+/* A right result says nothing of the weights if they were multiplied by zeros. */
+static oxr_status judge_weights_alone(emulation *self, oxr_ruling *ruling) {
+  oxr_quantized_weights weights;
+  bool is_wrong;
+  OXR_TRY(oxr_list_quantized_weights(self->arena, self->evidence->own.segment, &weights));
+  OXR_EACH (weight, weights) OXR_TRY(emulate_weight(self, weight));
+  OXR_TRY(test_wrong_weight(self, 0, ruling, &is_wrong));
+  if (is_wrong) blame_weight(self, ruling);
+  return OXR_OK;
+}
+
 oxr_status oxr_judge_quantization(const oxr_evidence *evidence, oxr_arena *arena,
                                   oxr_ruling *ruling) {
-  if (ruling->error <= OXR_FLOAT32_LIMIT)
+  emulation self = {evidence, arena, .low = -INFINITY, .high = INFINITY};
+  bool has_floats = oxr_is_float(evidence->expected->dtype) && oxr_is_real(evidence->got->dtype);
+  if (ruling->error <= OXR_FLOAT32_LIMIT) {
     oxr_rule(ruling, OXR_ACCURATE, OXR_NO_REASON);
-  else if (oxr_is_float(evidence->expected->dtype) && oxr_is_real(evidence->got->dtype))
-    return judge_floats(&(emulation){evidence, arena, .low = -INFINITY, .high = INFINITY}, ruling);
-  else if (ruling->sums.largest_difference <= 1)
+    return has_floats ? judge_weights_alone(&self, ruling) : OXR_OK;
+  }
+  if (has_floats) return judge_floats(&self, ruling);
+  if (ruling->sums.largest_difference <= 1)
     oxr_rule(ruling, OXR_EXPECTED_LOSS, OXR_WHY_QUANTIZATION_STEP);
   return OXR_OK;
 }

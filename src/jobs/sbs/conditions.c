@@ -35,13 +35,14 @@ static oxr_status move(oxr_arena *arena, const oxr_scope *scope, push how, int v
   return OXR_OK;
 }
 
-/* Runs one side of a region on the reference's values, moved. Leaves NULL if it fails. */
+/* Runs one side of a region for `wanted`, on the reference's values, moved. Leaves NULL if it
+ * fails. */
 static oxr_status run_region(oxr_arena *arena, const oxr_scope *scope,
                              const oxr_node_comparison *region, size_t side,
-                             oxr_tensor *const *values, push how, const oxr_tensor **result) {
+                             oxr_tensor *const *values, push how, int wanted,
+                             const oxr_tensor **result) {
   bool is_candidate = side == OXR_CANDIDATE_SIDE;
   const oxr_region *own = is_candidate ? &region->candidate : &region->reference;
-  int wanted = is_candidate ? region->value : region->partner;
   oxr_segment segment = {(is_candidate ? &scope->candidate : &scope->reference)->program,
                          own->steps, .wanted = {&wanted, 1}};
   *result = NULL;
@@ -57,10 +58,8 @@ static oxr_status run_region(oxr_arena *arena, const oxr_scope *scope,
     }
     OXR_PUSH(arena, segment.feeds, (oxr_feed){*value, tensor});
   }
-  if (!own->steps.count) {
-    *result = oxr_segment_input(&segment, wanted);
-    return OXR_OK;
-  }
+  *result = oxr_segment_input(&segment, wanted);
+  if (*result || !own->steps.count) return OXR_OK;
   const oxr_job_context *job = is_candidate ? scope->locator->job : scope->locator->reference_job;
   oxr_attempt attempt;
   oxr_status status = oxr_run_segment(job, arena, &segment, job->options->memory / 2, &attempt);
@@ -85,7 +84,7 @@ static oxr_status fetch_boundary(oxr_arena *arena, const oxr_scope *scope,
 }
 
 /* Pushes a region's inputs past the goal's threshold, by shifting and by scaling them. It is
- * harmless if the reference took some of those inputs, and the candidate agreed on each. */
+ * harmless if some of those inputs passed it, and the candidate agreed on each. */
 static oxr_status test_region(oxr_arena *arena, const oxr_scope *scope, const oxr_goal *goal,
                               bool *harmless) {
   const oxr_node_comparison *region = region_of(goal);
@@ -102,11 +101,17 @@ static oxr_status test_region(oxr_arena *arena, const oxr_scope *scope, const ox
   OXR_TRY(fetch_boundary(arena, scope, region, &run));
   *harmless = false;
   for (size_t i = 0; i < OXR_COUNT(pushes); i++) {
-    const oxr_tensor *expected, *got;
+    const oxr_tensor *expected, *got, *pushed;
     OXR_TRY(
-        run_region(arena, scope, region, OXR_REFERENCE_SIDE, run->values, pushes[i], &expected));
+        run_region(arena, scope, region, goal->side, run->values, pushes[i], measured, &pushed));
+    if (!pushed || !oxr_is_real(pushed->dtype)) continue;
+    oxr_summary range = oxr_summarize(pushed);
+    if (!((goal->direction > 0 ? range.max : -range.min) > number)) continue;
+    OXR_TRY(run_region(arena, scope, region, OXR_REFERENCE_SIDE, run->values, pushes[i],
+                       region->partner, &expected));
     if (!expected || !oxr_is_finite(expected)) continue;
-    OXR_TRY(run_region(arena, scope, region, OXR_CANDIDATE_SIDE, run->values, pushes[i], &got));
+    OXR_TRY(run_region(arena, scope, region, OXR_CANDIDATE_SIDE, run->values, pushes[i],
+                       region->value, &got));
     *harmless = got && oxr_comparable(expected, got);
     if (*harmless) {
       oxr_comparison sums = oxr_compare(expected, got, OXR_FOR_JUDGEMENT);
@@ -182,7 +187,9 @@ static oxr_status note_goal(oxr_scope *scope, const oxr_goal *goal, const void *
 static bool is_open(const oxr_prober *prober, const oxr_goal *goal) {
   bool is_float = !oxr_node_is(goal->threshold.step->node, "Cast Gather Slice");
   bool explored = prober->tried && (prober->all_sizes_moved || is_float);
-  return !goal->is_dropped && goal->owner && !oxr_is_reached(goal) &&
+  /* No size reaches the end of a 32-bit integer. */
+  bool is_too_far = !goal->follows_values && fabs(goal->threshold.number) >= INT32_MAX;
+  return !goal->is_dropped && goal->owner && !oxr_is_reached(goal) && !is_too_far &&
          (goal->best > goal->first || goal->group >= 0 ||
           (!explored && !oxr_node_is(goal->threshold.step->node, "Cast")));
 }

@@ -1,10 +1,13 @@
 /* Finds the thresholds that one model has and the other lacks. A difference that one input hides
  * most often lies past one of them. */
+#include "data/uses.h"
 #include "jobs/sbs/probing.h"
 #include "locate/explain.h"
 
 /* Each goal's tensor is fetched in every probe, and together they get this share of the budget. */
 enum { MOST_GOALS = 64, BUDGET_SHARE = 8 };
+/* The same for the watched tensors. */
+enum { MOST_WATCHES = 32, WATCH_SHARE = 64 };
 
 typedef struct survey {
   const oxr_scope *scope;
@@ -31,9 +34,14 @@ static size_t count_same(const oxr_thresholds *thresholds, const oxr_threshold *
 }
 
 /* A Cast between floats rounds every value, and one inside a quantized layer is part of its sum. */
-static bool is_expected_loss(const survey *self, size_t side, const oxr_threshold *threshold,
-                             bool is_quantized) {
+static bool is_harmless(const survey *self, size_t side, const oxr_threshold *threshold,
+                        bool is_quantized) {
   const oxr_node *node = threshold->step->node;
+  const oxr_step *maker = oxr_producer(program_of(self, side), threshold->value);
+  /* A shape has one length, and its sizes fit 32 bits. */
+  if (maker && oxr_node_is(maker->node, "Shape") &&
+      (threshold->measure == OXR_OF_LENGTH || fabs(threshold->number) >= INT32_MAX))
+    return true;
   if (!oxr_node_is(node, "Cast")) return is_quantized && side == OXR_REFERENCE_SIDE;
   oxr_dtype from = sketch_of(self, side, threshold->value)->dtype;
   return is_quantized || from == OXR_BOOL ||
@@ -62,7 +70,7 @@ static oxr_status aim_at_unmatched(survey *self, const oxr_thresholds own[2],
     OXR_EACH (each, own[side]) {
       bool *aimed = &self->aimed[side][each->step - program_of(self, side)->steps.items];
       if (*aimed || count_same(&own[side], each) <= count_same(&own[!side], each) ||
-          is_expected_loss(self, side, each, is_quantized) ||
+          is_harmless(self, side, each, is_quantized) ||
           (count_same(&self->all[side], each) <= count_same(&self->all[!side], each) &&
            !(owner && owner->relation == OXR_EDITED)))
         continue;
@@ -101,6 +109,20 @@ static oxr_status aim_at_region(survey *self, const oxr_node_comparison *compari
   return aim_at_edited_row(self, comparison);
 }
 
+/* Aims at the condition of an If that is not proved, to bring the inputs into its other branch. */
+static oxr_status aim_at_condition(survey *self, const oxr_step *step) {
+  const oxr_program *program = program_of(self, OXR_CANDIDATE_SIDE);
+  const oxr_step *test = oxr_producer(program, oxr_source_of(program, oxr_operand(step, 0)));
+  oxr_thresholds thresholds = {0};
+  if (!test || !oxr_node_is(test->node, "Less LessOrEqual Greater GreaterOrEqual")) return OXR_OK;
+  OXR_TRY(oxr_add_thresholds(self->prober->arena, program, test, &thresholds,
+                             self->prober->job->error));
+  size_t known = self->prober->goals.count;
+  OXR_EACH (each, thresholds) OXR_TRY(aim(self, OXR_CANDIDATE_SIDE, each, NULL));
+  while (known < self->prober->goals.count) self->prober->goals.items[known++].is_detour = true;
+  return OXR_OK;
+}
+
 oxr_status oxr_aim_at_differences(const oxr_scope *scope, const oxr_proof *proof,
                                   oxr_prober *prober) {
   oxr_arena *arena = prober->arena;
@@ -124,6 +146,30 @@ oxr_status oxr_aim_at_differences(const oxr_scope *scope, const oxr_proof *proof
   for (size_t value = 0; value < scope->candidate.program->values.count; value++)
     if (scope->links[value].comparison)
       OXR_TRY(aim_at_region(&self, scope->links[value].comparison));
+  OXR_EACH (step, scope->candidate.program->steps)
+    if (step->is_live && oxr_node_is(step->node, "If") &&
+        !proof->steps[OXR_CANDIDATE_SIDE][step - scope->candidate.program->steps.items])
+      OXR_TRY(aim_at_condition(&self, step));
   /* A node that the candidate lacks may lie in no region. */
   return aim_at_unmatched(&self, self.all, NULL);
+}
+
+oxr_status oxr_watch_unproved(const oxr_scope *scope, const oxr_proof *proof, oxr_prober *prober) {
+  const oxr_program *program = scope->candidate.program;
+  size_t bytes = 0;
+  /* A difference travels forward, so the last regions see the most. */
+  for (size_t i = program->steps.count; i-- > 0 && prober->watches.count < MOST_WATCHES;) {
+    if (proof->steps[OXR_CANDIDATE_SIDE][i] || !program->steps.items[i].is_live) continue;
+    OXR_EACH (output, program->steps.items[i].outputs) {
+      const oxr_link *link = *output < 0 ? NULL : &scope->links[*output];
+      if (!link || !link->comparison || link->comparison->status != OXR_AGREES || link->reshaped ||
+          !link->comparison->real_valued || !link->natural.distinctive ||
+          oxr_value_at(program, *output)->is_fixed ||
+          bytes + link->natural.size > prober->job->options->memory / WATCH_SHARE)
+        continue;
+      bytes += link->natural.size;
+      OXR_PUSH(prober->arena, prober->watches, (oxr_watch){{link->comparison->partner, *output}});
+    }
+  }
+  return OXR_OK;
 }

@@ -10,16 +10,22 @@ static oxr_status find_other_size(const oxr_model_comparison *comparison,
   const oxr_free_dim *dim = &alone->dims.items[position];
   const int64_t sizes[] = {oxr_nearby_size(dim), 2 * dim->size};
   oxr_arena *arena = comparison->locator.arena;
-  oxr_ids groups[2] = {{&position, 1}};
-  OXR_EACH (other, alone->dims)
-    if (other->is_narrowed && other->meaning == dim->meaning && other->size == dim->size)
+  /* It changes alone, with those that are fixed like it, or with all of its size. */
+  oxr_ids groups[3] = {{&position, 1}};
+  OXR_EACH (other, alone->dims) {
+    if (other->size != dim->size || other->is_derived || other->is_dictated) continue;
+    if (other->is_narrowed && other->meaning == dim->meaning)
       OXR_PUSH(arena, groups[1], (int)(other - alone->dims.items));
+    OXR_PUSH(arena, groups[2], (int)(other - alone->dims.items));
+  }
   *runs = false;
-  for (size_t group = 0; group < (groups[1].count > 1 ? 2 : 1); group++)
+  for (size_t group = 0; group < OXR_COUNT(groups); group++) {
+    if (group && groups[group].count <= groups[group - 1].count) continue;
     for (size_t i = 0; i < OXR_COUNT(sizes) && !*runs; i++) {
       OXR_TRY(oxr_resize(arena, &alone->dims, &groups[group], sizes[i], dims));
       OXR_TRY(oxr_runs_at(comparison->locator.reference_job, alone, dims, runs));
     }
+  }
   return OXR_OK;
 }
 

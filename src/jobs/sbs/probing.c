@@ -1,6 +1,10 @@
 #include "jobs/sbs/probing.h"
 
+#include "locate/loss.h"
 #include "reduce/reproducer.h"
+
+/* Readers take an output below this for zero. */
+static const double LEAST_SCALE = 0.01;
 
 typedef struct search {
   oxr_model_comparison *first, *shown;
@@ -106,23 +110,36 @@ static oxr_status add_sides(search *self) {
   return OXR_OK;
 }
 
-/* Whether the first inputs leave something to search for: a fault, or an input that shows one that
- * was seen only in the nodes. */
-static bool needs_a_witness(const oxr_scope *scope) {
+static bool has_defect(const oxr_scope *scope) {
   OXR_EACH (finding, scope->findings)
-    if (finding->is_fault && !finding->needs_harm && !oxr_is_loss(finding->reason) &&
-        finding->error != 0)
-      return false;
-  return !scope->reference.run->failures.count && !scope->candidate.run->failures.count;
+    if (finding->is_fault && !finding->needs_harm && !oxr_is_loss(finding->reason)) return true;
+  return false;
+}
+
+/* Whether the first inputs leave something to search for: a fault, or an input on which the outputs
+ * show one that was seen only in the nodes. */
+static oxr_status needs_a_witness(const oxr_scope *scope, bool *needs) {
+  *needs = !scope->reference.run->failures.count && !scope->candidate.run->failures.count;
+  for (size_t i = 0; *needs && has_defect(scope) && i < scope->outputs.count; i++) {
+    oxr_loss loss;
+    OXR_TRY(oxr_loss_in_output(scope, i, &loss));
+    *needs = !(loss.error > OXR_ACCUMULATED_ROUNDING);
+  }
+  return OXR_OK;
 }
 
 static oxr_status probe(search *self, const oxr_proof *proof) {
   oxr_scope *scope = self->first->scope;
   oxr_prober *prober = &self->prober;
   OXR_TRY(oxr_open_prober(prober));
-  if (!proof->is_whole && needs_a_witness(scope)) {
+  bool needs = false;
+  if (!proof->is_whole) OXR_TRY(needs_a_witness(scope, &needs));
+  if (needs) {
     OXR_TRY(add_sides(self));
     OXR_TRY(oxr_aim_at_differences(scope, proof, prober));
+    if (!self->is_lossy && !has_defect(scope)) OXR_TRY(oxr_watch_unproved(scope, proof, prober));
+    prober->least_scale = LEAST_SCALE;
+    prober->tries_long_sizes = !self->is_lossy;
     if (prober->budget > 0 || prober->goals.count) OXR_TRY(oxr_start_probing(prober));
     if (prober->is_ready) OXR_TRY(oxr_drop_harmless_goals(scope, prober));
     prober->skips_extremes = self->is_lossy;

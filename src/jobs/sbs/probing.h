@@ -31,6 +31,9 @@ OXR_RESULT oxr_prove(const oxr_scope *scope, oxr_proof *proof);
 OXR_RESULT oxr_aim_at_differences(const oxr_scope *scope, const oxr_proof *proof,
                                   oxr_prober *prober);
 
+/* Has the prober compare the results of the regions that are not proved. */
+OXR_RESULT oxr_watch_unproved(const oxr_scope *scope, const oxr_proof *proof, oxr_prober *prober);
+
 /* conditions.c */
 
 /* Drops each goal past which its region still agrees with the reference's. */
