@@ -544,7 +544,14 @@ def test_minilm_passes_optimized_and_has_its_int8_layers_ranked(tmp_path, hub_fi
     assert (fields["verdict"], fields["findings"]) == ("ok", [])
     onnx.save(rewrites.transformer_fusions(onnx.load(model)), tmp_path / "fused.onnx")
     assert "EmbedLayerNormalization" in call("print", tmp_path / "fused.onnx").stdout
-    assert report("sbs", model, tmp_path / "fused.onnx")["verdict"] == "ok"
+    # The fused nodes read the mask as a length, which holds only for padding on the right.
+    feeds = oracle.inputs_for(onnx.load(model))
+    np.savez(tmp_path / "inputs.npz", **feeds)
+    pair = model, tmp_path / "fused.onnx"
+    assert report("sbs", *pair, "-i", tmp_path / "inputs.npz")["verdict"] == "ok"
+    [fault] = faults_of(report("sbs", *pair, "--repro", tmp_path))
+    witness = dict(np.load(Path(fault["repro"], "model_inputs.npz")))
+    assert oracle.difference(*(oracle.outputs(each, witness) for each in pair)) > 0.1
     [excess] = faults_of(report("sbs", model, quantized))
     assert excess["reason"] == "loss_over_bound"
     fields = report("sbs", model, quantized, "--max-error", 1.1 * excess["effect"], "--probes", 0)

@@ -23,6 +23,13 @@ static void bound_by_data(const oxr_tensor *tensor, oxr_input_domain *domain) {
   domain->lowest = range.min < 0 ? -domain->largest : 0;
 }
 
+static bool starts_with_ones(const oxr_tensor *mask) {
+  size_t row = mask->rank ? (size_t)mask->dims[mask->rank - 1] : 1;
+  for (size_t i = 0; i < mask->count; i += row)
+    if (oxr_tensor_at(mask, i) == 0) return false;
+  return true;
+}
+
 static oxr_status describe_integers(oxr_arena *arena, const oxr_input_search *start, oxr_feed feed,
                                     oxr_role role, oxr_input_domain *domain, oxr_error *error) {
   oxr_index_use use = {0};
@@ -59,7 +66,9 @@ static oxr_status describe(oxr_arena *arena, const oxr_input_search *start, oxr_
   } else if (role == OXR_ROLE_MASK) {
     /* An additive mask has no ones, and is left as it is. */
     oxr_summary range = oxr_summarize(tensor);
-    if (range.min >= 0 && range.max == 1) *domain = (oxr_input_domain){OXR_MASK, 0, 1};
+    if (range.min >= 0 && range.max == 1)
+      *domain = (oxr_input_domain){OXR_MASK, 0, 1,
+                                   .starts_with_one = start->given && starts_with_ones(tensor)};
   } else if (tensor->dtype == OXR_BOOL) {
     *domain = (oxr_input_domain){tensor->count == 1 ? OXR_FLAG : OXR_OTHER_INTEGERS, 0, 1, 1};
   } else if (oxr_is_integer(tensor->dtype)) {

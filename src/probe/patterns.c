@@ -98,9 +98,12 @@ static double first_token(const oxr_element *at) {
   return !in_last_row(at) || at->index % at->row == 0;
 }
 static double left_padded(const oxr_element *at) {
+  if (at->domain->starts_with_one) return at->value;
   return !in_last_row(at) || at->index % at->row >= at->row / 2;
 }
-static double masked_row(const oxr_element *at) { return !in_last_row(at); }
+static double masked_row(const oxr_element *at) {
+  return at->domain->starts_with_one ? at->value : !in_last_row(at);
+}
 
 static double last_half(const oxr_element *at) {
   return at->index + 1 < at->count ? at->value : ceil(at->value / 2);

@@ -20,6 +20,7 @@ typedef struct oxr_input_domain {
   double lowest, largest;
   double unit;                /* the typical size of its floats */
   OXR_VECTOR(double) numbers; /* that the graphs compare it with, or treat specially */
+  bool starts_with_one;       /* a mask of the user's that is never padded on the left */
 } oxr_input_domain;
 
 /* Describes each of the search's feeds. Of the user's floats and numbers, the domain ends a few

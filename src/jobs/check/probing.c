@@ -121,6 +121,8 @@ static bool narrows_positions(const search *self, const oxr_threshold *threshold
       !oxr_is_narrow(oxr_roundoff((oxr_dtype)oxr_int_attribute(node, "to", 0))))
     return false;
   int source = oxr_source_of(program, threshold->value);
+  const oxr_step *maker = oxr_producer(program, source);
+  if (maker) return oxr_node_is(maker->node, "Range");
   const oxr_feeds *feeds = &self->checker->inputs.feeds;
   for (size_t i = 0; i < feeds->count; i++)
     if (feeds->items[i].value == source) return self->prober.domains[i].kind == OXR_POSITIONS;

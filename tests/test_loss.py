@@ -1,0 +1,141 @@
+"""Quantized and float16 candidates: defects, the bound on their loss, and outputs as they are read."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+import hidden_faults
+import oracle
+import quantized_defects
+import rewrites
+import zoo
+from builder import Graph, clone
+from command import faults_of, report
+from pairs import built
+
+
+def _int4(model):
+    quantizer = MatMulNBitsQuantizer(clone(model), block_size=16)
+    quantizer.process()
+    return quantizer.model.model
+
+
+QUANTIZERS = {"dynamic": rewrites.dynamic_int8, "static": rewrites.static_int8, "int4": _int4}
+
+
+def _layers():
+    g = Graph()
+    x = g.input("x", [16, 64])
+    return g.model(g.linear(g.Add(x, g.linear(g.Relu(g.linear(x, 64, 64)), 64, 64)), 64, 32))
+
+
+@pytest.mark.parametrize("quantizer", QUANTIZERS)
+def test_a_defect_is_a_fault_at_any_bound_and_sound_quantization_is_not(save, quantizer):
+    model = _layers()
+    quantized, reference = QUANTIZERS[quantizer](model), save(model)
+    assert report("sbs", reference, save(quantized), "--max-error", 1e9)["verdict"] == "ok"
+    subject, kinds = hidden_faults.Subject(quantized, [], [oracle.inputs_for(model)]), 0
+    for kind, planter in quantized_defects.PLANTERS.items():
+        # At 4 bits, that much noise is within a step.
+        if (kind, quantizer) == ("other_checkpoint", "int4"):
+            continue
+        if planted := hidden_faults.plant(subject, planter, 0):
+            kinds += 1
+            assert faults_of(report("sbs", reference, save(planted[0]), "--max-error", 1e9)), kind
+    assert kinds >= 4
+
+
+def test_a_wrong_weight_is_found_though_its_inputs_are_zeros(save):
+    codes = np.random.default_rng(0).integers(-127, 128, (16, 16), np.int8)
+
+    def layer(g, scale):
+        dead = g.Relu(g.Sub(g.Tanh(g.input("x", [4, 16])), 2.0))
+        return g.MatMul(dead, g.DequantizeLinear(codes, scale, np.int8(0)) if scale else codes * 0.01)
+
+    assert report("sbs", *map(save, built(layer, None, 0.01)))["verdict"] == "ok"
+    [fault] = faults_of(report("sbs", *map(save, built(layer, None, 0.0115))))
+    assert fault["reason"] == "wrong_scale"
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(0.8, "fault"), (1.25, "ok")])
+def test_sbs_and_precision_hold_a_quantized_model_to_one_bound(save, factor, verdict):
+    model = _layers()
+    quantized, feeds = _int4(model), oracle.inputs_for(model)
+    [expected], [got] = (oracle.outputs(each, feeds) for each in (model, quantized))
+    loss = np.linalg.norm(got - expected) / np.linalg.norm(expected)
+    arguments = save(model), save(quantized), "-i", save(feeds)
+    for command in ("sbs", "precision"):
+        assert report(command, *arguments)["verdict"] == ("fault" if loss > 0.05 else "ok")
+        assert report(command, *arguments, "--max-error", factor * loss)["verdict"] == verdict
+    for fault in faults_of(report("sbs", *arguments, "--max-error", factor * loss)):
+        assert (fault["reason"], fault["effect"]) == ("loss_over_bound", pytest.approx(loss, 0.01))
+
+
+def _rounded(g, x, step):
+    return g.DequantizeLinear(g.QuantizeLinear(x, step, np.uint8(0)), step, np.uint8(0))
+
+
+def test_scores_that_share_a_scale_with_boxes_became_constant(save):
+    def head(g, step):
+        x = g.input("x", [1, 7, 50])
+        boxes, scores = g.Split(x, [4, 3], axis=1, outputs=2)
+        y = g.Concat(g.Add(g.Mul(boxes, 50.0), 300.0), g.Sigmoid(scores), axis=1)
+        return _rounded(g, y, step) if step else y
+
+    pair = built(head, None, 2.5)
+    assert not oracle.outputs(pair[1], oracle.inputs_for(pair[1]))[0][:, 4:].any()
+    [fault] = faults_of(report("sbs", *map(save, pair), "--max-error", 1e9))
+    assert (fault["reason"], fault["op_type"]) == ("constant_slice", "QuantizeLinear")
+    assert "channels 4 to 6 along axis 1" in fault["message"]
+
+
+def test_scores_that_are_nearly_zero_have_no_large_error(save):
+    def scores(g, step):
+        y = g.Sigmoid(g.Sub(g.input("x", [4, 50]), 14.0))
+        return _rounded(g, y, step) if step else y
+
+    fields = report("sbs", *map(save, built(scores, None, 1 / 255)))
+    assert (fields["verdict"], fields["remark_reasons"]) == ("ok", ["nearly_zero_output"])
+    assert fields["outputs"][0]["error"] < 1e-3
+
+
+def test_an_infinity_from_quantized_zeros_is_blamed_where_it_starts(save):
+    def features(g, step):
+        power = g.Pow(g.input("x", [4, 50]), 2.0)
+        return g.Mul(g.Log(_rounded(g, power, step) if step else power), 10.0)
+
+    [fault] = faults_of(report("sbs", *map(save, built(features, None, 0.06))))
+    assert fault["op_type"] == "Log"
+
+
+def test_a_loss_outside_the_calibration_is_unchecked_unless_the_inputs_are_given(save):
+    def narrow(g, step):
+        y = g.Abs(g.Mul(g.input("x", [4, 50]), 10.0))
+        return _rounded(g, y, step) if step else y
+
+    paths = [save(each) for each in built(narrow, None, 0.02)]
+    assert report("sbs", *paths)["unchecked_reasons"] == ["outside_calibration"]
+    for size, verdict in ((1, "fault"), (0.1, "ok")):
+        feeds = {"x": np.random.default_rng(0).normal(0, size, (4, 50)).astype(np.float32)}
+        assert report("sbs", *paths, "-i", save(feeds))["verdict"] == verdict
+
+
+@pytest.mark.parametrize("make", [zoo.encoder, zoo.resnet])
+def test_a_sound_conversion_to_float16_is_ok(save, make):
+    model = make()
+    assert report("sbs", save(model), save(rewrites.half(model)))["verdict"] == "ok"
+
+
+def test_a_clamped_constant_is_the_cause_and_not_the_node_that_amplifies_it(save):
+    g = Graph()
+    tiny = g.constant(np.float32(1e-9))
+    x = g.Mul(g.Abs(g.input("x", [4, 16])), tiny)
+    model = g.model(g.Log(g.Add(g.Mul(x, 3e4), 1e-4)))
+    half = rewrites.half(model)
+    [clamped] = [each for each in half.graph.initializer if each.name == tiny]
+    assert onnx.numpy_helper.to_array(clamped) > 5e-8
+    assert clamped.data_type == TensorProto.FLOAT16
+    [fault] = faults_of(report("sbs", save(model), save(half)))
+    assert (fault["reason"], fault["tensors"][0]) == ("constant_clamped", x)
