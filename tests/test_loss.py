@@ -135,7 +135,7 @@ def test_a_clamped_constant_is_the_cause_and_not_the_node_that_amplifies_it(save
     model = g.model(g.Log(g.Add(g.Mul(x, 3e4), 1e-4)))
     half = rewrites.half(model)
     [clamped] = [each for each in half.graph.initializer if each.name == tiny]
-    assert onnx.numpy_helper.to_array(clamped) > 5e-8
+    assert float(onnx.numpy_helper.to_array(clamped)) > 5e-8
     assert clamped.data_type == TensorProto.FLOAT16
     [fault] = faults_of(report("sbs", save(model), save(half)))
     assert (fault["reason"], fault["tensors"][0]) == ("constant_clamped", x)

@@ -3,10 +3,10 @@
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, shape_inference
 
 import oracle
-from builder import Graph, clone
+from builder import Graph
 from command import faults_of, report
 from pairs import built, witness_of
 
@@ -17,12 +17,13 @@ INT64, BOOL = TensorProto.INT64, TensorProto.BOOL
 def test_a_declaration_that_breaks_an_ordinary_session(save, tmp_path, command):
     g = Graph()
     x, past = g.input("x", [1, "sequence", 8]), g.input("past", [1, "before", 8])
-    new = g.Tanh(g.Neg(x))
-    keys = g.Concat(past, new, axis=1)
-    model = g.model(g.ReduceSum(g.Relu(keys), [1]))
-    wrong = clone(model)
-    declared = helper.make_tensor_value_info(keys, TensorProto.FLOAT, [1, "sequence", 8])
-    wrong.graph.value_info.append(declared)
+    first = g.linear(x, 8, 8, False)
+    keys = g.Concat(past, g.linear(g.Sin(first), 8, 8, False), axis=1)
+    scores = g.Softmax(g.MatMul(x, g.Transpose(keys, perm=[0, 2, 1])))
+    model = g.model(g.MatMul(scores, keys))
+    wrong = shape_inference.infer_shapes(model)
+    [declared] = [each for each in wrong.graph.value_info if each.name == keys]
+    declared.type.tensor_type.shape.dim[1].dim_param = "sequence"
     paths = [save(model)] * (command == "sbs") + [save(wrong)]
     [fault] = faults_of(report(command, *paths, "--repro", tmp_path))
     assert (fault["reason"], fault["tensors"]) == ("wrong_declaration", [keys])

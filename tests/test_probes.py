@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
+from onnxruntime.transformers.onnx_model import OnnxModel
 
 import hidden_faults
 import oracle
@@ -173,7 +174,7 @@ def test_a_narrowed_interface_is_a_fault_unless_the_size_is_asked_for(save, tmp_
     assert (fields["verdict"], fields["findings"][0]["reason"]) == ("ok", "input_narrowed")
 
 
-@pytest.mark.parametrize("kind", ["clamp_added", "length_cut", "tail_zeroed", "mask_as_length"])
+@pytest.mark.parametrize("kind", ["shape_frozen", "length_cut", "tail_zeroed", "mask_as_length"])
 def test_a_fault_planted_in_a_transformer_is_found(save, tmp_path, kind):
     model = zoo.encoder(layers=1)
     tame = [oracle.inputs_for(model, seed) for seed in range(2)]
@@ -221,8 +222,9 @@ def _rotation(g, source):
 @pytest.mark.parametrize("command", ["check", "sbs"])
 def test_positions_in_float16_are_blamed_on_their_cast(save, tmp_path, source, command):
     [model] = built(_rotation, source)
-    half = rewrites.half(model)
-    paths = [save(model)] * (command == "sbs") + [save(half)]
+    half = OnnxModel(rewrites.half(model))
+    half.topological_sort()
+    paths = [save(model)] * (command == "sbs") + [save(half.model)]
     [fault] = faults_of(report(command, *paths, "--repro", tmp_path))
     assert (fault["reason"], fault["op_type"]) == ("cast_rounds", "Cast")
     witness = witness_of(fault)

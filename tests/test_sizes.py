@@ -42,10 +42,10 @@ def test_each_command_finds_sizes_that_work(save, command, build):
 def test_a_failure_on_sizes_that_we_chose_is_no_fault(save, command):
     g = Graph()
     x = g.input("x", ["length"])
-    odd = g.Sub(g.Mul(g.Shape(x), 2), 7919)
+    odd = g.Sub(g.Mul(g.Shape(x), 2), 100003)
     path = save(g.model(g.Reshape(x, odd)))
     assert report(command, path)["verdict"] == "unchecked"
-    assert report(command, path, "--dim", "length=7919")["verdict"] == "ok"
+    assert report(command, path, "--dim", "length=100003")["verdict"] == "ok"
     assert report(command, path, "-i", save({"x": np.ones(5, np.float32)}))["verdict"] == "fault"
 
 

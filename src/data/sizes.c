@@ -186,6 +186,32 @@ static oxr_status untie(oxr_arena *arena, const oxr_job_context *job, oxr_input_
   return OXR_OK;
 }
 
+/* Joins two groups of one size and different meanings if the model needs them equal. */
+static oxr_status tie(oxr_arena *arena, const oxr_job_context *job, oxr_input_search *search,
+                      int first, int second) {
+  oxr_free_dim *dims = search->dims.items;
+  oxr_ids group, other;
+  oxr_free_dims changed;
+  bool runs;
+  OXR_TRY(oxr_dims_of_group(arena, &search->dims, first, &group));
+  OXR_TRY(oxr_dims_of_group(arena, &search->dims, second, &other));
+  if (!group.count || !other.count || dims[first].size != dims[second].size ||
+      dims[first].meaning == dims[second].meaning)
+    return OXR_OK;
+  int64_t size = oxr_nearby_size(&dims[first]);
+  OXR_TRY(oxr_resize(arena, &search->dims, &group, size, &changed));
+  OXR_TRY(oxr_runs_at(job, search, &changed, &runs));
+  if (runs) return OXR_OK;
+  OXR_TRY(oxr_resize(arena, &changed, &other, size, &changed));
+  OXR_TRY(oxr_runs_at(job, search, &changed, &runs));
+  OXR_EACH (position, other) {
+    if (!runs) break;
+    dims[*position].group = first;
+    dims[*position].meaning = dims[first].meaning;
+  }
+  return OXR_OK;
+}
+
 oxr_status oxr_learn_dims(oxr_arena *arena, const oxr_job_context *job, oxr_input_search *search,
                           bool *known) {
   *known = true;
@@ -200,6 +226,9 @@ oxr_status oxr_learn_dims(oxr_arena *arena, const oxr_job_context *job, oxr_inpu
     OXR_TRY(oxr_dims_meaning(arena, &search->dims, (oxr_meaning)meaning, &group));
     OXR_TRY(untie(arena, job, search, &group));
   }
+  for (int first = 0; first < (int)search->dims.count; first++)
+    for (int second = first + 1; second < (int)search->dims.count; second++)
+      OXR_TRY(tie(arena, job, search, first, second));
   search->knows_ties = true;
   return OXR_OK;
 }

@@ -45,7 +45,7 @@ OXR_RESULT oxr_runs_at(const oxr_job_context *job, const oxr_input_search *start
                        const oxr_free_dims *dims, bool *runs);
 
 /* Completes the search's `dims`. Of given inputs it reads the sizes. A dimension leaves the group
- * of its meaning if the model runs with that one alone changed. `*known` is cleared if inputs
- * cannot be generated for the model. */
+ * of its meaning if the model runs with that one alone changed, and joins another that it must
+ * equal. `*known` is cleared if inputs cannot be generated for the model. */
 OXR_RESULT oxr_learn_dims(oxr_arena *arena, const oxr_job_context *job, oxr_input_search *search,
                           bool *known);

@@ -251,7 +251,8 @@ static oxr_status climb_towards(plan *self, const oxr_goal *goal) {
 static oxr_status amplify(plan *self) {
   oxr_prober *prober = self->prober;
   oxr_probe start;
-  if (prober->weak_distance <= self->amplified || is_over(self)) return OXR_OK;
+  if (prober->weak_distance <= self->amplified || prober->skips_extremes || is_over(self))
+    return OXR_OK;
   OXR_TRY(oxr_keep_probe(prober->arena, &prober->weak, &start));
   for (size_t i = 0; start.setting && i < oxr_pattern_count && !is_over(self); i++)
     OXR_TRY(try_pattern(self, &start, &oxr_patterns[i]));
@@ -284,7 +285,8 @@ static double progress_of(const oxr_goal *goal) {
   return (goal->best - goal->first) / (goal->direction * goal->threshold.number - goal->first);
 }
 
-static oxr_status search_goals(plan *self) {
+/* Searches for the goals that follow the inputs' values, or else for those that follow a size. */
+static oxr_status search_goals(plan *self, bool by_values) {
   oxr_prober *prober = self->prober;
   bool *searched;
   OXR_NEW(prober->arena, searched, prober->goals.count);
@@ -292,15 +294,15 @@ static oxr_status search_goals(plan *self) {
     const oxr_goal *nearest = NULL;
     OXR_EACH (goal, prober->goals)
       if (!goal->is_dropped && !searched[goal - prober->goals.items] &&
-          goal->best < target_of(goal) && (goal->follows_values || goal->group >= 0) &&
-          (!nearest || progress_of(goal) > progress_of(nearest)))
+          goal->best < target_of(goal) && goal->follows_values == by_values &&
+          (by_values || goal->group >= 0) && (!nearest || progress_of(goal) > progress_of(nearest)))
         nearest = goal;
     if (!nearest) break;
     searched[nearest - prober->goals.items] = true;
-    if (nearest->group >= 0 && !nearest->follows_values) OXR_TRY(grow_towards(self, nearest));
+    if (!by_values) OXR_TRY(grow_towards(self, nearest));
     /* What comes just up to its threshold, as a square does to 0, ends there. */
     double progress = progress_of(nearest);
-    if (nearest->follows_values && progress * HOPELESS >= 1 && fabs(progress - 1) > AT_THE_END)
+    if (by_values && progress * HOPELESS >= 1 && fabs(progress - 1) > AT_THE_END)
       OXR_TRY(climb_towards(self, nearest));
   }
   return OXR_OK;
@@ -328,9 +330,10 @@ static oxr_status follow(plan *self) {
     bool pads_a_row = each->kind == OXR_MASK || each->kind == OXR_LENGTHS;
     if (!is_over(self)) OXR_TRY(try_pattern(self, pads_a_row ? &all_rows : &self->first, each));
   }
+  OXR_TRY(search_goals(self, false));
   if (prober->tries_long_sizes) OXR_TRY(try_long_sizes(self));
   OXR_TRY(amplify(self));
-  OXR_TRY(search_goals(self));
+  OXR_TRY(search_goals(self, true));
   OXR_TRY(amplify(self));
   return oxr_finish_probing(prober);
 }

@@ -277,7 +277,8 @@ static oxr_status compare_sides(oxr_prober *self, const oxr_probe *probe, const 
       return examine(self, probe, breaks || passes_goal);
     }
     distance = fmax(distance, DBL_MIN);
-    if (distance <= self->weak_distance ||
+    /* A little more loss on another input is chance. */
+    if (own->is_lossy || distance <= self->weak_distance ||
         !(stands_out || passes_goal || differs_inside(self, runs)))
       continue;
     self->weak_distance = distance;

@@ -27,7 +27,7 @@ static int find_empty_output(const oxr_execution *run) {
 
 static oxr_status note_value(void *context, int value, const oxr_tensor *tensor) {
   oxr_baseline *self = context;
-  if (self->samples.count == 1) self->sizes[value] = tensor->size;
+  if (tensor && self->samples.count == 1) self->sizes[value] = tensor->size;
   return self->observe ? self->observe(self->context, value, tensor) : OXR_OK;
 }
 
