@@ -31,6 +31,23 @@ def show(title, report, models, inputs, keep):
         print(f"  {finding['tensors'][:4]} {finding['message'][:130]!r}", file=sys.stderr)
 
 
+def rounds_positions(report, reference, candidate, inputs):
+    """Whether the one fault is a Cast of positions, and the outputs do suffer far into a text."""
+    if [each.reason for each in report.findings if each.severity == "fault"] != ["cast_rounds"]:
+        return False
+    late = inputs | {"position_ids": inputs["position_ids"] + 5000}
+    outputs = [oracle.outputs(each, as_declared(each, late)) for each in (reference, candidate)]
+    return oracle.difference(*outputs) > 0.05
+
+
+def as_declared(model, inputs):
+    types = {each.name: each.type.tensor_type.elem_type for each in model.graph.input}
+    return {
+        name: values.astype(onnx.helper.tensor_dtype_to_np_dtype(types[name]))
+        for name, values in inputs.items()
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help="names from the zoo, or files (default: the zoo)")
@@ -58,7 +75,8 @@ def main():
                     show(title, report, (model, candidate), inputs, arguments.keep)
         for rewrite, reference, candidate in () if arguments.no_rewrites else harmless_cases(model):
             pairs += 1
-            if not (report := onnxray.sbs(reference, candidate, inputs, threads=1)):
+            report = onnxray.sbs(reference, candidate, inputs, threads=1)
+            if not report and not rounds_positions(report, reference, candidate, inputs):
                 alarms += 1
                 title = f"false alarm in {name}, {rewrite}"
                 show(title, report, (reference, candidate), inputs, arguments.keep)

@@ -52,7 +52,9 @@ def test_a_wrong_weight_is_found_though_its_inputs_are_zeros(save):
 
     def layer(g, scale):
         dead = g.Relu(g.Sub(g.Tanh(g.input("x", [4, 16])), 2.0))
-        return g.MatMul(dead, g.DequantizeLinear(codes, scale, np.int8(0)) if scale else codes * 0.01)
+        return g.MatMul(
+            dead, g.DequantizeLinear(codes, scale, np.int8(0)) if scale else codes * 0.01
+        )
 
     assert report("sbs", *map(save, built(layer, None, 0.01)))["verdict"] == "ok"
     [fault] = faults_of(report("sbs", *map(save, built(layer, None, 0.0115))))

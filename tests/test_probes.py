@@ -133,7 +133,11 @@ def test_a_renamed_copy_is_proved_and_needs_no_probe(save, build):
 def test_a_rewrite_with_thresholds_of_its_own_is_no_finding(save):
     def hard_sigmoid(g, spelled):
         x = _tokens(g)
-        return g.Clip(g.Add(g.Mul(x, 0.01), 0.5), 0.0, 1.0) if spelled else g.HardSigmoid(x, alpha=0.01)
+        return (
+            g.Clip(g.Add(g.Mul(x, 0.01), 0.5), 0.0, 1.0)
+            if spelled
+            else g.HardSigmoid(x, alpha=0.01)
+        )
 
     fields = report("sbs", *map(save, built(hard_sigmoid, False, True)))
     assert (fields["verdict"], fields["findings"]) == ("ok", [])

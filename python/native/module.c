@@ -2,9 +2,9 @@
 #include "binding.h"
 
 static int (*const PARTS[])(PyObject *module) = {
-    binding_add_errors,  binding_add_tensors, binding_add_models,
-    binding_add_outline, binding_add_reports, binding_add_builder, binding_add_judge, binding_add_replay, binding_add_evaluator,
-    binding_add_jobs,    binding_add_machine, binding_add_commands};
+    binding_add_errors,    binding_add_tensors, binding_add_models,  binding_add_outline,
+    binding_add_reports,   binding_add_builder, binding_add_judge,   binding_add_replay,
+    binding_add_evaluator, binding_add_jobs,    binding_add_machine, binding_add_commands};
 
 PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier) */
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "onnxray._native",

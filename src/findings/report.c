@@ -59,7 +59,8 @@ oxr_report oxr_set_report_aside(oxr_report *report) {
                          aside.type,
                          .runtime = aside.runtime,
                          .tensors = aside.tensors,
-                         .sources = aside.sources, .models = aside.models,
+                         .sources = aside.sources,
+                         .models = aside.models,
                          .lacks_memory = aside.lacks_memory};
   return aside;
 }

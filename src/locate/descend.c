@@ -158,6 +158,7 @@ static oxr_status locate_inside(descent *self, oxr_arena *arena, oxr_feeds feeds
       if (!finding->is_fault || finding->needs_harm || oxr_is_failure(finding->reason)) continue;
       finding->reason = OXR_WHY_UNREACHED_DIFFERENCE;
       finding->is_fault = false;
+      finding->error = NAN;
     }
     finding->values = (oxr_ids){0};
     if (!taken)

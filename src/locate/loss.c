@@ -151,6 +151,10 @@ static oxr_status read_outputs(judgement *self, bool adds_slices) {
 }
 
 static void text_excess(oxr_text *text, const judgement *self) {
+  if (isinf(self->worst.error)) {
+    oxr_text_add(text, "loses so much that an output has another shape, or is not finite");
+    return;
+  }
   oxr_text_add(text, "loses ");
   oxr_text_percent(text, self->worst.error);
   oxr_text_add(text, " where --max-error allows ");

@@ -87,7 +87,6 @@ static oxr_status spread_of(const oxr_deployment *self, double *spread) {
   return status;
 }
 
-/* The short report shows a note without its message. */
 static oxr_status remark_on(const oxr_deployment *self, const oxr_node *node, const char *account) {
   oxr_text text = {.arena = self->arena};
   oxr_text_node(&text, node);
@@ -110,9 +109,8 @@ oxr_status oxr_check_random_nodes(const oxr_deployment *self) {
                  account_of(nodes.items[0])));
   OXR_NEED(finding.message);
   finding.nodes = nodes;
-  finding.error = spread;
   OXR_PUSH(lasting, scope->findings, finding);
-  return remark_on(self, nodes.items[0], account_of(nodes.items[0]));
+  return OXR_OK;
 }
 
 /* Two runs of the candidate in step with one another. */

@@ -242,8 +242,8 @@ static oxr_status report(experiment *self, const oxr_free_dim *dim, company othe
 
 /* Runs the model on `feeds`, and finds the output whose kept row differs the most from that of
  * `first`; or -1 if none has one. */
-static oxr_status compare_with(experiment *self, oxr_tensor *const *first,
-                               const oxr_feeds *feeds, int *worst, double *error) {
+static oxr_status compare_with(experiment *self, oxr_tensor *const *first, const oxr_feeds *feeds,
+                               int *worst, double *error) {
   const oxr_ids *wanted = &self->trial.segment.wanted;
   oxr_attempt second;
   OXR_TRY(oxr_run_trial(&self->trial, self->arena, feeds, true, &second));
@@ -277,7 +277,8 @@ oxr_status oxr_check_rows(oxr_checker *checker, oxr_arena *arena, const oxr_free
   oxr_attempt first;
   OXR_TRY(gather_rows(&self, dims, batch));
   OXR_TRY(make_feeds(&self, COPIES, &self.feeds[0]));
-  OXR_TRY(oxr_open_trial(arena, checker->job, checker->program, (oxr_engine_settings){0}, &self.trial));
+  OXR_TRY(
+      oxr_open_trial(arena, checker->job, checker->program, (oxr_engine_settings){0}, &self.trial));
   OXR_TRY(oxr_run_trial(&self.trial, arena, &self.feeds[0], true, &first));
   int output, ignored;
   double error, noise, limit = oxr_rounding_limit(checker->roundoff);
