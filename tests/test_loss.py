@@ -1,4 +1,4 @@
-"""Quantized and float16 candidates: defects, the bound on their loss, and outputs as they are read."""
+"""Quantized and float16 candidates: defects, the bound on loss, and outputs as they are read."""
 
 import numpy as np
 import onnx
