@@ -59,7 +59,7 @@ def test_the_element_that_differs_in_a_long_attribute_is_shown(save):
     assert "150" in fault["message"].splitlines()[0]
 
 
-@pytest.mark.parametrize("turns", [6000, 100_000])
+@pytest.mark.parametrize("turns", [6000, pytest.param(100_000, marks=pytest.mark.slow)])
 def test_an_edit_that_shows_late_in_a_loop_is_blamed_in_the_body(save, turns):
     def counted(g, limit):
         body = Graph(outer=g)

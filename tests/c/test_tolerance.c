@@ -132,18 +132,15 @@ TEST(two_engines_may_differ_on_a_nan) {
 
 static double in_steps(double x) { return round(4 * sin(x)) / 4; }
 
-TEST(quantization_adds_noise_but_no_factor) {
+TEST(only_a_regions_own_quantizers_explain_noise) {
   const one_node *node = make_node(&arena, "Sin", tabulate(OXR_FLOAT32, identity, 0, 1), NULL);
   oxr_evidence evidence = evidence_of(node, OXR_REWRITTEN, tabulate(OXR_FLOAT32, sin, 0, 1),
                                       tabulate(OXR_FLOAT32, in_steps, 0, 1));
-  assert_int_equal(judge(evidence).grade, OXR_WRONG);
   evidence.bits = 8;
-  assert_ruling(judge(evidence), OXR_EXPECTED_LOSS, OXR_WHY_QUANTIZATION);
+  assert_ruling(judge(evidence), OXR_WRONG, OXR_WHY_BEYOND_QUANTIZATION);
   evidence.got = tabulate(OXR_FLOAT32, sin, 0, 1.1);
   assert_ruling(judge(evidence), OXR_WRONG, OXR_WHY_WRONG_SCALE);
   assert_float_equal(judge(evidence).gain, 1.1, 1e-5);
-  evidence.got = tabulate(OXR_FLOAT32, sin, 1, 1);
-  assert_ruling(judge(evidence), OXR_HEAVY_LOSS, OXR_WHY_QUANTIZATION_EXCESS);
 }
 
 TEST(a_given_tolerance_replaces_the_rule) {
@@ -217,7 +214,7 @@ int main(void) {
       cmocka_unit_test(a_sensitive_result_is_excused_unless_its_node_was_edited),
       cmocka_unit_test(shapes_and_special_numbers),
       cmocka_unit_test(two_engines_may_differ_on_a_nan),
-      cmocka_unit_test(quantization_adds_noise_but_no_factor),
+      cmocka_unit_test(only_a_regions_own_quantizers_explain_noise),
       cmocka_unit_test(a_given_tolerance_replaces_the_rule),
       cmocka_unit_test(an_output_is_suspect_where_a_node_would_be_wrong),
       cmocka_unit_test(an_output_may_lose_what_its_types_and_the_reference_do),
