@@ -38,10 +38,10 @@ typedef struct oxr_element {
 } oxr_element;
 
 typedef struct oxr_pattern {
-  oxr_input_kind kind; /* of the inputs that it changes */
-  const char *account; /* follows their names: "x is all zeros" */
+  const char *account; /* follows the inputs' names: "x all zeros" */
   double (*change)(const oxr_element *element);
-  bool is_extreme; /* users may feed it, but it need not suit a model's narrow types */
+  oxr_input_kind kind; /* of the inputs that it changes */
+  bool is_extreme;     /* users may feed it, but it need not suit a model's narrow types */
 } oxr_pattern;
 
 /* Those that every model is tried on, the mildest first. */

@@ -73,7 +73,7 @@ static oxr_status read_remainder(const reader *self) {
 
 /* Past this argument, float32 overflows. */
 static oxr_status read_exponential(const reader *self) {
-  return add(self, 0, OXR_OF_ELEMENTS, 0, log(FLT_MAX));
+  return add(self, 0, OXR_OF_ELEMENTS, 0, logf(FLT_MAX));
 }
 
 /* A Cast keeps integers up to the end of an integer type, or of a float's mantissa. */

@@ -6,10 +6,10 @@
 typedef struct oxr_report_style {
   const char *name;       /* in JSON */
   size_t faults_shown;    /* on one screen */
+  const char *fault_word; /* in the place of "FAULT", or NULL */
   bool only_describes;    /* when ok it has no verdict to announce, and its notes are advice */
   bool ranks_notes;       /* they are a table, by the error that each adds */
   bool rows_are_extra;    /* there is one for each tensor, so they are shown only on request */
-  const char *fault_word; /* in the place of "FAULT", or NULL */
   bool rows_are_runs;     /* there is one for each set of inputs, and `coverage` counts them */
 } oxr_report_style;
 

@@ -157,7 +157,7 @@ static int scale_after(const oxr_program *program, const oxr_step *product) {
 }
 
 static size_t blocks_in(const oxr_quantized_weight *self) {
-  return (self->length + self->block - 1) / self->block;
+  return self->block ? (self->length + self->block - 1) / self->block : 1;
 }
 
 /* Both set the layout, and return false if the tensors' sizes do not fit it. */
@@ -196,7 +196,7 @@ static bool lay_out(const oxr_step *step, int64_t axis, oxr_quantized_weight *se
   axis = oxr_int_attribute(node, gathers ? "quantize_axis" : "axis", axis);
   if (axis < 0) axis += (int64_t)codes->rank;
   int64_t block = oxr_int_attribute(node, "block_size", gathers ? 128 : 0);
-  if (axis < 0 || axis >= (int64_t)codes->rank || block < 0) return false;
+  if (axis < 0 || axis >= (int64_t)codes->rank || block < 0 || !codes->count) return false;
   self->length = (size_t)codes->dims[axis];
   self->block = (size_t)block;
   for (size_t i = (size_t)axis + 1; i < codes->rank; i++) self->inner *= (size_t)codes->dims[i];

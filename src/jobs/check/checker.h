@@ -53,15 +53,15 @@ typedef struct oxr_checker {
   bool lean;                  /* a second copy of the weights would exceed the budget */
   bool is_reproducer;         /* check only its behaviour, and skip the validity rules */
   bool is_invalid;            /* it breaks a rule of onnx.checker that counts as a fault */
+  bool may_leave_a_domain;    /* a node such as Log reads one of the raw values */
   oxr_map raw_values;         /* by name; see domains.c */
-  bool may_leave_a_domain;    /* a node such as Log reads one of them */
 
   /* From the survey: */
   size_t *sizes;             /* of each value */
   oxr_node_status *statuses; /* of each node of the flattened model */
   OXR_VECTOR(struct oxr_non_finite_origin) origins;
-  bool lost_overflow;                  /* an overflow came after the last origin that is tracked */
   double worst_kernel_error, roundoff; /* `roundoff` is that of the narrowest float computed */
+  bool lost_overflow;                  /* an overflow came after the last origin that is tracked */
   bool races;                          /* threads race in a kernel, so no two runs need agree */
   bool quantizes;                      /* the model quantizes its activations */
 

@@ -241,7 +241,7 @@ oxr_status oxr_measure_on(const oxr_baseline *self, const oxr_program *variant,
                           const oxr_feeds *feeds, double *error) {
   oxr_arena scratch = {0};
   oxr_baseline copy = *self;
-  oxr_sample sample;
+  oxr_sample sample = {0};
   oxr_status status = run_sample(self, &scratch, feeds, NULL, &sample);
   *error = !status && gives_numbers(&sample) ? 0 : NAN;
   if (*error == 0)
