@@ -13,7 +13,7 @@ import rewrites
 import zoo
 from builder import Graph, clone
 from command import faults_of, report
-from pairs import built
+from pairs import built, gap_at
 
 
 def _int4(model):
@@ -141,3 +141,33 @@ def test_a_clamped_constant_is_the_cause_and_not_the_node_that_amplifies_it(save
     assert clamped.data_type == TensorProto.FLOAT16
     [fault] = faults_of(report("sbs", save(model), save(half)))
     assert (fault["reason"], fault["tensors"][0]) == ("constant_clamped", x)
+
+
+@pytest.mark.parametrize("quantizer", ["dynamic", "int4"])
+def test_a_bias_that_a_fused_node_takes_over_is_not_missed_in_the_product(save, quantizer):
+    def layer(g, fused):
+        x = g.MatMul(g.input("x", [8, 64]), g.weight(64, 64))
+        bias = g.weight(64, scale=0.1)
+        if not fused:
+            return g.Gelu(g.Add(x, bias), domain="com.microsoft")
+        return g.BiasGelu(x, bias, domain="com.microsoft")
+
+    reference, fused = built(layer, False, True)
+    quantized = QUANTIZERS[quantizer](fused)
+    assert report("sbs", save(reference), save(quantized), "--max-error", 1)["verdict"] == "ok"
+
+
+def test_a_loss_has_a_witness(save, tmp_path):
+    pair = _layers(), _int4(_layers())
+    [fault] = faults_of(report("sbs", *map(save, pair), "--max-error", "1%", "--repro", tmp_path))
+    assert gap_at(fault, *pair) > 0.01
+
+
+def test_a_length_that_rounding_changes_is_loss_and_no_defect(save):
+    def repeated(g, step):
+        x = g.Abs(g.input("x", [50]))
+        total = g.ReduceSum(g.Ceil(g.Mul(_rounded(g, x, step) if step else x, 20.0)))
+        return g.Expand(g.ReduceMax(x), g.Cast(total, to=TensorProto.INT64))
+
+    [fault] = faults_of(report("sbs", *map(save, built(repeated, None, 0.03))))
+    assert fault["reason"] == "loss_over_bound"

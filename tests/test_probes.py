@@ -265,3 +265,30 @@ def test_check_steps_the_cache_past_a_window(save, kept):
     assert report("check", path, "--probes", 0)["verdict"] == "ok"
     reasons = [each["reason"] for each in faults_of(report("check", path))]
     assert reasons == ["cache_differs"] * bool(kept)
+
+
+@pytest.mark.parametrize("wrong_ids", [[], [3456]])
+def test_a_region_that_reads_only_ids_is_tried_on_all(save, tmp_path, wrong_ids):
+    def embedded(g, renumbers):
+        table, ids = g.weight(5000, 4), g.input("ids", ["batch", "sequence"], INT64)
+        numbers = np.arange(5000)
+        numbers[wrong_ids] = 7
+        return g.Gather(table, g.Gather(numbers, ids) if renumbers else ids)
+
+    pair = built(embedded, False, True)
+    fields = report("sbs", *map(save, pair), "--repro", tmp_path)
+    assert len(fields["findings"]) == len(wrong_ids)
+    assert all(gap_at(fault, *pair) > 0.01 for fault in fields["findings"])
+
+
+@pytest.mark.parametrize(("fill", "verdict"), [(-1e4, "ok"), (-np.inf, "fault")])
+def test_a_row_that_is_masked_throughout_need_only_be_finite(save, fill, verdict):
+    def attention(g, other_fill):
+        x, mask = g.input("x", [2, 8]), g.input("attention_mask", [2, 8], INT64)
+        hidden = g.Equal(mask, 0)
+        masked = (
+            g.Add(x, g.Where(hidden, other_fill, 0.0)) if other_fill else g.Where(hidden, -1e9, x)
+        )
+        return g.Softmax(masked)
+
+    assert report("sbs", *map(save, built(attention, None, fill)))["verdict"] == verdict

@@ -344,8 +344,8 @@ oxr_status oxr_explain(const oxr_isolated_run *isolation, const oxr_node_compari
 }
 
 static void list_operators(oxr_text *text, const oxr_program *program, const oxr_region *region) {
-  size_t count = region->steps.count,
-         first = count > MOST_OPERATORS_LISTED ? count - MOST_OPERATORS_LISTED : 0;
+  size_t count = region->steps.count, first = count > MOST_OPERATORS_LISTED ? count - 1 : 0;
+  if (first) oxr_text_add(text, "region of %zu nodes up to ", count);
   const char *previous = NULL;
   for (size_t i = first; i < count; i++) {
     const oxr_node *node = program->steps.items[region->steps.items[i]].node;
@@ -354,7 +354,7 @@ static void list_operators(oxr_text *text, const oxr_program *program, const oxr
                           : NULL;
     /* The outline of a foreign model may have several nodes for one operator; name it once. */
     if (own && oxr_equal(own, previous)) continue;
-    oxr_text_add(text, i > first ? ", " : first ? "..., " : "");
+    oxr_text_add(text, i > first ? ", " : "");
     oxr_text_safe(text, own ? own : node->op_type);
     previous = own;
   }
@@ -378,6 +378,7 @@ static bool holds_number(const oxr_isolated_run *isolation, const oxr_region *re
 
 void oxr_describe_regions(const oxr_isolated_run *isolation, const oxr_node_comparison *comparison,
                           oxr_text *text) {
+  if (comparison->candidate.steps.count > MOST_OPERATORS_LISTED) oxr_text_add(text, "the ");
   if (!comparison->reference.steps.count) {
     bool weight = oxr_value_at(isolation->reference->program, comparison->partner)->constant;
     list_operators(text, isolation->candidate->program, &comparison->candidate);

@@ -202,6 +202,13 @@ static void describe_output(oxr_text *text, const oxr_scope *scope, int value,
   }
 }
 
+/* Where a size is computed from floats, as a voice's length is, their loss changes it too. */
+static bool has_loss(const oxr_scope *scope) {
+  OXR_EACH (finding, scope->findings)
+    if (!scope->nested && oxr_is_loss(finding->reason)) return true;
+  return false;
+}
+
 /* Reports an output that differs although no fault was found before it. */
 static oxr_status check_output(oxr_scope *scope, int value, int expected_value) {
   const oxr_options *options = scope->locator->job->options;
@@ -227,6 +234,8 @@ static oxr_status check_output(oxr_scope *scope, int value, int expected_value) 
                           "NaN or a number that does not fit a Cast; --all shows it as unchecked");
   }
   if (!is_fault && has_notes) return OXR_OK;
+  if (ruling.reason == OXR_WHY_SHAPE_DIFFERS && evidence.nodes_agree && has_loss(scope))
+    return OXR_OK;
   bool misnamed = !evidence.nodes_agree && link->partner >= 0 && link->partner != expected_value;
   oxr_draft_finding finding =
       oxr_new_finding(!is_fault                                          ? OXR_WHY_AMPLIFIED

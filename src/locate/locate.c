@@ -124,6 +124,13 @@ static bool adopt_proven_pairs(oxr_scope *scope) {
   return changed;
 }
 
+/* Returns the input of the quantizer that gives the value, or -1. */
+static int before_quantizer(const oxr_program *program, int value) {
+  const oxr_step *step = oxr_producer(program, value);
+  return step && oxr_node_is(step->node, "QuantizeLinear DequantizeLinear") ? oxr_operand(step, 0)
+                                                                            : -1;
+}
+
 /* Unpairs the value between two consecutive differences if the first has no corresponding node in
  * the reference, since one region may hold both. */
 static bool merge_neighbours(oxr_scope *scope) {
@@ -134,10 +141,16 @@ static bool merge_neighbours(oxr_scope *scope) {
         link->comparison->status == OXR_FAILS)
       continue;
     OXR_EACH (input, link->comparison->candidate.boundary) {
-      oxr_link *before = &scope->links[*input];
+      const oxr_program *program = scope->candidate.program;
+      int source = *input;
+      while (!oxr_is_suspect(&scope->links[source]) && before_quantizer(program, source) >= 0)
+        source = before_quantizer(program, source);
+      const oxr_link *before = &scope->links[source];
       bool shaky = oxr_is_suspect(before) && !before->comparison->one_to_one &&
                    !before->comparison->self_evident && before->comparison->reference.steps.count;
-      if (shaky && !before->pinned && !before->value_only) changed = before->value_only = true;
+      if (!shaky || before->pinned || before->value_only) continue;
+      for (int each = *input; !before->value_only; each = before_quantizer(program, each))
+        changed = scope->links[each].value_only = true;
     }
   }
   return changed;

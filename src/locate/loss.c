@@ -196,8 +196,8 @@ static oxr_status summarize(const judgement *self, const char **summary) {
   oxr_text_add(&text, all_explained ? "converted rightly, but " : "no defect was found, but ");
   if (!any) {
     OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_OUTSIDE_CALIBRATION));
-    oxr_text_add(&text, "it loses ");
-    oxr_text_percent(&text, self->worst.error);
+    oxr_text_add(&text, isinf(self->worst.error) ? "an output is lost" : "it loses ");
+    if (isfinite(self->worst.error)) oxr_text_percent(&text, self->worst.error);
     oxr_text_add(&text,
                  " on generated inputs that lie outside its calibration; pass real --inputs");
   } else if (constant) {

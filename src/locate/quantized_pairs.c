@@ -84,6 +84,20 @@ typedef struct match {
   bool has_current; /* oxr_pair chose a value of the same operation */
 } match;
 
+/* Whether the next step has a vector that may be the value's bias, as BiasGelu has. */
+static bool passes_bias_on(const oxr_scope *scope, int value) {
+  const oxr_program *program = scope->candidate.program;
+  const oxr_step *next = only_reader(program, value);
+  oxr_shape shape = scope->links[value].natural.shape;
+  for (size_t i = 1; next && *next->node->domain && shape.rank && i < next->inputs.count; i++) {
+    const oxr_tensor *vector = oxr_constant_operand(program, next, i);
+    if (vector && vector->rank == 1 && oxr_is_float(vector->dtype) &&
+        vector->dims[0] == shape.dims[shape.rank - 1])
+      return !oxr_is_quantized_node(next->node);
+  }
+  return false;
+}
+
 /* Aligns the chains on both sides from their ends. What the reference has more has been folded. */
 static match align(const oxr_scope *scope, operation own, const oxr_step *other, int partner) {
   const oxr_program *program = scope->candidate.program;
@@ -104,7 +118,11 @@ static match align(const oxr_scope *scope, operation own, const oxr_step *other,
     const oxr_step *one = ours.steps[ours.count - 1], *two = theirs.steps[theirs.count - 1];
     if (!are_both(one, two, ARITHMETIC) && !oxr_equal(operator_of(one), two->node->op_type)) break;
   }
-  if (ours.count > first) return self;
+  /* A step that takes the bias over leaves the product without one. */
+  bool has_bias = first ||
+                  (oxr_node_is(own.step->node, "MatMulNBits") && oxr_operand(own.step, 5) >= 0) ||
+                  !oxr_equal(operator_of(own.step), "MatMul");
+  if (ours.count > first || (!has_bias && passes_bias_on(scope, self.result))) return self;
   size_t i = 0;
   for (; i < theirs.count &&
          oxr_node_is(theirs.steps[i]->node,
@@ -243,11 +261,15 @@ static void pair_quantizer(oxr_scope *scope, const oxr_step *step) {
   int input = oxr_operand(step, 0), value = result_of(step);
   if (input < 0) return;
   int partner = scope->links[input].partner;
+  const oxr_link *link = &scope->links[value];
   if (oxr_value_at(scope->candidate.program, value)->is_fixed ||
       !is_real_valued(&scope->links[value]))
     set_partner(scope, value, -1);
   else if (partner >= 0)
     set_partner(scope, value, partner);
+  else if (link->partner >= 0 &&
+           (link->value_only || oxr_best_distance(scope, value, link->partner) > UNRELATED))
+    set_partner(scope, value, -1);
 }
 
 /* Unpairs a value that is laid out unlike its partner, as when an optimizer has moved a Transpose.
@@ -257,7 +279,7 @@ static void unpair_other_layout(oxr_scope *scope, int value) {
   if (link->partner >= 0 && !link->by_structure && link->natural.known &&
       !scope->candidate.run->failures.count &&
       !oxr_same_shape(link->natural.shape, scope->sketches[link->partner].shape) &&
-      oxr_best_distance(scope, value, link->partner) > UNRELATED)
+      (!link->reshaped || oxr_best_distance(scope, value, link->partner) > UNRELATED))
     set_partner(scope, value, -1);
 }
 

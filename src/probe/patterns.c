@@ -143,7 +143,7 @@ const oxr_pattern oxr_patterns[] = {
     {"up to 32 times as large", very_loud, OXR_FLOATS, true},
     {"uniform from 0 to its largest value, as pixels are", pixel, OXR_FLOATS, true},
     {"in blocks of its extreme values", bright_blocks, OXR_FLOATS, true},
-    {"with its last row fully masked", masked_row, OXR_MASK, true},
+    {"with its last row fully masked", masked_row, OXR_MASK, true, true},
 };
 const size_t oxr_pattern_count = OXR_COUNT(oxr_patterns);
 

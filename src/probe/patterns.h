@@ -42,6 +42,7 @@ typedef struct oxr_pattern {
   double (*change)(const oxr_element *element);
   oxr_input_kind kind; /* of the inputs that it changes */
   bool is_extreme;     /* users may feed it, but it need not suit a model's narrow types */
+  bool is_degenerate;  /* its results mean nothing, but must be finite */
 } oxr_pattern;
 
 /* Those that every model is tried on, the mildest first. */

@@ -188,6 +188,7 @@ static oxr_status try_pattern(plan *self, const oxr_probe *from, const oxr_patte
   probe.account = oxr_text_string(&text);
   probe.is_resized = false;
   probe.is_extreme |= pattern->is_extreme;
+  probe.is_degenerate |= pattern->is_degenerate;
   OXR_TRY(attempt(self, &probe, &ran));
   OXR_EACH (goal, self->prober->goals) goal->follows_values |= ran && goal->latest > goal->first;
   return OXR_OK;
@@ -316,6 +317,7 @@ static oxr_status follow(plan *self) {
   prober->all_sizes_moved = known;
   for (size_t i = 0; i < prober->start->feeds.count; i++)
     if (prober->domains[i].kind == OXR_FLAG) OXR_TRY(try_flag(self, i));
+  if (prober->sides.count == 1 && !prober->goals.count) return OXR_OK;
   for (int of_batch = 1; of_batch >= 0; of_batch--) {
     for (int i = 0; i < (int)prober->start->dims.count; i++) {
       oxr_ids group;

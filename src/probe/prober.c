@@ -51,23 +51,44 @@ static int input_of(const oxr_prober *self, const oxr_probe_side *side, size_t f
   return side->inputs.count ? side->inputs.items[feed] : self->start->feeds.items[feed].value;
 }
 
-oxr_status oxr_aim_at(oxr_prober *prober, size_t side, const oxr_threshold *threshold) {
-  const oxr_probe_side *own = &prober->sides.items[side];
-  double number = threshold->number;
+/* Returns the domain of the input whose elements a threshold measures, or NULL. */
+static oxr_input_domain *domain_at(const oxr_prober *self, size_t side,
+                                   const oxr_threshold *threshold) {
+  const oxr_probe_side *own = &self->sides.items[side];
   int source = threshold->measure == OXR_OF_LENGTH
                    ? -1
                    : oxr_source_of(own->trial.segment.program, threshold->value);
+  for (size_t i = 0; source >= 0 && i < self->start->feeds.count; i++)
+    if (input_of(self, own, i) == source) return &self->domains[i];
+  return NULL;
+}
+
+static oxr_status add_number(oxr_prober *self, oxr_input_domain *domain, double number) {
+  OXR_EACH (each, domain->numbers)
+    if (*each == number) return OXR_OK;
+  if (domain->numbers.count < MOST_NUMBERS && number >= domain->lowest && number <= domain->largest)
+    OXR_PUSH(self->arena, domain->numbers, number);
+  return OXR_OK;
+}
+
+oxr_status oxr_aim_ids_at(oxr_prober *prober, double number) {
+  for (size_t i = 0; i < prober->start->feeds.count; i++)
+    if (prober->domains[i].kind == OXR_IDS && number == floor(number))
+      OXR_TRY(add_number(prober, &prober->domains[i], number));
+  return OXR_OK;
+}
+
+bool oxr_is_out_of_reach(const oxr_prober *prober, size_t side, const oxr_threshold *threshold) {
+  const oxr_input_domain *domain = domain_at(prober, side, threshold);
+  return domain && (domain->kind == OXR_IDS || domain->kind == OXR_MASK) &&
+         (threshold->number >= domain->largest || threshold->number <= domain->lowest);
+}
+
+oxr_status oxr_aim_at(oxr_prober *prober, size_t side, const oxr_threshold *threshold) {
+  oxr_input_domain *domain = domain_at(prober, side, threshold);
+  if (domain) return add_number(prober, domain, threshold->number);
+  double number = fabs(threshold->number);
   bool known = false;
-  for (size_t i = 0; source >= 0 && i < prober->start->feeds.count; i++) {
-    oxr_input_domain *domain = &prober->domains[i];
-    if (input_of(prober, own, i) != source) continue;
-    OXR_EACH (each, domain->numbers) known |= *each == number;
-    if (!known && domain->numbers.count < MOST_NUMBERS && number >= domain->lowest &&
-        number <= domain->largest)
-      OXR_PUSH(prober->arena, domain->numbers, number);
-    return OXR_OK;
-  }
-  number = fabs(number);
   OXR_EACH (each, prober->lengths) known |= (double)*each == number;
   if (!known && number == floor(number) && number < OXR_LARGEST_SIZE_TRIED &&
       !oxr_node_is(threshold->step->node, "Cast Clip"))
@@ -269,6 +290,7 @@ static oxr_status compare_sides(oxr_prober *self, const oxr_probe *probe, const 
       continue;
     bool breaks;
     double distance = distance_of(self, side, runs, &breaks);
+    if (probe->is_degenerate && isfinite(distance)) continue;
     bool stands_out = distance > fmax(STANDS_OUT * own->usual, LEAST_DISTANCE) &&
                       !(own->is_lossy && probe->is_extreme);
     if (breaks || (passes_goal && own->is_lossy) ||

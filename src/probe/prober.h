@@ -16,7 +16,7 @@ typedef struct oxr_probe {
   oxr_input_search inputs;
   const char *account; /* follows "with": "x all zeros" */
   const char *setting; /* the sizes or the flag in that account, which patterns keep; or NULL */
-  bool is_extreme;     /* see oxr_pattern */
+  bool is_extreme, is_degenerate; /* see oxr_pattern */
   bool changes_flag;
   bool is_resized; /* and is otherwise as the first inputs are */
 } oxr_probe;
@@ -105,6 +105,10 @@ OXR_RESULT oxr_add_side(oxr_prober *prober, const oxr_job_context *job, const ox
 /* Has the probes try a threshold's number: in the input whose elements it measures, or as a size.
  */
 OXR_RESULT oxr_aim_at(oxr_prober *prober, size_t side, const oxr_threshold *threshold);
+/* Has them try a number in each input of ids, whatever is computed from those on the way. */
+OXR_RESULT oxr_aim_ids_at(oxr_prober *prober, double number);
+/* Whether a threshold measures ids or a mask, and lies outside what those can be. */
+bool oxr_is_out_of_reach(const oxr_prober *prober, size_t side, const oxr_threshold *threshold);
 /* Runs every side on the first inputs, and measures the goals. Sets `is_ready` if the baseline
  * runs. */
 OXR_RESULT oxr_start_probing(oxr_prober *prober);

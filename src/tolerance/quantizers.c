@@ -272,11 +272,11 @@ oxr_weight_element oxr_weight_at(const oxr_quantized_weight *self, size_t index)
            padded = (blocks_in(self) + per_byte - 1) / per_byte * per_byte;
     code = (double)oxr_load_bits(self->codes->data, bits,
                                  row * blocks_in(self) * self->block + position);
-    zero =
-        !self->zeros ? 1 << (bits - 1)
-        : oxr_is_float(self->zeros->dtype)
-            ? oxr_tensor_at(self->zeros, group)
-            : (double)oxr_load_bits(self->zeros->data, bits, row * padded + position / self->block);
+    zero = !self->zeros ? 1 << (bits - 1)
+           : oxr_is_float(self->zeros->dtype)
+               ? oxr_tensor_at(self->zeros, group)
+               : (double)oxr_load_bits(self->zeros->data, bits,
+                                       row * padded + group % blocks_in(self));
   } else {
     code = oxr_tensor_at(self->codes, index);
     zero = self->zeros ? oxr_tensor_at(self->zeros, group) : 0;

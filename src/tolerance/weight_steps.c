@@ -152,7 +152,7 @@ static bool find_error(const sums *self, double steps, oxr_weight_ruling *ruling
     *ruling = (oxr_weight_ruling){OXR_WHY_WRONG_ZERO_POINT, .amount = offset};
   /* A weight that has nothing to do with the reference's has the gain -1. */
   else if (is_systematic && by_gain >= by_offset && fabs(gain) * self->largest > NEAREST &&
-           (1 + gain) * (1 + gain) * self->ww > rest)
+           (1 + gain) * (1 + gain) * self->ww > fmax(rest, self->n))
     *ruling = (oxr_weight_ruling){OXR_WHY_WRONG_SCALE, .amount = 1 + gain};
   else if (typical > steps)
     *ruling = (oxr_weight_ruling){OXR_WHY_WEIGHT_OFF_STEP, .amount = typical};

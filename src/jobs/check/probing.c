@@ -149,6 +149,8 @@ static oxr_status add_sides(search *self) {
   oxr_probe_side *side;
   bool is_lossy = checker->quantizes || oxr_is_narrow(checker->roundoff);
   OXR_TRY(oxr_add_side(prober, checker->job, checker->program, (oxr_engine_settings){0}, &side));
+  /* If rounding alone moves the outputs this much, no fault could stand out in them. */
+  if (checker->benign_error > OXR_HARMLESS) return OXR_OK;
   if (checker->stages[OXR_OPTIMIZERS].progress == OXR_DONE) {
     OXR_TRY(oxr_add_side(prober, checker->job, checker->program,
                          (oxr_engine_settings){OXR_OPTIMIZED, .lean = checker->lean}, &side));

@@ -4,6 +4,7 @@
 
 /* Each test is a few small sessions. Goals beyond these are kept untested. */
 enum { MOST_TESTS = 8 };
+enum { LARGE_INTEGER = 1 << 24 };
 
 /* The integer operands of these operators only arrange elements. An edit that leaves the result the
  * same at several sizes is another way to write them. */
@@ -11,77 +12,6 @@ static const char ARRANGING[] = "Reshape Expand Squeeze Unsqueeze Slice Split Ti
                                 "Concat CumSum Resize";
 
 static const oxr_node_comparison *region_of(const oxr_goal *goal) { return goal->owner; }
-
-/* How a region's inputs are moved past a threshold. */
-typedef struct push {
-  int only; /* the reference's value that is moved, or -1 for all floats */
-  double factor, offset;
-} push;
-
-static oxr_status move(oxr_arena *arena, const oxr_scope *scope, push how, int value,
-                       const oxr_tensor **tensor) {
-  const oxr_tensor *old = *tensor;
-  if (how.only >= 0
-          ? scope->classes[value] != scope->classes[how.only]
-          : !oxr_is_float(old->dtype) || oxr_value_at(scope->reference.program, value)->is_fixed)
-    return OXR_OK;
-  oxr_tensor *moved = oxr_tensor_new(old->dtype, oxr_shape_of(old));
-  OXR_TRY(oxr_tensor_keep(arena, moved));
-  for (size_t i = 0; i < old->count; i++) {
-    double number = oxr_tensor_at(old, i) * how.factor + how.offset;
-    oxr_encode(old->dtype, moved->data, i, 1, &number);
-  }
-  *tensor = moved;
-  return OXR_OK;
-}
-
-/* Runs one side of a region for `wanted`, on the reference's values, moved. Leaves NULL if it
- * fails. */
-static oxr_status run_region(oxr_arena *arena, const oxr_scope *scope,
-                             const oxr_node_comparison *region, size_t side,
-                             oxr_tensor *const *values, push how, int wanted,
-                             const oxr_tensor **result) {
-  bool is_candidate = side == OXR_CANDIDATE_SIDE;
-  const oxr_region *own = is_candidate ? &region->candidate : &region->reference;
-  oxr_segment segment = {(is_candidate ? &scope->candidate : &scope->reference)->program,
-                         own->steps, .wanted = {&wanted, 1}};
-  *result = NULL;
-  OXR_EACH (value, own->boundary) {
-    int source = is_candidate ? scope->links[*value].partner : *value;
-    const oxr_tensor *tensor = source < 0 ? NULL : values[source];
-    if (!tensor) return OXR_OK;
-    OXR_TRY(move(arena, scope, how, source, &tensor));
-    if (is_candidate) {
-      oxr_tensor *converted = oxr_as_candidate(scope, *value, tensor);
-      OXR_TRY(oxr_tensor_keep(arena, converted));
-      tensor = converted;
-    }
-    OXR_PUSH(arena, segment.feeds, (oxr_feed){*value, tensor});
-  }
-  *result = oxr_segment_input(&segment, wanted);
-  if (*result || !own->steps.count) return OXR_OK;
-  const oxr_job_context *job = is_candidate ? scope->locator->job : scope->locator->reference_job;
-  oxr_attempt attempt;
-  oxr_status status = oxr_run_segment(job, arena, &segment, job->options->memory / 2, &attempt);
-  if (attempt.outcome == OXR_SHORT_OF_RESOURCES) return OXR_OK;
-  if (!status && !attempt.outcome) *result = attempt.results[0];
-  return status;
-}
-
-static oxr_status fetch_boundary(oxr_arena *arena, const oxr_scope *scope,
-                                 const oxr_node_comparison *region, oxr_execution **run) {
-  oxr_ids wanted = {0};
-  oxr_feeds known = {0};
-  OXR_EACH (value, region->reference.boundary) OXR_PUSH(arena, wanted, *value);
-  OXR_EACH (value, region->candidate.boundary)
-    OXR_PUSH(arena, wanted, scope->links[*value].partner);
-  OXR_EACH (feed, scope->reference.feeds) OXR_PUSH(arena, known, *feed);
-  OXR_EACH (value, wanted)
-    if (*value >= 0 && scope->cache[*value])
-      OXR_PUSH(arena, known, (oxr_feed){*value, scope->cache[*value]});
-  return oxr_fetch(arena, scope->locator->reference_job, scope->reference.program, &known, &wanted,
-                   run);
-}
 
 /* Pushes a region's inputs past the goal's threshold, by shifting and by scaling them. It is
  * harmless if some of those inputs passed it, and the candidate agreed on each. */
@@ -96,22 +26,22 @@ static oxr_status test_region(oxr_arena *arena, const oxr_scope *scope, const ox
                                                         : measured;
   double number = goal->direction * goal->threshold.number, gap = 2 * (number - goal->first) + 1,
          factor = 4 * fmax(1, fabs(number) / fmax(fabs(goal->first), 1));
-  const push pushes[] = {{only, 1, goal->direction * gap}, {only, factor}, {only, -factor}};
+  const oxr_push pushes[] = {{only, 1, goal->direction * gap}, {only, factor}, {only, -factor}};
   oxr_execution *run;
-  OXR_TRY(fetch_boundary(arena, scope, region, &run));
+  OXR_TRY(oxr_fetch_boundary(arena, scope, region, &run));
   *harmless = false;
   for (size_t i = 0; i < OXR_COUNT(pushes); i++) {
     const oxr_tensor *expected, *got, *pushed;
-    OXR_TRY(
-        run_region(arena, scope, region, goal->side, run->values, pushes[i], measured, &pushed));
+    OXR_TRY(oxr_run_region(arena, scope, region, goal->side, run->values, pushes[i], measured,
+                           &pushed));
     if (!pushed || !oxr_is_real(pushed->dtype)) continue;
     oxr_summary range = oxr_summarize(pushed);
     if (!((goal->direction > 0 ? range.max : -range.min) > number)) continue;
-    OXR_TRY(run_region(arena, scope, region, OXR_REFERENCE_SIDE, run->values, pushes[i],
-                       region->partner, &expected));
+    OXR_TRY(oxr_run_region(arena, scope, region, OXR_REFERENCE_SIDE, run->values, pushes[i],
+                           region->partner, &expected));
     if (!expected || !oxr_is_finite(expected)) continue;
-    OXR_TRY(run_region(arena, scope, region, OXR_CANDIDATE_SIDE, run->values, pushes[i],
-                       region->value, &got));
+    OXR_TRY(oxr_run_region(arena, scope, region, OXR_CANDIDATE_SIDE, run->values, pushes[i],
+                           region->value, &got));
     *harmless = got && oxr_comparable(expected, got);
     if (*harmless) {
       oxr_comparison sums = oxr_compare(expected, got, OXR_FOR_JUDGEMENT);
@@ -187,8 +117,8 @@ static oxr_status note_goal(oxr_scope *scope, const oxr_goal *goal, const void *
 static bool is_open(const oxr_prober *prober, const oxr_goal *goal) {
   bool is_float = !oxr_node_is(goal->threshold.step->node, "Cast Gather Slice");
   bool explored = prober->tried && (prober->all_sizes_moved || is_float);
-  /* No size reaches the end of a 32-bit integer. */
-  bool is_too_far = !goal->follows_values && fabs(goal->threshold.number) >= INT32_MAX;
+  /* Sizes and ids do not reach the end of a 32-bit integer. */
+  bool is_too_far = fabs(goal->threshold.number) >= INT32_MAX && fabs(goal->best) < LARGE_INTEGER;
   return !goal->is_dropped && goal->owner && !oxr_is_reached(goal) && !is_too_far &&
          (goal->best > goal->first || goal->group >= 0 ||
           (!explored && !oxr_node_is(goal->threshold.step->node, "Cast")));

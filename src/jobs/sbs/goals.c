@@ -38,6 +38,10 @@ static bool is_harmless(const survey *self, size_t side, const oxr_threshold *th
                         bool is_quantized) {
   const oxr_node *node = threshold->step->node;
   const oxr_step *maker = oxr_producer(program_of(self, side), threshold->value);
+  /* No valid input passes the end of the reference's own table. */
+  if (side == OXR_REFERENCE_SIDE && threshold->measure == OXR_OF_ELEMENTS &&
+      oxr_node_is(node, "Gather Slice"))
+    return true;
   /* A shape has one length, and its sizes fit 32 bits. */
   if (maker && oxr_node_is(maker->node, "Shape") &&
       (threshold->measure == OXR_OF_LENGTH || fabs(threshold->number) >= INT32_MAX))
@@ -52,7 +56,8 @@ static oxr_status aim(survey *self, size_t side, const oxr_threshold *threshold,
                       const oxr_node_comparison *owner) {
   oxr_prober *prober = self->prober;
   OXR_TRY(oxr_aim_at(prober, side, threshold));
-  if (threshold->value < 0 || threshold->measure == OXR_OF_EQUALITY) return OXR_OK;
+  if (threshold->measure == OXR_OF_EQUALITY) return oxr_aim_ids_at(prober, threshold->number);
+  if (threshold->value < 0 || oxr_is_out_of_reach(prober, side, threshold)) return OXR_OK;
   size_t bytes = self->bytes + sketch_of(self, side, threshold->value)->size;
   if (prober->goals.count == MOST_GOALS || bytes > prober->job->options->memory / BUDGET_SHARE)
     return OXR_OK;

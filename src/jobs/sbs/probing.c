@@ -28,6 +28,7 @@ static bool is_at_a_goal(const search *self, const oxr_draft_finding *finding) {
 static bool counts(const search *self, const oxr_probe *probe, const oxr_draft_finding *finding) {
   oxr_reason reason = finding->reason;
   if (!finding->is_fault || finding->error == 0) return false;
+  if (probe->is_degenerate && isfinite(finding->error)) return false;
   if (reason == OXR_WHY_CAST_ROUNDS || reason == OXR_WHY_OVERFLOW)
     return !probe->is_extreme || !self->is_lossy;
   if (oxr_is_loss(reason) || finding->needs_harm) return false;
@@ -138,6 +139,7 @@ static oxr_status probe(search *self, const oxr_proof *proof) {
     OXR_TRY(add_sides(self));
     OXR_TRY(oxr_aim_at_differences(scope, proof, prober));
     if (!self->is_lossy && !has_defect(scope)) OXR_TRY(oxr_watch_unproved(scope, proof, prober));
+    if (prober->budget > 0) OXR_TRY(oxr_try_every_id(scope, proof, prober));
     prober->least_scale = LEAST_SCALE;
     prober->tries_long_sizes = !self->is_lossy;
     if (prober->budget > 0 || prober->goals.count) OXR_TRY(oxr_start_probing(prober));
@@ -166,9 +168,14 @@ oxr_status oxr_prove_and_probe(oxr_model_comparison *first, oxr_model_comparison
   *shown = self.shown;
   locator->report->proved = proof.nodes;
   locator->report->inputs_tried = 1 + self.prober.tried;
-  if (first->inputs.given && self.shown == first) return OXR_OK;
-  OXR_EACH (finding, self.shown->scope->findings)
-    OXR_TRY(oxr_keep_witness(locator->job, locator->arena, first->reference,
-                             &self.shown->inputs.feeds, finding));
+  return OXR_OK;
+}
+
+oxr_status oxr_keep_witnesses(const oxr_model_comparison *first,
+                              const oxr_model_comparison *shown) {
+  if (oxr_is_foreign(first->reference) || (first->inputs.given && shown == first)) return OXR_OK;
+  OXR_EACH (finding, shown->scope->findings)
+    OXR_TRY(oxr_keep_witness(first->locator.job, first->locator.arena, first->reference,
+                             &shown->inputs.feeds, finding));
   return OXR_OK;
 }

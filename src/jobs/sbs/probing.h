@@ -14,6 +14,9 @@ enum { OXR_REFERENCE_SIDE, OXR_CANDIDATE_SIDE };
  * shows a fault, or else `first`. */
 OXR_RESULT oxr_prove_and_probe(oxr_model_comparison *first, oxr_model_comparison **shown);
 
+/* Gives each fault the inputs that show it, unless they are the user's own. */
+OXR_RESULT oxr_keep_witnesses(const oxr_model_comparison *first, const oxr_model_comparison *shown);
+
 /* proof.c */
 
 /* Which steps are the same as the other model's, on operands that are. */
@@ -33,6 +36,28 @@ OXR_RESULT oxr_aim_at_differences(const oxr_scope *scope, const oxr_proof *proof
 
 /* Has the prober compare the results of the regions that are not proved. */
 OXR_RESULT oxr_watch_unproved(const oxr_scope *scope, const oxr_proof *proof, oxr_prober *prober);
+
+/* regions.c */
+
+/* How a region's inputs are moved. */
+typedef struct oxr_push {
+  int only; /* the reference's value that is moved, or -1 for all floats */
+  double factor, offset;
+} oxr_push;
+
+/* Computes the reference's values that either side of the region reads. */
+OXR_RESULT oxr_fetch_boundary(oxr_arena *arena, const oxr_scope *scope,
+                              const oxr_node_comparison *region, oxr_execution **run);
+/* Runs one side for `wanted`, on those values, moved. Leaves NULL if it fails. */
+OXR_RESULT oxr_run_region(oxr_arena *arena, const oxr_scope *scope,
+                          const oxr_node_comparison *region, size_t side, oxr_tensor *const *values,
+                          oxr_push how, int wanted, const oxr_tensor **result);
+
+/* ids.c */
+
+/* Runs each unproved region that reads only ids on every id, and aims at one on which it differs.
+ */
+OXR_RESULT oxr_try_every_id(const oxr_scope *scope, const oxr_proof *proof, oxr_prober *prober);
 
 /* conditions.c */
 

@@ -99,6 +99,7 @@ static oxr_status side_by_side(oxr_arena *arena, const oxr_job_context *job, con
   OXR_TRY(oxr_start_comparison(&self, own.reference, own.candidate, own.inputs));
   OXR_TRY(oxr_prove_and_probe(&self, &shown));
   OXR_TRY(oxr_end_comparison(shown));
+  OXR_TRY(oxr_keep_witnesses(&self, shown));
   OXR_TRY(
       oxr_remarks_merge(&report->arena, &report->remarks, &second.engine->remarks, OXR_NO_REASON));
   return oxr_write_reproducers(job, report, &shown->scope->findings, verify, &self.locator);

@@ -1,6 +1,6 @@
 // The nodes around a culprit, in layers from the top down.
 
-const BOX = { width: 150, height: 36, across: 14, down: 20, letters: 22 };
+const BOX = { width: 150, height: 36, across: 14, down: 20, letters: 22, boldLetters: 19 };
 
 function edgesAmong(nodes) {
   const producers = new Map(nodes.flatMap((node) => node.outputs.map((name) => [name, node])));
@@ -66,7 +66,7 @@ function makeGraph(nodes) {
     return svg("g", { class: node.blamed ? "node blamed" : "node" },
       svg("title", {}, lines.join("\n")),
       svg("rect", { x: x - BOX.width / 2, y, width: BOX.width, height: BOX.height, rx: 6 }),
-      svg("text", { class: "operator", x, y: y + 15 }, shortened(node.op_type ?? "", BOX.letters)),
+      svg("text", { class: "operator", x, y: y + 15 }, shortened(node.op_type ?? "", BOX.boldLetters)),
       svg("text", { x, y: y + 29 }, shortened(node.node, BOX.letters)));
   };
   const drawing = svg("svg", { class: "graph", viewBox: `0 0 ${width} ${height}`, width, role: "img" },
