@@ -7,11 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx.reference import ReferenceEvaluator
+from onnxruntime.transformers.onnx_model import OnnxModel
 
 import onnxray
 import oracle
 import rewrites
 import zoo
+from builder import clone
 from planted_faults import faults_in, harmless_cases, is_exact, planted_cases
 
 TARGET = 0.98
@@ -36,8 +39,11 @@ def rounds_positions(report, reference, candidate, inputs):
     if [each.reason for each in report.findings if each.severity == "fault"] != ["cast_rounds"]:
         return False
     late = inputs | {"position_ids": inputs["position_ids"] + 5000}
-    outputs = [oracle.outputs(each, as_declared(each, late)) for each in (reference, candidate)]
-    return oracle.difference(*outputs) > 0.05
+    # ONNX Runtime's CPU provider drops the Cast, so it would not show what a GPU does.
+    ordered = OnnxModel(clone(candidate))
+    ordered.topological_sort()
+    rounded = ReferenceEvaluator(ordered.model).run(None, as_declared(candidate, late))
+    return oracle.difference(oracle.outputs(reference, late), rounded) > 0.05
 
 
 def as_declared(model, inputs):

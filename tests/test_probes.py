@@ -292,3 +292,9 @@ def test_a_row_that_is_masked_throughout_need_only_be_finite(save, fill, verdict
         return g.Softmax(masked)
 
     assert report("sbs", *map(save, built(attention, None, fill)))["verdict"] == verdict
+
+
+def test_a_power_that_passes_its_integers_is_not_the_kernels_fault(save):
+    g = Graph()
+    power = g.Pow(g.input("x", [4], INT64), g.input("y", [4], INT64))
+    assert report("check", save(g.model((power, INT64))))["verdict"] == "ok"

@@ -298,11 +298,15 @@ static oxr_status compare_sides(oxr_prober *self, const oxr_probe *probe, const 
       if (isfinite(distance) && stands_out && !passes_goal) own->usual = distance;
       return examine(self, probe, breaks || passes_goal);
     }
+    /* A little more loss on another input is chance. So may a little more rounding be, so a probe
+     * that also differs inside comes first. */
+    if (own->is_lossy) continue;
+    bool inside = passes_goal || differs_inside(self, runs);
     distance = fmax(distance, DBL_MIN);
-    /* A little more loss on another input is chance. */
-    if (own->is_lossy || distance <= self->weak_distance ||
-        !(stands_out || passes_goal || differs_inside(self, runs)))
+    if (!(stands_out || inside) ||
+        (inside == self->weak_is_inside ? distance <= self->weak_distance : !inside))
       continue;
+    self->weak_is_inside = inside;
     self->weak_distance = distance;
     oxr_arena_free(self->weak_arena);
     OXR_TRY(oxr_keep_probe(self->weak_arena, probe, &self->weak));

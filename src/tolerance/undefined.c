@@ -34,6 +34,18 @@ static bool differs_out_of_range(const oxr_segment *segment, const oxr_tensor *e
   return true;
 }
 
+/* Whether a power of integers may pass their type. Some kernels then wrap, and others saturate. */
+static bool may_overflow(const oxr_evidence *evidence) {
+  const oxr_segment *segment = evidence->own.segment;
+  const oxr_step *step = oxr_producer(segment->program, evidence->own.value);
+  const oxr_tensor *base = oxr_segment_input(segment, oxr_operand(step, 0)),
+                   *exponent = oxr_segment_input(segment, oxr_operand(step, 1));
+  if (!oxr_node_is(step->node, "Pow") || !base || !exponent || !oxr_is_integer(base->dtype))
+    return false;
+  oxr_summary range = oxr_summarize(base);
+  return pow(fmax(range.max, -range.min), oxr_summarize(exponent).max) > oxr_largest(base->dtype);
+}
+
 static bool read_number(oxr_span string, double *number) {
   char text[LONGEST_NUMBER] = {0};
   if (!string.size || string.size >= sizeof text) return false;
@@ -92,7 +104,7 @@ void oxr_excuse_undefined(const oxr_evidence *evidence, oxr_ruling *ruling) {
           ? has_no_room(evidence)
           : has_no_answer(&evidence->reference) ||
                 (ruling->grade == OXR_WRONG &&
-                 (reads_nan(segment) || differs_in_spelling(evidence) ||
+                 (reads_nan(segment) || differs_in_spelling(evidence) || may_overflow(evidence) ||
                   differs_out_of_range(segment, evidence->expected, evidence->got)));
   if (is_undefined) oxr_rule(ruling, OXR_NO_RIGHT_ANSWER, OXR_WHY_UNDEFINED_RESULT);
 }
