@@ -298,3 +298,14 @@ def test_a_power_that_passes_its_integers_is_not_the_kernels_fault(save):
     g = Graph()
     power = g.Pow(g.input("x", [4], INT64), g.input("y", [4], INT64))
     assert report("check", save(g.model((power, INT64))))["verdict"] == "ok"
+
+
+def test_rounding_in_tiny_scores_does_not_hide_a_nan(save):
+    def scores(g, wrong):
+        x = g.input("x", [4, 500])
+        peak = g.ReduceMax(g.Abs(x))
+        x = g.Mul(g.Div(x, peak), peak) if wrong else x
+        return g.Concat(g.Sigmoid(g.Sub(g.Mul(x, 3.0), 12.0)), g.Mul(x, 1e-4), axis=1)
+
+    [fault] = faults_of(report("sbs", *map(save, built(scores, False, True))))
+    assert fault["reason"] == "one_sided_nan"

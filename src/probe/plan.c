@@ -268,7 +268,7 @@ static oxr_status amplify(plan *self) {
 
 static oxr_status try_long_sizes(const plan *self) {
   oxr_prober *prober = self->prober;
-  for (int i = 0; i < (int)prober->start->dims.count && !(prober->weak_distance > 0); i++) {
+  for (int i = 0; i < (int)prober->start->dims.count && !prober->weak_is_inside; i++) {
     const oxr_free_dim *dim = &self->first.inputs.dims.items[i];
     oxr_ids group;
     bool ran;

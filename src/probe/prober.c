@@ -217,7 +217,6 @@ static oxr_status run_first_inputs(oxr_prober *self, oxr_arena *scratch) {
     OXR_TRY(run_side(self, scratch, own, &self->start->feeds, is_small, &runs[side]));
     if (runs[0].attempt.outcome) return OXR_OK;
     own->usual = side ? distance_of(self, side, runs, &breaks) : 0;
-    own->is_lossy |= own->usual > OXR_ACCUMULATED_ROUNDING;
   }
   for (size_t i = 0; i < self->start->program->outputs.count; i++)
     self->was_sound[i] = output_of(self, 0, runs, i) && is_sound(output_of(self, 0, runs, i));

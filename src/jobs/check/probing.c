@@ -175,6 +175,7 @@ static oxr_status probe(search *self) {
   OXR_TRY(aim(self));
   if (prober->budget == 0 && !prober->goals.count) return OXR_OK;
   OXR_TRY(oxr_start_probing(prober));
+  OXR_EACH (side, prober->sides) side->is_lossy |= side->usual > OXR_ACCUMULATED_ROUNDING;
   OXR_EACH (goal, prober->goals)
     if (prober->is_ready && !prober->found && goal->direction > 0 &&
         goal->first > goal->threshold.number)
