@@ -9,11 +9,13 @@ import os
 import random
 import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import corpus_conversions
 import corpus_faults
@@ -21,8 +23,8 @@ import corpus_models
 import oracle
 from command import INSTALLED, ROOT, RUNTIME
 from corpus_inputs import FAINT, STRONG, TYPICAL
-from hidden_faults import VISIBLE, gap, gap_on
-from scale import watched
+from hidden_faults import VISIBLE, gap, gap_on, survey
+from scale import PLAIN_RUN, watched
 
 BUDGET = 2**30
 MOST_UNCHECKED, LEAST_PLANTED, LEAST_DEFECTS, MOST_TIMES = 0.05, 0.9, 0.95, 5
@@ -163,13 +165,38 @@ def mixes_rows(case):
 # The parts. Each gives a case's outcome and its run.
 
 
+def is_true_of_the_model(case, run, fault):
+    if fault["reason"] == "rows_mixed":
+        return mixes_rows(case)
+    feeds = witnesses(run)
+    results = [outputs for _, outputs in expected_outputs(case.path, feeds)]
+    if fault["reason"] == "frozen_dimension":
+        return len(results) < len(feeds)
+    ranks = [len(each.shape) for each in oracle.session(case.path).get_outputs()]
+    return fault["reason"] == "wrong_declaration" and any(
+        [each.ndim for each in outputs] != ranks for outputs in results
+    )
+
+
 def judge_check(bench, case):
-    run = bench.run(*case.arguments())
+    run = bench.run(*case.arguments(), repro=True)
     if not run.answered:
         return "unchecked", run
-    if any(fault["reason"] != "rows_mixed" or not mixes_rows(case) for fault in run.faults):
+    if not all(is_true_of_the_model(case, run, fault) for fault in run.faults):
         return "false fault", run
     return "true fault" if run.faults else "ok", run
+
+
+def is_true_when_deployed(case, fault):
+    """The truths are from unoptimized sessions on the CPU, which hide these two kinds."""
+    feed = case.path.with_name("typical.npz")
+    if fault["reason"] == "optimizer_fails":
+        line = [sys.executable, "-c", PLAIN_RUN, feed, case.path]
+        return subprocess.run(line, capture_output=True).returncode != 0
+    if fault["reason"] != "overflow":
+        return False
+    seen = survey(onnx.load(case.reference), [dict(np.load(feed))]).get(fault["tensors"][0], [])
+    return any(max(each.high, -each.low) > np.finfo(np.float16).max for each in seen)
 
 
 def judge_conversion(bench, case):
@@ -181,6 +208,8 @@ def judge_conversion(bench, case):
     bound = FLOAT16_BOUND if case.kind == "float16" else QUANTIZED_BOUND
     if not run.faults:
         return "loss missed" if case.truth["loss"] > 2 * bound else "ok", run
+    if all(is_true_when_deployed(case, fault) for fault in run.faults):
+        return "true fault", run
     if case.kind in corpus_conversions.EXACT or not all(
         fault["kind"] in LOSS_KINDS or fault["reason"] == "constant_slice" for fault in run.faults
     ):

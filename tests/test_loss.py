@@ -171,3 +171,22 @@ def test_a_length_that_rounding_changes_is_loss_and_no_defect(save):
 
     [fault] = faults_of(report("sbs", *map(save, built(repeated, None, 0.03))))
     assert fault["reason"] == "loss_over_bound"
+
+
+def test_a_product_of_two_quantized_constants_has_a_scale_for_each(save):
+    g = Graph()
+    table = g.MatMul(g.weight(32, 16, scale=1), g.weight(16, 32, scale=0.9))
+    model = g.model(g.Add(g.input("x", [32, 32]), table))
+    assert report("sbs", save(model), save(rewrites.dynamic_int8(model)))["verdict"] == "ok"
+
+
+def test_a_small_step_that_moved_across_a_transpose_is_not_taken_for_an_inserted_one(save):
+    def centred(g, moved):
+        x = g.linear(g.input("x", [2, 56, 64]), 64, 64, False)
+        x = x if moved else g.Transpose(x, perm=[0, 2, 1])
+        x = g.Sub(x, g.Mul(g.ReduceMean(x, [1 if moved else 2]), 0.3))
+        x = g.Transpose(x, perm=[0, 2, 1]) if moved else x
+        return g.Div(x, g.Sqrt(g.ReduceMean(g.Pow(x, 2.0), [2])))
+
+    reference, moved = built(centred, False, True)
+    assert report("sbs", save(reference), save(_int4(moved)), "--max-error", 1)["verdict"] == "ok"

@@ -110,17 +110,17 @@ oxr_interval oxr_calibrated_range(const oxr_program *program, int input) {
   return (oxr_interval){0};
 }
 
-static bool has_loop(const oxr_node *node) {
+bool oxr_has_loop(const oxr_node *node) {
   bool found = oxr_node_is(node, "Loop");
   const oxr_graph *body;
   for (size_t i = 0; (body = oxr_subgraph(node, i)); i++)
-    OXR_EACH (inner, body->nodes) found |= has_loop(inner);
+    OXR_EACH (inner, body->nodes) found |= oxr_has_loop(inner);
   return found;
 }
 
 /* Whether that operand can make the step's result, or its work, larger without bound. */
 static bool takes_a_size(const oxr_step *step, size_t position) {
-  return oxr_node_is(step->node, "Range ConstantOfShape") || has_loop(step->node) ||
+  return oxr_node_is(step->node, "Range ConstantOfShape") || oxr_has_loop(step->node) ||
          (position == 1 && oxr_node_is(step->node, "Expand Tile Pad OneHot Upsample")) ||
          (position >= 1 && oxr_node_is(step->node, "Resize"));
 }

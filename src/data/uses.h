@@ -28,3 +28,6 @@ typedef struct oxr_interval {
 
 /* Returns the range of a static quantizer that the input's elements reach unchanged; or 0 to 0. */
 oxr_interval oxr_calibrated_range(const oxr_program *program, int input);
+
+/* Whether the node is a Loop, or has one in a body. */
+bool oxr_has_loop(const oxr_node *node);

@@ -6,7 +6,6 @@
 
 /* In a region with more weights than this, codes are fitted only to floats that resemble them. */
 enum { FEW_WEIGHTS = 8 };
-static const double LEAST_CORRELATION = 0.3;
 
 /* Operators that use at most the type or the shape of their floating-point constants. */
 static const char VALUE_BLIND[] =
@@ -244,19 +243,6 @@ static void compare_zero_point(const oxr_isolated_run *isolation,
                declared, used);
 }
 
-/* Whether codes rise and fall with the floats, in a sample of the elements. */
-static bool are_correlated(const oxr_tensor *floats, const oxr_tensor *codes) {
-  enum { SAMPLES = 256 };
-  double x = 0, y = 0, xx = 0, yy = 0, xy = 0;
-  for (size_t i = 0; i < SAMPLES; i++) {
-    size_t at = oxr_mix(floats->count, i) % floats->count;
-    double one = oxr_tensor_at(floats, at), two = oxr_tensor_at(codes, at);
-    x += one, y += two, xx += one * one, yy += two * two, xy += one * two;
-  }
-  return xy - x * y / SAMPLES >=
-         LEAST_CORRELATION * sqrt((xx - x * x / SAMPLES) * (yy - y * y / SAMPLES));
-}
-
 static oxr_status compare_weight(const oxr_isolated_run *isolation,
                                  const oxr_node_comparison *comparison, int value,
                                  const oxr_ids *counterparts, oxr_explanation *result) {
@@ -270,7 +256,7 @@ static oxr_status compare_weight(const oxr_isolated_run *isolation,
         oxr_dtype_of(got->dtype)->bits <= 8) {
       oxr_excess strays;
       double zero;
-      if (counterparts->count > FEW_WEIGHTS && !are_correlated(expected, got)) continue;
+      if (counterparts->count > FEW_WEIGHTS && !oxr_are_correlated(expected, got)) continue;
       OXR_TRY(oxr_find_misquantized(isolation->scratch, expected, got, &strays, &zero));
       compare_zero_point(isolation, comparison, value, zero, result);
       difference =

@@ -85,6 +85,22 @@ static oxr_status unpair_before(oxr_scope *scope, oxr_arena *arena, int value, d
   return OXR_OK;
 }
 
+/* Within a lossy model's error, a node that changes little may be taken for an inserted one, if the
+ * reference has it on the other side of a Transpose. The next node then seems to skip it. */
+static bool undo_insertion(oxr_scope *scope, int value) {
+  const oxr_program *program = scope->candidate.program;
+  oxr_link *link = &scope->links[value];
+  bool changed = false;
+  if (link->comparison->reference.steps.count || link->pinned || link->value_only) return false;
+  OXR_EACH (index, oxr_value_at(program, value)->consumers) {
+    const oxr_step *step = &program->steps.items[*index];
+    int next = oxr_node_is(step->node, "Transpose") ? step->outputs.items[0] : -1;
+    if (next >= 0 && !scope->links[next].pinned)
+      changed = link->value_only = scope->links[next].value_only = true;
+  }
+  return changed;
+}
+
 /* Undoes the pairs before each node that is right on the candidate's own values but wrong on the
  * reference's. The two models hold different things there, as when a scale has moved into a
  * weight. */
@@ -98,6 +114,7 @@ static oxr_status undo_wrong_pairs(oxr_scope *scope, oxr_arena *arena, bool *cha
     if (!oxr_is_suspect(link) || link->confirmed ||
         link->comparison->finding.reason == OXR_WHY_OVERFLOW)
       continue;
+    if (lossy) *changed |= undo_insertion(scope, value);
     bool same_shape = link->reshaped ||
                       oxr_same_shape(link->isolated.shape, scope->sketches[link->partner].shape);
     double own = own_error(scope, value),

@@ -83,7 +83,12 @@ bool oxr_is_outside_calibration(const oxr_scope *scope) {
   OXR_EACH (finding, scope->findings) {
     if (!oxr_is_quantization(finding->reason) || !isfinite(finding->error)) continue;
     if (finding->error > OXR_HARMLESS && quantizes_an_input(scope, finding)) return true;
-    *(finding->reason == OXR_WHY_SATURATION ? &saturation : &rounding) += pow(finding->error, 2);
+    /* The effect of static quantizers cannot be measured where they saturate. */
+    bool saturates = finding->reason == OXR_WHY_SATURATION;
+    OXR_EACH (node, finding->nodes)
+      saturates |=
+          finding->reason == OXR_WHY_QUANTIZATION_EXCESS && oxr_node_is(*node, "QuantizeLinear");
+    *(saturates ? &saturation : &rounding) += pow(finding->error, 2);
   }
   return saturation > rounding;
 }

@@ -1,6 +1,7 @@
 #include "locate/quantized_pairs.h"
 
 #include "locate/pairing.h"
+#include "tolerance/weights.h"
 
 /* A pair by value stands if it is this many times closer than the one by structure. */
 static const double MUCH_CLOSER = 4;
@@ -82,6 +83,7 @@ typedef struct match {
   int clipped; /* the value after a Relu or Clip that a quantizer stands for; or else `partner` */
   int result;  /* the candidate's, which is later than the operation's if that has its bias apart */
   bool has_current; /* oxr_pair chose a value of the same operation */
+  bool has_weight;
 } match;
 
 /* Whether the next step has a vector that may be the value's bias, as BiasGelu has. */
@@ -192,6 +194,20 @@ static void set_partner(oxr_scope *scope, int value, int partner) {
                    !oxr_same_shape(link->natural.shape, scope->sketches[partner].shape);
 }
 
+/* Whether the operation's weight is a quantized copy of the step's. That tells two products of one
+ * input apart where the model's loss hides it in their results. */
+static bool has_weight_of(const oxr_scope *scope, const oxr_step *own, const oxr_step *other) {
+  const oxr_program *program = scope->candidate.program;
+  int value = oxr_operand(own, 1);
+  const oxr_tensor *floats = oxr_constant_operand(scope->reference.program, other, 1),
+                   *codes = value < 0
+                                ? NULL
+                                : oxr_value_at(program, oxr_codes_behind(program, value))->constant;
+  return floats && codes && oxr_node_is(other->node, PRODUCTS) && oxr_is_float(floats->dtype) &&
+         oxr_is_integer(codes->dtype) && floats->count > 0 && floats->count == codes->count &&
+         oxr_are_correlated(floats, codes);
+}
+
 static bool find_match(const oxr_scope *scope, operation own, match *best) {
   const oxr_program *reference = scope->reference.program;
   size_t slot = (size_t)oxr_value_at(scope->candidate.program, own.result)->slot;
@@ -208,8 +224,11 @@ static bool find_match(const oxr_scope *scope, operation own, match *best) {
     int alike = likeness(scope, own, other, partner);
     if (!alike) continue;
     match found = align(scope, own, other, partner);
-    /* The operator counts most, then oxr_pair's choice, then being free, then the distance. */
-    double score = 8 * alike + 4 * found.has_current + 2 * !scope->value_pairs[found.partner] +
+    /* The operator counts most, then the weight, oxr_pair's choice, being free, and the distance.
+     */
+    found.has_weight = has_weight_of(scope, own.step, other);
+    double score = 16 * alike + 8 * found.has_weight + 4 * found.has_current +
+                   2 * !scope->value_pairs[found.partner] +
                    1 / (1 + oxr_best_distance(scope, found.result, found.partner));
     if (score <= highest) continue;
     highest = score;

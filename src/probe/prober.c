@@ -23,6 +23,9 @@ enum { LIVE_TENSORS = 8 };
  * Reading weights, and a run's fixed costs, count as this share and this many bytes. */
 static const double WEIGHT_SHARE = 0.25, OVERHEAD_BYTES = 4e6;
 
+/* What a loop computes is not among the bytes that are known. */
+enum { LOOP_COST = 5 };
+
 static void free_arena(void *arena) { oxr_arena_free(arena); }
 
 oxr_status oxr_open_prober(oxr_prober *prober) {
@@ -35,6 +38,7 @@ oxr_status oxr_open_prober(oxr_prober *prober) {
     prober->activations += (double)prober->sizes[i];
     prober->largest = fmax(prober->largest, (double)prober->sizes[i]);
   }
+  OXR_EACH (step, program->steps) prober->has_loop |= step->is_live && oxr_has_loop(step->node);
   OXR_NEW(prober->arena, prober->was_sound, program->outputs.count);
   OXR_NEW(prober->arena, prober->weak_arena, 1);
   OXR_TRY(oxr_defer(prober->arena, free_arena, prober->weak_arena));
@@ -327,6 +331,7 @@ oxr_status oxr_try_probe(oxr_prober *prober, oxr_arena *scratch, const oxr_probe
   double growth = growth_of(prober, probe), memory = (double)prober->job->options->memory / 2,
          fixed = WEIGHT_SHARE * prober->weights + OVERHEAD_BYTES,
          cost = fmax(1, (growth * prober->activations + fixed) / (prober->activations + fixed));
+  if (prober->has_loop && prober->activations > OVERHEAD_BYTES) cost *= LOOP_COST;
   *ran = false;
   OXR_EACH (goal, prober->goals) goal->latest = NAN;
   if (prober->found || cost > prober->budget || growth * prober->largest > memory) return OXR_OK;

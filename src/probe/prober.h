@@ -84,7 +84,7 @@ typedef struct oxr_prober {
   bool all_sizes_moved; /* each free dimension was tried at another size */
 
   /* The search's own: */
-  bool is_ready, weak_is_inside;
+  bool is_ready, has_loop, weak_is_inside;
   double budget, activations, largest, weights;
   size_t examined;
   bool *was_sound; /* for each output of the baseline: finite and not empty on the first inputs */

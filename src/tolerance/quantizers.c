@@ -144,14 +144,14 @@ static const oxr_step *only_reader(const oxr_program *program, const oxr_step *s
   return reader && oxr_node_is(reader->node, op_type) ? reader : NULL;
 }
 
-/* An integer product is cast, then multiplied by the product of two scales. Returns the weight's.
- */
-static int scale_after(const oxr_program *program, const oxr_step *product) {
+/* An integer product is cast, then multiplied by the product of two scales. Returns that of the
+ * weight at `position`. If both are constant, they come in the order of the operands. */
+static int scale_after(const oxr_program *program, const oxr_step *product, size_t position) {
   const oxr_step *scaling = only_reader(program, only_reader(program, product, "Cast"), "Mul");
   for (size_t i = 0; scaling && i < 2; i++) {
     const oxr_step *both = oxr_producer(program, oxr_operand(scaling, i));
     for (size_t k = 0; both && oxr_node_is(both->node, "Mul") && k < 2; k++)
-      if (oxr_constant_operand(program, both, k)) return oxr_operand(both, k);
+      if (oxr_constant_operand(program, both, position ^ k)) return oxr_operand(both, position ^ k);
   }
   return -1;
 }
@@ -206,8 +206,8 @@ static bool lay_out(const oxr_step *step, int64_t axis, oxr_quantized_weight *se
 
 static oxr_quantized_weight read_weight(const oxr_program *program, const oxr_step *step,
                                         const struct operand *operand, oxr_quantized_weight self) {
-  int scale =
-      operand->scale == ELSEWHERE ? scale_after(program, step) : oxr_operand(step, operand->scale);
+  int scale = operand->scale == ELSEWHERE ? scale_after(program, step, operand->codes)
+                                          : oxr_operand(step, operand->scale);
   self.scales = scale < 0 ? NULL : oxr_value_at(program, scale)->constant;
   self.zeros = oxr_constant_operand(program, step, operand->zero);
   bool moved = self.value != oxr_operand(step, operand->codes);

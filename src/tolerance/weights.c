@@ -175,3 +175,16 @@ void oxr_describe_constant(oxr_text *text, const oxr_tensor *expected, const oxr
   oxr_text_add(text, unequal.count ? "; first, " : "; one is the start of the other");
   if (unequal.count) describe_element(text, expected, got, unequal.worst);
 }
+
+bool oxr_are_correlated(const oxr_tensor *floats, const oxr_tensor *codes) {
+  enum { SAMPLES = 256 };
+  static const double LEAST_CORRELATION = 0.3;
+  double x = 0, y = 0, xx = 0, yy = 0, xy = 0;
+  for (size_t i = 0; i < SAMPLES; i++) {
+    size_t at = oxr_mix(floats->count, i) % floats->count;
+    double one = oxr_tensor_at(floats, at), two = oxr_tensor_at(codes, at);
+    x += one, y += two, xx += one * one, yy += two * two, xy += one * two;
+  }
+  return xy - x * y / SAMPLES >=
+         LEAST_CORRELATION * sqrt((xx - x * x / SAMPLES) * (yy - y * y / SAMPLES));
+}

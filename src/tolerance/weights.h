@@ -31,3 +31,6 @@ void oxr_describe_constant(oxr_text *text, const oxr_tensor *expected, const oxr
  * NaN. */
 OXR_RESULT oxr_find_misquantized(oxr_arena *arena, const oxr_tensor *real, const oxr_tensor *whole,
                                  oxr_excess *excess, double *zero);
+
+/* Whether codes rise and fall with as many floats, in a sample of the elements. */
+bool oxr_are_correlated(const oxr_tensor *floats, const oxr_tensor *codes);

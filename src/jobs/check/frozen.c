@@ -27,7 +27,8 @@ oxr_status oxr_find_freezing_constant(oxr_arena *arena, const oxr_program *progr
                fits = closeness == EQUAL ? sizes[k] == size && (size > 1 || shapes)
                       : closeness == MULTIPLE
                           ? size > 1 && sizes[k] % size == 0 && (shapes || reader == step)
-                          : sizes[k] > 1 && reader == step;
+                          : sizes[k] > 1 && reader == step &&
+                                !oxr_node_is(reader->node, "RNN GRU LSTM");
           if (!fits) continue;
           *reading = (oxr_constant_use){reader, reader->inputs.items[i], closeness != ANY};
           return OXR_OK;

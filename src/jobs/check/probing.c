@@ -156,8 +156,9 @@ static oxr_status add_sides(search *self) {
                          (oxr_engine_settings){OXR_OPTIMIZED, .lean = checker->lean}, &side));
     side->is_lossy = is_lossy;
   }
-  /* The evaluator draws other random numbers, so it could never agree on the outputs. */
-  if (checker->stages[OXR_KERNELS].progress == OXR_DONE &&
+  /* The evaluator draws other random numbers, so it could never agree on the outputs. Nothing
+   * bounds its time in a loop. */
+  if (checker->stages[OXR_KERNELS].progress == OXR_DONE && !prober->has_loop &&
       !checker->evaluator.engine->trust.count &&
       prober->largest * EVALUATOR_SHARE <= (double)checker->job->options->memory) {
     OXR_TRY(oxr_add_side(prober, &checker->evaluator, checker->program, (oxr_engine_settings){0},
