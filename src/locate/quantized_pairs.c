@@ -246,12 +246,31 @@ static int scaled_result(const oxr_program *program, const oxr_step *product) {
   return scaling && oxr_node_is(scaling->node, "Mul") ? result_of(scaling) : -1;
 }
 
+/* Optimizers fold a Transpose into the axes of the reduction after it. The results are then equal
+ * again. */
+static void pair_reduction(oxr_scope *scope, const oxr_step *own, int result) {
+  const oxr_program *reference = scope->reference.program;
+  int input = oxr_operand(own, 0), source = input < 0 ? -1 : scope->links[input].partner;
+  const oxr_step *turn = only_reader(reference, source),
+                 *other = turn && oxr_node_is(turn->node, "Transpose")
+                              ? only_reader(reference, result_of(turn))
+                              : NULL;
+  if (other && oxr_starts_any_case(own->node->op_type, "Reduce") &&
+      oxr_same_operator(own->node, other->node) && scope->links[result].partner < 0 &&
+      !scope->links[result].value_only &&
+      oxr_same_shape(scope->links[result].natural.shape, scope->sketches[result_of(other)].shape) &&
+      oxr_best_distance(scope, result, result_of(other)) < UNRELATED)
+    set_partner(scope, result, result_of(other));
+}
+
 static void pair_operation(oxr_scope *scope, operation own) {
   const oxr_program *program = scope->candidate.program;
   match found = {0};
   if (own.result < 0 || !is_real_valued(&scope->links[own.result]) ||
-      !find_match(scope, own, &found))
+      !find_match(scope, own, &found)) {
+    if (own.result >= 0) pair_reduction(scope, own.step, own.result);
     return;
+  }
   oxr_link *link = &scope->links[found.result];
   if (link->partner >= 0 && link->partner != found.partner &&
       MUCH_CLOSER * oxr_best_distance(scope, found.result, link->partner) <
