@@ -196,7 +196,7 @@ def is_true_when_deployed(case, fault):
     if fault["reason"] != "overflow":
         return False
     seen = survey(onnx.load(case.reference), [dict(np.load(feed))]).get(fault["tensors"][0], [])
-    return any(max(each.high, -each.low) > np.finfo(np.float16).max for each in seen)
+    return any(max(each.high, -each.low) > float(np.finfo(np.float16).max) for each in seen)
 
 
 def judge_conversion(bench, case):

@@ -190,3 +190,23 @@ def test_a_small_step_that_moved_across_a_transpose_is_not_taken_for_an_inserted
 
     reference, moved = built(centred, False, True)
     assert report("sbs", save(reference), save(_int4(moved)), "--max-error", 1)["verdict"] == "ok"
+
+
+@pytest.mark.parametrize("factor", [1, 1.15])
+def test_a_layer_between_activations_that_were_written_out_is_judged_alone(save, factor):
+    codes = np.random.default_rng(0).integers(-127, 128, (32, 32), np.int8)
+
+    def layers(g, quantized):
+        x = g.input("x", [16, 32])
+        for layer in range(6):
+            scale = 0.004 * (factor if quantized and layer == 3 else 1)
+            x = g.MatMul(x, g.DequantizeLinear(codes, scale) if quantized else codes * scale)
+            x = (
+                g.Mul(x, _rounded(g, g.HardSigmoid(x, alpha=1 / 6), 1 / 255))
+                if quantized
+                else g.HardSwish(x)
+            )
+        return x
+
+    faults = faults_of(report("sbs", *map(save, built(layers, False, True)), "--max-error", 1e9))
+    assert [each["reason"] for each in faults] == ["wrong_scale"] * (factor != 1)

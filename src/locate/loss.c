@@ -176,6 +176,8 @@ static oxr_status add_excess(const judgement *self) {
   oxr_text_slices(&text, self->worst.slices, self->output);
   oxr_text_add(&text, ", the model ");
   text_excess(&text, self);
+  if (self->scope->locator->report->assumptions.count)
+    oxr_text_add(&text, "\nthat is on generated inputs; real --inputs may lose less, or more");
   if (most) oxr_text_add(&text, "\nno node adds more than this one; ");
   oxr_text_add(&text, "%s`onnxray precision` finds what to keep in float32", most ? "" : "\n");
   oxr_draft_finding finding =

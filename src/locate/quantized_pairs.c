@@ -263,12 +263,26 @@ static void pair_reduction(oxr_scope *scope, const oxr_step *own, int result) {
     set_partner(scope, result, result_of(other));
 }
 
+/* Quantizers write out an activation such as HardSwish, as its input times a gate. */
+static void pair_gated(oxr_scope *scope, const oxr_step *own, int result) {
+  for (size_t i = 0; oxr_node_is(own->node, "Mul") && i < 2 && oxr_operand(own, i) >= 0; i++) {
+    const oxr_step *other =
+        only_reader(scope->reference.program, scope->links[oxr_operand(own, i)].partner);
+    if (other && oxr_node_is(other->node, "HardSwish Swish Mish") &&
+        scope->links[result].partner < 0 && !scope->links[result].value_only &&
+        oxr_same_shape(scope->links[result].natural.shape, scope->sketches[result_of(other)].shape))
+      set_partner(scope, result, result_of(other));
+  }
+}
+
 static void pair_operation(oxr_scope *scope, operation own) {
   const oxr_program *program = scope->candidate.program;
   match found = {0};
   if (own.result < 0 || !is_real_valued(&scope->links[own.result]) ||
       !find_match(scope, own, &found)) {
-    if (own.result >= 0) pair_reduction(scope, own.step, own.result);
+    if (own.result < 0) return;
+    pair_reduction(scope, own.step, own.result);
+    pair_gated(scope, own.step, own.result);
     return;
   }
   oxr_link *link = &scope->links[found.result];
