@@ -314,14 +314,12 @@ static void pair_quantizer(oxr_scope *scope, const oxr_step *step) {
   if (input < 0) return;
   int partner = scope->links[input].partner;
   const oxr_link *link = &scope->links[value];
-  if (oxr_value_at(scope->candidate.program, value)->is_fixed ||
-      !is_real_valued(&scope->links[value]))
+  bool is_stray = partner < 0 && link->partner >= 0 &&
+                  (link->value_only || oxr_best_distance(scope, value, link->partner) > UNRELATED);
+  if (oxr_value_at(scope->candidate.program, value)->is_fixed || !is_real_valued(link) || is_stray)
     set_partner(scope, value, -1);
   else if (partner >= 0)
     set_partner(scope, value, partner);
-  else if (link->partner >= 0 &&
-           (link->value_only || oxr_best_distance(scope, value, link->partner) > UNRELATED))
-    set_partner(scope, value, -1);
 }
 
 /* Unpairs a value that is laid out unlike its partner, as when an optimizer has moved a Transpose.
