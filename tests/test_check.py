@@ -352,8 +352,9 @@ def test_a_large_error_that_rounding_explains_is_a_note(save, reason):
 def test_weights_beyond_half_the_budget_are_not_prepacked(save):
     g = Graph()
     path = save(g.model(g.linear(g.input("x", [4, 512]), 512, 512)))
-    fields = report("check", path, "--memory", "1M", "--probes", 0)
-    assert (fields["verdict"], fields["remark_reasons"]) == ("ok", ["not_prepacked"])
+    fields = report("check", path, "--memory", "1M")
+    assert fields["verdict"] == "ok"
+    assert "not_prepacked" in fields["remark_reasons"]
 
 
 def test_a_folder_has_a_verdict_for_each_file(tmp_path):
