@@ -30,7 +30,6 @@ bool cli_has_ending(const char *path, const char *endings);
 
 typedef struct cli_job {
   oxr_model *models[2];
-  oxr_tensor_set *inputs;
   oxr_options *options;
   oxr_report *report;
   oxr_error error;
@@ -38,13 +37,10 @@ typedef struct cli_job {
 
 typedef oxr_status (*cli_work)(const oxr_command_line *line, cli_job *job);
 
-/* Loads the first operands as models, with the inputs and the options, has `work` make the report,
+/* Loads the first operands as models, with the options, has `work` make the report,
  * saves and prints that, and gives the exit status. Ctrl-C lets the job clean up first. */
 int cli_do_job(const oxr_command_line *line, size_t model_count, cli_work work);
 /* The same for work that only reads and writes files. --input may name its model. */
 int cli_do_task(const oxr_command_line *line, size_t model_count, cli_work work);
 /* The same for work on one model that prints as it goes, and so shows no progress. */
 int cli_do_listing(const oxr_command_line *line, cli_work work);
-
-/* Adds the tensors of "FILE" or "NAME=FILE" to `*inputs`, which is made if it is NULL. */
-oxr_status cli_load_inputs(const char *given, oxr_tensor_set **inputs, oxr_error *error);

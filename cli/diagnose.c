@@ -5,7 +5,8 @@
 
 static oxr_status compute(const oxr_command_line *line, cli_job *job) {
   const char *output = oxr_flag_value(line, "output");
-  oxr_status status = oxr_run(job->models[0], job->inputs, job->options, &job->report, &job->error);
+  if (!output) oxr_options_discard_results(job->options);
+  oxr_status status = oxr_run(job->models[0], NULL, job->options, &job->report, &job->error);
   if (status || !output || oxr_report_verdict(job->report) != OXR_VERDICT_OK) return status;
   return oxr_tensor_set_save(oxr_report_tensors(job->report), output, &job->error);
 }
@@ -13,7 +14,7 @@ static oxr_status compute(const oxr_command_line *line, cli_job *job) {
 int cli_run(const oxr_command_line *line) { return cli_do_job(line, 1, compute); }
 
 static oxr_status locate(const oxr_command_line *line, cli_job *job) {
-  return oxr_sbs(job->models[0], job->models[line->operand_count - 1], job->inputs, job->options,
+  return oxr_sbs(job->models[0], job->models[line->operand_count - 1], NULL, job->options,
                  &job->report, &job->error);
 }
 
@@ -21,11 +22,11 @@ int cli_sbs(const oxr_command_line *line) { return cli_do_job(line, line->operan
 
 static oxr_status check_one(const oxr_command_line *line, cli_job *job) {
   (void)line;
-  return oxr_check_model(job->models[0], job->inputs, job->options, &job->report, &job->error);
+  return oxr_check_model(job->models[0], NULL, job->options, &job->report, &job->error);
 }
 
 static oxr_status check_several(const oxr_command_line *line, cli_job *job) {
-  return oxr_check_files(line->operands, job->inputs, job->options, &job->report, &job->error);
+  return oxr_check_files(line->operands, NULL, job->options, &job->report, &job->error);
 }
 
 int cli_check(const oxr_command_line *line) {

@@ -8,37 +8,31 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { BAR_WIDTH = 20 };
+
 typedef enum work_kind { RUNS_MODELS, HANDLES_FILES, PRINTS_AS_IT_GOES } work_kind;
 
 static bool hear_progress(void *unused, const char *stage, size_t done, size_t total) {
   (void)unused;
   if (stage) {
-    char news[64];
-    (void)snprintf(news, sizeof news, "%s: %zu of %zu nodes", stage, done, total);
+    char news[128], bar[BAR_WIDTH + 1] = "";
+    for (size_t i = 0; i < BAR_WIDTH; i++) bar[i] = i * total < done * BAR_WIDTH ? '#' : '-';
+    (void)snprintf(news, sizeof news, "%s: %zu", stage, done);
+    if (total) (void)snprintf(news, sizeof news, "%s: [%s] %zu of %zu", stage, bar, done, total);
     oxr_os_update_status_line(news);
   }
   return !oxr_os_is_interrupted();
 }
 
-oxr_status cli_load_inputs(const char *given, oxr_tensor_set **inputs, oxr_error *error) {
-  if (!*inputs && oxr_tensor_set_new(inputs, error)) return OXR_NO_MEMORY;
-  const char *sign = oxr_os_exists(given) ? NULL : strchr(given, '=');
-  char name[OXR_OS_PATH_SIZE];
-  if (sign) (void)snprintf(name, sizeof name, "%.*s", (int)(sign - given), given);
-  return oxr_tensor_set_load(*inputs, sign ? sign + 1 : given, sign ? name : NULL, error);
-}
-
-static oxr_status prepare(const oxr_command_line *line, size_t model_count, cli_job *job) {
+static oxr_status prepare(const oxr_command_line *line, size_t model_count, work_kind kind, cli_job *job) {
   const char *named = oxr_flag_value(line, "input");
   oxr_status status = oxr_options_new(&job->options, &job->error);
   OXR_EACH_FLAG (flag, line)
     if (!status && flag->option->reader == OXR_READ_BY_JOB)
       status = oxr_options_set(job->options, flag->option->name, flag->value, &job->error);
   for (size_t i = 0; !status && i < model_count; i++)
-    status = oxr_model_load(named ? named : line->operands[i], &job->models[i], &job->error);
-  OXR_EACH_FLAG (flag, line)
-    if (!status && flag->option == oxr_input_options)
-      status = cli_load_inputs(flag->value, &job->inputs, &job->error);
+    status = (kind == RUNS_MODELS ? oxr_model_load_runnable : oxr_model_load)(
+        named ? named : line->operands[i], &job->models[i], &job->error);
   return status;
 }
 
@@ -106,7 +100,6 @@ static int end_job(const oxr_command_line *line, cli_job *job, oxr_status status
                     : job->report           ? (int)oxr_report_verdict(job->report)
                                             : 0;
   oxr_report_free(job->report);
-  oxr_tensor_set_free(job->inputs);
   oxr_options_free(job->options);
   oxr_model_free(job->models[0]);
   oxr_model_free(job->models[1]);
@@ -118,7 +111,7 @@ static int perform(const oxr_command_line *line, size_t model_count, work_kind k
   if (check_outputs(line)) return EXIT_TROUBLE;
   cli_job job = {0};
   if (kind != PRINTS_AS_IT_GOES) oxr_os_start_status_line("working");
-  oxr_status status = prepare(line, model_count, &job);
+  oxr_status status = prepare(line, model_count, kind, &job);
   if (!status && kind == RUNS_MODELS) {
     /* After Ctrl-C, the job then ends by itself and removes its temporary files. */
     oxr_options_set_progress(job.options, hear_progress, NULL);

@@ -11,13 +11,14 @@ typedef enum oxr_option_kind {
   OXR_TAKES_PATH,
   OXR_TAKES_REGEX,     /* text that may be empty, which matches everything */
   OXR_TAKES_PAIR,      /* NAME=TEXT, which the job reads; a dictionary in Python */
-  OXR_TAKES_DIMENSION, /* NAME=N; a dictionary in Python */
+  OXR_TAKES_DIMENSION, /* NAME=N or NAME=2x3; a dictionary in Python */
   OXR_TAKES_CHOICE,    /* one of `choices` */
   OXR_TAKES_SWITCH,    /* "true" or "false"; on a command line, --NAME or --no-NAME */
   OXR_TAKES_COUNT,     /* a whole number from 0, up to `most` if that is set */
   OXR_TAKES_LIMIT,     /* a count, or -1 for no limit */
   OXR_TAKES_LEVEL,     /* a count that a command line may leave out, and that is then 1 */
   OXR_TAKES_NUMBER,    /* a finite number from 0 */
+  OXR_TAKES_NUMBERS,   /* text of numbers, which another part reads; also a number or a list in Python */
   OXR_TAKES_SHARE,     /* a number above 0, or a percentage */
   OXR_TAKES_SECONDS,   /* a number, perhaps with s, m or h */
   OXR_TAKES_SIZE,      /* bytes, perhaps with K, M, G or T */
@@ -89,9 +90,12 @@ typedef struct oxr_option_help {
 } oxr_option_help;
 oxr_option_help oxr_describe_option(const oxr_option *option);
 
-/* Two shared tables of one row, which the native command handles alike for every job: the files of
- * inputs to load, and the files in which to save the report. */
-extern const oxr_option oxr_input_options[], oxr_saving_options[];
+/* A shared table of one row, which the native command handles alike for every job: the files in
+ * which to save the report. */
+extern const oxr_option oxr_saving_options[];
+
+/* Has oxr_run only summarize the results of a data set, and not keep them. */
+void oxr_options_discard_results(oxr_options *options);
 
 typedef struct oxr_flag {
   const oxr_option *option;

@@ -129,6 +129,7 @@ typedef struct oxr_column {
   const char *name;
   bool is_number, is_list;
   bool is_boolean; /* a number that JSON gives as true or false */
+  bool is_unprinted; /* text has it in words elsewhere */
 } oxr_column;
 
 /* NULL and NaN are empty cells. */

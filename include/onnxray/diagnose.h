@@ -1,7 +1,8 @@
 /* The jobs that run models. One that needs ONNX Runtime starts it in a child process,
  * `onnxray-worker`, which is installed with the library, and ends it before it returns.
  *
- * With NULL `inputs`, valid ones are generated. NULL `options` are the defaults. A model that fails
+ * The option "inputs" and oxr_options_set_inputs
+ * give whole data sets. Inputs that nothing gives are generated. NULL `options` are the defaults. A model that fails
  * to run is no error: the status is OXR_OK and the report names the node. */
 #ifndef ONNXRAY_DIAGNOSE_H
 #define ONNXRAY_DIAGNOSE_H
@@ -15,7 +16,8 @@ OXR_API OXR_CHECKED oxr_status oxr_run(const oxr_model *model, const oxr_tensor_
                                        const oxr_options *options, oxr_report **report,
                                        oxr_error *error);
 
-/* Names each node at which `candidate` departs from `reference`. `inputs` are the reference's. */
+/* Names each node at which `candidate` departs from `reference`. `inputs` are the reference's.
+ * With recorded outputs among the options, `reference` is NULL. */
 OXR_API OXR_CHECKED oxr_status oxr_sbs(const oxr_model *reference, const oxr_model *candidate,
                                        const oxr_tensor_set *inputs, const oxr_options *options,
                                        oxr_report **report, oxr_error *error);

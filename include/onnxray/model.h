@@ -11,6 +11,9 @@ typedef struct oxr_model oxr_model;
 
 OXR_API OXR_CHECKED oxr_status oxr_model_load(const char *path, oxr_model **model,
                                               oxr_error *error);
+/* The same, but it also takes an .ort file. Such a model serves only oxr_run and oxr_sbs. */
+OXR_API OXR_CHECKED oxr_status oxr_model_load_runnable(const char *path, oxr_model **model,
+                                                       oxr_error *error);
 /* Reads a serialized ModelProto without copying it. `release(context)`, unless NULL, is called
  * once when the bytes are no longer needed, also if this call fails. Such a model has no folder, so
  * its external data cannot be read. */

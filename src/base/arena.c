@@ -141,3 +141,10 @@ oxr_status oxr_names_add_once(oxr_arena *arena, oxr_names *names, const char *na
   OXR_PUSH(arena, *names, copy);
   return OXR_OK;
 }
+
+static void free_inner(void *arena) { oxr_arena_free(arena); }
+
+oxr_status oxr_arena_in(oxr_arena *outer, oxr_arena **inner) {
+  OXR_NEW(outer, *inner, 1);
+  return oxr_defer(outer, free_inner, *inner);
+}

@@ -27,6 +27,9 @@ OXR_RESULT oxr_defer(oxr_arena *arena, void (*cleanup)(void *), void *object);
 /* Leaves the arena empty and usable. */
 void oxr_arena_free(oxr_arena *arena);
 
+/* Makes an arena that can be emptied by itself, and is freed with `outer` at the latest. */
+OXR_RESULT oxr_arena_in(oxr_arena *outer, oxr_arena **inner);
+
 #define OXR_NEW(arena, pointer, count)                                                             \
   OXR_NEED((pointer) = oxr_allocate(arena, count, sizeof(__typeof__(*(pointer)))))
 

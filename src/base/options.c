@@ -4,6 +4,8 @@
 #include "os/thread.h"
 
 #include <math.h>
+#include <onnxray_commands.h>
+
 #include <stdlib.h>
 
 /* The budget covers activations alone. Weights, the runtime and the caller need the rest. */
@@ -42,3 +44,15 @@ void oxr_options_set_progress(oxr_options *options, oxr_progress progress, void 
   options->progress = progress;
   options->progress_context = context;
 }
+
+void oxr_options_set_inputs(oxr_options *options, oxr_sample_reader reader, void *context) {
+  options->inputs.reader = reader;
+  options->inputs.context = context;
+}
+
+void oxr_options_set_expected(oxr_options *options, oxr_sample_reader reader, void *context) {
+  options->expected.reader = reader;
+  options->expected.context = context;
+}
+
+void oxr_options_discard_results(oxr_options *options) { options->discards_results = true; }

@@ -1,7 +1,9 @@
 #include "base/paths.h"
 
 #include "os/folder.h"
+#include "base/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 const char *oxr_absolute_path(oxr_arena *arena, const char *path) {
@@ -23,4 +25,32 @@ bool oxr_same_file(const char *a, const char *b) {
   oxr_os_file_info first, second;
   if (!a || !b || oxr_os_path_info(a, &first) || oxr_os_path_info(b, &second)) return false;
   return oxr_os_same_file(&first, &second);
+}
+
+static int by_name(const void *a, const void *b) {
+  return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static oxr_status add_paths(oxr_arena *arena, oxr_os_folder *listing, const char *folder,
+                            oxr_names *paths) {
+  const char *slash = !*folder || oxr_ends_with(folder, "/") ? "" : "/";
+  for (const char *name; (name = oxr_os_next_name(listing));) {
+    const char *path = oxr_format(arena, "%s%s%s", folder, slash, name);
+    OXR_NEED(path);
+    OXR_PUSH(arena, *paths, path);
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_list_folder(oxr_arena *arena, const char *folder, oxr_names *paths,
+                           oxr_error *error) {
+  oxr_os_folder *listing;
+  oxr_os_error failure = oxr_os_open_folder(*folder ? folder : ".", &listing);
+  *paths = (oxr_names){0};
+  if (failure)
+    return OXR_FAIL(error, OXR_IO, "%s: cannot read the folder: %s", folder, strerror(failure));
+  oxr_status status = add_paths(arena, listing, folder, paths);
+  oxr_os_close_folder(listing);
+  if (paths->count) qsort((void *)paths->items, paths->count, sizeof *paths->items, by_name);
+  return status;
 }

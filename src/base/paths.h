@@ -10,5 +10,9 @@ const char *oxr_path_beside(oxr_arena *arena, const char *path, const char *name
 /* What follows the last slash. */
 const char *oxr_file_name(const char *path);
 
+/* Lists the paths in a folder, sorted, hidden ones too. */
+OXR_RESULT oxr_list_folder(oxr_arena *arena, const char *folder, oxr_names *paths,
+                           oxr_error *error);
+
 /* Whether both exist and are one file. Either may be NULL. */
 bool oxr_same_file(const char *a, const char *b);

@@ -7,16 +7,6 @@
 
 enum { MOST_NAMES_LISTED = 6 };
 
-bool oxr_fits_shape(const oxr_type *declared, const oxr_tensor *tensor) {
-  const oxr_tensor_type *type = oxr_declared_tensor(declared);
-  if (!type || !type->shape) return true;
-  bool fits = type->shape->dims.count == tensor->rank;
-  for (size_t i = 0; fits && i < tensor->rank; i++)
-    fits = !oxr_dim_is_fixed(&type->shape->dims.items[i]) ||
-           type->shape->dims.items[i].size == tensor->dims[i];
-  return fits;
-}
-
 oxr_status oxr_required_inputs(oxr_arena *arena, const oxr_program *program, oxr_ids *inputs) {
   *inputs = (oxr_ids){0};
   OXR_EACH (input, program->inputs)
@@ -47,12 +37,33 @@ oxr_status oxr_match_interface(oxr_arena *arena, const oxr_program *program, con
   return OXR_OK;
 }
 
-/* numpy.savez calls unnamed arrays arr_0, arr_1, ... */
-static bool is_positional(const char *name) {
+oxr_status oxr_pair_inputs(oxr_arena *arena, const oxr_program *fed, const oxr_feeds *feeds,
+                           const oxr_program *other, oxr_ids *inputs, oxr_ids *partners,
+                           oxr_error *error) {
+  oxr_ids given = {0};
+  OXR_TRY(oxr_required_inputs(arena, other, inputs));
+  OXR_EACH (feed, *feeds) {
+    /* If the user overrides an input's default, override it in both models. */
+    const oxr_value *input = oxr_value_at(fed, feed->value);
+    int namesake = oxr_map_get(&other->by_name, input->name);
+    if (input->constant && oxr_ids_find(&other->inputs, namesake) >= 0)
+      OXR_TRY(oxr_ids_add_once(arena, inputs, namesake));
+    OXR_PUSH(arena, given, feed->value);
+  }
+  OXR_TRY(oxr_match_interface(arena, other, inputs, fed, &given, partners));
+  int lacking = oxr_ids_find(partners, -1);
+  if (lacking < 0) return OXR_OK;
+  return OXR_FAIL(error, OXR_INVALID,
+                  "%s: its input '%s' has no counterpart in %s; compare models with the same inputs",
+                  other->flat->model->label, oxr_value_at(other, inputs->items[lacking])->name,
+                  fed->flat->model->label);
+}
+
+bool oxr_is_positional(const char *name) {
   return !*name || (strncmp(name, "arr_", 4) == 0 && isdigit((unsigned char)name[4]));
 }
 
-static const char *list_inputs(oxr_arena *arena, const oxr_program *program,
+const char *oxr_list_values(oxr_arena *arena, const oxr_program *program,
                                const oxr_ids *values) {
   oxr_names names = {oxr_allocate(arena, values->count, sizeof(char *)), 0, 0};
   if (!names.items) return NULL;
@@ -62,16 +73,34 @@ static const char *list_inputs(oxr_arena *arena, const oxr_program *program,
   return names.count ? oxr_text_string(&text) : "none";
 }
 
-/* Converts a tensor to the input's narrow type if that loses nothing, since some formats can only
- * store it widened. */
-static oxr_status narrow(oxr_arena *arena, oxr_dtype dtype, const oxr_tensor **tensor) {
-  if (oxr_dtype_of(dtype)->numpy || !oxr_is_real(dtype) ||
-      (*tensor)->dtype != (oxr_is_float(dtype) ? OXR_FLOAT32 : OXR_INT8))
-    return OXR_OK;
-  oxr_tensor *narrowed = oxr_tensor_convert(*tensor, dtype);
-  OXR_TRY(oxr_tensor_keep(arena, narrowed));
-  if (oxr_max_diff(*tensor, narrowed).absolute == 0) *tensor = narrowed;
-  return OXR_OK;
+/* Whether the tensor is how files hold that type, which NumPy lacks. */
+static bool is_widened(oxr_dtype dtype, const oxr_tensor *tensor) {
+  return !oxr_dtype_of(dtype)->numpy &&
+         tensor->dtype == (oxr_is_float(dtype) ? OXR_FLOAT32 : OXR_INT8);
+}
+
+/* Fits the tensor to the input, and notes what that took. */
+static oxr_status fit(oxr_arena *arena, const oxr_value *input, oxr_binding *binding,
+                      const oxr_tensor **tensor) {
+  const oxr_tensor *given = *tensor;
+  oxr_dtype dtype = (oxr_dtype)oxr_declared_tensor(input->declared)->dtype;
+  if (binding->is_lenient || is_widened(dtype, given)) OXR_TRY(oxr_fit_type(arena, dtype, tensor));
+  if (binding->is_lenient) OXR_TRY(oxr_fit_shape(arena, input->declared, tensor));
+  if (*tensor == given) return OXR_OK;
+  oxr_text text = {.arena = arena};
+  if (given->dtype != dtype && !is_widened(dtype, given) && given->rank)
+    oxr_text_add(&text, ", converted from %s to %s", oxr_dtype_name(given->dtype),
+                 oxr_dtype_name(dtype));
+  if ((*tensor)->count != given->count)
+    oxr_text_add(&text, ", repeated to fill its fixed batch");
+  else if ((*tensor)->rank != given->rank && given->rank)
+    oxr_text_add(&text, (*tensor)->rank > given->rank ? ", given the axis of size 1 that it lacked"
+                                                      : ", without its spare axes of size 1");
+  if (!text.size) return text.status;
+  const char *note = oxr_format(arena, "%s:%s", input->name, text.data + 1);
+  OXR_NEED(note);
+  OXR_PUSH(arena, binding->notes, note);
+  return text.status;
 }
 
 static oxr_status feed_empty_sequence(oxr_arena *arena, int id, oxr_dtype dtype, oxr_feeds *feeds) {
@@ -82,7 +111,8 @@ static oxr_status feed_empty_sequence(oxr_arena *arena, int id, oxr_dtype dtype,
 }
 
 static oxr_status add_feed(oxr_arena *arena, const oxr_program *program, int id,
-                           const oxr_named_tensor *entry, oxr_feeds *feeds, oxr_error *error) {
+                           const oxr_named_tensor *entry, oxr_binding *binding, oxr_error *error) {
+  oxr_feeds *feeds = &binding->feeds;
   const oxr_value *value = oxr_value_at(program, id);
   const oxr_tensor_type *type = oxr_declared_tensor(value->declared);
   const oxr_tensor *tensor = entry->tensor;
@@ -91,7 +121,7 @@ static oxr_status add_feed(oxr_arena *arena, const oxr_program *program, int id,
                                     : NULL;
   if (item && oxr_dtype_of(item->dtype)->family && oxr_is_sequence(tensor) && !tensor->count)
     return feed_empty_sequence(arena, id, (oxr_dtype)item->dtype, feeds);
-  if (type) OXR_TRY(narrow(arena, (oxr_dtype)type->dtype, &tensor));
+  if (type) OXR_TRY(fit(arena, value, binding, &tensor));
   bool right_type = type ? !type->dtype || type->dtype == tensor->dtype
                          : !value->declared || oxr_is_sequence(tensor);
   if (right_type && oxr_fits_shape(value->declared, tensor)) {
@@ -99,7 +129,7 @@ static oxr_status add_feed(oxr_arena *arena, const oxr_program *program, int id,
     return OXR_OK;
   }
   oxr_text text = {.arena = arena};
-  oxr_text_type(&text, tensor);
+  oxr_text_type(&text, entry->tensor);
   oxr_text_add(&text, ", but %s takes ", program->flat->model->label);
   oxr_text_declared_type(&text, value->declared);
   OXR_NEED(oxr_text_string(&text));
@@ -109,24 +139,24 @@ static oxr_status add_feed(oxr_arena *arena, const oxr_program *program, int id,
 }
 
 oxr_status oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
-                           const oxr_tensor_set *given, bool optionals, oxr_feeds *feeds,
+                           const oxr_tensor_set *given, oxr_binding *binding,
                            oxr_error *error) {
   const char *model = program->flat->model->label,
              *file = given->last_file ? given->last_file : "inputs";
-  const oxr_named_tensor **sources;
+  const oxr_named_tensor **sources; /* for each input */
   oxr_ids required, missing = {0};
-  OXR_NEW(arena, sources, program->values.count);
+  OXR_NEW(arena, sources, program->inputs.count);
   OXR_TRY(oxr_required_inputs(arena, program, &required));
-  const char *names = list_inputs(arena, program, &required);
+  const char *names = oxr_list_values(arena, program, &required);
   OXR_NEED(names);
 
   OXR_VECTOR(const oxr_named_tensor *) unnamed = {0};
   OXR_EACH (entry, given->entries) {
-    int value = oxr_map_get(&program->by_name, entry->name);
+    int position = oxr_ids_find(&program->inputs, oxr_map_get(&program->by_name, entry->name));
     if (entry->file) file = entry->file;
-    if (value >= 0 && oxr_ids_find(&program->inputs, value) >= 0)
-      sources[value] = entry;
-    else if (is_positional(entry->name))
+    if (position >= 0)
+      sources[position] = entry;
+    else if (oxr_is_positional(entry->name))
       OXR_PUSH(arena, unnamed, entry);
     else
       return OXR_FAIL(error, OXR_INVALID, "%s: '%s' is not an input of %s; its inputs are %s", file,
@@ -134,27 +164,28 @@ oxr_status oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
   }
   size_t used = 0;
   OXR_EACH (input, required) {
-    if (!sources[*input] && used < unnamed.count) sources[*input] = unnamed.items[used++];
+    const oxr_named_tensor **source = &sources[oxr_ids_find(&program->inputs, *input)];
+    if (!*source && used < unnamed.count) *source = unnamed.items[used++];
     const oxr_type *declared = oxr_value_at(program, *input)->declared;
-    if (!sources[*input] && !(optionals && declared && declared->optional))
+    if (!*source && !(binding->omits_optionals && declared && declared->optional))
       OXR_PUSH(arena, missing, *input);
   }
   if (used < unnamed.count)
     return OXR_FAIL(error, OXR_INVALID,
                     "%s: there are more tensors than inputs of %s; its inputs are %s", file, model,
                     names);
-  if (missing.count) {
-    OXR_NEED(names = list_inputs(arena, program, &missing));
-    return OXR_FAIL(error, OXR_INVALID,
-                    "%s: %s also needs %s; give every input, or none to have them generated", file,
-                    model, names);
+  if (missing.count && !binding->is_lenient) {
+    OXR_NEED(names = oxr_list_values(arena, program, &missing));
+    return OXR_FAIL(error, OXR_INVALID, "%s: %s also needs %s; give every input", file, model,
+                    names);
   }
-  *feeds = (oxr_feeds){0};
+  binding->lacks_inputs = missing.count;
   OXR_EACH (input, program->inputs) {
-    if (sources[*input])
-      OXR_TRY(add_feed(arena, program, *input, sources[*input], feeds, error));
-    else if (!oxr_value_at(program, *input)->constant)
-      OXR_TRY(feed_empty_sequence(arena, *input, OXR_UNDEFINED, feeds));
+    const oxr_named_tensor *source = sources[oxr_ids_find(&program->inputs, *input)];
+    if (source)
+      OXR_TRY(add_feed(arena, program, *input, source, binding, error));
+    else if (!oxr_value_at(program, *input)->constant && !binding->is_lenient)
+      OXR_TRY(feed_empty_sequence(arena, *input, OXR_UNDEFINED, &binding->feeds));
   }
   return OXR_OK;
 }

@@ -3,6 +3,7 @@
 #include "data/generate.h"
 #include "data/size_search.h"
 #include "data/sizes.h"
+#include "tensor/describe.h"
 
 /* After the usual inputs, those for models that need one row, a first step, one token, or positive
  * numbers. */
@@ -16,7 +17,7 @@ bool oxr_inputs_are_valid(const oxr_input_search *search) {
         oxr_declared_tensor(oxr_value_at(search->program, feed->value)->declared);
     valid &= oxr_is_float(feed->tensor->dtype) && type && type->shape;
   }
-  return valid || search->given;
+  return valid || (search->given && !search->is_prepared);
 }
 
 /* --dim first sets every dimension of that meaning. This gives the others their usual sizes back,
@@ -29,8 +30,8 @@ static oxr_status release_untied(oxr_arena *arena, const oxr_job_context *job, o
       spread |= given->is_given && !dim->is_given && oxr_is_resizable(dim) &&
                 dim->meaning == given->meaning;
   if (!spread) return OXR_OK;
-  oxr_options options = *job->options;
-  options.dims.count = 0;
+  oxr_options options;
+  OXR_TRY(oxr_without_sizes(arena, job->options, search->program, &options));
   oxr_input_search usual = *search;
   OXR_TRY(oxr_generate_inputs(arena, &(oxr_job_context){job->engine, &options, job->error}, recipe,
                               &usual));
@@ -63,8 +64,6 @@ static uint64_t fingerprint(const oxr_names *assumptions) {
   return hash;
 }
 
-static void free_arena(void *arena) { oxr_arena_free(arena); }
-
 static oxr_status search_generated(oxr_arena *arena, const oxr_job_context *job,
                                    oxr_input_search *search) {
   uint64_t tried[OXR_COUNT(RECIPES)];
@@ -92,19 +91,71 @@ static oxr_status search_generated(oxr_arena *arena, const oxr_job_context *job,
   return search->try_feeds(search->context, arena, &search->feeds, &suitable);
 }
 
+/* Beside real data, a model starts afresh: with one row, and nothing in its cache. */
+static const oxr_recipe BESIDE_DATA = {1, 8, 0};
+
+static oxr_status bind_given(oxr_arena *arena, const oxr_job_context *job, oxr_input_search *search,
+                             bool *lacks_inputs) {
+  oxr_binding binding = {.is_lenient = true};
+  OXR_TRY(oxr_bind_inputs(arena, search->program, search->given, &binding, job->error));
+  search->feeds = binding.feeds;
+  search->notes = binding.notes;
+  search->is_prepared = search->given->is_prepared || binding.lacks_inputs;
+  *lacks_inputs = binding.lacks_inputs;
+  if (search->is_prepared || !job->options->dims.count) return OXR_OK;
+  return OXR_FAIL(job->error, OXR_INVALID,
+                  "--dim sizes generated inputs; leave out either it or --inputs");
+}
+
+static oxr_status generate_the_rest(oxr_arena *arena, const oxr_job_context *job,
+                                    oxr_input_search *search) {
+  search->pinned = search->feeds;
+  OXR_TRY(oxr_generate_inputs(arena, job, BESIDE_DATA, search));
+  search->pinned = (oxr_feeds){0};
+  search->dims = (oxr_free_dims){0};
+  return OXR_OK;
+}
+
+oxr_status oxr_complete_inputs(oxr_arena *arena, const oxr_job_context *job,
+                               oxr_input_search *search) {
+  bool lacks_inputs;
+  OXR_TRY(bind_given(arena, job, search, &lacks_inputs));
+  return lacks_inputs ? generate_the_rest(arena, job, search) : OXR_OK;
+}
+
+/* Whether the feeds are only settings, such as a rate or a flag, and no data. */
+static bool are_settings(const oxr_program *program, const oxr_feeds *feeds) {
+  bool are = true;
+  OXR_EACH (feed, *feeds) {
+    const oxr_tensor_type *type = oxr_declared_tensor(oxr_value_at(program, feed->value)->declared);
+    are &= feed->tensor->count <= OXR_TINY_TENSOR && feed->tensor->rank <= 1;
+    for (size_t i = 0; type && type->shape && i < type->shape->dims.count; i++)
+      are &= oxr_dim_is_fixed(&type->shape->dims.items[i]);
+  }
+  return are;
+}
+
 oxr_status oxr_choose_inputs(oxr_arena *arena, const oxr_job_context *job,
                              oxr_input_search *search) {
+  bool lacks_inputs = false, suitable;
+  if (search->given) OXR_TRY(bind_given(arena, job, search, &lacks_inputs));
+  if (lacks_inputs && are_settings(search->program, &search->feeds)) {
+    search->pinned = search->feeds;
+    search->given = NULL;
+  }
   if (search->given) {
-    bool suitable;
-    if (job->options->dims.count)
-      return OXR_FAIL(job->error, OXR_INVALID,
-                      "--dim sizes generated inputs; leave out either it or --inputs");
-    OXR_TRY(
-        oxr_bind_inputs(arena, search->program, search->given, false, &search->feeds, job->error));
+    if (lacks_inputs) OXR_TRY(generate_the_rest(arena, job, search));
     return search->try_feeds(search->context, arena, &search->feeds, &suitable);
   }
   oxr_arena *own;
-  OXR_NEW(arena, own, 1);
-  OXR_TRY(oxr_defer(arena, free_arena, own));
+  OXR_TRY(oxr_arena_in(arena, &own));
   return search_generated(own, job, search);
+}
+
+oxr_status oxr_report_inputs(const oxr_input_search *search, oxr_report *report) {
+  OXR_EACH (line, search->notes)
+    OXR_TRY(oxr_names_add_once(&report->arena, &report->preparation, *line));
+  OXR_EACH (line, search->assumptions)
+    OXR_TRY(oxr_names_add_once(&report->arena, &report->assumptions, *line));
+  return OXR_OK;
 }

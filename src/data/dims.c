@@ -1,6 +1,7 @@
 /* Choosing sizes for free dimensions. Each has a meaning, and dimensions of one meaning start at
  * one size even where the exporter gave them different names. */
 #include "data/generate.h"
+#include "model/describe.h"
 
 #include <inttypes.h>
 
@@ -25,8 +26,9 @@ static const oxr_dim *dim_of(const oxr_input_plan *plan, size_t axis) {
   return plan->declared ? &plan->declared->dims.items[axis] : &free_dim;
 }
 
-/* Returns the size that either model fixes, or -1. */
+/* Returns the size that either model or the user's tensor fixes, or -1. */
 static int64_t fixed_size(const oxr_input_plan *plan, size_t axis) {
+  if (plan->given) return plan->given->dims[axis];
   if (oxr_dim_is_fixed(dim_of(plan, axis))) return dim_of(plan, axis)->size;
   const oxr_declared_shape *other = plan->also_declared;
   return other && other->dims.count == plan->dims.count &&
@@ -113,8 +115,9 @@ static oxr_status collect(solver *self, const oxr_input_plan *plan) {
     oxr_free_dim *own = find_symbol(self, name, strlen(name));
     if (size >= 0 || forced > 0) own->size = size >= 0 ? size : forced;
     own->is_dictated |= forced > 0;
-    own->is_narrowed |= size >= 0;
-    own->is_derived |= !plan->declared;
+    if (plan->given && self->sizes[what] < 0) self->sizes[what] = size;
+    own->is_narrowed |= size >= 0 && !plan->given;
+    own->is_derived |= !plan->declared || plan->given;
     own->is_named = name == dim_of(plan, axis)->symbol;
     if (own->value >= 0) continue;
     own->value = plan->value;
@@ -124,15 +127,50 @@ static oxr_status collect(solver *self, const oxr_input_plan *plan) {
   return OXR_OK;
 }
 
+static void give_size(solver *self, oxr_free_dim *dim, int64_t size) {
+  dim->size = self->sizes[dim->meaning] = size;
+  dim->is_given = true;
+}
+
+static oxr_status give_shape(solver *self, const oxr_input_plan *plan, const oxr_integers *shape) {
+  const oxr_generator *generator = self->generator;
+  bool fits = shape->count == plan->dims.count;
+  for (size_t axis = 0; fits && axis < shape->count; axis++) {
+    const char *name = symbol_name(self, plan, axis);
+    OXR_NEED(name);
+    if (oxr_dim_is_fixed(dim_of(plan, axis)))
+      fits = dim_of(plan, axis)->size == shape->items[axis];
+    else
+      give_size(self, find_symbol(self, name, strlen(name)), shape->items[axis]);
+  }
+  if (fits) return OXR_OK;
+  oxr_text text = {.arena = generator->arena};
+  oxr_text_declared_type(&text, oxr_value_at(generator->program, plan->value)->declared);
+  OXR_NEED(oxr_text_string(&text));
+  return OXR_FAIL(generator->job->error, OXR_INVALID,
+                  "%s: --dim gives '%s' a shape that does not fit its %s",
+                  generator->program->flat->model->label, plan->name, text.data);
+}
+
 static oxr_status apply_user_sizes(solver *self) {
   const oxr_generator *generator = self->generator;
   OXR_EACH (dim, generator->job->options->dims) {
     oxr_free_dim *named = find_symbol(self, dim->name, strlen(dim->name));
-    if (named) {
-      named->size = self->sizes[named->meaning] = dim->size;
-      named->is_given = true;
+    const oxr_input_plan *input = NULL;
+    OXR_EACH (plan, generator->plans)
+      if (dim->shape && oxr_equal(plan->name, dim->name)) input = plan;
+    if (named && dim->size >= 0) {
+      give_size(self, named, dim->size);
       continue;
     }
+    if (input) {
+      OXR_TRY(give_shape(self, input, dim->shape));
+      continue;
+    }
+    if (dim->size < 0)
+      return OXR_FAIL(generator->job->error, OXR_INVALID,
+                      "%s: --dim %s gives a whole shape, but names no input of it",
+                      generator->program->flat->model->label, dim->name);
     oxr_text known = {.arena = generator->arena};
     oxr_text_add(&known,
                  self->symbols.count ? "its free dimensions are" : "its inputs have fixed shapes");

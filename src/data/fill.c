@@ -81,6 +81,16 @@ static int64_t length_of_data(const oxr_generator *generator, const oxr_input_pl
   return found < 0 ? generator->sizes.sequence : found;
 }
 
+bool oxr_is_state(const char *name) {
+  return oxr_mentions(name, "state") ? !oxr_mentions(name, "hidden_states")
+                                     : oxr_among(name, "h c h0 c0 h_0 c_0 h_in c_in");
+}
+
+static bool starts_at_zero(const oxr_input_plan *plan) {
+  return oxr_is_float(plan->dtype) ? oxr_is_state(plan->name)
+                                   : oxr_mentions(plan->name, "token_type segment");
+}
+
 /* Chooses the pattern of an input's values, and returns its description; NULL when out of
  * memory. */
 static const char *choose(const oxr_generator *generator, const oxr_input_plan *plan,
@@ -98,6 +108,7 @@ static const char *choose(const oxr_generator *generator, const oxr_input_plan *
                     : oxr_mentions(plan->name, "total")     ? sizes->past + sizes->sequence
                     : oxr_mentions(plan->name, "seqlens_k") ? sizes->past + sizes->sequence - 1
                                                             : length_of_data(generator, plan));
+  if (generator->is_beside_data && starts_at_zero(plan)) return "zeros";
   if (oxr_is_float(plan->dtype)) {
     if (oxr_is_setting(plan->name, plan->dims.count)) return constant(arena, how, 1);
     if (plan->calibrated.high > plan->calibrated.low && !sizes->positive) {

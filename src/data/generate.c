@@ -20,7 +20,43 @@ static const oxr_tensor_type *element_type(const oxr_value *value) {
   return oxr_declared_tensor(type && type->sequence ? type->sequence->item : type);
 }
 
+const oxr_integers *oxr_shape_from_options(const oxr_options *options, const char *input) {
+  const oxr_integers *shape = NULL;
+  OXR_EACH (dim, options->dims)
+    if (dim->shape && oxr_equal(dim->name, input)) shape = dim->shape;
+  return shape;
+}
+
+oxr_status oxr_without_sizes(oxr_arena *arena, const oxr_options *options,
+                             const oxr_program *program, oxr_options *copy) {
+  *copy = *options;
+  copy->dims.count = copy->dims.capacity = 0;
+  OXR_EACH (dim, options->dims) {
+    int value = oxr_map_get(&program->by_name, dim->name);
+    if (!dim->shape || oxr_ids_find(&program->inputs, value) < 0) continue;
+    const oxr_tensor_type *type = element_type(oxr_value_at(program, value));
+    if (type && !type->shape) OXR_PUSH(arena, copy->dims, *dim);
+  }
+  return OXR_OK;
+}
+
+static oxr_status add_given_plan(oxr_generator *generator, const oxr_feed *feed) {
+  const oxr_value *value = oxr_value_at(generator->program, feed->value);
+  const oxr_tensor_type *type = oxr_declared_tensor(value->declared);
+  const oxr_tensor *tensor = feed->tensor;
+  oxr_input_plan plan = {feed->value, value->name,
+                         oxr_role_of(value->name, tensor->dtype, tensor->rank), tensor->dtype,
+                         type ? type->shape : NULL, .given = tensor};
+  for (size_t i = 0; type && i < tensor->rank; i++)
+    OXR_PUSH(generator->arena, plan.dims, tensor->dims[i]);
+  generator->has_cache |= plan.role == OXR_ROLE_CACHE;
+  OXR_PUSH(generator->arena, generator->plans, plan);
+  return OXR_OK;
+}
+
 static oxr_status add_plan(oxr_generator *generator, int id, const oxr_program *second, int twin) {
+  OXR_EACH (feed, *generator->pinned)
+    if (feed->value == id) return add_given_plan(generator, feed);
   const oxr_value *counterpart = twin < 0 ? NULL : oxr_value_at(second, twin);
   const oxr_value *value = oxr_value_at(generator->program, id);
   const oxr_tensor_type *type = element_type(value),
@@ -36,7 +72,8 @@ static oxr_status add_plan(oxr_generator *generator, int id, const oxr_program *
                          .dtype = dtype,
                          .declared = type->shape,
                          .also_declared = other ? other->shape : NULL};
-  plan.dims.count = type->shape ? type->shape->dims.count : 2;
+  const oxr_integers *whole = oxr_shape_from_options(generator->job->options, value->name);
+  plan.dims.count = type->shape ? type->shape->dims.count : whole ? whole->count : 2;
   oxr_error *error = generator->job->error;
   OXR_TRY(oxr_blame(oxr_blame(oxr_check_rank(plan.dims.count, error), error, value->name), error,
                     generator->program->flat->model->label));
@@ -80,7 +117,7 @@ static oxr_status make_plans(oxr_generator *generator, const oxr_program *other)
     OXR_TRY(oxr_match_interface(generator->arena, generator->program, &inputs, other, &others,
                                 &counterparts));
   }
-  generator->may_pad = !ignores_padding(generator->program) && !(other && ignores_padding(other));
+  generator->may_pad = !generator->is_beside_data && !ignores_padding(generator->program) && !(other && ignores_padding(other));
   for (size_t i = 0; i < inputs.count; i++)
     OXR_TRY(add_plan(generator, inputs.items[i], other, other ? counterparts.items[i] : -1));
   OXR_TRY(oxr_choose_dims(generator));
@@ -94,6 +131,7 @@ static oxr_status describe(oxr_generator *generator, const char **descriptions) 
          end < generator->plans.count && oxr_equal(descriptions[first], descriptions[end]);)
       end++;
     const oxr_input_plan *plans = generator->plans.items;
+    if (plans[first].given) continue;
     const char *line =
         end - first > 2
             ? oxr_format(generator->arena, "%s and %zu more: %s", plans[first].name,
@@ -110,7 +148,8 @@ static oxr_status describe(oxr_generator *generator, const char **descriptions) 
 oxr_status oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job, oxr_recipe recipe,
                                oxr_input_search *search) {
   oxr_generator generator = {
-      .arena = arena, .job = job, .program = search->program, .sizes = recipe};
+      .arena = arena, .job = job, .program = search->program, .sizes = recipe,
+ .pinned = &search->pinned, .is_beside_data = search->given && search->pinned.count};
   OXR_TRY(make_plans(&generator, search->other));
   const char **descriptions;
   OXR_NEW(arena, descriptions, generator.plans.count);
@@ -118,6 +157,10 @@ oxr_status oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job, oxr
   OXR_EACH (plan, generator.plans) {
     const oxr_tensor *tensor;
     const char *how;
+    if (plan->given) {
+      OXR_PUSH(arena, search->feeds, (oxr_feed){plan->value, plan->given});
+      continue;
+    }
     OXR_TRY(oxr_fill_input(&generator, plan, &tensor, &how));
     oxr_text text = {.arena = arena};
     if (oxr_value_at(search->program, plan->value)->declared->sequence) {
@@ -133,6 +176,8 @@ oxr_status oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job, oxr
     oxr_text_add(&text, ", %s", how);
     OXR_NEED(descriptions[plan - generator.plans.items] = oxr_text_string(&text));
   }
+  OXR_EACH (feed, search->pinned)
+    if (oxr_value_at(search->program, feed->value)->constant) OXR_PUSH(arena, search->feeds, *feed);
   OXR_TRY(describe(&generator, descriptions));
   search->assumptions = generator.assumptions;
   search->dims = generator.dims;

@@ -20,6 +20,7 @@ typedef struct oxr_input_plan {
   oxr_dtype dtype;
   const oxr_declared_shape *declared, *also_declared; /* in this model and the other; may be NULL */
   oxr_integers dims;
+  const oxr_tensor *given; /* the user's, which only sets sizes for the others; or NULL */
   oxr_interval calibrated; /* by a quantizer in either model; empty if there is none */
 } oxr_input_plan;
 
@@ -37,6 +38,8 @@ typedef struct oxr_generator {
   oxr_recipe sizes; /* the recipe, then what was used */
   bool has_cache;
   bool may_pad;
+  const oxr_feeds *pinned;
+  bool is_beside_data; /* the user gave more than settings */
   oxr_names assumptions;
   oxr_free_dims dims;
 } oxr_generator;
@@ -49,7 +52,16 @@ oxr_role oxr_role_of(const char *name, oxr_dtype dtype, size_t rank);
 /* Whether a float input is a setting, such as a speed, which is generated as 1. */
 bool oxr_is_setting(const char *name, size_t rank);
 
-/* Generates one set into the search, and does not try it. */
+/* Whether a float input is a recurrent model's state. */
+bool oxr_is_state(const char *name);
+
+/* Returns the whole shape that --dim gives an input, or NULL. */
+const oxr_integers *oxr_shape_from_options(const oxr_options *options, const char *input);
+/* Copies the options without --dim, except where it gives an input its rank. */
+OXR_RESULT oxr_without_sizes(oxr_arena *arena, const oxr_options *options,
+                             const oxr_program *program, oxr_options *copy);
+
+/* Generates one set into the search, around its pinned feeds, and does not try it. */
 OXR_RESULT oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job, oxr_recipe recipe,
                                oxr_input_search *search);
 

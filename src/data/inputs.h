@@ -1,7 +1,9 @@
 /* The inputs of a job: the user's, checked against the model, or generated ones. */
 #pragma once
 
+#include "data/fit.h"
 #include "engine/execution.h"
+#include "findings/report.h"
 #include "tensor/tensor_set.h"
 
 /* What a dimension stands for. That decides its usual size. */
@@ -35,7 +37,7 @@ typedef OXR_VECTOR(oxr_free_dim) oxr_free_dims;
 
 typedef struct oxr_input_search {
   const oxr_program *program;
-  const oxr_tensor_set *given; /* NULL to generate */
+  const oxr_tensor_set *given; /* NULL to generate; cleared if it has only settings */
   /* Optional: a second model that will get the same inputs. Generated ones suit it too. */
   const oxr_program *other;
   /* Runs the model, keeping its results in `arena`. Generated inputs that are not suitable are
@@ -44,29 +46,48 @@ typedef struct oxr_input_search {
   void *context;
 
   oxr_feeds feeds;
-  oxr_names assumptions;
+  oxr_names assumptions; /* on what was generated */
+  oxr_names notes;       /* on what was done to the user's tensors */
+  oxr_feeds pinned;      /* the user's, beside which the other inputs are generated */
+  bool is_prepared;      /* the inputs are given, but not as the user has them */
   oxr_free_dims dims; /* of given inputs, only after oxr_learn_dims */
   bool positive;      /* generated floats lie in (0, 1) */
   bool knows_ties;
 } oxr_input_search;
 
-/* Binds the given inputs, or searches for generated ones on which the model runs. */
+/* Binds the given inputs and generates the rest, or searches for generated ones on which the model
+ * runs. */
 OXR_RESULT oxr_choose_inputs(oxr_arena *arena, const oxr_job_context *job,
                              oxr_input_search *search);
+
+/* Binds the given inputs and generates the rest to suit them, without running the model. */
+OXR_RESULT oxr_complete_inputs(oxr_arena *arena, const oxr_job_context *job,
+                               oxr_input_search *search);
+/* Copies the search's assumptions and notes into the report. */
+OXR_RESULT oxr_report_inputs(const oxr_input_search *search, oxr_report *report);
 
 /* Whether the chosen inputs cannot be the cause of a failure: the user gave them, or they are
  * floats of fixed shapes. */
 bool oxr_inputs_are_valid(const oxr_input_search *search);
 
-/* Binds the user's tensors to the inputs, and checks names, types and shapes. Tensors without a
- * name go to the inputs in order. With `optionals`, an input of an optional type may be left out,
- * and is fed a sequence of no type. */
-OXR_RESULT oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
-                           const oxr_tensor_set *given, bool optionals, oxr_feeds *feeds,
-                           oxr_error *error);
+typedef struct oxr_binding {
+  bool omits_optionals; /* an input of an optional type may be left out, and gets an empty sequence */
+  bool is_lenient;      /* tensors are fitted to their inputs, and any input may be left out */
 
-/* Whether a tensor has the rank and the fixed sizes of a declared type, which may be NULL. */
-bool oxr_fits_shape(const oxr_type *declared, const oxr_tensor *tensor);
+  oxr_feeds feeds;
+  oxr_names notes; /* on the fitting */
+  bool lacks_inputs;
+} oxr_binding;
+
+/* Binds the user's tensors to the inputs, and checks names, types and shapes. Tensors without a
+ * name go to the inputs in order. */
+OXR_RESULT oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
+                           const oxr_tensor_set *given, oxr_binding *binding, oxr_error *error);
+
+/* Whether a tensor has no name of its own; numpy.savez calls such arrays arr_0, arr_1, ... */
+bool oxr_is_positional(const char *name);
+/* Returns "a, b and 4 more", or "none"; NULL when out of memory. */
+const char *oxr_list_values(oxr_arena *arena, const oxr_program *program, const oxr_ids *values);
 
 /* Lists the inputs that have no default. */
 OXR_RESULT oxr_required_inputs(oxr_arena *arena, const oxr_program *program, oxr_ids *inputs);
@@ -76,3 +97,8 @@ OXR_RESULT oxr_required_inputs(oxr_arena *arena, const oxr_program *program, oxr
 OXR_RESULT oxr_match_interface(oxr_arena *arena, const oxr_program *program, const oxr_ids *values,
                                const oxr_program *other, const oxr_ids *others,
                                oxr_ids *counterparts);
+
+/* Lists the inputs of `other` that need a tensor, and for each the input of `fed` that gives it. */
+OXR_RESULT oxr_pair_inputs(oxr_arena *arena, const oxr_program *fed, const oxr_feeds *feeds,
+                           const oxr_program *other, oxr_ids *inputs, oxr_ids *partners,
+                           oxr_error *error);

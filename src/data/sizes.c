@@ -100,9 +100,9 @@ oxr_status oxr_resize_inputs(oxr_arena *arena, const oxr_job_context *job,
                              oxr_input_search *inputs) {
   const oxr_input_search like = *start;
   const oxr_free_dims wanted = *dims;
-  oxr_options options = *job->options;
+  oxr_options options;
+  OXR_TRY(oxr_without_sizes(arena, job->options, like.program, &options));
   options.seed = (int64_t)((uint64_t)options.seed + (uint64_t)draw);
-  options.dims.count = options.dims.capacity = 0;
   /* Masks and positions follow the last dimension of each meaning, so put the decoder's own length
    * last. */
   for (int pass = 0; pass < 2; pass++)

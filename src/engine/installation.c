@@ -123,3 +123,10 @@ oxr_status oxr_find_openblas(oxr_arena *arena, const char **path) {
   OXR_TRY(search_nearby(arena, OPENBLAS_NEARBY, path));
   return *path ? OXR_OK : ask_python(arena, NULL, "scipy_openblas32", OPENBLAS_IN_PACKAGE, path);
 }
+
+oxr_status oxr_find_python(oxr_arena *arena, const oxr_options *options, const char **path) {
+  *path = options->python;
+  if (!*path) OXR_TRY(search_nearby(arena, PYTHON_NEARBY, path));
+  if (!*path) *path = "python3";
+  return OXR_OK;
+}

@@ -15,3 +15,6 @@ OXR_RESULT oxr_find_worker(oxr_arena *arena, const char **path, oxr_error *error
 /* Finds OpenBLAS: ONNXRAY_OPENBLAS_LIB, or the one in the environment that holds this library; NULL
  * if neither. */
 OXR_RESULT oxr_find_openblas(oxr_arena *arena, const char **path);
+
+/* Finds the Python of this installation, or else names the one on PATH. */
+OXR_RESULT oxr_find_python(oxr_arena *arena, const oxr_options *options, const char **path);

@@ -31,6 +31,8 @@ OXR_REASON(NOT_REPEATABLE, "not_repeatable", "random")
 OXR_REASON(CAST_LEFT, "cast_left", "declaration")
 OXR_REASON(CONSTANT_CLAMPED, "constant_clamped", "underflow")
 OXR_REASON(CAST_ROUNDS, "cast_rounds", "rounding")
+OXR_REASON(RECORDING_DIFFERS, "recording_differs", "value")
+OXR_REASON(BOUND_MISSED, "bound_missed", "answers")
 
 /* Loss that rounding or quantization explains */
 OXR_REASON(ROUNDING, "rounding", "rounding")
@@ -121,6 +123,7 @@ OXR_REASON(NO_FINITE_OUTPUT, "no_finite_output", NULL)
 OXR_REASON(RANDOM_MODEL, "random_model", NULL)
 OXR_REASON(NODES_NOT_EXAMINED, "nodes_not_examined", NULL)
 OXR_REASON(WEIGHTS_MISSING, "weights_missing", NULL)
+OXR_REASON(SAMPLES_UNCHECKED, "samples_unchecked", NULL)
 
 /* Remarks of the engines */
 OXR_REASON(WIDENED, "widened", NULL)
@@ -140,6 +143,8 @@ OXR_REASON(JOINED_CURES, "joined_cures", NULL)
 OXR_REASON(NOT_PREPACKED, "not_prepacked", NULL)
 OXR_REASON(NEARLY_ZERO_OUTPUT, "nearly_zero_output", NULL)
 OXR_REASON(NOT_DEPLOYED, "not_deployed", NULL)
+OXR_REASON(FILES_LEFT_OUT, "files_left_out", NULL)
+OXR_REASON(NOT_RECORDED, "not_recorded", NULL)
 
 /* Remarks of precision and profile */
 OXR_REASON(NO_BLOCK_LIST, "no_block_list", NULL)

@@ -60,6 +60,7 @@ oxr_report oxr_set_report_aside(oxr_report *report) {
                          .runtime = aside.runtime,
                          .tensors = aside.tensors,
                          .sources = aside.sources,
+                         .preparation = aside.preparation,
                          .models = aside.models,
                          .lacks_memory = aside.lacks_memory};
   return aside;

@@ -29,6 +29,7 @@ typedef enum oxr_report_type {
   OXR_EDIT_REPORT, /* lighten, unlighten, extract, partition */
   OXR_RUN_REPORT,
   OXR_SBS_REPORT,
+  OXR_SBS_OUTPUTS_REPORT, /* of sbs, where the nodes of one side cannot be seen */
   OXR_CHECK_REPORT,
   OXR_CHECK_FILES_REPORT,
   OXR_PRECISION_REPORT,
@@ -51,6 +52,8 @@ struct oxr_report {
   const char *summary; /* the verdict in a sentence; NULL for a run that went well */
   OXR_VECTOR(oxr_finding) findings;
   oxr_names assumptions; /* what was assumed to generate the inputs */
+  oxr_names preparation; /* what was done to the user's data */
+  oxr_names answers;     /* for each output, what it is and how far its answers agree */
   oxr_remarks remarks;
   const char *runtime;
   size_t compared, total; /* nodes; both 0 if the job compares nothing */
@@ -58,6 +61,7 @@ struct oxr_report {
   size_t inputs_tried;    /* 0 if the job does not probe */
   oxr_table outputs, rows;
   oxr_table neighbours, error_maps; /* only for the page: see page_data.h */
+  oxr_table distribution, gallery; /* likewise: see score/gallery.h */
   oxr_table node_rows; /* likewise: the rows of the report that located a run's fault */
   oxr_tensor_set *tensors;
   oxr_sources sources; /* the files that the job read */

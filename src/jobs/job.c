@@ -8,6 +8,7 @@
 oxr_status oxr_begin_reading(const oxr_job_inputs *inputs, oxr_report *report, oxr_error *error) {
   for (size_t i = 0; i < OXR_COUNT(inputs->models); i++) {
     if (!inputs->models[i]) continue;
+    if (!inputs->takes_opaque) OXR_TRY(oxr_need_graph(inputs->models[i], error));
     OXR_TRY(oxr_add_model_sources(&report->arena, &report->sources, inputs->models[i]));
     const char *label = oxr_format(&report->arena, "%s", inputs->models[i]->label);
     OXR_NEED(label);

@@ -9,6 +9,7 @@ typedef struct oxr_job_inputs {
   const oxr_model *models[2];
   const oxr_tensor_set *const *sets;
   size_t set_count;
+  bool takes_opaque; /* a model may be an .ort file */
 } oxr_job_inputs;
 
 /* Adds the inputs' files to the report's sources. Fails if one has changed since it was loaded. */

@@ -1,6 +1,7 @@
 /* Parses, stores and describes options as their rows say. */
 #include "base/text.h"
 #include "jobs/options.h"
+#include "tensor/tensor.h"
 
 #include <assert.h>
 #include <ctype.h>
@@ -121,9 +122,19 @@ static bool read_size(const char *text, double *bytes) {
   return *bytes >= OXR_LEAST_MEMORY && *bytes <= 0x1p50;
 }
 
-static bool read_dimension(const char *text, int64_t *size) {
-  const char *sign = strrchr(text, '=');
-  return sign && sign != text && read_integer(sign + 1, INT32_MAX, size);
+/* Reads the sizes after "NAME=", as 2, 1x3x64x64 or [1, 3]. Returns how many, or 0 if it cannot. */
+static size_t read_sizes(const char *text, int64_t sizes[OXR_MAX_RANK]) {
+  const char *at = strrchr(text, '=');
+  if (!at || at++ == text) return 0;
+  at += strspn(at, "[( ");
+  size_t count = 0;
+  for (char *end; count < OXR_MAX_RANK && isdigit((unsigned char)*at); count++) {
+    sizes[count] = strtoll(at, &end, 10);
+    if (sizes[count] > INT32_MAX) return 0;
+    at = end + (*end == ',' || (*end == 'x' && isdigit((unsigned char)end[1])));
+    at += strspn(at, " ");
+  }
+  return at[strspn(at, "])")] ? 0 : count;
 }
 
 /* Fills in `value` from its `text`. Returns false if the row does not accept that. */
@@ -137,7 +148,8 @@ static bool parse(const oxr_option *option, oxr_option_value *value) {
     /* On a command line written for onnx-diagnostic, an empty value stands for none. */
     return *text || option->reader != OXR_READ_BY_JOB;
   case OXR_TAKES_REGEX: return true;
-  case OXR_TAKES_DIMENSION: return read_dimension(text, &value->integer);
+  case OXR_TAKES_DIMENSION: return read_sizes(text, (int64_t[OXR_MAX_RANK]){0});
+  case OXR_TAKES_NUMBERS: return *text && !text[strspn(text, "0123456789.,/+-eE ")];
   case OXR_TAKES_CHOICE: return !strchr(text, ' ') && oxr_among(text, option->choices);
   case OXR_TAKES_SWITCH:
     value->on = oxr_equal(text, "true");
@@ -161,7 +173,8 @@ static oxr_status refuse(const oxr_option *option, const char *text, oxr_error *
       [OXR_TAKES_PATH] = "a value",
       [OXR_TAKES_REGEX] = "a regular expression",
       [OXR_TAKES_PAIR] = "a value",
-      [OXR_TAKES_DIMENSION] = "NAME=N, such as batch=2",
+      [OXR_TAKES_DIMENSION] = "NAME=N, such as batch=2 or x=1x3x64x64",
+      [OXR_TAKES_NUMBERS] = "a number, or several with commas",
       [OXR_TAKES_CHOICE] = "",
       [OXR_TAKES_SWITCH] = "true or false",
       [OXR_TAKES_COUNT] = "a whole number from 0",
@@ -228,8 +241,13 @@ static oxr_status store_for_job(oxr_options *options, const char *name, const ch
 static oxr_status store_dimension(oxr_options *options, const oxr_option_value *value) {
   size_t length = (size_t)(strrchr(value->text, '=') - value->text);
   const char *name = oxr_copy_text(&options->arena, value->text, length);
+  oxr_integers *shape;
   OXR_NEED(name);
-  OXR_PUSH(&options->arena, options->dims, (oxr_dim_size){name, value->integer});
+  OXR_NEW(&options->arena, shape, 1);
+  OXR_NEW(&options->arena, shape->items, OXR_MAX_RANK);
+  shape->count = read_sizes(value->text, shape->items);
+  OXR_PUSH(&options->arena, options->dims,
+           (oxr_dim_size){name, shape->count == 1 ? *shape->items : -1, shape});
   return OXR_OK;
 }
 
@@ -241,6 +259,7 @@ static oxr_status store_in_field(oxr_options *options, const oxr_option *option,
   case OXR_TAKES_PATH:
   case OXR_TAKES_REGEX:
   case OXR_TAKES_PAIR:
+  case OXR_TAKES_NUMBERS:
   case OXR_TAKES_CHOICE:
     if (option->repeat == OXR_REPEATABLE)
       OXR_PUSH(&options->arena, *(oxr_names *)field, value->text);

@@ -1,5 +1,6 @@
 /* The option tables that several jobs share. */
 #include "jobs/options.h"
+#include "tolerance/answers.h"
 
 #define JSON_ROW                                                                                   \
   { "json", 0, OXR_TAKES_SWITCH, NULL, "print one JSON object", .reader = OXR_READ_BY_COMMAND }
@@ -13,14 +14,44 @@ const oxr_option oxr_model_options[] = {
 };
 
 const oxr_option oxr_input_options[] = {
-    {"inputs", 'i', OXR_TAKES_PATH, "[NAME=]FILE",
-     "npz, npy, safetensors, .pb or an ONNX test folder", .repeat = OXR_REPEATABLE,
-     .reader = OXR_READ_BY_COMMAND},
+    {"inputs", 'i', OXR_TAKES_PATH, "[NAME=]DATA",
+     "a file, a folder or a pattern of arrays, pictures, sound, text or tables; or NAME=VALUE",
+     .repeat = OXR_REPEATABLE, OXR_FIELD(inputs.sources)},
+    {0},
+};
+
+const oxr_option oxr_media_options[] = {
+    {"tokenizer", 0, OXR_TAKES_PATH, "FILE", "a tokenizer.json for text",
+     .default_note = "the one beside the model", OXR_FIELD(tokenizer),
+     .heading = "How pictures, sound and text become tensors:"},
+    {"preprocessor", 0, OXR_TAKES_PATH, "FILE", "a preprocessor_config.json",
+     .default_note = "the one beside the model", OXR_FIELD(preprocessor)},
+    {"scale", 0, OXR_TAKES_NUMBERS, "X", "a factor on pixels or sound",
+     .default_note = "1/255 for pixels", OXR_FIELD(scale)},
+    {"mean", 0, OXR_TAKES_NUMBERS, "X,X,X", "subtracted after the scale", OXR_FIELD(mean)},
+    {"std", 0, OXR_TAKES_NUMBERS, "X,X,X", "divided by after the mean", OXR_FIELD(std)},
+    {"channels", 0, OXR_TAKES_CHOICE, "ORDER", "the order of colours", .choices = "rgb bgr",
+     .default_note = "rgb", OXR_FIELD(channels)},
+    {"rate", 0, OXR_TAKES_NUMBERS, "HZ", "the model's rate of sound", .default_note = "16000",
+     OXR_FIELD(rate)},
+    {"python", 0, OXR_TAKES_PATH, "PATH", "the Python that decodes them",
+     .default_note = "onnxray's own", OXR_FIELD(python)},
+    {0},
+};
+
+const oxr_option oxr_answer_options[] = {
+    {"bound", 0, OXR_TAKES_PAIR, "[OUTPUT:]METRIC=X",
+     "fail past it, as top1=99%: " OXR_METRIC_NAMES, .repeat = OXR_REPEATABLE, .keyword = "bounds",
+     OXR_FIELD(bounds)},
+    {"read-as", 0, OXR_TAKES_PAIR, "[OUTPUT=]KIND", "what an output is: " OXR_KIND_NAMES,
+     .repeat = OXR_REPEATABLE, OXR_FIELD(read_as)},
+    {"threshold", 0, OXR_TAKES_SHARE, "X", "at which a probability flips, or a box counts",
+     .default_note = "0.5, and 0.25 for boxes", OXR_FIELD(threshold)},
     {0},
 };
 
 const oxr_option oxr_generation_options[] = {
-    {"dim", 0, OXR_TAKES_DIMENSION, "NAME=N", "a dimension's size in generated inputs",
+    {"dim", 0, OXR_TAKES_DIMENSION, "NAME=N", "a dimension's size in generated inputs, or a whole shape as INPUT=1x3x64x64",
      .repeat = OXR_REPEATABLE, .keyword = "dims", OXR_FIELD(dims)},
     {"seed", 0, OXR_TAKES_COUNT, "N", "for generated inputs", .default_note = "0", OXR_FIELD(seed)},
     {0},

@@ -21,6 +21,9 @@
 #define OXR_REPORT_ENDINGS ".html .csv .xlsx .json .txt"
 
 extern const oxr_option oxr_model_options[], /* --input */
+    oxr_input_options[], /* --inputs */
+    oxr_media_options[], /* --tokenizer, --scale and the like, under a heading */
+    oxr_answer_options[], /* --bound, --read-as, --threshold */
     oxr_generation_options[],                /* --dim, --seed */
     oxr_probing_options[],                   /* --probes */
     oxr_engine_options[],                    /* --runtime, --rounding, --fallback */
@@ -36,7 +39,7 @@ extern const oxr_option oxr_model_options[], /* --input */
 typedef struct oxr_option_value {
   const char *text; /* NULL if it was not given and has no default */
   oxr_names list;   /* every value that was given */
-  int64_t integer;  /* of a count, a limit or a dimension; -1 if there is no value */
+  int64_t integer;  /* of a count or a limit; -1 if there is no value */
   double number;    /* of a number, a share, seconds or a size */
   bool on;          /* of a switch */
 } oxr_option_value;

@@ -75,7 +75,7 @@ static oxr_status doubt_inputs(const oxr_deployment *self, bool *doubt) {
   const oxr_scope *scope = self->scope;
   oxr_deployment reference = {self->scope, self->arena, scope->locator->reference_job};
   *doubt = false;
-  if (self->attempt.outcome != OXR_FAILED || !scope->locator->report->assumptions.count ||
+  if (self->attempt.outcome != OXR_FAILED || scope->locator->has_data ||
       oxr_is_foreign(scope->reference.program) ||
       !oxr_engine_has(reference.job->engine, OXR_CAN_OPTIMIZE))
     return OXR_OK;

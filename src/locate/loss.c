@@ -7,43 +7,25 @@ oxr_status oxr_loss_in_output(const oxr_scope *scope, size_t position, oxr_loss 
   int partner = scope->reference.program->outputs.items[position],
       value = scope->outputs.items[position];
   const oxr_tensor *expected = scope->reference.run->values[partner];
-  *loss = (oxr_loss){NAN};
-  if (!expected || oxr_all_nan(expected)) return OXR_OK;
+  const oxr_loss *known = scope->locator->losses;
+  *loss = known ? known[position] : (oxr_loss){NAN};
+  if (known || !expected || oxr_all_nan(expected)) return OXR_OK;
   return oxr_measure_loss((oxr_output){scope->reference.program, partner, expected},
                           (oxr_output){scope->candidate.program, value,
                                        value < 0 ? NULL : scope->candidate.run->values[value]},
                           loss);
 }
 
-/* How low the precision of a model goes. */
-typedef struct precision {
-  int bits;        /* of its narrowest quantization, or 0 */
-  double roundoff; /* of its narrowest float */
-} precision;
-
-static void include_bodies(precision *self, const oxr_node *node) {
-  const oxr_graph *body;
-  for (size_t k = 0; (body = oxr_subgraph(node, k)); k++) {
-    OXR_EACH (initializer, body->initializers)
-      self->roundoff = fmax(self->roundoff, oxr_roundoff((oxr_dtype)initializer->dtype));
-    OXR_EACH (inner, body->nodes) {
-      if (!self->bits && oxr_is_quantized_node(inner)) self->bits = 8;
-      if (oxr_node_is(inner, "Cast"))
-        self->roundoff =
-            fmax(self->roundoff, oxr_roundoff((oxr_dtype)oxr_int_attribute(inner, "to", 0)));
-      include_bodies(self, inner);
-    }
-  }
-}
-
-static precision precision_of(const oxr_scope *scope, const oxr_side *side) {
+static oxr_precision_floor precision_of(const oxr_scope *scope, const oxr_side *side) {
   const oxr_program *program = side->program;
-  precision self = {0, oxr_roundoff(OXR_FLOAT32)};
+  oxr_precision_floor self = {0, oxr_roundoff(OXR_FLOAT32)};
   for (int i = 0; i < (int)program->steps.count; i++) {
     if (!program->steps.items[i].is_live) continue;
     int bits = oxr_quantization_bits(program, &(oxr_region){{&i, 1, 1}});
     if (bits && (!self.bits || bits < self.bits)) self.bits = bits;
-    include_bodies(&self, program->steps.items[i].node);
+    const oxr_graph *body;
+    for (size_t k = 0; (body = oxr_subgraph(program->steps.items[i].node, k)); k++)
+      oxr_include_precision(&self, body);
   }
   for (size_t i = 0; i < program->values.count; i++) {
     const oxr_sketch *sketch =
@@ -56,7 +38,7 @@ static precision precision_of(const oxr_scope *scope, const oxr_side *side) {
 
 double oxr_bound_of(const oxr_scope *scope) {
   const oxr_options *options = scope->locator->job->options;
-  precision ours = precision_of(scope, &scope->candidate),
+  oxr_precision_floor ours = precision_of(scope, &scope->candidate),
             theirs = precision_of(scope, &scope->reference);
   bool quantized = ours.bits && (!theirs.bits || ours.bits < theirs.bits);
   if (options->max_error == 0 &&
@@ -176,8 +158,9 @@ static oxr_status add_excess(const judgement *self) {
   oxr_text_slices(&text, self->worst.slices, self->output);
   oxr_text_add(&text, ", the model ");
   text_excess(&text, self);
-  if (self->scope->locator->report->assumptions.count)
-    oxr_text_add(&text, "\nthat is on generated inputs; real --inputs may lose less, or more");
+  oxr_text_add(&text, self->scope->locator->has_data
+                          ? "\n--bound judges it by its answers instead"
+                          : "\nthat is on generated inputs; real --inputs may lose less, or more");
   if (most) oxr_text_add(&text, "\nno node adds more than this one; ");
   oxr_text_add(&text, "%s`onnxray precision` finds what to keep in float32", most ? "" : "\n");
   oxr_draft_finding finding =
@@ -220,7 +203,7 @@ static oxr_status summarize(const judgement *self, const char **summary) {
 oxr_status oxr_judge_loss(oxr_scope *scope, const char **summary) {
   oxr_report *report = scope->locator->report;
   judgement self = {scope, &report->arena, oxr_bound_of(scope),
-                    report->assumptions.count && oxr_is_outside_calibration(scope)};
+                    !scope->locator->has_data && oxr_is_outside_calibration(scope)};
   bool is_bounded = isfinite(self.bound), has_defect = false, has_fault = false;
   *summary = NULL;
   OXR_TRY(read_outputs(&self, false));

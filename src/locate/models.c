@@ -48,28 +48,11 @@ static oxr_status feed_candidate_input(const oxr_model_comparison *self, int val
 }
 
 static oxr_status feed_candidate(const oxr_model_comparison *self) {
-  oxr_arena *arena = self->scope->arena;
-  oxr_ids ours, theirs = {0}, counterparts;
-  OXR_TRY(oxr_required_inputs(arena, self->candidate, &ours));
-  OXR_EACH (feed, self->scope->reference.feeds) {
-    /* If the user overrides an input's default, override it in both models. */
-    const oxr_value *input = oxr_value_at(self->reference, feed->value);
-    int namesake = oxr_map_get(&self->candidate->by_name, input->name);
-    if (input->constant && oxr_ids_find(&self->candidate->inputs, namesake) >= 0)
-      OXR_TRY(oxr_ids_add_once(arena, &ours, namesake));
-    OXR_PUSH(arena, theirs, feed->value);
-  }
-  OXR_TRY(
-      oxr_match_interface(arena, self->candidate, &ours, self->reference, &theirs, &counterparts));
-  for (size_t i = 0; i < ours.count; i++) {
-    if (counterparts.items[i] < 0)
-      return OXR_FAIL(
-          self->locator.job->error, OXR_INVALID,
-          "%s: its input '%s' has no counterpart in %s; compare models with the same inputs",
-          self->candidate->flat->model->label, oxr_value_at(self->candidate, ours.items[i])->name,
-          self->reference->flat->model->label);
-    OXR_TRY(feed_candidate_input(self, ours.items[i], counterparts.items[i]));
-  }
+  oxr_ids inputs, partners;
+  OXR_TRY(oxr_pair_inputs(self->scope->arena, self->reference, &self->scope->reference.feeds,
+                          self->candidate, &inputs, &partners, self->locator.job->error));
+  for (size_t i = 0; i < inputs.count; i++)
+    OXR_TRY(feed_candidate_input(self, inputs.items[i], partners.items[i]));
   return OXR_OK;
 }
 
@@ -193,12 +176,9 @@ static oxr_status find_faults(oxr_model_comparison *self) {
   return OXR_OK;
 }
 
-oxr_status oxr_start_comparison(oxr_model_comparison *self, const oxr_model *reference,
-                                const oxr_model *candidate, const oxr_tensor_set *inputs) {
+oxr_status oxr_start_comparison(oxr_model_comparison *self, const oxr_tensor_set *inputs) {
   oxr_locator *locator = &self->locator;
   oxr_arena *arena = locator->arena;
-  OXR_TRY(oxr_program_of_model(arena, reference, &self->reference, locator->job->error));
-  OXR_TRY(oxr_program_of_model(arena, candidate, &self->candidate, locator->job->error));
   OXR_TRY(prepare_locator(self));
   self->inputs = (oxr_input_search){.program = self->reference,
                                     .given = inputs,
@@ -206,9 +186,8 @@ oxr_status oxr_start_comparison(oxr_model_comparison *self, const oxr_model *ref
                                     .try_feeds = try_feeds,
                                     .context = self};
   OXR_TRY(oxr_choose_inputs(arena, locator->job, &self->inputs));
-  OXR_EACH (assumption, self->inputs.assumptions)
-    OXR_TRY(
-        oxr_names_add_once(&locator->report->arena, &locator->report->assumptions, *assumption));
+  OXR_TRY(oxr_report_inputs(&self->inputs, locator->report));
+  locator->has_data = self->inputs.given;
   OXR_TRY(find_faults(self));
   return oxr_check_deployment(self->scope);
 }
@@ -219,6 +198,7 @@ oxr_status oxr_repeat_comparison(oxr_arena *arena, const oxr_model_comparison *f
   bool suitable;
   *self = *first;
   self->locator = (oxr_locator){locator->job, locator->reference_job, arena, locator->report};
+  self->locator.has_many = locator->has_many;
   self->inputs = *inputs;
   OXR_TRY(prepare_locator(self));
   OXR_TRY(try_feeds(self, arena, &inputs->feeds, &suitable));
@@ -248,7 +228,9 @@ oxr_status oxr_compare_models(oxr_arena *arena, const oxr_job_context *reference
   own->comparison.locator = (oxr_locator){&own->jobs[0], &own->jobs[reference_job != job], arena};
   own->comparison.locator.skips_deployment = true;
   OXR_TRY(oxr_report_in(arena, &own->comparison.locator.report));
-  OXR_TRY(oxr_start_comparison(&own->comparison, reference, candidate, inputs));
+  OXR_TRY(oxr_program_of_model(arena, reference, &own->comparison.reference, job->error));
+  OXR_TRY(oxr_program_of_model(arena, candidate, &own->comparison.candidate, job->error));
+  OXR_TRY(oxr_start_comparison(&own->comparison, inputs));
   OXR_TRY(oxr_end_comparison(&own->comparison));
   *scope = own->comparison.scope;
   return OXR_OK;

@@ -13,10 +13,9 @@ typedef struct oxr_model_comparison {
   const char *refusal;     /* why the optimizers refused the candidate, or NULL */
 } oxr_model_comparison;
 
-/* Chooses inputs, and drafts the scope's findings. Set the locator and the last two members first.
- */
-OXR_RESULT oxr_start_comparison(oxr_model_comparison *self, const oxr_model *reference,
-                                const oxr_model *candidate, const oxr_tensor_set *inputs);
+/* Chooses inputs, and drafts the scope's findings. Set the locator, the two programs and the last
+ * two members first. */
+OXR_RESULT oxr_start_comparison(oxr_model_comparison *self, const oxr_tensor_set *inputs);
 /* Does the same for the models of `first` on other inputs, in `arena` and into the same report. */
 OXR_RESULT oxr_repeat_comparison(oxr_arena *arena, const oxr_model_comparison *first,
                                  const oxr_input_search *inputs, oxr_model_comparison *self);

@@ -9,7 +9,6 @@ static const oxr_column ROWS[] = {
     {"status"},  {"error", true}, {"max_abs", true}, {"accumulated", true},
     {"op_type"}, {"type"},        {"tensor"},        {"reference"},
     {"node"},    {"module"}};
-static const oxr_column OUTPUTS[] = {{"error", true}, {"max_abs", true}, {"type"}, {"output"}};
 
 /* Bodies are compared before the graph around them is done, so rows wait to be put in order. */
 struct oxr_waiting_row {
@@ -128,44 +127,22 @@ static oxr_status add_waiting_rows(const oxr_locator *locator) {
   return OXR_OK;
 }
 
-/* Orders outputs by falling error, with those that could not be compared first. */
-static int worst_first(const void *left, const void *right) {
-  double a = ((const oxr_cell *)left)->number, b = ((const oxr_cell *)right)->number;
-  return isnan(a) || isnan(b) ? (isnan(b) != 0) - (isnan(a) != 0) : (a < b) - (a > b);
-}
-
 oxr_status oxr_add_outputs(oxr_scope *scope, oxr_output_summary *summary) {
-  oxr_report *report = scope->locator->report;
   const oxr_program *reference = scope->reference.program;
   *summary = (oxr_output_summary){0};
-  report->outputs = (oxr_table){OUTPUTS, OXR_COUNT(OUTPUTS)};
   for (size_t i = 0; i < reference->outputs.count; i++) {
-    int value = scope->outputs.items[i], partner = reference->outputs.items[i];
-    const oxr_tensor *expected = scope->reference.run->values[partner],
+    int value = scope->outputs.items[i];
+    const oxr_tensor *expected = scope->reference.run->values[reference->outputs.items[i]],
                      *got = value < 0 ? NULL : scope->candidate.run->values[value];
-    oxr_cell cells[] = {
-        {.number = NAN},
-        {.number = NAN},
-        {got ? type_of(&report->arena, &scope->links[value].natural) : "not computed"},
-        {oxr_format(&report->arena, "%s",
-                    value < 0 ? oxr_value_at(reference, partner)->name
-                              : oxr_value_at(scope->candidate.program, value)->name)}};
-    OXR_NEED(cells[2].text && cells[3].text);
-    bool comparable = expected && !oxr_all_nan(expected);
-    double error = comparable ? oxr_output_error(expected, got) : NAN;
     oxr_loss loss;
     OXR_TRY(oxr_loss_in_output(scope, i, &loss));
-    if (comparable && oxr_is_float(expected->dtype)) error = loss.error;
-    summary->unchecked += !comparable || !got;
-    summary->worst = fmax(summary->worst, error);
-    if (got) cells[0].number = error;
-    if (isfinite(error))
-      cells[1].number = oxr_compare(expected, got, OXR_FOR_JUDGEMENT).largest_difference;
-    OXR_TRY(oxr_add_row(report, &report->outputs, cells));
+    /* On one input, a few indices that differ may be all that shows of a large drift. */
+    if (expected && !oxr_is_float(expected->dtype) && !scope->locator->has_many &&
+        !isnan(loss.error))
+      loss.error = oxr_output_error(expected, got);
+    summary->unchecked += isnan(loss.error) || !got;
+    summary->worst = fmax(summary->worst, loss.error);
   }
-  if (reference->outputs.count)
-    qsort(report->outputs.cells.items, reference->outputs.count,
-          sizeof(oxr_cell[OXR_COUNT(OUTPUTS)]), worst_first);
   OXR_EACH (step, scope->candidate.program->steps)
     if (step->is_live) count_nodes(scope->locator, step->node);
   return add_waiting_rows(scope->locator);

@@ -12,6 +12,5 @@ typedef struct oxr_output_summary {
   size_t unchecked; /* outputs that the reference could not give, or gave as NaN only */
 } oxr_output_summary;
 
-/* Completes the report's tables, with a row for each output, the worst first, and counts the nodes.
- */
+/* Completes the report's rows, counts the nodes, and sums up the outputs. */
 OXR_RESULT oxr_add_outputs(oxr_scope *scope, oxr_output_summary *summary);

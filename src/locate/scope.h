@@ -85,6 +85,9 @@ typedef struct oxr_locator {
   size_t reproducers;            /* how many are kept */
   bool has_undefined_result;     /* ONNX leaves some node's result open, so outputs may differ */
   bool skips_deployment;         /* the candidate is an optimized graph already */
+  bool has_data;                 /* the inputs are the user's */
+  bool has_many;                 /* and one sample of many */
+  const struct oxr_loss *losses; /* of each output on all samples, once they are known */
   bool *compared, *listed;       /* for each node of the flattened candidate */
   const oxr_program **bodies[2]; /* of the reference and the candidate; two for each node */
   OXR_VECTOR(struct oxr_waiting_row) rows;

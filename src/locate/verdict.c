@@ -84,7 +84,7 @@ static const char *summarize(const oxr_scope *scope, oxr_output_summary outputs)
   if (report->unchecked.count && !oxr_is_unchecked_for(report, OXR_WHY_OUTPUTS_NOT_COMPARED))
     return "no fault was found, but some nodes could not be judged; see the remarks";
   if (report->verdict == OXR_VERDICT_UNCHECKED) {
-    size_t total = report->outputs.cells.count / report->outputs.width;
+    size_t total = scope->outputs.count;
     return oxr_format(arena, "%zu of %zu output%s could not be compared%s", outputs.unchecked,
                       total, oxr_plural(total),
                       report->remarks.texts.count || !total

@@ -16,9 +16,7 @@ static const char *other_format(oxr_span bytes) {
   if (oxr_is_safetensors(bytes) || oxr_starts_with(bytes, "\x93NUMPY") ||
       oxr_starts_with(bytes, "GGUF"))
     return "this file holds tensors, not an ONNX model; name the .onnx file";
-  if (bytes.size > 8 && memcmp(bytes.data + 4, "ORTM", 4) == 0)
-    return "this is ONNX Runtime's .ort format; name the .onnx file that it was made from";
-  return NULL;
+  return oxr_is_ort_format(bytes) ? OXR_ORT_FORMAT_ADVICE : NULL;
 }
 
 static oxr_status list_required_inputs(oxr_model *model) {
@@ -35,8 +33,12 @@ static oxr_status list_required_inputs(oxr_model *model) {
   return OXR_OK;
 }
 
-static oxr_status parse(oxr_model *model, oxr_error *error) {
+static oxr_status parse(oxr_model *model, bool takes_ort, oxr_error *error) {
   oxr_span bytes = oxr_storage_span(model->storage);
+  if (takes_ort && oxr_is_ort_format(bytes)) {
+    OXR_TRY(oxr_read_ort_format(model, error));
+    return list_required_inputs(model);
+  }
   oxr_status status =
       oxr_message_read(&model->arena, &oxr_model_schema, bytes, &model->proto, error);
   if (status == OXR_NO_MEMORY) return status;
@@ -69,7 +71,7 @@ static oxr_status remember_path(oxr_model *model, const char *path) {
 }
 
 /* Parses a model, and takes ownership of `storage`. */
-static oxr_status open_model(oxr_storage *storage, const char *path, oxr_model **result,
+static oxr_status open_model(oxr_storage *storage, const char *path, bool takes_ort, oxr_model **result,
                              oxr_error *error) {
   oxr_model *model = storage ? calloc(1, sizeof *model) : NULL;
   if (!model) {
@@ -79,7 +81,7 @@ static oxr_status open_model(oxr_storage *storage, const char *path, oxr_model *
   model->storage = storage;
   model->label = "the model in memory";
   oxr_status status = path ? remember_path(model, path) : OXR_OK;
-  if (!status) status = oxr_blame(parse(model, error), error, model->label);
+  if (!status) status = oxr_blame(parse(model, takes_ort, error), error, model->label);
   if (status != OXR_NO_MEMORY && oxr_verify_model(model, error)) status = OXR_CHANGED;
   if (status)
     oxr_model_free(model);
@@ -94,17 +96,25 @@ oxr_status oxr_finish_reading(oxr_status status, const char *path, oxr_error *er
   return status;
 }
 
-oxr_status oxr_model_load(const char *path, oxr_model **model, oxr_error *error) {
+static oxr_status load(const char *path, bool takes_ort, oxr_model **model, oxr_error *error) {
   *model = NULL;
   oxr_storage *storage;
   oxr_status status = oxr_blame(oxr_storage_map(path, &storage, error), error, path);
-  return oxr_finish_reading(status ? status : open_model(storage, path, model, error), path, error);
+  return oxr_finish_reading(status ? status : open_model(storage, path, takes_ort, model, error), path, error);
+}
+
+oxr_status oxr_model_load(const char *path, oxr_model **model, oxr_error *error) {
+  return load(path, false, model, error);
+}
+
+oxr_status oxr_model_load_runnable(const char *path, oxr_model **model, oxr_error *error) {
+  return load(path, true, model, error);
 }
 
 oxr_status oxr_model_parse(const void *data, size_t size, void (*release)(void *), void *context,
                            oxr_model **model, oxr_error *error) {
   *model = NULL;
-  return oxr_finish(open_model(oxr_storage_wrap(data, size, release, context), NULL, model, error),
+  return oxr_finish(open_model(oxr_storage_wrap(data, size, release, context), NULL, false, model, error),
                     error);
 }
 

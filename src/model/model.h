@@ -27,6 +27,7 @@ struct oxr_model {
   oxr_sources weight_sources;  /* the same files, which no output may replace */
   oxr_names required_inputs;
   double dense_size;   /* of the main graph's sparse initializers, together */
+  bool is_opaque;      /* it is an .ort file, and `proto` has one node that stands for it */
   oxr_compute compute; /* NULL unless another framework computes it */
   void *compute_context;
 };
@@ -74,6 +75,19 @@ enum { OXR_GENERATED_PIECE = 3 << 21 };
 /* Copies the model's messages so that they may be edited. The weights are shared with the model. */
 OXR_RESULT oxr_copy_proto(oxr_arena *arena, const oxr_model *model, oxr_model_proto *copy,
                           oxr_error *error);
+
+#define OXR_ORT_FORMAT_ADVICE                                                                      \
+  "this is ONNX Runtime's .ort format, which only run and sbs take; name the .onnx file that it "  \
+  "was made from"
+bool oxr_is_ort_format(oxr_span bytes);
+/* Fills in the model's `proto` from its `storage`. */
+OXR_RESULT oxr_read_ort_format(oxr_model *model, oxr_error *error);
+/* Refuses a model that is an .ort file. */
+OXR_RESULT oxr_need_graph(const oxr_model *model, oxr_error *error);
+
+/* oxr_tensor_set_load, which with `of_outputs` reads a test folder's outputs. */
+OXR_RESULT oxr_load_tensors(oxr_tensor_set *set, const char *path, const char *name,
+                            bool of_outputs, oxr_error *error);
 
 /* Loads a model that `arena` owns. */
 OXR_RESULT oxr_load_model_in(oxr_arena *arena, const char *path, oxr_model **model,

@@ -217,6 +217,7 @@ static oxr_status save_whole(const oxr_model *model, const char *path, oxr_save_
 }
 
 oxr_status oxr_model_save(const oxr_model *model, const char *path, oxr_error *error) {
+  OXR_TRY(oxr_need_graph(model, error));
   return save_whole(model, path, (oxr_save_settings){0}, error);
 }
 

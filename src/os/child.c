@@ -57,20 +57,19 @@ unsigned oxr_os_fork_count(void) {
   return forks;
 }
 
-static oxr_os_error spawn(oxr_os_child *self, const char *program, int socket, int memory) {
+static oxr_os_error spawn(oxr_os_child *self, const char *const *line, int socket, int memory) {
   /* Copy both to numbers above the targets, so that neither dup2 overwrites the other's source. */
   int sources[] = {fcntl(socket, F_DUPFD_CLOEXEC, CHILD_MEMORY + 1),
-                   fcntl(memory, F_DUPFD_CLOEXEC, CHILD_MEMORY + 1)};
+                   fcntl(memory < 0 ? socket : memory, F_DUPFD_CLOEXEC, CHILD_MEMORY + 1)};
   posix_spawn_file_actions_t actions;
   int failure = sources[0] < 0 || sources[1] < 0 ? errno : posix_spawn_file_actions_init(&actions);
   if (!failure) {
     failure = posix_spawn_file_actions_adddup2(&actions, sources[0], CHILD_CHANNEL);
-    if (!failure) failure = posix_spawn_file_actions_adddup2(&actions, sources[1], CHILD_MEMORY);
+    if (!failure && memory >= 0) failure = posix_spawn_file_actions_adddup2(&actions, sources[1], CHILD_MEMORY);
     for (int stream = 0; stream < 3 && !failure; stream++)
       failure = posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
     if (!failure)
-      failure = posix_spawn(&self->id, program, &actions, NULL, (char *[]){(char *)program, NULL},
-                            environ);
+      failure = posix_spawnp(&self->id, line[0], &actions, NULL, (char *const *)line, environ);
     posix_spawn_file_actions_destroy(&actions);
   }
   close(sources[0]);
@@ -78,10 +77,10 @@ static oxr_os_error spawn(oxr_os_child *self, const char *program, int socket, i
   return failure;
 }
 
-static oxr_os_error start(oxr_os_child *self, const char *program, int memory) {
+static oxr_os_error start(oxr_os_child *self, const char *const *line, int memory) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return errno;
-  oxr_os_error failure = spawn(self, program, ends[1], memory);
+  oxr_os_error failure = spawn(self, line, ends[1], memory);
   close(ends[1]);
   if (failure) {
     close(ends[0]);
@@ -94,10 +93,10 @@ static oxr_os_error start(oxr_os_child *self, const char *program, int memory) {
   return 0;
 }
 
-oxr_os_error oxr_os_start_child(oxr_os_child *self, const char *program, oxr_os_handle memory) {
+oxr_os_error oxr_os_start_child(oxr_os_child *self, const char *const *line, oxr_os_handle memory) {
   watch_forks();
   pthread_mutex_lock(&lock);
-  oxr_os_error failure = start(self, program, memory);
+  oxr_os_error failure = start(self, line, memory);
   pthread_mutex_unlock(&lock);
   return failure;
 }

@@ -11,9 +11,9 @@ typedef struct oxr_os_child {
   struct oxr_os_child *next;
 } oxr_os_child;
 
-/* Starts `program` without arguments or standard streams. `memory` is the shared memory's handle.
- */
-oxr_os_error oxr_os_start_child(oxr_os_child *child, const char *program, oxr_os_handle memory);
+/* Starts the program `line[0]` without standard streams. `line` ends with NULL. `memory` is the
+ * shared memory's handle, or -1. */
+oxr_os_error oxr_os_start_child(oxr_os_child *child, const char *const *line, oxr_os_handle memory);
 
 typedef struct oxr_os_ending {
   enum {

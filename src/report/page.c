@@ -45,7 +45,7 @@ static void add_models(oxr_text *text, const oxr_report *report) {
   oxr_text_add(text, "[");
   for (size_t i = 0; i < OXR_MIN(report->models.count, OXR_COUNT(SIDES)); i++) {
     oxr_text_add(text, "%s[\"%s\", ", i ? ", " : "",
-                 (report->type == OXR_SBS_REPORT ? SIDES : OTHERS)[i]);
+                 (report->type == OXR_SBS_REPORT || report->type == OXR_SBS_OUTPUTS_REPORT ? SIDES : OTHERS)[i]);
     oxr_text_json(text, report->models.items[i]);
     oxr_text_add(text, "]");
   }
@@ -61,6 +61,10 @@ static void add_data(oxr_text *text, const oxr_report *report) {
   oxr_table_json(text, &report->neighbours);
   oxr_text_add(text, ", \"maps\": ");
   oxr_table_json(text, &report->error_maps);
+  oxr_text_add(text, ", \"distribution\": ");
+  oxr_table_json(text, &report->distribution);
+  oxr_text_add(text, ", \"gallery\": ");
+  oxr_table_json(text, &report->gallery);
   if (oxr_style_of(report)->rows_are_runs) {
     oxr_text_add(text, ", \"node_rows\": ");
     oxr_table_json(text, &report->node_rows);

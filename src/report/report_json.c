@@ -73,7 +73,7 @@ void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags) {
   if (compares || report->total || oxr_style_of(report)->rows_are_runs)
     oxr_text_add(text, ",\n  \"coverage\": {\"compared\": %zu, \"total\": %zu}", report->compared,
                  report->total);
-  if (compares && report->inputs_tried) oxr_text_add(text, ",\n  \"proved\": %zu", report->proved);
+  if (report->type == OXR_SBS_REPORT && report->inputs_tried) oxr_text_add(text, ",\n  \"proved\": %zu", report->proved);
   if (report->inputs_tried) oxr_text_add(text, ",\n  \"inputs_tried\": %zu", report->inputs_tried);
   if (compares) {
     oxr_text_add(text, ",\n  \"outputs\": ");
@@ -81,6 +81,8 @@ void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags) {
   }
   add_sections(text, report);
   if (report->runtime) add_list(text, "assumptions", &report->assumptions);
+  if (report->preparation.count) add_list(text, "preparation", &report->preparation);
+  if (report->answers.count) add_list(text, "answers", &report->answers);
   add_list(text, "remarks", &report->remarks.texts);
   add_list(text, "remark_reasons", &report->remarks.codes);
   if (report->runtime) add_member(text, "  ", "runtime", report->runtime);

@@ -187,7 +187,7 @@ static void add_sections(page *self) {
 static void add_coverage(const page *self) {
   const oxr_report *report = self->report;
   oxr_text *text = self->text;
-  bool compares = report->outputs.width;
+  bool compares = report->outputs.width && report->type == OXR_SBS_REPORT;
   if (compares || report->inputs_tried || self->shortened) oxr_text_add(text, "\n");
   if (compares && report->total && report->proved == report->total &&
       report->verdict == OXR_VERDICT_OK)
@@ -217,6 +217,7 @@ void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {
     if (*word) add_styled(&self, COLOURS[report->verdict], word);
     add_paragraph(text, *word ? ": " : "", "", report->summary);
   }
+  add_lines(&self, "Answers (--read-as changes how an output is read):", &report->answers);
   size_t faults = 0;
   while (faults < report->findings.count && report->findings.items[faults].is_fault) faults++;
   if (style->ranks_notes) {
@@ -228,13 +229,13 @@ void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {
     size_t losses = faults;
     while (losses < report->findings.count && isnan(report->findings.items[losses].error)) losses++;
     add_folded(&self, faults, losses, NOTES_SHOWN);
-    add_notes(&self, losses, faults ? NOTES_BESIDE_FAULTS : NOTES_SHOWN);
+    add_notes(&self, losses, faults || report->answers.count ? NOTES_BESIDE_FAULTS : NOTES_SHOWN);
   } else {
     add_folded(&self, 0, faults, style->faults_shown);
     add_folded(&self, faults, report->findings.count,
                style->rows_are_extra && faults ? NOTES_BESIDE_FAULTS : NOTES_SHOWN);
-    add_sections(&self);
   }
+  add_sections(&self);
   if (faults && report->tensors->entries.count) oxr_text_add(text, "\n");
   add_tensors(&self);
 
@@ -245,6 +246,7 @@ void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {
                    room_for(&self, outputs->cells.count / outputs->width, OUTPUTS_SHOWN));
   }
   add_lines(&self, "Remarks:", &report->remarks.texts);
+  add_lines(&self, "Your data:", &report->preparation);
   add_lines(&self,
             "Generated inputs (--inputs, --dim and --seed change them):", &report->assumptions);
   if (style->rows_are_extra && self.all && report->rows.width) {

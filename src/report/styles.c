@@ -9,6 +9,7 @@ static const oxr_report_style STYLES[OXR_REPORT_TYPES] = {
     [OXR_EDIT_REPORT] = {"edit", EDITS_SHOWN},
     [OXR_RUN_REPORT] = {"run", FAULTS_SHOWN},
     [OXR_SBS_REPORT] = {"sbs", FAULTS_SHOWN, .ranks_notes = true, .rows_are_extra = true},
+    [OXR_SBS_OUTPUTS_REPORT] = {"sbs", FAULTS_SHOWN, .rows_are_extra = true},
     [OXR_CHECK_REPORT] = {"check", FAULTS_SHOWN, .rows_are_extra = true},
     [OXR_CHECK_FILES_REPORT] = {"check_files", FAULTS_SHOWN, .rows_are_extra = true},
     [OXR_PRECISION_REPORT] = {"precision", FAULTS_SHOWN, .rows_are_extra = true},

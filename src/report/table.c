@@ -47,6 +47,7 @@ void oxr_table_text(oxr_text *text, const oxr_table *table, const char *indent, 
          *widths = oxr_allocate(text->arena, table->width, sizeof *widths);
   oxr_text cell = {.arena = text->arena, .status = widths ? OXR_OK : OXR_NO_MEMORY};
   for (size_t column = 0; widths && column < table->width; column++) {
+    if (table->columns[column].is_unprinted) continue;
     for (size_t row = rows + 1; row-- > 0 && (row || widths[column]);) {
       write_cell(&cell, table, row, column);
       widths[column] =

@@ -41,8 +41,15 @@ oxr_status oxr_tensor_set_add_result(oxr_tensor_set *set, const char *name,
 
 oxr_status oxr_tensor_set_merge(oxr_tensor_set *set, const oxr_tensor_set *other,
                                 oxr_error *error) {
-  OXR_EACH (entry, other->entries)
+  const char *file = NULL;
+  OXR_EACH (entry, other->entries) {
     OXR_TRY(oxr_tensor_set_add(set, entry->name, entry->tensor, error));
+    if (entry->file && !oxr_equal(entry->file, file) &&
+        !(set->last_file = file = oxr_format(&set->arena, "%s", entry->file)))
+      return oxr_finish(OXR_NO_MEMORY, error);
+    if (entry->file) set->entries.items[set->entries.count - 1].file = file;
+  }
+  set->is_prepared |= other->is_prepared;
   return oxr_finish(oxr_add_sources(&set->arena, &set->files, &other->files), error);
 }
 

@@ -19,8 +19,8 @@ enum { GAP = 8, FEW = 8 };
 static const double RESIDUE = 1e-6;
 /* A slice that varies by less than this share of its size is as good as constant already. */
 static const double FLAT = 0.01;
-/* A shorter slice has no scale, only values. A longer axis is a list, not a set of channels. */
-enum { SHORTEST_SLICE = 8, LONGEST_AXIS = 1 << 16, MOST_STEPS_BACK = 64 };
+/* A longer axis is a list, not a set of channels. */
+enum { LONGEST_AXIS = 1 << 16, MOST_STEPS_BACK = 64 };
 
 double oxr_loss_bound(const oxr_options *options, bool only_float16) {
   return options->max_error > 0 ? options->max_error : only_float16 ? FLOAT16_BOUND : COARSE_BOUND;
@@ -45,6 +45,29 @@ static bool comes_from(const oxr_program *program, int value, const char *op_typ
   for (size_t i = 0; i < (oxr_node_is(step->node, "Concat") ? step->inputs.count : 1); i++)
     if (comes_from(program, oxr_operand(step, i), op_types, budget)) return true;
   return false;
+}
+
+bool oxr_comes_from(const oxr_program *program, int value, const char *op_types) {
+  return comes_from(program, value, op_types, &(int){MOST_STEPS_BACK});
+}
+
+bool oxr_has_operator(const oxr_program *program, const char *op_types) {
+  OXR_EACH (step, program->steps)
+    if (step->is_live && holds(step->node, op_types)) return true;
+  return false;
+}
+
+void oxr_include_precision(oxr_precision_floor *self, const oxr_graph *graph) {
+  const oxr_graph *body;
+  OXR_EACH (initializer, graph->initializers)
+    self->roundoff = fmax(self->roundoff, oxr_roundoff((oxr_dtype)initializer->dtype));
+  OXR_EACH (node, graph->nodes) {
+    if (!self->bits && oxr_is_quantized_node(node)) self->bits = 8;
+    if (oxr_node_is(node, "Cast"))
+      self->roundoff =
+          fmax(self->roundoff, oxr_roundoff((oxr_dtype)oxr_int_attribute(node, "to", 0)));
+    for (size_t k = 0; (body = oxr_subgraph(node, k)); k++) oxr_include_precision(self, body);
+  }
 }
 
 /* Sums over the elements of some slices that are finite and no mask. r is the reference's. */
@@ -122,7 +145,7 @@ static bool is_wiped_out(const reading *self, const sums *part) {
 }
 
 static bool became_constant(const reading *self, const sums *slice, const sums *part) {
-  if (slice->n < SHORTEST_SLICE || slice->got_low != slice->got_high || slice->low == slice->high)
+  if (slice->n < OXR_FEWEST_WITH_SCALE || slice->got_low != slice->got_high || slice->low == slice->high)
     return false;
   double spread = sqrt(fmax(slice->rr / slice->n - pow(slice->r / slice->n, 2), 0));
   if (are_scores(self, part))
@@ -191,7 +214,7 @@ static oxr_status read_slices(reading *self, oxr_arena *arena) {
     self->count = (size_t)tensor->dims[self->axis];
     run /= self->count;
     if (self->count < 2 || self->count > LONGEST_AXIS ||
-        tensor->count / self->count < SHORTEST_SLICE)
+        tensor->count / self->count < OXR_FEWEST_WITH_SCALE)
       continue;
     OXR_NEW(arena, self->slices, self->count);
     OXR_NEW(arena, self->parts, self->count);
@@ -223,8 +246,8 @@ oxr_status oxr_measure_loss(oxr_output expected, oxr_output got, oxr_loss *loss)
   if (isinf(loss->error) && !(oxr_is_finite(right) && oxr_is_finite(got.tensor))) return OXR_OK;
   reading self = {
       right, got.tensor,
-      comes_from(expected.program, expected.value, "Sigmoid HardSigmoid", &(int){MOST_STEPS_BACK}),
-      comes_from(expected.program, expected.value, "Softmax", &(int){MOST_STEPS_BACK}),
+      oxr_comes_from(expected.program, expected.value, "Sigmoid HardSigmoid"),
+      oxr_comes_from(expected.program, expected.value, "Softmax"),
       .loss = loss};
   sum_slices(&self, right->count, 1, &self.whole);
   loss->step = step_of(got);

@@ -7,6 +7,22 @@
 /* Returns --max-error, or its default for a model whose only loss is float16's or for any other. */
 double oxr_loss_bound(const oxr_options *options, bool only_float16);
 
+/* Fewer elements than this have no scale, only values: any one of them may be near zero. */
+enum { OXR_FEWEST_WITH_SCALE = 8 };
+
+/* How low the precision of a model goes. */
+typedef struct oxr_precision_floor {
+  int bits;        /* of its narrowest quantization, or 0 */
+  double roundoff; /* of its narrowest float */
+} oxr_precision_floor;
+
+/* Lowers it to what the graph's weights, casts and quantized nodes show, bodies included. */
+void oxr_include_precision(oxr_precision_floor *self, const oxr_graph *graph);
+
+/* Whether results of those operators reach the value, in their own units. */
+bool oxr_comes_from(const oxr_program *program, int value, const char *op_types);
+bool oxr_has_operator(const oxr_program *program, const char *op_types);
+
 /* One side's output. `tensor` may be NULL for the candidate. */
 typedef struct oxr_output {
   const oxr_program *program;

@@ -34,6 +34,11 @@ double oxr_output_error(const oxr_tensor *expected, const oxr_tensor *got) {
 
 double oxr_path_limit(double roundoff) { return LAYERS_MARGIN * oxr_rounding_limit(roundoff); }
 
+double oxr_limit_for_outputs(double noise) {
+  if (isnan(noise)) return OXR_ACCUMULATED_ROUNDING;
+  return fmin(fmax(oxr_path_limit(oxr_roundoff(OXR_FLOAT32)), NOISE_FACTOR * noise), OXR_HARMLESS);
+}
+
 /* The power of two above the median magnitude, zeros and masks aside; 1 if no element is left. */
 static double typical_size(const oxr_tensor *tensor) {
   enum { LOWEST = DBL_MIN_EXP - DBL_MANT_DIG };

@@ -24,5 +24,9 @@ double oxr_output_error(const oxr_tensor *expected, const oxr_tensor *got);
  * without its cache. */
 double oxr_path_limit(double roundoff);
 
+/* Returns the limit on the error of a float32 output where the nodes cannot be judged. `noise` is
+ * what rounding alone does to it, or NaN if that could not be measured. */
+double oxr_limit_for_outputs(double noise);
+
 bool oxr_is_finite(const oxr_tensor *tensor);
 bool oxr_all_nan(const oxr_tensor *tensor);

@@ -48,9 +48,7 @@ static oxr_status run_stages(oxr_checker *self) {
 static oxr_status verify(const void *context, oxr_arena *arena, const oxr_model *reference,
                          const oxr_model *model, const oxr_tensor_set *inputs, bool *shows);
 
-/* Runs all stages, into an empty report. A reproducer skips the rules of onnx.checker, so that a
- * flaw inherited from its model is not mistaken for the fault. */
-static oxr_status check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
+oxr_status oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
                              const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report) {
   oxr_checker self = {.arena = arena,
                       .job = job,
@@ -65,7 +63,7 @@ static oxr_status check_into(oxr_arena *arena, const oxr_job_context *job, const
   OXR_TRY(open_program(&self, model));
   if (self.program) OXR_TRY(run_stages(&self));
   OXR_EACH (finding, self.findings)
-    if (self.plain && !inputs)
+    if (self.plain && (!self.inputs.given || self.inputs.is_prepared))
       OXR_TRY(oxr_keep_witness(job, arena, self.program, &self.inputs.feeds, finding));
   /* Skip the remarks on random nodes, which the kernels stage counts itself. */
   OXR_TRY(oxr_remarks_merge(&report->arena, &report->remarks, &self.evaluator.engine->remarks,
@@ -87,7 +85,7 @@ static oxr_status verify(const void *context, oxr_arena *arena, const oxr_model 
   options.probes = 0;
   job.options = &options;
   OXR_TRY(oxr_report_in(arena, &report));
-  OXR_TRY(check_into(arena, &job, model, inputs, true, report));
+  OXR_TRY(oxr_check_into(arena, &job, model, inputs, true, report));
   *shows = report->verdict == OXR_VERDICT_FAULT;
   return OXR_OK;
 }
@@ -103,7 +101,7 @@ oxr_status oxr_check_path(oxr_arena *arena, const oxr_job_context *job, const ch
   const oxr_job_inputs read = {{model}, &inputs, 1};
   own->sources = (oxr_sources){spared->items, spared->count, spared->count};
   OXR_TRY(oxr_begin_reading(&read, own, job->error));
-  return oxr_end_reading(&read, check_into(arena, job, model, inputs, false, own), job->error);
+  return oxr_end_reading(&read, oxr_check_data(arena, job, model, inputs, own), job->error);
 }
 
 oxr_status oxr_do_check(oxr_job_body body, const void *context, oxr_job_inputs inputs,
@@ -119,7 +117,7 @@ oxr_status oxr_do_check(oxr_job_body body, const void *context, oxr_job_inputs i
 static oxr_status check(oxr_arena *arena, const oxr_job_context *job, const void *context,
                         oxr_report *report) {
   const arguments *given = context;
-  return check_into(arena, job, given->model, given->inputs, false, report);
+  return oxr_check_data(arena, job, given->model, given->inputs, report);
 }
 
 oxr_status oxr_check_model(const oxr_model *model, const oxr_tensor_set *inputs,

@@ -159,7 +159,18 @@ OXR_RESULT oxr_probe_model(oxr_checker *checker);
  * those of all the findings. */
 OXR_RESULT oxr_join_cures(oxr_checker *checker);
 
+/* samples.c */
+
+/* Checks the model on the job's data and `inputs`, or on the worst few samples of a data set. */
+OXR_RESULT oxr_check_data(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
+                          const oxr_tensor_set *inputs, oxr_report *report);
+
 /* check.c */
+
+/* Runs all stages on one input, into an empty report. A reproducer skips the rules of onnx.checker,
+ * so that a flaw inherited from its model is not mistaken for the fault. */
+OXR_RESULT oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
+                          const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report);
 
 /* Checks one file, and makes a new report in `arena`. Its reproducers never overwrite a file of
  * `spared`. */

@@ -1,10 +1,9 @@
 /* oxr_check_files: several models in one report. */
 #include "jobs/check/checker.h"
-#include "os/folder.h"
+#include "os/file.h"
+#include "base/paths.h"
 
 #include <onnxray/diagnose.h>
-
-#include <stdlib.h>
 
 static const oxr_column COLUMNS[] = {{"verdict"}, {"model"}, {"summary"}, {"inputs"}};
 static const char *const VERDICTS[] = {"ok", "fault", "unchecked"};
@@ -21,36 +20,14 @@ typedef struct multi_file_check {
   size_t counts[OXR_COUNT(VERDICTS)];
 } multi_file_check;
 
-static int by_name(const void *a, const void *b) {
-  return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-static oxr_status add_visible_paths(oxr_arena *arena, oxr_os_folder *listing, const char *folder,
-                                    oxr_names *paths) {
-  for (const char *name; (name = oxr_os_next_name(listing));) {
-    if (*name == '.') continue;
-    const char *path =
-        oxr_format(arena, "%s%s%s", folder, oxr_ends_with(folder, "/") ? "" : "/", name);
-    OXR_NEED(path);
-    OXR_PUSH(arena, *paths, path);
-  }
-  return OXR_OK;
-}
-
 /* Lists the models in a folder, recursively. Links to folders are not followed, so there is no
  * cycle. */
 static oxr_status list_folder(oxr_arena *arena, const char *folder, oxr_names *files,
                               oxr_error *error) {
-  oxr_os_folder *listing;
-  oxr_os_error failure = oxr_os_open_folder(folder, &listing);
-  if (failure)
-    return OXR_FAIL(error, OXR_IO, "%s: cannot read the folder: %s", folder, strerror(failure));
-  oxr_names paths = {0};
-  oxr_status status = add_visible_paths(arena, listing, folder, &paths);
-  oxr_os_close_folder(listing);
-  OXR_TRY(status);
-  if (paths.count) qsort((void *)paths.items, paths.count, sizeof *paths.items, by_name);
+  oxr_names paths;
+  OXR_TRY(oxr_list_folder(arena, folder, &paths, error));
   OXR_EACH (path, paths) {
+    if (*oxr_file_name(*path) == '.') continue;
     if (oxr_os_link_kind(*path) == OXR_OS_FOLDER)
       OXR_TRY(list_folder(arena, *path, files, error));
     else if (oxr_ends_with(*path, ".onnx"))
@@ -75,7 +52,7 @@ static oxr_status check_file(const multi_file_check *self, oxr_arena *arena, con
   int stem = (int)(strlen(path) - (oxr_ends_with(path, ".onnx") ? strlen(".onnx") : 0));
   const char *beside = oxr_format(arena, "%.*s.npz", stem, path);
   OXR_NEED(beside);
-  if (!inputs && !options.dims.count && oxr_os_exists(beside)) {
+  if (!inputs && !oxr_has_data(&options.inputs) && !options.dims.count && oxr_os_exists(beside)) {
     oxr_tensor_set *own;
     *sidecar = beside;
     OXR_TRY(oxr_tensor_set_in(arena, &own));

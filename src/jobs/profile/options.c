@@ -24,5 +24,5 @@ const oxr_command oxr_profile_command = {
     .fewest_operands = 1,
     .most_operands = 2,
     .tables = OXR_TABLES(oxr_input_options, oxr_generation_options, OPTIONS, oxr_saving_options,
-                         oxr_report_options, oxr_runtime_options),
+                         oxr_report_options, oxr_runtime_options, oxr_media_options),
 };

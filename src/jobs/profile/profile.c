@@ -1,10 +1,10 @@
 /* oxr_profile: one session under the profiler and one without, or a recording of someone else's. */
-#include "data/inputs.h"
 #include "engine/engine.h"
 #include "findings/page_data.h"
 #include "jobs/profile/options.h"
 #include "jobs/profile/timing.h"
 #include "os/clock.h"
+#include "jobs/profile/samples.h"
 
 #include <onnxray/tuning.h>
 
@@ -126,22 +126,15 @@ static oxr_timing new_timing(oxr_arena *arena, oxr_report *report, const oxr_opt
                       .peak_activations = NAN};
 }
 
-static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const void *context,
-                             oxr_report *report) {
-  const arguments *given = context;
+static oxr_status time_inputs(oxr_arena *arena, const oxr_job_context *job,
+                              const oxr_program *program, const oxr_tensor_set *inputs,
+                              oxr_report *report) {
   const oxr_options *options = job->options;
-  report->type = OXR_PROFILE_REPORT;
-  if (!oxr_engine_has(job->engine, OXR_CAN_PROFILE))
-    return OXR_FAIL(job->error, OXR_INVALID, "%s has no profiler", job->engine->description);
-  const char *trace = option(options, "trace").text;
-  if (trace) OXR_TRY(oxr_spare_sources(&report->sources, trace, job->error));
-  oxr_program *program;
-  OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
+  const oxr_model *model = program->flat->model;
   trial first = {job, program};
-  oxr_input_search search = {program, given->inputs, .try_feeds = try_feeds, .context = &first};
+  oxr_input_search search = {program, inputs, .try_feeds = try_feeds, .context = &first};
   OXR_TRY(oxr_choose_inputs(arena, job, &search));
-  OXR_EACH (assumption, search.assumptions)
-    OXR_TRY(oxr_names_add_once(&report->arena, &report->assumptions, *assumption));
+  OXR_TRY(oxr_report_inputs(&search, report));
 
   oxr_segment whole;
   oxr_compiled profiled, plain;
@@ -169,7 +162,7 @@ static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const
     oxr_error_set(
         job->error,
         "no kernel runs, as its outputs are inputs or constants; there is nothing to time");
-  OXR_TRY(oxr_blame(status, job->error, given->model->label));
+  OXR_TRY(oxr_blame(status, job->error, model->label));
 
   settings = (oxr_engine_settings){
       OXR_OPTIMIZED, .warmup = warmup,
@@ -188,7 +181,33 @@ static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const
     OXR_TRY(oxr_index_proto(arena, profiled.graph, &profiled.graph->proto, &optimized));
     timing.optimized = &optimized;
   }
-  return explain(&timing, given->model, job->error);
+  return explain(&timing, model, job->error);
+}
+
+static oxr_status time_data(oxr_data_set *data) {
+  oxr_timed_samples samples = {data};
+  if (data->has_many) OXR_TRY(oxr_time_samples(&samples));
+  OXR_TRY(time_inputs(data->arena, data->job, data->program,
+                      samples.largest ? samples.largest->tensors : oxr_single_inputs(data),
+                      data->report));
+  return data->has_many ? oxr_report_times(&samples) : OXR_OK;
+}
+
+static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const void *context,
+                             oxr_report *report) {
+  const arguments *given = context;
+  report->type = OXR_PROFILE_REPORT;
+  if (!oxr_engine_has(job->engine, OXR_CAN_PROFILE))
+    return OXR_FAIL(job->error, OXR_INVALID, "%s has no profiler", job->engine->description);
+  const char *trace = option(job->options, "trace").text;
+  oxr_program *program;
+  oxr_data_set *data;
+  OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
+  OXR_NEW(arena, data, 1);
+  *data = (oxr_data_set){arena, job, report, program, .stage = "timing samples"};
+  OXR_TRY(oxr_open_data_set(data, &given->inputs, 1));
+  if (trace) OXR_TRY(oxr_spare_sources(&report->sources, trace, job->error));
+  return oxr_close_data_set(data, time_data(data));
 }
 
 static oxr_status read_recording(const oxr_task *task) {

@@ -166,7 +166,9 @@ static oxr_status evaluate(oxr_evaluator *self, oxr_arena *arena, const oxr_tens
   bool omits_optionals = oxr_engine_has(self->job.engine, OXR_CAN_OMIT_OPTIONALS);
   const oxr_tensor **tensors;
   OXR_TRY(choose_values(self, arena, names, &values));
-  OXR_TRY(oxr_bind_inputs(arena, program, inputs, omits_optionals, &segment.feeds, error));
+  oxr_binding binding = {omits_optionals};
+  OXR_TRY(oxr_bind_inputs(arena, program, inputs, &binding, error));
+  segment.feeds = binding.feeds;
   OXR_NEW(arena, tensors, program->values.count);
   OXR_EACH (value, values) {
     tensors[*value] = oxr_value_at(program, *value)->constant;

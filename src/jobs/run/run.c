@@ -1,10 +1,10 @@
 /* oxr_run: a model's outputs, or any of its tensors. */
-#include "data/inputs.h"
 #include "engine/loading.h"
 #include "jobs/job.h"
 #include "jobs/run/options.h"
 #include "os/pattern.h"
 #include "tensor/describe.h"
+#include "jobs/run/samples.h"
 
 #include <onnxray/diagnose.h>
 
@@ -21,9 +21,6 @@ typedef struct run {
   oxr_ids selected;
   oxr_execution *execution;
 } run;
-
-static const oxr_column COLUMNS[] = {{"name"},      {"type"},       {"shape"},     {"min", true},
-                                     {"max", true}, {"mean", true}, {"nan", true}, {"inf", true}};
 
 static oxr_status no_match(oxr_arena *arena, const run *self, const char *pattern) {
   oxr_names similar = {0};
@@ -81,25 +78,6 @@ static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *fe
   return OXR_OK;
 }
 
-static oxr_status add_result(const run *self, oxr_report *report, const char *name,
-                             const oxr_tensor *tensor) {
-  OXR_TRY(oxr_tensor_set_add_result(report->tensors, name, tensor, self->job->error));
-  oxr_text shape = {.arena = &report->arena};
-  oxr_text_shape(&shape, oxr_shape_of(tensor));
-  OXR_NEED(oxr_text_string(&shape));
-  oxr_summary summary = oxr_summarize(tensor);
-  const oxr_cell cells[] = {
-      {oxr_tensor_set_name(report->tensors, report->tensors->entries.count - 1)},
-      {oxr_is_sequence(tensor) ? "sequence" : oxr_dtype_name(tensor->dtype)},
-      {shape.data},
-      {.number = summary.min},
-      {.number = summary.max},
-      {.number = summary.mean},
-      {.number = (double)summary.nans},
-      {.number = (double)summary.infinities}};
-  return oxr_add_row(report, &report->rows, cells);
-}
-
 static oxr_status add_failure(const run *self, oxr_report *report, const oxr_failure *failure,
                               bool is_fault) {
   const oxr_node *node = self->program->steps.items[failure->step].node;
@@ -122,31 +100,25 @@ static oxr_status add_failures(const run *self, oxr_report *report,
   if (!faults) OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_DOES_NOT_RUN));
   OXR_NEED(report->summary = faults ? oxr_format(&report->arena, "the model fails at %zu node%s",
                                                  faults, oxr_plural(faults))
-                                    : "the model fails on the generated inputs, which may not suit "
+                                    : search->given ? "the model fails on the inputs as they were prepared, which may not suit it" : "the model fails on the generated inputs, which may not suit "
                                       "it; pass --inputs or --dim");
   return OXR_OK;
 }
 
-static oxr_status run_model(oxr_arena *arena, const oxr_job_context *job, const void *context,
-                            oxr_report *report) {
-  const arguments *given = context;
-  oxr_program *program;
-  report->type = OXR_RUN_REPORT;
-  OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
-  run self = {.job = job, .program = program};
-  OXR_TRY(select_values(arena, &self));
-  oxr_input_search search = {
-      .program = program, .given = given->inputs, .try_feeds = try_feeds, .context = &self};
+static oxr_status run_once(oxr_arena *arena, run *self, const oxr_tensor_set *inputs,
+                           oxr_report *report) {
+  const oxr_job_context *job = self->job;
+  const oxr_program *program = self->program;
+  oxr_input_search search = {program, inputs, .try_feeds = try_feeds, .context = self};
   OXR_TRY(oxr_choose_inputs(arena, job, &search));
-  OXR_EACH (assumption, search.assumptions)
-    OXR_TRY(oxr_names_add_once(&report->arena, &report->assumptions, *assumption));
-
-  report->rows = (oxr_table){COLUMNS, OXR_COUNT(COLUMNS)};
-  OXR_EACH (value, self.selected)
-    if (self.execution->values[*value])
-      OXR_TRY(add_result(&self, report, oxr_value_at(program, *value)->name,
-                         self.execution->values[*value]));
-  if (self.execution->failures.count) return add_failures(&self, report, &search);
+  OXR_TRY(oxr_report_inputs(&search, report));
+  OXR_EACH (value, self->selected) {
+    const oxr_tensor *tensor = self->execution->values[*value];
+    if (tensor)
+      OXR_TRY(oxr_add_result(report, oxr_value_at(program, *value)->name, tensor,
+                             oxr_summarize(tensor), true, job->error));
+  }
+  if (self->execution->failures.count) return add_failures(self, report, &search);
   oxr_attempt attempt;
   OXR_TRY(oxr_try_loading(arena, job, program, &search.feeds, &attempt));
   /* If only a kernel is missing, the engine has used a substitute and added its own remark. */
@@ -158,8 +130,35 @@ static oxr_status run_model(oxr_arena *arena, const oxr_job_context *job, const 
                  attempt.cause.message));
 }
 
+static oxr_status run_all(run *self, oxr_data_set *data) {
+  oxr_report *report = data->report;
+  const oxr_data_sample *failed;
+  OXR_TRY(oxr_run_samples(data, &self->selected, &failed));
+  if (!failed) return OXR_OK;
+  OXR_TRY(run_once(data->arena, self, failed->tensors, report));
+  OXR_NEED(report->summary = oxr_format(&report->arena, "on %s, %s", failed->name,
+                                        report->summary ? report->summary : "the model failed once"));
+  return report->verdict ? OXR_OK : oxr_leave_unchecked(report, OXR_WHY_DOES_NOT_RUN);
+}
+
+static oxr_status run_model(oxr_arena *arena, const oxr_job_context *job, const void *context,
+                            oxr_report *report) {
+  const arguments *given = context;
+  oxr_program *program;
+  oxr_data_set *data;
+  oxr_start_results(report);
+  OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
+  run self = {.job = job, .program = program};
+  OXR_TRY(select_values(arena, &self));
+  OXR_NEW(arena, data, 1);
+  *data = (oxr_data_set){arena, job, report, program, .stage = "running samples"};
+  OXR_TRY(oxr_open_data_set(data, &given->inputs, 1));
+  return oxr_close_data_set(data, data->has_many ? run_all(&self, data)
+                                                 : run_once(arena, &self, oxr_single_inputs(data), report));
+}
+
 oxr_status oxr_run(const oxr_model *model, const oxr_tensor_set *inputs, const oxr_options *options,
                    oxr_report **report, oxr_error *error) {
-  return oxr_do_job(run_model, &(arguments){model, inputs}, (oxr_job_inputs){{model}, &inputs, 1},
+  return oxr_do_job(run_model, &(arguments){model, inputs}, (oxr_job_inputs){{model}, &inputs, 1, true},
                     options, report, error);
 }

@@ -62,16 +62,13 @@ static oxr_status adopt(const search *self, const oxr_probe *probe, oxr_model_co
   return report->lacks_memory ? OXR_NO_MEMORY : OXR_OK;
 }
 
-static void free_arena(void *arena) { oxr_arena_free(arena); }
-
 static oxr_status examine(void *context, const oxr_probe *passing, bool *found) {
   search *self = context;
   oxr_locator *locator = &self->first->locator;
   oxr_arena *arena;
   oxr_probe probe;
   oxr_model_comparison *second;
-  OXR_NEW(locator->arena, arena, 1);
-  OXR_TRY(oxr_defer(locator->arena, free_arena, arena));
+  OXR_TRY(oxr_arena_in(locator->arena, &arena));
   OXR_NEW(arena, second, 1);
   OXR_TRY(oxr_keep_probe(arena, passing, &probe));
   const oxr_report aside = oxr_set_report_aside(locator->report);
@@ -111,7 +108,7 @@ static oxr_status add_sides(search *self) {
   return OXR_OK;
 }
 
-static bool has_defect(const oxr_scope *scope) {
+bool oxr_has_defect(const oxr_scope *scope) {
   OXR_EACH (finding, scope->findings)
     if (finding->is_fault && !finding->needs_harm && !oxr_is_loss(finding->reason)) return true;
   return false;
@@ -121,7 +118,7 @@ static bool has_defect(const oxr_scope *scope) {
  * show one that was seen only in the nodes. */
 static oxr_status needs_a_witness(const oxr_scope *scope, bool *needs) {
   *needs = !scope->reference.run->failures.count && !scope->candidate.run->failures.count;
-  for (size_t i = 0; *needs && has_defect(scope) && i < scope->outputs.count; i++) {
+  for (size_t i = 0; *needs && oxr_has_defect(scope) && i < scope->outputs.count; i++) {
     oxr_loss loss;
     OXR_TRY(oxr_loss_in_output(scope, i, &loss));
     *needs = !(loss.error > OXR_ACCUMULATED_ROUNDING);
@@ -138,7 +135,7 @@ static oxr_status probe(search *self, const oxr_proof *proof) {
   if (needs) {
     OXR_TRY(add_sides(self));
     OXR_TRY(oxr_aim_at_differences(scope, proof, prober));
-    if (!self->is_lossy && !has_defect(scope)) OXR_TRY(oxr_watch_unproved(scope, proof, prober));
+    if (!self->is_lossy && !oxr_has_defect(scope)) OXR_TRY(oxr_watch_unproved(scope, proof, prober));
     if (prober->budget > 0) OXR_TRY(oxr_try_every_id(scope, proof, prober));
     prober->least_scale = LEAST_SCALE;
     prober->tries_long_sizes = !self->is_lossy;
@@ -173,7 +170,7 @@ oxr_status oxr_prove_and_probe(oxr_model_comparison *first, oxr_model_comparison
 
 oxr_status oxr_keep_witnesses(const oxr_model_comparison *first,
                               const oxr_model_comparison *shown) {
-  if (oxr_is_foreign(first->reference) || (first->inputs.given && shown == first)) return OXR_OK;
+  if (oxr_is_foreign(first->reference) || (first->inputs.given && !first->inputs.is_prepared && shown == first)) return OXR_OK;
   OXR_EACH (finding, shown->scope->findings)
     OXR_TRY(oxr_keep_witness(first->locator.job, first->locator.arena, first->reference,
                              &shown->inputs.feeds, finding));

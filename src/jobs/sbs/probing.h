@@ -10,6 +10,9 @@ enum { OXR_REFERENCE_SIDE, OXR_CANDIDATE_SIDE };
 
 /* probing.c */
 
+/* Whether a finding is a fault whatever the outputs lose. */
+bool oxr_has_defect(const oxr_scope *scope);
+
 /* Goes on from a comparison that has started. `*shown` is the one to end: that of a probe which
  * shows a fault, or else `first`. */
 OXR_RESULT oxr_prove_and_probe(oxr_model_comparison *first, oxr_model_comparison **shown);

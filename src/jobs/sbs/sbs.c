@@ -1,35 +1,26 @@
-/* oxr_sbs: sets up the two sides, compares them, and writes the reproducers. */
+/* oxr_sbs: sets up the two sides and the user's data, and has them compared. */
 #include "engine/loading.h"
 #include "engine/registry.h"
 #include "jobs/job.h"
 #include "jobs/sbs/options.h"
-#include "jobs/sbs/probing.h"
-#include "reduce/reproducer.h"
+#include "jobs/sbs/sides.h"
+#include "score/bounds.h"
 
 #include <onnxray/diagnose.h>
+
+#include <float.h>
 
 typedef struct arguments {
   const oxr_model *reference, *candidate;
   const oxr_tensor_set *inputs;
 } arguments;
 
-/* Compares the two models of a reproducer as a user would. */
-static oxr_status verify(const void *context, oxr_arena *arena, const oxr_model *reference,
-                         const oxr_model *candidate, const oxr_tensor_set *inputs, bool *shows) {
-  const oxr_locator *locator = context;
-  const oxr_scope *scope;
-  OXR_TRY(oxr_compare_models(arena, locator->reference_job, locator->job, reference, candidate,
-                             inputs, &scope));
-  *shows = scope->locator->report->verdict == OXR_VERDICT_FAULT;
-  return OXR_OK;
-}
-
 /* Replaces `*model` by the graph that the runtime makes of it. If it makes none, `*refusal` says
  * why. */
 static oxr_status optimize(oxr_arena *arena, const oxr_job_context *job, const char *level,
                            const oxr_model **model, const char **refusal) {
   if (!level || oxr_equal(level, "none")) return OXR_OK;
-  if (!oxr_engine_has(job->engine, OXR_CAN_SAVE_GRAPH) || (*model)->compute)
+  if (!oxr_engine_has(job->engine, OXR_CAN_SAVE_GRAPH) || (*model)->compute || (*model)->is_opaque)
     return OXR_FAIL(job->error, OXR_INVALID,
                     "%s: its runtime has no graph optimizations to compare", (*model)->label);
   oxr_compiled compiled;
@@ -67,6 +58,31 @@ static const char *describe_side(oxr_arena *arena, const oxr_job_context *job, c
                : job->engine->description;
 }
 
+static oxr_status compare(const oxr_model_comparison *sides, oxr_mode mode,
+                          const oxr_tensor_set *inputs) {
+  const oxr_locator *locator = &sides->locator;
+  oxr_arena *arena = locator->arena;
+  oxr_sbs_job *self;
+  OXR_NEW(arena, self, 1);
+  *self = (oxr_sbs_job){*sides,
+                        {arena, locator->reference_job, locator->report, sides->reference,
+                         sides->candidate, "comparing samples", true},
+                        {arena, locator->job, sides->reference, sides->candidate,
+                         sides->reference->outputs},
+                        mode};
+  oxr_scoreboard *board = &self->board;
+  OXR_TRY(oxr_match_interface(arena, sides->reference, &board->values, sides->candidate,
+                              &sides->candidate->outputs, &board->partners));
+  OXR_TRY(oxr_check_bounds(board));
+  OXR_TRY(oxr_open_data_set(&self->data, &inputs, 1));
+  bool sees_nodes = !oxr_has_data(&locator->job->options->expected) &&
+                    !sides->reference->flat->model->is_opaque &&
+                    !sides->candidate->flat->model->is_opaque;
+  oxr_status status = sees_nodes ? oxr_compare_nodes(self) : oxr_compare_outputs(self);
+  if (!status) status = oxr_judge_bounds(board, locator->report, &(bool){false});
+  return oxr_close_data_set(&self->data, status);
+}
+
 static oxr_status side_by_side(oxr_arena *arena, const oxr_job_context *job, const void *context,
                                oxr_report *report) {
   oxr_model_comparison self = {.locator = {.job = job, .arena = arena, .report = report}};
@@ -95,14 +111,13 @@ static oxr_status side_by_side(oxr_arena *arena, const oxr_job_context *job, con
   OXR_TRY(optimize(arena, job, level, &own.candidate, &self.refusal));
   if (self.refusal) OXR_NEED(self.refusal = oxr_keep(report, self.refusal));
   self.blames_reference = own.candidate != given->candidate && own.reference == given->candidate;
-  oxr_model_comparison *shown;
-  OXR_TRY(oxr_start_comparison(&self, own.reference, own.candidate, own.inputs));
-  OXR_TRY(oxr_prove_and_probe(&self, &shown));
-  OXR_TRY(oxr_end_comparison(shown));
-  OXR_TRY(oxr_keep_witnesses(&self, shown));
-  OXR_TRY(
-      oxr_remarks_merge(&report->arena, &report->remarks, &second.engine->remarks, OXR_NO_REASON));
-  return oxr_write_reproducers(job, report, &shown->scope->findings, verify, &self.locator);
+  OXR_TRY(oxr_program_of_model(arena, own.candidate, &self.candidate, job->error));
+  bool has_recording = oxr_has_data(&options->expected);
+  self.reference = self.candidate;
+  if (!has_recording)
+    OXR_TRY(oxr_program_of_model(arena, own.reference, &self.reference, job->error));
+  OXR_TRY(compare(&self, level || reference_level ? OXR_UNOPTIMIZED : OXR_OPTIMIZED, own.inputs));
+  return oxr_remarks_merge(&report->arena, &report->remarks, &second.engine->remarks, OXR_NO_REASON);
 }
 
 oxr_status oxr_sbs(const oxr_model *reference, const oxr_model *candidate,
@@ -111,6 +126,13 @@ oxr_status oxr_sbs(const oxr_model *reference, const oxr_model *candidate,
   oxr_options own = *oxr_options_or_default(options);
   if (!own.fallback && (oxr_equal(own.runtime, "ref") || oxr_equal(own.reference_runtime, "ref")))
     own.fallback = "onnxruntime";
+  /* Bounds on the answers take the place of the default one on the error. */
+  if (own.bounds.count && own.max_error == 0) own.max_error = DBL_MAX;
+  bool has_recording = oxr_has_data(&own.expected);
+  *report = NULL;
+  if (!reference) reference = candidate;
+  if (has_recording && reference != candidate)
+    return OXR_FAIL(error, OXR_INVALID, "expected is the reference, so sbs takes one model");
   return oxr_do_job(side_by_side, &(arguments){reference, candidate, inputs},
-                    (oxr_job_inputs){{reference, candidate}, &inputs, 1}, &own, report, error);
+                    (oxr_job_inputs){{reference, candidate}, &inputs, 1, true}, &own, report, error);
 }

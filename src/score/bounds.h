@@ -1,0 +1,14 @@
+/* --bound: the limits that the user sets on the metrics. */
+#pragma once
+
+#include "score/scoreboard.h"
+
+/* Refuses a bound that cannot be read, or that names no output. It needs no sample. */
+OXR_RESULT oxr_check_bounds(const oxr_scoreboard *board);
+
+/* Sets `*missed` if a bound is. With a `report`, each such bound is a fault there. Refuses a bound
+ * whose metric no output has. */
+OXR_RESULT oxr_judge_bounds(const oxr_scoreboard *board, oxr_report *report, bool *missed);
+
+/* Writes a metric's value, as "99.2%" or "41.5 dB". */
+void oxr_text_metric(oxr_text *text, oxr_metric metric, double value);

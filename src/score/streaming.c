@@ -1,0 +1,60 @@
+/* Streams a data set through two models. */
+#include "score/scoreboard.h"
+#include "tolerance/outputs.h"
+
+typedef struct streaming {
+  oxr_scoreboard *board;
+  oxr_data_set *data;
+  oxr_held_model reference, candidate;
+} streaming;
+
+oxr_status oxr_run_reference_on(oxr_data_set *data, oxr_held_model *reference, oxr_arena *scratch,
+                                const oxr_data_sample *sample, const oxr_ids *values,
+                                const oxr_tensor ***results) {
+  oxr_attempt attempt;
+  oxr_text cause = {.arena = scratch};
+  OXR_TRY(oxr_run_held(reference, scratch, &sample->feeds, values, &attempt, results));
+  bool shows_nothing = values->count;
+  for (size_t i = 0; i < values->count; i++)
+    shows_nothing &= !(*results)[i] || oxr_all_nan((*results)[i]);
+  if (!shows_nothing) {
+    oxr_carry_states(data, sample, values, *results);
+    return OXR_OK;
+  }
+  *results = NULL;
+  oxr_text_add(&cause, attempt.outcome ? "the reference " : "the reference gives only NaN");
+  if (attempt.outcome) oxr_text_attempt(&cause, &attempt);
+  return oxr_leave_sample_unchecked(data, sample, oxr_text_string(&cause));
+}
+
+static oxr_status score(void *context, oxr_arena *scratch, oxr_data_sample **sample) {
+  streaming *self = context;
+  oxr_scoreboard *board = self->board;
+  const oxr_tensor **expected, **got;
+  oxr_attempt attempt;
+  OXR_TRY(oxr_run_reference_on(self->data, &self->reference, scratch, *sample, &board->values,
+                               &expected));
+  if (!expected) return OXR_OK;
+  OXR_TRY(oxr_run_held(&self->candidate, scratch, &(*sample)->feeds, &board->partners, &attempt, &got));
+  return oxr_score_sample(board, scratch, sample, expected, got, 0);
+}
+
+static oxr_status stream(streaming *self, oxr_arena *arena, const oxr_job_context *const jobs[2],
+                         oxr_mode mode) {
+  oxr_scoreboard *board = self->board;
+  const oxr_engine_settings settings = {mode};
+  OXR_TRY(oxr_hold_model(arena, jobs[0], board->reference, &board->values, settings,
+                         board->reference, &self->reference));
+  OXR_TRY(oxr_hold_model(arena, jobs[1], board->candidate, &board->partners, settings,
+                         board->reference, &self->candidate));
+  return oxr_visit_samples(self->data, score, self);
+}
+
+oxr_status oxr_score_data_set(oxr_scoreboard *board, oxr_data_set *data,
+                              const oxr_job_context *const jobs[2], oxr_mode mode) {
+  oxr_arena sessions = {0};
+  oxr_status status = stream(&(streaming){board, data}, &sessions, jobs, mode);
+  oxr_arena_free(&sessions);
+  oxr_end_scoring(board);
+  return status;
+}
