@@ -9,6 +9,8 @@ _WHEELS = {
     **dict.fromkeys(
         ("torch", "transformers", "huggingface_hub"), "torch transformers onnx onnxscript"
     ),
+    **dict.fromkeys(("soundfile", "soxr"), "soundfile soxr"),
+    "PIL": "Pillow",
     "dask": "distributed",
     "diffusers": "diffusers",
     "distributed": "distributed",
@@ -16,6 +18,7 @@ _WHEELS = {
     "onnxruntime": "onnxruntime",
     "onnxruntime_genai": "onnxruntime-genai",
     "onnxslim": "onnxslim",
+    "tokenizers": "tokenizers",
     "xlsxwriter": "XlsxWriter",
 }
 

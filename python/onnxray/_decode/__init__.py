@@ -1,0 +1,1 @@
+"""The child process that turns images, sound, text, tables and JSON into a model's tensors."""
