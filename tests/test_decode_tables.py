@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from decoding import decode, tensor, written
+from decoding import decode, tensor
 
 X = [tensor("X", "float64", [None, 3])]
 ROWS = [[[1.5, 2, 1234.5]], [[-0.25, 5, 6]]]
@@ -106,6 +106,12 @@ def test_a_bad_row_is_a_problem_with_its_line(read, line, words):
     assert words in problem
 
 
+def test_between_semicolons_a_point_must_prove_itself(read):
+    assert "may be 1.234 or 1234" in read("1.234;2;3\n").problems[0][1]
+    assert read("1.234;2;3.5\n").rows("X") == [[[1.234, 2, 3.5]]]
+    assert read("1.234;2;3,5\n").rows("X") == [[[1234, 2, 3.5]]]
+
+
 def test_a_bad_first_row_is_no_header(read):
     result = read("1,x,3\n1.5,2,1234.5\n-0.25,5,6\n")
     assert (result.rows("X"), [place for place, _ in result.problems]) == (ROWS, [":1"])
@@ -116,6 +122,7 @@ def test_a_bad_first_row_is_no_header(read):
     [
         ("a,b,c,d\n1,2,3,4\n", "takes 3 values in a row, but the table has 4 columns"),
         (",a,b\n0,1,2\n", "has 2 columns"),
+        ("a,b,c,label\n1,?,3,0\n", "has 2 columns for it (a, c)"),
         ("x_0,x_1,X.1\n1,2,3\n", "several columns could be X[1]"),
     ],
 )
@@ -147,6 +154,7 @@ def test_when_a_table_is_one_sample(read, dims, name, shapes):
         "label,probability_0,probability_1\n1,0.1,0.9\n0,0.875,0.125\n",
         "cat;dog;label\n0,1;0,9;1\n0,875;0,125;0\n",
         "1,0.1,0.9\n0,0.875,0.125\n",
+        "1.0,0.1,0.9\n0.0,0.875,0.125\n",
     ],
 )
 def test_recorded_outputs(read, content):
@@ -154,6 +162,16 @@ def test_recorded_outputs(read, content):
     assert result.rows("output_label") == [[1], [0]]
     assert result.rows("output_probability") == [[[0.1, 0.9]], [[0.875, 0.125]]]
     assert [each["decimals"] for each in result.details] == [3, 3]
+
+
+def test_scores_alone_are_not_taken_for_labels(read):
+    result = read("p,q,r\n1.0,0.0,0.0\n", OUTPUTS, role="outputs")
+    assert list(result.only) == ["output_probability"]
+    assert result.rows("output_probability") == [[[1, 0, 0]]]
+
+
+def test_a_scalar_input_takes_a_column(read):
+    assert read("other,x\n1,2\n3,4\n", [tensor("x", "int32", [])]).rows("x") == [2, 4]
 
 
 def test_exponents_leave_the_decimals_unknown(read):

@@ -75,6 +75,7 @@ def test_a_decoder_gets_positions_up_to_its_limit(folder_of, tmp_path):
         ("a.csv", f'id,Sentence,label\n1,{LINES[0]},0\n2,"{LINES[1]}",1\n'),
         ("a.tsv", f"stars\tbody\n1\t{LINES[0]}\n2\t{LINES[1]}\n"),
         ("a.csv", f'text\n{LINES[0]}\n"{LINES[1]}"\n'),
+        ("a.tsv", "\n".join(["text", *LINES])),
         ("a.json", LINES),
         ("a.json", {"text": LINES}),
         ("a.json", [{"label": 0, "text": line} for line in LINES]),
@@ -85,6 +86,13 @@ def test_text_in_tables_and_json_is_tokenized(folder_of, tmp_path, name, content
     folder, tokenizer = folder_of("Xenova/all-MiniLM-L6-v2")
     result = decode(inputs(), written(tmp_path / name, content), tokenizer=folder)
     assert result.rows("input_ids") == [tokenizer([line])["input_ids"] for line in LINES]
+
+
+def test_a_column_of_numbers_is_not_replaced_by_tokens(folder_of, tmp_path):
+    folder, _ = folder_of("Xenova/all-MiniLM-L6-v2")
+    tensors = [tensor("age", "int64", [None, 1])]
+    result = decode(tensors, written(tmp_path / "a.csv", "text,age\nhi,7\n"), tokenizer=folder)
+    assert result.rows("age") == [[[7]]]
 
 
 def test_a_string_input_gets_the_line(lines):

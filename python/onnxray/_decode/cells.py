@@ -51,7 +51,7 @@ def is_text(cell: str) -> bool:
 
 def proven_mark(cell: str) -> str | None:
     """The decimal mark, if the cell is a number with that one only."""
-    readings = _readings(cell)
+    readings = _readings(cell) if "." in cell or "," in cell else {}
     return next(iter(readings)) if len(readings) == 1 else None
 
 
@@ -66,7 +66,7 @@ def plain(cell: str, mark: str | None) -> str:
         return next(iter(readings.values()))
     if not mark:
         choices = " or ".join(readings.values())
-        raise UnreadableError(f"'{cell}' may be {choices}; write it without the thousands mark")
+        raise UnreadableError(f"'{cell}' may be {choices}; drop the mark or add a fourth decimal")
     return readings[mark]
 
 
@@ -90,25 +90,31 @@ def _whole(cell: str, mark: str | None, slot: Slot) -> int:
 
 
 def numbers(cells: Sequence[str], mark: str | None, slot: Slot) -> tuple[Array, dict[int, str]]:
-    """A column's values, and what is wrong with each cell that has none."""
+    """The cells' values, and what is wrong with each cell that has none."""
+    dtype = np.dtype(np.float64) if slot.is_float else slot.dtype
     text = "\0".join(cells)
-    quick = cells if mark == "." else text.replace(",", ".").split("\0")
-    # Most columns need no more than Python's own parser, which would also take 1_000.
-    if "_" not in text and (mark == "." or (mark and "." not in text)) and slot.type != "bool":
+    # Most cells need no more than Python's own parser, which would also take 1_000.
+    is_simple = "_" not in text and (mark == "." or "." not in text)
+    quick = text.replace(",", ".").split("\0") if mark == "," else cells
+    if is_simple and slot.type != "bool":
         with contextlib.suppress(ValueError, OverflowError):
-            parsed = list(map(int if slot.is_integer else float, quick))
-            values = np.array(parsed, slot.dtype if slot.is_integer else np.float64)
-            return values, {}
-    found: list[float] = []
-    errors = {}
-    for index, cell in enumerate(cells):
+            return np.array(list(map(float if slot.is_float else int, quick)), dtype), {}
+
+    def value(index: int) -> float:
+        if not slot.is_float:
+            return _whole(cells[index], mark, slot)
         try:
-            is_whole = slot.is_integer or slot.type == "bool"
-            found.append(_whole(cell, mark, slot) if is_whole else float(plain(cell, mark)))
+            return float(quick[index] if is_simple else plain(cells[index], mark))
+        except ValueError:
+            return float(plain(cells[index], mark))
+
+    values, errors = np.zeros(len(cells), dtype), {}
+    for index in range(len(cells)):
+        try:
+            values[index] = value(index)
         except UnreadableError as error:
-            found.append(0)
             errors[index] = str(error)
-    return np.array(found, np.float64 if slot.is_float else slot.dtype), errors
+    return values, errors
 
 
 def json_numbers(cells: Sequence[str], slot: Slot) -> tuple[Array, dict[int, str]]:

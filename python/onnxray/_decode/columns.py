@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from .._text import counted
 from .answers import RefusalError, UnreadableError, listed
-from .cells import is_number, is_text
+from .cells import is_number, is_text, plain
 from .request import Request, Slot
 
 TEXT_NAMES = ["text", "sentence", "prompt", "question", "query", "review", "content", "input"]
@@ -61,22 +61,38 @@ class Columns:
     def __post_init__(self) -> None:
         width = len(self.head[0])
         self.keys = [key(name) for name in self.names or [""] * width]
-        self.numeric = numeric_columns(self.head, width)
+        self.numeric = set(numeric_columns(self.head, width))
         filled = [any(row[index].strip() for row in self.head) for index in range(width)]
+        self.shown = [at for at in range(width) if filled[at] or self.keys[at]]
+        if not self.shown:
+            raise UnreadableError("its rows hold no values")
         if self.names:
-            self.used = [at for at in range(width) if filled[at] or self.keys[at]]
+            self.used = self.shown.copy()
             # The index that pandas and R write has no name.
             if _UNNAMED.fullmatch(self.keys[self.used[0]]) and len(self.used) > 1:
                 del self.used[0]
         else:
-            self.used = list(range(filled.index(True), width - filled[::-1].index(True)))
-        self.shown = [at for at in range(width) if filled[at] or self.keys[at]]
+            self.used = list(range(self.shown[0], self.shown[-1] + 1))
 
     def label(self, index: int) -> str:
         return (self.names[index] if self.names else "") or f"column {index + 1}"
 
     def labels(self, indices: Sequence[int]) -> str:
         return listed(map(self.label, indices))
+
+    def _is_plain(self, index: int) -> bool:
+        return not (_ID.fullmatch(self.keys[index]) or _TARGET.fullmatch(self.keys[index]))
+
+    def _are_scores(self, indices: list[int]) -> bool:
+        """False if the first of these columns holds the labels."""
+        if not all(is_number(row[at]) for row in self.head for at in indices):
+            return False
+        rows = [
+            [float(plain(row[at], "." if "." in row[at] else ",")) for at in indices]
+            for row in self.head
+        ]
+        sum_to_one = all(abs(sum(row) - 1) < 0.01 for row in rows) and any(row[0] for row in rows)
+        return sum_to_one or not all(row[0].is_integer() for row in rows)
 
     def _only(self, found: list[int], name: str) -> list[int]:
         if len(found) > 1:
@@ -99,20 +115,21 @@ class Columns:
             if stem in spellings and number.isdecimal() and self.keys[at] not in others:
                 numbered.setdefault(int(number), []).append(at)
         if bare and (not numbered or row_width(slot) == 1):
-            fits = row_shape(slot, 1) and (row_width(slot) in (1, None) or len(self.used) == 1)
-            return self._only(bare, slot.name) if fits or row_shape(slot, 1) == (1,) else []
+            return self._only(bare, slot.name) if row_shape(slot, 1) is not None else []
         # pandas calls repeated columns x, x.1, x.2.
         if bare:
             numbered.setdefault(0, bare)
         return [self._only(numbered[at], f"{slot.name}[{at}]")[0] for at in sorted(numbered)]
 
-    def features(self, slot: Slot, count: int | None, taken: Sequence[int] = ()) -> list[int]:
+    def features(self, slot: Slot, count: int | None, taken: Container[int] = ()) -> list[int]:
         """The columns for a tensor that takes `count`, less ids and targets if that helps."""
         found = [at for at in self.used if at not in taken]
         if slot.type != "string":
             found = [at for at in found if at in self.numeric]
         elif len(found) != count:
             found = [at for at in found if at not in self.numeric] or found
+        # An id or a target must not fill in for a feature whose cells are not numbers.
+        has_text = any(self._is_plain(at) for at in {*self.used} - {*found} if at not in taken)
         for pattern in (_ID, _TARGET):
             # Beside an x, a y is a coordinate.
             kept = [
@@ -121,15 +138,14 @@ class Columns:
                 if not pattern.fullmatch(self.keys[at])
                 or (self.keys[at] == "y" and "x" in self.keys)
             ]
-            if len(found) > (count or 0):
+            if len(found) > (count or 0) or (has_text and not self.request.for_outputs):
                 found = kept or found
         return found
 
     def text_column(self) -> int | None:
         named = [self.keys.index(name) for name in TEXT_NAMES if name in self.keys]
-        texts = [at for at in self.used if at not in self.numeric]
-        plain = [at for at in texts if not any(p.fullmatch(self.keys[at]) for p in (_ID, _TARGET))]
-        return next(iter(named or (plain if len(plain) == 1 else [])), None)
+        texts = [at for at in self.used if at not in self.numeric and self._is_plain(at)]
+        return next(iter(named or (texts if len(texts) == 1 else [])), None)
 
     def by_name(self) -> dict[Slot, list[int]]:
         bound = {slot: found for slot in self.request.choices if (found := self._named(slot))}
@@ -149,19 +165,21 @@ class Columns:
         if not bound:
             bound = self._by_order(rest)
         elif len(rest) == 1:
-            taken = [at for found in bound.values() for at in found]
+            taken = {at for found in bound.values() for at in found}
             width = row_width(rest[0])
             found = self.features(rest[0], width, taken)
             # One stray column is no evidence that it is the missing one.
             if len(found) > 1 and len(found) == (width or request.for_outputs * len(found)):
                 bound[rest[0]] = found
         for slot, found in bound.items():
-            if not row_shape(slot, len(found)):
+            if row_shape(slot, len(found)) is None:
                 raise self._mismatch(slot, found)
         return bound
 
     def _by_order(self, slots: list[Slot]) -> dict[Slot, list[int]]:
         request = self.request
+        takes_tokens = not request.for_outputs and slots and all(slot.is_integer for slot in slots)
+        hint = "; call a column 'text' to have it tokenized" if takes_tokens else ""
         if len(slots) == 1:
             slot, width = slots[0], row_width(slots[0])
             text = self.text_column()
@@ -169,10 +187,16 @@ class Columns:
                 return {slot: [text]}
             if found := self.features(slot, width):
                 return {slot: found}
-            raise UnreadableError(f"it has no column of numbers for {slot.name}")
+            raise UnreadableError(f"it has no column of numbers for {slot.name}{hint}")
         if slots and (request.for_outputs or not self.names):
             used = [at for at in self.used if not _ID.fullmatch(self.keys[at])]
-            widths = [1 if slot.dims == (None,) else row_width(slot) for slot in slots]
+            floats = [slot for slot in slots if slot.is_float]
+            # Scores without their labels.
+            if request.for_outputs and len(floats) == 1 and used and self._are_scores(used):
+                slots = slots if slots[0].is_float else floats
+            widths = [
+                1 if slot.dims == (None,) and len(slots) > 1 else row_width(slot) for slot in slots
+            ]
             if widths.count(None) == 1:
                 widths[widths.index(None)] = max(len(used) - sum(filter(None, widths)), 0)
             if all(widths) and sum(filter(None, widths)) == len(used):
@@ -191,7 +215,7 @@ class Columns:
             return {fitting[0]: self.features(fitting[0], row_width(fitting[0]))}
         raise UnreadableError(
             f"its columns ({self.labels(self.used)}) match no {request.noun} of the model "
-            f"({listed(slot.name for slot in slots)})"
+            f"({listed(slot.name for slot in slots)}){hint}"
         )
 
     def _mismatch(self, slot: Slot, found: list[int]) -> Exception:
@@ -202,8 +226,8 @@ class Columns:
         )
         message += f", but the table has {counted(len(found), 'column')} for it"
         message += f" ({self.labels(found)})" if self.names else ""
-        if others := [at for at in self.shown if at not in found]:
-            message += f", besides text, ids or targets ({self.labels(others)})"
+        if others := sorted({*range(len(self.keys))} - {*found}):
+            message += f", besides text, ids, targets or empty ones ({self.labels(others)})"
         if len(found) > (row_width(slot) or math.inf):
             message += f"; remove the others, or name its own {slot.name}_0, {slot.name}_1, ..."
         # An input with more axes is likely an image, and the table a list of labels.

@@ -36,7 +36,7 @@ def _records(lines: list[str], delimiter: str, start: int = 0) -> Iterator[Row |
             last = start + reader.line_num
             yield Problem(f"a quote is misplaced or not closed by line {last} ({error})", place)
             continue
-        if "".join(row).strip():
+        if any(map(str.strip, row)):
             yield place, row
 
 
@@ -50,9 +50,11 @@ def _usual_width(rows: list[Row]) -> int:
     return max(counts, key=lambda width: (counts[width], width))
 
 
-def _delimiter(lines: list[str]) -> str:
+def _delimiter(lines: list[str], path: Path) -> str:
     by_comma = {len(row) for _, row in _head(lines, ",")}
     is_regular = len(by_comma) == 1 and by_comma != {1}
+    if path.suffix.lower() == ".tsv" and not is_regular and ";" not in lines[0]:
+        return "\t"
     for delimiter in _DELIMITERS:
         splits = [len(row) > 1 for _, row in _head(lines, delimiter)]
         # The later rows are past any title.
@@ -75,7 +77,13 @@ def _is_counting(row: list[str]) -> bool:
 class Reader:
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.known = {key(name) for name in request.slots} | set(TEXT_NAMES)
+        self.known = {key(name) for name in request.slots} | {
+            *TEXT_NAMES,
+            "id",
+            "label",
+            "target",
+            "prediction",
+        }
         csv.field_size_limit(1 << 30)
 
     def _header(self, head: list[Row], width: int) -> tuple[int | None, int]:
@@ -86,7 +94,7 @@ class Reader:
         filled = {at for row in body for at, cell in enumerate(row) if cell.strip()}
         numeric = [at for at in numeric_columns(body, width) if at in filled]
         numeric = [at for at in numeric if any(is_number(row[at]) for row in body)]
-        best, header, start = (0, 0), None, len(rows)
+        best, header, start = (0, False), None, len(rows)
         for index, row in enumerate(rows):
             count = sum(bool(cell.strip()) for cell in row)
             above = [row[at] for at in numeric if at < len(row)]
@@ -94,7 +102,7 @@ class Reader:
             named = sum(key(cell) in self.known for cell in row if not is_number(cell))
             is_title = 2 * count <= len(filled) or (count <= 2 < len(filled) and is_text(row[0]))
             if (named and not any(map(is_number, above))) or 2 * texts > len(numeric) > 0:
-                if (score := (count, named)) > best:
+                if (score := (count, bool(named))) > best:
                     best, header = score, index
             elif (
                 not is_title or all(not is_text(cell) for cell in row) or len(row) == width == count
@@ -116,7 +124,7 @@ class Reader:
         # Excel's way to name the delimiter.
         if declared := re.fullmatch(r'"?sep=(.)"?\W*', lines[0]):
             lines[0] = ""
-        delimiter = declared[1] if declared else _delimiter(lines)
+        delimiter = declared[1] if declared else _delimiter(lines, path)
         if not (head := _head(lines, delimiter)):
             yield from (row for row in _records(lines, delimiter) if isinstance(row, Problem))
             return
@@ -136,7 +144,9 @@ class Reader:
                 yield record if isinstance(record, Problem) else _checked(record, width, names)
 
         has_commas = any(("," if delimiter != "," else '"') in line for line in lines)
-        yield from read_table(Table(names, width, rows, has_commas), self.request)
+        # Semicolons come from places where 1.234 may be a whole number.
+        table = Table(names, width, rows, has_commas, None if delimiter == ";" else ".")
+        yield from read_table(table, self.request)
 
 
 def _checked(record: Row, width: int, names: list[str] | None) -> Row | Problem:

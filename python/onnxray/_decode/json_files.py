@@ -18,6 +18,7 @@ from .tables import Row, Table, read_table
 
 # A value's place, and the value or the Problem with it.
 Item = tuple[str, Any]
+_HALF_A_PAIR = "a string holds half of a surrogate pair"
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Any:
@@ -28,9 +29,8 @@ def _object(pairs: list[tuple[str, Any]]) -> Any:
     return polygraphy_files.unwrapped(found) if polygraphy_files.MARKER in found else found
 
 
-def _is_flat(value: Any) -> bool:
-    nested = (list, dict, np.ndarray)
-    return isinstance(value, dict) and not any(isinstance(each, nested) for each in value.values())
+def _is_flat(value: dict[str, Any]) -> bool:
+    return {list, dict, np.ndarray}.isdisjoint(map(type, value.values()))
 
 
 def _cell(value: Any) -> str:
@@ -49,6 +49,8 @@ class Reader:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.decimals: float = 0
+        parse_float = self._float if request.for_outputs else None
+        self.decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=parse_float)
 
     def _float(self, spelling: str) -> float:
         self.decimals = max(self.decimals, cells.most_decimals([spelling]))
@@ -57,8 +59,7 @@ class Reader:
     def _parsed(self, content: str, line: int | None = None) -> Any:
         place = f":{line}" if line else ""
         try:
-            parse_float = self._float if self.request.for_outputs else None
-            return json.loads(content, object_pairs_hook=_object, parse_float=parse_float)
+            return self.decoder.decode(content)
         except json.JSONDecodeError as error:
             cause = f"not valid JSON at column {error.colno}: {error.msg}"
             if error.msg == "Extra data" and not line:
@@ -116,6 +117,9 @@ class Reader:
     def _records(self, items: list[Item]) -> Answers:
         names = list({name: 0 for _, value in items if isinstance(value, dict) for name in value})
 
+        if any(0 < len(value) < len(names) for _, value in items if isinstance(value, dict)):
+            self.request.note("a key that a record lacks counts as null")
+
         def rows() -> Iterator[Row | Problem]:
             for place, value in items:
                 if isinstance(value, dict) and value:
@@ -126,7 +130,10 @@ class Reader:
                     yield Problem("it is not an object, as the other records are", place)
 
         table = Table(names, len(names), rows, has_commas=False, is_typed=True)
-        return read_table(table, self.request)
+        try:
+            yield from read_table(table, self.request)
+        except UnicodeEncodeError:
+            raise UnreadableError(_HALF_A_PAIR) from None
 
     def _tensors(self, items: list[Item]) -> Answers:
         for place, value in items:
@@ -142,7 +149,7 @@ class Reader:
             except UnreadableError as error:
                 yield Problem(str(error), place)
             except UnicodeEncodeError:
-                yield Problem("a string holds half of a surrogate pair", place)
+                yield Problem(_HALF_A_PAIR, place)
 
     def _sentences(self, value: Any) -> list[str]:
         """The texts in a value, if it holds those and no tensor."""
@@ -164,11 +171,11 @@ class Reader:
 
     def _arrays(self, value: Any) -> dict[str, Array]:
         request = self.request
+        if not isinstance(value, np.ndarray) and value in (None, [], {}):
+            raise UnreadableError("it holds no values")
         if not isinstance(value, dict):
             slot = request.choices[0] if len(request.choices) == 1 else None
             return {request.name or "": self._array("the list", value, slot)}
-        if not value:
-            raise UnreadableError("the object is empty")
         arrays = {}
         for name, each in value.items():
             slot = self._slot(name)

@@ -30,6 +30,8 @@ class Table:
     rows: Callable[[], Iterator[Row | Problem]]
     # False if no cell can have a decimal comma.
     has_commas: bool
+    # The decimal mark if the numbers have no commas and prove none.
+    usual_mark: str | None = "."
     # True if the format says which cells are text, so that NA and spaces are kept.
     is_typed: bool = False
 
@@ -44,22 +46,22 @@ def _blocks(rows: Iterable[Any], width: int) -> Iterator[list[Any]]:
 
 
 def _decimal_mark(table: Table, columns: list[int]) -> str | None:
-    """The mark that the numbers prove; None if they prove both, or have commas and prove none."""
-    if not table.has_commas:
-        return "."
-    marks: set[str | None] = set()
+    """The mark that the numbers prove; None if that leaves it open."""
+    if not table.has_commas and table.usual_mark:
+        return table.usual_mark
+    proven: set[str | None] = set()
     has_commas = False
     for block in _blocks(table.valid_rows(), table.width):
         found = [row[at] for _, row in block for at in columns]
         text = "".join(found)
         has_commas |= "," in text
-        for mark in ".,":
-            if mark in text and not (
-                mark in marks and text.count("," if mark == "." else ".") == 0
-            ):
-                marks.update(cells.proven_mark(cell) for cell in found if mark in cell)
-    proven = marks - {None}
-    return proven.pop() if len(proven) == 1 else None if has_commas else "."
+        if "." in text and "," in text:
+            proven.update(map(cells.proven_mark, found))
+        for mark in {".", ","} - proven:
+            if mark in text and mark in map(cells.proven_mark, found):
+                proven.add(mark)
+    proven.discard(None)
+    return proven.pop() if len(proven) == 1 else None if has_commas else table.usual_mark
 
 
 def _decimals(table: Table, columns: list[int], mark: str | None) -> dict[str, int]:
@@ -83,7 +85,7 @@ class _Converter:
             floats = [at for slot in bound if slot.is_float for at in bound[slot]]
             self.details = _decimals(table, floats, self.mark)
 
-    def _column(self, found: Sequence[str], slot: Slot) -> tuple[Array, dict[int, str]]:
+    def _values(self, found: Sequence[str], slot: Slot) -> tuple[Array, dict[int, str]]:
         if slot.type == "string":
             if not self.table.is_typed:
                 found = ["" if cells.is_missing(cell) else cell.strip() for cell in found]
@@ -98,14 +100,13 @@ class _Converter:
 
     def arrays(self, rows: list[Row]) -> tuple[dict[Slot, Array], dict[int, str]]:
         """Each tensor's rows, and what is wrong with each row that cannot be read."""
-        by_column = list(zip(*(row for _, row in rows), strict=True))
         arrays, problems = {}, dict[int, str]()
         for slot, indices in self.bound.items():
-            converted = [self._column(by_column[at], slot) for at in indices]
-            arrays[slot] = np.stack([values for values, _ in converted], axis=1)
-            for at, (_, errors) in zip(indices, converted, strict=True):
-                for row, error in errors.items():
-                    problems.setdefault(row, f"{self.columns.label(at)}: {error}")
+            values, errors = self._values([row[at] for _, row in rows for at in indices], slot)
+            arrays[slot] = values.reshape(len(rows), len(indices))
+            for index, error in errors.items():
+                row, column = divmod(index, len(indices))
+                problems.setdefault(row, f"{self.columns.label(indices[column])}: {error}")
         return arrays, problems
 
     def _samples(self, rows: list[Row]) -> Answers:
@@ -178,16 +179,12 @@ def _tokenized(table: Table, columns: Columns) -> Answers | None:
     request, at = columns.request, columns.text_column()
     if at is None or any(slot.type == "string" for slot in request.choices):
         return None
-    if any(slot.is_integer and len(found) > 1 for slot, found in columns.by_name().items()):
+    named = {slot: found for slot, found in columns.by_name().items() if at not in found}
+    if all(slot in named for slot in request.choices if slot.is_integer):
         return None
-    if not (encoder := encoder_for(request)):
+    if not (encoder := encoder_for(request)) or (ids := encoder.slots["ids"]) in named:
         return None
-    ids = encoder.slots["ids"]
-    named = {
-        slot: found
-        for slot, found in columns.by_name().items()
-        if slot not in encoder.slots.values()
-    }
+    named = {slot: found for slot, found in named.items() if slot not in encoder.slots.values()}
     columns.describe({ids: [at], **named})
 
     def answers() -> Answers:
@@ -203,7 +200,7 @@ def _tokenized(table: Table, columns: Columns) -> Answers | None:
                     raise UnreadableError(problems.get(0, f"{columns.label(at)} is empty"))
                 arrays = encoder.encode(text)
                 for slot, values in others.items():
-                    arrays[slot.name] = values.reshape(row_shape(slot, values.size) or -1)
+                    arrays[slot.name] = values.reshape(row_shape(slot, values.size) or ())
                 yield sample(arrays, place=place, caption=caption(text))
             except UnreadableError as error:
                 yield Problem(str(error), place)

@@ -78,6 +78,8 @@ class Encoder:
         return next((int(each) for each in found if each is not None), 0)
 
     def encode(self, text: str) -> dict[str, Array]:
+        # This raises UnicodeEncodeError for a lone surrogate, where the library has a TypeError.
+        text.encode()
         parts = text.split("\t", 1) if self.takes_pairs and "\t" in text.strip() else [text]
         encoding = self.tokenizer.encode(*parts)
         if not any(encoding.attention_mask):
