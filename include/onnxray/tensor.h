@@ -41,7 +41,8 @@ typedef enum oxr_dtype {
  * endian, with elements under 8 bits packed from the low bit. The data need not be aligned. Each
  * element of a string tensor is a uint32_t length followed by that many bytes.
  *
- * One with the dtype OXR_UNDEFINED is a sequence; see oxr_tensor_item. */
+ * One with the dtype OXR_UNDEFINED is a sequence; see oxr_tensor_item. One with keys is a map, or
+ * a sequence of maps; see oxr_tensor_keys. */
 typedef struct oxr_tensor oxr_tensor;
 
 /* Makes a tensor over the caller's `size` bytes without copying them. `release(context)` is called
@@ -54,6 +55,10 @@ OXR_API OXR_CHECKED oxr_status oxr_tensor_wrap(oxr_dtype dtype, size_t rank, con
 /* Makes a sequence. It takes its own references to the items, which have one type. */
 OXR_API OXR_CHECKED oxr_status oxr_tensor_sequence(const oxr_tensor *const *items, size_t count,
                                                    oxr_tensor **sequence, oxr_error *error);
+/* Makes a map from a vector of int64 or string keys and a vector of values, or a sequence of maps
+ * from a matrix with a row of values for each. Both are copied. Of equal keys, the last counts. */
+OXR_API OXR_CHECKED oxr_status oxr_tensor_map(const oxr_tensor *keys, const oxr_tensor *values,
+                                              oxr_tensor **map, oxr_error *error);
 /* Takes one more reference, and returns its argument. */
 OXR_API oxr_tensor *oxr_tensor_retain(const oxr_tensor *tensor);
 OXR_API void oxr_tensor_release(oxr_tensor *tensor);
@@ -63,8 +68,11 @@ OXR_API size_t oxr_tensor_rank(const oxr_tensor *tensor);
 OXR_API const int64_t *oxr_tensor_dims(const oxr_tensor *tensor);
 /* The bytes, whose number is stored in `*size`. They live as long as the tensor. */
 OXR_API const void *oxr_tensor_data(const oxr_tensor *tensor, size_t *size);
-/* An item of a sequence, or NULL past its end. A map is a sequence of its keys and its values. */
+/* An item of a sequence, or NULL past its end. */
 OXR_API const oxr_tensor *oxr_tensor_item(const oxr_tensor *sequence, size_t index);
+/* The sorted keys of a map, or NULL for any other tensor. The map's own data are its values in that
+ * order: a vector, or for a sequence of maps a matrix with a row for each. */
+OXR_API const oxr_tensor *oxr_tensor_keys(const oxr_tensor *tensor);
 /* "float32", "int4", ...; "unknown" for a number that is no element type. */
 OXR_API const char *oxr_dtype_name(oxr_dtype dtype);
 

@@ -49,8 +49,10 @@ void binding_release_buffer(void *buffer) {
 
 oxr_tensor *binding_tensor_from(PyObject *triple) {
   int dtype;
-  PyObject *shape, *data;
-  if (!PyArg_ParseTuple(triple, "iO!O", &dtype, &PyTuple_Type, &shape, &data)) return NULL;
+  PyObject *shape, *data, *keys = NULL;
+  if (!PyArg_ParseTuple(triple, "iO!O|O!", &dtype, &PyTuple_Type, &shape, &data, &PyTuple_Type,
+                        &keys))
+    return NULL;
   int64_t dims[MOST_DIMS];
   Py_ssize_t rank = PyTuple_Size(shape);
   if (rank > MOST_DIMS)
@@ -65,7 +67,13 @@ oxr_tensor *binding_tensor_from(PyObject *triple) {
       oxr_tensor_wrap((oxr_dtype)dtype, (size_t)rank, dims, buffer->buf, (size_t)buffer->len,
                       binding_release_buffer, buffer, &tensor, &error);
   if (status) binding_raise(status, &error);
-  return tensor;
+  if (status || !keys) return tensor;
+  oxr_tensor *own_keys = binding_tensor_from(keys), *map = NULL;
+  status = own_keys ? oxr_tensor_map(own_keys, tensor, &map, &error) : OXR_OK;
+  if (status) binding_raise(status, &error);
+  oxr_tensor_release(own_keys);
+  oxr_tensor_release(tensor);
+  return map;
 }
 
 PyObject *binding_tensor_to(const oxr_tensor *tensor) {
@@ -81,6 +89,9 @@ PyObject *binding_tensor_to(const oxr_tensor *tensor) {
   if (sequence || !list) return list;
   memory *data = PyObject_New(memory, (PyTypeObject *)memory_type);
   if (data) data->tensor = oxr_tensor_retain(tensor);
+  if (oxr_tensor_keys(tensor))
+    return Py_BuildValue("(iNNN)", (int)oxr_tensor_dtype(tensor), list, data,
+                         binding_tensor_to(oxr_tensor_keys(tensor)));
   return Py_BuildValue("(iNN)", (int)oxr_tensor_dtype(tensor), list, data);
 }
 

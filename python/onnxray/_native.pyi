@@ -4,9 +4,9 @@ from typing import Any, Literal, NewType, TypeAlias
 ModelHandle = NewType("ModelHandle", object)
 ReportHandle = NewType("ReportHandle", object)
 
-# The ONNX element type, the shape, and an object with the buffer protocol.
-Tensor: TypeAlias = tuple[int, tuple[int, ...], Any]
-Result: TypeAlias = tuple[int, list[int], Any] | list[Result]
+# The ONNX element type, the shape, and an object with the buffer protocol. A map also has keys.
+Tensor: TypeAlias = tuple[int, tuple[int, ...], Any] | tuple[int, tuple[int, ...], Any, Tensor]
+Result: TypeAlias = tuple[int, list[int], Any] | tuple[int, list[int], Any, Result] | list[Result]
 Settings: TypeAlias = list[tuple[str, bytes]]
 # Tensors by name, or with no name the path of a file of them.
 InputSet: TypeAlias = list[tuple[str, Tensor | bytes]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 import sys
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -85,7 +86,21 @@ def to_numpy(value: Any) -> NDArray[Any]:
     return np.asarray(flat.view(_numpy_type(number)).reshape(tuple(value.shape)))
 
 
+def _map_to_native(value: Mapping[Any, Any]) -> _native.Tensor:
+    if all(isinstance(key, (str, bytes)) for key in value):
+        keys = np.array(list(value), object)
+    elif all(isinstance(key, (int, np.integer)) for key in value):
+        keys = np.array(list(value), np.int64)
+    else:
+        raise TypeError("the keys of a map must be all strings or all integers")
+    values = list(value.values())
+    has_text = any(isinstance(each, (str, bytes)) for each in values)
+    return (*to_native(np.array(values, object if has_text else None))[:3], to_native(keys))
+
+
 def to_native(value: Any) -> _native.Tensor:
+    if isinstance(value, Mapping):
+        return _map_to_native(value)
     array = to_numpy(value)
     number = onnx_type(array.dtype)
     if number == _STRING:
@@ -112,9 +127,13 @@ def _read_strings(data: bytes) -> list[str]:
 
 
 def from_native(result: _native.Result) -> Any:
-    """A read-only array, or a list of them for a sequence."""
+    """A read-only array, a dictionary for a map, or a list of either for a sequence."""
     if isinstance(result, list):
         return [from_native(item) for item in result]
+    if len(result) == 4:
+        keys, values = from_native(result[3]).tolist(), from_native(result[:3])
+        maps = [dict(zip(keys, row, strict=True)) for row in np.atleast_2d(values).tolist()]
+        return maps if values.ndim == 2 else maps[0]
     number, shape, memory = result
     if number == _STRING:
         return np.array(_read_strings(bytes(memory)), object).reshape(shape)

@@ -1,5 +1,6 @@
 /* Giving the user's tensors to a model's inputs. */
 #include "data/inputs.h"
+#include "data/map_inputs.h"
 #include "model/describe.h"
 #include "tensor/describe.h"
 
@@ -92,8 +93,9 @@ static oxr_status add_feed(oxr_arena *arena, const oxr_program *program, int id,
   if (item && oxr_dtype_of(item->dtype)->family && oxr_is_sequence(tensor) && !tensor->count)
     return feed_empty_sequence(arena, id, (oxr_dtype)item->dtype, feeds);
   if (type) OXR_TRY(narrow(arena, (oxr_dtype)type->dtype, &tensor));
-  bool right_type = type ? !type->dtype || type->dtype == tensor->dtype
-                         : !value->declared || oxr_is_sequence(tensor);
+  bool right_type =
+      type ? !type->dtype || type->dtype == tensor->dtype
+           : !value->declared || oxr_is_sequence(tensor) || oxr_fits_map(value->declared, tensor);
   if (right_type && oxr_fits_shape(value->declared, tensor)) {
     OXR_PUSH(arena, *feeds, (oxr_feed){id, tensor});
     return OXR_OK;
@@ -115,6 +117,7 @@ oxr_status oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
              *file = given->last_file ? given->last_file : "inputs";
   const oxr_named_tensor **sources;
   oxr_ids required, missing = {0};
+  OXR_TRY(oxr_prepare_map_inputs(arena, program, &given, error));
   OXR_NEW(arena, sources, program->values.count);
   OXR_TRY(oxr_required_inputs(arena, program, &required));
   const char *names = list_inputs(arena, program, &required);

@@ -9,6 +9,10 @@ oxr_status oxr_pack(oxr_pool *pool, oxr_arena *arena, const oxr_tensor *tensor,
   parcel->size = (int64_t)tensor->size;
   parcel->dims = (oxr_integers){(int64_t *)tensor->dims, tensor->rank, 0};
   const uint8_t *data = tensor->data;
+  if (tensor->keys) {
+    OXR_NEW(arena, parcel->items.items, parcel->items.count = 1);
+    OXR_TRY(oxr_pack(pool, arena, tensor->keys, parcel->items.items));
+  }
   if (oxr_is_sequence(tensor)) {
     OXR_NEW(arena, parcel->items.items, parcel->items.count = tensor->count);
     for (size_t i = 0; i < tensor->count; i++)
@@ -50,5 +54,7 @@ oxr_status oxr_unpack(oxr_pool *pool, const oxr_parcel *parcel, oxr_tensor **ten
       oxr_tensor_view((oxr_dtype)parcel->dtype, (oxr_shape){parcel->dims.count, parcel->dims.items},
                       oxr_storage_span(storage), storage, tensor, error);
   oxr_storage_release(storage);
-  return oxr_blame(status, error, "a result of the runtime");
+  OXR_TRY(oxr_blame(status, error, "a result of the runtime"));
+  return parcel->items.count ? oxr_unpack(pool, parcel->items.items, &(*tensor)->keys, error)
+                             : OXR_OK;
 }

@@ -11,7 +11,8 @@ enum { OXR_WORKER_OUT_OF_MEMORY = 75 };
 /* Tensors of up to this size travel in the message, and do not fragment the pool. */
 enum { OXR_SMALL_PARCEL = 4096 };
 
-/* A tensor, in `bytes`, at `offset` of `file`, or at `offset` of the pool; or a sequence. */
+/* A tensor, in `bytes`, at `offset` of `file`, or at `offset` of the pool; or a sequence. A
+ * tensor with an item is a map, and the item is its keys. */
 typedef struct oxr_parcel {
   oxr_message message;
   const char *name, *file;

@@ -21,6 +21,19 @@ typedef struct builder {
 oxr_status oxr_type_of(oxr_arena *arena, const oxr_tensor *tensor, bool sized, oxr_type **type) {
   OXR_NEW(arena, *type, 1);
   oxr_type *inner = *type;
+  if (tensor->keys) {
+    if (tensor->rank == 2) {
+      OXR_NEW(arena, inner->sequence, 1);
+      OXR_NEW(arena, inner->sequence->item, 1);
+      inner = inner->sequence->item;
+    }
+    OXR_NEW(arena, inner->map, 1);
+    OXR_NEW(arena, inner->map->value, 1);
+    OXR_NEW(arena, inner->map->value->tensor, 1);
+    inner->map->key = tensor->keys->dtype;
+    inner->map->value->tensor->dtype = tensor->dtype;
+    return OXR_OK;
+  }
   if (oxr_is_sequence(tensor)) {
     OXR_NEW(arena, inner->sequence, 1);
     OXR_NEW(arena, inner->sequence->item, 1);

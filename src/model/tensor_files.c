@@ -4,6 +4,7 @@
 #include "format/sniff.h"
 #include "model/model.h"
 #include "os/file.h"
+#include "tensor/maps.h"
 
 static oxr_status read_tensor_proto(oxr_arena *arena, oxr_storage *storage, oxr_tensor_set *set,
                                     oxr_error *error) {
@@ -89,9 +90,18 @@ oxr_status oxr_tensor_set_load(oxr_tensor_set *set, const char *path, const char
   return oxr_finish_reading(status, path, error);
 }
 
-/* Adds a tensor to the set. No format holds sequences, so their items become NAME.0, NAME.1, ... */
+/* Adds a tensor to the set. No format holds sequences, so their items become NAME.0, NAME.1, ...
+ * A map becomes its values, and its keys as NAME.keys. */
 static oxr_status add_flattened(oxr_tensor_set *flat, const char *name, const oxr_tensor *tensor,
                                 oxr_error *error) {
+  if (oxr_is_map(tensor)) {
+    const oxr_tensor *values, *keys;
+    const char *name_of_keys = oxr_format(&flat->arena, "%s" OXR_KEYS_SUFFIX, name);
+    OXR_NEED(name_of_keys);
+    OXR_TRY(oxr_split_maps(&flat->arena, tensor, &values, &keys));
+    OXR_TRY(oxr_tensor_set_add(flat, name, values, error));
+    return oxr_tensor_set_add(flat, name_of_keys, keys, error);
+  }
   if (!oxr_is_sequence(tensor)) return oxr_tensor_set_add(flat, name, tensor, error);
   for (size_t i = 0; i < tensor->count; i++) {
     const char *item = oxr_format(&flat->arena, "%s.%zu", name, i);

@@ -156,7 +156,7 @@ const oxr_pattern oxr_enlarging = {SEARCHED, loud, OXR_FLOATS, true},
 static oxr_status apply(oxr_arena *arena, const oxr_pattern *pattern, oxr_element at,
                         const oxr_tensor **tensor) {
   const oxr_tensor *old = *tensor;
-  oxr_tensor *result = oxr_tensor_new(old->dtype, oxr_shape_of(old));
+  oxr_tensor *result = oxr_tensor_like(old, old->dtype);
   OXR_TRY(oxr_tensor_keep(arena, result));
   at.count = old->count;
   at.row = old->rank ? (size_t)old->dims[old->rank - 1] : 1;

@@ -42,7 +42,7 @@ static oxr_status try_flag_value(const plan *self, size_t position, double numbe
   probe.inputs.feeds = (oxr_feeds){0};
   OXR_EACH (feed, self->first.inputs.feeds) OXR_PUSH(self->scratch, probe.inputs.feeds, *feed);
   oxr_feed *feed = &probe.inputs.feeds.items[position];
-  oxr_tensor *tensor = oxr_tensor_new(feed->tensor->dtype, oxr_shape_of(feed->tensor));
+  oxr_tensor *tensor = oxr_tensor_like(feed->tensor, feed->tensor->dtype);
   OXR_TRY(oxr_tensor_keep(self->scratch, tensor));
   oxr_encode(tensor->dtype, tensor->data, 0, 1, &number);
   feed->tensor = tensor;

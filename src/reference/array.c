@@ -79,6 +79,7 @@ void oxr_array_release(const oxr_array *array) {
   OXR_FOR (i, array->dtype ? 0 : array->count) oxr_array_release(array->items[i]);
   oxr_array_release(array->base);
   oxr_tensor_release(array->tensor);
+  oxr_tensor_release(array->keys);
   free((void *)array);
 }
 
@@ -106,7 +107,8 @@ oxr_status oxr_array_from(const oxr_tensor *tensor, const oxr_array **array, oxr
     return OXR_FAIL(error, OXR_INVALID, "a tensor's shape is impossibly large");
   const oxr_array *lender =
       tensor->storage->release == oxr_array_drop ? tensor->storage->context : NULL;
-  if (lender && lender->held == tensor->dtype && lender->count == (int64_t)tensor->count) {
+  if (lender && !tensor->keys && lender->held == tensor->dtype &&
+      lender->count == (int64_t)tensor->count) {
     OXR_NEED(*array = oxr_array_alias(lender, rank, tensor->dims));
     return OXR_OK;
   }
@@ -116,6 +118,7 @@ oxr_status oxr_array_from(const oxr_tensor *tensor, const oxr_array **array, oxr
   oxr_array *result = allocate(tensor->dtype, tensor->dtype ? tensor->dtype : tensor->item_dtype,
                                rank, tensor->dims, !shared);
   OXR_NEED(result);
+  result->keys = oxr_tensor_retain(tensor->keys);
   if (shared) {
     result->data = tensor->data;
     result->tensor = oxr_tensor_retain(tensor);
@@ -160,11 +163,14 @@ static oxr_tensor *lend(const oxr_array *array) {
 oxr_tensor *oxr_array_to(const oxr_array *array, bool precise) {
   if (!array->dtype) return sequence_to(array, precise);
   oxr_dtype held = precise && oxr_can_stay_precise(array->dtype) ? OXR_FLOAT64 : array->dtype;
-  if (held == array->held) return lend(array);
-  oxr_array *converted = oxr_array_new(array->dtype, held, array->rank, array->dims);
-  if (!converted) return NULL;
-  oxr_transfer(converted, array, 0, array->count);
-  oxr_tensor *tensor = lend(converted);
+  oxr_array *converted = NULL;
+  if (held != array->held) {
+    converted = oxr_array_new(array->dtype, held, array->rank, array->dims);
+    if (!converted) return NULL;
+    oxr_transfer(converted, array, 0, array->count);
+  }
+  oxr_tensor *tensor = lend(converted ? converted : array);
   oxr_array_release(converted);
+  if (tensor) tensor->keys = oxr_tensor_retain(array->keys);
   return tensor;
 }

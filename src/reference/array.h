@@ -2,7 +2,7 @@
  * every element an address of its own, and costs one allocation. */
 #pragma once
 
-#include "tensor/tensor.h"
+#include "tensor/maps.h"
 
 #define OXR_FOR(index, count)                                                                      \
   for (int64_t index = 0, index##_end = (int64_t)(count); index < index##_end; index++)
@@ -28,6 +28,7 @@ typedef struct oxr_array {
   };
   const struct oxr_array *base; /* the owner of the data, if another array or a tensor is */
   oxr_tensor *tensor;
+  oxr_tensor *keys;        /* of a map, as a tensor has them */
   struct oxr_array *older; /* among those that one call has made */
   int64_t dims[];
 } oxr_array;

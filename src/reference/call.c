@@ -67,6 +67,7 @@ static const char *spell_shape(oxr_call *call, const char *type, int64_t rank,
 }
 
 const char *oxr_spelled(oxr_call *call, const oxr_array *array) {
+  if (array->keys) return array->rank == 1 ? "a map" : "a sequence of maps";
   if (!array->dtype) return array->held ? "a sequence" : "an empty optional";
   return spell_shape(call, oxr_dtype_name(array->dtype), array->rank, array->dims);
 }
@@ -205,8 +206,8 @@ static void compute(oxr_call *call) {
   const oxr_operator *op = call->op;
   OXR_FOR (i, op->required) oxr_input(call, i);
   OXR_FOR (i, op->takes_sequences ? 0 : call->input_count)
-    OXR_REQUIRE(call, !call->inputs[i] || call->inputs[i]->dtype, "input %ld is %s, not a tensor",
-                i, oxr_spelled(call, call->inputs[i]));
+    OXR_REQUIRE(call, !call->inputs[i] || (call->inputs[i]->dtype && !call->inputs[i]->keys),
+                "input %ld is %s, not a tensor", i, oxr_spelled(call, call->inputs[i]));
   if (op->attributes) check_extent(call);
   op->kernel(call);
   OXR_FOR (i, call->output_count) {

@@ -34,7 +34,7 @@ typedef struct oxr_operator {
     const char *name;
     double usual;
   } parameters[OXR_MOST_PARAMETERS];
-  bool takes_sequences;
+  bool takes_sequences; /* or maps */
   /* ONNX Runtime's operators grow without a new version. With more inputs or other attributes than
    * these, a node is declined rather than computed wrongly. */
   int most;
@@ -226,8 +226,6 @@ oxr_dtype oxr_body_type(const oxr_body *body, int64_t output, oxr_dims *dims);
 /* strings.c */
 
 void oxr_require_strings(oxr_call *call, const oxr_array *array);
-/* Compares two strings by bytes, as memcmp does. */
-int oxr_order_of_strings(oxr_span left, oxr_span right);
 /* Makes an element from text that was built in `call->lasting`. */
 oxr_span oxr_string_element(oxr_call *call, oxr_text *text);
 /* Returns a locale for UTF-8, whatever the process has set. */

@@ -7,12 +7,6 @@ void oxr_require_strings(oxr_call *call, const oxr_array *array) {
               oxr_spelled(call, array));
 }
 
-int oxr_order_of_strings(oxr_span left, oxr_span right) {
-  size_t shared = OXR_MIN(left.size, right.size);
-  int order = shared ? memcmp(left.data, right.data, shared) : 0;
-  return order ? (order > 0) - (order < 0) : (left.size > right.size) - (left.size < right.size);
-}
-
 oxr_span oxr_string_element(oxr_call *call, oxr_text *text) {
   oxr_insist(call, text->status);
   return (oxr_span){(const uint8_t *)text->data, text->size};

@@ -95,6 +95,10 @@ void oxr_text_values(oxr_text *text, const oxr_tensor *tensor, size_t most) {
 void oxr_text_tensor(oxr_text *text, const oxr_tensor *tensor) {
   oxr_text_type(text, tensor);
   if (!tensor->count) return;
+  if (tensor->keys) {
+    oxr_text_add(text, " by the keys ");
+    oxr_text_values(text, tensor->keys, OXR_TINY_TENSOR);
+  }
   if (tensor->count <= OXR_TINY_TENSOR || !oxr_is_real(tensor->dtype)) {
     oxr_text_add(text, " = ");
     oxr_text_values(text, tensor, OXR_TINY_TENSOR);

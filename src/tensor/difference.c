@@ -191,6 +191,8 @@ static oxr_comparison compare_numbers(const oxr_tensor *reference, const oxr_ten
 
 bool oxr_comparable(const oxr_tensor *reference, const oxr_tensor *other) {
   if (reference->count != other->count) return false;
+  if (reference->keys && other->keys && !oxr_tensor_identical(reference->keys, other->keys))
+    return false;
   if (oxr_is_real(reference->dtype)) return oxr_is_real(other->dtype);
   if (oxr_dtype_of(reference->dtype)->family != oxr_dtype_of(other->dtype)->family) return false;
   for (size_t i = 0; oxr_is_sequence(reference) && i < reference->count; i++) {

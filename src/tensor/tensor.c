@@ -104,6 +104,12 @@ oxr_tensor *oxr_tensor_new(oxr_dtype dtype, oxr_shape shape) {
                 dtype == OXR_STRING ? count * sizeof(uint32_t) : oxr_packed_size(dtype, count));
 }
 
+oxr_tensor *oxr_tensor_like(const oxr_tensor *model, oxr_dtype dtype) {
+  oxr_tensor *tensor = oxr_tensor_new(dtype, oxr_shape_of(model));
+  if (tensor) tensor->keys = oxr_tensor_retain(model->keys);
+  return tensor;
+}
+
 oxr_tensor *oxr_tensor_of_strings(oxr_shape shape, const oxr_span *strings) {
   size_t count, size = 0;
   if (!oxr_shape_count(shape, &count)) return NULL;
@@ -136,6 +142,7 @@ oxr_tensor *oxr_tensor_detach(const oxr_tensor *tensor) {
     if (!oxr_storage_is_mapped(tensor->storage)) return oxr_tensor_retain(tensor);
     oxr_tensor *copy = zeroed(tensor->dtype, oxr_shape_of(tensor), tensor->size);
     if (copy && tensor->size) memcpy(copy->data, tensor->data, tensor->size);
+    if (copy) copy->keys = oxr_tensor_retain(tensor->keys);
     return copy;
   }
   oxr_tensor *sequence = oxr_sequence_new(tensor->item_dtype, tensor->count);
@@ -168,7 +175,7 @@ oxr_tensor *oxr_tensor_reshape(const oxr_tensor *tensor, oxr_shape shape) {
 
 oxr_tensor *oxr_tensor_convert(const oxr_tensor *tensor, oxr_dtype dtype) {
   if (tensor->dtype == dtype) return oxr_tensor_retain(tensor);
-  oxr_tensor *result = oxr_tensor_new(dtype, oxr_shape_of(tensor));
+  oxr_tensor *result = oxr_tensor_like(tensor, dtype);
   /* No activation is this large; masks are -1e9, or the lowest float. */
   const double mask = 9e8, limit = oxr_largest(dtype);
   for (size_t first = 0; result && first < tensor->count; first += OXR_BLOCK) {
@@ -207,6 +214,7 @@ oxr_tensor *oxr_tensor_retain(const oxr_tensor *tensor) {
 void oxr_tensor_release(oxr_tensor *tensor) {
   if (!tensor || atomic_fetch_sub(&tensor->references, 1) != 1) return;
   for (size_t i = 0; tensor->items && i < tensor->count; i++) oxr_tensor_release(tensor->items[i]);
+  oxr_tensor_release(tensor->keys);
   oxr_storage_release(tensor->storage);
   free(tensor);
 }
@@ -268,6 +276,8 @@ static void compare_piece(void *context, size_t piece) {
 bool oxr_tensor_identical(const oxr_tensor *a, const oxr_tensor *b) {
   if (a->dtype != b->dtype || a->size != b->size ||
       !oxr_same_shape(oxr_shape_of(a), oxr_shape_of(b)))
+    return false;
+  if (a->keys != b->keys && !(a->keys && b->keys && oxr_tensor_identical(a->keys, b->keys)))
     return false;
   for (size_t i = 0; a->items && i < a->count; i++)
     if (!oxr_tensor_identical(a->items[i], b->items[i])) return false;

@@ -19,6 +19,7 @@ struct oxr_tensor {
   uint8_t *data; /* written only by the tensor's maker */
   oxr_storage *storage;
   oxr_tensor **items;
+  oxr_tensor *keys; /* of a map, see maps.h; otherwise NULL */
   int64_t dims[];
 };
 
@@ -50,6 +51,8 @@ OXR_RESULT oxr_tensor_view(oxr_dtype dtype, oxr_shape shape, oxr_span bytes, oxr
 
 /* Makes a tensor of zeros, or of empty strings. */
 oxr_tensor *oxr_tensor_new(oxr_dtype dtype, oxr_shape shape);
+/* The same with the shape of `model`, and with its keys if it is a map. */
+oxr_tensor *oxr_tensor_like(const oxr_tensor *model, oxr_dtype dtype);
 oxr_tensor *oxr_tensor_of_strings(oxr_shape shape, const oxr_span *strings);
 /* Makes a sequence whose items are NULL, for the caller to fill with references. */
 oxr_tensor *oxr_sequence_new(oxr_dtype item_dtype, size_t count);

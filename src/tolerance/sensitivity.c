@@ -21,7 +21,7 @@ oxr_status oxr_nudge(oxr_arena *arena, const oxr_tensor *tensor, double size, ui
                      const oxr_tensor **nudged) {
   *nudged = tensor;
   if (!oxr_is_float(tensor->dtype)) return OXR_OK;
-  oxr_tensor *result = oxr_tensor_new(tensor->dtype, oxr_shape_of(tensor));
+  oxr_tensor *result = oxr_tensor_like(tensor, tensor->dtype);
   OXR_TRY(oxr_tensor_keep(arena, result));
   double largest = oxr_largest(tensor->dtype);
   for (size_t first = 0; first < tensor->count; first += OXR_BLOCK) {

@@ -1,7 +1,7 @@
 /* Between the protocol's parcels and the runtime's values. */
 #include "os/mapped_file.h"
 #include "os/memory.h"
-#include "tensor/tensor.h"
+#include "tensor/maps.h"
 #include "worker.h"
 
 enum { CACHE_LINE = 64 };
@@ -80,7 +80,12 @@ oxr_status oxr_value_from_parcel(oxr_arena *arena, const oxr_parcel *parcel, boo
                                            value));
   }
   OXR_TRY(oxr_defer(arena, oxr_runtime.api.ReleaseValue, *value));
-  return parcel->dtype == OXR_STRING ? fill_strings(parcel, data, *value, error) : OXR_OK;
+  if (parcel->dtype == OXR_STRING) OXR_TRY(fill_strings(parcel, data, *value, error));
+  if (!parcel->dtype || !parcel->items.count) return OXR_OK;
+  ort_value *parts[] = {NULL, *value};
+  OXR_TRY(oxr_value_from_parcel(arena, parcel->items.items, aligned, &parts[0], error));
+  ORT_TRY(CreateValue(parts, OXR_COUNT(parts), ORT_MAP, value));
+  return oxr_defer(arena, oxr_runtime.api.ReleaseValue, *value);
 }
 
 static oxr_status read_strings(oxr_arena *arena, ort_value *value, oxr_shape shape, size_t count,
@@ -102,8 +107,17 @@ static oxr_status read_strings(oxr_arena *arena, ort_value *value, oxr_shape sha
   return OXR_OK;
 }
 
+static void put_bytes(oxr_parcel *parcel, oxr_span bytes) {
+  parcel->size = (int64_t)bytes.size;
+  if (bytes.size <= OXR_SMALL_PARCEL)
+    parcel->bytes = bytes;
+  else
+    parcel->offset = (int64_t)oxr_allocator_hand_over(bytes.data, bytes.size);
+}
+
+/* Sets the parcel's type and shape, and finds its bytes. */
 static oxr_status read_tensor(oxr_arena *arena, ort_value *value, oxr_parcel *parcel,
-                              oxr_error *error) {
+                              oxr_span *bytes, oxr_error *error) {
   void *info;
   int type;
   ORT_TRY(GetTensorTypeAndShape(value, &info));
@@ -119,17 +133,68 @@ static oxr_status read_tensor(oxr_arena *arena, ort_value *value, oxr_parcel *pa
     return OXR_FAIL(error, OXR_INVALID,
                     "its result has a type or a shape that onnxray cannot hold");
 
-  oxr_span bytes = {NULL, oxr_packed_size(dtype, count)};
-  if (dtype == OXR_STRING)
-    OXR_TRY(read_strings(arena, value, shape, count, &bytes, error));
-  else
-    ORT_TRY(GetTensorMutableData(value, (void **)&bytes.data));
   parcel->dtype = dtype;
-  parcel->size = (int64_t)bytes.size;
-  if (bytes.size <= OXR_SMALL_PARCEL)
-    parcel->bytes = bytes;
-  else
-    parcel->offset = (int64_t)oxr_allocator_hand_over(bytes.data, bytes.size);
+  if (dtype == OXR_STRING) return read_strings(arena, value, shape, count, bytes, error);
+  bytes->size = oxr_packed_size(dtype, count);
+  ORT_TRY(GetTensorMutableData(value, (void **)&bytes->data));
+  return OXR_OK;
+}
+
+static oxr_status item_of(oxr_arena *arena, ort_value *value, size_t index, ort_value **item,
+                          oxr_error *error) {
+  ORT_TRY(GetValue(value, (int)index, oxr_runtime.heap, item));
+  return oxr_defer(arena, oxr_runtime.api.ReleaseValue, *item);
+}
+
+/* The runtime presents a map as these two tensors, in the order of its sorted keys. */
+enum { KEYS, VALUES };
+
+static oxr_status read_part(oxr_arena *arena, ort_value *map, size_t part, oxr_parcel *parcel,
+                            oxr_span *bytes, oxr_error *error) {
+  ort_value *tensor;
+  OXR_TRY(item_of(arena, map, part, &tensor, error));
+  return read_tensor(arena, tensor, parcel, bytes, error);
+}
+
+/* Appends the values of one map of a sequence, which must have these keys. */
+static oxr_status append_row(oxr_arena *scratch, ort_value *sequence, size_t row, oxr_span keys,
+                             oxr_text *table, oxr_error *error) {
+  ort_value *map;
+  oxr_parcel unused = {0};
+  oxr_span bytes;
+  OXR_TRY(item_of(scratch, sequence, row, &map, error));
+  OXR_TRY(read_part(scratch, map, KEYS, &unused, &bytes, error));
+  if (oxr_order_of_strings(bytes, keys))
+    return OXR_FAIL(error, OXR_INVALID, "its maps have different keys, which onnxray cannot hold");
+  OXR_TRY(read_part(scratch, map, VALUES, &unused, &bytes, error));
+  oxr_text_bytes(table, bytes.data, bytes.size);
+  return table->status;
+}
+
+/* Reads a map. If it is the first of a `sequence`, the parcel gets a row for each of those. */
+static oxr_status read_maps(oxr_arena *arena, ort_value *map, ort_value *sequence,
+                            oxr_parcel *parcel, oxr_error *error) {
+  oxr_span keys, values;
+  OXR_NEW(arena, parcel->items.items, parcel->items.count = 1);
+  OXR_TRY(read_part(arena, map, KEYS, parcel->items.items, &keys, error));
+  OXR_TRY(read_part(arena, map, VALUES, parcel, &values, error));
+  if (sequence) {
+    size_t rows;
+    oxr_text table = {.arena = arena};
+    ORT_TRY(GetValueCount(sequence, &rows));
+    for (size_t row = 0; row < rows; row++) {
+      oxr_arena scratch = {0};
+      oxr_status status = append_row(&scratch, sequence, row, keys, &table, error);
+      oxr_arena_free(&scratch);
+      OXR_TRY(status);
+    }
+    values = (oxr_span){(const uint8_t *)table.data, table.size};
+    parcel->dims = (oxr_integers){0};
+    OXR_PUSH(arena, parcel->dims, (int64_t)rows);
+    OXR_PUSH(arena, parcel->dims, parcel->items.items->dims.items[0]);
+  }
+  put_bytes(parcel->items.items, keys);
+  put_bytes(parcel, values);
   return OXR_OK;
 }
 
@@ -139,13 +204,20 @@ oxr_status oxr_parcel_from_value(oxr_arena *arena, ort_value *value, oxr_parcel 
   if (value) ORT_TRY(HasValue(value, &present));
   if (!present) return OXR_OK;
   ORT_TRY(GetValueType(value, &kind));
-  if (kind != ORT_SEQUENCE && kind != ORT_MAP) return read_tensor(arena, value, parcel, error);
+  if (kind == ORT_MAP) return read_maps(arena, value, NULL, parcel, error);
+  if (kind != ORT_SEQUENCE) {
+    oxr_span bytes;
+    OXR_TRY(read_tensor(arena, value, parcel, &bytes, error));
+    put_bytes(parcel, bytes);
+    return OXR_OK;
+  }
   ORT_TRY(GetValueCount(value, &parcel->items.count));
   OXR_NEW(arena, parcel->items.items, parcel->items.count);
   for (size_t i = 0; i < parcel->items.count; i++) {
     ort_value *item;
-    ORT_TRY(GetValue(value, (int)i, oxr_runtime.heap, &item));
-    OXR_TRY(oxr_defer(arena, oxr_runtime.api.ReleaseValue, item));
+    OXR_TRY(item_of(arena, value, i, &item, error));
+    ORT_TRY(GetValueType(item, &kind));
+    if (kind == ORT_MAP) return read_maps(arena, item, value, parcel, error);
     OXR_TRY(oxr_parcel_from_value(arena, item, &parcel->items.items[i], error));
   }
   return OXR_OK;

@@ -50,6 +50,7 @@ static uint64_t signature_of(const oxr_feeds *feeds, form own) {
     signature = oxr_mix(oxr_mix(signature, (uint64_t)feed->value), tensor->dtype);
     signature = oxr_mix(oxr_mix(signature, tensor->item_dtype), tensor->rank);
     if (oxr_is_sequence(tensor)) signature = oxr_mix(signature, tensor->count > 0);
+    if (tensor->keys) signature = oxr_mix(signature, tensor->keys->dtype);
     for (size_t i = 0; own == SIZED && i < tensor->rank; i++)
       signature = oxr_mix(signature, (uint64_t)tensor->dims[i]);
   }
@@ -162,7 +163,7 @@ static oxr_dtype item_dtype(const oxr_program *program, int value) {
         declared && declared->sequence ? oxr_declared_tensor(declared->sequence->item) : NULL;
     if (item) return (oxr_dtype)item->dtype;
     step = oxr_producer(program, value);
-    if (step && oxr_node_is(step->node, "SequenceEmpty"))
+    if (step && oxr_node_is(step->node, "SequenceEmpty ZipMap"))
       return (oxr_dtype)oxr_int_attribute(step->node, "dtype", OXR_FLOAT32);
   }
   return OXR_UNDEFINED;
