@@ -59,7 +59,7 @@ void oxr_text_sizes(oxr_text *text, const oxr_free_dims *dims, const oxr_ids *po
  */
 static oxr_status fill_with(oxr_arena *arena, const oxr_tensor *data, const oxr_tensor **tensor) {
   oxr_shape shape = oxr_shape_of(*tensor);
-  if (oxr_same_shape(oxr_shape_of(data), shape)) *tensor = data;
+  if (oxr_same_shape(oxr_shape_of(data), shape) || data->keys) *tensor = data;
   if (*tensor == data || !data->count || data->rank != shape.rank || !oxr_is_real(data->dtype))
     return OXR_OK;
   oxr_tensor *result = oxr_tensor_new(data->dtype, shape);

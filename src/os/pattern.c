@@ -1,6 +1,7 @@
 #include "os/pattern.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 #include <locale.h>
 #include <regex.h>
 #include <stdlib.h>
@@ -16,8 +17,7 @@ oxr_os_error oxr_os_compile_regex(const char *source, bool any_case, oxr_os_loca
   if (!self) return OXR_OS_HEAP_IS_FULL;
   self->locale = (locale_t)locale;
   locale_t previous = uselocale(self->locale);
-  int failure =
-      regcomp(&self->compiled, source, REG_EXTENDED | REG_NOSUB | (any_case ? REG_ICASE : 0));
+  int failure = regcomp(&self->compiled, source, REG_EXTENDED | (any_case ? REG_ICASE : 0));
   uselocale(previous);
   if (failure) {
     regerror(failure, &self->compiled, problem->text, sizeof problem->text);
@@ -38,6 +38,19 @@ bool oxr_os_regex_occurs(const oxr_os_regex *regex, const char *text) {
   bool found = regexec(&regex->compiled, text, 0, NULL, 0) == 0;
   uselocale(previous);
   return found;
+}
+
+bool oxr_os_regex_find(const oxr_os_regex *regex, const char *text, size_t size, size_t *start,
+                       size_t *end) {
+  if (size > INT_MAX) return false;
+  regmatch_t match = {(regoff_t)*start, (regoff_t)size};
+  locale_t previous = uselocale(regex->locale);
+  bool found = regexec(&regex->compiled, text, 1, &match, REG_STARTEND) == 0;
+  uselocale(previous);
+  if (!found) return false;
+  *start = (size_t)match.rm_so;
+  *end = (size_t)match.rm_eo;
+  return true;
 }
 
 bool oxr_os_matches_wildcards(const char *pattern, const char *text, bool escapes) {

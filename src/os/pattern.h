@@ -4,6 +4,8 @@
 #include "os/error.h"
 #include "os/locale.h"
 
+#include <stddef.h>
+
 typedef struct oxr_os_regex oxr_os_regex;
 
 typedef struct oxr_os_regex_problem {
@@ -18,6 +20,10 @@ oxr_os_error oxr_os_compile_regex(const char *source, bool any_case, oxr_os_loca
 void oxr_os_free_regex(void *regex);
 /* Whether any part of `text` matches. */
 bool oxr_os_regex_occurs(const oxr_os_regex *regex, const char *text);
+/* Finds the leftmost and longest match from byte `*start` on, and sets both ends to it. What lies
+ * before that byte still counts for ^ and word boundaries. */
+bool oxr_os_regex_find(const oxr_os_regex *regex, const char *text, size_t size, size_t *start,
+                       size_t *end);
 
 /* Whether all of `text` matches a pattern with *, ? and [...]. With `escapes`, a backslash makes
  * the next character literal; without, it is an ordinary character. */

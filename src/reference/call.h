@@ -223,6 +223,11 @@ void oxr_run_body(oxr_call *call, oxr_body *body);
  * Unless it is NULL, `dims` gets the shape, with 0 for a size that is not fixed. */
 oxr_dtype oxr_body_type(const oxr_body *body, int64_t output, oxr_dims *dims);
 
+/* cast.c */
+
+/* Converts an array as the operator Cast does. */
+const oxr_array *oxr_cast(oxr_call *call, const oxr_array *x, oxr_dtype dtype);
+
 /* strings.c */
 
 void oxr_require_strings(oxr_call *call, const oxr_array *array);

@@ -88,8 +88,7 @@ static oxr_array *to_small_integer(oxr_call *call, const oxr_array *x, oxr_dtype
   return oxr_converted(call, y, dtype, dtype);
 }
 
-static void cast_to(oxr_call *call, oxr_dtype dtype) {
-  const oxr_array *x = call->inputs[0];
+const oxr_array *oxr_cast(oxr_call *call, const oxr_array *x, oxr_dtype dtype) {
   bool small_float = oxr_is_float(dtype) && !oxr_can_stay_precise(dtype);
   if (x->dtype == OXR_STRING && dtype != OXR_STRING) x = from_strings(call, x, dtype);
   if (small_float)
@@ -99,7 +98,11 @@ static void cast_to(oxr_call *call, oxr_dtype dtype) {
   else if (x->dtype != dtype)
     x = dtype == OXR_STRING ? to_strings(call, x)
                             : oxr_converted(call, x, dtype, oxr_final(call, dtype));
-  oxr_give(call, 0, x);
+  return x;
+}
+
+static void cast_to(oxr_call *call, oxr_dtype dtype) {
+  oxr_give(call, 0, oxr_cast(call, call->inputs[0], dtype));
 }
 
 static void cast(oxr_call *call) { cast_to(call, oxr_type_attribute(call, "to", OXR_UNDEFINED)); }

@@ -16,10 +16,15 @@ extern const oxr_operator oxr_activation_rows[], oxr_arithmetic_rows[], oxr_atte
 /* com.microsoft */
 extern const oxr_operator oxr_fused_activation_rows[], oxr_fused_attention_rows[],
     oxr_fused_convolution_rows[], oxr_fused_linear_rows[], oxr_fused_normalization_rows[],
-    oxr_fused_quantized_rows[], oxr_fused_recurrent_rows[];
+    oxr_fused_quantized_rows[], oxr_fused_recurrent_rows[], oxr_distance_rows[],
+    oxr_tokenizer_rows[];
 
-/* ai.onnx.preview, ai.onnx.preview.training and ai.onnx.ml */
-extern const oxr_operator oxr_preview_rows[], oxr_training_rows[], oxr_ml_rows[];
+/* ai.onnx.ml */
+extern const oxr_operator oxr_dictionary_rows[], oxr_encoder_rows[], oxr_feature_rows[],
+    oxr_tree_rows[], oxr_vector_model_rows[];
+
+/* ai.onnx.preview and ai.onnx.preview.training */
+extern const oxr_operator oxr_preview_rows[], oxr_training_rows[];
 
 /* The newest opset of ONNX's own domain whose definitions the kernels follow. */
 enum { OXR_NEWEST_EVALUATED_OPSET = 29 };

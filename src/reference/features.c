@@ -1,9 +1,8 @@
-/* The operators of ai.onnx.ml that prepare features. Its trees and other models are not here. */
-#include "reference/elementwise.h"
+/* The operators of ai.onnx.ml that select, scale and join numeric features. */
+#include "reference/encoders.h"
 #include "reference/families.h"
 #include "reference/indexing.h"
-
-#include <stdio.h>
+#include "reference/statistics.h"
 
 static void extract(oxr_call *call) {
   const oxr_array *x = oxr_ranked(call, 0, 1, OXR_MAX_RANK), *indices = call->inputs[1];
@@ -19,58 +18,77 @@ static void binarize(oxr_call *call) {
   oxr_give(call, 0, oxr_mapped(call, mapping, call->inputs[0], NULL));
 }
 
+/* Reads an attribute with one number for each feature of the input, or one for all. */
+static const oxr_array *for_each_feature(oxr_call *call, const char *names) {
+  const oxr_array *x = oxr_ranked(call, 0, 1, OXR_MAX_RANK),
+                  *list = oxr_list_attribute(call, names);
+  oxr_require_numbers(call, list);
+  OXR_REQUIRE(call, list->count == 1 || list->count == x->dims[x->rank - 1],
+              "%.*s has %ld numbers for %ld features", (int)strcspn(names, " "), names, list->count,
+              x->dims[x->rank - 1]);
+  return list;
+}
+
 static void scale(oxr_call *call) {
   const oxr_array *x = oxr_converted(call, call->inputs[0], OXR_FLOAT32, OXR_FLOAT64);
-  x = oxr_combined(call, "Sub", x, oxr_array_attribute(call, "offset"));
-  oxr_give(call, 0, oxr_combined(call, "Mul", x, oxr_array_attribute(call, "scale")));
+  x = oxr_combined(call, "Sub", x, for_each_feature(call, "offset"));
+  oxr_give(call, 0, oxr_combined(call, "Mul", x, for_each_feature(call, "scale")));
 }
 
-/* Returns the first of the attributes PREFIX_SUFFIX that is there, made wide; or NULL. */
-static const oxr_array *in_any_form(oxr_call *call, const char *prefix) {
-  static const char *const forms[] = {"tensor", "strings", "int64s", "floats"};
-  OXR_FOR (i, OXR_COUNT(forms)) {
-    char name[32];
-    (void)snprintf(name, sizeof name, "%s_%s", prefix, forms[i]);
-    const oxr_array *found = oxr_array_attribute(call, name);
-    if (found) return oxr_converted(call, found, found->dtype, oxr_wide(found->dtype));
+static void impute(oxr_call *call) {
+  const oxr_array *x = call->inputs[0];
+  oxr_require_numbers(call, x);
+  bool is_float = oxr_is_float(x->dtype);
+  const oxr_array *fillers =
+      for_each_feature(call, is_float ? "imputed_value_floats" : "imputed_value_int64s");
+  fillers = oxr_converted(call, fillers, x->dtype, oxr_wide(x->dtype));
+  oxr_array *y = oxr_converted(call, x, x->dtype, fillers->held),
+            *missing = oxr_scalar(call, x->dtype, oxr_float(call, "replaced_value_float", 0));
+  if (!is_float) *missing->integers = oxr_int(call, "replaced_value_int64", 0);
+  OXR_FOR (i, y->count)
+    if (oxr_same_element(y, i, missing, 0)) oxr_move(y, i, fillers, i % fillers->count, 1);
+  oxr_give(call, 0, y);
+}
+
+static void normalize(oxr_call *call) {
+  oxr_array *y = oxr_converted(call, oxr_ranked(call, 0, 1, 2), OXR_FLOAT32, OXR_FLOAT64);
+  int power = oxr_choice(call, "norm", "MAX L1 L2");
+  int64_t length = y->dims[y->rank - 1];
+  double *copy = OXR_ROOM(call, double, y->count ? length : 0);
+  for (double *row = y->reals; row < y->reals + y->count; row += length) {
+    memcpy(copy, row, (size_t)length * sizeof *row);
+    double divisor = power ? oxr_norm(copy, length, power) : oxr_greatest(row, length);
+    OXR_FOR (i, divisor == 0 ? 0 : length) row[i] /= divisor;
   }
-  return NULL;
+  oxr_give(call, 0, y);
 }
 
-static const oxr_array *default_label(oxr_call *call, oxr_dtype dtype) {
-  const oxr_array *given = oxr_array_attribute(call, "default_tensor");
-  if (given) return oxr_reshaped(call, given, 0, NULL);
-  if (oxr_is_float(dtype)) return oxr_scalar(call, dtype, oxr_float(call, "default_float", -0.0));
-  oxr_array *label = oxr_blank_array(call, dtype, oxr_wide(dtype), 0, NULL);
-  const oxr_attribute *text = oxr_attribute_of(call, "default_string");
-  if (dtype == OXR_STRING)
-    *label->strings = text ? text->s : (oxr_span){(const uint8_t *)"_Unused", strlen("_Unused")};
-  else
-    *label->integers = oxr_int(call, "default_int64", -1);
-  return label;
-}
-
-static void encode_labels(oxr_call *call) {
-  if (call->opset < 2) oxr_decline(call, "version 1 of this operator");
-  const oxr_array *x = call->inputs[0], *keys = in_any_form(call, "keys"),
-                  *values = in_any_form(call, "values");
-  OXR_REQUIRE(call, keys && values && keys->rank == 1, "its keys or its values are missing");
-  oxr_shaped(call, values, 1, keys->dims);
-  oxr_require_same_type(call, x, keys);
-  OXR_FOR (i, 2)
-    if ((i ? keys : values)->dtype != OXR_STRING) oxr_require_numbers(call, i ? keys : values);
-  x = oxr_converted(call, x, x->dtype, keys->held);
-  int64_t *positions = OXR_ROOM(call, int64_t, x->count);
-  OXR_FOR (i, x->count) {
-    positions[i] = keys->count - 1;
-    while (positions[i] >= 0 && !oxr_same_element(x, i, keys, positions[i])) positions[i]--;
+/* Each input is cut to its size in inputdimensions, or padded to it with zeros. */
+static void join(oxr_call *call) {
+  oxr_list sizes = oxr_list_of(call, -1, "inputdimensions");
+  OXR_REQUIRE(call, sizes.count == call->input_count,
+              "inputdimensions has %ld sizes for %ld inputs", sizes.count, call->input_count);
+  const oxr_array *first = oxr_ranked(call, 0, 1, OXR_MAX_RANK);
+  int64_t rows = first->rank > 1 ? first->dims[0] : 1, width = 0, start = 0;
+  OXR_FOR (i, sizes.count) width += oxr_size(call, "a size", sizes.at[i], 0);
+  oxr_array *y = oxr_new_reals(call, OXR_FLOAT32, OXR_DIMS(rows, width));
+  OXR_FOR (i, sizes.count) {
+    const oxr_array *x = oxr_ranked(call, i, 1, OXR_MAX_RANK);
+    OXR_REQUIRE(call, (x->rank > 1 ? x->dims[0] : 1) == rows, "it got %s and %s, whose rows differ",
+                oxr_spelled(call, first), oxr_spelled(call, x));
+    const double *numbers = oxr_reals(call, x);
+    int64_t length = rows ? x->count / rows : 0, kept = OXR_MIN(length, sizes.at[i]);
+    OXR_FOR (k, rows * kept)
+      y->reals[k / kept * width + start + k % kept] = numbers[k / kept * length + k % kept];
+    start += sizes.at[i];
   }
-  values = oxr_picked(call, values, 0, x->count, positions, default_label(call, values->dtype));
-  oxr_give(call, 0, oxr_reshaped(call, values, x->rank, x->dims));
+  oxr_give(call, 0, y);
 }
 
-const oxr_operator oxr_ml_rows[] = {{"ArrayFeatureExtractor", extract, 2},
-                                    {"Binarizer", binarize, 1},
-                                    {"LabelEncoder", encode_labels, 1},
-                                    {"Scaler", scale, 1},
-                                    {0}};
+const oxr_operator oxr_feature_rows[] = {{"ArrayFeatureExtractor", extract, 2},
+                                         {"Binarizer", binarize, 1},
+                                         {"FeatureVectorizer", join, 1},
+                                         {"Imputer", impute, 1},
+                                         {"Normalizer", normalize, 1},
+                                         {"Scaler", scale, 1},
+                                         {0}};

@@ -2,7 +2,7 @@
 #include "os/thread.h"
 #include "reference/families.h"
 
-static const char MICROSOFT[] = "com.microsoft";
+static const char MICROSOFT[] = "com.microsoft", CLASSICAL[] = "ai.onnx.ml";
 
 static const struct {
   const char *domain;
@@ -44,9 +44,15 @@ static const struct {
                 {MICROSOFT, oxr_fused_normalization_rows},
                 {MICROSOFT, oxr_fused_quantized_rows},
                 {MICROSOFT, oxr_fused_recurrent_rows},
+                {MICROSOFT, oxr_distance_rows},
+                {MICROSOFT, oxr_tokenizer_rows},
                 {"ai.onnx.preview", oxr_preview_rows},
                 {"ai.onnx.preview.training", oxr_training_rows},
-                {"ai.onnx.ml", oxr_ml_rows}};
+                {CLASSICAL, oxr_dictionary_rows},
+                {CLASSICAL, oxr_encoder_rows},
+                {CLASSICAL, oxr_feature_rows},
+                {CLASSICAL, oxr_tree_rows},
+                {CLASSICAL, oxr_vector_model_rows}};
 
 /* Several times the number of operators, so that most lookups take one probe. */
 enum { SLOTS = 2048 };

@@ -13,7 +13,8 @@ typedef struct oxr_reference_settings {
   bool falls_back;
   /* The elements that differ between 1 and -1 have no one right value. It moves each position of a
    * nearest Resize that way, by what float32 could get wrong, and makes attention give NaN for a
-   * query whose keys are all masked by finite numbers. */
+   * query whose keys are all masked by finite numbers. It moves the scores of classical models by
+   * what rounding explains, and breaks their near-ties for the first class or the last. */
   int tilt;
 } oxr_reference_settings;
 

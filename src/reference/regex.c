@@ -1,6 +1,8 @@
-/* RegexFullMatch, by the C library's matcher. Whether a whole string matches does not depend on
- * which alternative is preferred, so the part of RE2's syntax that POSIX has can be translated. */
-#include "os/pattern.h"
+/* RegexFullMatch, and the patterns of other operators. Neither a match of a whole string nor the
+ * longest match depends on which alternative is preferred, so the part of RE2's syntax that POSIX
+ * has can be translated. */
+#include "reference/regex.h"
+
 #include "reference/families.h"
 
 #include <ctype.h>
@@ -71,10 +73,10 @@ static void write_class(oxr_text *text, const character_set *self) {
   oxr_text_add(text, text->size > start ? "]" : self->others ? "." : "(a^)");
 }
 
-static const char *translate(oxr_call *call, const char *at) {
+static const char *translate(oxr_call *call, const char *at, bool whole) {
   oxr_text text = {.arena = &call->scratch};
   int64_t repeats = 1, depth = 0;
-  oxr_text_add(&text, "^(");
+  oxr_text_add(&text, whole ? "^(" : "(");
   while (*at && depth >= 0) {
     character_set own = {0};
     if (*at == '[') {
@@ -106,38 +108,43 @@ static const char *translate(oxr_call *call, const char *at) {
     write_class(&text, &own);
   }
   OXR_REQUIRE(call, !depth, "the parentheses of its pattern do not pair");
-  oxr_text_add(&text, ")$");
+  oxr_text_add(&text, whole ? ")$" : ")");
   oxr_insist(call, oxr_text_string(&text) ? OXR_OK : OXR_NO_MEMORY);
   return text.data;
 }
 
-static const oxr_os_regex *compile(oxr_call *call, const char *pattern) {
+oxr_regex oxr_compile_regex(oxr_call *call, oxr_span source, bool whole) {
+  if (source.size > LONGEST_PATTERN) oxr_decline(call, "so long a pattern");
+  const char *pattern = oxr_terminated(call, source);
   oxr_os_locale *locale = oxr_utf8_locale(call);
   oxr_os_regex *regex;
   oxr_os_regex_problem problem;
   oxr_os_error failure =
-      oxr_os_compile_regex(translate(call, pattern), false, locale, &regex, &problem);
+      oxr_os_compile_regex(translate(call, pattern, whole), false, locale, &regex, &problem);
   if (failure == OXR_OS_HEAP_IS_FULL) oxr_insist(call, OXR_NO_MEMORY);
   if (failure) oxr_decline(call, "this kind of pattern");
   oxr_insist(call, oxr_defer(&call->scratch, oxr_os_free_regex, regex));
-  return regex;
+  return (oxr_regex){regex, oxr_contains_any_case(pattern, "\\b")};
+}
+
+const char *oxr_regex_subject(oxr_call *call, oxr_regex regex, oxr_span string) {
+  const char *text = oxr_terminated(call, string);
+  bool plain = true;
+  for (const char *at = text; *at; at++) plain &= (unsigned char)*at < 128;
+  if (strlen(text) != string.size || (regex.has_boundary && !plain))
+    oxr_decline(call, "a NUL in a string, or word boundaries beyond ASCII");
+  return text;
 }
 
 static void full_match(oxr_call *call) {
   const oxr_array *x = call->inputs[0];
   oxr_require_strings(call, x);
-  const char *pattern = oxr_string(call, "pattern", "");
-  if (strlen(pattern) > LONGEST_PATTERN) oxr_decline(call, "so long a pattern");
-  const oxr_os_regex *compiled = compile(call, pattern);
+  const oxr_attribute *pattern = oxr_attribute_of(call, "pattern");
+  oxr_regex regex = oxr_compile_regex(call, pattern ? pattern->s : (oxr_span){0}, true);
   oxr_array *y = oxr_new_integers(call, OXR_BOOL, x->rank, x->dims);
-  OXR_FOR (i, x->count) {
-    const char *text = oxr_terminated(call, x->strings[i]);
-    bool has_boundary = oxr_contains_any_case(pattern, "\\b"), plain = true;
-    for (const char *at = text; *at; at++) plain &= (unsigned char)*at < 128;
-    if (strlen(text) != x->strings[i].size || (has_boundary && !plain))
-      oxr_decline(call, "a NUL in a string, or word boundaries beyond ASCII");
-    y->integers[i] = oxr_os_regex_occurs(compiled, text);
-  }
+  OXR_FOR (i, x->count)
+    y->integers[i] =
+        oxr_os_regex_occurs(regex.compiled, oxr_regex_subject(call, regex, x->strings[i]));
   oxr_give(call, 0, y);
 }
 

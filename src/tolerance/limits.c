@@ -20,7 +20,9 @@ static const char EXACT[] =
     "GatherElements GatherND Concat Pad Where Compress Trilu DepthToSpace SpaceToDepth "
     "ReverseSequence CenterCropPad OneHot EyeLike ConstantOfShape Shape Size NonZero Abs Neg Sign "
     "Floor Ceil Round Relu Clip Min Max ReduceMin ReduceMax MaxPool GlobalMaxPool ArgMin ArgMax "
-    "TopK Hardmax Equal Less LessOrEqual Greater GreaterOrEqual IsNaN IsInf";
+    "TopK Hardmax LabelEncoder CategoryMapper Imputer Binarizer ArrayFeatureExtractor ZipMap "
+    "DictVectorizer "
+    "Equal Less LessOrEqual Greater GreaterOrEqual IsNaN IsInf";
 /* Each element of these is accurate, however small it is beside the others. */
 static const char ELEMENTWISE[] =
     "Add Sub Mul Div Sqrt Reciprocal Exp Pow Cast CastLike LeakyRelu PRelu DequantizeLinear";
@@ -30,6 +32,8 @@ static const char NEAR_ONE[] =
     "Sigmoid Tanh Erf Softplus Mish Gelu FastGelu BiasGelu QuickGelu Swish Elu Selu Celu "
     "HardSigmoid HardSwish Softmax LogSoftmax ReduceLogSumExp SoftmaxCrossEntropyLoss Sin Cos "
     "LSTM GRU RNN HannWindow HammingWindow BlackmanWindow";
+static const char BOUNDED[] = "TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor "
+                              "LinearClassifier LinearRegressor SVMClassifier SVMRegressor CDist";
 /* Operators with these words in their names produce quantized integers, or quantize their
  * inputs. */
 static const char ROUNDING_WORDS[] = "quantizelinear qlinear qgemm";
@@ -37,6 +41,8 @@ static const char REQUANTIZING[] = "DynamicQuantizeMatMul DynamicQuantizeLSTM Qu
                                    "DynamicQuantizeLinear MatMulNBits";
 
 bool oxr_is_exact(const oxr_node *node) { return oxr_node_is(node, EXACT); }
+
+bool oxr_has_error_bounds(const oxr_node *node) { return oxr_node_is(node, BOUNDED); }
 
 bool oxr_is_approximated(const oxr_node *node) { return oxr_node_is(node, NEAR_ONE); }
 

@@ -28,6 +28,8 @@ static inline bool oxr_is_narrow(double roundoff) { return roundoff > oxr_roundo
 
 /* Whether the node only moves or picks elements, so that its result is exact. */
 bool oxr_is_exact(const oxr_node *node);
+/* Whether the tilted evaluator tells how far rounding can move each of its results. */
+bool oxr_has_error_bounds(const oxr_node *node);
 
 /* Whether its kernels may be accurate only beside 1, and not for results near 0. */
 bool oxr_is_approximated(const oxr_node *node);

@@ -98,6 +98,8 @@ static oxr_status judge_same_nodes(const oxr_evidence *evidence, oxr_arena *aren
   oxr_excuse_undefined(evidence, ruling);
   if (ruling->grade == OXR_WRONG)
     OXR_TRY(oxr_excuse_open_elements(evidence, arena, limits, ruling));
+  if (ruling->grade == OXR_WRONG)
+    OXR_TRY(oxr_excuse_within_bounds(evidence, arena, limits, ruling));
   /* Some operators round their exact result once, so no input can make them ill-conditioned. */
   const oxr_node *first = segment->program->steps.items[segment->steps.items[0]].node;
   bool rounds_once = (segment->steps.count == 1 && oxr_is_exact(first)) ||
@@ -168,15 +170,19 @@ static oxr_status judge(const oxr_evidence *evidence, oxr_arena *arena, oxr_ruli
   ruling->good_error = limits.exact || limits.relative == 0 ? 0 : limits.roundoff;
   if (judge_specials(evidence, &limits, ruling)) {
     if (same_nodes && evidence->reference.job) oxr_excuse_undefined(evidence, ruling);
+    if (same_nodes && ruling->grade == OXR_WRONG)
+      return oxr_excuse_within_bounds(evidence, arena, &limits, ruling);
   } else if (may_be_quantized(evidence)) {
     return oxr_judge_quantization(evidence, arena, ruling);
   } else if (is_within(evidence, &limits, ruling)) {
     oxr_rule(ruling, OXR_ACCURATE, OXR_WHY_ROUNDING);
   } else if (same_nodes) {
     return judge_same_nodes(evidence, arena, &limits, ruling);
+  } else if (has_floats(evidence->expected)) {
+    return judge_floats(evidence, ruling);
   } else {
-    return has_floats(evidence->expected) ? judge_floats(evidence, ruling)
-                                          : judge_integers(evidence, ruling);
+    OXR_TRY(oxr_excuse_within_bounds(evidence, arena, &limits, ruling));
+    if (ruling->grade == OXR_WRONG) return judge_integers(evidence, ruling);
   }
   return OXR_OK;
 }

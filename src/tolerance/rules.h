@@ -16,10 +16,14 @@ void oxr_excuse_requantization(const oxr_limits *limits, oxr_ruling *ruling);
 OXR_RESULT oxr_judge_quantization(const oxr_evidence *evidence, oxr_arena *arena,
                                   oxr_ruling *ruling);
 
-/* undefined.c: both are for the same nodes on two engines. */
+/* undefined.c: these are for the same nodes on two engines. */
 
 /* Excuses a result that ONNX leaves open. */
 void oxr_excuse_undefined(const oxr_evidence *evidence, oxr_ruling *ruling);
+/* Excuses a classical model's scores as far as rounding explains them, and its labels at near-ties.
+ * For labels, the nodes need not be the same. */
+OXR_RESULT oxr_excuse_within_bounds(const oxr_evidence *evidence, oxr_arena *arena,
+                                    const oxr_limits *limits, oxr_ruling *ruling);
 /* Excuses a tied pixel of a Resize, a fully masked query, or a place that is scattered to twice. */
 OXR_RESULT oxr_excuse_open_elements(const oxr_evidence *evidence, oxr_arena *arena,
                                     const oxr_limits *limits, oxr_ruling *ruling);

@@ -1,5 +1,7 @@
 #include "tolerance/sensitivity.h"
 
+#include "graph/trees.h"
+
 #include <math.h>
 
 /* One nudge can leave a result where it was, by chance. */
@@ -39,10 +41,11 @@ oxr_status oxr_nudge(oxr_arena *arena, const oxr_tensor *tensor, double size, ui
 }
 
 /* Whether the input is a setting, such as an exponent or a scale. Those are exact values, not
- * rounded ones, so they are not nudged. */
+ * rounded ones, so they are not nudged. Nor are a tree's features: its comparisons are exact, and a
+ * nudge across a split would explain any error. */
 static bool is_setting(const oxr_step *step, size_t position, const oxr_tensor *tensor,
                        bool fixed) {
-  return (fixed && tensor->count <= 1) ||
+  return (fixed && tensor->count <= 1) || oxr_is_tree_ensemble(step->node) ||
          (position > 0 && oxr_node_is(step->node, "Pow Resize Upsample"));
 }
 

@@ -1,6 +1,8 @@
 /* Results on which two right engines may differ. */
+#include "graph/trees.h"
 #include "reference/reference.h"
 #include "tensor/describe.h"
+#include "tensor/maps.h"
 #include "tolerance/indices.h"
 #include "tolerance/rules.h"
 
@@ -9,8 +11,15 @@
 /* ONNX does not say how many digits a Cast to strings writes. Runtimes write at least eight. */
 static const double EIGHT_DIGITS = 2e-7;
 enum { LONGEST_NUMBER = 400 };
+/* Scores within their bounds get a note only from this error on. A probit is never much closer. */
+static const double NOTABLE_SLACK = 0.01;
 
+/* Whether it reads a NaN for which ONNX has no rule. To these operators NaN is a missing value. */
 static bool reads_nan(const oxr_segment *segment) {
+  const oxr_node *first = segment->program->steps.items[segment->steps.items[0]].node;
+  if (segment->steps.count == 1 &&
+      (oxr_is_tree_ensemble(first) || oxr_node_is(first, "Imputer LabelEncoder")))
+    return false;
   OXR_EACH (feed, segment->feeds)
     if (oxr_is_float(feed->tensor->dtype) && oxr_summarize(feed->tensor).nans) return true;
   return false;
@@ -142,6 +151,68 @@ static bool is_right_elsewhere(const oxr_evidence *evidence, const oxr_tensor *c
     errors += (own - right) * (own - right);
   }
   return errors <= limit * limit * squares && worst <= OXR_PEAK_FACTOR * limit * largest;
+}
+
+/* Whether two results agree wherever the tilt changes nothing. */
+static oxr_status compare_labels(oxr_arena *arena, const oxr_evidence *evidence,
+                                 const oxr_tensor *const sides[2], bool *agree) {
+  const oxr_tensor *tensors[] = {sides[0], sides[1], evidence->expected, evidence->got};
+  oxr_span *labels[OXR_COUNT(tensors)];
+  for (size_t i = 0; i < OXR_COUNT(tensors); i++) {
+    if (tensors[i]->dtype != sides[0]->dtype) return OXR_OK;
+    if (tensors[i]->dtype == OXR_STRING) {
+      OXR_TRY(oxr_list_strings(arena, tensors[i], &labels[i]));
+      continue;
+    }
+    size_t width = oxr_packed_size(tensors[i]->dtype, 1);
+    OXR_NEW(arena, labels[i], tensors[i]->count);
+    for (size_t k = 0; k < tensors[i]->count; k++)
+      labels[i][k] = (oxr_span){tensors[i]->data + k * width, width};
+  }
+  *agree = true;
+  for (size_t k = 0; k < evidence->got->count; k++)
+    *agree &= oxr_order_of_strings(labels[0][k], labels[1][k]) ||
+              !oxr_order_of_strings(labels[2][k], labels[3][k]);
+  return OXR_OK;
+}
+
+/* Excuses scores that differ by no more than the tilt moves them. */
+static void excuse_scores(const oxr_evidence *evidence, const oxr_tensor *const sides[2],
+                          const oxr_limits *limits, oxr_ruling *ruling) {
+  bool is_open = false;
+  for (size_t i = 0; i < evidence->got->count; i++) {
+    double right = oxr_tensor_at(evidence->expected, i), own = oxr_tensor_at(evidence->got, i),
+           slack = (oxr_tensor_at(sides[1], i) - oxr_tensor_at(sides[0], i)) / 2;
+    if (right == own || (isnan(right) && isnan(own))) continue;
+    is_open |= isinf(slack);
+    if (!isinf(slack) &&
+        !(fabs(own - right) <= slack + limits->relative * fabs(right) + limits->floor))
+      return;
+  }
+  if (is_open)
+    oxr_rule(ruling, OXR_NO_RIGHT_ANSWER, OXR_WHY_UNDEFINED_RESULT);
+  else if (ruling->error > NOTABLE_SLACK)
+    oxr_rule(ruling, OXR_EXPECTED_LOSS, OXR_WHY_ILL_CONDITIONED);
+  else
+    oxr_rule(ruling, OXR_ACCURATE, OXR_WHY_ROUNDING);
+}
+
+oxr_status oxr_excuse_within_bounds(const oxr_evidence *evidence, oxr_arena *arena,
+                                    const oxr_limits *limits, oxr_ruling *ruling) {
+  const oxr_node *node = oxr_producer(evidence->own.segment->program, evidence->own.value)->node;
+  bool is_spelled = oxr_node_is(node, "CastMap"), agree = false;
+  const oxr_tensor *sides[2] = {0};
+  if (!evidence->reference.job || !(oxr_has_error_bounds(node) || is_spelled)) return OXR_OK;
+  OXR_TRY(run_tilted(evidence, arena, sides));
+  if (!sides[1]) return OXR_OK;
+  if (oxr_is_float(evidence->got->dtype))
+    excuse_scores(evidence, sides, limits, ruling);
+  else
+    OXR_TRY(compare_labels(arena, evidence, sides, &agree));
+  if (agree)
+    oxr_rule(ruling, is_spelled ? OXR_NO_RIGHT_ANSWER : OXR_EXPECTED_LOSS,
+             is_spelled ? OXR_WHY_UNDEFINED_RESULT : OXR_WHY_NEAR_TIES);
+  return OXR_OK;
 }
 
 oxr_status oxr_excuse_open_elements(const oxr_evidence *evidence, oxr_arena *arena,
