@@ -145,6 +145,35 @@ static oxr_status fill_strings(oxr_arena *arena, oxr_shape shape, size_t count, 
   return oxr_tensor_keep(arena, *tensor);
 }
 
+/* Redraws the columns that a classical model tells about, and says how. */
+static oxr_status draw_features(const oxr_generator *generator, const oxr_input_plan *plan,
+                                uint64_t stream, const oxr_tensor **tensor, const char **how) {
+  oxr_arena *arena = generator->arena;
+  oxr_derivations columns = oxr_columns_of_input(&generator->features, plan->value, *tensor);
+  oxr_names ways = {0};
+  oxr_data data;
+  bool is_known = false;
+  OXR_EACH (column, columns) {
+    const char *way = oxr_describe_feature(column->feature);
+    OXR_TRY(oxr_names_add_once(arena, &ways, way ? way : *how));
+    is_known |= way != NULL;
+  }
+  if (!is_known) return OXR_OK;
+  OXR_TRY(oxr_read_data(arena, *tensor, &data));
+  for (size_t i = 0; i < data.count; i++) {
+    const oxr_feature *feature = columns.items[i % columns.count].feature;
+    oxr_datum *datum = &data.items[i];
+    OXR_TRY(oxr_draw_feature(arena, feature, oxr_mix(stream, feature->column),
+                             stream % INT32_MAX + i / columns.count, datum));
+    if (generator->sizes.positive && !feature->categories.count)
+      datum->number = fabs(datum->number);
+  }
+  oxr_text text = {.arena = arena};
+  OXR_EACH (way, ways) oxr_text_add(&text, "%s%s", way == ways.items ? "" : ", or ", *way);
+  OXR_NEED(*how = oxr_text_string(&text));
+  return oxr_write_data(arena, &data, tensor);
+}
+
 oxr_status oxr_fill_input(oxr_generator *generator, const oxr_input_plan *plan,
                           const oxr_tensor **tensor, const char **how) {
   oxr_arena *arena = generator->arena;
@@ -159,8 +188,9 @@ oxr_status oxr_fill_input(oxr_generator *generator, const oxr_input_plan *plan,
   if (plan->dtype == OXR_STRING) {
     *how = "short words";
     OXR_TRY(fill_strings(arena, shape, count, chosen.stream, &result));
+    result->keys = oxr_tensor_retain(plan->keys);
     *tensor = result;
-    return OXR_OK;
+    return draw_features(generator, plan, chosen.stream, tensor, how);
   }
   oxr_index_use use = {0};
   if (oxr_is_integer(plan->dtype))
@@ -174,6 +204,7 @@ oxr_status oxr_fill_input(oxr_generator *generator, const oxr_input_plan *plan,
     for (size_t i = 0; i < size; i++) numbers[i] = element(&chosen, first + i);
     oxr_encode(plan->dtype, result->data, first, size, numbers);
   }
+  result->keys = oxr_tensor_retain(plan->keys);
   *tensor = result;
-  return OXR_OK;
+  return draw_features(generator, plan, chosen.stream, tensor, how);
 }

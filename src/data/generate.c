@@ -1,6 +1,7 @@
 /* Generating a whole set of inputs. */
 #include "data/generate.h"
 
+#include "data/map_inputs.h"
 #include "format/expansion.h"
 #include "model/describe.h"
 #include "tensor/describe.h"
@@ -20,11 +21,30 @@ static const oxr_tensor_type *element_type(const oxr_value *value) {
   return oxr_declared_tensor(type && type->sequence ? type->sequence->item : type);
 }
 
+/* Makes the type of a map's values: a vector with one for each of its usual keys. Leaves NULL if no
+ * keys are known. */
+static oxr_status type_of_map(const oxr_generator *generator, int id, const oxr_tensor **keys,
+                              const oxr_tensor_type **result) {
+  oxr_arena *arena = generator->arena;
+  oxr_tensor_type *type;
+  OXR_TRY(oxr_usual_keys(arena, generator->program, id, keys));
+  if (!*keys) return OXR_OK;
+  OXR_NEW(arena, type, 1);
+  OXR_NEW(arena, type->shape, 1);
+  type->dtype = oxr_map_values(oxr_value_at(generator->program, id)->declared)->dtype;
+  OXR_PUSH(arena, type->shape->dims,
+           (oxr_dim){.message.present = OXR_DIM_HAS_SIZE, .size = (*keys)->dims[0]});
+  *result = type;
+  return OXR_OK;
+}
+
 static oxr_status add_plan(oxr_generator *generator, int id, const oxr_program *second, int twin) {
   const oxr_value *counterpart = twin < 0 ? NULL : oxr_value_at(second, twin);
   const oxr_value *value = oxr_value_at(generator->program, id);
   const oxr_tensor_type *type = element_type(value),
                         *other = counterpart ? element_type(counterpart) : NULL;
+  const oxr_tensor *keys = NULL;
+  if (oxr_map_values(value->declared)) OXR_TRY(type_of_map(generator, id, &keys, &type));
   oxr_dtype dtype = type ? (oxr_dtype)type->dtype : OXR_UNDEFINED;
   if (!type || (!oxr_is_real(dtype) && dtype != OXR_STRING))
     return OXR_FAIL(
@@ -35,7 +55,8 @@ static oxr_status add_plan(oxr_generator *generator, int id, const oxr_program *
                          .name = value->name,
                          .dtype = dtype,
                          .declared = type->shape,
-                         .also_declared = other ? other->shape : NULL};
+                         .also_declared = other ? other->shape : NULL,
+                         .keys = keys};
   plan.dims.count = type->shape ? type->shape->dims.count : 2;
   oxr_error *error = generator->job->error;
   OXR_TRY(oxr_blame(oxr_blame(oxr_check_rank(plan.dims.count, error), error, value->name), error,
@@ -83,6 +104,7 @@ static oxr_status make_plans(oxr_generator *generator, const oxr_program *other)
   generator->may_pad = !ignores_padding(generator->program) && !(other && ignores_padding(other));
   for (size_t i = 0; i < inputs.count; i++)
     OXR_TRY(add_plan(generator, inputs.items[i], other, other ? counterparts.items[i] : -1));
+  OXR_TRY(oxr_find_features(generator->arena, generator->program, &generator->features));
   OXR_TRY(oxr_choose_dims(generator));
   return check_size(generator);
 }
@@ -129,6 +151,7 @@ oxr_status oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job, oxr
     } else {
       OXR_PUSH(arena, search->feeds, (oxr_feed){plan->value, tensor});
     }
+    if (tensor->keys) oxr_text_add(&text, "a map to ");
     oxr_text_type(&text, tensor);
     oxr_text_add(&text, ", %s", how);
     OXR_NEED(descriptions[plan - generator.plans.items] = oxr_text_string(&text));

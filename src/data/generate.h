@@ -1,6 +1,7 @@
 /* Generates inputs from their names, their declared types and the nodes that read them. */
 #pragma once
 
+#include "data/features.h"
 #include "data/inputs.h"
 #include "data/uses.h"
 
@@ -21,6 +22,7 @@ typedef struct oxr_input_plan {
   const oxr_declared_shape *declared, *also_declared; /* in this model and the other; may be NULL */
   oxr_integers dims;
   oxr_interval calibrated; /* by a quantizer in either model; empty if there is none */
+  const oxr_tensor *keys;  /* of a map */
 } oxr_input_plan;
 
 /* The sizes to use where neither the user nor the model sets one. */
@@ -39,6 +41,7 @@ typedef struct oxr_generator {
   bool may_pad;
   oxr_names assumptions;
   oxr_free_dims dims;
+  oxr_features features;
 } oxr_generator;
 
 /* These sizes differ from each other and from 1, so that a mixed-up axis shows. */

@@ -1,6 +1,9 @@
 #include "data/map_inputs.h"
 
+#include "graph/attributes.h"
 #include "tensor/maps.h"
+
+enum { USUAL_KEYS = 3 };
 
 bool oxr_fits_map(const oxr_type *declared, const oxr_tensor *tensor) {
   const oxr_tensor_type *values = oxr_map_values(declared);
@@ -68,4 +71,42 @@ oxr_status oxr_prepare_map_inputs(oxr_arena *arena, const oxr_program *program,
   set->last_file = old->last_file;
   *given = set;
   return OXR_OK;
+}
+
+static oxr_status count_up(oxr_arena *arena, int64_t count, const oxr_tensor **numbers) {
+  oxr_tensor *tensor = oxr_tensor_new(OXR_INT64, (oxr_shape){1, &count});
+  OXR_TRY(oxr_tensor_keep(arena, tensor));
+  for (size_t i = 0; i < tensor->count; i++) oxr_store_bits(tensor->data, 64, i, i);
+  *numbers = tensor;
+  return OXR_OK;
+}
+
+oxr_status oxr_read_vocabulary(oxr_arena *arena, const oxr_program *program, const oxr_step *step,
+                               const oxr_tensor **places) {
+  const oxr_tensor *keys, *columns;
+  oxr_tensor *map = NULL;
+  oxr_error ignored;
+  oxr_status status = oxr_read_attribute(arena, program->flat->model, step->node,
+                                         "string_vocabulary int64_vocabulary", &keys, &ignored);
+  if (!status && keys) {
+    OXR_TRY(count_up(arena, (int64_t)keys->count, &columns));
+    status = oxr_tensor_map(keys, columns, &map, &ignored);
+  }
+  *places = map;
+  return map ? oxr_tensor_keep(arena, map) : oxr_is_refusal(status) ? OXR_OK : status;
+}
+
+oxr_status oxr_usual_keys(oxr_arena *arena, const oxr_program *program, int input,
+                          const oxr_tensor **keys) {
+  const oxr_value *value = oxr_value_at(program, input);
+  int64_t count = USUAL_KEYS;
+  *keys = NULL;
+  OXR_EACH (consumer, value->consumers) {
+    const oxr_step *step = &program->steps.items[*consumer];
+    const oxr_tensor *places;
+    OXR_TRY(oxr_read_vocabulary(arena, program, step, &places));
+    if (places && places->keys->dtype == value->declared->map->key) *keys = places->keys;
+    count = OXR_MIN(count, OXR_MAX(oxr_int_attribute(step->node, "max_map", count), 1));
+  }
+  return *keys || value->declared->map->key != OXR_INT64 ? OXR_OK : count_up(arena, count, keys);
 }

@@ -1,5 +1,7 @@
 #include "data/uses.h"
 
+#include "graph/attributes.h"
+
 #include <math.h>
 
 /* Operators whose first input's elements reach the output unchanged. */
@@ -16,11 +18,38 @@ static const oxr_tensor *weight_at(const oxr_program *program, const oxr_step *s
   return value < 0 ? NULL : oxr_value_at(program, value)->constant;
 }
 
+static int64_t length_of(const oxr_node *node, const char *name) {
+  const oxr_attribute *list = oxr_find_attribute(&node->attributes, name);
+  return list ? (int64_t)(list->floats.count + list->ints.count + list->strings.count) : 0;
+}
+
+/* Returns the number of features that the attributes of a node of ai.onnx.ml are for, or 0. */
+static int64_t features_of(const oxr_node *node) {
+  int64_t rows = oxr_int_attribute(node, "n_supports", 0), count = 0;
+  OXR_EACH (attribute, node->attributes) {
+    bool tests = oxr_equal(attribute->name, "nodes_featureids"),
+         counts_rows = oxr_equal(attribute->name, "vectors_per_class");
+    OXR_EACH (number, attribute->ints) {
+      if (*number < 0 || *number >= INT32_MAX) continue;
+      if (tests) count = OXR_MAX(count, *number + 1);
+      if (counts_rows && rows < INT32_MAX) rows += *number;
+    }
+    if (oxr_among(attribute->name, "scale imputed_value_floats") && attribute->floats.count > 1)
+      count = (int64_t)attribute->floats.count;
+  }
+  if (count || rows > 0) return count ? count : length_of(node, "support_vectors") / rows;
+  rows = oxr_node_is(node, "LinearRegressor") ? oxr_int_attribute(node, "targets", 1)
+                                              : length_of(node, "intercepts");
+  return rows > 0 ? length_of(node, "coefficients") / rows : 0;
+}
+
 int64_t oxr_size_from_weights(const oxr_program *program, int value, size_t axis, size_t rank) {
   OXR_EACH (consumer, oxr_value_at(program, value)->consumers) {
     const oxr_step *step = &program->steps.items[*consumer];
     const oxr_tensor *weight = weight_at(program, step, 1);
     size_t from_end = rank - axis;
+    if (oxr_is_classical(step->node) && from_end == 1 && features_of(step->node))
+      return features_of(step->node);
     if (!weight || oxr_operand(step, 0) != value) continue;
     if (oxr_node_is(step->node, "Conv FusedConv") && axis == 1 && weight->rank > 2)
       return weight->dims[1] * (int32_t)oxr_int_attribute(step->node, "group", 1);

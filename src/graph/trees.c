@@ -46,7 +46,6 @@ static oxr_status read_tests(const reader *self, const char *thresholds_names, s
   OXR_TRY(read_reals(self, thresholds_names, *count = features.count, &thresholds));
   OXR_TRY(read_integers(self, NAN_RULES, ANY_COUNT, &nan_rules));
   if (nan_rules.count) OXR_TRY(check_count(self, NAN_RULES, nan_rules.count, *count));
-  trees->has_nan_rule = nan_rules.count;
   OXR_NEW(self->arena, trees->nodes.items, trees->nodes.count = *count + leaves);
   for (size_t i = 0; i < *count; i++)
     trees->nodes.items[i] = (oxr_tree_node){.nan_passes = nan_rules.count && nan_rules.items[i],

@@ -37,7 +37,6 @@ typedef struct oxr_trees {
   OXR_VECTOR(oxr_vote) votes;
   oxr_numbers members;
   int64_t features; /* one more than the highest that is tested */
-  bool has_nan_rule;
 } oxr_trees;
 
 static inline bool oxr_is_tree_ensemble(const oxr_node *node) {

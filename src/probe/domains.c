@@ -23,6 +23,13 @@ static void bound_by_data(const oxr_tensor *tensor, oxr_input_domain *domain) {
   domain->lowest = range.min < 0 ? -domain->largest : 0;
 }
 
+/* Such a model's generated features lie in its own ranges, as the user's would. */
+static bool is_classical(const oxr_program *program) {
+  OXR_EACH (step, program->steps)
+    if (oxr_is_classical(step->node)) return true;
+  return false;
+}
+
 static bool starts_with_ones(const oxr_tensor *mask) {
   size_t row = mask->rank ? (size_t)mask->dims[mask->rank - 1] : 1;
   for (size_t i = 0; i < mask->count; i += row)
@@ -78,7 +85,7 @@ static oxr_status describe(oxr_arena *arena, const oxr_input_search *start, oxr_
     OXR_EACH (dim, start->dims)
       if (dim->value == feed.value && dim->meaning == OXR_SAMPLES) largest = LARGEST_SAMPLE;
     *domain = (oxr_input_domain){OXR_FLOATS, start->positive ? 0 : -largest, largest, 1};
-    if (start->given) bound_by_data(tensor, domain);
+    if (start->given || is_classical(start->program)) bound_by_data(tensor, domain);
   }
   if (tensor->dtype == OXR_BOOL) return OXR_OK;
   domain->lowest = fmax(domain->lowest, oxr_lowest(tensor->dtype));

@@ -1,6 +1,7 @@
 /* Chooses the probes: flags, sizes and patterns of values, and then a search towards each goal. */
 #include "data/constants.h"
 #include "probe/prober.h"
+#include "probe/splits.h"
 
 /* A length that is past the usual windows and chunks, and a multiple of none. */
 enum { LONG_LENGTH = 67 };
@@ -15,6 +16,8 @@ static const double OVERSHOOT = 1.5, HOPELESS = 16;
 static const double AT_THE_END = 1e-4;
 /* With more activations than this, values are probed on one row. */
 static const double MANY_BYTES = 8e6;
+/* A classical model is tried on this many rows, in probes of at most so many rows and elements. */
+enum { TABLE_ROWS = 2048, MOST_ROWS = 512, MOST_CELLS = 1 << 18 };
 
 typedef struct plan {
   oxr_prober *prober;
@@ -194,6 +197,70 @@ static oxr_status try_pattern(plan *self, const oxr_probe *from, const oxr_patte
   return OXR_OK;
 }
 
+static oxr_status read_classical_models(const oxr_prober *prober, oxr_split_search *search) {
+  OXR_EACH (side, prober->sides) {
+    const oxr_program *program = side->trial.segment.program;
+    oxr_ids inputs = {0};
+    if (search->model_count == OXR_COUNT(search->models) ||
+        (search->model_count && program == prober->start->program))
+      continue;
+    for (size_t i = 0; i < prober->start->feeds.count; i++)
+      OXR_PUSH(prober->arena, inputs, oxr_input_of(prober, side, i));
+    OXR_TRY(oxr_add_split_model(prober->arena, search, program, inputs));
+  }
+  return OXR_OK;
+}
+
+/* Makes a probe with as many rows as the model takes and one probe pays for. */
+static oxr_status add_rows(const plan *self, oxr_probe *probe) {
+  const oxr_prober *prober = self->prober;
+  oxr_ids batch;
+  size_t cells = 1;
+  OXR_TRY(oxr_dims_meaning(prober->arena, &prober->start->dims, OXR_BATCH, &batch));
+  /* A vector of texts or categories has a row for each element. */
+  if (!batch.count)
+    OXR_TRY(oxr_dims_meaning(prober->arena, &prober->start->dims, OXR_SEQUENCE, &batch));
+  OXR_EACH (feed, prober->start->feeds) cells += feed->tensor->count;
+  probe->account = NULL;
+  if (batch.count) {
+    double rows = (double)prober->start->dims.items[batch.items[0]].size *
+                  fmin((double)MOST_CELLS / (double)cells, MANY_BYTES / (prober->activations + 1));
+    OXR_TRY(resize(self, prober->arena, &batch, (int64_t)fmax(fmin(rows, MOST_ROWS), 1), probe));
+  }
+  if (!probe->account) *probe = (oxr_probe){*prober->start, ""};
+  probe->is_resized = false;
+  return OXR_OK;
+}
+
+/* Tries a classical model's categories and splits, with at most half the budget. Missing values get
+ * probes of their own, since one that reaches an output voids the whole probe. */
+static oxr_status try_tables(plan *self) {
+  oxr_prober *prober = self->prober;
+  oxr_split_search search = {0};
+  oxr_probe table, probe;
+  OXR_TRY(read_classical_models(prober, &search));
+  if (!search.knows_columns && !search.has_missing_values) return OXR_OK;
+  OXR_TRY(add_rows(self, &table));
+  double reserve = prober->budget / 2;
+  bool ran;
+  for (int round = 0; search.turn < TABLE_ROWS && prober->budget > reserve && !is_over(self);
+       round++) {
+    bool omits = search.has_missing_values && round % 2;
+    double budget = prober->budget;
+    OXR_TRY(oxr_keep_probe(self->scratch, &table, &probe));
+    OXR_TRY(oxr_aim_rows(self->scratch, &search, self->stream = oxr_mix(self->stream, 1),
+                         !prober->start->given || round >= 2, omits, &probe.inputs.feeds));
+    probe.account = oxr_format(self->scratch, "%s%srows %s%s", table.setting ? table.setting : "",
+                               table.setting ? ", and " : "",
+                               search.all.count ? "at the splits of the trees"
+                                                : "across the model's categories and ranges",
+                               omits ? ", some values missing" : "");
+    OXR_TRY(attempt(self, &probe, &ran));
+    if (prober->budget == budget || !search.turn) break;
+  }
+  return OXR_OK;
+}
+
 static double target_of(const oxr_goal *goal) {
   double number = goal->direction * goal->threshold.number;
   return number + (OVERSHOOT - 1) * fmax(fabs(number), number - goal->first);
@@ -318,6 +385,7 @@ static oxr_status follow(plan *self) {
   for (size_t i = 0; i < prober->start->feeds.count; i++)
     if (prober->domains[i].kind == OXR_FLAG) OXR_TRY(try_flag(self, i));
   if (prober->sides.count == 1 && !prober->goals.count) return OXR_OK;
+  OXR_TRY(try_tables(self));
   for (int of_batch = 1; of_batch >= 0; of_batch--) {
     for (int i = 0; i < (int)prober->start->dims.count; i++) {
       oxr_ids group;

@@ -51,8 +51,8 @@ oxr_status oxr_add_side(oxr_prober *prober, const oxr_job_context *job, const ox
   return oxr_open_trial(prober->arena, job, program, settings, &(*side)->trial);
 }
 
-static int input_of(const oxr_prober *self, const oxr_probe_side *side, size_t feed) {
-  return side->inputs.count ? side->inputs.items[feed] : self->start->feeds.items[feed].value;
+int oxr_input_of(const oxr_prober *prober, const oxr_probe_side *side, size_t feed) {
+  return side->inputs.count ? side->inputs.items[feed] : prober->start->feeds.items[feed].value;
 }
 
 /* Returns the domain of the input whose elements a threshold measures, or NULL. */
@@ -63,7 +63,7 @@ static oxr_input_domain *domain_at(const oxr_prober *self, size_t side,
                    ? -1
                    : oxr_source_of(own->trial.segment.program, threshold->value);
   for (size_t i = 0; source >= 0 && i < self->start->feeds.count; i++)
-    if (input_of(self, own, i) == source) return &self->domains[i];
+    if (oxr_input_of(self, own, i) == source) return &self->domains[i];
   return NULL;
 }
 
@@ -137,7 +137,7 @@ static oxr_status run_side(const oxr_prober *self, oxr_arena *arena, oxr_probe_s
                            const oxr_feeds *feeds, bool is_small, side_run *run) {
   *run = (side_run){.attempt.outcome = OXR_REFUSED};
   for (size_t i = 0; i < feeds->count; i++) {
-    oxr_feed feed = {input_of(self, side, i), feeds->items[i].tensor};
+    oxr_feed feed = {oxr_input_of(self, side, i), feeds->items[i].tensor};
     if (feed.value < 0) continue;
     const oxr_type *declared = oxr_value_at(side->trial.segment.program, feed.value)->declared;
     const oxr_tensor_type *type = oxr_declared_tensor(declared);

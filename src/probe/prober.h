@@ -102,6 +102,8 @@ OXR_RESULT oxr_open_prober(oxr_prober *prober);
 /* `*side` is valid until the next call. */
 OXR_RESULT oxr_add_side(oxr_prober *prober, const oxr_job_context *job, const oxr_program *program,
                         oxr_engine_settings settings, oxr_probe_side **side);
+/* Returns the side's input for one of the feeds, or -1. */
+int oxr_input_of(const oxr_prober *prober, const oxr_probe_side *side, size_t feed);
 /* Has the probes try a threshold's number: in the input whose elements it measures, or as a size.
  */
 OXR_RESULT oxr_aim_at(oxr_prober *prober, size_t side, const oxr_threshold *threshold);

@@ -1,4 +1,5 @@
 /* oxr_model_info: a model on one screen. */
+#include "graph/attributes.h"
 #include "graph/index.h"
 #include "jobs/inspect/interface.h"
 #include "model/describe.h"
@@ -30,6 +31,9 @@ typedef struct overview {
   oxr_text text;
   tallies files;
   size_t parameters, bytes;
+  struct {
+    size_t tensors, count, size;
+  } types[OXR_DTYPE_COUNT];
 } overview;
 
 static oxr_status count_one(oxr_arena *arena, tallies *all, const char *name, tally **found) {
@@ -102,30 +106,59 @@ static oxr_status add_operators(overview *self) {
   return OXR_OK;
 }
 
+/* The attributes of ai.onnx.ml that hold learned numbers, as opposed to ids and structure. */
+static const char PARAMETERS[] =
+    "nodes_values nodes_values_as_tensor nodes_splits membership_values class_weights "
+    "class_weights_as_tensor target_weights target_weights_as_tensor leaf_weights base_values "
+    "base_values_as_tensor coefficients intercepts support_vectors rho prob_a prob_b scale offset "
+    "imputed_value_floats imputed_value_int64s";
+
+/* Returns the type and the size of the parameters in an attribute; a count of 0 if it has none. */
+static oxr_layout parameters_in(const oxr_node *node, const oxr_attribute *attribute) {
+  oxr_layout layout = {0};
+  if (!(oxr_is_classical(node) && oxr_among(attribute->name, PARAMETERS)) &&
+      !(oxr_node_is(node, "TfIdfVectorizer") && oxr_equal(attribute->name, "weights")))
+    return layout;
+  const oxr_initializer *tensor = attribute->t;
+  if (!tensor) {
+    layout.dtype = attribute->ints.count ? OXR_INT64 : OXR_FLOAT32;
+    layout.count = attribute->ints.count ? attribute->ints.count : attribute->floats.count;
+  } else if (oxr_dtype_of(tensor->dtype)->bits &&
+             oxr_shape_count((oxr_shape){tensor->dims.count, tensor->dims.items}, &layout.count)) {
+    layout.dtype = (oxr_dtype)tensor->dtype;
+  }
+  layout.size = oxr_packed_size(layout.dtype, layout.count);
+  return layout;
+}
+
+static void count_weight(overview *self, oxr_layout layout) {
+  self->types[layout.dtype].tensors++;
+  self->types[layout.dtype].count += layout.count;
+  self->types[layout.dtype].size += layout.size;
+  self->parameters += layout.count;
+  self->bytes += layout.size;
+}
+
 static oxr_status add_weights(overview *self) {
   static const oxr_column COLUMNS[] = {
       {"type"}, {"tensors", true}, {"parameters", true}, {"bytes", true}};
-  size_t tensors[OXR_DTYPE_COUNT] = {0}, counts[OXR_DTYPE_COUNT] = {0},
-         sizes[OXR_DTYPE_COUNT] = {0};
-  OXR_EACH (symbol, self->index.symbols) {
-    if (!oxr_is_weight(symbol)) continue;
-    oxr_layout layout = oxr_weight_layout(symbol);
-    tensors[layout.dtype]++;
-    counts[layout.dtype] += layout.count;
-    sizes[layout.dtype] += layout.size;
-    self->parameters += layout.count;
-    self->bytes += layout.size;
-  }
+  OXR_EACH (symbol, self->index.symbols)
+    if (oxr_is_weight(symbol)) count_weight(self, oxr_weight_layout(symbol));
+  OXR_EACH (site, self->index.sites)
+    OXR_EACH (attribute, site->node->attributes) {
+      oxr_layout layout = parameters_in(site->node, attribute);
+      if (layout.count) count_weight(self, layout);
+    }
   oxr_table *table;
   OXR_TRY(oxr_add_section(
       self->report, (oxr_section){"weights", "Weights:", OXR_TABLE(COLUMNS), TYPES_SHOWN}, &table));
   for (int dtype = 0; dtype < OXR_DTYPE_COUNT; dtype++)
-    if (tensors[dtype])
+    if (self->types[dtype].tensors)
       OXR_TRY(oxr_add_row(self->report, table,
                           (oxr_cell[]){{oxr_dtype_of(dtype)->name},
-                                       {.number = (double)tensors[dtype]},
-                                       {.number = (double)counts[dtype]},
-                                       {.number = (double)sizes[dtype]}}));
+                                       {.number = (double)self->types[dtype].tensors},
+                                       {.number = (double)self->types[dtype].count},
+                                       {.number = (double)self->types[dtype].size}}));
   return OXR_OK;
 }
 
