@@ -10,6 +10,7 @@ import onnx.reference
 import onnxruntime
 import pytest
 
+import classical_cases
 import fused_cases
 import node_tests
 import onnxray
@@ -17,7 +18,7 @@ import operator_cases
 from command import ROOT, RUNTIME, report
 from operator_cases import Case, Draw, ints, model_of
 
-FAMILIES = operator_cases.FAMILIES + fused_cases.FAMILIES
+FAMILIES = operator_cases.FAMILIES + fused_cases.FAMILIES + classical_cases.FAMILIES
 SEEDS = 120
 
 
@@ -303,10 +304,10 @@ def test_valid_and_damaged_nodes_end_alike_under_the_sanitizers(save):
             case = fused_cases.damaged(d, family(d)) if seed % 5 else family(d)
             try:
                 evaluate(case)
-                groups[case.opset].append((case, False))
+                groups[case.opset, case.ml_opset].append((case, False))
             except onnxray.Error as error:
                 if "does not implement" not in str(error):
-                    groups[case.opset].append((case, True))
+                    groups[case.opset, case.ml_opset].append((case, True))
     for group in groups.values():
         path = save(model_of([case for case, _ in group]))
         fields = report("run", path, "--runtime", "ref", env={"ONNXRAY_OPENBLAS_LIB": str(blas)})

@@ -68,6 +68,7 @@ oxr_status oxr_draw_feature(oxr_arena *arena, const oxr_feature *feature, uint64
     datum->number = feature->centre + feature->spread *
                                           sqrt(-2 * log(oxr_uniform(oxr_mix(stream, 0)))) *
                                           cos(2 * M_PI * oxr_uniform(oxr_mix(stream, 1)));
+  if (feature->is_whole) datum->number = round(datum->number);
   return OXR_OK;
 }
 

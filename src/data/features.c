@@ -425,7 +425,11 @@ static oxr_status add_ensemble(tracer *self) {
     const oxr_derivation *column = oxr_tested_column(&ensemble, node);
     if (!column) continue;
     oxr_numbers thresholds = oxr_tested_numbers(trees, node);
-    OXR_EACH (threshold, thresholds) OXR_TRY(note_split(self, column, *threshold));
+    OXR_EACH (threshold, thresholds) {
+      OXR_TRY(note_split(self, column, *threshold));
+      column->feature->is_whole |=
+          node->test >= OXR_EQUAL_TO && is_unscaled(column) && *threshold == floor(*threshold);
+    }
     if (!has_nan_rule || !is_numeric(column) || column->feature->may_be_missing) continue;
     column->feature->may_be_missing = true;
     column->feature->missing = NAN;

@@ -17,6 +17,7 @@ typedef struct oxr_feature {
   size_t column;
   oxr_data categories;
   bool is_closed;        /* the model fails on any other category */
+  bool is_whole;         /* a tree tests it for codes of categories */
   oxr_data words;        /* of a text */
   oxr_numbers splits;    /* sorted */
   double centre, spread; /* the latter is 0 if they are not known */

@@ -23,13 +23,6 @@ static void bound_by_data(const oxr_tensor *tensor, oxr_input_domain *domain) {
   domain->lowest = range.min < 0 ? -domain->largest : 0;
 }
 
-/* Such a model's generated features lie in its own ranges, as the user's would. */
-static bool is_classical(const oxr_program *program) {
-  OXR_EACH (step, program->steps)
-    if (oxr_is_classical(step->node)) return true;
-  return false;
-}
-
 static bool starts_with_ones(const oxr_tensor *mask) {
   size_t row = mask->rank ? (size_t)mask->dims[mask->rank - 1] : 1;
   for (size_t i = 0; i < mask->count; i += row)
@@ -60,7 +53,7 @@ static oxr_status describe_integers(oxr_arena *arena, const oxr_input_search *st
 }
 
 static oxr_status describe(oxr_arena *arena, const oxr_input_search *start, oxr_feed feed,
-                           oxr_input_domain *domain, oxr_error *error) {
+                           bool is_classical, oxr_input_domain *domain, oxr_error *error) {
   const oxr_value *input = oxr_value_at(start->program, feed.value);
   const oxr_tensor *tensor = feed.tensor;
   oxr_role role = oxr_role_of(input->name, tensor->dtype, tensor->rank);
@@ -85,7 +78,8 @@ static oxr_status describe(oxr_arena *arena, const oxr_input_search *start, oxr_
     OXR_EACH (dim, start->dims)
       if (dim->value == feed.value && dim->meaning == OXR_SAMPLES) largest = LARGEST_SAMPLE;
     *domain = (oxr_input_domain){OXR_FLOATS, start->positive ? 0 : -largest, largest, 1};
-    if (start->given || is_classical(start->program)) bound_by_data(tensor, domain);
+    /* A classical model's generated features lie in its own ranges, as the user's would. */
+    if (start->given || is_classical) bound_by_data(tensor, domain);
   }
   if (tensor->dtype == OXR_BOOL) return OXR_OK;
   domain->lowest = fmax(domain->lowest, oxr_lowest(tensor->dtype));
@@ -96,7 +90,12 @@ static oxr_status describe(oxr_arena *arena, const oxr_input_search *start, oxr_
 oxr_status oxr_find_domains(oxr_arena *arena, const oxr_input_search *start,
                             oxr_input_domain **domains, oxr_error *error) {
   OXR_NEW(arena, *domains, start->feeds.count);
-  for (size_t i = 0; i < start->feeds.count; i++)
-    OXR_TRY(describe(arena, start, start->feeds.items[i], &(*domains)[i], error));
+  oxr_features features;
+  OXR_TRY(oxr_find_features(arena, start->program, &features));
+  for (size_t i = 0; i < start->feeds.count; i++) {
+    oxr_feed feed = start->feeds.items[i];
+    OXR_TRY(describe(arena, start, feed, features.of_value, &(*domains)[i], error));
+    (*domains)[i].columns = oxr_columns_of_input(&features, feed.value, feed.tensor);
+  }
   return OXR_OK;
 }

@@ -85,7 +85,7 @@ static bool try_near(const row_maker *self, const condition *at, place where) {
     if (where == AT) where = UNDER;
   }
   step = fmax(step, FLT_MIN);
-  if (where != AT && oxr_is_float(dtype))
+  if (where != AT && oxr_is_float(dtype) && !column->feature->is_whole)
     number += where == OVER ? step : -step;
   else if (where != AT)
     number = where == OVER ? floor(number) + 1 : ceil(number) - 1;

@@ -153,6 +153,13 @@ const oxr_pattern oxr_enlarging = {SEARCHED, loud, OXR_FLOATS, true},
                   oxr_new_block = {SEARCHED, new_block, OXR_FLOATS, true},
                   oxr_new_ids = {SEARCHED, new_ids, OXR_IDS};
 
+static bool is_category(const oxr_element *at) {
+  const oxr_derivations *columns = &at->domain->columns;
+  const oxr_feature *feature =
+      columns->count ? columns->items[at->index % columns->count].feature : NULL;
+  return feature && (feature->is_whole || feature->categories.count);
+}
+
 static oxr_status apply(oxr_arena *arena, const oxr_pattern *pattern, oxr_element at,
                         const oxr_tensor **tensor) {
   const oxr_tensor *old = *tensor;
@@ -168,7 +175,7 @@ static oxr_status apply(oxr_arena *arena, const oxr_pattern *pattern, oxr_elemen
     for (size_t i = 0; i < count; i++) {
       at.index = first + i;
       at.value = numbers[i];
-      if (isfinite(at.value))
+      if (isfinite(at.value) && !is_category(&at))
         numbers[i] = fmin(fmax(pattern->change(&at), at.domain->lowest), at.domain->largest);
     }
     oxr_encode(old->dtype, result->data, first, count, numbers);

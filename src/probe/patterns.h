@@ -1,6 +1,7 @@
 /* Changes to the values of a model's inputs, within what each input can be. */
 #pragma once
 
+#include "data/features.h"
 #include "data/inputs.h"
 
 typedef enum oxr_input_kind {
@@ -21,6 +22,7 @@ typedef struct oxr_input_domain {
   double unit;                /* the typical size of its floats */
   OXR_VECTOR(double) numbers; /* that the graphs compare it with, or treat specially */
   bool starts_with_one;       /* a mask of the user's that is never padded on the left */
+  oxr_derivations columns;    /* of a classical model, whose categories are left as they are */
 } oxr_input_domain;
 
 /* Describes each of the search's feeds. Of the user's floats and numbers, the domain ends a few

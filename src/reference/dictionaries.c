@@ -73,7 +73,7 @@ static void cast_map(oxr_call *call) {
     if (!is_open) positions[place] = i;
   }
   const oxr_array *filler =
-      dtype == OXR_STRING ? string_scalar(call, call->tilt > 0 ? "" : "PAD") : NULL;
+      dtype == OXR_STRING ? string_scalar(call, call->tilt > 0 ? "0" : "") : NULL;
   const oxr_array *y = oxr_picked(call, oxr_cast(call, x, dtype), 0, count, positions, filler);
   oxr_give(call, 0, oxr_unsqueezed(call, y, 0));
 }

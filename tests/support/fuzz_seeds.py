@@ -11,6 +11,7 @@ import onnx.parser
 import safetensors.numpy
 from onnx import TensorProto, helper
 
+import classical_cases
 import fused_cases
 import operator_cases
 
@@ -46,6 +47,21 @@ _GRAPHS = (
     <string[2] t = {"a b", "1.5"}> {
       c = StringConcat(s, t)  words, n = StringSplit<delimiter=" ">(c)
       same = RegexFullMatch<pattern="(a|b)+\\\\s?[^x]{1,2}">(t)  f = Cast<to=1>(t)
+    }""",
+    """g (map(string, float) row, map(int64, float) sparse, string[1,1] city)
+        => (int64[1] label, seq(map(int64, float)) chances) {
+      v = ai.onnx.ml.DictVectorizer<string_vocabulary=["b", "a"]>(row)
+      c = ai.onnx.ml.CastMap<map_form="SPARSE", max_map=2>(sparse)
+      s = ai.onnx.ml.Scaler<offset=[1.0, 2.0], scale=[2.0, 0.5]>(c)
+      hot = ai.onnx.ml.OneHotEncoder<cats_strings=["x", "y"], zeros=0>(city)
+      h = Flatten(hot)  all = Concat<axis=1>(v, s, h)
+      label, p = ai.onnx.ml.TreeEnsembleClassifier<classlabels_int64s=[3, 5],
+        nodes_treeids=[0,0,0,0,0], nodes_nodeids=[0,1,2,3,4], nodes_featureids=[2,4,0,0,0],
+        nodes_modes=["BRANCH_LT", "BRANCH_LEQ", "LEAF", "LEAF", "LEAF"],
+        nodes_values=[1.0,0.5,0.0,0.0,0.0], nodes_missing_value_tracks_true=[1,0,0,0,0],
+        nodes_truenodeids=[1,3,0,0,0], nodes_falsenodeids=[2,4,0,0,0], class_treeids=[0,0,0],
+        class_nodeids=[2,3,4], class_ids=[0,0,0], class_weights=[0.1,0.5,0.9]>(all)
+      chances = ai.onnx.ml.ZipMap<classlabels_int64s=[3, 5]>(p)
     }""",
 )
 
@@ -109,7 +125,7 @@ def _every_type():
 
 
 def _graphs():
-    header = '<ir_version: 10, opset_import: ["": 21, "local": 1]>\n'
+    header = '<ir_version: 10, opset_import: ["": 21, "local": 1, "ai.onnx.ml": 3]>\n'
     models = [onnx.parser.parse_model(header + text) for text in _GRAPHS]
     for model in models:
         for index, node in enumerate(model.graph.node):
@@ -119,7 +135,7 @@ def _graphs():
 
 
 def _nodes(count):
-    families = operator_cases.FAMILIES + fused_cases.FAMILIES
+    families = operator_cases.FAMILIES + fused_cases.FAMILIES + classical_cases.FAMILIES
     cases = [family(operator_cases.Draw(seed)) for family in families for seed in range(count)]
     return [case.model().SerializeToString() for case in cases]
 

@@ -66,7 +66,6 @@ def failure_of(case, evaluator=onnxray.ExtendedReferenceEvaluator):
 UNEXPLAINED = "Unexplained"
 REASONS = {
     "image_decoder": "`ImageDecoder` is not implemented.",
-    "ai_onnx_ml_tree_ensemble": "The models of `ai.onnx.ml` are not implemented.",
     "bernoulli|training_dropout": "They expect NumPy's random numbers; ONNX specifies none.",
     "logsoftmax_small_log_probability.*expanded": (
         "The expansion takes the logarithm of a sum that has been rounded to 1. "

@@ -19,6 +19,7 @@ class Case:
     opset: int
     outputs: int = 1
     domain: str = ""
+    ml_opset: int = 3
 
     def node(self, prefix=""):
         inputs = ["" if x is None else f"{prefix}x{i}" for i, x in enumerate(self.inputs)]
@@ -56,6 +57,8 @@ def model_of(cases):
     weights = [each for i, case in enumerate(cases) for each in case.weights(f"{i}.")]
     outputs = [onnx.ValueInfoProto(name=name) for node in nodes for name in node.output]
     opsets = [helper.make_opsetid("", cases[0].opset), helper.make_opsetid("com.microsoft", 1)]
+    if any(case.domain == "ai.onnx.ml" for case in cases):
+        opsets.append(helper.make_opsetid("ai.onnx.ml", cases[0].ml_opset))
     graph = helper.make_graph(nodes, "cases", [], outputs, weights)
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
