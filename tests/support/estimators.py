@@ -36,7 +36,7 @@ from sklearn.pipeline import make_pipeline
 
 ROWS = 120
 OPSETS = {"": 18, "ai.onnx.ml": 3}
-WORDS = ["apple", "pear", "plum", "lemon", "melon", "grape", "cherry", "peach", "mango", "olive", "of"]
+WORDS = ["apple", "pear", "plum", "lemon", "melon", "grape", "cherry", "peach", "mango", "of"]
 
 
 @dataclasses.dataclass
@@ -131,6 +131,16 @@ def records(estimator: Any) -> Conversion:
     return Conversion(_convert(pipeline, [("row", kind)]), pipeline, rows[:1], {"row": rows[0]})
 
 
+def categories() -> Conversion:
+    """The first column holds codes, which the trees test for equality."""
+    x, score = table()
+    x[:, 0] = np.argsort(np.argsort(score)) // 15 * 5 % 8
+    estimator = lightgbm.LGBMRegressor(**LIGHT, min_data_per_group=5, cat_smooth=1)
+    estimator.fit(x, score, categorical_feature=[0])
+    model = onnxmltools.convert_lightgbm(estimator, initial_types=[("x", BoosterInput([None, 4]))])
+    return Conversion(model, estimator, x, {"x": x})
+
+
 def scaled(estimator: Any) -> Any:
     return make_pipeline(preprocessing.StandardScaler(), estimator)
 
@@ -176,6 +186,9 @@ RECIPES: dict[str, Callable[[], Conversion]] = {
     "normalized_bayes": lambda: numeric(
         make_pipeline(preprocessing.Normalizer("l1"), naive_bayes.GaussianNB()), "two", wide=False
     ),
+    "power_transform": lambda: numeric(
+        make_pipeline(preprocessing.PowerTransformer(), linear_model.Lasso(0.1)), "value", wide=False
+    ),
     "one_hot": lambda: columns(
         linear_model.LogisticRegression(), "two", preprocessing.OneHotEncoder()
     ),
@@ -190,6 +203,7 @@ RECIPES: dict[str, Callable[[], Conversion]] = {
     "lightgbm": lambda: numeric(lightgbm.LGBMClassifier(**LIGHT), "two", missing=True),
     "lightgbm_of_three": lambda: numeric(lightgbm.LGBMClassifier(**LIGHT), "three", zipmap=False),
     "lightgbm_regressor": lambda: numeric(lightgbm.LGBMRegressor(**LIGHT), "value", missing=True),
+    "lightgbm_categories": categories,
     "xgboost": lambda: numeric(xgboost.XGBClassifier(**EXTREME), "two", missing=True),
     "xgboost_of_three": lambda: numeric(xgboost.XGBClassifier(**EXTREME), "three"),
     "xgboost_regressor": lambda: numeric(xgboost.XGBRegressor(**EXTREME), "value"),

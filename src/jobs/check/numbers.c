@@ -11,7 +11,8 @@ static const double MASK_LEVEL = -9000;
 /* If these operators give a finite result, a NaN in their inputs did no harm. Any other node that
  * swallows a NaN, such as ArgMax, Relu or a comparison, gives a result that depends on the
  * runtime. */
-static const char GUARDS[] = "Where IsNaN IsInf Equal Shape Size If Loop Scan";
+static const char GUARDS[] = "Where IsNaN IsInf Equal Shape Size If Loop Scan Imputer TreeEnsemble "
+                             "TreeEnsembleClassifier TreeEnsembleRegressor";
 static const char SELECTORS[] = "Slice Split Gather GatherElements GatherND Compress Trilu Pad "
                                 "ScatterND ScatterElements SequenceAt CastLike";
 
