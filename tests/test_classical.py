@@ -2,6 +2,7 @@
 
 import copy
 import random
+import sys
 
 import numpy as np
 import onnx
@@ -11,7 +12,7 @@ from onnx import helper, numpy_helper
 import estimators
 import onnxray
 import oracle
-from command import faults_of, report
+from command import call, faults_of, report
 
 
 def get(node, name):
@@ -77,10 +78,15 @@ def test_a_converters_wrong_declaration_is_the_only_fault(save, name):
     assert [each["kind"] for each in faults] == ["declaration"] * is_wrong
 
 
-def test_negative_probabilities_are_a_fault_of_the_kernel(save, older_runtime):
-    path = save(estimators.convert("forest").model)
-    [fault] = faults_of(report("check", path, "--ort-lib", older_runtime))
+@pytest.mark.parametrize("name", ["forest", "forest_of_two_words"])
+def test_negative_probabilities_are_a_fault_of_the_kernel(tmp_path, save, older_runtime, name):
+    path = save(estimators.convert(name).model)
+    [fault] = faults_of(report("check", path, "--ort-lib", older_runtime, "--repro", tmp_path))
     assert (fault["kind"], fault["nodes"]) == ("kernel", ["TreeEnsembleClassifier"])
+    script = tmp_path / "fault-1/repro.py"
+    older = {"PYTHONPATH": str(older_runtime.parent)}
+    assert "AssertionError" in call(script, program=sys.executable, env=older).stderr
+    assert call(script, program=sys.executable).returncode == 0
 
 
 def test_a_conversion_that_loses_the_rule_for_nan_is_ok_alone_and_wrong_beside_the_right_one():
@@ -166,7 +172,9 @@ def test_the_order_of_the_trees_is_no_fault(name):
             items = each.ints or each.floats or each.strings
             if each.name.startswith(prefix):
                 items[:] = [items[i] for i in np.argsort(-trees, kind="stable")]
-    assert onnxray.sbs(reference, candidate).verdict == "ok"
+    result = onnxray.sbs(reference, candidate)
+    assert result.verdict == "ok"
+    assert "unreached_difference" not in [each.reason for each in result.findings]
 
 
 def test_thresholds_rounded_to_float32_are_no_fault():

@@ -143,7 +143,7 @@ ROWS = [[0.0], [0.25], [1.0]]
             numbered_stump(
                 [[1.5], [1.0], [2.0]],
                 nodes_modes=numpy_helper.from_array(np.uint8([6])),
-                membership_values=numpy_helper.from_array(np.float32([0, 1, np.nan])),
+                membership_values=numpy_helper.from_array(np.float32([1, 40, np.nan])),
             ),
             [4, -3, 4],
         ),
@@ -266,3 +266,30 @@ def test_maps_with_other_keys_differ(save):
     other = parse(ZIP.replace('"é"', '"c"'))
     [fault] = faults_of(report("sbs", save(parse(ZIP)), save(other)))
     assert fault["tensors"] == ["y"]
+
+
+def test_sbs_compares_the_two_forms_of_an_ensemble_at_their_split():
+    older, _ = with_inputs(stump(ROWS))
+    for mode, verdict in ((0, "ok"), (1, "fault")):
+        modes = numpy_helper.from_array(np.uint8([mode]))
+        newer, _ = with_inputs(numbered_stump(ROWS, nodes_modes=modes))
+        assert onnxray.sbs(older, newer).verdict == verdict
+
+
+def test_an_edit_that_no_input_reaches_is_a_note():
+    def model(threshold):
+        # What passes the first test passes the second too.
+        nodes = {
+            "nodes_treeids": [0] * 5,
+            "nodes_nodeids": [0, 1, 2, 3, 4],
+            "nodes_featureids": [0] * 5,
+            "nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF", "BRANCH_LEQ", "LEAF"],
+            "nodes_values": [0.25, 0.0, 0.0, threshold, 0.0],
+            "nodes_truenodeids": [3, 0, 0, 1, 0],
+            "nodes_falsenodeids": [2, 0, 0, 4, 0],
+        }
+        return with_inputs(stump(ROWS, **nodes))[0]
+
+    result = onnxray.sbs(model(1.0), model(2.0))
+    assert result.verdict == "ok"
+    assert [each.reason for each in result.findings] == ["unreached_difference"]

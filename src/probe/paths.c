@@ -131,7 +131,8 @@ static void aim_row(row_maker *self, place where, bool omits) {
   }
   if (!last.column) return;
   const oxr_feature *feature = last.column->feature;
-  if (!(omits && feature->may_be_missing &&
+  /* A path may need a missing value higher up, so such rows must come to the threshold too. */
+  if (!(omits && feature->may_be_missing && oxr_mix(self->stream, 1) % 2 &&
         try_value(self, feature, (oxr_datum){feature->missing})))
     try_near(self, &last, where);
 }

@@ -239,6 +239,7 @@ static oxr_status try_tables(plan *self) {
   oxr_split_search search = {0};
   oxr_probe table, probe;
   OXR_TRY(read_classical_models(prober, &search));
+  prober->trees_differ = search.differing.count;
   if (!search.knows_columns && !search.has_missing_values) return OXR_OK;
   OXR_TRY(add_rows(self, &table));
   double reserve = prober->budget / 2;

@@ -81,6 +81,7 @@ typedef struct oxr_prober {
 
   size_t tried; /* probes on which the baseline ran */
   bool found;
+  bool trees_differ;    /* one side has a split or a leaf that the other lacks */
   bool all_sizes_moved; /* each free dimension was tried at another size */
 
   /* The search's own: */

@@ -30,7 +30,8 @@ static const char *const SCRIPT_ENDS[] = {
     [OXR_DOES_NOT_RUN] = "run(optimized=False)\n",
     [OXR_DIFFERS_FROM_EXPECTED] =
         "for got, exact in zip(run(optimized=False), np.load(here / \"expected.npz\").values()):\n"
-        "    np.testing.assert_allclose(got, exact, rtol=0, atol=",
+        "    np.testing.assert_array_equal(got, exact) if exact.dtype.kind == \"U\" else "
+        "np.testing.assert_allclose(got, exact, rtol=0, atol=",
     [OXR_DIFFERS_WHEN_OPTIMIZED] =
         "for plain, optimized in zip(run(optimized=False), run(optimized=True)):\n"
         "    np.testing.assert_allclose(optimized, plain, rtol=0, atol=",

@@ -364,6 +364,8 @@ static oxr_status run_segment(shared_state *self, oxr_arena *arena, const oxr_se
   OXR_TRY(open_frame(self, &self->arena, segment->program, &top));
   top->segment = segment;
   OXR_EACH (given, segment->feeds) {
+    /* An invalid graph may declare one input twice. */
+    clear_slot(top, given->value);
     top->slots[given->value].is_fed = true;
     OXR_TRY(oxr_array_from(given->tensor, &top->slots[given->value].array, &attempt->cause));
   }

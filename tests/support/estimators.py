@@ -187,7 +187,9 @@ RECIPES: dict[str, Callable[[], Conversion]] = {
         make_pipeline(preprocessing.Normalizer("l1"), naive_bayes.GaussianNB()), "two", wide=False
     ),
     "power_transform": lambda: numeric(
-        make_pipeline(preprocessing.PowerTransformer(), linear_model.Lasso(0.1)), "value", wide=False
+        make_pipeline(preprocessing.PowerTransformer(), linear_model.Lasso(0.1)),
+        "value",
+        wide=False,
     ),
     "one_hot": lambda: columns(
         linear_model.LogisticRegression(), "two", preprocessing.OneHotEncoder()

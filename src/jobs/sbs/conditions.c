@@ -146,6 +146,20 @@ static oxr_status note_edited_integer(oxr_scope *scope, const oxr_prober *prober
   return add_note(scope, region, step, &text, step->node->op_type);
 }
 
+static oxr_status note_edited_trees(oxr_scope *scope, const oxr_step *step) {
+  const oxr_node_comparison *region = NULL;
+  OXR_EACH (output, step->outputs) {
+    const oxr_node_comparison *own = *output < 0 ? NULL : scope->links[*output].comparison;
+    if (own && own->status != OXR_AGREES) return OXR_OK;
+    if (own && own->relation == OXR_EDITED) region = own;
+  }
+  if (!region) return OXR_OK;
+  oxr_text text = {.arena = scope->arena};
+  oxr_text_add(&text,
+               "its trees are not the reference's, though no input was found on which that shows");
+  return add_note(scope, region, step, &text, step->node->op_type);
+}
+
 oxr_status oxr_note_unreached(oxr_scope *scope, const oxr_prober *prober) {
   OXR_EACH (goal, prober->goals) {
     bool is_nearest = is_open(prober, goal);
@@ -161,5 +175,8 @@ oxr_status oxr_note_unreached(oxr_scope *scope, const oxr_prober *prober) {
   for (size_t value = 0; value < scope->candidate.program->values.count; value++)
     if (scope->links[value].comparison)
       OXR_TRY(note_edited_integer(scope, prober, scope->links[value].comparison));
+  OXR_EACH (step, scope->candidate.program->steps)
+    if (prober->trees_differ && step->is_live && oxr_is_tree_ensemble(step->node))
+      OXR_TRY(note_edited_trees(scope, step));
   return OXR_OK;
 }
