@@ -1,6 +1,7 @@
 /* Generates inputs from their names, their declared types and the nodes that read them. */
 #pragma once
 
+#include "data/features.h"
 #include "data/inputs.h"
 #include "data/uses.h"
 
@@ -22,6 +23,7 @@ typedef struct oxr_input_plan {
   oxr_integers dims;
   const oxr_tensor *given; /* the user's, which only sets sizes for the others; or NULL */
   oxr_interval calibrated; /* by a quantizer in either model; empty if there is none */
+  const oxr_tensor *keys;  /* of a map */
 } oxr_input_plan;
 
 /* The sizes to use where neither the user nor the model sets one. */
@@ -42,6 +44,7 @@ typedef struct oxr_generator {
   bool is_beside_data; /* the user gave more than settings */
   oxr_names assumptions;
   oxr_free_dims dims;
+  oxr_features features;
 } oxr_generator;
 
 /* These sizes differ from each other and from 1, so that a mixed-up axis shows. */

@@ -53,7 +53,7 @@ static oxr_status describe_integers(oxr_arena *arena, const oxr_input_search *st
 }
 
 static oxr_status describe(oxr_arena *arena, const oxr_input_search *start, oxr_feed feed,
-                           oxr_input_domain *domain, oxr_error *error) {
+                           bool is_classical, oxr_input_domain *domain, oxr_error *error) {
   const oxr_value *input = oxr_value_at(start->program, feed.value);
   const oxr_tensor *tensor = feed.tensor;
   oxr_role role = oxr_role_of(input->name, tensor->dtype, tensor->rank);
@@ -78,7 +78,8 @@ static oxr_status describe(oxr_arena *arena, const oxr_input_search *start, oxr_
     OXR_EACH (dim, start->dims)
       if (dim->value == feed.value && dim->meaning == OXR_SAMPLES) largest = LARGEST_SAMPLE;
     *domain = (oxr_input_domain){OXR_FLOATS, start->positive ? 0 : -largest, largest, 1};
-    if (start->given) bound_by_data(tensor, domain);
+    /* A classical model's generated features lie in its own ranges, as the user's would. */
+    if (start->given || is_classical) bound_by_data(tensor, domain);
   }
   if (tensor->dtype == OXR_BOOL) return OXR_OK;
   domain->lowest = fmax(domain->lowest, oxr_lowest(tensor->dtype));
@@ -89,7 +90,12 @@ static oxr_status describe(oxr_arena *arena, const oxr_input_search *start, oxr_
 oxr_status oxr_find_domains(oxr_arena *arena, const oxr_input_search *start,
                             oxr_input_domain **domains, oxr_error *error) {
   OXR_NEW(arena, *domains, start->feeds.count);
-  for (size_t i = 0; i < start->feeds.count; i++)
-    OXR_TRY(describe(arena, start, start->feeds.items[i], &(*domains)[i], error));
+  oxr_features features;
+  OXR_TRY(oxr_find_features(arena, start->program, &features));
+  for (size_t i = 0; i < start->feeds.count; i++) {
+    oxr_feed feed = start->feeds.items[i];
+    OXR_TRY(describe(arena, start, feed, features.of_value, &(*domains)[i], error));
+    (*domains)[i].columns = oxr_columns_of_input(&features, feed.value, feed.tensor);
+  }
   return OXR_OK;
 }
