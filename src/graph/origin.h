@@ -14,3 +14,5 @@ typedef struct oxr_origin {
 
 /* Returns the node's name in the user's file, or its first output if it has none. */
 const char *oxr_node_label(const oxr_node *node);
+/* Whether a flattened node comes from a function, directly or in a subgraph there. */
+bool oxr_is_in_function(const oxr_node *node);

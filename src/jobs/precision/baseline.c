@@ -1,18 +1,15 @@
 #include "jobs/precision/baseline.h"
 
 #include "engine/loading.h"
-#include "findings/page_data.h"
 #include "jobs/edit/destination.h"
+#include "jobs/precision/loop_limit.h"
 #include "tensor/describe.h"
 #include "tolerance/loss.h"
-#include "tolerance/outputs.h"
 
-static double error_between(const oxr_tensor *expected, const oxr_tensor *got) {
-  double error = oxr_output_error(expected, got);
-  if (!isfinite(error) || !error || oxr_is_float(expected->dtype) || !oxr_is_real(expected->dtype))
-    return error;
-  return (double)oxr_count_beyond(expected, got, 0, 0).count / (double)expected->count;
-}
+#include <math.h>
+
+/* Rounding may well change how long a Loop takes to converge, but not by so much. */
+enum { TURNS_FACTOR = 16, SPARE_TURNS = 1024 };
 
 /* Returns the first output that has no finite element although it has elements, or -1. */
 static int find_empty_output(const oxr_execution *run) {
@@ -27,34 +24,22 @@ static int find_empty_output(const oxr_execution *run) {
 
 static oxr_status note_value(void *context, int value, const oxr_tensor *tensor) {
   oxr_baseline *self = context;
-  if (tensor && self->samples.count == 1) self->sizes[value] = tensor->size;
+  if (tensor && self->samples.count == 1 && !self->nest->value_graphs.items[value])
+    self->sizes[value] = tensor->size;
   return self->observe ? self->observe(self->context, value, tensor) : OXR_OK;
 }
 
-/* `observer` is the baseline again, or NULL to leave its ranges as they are. */
+/* Runs the float model without observing it. */
 static oxr_status run_sample(const oxr_baseline *self, oxr_arena *arena, const oxr_feeds *feeds,
-                             oxr_baseline *observer, oxr_sample *sample) {
-  const oxr_program *program = self->program;
+                             oxr_sample *sample) {
   oxr_execution *run;
-  oxr_feeds given = {feeds->items, feeds->count};
-  bool *skipped;
-  OXR_NEW(arena, skipped, program->values.count);
-  OXR_TRY(oxr_skip_branches(arena, program, &self->branches, &given, skipped));
-  OXR_TRY(oxr_execution_new(arena, self->job, program, &run));
+  OXR_TRY(oxr_execution_new(arena, self->job, self->program, &run));
   run->stage = "running the float model";
-  run->observe = observer ? note_value : NULL;
-  run->context = observer;
-  OXR_EACH (feed, given) {
-    oxr_execution_give(run, feed->value, feed->tensor);
-    if (observer && !skipped[feed->value]) OXR_TRY(note_value(observer, feed->value, feed->tensor));
-  }
-  for (size_t i = 0; observer && i < program->values.count; i++)
-    run->watched[i] = program->values.items[i].is_live && !skipped[i];
-  OXR_EACH (output, program->outputs) oxr_execution_hold(run, *output);
+  OXR_EACH (feed, *feeds) oxr_execution_give(run, feed->value, feed->tensor);
+  OXR_EACH (output, self->program->outputs) oxr_execution_hold(run, *output);
+  *sample = (oxr_sample){*feeds, run};
   OXR_TRY(oxr_execution_start(run));
-  OXR_TRY(oxr_execution_finish(run));
-  *sample = (oxr_sample){given, run, skipped};
-  return OXR_OK;
+  return oxr_execution_finish(run);
 }
 
 static bool gives_numbers(const oxr_sample *sample) {
@@ -65,8 +50,14 @@ static oxr_status run_float_model(void *context, oxr_arena *arena, const oxr_fee
                                   bool *suitable) {
   oxr_baseline *self = context;
   oxr_sample *sample = &self->samples.items[self->samples.count - 1];
-  if (self->restart && self->samples.count == 1) self->restart(self->context);
-  OXR_TRY(run_sample(self, arena, feeds, self, sample));
+  oxr_execution *run;
+  if (self->samples.count == 1) {
+    self->observer = (oxr_observer){self->job, self->nest, note_value, self};
+    OXR_NEW(self->arena, self->observer.reach, self->nest->graphs.count);
+    if (self->restart) self->restart(self->context);
+  }
+  OXR_TRY(oxr_run_observed(&self->observer, arena, feeds, &run));
+  *sample = (oxr_sample){*feeds, run};
   *suitable = gives_numbers(sample);
   return OXR_OK;
 }
@@ -92,7 +83,7 @@ static oxr_status give_up(oxr_baseline *self, const oxr_execution *run) {
 }
 
 oxr_status oxr_run_baseline(oxr_baseline *self, const oxr_tensor_set *const *sets, size_t count) {
-  OXR_NEW(self->arena, self->reused, self->program->values.count);
+  OXR_NEW(self->arena, self->reused, self->nest->whole.values.count);
   OXR_NEW(self->arena, self->sizes, self->program->values.count);
   for (size_t i = 0; i < OXR_MAX(count, 1); i++) {
     oxr_input_search search = {.program = self->program,
@@ -118,7 +109,7 @@ oxr_status oxr_add_sample(oxr_baseline *self, const oxr_feeds *feeds, const char
   oxr_report *report = self->report;
   oxr_arena scratch = {0};
   oxr_sample trial;
-  oxr_status status = run_sample(self, &scratch, feeds, NULL, &trial);
+  oxr_status status = run_sample(self, &scratch, feeds, &trial);
   *added = !status && gives_numbers(&trial);
   oxr_arena_free(&scratch);
   if (!*added) return status;
@@ -131,24 +122,37 @@ oxr_status oxr_add_sample(oxr_baseline *self, const oxr_feeds *feeds, const char
   return OXR_OK;
 }
 
-bool oxr_is_never_run(const oxr_baseline *self, const oxr_step *step) {
-  OXR_EACH (sample, self->samples)
-    OXR_EACH (output, step->outputs)
-      if (*output >= 0 && !sample->skipped[*output]) return false;
-  return step->is_live;
+bool oxr_is_entered(const oxr_baseline *self, int graph) {
+  for (; graph >= 0; graph = self->nest->graphs.items[graph].outer)
+    if (self->observer.reach[graph] != OXR_REACHED) return false;
+  return true;
+}
+
+int oxr_flag_of_branch(const oxr_baseline *self, int graph) {
+  const oxr_step *step = &self->nest->whole.steps.items[self->nest->graphs.items[graph].holder];
+  int condition = oxr_node_is(step->node, "If") ? oxr_operand(step, 0) : -1;
+  return oxr_ids_find(&self->program->inputs, condition) < 0 ? -1 : condition;
+}
+
+size_t oxr_turn_limit(const oxr_baseline *self) {
+  return TURNS_FACTOR * self->observer.most_turns + SPARE_TURNS;
+}
+
+oxr_status oxr_program_of_variant(const oxr_baseline *self, oxr_arena *arena,
+                                  const oxr_model *model, oxr_program **variant) {
+  return oxr_program_with_loop_limit(arena, model, oxr_turn_limit(self), variant, self->job->error);
 }
 
 static int namesake(const oxr_baseline *self, const oxr_program *variant, int value) {
   return oxr_map_get(&variant->by_name, oxr_value_at(self->program, value)->name);
 }
 
-static oxr_status start_variant(const oxr_baseline *self, oxr_arena *arena,
-                                const oxr_job_context *job, const oxr_program *variant,
-                                const oxr_sample *sample, oxr_execution **run) {
-  OXR_TRY(oxr_execution_new(arena, job, variant, run));
-  OXR_EACH (feed, sample->feeds) {
+oxr_status oxr_feed_variant(const oxr_baseline *self, oxr_arena *arena, const oxr_program *variant,
+                            const oxr_feeds *feeds, oxr_feeds *own) {
+  *own = (oxr_feeds){0};
+  OXR_EACH (feed, *feeds) {
     int value = namesake(self, variant, feed->value);
-    if (value >= 0) oxr_execution_give(*run, value, feed->tensor);
+    if (value >= 0) OXR_PUSH(arena, *own, (oxr_feed){value, feed->tensor});
   }
   return OXR_OK;
 }
@@ -165,7 +169,7 @@ static bool reuse(const oxr_baseline *self, const oxr_model_builder *builder, ox
       continue;
     }
     complete = false;
-    bytes += oxr_value_at(self->program, each->key)->constant->size;
+    bytes += oxr_value_at(&self->nest->whole, each->key)->constant->size;
     if (bytes <= self->job->options->memory) oxr_execution_hold(run, value);
   }
   return complete;
@@ -187,13 +191,17 @@ static oxr_status measure_sample(oxr_baseline *self, oxr_arena *arena, const oxr
                                  const oxr_program *variant, const oxr_model_builder *builder,
                                  const oxr_sample *sample, double *error) {
   oxr_execution *run;
-  OXR_TRY(start_variant(self, arena, job, variant, sample, &run));
+  oxr_feeds feeds;
+  OXR_TRY(oxr_feed_variant(self, arena, variant, &sample->feeds, &feeds));
+  OXR_TRY(oxr_execution_new(arena, job, variant, &run));
+  OXR_EACH (feed, feeds) oxr_execution_give(run, feed->value, feed->tensor);
   OXR_NEED(run->stage = oxr_format(arena, "trial %zu", self->trials));
   run->in_one_piece = builder && reuse(self, builder, run);
   OXR_EACH (output, variant->outputs) oxr_execution_hold(run, *output);
   OXR_TRY(oxr_execution_start(run));
   OXR_TRY(oxr_execution_finish(run));
   if (builder) OXR_TRY(keep_reusable(self, builder, run));
+  self->was_refused = run->failures.count && run->failures.items->outcome == OXR_REFUSED;
   if (run->failures.count)
     oxr_error_set(&self->cause, "at node '%s': %s",
                   oxr_node_label(variant->steps.items[run->failures.items->step].node),
@@ -213,7 +221,7 @@ static oxr_status measure(oxr_baseline *self, const oxr_job_context *job, const 
                           const oxr_model_builder *builder, double *error) {
   oxr_arena arena = {0};
   oxr_program *variant;
-  oxr_status status = oxr_program_of_model(&arena, model, &variant, job->error);
+  oxr_status status = oxr_program_of_variant(self, &arena, model, &variant);
   *error = 0;
   *self->cause.message = '\0';
   self->trials++;
@@ -242,7 +250,7 @@ oxr_status oxr_measure_on(const oxr_baseline *self, const oxr_program *variant,
   oxr_arena scratch = {0};
   oxr_baseline copy = *self;
   oxr_sample sample = {0};
-  oxr_status status = run_sample(self, &scratch, feeds, NULL, &sample);
+  oxr_status status = run_sample(self, &scratch, feeds, &sample);
   *error = !status && gives_numbers(&sample) ? 0 : NAN;
   if (*error == 0)
     status = measure_sample(&copy, &scratch, self->job, variant, NULL, &sample, error);
@@ -250,81 +258,12 @@ oxr_status oxr_measure_on(const oxr_baseline *self, const oxr_program *variant,
   return status;
 }
 
-typedef struct tracing {
-  oxr_execution *original;
-  const int *partners;
-  double *errors;
-  const oxr_baseline *mapper; /* NULL unless the page is to show where errors lie */
-} tracing;
-
-static oxr_status supply(void *context, int value, oxr_tensor **tensor) {
-  const tracing *self = context;
-  OXR_TRY(oxr_execution_reach(self->original, self->partners[value]));
-  *tensor = oxr_tensor_retain(self->original->values[self->partners[value]]);
-  oxr_execution_drop(self->original, self->partners[value]);
-  return OXR_OK;
-}
-
-static oxr_status compare(void *context, int value, const oxr_tensor *tensor) {
-  const tracing *self = context;
-  int partner = self->partners[value];
-  OXR_TRY(oxr_execution_reach(self->original, partner));
-  const oxr_tensor *expected = self->original->values[partner];
-  double error = expected ? error_between(expected, tensor) : NAN;
-  if (self->mapper && error > fmax(self->errors[partner], self->mapper->notable))
-    OXR_TRY(oxr_add_error_map(self->mapper->report,
-                              oxr_value_at(self->mapper->program, partner)->name, expected,
-                              tensor));
-  self->errors[partner] = fmax(self->errors[partner], error);
-  oxr_execution_drop(self->original, partner);
-  return OXR_OK;
-}
-
-static oxr_status trace_sample(const oxr_baseline *self, oxr_arena *arena,
-                               const oxr_program *variant, const oxr_sample *sample, bool isolated,
-                               tracing *trace) {
-  oxr_execution *run;
-  OXR_TRY(start_variant(self, arena, self->job, self->program, sample, &trace->original));
-  OXR_TRY(start_variant(self, arena, self->job, variant, sample, &run));
-  run->stage = isolated ? "measuring each node" : "following the error";
-  run->context = trace;
-  run->supply = supply;
-  run->observe = compare;
-  for (size_t i = 0; i < variant->values.count; i++) {
-    const oxr_value *value = &variant->values.items[i];
-    if (trace->partners[i] < 0 || value->producer < 0 || sample->skipped[trace->partners[i]])
-      continue;
-    run->watched[i] = true;
-    run->cut[i] = isolated && value->consumers.count;
-    oxr_execution_hold(trace->original, trace->partners[i]);
-    if (run->cut[i]) oxr_execution_hold(trace->original, trace->partners[i]);
-  }
-  OXR_TRY(oxr_execution_start(trace->original));
-  OXR_TRY(oxr_execution_start(run));
-  return oxr_execution_finish(run);
-}
-
-oxr_status oxr_trace_variant(oxr_baseline *self, const oxr_program *variant, const int *partners,
-                             bool isolated, double *errors) {
-  OXR_EACH (sample, self->samples) {
-    oxr_arena arena = {0};
-    oxr_status status = trace_sample(self, &arena, variant, sample, isolated,
-                                     &(tracing){NULL, partners, errors, isolated ? self : NULL});
-    oxr_arena_free(&arena);
-    OXR_TRY(status);
-  }
-  return OXR_OK;
-}
-
 oxr_status oxr_load_variant(const oxr_baseline *self, oxr_arena *arena, const oxr_model *model,
                             oxr_attempt *attempt) {
   oxr_program *variant;
-  oxr_feeds feeds = {0};
+  oxr_feeds feeds;
   OXR_TRY(oxr_program_of_model(arena, model, &variant, self->job->error));
-  OXR_EACH (feed, self->samples.items->feeds) {
-    int value = namesake(self, variant, feed->value);
-    if (value >= 0) OXR_PUSH(arena, feeds, (oxr_feed){value, feed->tensor});
-  }
+  OXR_TRY(oxr_feed_variant(self, arena, variant, &self->samples.items->feeds, &feeds));
   return oxr_try_loading(arena, self->job, variant, &feeds, attempt);
 }
 

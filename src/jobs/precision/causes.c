@@ -16,16 +16,31 @@ typedef struct cause {
 } cause;
 typedef OXR_VECTOR(cause) causes;
 
+/* Returns how many tensors had been seen when a node that may be narrow first put this value out of
+ * range; SIZE_MAX if none did. */
+static size_t put_out_of_range(const oxr_narrowing *self, int value, oxr_fit least) {
+  size_t since = SIZE_MAX;
+  OXR_EACH (source, self->baseline->nest->sources[value]) {
+    int producer = oxr_value_at(self->program, *source)->producer;
+    if (producer >= 0 && self->roles[producer] == OXR_MAY_NARROW &&
+        oxr_fit_of(self, *source) >= least)
+      since = OXR_MIN(since, self->ranges[*source].since[least]);
+  }
+  return since;
+}
+
 /* Returns the value that first goes out of the type's range at this step, or -1 if none does or it
- * did so earlier. */
+ * did so earlier. In a loop, an input may be out of range only because this step's result was. */
 static int first_out_of_range(const oxr_narrowing *self, const oxr_step *step, oxr_fit least) {
   int found = -1;
   OXR_EACH (output, step->outputs)
     if (oxr_fit_of(self, *output) >= least) found = *output;
+  size_t own = found < 0 ? SIZE_MAX : self->ranges[found].since[least];
   OXR_EACH (input, step->inputs) {
     if (oxr_fit_of(self, *input) < least || oxr_is_usable_epsilon(self, step, *input)) continue;
-    const oxr_value *value = oxr_value_at(self->program, *input);
-    if (value->producer >= 0 && self->roles[value->producer] == OXR_MAY_NARROW) return -1;
+    size_t since = put_out_of_range(self, *input, least);
+    if (since < own) return -1;
+    if (since != SIZE_MAX) continue;
     if (found < 0 || oxr_fit_of(self, *input) >= oxr_fit_of(self, found)) found = *input;
   }
   return found;
@@ -54,7 +69,7 @@ static oxr_reason describe(const oxr_narrowing *self, const cause *own, oxr_text
     oxr_text_add(text, "its result");
   } else {
     oxr_text_add(text, "its %s '", value->constant ? "constant" : "input");
-    oxr_text_safe(text, value->name);
+    oxr_text_safe(text, oxr_written_name(self->baseline->nest, own->out_of_range));
     oxr_text_add(text, "'");
   }
   if (fit == OXR_UNDERFLOWS)
@@ -88,27 +103,33 @@ static oxr_status add_finding(const oxr_narrowing *self, const cause *own, bool 
                         : finding.reason == OXR_WHY_HEADROOM ? "; other inputs may overflow"
                                                              : "; these outputs bear it");
   }
+  oxr_text_surroundings(&text, own->nodes.items[0]);
   finding.message = oxr_text_string(&text);
   return oxr_add_finding(report, &finding);
 }
 
+/* Joins the causes of two kept steps, unless each has its own out-of-range value. */
+static void join_pair(const oxr_narrowing *self, int *parents, const cause *all, int producer,
+                      int consumer, bool by_error) {
+  if (producer < 0 || !self->kept[producer] || !self->kept[consumer]) return;
+  int a = oxr_root_of(parents, producer), b = oxr_root_of(parents, consumer);
+  if (all[a].out_of_range >= 0 && all[b].out_of_range >= 0) return;
+  if (self->search.kept[self->parts[a]] != self->search.kept[self->parts[b]]) return;
+  bool first_is_root = all[a].out_of_range >= 0 ||
+                       (all[b].out_of_range < 0 && (!by_error || all[a].error >= all[b].error));
+  parents[first_is_root ? b : a] = first_is_root ? a : b;
+}
+
 /* Joins neighbouring kept nodes into causes, starting with the edges whose tensor is out of range.
- * Two sets that each have their own out-of-range value stay apart. */
-static void join(const oxr_narrowing *self, int *parents, cause *all) {
+ */
+static void join(const oxr_narrowing *self, int *parents, const cause *all) {
   const oxr_program *program = self->program;
   for (int round = 0; round < 2; round++)
     for (int index = 0; index < (int)program->steps.count; index++)
       OXR_EACH (input, program->steps.items[index].inputs) {
-        int producer = *input < 0 ? -1 : oxr_value_at(program, *input)->producer;
-        if (producer < 0 || !self->kept[producer] || !self->kept[index] ||
-            (!round && oxr_fit_of(self, *input) == OXR_FITS))
-          continue;
-        int a = oxr_root_of(parents, producer), b = oxr_root_of(parents, index);
-        if (all[a].out_of_range >= 0 && all[b].out_of_range >= 0) continue;
-        if (self->search.kept[self->parts[a]] != self->search.kept[self->parts[b]]) continue;
-        bool first_is_root = all[a].out_of_range >= 0 ||
-                             (all[b].out_of_range < 0 && (!round || all[a].error >= all[b].error));
-        parents[first_is_root ? b : a] = first_is_root ? a : b;
+        if (*input < 0 || (!round && oxr_fit_of(self, *input) == OXR_FITS)) continue;
+        OXR_EACH (source, self->baseline->nest->sources[*input])
+          join_pair(self, parents, all, oxr_value_at(program, *source)->producer, index, round);
       }
 }
 

@@ -173,8 +173,8 @@ static oxr_status emulate(converter *self) {
   oxr_map narrow = {0};
   for (size_t id = 0; id < self->plan->program->values.count; id++)
     if (self->narrow[id]) OXR_TRY(oxr_map_put(builder->arena, &narrow, self->narrow[id], 0));
-  for (size_t i = 0, count = builder->graph.nodes.count; i < count; i++) {
-    const oxr_node node = builder->graph.nodes.items[i];
+  for (size_t i = 0, count = builder->main.graph.nodes.count; i < count; i++) {
+    const oxr_node node = builder->main.graph.nodes.items[i];
     OXR_EACH (output, node.outputs) {
       const char *result = *output, *half;
       if (oxr_map_get(&narrow, result) < 0) continue;
@@ -208,9 +208,9 @@ oxr_status oxr_model_converted(const oxr_narrowing *plan, const oxr_map *listed,
     if (self.narrow[*output])
       OXR_TRY(oxr_builder_cast(&self.boundaries, self.narrow[*output], OXR_FLOAT32,
                                oxr_value_at(program, *output)->name));
-  OXR_EACH (cast, self.boundaries.graph.nodes) OXR_TRY(oxr_builder_add(&self.builder, *cast));
-  OXR_EACH (cast, self.casts.graph.nodes) OXR_TRY(oxr_builder_add(&self.builder, *cast));
-  OXR_TRY(skip_cascaded_casts(arena, &self.builder.graph.nodes));
+  OXR_EACH (cast, self.boundaries.main.graph.nodes) OXR_TRY(oxr_builder_add(&self.builder, *cast));
+  OXR_EACH (cast, self.casts.main.graph.nodes) OXR_TRY(oxr_builder_add(&self.builder, *cast));
+  OXR_TRY(skip_cascaded_casts(arena, &self.builder.main.graph.nodes));
   if (mixture != OXR_REAL) OXR_TRY(emulate(&self));
   OXR_TRY(oxr_build_model(&self.builder, model));
   (*model)->proto.graph->value_infos.count = 0;

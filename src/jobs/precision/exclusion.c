@@ -34,6 +34,8 @@ static oxr_status provide(excluder *self, int id) {
   const oxr_quantized_form *form = &self->layering->forms[id];
   const char **name = &self->names[id];
   if (*name || (*name = name_of(self, form->real))) return OXR_OK;
+  self->builder->target =
+      self->layering->partners[self->layering->original_nest->value_graphs.items[id]];
   OXR_TRY(oxr_builder_name(self->builder, value->name, "", name));
   if (value->constant) return oxr_builder_constant(self->builder, *name, value->constant);
   if (form->whole < 0 || is_restored(self, id)) return OXR_OK;
@@ -43,7 +45,9 @@ static oxr_status provide(excluder *self, int id) {
                           *name);
 }
 
-static oxr_status restore_step(excluder *self, const oxr_step *step) {
+static oxr_status restore_step(excluder *self, size_t index) {
+  const oxr_step *step = &self->layering->original->steps.items[index];
+  int graph = self->layering->partners[self->layering->original_nest->step_graphs.items[index]];
   const oxr_quantized_form *forms = self->layering->forms;
   oxr_node node;
   OXR_TRY(oxr_builder_copy(self->builder, step->node, &node));
@@ -59,6 +63,7 @@ static oxr_status restore_step(excluder *self, const oxr_step *step) {
     if (value < 0) continue;
     OXR_TRY(provide(self, value));
     node.outputs.items[i] = self->names[value];
+    self->builder->target = graph;
     if (forms[value].whole >= 0)
       OXR_TRY(
           oxr_builder_node(self->builder, "QuantizeLinear",
@@ -66,11 +71,14 @@ static oxr_status restore_step(excluder *self, const oxr_step *step) {
                                             name_of(self, forms[value].zero), NULL},
                            name_of(self, forms[value].whole)));
   }
+  self->builder->target = graph;
   return oxr_builder_add(self->builder, node);
 }
 
-static oxr_status keep_step(excluder *self, const oxr_step *step) {
+static oxr_status keep_step(excluder *self, size_t index) {
   const oxr_layering *layering = self->layering;
+  const oxr_step *step = &layering->quantized->steps.items[index];
+  self->builder->target = layering->quantized_nest->step_graphs.items[index];
   OXR_EACH (output, step->outputs)
     if (*output >= 0 && is_restored(self, layering->origins[*output])) return OXR_OK;
   int source = oxr_rounded_by(layering, step);
@@ -83,10 +91,11 @@ static oxr_status keep_step(excluder *self, const oxr_step *step) {
   return oxr_builder_add(self->builder, node);
 }
 
-oxr_status oxr_exclude_layers(const oxr_layering *layering, const bool *excluded,
+oxr_status oxr_exclude_layers(const oxr_layering *layering, const bool *excluded, oxr_arena *arena,
                               oxr_model_builder *builder) {
   const oxr_program *original = layering->original;
   excluder self = {layering, excluded, builder};
+  OXR_TRY(oxr_open_builder(arena, layering->quantized_nest, builder));
   OXR_NEW(builder->arena, self.touched, original->values.count);
   OXR_NEW(builder->arena, self.names, original->values.count);
   OXR_NEW(builder->arena, self.copied, original->steps.count);
@@ -95,11 +104,14 @@ oxr_status oxr_exclude_layers(const oxr_layering *layering, const bool *excluded
     oxr_mark_layer(layering, layer, excluded[i] ? BY_EXCLUDED : BY_QUANTIZED, self.touched);
     OXR_EACH (index, layer->steps) self.copied[*index] |= excluded[i];
   }
-  OXR_EACH (value, layering->quantized->values)
+  for (size_t i = 0; i < layering->quantized->values.count; i++) {
+    const oxr_value *value = &layering->quantized->values.items[i];
+    builder->target = layering->quantized_nest->value_graphs.items[i];
     if (value->constant) OXR_TRY(oxr_builder_constant(builder, value->name, value->constant));
-  OXR_EACH (step, layering->quantized->steps) OXR_TRY(keep_step(&self, step));
+  }
+  for (size_t i = 0; i < layering->quantized->steps.count; i++) OXR_TRY(keep_step(&self, i));
   for (size_t i = 0; i < original->steps.count; i++)
-    if (self.copied[i]) OXR_TRY(restore_step(&self, &original->steps.items[i]));
+    if (self.copied[i]) OXR_TRY(restore_step(&self, i));
   return OXR_OK;
 }
 
@@ -139,6 +151,22 @@ static bool may_follow(const oxr_layering *layering, const oxr_layer *layer, con
   return exposed && layer->unproved;
 }
 
+/* Whether an excluded layer in another graph has a node of the same name. The quantizer's list
+ * cannot tell them apart. */
+static bool has_excluded_namesake(const oxr_layering *layering, const oxr_layer *layer,
+                                  const bool *excluded) {
+  const char *name = layer->nodes.items[0]->origin->written->name;
+  if (oxr_blank(name) || oxr_is_in_function(layer->nodes.items[0])) return false;
+  for (size_t i = 0; i < layering->layers.count; i++) {
+    const oxr_layer *other = &layering->layers.items[i];
+    if (!excluded[i] || oxr_graph_of_layer(layering, other) == oxr_graph_of_layer(layering, layer))
+      continue;
+    OXR_EACH (node, other->nodes)
+      if (oxr_equal((*node)->origin->written->name, name)) return true;
+  }
+  return false;
+}
+
 oxr_status oxr_complete_exclusion(const oxr_layering *layering, bool *excluded) {
   oxr_arena arena = {0};
   uint8_t *touched;
@@ -147,7 +175,8 @@ oxr_status oxr_complete_exclusion(const oxr_layering *layering, bool *excluded) 
     grown = false;
     mark_layers(layering, excluded, false, touched);
     for (size_t i = 0; i < layering->layers.count; i++)
-      if (!excluded[i] && may_follow(layering, &layering->layers.items[i], excluded, touched))
+      if (!excluded[i] && (may_follow(layering, &layering->layers.items[i], excluded, touched) ||
+                           has_excluded_namesake(layering, &layering->layers.items[i], excluded)))
         grown = excluded[i] = true;
   }
   oxr_arena_free(&arena);

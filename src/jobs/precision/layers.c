@@ -21,11 +21,28 @@ static bool made_by(const oxr_program *program, int value, const char *op_types)
   return step && oxr_node_is(step->node, op_types);
 }
 
-static oxr_status find_named(oxr_arena *arena, const oxr_program *program, const char *stem,
-                             const char *suffix, int *value) {
-  const char *name = oxr_format(arena, "%s%s", stem, suffix);
-  OXR_NEED(name);
-  *value = oxr_map_get(&program->by_name, name);
+/* Bodies may use the same names, so a tensor is known by its graph and its written name. */
+static const char *key_of(oxr_arena *arena, int graph, const char *name, const char *suffix) {
+  return oxr_format(arena, "%d %s%s", graph, name, suffix);
+}
+
+static oxr_status list_names(oxr_arena *arena, const oxr_nest *nest, oxr_map *names) {
+  for (int id = 0; id < (int)nest->whole.values.count; id++) {
+    const char *key = key_of(arena, nest->value_graphs.items[id], oxr_written_name(nest, id), "");
+    OXR_NEED(key);
+    OXR_TRY(oxr_map_put(arena, names, key, id));
+  }
+  return OXR_OK;
+}
+
+/* Finds the quantized model's tensor that has the name of the original's `id`, with a suffix. */
+static oxr_status find_named(oxr_arena *arena, const oxr_layering *self, const oxr_map *names,
+                             int id, const char *suffix, int *value) {
+  const oxr_nest *nest = self->original_nest;
+  const char *key = key_of(arena, self->partners[nest->value_graphs.items[id]],
+                           oxr_written_name(nest, id), suffix);
+  OXR_NEED(key);
+  *value = oxr_map_get(names, key);
   return OXR_OK;
 }
 
@@ -50,21 +67,49 @@ static bool find_scale(const oxr_program *program, int value, int distance,
   return false;
 }
 
-static oxr_status find_form(oxr_arena *arena, oxr_layering *self, int id) {
+static oxr_status find_form(oxr_arena *arena, oxr_layering *self, const oxr_map *names, int id) {
   const oxr_program *quantized = self->quantized;
   const oxr_value *value = oxr_value_at(self->original, id);
   oxr_quantized_form *form = &self->forms[id];
   *form = (oxr_quantized_form){-1, -1, -1, -1, -1, -1};
   if (value->constant || !value->is_live) return OXR_OK;
-  OXR_TRY(find_named(arena, quantized, value->name, "_QuantizeLinear_Input", &form->real));
-  if (form->real < 0) form->real = oxr_map_get(&quantized->by_name, value->name);
-  OXR_TRY(find_named(arena, quantized, value->name, "_quantized", &form->whole));
+  OXR_TRY(find_named(arena, self, names, id, "_QuantizeLinear_Input", &form->real));
+  if (form->real < 0) OXR_TRY(find_named(arena, self, names, id, "", &form->real));
+  OXR_TRY(find_named(arena, self, names, id, "_quantized", &form->whole));
   if (!oxr_producer(quantized, form->whole) ||
       made_by(quantized, form->whole, "QuantizeLinear DynamicQuantizeLinear") ||
       !find_scale(quantized, form->whole, 0, form))
     form->whole = -1;
   if (form->real >= 0) self->origins[form->real] = id;
   if (form->whole >= 0) self->origins[form->whole] = id;
+  return OXR_OK;
+}
+
+/* Returns the quantized model's graph for a body of the original, or -1. The forms of the graph
+ * around must be known. */
+static int find_partner(const oxr_layering *self, const oxr_nested_graph *body) {
+  const oxr_nest *nest = self->quantized_nest;
+  OXR_EACH (output, self->original->steps.items[body->holder].outputs) {
+    const oxr_step *holder =
+        oxr_producer(self->quantized, *output < 0 ? -1 : self->forms[*output].real);
+    int first = holder ? oxr_first_body(nest, holder->node) : 0;
+    for (int i = 0; first && oxr_subgraph(holder->node, (size_t)i); i++)
+      if (oxr_equal(nest->graphs.items[first + i].attribute, body->attribute)) return first + i;
+  }
+  return -1;
+}
+
+static oxr_status find_forms(oxr_arena *arena, oxr_layering *self) {
+  const oxr_nest *nest = self->original_nest;
+  oxr_map names = {0};
+  OXR_TRY(list_names(arena, self->quantized_nest, &names));
+  for (int i = 0; i < (int)nest->graphs.count; i++) {
+    const oxr_nested_graph *graph = &nest->graphs.items[i];
+    if (i) self->partners[i] = find_partner(self, graph);
+    for (size_t k = 0; k < graph->program->values.count; k++)
+      if (nest->value_graphs.items[graph->values[k]] == i)
+        OXR_TRY(find_form(arena, self, &names, graph->values[k]));
+  }
   return OXR_OK;
 }
 
@@ -167,6 +212,8 @@ static oxr_status add_layer(oxr_arena *arena, oxr_layering *self, int index) {
   if (!quantized) return OXR_OK;
   OXR_PUSH(arena, layer.steps, index);
   OXR_TRY(grow_region(arena, self, self->original, &layer.steps, &layer.operands));
+  OXR_EACH (member, layer.steps)
+    if (oxr_subgraph(self->original->steps.items[*member].node, 0)) return OXR_OK;
   OXR_TRY(choose_nodes(arena, self->original, &layer));
   OXR_PUSH(arena, self->layers, layer);
   return OXR_OK;
@@ -178,6 +225,16 @@ void oxr_mark_layer(const oxr_layering *self, const oxr_layer *layer, uint8_t ma
   OXR_EACH (index, layer->steps)
     OXR_EACH (output, self->original->steps.items[*index].outputs)
       if (*output >= 0) marks[*output] |= mark;
+}
+
+/* Tells each float tensor which layer computes it. */
+static void number_layers(oxr_layering *self) {
+  for (size_t i = 0; i < self->original->values.count; i++) self->forms[i].layer = -1;
+  OXR_EACH (layer, self->layers) {
+    int last = layer->steps.items[layer->steps.count - 1];
+    OXR_EACH (output, self->original->steps.items[last].outputs)
+      if (*output >= 0) self->forms[*output].layer = (int)(layer - self->layers.items);
+  }
 }
 
 /* Decides on the doubtful layers. A Tanh between two quantized products looks quantized too. Such
@@ -192,14 +249,10 @@ static oxr_status settle_doubts(oxr_arena *arena, oxr_layering *self) {
     oxr_mark_layer(self, layer, layer->doubtful ? BY_DOUBTFUL : BY_USUAL, marks);
   for (size_t i = 0; i < self->original->values.count; i++)
     unusual |= marks[i] == BY_DOUBTFUL && self->forms[i].rounded >= 0;
-  OXR_EACH (layer, self->layers) {
-    if (layer->doubtful && !unusual) continue;
-    int last = layer->steps.items[layer->steps.count - 1];
-    OXR_EACH (output, self->original->steps.items[last].outputs)
-      if (*output >= 0) self->forms[*output].layer = (int)kept;
-    self->layers.items[kept++] = *layer;
-  }
+  OXR_EACH (layer, self->layers)
+    if (unusual || !layer->doubtful) self->layers.items[kept++] = *layer;
   self->layers.count = kept;
+  number_layers(self);
   return OXR_OK;
 }
 
@@ -231,16 +284,44 @@ static oxr_status prove_operators(oxr_arena *arena, oxr_layering *self) {
   return OXR_OK;
 }
 
-size_t oxr_quantized_inside(const oxr_graph *graph) {
+int oxr_graph_of_layer(const oxr_layering *self, const oxr_layer *layer) {
+  return self->original_nest->step_graphs.items[layer->steps.items[layer->steps.count - 1]];
+}
+
+void oxr_drop_unreached_layers(oxr_layering *self, const oxr_baseline *baseline, size_t *left) {
+  size_t kept = 0;
+  OXR_EACH (layer, self->layers) {
+    int graph = oxr_graph_of_layer(self, layer);
+    if (oxr_is_entered(baseline, graph))
+      self->layers.items[kept++] = *layer;
+    else
+      left[graph]++;
+  }
+  self->layers.count = kept;
+  number_layers(self);
+}
+
+/* Counts the quantized nodes inside a node that lie in no graph with a partner. */
+static size_t count_apart(const oxr_layering *self, const oxr_node *node) {
+  int first = oxr_first_body(self->quantized_nest, node);
   size_t count = 0;
   const oxr_graph *body;
-  OXR_EACH (node, graph->nodes)
-    for (size_t i = 0; (body = oxr_subgraph(node, i)); i++) {
-      count += oxr_quantized_inside(body);
-      OXR_EACH (inner, body->nodes)
-        count += oxr_mentions(inner->op_type, INTEGER_OPERATORS) ||
-                 oxr_node_is(inner, "DequantizeLinear");
-    }
+  for (int i = 0; (body = oxr_subgraph(node, (size_t)i)); i++) {
+    bool paired = false;
+    for (size_t k = 0; first && k < self->original_nest->graphs.count; k++)
+      paired |= self->partners[k] == first + i;
+    OXR_EACH (inner, body->nodes)
+      count +=
+          count_apart(self, inner) + (!paired && (oxr_mentions(inner->op_type, INTEGER_OPERATORS) ||
+                                                  oxr_node_is(inner, "DequantizeLinear")));
+  }
+  return count;
+}
+
+size_t oxr_count_quantized_apart(const oxr_layering *self) {
+  size_t count = 0;
+  OXR_EACH (step, self->quantized_nest->graphs.items->program->steps)
+    if (step->is_live) count += count_apart(self, step->node);
   return count;
 }
 
@@ -248,10 +329,15 @@ oxr_status oxr_find_layers(oxr_arena *arena, oxr_layering *self) {
   OXR_NEW(arena, self->forms, self->original->values.count);
   OXR_NEW(arena, self->origins, self->quantized->values.count);
   for (size_t i = 0; i < self->quantized->values.count; i++) self->origins[i] = -1;
-  for (int i = 0; i < (int)self->original->values.count; i++) OXR_TRY(find_form(arena, self, i));
+  OXR_NEW(arena, self->partners, self->original_nest->graphs.count);
+  OXR_TRY(find_forms(arena, self));
   OXR_EACH (step, self->quantized->steps) {
     int source = oxr_rounded_by(self, step);
-    if (source >= 0) self->forms[source].rounded = step->outputs.items[0];
+    const int *graphs = self->quantized_nest->value_graphs.items;
+    /* A tensor that is rounded only inside a body is not there for the readers outside. */
+    if (source >= 0 && self->forms[source].real >= 0 &&
+        graphs[step->outputs.items[0]] == graphs[self->forms[source].real])
+      self->forms[source].rounded = step->outputs.items[0];
   }
   for (int i = 0; i < (int)self->original->steps.count; i++) OXR_TRY(add_layer(arena, self, i));
   OXR_TRY(settle_doubts(arena, self));

@@ -1,14 +1,14 @@
 /* Builds the model with all but the kept nodes in a narrow type: for real, or as float32 that is
  * rounded wherever the real one would be. One walk makes both, so that what is measured is what is
- * written. */
+ * written. The inputs and outputs of bodies stay in float32, which holds either type exactly. */
 #include "jobs/precision/narrowing.h"
 
-/* Their results are elements of their inputs, which need no second rounding. */
 static const char EXACT[] = "Abs Concat Expand Flatten Gather GatherElements GatherND Identity Neg "
                             "Relu Reshape Slice Split Squeeze Tile Transpose Trilu Unsqueeze Where";
 
 enum { WIDE, NARROW };
-/* How a value is read. The last is as float32 under its own name, by a subgraph or the caller. */
+/* How a value is read. The last is as float32 under its own name, by the caller, as a body's
+ * output, or by nodes that were not examined. */
 enum { READ_WIDE = 1, READ_NARROW = 2, READ_BY_NAME = 4 };
 
 typedef struct mixer {
@@ -19,6 +19,8 @@ typedef struct mixer {
   const char *(*names)[2]; /* of each value in either type, once it exists */
   const char *suffix;
 } mixer;
+
+bool oxr_only_moves_elements(const oxr_node *node) { return oxr_node_is(node, EXACT); }
 
 static bool is_float32(const oxr_narrowing *plan, int value) {
   return value >= 0 && plan->ranges[value].dtype == OXR_FLOAT32;
@@ -51,14 +53,18 @@ static bool reads_narrow(const oxr_narrowing *plan, int index, size_t position) 
 static oxr_status find_reads(oxr_arena *arena, const oxr_narrowing *plan, uint8_t **reads) {
   const oxr_program *program = plan->program;
   OXR_NEW(arena, *reads, program->values.count);
-  OXR_EACH (output, program->outputs) (*reads)[*output] |= READ_WIDE | READ_BY_NAME;
+  OXR_EACH (graph, plan->baseline->nest->graphs)
+    OXR_EACH (output, graph->program->outputs)
+      (*reads)[graph->values[*output]] |= READ_WIDE | READ_BY_NAME;
   for (int index = 0; index < (int)program->steps.count; index++) {
     const oxr_step *step = &program->steps.items[index];
-    for (size_t i = 0; step->is_live && i < step->inputs.count; i++)
+    for (size_t i = 0; step->is_live && i < step->inputs.count; i++) {
+      bool examined = i < step->node->inputs.count && plan->roles[index] != OXR_NEVER_RUN;
       if (step->inputs.items[i] >= 0)
-        (*reads)[step->inputs.items[i]] |= i >= step->node->inputs.count  ? READ_WIDE | READ_BY_NAME
+        (*reads)[step->inputs.items[i]] |= !examined                      ? READ_WIDE | READ_BY_NAME
                                            : reads_narrow(plan, index, i) ? READ_NARROW
                                                                           : READ_WIDE;
+    }
   }
   return OXR_OK;
 }
@@ -141,15 +147,18 @@ static oxr_status add_narrow_weight(mixer *self, int id) {
   }
   OXR_TRY(oxr_builder_name(self->builder, value->name, "#exact", &exact));
   OXR_TRY(oxr_builder_constant(self->builder, exact, tensor));
-  OXR_PUSH(self->builder->arena, self->builder->reusable, (oxr_reusable){id, *name});
+  if (!self->builder->target)
+    OXR_PUSH(self->builder->arena, self->builder->reusable, (oxr_reusable){id, *name});
   return add_rounding(self, exact, *name);
 }
 
-/* Makes `names[id][type]` exist. */
+/* Makes `names[id][type]` exist, in the value's own graph. So a captured value is cast once, and
+ * not on each turn. */
 static oxr_status provide(mixer *self, int id, int type) {
   const oxr_value *value = oxr_value_at(self->plan->program, id);
   const char **names = self->names[id];
   if (names[type]) return OXR_OK;
+  self->builder->target = self->builder->nest->value_graphs.items[id];
   if (type == NARROW && is_weight(self->plan, id)) return add_narrow_weight(self, id);
   if (type == WIDE && value->producer < 0 &&
       !(value->constant && stored_narrow_only(self->plan, id, self->reads[id]))) {
@@ -183,14 +192,24 @@ static oxr_status name_result(mixer *self, const oxr_step *step, int id, const c
     return oxr_map_put(self->builder->arena, &self->builder->tensors, *output, (int)self->plan->to);
   }
   self->names[id][self->mixture == OXR_ISOLATED ? WIDE : NARROW] = own;
-  return oxr_node_is(step->node, EXACT) ? OXR_OK
-                                        : oxr_builder_name(self->builder, own, "#exact", output);
+  return oxr_only_moves_elements(step->node)
+             ? OXR_OK
+             : oxr_builder_name(self->builder, own, "#exact", output);
+}
+
+static oxr_status provide_outputs(mixer *self, int graph) {
+  const oxr_nested_graph *own = &self->builder->nest->graphs.items[graph];
+  OXR_EACH (output, own->program->outputs) OXR_TRY(provide(self, own->values[*output], WIDE));
+  return OXR_OK;
 }
 
 static oxr_status add_step(mixer *self, int index) {
   const oxr_narrowing *plan = self->plan;
   const oxr_step *step = &plan->program->steps.items[index];
   oxr_node node;
+  int body = oxr_first_body(self->builder->nest, step->node);
+  for (int i = 0; body && oxr_subgraph(step->node, (size_t)i); i++)
+    OXR_TRY(provide_outputs(self, body + i));
   OXR_TRY(oxr_builder_copy(self->builder, step->node, &node));
   for (size_t i = 0; i < step->inputs.count; i++) {
     int value = step->inputs.items[i], type = reads_narrow(plan, index, i) ? NARROW : WIDE;
@@ -199,6 +218,7 @@ static oxr_status add_step(mixer *self, int index) {
     if (i < node.inputs.count) node.inputs.items[i] = self->names[value][type];
   }
   bool narrow = is_narrow(plan, index);
+  self->builder->target = self->builder->nest->step_graphs.items[index];
   if (narrow) OXR_TRY(oxr_narrow_attributes(plan, self->mixture, self->builder->arena, &node));
   for (size_t i = 0; i < node.outputs.count; i++) {
     int value = step->outputs.items[i];
@@ -223,10 +243,11 @@ static oxr_status forget_unread(mixer *self) {
   return OXR_OK;
 }
 
-oxr_status oxr_mix_model(const oxr_narrowing *plan, oxr_mixture mixture,
+oxr_status oxr_mix_model(const oxr_narrowing *plan, oxr_mixture mixture, oxr_arena *arena,
                          oxr_model_builder *builder) {
   const oxr_program *program = plan->program;
   mixer self = {plan, mixture, builder};
+  OXR_TRY(oxr_open_builder(arena, plan->baseline->nest, builder));
   OXR_NEED(self.suffix = oxr_format(builder->arena, "_%s", oxr_dtype_name(plan->to)));
   OXR_NEW(builder->arena, self.names, program->values.count);
   OXR_TRY(find_reads(builder->arena, plan, &self.reads));
@@ -234,6 +255,6 @@ oxr_status oxr_mix_model(const oxr_narrowing *plan, oxr_mixture mixture,
     if (oxr_is_overridable(program, *input)) OXR_TRY(provide(&self, *input, WIDE));
   for (int i = 0; i < (int)program->steps.count; i++)
     if (program->steps.items[i].is_live) OXR_TRY(add_step(&self, i));
-  OXR_EACH (output, program->outputs) OXR_TRY(provide(&self, *output, WIDE));
+  OXR_TRY(provide_outputs(&self, 0));
   return forget_unread(&self);
 }

@@ -3,6 +3,16 @@
 /* The first version in which a weight need not be an input. */
 enum { OLDEST_IR = 4 };
 
+oxr_status oxr_open_builder(oxr_arena *arena, const oxr_nest *nest, oxr_model_builder *builder) {
+  *builder = (oxr_model_builder){arena, &nest->whole, nest};
+  OXR_NEW(arena, builder->bodies, nest->graphs.count);
+  return OXR_OK;
+}
+
+static oxr_built_graph *target_of(oxr_model_builder *builder) {
+  return builder->target ? &builder->bodies[builder->target] : &builder->main;
+}
+
 static oxr_status note_tensor(oxr_model_builder *builder, const char *name) {
   return oxr_map_get(&builder->tensors, name) < 0
              ? oxr_map_put(builder->arena, &builder->tensors, name, 0)
@@ -21,18 +31,19 @@ oxr_status oxr_builder_name(oxr_model_builder *builder, const char *stem, const 
 
 oxr_status oxr_builder_constant(oxr_model_builder *builder, const char *name,
                                 const oxr_tensor *tensor) {
-  oxr_initializer *initializer = OXR_APPEND(builder->arena, builder->graph.initializers);
+  oxr_initializer *initializer = OXR_APPEND(builder->arena, target_of(builder)->graph.initializers);
   OXR_NEED(initializer);
   OXR_TRY(oxr_map_put(builder->arena, &builder->tensors, name, (int)tensor->dtype));
   return oxr_make_initializer(builder->arena, name, tensor, initializer);
 }
 
 oxr_status oxr_builder_add(oxr_model_builder *builder, oxr_node node) {
+  oxr_built_graph *target = target_of(builder);
   OXR_EACH (output, node.outputs) OXR_TRY(note_tensor(builder, *output));
   /* The runtime refuses two nodes of one name. */
-  if (!oxr_blank(node.name) && oxr_map_get(&builder->node_names, node.name) >= 0) node.name = NULL;
-  if (node.name) OXR_TRY(oxr_map_put(builder->arena, &builder->node_names, node.name, 0));
-  OXR_PUSH(builder->arena, builder->graph.nodes, node);
+  if (!oxr_blank(node.name) && oxr_map_get(&target->node_names, node.name) >= 0) node.name = NULL;
+  if (node.name) OXR_TRY(oxr_map_put(builder->arena, &target->node_names, node.name, 0));
+  OXR_PUSH(builder->arena, target->graph.nodes, node);
   return OXR_OK;
 }
 
@@ -49,7 +60,8 @@ oxr_status oxr_builder_node(oxr_model_builder *builder, const char *op_type,
 oxr_status oxr_builder_cast(oxr_model_builder *builder, const char *input, oxr_dtype to,
                             const char *output) {
   OXR_TRY(oxr_builder_node(builder, "Cast", (const char *[]){input, NULL}, output));
-  OXR_PUSH(builder->arena, builder->graph.nodes.items[builder->graph.nodes.count - 1].attributes,
+  oxr_nodes *nodes = &target_of(builder)->graph.nodes;
+  OXR_PUSH(builder->arena, nodes->items[nodes->count - 1].attributes,
            (oxr_attribute){.name = "to", .type = OXR_ATTRIBUTE_INT, .i = to});
   return oxr_map_put(builder->arena, &builder->tensors, output, (int)to);
 }
@@ -58,13 +70,16 @@ oxr_status oxr_builder_copy(const oxr_model_builder *builder, const oxr_node *no
                             oxr_node *copy) {
   const oxr_node *written = node->origin->written;
   *copy = (oxr_node){.message = written->message,
-                     .name = node->name,
+                     .name = oxr_is_in_function(node) ? node->name : written->name,
                      .op_type = node->op_type,
                      .domain = oxr_blank(node->domain) ? NULL : node->domain,
                      .metadata = written->metadata};
   OXR_EACH (input, node->inputs) OXR_PUSH(builder->arena, copy->inputs, *input);
   OXR_EACH (output, node->outputs) OXR_PUSH(builder->arena, copy->outputs, *output);
   OXR_EACH (attribute, node->attributes) OXR_PUSH(builder->arena, copy->attributes, *attribute);
+  int body = builder->nest && oxr_subgraph(node, 0) ? oxr_first_body(builder->nest, node) : 0;
+  OXR_EACH (attribute, copy->attributes)
+    if (body && attribute->g) attribute->g = &builder->bodies[body++].graph;
   return OXR_OK;
 }
 
@@ -74,8 +89,11 @@ bool oxr_is_overridable(const oxr_program *program, int value) {
          value <= program->inputs.items[program->inputs.count - 1];
 }
 
-static oxr_status declare_tensors(const oxr_model_builder *builder, oxr_graph *graph) {
-  OXR_EACH (info, builder->base->graph->value_infos) {
+static oxr_status declare_tensors(const oxr_model_builder *builder, const oxr_graph *base,
+                                  oxr_graph *graph) {
+  graph->name = base->name;
+  graph->value_infos = (oxr_value_infos){0};
+  OXR_EACH (info, base->value_infos) {
     int dtype = oxr_map_get(&builder->tensors, info->name);
     oxr_value_info copy = *info;
     if (dtype > 0 && info->type && info->type->tensor) {
@@ -94,9 +112,8 @@ oxr_status oxr_build_model(const oxr_model_builder *builder, oxr_model **model) 
   const oxr_graph *written = base->flat->model->proto.graph;
   oxr_graph *graph;
   OXR_NEW(builder->arena, graph, 1);
-  *graph = builder->graph;
+  *graph = builder->main.graph;
   graph->message = written->message;
-  graph->name = base->graph->name;
   if (!graph->outputs.count) {
     graph->outputs = written->outputs;
     OXR_EACH (input, written->inputs) {
@@ -105,7 +122,14 @@ oxr_status oxr_build_model(const oxr_model_builder *builder, oxr_model **model) 
         OXR_PUSH(builder->arena, graph->inputs, *input);
     }
   }
-  OXR_TRY(declare_tensors(builder, graph));
+  OXR_TRY(declare_tensors(builder, base->graph, graph));
+  for (size_t i = 1; builder->nest && i < builder->nest->graphs.count; i++) {
+    const oxr_graph *flat = builder->nest->graphs.items[i].program->graph;
+    oxr_graph *body = &builder->bodies[i].graph;
+    body->inputs = flat->inputs;
+    body->outputs = flat->outputs;
+    OXR_TRY(declare_tensors(builder, flat, body));
+  }
 
   OXR_NEW(builder->arena, *model, 1);
   **model = *base->flat->model;
@@ -119,19 +143,25 @@ oxr_status oxr_build_model(const oxr_model_builder *builder, oxr_model **model) 
 
 oxr_status oxr_build_tidy_model(const oxr_model_builder *builder, oxr_model **model,
                                 oxr_error *error) {
-  oxr_program *program;
+  oxr_program *main;
+  oxr_nest *nest;
+  oxr_model_builder tidy;
   OXR_TRY(oxr_build_model(builder, model));
-  OXR_TRY(oxr_program_of_model(builder->arena, *model, &program, error));
-  oxr_model_builder tidy = {builder->arena, program};
+  OXR_TRY(oxr_program_of_model(builder->arena, *model, &main, error));
+  OXR_TRY(oxr_open_nest(builder->arena, main, &nest, error));
+  OXR_TRY(oxr_open_builder(builder->arena, nest, &tidy));
+  const oxr_program *program = &nest->whole;
   for (int i = 0; i < (int)program->values.count; i++) {
     const oxr_value *value = oxr_value_at(program, i);
+    tidy.target = nest->value_graphs.items[i];
     if (value->constant && (value->is_live || oxr_is_overridable(program, i)))
       OXR_TRY(oxr_builder_constant(&tidy, value->name, value->constant));
   }
-  OXR_EACH (step, program->steps) {
+  for (size_t i = 0; i < program->steps.count; i++) {
     oxr_node copy;
-    if (!step->is_live) continue;
-    OXR_TRY(oxr_builder_copy(&tidy, step->node, &copy));
+    if (!program->steps.items[i].is_live) continue;
+    tidy.target = nest->step_graphs.items[i];
+    OXR_TRY(oxr_builder_copy(&tidy, program->steps.items[i].node, &copy));
     OXR_TRY(oxr_builder_add(&tidy, copy));
   }
   return oxr_build_model(&tidy, model);

@@ -1,23 +1,34 @@
 /* A model that is put together from the nodes and constants of others, to be tried or written. */
 #pragma once
 
-#include "graph/program.h"
+#include "graph/nest.h"
 
 /* A tensor that is the same in every variant of one baseline, so it is computed once and cached. */
 typedef struct oxr_reusable {
-  int key; /* a value of the baseline's program */
+  int key; /* a value of the baseline's whole */
   const char *name;
 } oxr_reusable;
 
-/* Start one as `{arena, base}`. It gets the base's inputs, outputs, opsets and metadata. */
+/* A graph while it is being built. */
+typedef struct oxr_built_graph {
+  oxr_graph graph;
+  oxr_map node_names;
+} oxr_built_graph;
+
+/* The model gets the base's inputs, outputs, opsets and metadata. Start a builder as
+ * `{arena, base}` for one graph, or with oxr_open_builder for all graphs of a nest. */
 typedef struct oxr_model_builder {
   oxr_arena *arena;
   const oxr_program *base;
-  oxr_graph graph;
+  const oxr_nest *nest;
+  int target; /* the graph of the nest that gets the next nodes and constants */
+  oxr_built_graph main;
+  oxr_built_graph *bodies; /* by their number in the nest; each keeps its inputs and outputs */
   oxr_map tensors; /* each name in use, with its element type if that is not the base's, else 0 */
-  oxr_map node_names;
   OXR_VECTOR(oxr_reusable) reusable;
 } oxr_model_builder;
+
+OXR_RESULT oxr_open_builder(oxr_arena *arena, const oxr_nest *nest, oxr_model_builder *builder);
 
 /* Makes a new name from `stem` and `suffix`, numbered if the base or the builder has it already. */
 OXR_RESULT oxr_builder_name(oxr_model_builder *builder, const char *stem, const char *suffix,
@@ -31,7 +42,8 @@ OXR_RESULT oxr_builder_node(oxr_model_builder *builder, const char *op_type,
 OXR_RESULT oxr_builder_cast(oxr_model_builder *builder, const char *input, oxr_dtype to,
                             const char *output);
 
-/* Copies a flattened node so that its lists may be edited. oxr_builder_add then appends it. */
+/* Copies a flattened node so that its lists may be edited. oxr_builder_add then appends it. Bodies
+ * that are open in the nest are replaced by the builder's. */
 OXR_RESULT oxr_builder_copy(const oxr_model_builder *builder, const oxr_node *node, oxr_node *copy);
 OXR_RESULT oxr_builder_add(oxr_model_builder *builder, oxr_node node);
 

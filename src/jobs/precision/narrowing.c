@@ -1,6 +1,7 @@
 /* Taking a float32 model to a 16-bit type: measure, search, verify and write. */
 #include "jobs/precision/narrowing.h"
 
+#include "jobs/precision/tracing.h"
 #include "jobs/precision/wording.h"
 #include "reference/reference.h"
 
@@ -16,8 +17,8 @@ static const double NOTABLE_ROUNDINGS = 32;
 
 static oxr_status measure_plan(oxr_narrowing *self, double *error) {
   oxr_arena arena = {0};
-  oxr_model_builder builder = {&arena, self->program};
-  oxr_status status = oxr_mix_model(self, OXR_EMULATED, &builder);
+  oxr_model_builder builder;
+  oxr_status status = oxr_mix_model(self, OXR_EMULATED, &arena, &builder);
   if (!status) status = oxr_measure_built(self->baseline, &builder, error);
   oxr_arena_free(&arena);
   return status;
@@ -33,27 +34,27 @@ static oxr_status measure_parts(void *context, const bool *kept, double *error) 
   return measure_plan(context, error);
 }
 
-static oxr_status trace(oxr_narrowing *self, oxr_arena *arena, oxr_mixture mixture,
-                        double *errors) {
-  oxr_model_builder builder = {arena, self->program};
-  oxr_model *model;
-  oxr_program *variant;
-  int *partners;
-  OXR_TRY(oxr_mix_model(self, mixture, &builder));
-  OXR_TRY(oxr_build_model(&builder, &model));
-  OXR_TRY(oxr_program_of_model(arena, model, &variant, self->baseline->job->error));
-  OXR_NEW(arena, partners, variant->values.count);
-  for (size_t i = 0; i < variant->values.count; i++) {
-    int partner = oxr_map_get(&self->program->by_name, variant->values.items[i].name);
-    partners[i] =
-        partner >= 0 && self->ranges[partner].dtype && oxr_producer(self->program, partner)
-            ? partner
-            : -1;
-  }
-  for (size_t i = 0; i < self->program->values.count; i++) errors[i] = NAN;
-  return oxr_trace_variant(self->baseline, variant, partners, mixture == OXR_ISOLATED, errors);
+static oxr_status build(const oxr_narrowing *self, oxr_mixture mixture, oxr_arena *arena,
+                        oxr_model **model) {
+  oxr_model_builder builder;
+  OXR_TRY(oxr_mix_model(self, mixture, arena, &builder));
+  return oxr_build_model(&builder, model);
 }
 
+static oxr_status trace(oxr_narrowing *self, oxr_arena *arena, oxr_mixture mixture,
+                        double *errors) {
+  oxr_model *model;
+  oxr_map partners = {0};
+  OXR_TRY(build(self, mixture, arena, &model));
+  for (int id = 0; id < (int)self->program->values.count; id++) {
+    const oxr_value *value = oxr_value_at(self->program, id);
+    if (value->is_live && value->producer >= 0)
+      OXR_TRY(oxr_map_put(arena, &partners, value->name, id));
+  }
+  return oxr_trace_variant(self->baseline, model, &partners, mixture == OXR_ISOLATED, errors);
+}
+
+/* Measures the plain conversion on the samples, and ranks the parts for a search. */
 static oxr_status survey(oxr_narrowing *self) {
   oxr_arena arena = {0};
   oxr_status status = trace(self, &arena, OXR_ISOLATED, self->local);
@@ -117,11 +118,9 @@ static oxr_status repair(oxr_narrowing *self, double aim) {
 static oxr_status verify_and_write(oxr_narrowing *self, oxr_arena *arena, double *error) {
   oxr_baseline *baseline = self->baseline;
   oxr_job_context evaluator = *baseline->job;
-  oxr_model_builder builder = {arena, self->program};
   oxr_model *model;
   oxr_attempt loading;
-  OXR_TRY(oxr_mix_model(self, OXR_REAL, &builder));
-  OXR_TRY(oxr_restore_branches(&builder, &baseline->branches, &model, baseline->job->error));
+  OXR_TRY(build(self, OXR_REAL, arena, &model));
   OXR_TRY(oxr_open_reference(arena, evaluator.options, (oxr_reference_settings){.falls_back = true},
                              &evaluator.engine));
   OXR_TRY(oxr_measure_model(baseline, &evaluator, model, error));
@@ -163,10 +162,8 @@ static oxr_status check_deterministic(const oxr_narrowing *self) {
 }
 
 static oxr_status probe_plan(const oxr_narrowing *self, oxr_arena *arena, bool *added) {
-  oxr_model_builder builder = {arena, self->program};
   oxr_model *model;
-  OXR_TRY(oxr_mix_model(self, OXR_EMULATED, &builder));
-  OXR_TRY(oxr_build_model(&builder, &model));
+  OXR_TRY(build(self, OXR_EMULATED, arena, &model));
   return oxr_probe_variant(self->baseline, model, (int64_t)2 << oxr_dtype_of(self->to)->mantissa,
                            added);
 }
@@ -183,6 +180,8 @@ static oxr_status choose(oxr_narrowing *self) {
     if (status || !added) return status;
     memset(self->kept, false, self->program->steps.count);
     self->search = (oxr_search){0};
+    /* The new sample may have reached another body. */
+    OXR_TRY(oxr_assign_roles(self));
     OXR_TRY(survey(self));
   }
 }
@@ -214,9 +213,7 @@ static oxr_status solve(oxr_narrowing *self) {
 
 oxr_status oxr_analyze_narrowing(oxr_baseline *baseline, oxr_dtype to,
                                  const oxr_tensor_set *const *sets, size_t count) {
-  OXR_TRY(oxr_lift_branches(baseline->arena, &baseline->program, &baseline->branches,
-                            baseline->job->error));
-  const oxr_program *program = baseline->program;
+  const oxr_program *program = &baseline->nest->whole;
   oxr_narrowing *self;
   OXR_NEW(baseline->arena, self, 1);
   *self = (oxr_narrowing){baseline, program, to};
@@ -239,17 +236,13 @@ oxr_status oxr_analyze_narrowing(oxr_baseline *baseline, oxr_dtype to,
   if (!baseline->samples.count) return OXR_OK;
   OXR_TRY(oxr_take_other_branches(baseline));
 
-  size_t unexamined;
   OXR_TRY(oxr_assign_roles(self));
-  OXR_TRY(oxr_count_examined(self, &unexamined));
-  if (!baseline->report->compared) {
-    OXR_TRY(oxr_leave_unchecked(baseline->report, OXR_WHY_NODES_NOT_EXAMINED));
-    baseline->report->summary = "no float32 node that can be converted was examined";
-    return OXR_OK;
-  }
+  bool convertible = false;
+  for (size_t i = 0; i < program->steps.count; i++) convertible |= self->roles[i] == OXR_MAY_NARROW;
+  if (!convertible) return oxr_tell_nothing_examined(self);
   OXR_TRY(survey(self));
   if (self->plain_error > baseline->bound) OXR_TRY(check_deterministic(self));
   if (oxr_is_unchecked_for(baseline->report, OXR_WHY_RANDOM_MODEL)) return OXR_OK;
   OXR_TRY(solve(self));
-  return oxr_tell_outcome(self, unexamined);
+  return oxr_tell_outcome(self);
 }

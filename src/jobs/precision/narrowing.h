@@ -5,17 +5,22 @@
 #include "jobs/precision/baseline.h"
 #include "jobs/precision/search.h"
 
-/* The range of one value over all input sets. Elements that mask attention are left out. */
+typedef enum oxr_fit { OXR_FITS, OXR_NEARLY_OVERFLOWS, OXR_UNDERFLOWS, OXR_OVERFLOWS } oxr_fit;
+
+/* The range of one value over all input sets and turns. Elements that mask attention are left out.
+ */
 typedef struct oxr_range {
   oxr_dtype dtype; /* OXR_UNDEFINED for a sequence, and for what no output needs */
   double peak;     /* the largest finite magnitude */
   double flushed;  /* the relative error of rounding the elements below the type's normal range */
   bool has_masks;
+  /* For each fit, how many tensors had been seen when this value first had it or a worse one. */
+  size_t since[OXR_OVERFLOWS + 1];
 } oxr_range;
 
 typedef enum oxr_node_role {
-  OXR_NO_FLOATS,  /* it has no floats, or no output needs it */
-  OXR_STAYS_WIDE, /* its operator does not take the type, or it has subgraphs */
+  OXR_NO_FLOATS,  /* it has no floats, no output needs it, or it only holds open bodies */
+  OXR_STAYS_WIDE, /* its operator does not take the type, or it has closed subgraphs */
   OXR_MAY_NARROW,
   OXR_FOLLOWS,  /* it reads only a shape, so either type will do */
   OXR_NEVER_RUN /* no input set runs it, so it stays as it is */
@@ -23,8 +28,9 @@ typedef enum oxr_node_role {
 
 typedef struct oxr_narrowing {
   oxr_baseline *baseline;
-  const oxr_program *program;
+  const oxr_program *program; /* the whole of the baseline's nest */
   oxr_dtype to;
+  size_t tensors_seen;
   /* For each value: */
   oxr_range *ranges;
   double *local, *accumulated; /* its error with its node narrow, and with all narrow */
@@ -43,8 +49,6 @@ typedef struct oxr_narrowing {
  * to those of the constants. */
 OXR_RESULT oxr_note_range(void *narrowing, int value, const oxr_tensor *tensor);
 void oxr_reset_ranges(void *narrowing);
-
-typedef enum oxr_fit { OXR_FITS, OXR_NEARLY_OVERFLOWS, OXR_UNDERFLOWS, OXR_OVERFLOWS } oxr_fit;
 
 /* Tells how a value's range fits the narrow type. `value` may be -1. */
 oxr_fit oxr_fit_of(const oxr_narrowing *narrowing, int value);
@@ -69,8 +73,12 @@ typedef enum oxr_mixture {
   OXR_ISOLATED  /* the same, and they round their inputs even if another has done so */
 } oxr_mixture;
 
-OXR_RESULT oxr_mix_model(const oxr_narrowing *narrowing, oxr_mixture mixture,
+/* Builds the model with all but the `kept` steps narrow. oxr_build_model then makes it of
+ * `builder`, which this opens in `arena`. */
+OXR_RESULT oxr_mix_model(const oxr_narrowing *narrowing, oxr_mixture mixture, oxr_arena *arena,
                          oxr_model_builder *builder);
+/* Whether the node's results are elements of its inputs, which need no second rounding. */
+bool oxr_only_moves_elements(const oxr_node *node);
 /* Narrows the attributes that set a result's type, in a copy of a step: `to`, `dtype` and
  * tensors. */
 OXR_RESULT oxr_narrow_attributes(const oxr_narrowing *narrowing, oxr_mixture mixture,
@@ -99,10 +107,10 @@ OXR_RESULT oxr_advise_converter(const oxr_narrowing *narrowing, oxr_names *list,
 
 /* outcome.c */
 
-/* Fills the coverage, and says what stays in float32 whatever the error. */
-OXR_RESULT oxr_count_examined(const oxr_narrowing *narrowing, size_t *unexamined);
-/* Writes the rows, the findings, the verdict and the summary. */
-OXR_RESULT oxr_tell_outcome(const oxr_narrowing *narrowing, size_t unexamined);
+/* Writes the coverage, the rows, the findings, the verdict and the summary. */
+OXR_RESULT oxr_tell_outcome(const oxr_narrowing *narrowing);
+/* Does that for a model in which no node may be narrow. */
+OXR_RESULT oxr_tell_nothing_examined(const oxr_narrowing *narrowing);
 
 /* narrowing.c */
 

@@ -1,5 +1,6 @@
 /* Writes the report of a conversion to a narrow type. */
 #include "jobs/precision/narrowing.h"
+#include "jobs/precision/unreached.h"
 #include "jobs/precision/wording.h"
 
 #include <math.h>
@@ -30,18 +31,18 @@ static oxr_status add_rows(const oxr_narrowing *self) {
     OXR_TRY(oxr_read_provenance(&report->arena, step->node->origin->written, &provenance));
     OXR_EACH (output, step->outputs)
       if (*output >= 0 && self->ranges[*output].dtype)
-        OXR_TRY(
-            oxr_add_row(report, &report->rows,
-                        (oxr_cell[]){{self->kept[i] ? "kept" : WORDS[self->roles[i]]},
-                                     {.number = self->local[*output]},
-                                     {.number = self->accumulated[*output]},
-                                     {.number = self->ranges[*output].dtype == OXR_FLOAT32
-                                                    ? self->ranges[*output].peak
-                                                    : NAN},
-                                     {oxr_keep(report, step->node->op_type)},
-                                     {oxr_keep(report, oxr_value_at(self->program, *output)->name)},
-                                     {oxr_keep(report, oxr_node_label(step->node))},
-                                     {provenance.module}}));
+        OXR_TRY(oxr_add_row(
+            report, &report->rows,
+            (oxr_cell[]){{self->kept[i] ? "kept" : WORDS[self->roles[i]]},
+                         {.number = self->local[*output]},
+                         {.number = self->accumulated[*output]},
+                         {.number = self->ranges[*output].dtype == OXR_FLOAT32
+                                        ? self->ranges[*output].peak
+                                        : NAN},
+                         {oxr_keep(report, step->node->op_type)},
+                         {oxr_keep(report, oxr_written_name(self->baseline->nest, *output))},
+                         {oxr_keep(report, oxr_node_label(step->node))},
+                         {provenance.module}}));
   }
   return OXR_OK;
 }
@@ -62,42 +63,40 @@ static bool is_narrow_already(const oxr_narrowing *self, const oxr_step *step) {
   return false;
 }
 
-static oxr_status remark_on_branches(const oxr_narrowing *self, size_t idle) {
-  oxr_text text = {.arena = self->baseline->arena};
-  oxr_text_add(&text, "no input set runs %zu node%s, left in float32; add --inputs", idle,
-               oxr_plural(idle));
-  const char *joint = " with '";
-  OXR_EACH (branch, self->baseline->branches) {
-    bool taken = false;
-    OXR_EACH (sample, self->baseline->samples)
-      taken |= oxr_is_taken(self->program, branch, &sample->feeds);
-    if (taken) continue;
-    oxr_text_add(&text, "%s", joint);
-    oxr_text_safe(&text, *branch->if_node->inputs.items);
-    oxr_text_add(&text, "' %s", branch->when ? "true" : "false");
-    joint = " and with '";
-  }
-  return oxr_add_remark(self->baseline->report, OXR_WHY_BRANCH_NOT_TAKEN, oxr_text_string(&text));
+/* Whether the step only passes on tensors that were measured outside its body. Many exported models
+ * have such a branch for a rank that they never get. */
+static bool only_passes_on(const oxr_narrowing *self, const oxr_step *step) {
+  OXR_EACH (input, step->inputs)
+    if (*input >= 0 && oxr_value_at(self->program, *input)->constant &&
+        self->ranges[*input].dtype == OXR_FLOAT32)
+      return false;
+  return oxr_only_moves_elements(step->node);
 }
 
-oxr_status oxr_count_examined(const oxr_narrowing *self, size_t *unexamined) {
+/* Fills the coverage, and says what stays in float32 whatever the error. */
+static oxr_status count_examined(const oxr_narrowing *self, size_t *unexamined) {
+  const oxr_nest *nest = self->baseline->nest;
   oxr_report *report = self->baseline->report;
   oxr_names refused = {0};
-  size_t inside = 0, narrow = 0, idle = 0;
+  size_t inside = 0, narrow = 0, idle = 0, *left;
+  OXR_NEW(self->baseline->arena, left, nest->graphs.count);
   for (size_t i = 0; i < self->program->steps.count; i++) {
     const oxr_node *node = self->program->steps.items[i].node;
     report->compared += self->roles[i] == OXR_MAY_NARROW;
     report->total += self->roles[i] == OXR_MAY_NARROW || self->roles[i] == OXR_STAYS_WIDE;
     narrow +=
         self->roles[i] == OXR_NO_FLOATS && is_narrow_already(self, &self->program->steps.items[i]);
-    if (self->roles[i] == OXR_NEVER_RUN) idle += 1 + nodes_inside(node);
+    if (self->roles[i] == OXR_NEVER_RUN && !only_passes_on(self, &self->program->steps.items[i])) {
+      idle += 1 + nodes_inside(node);
+      left[nest->step_graphs.items[i]] += 1 + nodes_inside(node);
+    }
     if (self->roles[i] != OXR_STAYS_WIDE) continue;
     inside += nodes_inside(node);
     if (!oxr_subgraph(node, 0))
       OXR_TRY(oxr_names_add_once(self->baseline->arena, &refused, node->op_type));
   }
   report->total += *unexamined = inside + narrow + idle;
-  if (idle) OXR_TRY(remark_on_branches(self, idle));
+  OXR_TRY(oxr_remark_on_unreached(self->baseline, left, inside, "in float32"));
   if (narrow)
     OXR_TRY(oxr_add_remark(report, OXR_WHY_ALREADY_NARROW,
                            "some nodes have 16 bits already, and there is no exact result to "
@@ -106,14 +105,16 @@ oxr_status oxr_count_examined(const oxr_narrowing *self, size_t *unexamined) {
   oxr_text_add(&text, "these stay in float32, as they do not take %s at this opset: ",
                oxr_dtype_name(self->to));
   oxr_text_list(&text, &refused, 8);
-  if (refused.count)
-    OXR_TRY(oxr_add_remark(report, OXR_WHY_TYPE_NOT_TAKEN, oxr_text_string(&text)));
-  return inside ? oxr_add_remark(report, OXR_WHY_BODIES_NOT_EXAMINED,
-                                 oxr_format(text.arena,
-                                            "the %zu nodes inside If, Loop and Scan are "
-                                            "not examined, and stay in float32",
-                                            inside))
-                : OXR_OK;
+  return refused.count ? oxr_add_remark(report, OXR_WHY_TYPE_NOT_TAKEN, oxr_text_string(&text))
+                       : OXR_OK;
+}
+
+oxr_status oxr_tell_nothing_examined(const oxr_narrowing *self) {
+  oxr_report *report = self->baseline->report;
+  OXR_TRY(count_examined(self, &(size_t){0}));
+  OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_NODES_NOT_EXAMINED));
+  report->summary = "no float32 node that can be converted was examined";
+  return OXR_OK;
 }
 
 static void summarize(const oxr_narrowing *self, size_t kept, double share, oxr_text *text) {
@@ -138,13 +139,14 @@ static void summarize(const oxr_narrowing *self, size_t kept, double share, oxr_
   oxr_text_add(text, " of its weight bytes in %s", type);
 }
 
-oxr_status oxr_tell_outcome(const oxr_narrowing *self, size_t unexamined) {
+oxr_status oxr_tell_outcome(const oxr_narrowing *self) {
   const oxr_baseline *baseline = self->baseline;
   oxr_report *report = baseline->report;
   oxr_names *list;
   oxr_table *result;
   double share, converted = NAN;
-  size_t kept = 0;
+  size_t kept = 0, unexamined;
+  OXR_TRY(count_examined(self, &unexamined));
   for (size_t i = 0; i < self->program->steps.count; i++) kept += self->kept[i];
   OXR_NEW(&report->arena, list, 1);
   if (kept) OXR_TRY(oxr_advise_converter(self, list, &converted));

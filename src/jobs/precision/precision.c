@@ -31,6 +31,7 @@ static oxr_status analyze_precision(oxr_arena *arena, const oxr_job_context *job
   const arguments *given = context;
   oxr_baseline baseline = {arena, job, report, .path = given->path};
   oxr_program *program;
+  oxr_nest *nest;
   oxr_dtype to;
   report->type = OXR_PRECISION_REPORT;
   OXR_TRY(oxr_check_options(job->options, &oxr_precision_command, job->error));
@@ -38,7 +39,9 @@ static oxr_status analyze_precision(oxr_arena *arena, const oxr_job_context *job
   baseline.bound = oxr_loss_bound(job->options, to == OXR_FLOAT16);
   if (given->path) OXR_TRY(oxr_spare_sources(&report->sources, given->path, job->error));
   OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
+  OXR_TRY(oxr_open_nest(arena, program, &nest, job->error));
   baseline.program = program;
+  baseline.nest = nest;
   OXR_TRY(to ? oxr_analyze_narrowing(&baseline, to, given->sets, given->count)
              : oxr_analyze_quantized(&baseline, given->quantized, given->sets, given->count));
   if (report->lacks_memory) return OXR_NO_MEMORY;

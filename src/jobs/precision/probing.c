@@ -8,24 +8,24 @@ typedef struct search {
   const oxr_program *variant;
 } search;
 
-static oxr_status take_branch(oxr_baseline *baseline, const oxr_branch *branch) {
-  const char *flag = *branch->if_node->inputs.items;
-  int input = oxr_map_get(&baseline->program->by_name, flag);
+static oxr_status take_branch(oxr_baseline *baseline, int input, bool when) {
   oxr_feeds feeds = {0};
   bool is_fed = false, added;
   OXR_EACH (feed, baseline->first.feeds) {
     OXR_PUSH(baseline->arena, feeds, *feed);
-    if (feed->value != input || feed->tensor->count != 1) continue;
+    if (feed->value != input || feed->tensor->count != 1 ||
+        (oxr_tensor_at(feed->tensor, 0) != 0) == when)
+      continue;
     oxr_tensor *other = oxr_tensor_new(OXR_BOOL, oxr_shape_of(feed->tensor));
     OXR_TRY(oxr_tensor_keep(baseline->arena, other));
-    oxr_encode(OXR_BOOL, other->data, 0, 1, &(double){branch->when});
+    oxr_encode(OXR_BOOL, other->data, 0, 1, &(double){when});
     feeds.items[feeds.count - 1].tensor = other;
     is_fed = true;
   }
   if (!is_fed) return OXR_OK;
   oxr_text account = {.arena = baseline->arena};
-  oxr_text_safe(&account, flag);
-  oxr_text_add(&account, branch->when ? " true" : " false");
+  oxr_text_safe(&account, oxr_value_at(baseline->program, input)->name);
+  oxr_text_add(&account, when ? " true" : " false");
   OXR_NEED(oxr_text_string(&account));
   OXR_TRY(oxr_add_sample(baseline, &feeds, account.data, &added));
   baseline->report->inputs_tried += added;
@@ -33,11 +33,16 @@ static oxr_status take_branch(oxr_baseline *baseline, const oxr_branch *branch) 
 }
 
 oxr_status oxr_take_other_branches(oxr_baseline *baseline) {
-  OXR_EACH (branch, baseline->branches) {
-    bool taken = false;
-    OXR_EACH (sample, baseline->samples)
-      taken |= oxr_is_taken(baseline->program, branch, &sample->feeds);
-    if (!taken && baseline->job->options->probes) OXR_TRY(take_branch(baseline, branch));
+  const oxr_nest *nest = baseline->nest;
+  oxr_ids flipped = {0};
+  for (int i = 1; baseline->job->options->probes && i < (int)nest->graphs.count; i++) {
+    const oxr_nested_graph *graph = &nest->graphs.items[i];
+    int flag = oxr_flag_of_branch(baseline, i);
+    if (flag < 0 || baseline->observer.reach[i] || !oxr_is_entered(baseline, graph->outer) ||
+        oxr_ids_find(&flipped, flag) >= 0)
+      continue;
+    OXR_PUSH(baseline->arena, flipped, flag);
+    OXR_TRY(take_branch(baseline, flag, oxr_equal(graph->attribute, "then_branch")));
   }
   return OXR_OK;
 }
@@ -72,11 +77,11 @@ static oxr_status probe(oxr_prober *prober, const oxr_model *model, int64_t exac
   search *self = prober->context;
   oxr_program *variant;
   bool counts_positions = false;
-  OXR_TRY(oxr_program_of_model(prober->arena, model, &variant, prober->job->error));
+  OXR_TRY(oxr_program_of_variant(self->baseline, prober->arena, model, &variant));
   self->variant = variant;
   OXR_TRY(oxr_open_prober(prober));
   OXR_TRY(add_sides(prober, variant));
-  OXR_EACH (step, prober->start->program->steps)
+  OXR_EACH (step, self->baseline->nest->whole.steps)
     counts_positions |= step->is_live && oxr_node_is(step->node, "Range CumSum");
   if (counts_positions && exact_length) OXR_PUSH(prober->arena, prober->lengths, exact_length);
   prober->skips_extremes = true;

@@ -37,7 +37,11 @@ static void measure(oxr_dtype to, const oxr_tensor *tensor, oxr_range *range) {
 
 oxr_status oxr_note_range(void *narrowing, int value, const oxr_tensor *tensor) {
   oxr_narrowing *self = narrowing;
-  if (tensor) measure(self->to, tensor, &self->ranges[value]);
+  oxr_range *range = &self->ranges[value];
+  if (tensor) measure(self->to, tensor, range);
+  self->tensors_seen++;
+  for (size_t fit = oxr_fit_of(self, value); fit && !range->since[fit]; fit--)
+    range->since[fit] = self->tensors_seen;
   return OXR_OK;
 }
 

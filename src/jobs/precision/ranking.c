@@ -3,6 +3,8 @@
 #include "jobs/precision/layers.h"
 #include "jobs/precision/options.h"
 #include "jobs/precision/search.h"
+#include "jobs/precision/tracing.h"
+#include "jobs/precision/unreached.h"
 #include "jobs/precision/wording.h"
 
 #include <math.h>
@@ -36,15 +38,22 @@ typedef struct ranking {
   bool *excluded;              /* for each layer */
   double *local, *accumulated; /* for each value of the float model */
   double plain_error, residue, error;
+  size_t unexamined; /* quantized layers and nodes that are not ranked */
 } ranking;
+
+/* Whether the last variant failed for a fault of its own. With control flow, rounding can make a
+ * Loop endless or change the shape of a result, and that is a loss like any other. */
+static bool is_broken(const oxr_baseline *baseline) {
+  return *baseline->cause.message && (baseline->was_refused || baseline->nest->graphs.count == 1);
+}
 
 static oxr_status measure(ranking *self, double *error) {
   oxr_arena arena = {0};
-  oxr_model_builder builder = {&arena, self->layering.quantized};
-  oxr_status status = oxr_exclude_layers(&self->layering, self->excluded, &builder);
+  oxr_model_builder builder;
+  oxr_status status = oxr_exclude_layers(&self->layering, self->excluded, &arena, &builder);
   if (!status) status = oxr_measure_built(self->baseline, &builder, error);
   oxr_arena_free(&arena);
-  if (status || !*self->baseline->cause.message) return status;
+  if (status || !is_broken(self->baseline)) return status;
   return OXR_FAIL(self->baseline->job->error, OXR_INVALID,
                   "%s: with layers of the float model put back, it fails %s; compare the two with "
                   "`onnxray sbs`",
@@ -90,17 +99,16 @@ static oxr_status rank_layers(ranking *self) {
 static oxr_status trace(ranking *self) {
   const oxr_layering *layering = &self->layering;
   size_t count = layering->original->values.count;
-  int *partners;
-  OXR_NEW(self->baseline->arena, partners, layering->quantized->values.count);
+  const oxr_model *model = layering->quantized->flat->model;
+  oxr_map partners = {0};
   OXR_NEW(self->baseline->arena, self->local, count);
   OXR_NEW(self->baseline->arena, self->accumulated, count);
-  for (size_t i = 0; i < count; i++) self->local[i] = self->accumulated[i] = NAN;
-  for (int i = 0; i < (int)layering->quantized->values.count; i++) {
-    int origin = layering->origins[i];
-    partners[i] = origin >= 0 && layering->forms[origin].real == i ? origin : -1;
-  }
-  OXR_TRY(oxr_trace_variant(self->baseline, layering->quantized, partners, true, self->local));
-  return oxr_trace_variant(self->baseline, layering->quantized, partners, false, self->accumulated);
+  for (int id = 0; id < (int)count; id++)
+    if (layering->forms[id].real >= 0)
+      OXR_TRY(oxr_map_put(self->baseline->arena, &partners,
+                          oxr_value_at(layering->quantized, layering->forms[id].real)->name, id));
+  OXR_TRY(oxr_trace_variant(self->baseline, model, &partners, true, self->local));
+  return oxr_trace_variant(self->baseline, model, &partners, false, self->accumulated);
 }
 
 static oxr_status add_tradeoff(ranking *self) {
@@ -155,10 +163,10 @@ static oxr_status choose(ranking *self) {
 
 static oxr_status write_mixed(ranking *self, oxr_arena *arena) {
   oxr_baseline *baseline = self->baseline;
-  oxr_model_builder builder = {arena, self->layering.quantized};
+  oxr_model_builder builder;
   oxr_model *model;
   oxr_attempt loading;
-  OXR_TRY(oxr_exclude_layers(&self->layering, self->excluded, &builder));
+  OXR_TRY(oxr_exclude_layers(&self->layering, self->excluded, arena, &builder));
   OXR_TRY(oxr_build_tidy_model(&builder, &model, baseline->job->error));
   OXR_TRY(oxr_measure_model(baseline, baseline->job, model, &self->error));
   OXR_TRY(oxr_load_variant(baseline, arena, model, &loading));
@@ -181,7 +189,7 @@ static const char *tensor_of(const ranking *self, const oxr_layer *layer) {
   const oxr_quantized_form *form = &self->layering.forms[result_of(self, layer)];
   return oxr_keep(
       self->baseline->report,
-      oxr_value_at(self->layering.quantized, form->real >= 0 ? form->real : form->whole)->name);
+      oxr_written_name(self->layering.quantized_nest, form->real >= 0 ? form->real : form->whole));
 }
 
 static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
@@ -195,6 +203,7 @@ static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
   const char **tensors;
   oxr_text_add(&text, "with only this layer quantized, ");
   oxr_text_output_error(&text, own.effect);
+  oxr_text_surroundings(&text, layer->nodes.items[0]);
   OXR_NEED(finding.message = oxr_text_string(&text));
   OXR_TRY(oxr_name_nodes(&report->arena, &layer->nodes, &finding));
   OXR_NEW(&report->arena, tensors, 2);
@@ -223,7 +232,7 @@ static oxr_status list_excluded(const ranking *self, oxr_names *list) {
     if (!self->excluded[self->ranks[i].layer]) continue;
     OXR_EACH (node, layer->nodes) {
       const char *name = (*node)->origin->written->name;
-      if (oxr_blank(name) || !oxr_is_utf8(name) || (*node)->origin->inside) {
+      if (oxr_blank(name) || !oxr_is_utf8(name) || oxr_is_in_function(*node)) {
         list->count = 0;
         return oxr_add_remark(report, OXR_WHY_NO_EXCLUSION_LIST,
                               "there is no nodes_to_exclude, as some of those nodes have "
@@ -233,9 +242,10 @@ static oxr_status list_excluded(const ranking *self, oxr_names *list) {
       OXR_TRY(oxr_names_add_once(&report->arena, list, name));
     }
     if (!layer->as_matmul) continue;
-    const char *name = oxr_format(&report->arena, "%s_MatMul", layer->nodes.items[0]->name);
+    const char *name =
+        oxr_format(&report->arena, "%s_MatMul", oxr_node_label(layer->nodes.items[0]));
     OXR_NEED(name);
-    OXR_PUSH(&report->arena, *list, name);
+    OXR_TRY(oxr_names_add_once(&report->arena, list, name));
   }
   return OXR_OK;
 }
@@ -294,6 +304,9 @@ static oxr_status summarize(const ranking *self) {
   oxr_text text = {.arena = &baseline->report->arena};
   size_t excluded = 0;
   for (size_t i = 0; i < self->count; i++) excluded += self->excluded[i];
+  if (baseline->report->verdict == OXR_VERDICT_UNCHECKED)
+    oxr_text_add(&text, "%zu of %zu layers are not examined; ", self->unexamined,
+                 baseline->report->total);
   oxr_text_add(&text, "quantized, ");
   oxr_text_output_error(&text, self->plain_error);
   if (excluded) {
@@ -331,17 +344,22 @@ static oxr_status tell(const ranking *self) {
                                    {.names = list},
                                    {.number = promised},
                                    {oxr_keep(report, baseline->path)}}));
-  size_t inside = oxr_quantized_inside(self->layering.quantized->graph);
-  report->compared = self->count;
-  report->total = self->count + inside;
   if (self->plain_error > baseline->bound)
     OXR_TRY(oxr_report_excess_loss(baseline, OXR_WHY_QUANTIZATION, self->plain_error));
-  if (inside) OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_NODES_NOT_EXAMINED));
-  if (inside)
-    OXR_TRY(oxr_add_remark(report, OXR_WHY_BODIES_NOT_EXAMINED,
-                           "the quantized nodes inside If, Loop and Scan are not ranked, "
-                           "and the inputs may not run them all"));
+  if (self->unexamined) OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_NODES_NOT_EXAMINED));
   return summarize(self);
+}
+
+/* Leaves out the layers that no sample runs, and fills the coverage. */
+static oxr_status keep_reached_layers(ranking *self) {
+  const oxr_baseline *baseline = self->baseline;
+  size_t apart = oxr_count_quantized_apart(&self->layering), *left;
+  OXR_NEW(baseline->arena, left, baseline->nest->graphs.count);
+  baseline->report->total = self->layering.layers.count + apart;
+  oxr_drop_unreached_layers(&self->layering, baseline, left);
+  baseline->report->compared = self->count = self->layering.layers.count;
+  self->unexamined = baseline->report->total - self->count;
+  return oxr_remark_on_unreached(baseline, left, apart, "quantized");
 }
 
 static oxr_status check_interface(const oxr_baseline *baseline, const oxr_program *quantized) {
@@ -369,25 +387,29 @@ oxr_status oxr_analyze_quantized(oxr_baseline *baseline, const oxr_model *quanti
                                  const oxr_tensor_set *const *sets, size_t count) {
   oxr_error *error = baseline->job->error;
   oxr_program *program;
+  oxr_nest *nest;
   OXR_TRY(oxr_program_of_model(baseline->arena, quantized, &program, error));
   OXR_TRY(check_interface(baseline, program));
-  ranking self = {baseline, {baseline->program, program}};
+  OXR_TRY(oxr_open_nest(baseline->arena, program, &nest, error));
+  ranking self = {baseline, {baseline->nest, nest, &baseline->nest->whole, &nest->whole}};
   OXR_TRY(oxr_find_layers(baseline->arena, &self.layering));
-  self.count = self.layering.layers.count;
-  if (!self.count)
-    return OXR_FAIL(error, OXR_INVALID, "%s: its main graph has no quantized layer of %s; %s",
-                    quantized->label, baseline->program->flat->model->label,
-                    oxr_quantized_inside(program->graph)
-                        ? "those in subgraphs cannot be ranked, so pass each branch as a model"
-                        : "name the float model first, or compare other pairs with `onnxray sbs`");
+  if (!self.layering.layers.count)
+    return OXR_FAIL(
+        error, OXR_INVALID, "%s: it has no quantized layer of %s; %s", quantized->label,
+        baseline->program->flat->model->label,
+        oxr_count_quantized_apart(&self.layering)
+            ? "its quantized nodes are in subgraphs that cannot be paired with that model's"
+            : "name the float model first, or compare other pairs with `onnxray sbs`");
   OXR_TRY(oxr_run_baseline(baseline, sets, count));
   if (!baseline->samples.count) return OXR_OK;
+  OXR_TRY(oxr_take_other_branches(baseline));
   OXR_TRY(oxr_probe_variant(baseline, quantized, 0, &(bool){false}));
   OXR_TRY(oxr_measure_model(baseline, baseline->job, quantized, &self.plain_error));
-  if (*baseline->cause.message)
+  if (is_broken(baseline))
     return OXR_FAIL(error, OXR_INVALID, "%s: it fails %s", quantized->label,
                     baseline->cause.message);
 
+  OXR_TRY(keep_reached_layers(&self));
   OXR_NEW(baseline->arena, self.ranks, self.count);
   OXR_NEW(baseline->arena, self.excluded, self.count);
   OXR_TRY(trace(&self));

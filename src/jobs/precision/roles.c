@@ -25,7 +25,7 @@ static oxr_status build_alone(const oxr_narrowing *self, const oxr_step *step,
   for (size_t i = 0; i < node.inputs.count; i++) {
     int value = step->inputs.items[i];
     if (value < 0) continue;
-    OXR_TRY(declare(arena, &builder->graph.inputs,
+    OXR_TRY(declare(arena, &builder->main.graph.inputs,
                     node.inputs.items[i] = oxr_format(arena, "#in%zu", i),
                     oxr_narrows_operand(self, step, i) ? self->to : self->ranges[value].dtype));
   }
@@ -33,7 +33,7 @@ static oxr_status build_alone(const oxr_narrowing *self, const oxr_step *step,
     int value = step->outputs.items[i];
     oxr_dtype dtype = value < 0 ? OXR_UNDEFINED : self->ranges[value].dtype;
     if (dtype)
-      OXR_TRY(declare(arena, &builder->graph.outputs,
+      OXR_TRY(declare(arena, &builder->main.graph.outputs,
                       node.outputs.items[i] = oxr_format(arena, "#out%zu", i),
                       dtype == OXR_FLOAT32 ? self->to : dtype));
   }
@@ -73,8 +73,8 @@ static oxr_status check_casts(const oxr_narrowing *self, oxr_arena *arena,
   oxr_program *program;
   oxr_feeds feeds = {0};
   oxr_execution *run;
-  OXR_TRY(declare(arena, &builder.graph.inputs, "#in", OXR_FLOAT32));
-  OXR_TRY(declare(arena, &builder.graph.outputs, "#out", OXR_FLOAT32));
+  OXR_TRY(declare(arena, &builder.main.graph.inputs, "#in", OXR_FLOAT32));
+  OXR_TRY(declare(arena, &builder.main.graph.outputs, "#out", OXR_FLOAT32));
   OXR_TRY(oxr_builder_node(&builder, "Neg", (const char *[]){"#in", NULL}, "#wide"));
   OXR_TRY(oxr_builder_cast(&builder, "#wide", self->to, "#narrow"));
   OXR_TRY(oxr_builder_cast(&builder, "#narrow", OXR_FLOAT32, "#rounded"));
@@ -95,8 +95,10 @@ static oxr_status check_casts(const oxr_narrowing *self, oxr_arena *arena,
  * depends on. */
 static oxr_node_role first_look(const oxr_narrowing *self, const oxr_step *step, oxr_text *kind) {
   bool floats = false, sequences = false;
-  if (oxr_is_never_run(self->baseline, step)) return OXR_NEVER_RUN;
-  if (oxr_is_lifted_if(&self->baseline->branches, step->node)) return OXR_NO_FLOATS;
+  const oxr_nest *nest = self->baseline->nest;
+  if (!step->is_live || oxr_first_body(nest, step->node)) return OXR_NO_FLOATS;
+  if (!oxr_is_entered(self->baseline, nest->step_graphs.items[step - self->program->steps.items]))
+    return OXR_NEVER_RUN;
   oxr_text_add(kind, "%s %s %zu", step->node->domain, step->node->op_type,
                step->node->attributes.count);
   for (int side = 0; side < 2; side++)
@@ -106,7 +108,7 @@ static oxr_node_role first_look(const oxr_narrowing *self, const oxr_step *step,
       sequences |= *value >= 0 && !dtype && oxr_value_at(self->program, *value)->is_live;
       oxr_text_add(kind, "%c%d", side ? '>' : '<', dtype);
     }
-  if (!step->is_live || (!floats && !oxr_subgraph(step->node, 0))) return OXR_NO_FLOATS;
+  if (!floats && !oxr_subgraph(step->node, 0)) return OXR_NO_FLOATS;
   if (oxr_node_is(step->node, "Shape Size")) return OXR_FOLLOWS;
   /* Another type would draw other numbers. */
   bool random = oxr_mentions(step->node->op_type, "Random Bernoulli Multinomial");

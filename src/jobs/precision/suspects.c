@@ -38,22 +38,26 @@ static double own_suspicion(const oxr_narrowing *self, const oxr_step *step) {
   return fmin(suspicion, 1);
 }
 
+/* Puts a step that may be narrow into the part of `*first`, or makes it the first. */
+static void join(const oxr_narrowing *self, int *parents, int *first, int step) {
+  if (step < 0 || self->roles[step] != OXR_MAY_NARROW) return;
+  if (*first < 0) *first = step;
+  int root = oxr_root_of(parents, *first);
+  parents[oxr_root_of(parents, step)] = root;
+}
+
 /* Joins the producer and consumers of an out-of-range tensor into one part, since both ends need
- * float32. */
+ * float32. They may be in different graphs, or on different turns. */
 static void join_around_out_of_range(const oxr_narrowing *self, int *parents) {
   const oxr_program *program = self->program;
   for (int id = 0; id < (int)program->values.count; id++) {
     const oxr_value *value = oxr_value_at(program, id);
     if (value->constant || oxr_fit_of(self, id) == OXR_FITS) continue;
-    int first = value->producer >= 0 && self->roles[value->producer] == OXR_MAY_NARROW
-                    ? value->producer
-                    : -1;
-    OXR_EACH (consumer, value->consumers) {
-      if (self->roles[*consumer] != OXR_MAY_NARROW) continue;
-      if (first < 0) first = *consumer;
-      int root = oxr_root_of(parents, first);
-      parents[oxr_root_of(parents, *consumer)] = root;
-    }
+    int first = -1;
+    OXR_EACH (source, self->baseline->nest->sources[id])
+      if (oxr_fit_of(self, *source) != OXR_FITS)
+        join(self, parents, &first, oxr_value_at(program, *source)->producer);
+    OXR_EACH (consumer, value->consumers) join(self, parents, &first, *consumer);
   }
 }
 
@@ -81,9 +85,13 @@ static oxr_status rank(oxr_narrowing *self, oxr_arena *arena) {
       own->weights += bytes;
       all_weights += bytes;
       /* If the node's own result is out of range, its inputs are not to blame. */
-      if (value && value->producer >= 0 && oxr_fit_of(self, *input) == OXR_FITS &&
-          oxr_fit_of(self, step->outputs.items[0]) < OXR_UNDERFLOWS)
-        passed[value->producer] = fmax(passed[value->producer], PASSED_BACK * suspicion);
+      if (!value || oxr_fit_of(self, *input) != OXR_FITS ||
+          oxr_fit_of(self, step->outputs.items[0]) >= OXR_UNDERFLOWS)
+        continue;
+      OXR_EACH (source, self->baseline->nest->sources[*input]) {
+        int producer = oxr_value_at(program, *source)->producer;
+        if (producer >= 0) passed[producer] = fmax(passed[producer], PASSED_BACK * suspicion);
+      }
     }
   }
   oxr_search *search = &self->search;
