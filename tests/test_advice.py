@@ -16,8 +16,18 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 import onnxray
 from builder import Graph, clone
 from command import call, remark_of
+from control_flow_models import EVERY_BRANCH, branching, growing, recurrent
 from misoptimized import flat_layer_norm, padded_pool
-from precision_models import FIRST_STEP, NEXT_STEP, UNSIGNED, X, chain, merged_decoder, overflow
+from precision_models import (
+    FIRST_STEP,
+    NEXT_STEP,
+    UNSIGNED,
+    X,
+    chain,
+    harmless,
+    merged_decoder,
+    overflow,
+)
 from precision_oracle import Reader, error_in_numpy, relative_error, run
 from slow_models import PATTERNS
 
@@ -142,6 +152,31 @@ def test_the_script_serves_a_model_with_fused_operators(save):
     assert {types[node.output[0]] for node in kept} == {TensorProto.FLOAT}
 
 
+@pytest.mark.parametrize(
+    ("model", "sets", "blocked"),
+    [
+        (branching(harmless, after=overflow)[0], EVERY_BRANCH, {"Mul"}),
+        (recurrent(overflow)[0], [X], {"Loop"}),
+        (growing()[0], [X], {"Loop", "Log"}),
+    ],
+    ids=["beside bodies", "in a body", "in and after a body"],
+)
+def test_the_script_converts_a_body_whole_or_blocks_its_node(save, model, sets, blocked):
+    result = onnxray.precision(save(model), inputs=sets)
+    fields, mixed = result.to_dict(), _paste(str(result))["mixed"].model
+    listed = [node for node in model.graph.node if node.name in fields["node_block_list"]]
+    assert {node.op_type for node in listed} == blocked
+    assert len(listed) == len(fields["node_block_list"])
+    assert max(relative_error(run(model, feeds), run(mixed, feeds)) for feeds in sets) < 0.01
+    evaluated = [
+        relative_error(
+            run(model, feeds), list(onnxray.run(mixed, feeds, runtime="reference").values())
+        )
+        for feeds in sets
+    ]
+    assert max(evaluated) == pytest.approx(fields["converter_error"], rel=0.25)
+
+
 def _in_function():
     g = Graph()
     inner = Graph(outer=g)
@@ -157,13 +192,14 @@ def _truncated(g, x):
 @pytest.mark.parametrize(
     ("model", "options", "cause"),
     [
-        (merged_decoder(overflow), {"inputs": [FIRST_STEP, NEXT_STEP]}, "subgraph"),
+        (merged_decoder(overflow), {"inputs": [FIRST_STEP, NEXT_STEP]}, "of one name"),
+        (branching(overflow)[0], {"inputs": EVERY_BRANCH}, "converted tensors from outside"),
         (_in_function(), {}, "functions"),
         (_around_overflow(lambda g, x: g.SequenceAt(g.SequenceConstruct(x), 0)), {}, "sequences"),
         (_around_overflow(lambda g, x: g.Add(x, _truncated(g, g.Sub(-15.0, x)))), {}, "any list"),
         (chain(overflow)[0], {"to": "bfloat16", "max_error": 0.002}, "float16"),
     ],
-    ids=["subgraph", "function", "sequence", "casts", "bfloat16"],
+    ids=["shared names", "captures", "function", "sequence", "casts", "bfloat16"],
 )
 def test_no_list_is_given_where_the_converter_cannot_keep_the_promise(model, options, cause):
     result = onnxray.precision(model, **{"inputs": X} | options)

@@ -151,11 +151,7 @@ def test_the_written_model_is_valid_and_as_close_as_claimed(tmp_path, name, to):
         assert relative_error(run(model, feeds), run(path, feeds)) <= fields["max_error"]
 
 
-def test_what_was_not_examined_is_unchecked(save, tmp_path):
-    fields = report("precision", save(zoo.looping()), "-o", tmp_path / "mixed.onnx")
-    assert (fields["verdict"], fields["unchecked_reasons"]) == ("unchecked", ["nodes_not_examined"])
-    assert "bodies_not_examined" in fields["remark_reasons"]
-    assert fields["coverage"]["compared"] < fields["coverage"]["total"]
+def test_what_was_not_examined_is_unchecked():
     g = Graph()
     half = g.Cast(g.input("x", [8, 16]), to=TensorProto.FLOAT16)
     hidden = g.model(g.Cast(g.Sqrt(g.Mul(half, half)), to=TensorProto.FLOAT))
@@ -277,18 +273,6 @@ def test_a_copy_that_differs_beyond_quantization_is_not_called_repaired(save, tm
     assert fields["repaired_error"] > fields["max_error"]
     assert "beyond" in fields["summary"]
     assert fields["remark_reasons"] == ["differs_in_float"]
-
-
-def test_quantized_nodes_in_a_branch_are_not_called_ok(save, tmp_path):
-    model, copy = merged_decoder(harmless), tmp_path / "int8.onnx"
-    inside = {"extra_options": {"EnableSubgraph": True}}
-    quantization.quantize_dynamic(save(model), copy, **inside)
-    assert "in subgraphs" in refusal("precision", save(model), copy)
-    model.graph.node.append(helper.make_node("MatMul", ["x", "constant_0"], ["more"], "outside"))
-    model.graph.output.append(helper.make_tensor_value_info("more", 1, None))
-    quantization.quantize_dynamic(save(model), copy, **inside)
-    result = onnxray.precision(model, copy, inputs=FIRST_STEP, max_error=0.5)
-    assert (result.verdict, result.unchecked_reasons) == ("unchecked", ["nodes_not_examined"])
 
 
 def test_refusals(save):

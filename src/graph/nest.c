@@ -1,7 +1,5 @@
 #include "graph/nest.h"
 
-#include "graph/turns.h"
-
 typedef struct opener {
   oxr_arena *arena;
   oxr_nest *nest;
@@ -56,14 +54,16 @@ static oxr_status add_graph(opener *self, int graph) {
   OXR_TRY(add_values(self, graph));
   OXR_EACH (step, program->steps) {
     size_t first = nest->graphs.count;
-    if (step->is_live && oxr_read_body_form(program->flat, step->node, &(oxr_body_form){0})) {
+    oxr_body_form form;
+    if (step->is_live && oxr_read_body_form(program->flat, step->node, &form)) {
       nest->first_bodies[step->node->origin->index] = (int)first;
       OXR_EACH (attribute, step->node->attributes) {
         oxr_program *body;
         if (!attribute->g) continue;
         OXR_TRY(oxr_program_of_body(self->arena, program, attribute->g, &body, self->error));
-        OXR_PUSH(self->arena, nest->graphs,
-                 (oxr_nested_graph){body, .outer = graph, .attribute = attribute->name});
+        OXR_PUSH(
+            self->arena, nest->graphs,
+            (oxr_nested_graph){body, .outer = graph, .attribute = attribute->name, .form = form});
       }
     }
     size_t end = nest->graphs.count;
@@ -100,8 +100,7 @@ static oxr_status link_body(oxr_arena *arena, const oxr_nest *nest, const oxr_ne
                             oxr_ids *links) {
   const oxr_step *holder = &nest->whole.steps.items[graph->holder];
   const oxr_program *body = graph->program;
-  oxr_body_form form;
-  oxr_read_body_form(body->flat, holder->node, &form);
+  oxr_body_form form = graph->form;
   for (size_t i = form.first_state; i < body->inputs.count; i++)
     if (holder->inputs.items[i] >= 0)
       OXR_PUSH(arena, links[graph->values[body->inputs.items[i]]], holder->inputs.items[i]);
@@ -114,6 +113,17 @@ static oxr_status link_body(oxr_arena *arena, const oxr_nest *nest, const oxr_ne
   return OXR_OK;
 }
 
+bool oxr_is_relay(const oxr_nest *nest, int step) {
+  const oxr_step *own = &nest->whole.steps.items[step];
+  const oxr_nested_graph *graph = &nest->graphs.items[nest->step_graphs.items[step]];
+  if (graph->outer < 0 || !oxr_node_is(own->node, "Identity") || oxr_operand(own, 0) < 0 ||
+      own->outputs.count != 1)
+    return false;
+  int result = own->outputs.items[0], uses = 0;
+  OXR_EACH (output, graph->program->outputs) uses += graph->values[*output] == result;
+  return uses == 1 && !oxr_value_at(&nest->whole, result)->consumers.count;
+}
+
 static oxr_status find_sources(oxr_arena *arena, oxr_nest *nest) {
   size_t count = nest->whole.values.count;
   oxr_ids *links, pending = {0};
@@ -123,6 +133,9 @@ static oxr_status find_sources(oxr_arena *arena, oxr_nest *nest) {
   OXR_NEW(arena, nest->sources, count);
   for (size_t i = 1; i < nest->graphs.count; i++)
     OXR_TRY(link_body(arena, nest, &nest->graphs.items[i], links));
+  OXR_EACH (step, nest->whole.steps)
+    if (oxr_is_relay(nest, (int)(step - nest->whole.steps.items)))
+      OXR_PUSH(arena, links[step->outputs.items[0]], step->inputs.items[0]);
   for (int id = 0; id < (int)count; id++) {
     OXR_PUSH(arena, pending, id);
     while (pending.count) {

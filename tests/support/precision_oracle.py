@@ -8,6 +8,7 @@ from onnx import TensorProto, numpy_helper
 from onnxruntime import quantization
 
 import onnxray
+from builder import scopes
 
 
 def relative_error(expected, got):
@@ -32,7 +33,7 @@ def error_in_numpy(original, mixed, feeds):
 
 def narrow_share(model, narrow=TensorProto.FLOAT16):
     sizes = {TensorProto.FLOAT: 0, narrow: 0}
-    for weight in model.graph.initializer:
+    for weight in (each for scope in scopes(model) for each in scope.initializer):
         if weight.data_type in sizes:
             sizes[weight.data_type] += numpy_helper.to_array(weight).nbytes
     return sizes[narrow] / sum(sizes.values())

@@ -16,7 +16,8 @@ typedef struct list_search {
   const oxr_narrowing *plan;
   oxr_arena *arena;
   oxr_map listed;
-  oxr_node_list nodes;
+  oxr_node_list nodes;  /* as they are written */
+  const char *obstacle; /* why no list can work, or NULL */
 } list_search;
 
 static bool has_ambiguous_label(const oxr_map *names, const oxr_node *node) {
@@ -25,9 +26,17 @@ static bool has_ambiguous_label(const oxr_map *names, const oxr_node *node) {
           oxr_map_get(names, oxr_node_label(node)) >= 0);
 }
 
+/* Whether two graphs may have a tensor of one name, for which flattening has added a number. */
+static bool shares_names(const oxr_nest *nest) {
+  OXR_EACH (value, nest->whole.values)
+    if (nest->graphs.count > 1 && strchr(value->name, '#')) return true;
+  return false;
+}
+
 /* Sets `obstacle` to why no list can work for this model, or NULL. */
 static oxr_status find_obstacle(const oxr_narrowing *plan, const char **obstacle) {
   const oxr_program *program = plan->program;
+  const oxr_nest *nest = plan->baseline->nest;
   oxr_map names = {0};
   *obstacle = NULL;
   OXR_EACH (node, program->graph->nodes)
@@ -38,27 +47,40 @@ static oxr_status find_obstacle(const oxr_narrowing *plan, const char **obstacle
       *obstacle = "cannot be given the name of every node";
   for (int id = 0; id < (int)program->values.count; id++) {
     const oxr_value *value = oxr_value_at(program, id);
-    if (value->is_live && !plan->ranges[id].dtype) *obstacle = "cannot keep sequences in float32";
+    if (value->is_live && !plan->ranges[id].dtype &&
+        oxr_is_entered(plan->baseline, nest->value_graphs.items[id]))
+      *obstacle = "cannot keep sequences in float32";
     if (value->is_output && plan->ranges[id].dtype == OXR_FLOAT32 && value->producer < 0 &&
         !value->holder)
       *obstacle = "loses an output that no node computes";
   }
-  if (program->graph->sparse_initializers.count) *obstacle = "does not convert sparse initializers";
-  OXR_EACH (node, program->graph->nodes) {
-    if (!oxr_blank(node->domain) && !oxr_among(node->domain, "ai.onnx.ml com.microsoft"))
-      *obstacle = "cannot infer the types of custom operators";
-    if (node->origin->inside) *obstacle = "does not convert functions";
+  if (shares_names(nest)) *obstacle = "confuses tensors of one name in different subgraphs";
+  OXR_EACH (graph, nest->graphs) {
+    if (graph->program->graph->sparse_initializers.count)
+      *obstacle = "does not convert sparse initializers";
+    OXR_EACH (node, graph->program->graph->nodes) {
+      if (!oxr_blank(node->domain) && !oxr_among(node->domain, "ai.onnx.ml com.microsoft"))
+        *obstacle = "cannot infer the types of custom operators";
+      if (oxr_subgraph(node, 0) && !oxr_first_body(nest, node))
+        *obstacle = "would convert a subgraph that was not examined";
+      if (oxr_is_in_function(node)) *obstacle = "does not convert functions";
+    }
   }
-  OXR_EACH (node, program->graph->nodes)
-    if (oxr_subgraph(node, 0)) *obstacle = "cannot keep nodes in float32 in or around a subgraph";
   if (plan->to != OXR_FLOAT16) *obstacle = "makes only float16";
   return OXR_OK;
 }
 
+/* Lists a node. For one in a body it lists the holder, since the converter would put the casts of a
+ * blocked node into the main graph. */
 static oxr_status block(list_search *self, const oxr_node *node) {
+  node = oxr_outermost_node(node);
   if (oxr_converter_blocks(&self->listed, node)) return OXR_OK;
   OXR_PUSH(self->arena, self->nodes, node);
   return oxr_map_put(self->arena, &self->listed, oxr_node_label(node), 0);
+}
+
+static bool is_float32(const list_search *self, int value) {
+  return value >= 0 && self->plan->ranges[value].dtype == OXR_FLOAT32;
 }
 
 static bool is_exact_in_float16(const oxr_tensor *tensor) {
@@ -95,6 +117,64 @@ static oxr_status protect_constants(list_search *self, const oxr_step *step, boo
   return OXR_OK;
 }
 
+/* Whether the converter would add a cast for this step. */
+static bool gets_casts(const list_search *self, const oxr_step *step) {
+  bool blocked = oxr_converter_blocks(&self->listed, step->node), casts = false;
+  for (size_t i = 0; i < step->inputs.count; i++)
+    casts |= is_float32(self, step->inputs.items[i]) &&
+             (blocked || oxr_converter_widens(self->plan->program, step->node, i));
+  OXR_EACH (output, step->outputs) casts |= blocked && is_float32(self, *output);
+  return casts;
+}
+
+/* Blocks the holders of the bodies that the converter cannot convert, or must not. */
+static oxr_status block_bodies(list_search *self) {
+  const oxr_nest *nest = self->plan->baseline->nest;
+  for (int i = 1; i < (int)nest->graphs.count; i++) {
+    const oxr_program *body = nest->graphs.items[i].program;
+    bool stays = !oxr_is_entered(self->plan->baseline, i);
+    /* The converter leaves an initializer that no node reads, but declares it float16. */
+    OXR_EACH (output, body->outputs) {
+      const oxr_value *value = oxr_value_at(body, *output);
+      stays |= value->constant && value->constant->dtype == OXR_FLOAT32;
+    }
+    if (stays) OXR_TRY(block(self, oxr_holder_of(nest, i)));
+  }
+  OXR_EACH (step, nest->whole.steps)
+    if (step->node->origin->inside && gets_casts(self, step)) OXR_TRY(block(self, step->node));
+  return OXR_OK;
+}
+
+/* Whether a blocked body still finds this value in float32, under its name. */
+static bool stays_float32(const list_search *self, int id) {
+  const oxr_program *program = self->plan->program;
+  const oxr_value *value = oxr_value_at(program, id);
+  const oxr_node *maker = value->producer < 0 ? value->holder : oxr_producer(program, id)->node;
+  return maker ? oxr_converter_skips(&self->listed, maker)
+               : !oxr_converter_narrows(self->plan, &self->listed, id);
+}
+
+/* Sets the obstacle if the blocked holders make the list useless. */
+static void check_blocked_bodies(list_search *self) {
+  const oxr_narrowing *plan = self->plan;
+  bool skips = false, converts = false;
+  for (size_t i = 0; i < plan->program->steps.count; i++) {
+    const oxr_step *step = &plan->program->steps.items[i];
+    if (!oxr_converter_skips(&self->listed, step->node)) {
+      converts |=
+          plan->roles[i] == OXR_MAY_NARROW && !oxr_converter_blocks(&self->listed, step->node);
+      continue;
+    }
+    skips = true;
+    OXR_EACH (input, step->inputs)
+      if (is_float32(self, *input) && !stays_float32(self, *input))
+        self->obstacle = "keeps a subgraph in float32 only whole, and not one that reads converted "
+                         "tensors from outside";
+  }
+  if (skips && !converts)
+    self->obstacle = "keeps a subgraph in float32 only whole, which leaves nothing to convert";
+}
+
 /* Lists the kept nodes, and those of the search's first `parts` parts. */
 static oxr_status choose(list_search *self, bool thorough, size_t parts) {
   const oxr_narrowing *plan = self->plan;
@@ -105,6 +185,8 @@ static oxr_status choose(list_search *self, bool thorough, size_t parts) {
     if (is_wide) OXR_TRY(block(self, step->node));
     if (step->is_live) OXR_TRY(protect_constants(self, step, is_wide, thorough));
   }
+  OXR_TRY(block_bodies(self));
+  check_blocked_bodies(self);
   return OXR_OK;
 }
 
@@ -137,6 +219,7 @@ static oxr_status search(list_search *self, double *error) {
   *error = INFINITY;
   for (size_t round = 0, parts = 0; *error > plan->baseline->bound; round++) {
     OXR_TRY(choose(self, round > 0, parts));
+    if (self->obstacle) break;
     if (self->nodes.count != measured) {
       oxr_arena arena = {0};
       oxr_status status = measure(self, &arena, error);
@@ -207,9 +290,9 @@ static oxr_status add_script(const list_search *self, const oxr_names *list, boo
 oxr_status oxr_advise_converter(const oxr_narrowing *plan, oxr_names *list, double *error) {
   oxr_report *report = plan->baseline->report;
   list_search self = {plan, plan->baseline->arena};
-  const char *obstacle;
-  OXR_TRY(find_obstacle(plan, &obstacle));
-  if (!obstacle) OXR_TRY(search(&self, error));
+  OXR_TRY(find_obstacle(plan, &self.obstacle));
+  if (!self.obstacle) OXR_TRY(search(&self, error));
+  const char *obstacle = self.obstacle;
   if (!obstacle && !(*error <= plan->baseline->bound))
     obstacle = isnan(*error) ? "would make a model that does not load"
                              : "misses the allowed error with any list";
@@ -223,7 +306,7 @@ oxr_status oxr_advise_converter(const oxr_narrowing *plan, oxr_names *list, doub
   }
   bool has_unnamed = false;
   OXR_EACH (node, self.nodes) {
-    has_unnamed |= oxr_blank((*node)->origin->written->name);
+    has_unnamed |= oxr_blank((*node)->name);
     OXR_PUSH(&report->arena, *list, oxr_keep(report, oxr_node_label(*node)));
   }
   /* If the list is used without naming the nodes first, this blocks all that have no name. */

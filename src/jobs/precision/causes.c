@@ -92,6 +92,7 @@ static oxr_status add_finding(const oxr_narrowing *self, const cause *own, bool 
                                .names_its_nodes = true};
   if (!is_fault) {
     oxr_text_node(&text, own->nodes.items[0]);
+    oxr_text_surroundings(&text, own->nodes.items[0]);
     oxr_text_add(&text, ": ");
   }
   finding.reason = describe(self, own, &text);
@@ -103,7 +104,7 @@ static oxr_status add_finding(const oxr_narrowing *self, const cause *own, bool 
                         : finding.reason == OXR_WHY_HEADROOM ? "; other inputs may overflow"
                                                              : "; these outputs bear it");
   }
-  oxr_text_surroundings(&text, own->nodes.items[0]);
+  if (is_fault) oxr_text_surroundings(&text, own->nodes.items[0]);
   finding.message = oxr_text_string(&text);
   return oxr_add_finding(report, &finding);
 }

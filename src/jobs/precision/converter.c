@@ -4,6 +4,7 @@
  * - a Constant is converted unless it is blocked itself, and an initializer unless all its readers
  *   are;
  * - constants are clamped to float16's range at both ends;
+ * - a body is converted whole, or not at all if its holder is blocked;
  * - some operators are always blocked. */
 #include "jobs/precision/converter.h"
 
@@ -32,6 +33,16 @@ bool oxr_converter_blocks(const oxr_map *listed, const oxr_node *node) {
   return oxr_node_is(node, ALWAYS_BLOCKED) || oxr_map_get(listed, oxr_node_label(node)) >= 0;
 }
 
+const oxr_node *oxr_outermost_node(const oxr_node *node) {
+  const oxr_origin *origin = node->origin;
+  while (origin->inside) origin = origin->inside;
+  return origin->written;
+}
+
+bool oxr_converter_skips(const oxr_map *listed, const oxr_node *node) {
+  return node->origin->inside && oxr_converter_blocks(listed, oxr_outermost_node(node));
+}
+
 bool oxr_converter_widens(const oxr_program *program, const oxr_node *node, size_t position) {
   if (oxr_node_is(node, "Resize"))
     return position == (oxr_opset_version(&program->flat->opsets, "") <= 10 ? 1U : 2U);
@@ -46,7 +57,9 @@ bool oxr_converter_narrows(const oxr_narrowing *plan, const oxr_map *listed, int
     return false;
   OXR_EACH (consumer, value->consumers) {
     const oxr_step *step = &program->steps.items[*consumer];
-    for (size_t i = 0; i < step->inputs.count && !oxr_converter_blocks(listed, step->node); i++)
+    if (oxr_converter_blocks(listed, step->node) || oxr_converter_skips(listed, step->node))
+      continue;
+    for (size_t i = 0; i < step->inputs.count; i++)
       if (step->inputs.items[i] == id && !oxr_converter_widens(program, step->node, i)) return true;
   }
   return false;
@@ -86,6 +99,9 @@ static oxr_status add_source(converter *self, int id) {
   const oxr_value *value = oxr_value_at(self->plan->program, id);
   const oxr_tensor *tensor = value->constant;
   bool is_input = oxr_ids_find(&self->plan->program->inputs, id) >= 0;
+  self->builder.target = self->builder.nest->value_graphs.items[id];
+  if (value->holder && oxr_converter_skips(self->listed, value->holder))
+    return oxr_builder_constant(&self->builder, value->name, tensor);
   if (is_float32(self, id) &&
       (value->holder ? !oxr_converter_blocks(self->listed, value->holder)
                      : oxr_converter_narrows(self->plan, self->listed, id))) {
@@ -135,6 +151,9 @@ static oxr_status add_step(converter *self, const oxr_step *step) {
   bool blocked = oxr_converter_blocks(self->listed, step->node);
   oxr_node node;
   OXR_TRY(oxr_builder_copy(&self->builder, step->node, &node));
+  self->builder.target =
+      self->builder.nest->step_graphs.items[step - self->plan->program->steps.items];
+  if (oxr_converter_skips(self->listed, step->node)) return oxr_builder_add(&self->builder, node);
   for (size_t i = 0; i < node.inputs.count; i++)
     OXR_TRY(read_operand(self, step->inputs.items[i],
                          blocked || oxr_converter_widens(self->plan->program, &node, i),
@@ -152,32 +171,50 @@ static oxr_status add_step(converter *self, const oxr_step *step) {
   return oxr_builder_add(&self->builder, node);
 }
 
-/* Makes each Cast skip a Cast before it. Like the converter, it takes one pass in node order, which
- * decides how much of a longer chain is skipped. */
-static oxr_status skip_cascaded_casts(oxr_arena *arena, oxr_nodes *nodes) {
-  oxr_map casts = {0};
-  OXR_EACH (node, *nodes)
-    if (oxr_node_is(node, "Cast") && node->inputs.count && node->outputs.count)
-      OXR_TRY(oxr_map_put(arena, &casts, *node->outputs.items, (int)(node - nodes->items)));
-  OXR_EACH (node, *nodes) {
-    if (!oxr_node_is(node, "Cast") || !node->inputs.count) continue;
-    int parent = oxr_map_get(&casts, *node->inputs.items);
-    if (parent >= 0) *node->inputs.items = *nodes->items[parent].inputs.items;
+/* Makes the float32 inputs or the outputs of each converted body float16. */
+static oxr_status convert_bodies(converter *self, bool inputs) {
+  const oxr_nest *nest = self->builder.nest;
+  for (int graph = 1; graph < (int)nest->graphs.count; graph++) {
+    oxr_graph *body = &self->builder.bodies[graph].graph;
+    if (oxr_converter_blocks(self->listed, oxr_outermost_node(oxr_holder_of(nest, graph))))
+      continue;
+    OXR_EACH (info, *(inputs ? &body->inputs : &body->outputs)) {
+      int id = oxr_map_get(&nest->whole.by_name, info->name);
+      if (inputs && is_float32(self, id))
+        OXR_TRY(name_value(self, id, "#narrow", &self->narrow[id]));
+      if (self->narrow[id])
+        OXR_TRY(oxr_builder_redeclare(&self->builder, info, self->narrow[id],
+                                      self->mixture == OXR_REAL ? OXR_FLOAT16 : OXR_UNDEFINED));
+    }
   }
   return OXR_OK;
 }
 
-/* Has each float16 result computed in float32, and then rounded by a pair of casts. */
-static oxr_status emulate(converter *self) {
-  oxr_model_builder *builder = &self->builder;
-  oxr_map narrow = {0};
-  for (size_t id = 0; id < self->plan->program->values.count; id++)
-    if (self->narrow[id]) OXR_TRY(oxr_map_put(builder->arena, &narrow, self->narrow[id], 0));
-  for (size_t i = 0, count = builder->main.graph.nodes.count; i < count; i++) {
-    const oxr_node node = builder->main.graph.nodes.items[i];
+/* Makes each Cast skip a Cast before it. Like the converter, it takes one pass in node order, which
+ * decides how much of a longer chain is skipped. */
+static oxr_status skip_cascaded_casts(oxr_model_builder *builder) {
+  OXR_VECTOR(const char **) operands = {0};
+  oxr_map casts = {0};
+  for (int graph = 0; graph < (int)builder->nest->graphs.count; graph++)
+    OXR_EACH (node, oxr_built_graph_at(builder, graph)->graph.nodes) {
+      if (!oxr_node_is(node, "Cast") || !node->inputs.count || !node->outputs.count) continue;
+      OXR_TRY(oxr_map_put(builder->arena, &casts, *node->outputs.items, (int)operands.count));
+      OXR_PUSH(builder->arena, operands, node->inputs.items);
+    }
+  OXR_EACH (operand, operands) {
+    int parent = oxr_map_get(&casts, **operand);
+    if (parent >= 0) **operand = *operands.items[parent];
+  }
+  return OXR_OK;
+}
+
+static oxr_status round_results(oxr_model_builder *builder, const oxr_map *narrow) {
+  const oxr_nodes *nodes = &oxr_built_graph_at(builder, builder->target)->graph.nodes;
+  for (size_t i = 0, count = nodes->count; i < count; i++) {
+    const oxr_node node = nodes->items[i];
     OXR_EACH (output, node.outputs) {
       const char *result = *output, *half;
-      if (oxr_map_get(&narrow, result) < 0) continue;
+      if (oxr_map_get(narrow, result) < 0) continue;
       OXR_EACH (attribute, node.attributes)
         if (oxr_node_is(&node, "Cast") && oxr_equal(attribute->name, "to"))
           attribute->i = OXR_FLOAT32;
@@ -190,11 +227,23 @@ static oxr_status emulate(converter *self) {
   return OXR_OK;
 }
 
+/* Has each float16 result computed in float32, and then rounded by a pair of casts. */
+static oxr_status emulate(converter *self) {
+  oxr_model_builder *builder = &self->builder;
+  oxr_map narrow = {0};
+  for (size_t id = 0; id < self->plan->program->values.count; id++)
+    if (self->narrow[id]) OXR_TRY(oxr_map_put(builder->arena, &narrow, self->narrow[id], 0));
+  for (builder->target = 0; builder->target < (int)builder->nest->graphs.count; builder->target++)
+    OXR_TRY(round_results(builder, &narrow));
+  return OXR_OK;
+}
+
 oxr_status oxr_model_converted(const oxr_narrowing *plan, const oxr_map *listed,
                                oxr_mixture mixture, oxr_arena *arena, oxr_model **model) {
   const oxr_program *program = plan->program;
   const oxr_model_builder empty = {arena, program};
-  converter self = {plan, listed, mixture, empty, .boundaries = empty, .casts = empty};
+  converter self = {plan, listed, mixture, .boundaries = empty, .casts = empty};
+  OXR_TRY(oxr_open_builder(arena, plan->baseline->nest, &self.builder));
   OXR_NEW(arena, self.narrow, program->values.count);
   OXR_NEW(arena, self.wide, program->values.count);
   for (int id = 0; id < (int)program->values.count; id++) {
@@ -202,17 +251,22 @@ oxr_status oxr_model_converted(const oxr_narrowing *plan, const oxr_map *listed,
     if (value->producer < 0 && (value->is_live || oxr_is_overridable(program, id)))
       OXR_TRY(add_source(&self, id));
   }
+  OXR_TRY(convert_bodies(&self, true));
   OXR_EACH (step, program->steps)
     if (step->is_live) OXR_TRY(add_step(&self, step));
+  OXR_TRY(convert_bodies(&self, false));
+  self.builder.target = 0;
   OXR_EACH (output, program->outputs)
     if (self.narrow[*output])
       OXR_TRY(oxr_builder_cast(&self.boundaries, self.narrow[*output], OXR_FLOAT32,
                                oxr_value_at(program, *output)->name));
   OXR_EACH (cast, self.boundaries.main.graph.nodes) OXR_TRY(oxr_builder_add(&self.builder, *cast));
   OXR_EACH (cast, self.casts.main.graph.nodes) OXR_TRY(oxr_builder_add(&self.builder, *cast));
-  OXR_TRY(skip_cascaded_casts(arena, &self.builder.main.graph.nodes));
+  OXR_TRY(skip_cascaded_casts(&self.builder));
   if (mixture != OXR_REAL) OXR_TRY(emulate(&self));
   OXR_TRY(oxr_build_model(&self.builder, model));
   (*model)->proto.graph->value_infos.count = 0;
+  for (size_t i = 1; i < self.builder.nest->graphs.count; i++)
+    self.builder.bodies[i].graph.value_infos.count = 0;
   return OXR_OK;
 }

@@ -1,98 +1,23 @@
 /* Builds the model with all but the kept nodes in a narrow type: for real, or as float32 that is
  * rounded wherever the real one would be. One walk makes both, so that what is measured is what is
- * written. The inputs and outputs of bodies stay in float32, which holds either type exactly. */
-#include "jobs/precision/narrowing.h"
+ * written. */
+#include "jobs/precision/typing.h"
 
 static const char EXACT[] = "Abs Concat Expand Flatten Gather GatherElements GatherND Identity Neg "
                             "Relu Reshape Slice Split Squeeze Tile Transpose Trilu Unsqueeze Where";
 
 enum { WIDE, NARROW };
-/* How a value is read. The last is as float32 under its own name, by the caller, as a body's
- * output, or by nodes that were not examined. */
-enum { READ_WIDE = 1, READ_NARROW = 2, READ_BY_NAME = 4 };
 
 typedef struct mixer {
   const oxr_narrowing *plan;
   oxr_mixture mixture;
   oxr_model_builder *builder;
-  uint8_t *reads;
+  oxr_typing types;
   const char *(*names)[2]; /* of each value in either type, once it exists */
   const char *suffix;
 } mixer;
 
 bool oxr_only_moves_elements(const oxr_node *node) { return oxr_node_is(node, EXACT); }
-
-static bool is_float32(const oxr_narrowing *plan, int value) {
-  return value >= 0 && plan->ranges[value].dtype == OXR_FLOAT32;
-}
-
-static bool is_narrow(const oxr_narrowing *plan, int step) {
-  return step >= 0 && plan->roles[step] == OXR_MAY_NARROW && !plan->kept[step];
-}
-
-bool oxr_narrows_operand(const oxr_narrowing *plan, const oxr_step *step, size_t position) {
-  /* The scales and roi of a Resize are float32, whatever the type of its data. */
-  return is_float32(plan, oxr_operand(step, position)) &&
-         !(position && oxr_node_is(step->node, "Resize Upsample"));
-}
-
-static bool is_weight(const oxr_narrowing *plan, int value) {
-  return oxr_value_at(plan->program, value)->constant && !oxr_is_overridable(plan->program, value);
-}
-
-static bool reads_narrow(const oxr_narrowing *plan, int index, size_t position) {
-  const oxr_step *step = &plan->program->steps.items[index];
-  int value = step->inputs.items[position];
-  if (!oxr_narrows_operand(plan, step, position)) return false;
-  return plan->roles[index] == OXR_FOLLOWS
-             ? is_weight(plan, value) ||
-                   is_narrow(plan, oxr_value_at(plan->program, value)->producer)
-             : is_narrow(plan, index);
-}
-
-static oxr_status find_reads(oxr_arena *arena, const oxr_narrowing *plan, uint8_t **reads) {
-  const oxr_program *program = plan->program;
-  OXR_NEW(arena, *reads, program->values.count);
-  OXR_EACH (graph, plan->baseline->nest->graphs)
-    OXR_EACH (output, graph->program->outputs)
-      (*reads)[graph->values[*output]] |= READ_WIDE | READ_BY_NAME;
-  for (int index = 0; index < (int)program->steps.count; index++) {
-    const oxr_step *step = &program->steps.items[index];
-    for (size_t i = 0; step->is_live && i < step->inputs.count; i++) {
-      bool examined = i < step->node->inputs.count && plan->roles[index] != OXR_NEVER_RUN;
-      if (step->inputs.items[i] >= 0)
-        (*reads)[step->inputs.items[i]] |= !examined                      ? READ_WIDE | READ_BY_NAME
-                                           : reads_narrow(plan, index, i) ? READ_NARROW
-                                                                          : READ_WIDE;
-    }
-  }
-  return OXR_OK;
-}
-
-static bool stored_narrow_only(const oxr_narrowing *plan, int value, uint8_t reads) {
-  bool large = oxr_value_at(plan->program, value)->constant->size > OXR_INLINE_BYTES;
-  return is_float32(plan, value) && is_weight(plan, value) && !(reads & READ_BY_NAME) &&
-         (!(reads & READ_WIDE) ||
-          (plan->narrow_kept_weights && large && oxr_fit_of(plan, value) == OXR_FITS));
-}
-
-oxr_status oxr_narrow_weight_share(const oxr_narrowing *plan, double *share) {
-  uint8_t *reads;
-  double narrow = 0, total = 0;
-  OXR_TRY(find_reads(plan->baseline->arena, plan, &reads));
-  for (int i = 0; i < (int)plan->program->values.count; i++) {
-    const oxr_tensor *weight = oxr_value_at(plan->program, i)->constant;
-    if (!weight || !is_float32(plan, i)) continue;
-    /* Count bytes as in the written file, where a weight may be stored in both types. */
-    bool only = stored_narrow_only(plan, i, reads[i]);
-    double half =
-        only || (reads[i] & READ_NARROW && is_weight(plan, i)) ? (double)weight->size / 2 : 0;
-    narrow += half;
-    total += half + (only ? 0 : (double)weight->size);
-  }
-  *share = total ? narrow / total : 1;
-  return OXR_OK;
-}
 
 /* Rounds a tensor to the narrow type. The result stays in float32 unless the mixture is real. */
 static oxr_status narrow_tensor(const oxr_narrowing *plan, oxr_mixture mixture, oxr_arena *arena,
@@ -137,7 +62,7 @@ static oxr_status add_narrow_weight(mixer *self, int id) {
   const oxr_tensor *tensor = value->constant;
   const char **name = &self->names[id][NARROW], *exact;
   *name = value->name;
-  if (!stored_narrow_only(self->plan, id, self->reads[id]))
+  if (!oxr_is_stored_narrow_only(&self->types, id))
     OXR_TRY(oxr_builder_name(self->builder, value->name, self->suffix, name));
   /* The runtime rounds much faster, but would turn a mask into an infinity. */
   if (self->mixture == OXR_REAL || tensor->size <= OXR_INLINE_BYTES ||
@@ -159,9 +84,9 @@ static oxr_status provide(mixer *self, int id, int type) {
   const char **names = self->names[id];
   if (names[type]) return OXR_OK;
   self->builder->target = self->builder->nest->value_graphs.items[id];
-  if (type == NARROW && is_weight(self->plan, id)) return add_narrow_weight(self, id);
-  if (type == WIDE && value->producer < 0 &&
-      !(value->constant && stored_narrow_only(self->plan, id, self->reads[id]))) {
+  if (type == NARROW && oxr_is_fixed_weight(self->plan, id)) return add_narrow_weight(self, id);
+  if (type == WIDE && value->producer < 0 && !self->types.made_narrow[id] &&
+      !(value->constant && oxr_is_stored_narrow_only(&self->types, id))) {
     names[WIDE] = value->name;
     return value->constant ? oxr_builder_constant(self->builder, value->name, value->constant)
                            : OXR_OK;
@@ -171,7 +96,7 @@ static oxr_status provide(mixer *self, int id, int type) {
     names[WIDE] = names[NARROW];
     return OXR_OK;
   }
-  if (type == WIDE && self->reads[id] & READ_BY_NAME)
+  if (type == WIDE && self->types.reads[id] & OXR_READ_BY_NAME)
     names[WIDE] = value->name;
   else
     OXR_TRY(oxr_builder_name(self->builder, value->name, type == WIDE ? "_float32" : self->suffix,
@@ -182,24 +107,48 @@ static oxr_status provide(mixer *self, int id, int type) {
                                 type == WIDE ? OXR_FLOAT32 : self->plan->to, names[type]);
 }
 
-/* Names a float32 result of a narrow node. */
-static oxr_status name_result(mixer *self, const oxr_step *step, int id, const char **output) {
+/* Names a value that is made narrow. Unless it `is_rounded`, an emulation gives it another name, to
+ * be rounded from. */
+static oxr_status name_result(mixer *self, int id, bool is_rounded, const char **output) {
   const char *own = *output;
   if (self->mixture == OXR_REAL) {
-    if (self->reads[id] & READ_BY_NAME)
+    if (self->types.reads[id] & OXR_READ_BY_NAME)
       OXR_TRY(oxr_builder_name(self->builder, own, self->suffix, output));
     self->names[id][NARROW] = *output;
     return oxr_map_put(self->builder->arena, &self->builder->tensors, *output, (int)self->plan->to);
   }
   self->names[id][self->mixture == OXR_ISOLATED ? WIDE : NARROW] = own;
-  return oxr_only_moves_elements(step->node)
-             ? OXR_OK
-             : oxr_builder_name(self->builder, own, "#exact", output);
+  return is_rounded ? OXR_OK : oxr_builder_name(self->builder, own, "#exact", output);
+}
+
+/* Returns the type to declare for what is narrow, or OXR_UNDEFINED if that stays as it is. */
+static oxr_dtype declared_type(const mixer *self) {
+  return self->mixture == OXR_REAL ? self->plan->to : OXR_UNDEFINED;
+}
+
+static oxr_status name_inputs(mixer *self, int graph) {
+  const oxr_nested_graph *own = &self->builder->nest->graphs.items[graph];
+  for (size_t i = 0; i < own->program->inputs.count; i++) {
+    oxr_value_info *input = &self->builder->bodies[graph].graph.inputs.items[i];
+    int id = own->values[own->program->inputs.items[i]];
+    if (!self->types.made_narrow[id]) continue;
+    OXR_TRY(name_result(self, id, true, &input->name));
+    OXR_TRY(oxr_builder_redeclare(self->builder, input, input->name, declared_type(self)));
+  }
+  return OXR_OK;
 }
 
 static oxr_status provide_outputs(mixer *self, int graph) {
   const oxr_nested_graph *own = &self->builder->nest->graphs.items[graph];
-  OXR_EACH (output, own->program->outputs) OXR_TRY(provide(self, own->values[*output], WIDE));
+  for (size_t i = 0; i < own->program->outputs.count; i++) {
+    int id = own->values[own->program->outputs.items[i]];
+    bool narrow = oxr_gives_narrow(&self->types, graph, i);
+    OXR_TRY(provide(self, id, narrow ? NARROW : WIDE));
+    if (narrow)
+      OXR_TRY(oxr_builder_redeclare(self->builder,
+                                    &self->builder->bodies[graph].graph.outputs.items[i],
+                                    self->names[id][NARROW], declared_type(self)));
+  }
   return OXR_OK;
 }
 
@@ -212,18 +161,20 @@ static oxr_status add_step(mixer *self, int index) {
     OXR_TRY(provide_outputs(self, body + i));
   OXR_TRY(oxr_builder_copy(self->builder, step->node, &node));
   for (size_t i = 0; i < step->inputs.count; i++) {
-    int value = step->inputs.items[i], type = reads_narrow(plan, index, i) ? NARROW : WIDE;
+    int value = step->inputs.items[i],
+        type = oxr_reads_narrow(&self->types, index, i) ? NARROW : WIDE;
     if (value < 0) continue;
     OXR_TRY(provide(self, value, type));
     if (i < node.inputs.count) node.inputs.items[i] = self->names[value][type];
   }
-  bool narrow = is_narrow(plan, index);
   self->builder->target = self->builder->nest->step_graphs.items[index];
-  if (narrow) OXR_TRY(oxr_narrow_attributes(plan, self->mixture, self->builder->arena, &node));
+  if (oxr_is_narrow_step(plan, index))
+    OXR_TRY(oxr_narrow_attributes(plan, self->mixture, self->builder->arena, &node));
   for (size_t i = 0; i < node.outputs.count; i++) {
     int value = step->outputs.items[i];
-    if (narrow && is_float32(plan, value))
-      OXR_TRY(name_result(self, step, value, &node.outputs.items[i]));
+    if (value >= 0 && self->types.made_narrow[value])
+      OXR_TRY(
+          name_result(self, value, body || oxr_only_moves_elements(&node), &node.outputs.items[i]));
     else if (value >= 0)
       self->names[value][WIDE] = node.outputs.items[i];
   }
@@ -238,7 +189,7 @@ static oxr_status add_step(mixer *self, int index) {
  * wrong. */
 static oxr_status forget_unread(mixer *self) {
   OXR_EACH (value, self->plan->program->values)
-    if (!value->is_live && is_narrow(self->plan, value->producer))
+    if (!value->is_live && oxr_is_narrow_step(self->plan, value->producer))
       OXR_TRY(oxr_map_put(self->builder->arena, &self->builder->tensors, value->name, -1));
   return OXR_OK;
 }
@@ -250,7 +201,9 @@ oxr_status oxr_mix_model(const oxr_narrowing *plan, oxr_mixture mixture, oxr_are
   OXR_TRY(oxr_open_builder(arena, plan->baseline->nest, builder));
   OXR_NEED(self.suffix = oxr_format(builder->arena, "_%s", oxr_dtype_name(plan->to)));
   OXR_NEW(builder->arena, self.names, program->values.count);
-  OXR_TRY(find_reads(builder->arena, plan, &self.reads));
+  /* An isolated body is fed with the float model's tensors, which it has to round itself. */
+  OXR_TRY(oxr_choose_types(arena, plan, mixture != OXR_ISOLATED, &self.types));
+  for (int i = 1; i < (int)builder->nest->graphs.count; i++) OXR_TRY(name_inputs(&self, i));
   OXR_EACH (input, program->inputs)
     if (oxr_is_overridable(program, *input)) OXR_TRY(provide(&self, *input, WIDE));
   for (int i = 0; i < (int)program->steps.count; i++)

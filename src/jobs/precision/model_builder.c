@@ -6,11 +6,32 @@ enum { OLDEST_IR = 4 };
 oxr_status oxr_open_builder(oxr_arena *arena, const oxr_nest *nest, oxr_model_builder *builder) {
   *builder = (oxr_model_builder){arena, &nest->whole, nest};
   OXR_NEW(arena, builder->bodies, nest->graphs.count);
+  for (size_t i = 1; i < nest->graphs.count; i++) {
+    const oxr_graph *flat = nest->graphs.items[i].program->graph;
+    OXR_EACH (input, flat->inputs) OXR_PUSH(arena, builder->bodies[i].graph.inputs, *input);
+    OXR_EACH (output, flat->outputs) OXR_PUSH(arena, builder->bodies[i].graph.outputs, *output);
+  }
   return OXR_OK;
 }
 
+oxr_built_graph *oxr_built_graph_at(oxr_model_builder *builder, int graph) {
+  return graph ? &builder->bodies[graph] : &builder->main;
+}
+
 static oxr_built_graph *target_of(oxr_model_builder *builder) {
-  return builder->target ? &builder->bodies[builder->target] : &builder->main;
+  return oxr_built_graph_at(builder, builder->target);
+}
+
+oxr_status oxr_builder_redeclare(const oxr_model_builder *builder, oxr_value_info *info,
+                                 const char *name, oxr_dtype dtype) {
+  const oxr_type *declared = info->type;
+  info->name = name;
+  if (!dtype || !declared || !declared->tensor) return OXR_OK;
+  OXR_NEW(builder->arena, info->type, 1);
+  OXR_NEW(builder->arena, info->type->tensor, 1);
+  *info->type->tensor = *declared->tensor;
+  info->type->tensor->dtype = dtype;
+  return OXR_OK;
 }
 
 static oxr_status note_tensor(oxr_model_builder *builder, const char *name) {
@@ -96,13 +117,9 @@ static oxr_status declare_tensors(const oxr_model_builder *builder, const oxr_gr
   OXR_EACH (info, base->value_infos) {
     int dtype = oxr_map_get(&builder->tensors, info->name);
     oxr_value_info copy = *info;
-    if (dtype > 0 && info->type && info->type->tensor) {
-      OXR_NEW(builder->arena, copy.type, 1);
-      OXR_NEW(builder->arena, copy.type->tensor, 1);
-      *copy.type->tensor = *info->type->tensor;
-      copy.type->tensor->dtype = dtype;
-    }
-    if (dtype >= 0) OXR_PUSH(builder->arena, graph->value_infos, copy);
+    if (dtype < 0) continue;
+    OXR_TRY(oxr_builder_redeclare(builder, &copy, copy.name, (oxr_dtype)dtype));
+    OXR_PUSH(builder->arena, graph->value_infos, copy);
   }
   return OXR_OK;
 }
@@ -123,13 +140,9 @@ oxr_status oxr_build_model(const oxr_model_builder *builder, oxr_model **model) 
     }
   }
   OXR_TRY(declare_tensors(builder, base->graph, graph));
-  for (size_t i = 1; builder->nest && i < builder->nest->graphs.count; i++) {
-    const oxr_graph *flat = builder->nest->graphs.items[i].program->graph;
-    oxr_graph *body = &builder->bodies[i].graph;
-    body->inputs = flat->inputs;
-    body->outputs = flat->outputs;
-    OXR_TRY(declare_tensors(builder, flat, body));
-  }
+  for (size_t i = 1; builder->nest && i < builder->nest->graphs.count; i++)
+    OXR_TRY(declare_tensors(builder, builder->nest->graphs.items[i].program->graph,
+                            &builder->bodies[i].graph));
 
   OXR_NEW(builder->arena, *model, 1);
   **model = *base->flat->model;

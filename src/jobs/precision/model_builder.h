@@ -23,7 +23,8 @@ typedef struct oxr_model_builder {
   const oxr_nest *nest;
   int target; /* the graph of the nest that gets the next nodes and constants */
   oxr_built_graph main;
-  oxr_built_graph *bodies; /* by their number in the nest; each keeps its inputs and outputs */
+  oxr_built_graph
+      *bodies;     /* by their number in the nest; they start with their inputs and outputs */
   oxr_map tensors; /* each name in use, with its element type if that is not the base's, else 0 */
   OXR_VECTOR(oxr_reusable) reusable;
 } oxr_model_builder;
@@ -41,6 +42,13 @@ OXR_RESULT oxr_builder_node(oxr_model_builder *builder, const char *op_type,
                             const char *const *inputs, const char *output);
 OXR_RESULT oxr_builder_cast(oxr_model_builder *builder, const char *input, oxr_dtype to,
                             const char *output);
+
+/* Gives one of a body's inputs or outputs another name, and another element type unless that is
+ * OXR_UNDEFINED. */
+OXR_RESULT oxr_builder_redeclare(const oxr_model_builder *builder, oxr_value_info *info,
+                                 const char *name, oxr_dtype dtype);
+/* Returns the graph that is being built for one of the nest. */
+oxr_built_graph *oxr_built_graph_at(oxr_model_builder *builder, int graph);
 
 /* Copies a flattened node so that its lists may be edited. oxr_builder_add then appends it. Bodies
  * that are open in the nest are replaced by the builder's. */

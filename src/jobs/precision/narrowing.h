@@ -23,6 +23,7 @@ typedef enum oxr_node_role {
   OXR_STAYS_WIDE, /* its operator does not take the type, or it has closed subgraphs */
   OXR_MAY_NARROW,
   OXR_FOLLOWS,  /* it reads only a shape, so either type will do */
+  OXR_RELAYS,   /* it only makes a body's output, and has that output's type */
   OXR_NEVER_RUN /* no input set runs it, so it stays as it is */
 } oxr_node_role;
 
@@ -83,6 +84,9 @@ bool oxr_only_moves_elements(const oxr_node *node);
  * tensors. */
 OXR_RESULT oxr_narrow_attributes(const oxr_narrowing *narrowing, oxr_mixture mixture,
                                  oxr_arena *arena, oxr_node *copy);
+
+/* typing.c */
+
 /* Whether the step reads this input in the narrow type when the step itself is narrow. */
 bool oxr_narrows_operand(const oxr_narrowing *narrowing, const oxr_step *step, size_t position);
 /* Computes the share of the float32 weights that the real mixture stores only in the narrow

@@ -96,9 +96,9 @@ static oxr_status check_casts(const oxr_narrowing *self, oxr_arena *arena,
 static oxr_node_role first_look(const oxr_narrowing *self, const oxr_step *step, oxr_text *kind) {
   bool floats = false, sequences = false;
   const oxr_nest *nest = self->baseline->nest;
+  int index = (int)(step - self->program->steps.items);
   if (!step->is_live || oxr_first_body(nest, step->node)) return OXR_NO_FLOATS;
-  if (!oxr_is_entered(self->baseline, nest->step_graphs.items[step - self->program->steps.items]))
-    return OXR_NEVER_RUN;
+  if (!oxr_is_entered(self->baseline, nest->step_graphs.items[index])) return OXR_NEVER_RUN;
   oxr_text_add(kind, "%s %s %zu", step->node->domain, step->node->op_type,
                step->node->attributes.count);
   for (int side = 0; side < 2; side++)
@@ -110,6 +110,7 @@ static oxr_node_role first_look(const oxr_narrowing *self, const oxr_step *step,
     }
   if (!floats && !oxr_subgraph(step->node, 0)) return OXR_NO_FLOATS;
   if (oxr_node_is(step->node, "Shape Size")) return OXR_FOLLOWS;
+  if (oxr_is_relay(nest, index)) return OXR_RELAYS;
   /* Another type would draw other numbers. */
   bool random = oxr_mentions(step->node->op_type, "Random Bernoulli Multinomial");
   return sequences || random || oxr_subgraph(step->node, 0) ? OXR_STAYS_WIDE : OXR_MAY_NARROW;
