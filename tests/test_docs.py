@@ -19,7 +19,7 @@ import zoo
 from builder import clone
 from command import INSTALLED, call
 from misoptimized import padded_pool
-from precision_models import FIRST_STEP, NEXT_STEP, harmless, merged_decoder, overflowing
+from precision_models import FIRST_STEP, NEXT_STEP, merged_decoder, overflow, overflowing
 from precision_oracle import Reader
 
 # These pages need files of their own, and run beside the tests of their commands.
@@ -114,7 +114,7 @@ def files(tmp_path_factory):
     onnx.save(onnx.parser.parse_model(skip_norm), folder / "skip_norm.onnx")
     for seed, name in enumerate(["inputs", "a", "b"]):
         np.savez(folder / f"{name}.npz", **oracle.inputs_for(model, seed))
-    onnx.save(merged_decoder(harmless), folder / "decoder_model_merged.onnx")
+    onnx.save(merged_decoder(overflow), folder / "merged.onnx")
     np.savez(folder / "first_step.npz", **FIRST_STEP)
     np.savez(folder / "next_step.npz", **NEXT_STEP)
     options = onnxruntime.SessionOptions()

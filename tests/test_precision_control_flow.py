@@ -1,4 +1,4 @@
-"""`onnxray precision` inside If, Loop and Scan. Other programs measure the models that it writes."""
+"""`onnxray precision` inside If, Loop and Scan. Other programs measure what it writes."""
 
 import numpy as np
 import onnx
@@ -13,6 +13,7 @@ from control_flow_models import (
     EVERY_BRANCH,
     NEGATIVE,
     POSITIVE,
+    UNUSUAL,
     branching,
     counting,
     growing,
@@ -39,7 +40,7 @@ def repair(save, tmp_path):
         fields = report("precision", *models, *inputs, "-o", path, *flags)
         written = onnx.load(path)
         onnx.checker.check_model(written, full_check=True)
-        assert len(scopes(written)) == len(scopes(model))
+        assert len(scopes(written)) == len(scopes(model)) - len(model.functions)
         assert fields["repaired_error"] <= fields["max_error"]
         if "bfloat16" not in flags:
             assert _worst(model, path, sets) <= fields["max_error"]
@@ -209,6 +210,24 @@ def test_a_loop_that_fills_a_sequence(repair):
     assert "bodies_not_examined" not in fields["remark_reasons"]
 
 
+@pytest.mark.parametrize("middle", [harmless, overflow])
+@pytest.mark.parametrize("form", UNUSUAL)
+def test_unusual_forms_of_a_body(repair, form, middle):
+    model, culprit = UNUSUAL[form](middle)
+    fields, _ = repair(model, [X], "--memory", "1M")
+    assert fields["verdict"] == ("ok" if middle is harmless else "fault")
+    assert [each["tensors"][0] for each in faults_of(fields)] == [culprit] * (middle is overflow)
+    assert fields["coverage"]["compared"] == fields["coverage"]["total"]
+
+
+def test_a_loop_without_turns_stays_as_it_is(repair):
+    model, culprit = growing(turns=0)
+    fields, written = repair(model, [X])
+    assert fields["verdict"] == "unchecked"
+    assert "the body of node 'node_loop" in remark_of(fields, "branch_not_taken")
+    assert nodes_of(written)[f"node_{culprit}"] == nodes_of(model)[f"node_{culprit}"]
+
+
 @pytest.fixture
 def quantize(save, tmp_path):
     def go(model, **more):
@@ -255,3 +274,13 @@ def test_a_quantized_branch_that_no_sample_takes_is_unchecked(repair, quantize):
     assert fields["verdict"] == "unchecked"
     assert "2 nodes, left quantized" in remark_of(fields, "branch_not_taken")
     assert (fields["coverage"]["compared"], fields["coverage"]["total"]) == (2, 4)
+
+
+def test_a_model_whose_quantized_layers_are_never_run_is_unchecked(repair, quantize):
+    model, _ = quantizable_loop()
+    [turns] = [each for each in model.graph.initializer if each.data_type == TensorProto.INT64]
+    turns.CopyFrom(numpy_helper.from_array(np.array(0), turns.name))
+    fields, _ = repair(
+        model, [X], copy=quantize(model, nodes_to_exclude=[model.graph.node[0].name])
+    )
+    assert (fields["verdict"], fields["coverage"]["compared"]) == ("unchecked", 0)

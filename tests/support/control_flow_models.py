@@ -46,7 +46,7 @@ def growing(turns=40, rate=1.5):
     body, _, going = _loop_body(g)
     state = body.input("state", [8, 16])
     grown = body.Mul(body.Neg(state), -rate)
-    last = g.Loop(turns, "", x, body=body.graph((body.Identity(going), BOOL), grown))
+    last = g.Loop(turns, np.True_, x, body=body.graph((body.Identity(going), BOOL), grown))
     return _finished(g, g.linear(g.Log(last), 16, 16)), grown
 
 
@@ -142,6 +142,71 @@ def branching(positive, negative=harmless, after=harmless):
 
 
 EVERY_BRANCH = [POSITIVE, NEGATIVE, {"x": X["x"] + np.float32(2)}]
+
+
+def _nested_loops(middle):
+    """The inner Loop takes no turn at first, and its counter and condition have rank 1."""
+    g = Graph()
+    x = g.linear(g.input("x", [8, 16]), 16, 16)
+    outer, turn, going = _loop_body(g)
+    inner = Graph(outer=g)
+    inner.input("inner_turn", [1], INT64)
+    inner_going = inner.Identity(inner.input("inner_going", [1], BOOL))
+    step, culprit = middle(inner, x)
+    total = inner.Add(inner.input("total", [8, 16]), step)
+    graph = inner.graph((inner_going, BOOL), total)
+    state = outer.Loop(turn, [True], outer.input("state", [8, 16]), body=graph)
+    last = g.Loop(4, "", x, body=outer.graph((outer.Identity(going), BOOL), state))
+    return _finished(g, last), culprit
+
+
+def _passed_directly(middle):
+    """No Identity: one state stays, two change places, and one grows in length."""
+    g = Graph()
+    x = g.linear(g.input("x", [8, 16]), 16, 16)
+    body, _, going = _loop_body(g)
+    same, left, right = (body.input(name, [8, 16]) for name in ("same", "left", "right"))
+    step, culprit = middle(body, body.Add(same, left))
+    longer = body.Concat(body.input("rows", [None, 16]), step, axis=0)
+    graph = body.graph((going, BOOL), same, right, left, longer)
+    results = g.Loop(3, np.True_, x, "x", g.weight(8, 16), x, body=graph, outputs=4)
+    return _finished(g, results[0], results[3]), culprit
+
+
+def _constant_result(middle):
+    """A branch gives a Constant, and the other branch of a second If only passes a tensor on."""
+    g = Graph()
+    x, culprits = g.linear(g.input("x", [8, 16]), 16, 16), []
+    always = g.Equal(g.Size(x), 128)
+    value = onnx.numpy_helper.from_array(np.full((8, 16), 0.3, "f"))
+    offset = _choose(g, always, lambda b: b.Constant(value=value), lambda b: b.Identity(x))
+
+    def taken(branch):
+        result, culprit = middle(branch, branch.Add(x, offset))
+        culprits.append(culprit)
+        return result
+
+    return _finished(g, _choose(g, always, taken, lambda b: b.Neg(x))), culprits[0]
+
+
+def _in_function(middle):
+    g = Graph()
+    inner = Graph(outer=g)
+    body = Graph(outer=g)
+    result, culprit = middle(body, body.Add(body.input("row", [16]), inner.ReduceMean("a")))
+    rows = inner.Scan("a", body=body.graph(body.Reshape(result, [16])), num_scan_inputs=1)
+    function = inner.function("Rows", ["a"], [rows])
+    model = g.model(y := g.Rows(g.input("x", [8, 16]), domain="local"), functions=[function])
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info(y, 1, [8, 16]))
+    return model, culprit
+
+
+UNUSUAL = {
+    "nested loops": _nested_loops,
+    "passed directly": _passed_directly,
+    "constant result": _constant_result,
+    "in a function": _in_function,
+}
 
 
 def _with_outlier(g, x, size):

@@ -140,8 +140,12 @@ static oxr_status block_bodies(list_search *self) {
     }
     if (stays) OXR_TRY(block(self, oxr_holder_of(nest, i)));
   }
-  OXR_EACH (step, nest->whole.steps)
-    if (step->node->origin->inside && gets_casts(self, step)) OXR_TRY(block(self, step->node));
+  /* A holder that is listed may share its name with a node in another body. */
+  for (size_t before = SIZE_MAX; before != self->nodes.count;) {
+    before = self->nodes.count;
+    OXR_EACH (step, nest->whole.steps)
+      if (step->node->origin->inside && gets_casts(self, step)) OXR_TRY(block(self, step->node));
+  }
   return OXR_OK;
 }
 

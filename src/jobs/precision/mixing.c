@@ -211,3 +211,10 @@ oxr_status oxr_mix_model(const oxr_narrowing *plan, oxr_mixture mixture, oxr_are
   OXR_TRY(provide_outputs(&self, 0));
   return forget_unread(&self);
 }
+
+oxr_status oxr_build_mixed_model(const oxr_narrowing *plan, oxr_mixture mixture, oxr_arena *arena,
+                                 oxr_model **model) {
+  oxr_model_builder builder;
+  OXR_TRY(oxr_mix_model(plan, mixture, arena, &builder));
+  return oxr_build_model(&builder, model);
+}

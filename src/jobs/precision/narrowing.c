@@ -34,18 +34,11 @@ static oxr_status measure_parts(void *context, const bool *kept, double *error) 
   return measure_plan(context, error);
 }
 
-static oxr_status build(const oxr_narrowing *self, oxr_mixture mixture, oxr_arena *arena,
-                        oxr_model **model) {
-  oxr_model_builder builder;
-  OXR_TRY(oxr_mix_model(self, mixture, arena, &builder));
-  return oxr_build_model(&builder, model);
-}
-
 static oxr_status trace(oxr_narrowing *self, oxr_arena *arena, oxr_mixture mixture,
                         double *errors) {
   oxr_model *model;
   oxr_map partners = {0};
-  OXR_TRY(build(self, mixture, arena, &model));
+  OXR_TRY(oxr_build_mixed_model(self, mixture, arena, &model));
   for (int id = 0; id < (int)self->program->values.count; id++) {
     const oxr_value *value = oxr_value_at(self->program, id);
     if (value->is_live && value->producer >= 0)
@@ -120,7 +113,7 @@ static oxr_status verify_and_write(oxr_narrowing *self, oxr_arena *arena, double
   oxr_job_context evaluator = *baseline->job;
   oxr_model *model;
   oxr_attempt loading;
-  OXR_TRY(build(self, OXR_REAL, arena, &model));
+  OXR_TRY(oxr_build_mixed_model(self, OXR_REAL, arena, &model));
   OXR_TRY(oxr_open_reference(arena, evaluator.options, (oxr_reference_settings){.falls_back = true},
                              &evaluator.engine));
   OXR_TRY(oxr_measure_model(baseline, &evaluator, model, error));
@@ -163,7 +156,7 @@ static oxr_status check_deterministic(const oxr_narrowing *self) {
 
 static oxr_status probe_plan(const oxr_narrowing *self, oxr_arena *arena, bool *added) {
   oxr_model *model;
-  OXR_TRY(build(self, OXR_EMULATED, arena, &model));
+  OXR_TRY(oxr_build_mixed_model(self, OXR_EMULATED, arena, &model));
   return oxr_probe_variant(self->baseline, model, (int64_t)2 << oxr_dtype_of(self->to)->mantissa,
                            added);
 }

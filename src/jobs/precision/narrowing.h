@@ -74,8 +74,10 @@ typedef enum oxr_mixture {
   OXR_ISOLATED  /* the same, and they round their inputs even if another has done so */
 } oxr_mixture;
 
-/* Builds the model with all but the `kept` steps narrow. oxr_build_model then makes it of
- * `builder`, which this opens in `arena`. */
+/* Builds the model with all but the `kept` steps narrow. `arena` owns it. */
+OXR_RESULT oxr_build_mixed_model(const oxr_narrowing *narrowing, oxr_mixture mixture,
+                                 oxr_arena *arena, oxr_model **model);
+/* Opens a builder and fills it with that model, for a trial that reuses the rounded weights. */
 OXR_RESULT oxr_mix_model(const oxr_narrowing *narrowing, oxr_mixture mixture, oxr_arena *arena,
                          oxr_model_builder *builder);
 /* Whether the node's results are elements of its inputs, which need no second rounding. */
