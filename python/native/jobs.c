@@ -6,8 +6,7 @@ typedef struct call {
   oxr_options *options;
   oxr_model *model, *other;
   const char *path;
-  oxr_tensor_set **sets; /* of inputs; ends with NULL */
-  size_t set_count;
+  oxr_tensor_set *inputs;
 } call;
 
 static const struct job {
@@ -30,15 +29,15 @@ static oxr_status dispatch(const char *name, const call *self, oxr_report **repo
                            oxr_error *error) {
   const oxr_model *model = self->model;
   const oxr_options *options = self->options;
-  const oxr_tensor_set *inputs = self->sets[0];
+  const oxr_tensor_set *inputs = self->inputs;
   if (strcmp(name, "sbs") == 0) return oxr_sbs(model, self->other, inputs, options, report, error);
   if (strcmp(name, "compare") == 0)
     return oxr_model_compare(model, self->other, options, report, error);
   if (strcmp(name, "profile") == 0)
     return oxr_profile(model, self->path, inputs, options, report, error);
   if (strcmp(name, "precision") == 0)
-    return oxr_precision(model, self->other, (const oxr_tensor_set *const *)self->sets,
-                         self->set_count, self->path, options, report, error);
+    return oxr_precision(model, self->other, &inputs, inputs != NULL, self->path, options, report,
+                         error);
   for (const struct job *job = REGULAR_JOBS; job->name; job++)
     if (strcmp(name, job->name) == 0)
       return job->run    ? job->run(model, inputs, options, report, error)
@@ -56,29 +55,40 @@ static int to_path_or_none(PyObject *object, void *path) {
   return Py_IsNone(object) || (*(const char **)path = PyBytes_AsString(object)) != NULL;
 }
 
+/* An oxr_sample_reader over a function from an index to a list of inputs, or to None. */
+static oxr_status read_sample(void *function, size_t index, oxr_tensor_set *sample, bool *found,
+                              oxr_error *error) {
+  PyGILState_STATE state = PyGILState_Ensure();
+  PyObject *list = PyObject_CallFunction(function, "n", (Py_ssize_t)index);
+  *found = list && !Py_IsNone(list);
+  oxr_status status = *found ? binding_fill_set(list, sample, error) : OXR_OK;
+  /* Python's exception is raised when the job has ended. */
+  if (PyErr_Occurred()) status = OXR_CANCELLED;
+  Py_XDECREF(list);
+  PyGILState_Release(state);
+  return status;
+}
+
 static PyObject *job(PyObject *module, PyObject *arguments) {
   const char *name;
-  PyObject *settings, *sets;
+  PyObject *settings, *inputs, *samples, *expected;
   call self = {0};
-  if (!PyArg_ParseTuple(arguments, "sO!O!O&O&O&", &name, &PyList_Type, &settings, &PyList_Type,
-                        &sets, to_model_or_none, &self.model, to_model_or_none, &self.other,
-                        to_path_or_none, &self.path))
+  if (!PyArg_ParseTuple(arguments, "sO!OOOO&O&O&", &name, &PyList_Type, &settings, &inputs,
+                        &samples, &expected, to_model_or_none, &self.model, to_model_or_none,
+                        &self.other, to_path_or_none, &self.path))
     return NULL;
-  self.set_count = (size_t)PyList_Size(sets);
-  self.sets = PyMem_Calloc(self.set_count + 1, sizeof(oxr_tensor_set *));
-  if (!self.sets) return PyErr_NoMemory();
   oxr_report *report = NULL;
   oxr_error error;
   oxr_status status = binding_read_options(settings, &self.options, &error);
-  for (size_t i = 0; !status && i < self.set_count; i++)
-    status = binding_read_inputs(PyList_GetItem(sets, (Py_ssize_t)i), &self.sets[i], &error);
+  if (!status && !Py_IsNone(inputs)) status = binding_read_inputs(inputs, &self.inputs, &error);
   if (!status) {
+    if (!Py_IsNone(samples)) oxr_options_set_inputs(self.options, read_sample, samples);
+    if (!Py_IsNone(expected)) oxr_options_set_expected(self.options, read_sample, expected);
     PyThreadState *thread = PyEval_SaveThread();
     status = dispatch(name, &self, &report, &error);
     PyEval_RestoreThread(thread);
   }
-  for (size_t i = 0; i < self.set_count; i++) oxr_tensor_set_free(self.sets[i]);
-  PyMem_Free(self.sets);
+  oxr_tensor_set_free(self.inputs);
   oxr_options_free(self.options);
   return status ? binding_raise(status, &error) : binding_from_report(report);
 }

@@ -15,11 +15,12 @@ int binding_to_model(PyObject *capsule, void *model) {
 
 static PyObject *load(PyObject *module, PyObject *arguments) {
   const char *path;
-  if (!PyArg_ParseTuple(arguments, "y", &path)) return NULL;
+  int only_runs = 0;
+  if (!PyArg_ParseTuple(arguments, "y|p", &path, &only_runs)) return NULL;
   oxr_model *model;
   oxr_error error;
   PyThreadState *thread = PyEval_SaveThread();
-  oxr_status status = oxr_model_load(path, &model, &error);
+  oxr_status status = (only_runs ? oxr_model_load_runnable : oxr_model_load)(path, &model, &error);
   PyEval_RestoreThread(thread);
   return status ? binding_raise(status, &error) : PyCapsule_New(model, MODEL, free_model);
 }

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 from . import _native
+from ._data import Inputs, read_data, read_expected
 from ._extras import import_with_extra
 from ._keywords import CheckOptions, RunOptions, SbsOptions
-from ._model import FilePath, ModelSource, load
-from ._options import settings, shows_options
+from ._model import ModelSource, load, load_runnable
+from ._options import keywords_of, settings, shows_options
 from ._report import Report, RunError, do_job
-from ._tensors import from_native, is_tensor, to_native
-
-Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any] | FilePath | None
+from ._tensors import from_native
 
 # The libraries before 1.20.
 _TOO_OLD = re.compile(r"\.so\.1\.1?\d\.")
@@ -38,19 +38,10 @@ def _installed_runtime() -> str | None:
 
 def run_settings(job: str, options: Mapping[str, Any]) -> _native.Settings:
     """The keywords of a job that runs models, with this interpreter's runtime by default."""
-    return settings(job, {**options, "ort_lib": options.get("ort_lib") or _installed_runtime()})
-
-
-def input_sets(inputs: Inputs) -> list[_native.InputSet]:
-    """One set, or none if the library is to generate it."""
-    if inputs is None:
-        return []
-    if isinstance(inputs, (str, os.PathLike)):
-        return [[("", os.fsencode(inputs))]]
-    if isinstance(inputs, Mapping):
-        return [[(name, to_native(value)) for name, value in inputs.items()]]
-    alone = is_tensor(inputs) or hasattr(inputs, "__dlpack__")
-    return [[("", to_native(value)) for value in ([inputs] if alone else inputs)]]
+    own = {"ort_lib": options.get("ort_lib") or _installed_runtime()}
+    if "python" in keywords_of(job):
+        own["python"] = options.get("python") or sys.executable or None
+    return settings(job, {**options, **own})
 
 
 def _is_pytorch(reference: Any) -> bool:
@@ -66,12 +57,14 @@ def _is_pytorch(reference: Any) -> bool:
 def run(model: ModelSource, inputs: Inputs = None, **options: Unpack[RunOptions]) -> dict[str, Any]:
     """Returns the outputs by name, or the ``tensors`` that these names or shell patterns match.
 
-    ``inputs`` are arrays or torch tensors by name or in order, or a file of them; with none, valid
-    ones are generated. The results are read-only NumPy arrays. Raises :class:`RunError` if a node
-    fails.
+    ``inputs`` are arrays or torch tensors by name or in order, anything that ``--inputs`` takes, a
+    DataFrame, or an iterable of samples. Those left out are generated. The results are read-only
+    NumPy arrays, with a row for each sample of a data set. Raises :class:`RunError` if a node fails
+    or a sample cannot be read.
     """
-    chosen = run_settings("run", options)
-    report = do_job("run", chosen, load(model), input_sets=input_sets(inputs))
+    chosen, loaded = run_settings("run", options), load_runnable(model)
+    with contextlib.ExitStack() as scope:
+        report = do_job("run", chosen, loaded, data=read_data(inputs, len(loaded.inputs), scope))
     if not report:
         raise RunError(report)
     return {name: from_native(result) for name, result in _native.results(report._handle)}
@@ -84,15 +77,18 @@ def check(model: ModelSource, inputs: Inputs = None, **options: Unpack[CheckOpti
     It checks the file, the runtime's optimizers and kernels, NaN and overflow, and other sizes.
     ``inputs`` are as for :func:`run`. The report is true only if all of that passed.
     """
-    chosen = run_settings("check", options)
-    return do_job("check", chosen, load(model), input_sets=input_sets(inputs))
+    chosen, loaded = run_settings("check", options), load(model)
+    with contextlib.ExitStack() as scope:
+        return do_job("check", chosen, loaded, data=read_data(inputs, len(loaded.inputs), scope))
 
 
 @shows_options("sbs")
 def sbs(
     reference: ModelSource | Any,
-    candidate: ModelSource,
+    candidate: ModelSource | None = None,
     inputs: Inputs = None,
+    *,
+    expected: Inputs = None,
     **options: Unpack[SbsOptions],
 ) -> Report:
     """Names each node at which ``candidate`` departs from ``reference``.
@@ -100,10 +96,19 @@ def sbs(
     ``inputs`` are the reference's, as for :func:`run`. The reference may also be a torch module, an
     ``ExportedProgram`` or the path of a ``.pt2`` file, which must be trusted: loading one can run
     its code. The inputs are then its arguments, its keyword arguments, or a pair of both.
+
+    With ``expected``, the outputs that were recorded for ``inputs``, give only the one model.
     """
     chosen = run_settings("sbs", options)
+    if (candidate is None) == (expected is None):
+        raise TypeError("sbs takes two models, or one and expected=")
     if _is_pytorch(reference):
         program = import_with_extra("_program.loading", "sbs on a PyTorch program")
         outline, inputs = program.open_reference(reference, inputs)
         reference = outline.model()
-    return do_job("sbs", chosen, load(reference), load(candidate), input_sets=input_sets(inputs))
+    first = load_runnable(reference)
+    second = first if candidate is None else load_runnable(candidate)
+    with contextlib.ExitStack() as scope:
+        data = read_data(inputs, len(first.inputs), scope)
+        recorded = read_expected(expected, len(first.outputs), scope)
+        return do_job("sbs", chosen, first, second, data=data, expected=recorded)

@@ -6,7 +6,7 @@ from typing import Literal, TypedDict
 
 
 class CheckOptions(TypedDict, total=False):
-    dims: Mapping[str, int] | None
+    dims: Mapping[str, int | Sequence[int]] | None
     seed: int | None
     probes: int | None
     repro: str | PathLike[str] | None
@@ -16,15 +16,26 @@ class CheckOptions(TypedDict, total=False):
     timeout: float | str | None
     ort_lib: str | PathLike[str] | None
     custom_ops: str | PathLike[str] | Sequence[str | PathLike[str]] | None
+    tokenizer: str | PathLike[str] | None
+    preprocessor: str | PathLike[str] | None
+    scale: float | str | Sequence[float] | None
+    mean: float | str | Sequence[float] | None
+    std: float | str | Sequence[float] | None
+    channels: Literal["rgb", "bgr"] | None
+    rate: float | str | Sequence[float] | None
+    python: str | PathLike[str] | None
 
 
 class SbsOptions(TypedDict, total=False):
-    dims: Mapping[str, int] | None
+    dims: Mapping[str, int | Sequence[int]] | None
     seed: int | None
     probes: int | None
     repro: str | PathLike[str] | None
     memory: int | str | None
     max_error: float | str | None
+    bounds: Mapping[str, str | float] | str | None
+    read_as: Mapping[str, str | float] | str | None
+    threshold: float | str | None
     atol: float | None
     rtol: float | None
     runtime: Literal["onnxruntime", "ref"] | None
@@ -40,10 +51,18 @@ class SbsOptions(TypedDict, total=False):
     timeout: float | str | None
     ort_lib: str | PathLike[str] | None
     custom_ops: str | PathLike[str] | Sequence[str | PathLike[str]] | None
+    tokenizer: str | PathLike[str] | None
+    preprocessor: str | PathLike[str] | None
+    scale: float | str | Sequence[float] | None
+    mean: float | str | Sequence[float] | None
+    std: float | str | Sequence[float] | None
+    channels: Literal["rgb", "bgr"] | None
+    rate: float | str | Sequence[float] | None
+    python: str | PathLike[str] | None
 
 
 class ProfileOptions(TypedDict, total=False):
-    dims: Mapping[str, int] | None
+    dims: Mapping[str, int | Sequence[int]] | None
     seed: int | None
     warmup: int | None
     repeat: int | None
@@ -54,13 +73,24 @@ class ProfileOptions(TypedDict, total=False):
     timeout: float | str | None
     ort_lib: str | PathLike[str] | None
     custom_ops: str | PathLike[str] | Sequence[str | PathLike[str]] | None
+    tokenizer: str | PathLike[str] | None
+    preprocessor: str | PathLike[str] | None
+    scale: float | str | Sequence[float] | None
+    mean: float | str | Sequence[float] | None
+    std: float | str | Sequence[float] | None
+    channels: Literal["rgb", "bgr"] | None
+    rate: float | str | Sequence[float] | None
+    python: str | PathLike[str] | None
 
 
 class PrecisionOptions(TypedDict, total=False):
     to: Literal["float16", "bfloat16"] | None
     top: int | None
     max_error: float | str | None
-    dims: Mapping[str, int] | None
+    bounds: Mapping[str, str | float] | str | None
+    read_as: Mapping[str, str | float] | str | None
+    threshold: float | str | None
+    dims: Mapping[str, int | Sequence[int]] | None
     seed: int | None
     probes: int | None
     memory: int | str | None
@@ -69,10 +99,18 @@ class PrecisionOptions(TypedDict, total=False):
     timeout: float | str | None
     ort_lib: str | PathLike[str] | None
     custom_ops: str | PathLike[str] | Sequence[str | PathLike[str]] | None
+    tokenizer: str | PathLike[str] | None
+    preprocessor: str | PathLike[str] | None
+    scale: float | str | Sequence[float] | None
+    mean: float | str | Sequence[float] | None
+    std: float | str | Sequence[float] | None
+    channels: Literal["rgb", "bgr"] | None
+    rate: float | str | Sequence[float] | None
+    python: str | PathLike[str] | None
 
 
 class RunOptions(TypedDict, total=False):
-    dims: Mapping[str, int] | None
+    dims: Mapping[str, int | Sequence[int]] | None
     seed: int | None
     tensors: str | Sequence[str] | None
     runtime: Literal["onnxruntime", "ref"] | None
@@ -83,6 +121,14 @@ class RunOptions(TypedDict, total=False):
     timeout: float | str | None
     ort_lib: str | PathLike[str] | None
     custom_ops: str | PathLike[str] | Sequence[str | PathLike[str]] | None
+    tokenizer: str | PathLike[str] | None
+    preprocessor: str | PathLike[str] | None
+    scale: float | str | Sequence[float] | None
+    mean: float | str | Sequence[float] | None
+    std: float | str | Sequence[float] | None
+    channels: Literal["rgb", "bgr"] | None
+    rate: float | str | Sequence[float] | None
+    python: str | PathLike[str] | None
 
 
 class DotOptions(TypedDict, total=False):
@@ -121,7 +167,7 @@ class ExtractOptions(TypedDict, total=False):
     inputs: str | Sequence[str] | None
     outputs: str | Sequence[str] | None
     module: str | None
-    types: Mapping[str, str] | None
+    types: Mapping[str, str | float] | str | None
 
 
 class PartitionOptions(TypedDict, total=False):

@@ -65,3 +65,10 @@ def load(source: ModelSource) -> Model:
     if not hasattr(source, "SerializeToString"):
         raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(source)}")
     return Model(_native.parse(source.SerializeToString()))
+
+
+def load_runnable(source: ModelSource) -> Model:
+    """The same, for a job that also takes an ``.ort`` file."""
+    if isinstance(source, (str, os.PathLike)):
+        return Model(_native.load(os.fsencode(source), True))
+    return load(source)

@@ -10,6 +10,7 @@ Result: TypeAlias = tuple[int, list[int], Any] | tuple[int, list[int], Any, Resu
 Settings: TypeAlias = list[tuple[str, bytes]]
 # Tensors by name, or with no name the path of a file of them.
 InputSet: TypeAlias = list[tuple[str, Tensor | bytes]]
+SampleReader: TypeAlias = Callable[[int], InputSet | None]
 
 version: str
 
@@ -17,7 +18,7 @@ class Error(Exception): ...
 class ResourceError(Error): ...
 class UnavailableError(Error): ...
 
-def load(path: bytes, /) -> ModelHandle: ...
+def load(path: bytes, only_runs: bool = ..., /) -> ModelHandle: ...
 def parse(data: bytes, /) -> ModelHandle: ...
 def attach(
     model: ModelHandle,
@@ -42,7 +43,9 @@ def read_command_line(words: tuple[bytes, ...], /) -> tuple[bool, Settings]: ...
 def job(
     name: str,
     options: Settings,
-    input_sets: list[InputSet],
+    inputs: InputSet | None,
+    samples: SampleReader | None,
+    expected: SampleReader | None,
     model: ModelHandle | None,
     other: ModelHandle | None,
     path: bytes | None,

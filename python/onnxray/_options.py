@@ -18,13 +18,14 @@ _TYPES = {
     "text": "str",
     "path": "str | PathLike[str]",
     "regex": "str",
-    "pair": "Mapping[str, str]",
-    "dimension": "Mapping[str, int]",
+    "pair": "Mapping[str, str | float] | str",
+    "dimension": "Mapping[str, int | Sequence[int]]",
     "switch": "bool",
     "count": "int",
     "limit": "int",
     "level": "int",
     "number": "float",
+    "numbers": "float | str | Sequence[float]",
     "share": "float | str",
     "seconds": "float | str",
     "size": "int | str",
@@ -77,13 +78,19 @@ def options_of(command: str) -> Mapping[str, Option]:
 
 @functools.cache
 def keywords_of(command: str) -> Mapping[str, Option]:
-    """The rows that a command's job reads, by their keyword."""
-    return {each.keyword: each for each in options_of(command).values() if each.read_by_job}
+    """The rows that a command's job reads, by their keyword. Data has parameters of its own."""
+    return {
+        each.keyword: each
+        for each in options_of(command).values()
+        if each.read_by_job and each.name not in ("inputs", "expected")
+    }
 
 
 def _values(option: Option, given: Any) -> Iterable[Any]:
     if isinstance(given, Mapping) and option.takes_mapping:
         return [f"{name}={value}" for name, value in given.items()]
+    if option.kind == "numbers" and isinstance(given, Iterable) and not isinstance(given, str):
+        return [",".join(map(str, given))]
     collections = Iterable if option.repeatable else (list, tuple, set)
     if isinstance(given, collections) and not isinstance(given, (str, bytes)):
         return list(given)

@@ -6,11 +6,13 @@ import dataclasses
 import html
 import json
 import os
-from collections.abc import Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
 from ._model import FilePath, Model
+
+if TYPE_CHECKING:
+    from ._data import Data
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,8 @@ class Report:
         self.findings = [Finding(**finding) for finding in fields["findings"]]
         self.unchecked_reasons: list[str] = fields["unchecked_reasons"]
         self.coverage: dict[str, int] = fields.get("coverage", {})
+        self.outputs: list[dict[str, Any]] = fields.get("outputs", [])
+        self.samples: dict[str, Any] = fields.get("samples", {})
         self.stages: dict[str, Literal["passed", "failed", "not checked"]] = {
             stage["stage"]: stage["status"] for stage in fields.get("stages", ())
         }
@@ -96,13 +100,20 @@ def do_job(
     model: Model | None,
     other: Model | None = None,
     *,
-    input_sets: Sequence[_native.InputSet] = (),
+    data: Data | None = None,
+    expected: Data | None = None,
     path: FilePath | None = None,
 ) -> Report:
-    """Calls the library's job of that name. Without a set of inputs, it makes its own."""
+    """Calls the library's job of that name. Without data, it makes its own inputs."""
     first, second = (each._handle if each else None for each in (model, other))
     file = None if path is None else os.fsencode(path)
-    return Report(_native.job(name, settings, list(input_sets), first, second, file))
+    roles = {"inputs": data, "expected": expected}
+    sources = [(role, source) for role, each in roles.items() if each for source in each.sources]
+    samples, recorded = (each.reader if each else None for each in roles.values())
+    tensors = data.tensors if data else None
+    return Report(
+        _native.job(name, [*settings, *sources], tensors, samples, recorded, first, second, file)
+    )
 
 
 def page(report: Report) -> str:

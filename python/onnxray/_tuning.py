@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Mapping
 from typing import Unpack, cast
 
 from . import _native
-from ._jobs import Inputs, input_sets, run_settings
+from ._data import Inputs, read_data
+from ._jobs import run_settings
 from ._keywords import PrecisionOptions, ProfileOptions
 from ._model import FilePath, ModelSource, load
 from ._native import Error
@@ -32,23 +33,25 @@ def profile(
     Either may be the path of a ``.json`` that ONNX Runtime's profiler wrote. One beside a model is
     read as that model's. ``inputs`` are as for :func:`run`.
     """
-    settings, sets = run_settings("profile", options), input_sets(inputs)
+    settings = run_settings("profile", options)
     sources = [model] if other is None else [model, other]
     models = [load(each) for each in sources if not _is_recording(each)]
     recordings = [cast(FilePath, each) for each in sources if _is_recording(each)]
     count = max(len(models), len(recordings))
     if count == 2 and options.get("trace"):
         raise Error("trace shows one profile; leave it out when comparing two")
-    reports = [
-        do_job(
-            "profile",
-            settings,
-            models[i] if models else None,
-            input_sets=sets,
-            path=recordings[i] if recordings else None,
-        )
-        for i in range(count)
-    ]
+    with contextlib.ExitStack() as scope:
+        data = read_data(inputs, len(models[0].inputs) if models else 0, scope, again=count == 2)
+        reports = [
+            do_job(
+                "profile",
+                settings,
+                models[i] if models else None,
+                data=data,
+                path=recordings[i] if recordings else None,
+            )
+            for i in range(count)
+        ]
     if count == 1:
         return reports[0]
     return Report(_native.compare_profiles(settings, reports[0]._handle, reports[1]._handle))
@@ -65,16 +68,12 @@ def precision(
 ) -> Report:
     """Finds what to keep in float32 in a 16-bit model, or which layers of ``quantized`` to exclude.
 
-    ``inputs`` are as for :func:`run`, or a list of dictionaries or of files, each an input set.
+    ``inputs`` are as for :func:`run`. Of many samples, a few choose and the rest confirm.
     ``output`` receives the mixed model. The lists are ``report.to_dict()["node_block_list"]`` and
     ``["nodes_to_exclude"]``.
     """
-    if isinstance(inputs, (list, tuple)) and all(
-        isinstance(each, (Mapping, str, os.PathLike)) for each in inputs
-    ):
-        sets = [one for each in inputs for one in input_sets(each)]
-    else:
-        sets = input_sets(inputs)
     original, copy = load(model), None if quantized is None else load(quantized)
     settings = run_settings("precision", options)
-    return do_job("precision", settings, original, copy, input_sets=sets, path=output)
+    with contextlib.ExitStack() as scope:
+        data = read_data(inputs, len(original.inputs), scope, again=True)
+        return do_job("precision", settings, original, copy, data=data, path=output)

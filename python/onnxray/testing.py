@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
-from ._jobs import Inputs, sbs
+from ._data import Inputs
+from ._jobs import sbs
 from ._keywords import SbsOptions
 from ._model import ModelSource
 from ._options import shows_options

@@ -7,6 +7,8 @@
 #include "tolerance/answers.h"
 #include "tolerance/loss.h"
 
+#include <math.h>
+
 enum { OXR_WORST_KEPT = 10 };
 
 typedef struct oxr_scored_output {
@@ -20,7 +22,7 @@ typedef struct oxr_scored_output {
 
 /* What a report shows of one sample. Its texts are in the sample's arena, and any may be NULL. */
 typedef struct oxr_sample_view {
-  const char *output; /* with the largest error */
+  const char *output;                              /* with the largest error */
   const char *answers[2], *pictures[2], *boxes[2]; /* of the reference and the candidate */
   const char *input_picture;
 } oxr_sample_view;
@@ -51,8 +53,8 @@ typedef struct oxr_scoreboard {
 
 OXR_RESULT oxr_open_scoreboard(oxr_scoreboard *board);
 
-/* Adds one sample, and takes it if it is among the worst. `sample` may be NULL. `expected` and `got`
- * have a tensor or NULL for each value. The sample's error is at least `least_error`. */
+/* Adds one sample, and takes it if it is among the worst. `sample` may be NULL. `expected` and
+ * `got` have a tensor or NULL for each value. The sample's error is at least `least_error`. */
 OXR_RESULT oxr_score_sample(oxr_scoreboard *board, oxr_arena *scratch, oxr_data_sample **sample,
                             const oxr_tensor *const *expected, const oxr_tensor *const *got,
                             double least_error);
@@ -69,6 +71,7 @@ OXR_RESULT oxr_run_reference_on(oxr_data_set *data, oxr_held_model *reference, o
                                 const oxr_data_sample *sample, const oxr_ids *values,
                                 const oxr_tensor ***results);
 
-/* Scores all samples, in a session of each model. `jobs` are the reference's and the candidate's. */
+/* Scores all samples, in a session of each model. `jobs` are the reference's and the candidate's.
+ */
 OXR_RESULT oxr_score_data_set(oxr_scoreboard *board, oxr_data_set *data,
                               const oxr_job_context *const jobs[2], oxr_mode mode);

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 
+from .._data import Data
 from .._inspect import info
 from .._native import Error
 from .._optimize.job import ALGORITHMS, optimize, usual_output
@@ -34,7 +35,6 @@ def _parser() -> Parser:
     parser.add_switch("--infer-shapes", help="infer shapes first (default)")
     parser.add_switch("--remove-shape-info", help="drop inner tensors' declared shapes (default)")
     parser.add_argument("--processor", metavar="NAMES", help="for the default ones: CPU, CUDA")
-    parser.add_argument("-i", "--inputs", metavar="FILE", help="for the check; default: generated")
     for name in options_of("optimize"):
         parser.add_shared(name, help=_OWN_HELP.get(name))
     return parser
@@ -67,7 +67,7 @@ def main(arguments: list[str]) -> int:
             given.algorithm,
             given.model,
             output,
-            inputs=given.inputs,
+            inputs=Data(sources=list(map(os.fsencode, given.inputs or ()))),
             infer_shapes=given.infer_shapes is not False,
             remove_shape_info=given.remove_shape_info is not False,
             processor=given.processor,

@@ -74,6 +74,9 @@ def main(arguments: list[str]) -> int:
     with working("loading the program", given.verbose):
         loading = import_with_extra("_program.loading", "sbs -e")
         outline, inputs = loading.open_reference(given.ep, given.inputs)
+    replays = given.replay_names or given.replay_op_types or given.replay_threshold is not None
+    if isinstance(inputs, str) and (given.first or replays):
+        raise Error(f"{inputs}: --first and replays need one file from torch.save or numpy.savez")
     if given.first:
         with working("running both models", given.verbose):
             whole = _run_whole(
@@ -89,7 +92,7 @@ def main(arguments: list[str]) -> int:
         for path in reports:
             report.save(path)
     print(comparison_flags.rendered(report, given), end="")
-    if given.replay_names or given.replay_op_types or given.replay_threshold is not None:
+    if replays:
         with working("writing replays", given.verbose):
             written = _replay(outline, inputs, candidate, report.rows, given)
         print(f"replays written under {given.replay_folder}: {len(written)}", file=sys.stderr)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import importlib
-import os
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Unpack
 
+from .._data import Inputs, files_of
 from .._extras import MissingExtraError, require
 from .._files import scratch_folder, spare
 from .._inspect import info
-from .._jobs import Inputs, sbs
+from .._jobs import sbs
 from .._keywords import SbsOptions
 from .._machine import raise_if_short
 from .._model import FilePath, Model, load
@@ -181,8 +181,8 @@ def optimize(
     replaces the model itself only if it agrees.
     """
     source, target = Path(model), Path(output or usual_output(algorithm, model))
-    if isinstance(inputs, (str, os.PathLike)):
-        spare([inputs, *Path(inputs).glob("**/*.pb")], [target])
+    if target.exists():
+        spare(files_of(inputs), [target])
     # Loaded first, so that sbs notices if the file changes while the optimizer works.
     original = load(source)
     try:

@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils import _pytree
 
@@ -55,9 +56,28 @@ def _load_program(path: str) -> Any:
         logging.disable(previous)
 
 
+def _load_arrays(path: str) -> Any:
+    try:
+        with np.load(path) as arrays:
+            named = dict(arrays)
+    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise Error(f"{path}: it is not a whole .npz file of arrays") from error
+    return list(named.values()) if all(re.fullmatch(r"arr_\d+", name) for name in named) else named
+
+
+def _holds_arguments(path: str) -> bool:
+    """Whether it is a file from torch.save or numpy.savez, and no other data for ``--inputs``."""
+    if not os.path.isfile(path):
+        return path.endswith((".pt", ".pth")) or not (os.path.isdir(path) or {*"*?[="} & {*path})
+    with open(path, "rb") as file:
+        return path.endswith((".pt", ".pth")) or file.read(2).startswith((b"PK", b"\x80"))
+
+
 def _load_inputs(path: str) -> Any:
     if not os.path.isfile(path):
         raise Error(f"{path}: no such file; check the path")
+    if path.lower().endswith(".npz"):
+        return _load_arrays(path)
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, EOFError, IndexError, KeyError, RuntimeError) as error:
@@ -119,13 +139,21 @@ def _is_random(node: Any) -> bool:
     return all(given.get(name) != 0 for name in switches)
 
 
-def open_reference(source: Any, inputs: Any) -> tuple[ProgramGraph, dict[str, Any]]:
-    """Returns the program's graph and its inputs by name: its own examples, by default."""
+def open_reference(source: Any, inputs: Any) -> tuple[ProgramGraph, Any]:
+    """Returns the program's graph and its inputs by name: its own examples, by default.
+
+    The path of other data is returned as it is, for the library to read.
+    """
     register_flattening_functions()
     label = os.fspath(source) if isinstance(source, (str, os.PathLike)) else "the PyTorch program"
     where = os.fspath(inputs) if isinstance(inputs, (str, os.PathLike)) else "inputs"
     program = _load_program(label) if isinstance(source, (str, os.PathLike)) else source
-    if isinstance(inputs, (str, os.PathLike)):
+    is_data_set = isinstance(inputs, (str, os.PathLike)) and not _holds_arguments(where)
+    if is_data_set and isinstance(program, torch.nn.Module):
+        raise Error(f"{where}: a module needs example tensors; export it with torch.export first")
+    if is_data_set:
+        inputs = None
+    elif isinstance(inputs, (str, os.PathLike)):
         inputs = _load_inputs(where)
     if inputs is None and (inputs := getattr(program, "example_inputs", None)) is None:
         raise Error(f"{label}: it has no example inputs; pass the inputs")
@@ -152,4 +180,4 @@ def open_reference(source: Any, inputs: Any) -> tuple[ProgramGraph, dict[str, An
             f"{where}: it has {len(leaves)} tensors, "
             f"but {label} takes {len(fed)}: {', '.join(fed[:6])}"
         )
-    return graph, dict(zip(fed, leaves, strict=True))
+    return graph, where if is_data_set else dict(zip(fed, leaves, strict=True))

@@ -1,5 +1,6 @@
 /* oxr_precision: reads its options, and analyzes a narrow type or a quantized model. */
 #include "findings/page_data.h"
+#include "jobs/precision/confirming.h"
 #include "jobs/precision/layers.h"
 #include "jobs/precision/narrowing.h"
 #include "jobs/precision/options.h"
@@ -31,16 +32,20 @@ static oxr_status analyze_precision(oxr_arena *arena, const oxr_job_context *job
   const arguments *given = context;
   oxr_baseline baseline = {arena, job, report, .path = given->path};
   oxr_program *program;
+  oxr_nest *nest;
   oxr_dtype to;
   report->type = OXR_PRECISION_REPORT;
   OXR_TRY(oxr_check_options(job->options, &oxr_precision_command, job->error));
   OXR_TRY(read_type(job, given, &to));
   baseline.bound = oxr_loss_bound(job->options, to == OXR_FLOAT16);
-  if (given->path) OXR_TRY(oxr_spare_sources(&report->sources, given->path, job->error));
   OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
+  OXR_TRY(oxr_open_nest(arena, program, &nest, job->error));
   baseline.program = program;
-  OXR_TRY(to ? oxr_analyze_narrowing(&baseline, to, given->sets, given->count)
-             : oxr_analyze_quantized(&baseline, given->quantized, given->sets, given->count));
+  baseline.nest = nest;
+  OXR_TRY(oxr_read_first_samples(&baseline, given->sets, given->count));
+  if (given->path) OXR_TRY(oxr_spare_sources(&report->sources, given->path, job->error));
+  OXR_TRY(oxr_end_confirmation(&baseline, to ? oxr_analyze_narrowing(&baseline, to)
+                                             : oxr_analyze_quantized(&baseline, given->quantized)));
   if (report->lacks_memory) return OXR_NO_MEMORY;
   return oxr_add_neighbours(report, to ? given->model : given->quantized);
 }

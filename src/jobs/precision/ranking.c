@@ -1,8 +1,11 @@
 /* Which layers of a quantized model cost its outputs most, and which to leave in float. */
 #include "data/inputs.h"
+#include "jobs/precision/confirming.h"
 #include "jobs/precision/layers.h"
 #include "jobs/precision/options.h"
 #include "jobs/precision/search.h"
+#include "jobs/precision/tracing.h"
+#include "jobs/precision/unreached.h"
 #include "jobs/precision/wording.h"
 
 #include <math.h>
@@ -36,15 +39,22 @@ typedef struct ranking {
   bool *excluded;              /* for each layer */
   double *local, *accumulated; /* for each value of the float model */
   double plain_error, residue, error;
+  size_t unexamined; /* quantized layers and nodes that are not ranked */
 } ranking;
+
+/* Whether the last variant failed for a fault of its own. With control flow, rounding can make a
+ * Loop endless or change the shape of a result, and that is a loss like any other. */
+static bool is_broken(const oxr_baseline *baseline) {
+  return *baseline->cause.message && (baseline->was_refused || baseline->nest->graphs.count == 1);
+}
 
 static oxr_status measure(ranking *self, double *error) {
   oxr_arena arena = {0};
-  oxr_model_builder builder = {&arena, self->layering.quantized};
-  oxr_status status = oxr_exclude_layers(&self->layering, self->excluded, &builder);
+  oxr_model_builder builder;
+  oxr_status status = oxr_exclude_layers(&self->layering, self->excluded, &arena, &builder);
   if (!status) status = oxr_measure_built(self->baseline, &builder, error);
   oxr_arena_free(&arena);
-  if (status || !*self->baseline->cause.message) return status;
+  if (status || !is_broken(self->baseline)) return status;
   return OXR_FAIL(self->baseline->job->error, OXR_INVALID,
                   "%s: with layers of the float model put back, it fails %s; compare the two with "
                   "`onnxray sbs`",
@@ -90,17 +100,16 @@ static oxr_status rank_layers(ranking *self) {
 static oxr_status trace(ranking *self) {
   const oxr_layering *layering = &self->layering;
   size_t count = layering->original->values.count;
-  int *partners;
-  OXR_NEW(self->baseline->arena, partners, layering->quantized->values.count);
+  const oxr_model *model = layering->quantized->flat->model;
+  oxr_map partners = {0};
   OXR_NEW(self->baseline->arena, self->local, count);
   OXR_NEW(self->baseline->arena, self->accumulated, count);
-  for (size_t i = 0; i < count; i++) self->local[i] = self->accumulated[i] = NAN;
-  for (int i = 0; i < (int)layering->quantized->values.count; i++) {
-    int origin = layering->origins[i];
-    partners[i] = origin >= 0 && layering->forms[origin].real == i ? origin : -1;
-  }
-  OXR_TRY(oxr_trace_variant(self->baseline, layering->quantized, partners, true, self->local));
-  return oxr_trace_variant(self->baseline, layering->quantized, partners, false, self->accumulated);
+  for (int id = 0; id < (int)count; id++)
+    if (layering->forms[id].real >= 0)
+      OXR_TRY(oxr_map_put(self->baseline->arena, &partners,
+                          oxr_value_at(layering->quantized, layering->forms[id].real)->name, id));
+  OXR_TRY(oxr_trace_variant(self->baseline, model, &partners, true, self->local));
+  return oxr_trace_variant(self->baseline, model, &partners, false, self->accumulated);
 }
 
 static oxr_status add_tradeoff(ranking *self) {
@@ -139,7 +148,7 @@ static oxr_status choose(ranking *self) {
   if (top >= 0 || self->plain_error <= baseline->bound)
     return measure_first(self, top < 0 ? 0 : (size_t)top, &self->error);
   /* Independent errors add up in their squares. */
-  oxr_search search = {self->count, self->count, NULL, baseline->bound, measure_ranked, self};
+  oxr_search search = {self->count, self->count, NULL, oxr_aim_of(baseline), measure_ranked, self};
   for (double squares = 0; search.first_guess > 1; search.first_guess--) {
     squares += pow(self->ranks[search.first_guess - 1].effect, 2);
     if (squares > baseline->bound * baseline->bound) break;
@@ -153,12 +162,37 @@ static oxr_status choose(ranking *self) {
                           : OXR_OK;
 }
 
+static oxr_status confirm(ranking *self, oxr_arena *arena, bool *added) {
+  oxr_model_builder builder;
+  oxr_model *model;
+  double error;
+  OXR_TRY(oxr_exclude_layers(&self->layering, self->excluded, arena, &builder));
+  OXR_TRY(oxr_build_tidy_model(&builder, &model, self->baseline->job->error));
+  return oxr_confirm_variant(self->baseline, model, &error, added);
+}
+
+/* Chooses again with each sample of the user's that the choice fails on. */
+static oxr_status choose_and_confirm(ranking *self) {
+  oxr_baseline *baseline = self->baseline;
+  bool has_top = oxr_get_option(baseline->job->options, &oxr_precision_command, "top").text;
+  baseline->data->adds_no_more |= has_top;
+  for (bool added = true; added;) {
+    OXR_TRY(choose(self));
+    if (!baseline->data->is_streamed || (!has_top && self->plain_error <= baseline->bound)) break;
+    oxr_arena arena = {0};
+    oxr_status status = confirm(self, &arena, &added);
+    oxr_arena_free(&arena);
+    OXR_TRY(status);
+  }
+  return OXR_OK;
+}
+
 static oxr_status write_mixed(ranking *self, oxr_arena *arena) {
   oxr_baseline *baseline = self->baseline;
-  oxr_model_builder builder = {arena, self->layering.quantized};
+  oxr_model_builder builder;
   oxr_model *model;
   oxr_attempt loading;
-  OXR_TRY(oxr_exclude_layers(&self->layering, self->excluded, &builder));
+  OXR_TRY(oxr_exclude_layers(&self->layering, self->excluded, arena, &builder));
   OXR_TRY(oxr_build_tidy_model(&builder, &model, baseline->job->error));
   OXR_TRY(oxr_measure_model(baseline, baseline->job, model, &self->error));
   OXR_TRY(oxr_load_variant(baseline, arena, model, &loading));
@@ -181,7 +215,7 @@ static const char *tensor_of(const ranking *self, const oxr_layer *layer) {
   const oxr_quantized_form *form = &self->layering.forms[result_of(self, layer)];
   return oxr_keep(
       self->baseline->report,
-      oxr_value_at(self->layering.quantized, form->real >= 0 ? form->real : form->whole)->name);
+      oxr_written_name(self->layering.quantized_nest, form->real >= 0 ? form->real : form->whole));
 }
 
 static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
@@ -195,6 +229,7 @@ static oxr_status add_finding(const ranking *self, rank own, bool is_fault) {
   const char **tensors;
   oxr_text_add(&text, "with only this layer quantized, ");
   oxr_text_output_error(&text, own.effect);
+  oxr_text_surroundings(&text, layer->nodes.items[0]);
   OXR_NEED(finding.message = oxr_text_string(&text));
   OXR_TRY(oxr_name_nodes(&report->arena, &layer->nodes, &finding));
   OXR_NEW(&report->arena, tensors, 2);
@@ -223,7 +258,7 @@ static oxr_status list_excluded(const ranking *self, oxr_names *list) {
     if (!self->excluded[self->ranks[i].layer]) continue;
     OXR_EACH (node, layer->nodes) {
       const char *name = (*node)->origin->written->name;
-      if (oxr_blank(name) || !oxr_is_utf8(name) || (*node)->origin->inside) {
+      if (oxr_blank(name) || !oxr_is_utf8(name) || oxr_is_in_function(*node)) {
         list->count = 0;
         return oxr_add_remark(report, OXR_WHY_NO_EXCLUSION_LIST,
                               "there is no nodes_to_exclude, as some of those nodes have "
@@ -233,9 +268,10 @@ static oxr_status list_excluded(const ranking *self, oxr_names *list) {
       OXR_TRY(oxr_names_add_once(&report->arena, list, name));
     }
     if (!layer->as_matmul) continue;
-    const char *name = oxr_format(&report->arena, "%s_MatMul", layer->nodes.items[0]->name);
+    const char *name =
+        oxr_format(&report->arena, "%s_MatMul", oxr_node_label(layer->nodes.items[0]));
     OXR_NEED(name);
-    OXR_PUSH(&report->arena, *list, name);
+    OXR_TRY(oxr_names_add_once(&report->arena, list, name));
   }
   return OXR_OK;
 }
@@ -294,14 +330,16 @@ static oxr_status summarize(const ranking *self) {
   oxr_text text = {.arena = &baseline->report->arena};
   size_t excluded = 0;
   for (size_t i = 0; i < self->count; i++) excluded += self->excluded[i];
+  if (baseline->report->verdict == OXR_VERDICT_UNCHECKED)
+    oxr_text_add(&text, "%zu of %zu layers are not examined; ", self->unexamined,
+                 baseline->report->total);
   oxr_text_add(&text, "quantized, ");
   oxr_text_output_error(&text, self->plain_error);
   if (excluded) {
     oxr_text_add(&text, "; with %zu of %zu layers in float ", excluded, self->count);
     oxr_text_output_error(&text, self->error);
   }
-  oxr_text_add(&text, ", %s the allowed ", self->error <= baseline->bound ? "within" : "beyond");
-  oxr_text_percent(&text, baseline->bound);
+  oxr_text_standing(&text, baseline, self->error);
   if (baseline->path) oxr_text_add(&text, "\nwrote and verified ");
   oxr_text_safe(&text, baseline->path);
   OXR_NEED(baseline->report->summary = oxr_text_string(&text));
@@ -331,17 +369,22 @@ static oxr_status tell(const ranking *self) {
                                    {.names = list},
                                    {.number = promised},
                                    {oxr_keep(report, baseline->path)}}));
-  size_t inside = oxr_quantized_inside(self->layering.quantized->graph);
-  report->compared = self->count;
-  report->total = self->count + inside;
   if (self->plain_error > baseline->bound)
     OXR_TRY(oxr_report_excess_loss(baseline, OXR_WHY_QUANTIZATION, self->plain_error));
-  if (inside) OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_NODES_NOT_EXAMINED));
-  if (inside)
-    OXR_TRY(oxr_add_remark(report, OXR_WHY_BODIES_NOT_EXAMINED,
-                           "the quantized nodes inside If, Loop and Scan are not ranked, "
-                           "and the inputs may not run them all"));
+  if (self->unexamined) OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_NODES_NOT_EXAMINED));
   return summarize(self);
+}
+
+/* Leaves out the layers that no sample runs, and fills the coverage. */
+static oxr_status keep_reached_layers(ranking *self) {
+  const oxr_baseline *baseline = self->baseline;
+  size_t apart = oxr_count_quantized_apart(&self->layering), *left;
+  OXR_NEW(baseline->arena, left, baseline->nest->graphs.count);
+  baseline->report->total = self->layering.layers.count + apart;
+  oxr_drop_unreached_layers(&self->layering, baseline, left);
+  baseline->report->compared = self->count = self->layering.layers.count;
+  self->unexamined = baseline->report->total - self->count;
+  return oxr_remark_on_unreached(baseline, left, apart, "quantized");
 }
 
 static oxr_status check_interface(const oxr_baseline *baseline, const oxr_program *quantized) {
@@ -365,37 +408,45 @@ static oxr_status check_interface(const oxr_baseline *baseline, const oxr_progra
              : OXR_OK;
 }
 
-oxr_status oxr_analyze_quantized(oxr_baseline *baseline, const oxr_model *quantized,
-                                 const oxr_tensor_set *const *sets, size_t count) {
+oxr_status oxr_analyze_quantized(oxr_baseline *baseline, const oxr_model *quantized) {
   oxr_error *error = baseline->job->error;
   oxr_program *program;
+  oxr_nest *nest;
   OXR_TRY(oxr_program_of_model(baseline->arena, quantized, &program, error));
   OXR_TRY(check_interface(baseline, program));
-  ranking self = {baseline, {baseline->program, program}};
+  OXR_TRY(oxr_open_nest(baseline->arena, program, &nest, error));
+  ranking self = {baseline, {baseline->nest, nest, &baseline->nest->whole, &nest->whole}};
   OXR_TRY(oxr_find_layers(baseline->arena, &self.layering));
-  self.count = self.layering.layers.count;
-  if (!self.count)
-    return OXR_FAIL(error, OXR_INVALID, "%s: its main graph has no quantized layer of %s; %s",
-                    quantized->label, baseline->program->flat->model->label,
-                    oxr_quantized_inside(program->graph)
-                        ? "those in subgraphs cannot be ranked, so pass each branch as a model"
-                        : "name the float model first, or compare other pairs with `onnxray sbs`");
-  OXR_TRY(oxr_run_baseline(baseline, sets, count));
+  if (!self.layering.layers.count)
+    return OXR_FAIL(
+        error, OXR_INVALID, "%s: it has no quantized layer of %s; %s", quantized->label,
+        baseline->program->flat->model->label,
+        oxr_count_quantized_apart(&self.layering)
+            ? "its quantized nodes are in subgraphs that cannot be paired with that model's"
+            : "name the float model first, or compare other pairs with `onnxray sbs`");
+  OXR_TRY(oxr_run_baseline(baseline));
   if (!baseline->samples.count) return OXR_OK;
+  double on_all;
+  OXR_TRY(oxr_reach_other_bodies(baseline));
+  OXR_TRY(oxr_take_other_branches(baseline));
+  OXR_TRY(oxr_confirm_variant(baseline, quantized, &on_all, &(bool){false}));
   OXR_TRY(oxr_probe_variant(baseline, quantized, 0, &(bool){false}));
   OXR_TRY(oxr_measure_model(baseline, baseline->job, quantized, &self.plain_error));
-  if (*baseline->cause.message)
+  self.plain_error = fmax(self.plain_error, on_all);
+  if (is_broken(baseline))
     return OXR_FAIL(error, OXR_INVALID, "%s: it fails %s", quantized->label,
                     baseline->cause.message);
 
+  OXR_TRY(keep_reached_layers(&self));
   OXR_NEW(baseline->arena, self.ranks, self.count);
   OXR_NEW(baseline->arena, self.excluded, self.count);
   OXR_TRY(trace(&self));
   OXR_TRY(rank_layers(&self));
   OXR_TRY(add_tradeoff(&self));
-  OXR_TRY(choose(&self));
+  OXR_TRY(choose_and_confirm(&self));
   oxr_arena arena = {0};
   oxr_status status = baseline->path ? write_mixed(&self, &arena) : OXR_OK;
   oxr_arena_free(&arena);
+  self.error = fmax(self.error, oxr_confirmed_error(baseline));
   return status ? status : tell(&self);
 }

@@ -1,6 +1,6 @@
 #include "jobs/profile/samples.h"
 
-#include "jobs/profile/timing.h"
+#include "jobs/profile/rows.h"
 #include "score/results.h"
 
 enum { SLOWEST_SHOWN = 3 };
@@ -10,7 +10,8 @@ static oxr_status rank(oxr_timed_samples *self, const oxr_data_sample *sample, d
   for (; place && seconds > self->slowest[place - 1].seconds; place--)
     if (place < OXR_SLOWEST_KEPT) self->slowest[place] = self->slowest[place - 1];
   if (place == OXR_SLOWEST_KEPT) return OXR_OK;
-  self->slowest[place] = (struct oxr_slow_sample){seconds, oxr_keep(self->data->report, sample->name)};
+  self->slowest[place] =
+      (struct oxr_slow_sample){seconds, oxr_keep(self->data->report, sample->name)};
   return self->slowest[place].name ? OXR_OK : OXR_NO_MEMORY;
 }
 
@@ -65,17 +66,19 @@ oxr_status oxr_report_times(oxr_timed_samples *self) {
   oxr_table *table;
   OXR_TRY(oxr_report_spread(self->data, count, self->seconds.items, self->slowest->name, &spread));
   if (!count) return OXR_OK;
-  oxr_text_add(&text, "%s\nthat is for %s; %zu sample%s take ", report->summary, self->largest->name,
-               count, oxr_plural(count));
-  oxr_text_duration(&text, spread.median);
+  oxr_text_add(&text, "%s\nthat is for %s; %zu sample%s take ", report->summary,
+               self->largest->name, count, oxr_plural(count));
+  oxr_text_seconds(&text, spread.median);
   oxr_text_add(&text, " at the median, 95%% within ");
-  oxr_text_duration(&text, spread.p95);
+  oxr_text_seconds(&text, spread.p95);
   OXR_NEED(report->summary = oxr_text_string(&text));
   OXR_TRY(oxr_add_section(
-      report, (oxr_section){"slowest_samples", "The slowest samples:", OXR_TABLE(COLUMNS), SLOWEST_SHOWN},
+      report,
+      (oxr_section){"slowest_samples", "The slowest samples:", OXR_TABLE(COLUMNS), SLOWEST_SHOWN},
       &table));
   for (size_t i = 0; i < OXR_MIN(count, OXR_SLOWEST_KEPT); i++)
-    OXR_TRY(oxr_add_row(report, table,
-                        (oxr_cell[]){{.number = self->slowest[i].seconds}, {self->slowest[i].name}}));
+    OXR_TRY(
+        oxr_add_row(report, table,
+                    (oxr_cell[]){{.number = self->slowest[i].seconds}, {self->slowest[i].name}}));
   return OXR_OK;
 }

@@ -43,8 +43,8 @@ static oxr_status ask(const oxr_scoreboard *board, oxr_arena *arena, const oxr_d
   return OXR_OK;
 }
 
-oxr_status oxr_ask_evaluator(const oxr_scoreboard *board, const oxr_data_sample *sample,
-                             oxr_second_opinion *opinion) {
+oxr_status oxr_get_second_opinion(const oxr_scoreboard *board, const oxr_data_sample *sample,
+                                  oxr_second_opinion *opinion) {
   oxr_arena arena = {0};
   oxr_status status = ask(board, &arena, sample, opinion);
   oxr_arena_free(&arena);
@@ -67,9 +67,9 @@ static oxr_status make_stretch(const narrowing *self, oxr_arena *arena, size_t p
   OXR_EACH (feed, self->sample->feeds) OXR_PUSH(arena, segment->feeds, *feed);
   for (size_t i = 0; i < board->values.count; i++) {
     const oxr_tensor *recorded = self->recorded[i], *got = self->got[i];
-    if (i == position || !recorded || !got || !oxr_producer(board->candidate, board->values.items[i]) ||
-        !oxr_is_real(recorded->dtype) || !oxr_is_real(got->dtype) ||
-        !oxr_same_shape(oxr_shape_of(recorded), oxr_shape_of(got)))
+    if (i == position || !recorded || !got ||
+        !oxr_producer(board->candidate, board->values.items[i]) || !oxr_is_real(recorded->dtype) ||
+        !oxr_is_real(got->dtype) || !oxr_same_shape(oxr_shape_of(recorded), oxr_shape_of(got)))
       continue;
     oxr_tensor *typed = oxr_tensor_convert(recorded, got->dtype);
     OXR_TRY(oxr_tensor_keep(arena, typed));
@@ -89,12 +89,14 @@ static oxr_status try_stretch(const narrowing *self, oxr_arena *arena, size_t po
   if (error <= self->limit) return OXR_OK;
   oxr_draft_finding finding = oxr_new_finding(
       OXR_WHY_RECORDING_DIFFERS, true,
-      oxr_format(board->arena, "given the recorded tensors before %s, '%s' differs from its recording",
+      oxr_format(board->arena,
+                 "given the recorded tensors before %s, '%s' differs from its recording",
                  segment.steps.count > 1 ? "these nodes" : "it", oxr_scored_name(board, position)));
   OXR_NEED(finding.message);
   finding.rank = finding.error = error;
   for (size_t i = segment.steps.count; i-- > 0;)
-    OXR_PUSH(board->arena, finding.nodes, board->candidate->steps.items[segment.steps.items[i]].node);
+    OXR_PUSH(board->arena, finding.nodes,
+             board->candidate->steps.items[segment.steps.items[i]].node);
   OXR_PUSH(board->arena, *self->findings, finding);
   return OXR_OK;
 }

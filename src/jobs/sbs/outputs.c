@@ -1,11 +1,11 @@
 /* Compares by the outputs alone: with a recording, or where a side is an .ort file. */
+#include "tolerance/outputs.h"
 #include "findings/page_data.h"
 #include "jobs/sbs/recording.h"
 #include "jobs/sbs/sides.h"
 #include "jobs/sbs/traits.h"
 #include "score/results.h"
 #include "tensor/rows.h"
-#include "tolerance/outputs.h"
 
 #include <stdio.h>
 
@@ -46,9 +46,10 @@ static oxr_status start(comparison *self, const oxr_data_sample *sample) {
                         board->reference, &self->candidate);
 }
 
-static bool is_beyond(const oxr_options *options, const oxr_tensor *expected, const oxr_tensor *got) {
-  return oxr_judge_output(&(oxr_output_evidence){expected, got, .has_tolerance = true, options->atol,
-                                                 options->rtol})
+static bool is_beyond(const oxr_options *options, const oxr_tensor *expected,
+                      const oxr_tensor *got) {
+  return oxr_judge_output(&(oxr_output_evidence){expected, got, .has_tolerance = true,
+                                                 options->atol, options->rtol})
              .grade == OXR_OUTPUT_WRONG;
 }
 
@@ -66,7 +67,8 @@ static oxr_status score(comparison *self, oxr_arena *scratch, oxr_data_sample **
   }
   OXR_PUSH(board->arena, self->beyond, beyond);
   if ((beyond || is_suspect) && self->suspects.count < MOST_NAMES_KEPT) {
-    OXR_PUSH(board->arena, self->suspects, (suspect){board->count, oxr_keep(self->report, (*sample)->name)});
+    OXR_PUSH(board->arena, self->suspects,
+             (suspect){board->count, oxr_keep(self->report, (*sample)->name)});
     OXR_NEED(!self->report->lacks_memory);
   }
   OXR_TRY(oxr_note_traits(&self->traits, scratch, (*sample)->tensors));
@@ -79,7 +81,8 @@ typedef struct rows {
   size_t *offsets;
 } rows;
 
-static oxr_status score_row(comparison *self, oxr_arena *scratch, rows *all, oxr_data_sample **row) {
+static oxr_status score_row(comparison *self, oxr_arena *scratch, rows *all,
+                            oxr_data_sample **row) {
   size_t count = self->board->values.count;
   const oxr_tensor **parts;
   char name[32];
@@ -129,10 +132,12 @@ static oxr_status visit(void *context, oxr_arena *scratch, oxr_data_sample **sam
   oxr_attempt attempt;
   if (!self->is_started) OXR_TRY(start(self, *sample));
   if (!self->has_recording) {
-    OXR_TRY(oxr_run_reference_on(data, &self->reference, scratch, *sample, &board->values, &expected));
+    OXR_TRY(
+        oxr_run_reference_on(data, &self->reference, scratch, *sample, &board->values, &expected));
     if (!expected) return OXR_OK;
   }
-  OXR_TRY(oxr_run_held(&self->candidate, scratch, &(*sample)->feeds, &board->partners, &attempt, &got));
+  OXR_TRY(
+      oxr_run_held(&self->candidate, scratch, &(*sample)->feeds, &board->partners, &attempt, &got));
   if (attempt.outcome && !self->failure) {
     oxr_text text = {.arena = board->arena};
     oxr_text_add(&text, "on %s it ", (*sample)->name);
@@ -143,13 +148,15 @@ static oxr_status visit(void *context, oxr_arena *scratch, oxr_data_sample **sam
     OXR_TRY(oxr_read_recorded(board, scratch, *sample, got, &expected));
     if (!attempt.outcome) oxr_carry_states(data, *sample, &board->values, got);
     for (size_t i = 0; i < board->values.count; i++)
-      if (!expected[i]) return oxr_leave_sample_unchecked(data, *sample, "an output was not recorded for it");
+      if (!expected[i])
+        return oxr_leave_sample_unchecked(data, *sample, "an output was not recorded for it");
   }
   if (!data->has_many) OXR_TRY(score_rows(self, scratch, sample, expected, got));
   return *sample ? score(self, scratch, sample, expected, got) : OXR_OK;
 }
 
-static oxr_status accept_feeds(void *context, oxr_arena *arena, const oxr_feeds *feeds, bool *suitable) {
+static oxr_status accept_feeds(void *context, oxr_arena *arena, const oxr_feeds *feeds,
+                               bool *suitable) {
   const oxr_sbs_job *job = context;
   oxr_execution *run;
   OXR_TRY(oxr_execute(arena, job->sides.locator.reference_job, job->sides.reference, feeds, &run));
@@ -193,16 +200,18 @@ static oxr_status rule(comparison *self, ruling *result) {
   const oxr_precision_floor *floor = &self->precision;
   *result = (ruling){options->max_error > 0 || floor->bits || oxr_is_narrow(floor->roundoff),
                      .opinion = {NAN, NAN, NAN}};
-  result->limit = oxr_loss_bound(options, !floor->bits && floor->roundoff == oxr_roundoff(OXR_FLOAT16));
+  result->limit =
+      oxr_loss_bound(options, !floor->bits && floor->roundoff == oxr_roundoff(OXR_FLOAT16));
   for (size_t i = 0; i < board->values.count; i++) {
     if (!(board->losses[i].error > result->worst)) continue;
     result->worst = board->losses[i].error;
     result->output = oxr_scored_name(board, i);
   }
   if (!result->is_loss) result->limit = oxr_limit_for_outputs(0);
-  bool exceeds = result->is_loss ? result->worst > result->limit : board->worst->error > result->limit;
+  bool exceeds =
+      result->is_loss ? result->worst > result->limit : board->worst->error > result->limit;
   if (exceeds && self->has_recording && !board->candidate->flat->model->is_opaque)
-    OXR_TRY(oxr_ask_evaluator(board, worst_run(self), &result->opinion));
+    OXR_TRY(oxr_get_second_opinion(board, worst_run(self), &result->opinion));
   if (!result->is_loss && exceeds) result->limit = oxr_limit_for_outputs(result->opinion.noise);
   OXR_NEW(board->arena, result->differs, board->count);
   OXR_NEW(&self->report->arena, result->names, 1);
@@ -225,7 +234,8 @@ static void write_gist(oxr_text *text, const comparison *self, const ruling *res
   else
     oxr_text_add(text, "the outputs differ");
   oxr_text_add(text, " from %s", self->has_recording ? "the recording" : "the reference's");
-  if (!result->is_loss || self->board->job->options->fixed_tolerance || isinf(result->worst)) return;
+  if (!result->is_loss || self->board->job->options->fixed_tolerance || isinf(result->worst))
+    return;
   oxr_text_add(text, ", by up to ");
   oxr_text_percent(text, result->worst);
   oxr_text_add(text, " where --max-error allows ");
@@ -258,8 +268,10 @@ static oxr_status add_faults(comparison *self, const ruling *result) {
   OXR_NEED(report->summary = oxr_keep(report, oxr_text_string(&text)));
   /* What was generated cannot be what the recording had. */
   if (report->assumptions.count && (self->has_recording || self->failure)) {
-    OXR_NEED(report->summary = oxr_format(&report->arena, "%s, but some inputs were generated; give "
-                                          "every input", report->summary));
+    OXR_NEED(report->summary = oxr_format(&report->arena,
+                                          "%s, but some inputs were generated; give "
+                                          "every input",
+                                          report->summary));
     return oxr_leave_unchecked(report, OXR_WHY_OUTPUTS_NOT_COMPARED);
   }
   if (board->count > 1) {
@@ -270,11 +282,11 @@ static oxr_status add_faults(comparison *self, const ruling *result) {
   write_cause(&text, self, result);
   if (self->has_recording)
     OXR_TRY(oxr_narrow_to_nodes(board, worst_run(self), result->limit, &findings));
-  oxr_draft_finding whole =
-      oxr_new_finding(self->failure     ? OXR_WHY_NODE_FAILS
-                      : result->is_loss ? OXR_WHY_LOSS_OVER_BOUND
-                      : self->has_recording ? OXR_WHY_RECORDING_DIFFERS : OXR_WHY_OUTPUT_DIFFERS,
-                      true, oxr_text_string(&text));
+  oxr_draft_finding whole = oxr_new_finding(self->failure         ? OXR_WHY_NODE_FAILS
+                                            : result->is_loss     ? OXR_WHY_LOSS_OVER_BOUND
+                                            : self->has_recording ? OXR_WHY_RECORDING_DIFFERS
+                                                                  : OXR_WHY_OUTPUT_DIFFERS,
+                                            true, oxr_text_string(&text));
   whole.effect = result->worst;
   whole.tensor = oxr_keep(report, result->output);
   OXR_NEED(whole.message);
@@ -290,11 +302,13 @@ static oxr_status tell_agreement(const comparison *self, const ruling *result) {
   size_t count = self->board->count;
   for (size_t i = 0; i < self->board->values.count; i++) {
     if (!isnan(self->board->losses[i].error)) continue;
-    OXR_NEED(report->summary = oxr_format(&report->arena, "'%s' could not be compared: it is only NaN",
-                                          oxr_scored_name(self->board, i)));
+    OXR_NEED(report->summary =
+                 oxr_format(&report->arena, "'%s' could not be compared: it is only NaN",
+                            oxr_scored_name(self->board, i)));
     return oxr_leave_unchecked(report, OXR_WHY_OUTPUTS_NOT_COMPARED);
   }
-  oxr_text_add(&text, "the outputs agree with %s", self->has_recording ? "the recording" : "the reference's");
+  oxr_text_add(&text, "the outputs agree with %s",
+               self->has_recording ? "the recording" : "the reference's");
   if (count > 1) oxr_text_add(&text, " on all %zu %s", count, self->batch ? "rows" : "samples");
   if (result->is_loss && result->worst > OXR_ACCUMULATED_ROUNDING) {
     oxr_text_add(&text, ", but for a loss of ");
@@ -308,11 +322,13 @@ static oxr_status need_inputs(const oxr_sbs_job *job) {
   const oxr_model *model = job->board.candidate->flat->model;
   if (job->data.has_inputs || !model->required_inputs.count) return OXR_OK;
   return OXR_FAIL(job->board.job->error, OXR_INVALID,
-                  "%s: --expected needs the --inputs that the outputs were recorded for", model->label);
+                  "%s: --expected needs the --inputs that the outputs were recorded for",
+                  model->label);
 }
 
 oxr_status oxr_compare_outputs(oxr_sbs_job *job) {
-  static const oxr_column DIFFERING[] = {{"differing", true}, {"differing_samples", .is_list = true}};
+  static const oxr_column DIFFERING[] = {{"differing", true},
+                                         {"differing_samples", .is_list = true}};
   oxr_scoreboard *board = &job->board;
   oxr_report *report = job->data.report;
   comparison self = {job, board, report, oxr_has_data(&board->job->options->expected),
@@ -339,7 +355,8 @@ oxr_status oxr_compare_outputs(oxr_sbs_job *job) {
     if (board->partners.items[i] >= 0) continue;
     OXR_NEED(report->summary = oxr_format(&report->arena, "it lacks the reference's output '%s'",
                                           oxr_scored_name(board, i)));
-    const oxr_draft_finding finding = oxr_new_finding(OXR_WHY_OUTPUT_MISSING, true, report->summary);
+    const oxr_draft_finding finding =
+        oxr_new_finding(OXR_WHY_OUTPUT_MISSING, true, report->summary);
     return oxr_add_finding(report, &finding);
   }
   return result.differing ? add_faults(&self, &result) : tell_agreement(&self, &result);

@@ -6,7 +6,8 @@
 
 /* recording.c */
 
-/* Sets the board's values to those that the sample has recorded: outputs, and then inner tensors. */
+/* Sets the board's values to those that the sample has recorded: outputs, and then inner tensors.
+ */
 OXR_RESULT oxr_choose_recorded(oxr_scoreboard *board, const oxr_data_sample *sample,
                                oxr_report *report);
 
@@ -24,13 +25,13 @@ void oxr_excuse_ties(const oxr_scoreboard *board, const oxr_tensor **expected,
 
 /* What running one sample that differs shows. */
 typedef struct oxr_second_opinion {
-  double noise;        /* what rounding alone does to the results; NaN if it is not known */
-  double runtime;      /* how far the runtime's results are from the evaluator's; NaN likewise */
-  double evaluator;    /* how far the recorded ones are from them */
+  double noise;     /* what rounding alone does to the results; NaN if it is not known */
+  double runtime;   /* how far the runtime's results are from the evaluator's; NaN likewise */
+  double evaluator; /* how far the recorded ones are from them */
 } oxr_second_opinion;
 
-OXR_RESULT oxr_ask_evaluator(const oxr_scoreboard *board, const oxr_data_sample *sample,
-                             oxr_second_opinion *opinion);
+OXR_RESULT oxr_get_second_opinion(const oxr_scoreboard *board, const oxr_data_sample *sample,
+                                  oxr_second_opinion *opinion);
 
 /* Adds a fault for each stretch of nodes between recorded tensors that gives another result from
  * the recorded values, by more than `limit`. It adds none if only outputs were recorded. */

@@ -7,6 +7,7 @@ const NAMES_SHOWN = 12;
 const PLACED = [
   "format", "report", "verdict", "unchecked_reasons", "summary", "findings", "rows", "remarks",
   "remark_reasons", "assumptions", "script", "node_block_list", "nodes_to_exclude",
+  "answers", "preparation", "samples", "worst_samples",
 ];
 // The summary has these in words.
 const IN_SUMMARY = /^(seconds.*|runs|warmup|load_seconds|kernel_seconds|peak_activation_bytes|ratio|to|.*error|narrow_weights|written|producer.*|ir_version|parameters)$/;
@@ -109,6 +110,8 @@ function makePage(data) {
     items?.length > 0 && section(title, html("ul", {}, items.map((item) => html("li", { class: "lines" }, item))));
   return [
     makeHeader(data),
+    lines("Answers", report.answers),
+    ...makeSampleSections(data),
     chart && section("Relative error along the model", chart),
     report.findings?.length > 0 && section(data.heading === "" ? "Advice" : "Findings", makeFindings(report.findings, data)),
     report.script && section("To keep in float32", html("pre", { class: "panel paste" }, report.script)),
@@ -117,6 +120,7 @@ function makePage(data) {
     lines("Remarks", report.remarks),
     otherTables(report, Boolean(tree)),
     table && section("All rows", table.element),
+    lines("Your data", report.preparation),
     lines("Generated inputs", report.assumptions),
   ];
 }
