@@ -114,6 +114,9 @@ def plant(model, kind, seed):
         attribute(node, weights).floats[at] += 0.01
     elif kind == "threshold":
         attribute(node, "nodes_values").floats[at] *= 1.0001
+    elif kind == "last bit":
+        values = attribute(node, "nodes_values").floats
+        values[at] = np.nextafter(np.float32(values[at]), np.float32(np.inf))
     else:
         modes = attribute(node, "nodes_modes").strings
         modes[at] = b"BRANCH_LT" if modes[at] == b"BRANCH_LEQ" else b"BRANCH_LEQ"
@@ -126,7 +129,7 @@ def one_row(model):
     return model
 
 
-@pytest.mark.parametrize("kind", ["leaf", "threshold", "comparison"])
+@pytest.mark.parametrize("kind", ["leaf", "threshold", "last bit", "comparison"])
 @pytest.mark.parametrize("name", ["boosting_regressor", "lightgbm", "xgboost_of_three", "one row"])
 def test_sbs_finds_one_edit_in_a_tree_with_an_input_that_shows_it(tmp_path, save, name, kind):
     model = estimators.convert("boosting_regressor" if name == "one row" else name).model

@@ -210,6 +210,8 @@ def _wild_array(d, x):
         return x
     if kind == 1:
         return d.choice((None, np.zeros(x.shape, np.int64), np.full(x.shape, "a", object), x != 0))
+    if x.dtype == object:
+        x = x.astype(str)
     if kind == 6:
         return np.zeros([d.choice((0, 1, size)) for size in x.shape], x.dtype)
     shape = list(x.shape)

@@ -151,7 +151,7 @@ static oxr_status note_edited_trees(oxr_scope *scope, const oxr_step *step) {
   OXR_EACH (output, step->outputs) {
     const oxr_node_comparison *own = *output < 0 ? NULL : scope->links[*output].comparison;
     if (own && own->status != OXR_AGREES) return OXR_OK;
-    if (own && own->relation == OXR_EDITED) region = own;
+    if (own && !own->identical) region = own;
   }
   if (!region) return OXR_OK;
   oxr_text text = {.arena = scope->arena};
