@@ -14,7 +14,7 @@ need = @($(1)) >/dev/null 2>&1 || { command -v apt-get >/dev/null && $(SUDO) apt
        $(SUDO) apt-get install -y -qq $(2); } || { echo "please install $(2)" >&2; exit 1; }
 header = echo | $(CC) -E -include $(1) -
 
-.PHONY: all demo sanitized browser test test-all test-threads test-older dist lint lint-c lint-python format fuzz bench clean
+.PHONY: all demo sanitized browser recordings test test-all test-threads test-older dist lint lint-c lint-python format fuzz bench clean
 
 all: .venv/installed
 
@@ -52,6 +52,12 @@ build/older-transformers: | .venv/tools
 	$(BIN)/pip install --quiet --target $@ 'transformers[kernels]==5.12.1'
 	rm -rf $@/numpy*
 
+# A real voice model, and real speech, for the manual's examples.
+build/silero: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --target $@ silero-vad==6.3
+recordings:
+	$(call need,test -d /usr/share/sounds/alsa,--no-install-recommends alsa-utils)
+
 # The peer of the benchmarks, with the last transformers under which it validates.
 build/peer: | .venv/tools
 	$(BIN)/pip install --quiet --no-deps --target $@ onnx-diagnostic==0.9.3 optree scipy
@@ -82,7 +88,7 @@ browser:
 	$(call need,command -v chromium,--no-install-recommends chromium)
 
 test: CHOICE = -m 'not slow'
-test test-all: all sanitized browser build/ort build/older build/oldest
+test test-all: all sanitized browser recordings build/ort build/older build/oldest build/silero
 	ONNXRAY_ORT_LIB=$$(echo $(CURDIR)/.venv/lib/python3*/site-packages/onnxruntime) \
 	  $(BIN)/ctest --test-dir build/sanitize --output-on-failure
 	ONNXRAY_TEST_COMMAND=$(CURDIR)/build/sanitize/onnxray OMP_NUM_THREADS=1 \
@@ -151,7 +157,7 @@ fuzz-%: build/fuzz/fuzzer
 # Each runs although an earlier one has missed its target.
 BENCHES = kernel max_diff accuracy pytorch scale edits commands evaluator validate_speed \
           polygraphy_race growth aggregation slow_nodes low_precision page check_cost check_sweeps \
-          corpus
+          data_sets corpus
 bench:
 	$(MAKE) --keep-going --jobs 1 $(addprefix bench-,$(BENCHES))
 

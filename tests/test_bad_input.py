@@ -66,8 +66,8 @@ IMAGE = np.zeros((1, 3, 24, 24), "f")
     ("inputs", "cause"),
     [
         ({"image": IMAGE}, "'image' is not an input"),
-        ({"x": IMAGE.astype("d")}, "'x' is float64[1,3,24,24]"),
-        ({"x": IMAGE[0]}, "takes float32[batch,3,24,24]"),
+        ({"x": IMAGE.astype("U")}, "'x' is string[1,3,24,24]"),
+        ({"x": IMAGE[0, 0]}, "takes float32[batch,3,24,24]"),
         ({"x": IMAGE[:, :2]}, "give it that shape"),
         ({"x": np.array([{}])}, "pickled"),
         ({}, "also needs x"),

@@ -70,12 +70,13 @@ def test_check_takes_the_training_data(name):
 
 
 @pytest.mark.parametrize("name", estimators.MISDECLARED)
-def test_a_converters_wrong_declaration_is_the_only_fault(save, name):
+def test_a_converters_wrong_declaration_is_only_a_note(save, name):
     conversion = estimators.as_converted(name)
     declared = conversion.model.graph.output[0].type.tensor_type.shape.dim[-1].dim_value
     is_wrong = declared not in (0, oracle.outputs(conversion.model, conversion.feeds)[0].shape[-1])
-    faults = faults_of(report("check", save(conversion.model)))
-    assert [each["kind"] for each in faults] == ["declaration"] * is_wrong
+    fields = report("check", save(conversion.model))
+    assert fields["verdict"] == "ok"
+    assert ("wrong_declaration" in [each["reason"] for each in fields["findings"]]) == is_wrong
 
 
 @pytest.mark.parametrize("name", ["forest", "forest_of_two_words"])

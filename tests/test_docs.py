@@ -18,6 +18,7 @@ import oracle
 import zoo
 from builder import clone
 from command import INSTALLED, call
+from data_sets import folder_of
 from misoptimized import padded_pool
 from precision_models import FIRST_STEP, NEXT_STEP, merged_decoder, overflow, overflowing
 from precision_oracle import Reader
@@ -29,6 +30,7 @@ RUN_ELSEWHERE = {
     "inspect": "test_inspect.py",
     "sweep": "test_sweep.py",
     "export": "validate/test_manual.py",
+    "guide-data": "test_worked_examples.py",
     "guide-export": "validate/test_manual.py",
     "patches": "validate/test_manual.py",
     "pytorch": "validate/test_manual.py",
@@ -114,6 +116,7 @@ def files(tmp_path_factory):
     onnx.save(onnx.parser.parse_model(skip_norm), folder / "skip_norm.onnx")
     for seed, name in enumerate(["inputs", "a", "b"]):
         np.savez(folder / f"{name}.npz", **oracle.inputs_for(model, seed))
+    folder_of(folder / "samples", [oracle.inputs_for(model, seed) for seed in range(5)])
     onnx.save(merged_decoder(overflow), folder / "merged.onnx")
     np.savez(folder / "first_step.npz", **FIRST_STEP)
     np.savez(folder / "next_step.npz", **NEXT_STEP)

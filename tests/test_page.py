@@ -161,3 +161,20 @@ def test_a_notebook_shows_the_page_in_a_frame_of_its_own(browser, tmp_path):
 
 def test_compare_refuses_another_ending(save):
     assert "use one of .html" in refusal("compare", *map(save, _pair("fc")), "-o", "report.png")
+
+
+def test_the_worst_samples_are_shown_side_by_side(browser, save, tmp_path):
+    def filtering(gain):
+        g = Graph()
+        return save(g.model(g.Mul(g.input("x", [1, 3, 20, 24]), gain)))
+
+    (folder := tmp_path / "data").mkdir()
+    for name in ("a", "<img src=x>", "c"):
+        np.save(folder / f"{name}.npy", np.random.default_rng(len(name)).random((3, 20, 24)))
+    path = tmp_path / "report.html"
+    assert call("sbs", filtering(1.0), filtering(0.5), "-i", folder, "-o", path).returncode == 1
+    browser.open(path)
+    assert sorted(browser.texts(".sample b")) == ["<img src=x>.npy", "a.npy", "c.npy"]
+    assert browser.texts(".sample figcaption")[:3] == ["input", "reference", "candidate"]
+    assert len(browser.texts(".sample canvas")) == 9
+    assert any(each.startswith("3 samples") for each in browser.texts("figure.panel figcaption"))

@@ -22,6 +22,7 @@ LAYERS = [
     "reference",
     "data",
     "tolerance",
+    "score",
     "probe",
     "reduce",
     "locate",

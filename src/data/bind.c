@@ -54,18 +54,18 @@ oxr_status oxr_pair_inputs(oxr_arena *arena, const oxr_program *fed, const oxr_f
   OXR_TRY(oxr_match_interface(arena, other, inputs, fed, &given, partners));
   int lacking = oxr_ids_find(partners, -1);
   if (lacking < 0) return OXR_OK;
-  return OXR_FAIL(error, OXR_INVALID,
-                  "%s: its input '%s' has no counterpart in %s; compare models with the same inputs",
-                  other->flat->model->label, oxr_value_at(other, inputs->items[lacking])->name,
-                  fed->flat->model->label);
+  return OXR_FAIL(
+      error, OXR_INVALID,
+      "%s: its input '%s' has no counterpart in %s; compare models with the same inputs",
+      other->flat->model->label, oxr_value_at(other, inputs->items[lacking])->name,
+      fed->flat->model->label);
 }
 
 bool oxr_is_positional(const char *name) {
   return !*name || (strncmp(name, "arr_", 4) == 0 && isdigit((unsigned char)name[4]));
 }
 
-const char *oxr_list_values(oxr_arena *arena, const oxr_program *program,
-                               const oxr_ids *values) {
+const char *oxr_list_values(oxr_arena *arena, const oxr_program *program, const oxr_ids *values) {
   oxr_names names = {oxr_allocate(arena, values->count, sizeof(char *)), 0, 0};
   if (!names.items) return NULL;
   OXR_EACH (value, *values) names.items[names.count++] = oxr_value_at(program, *value)->name;
@@ -141,8 +141,7 @@ static oxr_status add_feed(oxr_arena *arena, const oxr_program *program, int id,
 }
 
 oxr_status oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
-                           const oxr_tensor_set *given, oxr_binding *binding,
-                           oxr_error *error) {
+                           const oxr_tensor_set *given, oxr_binding *binding, oxr_error *error) {
   const char *model = program->flat->model->label,
              *file = given->last_file ? given->last_file : "inputs";
   const oxr_named_tensor **sources; /* for each input */
@@ -177,10 +176,9 @@ oxr_status oxr_bind_inputs(oxr_arena *arena, const oxr_program *program,
     return OXR_FAIL(error, OXR_INVALID,
                     "%s: there are more tensors than inputs of %s; its inputs are %s", file, model,
                     names);
-  if (missing.count && !binding->is_lenient) {
+  if (missing.count && (!binding->is_lenient || !given->entries.count)) {
     OXR_NEED(names = oxr_list_values(arena, program, &missing));
-    return OXR_FAIL(error, OXR_INVALID, "%s: %s also needs %s; give every input", file, model,
-                    names);
+    return OXR_FAIL(error, OXR_INVALID, "%s: %s also needs %s", file, model, names);
   }
   binding->lacks_inputs = missing.count;
   OXR_EACH (input, program->inputs) {

@@ -23,7 +23,7 @@ static void release(void *context) {
     oxr_free_sample(each->waiting);
   }
   oxr_free_sample(self->only);
-  OXR_EACH (state, self->states) oxr_tensor_release((oxr_tensor *)state->tensor);
+  oxr_free_states(&self->states);
 }
 
 /* Reads a lane's first two samples, which tells whether it is constant. */
@@ -234,45 +234,20 @@ oxr_status oxr_leave_sample_unchecked(oxr_data_set *self, const oxr_data_sample 
   return record_problem(self, sample->name, problem.message);
 }
 
-/* Finds the result that is the next value of a state: one of its shape, and named like it. */
-static const oxr_tensor *next_state(const oxr_program *program, oxr_feed state,
-                                    const oxr_ids *values, const oxr_tensor *const *results) {
-  const char *name = oxr_value_at(program, state.value)->name;
-  for (size_t i = 0; i < values->count; i++) {
-    const char *own = oxr_value_at(program, values->items[i])->name;
-    if ((oxr_starts_any_case(own, name) || oxr_ends_with(own, name)) &&
-        results[i]->dtype == state.tensor->dtype &&
-        oxr_same_shape(oxr_shape_of(results[i]), oxr_shape_of(state.tensor)))
-      return results[i];
-  }
-  return NULL;
-}
-
-void oxr_carry_states(oxr_data_set *self, const oxr_data_sample *sample,
+oxr_status oxr_carry_states(oxr_data_set *self, const oxr_data_sample *sample,
                             const oxr_ids *values, const oxr_tensor *const *results) {
-  OXR_EACH (state, self->states) {
-    const oxr_tensor *next = NULL;
-    OXR_EACH (feed, sample->feeds)
-      if (feed->value == state->value) next = next_state(self->program, *feed, values, results);
-    oxr_tensor_release((oxr_tensor *)state->tensor);
-    state->tensor = oxr_tensor_retain(next);
-  }
+  self->states.program = self->program;
+  return oxr_keep_states(self->arena, &self->states, sample, values, results);
 }
 
-static oxr_status use_state(oxr_data_set *self, oxr_data_sample *sample, oxr_feed *feed) {
+static oxr_status use_states(oxr_data_set *self, oxr_data_sample *sample) {
   oxr_report *report = self->report;
-  OXR_EACH (state, self->states) {
-    if (state->value != feed->value) continue;
-    if (!sample->continues || !state->tensor) return OXR_OK;
-    OXR_TRY(oxr_tensor_keep(&sample->arena, oxr_tensor_retain(feed->tensor = state->tensor)));
-    const char *note =
-        oxr_format(&sample->arena, "%s: carried from each window of a recording to the next",
-                   oxr_value_at(self->program, feed->value)->name);
-    OXR_NEED(note);
-    return oxr_names_add_once(&report->arena, &report->preparation, note);
-  }
-  OXR_PUSH(self->arena, self->states, (oxr_feed){feed->value});
-  return OXR_OK;
+  bool carried = false;
+  OXR_TRY(oxr_feeds_with_states(&sample->arena, &self->states, sample, &sample->feeds, &carried));
+  return carried ? oxr_names_add_once(
+                       &report->arena, &report->preparation,
+                       "the state is carried from each window of a recording to the next")
+                 : OXR_OK;
 }
 
 /* Binds the sample's tensors, generates the missing ones, and makes them all its tensors. */
@@ -286,10 +261,13 @@ static oxr_status complete(oxr_data_set *self, oxr_data_sample *sample) {
   sample->feeds = search.feeds;
   OXR_EACH (feed, sample->feeds) {
     const char *name = oxr_value_at(self->program, feed->value)->name;
-    if (search.is_prepared && oxr_is_state(name) && oxr_map_get(&given->positions, name) < 0)
-      OXR_TRY(use_state(self, sample, feed));
-    OXR_TRY(oxr_tensor_set_add(sample->tensors, name, feed->tensor, self->job->error));
+    if (sample->is_sound && oxr_is_state(name) && oxr_map_get(&given->positions, name) < 0)
+      OXR_PUSH(&sample->arena, sample->states, feed->value);
   }
+  if (sample->states.count) OXR_TRY(use_states(self, sample));
+  OXR_EACH (feed, sample->feeds)
+    OXR_TRY(oxr_tensor_set_add(sample->tensors, oxr_value_at(self->program, feed->value)->name,
+                               feed->tensor, self->job->error));
   return OXR_OK;
 }
 

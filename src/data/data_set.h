@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/inputs.h"
+#include "data/states.h"
 #include "data/stream.h"
 
 typedef struct oxr_data_set {
@@ -18,16 +19,16 @@ typedef struct oxr_data_set {
   /* With no data at all, `single` is NULL and `has_many` is false. */
   bool has_inputs, has_many;
   const oxr_data_sample *single;
-  size_t count;             /* of the samples that were given out */
-  size_t unchecked_count;   /* of those that could not be read or run */
-  oxr_names unchecked;      /* the names of the first of them */
+  size_t count;           /* of the samples that were given out */
+  size_t unchecked_count; /* of those that could not be read or run */
+  oxr_names unchecked;    /* the names of the first of them */
 
   OXR_VECTOR(struct oxr_lane) lanes;
   oxr_data_sample *only; /* the same as `single`, until it is visited */
   bool has_read_one;
   size_t read, total;
   oxr_names problems;
-  oxr_feeds states; /* to carry to the next window */
+  oxr_states states;
 } oxr_data_set;
 
 /* Opens the job's --inputs, together with the caller's `sets`, which may be NULL. */
@@ -50,7 +51,7 @@ OXR_RESULT oxr_leave_sample_unchecked(oxr_data_set *data, const oxr_data_sample 
                                       const char *cause);
 
 /* Keeps the new states among a run's results, for the next window of the recording. */
-void oxr_carry_states(oxr_data_set *data, const oxr_data_sample *sample,
+OXR_RESULT oxr_carry_states(oxr_data_set *data, const oxr_data_sample *sample,
                             const oxr_ids *values, const oxr_tensor *const *results);
 
 /* Tells the report what was left out, and leaves its verdict unchecked if a sample was. Returns

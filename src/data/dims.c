@@ -42,6 +42,10 @@ static oxr_meaning meaning_of(const solver *self, const oxr_input_plan *plan, si
   const char *name = dim_of(plan, axis)->symbol;
   bool long_axis = oxr_mentions(name, LENGTH_WORDS), floats = oxr_is_float(plan->dtype);
   if (oxr_mentions(name, "batch")) return OXR_BATCH;
+  /* A recurrent layer's state is [directions, batch, hidden]. */
+  if (rank == 3 && axis == 1 && floats && !long_axis && plan->role == OXR_ROLE_DATA &&
+      oxr_dim_is_fixed(dim_of(plan, 0)) && oxr_is_state(plan->name))
+    return OXR_BATCH;
   if (plan->role == OXR_ROLE_CACHE || plan->role == OXR_ROLE_ENCODER_CACHE) {
     if (axis == (rank == 5) && !long_axis) return OXR_BATCH;
     return plan->role == OXR_ROLE_CACHE ? OXR_PAST : OXR_SEQUENCE;
@@ -216,7 +220,7 @@ static oxr_status settle_symbols(solver *self) {
       oxr_text_add(&chosen, "%s%s=%" PRId64, chosen.size ? ", " : "", each->name, each->size);
     }
   }
-  if (chosen.size)
+  if (chosen.size && !self->generator->is_beside_data)
     OXR_PUSH(self->generator->arena, self->generator->assumptions, oxr_text_string(&chosen));
   return chosen.status;
 }

@@ -1,7 +1,10 @@
 #include "data/listing.h"
 
 #include "base/paths.h"
+#include "base/storage.h"
 #include "base/text.h"
+#include "format/safetensors.h"
+#include "format/sniff.h"
 #include "os/file.h"
 #include "os/pattern.h"
 
@@ -48,8 +51,8 @@ static oxr_status add_folder(const listing *self, const char *folder, int depth)
   oxr_names paths;
   bool has_test_sets = false;
   if (depth > DEEPEST)
-    return OXR_FAIL(self->error, OXR_LIMIT, "%s: it lies more than %d folders deep; is a link a cycle?",
-                    folder, DEEPEST);
+    return OXR_FAIL(self->error, OXR_LIMIT,
+                    "%s: it lies more than %d folders deep; is a link a cycle?", folder, DEEPEST);
   OXR_TRY(oxr_list_folder(self->arena, folder, &paths, self->error));
   OXR_EACH (path, paths) {
     has_test_sets |= is_test_set(*path);
@@ -114,6 +117,21 @@ static void mark_strays(oxr_data_path *files, size_t count) {
     files[i].is_stray |= (int)files[i].kind != most;
 }
 
+/* Refuses a missing file, and recognizes tensors whatever the file is called. */
+static oxr_status look_inside(oxr_data_path *file, oxr_error *error) {
+  oxr_os_file_kind kind = oxr_os_path_kind(file->path);
+  oxr_storage *storage;
+  if (kind != OXR_OS_MISSING && (kind != OXR_OS_PLAIN_FILE || !oxr_needs_decoder(file->kind)))
+    return OXR_OK;
+  OXR_TRY(oxr_blame(oxr_storage_map(file->path, &storage, error), error, file->path));
+  const oxr_span bytes = oxr_storage_span(storage);
+  if (oxr_starts_with(bytes, "PK\3\4") || oxr_starts_with(bytes, "\x93NUMPY") ||
+      oxr_is_safetensors(bytes))
+    file->kind = OXR_TENSOR_FILE;
+  oxr_storage_release(storage);
+  return OXR_OK;
+}
+
 oxr_status oxr_list_data(oxr_arena *arena, const char *source, oxr_data_paths *files,
                          bool *is_collection, oxr_error *error) {
   const listing self = {arena, files, error};
@@ -125,6 +143,7 @@ oxr_status oxr_list_data(oxr_arena *arena, const char *source, oxr_data_paths *f
     return OXR_FAIL(error, OXR_INVALID, "%s: %s", source,
                     is_pattern ? "no file matches this pattern" : "the folder has no file");
   const char *path = files->items[first].path;
+  if (path == source) OXR_TRY(look_inside(&files->items[first], error));
   *is_collection = count > 1 || (path != source && !is_test_set(path));
   if (*is_collection) mark_strays(files->items + first, count);
   return OXR_OK;

@@ -10,7 +10,7 @@ typedef struct oxr_data_sample {
   const char *path;    /* the same, with its folder */
   const char *caption; /* its text, or NULL */
   oxr_tensor_set *tensors;
-  bool is_part;   /* of a file: a row, a line or a window */
+  bool is_part; /* of a file: a row, a line or a window */
   bool is_sound;
   bool continues; /* it is the window after the previous sample */
   int decimals;   /* with which its numbers were written as text, or 0 */
@@ -21,6 +21,7 @@ typedef struct oxr_data_sample {
   /* After that, `tensors` are its inputs: */
   oxr_tensor_set *expected; /* NULL unless outputs were recorded */
   oxr_feeds feeds;
+  oxr_ids states; /* the inputs among them that are generated recurrent states */
 } oxr_data_sample;
 
 /* Makes an empty sample. The caller frees it, also after a failure. */

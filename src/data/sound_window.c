@@ -1,5 +1,6 @@
 #include "data/sound_window.h"
 
+#include "data/generate.h"
 #include "data/sizes.h"
 #include "data/trial.h"
 
@@ -26,10 +27,17 @@ static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *fe
 }
 
 static oxr_status runs_with(oxr_arena *arena, const oxr_job_context *job,
-                            const oxr_input_search *inputs, int position, int64_t size, bool *runs) {
+                            const oxr_input_search *inputs, int position, int64_t size,
+                            bool *runs) {
   oxr_free_dims changed;
   OXR_TRY(oxr_resize(arena, &inputs->dims, &(oxr_ids){&position, 1}, size, &changed));
   return oxr_runs_at(job, inputs, &changed, runs);
+}
+
+static bool has_state(const oxr_program *program) {
+  OXR_EACH (input, program->inputs)
+    if (oxr_is_state(oxr_value_at(program, *input)->name)) return true;
+  return false;
 }
 
 oxr_status oxr_fix_sound_window(oxr_arena *arena, const oxr_job_context *job,
@@ -41,16 +49,16 @@ oxr_status oxr_fix_sound_window(oxr_arena *arena, const oxr_job_context *job,
   options->dims.capacity = 0;
   for (int i = 0; i < (int)inputs.dims.count; i++) {
     const oxr_free_dim *dim = &inputs.dims.items[i];
-    bool runs;
+    bool takes_any, runs = false;
     if (!oxr_is_resizable(dim) || dim->is_given || dim->meaning == OXR_BATCH) continue;
-    OXR_TRY(runs_with(arena, job, &inputs, i, RECORDING, &runs));
-    if (runs) continue;
+    OXR_TRY(runs_with(arena, job, &inputs, i, RECORDING, &takes_any));
+    if (takes_any && !has_state(program)) continue;
     oxr_dim_size window = {dim->name, dim->size};
     for (size_t k = 0; !runs && k < OXR_COUNT(USUAL_WINDOWS); k++) {
       OXR_TRY(runs_with(arena, job, &inputs, i, USUAL_WINDOWS[k], &runs));
       if (runs) window.size = USUAL_WINDOWS[k];
     }
-    OXR_PUSH(arena, options->dims, window);
+    if (runs || !takes_any) OXR_PUSH(arena, options->dims, window);
   }
   return OXR_OK;
 }

@@ -32,7 +32,7 @@ static const char *const OPENBLAS_NEARBY[] = {
 
 static const char *const OPENBLAS_IN_PACKAGE[] = {"lib/libscipy_openblas*.so", NULL};
 
-static const char *const PYTHON_NEARBY[] = {"python3", "../../../../bin/python3", NULL};
+static const char *const PYTHON_NEARBY[] = {"python3", "../onnxray/../../../../bin/python3", NULL};
 /* Prints a package's folder, without importing it or looking in the current folder. */
 static const char WHERE_IS[] = "import sys\n"
                                "if not sys.path[0]: del sys.path[0]\n"

@@ -175,7 +175,7 @@ const oxr_json *oxr_json_member(const oxr_json *object, const char *key) {
 }
 
 bool oxr_json_count(const oxr_json *value, int64_t *count) {
-  if (value->kind != OXR_JSON_NUMBER) return false;
+  if (!value || value->kind != OXR_JSON_NUMBER) return false;
   char *end;
   errno = 0;
   *count = strtoll(value->text, &end, 10);

@@ -187,7 +187,7 @@ static void add_sections(page *self) {
 static void add_coverage(const page *self) {
   const oxr_report *report = self->report;
   oxr_text *text = self->text;
-  bool compares = report->outputs.width && report->type == OXR_SBS_REPORT;
+  bool compares = report->type == OXR_SBS_REPORT && report->rows.width;
   if (compares || report->inputs_tried || self->shortened) oxr_text_add(text, "\n");
   if (compares && report->total && report->proved == report->total &&
       report->verdict == OXR_VERDICT_OK)
@@ -204,6 +204,9 @@ static void add_coverage(const page *self) {
     oxr_text_add(text, "Compared %zu of %zu node%s with %s.%s\n", report->compared, report->total,
                  oxr_plural(report->total), report->runtime,
                  self->all ? "" : " --all shows every tensor.");
+  else if (report->type == OXR_SBS_OUTPUTS_REPORT)
+    oxr_text_add(text, "%sCompared the outputs alone, with %s.\n", self->shortened ? "" : "\n",
+                 report->runtime);
   else if (self->shortened)
     oxr_text_add(text, "--all shows the rest.\n");
 }

@@ -1,6 +1,12 @@
 #include "score/bounds.h"
 
 #include "findings/builder.h"
+#include "tolerance/limits.h"
+
+/* Without a flag, a model is still wrong if it loses more than this share of at least so many
+ * answers, however small its error. */
+static const double MOST_LOST = 0.5;
+enum { FEWEST_ANSWERS = 20 };
 
 typedef struct bound {
   const char *text;
@@ -67,12 +73,18 @@ static oxr_status add_fault(const oxr_scoreboard *board, const bound *missed, si
   oxr_text_safe(&text, name);
   oxr_text_add(&text, "' is ");
   oxr_text_metric(&text, missed->metric, value);
-  oxr_text_add(&text, ", and --bound asks for %s ", is_a_ceiling(missed->metric) ? "at most" : "at least");
+  oxr_text_add(&text, ", and %s %s ",
+               missed->text ? "--bound asks for" : "without --bound or --max-error it must be",
+               is_a_ceiling(missed->metric) ? "at most" : "at least");
   oxr_text_metric(&text, missed->metric, missed->limit);
   oxr_draft_finding finding = oxr_new_finding(OXR_WHY_BOUND_MISSED, true, oxr_text_string(&text));
   OXR_NEED(finding.tensor = oxr_keep(report, name));
   if (report->verdict != OXR_VERDICT_FAULT) report->summary = finding.message;
   return oxr_add_finding(report, &finding);
+}
+
+static bool misses(const bound *own, double value) {
+  return is_a_ceiling(own->metric) ? value > own->limit : value < own->limit;
 }
 
 static oxr_status judge(const oxr_scoreboard *board, const bound *own, oxr_report *report,
@@ -84,7 +96,7 @@ static oxr_status judge(const oxr_scoreboard *board, const bound *own, oxr_repor
     double value = oxr_metric_of(tally, own->metric);
     applies = true;
     is_known |= !isnan(value);
-    if (!(is_a_ceiling(own->metric) ? value > own->limit : value < own->limit)) continue;
+    if (!misses(own, value)) continue;
     *missed = true;
     if (report) OXR_TRY(add_fault(board, own, i, value, report));
   }
@@ -99,6 +111,25 @@ static oxr_status judge(const oxr_scoreboard *board, const bound *own, oxr_repor
                                         "answer on these inputs",
                                         own->text));
   return oxr_leave_unchecked(report, OXR_WHY_OUTPUTS_NOT_COMPARED);
+}
+
+oxr_status oxr_judge_collapse(const oxr_scoreboard *board, oxr_report *report) {
+  static const oxr_metric METRICS[] = {OXR_TOP1, OXR_MATCHED, OXR_FLIPS};
+  const oxr_options *options = board->job->options;
+  if (options->max_error > 0 || options->fixed_tolerance || board->skips_answers) return OXR_OK;
+  for (size_t i = 0; i < board->values.count && report->verdict != OXR_VERDICT_FAULT; i++) {
+    const oxr_tally *tally = &board->outputs[i].tally;
+    /* Where rounding alone changes the answers, they were ties. */
+    if (!(board->losses[i].error > OXR_ACCUMULATED_ROUNDING)) continue;
+    for (size_t k = 0; k < OXR_COUNT(METRICS); k++) {
+      const bound usual = {NULL, (int)i, METRICS[k], MOST_LOST};
+      double value = oxr_metric_of(tally, usual.metric);
+      bool counts = usual.metric != OXR_TOP1 || board->readings[i].kind != OXR_PROBABILITIES;
+      if (counts && tally->whole[usual.metric] >= FEWEST_ANSWERS && misses(&usual, value))
+        OXR_TRY(add_fault(board, &usual, i, value, report));
+    }
+  }
+  return OXR_OK;
 }
 
 oxr_status oxr_judge_bounds(const oxr_scoreboard *board, oxr_report *report, bool *missed) {

@@ -10,5 +10,8 @@ OXR_RESULT oxr_check_bounds(const oxr_scoreboard *board);
  * whose metric no output has. */
 OXR_RESULT oxr_judge_bounds(const oxr_scoreboard *board, oxr_report *report, bool *missed);
 
+/* Adds a fault for an output that loses most of its answers, unless the user has set any limit. */
+OXR_RESULT oxr_judge_collapse(const oxr_scoreboard *board, oxr_report *report);
+
 /* Writes a metric's value, as "99.2%" or "41.5 dB". */
 void oxr_text_metric(oxr_text *text, oxr_metric metric, double value);

@@ -1,6 +1,7 @@
 #include "score/results.h"
 
 #include "score/bounds.h"
+#include "tolerance/limits.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@ static const oxr_column OUTPUTS[] = {{"error", true},
                                      {"type"},
                                      {"output"},
                                      {"kind", .is_unprinted = true},
+                                     {"changed", .is_list = true, .is_unprinted = true},
                                      {"top1", true, .is_unprinted = true},
                                      {"top5", true, .is_unprinted = true},
                                      {"cosine", true, .is_unprinted = true},
@@ -20,18 +22,21 @@ static const oxr_column OUTPUTS[] = {{"error", true},
                                      {"flips", true, .is_unprinted = true},
                                      {"matched", true, .is_unprinted = true},
                                      {"snr", true, .is_unprinted = true}};
-static const oxr_column SAMPLES[] = {{"count", true},  {"worst"},     {"min", true},
-                                     {"median", true}, {"p95", true}, {"p99", true},
-                                     {"max", true},    {"unchecked", .is_list = true}};
+static const oxr_column SAMPLES[] = {
+    {"count", true}, {"worst"},     {"min", true}, {"median", true},
+    {"p95", true},   {"p99", true}, {"max", true}, {"unchecked", .is_list = true}};
 static const oxr_column WORST[] = {{"error", true}, {"sample"},    {"output"},
                                    {"reference"},   {"candidate"}, {"text"}};
-static const oxr_column GALLERY[] = {{"input"},           {"reference_picture"},
-                                     {"candidate_picture"}, {"reference_boxes"},
+static const oxr_column GALLERY[] = {{"input"},
+                                     {"reference_picture"},
+                                     {"candidate_picture"},
+                                     {"reference_boxes"},
                                      {"candidate_boxes"}};
 static const oxr_column DISTRIBUTION[] = {{"from", true}, {"to", true}, {"count", true}};
 
 /* Writes "; top-1 agrees in 24 of 25 (96%)", if the output has that metric. */
-static void write_share(oxr_text *text, const oxr_tally *tally, oxr_metric metric, const char *words) {
+static void write_share(oxr_text *text, const oxr_tally *tally, oxr_metric metric,
+                        const char *words) {
   if (!(tally->whole[metric] > 0)) return;
   oxr_text_add(text, "; %s %.0f of %.0f (", words, tally->part[metric], tally->whole[metric]);
   oxr_text_metric(text, metric, oxr_metric_of(tally, metric));
@@ -68,7 +73,7 @@ static void write_answers(oxr_text *text, const oxr_reading *reading, const oxr_
   case OXR_BOXES:
     oxr_text_add(text, " with scores above ");
     oxr_text_digits(text, reading->threshold, 6);
-    write_share(text, tally, OXR_MATCHED, "of both models' boxes, the other matches");
+    write_share(text, tally, OXR_MATCHED, "the other model has a match for");
     if (tally->whole[OXR_MATCHED] == 0) oxr_text_add(text, "; neither model finds any");
     break;
   default:
@@ -85,11 +90,20 @@ static oxr_status add_answers(const oxr_scoreboard *board, oxr_report *report) {
   for (int plain = 0; plain < 2; plain++) {
     for (size_t i = 0; i < board->values.count; i++) {
       const oxr_reading *reading = &board->readings[i];
-      if ((reading->kind == OXR_VALUES) != plain || reading->part_of >= 0 || !board->outputs[i].type ||
-          (plain && report->answers.count >= ANSWERS_SHOWN))
+      if ((reading->kind == OXR_VALUES) != plain || reading->part_of >= 0 ||
+          !board->outputs[i].type || (plain && report->answers.count >= ANSWERS_SHOWN))
         continue;
       oxr_text_safe(&text, oxr_scored_name(board, i));
       write_answers(&text, reading, &board->outputs[i].tally);
+      if (board->count > 1 && board->outputs[i].changed.count) {
+        const oxr_names *changed = &board->outputs[i].changed;
+        oxr_text_add(&text, "\nchanged on ");
+        for (size_t k = 0; k < OXR_MIN(changed->count, WORST_SHOWN); k++) {
+          if (k) oxr_text_add(&text, ", ");
+          oxr_text_safe(&text, changed->items[k]);
+        }
+        if (changed->count > WORST_SHOWN) oxr_text_add(&text, " and others");
+      }
       const char *line = oxr_keep_text(report, &text);
       OXR_NEED(line);
       OXR_PUSH(&report->arena, report->answers, line);
@@ -110,12 +124,16 @@ oxr_status oxr_report_outputs(const oxr_scoreboard *board, oxr_report *report) {
   report->outputs = OXR_TABLE(OUTPUTS);
   for (size_t i = 0; i < board->values.count; i++) {
     const oxr_scored_output *output = &board->outputs[i];
+    oxr_names *changed;
+    OXR_NEW(&report->arena, changed, 1);
+    OXR_EACH (name, output->changed) OXR_PUSH(&report->arena, *changed, oxr_keep(report, *name));
     oxr_cell cells[OXR_COUNT(OUTPUTS)] = {
         {.number = output->type ? board->losses[i].error : NAN},
         {.number = output->largest_difference},
         {output->type ? oxr_keep(report, output->type) : "not computed"},
         {oxr_keep(report, oxr_scored_name(board, i))},
-        {has_answers ? oxr_kind_names[board->readings[i].kind] : NULL}};
+        {has_answers ? oxr_kind_names[board->readings[i].kind] : NULL},
+        {.names = changed}};
     for (int metric = 0; metric < OXR_METRICS; metric++)
       cells[FIRST_METRIC + metric].number =
           has_answers ? oxr_metric_of(&output->tally, (oxr_metric)metric) : NAN;
@@ -148,13 +166,16 @@ static oxr_status add_histogram(oxr_report *report, const double *sorted, size_t
   oxr_table *table = &report->distribution;
   *table = OXR_TABLE(DISTRIBUTION);
   if (first)
-    OXR_TRY(oxr_add_row(report, table, (oxr_cell[]){{.number = 0}, {.number = 0}, {.number = (double)first}}));
-  double low = first < end ? sorted[first] : 1, high = first < end ? sorted[end - 1] : 1, from = low;
+    OXR_TRY(oxr_add_row(report, table,
+                        (oxr_cell[]){{.number = 0}, {.number = 0}, {.number = (double)first}}));
+  double low = first < end ? sorted[first] : 1, high = first < end ? sorted[end - 1] : 1,
+         from = low;
   int bins = high > low ? BINS : 1;
   for (int bin = 1; first < end; bin++) {
     double to = bin == bins ? high : low * pow(high / low, (double)bin / bins), within = 0;
     for (; first < end && sorted[first] <= to; first++) within++;
-    OXR_TRY(oxr_add_row(report, table, (oxr_cell[]){{.number = from}, {.number = to}, {.number = within}}));
+    OXR_TRY(oxr_add_row(report, table,
+                        (oxr_cell[]){{.number = from}, {.number = to}, {.number = within}}));
     from = to;
   }
   if (end == count) return OXR_OK;
@@ -171,14 +192,15 @@ oxr_status oxr_report_spread(const oxr_data_set *data, size_t count, double *num
   *spread = (oxr_spread){NAN, NAN, NAN, NAN, NAN};
   if (numbers && count) {
     qsort(numbers, count, sizeof *numbers, rising);
-    *spread = (oxr_spread){numbers[0], quantile(numbers, count, 0.5), quantile(numbers, count, 0.95),
-                           quantile(numbers, count, 0.99), numbers[count - 1]};
+    *spread =
+        (oxr_spread){numbers[0], quantile(numbers, count, 0.5), quantile(numbers, count, 0.95),
+                     quantile(numbers, count, 0.99), numbers[count - 1]};
     OXR_TRY(add_histogram(report, numbers, count));
   }
   OXR_NEW(&report->arena, unchecked, 1);
   *unchecked = data->unchecked;
-  OXR_TRY(oxr_add_section(report, (oxr_section){"samples", NULL, OXR_TABLE(SAMPLES), .is_record = true},
-                          &table));
+  OXR_TRY(oxr_add_section(
+      report, (oxr_section){"samples", NULL, OXR_TABLE(SAMPLES), .is_record = true}, &table));
   OXR_TRY(oxr_add_row(report, table,
                       (oxr_cell[]){{.number = (double)count},
                                    {oxr_keep(report, worst)},
@@ -205,13 +227,14 @@ static oxr_status add_worst(const oxr_scoreboard *board, oxr_report *report, oxr
   for (size_t i = 0; i < board->worst_count && (!i || board->worst[i].error > 0); i++) {
     const oxr_ranked_sample *ranked = &board->worst[i];
     const oxr_sample_view *view = &ranked->view;
-    OXR_TRY(oxr_add_row(report, table,
-                        (oxr_cell[]){{.number = ranked->error},
-                                     {oxr_keep(report, ranked->sample->name)},
-                                     {board->values.count > 1 ? oxr_keep(report, view->output) : NULL},
-                                     {oxr_keep(report, view->answers[0])},
-                                     {oxr_keep(report, view->answers[1])},
-                                     {shorten(report, ranked->sample->caption)}}));
+    OXR_TRY(
+        oxr_add_row(report, table,
+                    (oxr_cell[]){{.number = ranked->error},
+                                 {oxr_keep(report, ranked->sample->name)},
+                                 {board->values.count > 1 ? oxr_keep(report, view->output) : NULL},
+                                 {oxr_keep(report, view->answers[0])},
+                                 {oxr_keep(report, view->answers[1])},
+                                 {shorten(report, ranked->sample->caption)}}));
     if (i < PICTURES_SHOWN)
       OXR_TRY(oxr_add_row(report, &report->gallery,
                           (oxr_cell[]){{oxr_keep(report, view->input_picture)},
@@ -242,7 +265,8 @@ oxr_status oxr_report_samples(const oxr_scoreboard *board, const oxr_data_set *d
   oxr_text_add(&title, "):");
   OXR_NEED(oxr_text_string(&title));
   OXR_TRY(oxr_add_section(report,
-                          (oxr_section){"worst_samples", spread.most > 0 ? title.data : NULL,
+                          (oxr_section){"worst_samples",
+                                        spread.most > OXR_FLOAT32_LIMIT ? title.data : NULL,
                                         OXR_TABLE(WORST), WORST_SHOWN},
                           &table));
   return add_worst(board, report, table);

@@ -9,6 +9,10 @@
 /* Below this relative error, not even a part with a scale of its own can be far off. */
 static const double NEGLIGIBLE = 1e-6;
 
+/* A sample stands out if most have less than this part of its error. */
+enum { MOST_SUSPECTS = 3, STANDS_OUT = 3 };
+enum { MOST_CHANGED_NAMED = 100 };
+
 static void free_samples(void *board) {
   const oxr_scoreboard *self = board;
   for (size_t i = 0; i < self->worst_count; i++) oxr_free_sample(self->worst[i].sample);
@@ -23,12 +27,6 @@ oxr_status oxr_open_scoreboard(oxr_scoreboard *self) {
     self->outputs[i].slot = -1;
   }
   return oxr_defer(self->arena, free_samples, self);
-}
-
-const char *oxr_scored_name(const oxr_scoreboard *self, size_t position) {
-  int partner = self->partners.items[position];
-  return partner < 0 ? oxr_value_at(self->reference, self->values.items[position])->name
-                     : oxr_value_at(self->candidate, partner)->name;
 }
 
 /* Returns the position of the list of detections that the output belongs to, or -1. */
@@ -46,6 +44,10 @@ static bool is_discrete(const oxr_scoreboard *self, size_t position) {
 static double share_lost(const oxr_tally *tally) {
   double kept = oxr_metric_of(tally, tally->applies[OXR_MATCHED] ? OXR_MATCHED : OXR_TOP1);
   return isnan(kept) ? 0 : 1 - kept;
+}
+
+static bool changes_an_answer(const oxr_reading *reading, const oxr_tally *tally) {
+  return reading->kind == OXR_PROBABILITIES ? tally->part[OXR_FLIPS] > 0 : share_lost(tally) > 0;
 }
 
 static oxr_status start(oxr_scoreboard *self, const oxr_tensor *const *expected) {
@@ -90,8 +92,8 @@ static oxr_status note_type(const oxr_scoreboard *self, oxr_scored_output *outpu
 static oxr_status measure(oxr_scoreboard *self, size_t position, const oxr_tensor *expected,
                           const oxr_tensor *got, float *record, double *error) {
   oxr_scored_output *output = &self->outputs[position];
-  bool comparable =
-      got && oxr_same_shape(oxr_shape_of(expected), oxr_shape_of(got)) && oxr_comparable(expected, got);
+  bool comparable = got && oxr_same_shape(oxr_shape_of(expected), oxr_shape_of(got)) &&
+                    oxr_comparable(expected, got);
   const oxr_comparison sums =
       comparable ? oxr_compare(expected, got, OXR_FOR_JUDGEMENT) : (oxr_comparison){0};
   oxr_loss loss = {comparable ? oxr_relative_error(&sums) : INFINITY};
@@ -109,7 +111,8 @@ static oxr_status measure(oxr_scoreboard *self, size_t position, const oxr_tenso
   output->elements += (double)sums.count;
   record[1 + 2 * output->slot] = (float)loss.error;
   record[2 + 2 * output->slot] =
-      isinf(loss.error) ? INFINITY : (float)sqrt(sums.difference_squares / fmax((double)sums.count, 1));
+      isinf(loss.error) ? INFINITY
+                        : (float)sqrt(sums.difference_squares / fmax((double)sums.count, 1));
   *error = error_in_slot(output, record);
   return OXR_OK;
 }
@@ -154,6 +157,9 @@ oxr_status oxr_score_sample(oxr_scoreboard *self, oxr_arena *scratch, oxr_data_s
     if (!self->skips_answers || is_discrete(self, i))
       OXR_TRY(oxr_tally_answers(scratch, &self->readings[i], i, expected, got, &tally));
     oxr_join_tallies(&output->tally, &tally);
+    if (sample && changes_an_answer(&self->readings[i], &tally) &&
+        output->changed.count < MOST_CHANGED_NAMED)
+      OXR_TRY(oxr_names_add_once(self->arena, &output->changed, (*sample)->name));
     double error = share_lost(&tally);
     OXR_TRY(measure(self, i, expected[i], got[i], record, &error));
     if (isnan(self->losses[i].error)) self->losses[i].error = 0;
@@ -168,7 +174,8 @@ oxr_status oxr_score_sample(oxr_scoreboard *self, oxr_arena *scratch, oxr_data_s
   if (!place) return OXR_OK;
   *place = (oxr_ranked_sample){*sample, self->count - 1};
   *sample = NULL;
-  return self->values.count ? oxr_view_sample(self, scratch, place, furthest, expected, got) : OXR_OK;
+  return self->values.count ? oxr_view_sample(self, scratch, place, furthest, expected, got)
+                            : OXR_OK;
 }
 
 void oxr_end_scoring(oxr_scoreboard *self) {
@@ -186,4 +193,16 @@ void oxr_end_scoring(oxr_scoreboard *self) {
     for (size_t index = 0; index < self->count; index++)
       loss->error = fmax(loss->error, error_in_slot(output, record_of(self, index)));
   }
+}
+
+size_t oxr_count_suspects(const oxr_scoreboard *self) {
+  size_t count = OXR_MIN(self->worst_count, 1);
+  for (; count < OXR_MIN(self->worst_count, MOST_SUSPECTS); count++) {
+    double error = self->worst[count].error;
+    size_t alike = 0;
+    for (size_t i = 0; i < self->count; i++)
+      alike += oxr_sample_error(self, i) > error / STANDS_OUT;
+    if (error <= OXR_FLOAT32_LIMIT || (alike > MOST_SUSPECTS && 2 * alike > self->count)) break;
+  }
+  return count;
 }

@@ -13,6 +13,7 @@ enum { OXR_WORST_KEPT = 10 };
 
 typedef struct oxr_scored_output {
   oxr_tally tally;
+  oxr_names changed; /* the first samples on which an answer differs */
   double largest_difference;
   const char *type; /* of the candidate's first result; NULL until there is one */
   /* A float output of few elements is measured against its size over all samples. */
@@ -41,6 +42,7 @@ typedef struct oxr_scoreboard {
   const oxr_program *reference, *candidate;
   oxr_ids values, partners; /* the reference's outputs, and the candidate's for each or -1 */
   bool skips_answers;       /* only errors are wanted */
+  bool shares_states;       /* the candidate gets the reference's recurrent states */
 
   oxr_reading *readings;
   oxr_scored_output *outputs;
@@ -62,8 +64,15 @@ void oxr_end_scoring(oxr_scoreboard *board);
 
 /* Returns the largest error of any output on the sample that was added at `index`. */
 double oxr_sample_error(const oxr_scoreboard *board, size_t index);
+/* Tells how many of the worst samples are worth a closer look: the first, and the next few if
+ * they stand out from rounding and from most samples. */
+size_t oxr_count_suspects(const oxr_scoreboard *board);
 /* Returns the output's name in the candidate, or else in the reference. */
-const char *oxr_scored_name(const oxr_scoreboard *board, size_t position);
+static inline const char *oxr_scored_name(const oxr_scoreboard *board, size_t position) {
+  int partner = board->partners.items[position];
+  return partner < 0 ? oxr_value_at(board->reference, board->values.items[position])->name
+                     : oxr_value_at(board->candidate, partner)->name;
+}
 
 /* Runs the reference on a sample of the data set. `*results` is NULL if that shows nothing, and the
  * sample is then left unchecked. */

@@ -6,6 +6,7 @@ typedef struct streaming {
   oxr_scoreboard *board;
   oxr_data_set *data;
   oxr_held_model reference, candidate;
+  oxr_states states; /* the candidate's own, so that its drift adds up as it would in use */
 } streaming;
 
 oxr_status oxr_run_reference_on(oxr_data_set *data, oxr_held_model *reference, oxr_arena *scratch,
@@ -18,7 +19,7 @@ oxr_status oxr_run_reference_on(oxr_data_set *data, oxr_held_model *reference, o
   for (size_t i = 0; i < values->count; i++)
     shows_nothing &= !(*results)[i] || oxr_all_nan((*results)[i]);
   if (!shows_nothing) {
-    oxr_carry_states(data, sample, values, *results);
+    OXR_TRY(oxr_carry_states(data, sample, values, *results));
     return OXR_OK;
   }
   *results = NULL;
@@ -35,7 +36,11 @@ static oxr_status score(void *context, oxr_arena *scratch, oxr_data_sample **sam
   OXR_TRY(oxr_run_reference_on(self->data, &self->reference, scratch, *sample, &board->values,
                                &expected));
   if (!expected) return OXR_OK;
-  OXR_TRY(oxr_run_held(&self->candidate, scratch, &(*sample)->feeds, &board->partners, &attempt, &got));
+  oxr_feeds feeds;
+  OXR_TRY(oxr_feeds_with_states(scratch, &self->states, *sample, &feeds, &(bool){false}));
+  OXR_TRY(oxr_run_held(&self->candidate, scratch, &feeds, &board->partners, &attempt, &got));
+  if (!board->shares_states)
+    OXR_TRY(oxr_keep_states(board->arena, &self->states, *sample, &board->values, got));
   return oxr_score_sample(board, scratch, sample, expected, got, 0);
 }
 
@@ -43,6 +48,7 @@ static oxr_status stream(streaming *self, oxr_arena *arena, const oxr_job_contex
                          oxr_mode mode) {
   oxr_scoreboard *board = self->board;
   const oxr_engine_settings settings = {mode};
+  OXR_TRY(oxr_defer(arena, oxr_free_states, &self->states));
   OXR_TRY(oxr_hold_model(arena, jobs[0], board->reference, &board->values, settings,
                          board->reference, &self->reference));
   OXR_TRY(oxr_hold_model(arena, jobs[1], board->candidate, &board->partners, settings,
@@ -53,7 +59,8 @@ static oxr_status stream(streaming *self, oxr_arena *arena, const oxr_job_contex
 oxr_status oxr_score_data_set(oxr_scoreboard *board, oxr_data_set *data,
                               const oxr_job_context *const jobs[2], oxr_mode mode) {
   oxr_arena sessions = {0};
-  oxr_status status = stream(&(streaming){board, data}, &sessions, jobs, mode);
+  streaming self = {board, data, .states = {board->reference}};
+  oxr_status status = stream(&self, &sessions, jobs, mode);
   oxr_arena_free(&sessions);
   oxr_end_scoring(board);
   return status;

@@ -41,7 +41,8 @@ oxr_status oxr_tensor_set_add_result(oxr_tensor_set *set, const char *name,
 
 oxr_status oxr_tensor_set_merge(oxr_tensor_set *set, const oxr_tensor_set *other,
                                 oxr_error *error) {
-  const char *file = NULL;
+  const char *file = other->last_file ? oxr_format(&set->arena, "%s", other->last_file) : NULL;
+  if (other->last_file && !(set->last_file = file)) return oxr_finish(OXR_NO_MEMORY, error);
   OXR_EACH (entry, other->entries) {
     OXR_TRY(oxr_tensor_set_add(set, entry->name, entry->tensor, error));
     if (entry->file && !oxr_equal(entry->file, file) &&

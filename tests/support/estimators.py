@@ -224,10 +224,7 @@ def as_converted(name: str) -> Conversion:
 
 
 def convert(name: str) -> Conversion:
-    """A conversion with a model of the caller's own, whose declarations are right."""
+    """A conversion with a model of the caller's own."""
     conversion = as_converted(name)
     model = copy.deepcopy(conversion.model)
-    if name in MISDECLARED:
-        for dim in model.graph.output[0].type.tensor_type.shape.dim:
-            dim.Clear()
     return dataclasses.replace(conversion, model=model)

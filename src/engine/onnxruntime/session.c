@@ -78,8 +78,9 @@ static oxr_status write_model(session *self, const oxr_compiled *compiled, oxr_a
     OXR_TRY(oxr_widen_bfloat16(lasting, model, proto.graph, &self->inputs, &self->narrowed, error));
   OXR_EACH (output, proto.graph->outputs) OXR_PUSH(lasting, self->outputs, output->name);
   self->signature = signature_of(feeds, self->form);
+  if (!model->is_opaque) return oxr_segment_bytes(arena, model, &proto, bytes, error);
   *bytes = oxr_storage_span(model->storage);
-  return model->is_opaque ? OXR_OK : oxr_segment_bytes(arena, model, &proto, bytes, error);
+  return OXR_OK;
 }
 
 static void free_scratch(void *scratch) { oxr_scratch_free(scratch); }

@@ -98,6 +98,9 @@ OXR_RESULT oxr_blame_miswired(oxr_checker *checker, const oxr_model *model,
 /* Compares a tensor of the run on `feeds` with what the file declares about it. */
 OXR_RESULT oxr_check_declaration(oxr_checker *checker, const oxr_program *program, int value,
                                  const oxr_tensor *tensor);
+/* Whether it is a classical model's output that no node reads. Converters declare one label for any
+ * number of rows, and ONNX Runtime, on which such models run, only warns. */
+bool oxr_is_loosely_declared(const oxr_program *program, int value);
 void oxr_text_misdeclared(oxr_text *text, const oxr_value *value, const oxr_tensor *tensor,
                           const char *where, bool is_fault);
 /* Returns the size that `feeds` give a named dimension, or -1. */
@@ -165,12 +168,14 @@ OXR_RESULT oxr_join_cures(oxr_checker *checker);
 OXR_RESULT oxr_check_data(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
                           const oxr_tensor_set *inputs, oxr_report *report);
 
-/* check.c */
+/* one_input.c */
 
 /* Runs all stages on one input, into an empty report. A reproducer skips the rules of onnx.checker,
  * so that a flaw inherited from its model is not mistaken for the fault. */
 OXR_RESULT oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
                           const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report);
+
+/* check.c */
 
 /* Checks one file, and makes a new report in `arena`. Its reproducers never overwrite a file of
  * `spared`. */

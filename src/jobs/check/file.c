@@ -204,6 +204,14 @@ void oxr_text_misdeclared(oxr_text *text, const oxr_value *value, const oxr_tens
     oxr_text_add(text, "\nruntimes and optimizers rely on this; correct or delete the declaration");
 }
 
+bool oxr_is_loosely_declared(const oxr_program *program, int value) {
+  const oxr_value *own = oxr_value_at(program, value);
+  bool is_classical = false;
+  if (!own->is_output || own->consumers.count) return false;
+  OXR_EACH (step, program->steps) is_classical |= oxr_equal(step->node->domain, "ai.onnx.ml");
+  return is_classical;
+}
+
 oxr_status oxr_check_declaration(oxr_checker *checker, const oxr_program *program, int value,
                                  const oxr_tensor *tensor) {
   const oxr_value *own = oxr_value_at(program, value);
@@ -219,7 +227,8 @@ oxr_status oxr_check_declaration(oxr_checker *checker, const oxr_program *progra
   if (!other_type && !other_size && !other_symbol) return OXR_OK;
   /* Exporters reuse the names of dimensions loosely, and a body's shapes may hold for one iteration
    * only. */
-  bool is_fault = other_type || (other_size && program == checker->program);
+  bool is_fault = other_type || (other_size && program == checker->program &&
+                                 !oxr_is_loosely_declared(program, value));
   const oxr_node *node = oxr_producer(program, value)->node;
   OXR_EACH (finding, checker->findings)
     if (finding->reason == OXR_WHY_WRONG_DECLARATION && finding->is_fault == is_fault)

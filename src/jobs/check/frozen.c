@@ -66,7 +66,8 @@ static oxr_status compare_declaration(void *context, int value, const oxr_tensor
   search *self = context;
   const oxr_program *program = self->checker->program;
   const oxr_value *own = oxr_value_at(program, value);
-  if (self->found || !tensor || oxr_is_sequence(tensor) || oxr_fits_shape(own->declared, tensor))
+  if (self->found || !tensor || oxr_is_sequence(tensor) || oxr_fits_shape(own->declared, tensor) ||
+      oxr_is_loosely_declared(program, value))
     return OXR_OK;
   self->found = true;
   oxr_text text = {.arena = self->checker->arena};

@@ -5,7 +5,6 @@
 #include "score/results.h"
 #include "tensor/describe.h"
 
-enum { MOST_CHECKED = 3 };
 /* The evaluator's share, counted in bytes of weights and of inputs that each node might read. */
 static const double EVALUATOR_BUDGET = 0x1p29;
 
@@ -40,7 +39,8 @@ static oxr_status evaluate(survey *self, oxr_arena *scratch, const oxr_feeds *fe
   self->spent += self->weights;
   OXR_EACH (feed, *feeds) self->spent += (double)(feed->tensor->size * program->steps.count);
   if (self->spent > EVALUATOR_BUDGET) return OXR_OK;
-  oxr_status status = oxr_run_held(&self->exact, scratch, feeds, &program->outputs, &attempt, &exact);
+  oxr_status status =
+      oxr_run_held(&self->exact, scratch, feeds, &program->outputs, &attempt, &exact);
   /* It lacks an operator, or draws other random numbers. */
   if (status == OXR_UNAVAILABLE || self->evaluator.engine->trust.count) self->spent = INFINITY;
   if (isinf(self->spent)) return OXR_OK;
@@ -64,11 +64,12 @@ static oxr_status visit(void *context, oxr_arena *scratch, oxr_data_sample **sam
     oxr_text_attempt(&cause, &attempt);
     return oxr_leave_sample_unchecked(&self->data, *sample, oxr_text_string(&cause));
   }
-  if (attempt.outcome) return oxr_score_sample(&self->board, scratch, sample, plain, plain, INFINITY);
+  if (attempt.outcome)
+    return oxr_score_sample(&self->board, scratch, sample, plain, plain, INFINITY);
   double error = oddness_of(feeds, outputs, plain);
   OXR_TRY(evaluate(self, scratch, feeds, plain, &error));
   OXR_TRY(oxr_run_held(&self->optimized, scratch, feeds, outputs, &attempt, &optimized));
-  oxr_carry_states(&self->data, *sample, outputs, plain);
+  OXR_TRY(oxr_carry_states(&self->data, *sample, outputs, plain));
   return oxr_score_sample(&self->board, scratch, sample, plain, optimized, error);
 }
 
@@ -78,16 +79,18 @@ static oxr_status stream(survey *self, oxr_arena *arena) {
   const oxr_ids *outputs = &program->outputs;
   self->evaluator = *job;
   self->weights = (double)program->flat->model->storage->size;
-  OXR_EACH (value, program->values) self->weights += value->constant ? (double)value->constant->size : 0;
+  OXR_EACH (value, program->values)
+    self->weights += value->constant ? (double)value->constant->size : 0;
   /* Nothing bounds the evaluator's time in a loop. */
   if (oxr_has_operator(program, "Loop")) self->spent = INFINITY;
-  OXR_TRY(oxr_open_reference(arena, job->options, (oxr_reference_settings){0}, &self->evaluator.engine));
-  OXR_TRY(oxr_hold_model(arena, job, program, outputs, (oxr_engine_settings){OXR_UNOPTIMIZED}, program,
-                         &self->plain));
-  OXR_TRY(oxr_hold_model(arena, job, program, outputs, (oxr_engine_settings){OXR_OPTIMIZED}, program,
-                         &self->optimized));
-  OXR_TRY(oxr_hold_model(arena, &self->evaluator, program, outputs, (oxr_engine_settings){0}, program,
-                         &self->exact));
+  OXR_TRY(oxr_open_reference(arena, job->options, (oxr_reference_settings){0},
+                             &self->evaluator.engine));
+  OXR_TRY(oxr_hold_model(arena, job, program, outputs, (oxr_engine_settings){OXR_UNOPTIMIZED},
+                         program, &self->plain));
+  OXR_TRY(oxr_hold_model(arena, job, program, outputs, (oxr_engine_settings){OXR_OPTIMIZED},
+                         program, &self->optimized));
+  OXR_TRY(oxr_hold_model(arena, &self->evaluator, program, outputs, (oxr_engine_settings){0},
+                         program, &self->exact));
   return oxr_visit_samples(&self->data, visit, self);
 }
 
@@ -97,9 +100,9 @@ static oxr_status check_the_worst(const survey *self, const oxr_data_sample **sh
   oxr_report *report = self->data.report;
   oxr_options options = *board->job->options;
   const oxr_job_context job = {board->job->engine, &options, board->job->error};
-  for (size_t i = 0; i < OXR_MIN(board->worst_count, MOST_CHECKED); i++) {
+  for (size_t i = 0, count = oxr_count_suspects(board); i < count; i++) {
     const oxr_ranked_sample *ranked = &board->worst[i];
-    if (i && (report->verdict == OXR_VERDICT_FAULT || ranked->error <= OXR_FLOAT32_LIMIT)) break;
+    if (i && report->verdict == OXR_VERDICT_FAULT) break;
     const oxr_report aside = i ? oxr_set_report_aside(report) : *report;
     oxr_arena arena = {0};
     report->assumptions = aside.assumptions;
@@ -137,7 +140,8 @@ static oxr_status check_samples(survey *self) {
                &report->arena,
                "%s\n%zu sample%s ran with and without optimizations, %zu on the evaluator too; "
                "the stages ran on %s",
-               report->summary, data->count, oxr_plural(data->count), self->evaluated, shown->name));
+               report->summary, data->count, oxr_plural(data->count), self->evaluated,
+               shown->name));
   return OXR_OK;
 }
 
@@ -158,6 +162,7 @@ oxr_status oxr_check_data(oxr_arena *arena, const oxr_job_context *job, const ox
   *data = (oxr_data_set){arena, job, report, program, .stage = "running samples"};
   OXR_TRY(oxr_open_data_set(data, &inputs, 1));
   return oxr_close_data_set(
-      data, data->has_many ? check_samples(self)
-                           : oxr_check_into(arena, job, model, oxr_single_inputs(data), false, report));
+      data, data->has_many
+                ? check_samples(self)
+                : oxr_check_into(arena, job, model, oxr_single_inputs(data), false, report));
 }

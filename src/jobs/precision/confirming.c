@@ -132,7 +132,8 @@ static oxr_status score(oxr_baseline *baseline, const oxr_model *model) {
   OXR_NEW(arena, self->data, 1);
   OXR_NEW(arena, self->board, 1);
   oxr_scoreboard *board = self->board;
-  *board = (oxr_scoreboard){arena, baseline->job, program, variant, program->outputs};
+  *board = (oxr_scoreboard){arena,   baseline->job,    program,
+                            variant, program->outputs, .shares_states = true};
   OXR_TRY(oxr_match_interface(arena, program, &board->values, variant, &variant->outputs,
                               &board->partners));
   OXR_TRY(oxr_open_scoreboard(board));

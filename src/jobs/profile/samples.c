@@ -31,7 +31,7 @@ static oxr_status time_sample(void *context, oxr_arena *scratch, oxr_data_sample
   } else {
     const oxr_compiled *session = self->model.trial.held;
     double seconds = fmin(session->seconds.items[0], session->seconds.items[1]);
-    oxr_carry_states(data, *sample, &data->program->outputs, results);
+    OXR_TRY(oxr_carry_states(data, *sample, &data->program->outputs, results));
     OXR_PUSH(data->arena, self->seconds, seconds);
     OXR_TRY(rank(self, *sample, seconds));
     OXR_EACH (feed, (*sample)->feeds) size += 1 + feed->tensor->count;

@@ -71,8 +71,9 @@ static oxr_status visit(void *context, oxr_arena *scratch, oxr_data_sample **sam
     *sample = NULL;
     return oxr_defer(self->data->arena, oxr_free_sample, self->failed);
   }
-  oxr_carry_states(self->data, *sample, self->values, results);
-  for (size_t i = 0; i < self->values->count; i++) OXR_TRY(collect(self, &self->results[i], results[i]));
+  OXR_TRY(oxr_carry_states(self->data, *sample, self->values, results));
+  for (size_t i = 0; i < self->values->count; i++)
+    OXR_TRY(collect(self, &self->results[i], results[i]));
   return OXR_OK;
 }
 
@@ -90,13 +91,14 @@ static oxr_status add_results(const running *self) {
     OXR_TRY(oxr_add_result(report, oxr_value_at(data->program, self->values->items[i])->name, all,
                            own->summary, keeps, data->job->error));
   }
-  OXR_NEED(report->summary = oxr_format(&report->arena, "the model ran on %zu sample%s", data->count,
-                                        oxr_plural(data->count)));
+  OXR_NEED(report->summary = oxr_format(&report->arena, "the model ran on %zu sample%s",
+                                        data->count, oxr_plural(data->count)));
   if (keeps) return OXR_OK;
-  return oxr_add_section(report,
-                         (oxr_section){NULL, "Over all samples, with the shape of the first (-o saves them):",
-                                       report->rows, OXR_WORST_KEPT},
-                         &table);
+  return oxr_add_section(
+      report,
+      (oxr_section){NULL, "Over all samples, with the shape of the first (-o saves them):",
+                    report->rows, OXR_WORST_KEPT},
+      &table);
 }
 
 oxr_status oxr_run_samples(oxr_data_set *data, const oxr_ids *values,
@@ -108,6 +110,7 @@ oxr_status oxr_run_samples(oxr_data_set *data, const oxr_ids *values,
                          data->program, &self.model));
   OXR_TRY(oxr_visit_samples(data, visit, &self));
   *failed = self.failed;
-  OXR_TRY(oxr_report_spread(data, data->count, NULL, self.failed ? self.failed->name : NULL, &unused));
+  OXR_TRY(
+      oxr_report_spread(data, data->count, NULL, self.failed ? self.failed->name : NULL, &unused));
   return self.failed ? OXR_OK : add_results(&self);
 }

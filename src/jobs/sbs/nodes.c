@@ -2,9 +2,6 @@
 #include "jobs/sbs/sides.h"
 #include "reduce/reproducer.h"
 #include "score/results.h"
-#include "tolerance/outputs.h"
-
-enum { MOST_LOCATED = 3 };
 
 /* Compares the two models of a reproducer as a user would. */
 static oxr_status verify(const void *context, oxr_arena *arena, const oxr_model *reference,
@@ -32,9 +29,9 @@ static oxr_status locate_on_the_worst(const oxr_sbs_job *job, oxr_model_comparis
                                       const oxr_data_sample **sample) {
   const oxr_scoreboard *board = &job->board;
   oxr_report *report = job->data.report;
-  for (size_t i = 0; i < OXR_MIN(board->worst_count, MOST_LOCATED); i++) {
+  for (size_t i = 0, count = oxr_count_suspects(board); i < count; i++) {
     const oxr_ranked_sample *ranked = &board->worst[i];
-    if (i && (oxr_has_defect((*comparison)->scope) || ranked->error <= OXR_FLOAT32_LIMIT)) break;
+    if (i && oxr_has_defect((*comparison)->scope)) break;
     const oxr_report aside = i ? oxr_set_report_aside(report) : *report;
     oxr_model_comparison *next;
     report->assumptions = aside.assumptions;

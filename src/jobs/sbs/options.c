@@ -82,10 +82,12 @@ static oxr_status check_line(const oxr_command_line *line, oxr_error *error) {
   if (oxr_flag_value(line, "expected"))
     return line->operand_count == 1 && !oxr_flag_from(line, REFERENCE_OPTIONS)
                ? OXR_OK
-               : OXR_FAIL(error, OXR_INVALID, "--expected is the reference, so sbs takes one model");
+               : OXR_FAIL(error, OXR_INVALID,
+                          "--expected is the reference, so sbs takes one model");
   if (line->operand_count == 2 || (line->operand_count == 1 && two_ways)) return OXR_OK;
   return OXR_FAIL(error, OXR_INVALID,
-                  "sbs takes two models, or one with --expected or two ways to run it; see `onnxray sbs --help`");
+                  "sbs takes two models, or one and two ways to run it, or one and --expected; see "
+                  "`onnxray sbs --help`");
 }
 
 const oxr_command oxr_sbs_command = {
@@ -104,10 +106,10 @@ const oxr_command oxr_sbs_command = {
                "  onnxray sbs model.onnx -i rows.csv --expected predictions.csv\n"
                "  onnxray sbs -e model.pt2 -m model.onnx -i inputs.pt",
     .most_operands = 2,
-    .tables =
-        OXR_TABLES(oxr_input_options, oxr_generation_options, oxr_probing_options,
-                   oxr_repro_options, oxr_memory_options, oxr_loss_options, oxr_answer_options, oxr_tolerance_options,
-                   oxr_engine_options, OPTIONS, REFERENCE_OPTIONS, oxr_saving_options,
-                   oxr_report_options, oxr_runtime_options, oxr_media_options, PYTORCH_OPTIONS),
+    .tables = OXR_TABLES(oxr_input_options, oxr_generation_options, oxr_probing_options,
+                         oxr_repro_options, oxr_memory_options, oxr_loss_options,
+                         oxr_answer_options, oxr_tolerance_options, oxr_engine_options, OPTIONS,
+                         REFERENCE_OPTIONS, oxr_saving_options, oxr_report_options,
+                         oxr_runtime_options, oxr_media_options, PYTORCH_OPTIONS),
     .check_line = check_line,
 };

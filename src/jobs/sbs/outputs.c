@@ -146,7 +146,7 @@ static oxr_status visit(void *context, oxr_arena *scratch, oxr_data_sample **sam
   }
   if (!expected) {
     OXR_TRY(oxr_read_recorded(board, scratch, *sample, got, &expected));
-    if (!attempt.outcome) oxr_carry_states(data, *sample, &board->values, got);
+    if (!attempt.outcome) OXR_TRY(oxr_carry_states(data, *sample, &board->values, got));
     for (size_t i = 0; i < board->values.count; i++)
       if (!expected[i])
         return oxr_leave_sample_unchecked(data, *sample, "an output was not recorded for it");

@@ -5,8 +5,9 @@
 
 /* Scores this close, for their size, may come out in either order. */
 static const double TIE = 1e-5;
-/* Numbers with fewer decimals were more likely exact than rounded. */
-enum { FEWEST_DECIMALS = 3, NAMES_LISTED = 6 };
+/* Numbers with fewer decimals were more likely exact than rounded, and with more it is no matter.
+ */
+enum { FEWEST_DECIMALS = 3, MOST_DECIMALS = 12, NAMES_LISTED = 6 };
 
 /* Returns the value that a recorded tensor is for, or -1. Unnamed ones are the outputs in order. */
 static int value_for(const oxr_program *program, const oxr_named_tensor *entry, size_t *unnamed) {
@@ -19,7 +20,8 @@ static oxr_status add_remark(oxr_report *report, const char *before, const oxr_n
   oxr_text text = {.arena = &report->arena};
   oxr_text_add(&text, "%s", before);
   oxr_text_list(&text, names, NAMES_LISTED);
-  return names->count ? oxr_add_remark(report, OXR_WHY_NOT_RECORDED, oxr_text_string(&text)) : OXR_OK;
+  return names->count ? oxr_add_remark(report, OXR_WHY_NOT_RECORDED, oxr_text_string(&text))
+                      : OXR_OK;
 }
 
 oxr_status oxr_choose_recorded(oxr_scoreboard *board, const oxr_data_sample *sample,
@@ -76,7 +78,8 @@ static bool has_channels_last(const oxr_tensor *recorded, const oxr_tensor *got)
   size_t rank = got->rank;
   return rank == 4 && recorded->rank == rank && oxr_is_real(recorded->dtype) &&
          recorded->dims[0] == got->dims[0] && recorded->dims[rank - 1] == got->dims[1] &&
-         oxr_same_shape((oxr_shape){rank - 2, recorded->dims + 1}, (oxr_shape){rank - 2, got->dims + 2});
+         oxr_same_shape((oxr_shape){rank - 2, recorded->dims + 1},
+                        (oxr_shape){rank - 2, got->dims + 2});
 }
 
 static oxr_tensor *with_channels_first(const oxr_tensor *recorded, oxr_shape shape) {
@@ -85,8 +88,9 @@ static oxr_tensor *with_channels_first(const oxr_tensor *recorded, oxr_shape sha
   int bits = oxr_dtype_of(recorded->dtype)->bits;
   for (size_t i = 0; moved && i < moved->count; i++) {
     size_t image = i / (channels * pixels), channel = i / pixels % channels;
-    oxr_store_bits(moved->data, bits, i,
-                   oxr_load_bits(recorded->data, bits, (image * pixels + i % pixels) * channels + channel));
+    oxr_store_bits(
+        moved->data, bits, i,
+        oxr_load_bits(recorded->data, bits, (image * pixels + i % pixels) * channels + channel));
   }
   return moved;
 }
@@ -98,7 +102,8 @@ static oxr_tensor *unrounded(const oxr_tensor *recorded, const oxr_tensor *got, 
   for (size_t i = 0; result && i < result->count; i++) {
     double number = oxr_tensor_at(recorded, i), own = oxr_tensor_at(got, i);
     if (isfinite(own)) number = fmin(fmax(own, number - half), number + half);
-    oxr_encode(OXR_FLOAT64, result->data, i, 1, isnan(oxr_tensor_at(recorded, i)) ? &(double){NAN} : &number);
+    oxr_encode(OXR_FLOAT64, result->data, i, 1,
+               isnan(oxr_tensor_at(recorded, i)) ? &(double){NAN} : &number);
   }
   return result;
 }
@@ -120,7 +125,8 @@ static oxr_status fit(oxr_arena *arena, const oxr_tensor *got, int decimals,
     OXR_TRY(replace(arena, recorded, with_channels_first(*recorded, shape)));
   else
     return OXR_OK;
-  return decimals >= FEWEST_DECIMALS && oxr_is_float(got->dtype) && oxr_is_float((*recorded)->dtype)
+  return decimals >= FEWEST_DECIMALS && decimals <= MOST_DECIMALS && oxr_is_float(got->dtype) &&
+                 oxr_is_float((*recorded)->dtype)
              ? replace(arena, recorded, unrounded(*recorded, got, decimals))
              : OXR_OK;
 }

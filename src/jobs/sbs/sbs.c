@@ -58,18 +58,28 @@ static const char *describe_side(oxr_arena *arena, const oxr_job_context *job, c
                : job->engine->description;
 }
 
+static oxr_status judge_answers(const oxr_sbs_job *self) {
+  oxr_report *report = self->data.report;
+  if (self->data.has_inputs) OXR_TRY(oxr_judge_collapse(&self->board, report));
+  OXR_TRY(oxr_judge_bounds(&self->board, report, &(bool){false}));
+  if (self->board.job->options->bounds.count && report->verdict == OXR_VERDICT_OK)
+    OXR_NEED(report->summary =
+                 oxr_format(&report->arena, "%s; every --bound holds", report->summary));
+  return OXR_OK;
+}
+
 static oxr_status compare(const oxr_model_comparison *sides, oxr_mode mode,
                           const oxr_tensor_set *inputs) {
   const oxr_locator *locator = &sides->locator;
   oxr_arena *arena = locator->arena;
   oxr_sbs_job *self;
   OXR_NEW(arena, self, 1);
-  *self = (oxr_sbs_job){*sides,
-                        {arena, locator->reference_job, locator->report, sides->reference,
-                         sides->candidate, "comparing samples", true},
-                        {arena, locator->job, sides->reference, sides->candidate,
-                         sides->reference->outputs},
-                        mode};
+  *self = (oxr_sbs_job){
+      *sides,
+      {arena, locator->reference_job, locator->report, sides->reference, sides->candidate,
+       "comparing samples", true},
+      {arena, locator->job, sides->reference, sides->candidate, sides->reference->outputs},
+      mode};
   oxr_scoreboard *board = &self->board;
   OXR_TRY(oxr_match_interface(arena, sides->reference, &board->values, sides->candidate,
                               &sides->candidate->outputs, &board->partners));
@@ -79,7 +89,7 @@ static oxr_status compare(const oxr_model_comparison *sides, oxr_mode mode,
                     !sides->reference->flat->model->is_opaque &&
                     !sides->candidate->flat->model->is_opaque;
   oxr_status status = sees_nodes ? oxr_compare_nodes(self) : oxr_compare_outputs(self);
-  if (!status) status = oxr_judge_bounds(board, locator->report, &(bool){false});
+  if (!status) status = judge_answers(self);
   return oxr_close_data_set(&self->data, status);
 }
 
@@ -117,7 +127,8 @@ static oxr_status side_by_side(oxr_arena *arena, const oxr_job_context *job, con
   if (!has_recording)
     OXR_TRY(oxr_program_of_model(arena, own.reference, &self.reference, job->error));
   OXR_TRY(compare(&self, level || reference_level ? OXR_UNOPTIMIZED : OXR_OPTIMIZED, own.inputs));
-  return oxr_remarks_merge(&report->arena, &report->remarks, &second.engine->remarks, OXR_NO_REASON);
+  return oxr_remarks_merge(&report->arena, &report->remarks, &second.engine->remarks,
+                           OXR_NO_REASON);
 }
 
 oxr_status oxr_sbs(const oxr_model *reference, const oxr_model *candidate,
@@ -134,5 +145,6 @@ oxr_status oxr_sbs(const oxr_model *reference, const oxr_model *candidate,
   if (has_recording && reference != candidate)
     return OXR_FAIL(error, OXR_INVALID, "expected is the reference, so sbs takes one model");
   return oxr_do_job(side_by_side, &(arguments){reference, candidate, inputs},
-                    (oxr_job_inputs){{reference, candidate}, &inputs, 1, true}, &own, report, error);
+                    (oxr_job_inputs){{reference, candidate}, &inputs, 1, true}, &own, report,
+                    error);
 }

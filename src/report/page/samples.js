@@ -3,27 +3,27 @@
 
 const DARKEST = "?".charCodeAt(0);
 const BRIGHTEST_LEVEL = 63;
-const CHART = { width: 1100, height: 130, below: 20 };
+const HISTOGRAM = { width: 1100, height: 130, below: 20 };
 
 function makeHistogram(bins, samples, unit) {
-  const width = CHART.width / Math.max(bins.length, 12);
+  const width = HISTOGRAM.width / Math.max(bins.length, 12);
   const most = Math.max(...bins.map((bin) => bin.count));
   const stride = Math.ceil(bins.length / 10);
   const bars = bins.map((bin, i) => {
     // The square root keeps one sample in a thousand visible.
-    const height = bin.count && Math.max(Math.sqrt(bin.count / most) * (CHART.height - 16), 3);
+    const height = bin.count && Math.max(Math.sqrt(bin.count / most) * (HISTOGRAM.height - 16), 3);
     const middle = (i + 0.5) * width;
     const range = bin.from === bin.to ? worded(unit, bin.to) : `${worded(unit, bin.from)} to ${worded(unit, bin.to)}`;
     const isLabelled = (bins.length - 1 - i) % stride === 0 || bin.to === 0;
     return [
-      svg("rect", { x: i * width + 1, y: CHART.height - height, width: width - 2, height }, svg("title", {}, `${bin.count}: ${range}`)),
-      bin.count > 0 && svg("text", { x: middle, y: CHART.height - height - 4 }, bin.count),
-      isLabelled && svg("text", { x: middle, y: CHART.height + 14 }, worded(unit, bin.to)),
+      svg("rect", { x: i * width + 1, y: HISTOGRAM.height - height, width: width - 2, height }, svg("title", {}, `${bin.count}: ${range}`)),
+      bin.count > 0 && svg("text", { x: middle, y: HISTOGRAM.height - height - 4 }, bin.count),
+      isLabelled && svg("text", { x: middle, y: HISTOGRAM.height + 14 }, worded(unit, bin.to)),
     ];
   });
   const ranks = ["median", "p95", "p99", "max"].map((name) => `${name} ${worded(unit, samples[name])}`);
   return html("figure", { class: "panel" },
-    svg("svg", { class: "histogram", viewBox: `-20 0 ${CHART.width + 40} ${CHART.height + CHART.below}`, role: "img" }, bars),
+    svg("svg", { class: "histogram", viewBox: `-20 0 ${HISTOGRAM.width + 40} ${HISTOGRAM.height + HISTOGRAM.below}`, role: "img" }, bars),
     html("figcaption", {}, `${samples.count.toLocaleString("en")} samples, on a logarithmic scale: ${ranks.join(", ")}`));
 }
 
