@@ -197,7 +197,8 @@ def test_dim_takes_a_whole_shape(save, declared, text):
     model = save(g.model(g.Relu(g.input("x", declared))))
     assert report("run", model, "--dim", f"x={text}")["rows"][0]["shape"] == "[2,3,5,7]"
     assert report("check", model, "--dim", f"x={text}")["verdict"] == "ok"
-    assert [*onnxray.run(model, dims={"x": (1, 3, 4, 4)}).values()][0].shape == (1, 3, 4, 4)
+    [y] = onnxray.run(model, dims={"x": (1, 3, 4, 4)}).values()
+    assert y.shape == (1, 3, 4, 4)
     if declared:
         assert "does not fit" in refusal("run", model, "--dim", "x=2x4x5x7")
 

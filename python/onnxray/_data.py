@@ -97,7 +97,7 @@ def read_data(given: Any, count: int, scope: contextlib.ExitStack, again: bool =
         return Data(_input_set(given))
     rest = iter(given)
     first = list(itertools.islice(rest, 1))
-    samples = itertools.chain(first, rest)
+    samples: Iterator[Any] = itertools.chain(first, rest)
     if first and isinstance(first[0], (str, os.PathLike)):
         items = list(samples)
         if all(isinstance(each, (str, os.PathLike)) for each in items):

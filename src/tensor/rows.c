@@ -56,5 +56,6 @@ oxr_tensor *oxr_stack_rows(const oxr_tensor *const *rows, size_t count) {
   oxr_tensor *stack =
       view(first, (oxr_shape){first->rank + added, dims}, oxr_storage_span(storage), storage);
   oxr_storage_release(storage);
+  if (stack && stack->rank == 2) stack->keys = oxr_tensor_retain(first->keys);
   return stack;
 }

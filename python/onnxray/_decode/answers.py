@@ -39,7 +39,7 @@ Answers = Iterator[Sample | Problem]
 
 
 def sample(arrays: Mapping[str, Array], **details: Any) -> Sample:
-    tensors = {name: to_native(array) for name, array in arrays.items()}
+    tensors = {name: to_native(array)[:3] for name, array in arrays.items()}
     layout = tuple((name, number, tuple(dims)) for name, (number, dims, _) in tensors.items())
     return Sample(layout, [bytes(data) for _, _, data in tensors.values()], details)
 
