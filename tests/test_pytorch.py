@@ -76,6 +76,18 @@ def flags(files, model="wrong"):
     return ["-e", f"{files}/net.pt2", "-m", f"{files}/{model}.onnx", "-i", f"{files}/inputs.pt"]
 
 
+@pytest.mark.parametrize(("model", "status"), [("right", 0), ("wrong", 1)])
+def test_the_command_takes_arrays_and_a_folder_of_them(files, tmp_path, capsys, model, status):
+    chance = np.random.default_rng(0)
+    for index in range(3):
+        np.savez(tmp_path / f"{index}.npz", x=chance.random((5, 16), "f"), scale=np.ones(6, "f"))
+    line = [*flags(files, model)[:-1]]
+    assert command.main([*line, f"{tmp_path}/0.npz"]) == status
+    capsys.readouterr()
+    assert command.main([*line, str(tmp_path), "--json"]) == status
+    assert json.loads(capsys.readouterr().out)["samples"]["count"] == 3
+
+
 def test_the_command_names_node_operator_and_line_and_writes_a_reproducer(files, tmp_path):
     extra = [
         "--json",

@@ -68,7 +68,7 @@ oxr_status oxr_fit_shape(oxr_arena *arena, const oxr_type *declared, const oxr_t
   if (oxr_fits_shape(declared, *tensor) || oxr_is_sequence(*tensor)) return OXR_OK;
   const oxr_declared_shape *wanted = oxr_declared_tensor(declared)->shape;
   const oxr_shape given = oxr_shape_of(*tensor);
-  int64_t dims[OXR_MAX_RANK];
+  int64_t dims[OXR_MAX_RANK] = {0};
   const oxr_shape shape = {wanted->dims.count, dims};
   size_t change = OXR_MAX(shape.rank, given.rank) - OXR_MIN(shape.rank, given.rank);
   /* Of the missing axes, only a batch is guessed, unless there is just one value. */

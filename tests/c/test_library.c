@@ -90,6 +90,40 @@ static bool allow_some(void *left, const char *stage, size_t done, size_t total)
   return (*(int *)left)-- > 0;
 }
 
+/* Fifty samples, which are all negative but the one at index 37. */
+static oxr_status read_sample(void *calls, size_t index, oxr_tensor_set *sample, bool *found,
+                              oxr_error *error) {
+  static const float negative[] = {-1, -2}, mixed[] = {-1, 2};
+  count_call(calls);
+  *found = index < 50;
+  if (!*found) return OXR_OK;
+  oxr_tensor *x;
+  oxr_status status =
+      oxr_tensor_wrap(OXR_FLOAT32, 1, (int64_t[]){2}, index == 37 ? mixed : negative, sizeof mixed,
+                      NULL, NULL, &x, error);
+  if (status) return status;
+  status = oxr_tensor_set_add(sample, "x", x, error);
+  oxr_tensor_release(x);
+  return status;
+}
+
+TEST(sbs_reads_each_of_the_callers_samples_once_and_finds_the_one_that_differs) {
+  oxr_arena arena = {0};
+  oxr_error error;
+  oxr_options *options;
+  oxr_report *report;
+  int calls = 0;
+  assert_ok(oxr_options_new(&options, &error));
+  assert_ok(oxr_options_set(options, "probes", "0", &error));
+  oxr_options_set_inputs(options, read_sample, &calls);
+  assert_ok(oxr_sbs(make_model(&arena, 3), make_model(&arena, 4), NULL, options, &report, &error));
+  assert_int_equal(calls, 51);
+  assert_int_equal(oxr_report_verdict(report), OXR_VERDICT_FAULT);
+  oxr_report_free(report);
+  oxr_options_free(options);
+  oxr_arena_free(&arena);
+}
+
 TEST(a_job_can_be_cancelled_at_each_step) {
   oxr_arena arena = {0};
   oxr_error error;
@@ -137,6 +171,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(run_computes_from_the_callers_memory_and_lets_go_of_it_once),
       cmocka_unit_test(sbs_names_the_node_and_the_report_outlives_the_models),
+      cmocka_unit_test(sbs_reads_each_of_the_callers_samples_once_and_finds_the_one_that_differs),
       cmocka_unit_test(a_job_can_be_cancelled_at_each_step),
       cmocka_unit_test(damaged_models_are_refused_or_listed_within_bounds),
   };

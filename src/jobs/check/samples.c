@@ -23,7 +23,7 @@ static double oddness_of(const oxr_feeds *feeds, const oxr_ids *outputs,
   double oddness = 0;
   for (size_t i = 0; i < outputs->count; i++) {
     const oxr_summary summary = oxr_summarize(results[i]);
-    oddness = fmax(oddness, summary.nans ? INFINITY : summary.infinities > 0);
+    oddness = fmax(oddness, summary.nans ? INFINITY : summary.infinities ? 1.0 : 0.0);
   }
   OXR_EACH (feed, *feeds)
     if (oddness > 0 && !oxr_is_finite(feed->tensor)) return 0;

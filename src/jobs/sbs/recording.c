@@ -172,14 +172,15 @@ void oxr_excuse_ties(const oxr_scoreboard *board, const oxr_tensor **expected,
         !(oxr_is_integer(labels->dtype) || labels->dtype == OXR_STRING) ||
         !oxr_same_shape(oxr_shape_of(labels), oxr_shape_of(expected[i])))
       continue;
+    const size_t rows = labels->count;
     for (size_t k = 0; k < board->values.count; k++) {
       const oxr_tensor *scores = got[k];
-      bool excused = scores && oxr_is_float(scores->dtype) && scores->count &&
-                     scores->count % labels->count == 0;
+      bool excused =
+          scores && oxr_is_float(scores->dtype) && scores->count && scores->count % rows == 0;
       size_t offsets[2] = {0};
-      for (size_t row = 0; excused && row < labels->count; row++)
+      for (size_t row = 0; excused && row < rows; row++)
         excused = !differ_at(expected[i], labels, row, offsets) ||
-                  is_tied(scores, row, scores->count / labels->count);
+                  is_tied(scores, row, scores->count / rows);
       if (excused) expected[i] = labels;
     }
   }
