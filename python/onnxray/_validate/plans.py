@@ -14,6 +14,8 @@ GENERATED = 6
 # The logits of more new tokens would take gigabytes. A long cache is cheap.
 _LONGEST_PROMPT, _MOST_LOGITS = 600, 20_000_000
 _LONG = 70
+# Past two chunks of 64 tokens, in which many decoders scan.
+_LONG_PROMPT = 131
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +59,7 @@ def _for_decoder(start: Sizes, settings: Settings, long: int) -> dict[str, Sizes
         "left_padded": sized(3, 6, 4, padded=True),
         "padded_decode": sized(2, 9, 1, padded=True),
         "long": sized(2, long - long // 3, long // 3),
+        "long_prompt": sized(1, 0, min(_LONG_PROMPT, _longest_prompt(settings)), images=1),
     }
     for name, edge in boundaries(settings).items():
         plan[f"at_{name}"] = sized(1, edge - 1, 1)
