@@ -1,6 +1,5 @@
 """The patches that come with onnxray."""
 
-import contextlib
 import inspect
 import re
 import sys
@@ -14,12 +13,16 @@ from . import (
     cache_state,
     image_crops,
     image_grids,
+    image_sizes,
+    linear_attention,
     rope,
-    selective_scan,
     shapes_by_name,
+    size_builtins,
     small_sizes,
+    state_spaces,
 )
-from .registry import Patch, swapped, while_exporting
+from .model_code import code_patch, functions, methods
+from .registry import Patch, while_exporting
 
 
 def _any_module(test: Callable[[Any], Any]) -> Callable[[Any], bool]:
@@ -91,23 +94,6 @@ _MODEL_CALL = "transformers.modeling_utils:PreTrainedModel.__call__"
 _has_window = _any_config("sliding_window", "attention_chunk_size")
 
 
-def _in_each_file(name: str, reason: str, function: str, replacement: Any) -> Patch:
-    """Patches a function in each transformers model file that copies or imports it."""
-
-    def files(module: Any) -> list[Any]:
-        names = [kind.__module__ for kind in type(module).__mro__]
-        own = [sys.modules[each] for each in names if each.startswith("transformers.models.")]
-        return [file for file in own if hasattr(file, function)]
-
-    def call(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
-        with contextlib.ExitStack() as stack:
-            for file in {file for module in model.modules() for file in files(module)}:
-                stack.enter_context(swapped(file, function, replacement))
-            return original(model, *args, **kwargs)
-
-    return Patch(name, reason, _MODEL_CALL, while_exporting(call), _any_module(files))
-
-
 BUILTIN = (
     Patch(
         "size_one_examples",
@@ -120,6 +106,11 @@ BUILTIN = (
         "torch.export takes no string as a dimension, and no shape for what goes to **kwargs",
         "torch.export._trace:_export",
         shapes_by_name.accepted,
+    ),
+    code_patch(
+        "symbolic_sizes",
+        "len(), int(), float() and math.sqrt() make a plain number of a dynamic size",
+        size_builtins.swaps,
     ),
     Patch(
         "tensor_checks",
@@ -163,17 +154,37 @@ BUILTIN = (
         while_exporting(_batched_experts),
         _any_module(lambda module: hasattr(module, "_apply_gate")),
     ),
-    _in_each_file(
+    code_patch(
         "selective_scan",
-        "Mamba layers loop in Python over the tokens, which freezes their number",
-        "mamba_scan_forward",
-        selective_scan.scan_forward,
+        "Mamba and Mamba-2 layers loop or branch in Python on the number of tokens",
+        functions(mamba_scan_forward=state_spaces.mamba, mamba2_scan_forward=state_spaces.mamba2),
+        methods(state_spaces.mixer_calling_kernel, "forward", ["mamba_selective_scan"]),
     ),
-    _in_each_file(
-        "symbolic_sizes",
-        "torch_int makes a plain number of a dynamic size, as of BEiT's grid of patches",
-        "torch_int",
-        lambda size: size if isinstance(size, torch.SymInt) else int(size),
+    code_patch(
+        "linear_attention",
+        "the gated delta rule and RWKV loop in Python over chunks or tokens",
+        functions(
+            torch_chunk_gated_delta_rule=linear_attention.delta_rule,
+            chunk_kimi_delta_attention=linear_attention.delta_rule,
+            rwkv_linear_attention=linear_attention.rwkv,
+        ),
+    ),
+    code_patch(
+        "image_padding",
+        "a Python branch on the image's size decides whether to pad it, as in Swin and MobileNet",
+        methods(image_sizes.maybe_pad, "maybe_pad"),
+        methods(image_sizes.pad_for_kernel, "forward", ["compute_padding"]),
+        functions(apply_tf_padding=image_sizes.pad_for_convolution),
+    ),
+    code_patch(
+        "window_shift",
+        "a Python branch on the image's size decides whether Swin shifts its windows",
+        methods(image_sizes.shift_if_larger, "forward", ["set_shift_and_window_size"]),
+    ),
+    code_patch(
+        "position_grids",
+        "at the trained size of image, a Python branch skips the interpolation of positions",
+        methods(image_sizes.as_when_tracing, using=["is_tracing", "interpolate"]),
     ),
     Patch(
         "image_tokens",
@@ -222,6 +233,7 @@ BUILTIN = (
 TORCH_PATCHES = (
     "size_one_examples",
     "shapes_by_name",
+    "symbolic_sizes",
     "tensor_checks",
     "attention_bias",
     "dynamic_repeats",

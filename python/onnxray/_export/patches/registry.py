@@ -61,13 +61,13 @@ def is_needed(patch: Patch, model: Any) -> bool:
 @contextlib.contextmanager
 def swapped(owner: Any, name: str, value: Any) -> Iterator[None]:
     """Sets an attribute for a while. An inherited one is inherited again afterwards."""
-    inherited = inspect.isclass(owner) and name not in vars(owner)
-    original = vars(owner).get(name) if inspect.isclass(owner) else getattr(owner, name)
+    absent = name not in vars(owner) if inspect.isclass(owner) else not hasattr(owner, name)
+    original = vars(owner).get(name) if inspect.isclass(owner) else getattr(owner, name, None)
     setattr(owner, name, value)
     try:
         yield
     finally:
-        if inherited:
+        if absent:
             delattr(owner, name)
         else:
             setattr(owner, name, original)

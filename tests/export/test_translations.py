@@ -1,0 +1,73 @@
+"""Operators and arithmetic on sizes that to_onnx must get right where torch's exporter does not."""
+
+import itertools
+import math
+
+import pytest
+import torch
+from torch.nn import functional
+
+import onnxray
+from exported_runs import DYNAMIC, Calls, assert_agrees, operators
+
+
+def converted(function, example, shapes=None):
+    model = Calls(function)
+    return model, onnxray.to_onnx(model, example, dynamic_shapes=shapes, check=False).model_proto
+
+
+def test_atan2_at_zeros_and_infinities():
+    numbers = [0.0, -0.0, 1.0, -1.0, 1e-40, -3.5, math.inf, -math.inf]
+    y, x = torch.tensor(list(itertools.product(numbers, repeat=2))).T.contiguous()
+    assert_agrees(*converted(torch.atan2, (y, x)), (y, x), tolerance=1e-6)
+
+
+def test_nearest_interpolation_picks_pytorchs_pixels():
+    def resize(x):
+        image = x[..., None] + x[:, :, None]
+        return (
+            functional.interpolate(x, size=64),
+            functional.interpolate(x, scale_factor=1.7),
+            functional.interpolate(image, size=(x.shape[2] + 6, 46)),
+            functional.interpolate(image, scale_factor=(0.7, 3.0)),
+        )
+
+    calls = [(torch.randn(1, 2, length),) for length in range(3, 70)]
+    assert_agrees(*converted(resize, calls[17], [{2: DYNAMIC}]), *calls, tolerance=0)
+
+
+def test_a_whole_factor_is_still_a_resize():
+    x = torch.randn(1, 2, 5, 4)
+    _, proto = converted(lambda x: functional.interpolate(x, scale_factor=2), (x,), [{2: DYNAMIC}])
+    assert operators(proto.graph) == ["Resize"]
+
+
+def test_adaptive_pooling_of_any_size():
+    def pool(x):
+        return functional.adaptive_avg_pool2d(x, (3, 2)), functional.adaptive_avg_pool1d(x[0], 4)
+
+    calls = [(torch.randn(2, 3, *size),) for size in [(6, 8), (7, 5), (2, 13), (12, 3)]]
+    assert_agrees(*converted(pool, calls[0], [{2: DYNAMIC, 3: DYNAMIC}]), *calls)
+
+
+def rows_of(x):
+    return len(x)
+
+
+SIZES = {
+    "len": lambda x: rows_of(x) + len(x.shape),
+    "int": lambda x: int(x.shape[0] * 0.29) + int(x.shape[0]) + int("7"),
+    "float": lambda x: math.ceil(float(x.shape[0]) * 1.1) + round(x.shape[0] / 2),
+    "sqrt": lambda x: int(math.sqrt(x.shape[0])),
+    "extremes": lambda x: max(4, x.shape[0] // 3, 2) + min(9, x.shape[0], 60),
+    "negative_floor": lambda x: -(-x.shape[0] // 4),
+    "int_as_a_type": lambda x: int(len(x)) * isinstance(2, int) + torch.ones(2, dtype=int).ndim,
+}
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_a_size_computed_in_python_stays_dynamic(name):
+    size, code = SIZES[name], SIZES[name].__code__
+    calls = [(torch.ones(length, 2),) for length in (10, 2, 3, 5, 16, 50, 100, 200)]
+    assert_agrees(*converted(lambda x: x.new_ones(size(x)), calls[0], [{0: DYNAMIC}]), *calls)
+    assert size.__code__ is code
