@@ -42,7 +42,8 @@ def test_the_size_of_the_image_can_be_chosen(tmp_path):
     sizes = {"depths": [1, 1, 1, 1], "hidden_sizes": [8, 8, 8, 8]}
     options = {"image_height": 40, "image_width": 56}
     data = small("ResNet", tmp_path, model_kwargs=sizes, inputs_kwargs=options)
-    assert data["inputs_native_size"]["pixel_values"].shape[2:] == (40, 56)
+    assert data["inputs"]["pixel_values"].shape[2:] == (40, 56)
+    assert data["dynamic_shapes"]["pixel_values"] == {0: "batch_size"}
 
 
 def test_a_mask_can_be_asked_for_with_any_number_of_points(tmp_path):

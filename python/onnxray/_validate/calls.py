@@ -13,6 +13,7 @@ from .._export import leaves
 from .._export.cache_trees import is_cache
 from .._export.caches import make_dynamic_cache, make_encoder_decoder_cache
 from .._export.eager import Reference, state_kept
+from .._export.leaves import Path
 from . import images
 from .dimensions import Dimensions
 from .plans import Sizes
@@ -110,6 +111,14 @@ class Caller:
 
     def dimensions(self, sizes: Sizes) -> Dimensions:
         return Dimensions(self.settings, sizes, self.recipe.input_options)
+
+    def axis_name(self, path: Path, axis: int) -> str | None:
+        """The name of an axis of a fed tensor, or None if its size is fixed."""
+        for spec in (*self.layout.inputs, *self.layout.images):
+            if spec.name == leaves.label(path):
+                return name if isinstance(name := spec.axes[axis], str) else None
+        grows = str(path[-1]).endswith((".key", ".value")) and "encoder" not in path
+        return "batch" if not axis else "past" if grows and axis == 2 else None
 
     def _fill(self, specs: tuple[Input, ...], sizes: Sizes, seed: int = 0) -> dict[str, Any]:
         generator = torch.Generator().manual_seed(self.recipe.seed + seed)

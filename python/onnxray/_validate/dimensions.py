@@ -29,10 +29,13 @@ class Dimensions:
 
     def __init__(self, settings: Settings, sizes: Sizes, options: Mapping[str, Any]) -> None:
         self.settings, self.sizes, self._options = settings, sizes, options
+        self._exact = dict(sizes.exact)
 
     def __getitem__(self, name: str | int) -> Any:
         if isinstance(name, int):
             return name
+        if name in self._exact:
+            return self._exact[name]
         if name in _RULES:
             return _RULES[name](self)
         return getattr(self.sizes, name, None) or self.find(name)
@@ -52,7 +55,8 @@ class Dimensions:
         height = self._options.get("image_height", native[0])
         width = self._options.get("image_width", native[1])
         extra = ((0, 0), (2 * unit, unit), (unit + odd[0], 2 * unit + odd[1]))[self.sizes.variant]
-        return height + extra[0], width + extra[1]
+        height, width = height + extra[0], width + extra[1]
+        return self._exact.get("height", height), self._exact.get("width", width)
 
     def grid(self) -> tuple[int, int, int]:
         merge = self.find("spatial_merge_size") or 1

@@ -20,7 +20,10 @@ _LONG_PROMPT = 131
 
 @dataclasses.dataclass(frozen=True)
 class Sizes:
-    """``variant`` 0 is the size of image or sound that the config names; 1 and 2 are others."""
+    """``variant`` 0 is the size of image or sound that the config names; 1 and 2 are others.
+
+    ``exact`` sets the size of named axes, such as ``height`` or ``frames``, whatever the variant.
+    """
 
     batch: int
     sequence: int
@@ -29,6 +32,7 @@ class Sizes:
     images: int = 0
     variant: int = 0
     padding: Literal["left", "right"] | None = None
+    exact: tuple[tuple[str, int], ...] = ()
 
 
 def example(layout: Layout, options: Mapping[str, int]) -> Sizes:

@@ -13,7 +13,6 @@ from . import plans
 from .calls import Caller, Pair
 from .dimensions import VARYING
 from .plans import Sizes
-from .settings import has_shifted_windows
 
 _PADDED_KINDS = ("mask", "pixel_mask")
 # The names that optimum's files have, where they differ from ours.
@@ -91,7 +90,8 @@ def make_set(caller: Caller, name: str, sizes: Sizes) -> InputSet:
 def make_sets(caller: Caller, one_size: bool = False) -> list[InputSet]:
     """The example comes first. It avoids the config's size, where many models take a shortcut."""
     start = plans.example(caller.layout, caller.recipe.input_options)
-    variants, one_size = [0], one_size or has_shifted_windows(caller.settings)
+    variants = [0]
+    one_size = one_size or bool({"image_height", "image_width"} & set(caller.recipe.input_options))
     if not one_size and set(_axis_names(caller)) & set(VARYING):
         others = [dataclasses.replace(start, variant=variant) for variant in (1, 2)]
         variants += [each.variant for each in others if not make_set(caller, "", each).refusal]
