@@ -7,10 +7,15 @@ import pytest
 import torch
 
 import architectures
+import image_models
 import onnxray
+import patched_models
+import scanning_models
 from exported_runs import DYNAMIC, assert_agrees, export
 from onnxray import Patch, torch_export_patches
-from patched_models import CASES, decoder
+from patched_models import decoder
+
+CASES = patched_models.CASES | scanning_models.CASES | image_models.CASES
 
 
 @pytest.mark.parametrize("name", sorted(CASES.keys() - {"t5_encoder"}))
@@ -60,6 +65,12 @@ WITHOUT = [
     ("image_tokens", "llava", trace_and_run, "pixels.*specialized"),
     ("selective_scan", "mamba", trace_and_run, "specialized"),
     ("symbolic_sizes", "beit", trace_for_any_length, "invalid for input|not close|size"),
+    ("linear_attention", "rwkv", trace_and_run, "specialized"),
+    ("short_prompt", "mamba2", trace_for_any_length, "size|not close"),
+    ("expert_loop", "dbrx", trace_and_run, "data-dependent"),
+    ("image_padding", "mobilenet", trace_for_any_length, "shape|not close"),
+    ("window_shift", "swin", trace_for_any_length, "not close"),
+    ("position_grids", "vit", trace_for_any_length, "specialized|size"),
 ]
 
 
@@ -127,7 +138,12 @@ def test_with_no_model_given():
 def test_a_model_gets_only_what_it_needs():
     model = decoder("llama")
     with torch_export_patches(model=model) as patched:
-        assert patched.applied == ["size_one_examples", "shapes_by_name", "one_token_attention"]
+        assert patched.applied == [
+            "size_one_examples",
+            "shapes_by_name",
+            "symbolic_sizes",
+            "one_token_attention",
+        ]
     assert [patch.name for patch in Patch.registered(model)] == patched.applied
     assert patched.skipped["experts"] == "the model does not need it"
 

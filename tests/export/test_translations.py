@@ -50,6 +50,24 @@ def test_adaptive_pooling_of_any_size():
     assert_agrees(*converted(pool, calls[0], [{2: DYNAMIC, 3: DYNAMIC}]), *calls)
 
 
+def test_running_extremes_and_sorted_search():
+    def search(x, sought):
+        edges = x.nan_to_num().sort().values
+        return (
+            *x.cummax(1),
+            *x.cummin(0),
+            *sought.long().cummax(-1),
+            torch.searchsorted(edges, sought, right=True, out_int32=True),
+            torch.searchsorted(edges[0], sought),
+        )
+
+    def call(length):
+        return torch.randint(9, (3, length)).float(), torch.randint(-1, 11, (3, 7)).float()
+
+    calls = [call(length) for length in (5, 1, 2, 8, 31, 32, 33)]
+    assert_agrees(*converted(search, calls[0], [{1: DYNAMIC}, None]), *calls, tolerance=0)
+
+
 def rows_of(x):
     return len(x)
 

@@ -1,4 +1,4 @@
-"""Translations of aten operators for which the exporter's own is wrong on some inputs."""
+"""Translations of aten operators that the exporter lacks, or gets wrong on some inputs."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,6 +9,8 @@ import onnx_ir as ir
 import torch
 from onnxscript import opset18 as op
 from onnxscript.function_libs.torch_lib.ops import nn as exporters_own
+
+from . import lowering
 
 _aten = torch.ops.aten
 _FLOAT, _INT64 = ir.DataType.FLOAT, ir.DataType.INT64
@@ -88,10 +90,73 @@ def _adaptive_average(images: Any, sizes: Any) -> Any:
     return op.MatMul(op.MatMul(rows, images), op.Transpose(columns))
 
 
+def _bits(length: Any) -> Any:
+    """At least the number of binary digits in ``length``."""
+    digits = op.Div(op.Log(op.Cast(op.Add(length, 1), to=_FLOAT)), math.log(2))
+    return op.Add(op.Cast(digits, to=_INT64), 1)
+
+
+def _typed(value: Any, dtype: Any) -> Any:
+    value.dtype = dtype
+    return value
+
+
+def _running(beats: Any) -> Callable[..., Any]:
+    """cummax or cummin. Each round doubles the distance that a place has looked back."""
+
+    def translate(values: Any, dim: int) -> Any:
+        axis, zero, two = dim % len(values.shape), _scalar(0), _scalar(2)
+        length = _length(values, axis)
+        places = op.Range(0, length, 1)
+        along = op.Reshape(places, [-1 if at == axis else 1 for at in range(len(values.shape))])
+
+        def look_back(index: Any, best: Any, where: Any) -> Any:
+            earlier = op.Max(op.Sub(places, op.Pow(two, index)), zero)
+            other, its_place = (op.Gather(each, earlier, axis=axis) for each in (best, where))
+            wins = beats(other, best)
+            if values.dtype.is_floating_point():
+                wins = op.Or(wins, op.And(op.IsNaN(other), op.Not(op.IsNaN(best))))
+            return op.Where(wins, other, best), op.Where(wins, its_place, where)
+
+        start = [values, _typed(op.Expand(along, op.Shape(values)), _INT64)]
+        return lowering.loop(_bits(length), start, look_back)
+
+    return translate
+
+
+def _search_sorted(
+    edges: Any,
+    values: Any,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Any = None,
+) -> Any:
+    """A binary search, which settles one bit of every result in each round."""
+    ordered = edges if sorter is None else op.GatherElements(edges, sorter, axis=-1)
+    length, one, two = _length(edges, len(edges.shape) - 1), _scalar(1), _scalar(2)
+    rounds, gather = _bits(length), op.Gather if len(edges.shape) == 1 else op.GatherElements
+    common = np.promote_types(edges.dtype.numpy(), values.dtype.numpy())
+    edges, sought = (op.Cast(x, to=ir.DataType.from_numpy(common)) for x in (ordered, values))
+    is_past = op.Greater if right or side == "right" else op.GreaterOrEqual
+
+    def advance(index: Any, count: Any) -> Any:
+        further = op.Min(op.Add(count, op.Pow(two, op.Sub(op.Sub(rounds, one), index))), length)
+        edge = gather(edges, op.Sub(further, one), axis=-1)
+        return [op.Where(is_past(edge, sought), count, further)]
+
+    start = _typed(op.Expand(_scalar(0), op.Shape(values)), _INT64)
+    (found,) = lowering.loop(rounds, [start], advance)
+    return op.Cast(found, to=ir.DataType.INT32) if out_int32 else found
+
+
 TABLE: dict[Any, Callable[..., Any]] = {
     _aten.atan2.default: _atan2,
     _aten.upsample_nearest1d.vec: _nearest,
     _aten.upsample_nearest2d.vec: _nearest,
     _aten.upsample_nearest3d.vec: _nearest,
     _aten._adaptive_avg_pool2d.default: _adaptive_average,
+    _aten.cummax.default: _running(op.Greater),
+    _aten.cummin.default: _running(op.Less),
+    _aten.searchsorted.Tensor: _search_sorted,
 }

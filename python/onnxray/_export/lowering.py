@@ -55,6 +55,29 @@ def splice(model: onnx.ModelProto, inputs: Sequence[ir.Value]) -> list[ir.Value]
     return outputs
 
 
+def loop(
+    count: ir.Value, states: Sequence[ir.Value], step: Callable[..., Sequence[ir.Value]]
+) -> Sequence[ir.Value]:
+    """Adds a Loop of ``states = step(index, *states)`` to the translation in progress.
+
+    ``step`` must use no Python number: the exporter would share its constant with the outer graph.
+    """
+    nodes, name = recorder().nodes, f"loop{next(_splices)}"
+    kinds = [ir.DataType.INT64, ir.DataType.BOOL, *(state.dtype for state in states)]
+    inputs = [ir.Value(name=f"{name}_in_{at}", type=ir.TensorType(k)) for at, k in enumerate(kinds)]
+    inputs[0].shape, inputs[1].shape = ir.Shape([]), ir.Shape([])
+    start = len(nodes)
+    outputs = [hop.call_op("Identity", inputs[1])[0], *step(inputs[0], *inputs[2:])]
+    own, nodes[start:] = nodes[start:], []
+    for at, node in enumerate(own):
+        node.outputs[0].name = f"{name}_{at}"
+    for output, given in zip(outputs, inputs[1:], strict=True):
+        output.type = given.type
+    body = ir.Graph(inputs, outputs, nodes=own, name=name)
+    true = hop.call_op("Constant", value=ir.tensor(True))[0]
+    return list(hop.call_op("Loop", count, true, *states, _num_outputs=len(states), body=body))
+
+
 def allow_nesting_in_while_loop() -> None:
     """Lets a while loop hold an If or another loop.
 

@@ -11,9 +11,11 @@ import torch
 from . import (
     attention,
     cache_state,
+    experts,
     image_crops,
     image_grids,
     image_sizes,
+    image_tokens,
     linear_attention,
     rope,
     shapes_by_name,
@@ -21,7 +23,7 @@ from . import (
     small_sizes,
     state_spaces,
 )
-from .model_code import code_patch, functions, methods
+from .model_code import code_patch, functions, methods, names_in
 from .registry import Patch, while_exporting
 
 
@@ -64,10 +66,6 @@ def _repeats(module: Any) -> bool:
     return any("repeat_interleave" in code.co_names for code in codes)
 
 
-def _batched_experts(original: Any, interface: Any, *args: Any, **kwargs: Any) -> Any:
-    return interface["batched_mm"]
-
-
 def _skip_check(original: Any, *args: Any, **kwargs: Any) -> None:
     pass
 
@@ -79,15 +77,6 @@ def _repeat_by_expanding(original: Any, tensor: Any, *args: Any, **kwargs: Any) 
     axis = given["dim"] % tensor.ndim
     sizes = [*tensor.shape[: axis + 1], given["repeats"], *tensor.shape[axis + 1 :]]
     return tensor.unsqueeze(axis + 1).expand(sizes).clone().flatten(axis, axis + 1)
-
-
-def _images_together(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
-    """Treats all images as one, since the model splits their features only to join them again."""
-    hook = model.multi_modal_projector.register_forward_hook(
-        lambda module, inputs, features: features.flatten(0, 1).unsqueeze(0)
-    )
-    with hook:
-        return original(model, *args, **kwargs)
 
 
 _MODEL_CALL = "transformers.modeling_utils:PreTrainedModel.__call__"
@@ -151,8 +140,13 @@ BUILTIN = (
         "experts",
         "the grouped kernel and the Python loop of a mixture of experts have no ONNX form",
         "transformers.integrations.moe:ExpertsInterface.get_interface",
-        while_exporting(_batched_experts),
+        while_exporting(experts.batched),
         _any_module(lambda module: hasattr(module, "_apply_gate")),
+    ),
+    code_patch(
+        "expert_loop",
+        "a Python loop goes over the experts that tokens chose, as in DBRX and Switch",
+        methods(experts.visit_all, "forward", ["greater", "nonzero", "index_add_"]),
     ),
     code_patch(
         "selective_scan",
@@ -162,12 +156,13 @@ BUILTIN = (
     ),
     code_patch(
         "linear_attention",
-        "the gated delta rule and RWKV loop in Python over chunks or tokens",
+        "the gated delta rule, RWKV and lightning attention loop in Python over chunks or tokens",
         functions(
             torch_chunk_gated_delta_rule=linear_attention.delta_rule,
             chunk_kimi_delta_attention=linear_attention.delta_rule,
             rwkv_linear_attention=linear_attention.rwkv,
         ),
+        methods(linear_attention.lightning, "forward", ["get_linear_cache", "slope_rate"]),
     ),
     code_patch(
         "image_padding",
@@ -190,15 +185,19 @@ BUILTIN = (
         "image_tokens",
         "LLaVA merges image tokens through a Python list, which freezes the number of images",
         "transformers.models.llava.modeling_llava:LlavaModel.forward",
-        while_exporting(_images_together),
+        while_exporting(image_tokens.as_one_image),
         _any_module(lambda module: any(k.__name__ == "LlavaModel" for k in type(module).__mro__)),
     ),
-    Patch(
+    code_patch(
+        "image_pieces",
+        "image features are split into a Python list, which freezes the number of images",
+        methods(image_tokens.in_one_piece, "forward", ["get_image_features", "cat"]),
+        methods(image_tokens.add_at_tokens, "_deepstack_process"),
+    ),
+    code_patch(
         "image_grids",
-        "the vision tower of Qwen2-VL and Qwen2.5-VL loops in Python over its images and windows",
-        _MODEL_CALL,
-        while_exporting(image_grids.call_without_loops),
-        _any_module(image_grids.is_tower),
+        "a vision tower like Qwen2-VL's loops in Python over its images and windows",
+        methods(image_grids.call_tower, "forward", ["get_vision_position_ids"]),
     ),
     Patch(
         "image_crops",
@@ -221,6 +220,13 @@ BUILTIN = (
         "transformers.cache_utils:DynamicSlidingWindowLayer.get_mask_sizes",
         while_exporting(cache_state.window_mask_sizes),
         _has_window,
+    ),
+    Patch(
+        "short_prompt",
+        "a Python branch pads a first prompt that is shorter than a layer's convolution",
+        "transformers.cache_utils:LinearAttentionLayer.update_conv_state",
+        while_exporting(cache_state.start_from_zeros),
+        _any_module(lambda module: "causal_conv1d_forward" in names_in(type(module).forward)),
     ),
     Patch(
         "cross_attention",

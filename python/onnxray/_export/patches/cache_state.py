@@ -78,3 +78,14 @@ def call_without_cross_cache(original: Any, module: Any, *args: Any, **kwargs: A
                     layer.keys, layer.values, layer.is_initialized = None, None, False
                     cache.is_updated[index] = False
     return original(module, *args, **kwargs)
+
+
+def start_from_zeros(
+    original: Any, layer: Any, inputs: Any, state_idx: int = 0, **options: Any
+) -> Any:
+    """Gives a new cache a convolution state of zeros, in place of padding a short prompt."""
+    width = options.get("conv_kernel_size")
+    if width and not layer.is_conv_states_initialized[state_idx] and not layer.record_past:
+        layer.lazy_initialization(conv_states=inputs, state_idx=state_idx, conv_kernel_size=width)
+        layer.has_previous_state[state_idx] = True
+    return original(layer, inputs, state_idx, **options)

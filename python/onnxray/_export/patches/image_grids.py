@@ -3,80 +3,95 @@
 They loop over the grids in Python. Here each patch works out its own place instead.
 """
 
+import contextlib
+import functools
 import inspect
-from typing import Any
+import math
+import sys
+from typing import Any, NamedTuple
 from unittest import mock
 
 import torch
 
 from ..eager import overridden
+from .registry import swapped
 
 # With "flash" in the name, a layer hands over all patches at once instead of splitting them.
 _KERNEL = "flash_by_segment"
 
 
-def is_tower(module: Any) -> bool:
-    takes = inspect.signature(module.forward).parameters
-    return "grid_thw" in takes and hasattr(module, "spatial_merge_size")
+class _Places(NamedTuple):
+    """For each patch, which come in squares to be merged. ``frame`` is its frame's first patch."""
+
+    time: Any
+    row: Any
+    column: Any
+    frame: Any
+    width: Any
+
+
+def _segments(count: Any, ends: Any) -> Any:
+    return (torch.arange(count, device=ends.device)[:, None] >= ends[None, :]).sum(1)
 
 
 def _attend(module: Any, query: Any, key: Any, value: Any, **options: Any) -> Any:
-    """Attends within segments, given each patch's segment in place of the segments' starts."""
-    segment = options["cu_seq_lens_q"]
+    segment = _segments(query.shape[2], options["cu_seq_lens_q"])
     result = torch.nn.functional.scaled_dot_product_attention(
-        query, key, value, segment[:, None] == segment[None, :], scale=options.get("scaling")
+        query,
+        key,
+        value,
+        segment[:, None] == segment[None, :],
+        scale=options.get("scaling"),
+        enable_gqa=query.shape[1] != key.shape[1],
     )
     return result.transpose(1, 2), None
 
 
-def _places(tower: Any, count: Any, grids: Any) -> dict[str, Any]:
-    """What transformers lets a caller compute beforehand. Patches come in squares to be merged."""
-    merge = tower.spatial_merge_size
-    square, index = merge * merge, torch.arange(count, device=grids.device)
-    sizes = grids[:, 0] * grids[:, 1] * grids[:, 2]
-    image = (index[:, None] >= sizes.cumsum(0)[None, :]).sum(1)
-    height, width = grids[image, 1], grids[image, 2]
-    offset = (index - (sizes.cumsum(0) - sizes)[image]) % (height * width)
-    frame, columns = index - offset, width // merge
-    row, column = offset // square // columns, offset // square % columns
-    positions = [row * merge + offset % square // merge, column * merge + offset % merge]
-    places = {"position_ids": torch.stack(positions, -1), "cu_seqlens": frame, "max_seqlen": count}
-    if not hasattr(tower, "window_size"):
-        return places
-    side = tower.window_size // merge // tower.patch_size
-    window = frame + ((row - row % side) * columns + column - column % side) * square
-    order = (window * count + index).view(-1, square)[:, 0].argsort()
-    return places | {
-        "window_index": order,
-        "cu_window_seqlens": window.view(-1, square)[order].flatten(),
-        "max_window_seqlen": count,
-    }
+def _places(count: Any, grids: Any, merge: Any) -> _Places:
+    sizes, index = grids[:, 0] * grids[:, 1] * grids[:, 2], torch.arange(count, device=grids.device)
+    image = _segments(count, sizes.cumsum(0))
+    merge = merge[image] if torch.is_tensor(merge) else merge
+    width, within = grids[image, 2], index - (sizes.cumsum(0) - sizes)[image]
+    area = grids[image, 1] * width
+    offset = within % area
+    square, inside = offset // (merge * merge), offset % (merge * merge)
+    row = square // (width // merge) * merge + inside // merge
+    column = square % (width // merge) * merge + inside % merge
+    return _Places(within // area, row, column, index - offset, width)
 
 
-def _call_tower(original: Any, tower: Any, *args: Any, **kwargs: Any) -> Any:
+def _positions(
+    count: Any, grids: Any, spatial_merge_size: Any, include_temporal: bool = False, **_: Any
+) -> Any:
+    places = _places(count, grids, spatial_merge_size)
+    return torch.stack(places[0 if include_temporal else 1 : 3], -1)
+
+
+def _windows(
+    count: Any, grids: Any, spatial_merge_size: int, window_size: int, patch_size: int, **_: Any
+) -> tuple[Any, Any]:
+    """The order of the squares by window, and where windows start, with zeros in between."""
+    merge = spatial_merge_size
+    at, side = _places(count, grids, merge), window_size // merge // patch_size * merge
+    window = at.frame + (at.row - at.row % side) * at.width + at.column - at.column % side
+    window = window.view(-1, merge * merge)[:, 0]
+    index = torch.arange(window.shape[0], device=grids.device)
+    order = (window * count + index).argsort()
+    starts = window[order] != window[order.roll(1)]
+    return order, torch.where(starts, index * merge * merge, 0)
+
+
+def call_tower(original: Any, tower: Any, *args: Any, **kwargs: Any) -> Any:
     from transformers import AttentionInterface
 
-    given = dict(zip(inspect.signature(tower.forward).parameters, args, strict=False)) | kwargs
-    places = _places(tower, next(iter(given.values())).shape[0], given["grid_thw"])
-    with (
-        mock.patch.dict(AttentionInterface._global_mapping, {_KERNEL: _attend}),
-        overridden(tower.config, "_attn_implementation_internal", _KERNEL),
-    ):
-        return original(tower, *args, **kwargs | places)
-
-
-def call_without_loops(original: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
-    if is_tower(module):
-        return _call_tower(original, module, *args, **kwargs)
-    tower = module._modules.get("visual")
-    if tower is None or not is_tower(tower):
-        return original(module, *args, **kwargs)
-
-    def features(pixel_values: Any, image_grid_thw: Any, **options: Any) -> Any:
-        """Returns all images' features together. The model splits them only to join them again."""
-        result = tower(pixel_values.type(tower.dtype), grid_thw=image_grid_thw, return_dict=True)
-        result.pooler_output = (result.pooler_output,)
-        return result
-
-    with overridden(module, "get_image_features", features):
-        return original(module, *args, **kwargs)
+    patches = list(inspect.signature(original).bind(tower, *args, **kwargs).arguments.values())[1]
+    count = patches.shape[0] if patches.ndim > 3 else math.prod(patches.shape[:-1])
+    file = sys.modules[original.__module__]
+    with contextlib.ExitStack() as stack:
+        for name, function in ("position_ids", _positions), ("window_index", _windows):
+            stack.enter_context(
+                swapped(file, f"get_vision_{name}", functools.partial(function, count))
+            )
+        stack.enter_context(mock.patch.dict(AttentionInterface._global_mapping, {_KERNEL: _attend}))
+        stack.enter_context(overridden(tower.config, "_attn_implementation_internal", _KERNEL))
+        return original(tower, *args, **kwargs)

@@ -34,6 +34,36 @@ def delta_rule(query: Any, key: Any, value: Any, g: Any, beta: Any, **options: A
     return read.to(dtype).contiguous(), memory if options.get("output_final_state") else None
 
 
+def _fading_step(memory: Any, query: Any, key: Any, value: Any, kept: Any) -> Any:
+    memory = memory * kept + key.mT * value
+    return memory, (query @ memory).squeeze(-2)
+
+
+def lightning(
+    original: Any,
+    layer: Any,
+    hidden_states: Any,
+    position_embeddings: Any,
+    attention_mask: Any,
+    cache: Any = None,
+    **_: Any,
+) -> Any:
+    """The whole layer, whose heads each fade their memory at a fixed rate."""
+    heads, width = layer.num_attention_heads, layer.head_dim
+    mixed = layer.act_fn(layer.qkv_proj(hidden_states))
+    if attention_mask is not None:
+        mixed = mixed * attention_mask[..., None].to(mixed.dtype)
+    if cache is None or (memory := cache.get_linear_cache(layer.layer_idx)) is None:
+        memory = mixed.new_zeros(mixed.shape[0], heads, width, width)
+    tokens = mixed.unflatten(-1, (heads, 1, 3 * width)).chunk(3, -1)
+    results = over_tokens(_fading_step, [memory], tokens, [(-layer.slope_rate).exp()])
+    memory, read = (each.to(mixed.dtype) for each in results)
+    if cache is not None:
+        cache.set_linear_cache(layer.layer_idx, memory)
+    gate = layer.output_gate(hidden_states).sigmoid()
+    return layer.out_proj(gate * layer.norm(read.flatten(2))), memory
+
+
 def _with_term(total: Any, weight: Any, scale: Any, score: Any, value: Any) -> tuple[Any, Any, Any]:
     """Adds ``exp(score) value`` to a weighted mean whose sums are kept over ``exp(scale)``."""
     highest = torch.maximum(scale, score)
