@@ -156,6 +156,16 @@ def test_boxes(layout):
     assert 0.3 < row["matched"] == pytest.approx(_matched(zip(*boxes, strict=True))) != 1
 
 
+def test_a_detector_that_predicts_a_set_keeps_its_duplicates():
+    boxes = np.tile(np.float32([0.5, 0.5, 0.2, 0.2]), (1, 3, 1))
+    one, two = (np.float32([[[9, -9], [sure, -sure], [-9, 9]]]) for sure in (-9, 9))
+    g = Graph()
+    outputs = g.Identity(g.input("a", [1, 3, 2])), g.Identity(g.input("b", [1, 3, 4]))
+    model = named(g.model(*outputs), "logits", "pred_boxes")
+    found = onnxray.sbs(model, inputs=(two, boxes), expected={"logits": one, "pred_boxes": boxes})
+    assert [x["matched"] for x in found.outputs if x["matched"]] == [pytest.approx(2 / 3)]
+
+
 def test_read_as_overrides_the_kind():
     row, right, own = _scored(network(24), rows(9), read_as={"y": "embedding"})
     assert (row["kind"], row["top1"]) == ("embedding", None)

@@ -361,3 +361,13 @@ def test_a_table_is_matched_to_the_inputs_by_its_columns(save, tmp_path):
     got = onnxray.run(model, tmp_path / "rows.csv")["y"]
     feeds = {"age": np.float32([[30], [40]]), "Fare_paid": np.float32([[1.5], [2]])}
     np.testing.assert_array_equal(got, oracle.outputs(model, feeds)[0])
+
+
+def test_a_rate_given_as_an_input_is_the_sounds(save, tmp_path):
+    g = Graph()
+    sound, rate = g.input("input", [1, "samples"]), g.input("sr", [], onnx.TensorProto.INT64)
+    model = named(g.model(g.Abs(sound), g.Identity(rate)), "y", "rate")
+    soundfile.write(tmp_path / "a.wav", np.full(4000, 0.25), 16000)
+    assert onnxray.run(model, {"input": tmp_path / "a.wav", "sr": 8000})["y"].shape == (1, 2000)
+    with pytest.raises(onnxray.Error, match="no sample"):
+        onnxray.run(model, [])

@@ -60,6 +60,13 @@ def test_a_tab_makes_a_pair_only_with_token_types(folder_of, tmp_path):
     assert single.rows("input_ids") == [tokenizer([" ".join(LINES)])["input_ids"]]
 
 
+@pytest.mark.parametrize("content", ['passage,query\n"{1}","{0}"', '"{0}"\t"{1}"\n"{0}"\t"{1}"'])
+def test_two_columns_make_a_pair(folder_of, tmp_path, content):
+    folder, tokenizer = folder_of("cross-encoder/ms-marco-MiniLM-L6-v2")
+    result = decode(inputs(), written(tmp_path / "a.csv", content.format(*LINES)), tokenizer=folder)
+    assert result.rows("input_ids")[0] == [tokenizer(*LINES)["input_ids"]]
+
+
 def test_a_decoder_gets_positions_up_to_its_limit(folder_of, tmp_path):
     folder, tokenizer = folder_of("distilbert/distilgpt2")
     text = "a\tb" + " word" * 2000

@@ -56,8 +56,45 @@ def test_a_recording_that_cannot_be_compared_is_refused(save, tmp_path):
     assert "ends after 1 sample" in refusal(*words, save({"y": y[:1]}))
     assert "needs the --inputs" in refusal("sbs", model, "--expected", save({"y": y}))
     assert "one model" in refusal("sbs", model, model, "--expected", save({"y": y}))
+    assert "which has the shape [1,10]" in refusal(*words, save({"y": y[:, :9].reshape(4, 3, 3)}))
     assert report(*words, save({"y": y[:, :9]}))["verdict"] == "fault"
     assert report(*words, save({"y": y * np.nan}))["verdict"] != "ok"
+
+
+def test_numbered_files_go_by_their_numbers_and_another_order_is_no_fault(save, tmp_path):
+    model, samples = save(network()), rows(12)
+    y, folder = results(network(), samples), folder_of(tmp_path / "x", samples)
+    (tmp_path / "y").mkdir()
+    for index, row in enumerate(y):
+        np.save(tmp_path / f"y/out_{index}.npy", row)
+    words = "sbs", model, "-i", folder, "--expected"
+    assert report(*words, tmp_path / "y")["verdict"] == "ok"
+    shuffled = report(*words, save({"y": np.roll(y, 1, 0)}))
+    assert shuffled["verdict"] == "unchecked"
+    assert "another order" in shuffled["summary"]
+    assert report(*words, save({"y": np.roll(y, 1, 1)}))["verdict"] == "fault"
+
+
+@pytest.mark.parametrize("zipmap", [True, False])
+def test_a_classifiers_scores_are_read_as_people_save_them(save, tmp_path, zipmap):
+    x = np.concatenate(rows(40, (1, 3)))
+    forest = RandomForestClassifier(9, random_state=0).fit(x, np.where(x[:, 0] > 0, "yes", "no"))
+    model, scores = save(to_onnx(forest, x, options={"zipmap": zipmap})), forest.predict_proba(x)
+
+    def verdict(**columns):
+        pd.DataFrame(columns).to_csv(tmp_path / "y.csv", index=False)
+        return report("sbs", model, "-i", save({"X": x}), "--expected", tmp_path / "y.csv")[
+            "verdict"
+        ]
+
+    assert verdict(yes=scores[:, 1], no=scores[:, 0]) == "ok"
+    assert verdict(yes=scores[:, 0], no=scores[:, 1]) == "fault"
+    assert verdict(score=scores[:, 1]) == "ok"
+    assert verdict(score=scores[:, 0]) == "fault"
+    assert onnxray.sbs(model, inputs=x, expected=scores).verdict == "ok"
+    assert onnxray.sbs(model, inputs=x, expected=pd.Series(forest.predict(x))).verdict == "ok"
+    pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "target": 1}).to_csv(tmp_path / "x.csv", index=False)
+    assert "takes 3 values" in refusal("run", model, "-i", tmp_path / "x.csv")
 
 
 def test_a_prediction_near_zero_raises_no_alarm():
@@ -190,6 +227,15 @@ def test_an_ort_file_is_compared_by_its_outputs(save, tmp_path):
     np.testing.assert_allclose(onnxray.run(right, folder)["y"], results(model, samples), 1e-4, 1e-5)
     for command in ("check", "profile", "precision", "info"):
         assert "only run and sbs" in refusal(command, right)
+
+
+def test_a_quantized_ort_file_is_held_to_the_bound_on_loss(save, tmp_path):
+    path = save(network())
+    quantization.quantize_dynamic(path, tmp_path / "int8.onnx")
+    candidate = _ort_file(onnx.load(tmp_path / "int8.onnx"), tmp_path / "int8.ort")
+    words = "sbs", path, candidate, "-i", folder_of(tmp_path / "x", rows(5))
+    assert report(*words)["verdict"] == "ok"
+    assert report(*words, "--max-error", "1e-4")["verdict"] == "fault"
 
 
 def test_an_ort_files_interface_is_read(tmp_path):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
+from onnxruntime import quantization
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 import hidden_faults
@@ -265,6 +266,21 @@ def test_check_steps_the_cache_past_a_window(save, kept):
     assert report("check", path, "--probes", 0)["verdict"] == "ok"
     reasons = [each["reason"] for each in faults_of(report("check", path))]
     assert reasons == ["cache_differs"] * bool(kept)
+
+
+def test_one_replaced_id_is_found_below_a_quantized_models_loss(save, tmp_path):
+    def pooled(g, replaces):
+        table, ids = g.weight(5000, 16), g.input("ids", ["batch", "sequence"], INT64)
+        if replaces:
+            ids = g.Where(g.Equal(ids, np.int64(3456)), np.int64(7), ids)
+        mean = g.ReduceMean(g.Gather(table, ids), np.array([1]), keepdims=0)
+        return g.MatMul(g.Add(g.Mul(mean, np.float32(0.01)), g.weight(16)), g.weight(16, 16))
+
+    reference, candidate = map(save, built(pooled, False, True))
+    quantization.quantize_dynamic(candidate, tmp_path / "int8.onnx")
+    assert report("sbs", reference, tmp_path / "int8.onnx")["verdict"] == "fault"
+    quantization.quantize_dynamic(reference, tmp_path / "int8.onnx")
+    assert report("sbs", reference, tmp_path / "int8.onnx")["verdict"] == "ok"
 
 
 @pytest.mark.parametrize("wrong_ids", [[], [3456]])

@@ -30,7 +30,8 @@ Inputs: TypeAlias = Mapping[str, Any] | Iterable[Any] | FilePath | Data | None
 
 
 def _is_array(value: object) -> bool:
-    return is_tensor(value) or hasattr(value, "__dlpack__") or hasattr(value, "__array_interface__")
+    protocols = "__dlpack__", "__array__", "__array_interface__"
+    return is_tensor(value) or any(hasattr(value, name) for name in protocols)
 
 
 def _is_path(value: object) -> bool:
@@ -75,7 +76,7 @@ def _read_mapping(given: Mapping[str, Any]) -> Data:
 
 def _is_one_sample(given: Any, count: int) -> bool:
     """Whether a list holds the ``count`` tensors of one sample, and not samples."""
-    if any(isinstance(each, Mapping) or _is_path(each) for each in given):
+    if (count and given == []) or any(isinstance(x, Mapping) or _is_path(x) for x in given):
         return False
     holds_tuples = any(isinstance(each, tuple) and any(map(_is_array, each)) for each in given)
     return not holds_tuples and not (count == 1 < len(given) and isinstance(given, list))

@@ -1,7 +1,7 @@
 #include "base/paths.h"
 
-#include "os/folder.h"
 #include "base/text.h"
+#include "os/folder.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,8 +27,25 @@ bool oxr_same_file(const char *a, const char *b) {
   return oxr_os_same_file(&first, &second);
 }
 
-static int by_name(const void *a, const void *b) {
-  return strcmp(*(const char *const *)a, *(const char *const *)b);
+static const char DIGITS[] = "0123456789";
+
+/* Numbers go by their value, so that 2 comes before 10. */
+static int by_name(const void *left, const void *right) {
+  const char *const names[] = {*(const char *const *)left, *(const char *const *)right};
+  for (const char *a = names[0], *b = names[1]; *a && *b;) {
+    size_t length = strspn(a, DIGITS), other = strspn(b, DIGITS);
+    if (!length || !other) {
+      if (*a != *b) return (unsigned char)*a - (unsigned char)*b;
+      length = 1;
+    } else if (length != other) {
+      return length < other ? -1 : 1;
+    } else if (strncmp(a, b, length) != 0) {
+      break;
+    }
+    a += length;
+    b += length;
+  }
+  return strcmp(names[0], names[1]);
 }
 
 static oxr_status add_paths(oxr_arena *arena, oxr_os_folder *listing, const char *folder,

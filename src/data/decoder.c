@@ -8,6 +8,7 @@
 #include "os/channel.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 /* Unlike `python -m`, this does not look for the package in the current folder. */
 static const char BOOTSTRAP[] = "import sys\n"
@@ -82,18 +83,51 @@ static oxr_status write_values(oxr_text *text, const oxr_decoding *self,
   return OXR_OK;
 }
 
+static void write_integers(oxr_text *text, const oxr_decoding *self) {
+  size_t written = 0;
+  OXR_EACH (entry, self->constants) {
+    if (entry->tensor->count != 1 || !oxr_is_integer(entry->tensor->dtype)) continue;
+    if (written++) oxr_text_add(text, ", ");
+    oxr_text_json(text, entry->name);
+    oxr_text_add(text, ": %" PRId64, (int64_t)fmin(oxr_tensor_at(entry->tensor, 0), INT32_MAX));
+  }
+}
+
+/* Writes the classes of a classical model's last classifier. */
+static void write_classes(oxr_text *text, const oxr_program *program) {
+  const oxr_attribute *classes = NULL;
+  OXR_EACH (step, program->steps)
+    OXR_EACH (each, step->node->attributes)
+      if (oxr_among(each->name, "classlabels_strings classlabels_ints classlabels_int64s") &&
+          each->strings.count + each->ints.count)
+        classes = each;
+  for (size_t i = 0; classes && i < classes->strings.count; i++) {
+    if (i) oxr_text_add(text, ", ");
+    oxr_text_json_bytes(text, (const char *)classes->strings.items[i].data,
+                        classes->strings.items[i].size);
+  }
+  for (size_t i = 0; classes && !classes->strings.count && i < classes->ints.count; i++)
+    oxr_text_add(text, "%s%" PRId64, i ? ", " : "", classes->ints.items[i]);
+}
+
 static oxr_status write_request(oxr_text *text, const oxr_decoding *self,
                                 const oxr_options *options) {
-  const char *const settings[][2] = {
-      {"tokenizer", options->tokenizer}, {"preprocessor", options->preprocessor},
-      {"scale", options->scale},         {"mean", options->mean},
-      {"std", options->std},             {"channels", options->channels},
-      {"rate", options->rate}};
+  const char *const settings[][2] = {{"tokenizer", options->tokenizer},
+                                     {"preprocessor", options->preprocessor},
+                                     {"scale", options->scale},
+                                     {"mean", options->mean},
+                                     {"std", options->std},
+                                     {"channels", options->channels},
+                                     {"rate", options->rate}};
   oxr_text_add(text, "{\"role\": \"%s\", \"name\": ", self->of_outputs ? "outputs" : "inputs");
   oxr_text_json(text, self->name);
   oxr_text_add(text, ", \"tensors\": [");
   OXR_TRY(write_values(text, self, options));
-  oxr_text_add(text, "], \"options\": {");
+  oxr_text_add(text, "], \"classes\": [");
+  if (self->of_outputs) write_classes(text, self->program);
+  oxr_text_add(text, "], \"integers\": {");
+  write_integers(text, self);
+  oxr_text_add(text, "}, \"options\": {");
   for (size_t i = 0, written = 0; !self->of_outputs && i < OXR_COUNT(settings); i++) {
     if (!settings[i][1]) continue;
     oxr_text_add(text, "%s\"%s\": ", written++ ? ", " : "", settings[i][0]);
@@ -176,7 +210,8 @@ static oxr_status receive(oxr_decoder *self, oxr_arena *arena, const char *path,
   if (!oxr_os_receive(channel, &size, sizeof size)) return explain_loss(self, path);
   OXR_NEED(*message = oxr_storage_new((size_t)size));
   OXR_TRY(oxr_defer(arena, oxr_storage_release, *message));
-  return oxr_os_receive(channel, (*message)->data, (size_t)size) ? OXR_OK : explain_loss(self, path);
+  return oxr_os_receive(channel, (*message)->data, (size_t)size) ? OXR_OK
+                                                                 : explain_loss(self, path);
 }
 
 static const char *text_of(const oxr_json *object, const char *key) {

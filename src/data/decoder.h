@@ -14,6 +14,7 @@ typedef struct oxr_decoding {
   bool of_outputs;
   const char *name; /* of the one input or output that they are for, or NULL */
   oxr_names taken;  /* the inputs that something else gives */
+  OXR_VECTOR(oxr_named_tensor) constants; /* those of them that go with every sample */
 } oxr_decoding;
 
 typedef struct oxr_decoder {

@@ -5,18 +5,20 @@
 #include "data/stream.h"
 #include "os/file.h"
 
-static const char *const KEYS[OXR_FILE_KINDS] = {
-    [OXR_IMAGE_FILE] = "\nimages", [OXR_SOUND_FILE] = "\nsound",  [OXR_TEXT_FILE] = "\ntext",
-    [OXR_TABLE_FILE] = "\ntables", [OXR_JSON_FILE] = "\nrecords"};
+static const char *const KEYS[OXR_FILE_KINDS] = {[OXR_IMAGE_FILE] = "\nimages",
+                                                 [OXR_SOUND_FILE] = "\nsound",
+                                                 [OXR_TEXT_FILE] = "\ntext",
+                                                 [OXR_TABLE_FILE] = "\ntables",
+                                                 [OXR_JSON_FILE] = "\nrecords"};
 
 typedef struct opening {
   oxr_arena *arena;
   const oxr_decoding *decoding;
   oxr_report *report;
   oxr_streams *streams;
-  size_t first;     /* of the streams that are its own */
-  oxr_names taken;  /* the values that sources give by name */
-  size_t unnamed;   /* tensors so far, which go to the values in turn */
+  size_t first;    /* of the streams that are its own */
+  oxr_names taken; /* the values that sources give by name */
+  size_t unnamed;  /* tensors so far, which go to the values in turn */
 } opening;
 
 static void close_stream(void *stream) { oxr_free_sample(((oxr_stream *)stream)->table); }
@@ -35,7 +37,8 @@ static oxr_status stream_for(opening *self, const char *key, const char *name, c
 }
 
 static oxr_status take_names(opening *self, const oxr_tensor_set *set) {
-  OXR_EACH (entry, set->entries) OXR_TRY(oxr_names_add_once(self->arena, &self->taken, entry->name));
+  OXR_EACH (entry, set->entries)
+    OXR_TRY(oxr_names_add_once(self->arena, &self->taken, entry->name));
   return OXR_OK;
 }
 
@@ -49,7 +52,8 @@ static oxr_status key_of_tensors(opening *self, oxr_arena *scratch, const char *
   OXR_TRY(oxr_tensor_set_in(scratch, &set));
   /* A pipe can be read only once. A file that cannot be read is reported in its turn. */
   *key = oxr_os_path_kind(path) == OXR_OS_PIPE ? path : NULL;
-  oxr_status status = *key ? OXR_OK : oxr_load_tensors(set, path, NULL, self->decoding->of_outputs, &unused);
+  oxr_status status =
+      *key ? OXR_OK : oxr_load_tensors(set, path, NULL, self->decoding->of_outputs, &unused);
   if (*key || status || !set->entries.count) return status == OXR_NO_MEMORY ? status : OXR_OK;
   const char *least = set->entries.items->name;
   OXR_EACH (entry, set->entries)
@@ -157,8 +161,8 @@ static size_t common_folder_length(const oxr_data_paths *files) {
 }
 
 oxr_status oxr_open_streams(oxr_arena *arena, const oxr_decoding *decoding,
-                            const oxr_tensor_set *const *sets, size_t set_count,
-                            oxr_report *report, oxr_streams *streams) {
+                            const oxr_tensor_set *const *sets, size_t set_count, oxr_report *report,
+                            oxr_streams *streams) {
   const oxr_options *options = decoding->job->options;
   const oxr_data_options *data = decoding->of_outputs ? &options->expected : &options->inputs;
   const char *role = decoding->of_outputs ? "expected" : "inputs";
@@ -180,6 +184,11 @@ oxr_status oxr_open_streams(oxr_arena *arena, const oxr_decoding *decoding,
     stream->folder_length = common_folder_length(&stream->files);
     OXR_EACH (name, self.taken)
       if (!oxr_equal(*name, stream->decoding.name)) OXR_PUSH(arena, stream->decoding.taken, *name);
+    OXR_EACH (other, *streams) {
+      if ((*other)->sets.count != 1) continue;
+      OXR_EACH (entry, (*other)->sets.items[0]->entries)
+        OXR_PUSH(arena, stream->decoding.constants, *entry);
+    }
   }
   return OXR_OK;
 }

@@ -39,7 +39,7 @@ static oxr_precision_floor precision_of(const oxr_scope *scope, const oxr_side *
 double oxr_bound_of(const oxr_scope *scope) {
   const oxr_options *options = scope->locator->job->options;
   oxr_precision_floor ours = precision_of(scope, &scope->candidate),
-            theirs = precision_of(scope, &scope->reference);
+                      theirs = precision_of(scope, &scope->reference);
   bool quantized = ours.bits && (!theirs.bits || ours.bits < theirs.bits);
   if (options->max_error == 0 &&
       (options->fixed_tolerance || (!quantized && ours.roundoff <= theirs.roundoff)))
@@ -179,7 +179,8 @@ static oxr_status summarize(const judgement *self, const char **summary) {
   oxr_text text = {.arena = self->arena};
   bool all_explained = !report->unchecked.count, constant = false, any = false;
   OXR_EACH (finding, self->scope->findings) {
-    all_explained &= finding->reason != OXR_WHY_QUANTIZATION_EXCESS;
+    all_explained &= finding->reason != OXR_WHY_QUANTIZATION_EXCESS &&
+                     finding->reason != OXR_WHY_CONSTANT_CLAMPED;
     constant |= finding->reason == OXR_WHY_CONSTANT_SLICE;
     any |= finding->is_fault;
   }

@@ -102,6 +102,9 @@ static const char *summarize(const oxr_scope *scope, oxr_output_summary outputs)
     return oxr_format(arena, "the models agree; %s",
                       outputs.worst == 0 ? "their outputs are equal"
                                          : "their outputs differ by rounding only");
+  const oxr_loss *losses = scope->locator->losses;
+  for (size_t i = 0; losses && i < scope->outputs.count; i++)
+    outputs.worst = fmax(i ? outputs.worst : 0, losses[i].error);
   return oxr_format(arena, "no fault; expected loss moves the outputs by %.*g%%",
                     outputs.worst < 0.99 ? 2 : 4, 100 * outputs.worst);
 }

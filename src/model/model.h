@@ -27,6 +27,7 @@ struct oxr_model {
   oxr_sources weight_sources;  /* the same files, which no output may replace */
   oxr_names required_inputs;
   double dense_size;   /* of the main graph's sparse initializers, together */
+  oxr_names operators; /* the op types in an .ort file's main graph */
   bool is_opaque;      /* it is an .ort file, and `proto` has one node that stands for it */
   oxr_compute compute; /* NULL unless another framework computes it */
   void *compute_context;

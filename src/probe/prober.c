@@ -279,6 +279,22 @@ static oxr_status track_goals(oxr_prober *self, const oxr_probe *probe, const si
   return OXR_OK;
 }
 
+/* Whether the probe is the first with an id that only one side treats specially. What that changes
+ * in the outputs may be less than a quantized model's usual loss. */
+static bool has_lone_id(oxr_prober *self, const oxr_probe *probe) {
+  bool found = false;
+  for (size_t i = 0; i < probe->inputs.feeds.count; i++) {
+    const oxr_tensor *ids = probe->inputs.feeds.items[i].tensor;
+    OXR_EACH (id, self->lone_ids)
+      for (size_t k = 0; self->domains[i].kind == OXR_IDS && k < ids->count; k++) {
+        if (oxr_tensor_at(ids, k) != *id) continue;
+        found = true;
+        *id = NAN;
+      }
+  }
+  return found;
+}
+
 static oxr_status examine(oxr_prober *self, const oxr_probe *probe, bool is_sure) {
   if (self->examined >= (is_sure ? MOST_EXAMINED_IF_SURE : MOST_EXAMINED)) return OXR_OK;
   self->examined++;
@@ -362,7 +378,7 @@ oxr_status oxr_try_probe(oxr_prober *prober, oxr_arena *scratch, const oxr_probe
                        &runs[side]));
   }
   OXR_TRY(track_goals(prober, probe, runs, &passes_goal));
-  return compare_sides(prober, probe, runs, passes_goal);
+  return compare_sides(prober, probe, runs, has_lone_id(prober, probe) || passes_goal);
 }
 
 oxr_status oxr_finish_probing(oxr_prober *prober) {

@@ -81,8 +81,9 @@ typedef struct oxr_prober {
 
   size_t tried; /* probes on which the baseline ran */
   bool found;
-  bool trees_differ;    /* one side has a split or a leaf that the other lacks */
-  bool all_sizes_moved; /* each free dimension was tried at another size */
+  OXR_VECTOR(double) lone_ids; /* that one side treats specially, and that no probe has had yet */
+  bool trees_differ;           /* one side has a split or a leaf that the other lacks */
+  bool all_sizes_moved;        /* each free dimension was tried at another size */
 
   /* The search's own: */
   bool is_ready, has_loop, weak_is_inside;

@@ -104,8 +104,9 @@ static oxr_status judge(const oxr_scoreboard *board, const bound *own, oxr_repor
   if (!applies)
     return OXR_FAIL(board->job->error, OXR_INVALID,
                     "%s: --bound %s fits none of its outputs as they are read; say what one is "
-                    "with --read-as",
-                    board->candidate->flat->model->label, own->text);
+                    "with --read-as%s",
+                    board->candidate->flat->model->label, own->text,
+                    own->metric == OXR_TOP5 ? ", and mind that top5 needs over five classes" : "");
   OXR_NEED(report->summary = oxr_format(&report->arena,
                                         "--bound %s has nothing to count: neither model gives an "
                                         "answer on these inputs",

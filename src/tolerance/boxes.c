@@ -8,6 +8,9 @@
 
 /* The usual limit on intersection over union, both for a match and for a duplicate. */
 static const double OVERLAP = 0.5;
+/* A detector with no more boxes than this predicts a set, as DETR does, and so has no duplicates.
+ */
+enum { MOST_QUERIES = 1000 };
 /* A raw detector has at least so many anchors, and a reader looks at no more than so many boxes. */
 enum { FEWEST_ANCHORS = 32, MOST_BOXES = 3000, COORDINATES = 4 };
 
@@ -28,10 +31,10 @@ static grid grid_of(const oxr_tensor *tensor, bool channels_first) {
 
 /* `box` counts through all images. */
 static double at(const grid *self, size_t box, size_t channel) {
-  return oxr_tensor_at(self->tensor,
-                       self->channels_first
-                           ? (box / self->rows * self->width + channel) * self->rows + box % self->rows
-                           : box * self->width + channel);
+  return oxr_tensor_at(self->tensor, self->channels_first
+                                         ? (box / self->rows * self->width + channel) * self->rows +
+                                               box % self->rows
+                                         : box * self->width + channel);
 }
 
 static bool lie_within(const grid *self, size_t first, size_t end, double low, double high) {
@@ -58,9 +61,9 @@ static int find_partner(const oxr_program *program, const oxr_ids *values,
     if (i == position || !tensor || !oxr_is_real(tensor->dtype) ||
         (boxes ? !tensor->count || tensor->count % boxes : tensor->count))
       continue;
-    bool is_label = tensor->count == boxes && (!oxr_is_float(tensor->dtype) ||
-                                               (oxr_mentions(name, "label class") &&
-                                                !oxr_mentions(name, "score prob logit")));
+    bool is_label = tensor->count == boxes &&
+                    (!oxr_is_float(tensor->dtype) || (oxr_mentions(name, "label class") &&
+                                                      !oxr_mentions(name, "score prob logit")));
     if (is_label != of_labels) continue;
     if (oxr_mentions(name, "score conf prob logit label class")) return (int)i;
     if (found < 0) found = (int)i;
@@ -108,10 +111,12 @@ bool oxr_find_box_layout(const oxr_program *program, const oxr_ids *values,
     layout->form = OXR_INDEXED;
     return true;
   }
-  if ((is_named || selects) && (own.width == 6 ? are_whole(&own, 5) : own.width == 5 && suppresses) &&
+  if ((is_named || selects) &&
+      (own.width == 6 ? are_whole(&own, 5) : own.width == 5 && suppresses) &&
       lie_within(&own, 4, 5, -1, 1) && (is_named || suppresses || own.rows >= FEWEST_ANCHORS)) {
     layout->form = OXR_SCORE_CLASS;
-    if (own.width == 5) layout->labels = find_partner(program, values, tensors, position, boxes, true);
+    if (own.width == 5)
+      layout->labels = find_partner(program, values, tensors, position, boxes, true);
     return true;
   }
   layout->is_list = false;
@@ -133,7 +138,8 @@ static detector detector_of(const oxr_reading *reading, size_t position,
   detector self = {reading, grid_of(tensors[position], reading->channels_first)};
   size_t count = self.boxes.images * self.boxes.rows;
   self.scores = self.boxes;
-  self.first_score = COORDINATES + (layout->form == OXR_OBJECTNESS) + 2 * (layout->form == OXR_INDEXED);
+  self.first_score =
+      COORDINATES + (layout->form == OXR_OBJECTNESS) + 2 * (layout->form == OXR_INDEXED);
   if (self.boxes.width < self.first_score + (layout->form != OXR_SEPARATE) || !count)
     return (detector){reading};
   self.score_count = layout->form <= OXR_OBJECTNESS ? self.boxes.width - self.first_score : 1;
@@ -144,8 +150,9 @@ static detector detector_of(const oxr_reading *reading, size_t position,
   self.first_score = 0;
   self.score_count = scores && oxr_is_real(scores->dtype) ? scores->count / count : 0;
   if (self.score_count)
-    self.scores = (grid){scores, self.boxes.images, self.boxes.rows, self.score_count,
-                         scores->rank && (size_t)scores->dims[scores->rank - 1] != self.score_count};
+    self.scores =
+        (grid){scores, self.boxes.images, self.boxes.rows, self.score_count,
+               scores->rank && (size_t)scores->dims[scores->rank - 1] != self.score_count};
   return self;
 }
 
@@ -220,9 +227,11 @@ static oxr_status detect(oxr_arena *arena, const detector *self, oxr_detections 
   }
   if (found->count) qsort(found->items, found->count, sizeof *found->items, best_first);
   size_t kept = 0;
+  bool is_set =
+      self->reading->layout.is_list || (self->has_logits && self->boxes.rows <= MOST_QUERIES);
   for (size_t i = 0; i < OXR_MIN(found->count, MOST_BOXES); i++) {
     bool is_duplicate = false;
-    for (size_t k = 0; !self->reading->layout.is_list && !is_duplicate && k < kept; k++)
+    for (size_t k = 0; !is_set && !is_duplicate && k < kept; k++)
       is_duplicate = overlap(&found->items[k], &found->items[i]) > OVERLAP;
     if (!is_duplicate) found->items[kept++] = found->items[i];
   }
@@ -233,7 +242,8 @@ static oxr_status detect(oxr_arena *arena, const detector *self, oxr_detections 
 oxr_status oxr_detect(oxr_arena *arena, const oxr_reading *reading, size_t position,
                       const oxr_tensor *const *expected, const oxr_tensor *const *got,
                       oxr_detections *right, oxr_detections *own) {
-  detector sides[] = {detector_of(reading, position, expected), detector_of(reading, position, got)};
+  detector sides[] = {detector_of(reading, position, expected),
+                      detector_of(reading, position, got)};
   sides[1].has_corners = sides[0].has_corners = reading->layout.is_list || has_corners(&sides[0]);
   if (reading->layout.form == OXR_SEPARATE && !reading->layout.is_list && sides[0].score_count) {
     const oxr_summary scores = oxr_summarize(sides[0].scores.tensor);

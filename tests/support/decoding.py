@@ -55,6 +55,7 @@ def start(tensors, files, model="", role="inputs", name=None, prelude="", **opti
         )
     options = {flag: str(value) for flag, value in options.items()}
     request = {"role": role, "name": name, "tensors": tensors, "options": options}
+    request |= {"classes": [], "integers": {}}
     for message in json.dumps(request).encode(), b"\0".join(map(os.fsencode, ["", model, *files])):
         ours.sendall(struct.pack("<Q", len(message)) + message)
     return child, ours

@@ -14,6 +14,8 @@ TEXT_NAMES = ["text", "sentence", "prompt", "question", "query", "review", "cont
 _UNNAMED = re.compile(r"(unnamed_\d+)?")
 _ID = re.compile(r"(\w+_)?(id|idx|index)|row|row_?(id|number|num|no)")
 _TARGET = re.compile(r"(\w+_)?(target|label|class)|labels|targets|y|y_true|outcome|species")
+_SURELY_TARGET = re.compile(r"targets?|labels?|y_true")
+_SECOND_TEXT = re.compile(r"passage|document|context|answer|hypothesis|(text|sentence)_?(2|b|pair)")
 
 
 def key(name: str) -> str:
@@ -99,11 +101,39 @@ class Columns:
             raise RefusalError(f"several columns could be {name}: {self.labels(found)}")
         return found
 
+    def _holds_scores(self, slot: Slot) -> bool:
+        """Whether it is a classifier's one output of floats."""
+        floats = [each for each in self.request.slots.values() if each.is_float]
+        return bool(self.request.classes) and floats == [slot]
+
+    def _of_classes(self) -> list[int]:
+        """The columns in the order of the model's classes, if each is named after one."""
+        found = [
+            [at for at in self.used if f"_{self.keys[at]}".endswith(f"_{key(name)}")]
+            for name in self.request.classes
+        ]
+        columns = [each[0] for each in found if len(each) == 1]
+        # pandas counts columns that have no names, labels and all.
+        is_count = sum(self.keys[at].isdecimal() for at in self.used) > len(found)
+        return columns if len(set(columns)) == len(found) and not is_count else []
+
+    def is_positive_class(self, slot: Slot, found: list[int]) -> bool:
+        """Whether one column stands for two classes, as ``predict_proba(X)[:, 1]`` does."""
+        classes = self.request.classes
+        if len(found) != 1 or len(classes) != 2 or not self._holds_scores(slot):
+            return False
+        is_first = (
+            f"_{self.keys[found[0]]}".endswith(f"_{key(classes[0])}") and self.keys[found[0]] != "0"
+        )
+        return not is_first and row_width(slot) != 1
+
     def _named(self, slot: Slot) -> list[int]:
         """The column with the tensor's name, or those with that name and a number."""
         name = key(slot.name)
         if not self.names or not name:
             return []
+        if self._holds_scores(slot) and (by_class := self._of_classes()):
+            return by_class
         exact = [at for at, each in enumerate(self.names) if each == slot.name]
         # skl2onnx puts output_ before the names of a classifier's outputs.
         spellings = {name, name.removeprefix("output_")} if self.request.for_outputs else {name}
@@ -128,6 +158,8 @@ class Columns:
             found = [at for at in found if at in self.numeric]
         elif len(found) != count:
             found = [at for at in found if at not in self.numeric] or found
+        if len(found) > 1 and not self.request.for_outputs:
+            found = [at for at in found if not _SURELY_TARGET.fullmatch(self.keys[at])]
         # An id or a target must not fill in for a feature whose cells are not numbers.
         has_text = any(self._is_plain(at) for at in {*self.used} - {*found} if at not in taken)
         for pattern in (_ID, _TARGET):
@@ -146,6 +178,14 @@ class Columns:
         named = [self.keys.index(name) for name in TEXT_NAMES if name in self.keys]
         texts = [at for at in self.used if at not in self.numeric and self._is_plain(at)]
         return next(iter(named or (texts if len(texts) == 1 else [])), None)
+
+    def pair_of_texts(self) -> list[int]:
+        """The two columns of a pair of sentences, or none."""
+        texts = [at for at in self.used if at not in self.numeric and self._is_plain(at)]
+        if len(texts) != 2 or not self.names:
+            return texts if len(texts) == 2 else []
+        second = [at for at in texts if _SECOND_TEXT.fullmatch(self.keys[at])]
+        return sorted(texts, key=second.__contains__) if len(second) == 1 else []
 
     def by_name(self) -> dict[Slot, list[int]]:
         bound = {slot: found for slot in self.request.choices if (found := self._named(slot))}
@@ -172,7 +212,7 @@ class Columns:
             if len(found) > 1 and len(found) == (width or request.for_outputs * len(found)):
                 bound[rest[0]] = found
         for slot, found in bound.items():
-            if row_shape(slot, len(found)) is None:
+            if row_shape(slot, len(found)) is None and not self.is_positive_class(slot, found):
                 raise self._mismatch(slot, found)
         return bound
 
@@ -194,6 +234,8 @@ class Columns:
             # Scores without their labels.
             if request.for_outputs and len(floats) == 1 and used and self._are_scores(used):
                 slots = slots if slots[0].is_float else floats
+                if self.is_positive_class(floats[0], used):
+                    return {floats[0]: used}
             widths = [
                 1 if slot.dims == (None,) and len(slots) > 1 else row_width(slot) for slot in slots
             ]

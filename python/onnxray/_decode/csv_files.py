@@ -36,7 +36,8 @@ def _records(lines: list[str], delimiter: str, start: int = 0) -> Iterator[Row |
             last = start + reader.line_num
             yield Problem(f"a quote is misplaced or not closed by line {last} ({error})", place)
             continue
-        if any(map(str.strip, row)):
+        # pandas writes a lone missing value as two quotes.
+        if any(map(str.strip, row)) or lines[start + reader.line_num - 1].strip() == '""':
             yield place, row
 
 

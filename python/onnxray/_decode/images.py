@@ -213,5 +213,7 @@ class Reader:
             return image, sizing
         image = _resized(image, height, width, steps.resample if steps else _BILINEAR)
         if steps:
-            self.request.note(f"{self.slot.name}: images then resized to {target} to fit the model")
+            self.request.note(
+                f"{self.slot.name}: to fit the model, images are last resized to {target}"
+            )
         return image, sizing if steps else f"resized to {target}"

@@ -77,6 +77,9 @@ class Request:
         self.noun = "output" if self.for_outputs else "input"
         self.name: str | None = message["name"]
         self.options: dict[str, str] = message["options"]
+        # A classical model's, and the single integers that go with every sample.
+        self.classes = list(map(str, message["classes"]))
+        self.integers: dict[str, int] = message["integers"]
         self.slots = {each["name"]: _slot(each) for each in message["tensors"]}
         # Those that no other file supplies.
         self.open = [self.slots[each["name"]] for each in message["tensors"] if not each["given"]]

@@ -59,13 +59,16 @@ class Reader:
         config = read_config(path)
         if "sampling_rate" not in config:
             config = {}
-        [rate] = request.numbers("rate") or [Fraction(config.get("sampling_rate", _USUAL_RATE))]
-        if rate < 0 or rate.denominator != 1:
+        told = next((name for name in request.integers if _RATE.fullmatch(name)), None)
+        usual = request.integers[told] if told else config.get("sampling_rate", _USUAL_RATE)
+        [rate] = request.numbers("rate") or [Fraction(usual)]
+        if rate <= 0 or rate.denominator != 1:
             raise RefusalError(
                 f"the rate must be a whole number of Hz above 0, not {float(rate):g}"
             )
         self.rate = int(rate)
         self.source = f", as {path.name} says" if path and config else "; --rate changes that"
+        self.source = f", as {told} says" if told else self.source
         self.source = "" if "rate" in request.options else self.source
 
         kind = config.get("feature_extractor_type", "")

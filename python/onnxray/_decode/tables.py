@@ -104,6 +104,9 @@ class _Converter:
         for slot, indices in self.bound.items():
             values, errors = self._values([row[at] for _, row in rows for at in indices], slot)
             arrays[slot] = values.reshape(len(rows), len(indices))
+            if self.columns.is_positive_class(slot, indices):
+                self.request.note(f"{slot.name}: the one column is the second class's")
+                arrays[slot] = np.hstack([1 - arrays[slot], arrays[slot]])
             for index, error in errors.items():
                 row, column = divmod(index, len(indices))
                 problems.setdefault(row, f"{self.columns.label(indices[column])}: {error}")
@@ -176,16 +179,17 @@ def _as_one_sample(
 
 def _tokenized(table: Table, columns: Columns) -> Answers | None:
     """The samples, if the table holds text for a model that takes tokens."""
-    request, at = columns.request, columns.text_column()
-    if at is None or any(slot.type == "string" for slot in request.choices):
+    request, one = columns.request, columns.text_column()
+    texts = columns.pair_of_texts() or ([] if one is None else [one])
+    if not texts or any(slot.type == "string" for slot in request.choices):
         return None
-    named = {slot: found for slot, found in columns.by_name().items() if at not in found}
+    named = {slot: found for slot, found in columns.by_name().items() if texts[0] not in found}
     if all(slot in named for slot in request.choices if slot.is_integer):
         return None
     if not (encoder := encoder_for(request)) or (ids := encoder.slots["ids"]) in named:
         return None
     named = {slot: found for slot, found in named.items() if slot not in encoder.slots.values()}
-    columns.describe({ids: [at], **named})
+    columns.describe({ids: texts, **named})
 
     def answers() -> Answers:
         converter = _Converter(table, columns, named)
@@ -193,15 +197,17 @@ def _tokenized(table: Table, columns: Columns) -> Answers | None:
             if isinstance(row, Problem):
                 yield row
                 continue
-            place, text = row[0], row[1][at] if table.is_typed else row[1][at].strip()
+            place, parts = row[0], [row[1][at] for at in texts]
+            parts = parts if table.is_typed else [part.strip() for part in parts]
             try:
                 others, problems = converter.arrays([row])
-                if problems or not text:
-                    raise UnreadableError(problems.get(0, f"{columns.label(at)} is empty"))
-                arrays = encoder.encode(text)
+                empty = [at for at, part in zip(texts, parts, strict=True) if not part]
+                if problems or empty:
+                    raise UnreadableError(problems.get(0) or f"{columns.label(empty[0])} is empty")
+                arrays = encoder.encode(*parts)
                 for slot, values in others.items():
                     arrays[slot.name] = values.reshape(row_shape(slot, values.size) or ())
-                yield sample(arrays, place=place, caption=caption(text))
+                yield sample(arrays, place=place, caption=caption(" | ".join(parts)))
             except UnreadableError as error:
                 yield Problem(str(error), place)
 

@@ -77,17 +77,19 @@ class Encoder:
         ]
         return next((int(each) for each in found if each is not None), 0)
 
-    def encode(self, text: str) -> dict[str, Array]:
+    def encode(self, *parts: str) -> dict[str, Array]:
+        """Takes a text, or a pair."""
         # This raises UnicodeEncodeError for a lone surrogate, where the library has a TypeError.
-        text.encode()
-        parts = text.split("\t", 1) if self.takes_pairs and "\t" in text.strip() else [text]
+        "".join(parts).encode()
+        if is_divided := self.takes_pairs and len(parts) == 1 and "\t" in parts[0].strip():
+            parts = tuple(parts[0].split("\t", 1))
         encoding = self.tokenizer.encode(*parts)
         if not any(encoding.attention_mask):
             raise UnreadableError("the tokenizer makes no token of it")
         name = self.slots["ids"].name
         padded = f", padded on the right to {self.length}" if self.length else ""
         self.request.note(f"{name}: text tokenized by {self.file_name}{padded}")
-        if len(parts) > 1:
+        if is_divided:
             self.request.note(f"{name}: a tab divides a text into a pair of sentences")
         if encoding.overflowing:
             self.request.note(f"{name}: longer texts are cut to {self.limit} tokens")

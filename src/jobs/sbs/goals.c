@@ -56,7 +56,11 @@ static oxr_status aim(survey *self, size_t side, const oxr_threshold *threshold,
                       const oxr_node_comparison *owner) {
   oxr_prober *prober = self->prober;
   OXR_TRY(oxr_aim_at(prober, side, threshold));
-  if (threshold->measure == OXR_OF_EQUALITY) return oxr_aim_ids_at(prober, threshold->number);
+  if (threshold->measure == OXR_OF_EQUALITY) {
+    /* Smaller numbers are more likely a mask's, or a size. */
+    if (threshold->number > 1) OXR_PUSH(prober->arena, prober->lone_ids, threshold->number);
+    return oxr_aim_ids_at(prober, threshold->number);
+  }
   if (threshold->value < 0 || oxr_is_out_of_reach(prober, side, threshold)) return OXR_OK;
   size_t bytes = self->bytes + sketch_of(self, side, threshold->value)->size;
   if (prober->goals.count == MOST_GOALS || bytes > prober->job->options->memory / BUDGET_SHARE)

@@ -2,10 +2,12 @@
 #include "tolerance/outputs.h"
 #include "findings/page_data.h"
 #include "jobs/sbs/recording.h"
+#include "jobs/sbs/shuffle.h"
 #include "jobs/sbs/sides.h"
 #include "jobs/sbs/traits.h"
 #include "score/results.h"
 #include "tensor/rows.h"
+#include "tolerance/quantizers.h"
 
 #include <stdio.h>
 
@@ -15,6 +17,7 @@ enum { MOST_NAMES_KEPT = 10000, NAMES_TOLD = 5 };
 typedef struct suspect {
   size_t index;
   const char *name;
+  oxr_fingerprints prints;
 } suspect;
 
 typedef struct comparison {
@@ -68,7 +71,8 @@ static oxr_status score(comparison *self, oxr_arena *scratch, oxr_data_sample **
   OXR_PUSH(board->arena, self->beyond, beyond);
   if ((beyond || is_suspect) && self->suspects.count < MOST_NAMES_KEPT) {
     OXR_PUSH(board->arena, self->suspects,
-             (suspect){board->count, oxr_keep(self->report, (*sample)->name)});
+             (suspect){board->count, oxr_keep(self->report, (*sample)->name),
+                       oxr_take_fingerprints(board, expected, got)});
     OXR_NEED(!self->report->lacks_memory);
   }
   OXR_TRY(oxr_note_traits(&self->traits, scratch, (*sample)->tensors));
@@ -255,8 +259,17 @@ static void write_cause(oxr_text *text, const comparison *self, const ruling *re
     oxr_text_add(text, "\nthe file is right, and the runtime is not: the float64 evaluator gives "
                        "the recorded results\n`onnxray check` on these inputs names the node");
   else if (!self->has_recording)
-    oxr_text_add(text, "\nan .ort file does not show its nodes; if it was quantized, pass "
+    oxr_text_add(text, "\nan .ort file does not show its nodes; if it computes in float16, pass "
                        "--max-error or --bound");
+}
+
+static oxr_status is_shuffled(const comparison *self, const ruling *result, bool *shuffled) {
+  OXR_VECTOR(oxr_fingerprints) prints = {0};
+  *shuffled = false;
+  if (!self->has_recording || self->batch || self->failure || result->is_loss) return OXR_OK;
+  OXR_EACH (each, self->suspects)
+    if (result->differs[each->index]) OXR_PUSH(self->board->arena, prints, each->prints);
+  return oxr_are_shuffled(self->board->arena, prints.items, prints.count, result->limit, shuffled);
 }
 
 static oxr_status add_faults(comparison *self, const ruling *result) {
@@ -272,6 +285,16 @@ static oxr_status add_faults(comparison *self, const ruling *result) {
                                           "%s, but some inputs were generated; give "
                                           "every input",
                                           report->summary));
+    return oxr_leave_unchecked(report, OXR_WHY_OUTPUTS_NOT_COMPARED);
+  }
+  bool shuffled;
+  OXR_TRY(is_shuffled(self, result, &shuffled));
+  if (shuffled) {
+    OXR_NEED(report->summary =
+                 oxr_format(&report->arena,
+                            "%s, but it has the same results in another order\nsamples are paired "
+                            "with it in order; save it in theirs, or in files with their names",
+                            report->summary));
     return oxr_leave_unchecked(report, OXR_WHY_OUTPUTS_NOT_COMPARED);
   }
   if (board->count > 1) {
@@ -326,6 +349,12 @@ static oxr_status need_inputs(const oxr_sbs_job *job) {
                   model->label);
 }
 
+static void include_precision(comparison *self, const oxr_program *program) {
+  oxr_include_precision(&self->precision, program->graph);
+  OXR_EACH (op_type, program->flat->model->operators)
+    if (oxr_is_quantized_node(&(oxr_node){.op_type = *op_type})) self->precision.bits = 8;
+}
+
 oxr_status oxr_compare_outputs(oxr_sbs_job *job) {
   static const oxr_column DIFFERING[] = {{"differing", true},
                                          {"differing_samples", .is_list = true}};
@@ -340,8 +369,8 @@ oxr_status oxr_compare_outputs(oxr_sbs_job *job) {
     OXR_TRY(need_inputs(job));
   else if (!job->data.has_inputs)
     OXR_TRY(generate_sample(job));
-  oxr_include_precision(&self.precision, board->candidate->graph);
-  oxr_include_precision(&self.precision, board->reference->graph);
+  include_precision(&self, board->candidate);
+  include_precision(&self, board->reference);
   OXR_TRY(oxr_visit_samples(&job->data, visit, &self));
   oxr_end_scoring(board);
   OXR_TRY(oxr_report_outputs(board, report));

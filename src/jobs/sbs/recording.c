@@ -9,11 +9,22 @@ static const double TIE = 1e-5;
  */
 enum { FEWEST_DECIMALS = 3, MOST_DECIMALS = 12, NAMES_LISTED = 6 };
 
-/* Returns the value that a recorded tensor is for, or -1. Unnamed ones are the outputs in order. */
-static int value_for(const oxr_program *program, const oxr_named_tensor *entry, size_t *unnamed) {
+static bool holds_labels(const oxr_program *program, int value) {
+  const oxr_tensor_type *type = oxr_declared_tensor(oxr_value_at(program, value)->declared);
+  return type && (oxr_is_integer((oxr_dtype)type->dtype) || type->dtype == OXR_STRING);
+}
+
+/* Returns the value that a recorded tensor is for, or -1. Unnamed ones are the outputs in order,
+ * but floats alone are a classifier's scores, not the labels before them. */
+static int value_for(const oxr_program *program, const oxr_data_sample *sample,
+                     const oxr_named_tensor *entry, size_t *unnamed) {
+  const oxr_ids *outputs = &program->outputs;
   int value = oxr_map_get(&program->by_name, entry->name);
   if (value >= 0 || !oxr_is_positional(entry->name)) return value;
-  return *unnamed < program->outputs.count ? program->outputs.items[(*unnamed)++] : -1;
+  if (sample->expected->entries.count == 1 && oxr_is_float(entry->tensor->dtype))
+    OXR_EACH (output, *outputs)
+      if (!holds_labels(program, *output)) return *output;
+  return *unnamed < outputs->count ? outputs->items[(*unnamed)++] : -1;
 }
 
 static oxr_status add_remark(oxr_report *report, const char *before, const oxr_names *names) {
@@ -34,7 +45,7 @@ oxr_status oxr_choose_recorded(oxr_scoreboard *board, const oxr_data_sample *sam
   bool *recorded;
   OXR_NEW(arena, recorded, program->values.count);
   OXR_EACH (entry, sample->expected->entries) {
-    int value = value_for(program, entry, &unnamed);
+    int value = value_for(program, sample, entry, &unnamed);
     if (value >= 0)
       recorded[value] = true;
     else if (!oxr_ends_with(entry->name, OXR_KEYS_SUFFIX))
@@ -131,16 +142,40 @@ static oxr_status fit(oxr_arena *arena, const oxr_tensor *got, int decimals,
              : OXR_OK;
 }
 
+/* Refuses a recording that cannot be of this output. Only the size of a free axis may be a result.
+ */
+static oxr_status check_shape(const oxr_scoreboard *board, oxr_arena *arena,
+                              const oxr_data_sample *sample, size_t position,
+                              const oxr_tensor *recorded, const oxr_tensor *got) {
+  const oxr_value *value = oxr_value_at(board->candidate, board->values.items[position]);
+  if (oxr_same_shape(oxr_shape_of(recorded), oxr_shape_of(got)) || !value->is_output ||
+      (!oxr_is_map(got) && recorded->rank == got->rank &&
+       oxr_fits_shape(value->declared, recorded)))
+    return OXR_OK;
+  oxr_text text = {.arena = arena};
+  oxr_text_shape(&text, oxr_shape_of(recorded));
+  oxr_text_add(&text, " for the output '%s', which has the shape ", value->name);
+  oxr_text_shape(&text, oxr_shape_of(got));
+  const char *shapes = oxr_text_string(&text);
+  OXR_NEED(shapes);
+  return OXR_FAIL(board->job->error, OXR_INVALID, "%s: it has the shape %s",
+                  sample->expected->last_file ? sample->expected->last_file : "expected", shapes);
+}
+
 oxr_status oxr_read_recorded(const oxr_scoreboard *board, oxr_arena *arena,
                              const oxr_data_sample *sample, const oxr_tensor *const *got,
                              const oxr_tensor ***expected) {
   size_t unnamed = 0;
   OXR_NEW(arena, *expected, board->values.count);
   OXR_EACH (entry, sample->expected->entries) {
-    int position = oxr_ids_find(&board->values, value_for(board->candidate, entry, &unnamed));
+    int position =
+        oxr_ids_find(&board->values, value_for(board->candidate, sample, entry, &unnamed));
     if (position < 0) continue;
     (*expected)[position] = entry->tensor;
-    if (got[position]) OXR_TRY(fit(arena, got[position], sample->decimals, &(*expected)[position]));
+    if (!got[position]) continue;
+    OXR_TRY(fit(arena, got[position], sample->decimals, &(*expected)[position]));
+    OXR_TRY(
+        check_shape(board, arena, sample, (size_t)position, (*expected)[position], got[position]));
   }
   return OXR_OK;
 }
