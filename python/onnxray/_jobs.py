@@ -46,7 +46,7 @@ def run_settings(job: str, options: Mapping[str, Any]) -> _native.Settings:
 
 def _is_pytorch(reference: Any) -> bool:
     if isinstance(reference, (str, os.PathLike)):
-        return os.fspath(reference).endswith(".pt2")
+        return os.fspath(reference).endswith((".pt2", ".pt", ".pth", ".torchscript"))
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(
         reference, (torch.nn.Module, torch.export.ExportedProgram)
@@ -94,8 +94,9 @@ def sbs(
     """Names each node at which ``candidate`` departs from ``reference``.
 
     ``inputs`` are the reference's, as for :func:`run`. The reference may also be a torch module, an
-    ``ExportedProgram`` or the path of a ``.pt2`` file, which must be trusted: loading one can run
-    its code. The inputs are then its arguments, its keyword arguments, or a pair of both.
+    ``ExportedProgram``, or the path of a ``.pt2`` or TorchScript file, which must be trusted:
+    loading one can run its code. The inputs are then its arguments, its keyword arguments, or a
+    pair of both.
 
     With ``expected``, the outputs that were recorded for ``inputs``, give only the one model.
     """
@@ -103,9 +104,15 @@ def sbs(
     if (candidate is None) == (expected is None):
         raise TypeError("sbs takes two models, or one and expected=")
     if _is_pytorch(reference):
-        program = import_with_extra("_program.loading", "sbs on a PyTorch program")
-        outline, inputs = program.open_reference(reference, inputs)
-        reference = outline.model()
+        if candidate is None:
+            raise TypeError(
+                "expected= is for an ONNX model; give PyTorch's and the ONNX one instead"
+            )
+        purpose = "sbs on a PyTorch program"
+        loaded = import_with_extra("_program.loading", purpose).load_reference(reference, inputs)
+        comparison = import_with_extra("_program.comparison", purpose)
+        report: Report = comparison.compare(loaded, load_runnable(candidate), options)
+        return report
     first = load_runnable(reference)
     second = first if candidate is None else load_runnable(candidate)
     with contextlib.ExitStack() as scope:

@@ -107,6 +107,11 @@ class ReportBuilder:
         _native.take_drawings(self._handle, located._handle)
 
     @property
+    def report(self) -> Report:
+        """The report so far, with the summary that it has."""
+        return Report(self._handle)
+
+    @property
     def verdict(self) -> str:
         """The verdict so far."""
         return Report(self._handle).verdict

@@ -145,6 +145,9 @@ OXR_REASON(NEARLY_ZERO_OUTPUT, "nearly_zero_output", NULL)
 OXR_REASON(NOT_DEPLOYED, "not_deployed", NULL)
 OXR_REASON(FILES_LEFT_OUT, "files_left_out", NULL)
 OXR_REASON(NOT_RECORDED, "not_recorded", NULL)
+OXR_REASON(NOT_EXPORTED, "not_exported", NULL)
+OXR_REASON(DECIDES_ON_VALUES, "decides_on_values", NULL)
+OXR_REASON(NOT_NARROWED, "not_narrowed", NULL)
 
 /* Remarks of precision and profile */
 OXR_REASON(NO_BLOCK_LIST, "no_block_list", NULL)

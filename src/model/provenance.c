@@ -21,7 +21,16 @@ static oxr_status module_in_name(oxr_arena *arena, const char *name, const char 
   if (last == name) return OXR_OK;
   char *path = oxr_copy_text(arena, name + 1, (size_t)(last - name - 1));
   OXR_NEED(*module = path);
-  while ((path = strchr(path, '/'))) *path = '.';
+  for (char *slash; (slash = strchr(path, '/'));) {
+    size_t size = (size_t)(slash - path);
+    /* An item of a Sequential repeats its name, as in /blocks/blocks.1/Conv. */
+    if (strncmp(path, slash + 1, size) == 0 && slash[1 + size] == '.') {
+      memmove(path, slash + 1, strlen(slash));
+    } else {
+      *slash = '.';
+      path = slash + 1;
+    }
+  }
   return OXR_OK;
 }
 

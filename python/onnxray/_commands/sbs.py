@@ -8,7 +8,7 @@ from typing import Any
 from .._compare import max_diff
 from .._extras import import_with_extra
 from .._files import spare
-from .._jobs import run, sbs
+from .._jobs import run
 from .._model import Model, load
 from .._native import Error
 from .._options import options_of
@@ -62,6 +62,15 @@ def _replay(
     return written
 
 
+def _require_one_call(reference: Any) -> None:
+    if reference.is_data_set:
+        raise Error(
+            f"{reference.origin}: --first and replays need one file from torch.save or numpy.savez"
+        )
+    if reference.is_torchscript:
+        raise Error(f"{reference.label}: --first and replays need a file from torch.export.save")
+
+
 def main(arguments: list[str]) -> int:
     given = parse_natively("sbs", arguments)
     given.inputs = given.inputs[0] if given.inputs else None
@@ -73,10 +82,11 @@ def main(arguments: list[str]) -> int:
     candidate = load(given.onnx)
     with working("loading the program", given.verbose):
         loading = import_with_extra("_program.loading", "sbs -e")
-        outline, inputs = loading.open_reference(given.ep, given.inputs)
-    replays = given.replay_names or given.replay_op_types or given.replay_threshold is not None
-    if isinstance(inputs, str) and (given.first or replays):
-        raise Error(f"{inputs}: --first and replays need one file from torch.save or numpy.savez")
+        reference = loading.load_reference(given.ep, given.inputs)
+        replays = given.replay_names or given.replay_op_types or given.replay_threshold is not None
+        if given.first or replays:
+            _require_one_call(reference)
+            outline, inputs = loading.outline_of(reference)
     if given.first:
         with working("running both models", given.verbose):
             whole = _run_whole(
@@ -88,7 +98,9 @@ def main(arguments: list[str]) -> int:
         return 2
     with working("comparing", given.verbose):
         options = comparison_flags.keywords_for("sbs", given)
-        report = sbs(outline.model(), candidate, inputs, **options)
+        report = import_with_extra("_program.comparison", "sbs -e").compare(
+            reference, candidate, options
+        )
         for path in reports:
             report.save(path)
     print(comparison_flags.rendered(report, given), end="")

@@ -1,4 +1,4 @@
-"""Describes an exported program as an ONNX graph for the locator, and runs its nodes."""
+"""Describes a PyTorch program as an ONNX graph for the locator, and runs its nodes."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ import dataclasses
 import operator
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import onnx
 import torch
 from onnx import helper
-from torch.export.graph_signature import InputKind, OutputKind
 
 from .. import _native
 from .._model import Model
@@ -84,36 +83,30 @@ def _metadata(node: Any) -> dict[str, str]:
 
 
 class ProgramGraph:
-    """`program` must be functional. Its inputs are named as its placeholders are."""
+    """``graph`` is a functional fx graph. The other arguments go by the names of its nodes."""
 
-    def __init__(self, program: Any, label: str) -> None:
+    def __init__(
+        self,
+        graph: Any,
+        constants: Mapping[str, Any],
+        inputs: list[str],
+        outputs: list[str],
+        label: str,
+    ) -> None:
         self.label = label
-        self.inputs: list[str] = []
+        self.inputs = inputs
         self._nodes: list[Any] = []
         self._calls: dict[str, _Call] = {}
-        self._constants: dict[str, Any] = {}
+        self._constants = dict(constants)
         self._examples: dict[str, Any] = {}
         self._copies: dict[str, str] = {}
-        stored = {**program.state_dict, **program.constants}
-        specs = {spec.arg.name: spec for spec in program.graph_signature.input_specs}
-        for node in program.graph.nodes:
+        for node in graph.nodes:
             self._examples[node.name] = node.meta.get("val")
-            if node.op == "get_attr":
-                self._constants[node.name] = operator.attrgetter(node.target)(program.graph_module)
-            elif node.op == "placeholder" and specs[node.name].kind == InputKind.USER_INPUT:
-                self.inputs.append(node.name)
-            elif node.op == "placeholder":
-                self._constants[node.name] = stored.get(specs[node.name].target)
-            elif node.op == "call_function" and _is_copy(node):
+            if node.op == "call_function" and _is_copy(node):
                 self._copies[node.name] = self._name(node.args[0])
             elif node.op == "call_function" and node.target is not operator.getitem:
                 self._add_call(node)
-        outputs = [
-            spec.arg.name
-            for spec in program.graph_signature.output_specs
-            if spec.kind == OutputKind.USER_OUTPUT
-        ]
-        self._outputs = [
+        self.outputs = [
             self._copies.get(name, name) for name in outputs if _is_data(self._examples.get(name))
         ]
 
@@ -244,7 +237,7 @@ class ProgramGraph:
             )
             for name in filter(self.is_fed, self.inputs)
         ]
-        outputs = [onnx.ValueInfoProto(name=name) for name in self._outputs]
+        outputs = [onnx.ValueInfoProto(name=name) for name in self.outputs]
         graph = helper.make_graph(self._nodes, "program", inputs, outputs)
         handle = _native.parse(helper.make_model(graph).SerializeToString())
         weights = [

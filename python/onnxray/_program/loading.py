@@ -1,17 +1,22 @@
 """Loads a PyTorch module or program and its inputs, as a graph and flat tensors."""
 
+import contextlib
+import dataclasses
 import importlib
 import logging
+import operator
 import os
 import pickle
 import re
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.nn.utils.rnn import PackedSequence
 from torch.utils import _pytree
 
 from .._export.caches import register_flattening_functions
@@ -20,6 +25,7 @@ from .._native import Error
 from .._tensors import is_tensor
 from .._text import first_line
 from .graph import ProgramGraph, to_torch
+from .randomness import refuse_random
 
 _WRAPPERS = ("wrap_with_set_grad_enabled", "wrap_with_autocast")
 
@@ -38,22 +44,37 @@ def _register_output_classes(path: str) -> None:
         importlib.import_module(module.decode())
 
 
-def _load_program(path: str) -> Any:
-    if not os.path.isfile(path):
-        raise Error(f"{path}: no such file; check the path")
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
     previous = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        _register_output_classes(path)
-        return torch.export.load(path)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(previous)
+
+
+def _is_torchscript(path: str) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return any(name.partition("/")[2] == "constants.pkl" for name in archive.namelist())
+
+
+def _load_program(path: str) -> Any:
+    if not os.path.isfile(path):
+        raise Error(f"{path}: no such file; check the path")
+    try:
+        with _without_warnings():
+            if _is_torchscript(path):
+                return torch.jit.load(path, map_location="cpu")
+            _register_output_classes(path)
+            return torch.export.load(path)
     except Exception as error:
         # Deserialization raises whatever the damage happens to cause.
         raise Error(
-            f"{path}: it does not load as an exported program ({first_line(error)}); "
-            "save one with torch.export.save"
+            f"{path}: it does not load as an exported or scripted program ({first_line(error)}); "
+            "save one with torch.export.save or torch.jit.save"
         ) from error
-    finally:
-        logging.disable(previous)
 
 
 def _load_arrays(path: str) -> Any:
@@ -95,7 +116,7 @@ def _split(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     )
     if isinstance(inputs, Mapping):
         return (), dict(inputs)
-    if not isinstance(inputs, (list, tuple)):
+    if not isinstance(inputs, (list, tuple)) or isinstance(inputs, PackedSequence):
         return (inputs,), {}
     if len(inputs) == 2 and isinstance(inputs[0], (list, tuple)) and isinstance(inputs[1], Mapping):
         return tuple(inputs[0]), dict(inputs[1])
@@ -126,48 +147,70 @@ def _make_functional(program: Any) -> Any:
         return program.run_decompositions({})
 
 
-def _is_random(node: Any) -> bool:
-    """Whether a node draws random numbers. One whose dropout is off is tagged, but does not."""
-    if torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ()) or not node.users:
-        return False
-    schema = node.target._schema
-    given = {each.name: each.default_value for each in schema.arguments}
-    given |= dict(zip(given, node.args, strict=False)) | node.kwargs
-    switches = ["train", "training", "dropout", "dropout_p"]
-    if "dropout" in schema.name:
-        switches.append("p")
-    return all(given.get(name) != 0 for name in switches)
+def _graph_of(program: Any, label: str) -> ProgramGraph:
+    signature, stored = program.graph_signature, {**program.state_dict, **program.constants}
+    specs = {spec.arg.name: spec for spec in signature.input_specs}
+    placeholders = [node.name for node in program.graph.find_nodes(op="placeholder")]
+    inputs = [name for name in placeholders if specs[name].kind == InputKind.USER_INPUT]
+    constants = {
+        name: stored.get(specs[name].target) for name in placeholders if name not in inputs
+    }
+    for node in program.graph.find_nodes(op="get_attr"):
+        constants[node.name] = operator.attrgetter(node.target)(program.graph_module)
+    outputs = [
+        each.arg.name for each in signature.output_specs if each.kind == OutputKind.USER_OUTPUT
+    ]
+    return ProgramGraph(program.graph, constants, inputs, outputs, label)
 
 
-def open_reference(source: Any, inputs: Any) -> tuple[ProgramGraph, Any]:
-    """Returns the program's graph and its inputs by name: its own examples, by default.
+@dataclasses.dataclass(frozen=True)
+class LoadedReference:
+    """``program`` is a module or an exported program. ``origin`` names its inputs in messages."""
 
-    The path of other data is returned as it is, for the library to read.
-    """
+    program: Any
+    label: str
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    origin: str
+    # The origin is other data, for the library to read. The arguments are then the examples.
+    is_data_set: bool
+
+    @property
+    def is_torchscript(self) -> bool:
+        return isinstance(self.program, torch.jit.ScriptModule)
+
+
+def load_reference(source: Any, inputs: Any) -> LoadedReference:
+    """Without ``inputs``, a program has its own examples."""
     register_flattening_functions()
-    label = os.fspath(source) if isinstance(source, (str, os.PathLike)) else "the PyTorch program"
+    is_file = isinstance(source, (str, os.PathLike))
+    label = os.fspath(source) if is_file else "the PyTorch program"
     where = os.fspath(inputs) if isinstance(inputs, (str, os.PathLike)) else "inputs"
-    program = _load_program(label) if isinstance(source, (str, os.PathLike)) else source
+    program = _load_program(label) if is_file else source
     is_data_set = isinstance(inputs, (str, os.PathLike)) and not _holds_arguments(where)
     if is_data_set and isinstance(program, torch.nn.Module):
-        raise Error(f"{where}: a module needs example tensors; export it with torch.export first")
+        raise Error(f"{where}: only an exported program takes such data; give example tensors")
     if is_data_set:
         inputs = None
     elif isinstance(inputs, (str, os.PathLike)):
         inputs = _load_inputs(where)
     if inputs is None and (inputs := getattr(program, "example_inputs", None)) is None:
         raise Error(f"{label}: it has no example inputs; pass the inputs")
-    arguments, keywords = _split(inputs)
+    return LoadedReference(program, label, *_split(inputs), where, is_data_set)
+
+
+def outline_of(reference: LoadedReference) -> tuple[ProgramGraph, Any]:
+    """Returns the program's graph, and its inputs by name or the path of its data set.
+
+    A module is exported first, which may raise ExportError.
+    """
+    program, label, where = reference.program, reference.label, reference.origin
     if isinstance(program, torch.nn.Module):
-        with explained(), torch.no_grad():
-            program = torch.export.export(program, arguments, keywords)
-    for node in filter(_is_random, program.graph.nodes):
-        raise Error(
-            f"{label}: {node.target} draws random numbers, which no other runtime would draw; "
-            "call model.eval() if that is dropout, or else make the noise an input"
-        )
-    leaves = _flatten(program, arguments, keywords)
-    graph = ProgramGraph(_make_functional(program), label)
+        with explained(), _without_warnings(), torch.no_grad():
+            program = torch.export.export(program, reference.arguments, reference.keywords)
+    refuse_random(program.graph, label)
+    leaves = _flatten(program, reference.arguments, reference.keywords)
+    graph = _graph_of(_make_functional(program), label)
     fed = list(filter(graph.is_fed, graph.inputs))
     if len(leaves) == len(graph.inputs):
         leaves = [leaf for name, leaf in zip(graph.inputs, leaves, strict=True) if name in fed]
@@ -180,4 +223,4 @@ def open_reference(source: Any, inputs: Any) -> tuple[ProgramGraph, Any]:
             f"{where}: it has {len(leaves)} tensors, "
             f"but {label} takes {len(fed)}: {', '.join(fed[:6])}"
         )
-    return graph, where if is_data_set else dict(zip(fed, leaves, strict=True))
+    return graph, where if reference.is_data_set else dict(zip(fed, leaves, strict=True))

@@ -24,11 +24,11 @@ static const oxr_option REFERENCE_OPTIONS[] = {
 };
 
 static const oxr_option PYTORCH_OPTIONS[] = {
-    {"ep", 'e', OXR_TAKES_PATH, "FILE", "the reference, from torch.export.save",
+    {"ep", 'e', OXR_TAKES_PATH, "FILE", "the reference, from torch.export.save or torch.jit.save",
      .reader = OXR_READ_BY_PYTHON,
      .heading =
          "With a PyTorch program as the reference, -i may also be a file from torch.save, loaded\n"
-         "with weights_only (default: the program's own examples). Loading a .pt2 file can run\n"
+         "with weights_only (default: the program's own examples). Loading a program can run\n"
          "code in it: use only files that you trust."},
     {"onnx", 'm', OXR_TAKES_PATH, "FILE", "the candidate", .reader = OXR_READ_BY_PYTHON},
     {"first", 0, OXR_TAKES_SWITCH, NULL, "first run both models whole, and print their difference",

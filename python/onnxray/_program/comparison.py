@@ -1,0 +1,31 @@
+"""``sbs`` with PyTorch as the reference: exported if it can be, and otherwise as it runs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._export.failures import ExportError, diagnose
+from .._jobs import sbs
+from .._model import Model
+from .._report import Report
+from .._report_builder import ReportBuilder
+from . import by_modules
+from .loading import LoadedReference, outline_of
+
+
+def compare(reference: LoadedReference, candidate: Model, options: Mapping[str, Any]) -> Report:
+    if reference.is_torchscript:
+        obstacle = "it is TorchScript"
+    else:
+        try:
+            outline, inputs = outline_of(reference)
+        except ExportError as error:
+            obstacle = diagnose(error).cause
+        else:
+            return sbs(outline.model(), candidate, inputs, **options)
+    call = reference.program, reference.arguments, reference.keywords
+    builder = ReportBuilder(by_modules.compare(*call, candidate, options, reference.label))
+    builder.add_remark(
+        "not_exported",
+        f"the reference is one call of the model, since torch.export cannot take it: {obstacle}",
+    )
+    return builder.report
