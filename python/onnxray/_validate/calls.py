@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import inspect
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -14,7 +13,7 @@ from .._export.cache_trees import is_cache
 from .._export.caches import make_dynamic_cache, make_encoder_decoder_cache
 from .._export.eager import Reference, state_kept
 from .._export.leaves import Path
-from . import images
+from . import images, signature
 from .dimensions import Dimensions
 from .plans import Sizes
 from .request import Recipe
@@ -90,7 +89,7 @@ class Caller:
     def __init__(self, model: Any, settings: Settings, layout: Layout, recipe: Recipe) -> None:
         self.model, self.settings, self.recipe = model, settings, recipe
         self.reference = Reference(model, select=functools.partial(main_outputs, layout.cached))
-        self._parameters = inspect.signature(model.forward).parameters
+        self._parameters = signature.parameters(model)
         # Why a decoder is called without a cache, if it is.
         self.cache_refusal: str | None = None
         self._cache_argument: str | None = None
@@ -107,14 +106,19 @@ class Caller:
         return spec.name not in self.recipe.drop and (self._takes(spec) or not spec.optional)
 
     def fits(self) -> bool:
-        return all(map(self._takes, [*self.layout.inputs, *self.layout.images]))
+        return all(map(self._takes, self.layout.specs))
+
+    def left_out(self) -> list[str]:
+        """The arguments of ``forward`` that carry data and that the file lacks."""
+        fed = {spec.name.partition(".")[0] for spec in self.layout.specs}
+        return [name for name in signature.data_arguments(self.model) if name not in fed]
 
     def dimensions(self, sizes: Sizes) -> Dimensions:
         return Dimensions(self.settings, sizes, self.recipe.input_options)
 
     def axis_name(self, path: Path, axis: int) -> str | None:
         """The name of an axis of a fed tensor, or None if its size is fixed."""
-        for spec in (*self.layout.inputs, *self.layout.images):
+        for spec in self.layout.specs:
             if spec.name == leaves.label(path):
                 return name if isinstance(name := spec.axes[axis], str) else None
         grows = str(path[-1]).endswith((".key", ".value")) and "encoder" not in path

@@ -85,6 +85,7 @@ def _context(d: Dimensions) -> Any:
 
 _RULES: dict[str, Callable[[Dimensions], Any]] = {
     "total": lambda d: d.sizes.past + d.sizes.sequence,
+    "codebook_rows": lambda d: (count := d.find("num_codebooks")) and count * d.sizes.batch,
     "texts": lambda d: 2 * d.sizes.batch - 1,
     "objects": lambda d: 2 * d.sizes.batch - 1,
     "points": lambda d: max(d.sizes.sequence - 5, 1),

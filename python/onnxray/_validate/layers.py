@@ -5,9 +5,6 @@ from typing import Any
 
 from .settings import Settings, is_count
 
-LAYER_COUNT = re.compile(
-    r"^((num|n)_)?((hidden|encoder|decoder|single)_)?(layers?|blocks)$|^depth$"
-)
 _INDEXES = re.compile(r"(layers?|_indexes|_indices|_idxs|_ids)$")
 _NOT_LAYERS = re.compile(r"token|architectures|_factor$|section|^out_")
 _LEADING = (
@@ -27,7 +24,9 @@ def _describers(part: Settings, count: int) -> tuple[list[str], list[str]]:
     """The settings with an entry for each layer, and those that list some layers' numbers."""
     each, some = [], []
     for key, value in part.items():
-        if not isinstance(value, str if "pattern" in key else list) or _NOT_LAYERS.search(key):
+        if not isinstance(value, str | list if "pattern" in key else list) or _NOT_LAYERS.search(
+            key
+        ):
             continue
         numbers = all(type(item) is int and 0 <= item < count for item in value)
         if numbers and _INDEXES.search(key) and len(set(value)) == len(value):

@@ -46,6 +46,15 @@ def _derived(config: Any) -> dict[str, list[str]]:
     return found
 
 
+def _part_for(kind: Any, config: Any) -> Any:
+    """A class such as a multimodal model's language model takes only its own part of the config."""
+    wanted = getattr(kind, "config_class", None)
+    if not inspect.isclass(wanted) or isinstance(config, wanted):
+        return config
+    children = (getattr(config, name, None) for name in config.sub_configs)
+    return next((child for child in children if isinstance(child, wanted)), config)
+
+
 class Transformers:
     """``settings`` has every default filled in, under this release's names."""
 
@@ -145,13 +154,13 @@ class Transformers:
         return self._remote_class(name) if "." in name else getattr(self.module, name)
 
     def build(self, kind: Any, config: Any) -> Any:
-        return kind._from_config(config, dtype=torch.float32)
+        return kind._from_config(_part_for(kind, config), dtype=torch.float32)
 
     def load(self, kind: Any, config: Any, dtype: Any) -> Any:
         """The trained model, and the library's account of the weights that it found."""
         return kind.from_pretrained(
             self.recipe.model_id,
-            config=config,
+            config=_part_for(kind, config),
             subfolder=self.subfolder,
             dtype=dtype,
             output_loading_info=True,

@@ -1,8 +1,8 @@
 """The model under test: trained, or a small copy that PyTorch can run."""
 
 import dataclasses
-import functools
 import importlib.util
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,25 +12,31 @@ from .._export.caches import register_flattening_functions
 from .._machine import raise_if_short
 from .._native import Error
 from .._text import first_line
-from . import hub, plans, shrink, weights
+from . import fitting, hub, repairs, shrink, weights
 from .calls import Caller
+from .fitting import Fit
 from .libraries import Library
 from .overrides import overridden
-from .request import Recipe, unknown
-from .sets import make_set
 from .settings import Settings, parts, text_parts
-from .tasks import TASKS
 
 # A copy with more weights than this takes over a minute to validate.
 _MOST_WEIGHTS = 600_000_000
+# Once a copy has been built and has refused its inputs, a large one seldom does better.
+_MOST_WEIGHTS_AGAIN = 120_000_000
 _LAYER_COUNTS = (2, 4, 8)
+_MOST_REPAIRS = 5
+
+
+class _TooLargeError(ValueError):
+    pass
 
 
 @dataclasses.dataclass
 class ModelUnderTest:
     """``changes`` has each setting that differs from the published model's.
 
-    ``untrained`` names the weights that a trained model's checkpoint lacks.
+    ``untrained`` names the weights that a trained model's checkpoint lacks. ``repairs`` has the
+    changes without which the library could not build or run the model.
     """
 
     library: Library
@@ -38,6 +44,7 @@ class ModelUnderTest:
     caller: Caller
     changes: dict[str, Any]
     untrained: list[str]
+    repairs: dict[str, Any]
 
     @property
     def model(self) -> Any:
@@ -107,7 +114,9 @@ def _candidates(library: Library, kind: Any) -> Iterator[Settings]:
         yield with_options(library, settings)
 
 
-def _instantiate(library: Library, kind: Any, settings: Settings) -> tuple[Any, list[str]]:
+def _instantiate(
+    library: Library, kind: Any, settings: Settings, most_weights: int
+) -> tuple[Any, list[str]]:
     recipe = library.recipe
     dtype, config = getattr(torch, recipe.dtype), library.config(settings)
     if recipe.trained:
@@ -119,8 +128,8 @@ def _instantiate(library: Library, kind: Any, settings: Settings) -> tuple[Any, 
         return model.to(recipe.device).eval(), sorted(loading["missing_keys"])
     if not recipe.full_size:
         count = sum(each.numel() for each in _without_weights(library, kind, settings).parameters())
-        if count > _MOST_WEIGHTS:
-            raise ValueError(
+        if count > most_weights:
+            raise _TooLargeError(
                 f"its copy still has {count:,} weights; --mop sets smaller sizes, "
                 "and --same-as-trained builds it whole"
             )
@@ -134,41 +143,83 @@ def _instantiate(library: Library, kind: Any, settings: Settings) -> tuple[Any, 
     return model.to(recipe.device).eval(), []
 
 
-def _use_cache(config: Any, wanted: bool) -> None:
-    if hasattr(config, "use_cache"):
-        config.use_cache = wanted
-    for name in getattr(config, "sub_configs", ()):
-        _use_cache(getattr(config, name, None), wanted)
-
-
-def _caller(model: Any, settings: Settings, task: str, recipe: Recipe) -> Caller:
-    """Returns a caller for the first of the task's layouts that the model accepts."""
-    refusals: list[str] = []
-    cache_refusal = None
-    for layout in TASKS[task].layouts:
-        if not (caller := Caller(model, settings, layout, recipe)).fits():
-            continue
-        _use_cache(model.config, layout.cached)
-        sizes = plans.example(layout, recipe.input_options)
-        attempt = functools.partial(make_set, caller, plans.EXAMPLE, sizes)
-        if not recipe.trained:
-            weights.calibrate(model, attempt)
-        if not (refusal := attempt().refusal):
-            names = [spec.name for spec in layout.inputs]
-            if wrong := [name for name in recipe.drop if name not in names]:
-                raise unknown("input to drop", wrong[0], names)
-            caller.cache_refusal = None if layout.cached else cache_refusal
-            return caller
-        cache_refusal = cache_refusal or (refusal if layout.cached and not layout.images else None)
-        refusals.append(refusal)
-    raise ValueError(refusals[0] if refusals else "its forward() takes other arguments")
-
-
 def _check_device(device: str) -> None:
     try:
         torch.zeros(1, device=device)
     except Exception as error:
         raise Error(f"--device {device}: PyTorch cannot use it: {first_line(error)}") from error
+
+
+@dataclasses.dataclass
+class _Trial:
+    """One set of settings: the error from building its model, or else how that can be called."""
+
+    settings: Settings
+    failure: Exception | None = None
+    fit: Fit = dataclasses.field(default_factory=lambda: Fit(None, []))
+    untrained: list[str] = dataclasses.field(default_factory=list)
+    repairs: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def rank(self) -> tuple[int, bool]:
+        return self.fit.shortfall, self.failure is not None
+
+
+def _missing_package(model_id: str, error: ImportError) -> Error:
+    raise_if_short(ValueError(str(error)))
+    package = re.search(r"requires the (\S+) library", str(error))
+    cause = f"it needs the package {package[1]}, which is not installed" if package else str(error)
+    return Error(f"{model_id}: {' '.join(cause.split())}")
+
+
+def _try(library: Library, kind: Any, task: str, settings: Settings, most_weights: int) -> _Trial:
+    try:
+        model, untrained = _instantiate(library, kind, settings, most_weights)
+    except Error:
+        raise
+    except ImportError as error:
+        raise _missing_package(library.recipe.model_id, error) from None
+    except Exception as error:
+        raise_if_short(error)
+        return _Trial(settings, error)
+    return _Trial(settings, None, fitting.fit(model, settings, task, library.recipe), untrained)
+
+
+def _try_with_repairs(
+    library: Library, kind: Any, task: str, settings: Settings, most_weights: int
+) -> _Trial:
+    best = latest = _try(library, kind, task, settings, most_weights)
+    for _ in range(0 if library.recipe.trained else _MOST_REPAIRS):
+        if not latest.fit.shortfall or isinstance(latest.failure, _TooLargeError):
+            break
+        errors = [latest.failure] if latest.failure else latest.fit.errors
+        changed = repairs.repaired(latest.settings, errors)
+        if changed is None or (changed := with_options(library, changed)) == latest.settings:
+            break
+        latest = _try(library, kind, task, changed, most_weights)
+        latest.repairs = shrink.changes(settings, changed)
+        best = min(best, latest, key=lambda trial: trial.rank)
+    return best
+
+
+def _explain(library: Library, kind: Any, trial: _Trial) -> Error:
+    recipe, name = library.recipe, kind.__name__
+    options = " under these --mop" if recipe.model_options else ""
+    error = trial.failure or next(iter(trial.fit.errors), None)
+    cause = first_line(error.__cause__ or error) if error else ""
+    if isinstance(error, _TooLargeError):
+        message = cause
+    elif trial.failure:
+        message = f"{library.name} cannot build {name} from this config{options}: {cause}"
+    elif error:
+        inputs = ", ".join(spec.name for spec in trial.fit.refusals[0][0].layout.specs)
+        message = f"the inputs that validate made ({inputs}) do not fit {name}{options}: {cause}"
+        message += "; give your own with -i"
+    else:
+        message = f"validate cannot make the inputs of {name}; give your own with -i"
+    explained = Error(f"{recipe.model_id}: {message}")
+    explained.__cause__ = error
+    return explained
 
 
 def create(library: Library) -> ModelUnderTest:
@@ -177,27 +228,20 @@ def create(library: Library) -> ModelUnderTest:
     configured(library)
     register_flattening_functions()
     task = recipe.task or library.infer_task()
-    kind, failures = library.model_class(task), []
+    kind, best = library.model_class(task), None
     for settings in _candidates(library, kind):
         if task == "text-classification":
             # A decoder finds the last token of a row by the padding.
             for part in text_parts(settings):
                 if part.get("pad_token_id", 0) is None:
                     part["pad_token_id"] = 0
-        try:
-            model, untrained = _instantiate(library, kind, settings)
-            caller = _caller(model, settings, task, recipe)
-            changes = shrink.changes(library.settings, settings)
-            return ModelUnderTest(library, task, caller, changes, untrained)
-        except Error:
-            raise
-        except ImportError as error:
-            raise Error(f"{recipe.model_id}: {' '.join(str(error).split())}") from error
-        except Exception as error:
-            raise_if_short(error)
-            failures.append(error)
-    blamed = " under these --mop" if recipe.model_options else ""
-    raise Error(
-        f"{recipe.model_id}: PyTorch cannot run {kind.__name__} for {task}{blamed}: "
-        f"{first_line(failures[0].__cause__ or failures[0])}"
-    ) from failures[0]
+        most_weights = _MOST_WEIGHTS if best is None or best.failure else _MOST_WEIGHTS_AGAIN
+        trial = _try_with_repairs(library, kind, task, settings, most_weights)
+        best = trial if best is None or trial.rank < best.rank else best
+        if best.fit.caller and not best.fit.lacks_images:
+            break
+    assert best is not None
+    if best.fit.caller is None:
+        raise _explain(library, kind, best)
+    changes = shrink.changes(library.settings, best.settings)
+    return ModelUnderTest(library, task, best.fit.caller, changes, best.untrained, best.repairs)

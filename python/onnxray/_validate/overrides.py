@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._native import Error
-from .layers import LAYER_COUNT, keep_layers
-from .settings import Settings, is_count, parts, rope_kinds, text_parts
+from .layers import keep_layers
+from .settings import LAYER_COUNT, Settings, is_count, parts, rope_kinds, text_parts
 
 # transformers takes these, but does not list them among a config's settings.
 _UNLISTED = ("attn_implementation", "experts_implementation", "num_labels")

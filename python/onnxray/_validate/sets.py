@@ -42,7 +42,7 @@ class InputSet:
 
 
 def _axis_names(caller: Caller) -> list[str]:
-    specs = [*caller.layout.inputs, *caller.layout.images]
+    specs = caller.layout.specs
     return list(dict.fromkeys(a for spec in specs for a in spec.axes if isinstance(a, str)))
 
 
@@ -50,7 +50,7 @@ def describe(caller: Caller, sizes: Sizes, calls: Pair) -> str:
     """Describes the actual sizes of the inputs that this layout has."""
     found = {
         axis: size
-        for spec in (*caller.layout.inputs, *caller.layout.images)
+        for spec in caller.layout.specs
         if (tensor := calls.native.get(spec.name)) is not None
         for axis, size in zip(spec.axes, tensor.shape, strict=True)
     }
@@ -74,12 +74,18 @@ def describe(caller: Caller, sizes: Sizes, calls: Pair) -> str:
     return ", ".join(words)
 
 
+def accepted(caller: Caller, sizes: Sizes) -> tuple[Pair, Any]:
+    """The calls and PyTorch's result. Raises whatever the model does when it refuses them."""
+    calls = caller.make(sizes)
+    expected = caller.reference.select(caller.run(calls.native))
+    if not leaves.tensors(expected):
+        raise ValueError("the model returns no tensor")
+    return calls, expected
+
+
 def make_set(caller: Caller, name: str, sizes: Sizes) -> InputSet:
     try:
-        calls = caller.make(sizes)
-        expected = caller.reference.select(caller.run(calls.native))
-        if not leaves.tensors(expected):
-            raise ValueError("the model returns no tensor")
+        calls, expected = accepted(caller, sizes)
     except Exception as error:
         raise_if_short(error)
         # A model may raise any exception for an input that it does not take.
@@ -109,7 +115,7 @@ def make_sets(caller: Caller, one_size: bool = False) -> list[InputSet]:
 
 def dynamic_axes(caller: Caller, sets: Iterable[InputSet]) -> dict[Path, Axes]:
     """An axis is dynamic if PyTorch accepted two sizes of it."""
-    specs = {spec.name: spec for spec in (*caller.layout.inputs, *caller.layout.images)}
+    specs = {spec.name: spec for spec in caller.layout.specs}
     samples = [leaves.tensors(each.calls.fed) for each in sets if not each.refusal]
     axes = {}
     for path in samples[0]:

@@ -1,7 +1,7 @@
 """A model's configuration as nested dictionaries, and finding a setting wherever it is."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 Settings: TypeAlias = dict[str, Any]
@@ -9,6 +9,12 @@ Settings: TypeAlias = dict[str, Any]
 TOKEN_ID = re.compile(r"token_(id|ids|index)$|^(pad|bos|eos|unk|mask)_index$")
 WINDOWS = ("sliding_window", "attention_chunk_size", "local_attention", "attention_window")
 EXPERTS = re.compile(r"^(moe_)?(num|n)_(local_|routed_)?experts$")
+WIDTH_KEYS = ("embed_dim", "hidden_size", "d_model", "n_embd", "dim")
+HEAD_COUNT = re.compile(r"(^|_)(n_heads?|heads)$")
+GROUP_COUNT = re.compile(r"key_value_heads$|kv_(n_)?heads$|n_head_kv$")
+LAYER_COUNT = re.compile(
+    r"^((num|n)_)?((hidden|encoder|decoder|single)_)?(layers?|blocks)$|^depth$"
+)
 _NOT_TEXT = re.compile("vision|visual|image|audio|speech|backbone")
 
 
@@ -34,6 +40,24 @@ def find(settings: Settings, *keys: str) -> Any:
 
 def is_count(value: object) -> bool:
     return type(value) is int and value > 0
+
+
+def _first_count(part: Settings, keys: Iterable[str]) -> int | None:
+    return next((part[key] for key in keys if is_count(part.get(key))), None)
+
+
+def width_of(part: Settings) -> int | None:
+    return _first_count(part, WIDTH_KEYS)
+
+
+def head_count(part: Settings) -> int | None:
+    """The number of query heads."""
+    keys = [key for key in part if HEAD_COUNT.search(key) and not GROUP_COUNT.search(key)]
+    return _first_count(part, ["num_attention_heads", *keys])
+
+
+def layer_count(part: Settings) -> int | None:
+    return _first_count(part, filter(LAYER_COUNT.match, part))
 
 
 def has_experts(settings: Settings) -> bool:

@@ -9,16 +9,22 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .layers import LAYER_COUNT, keep_layers
+from .layers import keep_layers
 from .settings import (
     EXPERTS,
+    GROUP_COUNT,
+    HEAD_COUNT,
+    LAYER_COUNT,
     TOKEN_ID,
+    WIDTH_KEYS,
     Settings,
+    head_count,
     is_count,
     parts,
     rope_kinds,
     rope_threshold,
     token_ids,
+    width_of,
     window_keys,
 )
 
@@ -27,23 +33,24 @@ _VOCABULARY = 1024
 _HEADS, _GROUPS = 4, 2
 # A narrower model is cheap as it is, and its parts often depend on each other's widths.
 _NARROW = 384
-_INNER = 128
+_INNER, _HEAD_SIZE, _WIDEST_HEAD = 128, 64, 256
 _EXPERT_LIMITS = {"experts": 8, "chosen": 2, "groups": 2, "chosen groups": 1}
 # Among few keys, one too many or too few at a window's edge moves the result visibly.
 _WINDOW, _ROPE_THRESHOLD, _AUDIO_POSITIONS = 32, 48, 50
 _MOST_PATCHES, _PATCHES, _SIDE = 16, 8, 224
 _LATENT_SIDE, _LATENT_CHANNELS = 16, 32
 
-_WIDTH_KEYS = ("embed_dim", "hidden_size", "d_model", "n_embd", "dim")
-_HEAD_COUNT = re.compile(r"(^|_)(n_heads?|heads)$")
-_GROUP_COUNT = re.compile(r"key_value_heads$|kv_heads$|n_head_kv$")
-_WIDTH = re.compile(r"(_size|_dim|^dim|^d_model|^n_embd|_width)$")
+_WIDTH = re.compile(r"(_size|_dim|^dim|^d_model|^n_embd|_width)$|^hidden_size_")
 _NOT_WIDTH = re.compile(r"vocab|image|window|chunk|head_(dim|size)|sample|patch|crop|rotary")
-_INNER_WIDTH = re.compile(r"intermediate|ffn_(dim|hidden)|^d_ff$|^n_inner$|^mlp_dim$|^hidden_dim$")
+_INNER_WIDTH = re.compile(
+    r"intermediate|ffn_(dim|hidden)|^d(im)?_ff$|^n_inner$|^mlp_dim$|^hidden_dim$"
+)
+_SCAN_SIZE = re.compile(r"^(mamba_)?chunk_size$|d_state$|state_size$")
+_VOCABULARY_SIZE = re.compile(r"vocab_size|_vocab$")
 _EXPERT_KEYS = {
     "experts": EXPERTS,
     "chosen": re.compile(r"experts_per_tok|^(moe_)?top_?k(_experts)?$|^moe_k$"),
-    "groups": re.compile(r"^n_group$"),
+    "groups": re.compile(r"^n_group$|expert_groups?$"),
     "chosen groups": re.compile(r"^topk_group$"),
 }
 
@@ -69,7 +76,9 @@ def fewer_layers(settings: Settings, least: int) -> Settings:
 
 def _vocabulary(settings: Settings) -> None:
     """Special tokens move to the end of the smaller vocabulary, and stay distinct."""
-    sizes = [(part, key) for _, part in parts(settings) for key in part if "vocab_size" in key]
+    sizes = [
+        (part, key) for _, part in parts(settings) for key in filter(_VOCABULARY_SIZE.search, part)
+    ]
     if not any(is_count(part[key]) and part[key] > _VOCABULARY for part, key in sizes):
         return
     special = token_ids(settings)
@@ -93,40 +102,49 @@ def _experts(settings: Settings) -> None:
                     _limit(part, key, _EXPERT_LIMITS[what])
 
 
-def _fewer_heads(part: Settings) -> tuple[int, int] | None:
-    """The width before and after. A head keeps its size, on which rotary settings depend."""
-    counts = [key for key in part if _HEAD_COUNT.search(key) and is_count(part[key])]
-    queries = [key for key in counts if not _GROUP_COUNT.search(key)]
-    if not queries or "depths" in part:
-        return None
-    heads = part["num_attention_heads" if "num_attention_heads" in queries else queries[0]]
-    width = next((part[key] for key in _WIDTH_KEYS if is_count(part.get(key))), None)
-    if width is None and is_count(part.get("attention_head_dim")):
-        width = heads * part["attention_head_dim"]
-    if width is None or width <= _NARROW or heads <= _HEADS:
-        return None
-    for key in counts:
-        grouped = key not in queries and part[key] < heads
-        part[key] = min(part[key], _GROUPS) if grouped else max(1, part[key] * _HEADS // heads)
+def _narrower_heads(part: Settings, width: int, heads: int) -> int:
+    """Returns the new width. A head keeps its size, on which rotary settings depend."""
+    for each in (part, *(part.get("per_layer_config") or {}).values()):
+        for key in [key for key in each if HEAD_COUNT.search(key) and is_count(each[key])]:
+            grouped = GROUP_COUNT.search(key) and each[key] < heads and each is part
+            each[key] = min(each[key], _GROUPS) if grouped else max(1, each[key] * _HEADS // heads)
     for key in ("n_groups", "mamba_n_groups"):
         _limit(part, key, _GROUPS)
-    return width, width // heads * _HEADS
+    if is_count(part.get("mamba_d_ssm")):
+        part["mamba_d_ssm"] = part["mamba_d_ssm"] * _HEADS // heads
+    size = width // heads
+    if width % heads or (size > _WIDEST_HEAD and not rope_kinds(part)):
+        size = _HEAD_SIZE
+    if part.get("attention_head_dim") == 2 * width // heads:
+        part["attention_head_dim"] = 2 * size
+    return size * _HEADS
+
+
+def _narrower(part: Settings) -> tuple[int, int] | None:
+    """The width before and after."""
+    width, heads = width_of(part), head_count(part)
+    if width is None and heads and is_count(part.get("attention_head_dim")):
+        width = heads * part["attention_head_dim"]
+    if width is None or width <= _NARROW or "depths" in part:
+        return None
+    if heads is None:
+        return (width, _HEADS * _HEAD_SIZE) if "vocab_size" in part else None
+    return (width, _narrower_heads(part, width, heads)) if heads > _HEADS else None
 
 
 def _widths(settings: Settings) -> None:
     """Widths that were equal stay so, also across sub-models."""
-    narrowed = [(part, _fewer_heads(part)) for _, part in parts(settings)]
+    narrowed = [(part, _narrower(part)) for _, part in parts(settings)]
     shared = dict(change for _, change in reversed(narrowed) if change)
     for part, change in narrowed:
-        changes = shared | dict([change] if change else [])
-        owns_width = not change and any(map(_HEAD_COUNT.search, part))
+        doubled = {2 * change[0]: 2 * change[1]} if change else {}
+        changes = doubled | shared | dict([change] if change else [])
+        owns_width = not change and any(map(HEAD_COUNT.search, part))
         for key, value in part.items():
             if _INNER_WIDTH.search(key):
                 _limit(part, key, _INNER)
             elif is_count(value) and _WIDTH.search(key) and not _NOT_WIDTH.search(key):
-                part[key] = (
-                    value if owns_width and key in _WIDTH_KEYS else changes.get(value, value)
-                )
+                part[key] = value if owns_width and key in WIDTH_KEYS else changes.get(value, value)
 
 
 def _lengths(settings: Settings) -> None:
@@ -134,6 +152,8 @@ def _lengths(settings: Settings) -> None:
         for key in window_keys(part):
             _limit(part, key, _WINDOW)
         _limit(part, "max_source_positions", _AUDIO_POSITIONS)
+        for key in filter(_SCAN_SIZE.search, part):
+            _limit(part, key, _WINDOW)
         for rope in rope_kinds(part):
             if (place := rope_threshold(part, rope)) and (
                 old := place[0][place[1]]

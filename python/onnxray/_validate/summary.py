@@ -58,6 +58,9 @@ def remarks(under_test: ModelUnderTest, keys: Mapping[str, Any]) -> dict[str, st
     }
     if shown and not (recipe.trained or recipe.full_size):
         found["small_copy"] = f"a small copy: {listed(shown)}"
+    if under_test.repairs:
+        repaired = f"the config is completed with {listed(under_test.repairs)}"
+        found["small_copy"] = "; ".join(filter(None, (found.get("small_copy"), repaired)))
     return found
 
 

@@ -25,6 +25,10 @@ class Layout(NamedTuple):
     cached: bool = False
     images: tuple[Input, ...] = ()
 
+    @property
+    def specs(self) -> tuple[Input, ...]:
+        return (*self.inputs, *self.images)
+
 
 @dataclasses.dataclass(frozen=True)
 class Task:
@@ -65,6 +69,8 @@ _DECODERS = (
     Layout(_PROMPT, cached=True),
     # A state-space model masks its new tokens alone.
     Layout((_PROMPT[0], _TEXT[1]), cached=True),
+    # Music has a row of tokens for each codebook.
+    Layout((Input("input_ids", "tokens", ("codebook_rows", "sequence")), _PROMPT[1]), cached=True),
     Layout(_PROMPT),
 )
 _TRANSLATORS = (Layout((*_SOURCE_TEXT, _TARGET), cached=True), _ENCODERS[0])
@@ -156,7 +162,7 @@ _BASE = ("",)
 TASKS = {
     "text2text-generation": Task(("SEQ_TO_SEQ_CAUSAL_LM",), _TRANSLATORS),
     "summarization": Task(("SEQ_TO_SEQ_CAUSAL_LM",), _TRANSLATORS),
-    "image-text-to-text": Task(("IMAGE_TEXT_TO_TEXT", "MULTIMODAL_LM"), _MULTIMODAL),
+    "image-text-to-text": Task(("IMAGE_TEXT_TO_TEXT", "MULTIMODAL_LM"), (*_MULTIMODAL, *_DECODERS)),
     "automatic-speech-recognition": Task(("SPEECH_SEQ_2_SEQ", "CTC"), _LISTENERS),
     "fill-mask": Task(("MASKED_LM",), _ENCODERS),
     "text-generation": Task(("CAUSAL_LM",), _DECODERS),
