@@ -8,22 +8,20 @@ from typing import Any
 
 import torch
 from torch.export import Dim
-from torch.export.graph_signature import InputKind
 from torch.onnx._internal.exporter._capture_strategies import (
     _patch_dynamic_shape_rnn_decompositions,
 )
 
-from . import frozen, leaves, probes
-from .eager import Call, Reference, plain_forward, split, state_kept
+from . import frozen, guards, leaves, probes
+from .eager import Call, Reference, plain_forward, plainly, split, state_kept
 from .frozen import Freeze, FrozenDimensionError
-from .leaves import Axes, Path
-from .probes import Dimension
+from .leaves import Axes, Dimension, Path
 
 
 def capture(
     reference: Reference, call: Call, axes: Mapping[Path, Axes], may_freeze: bool, strict: bool
-) -> tuple[Any, list[Freeze]]:
-    """Returns the exported program, and the dimensions that froze during export."""
+) -> tuple[Any, list[Freeze], guards.Origins]:
+    """Returns the exported program, the dimensions that froze, and where its guards come from."""
 
     def declared(dim: Any) -> Any:
         # A named dimension becomes AUTO, so that `report_frozen` words the error if it freezes.
@@ -35,8 +33,10 @@ def capture(
     args, kwargs = split(leaves.cloned(call))
     shapes = tuple(leaves.mirror(call, describe).values()) if axes else None
     freezes: list[Freeze] = []
+    origins: guards.Origins = {}
     with (
-        torch.no_grad(),
+        plainly(),
+        guards.recording(origins),
         state_kept(reference.model, copy_buffers=False),
         plain_forward(reference, call),
         # These two are what torch.onnx.export does around its own call.
@@ -52,15 +52,12 @@ def capture(
             if freezes and re.search("Constraints violated|user-specified dim hint", str(error)):
                 raise FrozenDimensionError(str(freezes[0])) from None
             raise
-    return program, freezes
+    return program, freezes, origins
 
 
 def traced_sizes(program: Any, call: Call, axes: Mapping[Path, Axes]) -> dict[Dimension, Any]:
     """The sympy expression of each dimension that stayed dynamic."""
-    nodes = program.graph.find_nodes(op="placeholder")
-    specs = zip(nodes, program.graph_signature.input_specs, strict=True)
-    values = [node.meta.get("val") for node, spec in specs if spec.kind == InputKind.USER_INPUT]
-    traced = dict(zip(leaves.leaves(call), values, strict=True))
+    traced = guards.traced_inputs(program, call)
     sizes = {(path, axis): traced[path].shape[axis] for path in axes for axis in axes[path]}
     symbolic = {at: size.node for at, size in sizes.items() if not isinstance(size, int)}
     return {
@@ -107,4 +104,4 @@ def report_frozen(
     if lost:
         first, *rest = lost.values()
         more = f"\n  and {len(rest)} more" if rest else ""
-        warnings.warn(f"{first}{more}", stacklevel=4)
+        warnings.warn(f"{first}{more}", stacklevel=5)

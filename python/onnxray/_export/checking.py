@@ -5,7 +5,7 @@ The C library judges each output. This module gathers the evidence that only PyT
 
 import dataclasses
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,12 +20,14 @@ from .._tensors import to_native, to_numpy
 from . import leaves, leftovers
 from .eager import Call, Reference
 from .leaves import Path
+from .observation import Observation
 from .runners import Runner, UnsupportedError
 
 # For each output, what PyTorch gave and what it is compared with.
 Pairs: TypeAlias = dict[Path, tuple[Any, Any]]
 
-_FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.complex64)
+_NARROW = (torch.float16, torch.bfloat16)
+_FLOATS = (torch.float64, torch.float32, *_NARROW, torch.complex64)
 
 
 class MismatchError(Error):
@@ -34,11 +36,16 @@ class MismatchError(Error):
 
 @dataclasses.dataclass
 class Case:
-    """One call, and PyTorch's ``outputs`` for it. ``fed`` is the call as the file takes it."""
+    """One call, and PyTorch's ``outputs`` for it. ``fed`` is the call as the file takes it.
+
+    ``probe`` says which values were changed, if they were. Those need not suit the model, so only a
+    fault with a cause counts on them.
+    """
 
     call: Call
     outputs: Any
     fed: Call
+    probe: str = ""
 
 
 class _Ruling(NamedTuple):
@@ -117,12 +124,12 @@ def _noise(reference: Reference, case: Case, result: Any) -> dict[Path, float]:
     }
 
 
-def _roundoff(reference: Reference, call: Call) -> float:
+def _roundoff(reference: Reference, call: Call, inner_types: Collection[Any]) -> float:
     """The roundoff of the narrowest float in use, since a result may be widened only at the end."""
     model = reference.model
     used = {
         x.dtype for x in (*model.parameters(), *model.buffers(), *leaves.tensors(call).values())
-    }
+    }.union(inner_types)
     return float(max((torch.finfo(each).eps / 2 for each in _FLOATS if each in used), default=0))
 
 
@@ -173,11 +180,22 @@ class Checker:
         else:
             row["ort_duration"] = time.perf_counter() - start
             ruling = self._compare(case, results, nodes_agree, row)
+            if ruling.verdict != "ok" and self.tolerance is None:
+                with Observation() as seen:
+                    outputs = self.reference.attempt(case.call)
+                if outputs is not None and (seen.ranks or seen.types & set(_NARROW)):
+                    again = dataclasses.replace(case, outputs=outputs)
+                    ruling = self._compare(again, results, nodes_agree, row, seen.types)
         row |= {"SUCCESS": ruling.verdict == "ok", "verdict": ruling.verdict}
         return row if row["SUCCESS"] else row | {"reason": ruling.reason, "error": ruling.error}
 
     def _compare(
-        self, case: Case, results: Mapping[str, Any], nodes_agree: bool, row: dict[str, Any]
+        self,
+        case: Case,
+        results: Mapping[str, Any],
+        nodes_agree: bool,
+        row: dict[str, Any],
+        inner_types: Collection[Any] = (),
     ) -> _Ruling:
         """Judges the results, and adds their measures to the row."""
         expected = leaves.leaves(case.outputs)
@@ -190,22 +208,28 @@ class Checker:
         row["outputs_torch"] = string_type([expected[path] for path in names], with_shape=True)
         row["outputs_ort"] = string_type(list(results.values()), with_shape=True)
         row["outputs_empty"] = [names[path] for path, (want, _) in pairs.items() if not want.size]
-        ruling = self._judge(case, pairs, names, nodes_agree)
+        roundoff = _roundoff(self.reference, case.call, inner_types)
+        ruling = self._judge(case, pairs, names, roundoff, nodes_agree)
         has_mask = "attention_mask" in _named(self.reference, case.call)
         if ruling.verdict == "fault" and has_mask and not knows_padding:
             unpadded = _pair_up(self.reference, case, expected, got, without_padding=True)
-            if self._judge(case, unpadded, names, nodes_agree).verdict == "ok":
+            if self._judge(case, unpadded, names, roundoff, nodes_agree).verdict == "ok":
                 where = "only where attention_mask starts with zeros, which may be padding"
                 return _Ruling("unchecked", "maybe_padding", f"{ruling.error}, but {where}")
         return ruling
 
     def _judge(
-        self, case: Case, pairs: Pairs, names: Mapping[Path, str], nodes_agree: bool
+        self,
+        case: Case,
+        pairs: Pairs,
+        names: Mapping[Path, str],
+        roundoff: float,
+        nodes_agree: bool,
     ) -> _Ruling:
         """The ruling on the first wrong output, or else on the first unchecked one."""
         if not pairs:
             return _Ruling("unchecked", "outputs_not_compared", "there is no output to compare")
-        reference, roundoff = self.reference, _roundoff(self.reference, case.call)
+        reference = self.reference
 
         def grade(path: Path, noise: float = 0, agreed: bool = False) -> tuple[str, str]:
             want, have = map(to_native, pairs[path])

@@ -18,9 +18,9 @@ from . import capture
 from .eager import Call, Reference, split
 from .failures import explained
 from .frozen import Freeze
-from .leaves import Axes, Path
+from .guards import Guards, Origins
+from .leaves import Axes, Dimension, Path
 from .patches import torch_export_patches
-from .probes import Dimension
 from .replacement import translations
 from .shortcut import decomposing_less
 
@@ -32,6 +32,11 @@ class Traced:
     program: Any
     dynamic: dict[Dimension, Any]
     frozen: dict[Dimension, Freeze]
+    example: Call
+    origins: Origins
+
+    def guards(self) -> Guards:
+        return Guards(self.program, self.example, self.dynamic, self.origins)
 
 
 @contextlib.contextmanager
@@ -63,10 +68,10 @@ def trace(
     may_freeze: bool,
     strict: bool = False,
 ) -> Traced:
-    program, freezes = capture.capture(reference, example, axes, may_freeze, strict)
+    program, freezes, origins = capture.capture(reference, example, axes, may_freeze, strict)
     dynamic = capture.traced_sizes(program, example, axes)
     frozen = capture.frozen_dimensions(reference, example, axes, dynamic, freezes)
-    return Traced(program, dynamic, frozen)
+    return Traced(program, dynamic, frozen, example, origins)
 
 
 def translate(

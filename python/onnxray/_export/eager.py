@@ -52,6 +52,18 @@ def state_kept(model: Any, copy_buffers: bool = True) -> Iterator[None]:
             table.update(before)
 
 
+@contextlib.contextmanager
+def plainly() -> Iterator[None]:
+    """Turns off gradients, and torch.nn's fast attention, which gives zeros for the padding."""
+    was_fast = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_fast)
+
+
 @dataclasses.dataclass(frozen=True)
 class Reference:
     """``select`` picks from the method's result what an export of it returns."""
@@ -61,9 +73,14 @@ class Reference:
     select: Callable[[Any], Any] = lambda result: result
 
     def __call__(self, call: Call) -> Any:
+        with state_kept(self.model):
+            return self.advance(call)
+
+    def advance(self, call: Call) -> Any:
+        """Calls the model, and leaves its state as the call does."""
         args, kwargs = split(leaves.cloned(call))
         function = self.model if self.method == "forward" else getattr(self.model, self.method)
-        with torch.no_grad(), state_kept(self.model):
+        with plainly():
             return self.select(function(*args, **kwargs))
 
     def tracing(self) -> contextlib.AbstractContextManager[None]:

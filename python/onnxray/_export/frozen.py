@@ -47,7 +47,7 @@ class Freeze:
         return text
 
 
-def _model_frame() -> traceback.FrameSummary | None:
+def model_frame() -> traceback.FrameSummary | None:
     """The innermost frame of the model's own code."""
     traced: list[traceback.FrameSummary] = torch._guards.TracingContext.extract_stack()
     for frame in reversed(traced):
@@ -97,7 +97,7 @@ def watching(notify: Callable[[Freeze], None]) -> Iterator[None]:
         update_range(shapes, symbol, *args, **kwargs)
         sizes = shapes.var_to_range[symbol]
         if sizes.is_singleton() and (dimension := asked.pop((id(shapes), symbol), None)):
-            notify(Freeze(*dimension, int(sizes.lower), _model_frame()))
+            notify(Freeze(*dimension, int(sizes.lower), model_frame()))
 
     with mock.patch.multiple(ShapeEnv, _update_var_to_range=narrow, create_symbol=create):
         yield

@@ -12,6 +12,8 @@ from .cache_trees import is_cache, name_output_fields, register_loaded_caches
 Path: TypeAlias = tuple[Any, ...]
 # The dynamic axes of one tensor, each with its string, Dim or hint.
 Axes: TypeAlias = dict[int, Any]
+Dimension: TypeAlias = tuple[Path, int]
+Sizes: TypeAlias = dict[Dimension, int]
 
 _SIDES = ("decoder", "encoder")
 

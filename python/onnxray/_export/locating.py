@@ -19,9 +19,12 @@ from .._report import Finding, Report
 from .._text import first_line
 from . import leaves, naming
 from .checking import Case, Checker, MismatchError
+from .guards import Guard
 from .runners import FileRunner, ProgramRunner
 
 _SHAPES_SHOWN = 4
+FIXED_DECISION = "export kept a branch or a count that holds for the example's sizes, not for these"
+UNTESTED_DECISION = "the model decides on a size whose other side is too large to try"
 
 
 class Cause(enum.Enum):
@@ -80,7 +83,13 @@ def locate(checker: Checker, case: Case, program: Any, file: FileRunner) -> Loca
     return compare_nodes(lambda: sbs(program, file.model, tensors, provider=file.provider))
 
 
-def _describe(location: Location) -> str:
+def describe_guard(guard: Guard) -> str:
+    return "\n".join(filter(None, [f"at {guard.source}" if guard.source else "", guard.line]))
+
+
+def _describe(location: Location, guard: Guard | None) -> str:
+    if guard and location.cause is Cause.PROGRAM:
+        return f"{FIXED_DECISION}\n{describe_guard(guard)}"
     if location.cause is Cause.PROGRAM:
         return "the exported program differs from the model too: export fixed a branch or a size"
     if location.cause is Cause.UNKNOWN:
@@ -94,22 +103,37 @@ def _describe(location: Location) -> str:
 
 
 def check_cases(
-    checker: Checker, cases: Iterable[Case], program: Any, file: FileRunner
+    checker: Checker,
+    cases: Iterable[Case],
+    program: Any,
+    file: FileRunner,
+    blame: Callable[[Case, list[Case]], Guard | None] = lambda wrong, right: None,
 ) -> list[dict[str, Any]]:
-    """Returns a row for each case. The first fault has its ``cause``, if there is a ``program``."""
-    rows = []
+    """Returns a row for each case. The first fault has its ``cause``, if there is a ``program``.
+
+    ``blame`` finds the guard that tells a wrong case from the right ones.
+    """
+    rows, right = [], []
     can_locate = program is not None and checker.tolerance is None
     for case in cases:
+        if case.probe and not can_locate:
+            continue
         row = checker.check(case)
         if row["verdict"] == "fault" and can_locate:
             location = locate(checker, case, program, file)
             if location.cause is Cause.ROUNDING:
                 row = checker.check(case, nodes_agree=True)
+            elif case.probe and location.cause is Cause.UNKNOWN and row["reason"] != "does_not_run":
+                continue
             else:
-                row["cause"] = _describe(location)
-            # One confirmed fault decides the verdict, so later ones are not located.
-            can_locate = row["verdict"] != "fault"
-        rows.append(row)
+                row["cause"] = _describe(location, blame(case, right))
+        if case.probe and row["verdict"] != "ok" and "cause" not in row:
+            continue
+        # One confirmed fault decides the verdict, so later ones are not located.
+        can_locate &= row["verdict"] != "fault"
+        rows.append(row | {"probe": case.probe} if case.probe else row)
+        if row["SUCCESS"]:
+            right.append(dataclasses.replace(case, outputs=None))
     return rows
 
 
@@ -118,19 +142,23 @@ def _shapes(row: Mapping[str, Any]) -> str:
     return ", ".join(shapes if len(shapes) <= _SHAPES_SHOWN else [*shapes[:_SHAPES_SHOWN], "..."])
 
 
+def name_of(file: FilePath | None) -> str:
+    return os.fspath(file) if file else "the exported model"
+
+
 def raise_or_warn(rows: Sequence[Mapping[str, Any]], file: FilePath | None) -> None:
     """Raises MismatchError for a fault among the rows, and warns of what is unchecked."""
-    name = os.fspath(file) if file else "the exported model"
+    name = name_of(file)
     if faults := [row for row in rows if row["verdict"] == "fault"]:
         first = faults[0]
         lines = [
             f"{name} is wrong on {len(faults)} of {len(rows)} inputs tried: {first['error']}",
-            f"with {_shapes(first)}",
+            f"with {_shapes(first)}" + (f", and {first['probe']}" if "probe" in first else ""),
             *first.get("cause", "").splitlines(),
         ]
         raise MismatchError("\n  ".join(lines))
     if unchecked := [row for row in rows if row["verdict"] == "unchecked"]:
-        warnings.warn(f"{name} is unchecked: {unchecked[0]['error']}", stacklevel=4)
+        warnings.warn(f"{name} is unchecked: {unchecked[0]['error']}", stacklevel=5)
     elif rows and (empty := set.intersection(*(set(row["outputs_empty"]) for row in rows))):
         reason = f"{min(empty)} is empty on every input tried; give an example that fills it"
-        warnings.warn(f"{name} is unchecked: {reason}", stacklevel=4)
+        warnings.warn(f"{name} is unchecked: {reason}", stacklevel=5)

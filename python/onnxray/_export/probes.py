@@ -1,25 +1,21 @@
 """Inputs of other sizes than an example's.
 
 Nobody says which dimensions go together, so what holds in the example is kept: equal sizes stay
-equal, and a sum (a mask as long as the cache and the new tokens) stays that sum. The PyTorch model
-has the last word on whether the result is a valid input.
+equal unless their names differ, and a sum (a mask as long as the cache and the new tokens) stays
+that sum. The PyTorch model has the last word on whether the result is a valid input.
 """
 
 import itertools
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from . import leaves
 from .eager import Call, Reference
-from .leaves import Axes, Path
+from .guards import Guard
+from .leaves import Axes, Dimension, Path, Sizes
 
-Dimension: TypeAlias = tuple[Path, int]
-Sizes: TypeAlias = dict[Dimension, int]
 Group: TypeAlias = tuple[Dimension, ...]
 
-# Past this, trying a size at which export saw a branch could take minutes or all the memory.
-_LONGEST = 4100
 # Each size tried costs a session of ONNX Runtime.
 _MOST_GROUPS = 4
 
@@ -37,17 +33,65 @@ def with_sizes(call: Call, sizes: Sizes) -> Call:
     return dict(leaves.replaced(call, changes))
 
 
+def _is_mask(dimension: Dimension) -> bool:
+    return "mask" in leaves.label(dimension[0])
+
+
+def _identities(
+    example: Sizes, axes: Mapping[Path, Axes], guards: Collection[Guard]
+) -> dict[Dimension, Any]:
+    """Tells dimensions of one size apart: by name, as height from width, or by a branch on them."""
+    places: dict[Dimension, int] = {}
+    for (path, axis), size in example.items():
+        places[path, axis] = sum(0 < a < axis and example[path, a] == size for a in axes[path])
+    found: dict[Dimension, Any] = {
+        at: leaves.dim_name(axes[at[0]][at[1]]) or places[at] for at in example
+    }
+    for guard in (guard for guard in guards if guard.origin.decides):
+        first, *others = [at for at in guard.dimensions if not _is_mask(at)] or [None]
+        for at in others:
+            if found[at] == found.get(first) and isinstance(found[at], int):
+                found[at] = at
+    ties = [guard.dimensions for guard in guards if guard.is_tie]
+    # Models cut or pad a mask of the wrong length, and then compute nonsense.
+    for mask in filter(_is_mask, example):
+        alike = (at for at in example if (example[at], places[at]) == (example[mask], places[mask]))
+        ties += [[mask, at] for at in alike if bool(at[1]) == bool(mask[1]) and not _is_mask(at)][
+            :1
+        ]
+    for one, other in ties:
+        old, new = found[one], found[other]
+        found = {
+            at: new if x == old and example[at] == example[one] else x for at, x in found.items()
+        }
+    return found
+
+
 class Probes:
-    def __init__(self, call: Call, axes: Mapping[Path, Axes], by_axis: bool = True) -> None:
-        """With ``by_axis``, a first dimension is never tied to a later one of the same size."""
+    def __init__(
+        self,
+        call: Call,
+        axes: Mapping[Path, Axes],
+        by_axis: bool = True,
+        guards: Collection[Guard] | None = None,
+    ) -> None:
+        """With ``by_axis``, a first dimension is never tied to a later one of the same size.
+
+        With export's ``guards``, dimensions that may be different ones are not tied either.
+        """
         self.call, self.axes, self.example = call, axes, sizes_of(call, axes)
         self.cached = leaves.cache_names(call, "")
-        members: dict[tuple[int, bool, bool], list[Dimension]] = {}
+        identities = {} if guards is None else _identities(self.example, axes, guards)
+        members: dict[tuple[int, bool, Any], list[Dimension]] = {}
         for (path, axis), size in self.example.items():
             later = axis > 0 or not by_axis
-            members.setdefault((size, later, by_axis and later and path in self.cached), []).append(
-                (path, axis)
-            )
+            is_past = by_axis and later and path in self.cached
+            # A cache has the batch of the tokens, whatever it is called there.
+            identity = None if path in self.cached else identities.get((path, axis))
+            if path in self.cached and not later:
+                identity = next((key[2] for key in members if key[:2] == (size, later)), None)
+            key = size, later, ("past",) if is_past else identity
+            members.setdefault(key, []).append((path, axis))
         groups = [tuple(group) for group in members.values()]
         parts = [tuple(group) for (_, later, _), group in members.items() if later]
         self.sums: dict[Group, tuple[Group, Group]] = {}
@@ -62,7 +106,7 @@ class Probes:
         """With an empty cache, makes the mask's length the sum of the tokens' and the cache's."""
         empty = [g for g in self.free if g[0][0] in self.cached and g[0][1] and not self.size(g)]
         for group in list(self.free) if empty else ():
-            masks = tuple(d for d in group if d[1] and "mask" in leaves.label(d[0]))
+            masks = tuple(d for d in group if d[1] and _is_mask(d))
             if masks and (rest := tuple(d for d in group if d not in masks)):
                 self.free[self.free.index(group)] = rest
                 self.sums[masks] = rest, empty[0]
@@ -94,50 +138,35 @@ class Probes:
                 return False
         return True
 
-    def choices(self, ranges: Mapping[Dimension, tuple[float, float]]) -> Iterator[Sizes]:
-        """``ranges`` are the sizes for which export saw the model take the example's branches."""
+    def choices(self) -> Iterator[Sizes]:
         yield self.sizes({group: self.size(group) * 2 for group in self.free})
         for group in self.free[:_MOST_GROUPS]:
             size = self.size(group)
             yield self.sizes({group: 1})
             yield self.sizes({group: size + 1 if group[0][1] == 0 else size * 3 + 1})
-            if group[0][0] in self.cached and group[0][1]:
+            if self.is_past(group):
                 yield self.sizes({group: 0})
-        for dimension, (least, most) in ranges.items():
-            owner = next(group for group in (*self.free, *self.sums) if dimension in group)
-            while owner in self.sums:
-                owner = self.sums[owner][0]
-            for beyond in (least - 1, most + 1):
-                if math.isfinite(beyond) and 1 <= beyond <= _LONGEST:
-                    size = self.size(owner) + int(beyond) - self.example[dimension]
-                    yield self.sizes({owner: max(size, 1)})
+
+    def multiples(self) -> Iterator[Sizes]:
+        """For a model that refuses odd sizes."""
+        for group in self.free[:_MOST_GROUPS]:
+            yield self.sizes({group: self.size(group) * 3})
+
+    def is_past(self, group: Group) -> bool:
+        return group[0][0] in self.cached and bool(group[0][1])
+
+    def owners(self, dimension: Dimension) -> list[Group]:
+        """The free groups on which a dimension's size depends."""
+        [group] = [group for group in (*self.free, *self.sums) if dimension in group]
+        if group not in self.sums:
+            return [group]
+        return [owner for part in self.sums[group] for owner in self.owners(part[0])]
 
 
-def other_calls(
-    call: Call,
-    axes: Mapping[Path, Axes],
-    ranges: Mapping[Dimension, tuple[float, float]],
-    reference: Reference,
-    tried: Call,
-) -> Iterator[tuple[Call, Any]]:
-    """Yields calls of new sizes that the model accepts, each with its outputs."""
-    seen = [sizes_of(call, axes), sizes_of(tried, axes)]
-    for by_axis in (True, False):
-        probes, refused = Probes(call, axes, by_axis), False
-        for sizes in probes.choices(ranges):
-            if sizes in seen:
-                continue
-            seen.append(sizes)
-            if not probes.allowed(sizes):
-                refused = True
-                continue
-            other = with_sizes(call, sizes)
-            if (outputs := reference.attempt(other)) is None:
-                refused = True
-            else:
-                yield other, outputs
-        if not refused:
-            return
+def groupings(call: Call, axes: Mapping[Path, Axes], guards: Collection[Guard]) -> list[Probes]:
+    """The ways in which dimensions may go together, from the most free to the least."""
+    found = [Probes(call, axes, True, guards), Probes(call, axes), Probes(call, axes, False)]
+    return list({(*each.free, None, *each.sums): each for each in found}.values())
 
 
 def enlarged(call: Call, axes: Mapping[Path, Axes], reference: Reference) -> Call:

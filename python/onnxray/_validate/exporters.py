@@ -19,8 +19,7 @@ from .._export.cache_trees import is_cache
 from .._export.eager import Call, Reference, state_kept
 from .._export.failures import Diagnosis, ExportError, diagnose, explained
 from .._export.frozen import Freeze
-from .._export.leaves import Axes, Path
-from .._export.probes import Dimension
+from .._export.leaves import Axes, Dimension, Path
 from .._model import load
 from .._native import Error
 from .flat import Flat, StrictDecoder
