@@ -76,6 +76,14 @@ def add_export_flags(parser: Parser) -> None:
     add("--device", default="cpu", help="cpu (default) or cuda")
     add("--seed", type=int, default=0, metavar="N", help="for weights and inputs")
     _add_pairs(parser, "--iop", f"the example's {', '.join(request.SIZE_OPTIONS)}, or cls_cache")
+    add(
+        "-i",
+        "--inputs",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="your own inputs by argument name, as .pt or .npz; repeat it for other sizes",
+    )
     add("--drop", metavar="NAMES", help="inputs to leave out, such as position_ids")
     add(
         "--inputs2",
@@ -147,6 +155,7 @@ def read_request(given: argparse.Namespace) -> Request:
         trust_remote_code=bool(given.trust_remote_code),
         model_options=settings(given.mop, "--mop"),
         input_options=settings(given.iop, "--iop"),
+        inputs=given.inputs,
         drop=listed_names(given.drop),
         increment=given.inputs2,
         dtype=given.dtype,

@@ -34,7 +34,7 @@ def _parser() -> Parser:
 
 
 def _shapes(layout: Layout) -> dict[str, list[Any]]:
-    specs = [spec for spec in (*layout.inputs, *layout.images) if not spec.when]
+    specs = [spec for spec in layout.specs if not spec.when]
     cache = {"past_key_values": ["batch", "heads", "past", "head_size"]} if layout.cached else {}
     return {spec.name: list(spec.axes) for spec in specs} | cache
 
@@ -73,6 +73,7 @@ def main(arguments: list[str]) -> int:
         check_report(path, model_flags.REPORTS, made=request.folder)
     settings = ("*config.json", "*/*config.json", "*index.json")
     spare([path for each in settings for path in pathlib.Path(given.mid).glob(each)], reports)
+    spare(given.inputs, reports)
     with working("loading PyTorch", given.verbose) as meter:
         outcome, _ = start.validate(request, meter.step)
     for path in [*reports, *([f"{request.folder}/summary.csv"] if request.folder else [])]:

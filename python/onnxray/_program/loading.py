@@ -102,6 +102,13 @@ def _split(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     return tuple(inputs), {}
 
 
+def load_arguments(source: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The positional and named arguments in a .pt or .npz file, or in such a file's value."""
+    return _split(
+        _load_inputs(os.fspath(source)) if isinstance(source, str | os.PathLike) else source
+    )
+
+
 def _flatten(program: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
     """Flattens the inputs in the order of the program's placeholders."""
     signature = program.module_call_graph[0].signature if program.module_call_graph else None

@@ -39,6 +39,10 @@ def _data(under_test: ModelUnderTest, sets: list[InputSet]) -> dict[str, Any]:
     }
 
 
+def _sources(inputs: Any) -> list[Any]:
+    return [] if inputs is None else list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+
+
 def _dtype_name(dtype: Any) -> str:
     return str(dtype or "float32").removeprefix("torch.")
 
@@ -60,6 +64,7 @@ def get_untrained_model_with_inputs(
     subfolder: str | None = None,
     dtype: Any = None,
     device: Any = None,
+    inputs: Any = None,
     drop_inputs: Collection[str] = (),
     seed: int = 0,
     trust_remote_code: bool = False,
@@ -68,7 +73,8 @@ def get_untrained_model_with_inputs(
 
     The other input sets are under ``inputs2``, ``inputs_batch1`` and so on. A transformers
     ``config`` takes the place of the model's own. ``use_preinstalled`` asks the hub only for a
-    config that is not cached.
+    config that is not cached. ``inputs`` are your own: a dictionary of arguments, a .pt or .npz
+    file of one, or a list of these.
     """
     options = dict(model_kwargs or {})
     if dynamic_rope is not None:
@@ -83,6 +89,7 @@ def get_untrained_model_with_inputs(
         prefer_cache=use_preinstalled,
         model_options=options,
         input_options=inputs_kwargs or {},
+        inputs=_sources(inputs),
         drop=drop_inputs,
         increment=int(add_second_input),
         dtype=_dtype_name(dtype),
@@ -128,6 +135,7 @@ def validate_model(
     rewrite: bool | None = None,
     stop_if_static: int = 0,
     dump_folder: str | None = None,
+    inputs: Any = None,
     drop_inputs: Collection[str] | None = None,
     ortfusiontype: str | None = None,
     input_options: Mapping[str, Any] | None = None,
@@ -161,6 +169,7 @@ def validate_model(
         trust_remote_code=trust_remote_code,
         model_options=model_options or {},
         input_options=input_options or {},
+        inputs=_sources(inputs),
         drop=drop_inputs or (),
         increment=int(inputs2),
         dtype=_dtype_name(dtype),

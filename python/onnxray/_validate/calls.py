@@ -59,7 +59,9 @@ def main_outputs(cached: bool, result: Any) -> dict[str, Any]:
         return {f"output_{at}": each for at, each in enumerate(found) if torch.is_tensor(each)}
     if cached:
         return {"logits": result["logits"], "present": _own_half(cache_of(result))}
-    return {name: value for name, value in result.items() if torch.is_tensor(value)}
+    own = {name: value for name, value in result.items() if torch.is_tensor(value)}
+    # A backbone has only a tuple of feature maps.
+    return own or {name: value for name, value in result.items() if isinstance(value, tuple | list)}
 
 
 def _with_length(cache: Any, length: int) -> Any:
@@ -106,7 +108,12 @@ class Caller:
         return spec.name not in self.recipe.drop and (self._takes(spec) or not spec.optional)
 
     def fits(self) -> bool:
-        return all(map(self._takes, self.layout.specs))
+        names = {spec.name.partition(".")[0] for spec in self.layout.specs}
+        return (
+            all(map(self._takes, self.layout.specs))
+            and names >= set(signature.required(self.model))
+            and names.isdisjoint(self.recipe.drop)
+        )
 
     def left_out(self) -> list[str]:
         """The arguments of ``forward`` that carry data and that the file lacks."""
@@ -127,7 +134,9 @@ class Caller:
     def _fill(self, specs: tuple[Input, ...], sizes: Sizes, seed: int = 0) -> dict[str, Any]:
         generator = torch.Generator().manual_seed(self.recipe.seed + seed)
         filler = Filler(self.dimensions(sizes), generator, getattr(torch, self.recipe.dtype))
-        return {spec.name: filler.fill(spec).to(self.recipe.device) for spec in specs}
+        source, processed = self.layout.source, any(spec.kind == "processed" for spec in specs)
+        made = source(filler.dimensions, generator) if source and processed else {}
+        return {spec.name: filler.fill(spec, made).to(self.recipe.device) for spec in specs}
 
     def _images(self, sizes: Sizes) -> tuple[list[dict[str, Any]], list[int]]:
         """Images that are not stacked in one tensor differ in size within a call."""

@@ -5,10 +5,21 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .plans import Sizes
-from .settings import Settings, find, is_count, text_parts
+from .settings import Settings, find, is_count, merged_patches, text_parts
+from .tasks import FreeAxis
 
 # The sizes that a set's `variant` changes.
-VARYING = ("height", "width", "frames", "samples", "clip", "latents", "patches", "crops")
+VARYING = (
+    "height",
+    "width",
+    "frames",
+    "samples",
+    "clip",
+    "latents",
+    "patches",
+    "crops",
+    "batch_patches",
+)
 # For a model whose config names no size. Convolutional networks halve the image five times.
 _SIDE, _STRIDE = 128, 32
 _LATENT_SIDE = 16
@@ -36,6 +47,8 @@ class Dimensions:
             return name
         if name in self._exact:
             return self._exact[name]
+        if isinstance(name, FreeAxis):
+            return (3, 5, 4)[self.sizes.variant]
         if name in _RULES:
             return _RULES[name](self)
         return getattr(self.sizes, name, None) or self.find(name)
@@ -59,7 +72,7 @@ class Dimensions:
         return self._exact.get("height", height), self._exact.get("width", width)
 
     def grid(self) -> tuple[int, int, int]:
-        merge = self.find("spatial_merge_size") or 1
+        merge = merged_patches(self.settings)
         rows, columns = _GRIDS[self.sizes.variant]
         return 1, rows * merge, columns * merge
 
@@ -83,10 +96,32 @@ def _context(d: Dimensions) -> Any:
     return width[0] if isinstance(width, list) else width
 
 
+def _frames(d: Dimensions) -> Any:
+    whole = d.find("time_stride") and d.find("max_length")
+    return whole or 2 * (d.find("max_source_positions") or 32)
+
+
+def _clip(d: Dimensions) -> Any:
+    return ("model_type" in d.settings and d.find("num_frames")) or 2
+
+
+def _history(d: Dimensions) -> Any:
+    """A forecaster looks back over its context and its longest lag."""
+    return (d.find("context_length") or 32) + max(d.find("lags_sequence") or [0])
+
+
 _RULES: dict[str, Callable[[Dimensions], Any]] = {
     "total": lambda d: d.sizes.past + d.sizes.sequence,
     "codebook_rows": lambda d: (count := d.find("num_codebooks")) and count * d.sizes.batch,
     "texts": lambda d: 2 * d.sizes.batch - 1,
+    "queries": lambda d: d.sizes.batch * (2 + d.sizes.batch % 2),
+    "hidden": lambda d: d.find("hidden_size", "d_model"),
+    "codebooks": lambda d: d.find("num_codebooks", "num_channels"),
+    "audio_channels": lambda d: d.find("audio_channels") or 1,
+    "history": _history,
+    "variables": lambda d: d.find("num_input_channels", "input_size"),
+    "batch_patches": lambda d: d.sizes.batch * d["patches"],
+    "batch_clip": lambda d: d.sizes.batch * d["clip"],
     "objects": lambda d: 2 * d.sizes.batch - 1,
     "points": lambda d: max(d.sizes.sequence - 5, 1),
     "segments": lambda d: (d.find("type_vocab_size") or 0) > 1,
@@ -94,19 +129,27 @@ _RULES: dict[str, Callable[[Dimensions], Any]] = {
     "height": lambda d: d.image()[0],
     "width": lambda d: d.image()[1],
     "mel": lambda d: d.find(
-        "num_mel_bins", "input_feat_per_channel", "feature_projection_input_dim", "feature_size"
+        "num_mel_bins",
+        "input_feat_per_channel",
+        "feature_projection_input_dim",
+        "feature_size",
+        "input_feat_size",
+        "n_mels",
+        "input_dim",
     ),
-    "frames": lambda d: 2 * (d.find("max_source_positions") or 32) + (0, 24, 37)[d.sizes.variant],
+    "frames": lambda d: _frames(d) + (0, 24, 37)[d.sizes.variant],
     "samples": lambda d: _SAMPLES + (0, 2400, 1237)[d.sizes.variant],
     "sections": lambda d: 3,
     "patches": lambda d: math.prod(d.grid()),
     "patch_values": lambda d: (
-        d["channels"] * (d.find("temporal_patch_size") or 1) * d["patch_size"] ** 2
+        d["channels"]
+        * (d.find("temporal_patch_size", "patch_temporal") or 1)
+        * d["patch_size"] ** 2
     ),
     "crops": lambda d: 1 + math.prod(d.crops()),
     "crop": lambda d: d.find("crop_size"),
     "crop_patches": lambda d: d["crop"] // d["patch_size"],
-    "clip": lambda d: (2, 4, 3)[d.sizes.variant],
+    "clip": lambda d: _clip(d) + (0, 2, 1)[d.sizes.variant],
     "latents": lambda d: (16, 24, 15)[d.sizes.variant],
     "context": _context,
     "pooled": lambda d: d.find("pooled_projection_dim"),

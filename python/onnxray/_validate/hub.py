@@ -85,6 +85,11 @@ def _read(path: Path) -> Settings:
     return settings
 
 
+def read(recipe: Recipe, name: str) -> Settings:
+    """The model's JSON file of that name, which is empty if there is none."""
+    return _read(path) if (path := fetch(recipe, name)) else {}
+
+
 def library_of(saved: Settings) -> str:
     return "diffusers" if "_class_name" in saved and "model_type" not in saved else "transformers"
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from .settings import Settings, is_count
+from .settings import LAYER_COUNT, Settings, is_count, layer_count
 
 _INDEXES = re.compile(r"(layers?|_indexes|_indices|_idxs|_ids)$")
 _NOT_LAYERS = re.compile(r"token|architectures|_factor$|section|^out_")
@@ -17,6 +17,7 @@ _TRAILING = ("num_kv_shared_layers",)
 _PERIOD = re.compile(
     r"(layer|attn|attention|sparse|moe).*(period|interval|every_n_layers|step|freq)$"
 )
+_POINTER = re.compile(r"^(?!n_|num_).*_layer$|(feature|extract)_layers$|^backbone_out_indices$")
 _OFFSET = re.compile(r"layer_offset$")
 
 
@@ -34,6 +35,29 @@ def _describers(part: Settings, count: int) -> tuple[list[str], list[str]]:
         elif len(value) == count:
             each.append(key)
     return each, some
+
+
+def keep_stages(part: Settings, least: int) -> int:
+    """Returns the layers that a backbone needs for its outputs, and points those at the last."""
+    stages, chosen = part.get("stage_names"), part.get("out_indices")
+    if not stages or not chosen or len(stages) != (layer_count(part) or 0) + 1 or "depths" in part:
+        return least
+    count = min(max(least, len(chosen)), len(stages) - 1)
+    part["stage_names"] = stages[: count + 1]
+    part["out_indices"] = list(range(count + 1))[-len(chosen) :]
+    part["out_features"] = [stages[at] for at in part["out_indices"]]
+    return count
+
+
+def limit_pointers(part: Settings, least: int) -> None:
+    """Settings that pick a layer's output pick one that a copy of ``least`` layers has."""
+
+    def limited(layer: Any) -> Any:
+        return max(-least, min(layer, least - 1)) if type(layer) is int else layer
+
+    for key, value in part.items():
+        if _POINTER.search(key) and not LAYER_COUNT.search(key):
+            part[key] = list(map(limited, value)) if isinstance(value, list) else limited(value)
 
 
 def keep_layers(part: Settings, key: str, least: int, exactly: bool = False) -> None:

@@ -4,13 +4,15 @@ import copy
 import dataclasses
 import importlib
 import inspect
+import re
 from typing import Any
 
 import torch
 
+from .._machine import raise_if_short
 from .._native import Error
 from .._text import first_line
-from . import hub
+from . import classes, hub
 from .request import Recipe
 from .settings import Settings, has_experts, parts
 from .tasks import TASKS
@@ -126,7 +128,7 @@ class Transformers:
         purposes = list(self.settings.get("task_specific_params") or ())
         summarizes = purposes and all(name.startswith("summarization") for name in purposes)
         if task is None:
-            raise Error(f"{self.recipe.model_id}: its config does not tell the task; give --task")
+            return "feature-extraction"
         if task == "text2text-generation" and (
             summarizes or self.original.model_type in _SUMMARIZERS
         ):
@@ -147,14 +149,25 @@ class Transformers:
         names, declared = self._classes(task), self._declared()
         if not self.recipe.task and not self.remote and hasattr(self.module, declared):
             return getattr(self.module, declared)
+        kind = self.original.model_type
+        if not names and task == "feature-extraction":
+            if found := classes.for_config(self.original):
+                return found
+            raise Error(
+                f"{self.recipe.model_id}: transformers has no model that runs from a {kind} config "
+                "alone; validate the model that this is a part of"
+            )
         if not names:
-            kind = self.original.model_type
             raise Error(f"{self.recipe.model_id}: transformers has no {kind} model for {task}")
         name = next((name for name in names if name.rpartition(".")[2] == declared), names[0])
         return self._remote_class(name) if "." in name else getattr(self.module, name)
 
     def build(self, kind: Any, config: Any) -> Any:
-        return kind._from_config(_part_for(kind, config), dtype=torch.float32)
+        if hasattr(kind, "_from_config"):
+            return kind._from_config(_part_for(kind, config), dtype=torch.float32)
+        model = kind(config)
+        model.config = config
+        return model
 
     def load(self, kind: Any, config: Any, dtype: Any) -> Any:
         """The trained model, and the library's account of the weights that it found."""
@@ -217,12 +230,22 @@ class Diffusers:
 Library = Transformers | Diffusers
 
 
+def missing_package(model_id: str, error: ImportError) -> Error:
+    package = re.search(r"requires the (\S+) library", str(error))
+    if not package:
+        raise_if_short(error)
+    cause = f"it needs the package {package[1]}, which is not installed" if package else str(error)
+    return Error(f"{model_id}: {' '.join(cause.split())}")
+
+
 def open_library(recipe: Recipe, saved: Settings, subfolder: str) -> Library:
     kind = Diffusers if hub.library_of(saved) == Diffusers.name else Transformers
     try:
         return kind(recipe, saved, subfolder)
     except (Error, ModuleNotFoundError):
         raise
+    except ImportError as error:
+        raise missing_package(recipe.model_id, error) from None
     except Exception as error:
         # A config class may raise any exception for a wrong value.
         cause = first_line(error.__cause__ or error)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib.util
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,11 +11,12 @@ from .._export.caches import register_flattening_functions
 from .._machine import raise_if_short
 from .._native import Error
 from .._text import first_line
-from . import fitting, hub, repairs, shrink, weights
+from . import fitting, given, hub, repairs, shrink, weights
 from .calls import Caller
 from .fitting import Fit
-from .libraries import Library
+from .libraries import Library, missing_package
 from .overrides import overridden
+from .request import Recipe
 from .settings import Settings, parts, text_parts
 
 # A copy with more weights than this takes over a minute to validate.
@@ -24,7 +24,7 @@ _MOST_WEIGHTS = 600_000_000
 # Once a copy has been built and has refused its inputs, a large one seldom does better.
 _MOST_WEIGHTS_AGAIN = 120_000_000
 _LAYER_COUNTS = (2, 4, 8)
-_MOST_REPAIRS = 5
+_MOST_REPAIRS = 6
 
 
 class _TooLargeError(ValueError):
@@ -101,8 +101,13 @@ def _without_timm(settings: Settings) -> None:
         }
 
 
+def _without_noise(settings: Settings) -> Settings:
+    """Two runs of a speech model that draws noise cannot be compared."""
+    return settings | {key: 0.0 for key in settings if key.startswith("noise_scale")}
+
+
 def _candidates(library: Library, kind: Any) -> Iterator[Settings]:
-    recipe, full = library.recipe, with_options(library, library.settings)
+    recipe, full = library.recipe, with_options(library, _without_noise(library.settings))
     if not recipe.trained:
         _without_timm(full)
         for _, part in parts(full):
@@ -110,7 +115,9 @@ def _candidates(library: Library, kind: Any) -> Iterator[Settings]:
     if recipe.trained or recipe.full_size:
         yield full
         return
-    for settings in shrink.candidates(_with_every_kind_of_layer(library, kind, full), full):
+    for settings in shrink.candidates(
+        _with_every_kind_of_layer(library, kind, full), full, same_inputs=bool(recipe.inputs)
+    ):
         yield with_options(library, settings)
 
 
@@ -165,20 +172,13 @@ class _Trial:
         return self.fit.shortfall, self.failure is not None
 
 
-def _missing_package(model_id: str, error: ImportError) -> Error:
-    raise_if_short(ValueError(str(error)))
-    package = re.search(r"requires the (\S+) library", str(error))
-    cause = f"it needs the package {package[1]}, which is not installed" if package else str(error)
-    return Error(f"{model_id}: {' '.join(cause.split())}")
-
-
 def _try(library: Library, kind: Any, task: str, settings: Settings, most_weights: int) -> _Trial:
     try:
         model, untrained = _instantiate(library, kind, settings, most_weights)
     except Error:
         raise
     except ImportError as error:
-        raise _missing_package(library.recipe.model_id, error) from None
+        raise missing_package(library.recipe.model_id, error) from None
     except Exception as error:
         raise_if_short(error)
         return _Trial(settings, error)
@@ -211,8 +211,11 @@ def _explain(library: Library, kind: Any, trial: _Trial) -> Error:
         message = cause
     elif trial.failure:
         message = f"{library.name} cannot build {name} from this config{options}: {cause}"
+    elif recipe.inputs:
+        where = given.origin(recipe, trial.fit.refusals[0].given)
+        return Error(f"{where}: {name}{options} refuses these inputs: {cause}")
     elif error:
-        inputs = ", ".join(spec.name for spec in trial.fit.refusals[0][0].layout.specs)
+        inputs = ", ".join(spec.name for spec in trial.fit.refusals[0].caller.layout.specs)
         message = f"the inputs that validate made ({inputs}) do not fit {name}{options}: {cause}"
         message += "; give your own with -i"
     else:
@@ -222,6 +225,12 @@ def _explain(library: Library, kind: Any, trial: _Trial) -> Error:
     return explained
 
 
+def _most_weights(best: _Trial | None, recipe: Recipe) -> int:
+    if best is None or best.failure or recipe.inputs:
+        return _MOST_WEIGHTS
+    return _MOST_WEIGHTS_AGAIN // 3 if best.fit.caller else _MOST_WEIGHTS_AGAIN
+
+
 def create(library: Library) -> ModelUnderTest:
     recipe = library.recipe
     _check_device(recipe.device)
@@ -229,16 +238,19 @@ def create(library: Library) -> ModelUnderTest:
     register_flattening_functions()
     task = recipe.task or library.infer_task()
     kind, best = library.model_class(task), None
+    if kind.forward is torch.nn.Module.forward:
+        raise Error(f"{recipe.model_id}: {kind.__name__} has no forward(), so nothing to export")
     for settings in _candidates(library, kind):
         if task == "text-classification":
             # A decoder finds the last token of a row by the padding.
             for part in text_parts(settings):
                 if part.get("pad_token_id", 0) is None:
                     part["pad_token_id"] = 0
-        most_weights = _MOST_WEIGHTS if best is None or best.failure else _MOST_WEIGHTS_AGAIN
+        most_weights = _most_weights(best, recipe)
         trial = _try_with_repairs(library, kind, task, settings, most_weights)
         best = trial if best is None or trial.rank < best.rank else best
-        if best.fit.caller and not best.fit.lacks_images:
+        no_layout = not (best.failure or best.fit.refusals)
+        if no_layout or (best.fit.caller and not best.fit.lacks_data):
             break
     assert best is not None
     if best.fit.caller is None:

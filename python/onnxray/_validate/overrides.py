@@ -40,7 +40,7 @@ def _set(settings: Settings, name: str, value: Any, aliases: Mapping[str, str]) 
         for rope in rope_kinds(rotary[0]):
             rope[key] = value
     elif part := next((part for part in places if key in part), None):
-        if LAYER_COUNT.match(key) and is_count(value) and is_count(part[key]):
+        if LAYER_COUNT.search(key) and is_count(value) and is_count(part[key]):
             keep_layers(part, key, value, exactly=True)
         old = part[key]
         if isinstance(old, int | float) and not isinstance(value, int | float | list | None):

@@ -23,6 +23,7 @@ class Sizes:
     """``variant`` 0 is the size of image or sound that the config names; 1 and 2 are others.
 
     ``exact`` sets the size of named axes, such as ``height`` or ``frames``, whatever the variant.
+    ``given`` says which of the user's own calls the values come from.
     """
 
     batch: int
@@ -33,6 +34,7 @@ class Sizes:
     variant: int = 0
     padding: Literal["left", "right"] | None = None
     exact: tuple[tuple[str, int], ...] = ()
+    given: int = 0
 
 
 def example(layout: Layout, options: Mapping[str, int]) -> Sizes:

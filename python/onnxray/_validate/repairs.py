@@ -11,9 +11,20 @@ import traceback
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from .settings import Settings, head_count, is_count, layer_count, parts, rope_kinds, width_of
+from .settings import (
+    Settings,
+    head_count,
+    is_count,
+    language_part,
+    layer_count,
+    merged_patches,
+    parts,
+    rope_kinds,
+    width_of,
+)
 
 _DEMAND = re.compile(r"(?:sure that|requires|set) `?(?:config\.)?(\w+) ?= ?(True|False|\d+)")
+_OUTER_WIDTH = re.compile(r"^(out|text|llm)_hidden_size$|^(projection|output)_dim$")
 
 
 def _head_size(part: Settings) -> int | None:
@@ -27,6 +38,8 @@ _USUAL: dict[str, Callable[[Settings], Any]] = {
     r"head_dim$": _head_size,
     r"heads$": lambda part: 2,
     r"^vocab_size$": lambda part: 1024,
+    r"_map$": lambda part: {},
+    r"scale_factors$": lambda part: [1.0],
     r"^pad_token_id$": lambda part: 0,
     r"^layer_types$": lambda part: ["full_attention"] * (layer_count(part) or 0),
     r"^attn_layer_indices$": lambda part: [(layer_count(part) or 1) - 1],
@@ -57,9 +70,9 @@ def _usual_value(part: Settings, key: str) -> Any:
 def _fill_unset(settings: Settings, names: Collection[str] | None) -> None:
     for _, part in parts(settings):
         for key in part:
-            if part[key] is None and (names is None or key in names):
-                value = _usual_value(part, key)
-                part[key] = None if value == [] else value
+            unset = part[key] in (None, []) and (names is None or key in names)
+            if unset and (value := _usual_value(part, key)) not in (None, []):
+                part[key] = value
 
 
 def _do_as_told(settings: Settings, error: BaseException) -> None:
@@ -95,11 +108,34 @@ def _fit_rope_sections(settings: Settings, error: BaseException) -> None:
             rope["mrope_section"] = [count // 3, count // 3, count - count // 3 * 2]
 
 
+def _join_widths(settings: Settings, error: BaseException) -> None:
+    """Features of images and sounds take the place of tokens, so they must be as wide."""
+    if (text := language_part(settings)) is None:
+        return
+    for part in (part for _, part in parts(settings) if part is not text):
+        # With both, embed_dim is the inner width.
+        outer = ["hidden_size"] if part.keys() >= {"embed_dim", "spatial_merge_size"} else []
+        for key in (*filter(_OUTER_WIDTH.search, part), *outer):
+            if is_count(part.get(key)):
+                part[key] = width_of(text)
+
+
+def _even_patches(settings: Settings, error: BaseException) -> None:
+    """Patches that are merged must divide the image into whole groups."""
+    for _, part in parts(settings):
+        if is_count(part.get("image_size")) and is_count(part.get("patch_size")):
+            part["image_size"] += -part["image_size"] % (
+                part["patch_size"] * merged_patches(settings)
+            )
+
+
 _RULES: tuple[Callable[[Settings, BaseException], None], ...] = (
     _do_as_told,
     _add_missing,
     _fit_rope_sections,
     _fill_named,
+    _join_widths,
+    _even_patches,
     lambda settings, error: _fill_unset(settings, None),
 )
 

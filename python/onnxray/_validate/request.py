@@ -2,7 +2,8 @@
 
 import dataclasses
 import difflib
-from collections.abc import Collection, Mapping
+import os
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from .._native import Error
@@ -61,6 +62,8 @@ class Recipe:
     prefer_cache: bool = False
     model_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     input_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    # The user's own calls: paths of files, or dictionaries of arguments.
+    inputs: Sequence[Any] = ()
     drop: Collection[str] = ()
     increment: int = 1
     dtype: str = "float32"
@@ -76,6 +79,13 @@ class Recipe:
                 _require("cache class", value, _CACHES)
             elif type(value) is not int or value < 1:
                 raise Error(f"--iop {name} takes a whole number from 1, not {value!r}")
+        for source in self.inputs:
+            if not isinstance(source, Mapping | str | os.PathLike):
+                raise Error(f"inputs takes files or dictionaries, not a {type(source).__name__}")
+            if not isinstance(source, Mapping) and not os.path.isfile(source):
+                raise Error(f"{source}: no such file; -i takes a .pt or .npz file")
+        if self.inputs and self.input_options:
+            raise Error("--iop sets the sizes of inputs that validate makes, so not with -i")
         if min(self.increment, self.seed) < 0:
             raise Error("--inputs2 and --seed take a whole number from 0")
 

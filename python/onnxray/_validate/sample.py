@@ -35,6 +35,7 @@ def _model(request: Request) -> tuple[str, dict[str, Any]]:
         "use_pretrained": recipe.trained or None,
         "same_as_pretrained": recipe.full_size or None,
         "trust_remote_code": recipe.trust_remote_code or None,
+        "inputs": [os.path.abspath(path) for path in recipe.inputs],
         "drop_inputs": list(recipe.drop),
         "dtype": None if recipe.dtype == "float32" else recipe.dtype,
         "device": None if recipe.device == "cpu" else recipe.device,

@@ -12,7 +12,9 @@ from .._text import first_line
 from . import plans
 from .calls import Caller, Pair
 from .dimensions import VARYING
+from .given import GivenCaller
 from .plans import Sizes
+from .tasks import FreeAxis
 
 _PADDED_KINDS = ("mask", "pixel_mask")
 # The names that optimum's files have, where they differ from ours.
@@ -46,12 +48,18 @@ def _axis_names(caller: Caller) -> list[str]:
     return list(dict.fromkeys(a for spec in specs for a in spec.axes if isinstance(a, str)))
 
 
+def _is_open(caller: Caller, axis: str | int) -> bool:
+    """Whether the config says nothing of this axis."""
+    return isinstance(axis, str if isinstance(caller, GivenCaller) else FreeAxis)
+
+
 def describe(caller: Caller, sizes: Sizes, calls: Pair) -> str:
     """Describes the actual sizes of the inputs that this layout has."""
+    tensors = {leaves.label(path): each for path, each in leaves.tensors(calls.native).items()}
     found = {
         axis: size
         for spec in caller.layout.specs
-        if (tensor := calls.native.get(spec.name)) is not None
+        if (tensor := tensors.get(spec.name)) is not None
         for axis, size in zip(spec.axes, tensor.shape, strict=True)
     }
     if caller.layout.cached:
@@ -62,12 +70,15 @@ def describe(caller: Caller, sizes: Sizes, calls: Pair) -> str:
         "sequence",
         "source",
         "texts",
+        "queries",
         "images",
         "objects",
         "points",
         *VARYING,
     )
-    words = [f"{axis} {size}" for axis, size in found.items() if axis in shown]
+    words = [
+        f"{axis} {size}" for axis, size in found.items() if axis in shown or _is_open(caller, axis)
+    ]
     if sizes.padding and any(spec.kind in _PADDED_KINDS for spec in caller.layout.inputs):
         tokens = "sequence" in found and "source" not in found
         words.append(f"{sizes.padding} padding" if tokens else "padding")
@@ -93,12 +104,24 @@ def make_set(caller: Caller, name: str, sizes: Sizes) -> InputSet:
     return InputSet(name, sizes, describe(caller, sizes, calls), calls, expected)
 
 
+def _given_sets(caller: GivenCaller, one_size: bool) -> list[InputSet]:
+    """The user's calls, and those of other sizes that PyTorch accepts."""
+    sets = [make_set(caller, name, sizes) for name, sizes in caller.own_sizes().items()]
+    for name, sizes in caller.other_sizes(one_size):
+        made = make_set(caller, name, sizes)
+        if not made.refusal and all(made.label != each.label for each in sets):
+            sets.append(made)
+    return sets
+
+
 def make_sets(caller: Caller, one_size: bool = False) -> list[InputSet]:
     """The example comes first. It avoids the config's size, where many models take a shortcut."""
+    if isinstance(caller, GivenCaller):
+        return _given_sets(caller, one_size)
     start = plans.example(caller.layout, caller.recipe.input_options)
     variants = [0]
     one_size = one_size or bool({"image_height", "image_width"} & set(caller.recipe.input_options))
-    if not one_size and set(_axis_names(caller)) & set(VARYING):
+    if not one_size and any(n in VARYING or _is_open(caller, n) for n in _axis_names(caller)):
         others = [dataclasses.replace(start, variant=variant) for variant in (1, 2)]
         variants += [each.variant for each in others if not make_set(caller, "", each).refusal]
     start = dataclasses.replace(start, variant=variants.pop())

@@ -14,6 +14,7 @@ HEAD_COUNT = re.compile(r"(^|_)(n_heads?|heads)$")
 GROUP_COUNT = re.compile(r"key_value_heads$|kv_(n_)?heads$|n_head_kv$")
 LAYER_COUNT = re.compile(
     r"^((num|n)_)?((hidden|encoder|decoder|single)_)?(layers?|blocks)$|^depth$"
+    r"|_(num_(hidden_)?|encoder_|decoder_)layers$"
 )
 _NOT_TEXT = re.compile("vision|visual|image|audio|speech|backbone")
 
@@ -42,6 +43,12 @@ def is_count(value: object) -> bool:
     return type(value) is int and value > 0
 
 
+def language_part(settings: Settings) -> Settings | None:
+    """The settings of a composite model's language model."""
+    inner = [part for part in text_parts(settings) if part is not settings]
+    return next((part for part in inner if "vocab_size" in part and width_of(part)), None)
+
+
 def _first_count(part: Settings, keys: Iterable[str]) -> int | None:
     return next((part[key] for key in keys if is_count(part.get(key))), None)
 
@@ -57,7 +64,15 @@ def head_count(part: Settings) -> int | None:
 
 
 def layer_count(part: Settings) -> int | None:
-    return _first_count(part, filter(LAYER_COUNT.match, part))
+    return _first_count(part, filter(LAYER_COUNT.search, part))
+
+
+def merged_patches(settings: Settings) -> int:
+    """How many patches a side are merged into one token."""
+    count = find(
+        settings, "spatial_merge_size", "merge_size", "scale_factor", "pixel_shuffle_factor"
+    )
+    return count if is_count(count) else 1
 
 
 def has_experts(settings: Settings) -> bool:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .layers import keep_layers
+from .layers import keep_layers, keep_stages, limit_pointers
 from .settings import (
     EXPERTS,
     GROUP_COUNT,
@@ -20,6 +20,7 @@ from .settings import (
     Settings,
     head_count,
     is_count,
+    merged_patches,
     parts,
     rope_kinds,
     rope_threshold,
@@ -38,6 +39,7 @@ _EXPERT_LIMITS = {"experts": 8, "chosen": 2, "groups": 2, "chosen groups": 1}
 # Among few keys, one too many or too few at a window's edge moves the result visibly.
 _WINDOW, _ROPE_THRESHOLD, _AUDIO_POSITIONS = 32, 48, 50
 _MOST_PATCHES, _PATCHES, _SIDE = 16, 8, 224
+_QUERIES = 10
 _LATENT_SIDE, _LATENT_CHANNELS = 16, 32
 
 _WIDTH = re.compile(r"(_size|_dim|^dim|^d_model|^n_embd|_width)$|^hidden_size_")
@@ -65,8 +67,10 @@ def _limit(part: Settings, key: str, most: int) -> None:
 def fewer_layers(settings: Settings, least: int) -> Settings:
     settings = copy.deepcopy(settings)
     for _, part in parts(settings):
-        for key in [key for key in part if LAYER_COUNT.match(key) and is_count(part[key])]:
-            keep_layers(part, key, least)
+        needed = keep_stages(part, least)
+        for key in [key for key in part if LAYER_COUNT.search(key) and is_count(part[key])]:
+            keep_layers(part, key, needed)
+        limit_pointers(part, least)
         _limit(part, "depths", least)
         _limit(part, "num_block_repeats", least // 2)
         for key in ("layers_per_block", "transformer_layers_per_block"):
@@ -128,7 +132,8 @@ def _narrower(part: Settings) -> tuple[int, int] | None:
     if width is None or width <= _NARROW or "depths" in part:
         return None
     if heads is None:
-        return (width, _HEADS * _HEAD_SIZE) if "vocab_size" in part else None
+        whole = "vocab_size" in part and len(list(parts(part))) == 1
+        return (width, _HEADS * _HEAD_SIZE) if whole else None
     return (width, _narrower_heads(part, width, heads)) if heads > _HEADS else None
 
 
@@ -140,6 +145,7 @@ def _widths(settings: Settings) -> None:
         doubled = {2 * change[0]: 2 * change[1]} if change else {}
         changes = doubled | shared | dict([change] if change else [])
         owns_width = not change and any(map(HEAD_COUNT.search, part))
+        _limit(part, "base_channels", _LATENT_CHANNELS)
         for key, value in part.items():
             if _INNER_WIDTH.search(key):
                 _limit(part, key, _INNER)
@@ -152,6 +158,9 @@ def _lengths(settings: Settings) -> None:
         for key in window_keys(part):
             _limit(part, key, _WINDOW)
         _limit(part, "max_source_positions", _AUDIO_POSITIONS)
+        _limit(part, "num_queries", _QUERIES)
+        if "num_mel_bins" in part:
+            _limit(part, "max_length", 2 * _AUDIO_POSITIONS)
         for key in filter(_SCAN_SIZE.search, part):
             _limit(part, key, _WINDOW)
         for rope in rope_kinds(part):
@@ -171,10 +180,14 @@ def _images(settings: Settings) -> None:
         if not part.keys() & {"patch_size", "window_size", "patch_sizes", "patch_stride"}:
             _limit(part, "image_size", _SIDE)
         elif is_count(patch) and "depths" not in part and isinstance(sides, int | list):
-            if max(sides if isinstance(sides, list) else [sides]) // patch <= _MOST_PATCHES:
+            count = max(sides if isinstance(sides, list) else [sides]) // patch
+            if count <= _MOST_PATCHES:
                 continue
+            side = patch * (_PATCHES + -_PATCHES % merged_patches(settings))
             for key in ("image_size", "crop_size"):
-                _limit(part, key, _PATCHES * patch)
+                _limit(part, key, side)
+            for tiles in settings.get("image_grid_pinpoints") or ():
+                tiles[:] = [size // (count * patch) * side for size in tiles]
             # A window that does not divide the image, and a pool that does.
             _limit(part, "window_size", 3)
             _limit(settings, "mm_tokens_per_image", 4)
@@ -212,13 +225,16 @@ _LEFT_OUT: tuple[tuple[Callable[[Settings], None], ...], ...] = (
 )
 
 
-def candidates(*starts: Settings) -> Iterator[Settings]:
-    """Shrinks each of ``starts``: first with all stages of shrinking, then with fewer."""
-    seen = []
+def candidates(*starts: Settings, same_inputs: bool = False) -> Iterator[Settings]:
+    """Shrinks each of ``starts``: first with all stages of shrinking, then with fewer.
+
+    With ``same_inputs``, a copy takes the tokens and images that the original does.
+    """
+    seen, never = [], (_vocabulary, _images) if same_inputs else ()
     for start in starts:
         for left_out in _LEFT_OUT:
             settings = copy.deepcopy(start)
-            for stage in (stage for stage in _STAGES if stage not in left_out):
+            for stage in (stage for stage in _STAGES if stage not in (*left_out, *never)):
                 stage(settings)
             if settings not in seen:
                 seen.append(settings)

@@ -1,7 +1,14 @@
 """The tasks, as data: which classes do each, and the inputs that such a model may take."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class FreeAxis(str):
+    """The name of an axis whose size nothing in the config gives."""
+
+    __slots__ = ()
 
 
 class Input(NamedTuple):
@@ -19,11 +26,15 @@ class Input(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """One way to call a model. ``images`` stand in the text as tokens, and come in any number."""
+    """One way to call a model. ``images`` stand in the text as tokens, and come in any number.
+
+    ``source`` makes the inputs of kind ``processed``, from the dimensions and a random generator.
+    """
 
     inputs: tuple[Input, ...]
     cached: bool = False
     images: tuple[Input, ...] = ()
+    source: Callable[[Any, Any], dict[str, Any]] | None = None
 
     @property
     def specs(self) -> tuple[Input, ...]:
@@ -44,11 +55,12 @@ class Task:
 _NEW, _ALL, _SOURCE = ("batch", "sequence"), ("batch", "total"), ("batch", "source")
 _PICTURE = ("channels", "height", "width")
 
-_TEXT = (
+TEXT = (
     Input("input_ids", "sentence", _NEW),
     Input("attention_mask", "mask", _NEW, optional=True),
     Input("token_type_ids", "segments", _NEW, optional=True, when="segments"),
 )
+TEXT_EXTRAS = TEXT[1:]
 _PROMPT = (Input("input_ids", "tokens", _NEW), Input("attention_mask", "mask", _ALL, optional=True))
 _POSITIONS = Input("position_ids", "positions", _NEW)
 _SOURCE_TEXT = (
@@ -57,18 +69,21 @@ _SOURCE_TEXT = (
 )
 _TARGET = Input("decoder_input_ids", "tokens", _NEW)
 _IMAGE = Input("pixel_values", "normal", ("batch", *_PICTURE))
+_PIXEL_MASK = Input("pixel_mask", "pixel_mask", ("batch", "height", "width"), optional=True)
+_BOXES = Input("bbox", "boxes", (*_NEW, 4))
 _SOUNDS = (
     Input("input_features", "normal", ("batch", "mel", "frames")),
     Input("input_features", "normal", ("batch", "frames", "mel")),
     Input("input_values", "normal", ("batch", "samples")),
+    Input("input_values", "normal", ("batch", "frames", "mel")),
 )
 
-_ENCODERS = (Layout((*_SOURCE_TEXT, _TARGET)), Layout(_TEXT))
-_DECODERS = (
+_ENCODERS = (Layout((*_SOURCE_TEXT, _TARGET)), Layout(TEXT))
+DECODERS = (
     Layout((*_PROMPT, _POSITIONS), cached=True),
     Layout(_PROMPT, cached=True),
     # A state-space model masks its new tokens alone.
-    Layout((_PROMPT[0], _TEXT[1]), cached=True),
+    Layout((_PROMPT[0], TEXT[1]), cached=True),
     # Music has a row of tokens for each codebook.
     Layout((Input("input_ids", "tokens", ("codebook_rows", "sequence")), _PROMPT[1]), cached=True),
     Layout(_PROMPT),
@@ -88,22 +103,24 @@ _TEXTS_AND_IMAGES = Layout(
 
 _IMAGES = Input("pixel_values", "normal", ("images", *_PICTURE))
 _IMAGE_SIZES = Input("image_sizes", "image_size", ("images", 2))
-_MIXED_PROMPT = (
+MIXED_PROMPT = (
     *_PROMPT,
     _POSITIONS,
     Input("token_type_ids", "image_marks", _ALL, optional=True),
+)
+_GRID_IMAGES = (
+    Input("pixel_values", "normal", ("patches", "patch_values")),
+    Input("image_grid_thw", "grid", ("images", 3)),
 )
 _MULTIMODAL = (
     Layout(
         (*_PROMPT, Input("position_ids", "grid_positions", ("sections", *_NEW))),
         cached=True,
-        images=(
-            Input("pixel_values", "normal", ("patches", "patch_values")),
-            Input("image_grid_thw", "grid", ("images", 3)),
-        ),
+        images=_GRID_IMAGES,
     ),
+    Layout(MIXED_PROMPT, cached=True, images=_GRID_IMAGES),
     Layout(
-        _MIXED_PROMPT,
+        MIXED_PROMPT,
         cached=True,
         images=(
             Input("image_pixel_values", "normal", ("images", "crops", "channels", "crop", "crop")),
@@ -115,10 +132,10 @@ _MULTIMODAL = (
             ),
         ),
     ),
-    Layout(_MIXED_PROMPT, cached=True, images=(_IMAGES,)),
-    Layout(_MIXED_PROMPT, cached=True, images=(_IMAGES, _IMAGE_SIZES)),
+    Layout(MIXED_PROMPT, cached=True, images=(_IMAGES,)),
+    Layout(MIXED_PROMPT, cached=True, images=(_IMAGES, _IMAGE_SIZES)),
     Layout(
-        _MIXED_PROMPT,
+        MIXED_PROMPT,
         cached=True,
         images=(Input("pixel_values", "normal", ("images", 1, *_PICTURE)),),
     ),
@@ -158,25 +175,72 @@ _PACKED_DENOISER = Layout(
 )
 _BASE = ("",)
 
+_PACKED = ("normal", ("batch_patches", "patch_values"))
+_CLIPS = ("normal", ("batch", "clip", *_PICTURE))
+_SPECTRA = tuple(
+    ("normal", ("batch", *axes))
+    for mel in ("mel", 128, 80)
+    for axes in (("frames", mel), (mel, "frames"), (1, "frames", mel))
+)
+_WAVES = (("normal", ("batch", "samples")), ("normal", ("batch", "audio_channels", "samples")))
+_SERIES = (("batch", "history"), ("batch", "history", "variables"))
+# For a model that no task's layout fits: the kinds and axes that arguments of these names have.
+ARGUMENTS: dict[str, tuple[tuple[str, tuple[str | int, ...]], ...]] = {
+    "input_ids": (("sentence", _NEW), ("tokens", ("codebook_rows", "sequence"))),
+    "decoder_input_ids": (("tokens", _SOURCE), ("tokens", (*_SOURCE, "codebooks"))),
+    "attention_mask": (("mask", _NEW), ("mask", ("batch", "frames"))),
+    "token_type_ids": (("image_marks", _NEW),),
+    "position_ids": (("positions", _NEW),),
+    "bbox": (("boxes", _BOXES.axes),),
+    "pixel_values|image": (
+        ("normal", _IMAGE.axes),
+        _CLIPS,
+        _PACKED,
+        ("normal", ("batch", 2, *_PICTURE)),
+        ("normal", ("batch_clip", *_PICTURE)),
+    ),
+    "pixel_values_videos": (_CLIPS,),
+    "pixel_mask": (("pixel_mask", _PIXEL_MASK.axes),),
+    "(image_)?grid_thw": (("grid", ("batch", 3)),),
+    "image_sizes": (("image_size", ("batch", 2)),),
+    "hidden_states?|inputs_embeds": (
+        _PACKED,
+        ("normal", (*_NEW, "hidden")),
+        ("normal", _IMAGE.axes),
+    ),
+    "encoder_hidden_states": (("normal", (*_SOURCE, "hidden")),),
+    "input_features|audio_mel|spectrogram": _SPECTRA,
+    "input_values": (*_WAVES, *_SPECTRA[:2]),
+    "(input_features|audio_mel)_mask": (("flags", ("batch", "frames")),),
+    "past_values": tuple(("normal", axes) for axes in _SERIES),
+    "past_observed_mask": tuple(("flags", axes) for axes in _SERIES),
+    "past_time_features": (("normal", ("batch", "history", "num_time_features")),),
+}
+
 # Where a class has several tasks, or a config names no class, the first one here is taken.
 TASKS = {
     "text2text-generation": Task(("SEQ_TO_SEQ_CAUSAL_LM",), _TRANSLATORS),
     "summarization": Task(("SEQ_TO_SEQ_CAUSAL_LM",), _TRANSLATORS),
-    "image-text-to-text": Task(("IMAGE_TEXT_TO_TEXT", "MULTIMODAL_LM"), (*_MULTIMODAL, *_DECODERS)),
+    "image-text-to-text": Task(("IMAGE_TEXT_TO_TEXT", "MULTIMODAL_LM"), (*_MULTIMODAL, *DECODERS)),
     "automatic-speech-recognition": Task(("SPEECH_SEQ_2_SEQ", "CTC"), _LISTENERS),
     "fill-mask": Task(("MASKED_LM",), _ENCODERS),
-    "text-generation": Task(("CAUSAL_LM",), _DECODERS),
-    "MoE": Task(("CAUSAL_LM", "IMAGE_TEXT_TO_TEXT"), (*_MULTIMODAL[:-2], *_DECODERS)),
+    "text-generation": Task(("CAUSAL_LM",), DECODERS),
+    "MoE": Task(("CAUSAL_LM", "IMAGE_TEXT_TO_TEXT"), (*_MULTIMODAL[:-2], *DECODERS)),
+    "document-question-answering": Task(
+        ("DOCUMENT_QUESTION_ANSWERING",),
+        (
+            Layout((*TEXT, _BOXES, _IMAGE)),
+            Layout((*TEXT, _BOXES, _IMAGE._replace(name="image"))),
+            Layout((*TEXT, _BOXES)),
+        ),
+    ),
     "text-classification": Task(
         ("SEQUENCE_CLASSIFICATION", "TOKEN_CLASSIFICATION", "QUESTION_ANSWERING"), _ENCODERS[::-1]
     ),
     "zero-shot-image-classification": Task(
         ("ZERO_SHOT_IMAGE_CLASSIFICATION",), (_TEXTS_AND_IMAGES,)
     ),
-    "object-detection": Task(
-        ("OBJECT_DETECTION",),
-        (Layout((_IMAGE, Input("pixel_mask", "pixel_mask", ("batch", "height", "width"), True))),),
-    ),
+    "object-detection": Task(("OBJECT_DETECTION",), (Layout((_IMAGE, _PIXEL_MASK)),)),
     "image-classification": Task(("IMAGE_CLASSIFICATION",), (Layout((_IMAGE,)),)),
     "mask-generation": Task(
         ("MASK_GENERATION",),
@@ -188,6 +252,29 @@ TASKS = {
                     Input("input_labels", "point_labels", ("batch", "objects", "points")),
                 )
             ),
+        ),
+    ),
+    "zero-shot-object-detection": Task(
+        ("ZERO_SHOT_OBJECT_DETECTION",),
+        (
+            Layout((*(x._replace(axes=("queries", "sequence")) for x in TEXT[:2]), _IMAGE)),
+            Layout((*TEXT, _IMAGE, _PIXEL_MASK)),
+        ),
+    ),
+    "image-segmentation": Task(
+        tuple(f"{kind}_SEGMENTATION" for kind in ("SEMANTIC", "UNIVERSAL", "INSTANCE", "IMAGE")),
+        (Layout((_IMAGE, _PIXEL_MASK)),),
+    ),
+    "depth-estimation": Task(("DEPTH_ESTIMATION",), (Layout((_IMAGE,)),)),
+    "audio-classification": Task(
+        ("AUDIO_CLASSIFICATION", "AUDIO_FRAME_CLASSIFICATION", "AUDIO_XVECTOR"),
+        tuple(Layout((sound,)) for sound in _SOUNDS),
+    ),
+    "text-to-speech": Task(
+        ("TEXT_TO_WAVEFORM", "TEXT_TO_SPECTROGRAM"),
+        (
+            Layout(TEXT),
+            Layout((*_SOURCE_TEXT, Input("decoder_input_values", "normal", (*_NEW, "mel")))),
         ),
     ),
     "feature-extraction": Task(

@@ -1,7 +1,7 @@
 """Filling each kind of input in tasks.py with valid values."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -11,6 +11,11 @@ from .settings import text_parts, token_ids
 from .tasks import Input
 
 _LAST_TIMESTEP = 1000
+_PAGE = 1000
+
+
+class UnknownSizeError(ValueError):
+    """The layout is for another kind of model."""
 
 
 @dataclasses.dataclass
@@ -19,12 +24,15 @@ class Filler:
     generator: Any
     dtype: Any
 
-    def fill(self, spec: Input) -> Any:
+    def fill(self, spec: Input, processed: Mapping[str, Any]) -> Any:
+        tensor = processed[spec.name] if spec.kind == "processed" else self._made(spec)
+        return tensor.to(self.dtype) if tensor.is_floating_point() else tensor
+
+    def _made(self, spec: Input) -> Any:
         shape = tuple(self.dimensions[axis] for axis in spec.axes)
         if None in shape:
-            raise ValueError(f"the config does not give the size of {spec.name}")
-        tensor = _KINDS[spec.kind](self, shape, "source" in spec.axes)
-        return tensor.to(self.dtype) if tensor.is_floating_point() else tensor
+            raise UnknownSizeError(f"the config does not give the size of {spec.name}")
+        return _KINDS[spec.kind](self, shape, "source" in spec.axes)
 
     def integers(self, limit: int, shape: tuple[int, ...]) -> Any:
         return torch.randint(limit, shape, generator=self.generator)
@@ -71,6 +79,11 @@ class Filler:
             mask[2:, :, shape[2] * 2 // 3 :] = 0
         return mask
 
+    def boxes(self, shape: tuple[int, ...], source: bool) -> Any:
+        """Left, top, right and bottom, in thousandths of the page."""
+        corners = self.integers(_PAGE + 1, (*shape[:-1], 2, 2))
+        return corners.sort(dim=-2).values.reshape(shape)
+
     def crop_mask(self, shape: tuple[int, ...], source: bool) -> Any:
         """The first crop is the whole image. The last column of crops ends in padding."""
         mask, columns = torch.ones(shape, dtype=torch.bool), self.dimensions.crops()[1]
@@ -97,6 +110,9 @@ _KINDS: dict[str, Callable[[Filler, Any, bool], Any]] = {
     "segments": lambda f, shape, _: f.integers(2, shape).sort().values,
     "image_marks": lambda f, shape, _: torch.zeros(shape, dtype=torch.int64),
     "pixel_mask": Filler.pixel_mask,
+    "boxes": Filler.boxes,
+    "flags": lambda f, shape, _: torch.ones(shape, dtype=torch.bool),
+    "indices": lambda f, shape, _: f.integers(2, shape),
     "crop_mask": Filler.crop_mask,
     "grid": _repeated(Dimensions.grid),
     "image_size": _repeated(Dimensions.image),

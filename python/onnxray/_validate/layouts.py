@@ -1,0 +1,65 @@
+"""The layouts of inputs to try on a model: its task's, its signature's and its processor's."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from . import processors, signature
+from .request import Recipe
+from .settings import Settings, find
+from .tasks import ARGUMENTS, DECODERS, TASKS, TEXT_EXTRAS, Input, Layout
+
+# Each combination costs a call of the model.
+_MOST_COMBINATIONS = 24
+
+
+def usual(name: str) -> list[Input]:
+    forms = next((each for pattern, each in ARGUMENTS.items() if re.fullmatch(pattern, name)), ())
+    return [Input(name, kind, axes) for kind, axes in forms]
+
+
+def _combinations(model: Any, settings: Settings, names: Iterable[str]) -> list[Layout]:
+    names = list(dict.fromkeys(names))
+    choices = [usual(name) + signature.documented(model, name, settings) for name in names]
+    extras = [spec for spec in TEXT_EXTRAS if "input_ids" in names and spec.name not in names]
+    combinations = itertools.islice(itertools.product(*choices), _MOST_COMBINATIONS)
+    return [Layout((*specs, *extras)) for specs in combinations if specs]
+
+
+def _essential(model: Any) -> list[str]:
+    """The required arguments, and the main one. Many models inherit a wrong ``main_input_name``."""
+    names, required = list(signature.parameters(model)), signature.required(model)
+    main = getattr(model, "main_input_name", None)
+    essential = required or ([main] if main in names else names[:1])
+    decodes = "decoder_input_ids" in names and "encoder_outputs" in names
+    return [*essential, "decoder_input_ids"] if decodes else essential
+
+
+def _known_data(model: Any, settings: Settings) -> list[str]:
+    """Images that stand in the text as tokens need a layout that places them."""
+    placed = find(settings, "image_token_id", "image_token_index") is not None
+    names = [name for name in signature.data_arguments(model) if usual(name)]
+    return [name for name in names if "mask" not in name and (name == "input_ids" or not placed)]
+
+
+def to_try(model: Any, settings: Settings, task: str, recipe: Recipe) -> Iterator[Layout]:
+    """Those that feed the most come first."""
+    own = TASKS[task].layouts
+    if not TASKS[task].families:
+        yield from own
+        return
+    essential, data = _essential(model), _known_data(model, settings)
+    richest = _combinations(model, settings, [*essential, *data])
+    listed = {spec.name for layout in own for spec in layout.specs}
+    if set(data) - listed and not any(layout.cached for layout in own):
+        yield from richest
+    yield from (layout for layout in own if layout.images)
+    if any(layout.images for layout in own):
+        yield from processors.prompt_layouts(model, settings, recipe)
+    yield from (layout for layout in own if not layout.images)
+    if "logits_to_keep" in signature.parameters(model) and "decoder_input_ids" not in essential:
+        yield from DECODERS
+    yield from richest
+    yield from processors.plain_layouts(model, settings, recipe)
+    yield from _combinations(model, settings, essential)
