@@ -31,7 +31,6 @@ from onnxray._commands.work import libraries_hushed
 from onnxray._export import leaves
 from onnxray._validate import model_under_test, sets, start
 from onnxray._validate.request import Recipe, Request
-from onnxray._validate.settings import has_shifted_windows
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "build/coverage"
@@ -89,9 +88,9 @@ def _ours(request):
     if outcome.verdict == "ok":
         if label := _audit(validation, outcome.summary["onnx_filename"]):
             return "called right, but wrong", label
-        return (
-            ("one size", outcome.findings[0].message) if outcome.one_image_size else ("right", "")
-        )
+        return "right", ""
+    if outcome.one_image_size:
+        return "one size", outcome.findings[0].message
     numeric = any(row["verdict"] == "fault" and row["abs"] is not None for row in outcome.rows)
     reasons = [each.message for each in outcome.report().findings] + [
         row["reason"] for row in outcome.rows
@@ -111,8 +110,6 @@ def _judge(name, column, folder):
             made = model_under_test.create(start.open_model(request.recipe))
             export = coverage_peers.plain if column == "plain" else coverage_peers.own_exporter
             result = export(made, sets.make_sets(made.caller), request, folder / "out")
-            if result[0] == "right" and has_shifted_windows(made.caller.settings):
-                result = "one size", "the input sets have no other"
     (folder / f"{column}.json").write_text(json.dumps([*result, time.process_time()]))
 
 

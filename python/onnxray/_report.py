@@ -42,6 +42,7 @@ class Report:
         self._handle = handle
         fields = json.loads(self._render(as_json=True, everything=False))
         self.verdict: Literal["ok", "fault", "unchecked"] = fields["verdict"]
+        self.summary: str = fields["summary"]
         self.findings = [Finding(**finding) for finding in fields["findings"]]
         self.unchecked_reasons: list[str] = fields["unchecked_reasons"]
         self.coverage: dict[str, int] = fields.get("coverage", {})

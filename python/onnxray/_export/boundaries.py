@@ -14,10 +14,10 @@ T = TypeVar("T")
 
 # Every size this near to the example's is looked at, and some up to the farthest.
 _NEAR, _FARTHEST = 130, 1 << 24
-# A branch is tried at any size up to this, and beyond while the model computes few enough numbers.
-_ALWAYS_TRIED = 4100
-_MOST_WORK = {True: 1 << 30, False: 1 << 25}
+# For decisions, and for the guards of operators. More work would take minutes or all the memory.
+_MOST_WORK = {True: 1 << 31, False: 1 << 25}
 _MOST_PROBES = {True: 32, False: 4}
+_SWEPT, _WORK_OF_A_CALL = 65, 1 << 19
 _MOST_RANKED, _MOST_REFUSALS = 24, 4
 
 
@@ -68,8 +68,6 @@ class Boundaries(Generic[T]):
         return sorted(steps, key=lambda step: step.distance)
 
     def _is_affordable(self, sizes: Sizes, decides: bool) -> bool:
-        if decides and max(sizes.values()) <= _ALWAYS_TRIED:
-            return True
         usual = self._guards.work(self._groupings[0].example)
         return self._guards.work(sizes) <= max(_MOST_WORK[decides], 4 * usual)
 
@@ -118,7 +116,22 @@ class Boundaries(Generic[T]):
         if decides and missing() == 2 and is_out_of_reach and not guard.only_refuses():
             self.untested.append(guard)
 
-    def cases(self) -> Iterator[tuple[T, Guard]]:
+    def _sweep(self) -> Iterator[T]:
+        """Every small length, while that is little work."""
+        probes, work = self._groupings[0], 0.0
+        for size, group in itertools.product(range(2, _SWEPT), probes.free):
+            step = self._step(probes, group, size) if group[0][1] else None
+            if step is None or step.sizes in self._tried:
+                continue
+            work += self._guards.work(step.sizes) + _WORK_OF_A_CALL
+            if work > _MOST_WORK[False]:
+                return
+            if made := self._make(step.sizes):
+                yield made[0]
+
+    def cases(self) -> Iterator[T]:
         for guard in sorted(self._guards.all, key=lambda guard: not guard.origin.decides):
             if not guard.is_tie:
-                yield from ((case, guard) for case in self._cross(guard))
+                yield from self._cross(guard)
+        if self._guards.rounds_positions:
+            yield from self._sweep()

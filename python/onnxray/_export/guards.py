@@ -119,12 +119,16 @@ class Guard:
         """Whether its other side raises an error: it is an assertion, or an if before a raise."""
         if not (frame := self.origin.frame) or not frame.lineno:
             return False
-        for node in ast.walk(_syntax(frame.filename)):
-            raises = isinstance(node, ast.If) and isinstance(node.body[-1], ast.Raise)
-            if isinstance(node, ast.Assert) or (raises and isinstance(node, ast.If)):
-                if node.lineno <= frame.lineno <= (node.test.end_lineno or node.lineno):
-                    return True
-        return False
+        tests = map(_refusing_lines, ast.walk(_syntax(frame.filename)))
+        return any(frame.lineno in lines for lines in tests)
+
+
+def _refusing_lines(node: ast.AST) -> range:
+    if isinstance(node, ast.Assert) or (
+        isinstance(node, ast.If) and isinstance(node.body[-1], ast.Raise)
+    ):
+        return range(node.lineno, (node.test.end_lineno or node.lineno) + 1)
+    return range(0)
 
 
 @functools.lru_cache(maxsize=8)
@@ -174,6 +178,14 @@ class Guards:
                 formula = _Formula(expression, self._places)
                 self.all.append(Guard(expression, formula, origins.get(each, Origin())))
 
+    def move(self, paths: Mapping[leaves.Path, leaves.Path]) -> None:
+        """Gives each input another path, for a program that was traced through a wrapper."""
+        self._places = {symbol: (paths[at], axis) for symbol, (at, axis) in self._places.items()}
+        self.all = [
+            dataclasses.replace(each, formula=_Formula(each.expression, self._places))
+            for each in self.all
+        ]
+
     def _of_inputs(self, expression: Any) -> Any:
         """The expression in dynamic sizes alone. None if it has none, or depends on values."""
         others = expression.free_symbols - self._places.keys()
@@ -191,12 +203,17 @@ class Guards:
         return [(_Formula(x, self._places), times) for x, times in known if x is not None]
 
     def work(self, sizes: Sizes) -> float:
-        """About how many numbers the model computes at these sizes."""
-        total = 0.0
+        """About how many numbers the model computes. Its largest tensor counts for more."""
+        total = largest = 0.0
         for count, times in self._counts:
             with contextlib.suppress(ArithmeticError, ValueError):
-                total += abs(count(sizes)) * times
-        return total
+                total, largest = total + abs(count(sizes)) * times, max(largest, count(sizes))
+        return max(total, 8 * largest)
+
+    @property
+    def rounds_positions(self) -> bool:
+        """Whether the model picks nearest neighbours, which may go wrong at a single size."""
+        return any("nearest" in str(node.target) for node in self._program.graph.nodes)
 
     def to_blame(self, wrong: Sizes, right: list[Sizes]) -> Guard | None:
         """The first decision that is another at the ``wrong`` sizes, and at no ``right`` ones."""

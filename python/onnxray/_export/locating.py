@@ -15,6 +15,7 @@ from .._jobs import sbs
 from .._machine import raise_if_short
 from .._model import FilePath
 from .._native import Error
+from .._program.loading import load_reference, outline_of
 from .._report import Finding, Report
 from .._text import first_line
 from . import leaves, naming
@@ -71,16 +72,26 @@ def _checker_of(program: Any, checker: Checker, case: Case) -> Checker:
     return Checker(runner, checker.reference, inputs, outputs)
 
 
+def program_differs(checker: Checker, case: Case, program: Any) -> bool:
+    return bool(_checker_of(program, checker, case).check(case)["verdict"] == "fault")
+
+
 def locate(checker: Checker, case: Case, program: Any, file: FileRunner) -> Location:
     """Finds why the file, with graph optimizations off, differs from PyTorch in this case."""
     try:
-        of_program = _checker_of(program, checker, case)
+        if program_differs(checker, case, program):
+            return Location(Cause.PROGRAM)
     except Error as error:
+        raise_if_short(error)
         return Location(Cause.UNKNOWN, obstacle=first_line(error))
-    if of_program.check(case)["verdict"] == "fault":
-        return Location(Cause.PROGRAM)
-    tensors = tuple(leaves.tensors(case.fed).values())
-    return compare_nodes(lambda: sbs(program, file.model, tensors, provider=file.provider))
+
+    def compare() -> Report:
+        # Even outside its guards, the program has just been seen to compute what the model does.
+        loaded = load_reference(program, tuple(leaves.tensors(case.fed).values()))
+        outline, inputs = outline_of(loaded, guarded=False)
+        return sbs(outline.model(), file.model, inputs, provider=file.provider)
+
+    return compare_nodes(compare)
 
 
 def describe_guard(guard: Guard) -> str:
@@ -113,7 +124,7 @@ def check_cases(
 
     ``blame`` finds the guard that tells a wrong case from the right ones.
     """
-    rows, right = [], []
+    rows, right = [], list[Case]()
     can_locate = program is not None and checker.tolerance is None
     for case in cases:
         if case.probe and not can_locate:

@@ -17,7 +17,7 @@ def _stable_sort(x: Any, dim: int = -1, descending: bool = False, stable: Any = 
     return tuple(x.sort(dim=dim, descending=descending, stable=True))
 
 
-_STABLE = {
+_STABLE: dict[Any, Any] = {
     _aten.topk.default: _stable_topk,
     _aten.sort.default: _stable_sort,
     _aten.sort.stable: _stable_sort,

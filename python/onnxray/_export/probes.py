@@ -48,9 +48,9 @@ def _identities(
         at: leaves.dim_name(axes[at[0]][at[1]]) or places[at] for at in example
     }
     for guard in (guard for guard in guards if guard.origin.decides):
-        first, *others = [at for at in guard.dimensions if not _is_mask(at)] or [None]
-        for at in others:
-            if found[at] == found.get(first) and isinstance(found[at], int):
+        compared = [at for at in guard.dimensions if not _is_mask(at)]
+        for at in compared[1:]:
+            if found[at] == found[compared[0]] and isinstance(found[at], int):
                 found[at] = at
     ties = [guard.dimensions for guard in guards if guard.is_tie]
     # Models cut or pad a mask of the wrong length, and then compute nonsense.

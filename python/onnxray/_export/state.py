@@ -76,7 +76,7 @@ class Memory:
 
 
 def find_memory(reference: Reference, call: Call) -> Memory:
-    """Calls the model a few times. The first call has other values, as the example's may be kept."""
+    """Calls the model a few times, first with other values: it may hold the example's already."""
     model, shows_at = reference.model, None
     halved = {p: t.roll(1) / 2 for p, t in leaves.tensors(call).items() if t.is_floating_point()}
     other = leaves.replaced(call, halved)

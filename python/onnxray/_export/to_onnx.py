@@ -1,9 +1,7 @@
 """Exporting a model to ONNX, and checking the file against PyTorch."""
 
 import contextlib
-import dataclasses
 import inspect
-import pathlib
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -11,16 +9,14 @@ from typing import Any
 import torch
 
 from .._compatibility import accepts_legacy_arguments
-from .._files import replacing, scratch_folder
-from .._model import FilePath, load
-from .._native import Error
-from . import arguments, capture, conversion, leaves, naming, probes, proof
+from .._model import FilePath
+from . import arguments, leaves, proof
 from . import state as stateful
-from .checking import Case, Checker, MismatchError
+from .checking import MismatchError
 from .eager import Call, Reference, split
 from .leaves import Axes, Path
 from .locating import name_of, raise_or_warn
-from .runners import FileRunner
+from .pipeline import Export, first_case, run_with_state
 
 _EXPORTERS = ("onnx-dynamo", "dynamo")
 
@@ -49,111 +45,7 @@ def _axes(reference: Reference, call: Call, dynamic_shapes: Any) -> dict[Path, A
     return leaves.dynamic_axes(call, dynamic_shapes)
 
 
-def _axes_by_name(
-    given: Mapping[str, Any], names: Mapping[str, Path], call: Any
-) -> dict[Path, Axes]:
-    """Reads the TorchScript exporter's ``dynamic_axes``, which goes by the names in the file."""
-    found: dict[Path, Axes] = {}
-    for name in filter(names.__contains__, given):
-        axes = given[name]
-        named = axes if isinstance(axes, Mapping) else {a: f"{name}_{a}" for a in axes}
-        found |= leaves.dynamic_axes(leaves.leaves(call)[names[name]], named, names[name])
-    return found
-
-
-@dataclasses.dataclass
-class _Export:
-    """to_onnx's arguments that say how to export, and what to keep."""
-
-    options: dict[str, Any]
-    patches: dict[str, Any]
-    input_names: Sequence[str] | None
-    output_names: Sequence[str] | None
-    output_shapes: Any
-    filename: FilePath | None
-    save_ep: FilePath | None
-    fuses: bool
-    may_freeze: bool
-    check: bool
-    verbose: int
-
-    def _named_axes(self, inputs: Mapping[str, Path], given: Case) -> dict[Path, Axes]:
-        named = self.options.pop("dynamic_axes", None) or {}
-        outputs = naming.name_outputs(given.outputs, self.output_names, inputs) if named else {}
-        if unknown := [name for name in named if name not in inputs and name not in outputs]:
-            raise ValueError(f"dynamic_axes has {unknown[0]!r}, but the file {[*inputs, *outputs]}")
-        shapes = {k: v for k, v in named.items() if k in outputs and isinstance(v, Mapping)}
-        self.output_shapes = self.output_shapes or shapes or None
-        return _axes_by_name(named, inputs, given.call)
-
-    def run(
-        self, reference: Reference, given: Case, axes: dict[Path, Axes]
-    ) -> tuple[Any, list[str]]:
-        """Returns torch's program with its checks, and what could not be tried."""
-        model, verbose = reference.model, self.verbose
-        inputs = naming.name_inputs(reference, given.call, self.input_names)
-        axes = self._named_axes(inputs, given) | axes
-        example = probes.enlarged(given.call, axes, reference)
-        external_data = self.options.pop("external_data", None)
-        with conversion.exporting(model, self.patches, verbose):
-            traced = conversion.trace(reference, example, axes, self.may_freeze)
-        capture.report_frozen(reference, example, axes, traced.frozen, not self.may_freeze)
-        outputs = naming.name_outputs(given.outputs, self.output_names, inputs, traced.program)
-        if self.save_ep:
-            conversion.save_program(traced.program, example, self.save_ep)
-        with conversion.exporting(model, self.patches | {"verbose": 0}, verbose):
-            exported = conversion.translate(traced.program, inputs, outputs, **self.options)
-            naming.name_dimensions(
-                exported.model, inputs, axes, outputs, given.outputs, self.output_shapes
-            )
-            if self.fuses:
-                conversion.fuse_for_runtime(exported)
-        exported.checks, doubts = [], list[str]()
-        with scratch_folder() as folder:
-            target = pathlib.Path(self.filename or folder / "model.onnx")
-            if self.filename or self.check:
-                with replacing(target) as path:
-                    exported.save(path, external_data=external_data)
-            if self.check:
-                runner = FileRunner(load(target))
-                checker = Checker(runner, reference, inputs, outputs)
-                exported.checks, doubts = proof.check_file(checker, runner, given, traced, axes)
-        return exported, doubts
-
-
-def _first_case(reference: Reference, call: Call) -> Case:
-    try:
-        return Case(call, reference(call), call)
-    except Exception as error:
-        raise Error(f"the model does not run on the example in PyTorch: {error}") from error
-
-
-def _with_state(
-    export: _Export,
-    reference: Reference,
-    call: Call,
-    axes: dict[Path, Axes],
-    memory: stateful.Memory,
-    names: Collection[str],
-) -> tuple[Any, list[str]]:
-    if stateful.ARGUMENT in reference.argument_names(call).values():
-        raise ValueError(f"the model already has an argument named {stateful.ARGUMENT!r}")
-    if unknown := [name for name in names if name not in memory.later]:
-        raise ValueError(f"state has {unknown[0]!r}, but the model changes {list(memory.later)}")
-    with stateful.exposed(reference, call) as stepper:
-        whole = call | {stateful.ARGUMENT: {name: memory.later[name] for name in names}}
-        axes = axes | stateful.axes_of(memory, names)
-        exported, doubts = export.run(stepper, _first_case(stepper, whole), axes)
-    inputs = naming.name_inputs(reference, whole, export.input_names)
-    exported.initial_state = {
-        name: memory.initial[path[1]]
-        for name, path in inputs.items()
-        if path[0] == stateful.ARGUMENT and path[1] in memory.initial
-    }
-    return exported, doubts
-
-
-def _conclude(export: _Export, exported: Any, doubts: list[str], model: Any) -> None:
+def _conclude(export: Export, exported: Any, doubts: list[str], model: Any) -> None:
     advice = proof.training_advice(model)
     try:
         raise_or_warn(exported.checks, export.filename)
@@ -173,8 +65,8 @@ def _report_omissions(
         proof.report_memory(memory, file)
     if names := arguments.left_out(method, reference.argument_names(call).values()):
         proof.warn(
-            f"{name_of(file)} has no input for {proof.listed(names)}, which the example leaves out; "
-            "pass a tensor, or None if that is meant"
+            f"{name_of(file)} has no input for {proof.listed(names)}, which the example leaves "
+            "out; pass a tensor, or None if that is meant"
         )
 
 
@@ -223,7 +115,7 @@ def to_onnx(
     options = {"verbose": bool(verbose), "optimize": optimize, "opset_version": opset}
     options |= exporter_kwargs or {}
     axes = _axes(reference, call, options.pop("dynamic_shapes", None) or dynamic_shapes)
-    export = _Export(
+    export = Export(
         options,
         {"verbose": verbose, **(patch_kwargs or {})},
         input_names,
@@ -237,10 +129,10 @@ def to_onnx(
         verbose=verbose,
     )
     memory = stateful.find_memory(reference, call) if check or state else None
-    given = _first_case(reference, call)
+    given = first_case(reference, call)
     if memory and state and (memory.later or state is not True):
         names = memory.later if state is True else [state] if isinstance(state, str) else state
-        exported, doubts = _with_state(export, reference, call, axes, memory, names)
+        exported, doubts = run_with_state(export, reference, call, axes, memory, names)
     else:
         exported, doubts = export.run(reference, given, axes)
     _conclude(export, exported, doubts, mod)

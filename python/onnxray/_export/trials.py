@@ -63,6 +63,6 @@ class Trials:
         yield from self._usual_sizes()
         if self._guards:
             boundaries = Boundaries(self._guards, self._groupings, self._make, self._tried)
-            yield from (case for case, _ in boundaries.cases())
+            yield from boundaries.cases()
             self.untested = boundaries.untested
         yield from with_other_values(self._reference, self._example)

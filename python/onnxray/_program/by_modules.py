@@ -3,18 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import torch
-
-from .. import _native
 from .._jobs import sbs
 from .._machine import raise_if_short
 from .._model import Model
 from .._native import Error
 from .._report import Report
 from .._report_builder import ReportBuilder
-from .._tensors import to_native
 from .._text import first_line
-from .eager_call import EagerCall, plain_run
+from .eager_call import EagerCall, agree, as_real, plain_run
 from .graph import ProgramGraph
 from .randomness import refuse_random
 from .recording import Recorder
@@ -26,18 +22,6 @@ class _Recording(NamedTuple):
     outline: Model
     inputs: dict[str, Any]
     decisions: list[str]
-
-
-def _real(tensor: Any) -> Any:
-    """An exported file gives a complex number as a pair of real ones."""
-    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
-
-
-def _agree(expected: list[Any], got: list[Any]) -> bool:
-    """Whether two of PyTorch's own results are the same, but for rounding."""
-    pairs = (map(to_native, map(_real, pair)) for pair in zip(expected, got, strict=True))
-    grades = (_native.judge_output(want, have, 0, 0, False, None)[0] for want, have in pairs)
-    return not {"suspect", "wrong"} & set(grades)
 
 
 def _record(call: EagerCall, expected: list[Any], label: str) -> _Recording | None:
@@ -53,7 +37,7 @@ def _record(call: EagerCall, expected: list[Any], label: str) -> _Recording | No
     order = list(dict.fromkeys([*pairs.values(), *inputs]))
     graph = ProgramGraph(recorder.graph, recorder.weights, order, outputs, label)
     computed = recorder.weights | inputs | graph.evaluate(None, inputs)
-    if not _agree(expected, [computed[name] for name in graph.outputs]):
+    if not agree(expected, [computed[name] for name in graph.outputs]):
         return None
     fed = {name: inputs[name] for name in order}
     return _Recording(graph.model(), fed, list(recorder.decisions))
@@ -78,7 +62,7 @@ def _compare_outputs(
     inputs = call.inputs()
     pairs = call.pair_inputs({name for name, tensor in inputs.items() if tensor.ndim})
     fed = {name: inputs[source] for name, source in pairs.items()}
-    recorded = tuple(map(_real, expected))
+    recorded = tuple(map(as_real, expected))
     builder = ReportBuilder(sbs(call.candidate, None, fed, expected=recorded, **options))
     builder.add_remark("not_narrowed", f"only the outputs were compared, since {obstacle}")
     return builder.report
@@ -113,6 +97,6 @@ def compare(
         recording, obstacle = None, f"the model's operators cannot be recorded: {first_line(error)}"
     if recording:
         return _compare_nodes(recording, candidate, options)
-    if not _agree(expected, call.run()):
+    if not agree(expected, call.run()):
         raise Error(f"{label}: it gives other results at each call; make its noise an input")
     return _compare_outputs(call, expected, options, obstacle)

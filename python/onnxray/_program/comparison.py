@@ -8,11 +8,13 @@ from .._jobs import sbs
 from .._model import Model
 from .._report import Report
 from .._report_builder import ReportBuilder
-from . import by_modules
+from . import by_modules, probing
 from .loading import LoadedReference, outline_of
 
 
-def compare(reference: LoadedReference, candidate: Model, options: Mapping[str, Any]) -> Report:
+def _compare_once(
+    reference: LoadedReference, candidate: Model, options: Mapping[str, Any]
+) -> Report:
     if reference.is_torchscript:
         obstacle = "it is TorchScript"
     else:
@@ -29,3 +31,13 @@ def compare(reference: LoadedReference, candidate: Model, options: Mapping[str, 
         f"the reference is one call of the model, since torch.export cannot take it: {obstacle}",
     )
     return builder.report
+
+
+def compare(reference: LoadedReference, candidate: Model, options: Mapping[str, Any]) -> Report:
+    def once(call: LoadedReference) -> Report:
+        return _compare_once(call, candidate, options)
+
+    first = once(reference)
+    if first.faults or reference.is_data_set or options.get("probes") in (0, "0"):
+        return first
+    return probing.probe(reference, candidate, options, first, once)

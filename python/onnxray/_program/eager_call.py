@@ -9,11 +9,13 @@ from typing import Any
 
 import torch
 
+from .. import _native
 from .._export import leaves
-from .._export.eager import state_kept
+from .._export.eager import plainly, state_kept
 from .._inspect import info
 from .._model import Model
 from .._native import Error
+from .._tensors import to_native
 
 
 @contextlib.contextmanager
@@ -22,20 +24,33 @@ def plain_run(model: Any) -> Iterator[None]:
     scripted = [each for each in model.modules() if isinstance(each, torch.jit.ScriptModule)]
     eager = [each for each in model.modules() if not isinstance(each, torch.jit.ScriptModule)]
     with contextlib.ExitStack() as scope:
-        scope.enter_context(torch.no_grad())
+        scope.enter_context(plainly())
         scope.enter_context(torch.jit.optimized_execution(False))
         scope.enter_context(state_kept(types.SimpleNamespace(modules=lambda: eager)))
         for module in scripted:
             for name, buffer in module.named_buffers(recurse=False):
                 scope.callback(setattr, module, name, buffer)
                 setattr(module, name, buffer.clone())
-        attention = torch.backends.mha
-        scope.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
-        attention.set_fastpath_enabled(False)
         yield
 
 
-def _parameter_names(model: Any) -> list[str]:
+def as_real(tensor: Any) -> Any:
+    """An exported file gives a complex number as a pair of real ones."""
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def agree(expected: list[Any], got: list[Any]) -> bool:
+    """Whether two results are the same, but for rounding."""
+    natives = (
+        [to_native(as_real(x) if torch.is_tensor(x) else x) for x in side]
+        for side in (expected, got)
+    )
+    pairs = zip(*natives, strict=False)
+    grades = (_native.judge_output(want, have, 0, 0, False, None)[0] for want, have in pairs)
+    return not {"suspect", "wrong"} & set(grades)
+
+
+def parameter_names(model: Any) -> list[str]:
     if isinstance(model.forward, torch.ScriptMethod):
         return [each.name for each in model.forward.schema.arguments[1:]]
     parameters = inspect.signature(model.forward).parameters.values()
@@ -72,7 +87,7 @@ class EagerCall:
 
     def inputs(self) -> dict[str, Any]:
         """Flattens the arguments in the order of ``forward``'s parameters, under their names."""
-        names = _parameter_names(self.model)
+        names = parameter_names(self.model)
         positional = [*names, *(f"args_{index}" for index in range(len(self.arguments)))]
         named = dict(zip(positional, self.arguments, strict=False))
         named |= {name: self.keywords[name] for name in names if name in self.keywords}

@@ -94,6 +94,8 @@ class ProgramGraph:
         label: str,
     ) -> None:
         self.label = label
+        # Says why the graph does not hold for its inputs, if it does not.
+        self.guard: Callable[[dict[str, Any]], str | None] | None = None
         self.inputs = inputs
         self._nodes: list[Any] = []
         self._calls: dict[str, _Call] = {}
@@ -225,6 +227,9 @@ class ProgramGraph:
             for name, result in inputs:
                 array, example = from_native(result), self._examples.get(name)
                 given[name] = array.item() if isinstance(example, _NUMBERS) else to_torch(array)
+            is_whole = given.keys() >= set(filter(self.is_fed, self.inputs))
+            if self.guard and is_whole and (refusal := self.guard(given)):
+                return refusal
             computed = self.evaluate(nodes, given)
         except (IndexError, RuntimeError, TypeError, ValueError) as error:
             return " ".join(str(error).split())[:500] or type(error).__name__

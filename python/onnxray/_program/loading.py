@@ -25,6 +25,7 @@ from .._native import Error
 from .._tensors import is_tensor
 from .._text import first_line
 from .graph import ProgramGraph, to_torch
+from .guarding import guard_of
 from .randomness import refuse_random
 
 _WRAPPERS = ("wrap_with_set_grad_enabled", "wrap_with_autocast")
@@ -206,10 +207,11 @@ def load_reference(source: Any, inputs: Any) -> LoadedReference:
     return LoadedReference(program, label, *_split(inputs), where, is_data_set)
 
 
-def outline_of(reference: LoadedReference) -> tuple[ProgramGraph, Any]:
+def outline_of(reference: LoadedReference, guarded: bool = True) -> tuple[ProgramGraph, Any]:
     """Returns the program's graph, and its inputs by name or the path of its data set.
 
-    A module is exported first, which may raise ExportError.
+    A module is exported first, which may raise ExportError. A ``guarded`` program refuses sizes
+    outside its guards.
     """
     program, label, where = reference.program, reference.label, reference.origin
     if isinstance(program, torch.nn.Module):
@@ -230,4 +232,11 @@ def outline_of(reference: LoadedReference) -> tuple[ProgramGraph, Any]:
             f"{where}: it has {len(leaves)} tensors, "
             f"but {label} takes {len(fed)}: {', '.join(fed[:6])}"
         )
-    return graph, where if reference.is_data_set else dict(zip(fed, leaves, strict=True))
+    inputs = dict(zip(fed, leaves, strict=True))
+    if guarded and program is reference.program:
+        guard = guard_of(program)
+        if refusal := guard(inputs):
+            raise Error(f"{where}: {refusal}; export it with dynamic_shapes, or for these inputs")
+        if reference.is_data_set:
+            graph.guard = guard
+    return graph, where if reference.is_data_set else inputs

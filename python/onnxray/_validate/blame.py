@@ -11,7 +11,15 @@ import torch
 from .._export import conversion
 from .._export.checking import Case
 from .._export.eager import Reference
-from .._export.locating import Cause, Location, compare_nodes, locate
+from .._export.guards import Guard
+from .._export.locating import (
+    FIXED_DECISION,
+    Cause,
+    Location,
+    compare_nodes,
+    locate,
+    program_differs,
+)
 from .._export.runners import FileRunner
 from .._jobs import run, sbs
 from .._machine import raise_if_short
@@ -128,9 +136,22 @@ def _in_runtime(
     return Blame(row, found or [fault(code, _OPTIMIZED)], location.report)
 
 
-def settle(comparer: Comparer, row: Row, request: Request) -> Blame:
-    """Finds the cause of a row that differs. If that is rounding, the row is judged again."""
+def _fixed_decision(comparer: Comparer, row: Row, guard: Guard) -> Blame | None:
+    """Blames the guard if the program, which has no ONNX in it, is already wrong."""
+    if not program_differs(comparer.checker, row.inputs.case, comparer.exported.program):
+        return None
+    message = f"{FIXED_DECISION}\n{guard.line}"
+    return Blame(row, [fault("export_fixed_decision", message, source=guard.source)])
+
+
+def settle(comparer: Comparer, row: Row, request: Request, guard: Guard | None = None) -> Blame:
+    """Finds the cause of a row that differs. If that is rounding, the row is judged again.
+
+    The ``guard`` holds in the rows that are right, and not in this one.
+    """
     file, inputs = comparer.exported.file, row.inputs
+    if guard and (found := _fixed_decision(comparer, row, guard)):
+        return found
     if file is None:
         return Blame(row)
     if row.changes and comparer.check(inputs).verdict == "ok":

@@ -12,6 +12,7 @@ import torch
 
 from .._export import leaves
 from .._export.failures import diagnose
+from .._export.locating import UNTESTED_DECISION
 from .._export.runners import FileRunner, ProgramRunner, Runner
 from .._machine import raise_if_short
 from .._report_builder import fault, note
@@ -21,6 +22,7 @@ from .comparison import Comparer, Row
 from .exporters import EXPORTERS, Exported, Job, UsageError
 from .model_under_test import ModelUnderTest
 from .outcome import Outcome
+from .probing import Prober
 from .request import Request
 from .sets import InputSet, dynamic_axes
 
@@ -86,23 +88,40 @@ class ExportRun:
 
     def _compare_sets(self, comparer: Comparer) -> list[Row]:
         """Checks each input set, and reports the cause of the first fault."""
-        confirmed: list[blame.Blame] = []
+        exported, all_sets = comparer.exported, self.request.recipe.increment
+        caller, confirmed, rows = self.under_test.caller, list[blame.Blame](), list[Row]()
+        prober = Prober(caller, self.sets, dynamic_axes(caller, self.sets), exported.guards())
 
         def settle(row: Row) -> Row:
             # A frozen dimension has a finding of its own, and one confirmed fault is enough.
             is_frozen = row.verdict == "fault" and interface.is_excluded(exported, row.inputs)
             if row.verdict != "fault" or is_frozen or confirmed:
                 return row
+            right = [each.inputs for each in rows if each.verdict == "ok"]
             with self._step("locate", "locating the difference"):
-                found = blame.settle(comparer, row, self.request)
+                found = blame.settle(
+                    comparer, row, self.request, prober.to_blame(row.inputs, right)
+                )
+            if row.inputs.is_probe and not any(x.severity == "fault" for x in found.findings):
+                return dataclasses.replace(row, verdict="unchecked")
             if found.row.verdict == "fault" and not self._is_tolerated(row):
                 confirmed.append(found)
             return found.row
 
-        exported, all_sets = comparer.exported, self.request.recipe.increment
-        rows = [settle(comparer.check(each)) for each in (self.sets if all_sets else self.sets[:1])]
-        if self.under_test.caller.layout.cached and all_sets:
+        for each in self.sets if all_sets else self.sets[:1]:
+            rows.append(settle(comparer.check(each)))
+        if caller.layout.cached and all_sets:
             rows.append(comparer.generate(self.sets[0].sizes, settle))
+        for each in prober.sets() if all_sets and not (confirmed or exported.frozen) else ():
+            row = settle(comparer.check(each))
+            if row.verdict != "unchecked" or (row.code and not each.is_probe):
+                rows.append(row)
+            if confirmed:
+                break
+        for guard in prober.untested:
+            message = f"{UNTESTED_DECISION}\n{guard.line}"
+            self.outcome.findings.append(note("guard_untested", message, source=guard.source))
+            self.outcome.unchecked.append("guard_untested")
         wrong = []
         for row in (row for row in rows if row.verdict == "fault"):
             if self._is_tolerated(row):

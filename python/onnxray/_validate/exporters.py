@@ -19,6 +19,7 @@ from .._export.cache_trees import is_cache
 from .._export.eager import Call, Reference, state_kept
 from .._export.failures import Diagnosis, ExportError, diagnose, explained
 from .._export.frozen import Freeze
+from .._export.guards import Guards
 from .._export.leaves import Axes, Dimension, Path
 from .._model import load
 from .._native import Error
@@ -65,6 +66,7 @@ class Exported:
     frozen: Mapping[Dimension, Freeze] = dataclasses.field(default_factory=dict)
     patches: list[str] = dataclasses.field(default_factory=list)
     size_limitation: Callable[[Sizes], str | None] = lambda sizes: None
+    guards: Callable[[], Guards | None] = lambda: None
 
 
 def _arguments(job: Job) -> tuple[Any, ...]:
@@ -83,7 +85,8 @@ def _trace(job: Job, strict: bool) -> Exported:
     def attempt(rewrite: bool) -> Exported:
         with _patched(job, rewrite) as applied:
             traced = conversion.trace(job.reference, job.example, job.axes, True, strict)
-        return Exported(*job.names(traced.program), None, traced.program, traced.frozen, applied)
+        names = job.names(traced.program)
+        return Exported(*names, None, traced.program, traced.frozen, applied, guards=traced.guards)
 
     try:
         exported = attempt(bool(job.request.rewrite))
@@ -114,13 +117,20 @@ def _strict(job: Job) -> Exported:
     )
     traced, paths = _trace(flat, strict=True), list(inputs.values())
     frozen = {(paths[at], axis): each for ((at,), axis), each in traced.frozen.items()}
-    return dataclasses.replace(traced, inputs=inputs, outputs=outputs, frozen=frozen)
+    guards = traced.guards()
+    if guards:
+        guards.move({at: path for path, at in places.items()})
+    return dataclasses.replace(
+        traced, inputs=inputs, outputs=outputs, frozen=frozen, guards=lambda: guards
+    )
 
 
 def _check_onnx_options(request: Request) -> None:
     known = inspect.signature(torch.onnx.export).parameters
     if wrong := [name for name in request.exporter_options if name not in known]:
         raise UsageError(str(unknown("--expop", wrong[0], known)))
+    if sizes := sorted({"dynamic_axes", "dynamic_shapes"} & set(request.exporter_options)):
+        raise UsageError(f"--expop {sizes[0]}: every axis that PyTorch lets vary is made dynamic")
     newest = onnx.defs.onnx_opset_version()
     if request.opset is not None and not _OLDEST_OPSET <= request.opset <= newest:
         raise UsageError(f"--opset takes {_OLDEST_OPSET} to {newest}, not {request.opset}")

@@ -64,14 +64,19 @@ class Outcome:
         export = f"the export of {self.model_id}"
         if "ERR_export" in self.summary:
             return f"{self.model_id} does not export"
+        if self.one_image_size:
+            return f"{export} agrees with PyTorch at one size of image only"
         if verdict == "fault":
             where = f" on {wrong} of {sets} input sets" if wrong else ""
             return f"{export} is wrong{where}"
         if verdict == "ok":
             share = f"{right} of {sets}" if right < sets else f"all {sets}"
             where = f"{share} input sets" if sets > 1 else "one input set"
-            limit = ", at one size of image" if self.one_image_size else ""
-            return f"{export} agrees with PyTorch on {where}{limit}"
+            return f"{export} agrees with PyTorch on {where}"
+        if self.rows and right == sets:
+            return (
+                f"{export} agrees with PyTorch on all {sets} input sets, but may not on larger ones"
+            )
         if self.rows:
             unchecked = self._count("unchecked")
             return f"{export} could not be judged on {unchecked} of {sets} input sets"

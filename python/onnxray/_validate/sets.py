@@ -37,6 +37,8 @@ class InputSet:
     calls: Pair = dataclasses.field(default_factory=lambda: Pair({}, {}))
     expected: Any = None
     refusal: str | None = None
+    # Its values were changed, and only a fault with a cause counts on it.
+    is_probe: bool = False
 
     @property
     def case(self) -> Case:

@@ -120,13 +120,6 @@ def window_keys(part: Settings) -> list[str]:
     return [key for key in keys if is_count(part.get(key))]
 
 
-def has_shifted_windows(settings: Settings) -> bool:
-    """Whether it is a model like Swin, which branches in Python on the image's size to pad it."""
-    return any(
-        {"window_size", "depths", "image_size"} <= part.keys() for _, part in parts(settings)
-    )
-
-
 def boundaries(settings: Settings) -> dict[str, int]:
     """The lengths of text at which the model changes its behaviour."""
     found: dict[str, int] = {}

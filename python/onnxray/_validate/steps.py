@@ -5,11 +5,11 @@ import dataclasses
 import pathlib
 import tempfile
 import time
-from typing import Any
 
 from .._files import replacing, scratch_folder
 from .._native import Error
-from .._report_builder import note
+from .._report import Finding
+from .._report_builder import fault, note
 from . import optimizers, summary
 from .comparison import GENERATION
 from .export_run import ExportRun, Progress, timed
@@ -19,17 +19,17 @@ from .outcome import Outcome
 from .plans import Sizes
 from .request import Request, unknown
 from .sets import InputSet, dynamic_axes, make_sets
-from .settings import Settings, find, has_shifted_windows
+from .settings import Settings, find
 
 
-def _note_one_size(outcome: Outcome, under_test: ModelUnderTest, reason: str, **place: Any) -> None:
+def _one_size(under_test: ModelUnderTest, cause: Finding) -> Finding:
     height, width = under_test.caller.dimensions(Sizes(1, 1)).image()
     message = (
-        f"the file takes images of {height}x{width} only, which --iop image_height and image_width "
-        f"change\nwith the size left free, {reason}"
+        f"the file takes images of {height}x{width} only, and PyTorch takes others\n"
+        f"with the size left free, {cause.message.splitlines()[0]}\n"
+        "--iop image_height and image_width ask for one size"
     )
-    outcome.findings.insert(0, note("one_image_size", message, **place))
-    outcome.one_image_size = True
+    return fault("one_image_size", message, module=cause.module, source=cause.source)
 
 
 @dataclasses.dataclass
@@ -61,9 +61,9 @@ class Validation:
         if cause := under_test.caller.cache_refusal:
             message = f"the file has no cache, since PyTorch refuses one: {cause}"
             self.outcome.findings.append(note("no_cache", message))
-        if has_shifted_windows(under_test.caller.settings):
-            reason = "export takes minutes and freezes the branches that pad the windows"
-            _note_one_size(self.outcome, under_test, reason)
+        if names := under_test.caller.left_out():
+            message = f"the file has no input for {', '.join(names)}, which the model also takes"
+            self.outcome.findings.append(note("input_left_out", f"{message}\n-i gives your own"))
         return under_test
 
     def _run_export(
@@ -78,7 +78,10 @@ class Validation:
     def _at_one_size(
         self, under_test: ModelUnderTest, failed: ExportRun, folder: pathlib.Path
     ) -> ExportRun | None:
-        """Exports again for the config's image size alone, and returns that run if it is right."""
+        """Exports again for the config's image size alone, and returns that run if it is right.
+
+        Its verdict is still a fault, but its file is of some use.
+        """
         axes = dynamic_axes(under_test.caller, self.sets)
         varies = any("height" in names.values() for names in axes.values())
         made_for_one = find(under_test.caller.settings, "image_size", "sample_size")
@@ -87,9 +90,8 @@ class Validation:
         export = self._run_export(under_test, make_sets(under_test.caller, one_size=True), folder)
         if export.outcome.verdict != "ok":
             return None
-        cause = failed.outcome.report().faults[0]
-        reason = cause.message.splitlines()[0]
-        _note_one_size(export.outcome, under_test, reason, module=cause.module, source=cause.source)
+        export.outcome.findings.insert(0, _one_size(under_test, failed.outcome.report().faults[0]))
+        export.outcome.one_image_size = True
         return export
 
     def _export_and_keep(self, under_test: ModelUnderTest, scratch: pathlib.Path) -> None:
