@@ -5,7 +5,7 @@ from typing import Any
 
 from torch._export.utils import _check_input_constraints_for_graph
 from torch.export.graph_signature import InputKind
-from torch.utils._pytree import MappingKey
+from torch.utils._pytree import MappingKey, SequenceKey
 
 from .._text import first_line
 
@@ -19,7 +19,10 @@ def guard_of(program: Any) -> Callable[[Mapping[str, Any]], str | None]:
 
     def refusal(given: Mapping[str, Any]) -> str | None:
         values = [given.get(node.name, node.meta.get("val")) for node in inputs]
-        named = [((MappingKey(x.name),), value) for x, value in zip(inputs, values, strict=True)]
+        named = [
+            ((SequenceKey(1), MappingKey(x.name)), value)
+            for x, value in zip(inputs, values, strict=True)
+        ]
         try:
             _check_input_constraints_for_graph(inputs, named, program.range_constraints)
             if recorded:
