@@ -2,25 +2,21 @@
 
 import contextlib
 import inspect
-import itertools
-import pathlib
 import sys
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from .._compatibility import accepts_legacy_arguments
-from .._files import replacing, scratch_folder
-from .._model import FilePath, load
-from .._native import Error
-from . import capture, conversion, leaves, naming, probes
-from .checking import Case, Checker
+from .._model import FilePath
+from . import arguments, leaves, proof
+from . import state as stateful
+from .checking import MismatchError
 from .eager import Call, Reference, split
 from .leaves import Axes, Path
-from .locating import check_cases, raise_or_warn
-from .runners import FileRunner
+from .locating import name_of, raise_or_warn
+from .pipeline import Export, first_case, run_with_state
 
 _EXPORTERS = ("onnx-dynamo", "dynamo")
 
@@ -49,6 +45,31 @@ def _axes(reference: Reference, call: Call, dynamic_shapes: Any) -> dict[Path, A
     return leaves.dynamic_axes(call, dynamic_shapes)
 
 
+def _conclude(export: Export, exported: Any, doubts: list[str], model: Any) -> None:
+    advice = proof.training_advice(model)
+    try:
+        raise_or_warn(exported.checks, export.filename)
+    except MismatchError as error:
+        raise MismatchError("\n  ".join(filter(None, [str(error), advice]))) from None
+    for doubt in doubts:
+        proof.warn(f"{name_of(export.filename)} is unchecked: {doubt}")
+    if advice:
+        proof.warn(advice)
+
+
+def _report_omissions(
+    reference: Reference, call: Call, memory: stateful.Memory | None, file: FilePath | None
+) -> None:
+    method = getattr(reference.model, reference.method)
+    if memory and not stateful.training_norms(reference.model):
+        proof.report_memory(memory, file)
+    if names := arguments.left_out(method, reference.argument_names(call).values()):
+        proof.warn(
+            f"{name_of(file)} has no input for {proof.listed(names)}, which the example leaves "
+            "out; pass a tensor, or None if that is meant"
+        )
+
+
 @accepts_legacy_arguments
 def to_onnx(
     mod: Any,
@@ -72,12 +93,14 @@ def to_onnx(
     patch_kwargs: Mapping[str, Any] | None = None,
     stop_if_static: int = 1,
     check: bool = True,
+    state: bool | Collection[str] = False,
 ) -> Any:
     """Exports ``mod`` under the patches that it needs, and returns torch's ONNXProgram.
 
     Raises FrozenDimensionError if a dynamic dimension froze, and MismatchError, after writing the
-    file, if it differs from PyTorch on the example or on other sizes. The program's ``checks``
+    file, if it differs from PyTorch on the example or on other inputs. The program's ``checks``
     has a row for each input tried. ``select`` picks from the model's result what the file returns.
+    ``state`` makes inputs and outputs of the buffers that a call changes, or of those named.
     """
     if not isinstance(mod, torch.nn.Module):
         raise TypeError(f"to_onnx exports a torch.nn.Module, not {type(mod).__name__}")
@@ -88,59 +111,32 @@ def to_onnx(
     reference = Reference(mod, method_name, select or (lambda result: result))
     positional = [args] if torch.is_tensor(args) else args or ()
     call: Call = dict([*enumerate(positional), *(kwargs or {}).items()])
-    axes = _axes(reference, call, dynamic_shapes)
-    inputs = naming.name_inputs(reference, call, input_names)
-    try:
-        expected = reference(call)
-    except Exception as error:
-        raise Error(f"the model does not run on the example in PyTorch: {error}") from error
-    example = probes.enlarged(call, axes, reference)
     opset = target_opset.get("") if isinstance(target_opset, Mapping) else target_opset
     options = {"verbose": bool(verbose), "optimize": optimize, "opset_version": opset}
     options |= exporter_kwargs or {}
-    external_data = options.pop("external_data", None)
-
-    patches: dict[str, Any] = {"verbose": verbose, **(patch_kwargs or {})}
-    with conversion.exporting(mod, patches, verbose):
-        traced = conversion.trace(reference, example, axes, not stop_if_static)
-    program, dynamic = traced.program, traced.dynamic
-    capture.report_frozen(reference, example, axes, traced.frozen, bool(stop_if_static))
-    outputs = naming.name_outputs(expected, output_names, inputs, program)
-    if save_ep:
-        conversion.save_program(program, example, save_ep)
-    with conversion.exporting(mod, patches | {"verbose": 0}, verbose):
-        exported = conversion.translate(program, inputs, outputs, **options)
-        naming.name_dimensions(
-            exported.model, inputs, axes, outputs, expected, output_dynamic_shapes
-        )
-        if optimizer_for_ort:
-            conversion.fuse_for_runtime(exported)
-
-    exported.checks = []
-    with scratch_folder() as folder:
-        target = pathlib.Path(filename or folder / "model.onnx")
-        if filename or check:
-            with replacing(target) as path:
-                exported.save(path, external_data=external_data)
-        if check:
-            bounds = program.range_constraints
-            ranges = {
-                at: (float(bounds[size].lower), float(bounds[size].upper))
-                for at, size in dynamic.items()
-                if size in bounds
-            }
-            varying = {p: {a: d for a, d in axes[p].items() if (p, a) in dynamic} for p in axes}
-            others = probes.other_calls(example, varying, ranges, reference, call)
-            first = [(call, expected)] + (
-                [] if example is call else [(example, reference(example))]
-            )
-            cases = (Case(each, result, each) for each, result in itertools.chain(first, others))
-            runner = FileRunner(load(target))
-            checker = Checker(runner, reference, inputs, outputs)
-            exported.checks = check_cases(checker, cases, program, runner)
-    raise_or_warn(exported.checks, filename)
-    if dynamic and len(exported.checks) == 1:
-        warnings.warn("other sizes are unchecked: the model refused all those tried", stacklevel=3)
+    axes = _axes(reference, call, options.pop("dynamic_shapes", None) or dynamic_shapes)
+    export = Export(
+        options,
+        {"verbose": verbose, **(patch_kwargs or {})},
+        input_names,
+        output_names,
+        output_dynamic_shapes,
+        filename,
+        save_ep,
+        fuses=optimizer_for_ort,
+        may_freeze=not stop_if_static,
+        check=check,
+        verbose=verbose,
+    )
+    memory = stateful.find_memory(reference, call) if check or state else None
+    given = first_case(reference, call)
+    if memory and state and (memory.later or state is not True):
+        names = memory.later if state is True else [state] if isinstance(state, str) else state
+        exported, doubts = run_with_state(export, reference, call, axes, memory, names)
+    else:
+        exported, doubts = export.run(reference, given, axes)
+    _conclude(export, exported, doubts, mod)
+    _report_omissions(reference, call, None if state else memory, filename)
     if verbose and check:
         print(f"checked against PyTorch on {len(exported.checks)} inputs", file=sys.stderr)
     return exported

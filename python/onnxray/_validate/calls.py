@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import inspect
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -14,7 +13,7 @@ from .._export.cache_trees import is_cache
 from .._export.caches import make_dynamic_cache, make_encoder_decoder_cache
 from .._export.eager import Reference, state_kept
 from .._export.leaves import Path
-from . import images
+from . import images, signature
 from .dimensions import Dimensions
 from .plans import Sizes
 from .request import Recipe
@@ -60,7 +59,9 @@ def main_outputs(cached: bool, result: Any) -> dict[str, Any]:
         return {f"output_{at}": each for at, each in enumerate(found) if torch.is_tensor(each)}
     if cached:
         return {"logits": result["logits"], "present": _own_half(cache_of(result))}
-    return {name: value for name, value in result.items() if torch.is_tensor(value)}
+    own = {name: value for name, value in result.items() if torch.is_tensor(value)}
+    # A backbone has only a tuple of feature maps.
+    return own or {name: value for name, value in result.items() if isinstance(value, tuple | list)}
 
 
 def _with_length(cache: Any, length: int) -> Any:
@@ -90,7 +91,7 @@ class Caller:
     def __init__(self, model: Any, settings: Settings, layout: Layout, recipe: Recipe) -> None:
         self.model, self.settings, self.recipe = model, settings, recipe
         self.reference = Reference(model, select=functools.partial(main_outputs, layout.cached))
-        self._parameters = inspect.signature(model.forward).parameters
+        self._parameters = signature.parameters(model)
         # Why a decoder is called without a cache, if it is.
         self.cache_refusal: str | None = None
         self._cache_argument: str | None = None
@@ -107,14 +108,24 @@ class Caller:
         return spec.name not in self.recipe.drop and (self._takes(spec) or not spec.optional)
 
     def fits(self) -> bool:
-        return all(map(self._takes, [*self.layout.inputs, *self.layout.images]))
+        names = {spec.name.partition(".")[0] for spec in self.layout.specs}
+        return (
+            all(map(self._takes, self.layout.specs))
+            and names >= set(signature.required(self.model))
+            and names.isdisjoint(self.recipe.drop)
+        )
+
+    def left_out(self) -> list[str]:
+        """The arguments of ``forward`` that carry data and that the file lacks."""
+        fed = {spec.name.partition(".")[0] for spec in self.layout.specs}
+        return [name for name in signature.data_arguments(self.model) if name not in fed]
 
     def dimensions(self, sizes: Sizes) -> Dimensions:
         return Dimensions(self.settings, sizes, self.recipe.input_options)
 
     def axis_name(self, path: Path, axis: int) -> str | None:
         """The name of an axis of a fed tensor, or None if its size is fixed."""
-        for spec in (*self.layout.inputs, *self.layout.images):
+        for spec in self.layout.specs:
             if spec.name == leaves.label(path):
                 return name if isinstance(name := spec.axes[axis], str) else None
         grows = str(path[-1]).endswith((".key", ".value")) and "encoder" not in path
@@ -123,7 +134,9 @@ class Caller:
     def _fill(self, specs: tuple[Input, ...], sizes: Sizes, seed: int = 0) -> dict[str, Any]:
         generator = torch.Generator().manual_seed(self.recipe.seed + seed)
         filler = Filler(self.dimensions(sizes), generator, getattr(torch, self.recipe.dtype))
-        return {spec.name: filler.fill(spec).to(self.recipe.device) for spec in specs}
+        source, processed = self.layout.source, any(spec.kind == "processed" for spec in specs)
+        made = source(filler.dimensions, generator) if source and processed else {}
+        return {spec.name: filler.fill(spec, made).to(self.recipe.device) for spec in specs}
 
     def _images(self, sizes: Sizes) -> tuple[list[dict[str, Any]], list[int]]:
         """Images that are not stacked in one tensor differ in size within a call."""

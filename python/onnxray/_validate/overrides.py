@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._native import Error
-from .layers import LAYER_COUNT, keep_layers
-from .settings import Settings, is_count, parts, rope_kinds, text_parts
+from .layers import keep_layers
+from .settings import LAYER_COUNT, Settings, is_count, parts, rope_kinds, text_parts
 
 # transformers takes these, but does not list them among a config's settings.
 _UNLISTED = ("attn_implementation", "experts_implementation", "num_labels")
@@ -40,7 +40,7 @@ def _set(settings: Settings, name: str, value: Any, aliases: Mapping[str, str]) 
         for rope in rope_kinds(rotary[0]):
             rope[key] = value
     elif part := next((part for part in places if key in part), None):
-        if LAYER_COUNT.match(key) and is_count(value) and is_count(part[key]):
+        if LAYER_COUNT.search(key) and is_count(value) and is_count(part[key]):
             keep_layers(part, key, value, exactly=True)
         old = part[key]
         if isinstance(old, int | float) and not isinstance(value, int | float | list | None):

@@ -9,16 +9,23 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .layers import LAYER_COUNT, keep_layers
+from .layers import keep_layers, keep_stages, limit_pointers
 from .settings import (
     EXPERTS,
+    GROUP_COUNT,
+    HEAD_COUNT,
+    LAYER_COUNT,
     TOKEN_ID,
+    WIDTH_KEYS,
     Settings,
+    head_count,
     is_count,
+    merged_patches,
     parts,
     rope_kinds,
     rope_threshold,
     token_ids,
+    width_of,
     window_keys,
 )
 
@@ -27,23 +34,25 @@ _VOCABULARY = 1024
 _HEADS, _GROUPS = 4, 2
 # A narrower model is cheap as it is, and its parts often depend on each other's widths.
 _NARROW = 384
-_INNER = 128
+_INNER, _HEAD_SIZE, _WIDEST_HEAD = 128, 64, 256
 _EXPERT_LIMITS = {"experts": 8, "chosen": 2, "groups": 2, "chosen groups": 1}
 # Among few keys, one too many or too few at a window's edge moves the result visibly.
 _WINDOW, _ROPE_THRESHOLD, _AUDIO_POSITIONS = 32, 48, 50
 _MOST_PATCHES, _PATCHES, _SIDE = 16, 8, 224
+_QUERIES = 10
 _LATENT_SIDE, _LATENT_CHANNELS = 16, 32
 
-_WIDTH_KEYS = ("embed_dim", "hidden_size", "d_model", "n_embd", "dim")
-_HEAD_COUNT = re.compile(r"(^|_)(n_heads?|heads)$")
-_GROUP_COUNT = re.compile(r"key_value_heads$|kv_heads$|n_head_kv$")
-_WIDTH = re.compile(r"(_size|_dim|^dim|^d_model|^n_embd|_width)$")
+_WIDTH = re.compile(r"(_size|_dim|^dim|^d_model|^n_embd|_width)$|^hidden_size_")
 _NOT_WIDTH = re.compile(r"vocab|image|window|chunk|head_(dim|size)|sample|patch|crop|rotary")
-_INNER_WIDTH = re.compile(r"intermediate|ffn_(dim|hidden)|^d_ff$|^n_inner$|^mlp_dim$|^hidden_dim$")
+_INNER_WIDTH = re.compile(
+    r"intermediate|ffn_(dim|hidden)|^d(im)?_ff$|^n_inner$|^mlp_dim$|^hidden_dim$"
+)
+_SCAN_SIZE = re.compile(r"^(mamba_)?chunk_size$|d_state$|state_size$")
+_VOCABULARY_SIZE = re.compile(r"vocab_size|_vocab$")
 _EXPERT_KEYS = {
     "experts": EXPERTS,
     "chosen": re.compile(r"experts_per_tok|^(moe_)?top_?k(_experts)?$|^moe_k$"),
-    "groups": re.compile(r"^n_group$"),
+    "groups": re.compile(r"^n_group$|expert_groups?$"),
     "chosen groups": re.compile(r"^topk_group$"),
 }
 
@@ -58,8 +67,10 @@ def _limit(part: Settings, key: str, most: int) -> None:
 def fewer_layers(settings: Settings, least: int) -> Settings:
     settings = copy.deepcopy(settings)
     for _, part in parts(settings):
-        for key in [key for key in part if LAYER_COUNT.match(key) and is_count(part[key])]:
-            keep_layers(part, key, least)
+        needed = keep_stages(part, least)
+        for key in [key for key in part if LAYER_COUNT.search(key) and is_count(part[key])]:
+            keep_layers(part, key, needed)
+        limit_pointers(part, least)
         _limit(part, "depths", least)
         _limit(part, "num_block_repeats", least // 2)
         for key in ("layers_per_block", "transformer_layers_per_block"):
@@ -69,7 +80,9 @@ def fewer_layers(settings: Settings, least: int) -> Settings:
 
 def _vocabulary(settings: Settings) -> None:
     """Special tokens move to the end of the smaller vocabulary, and stay distinct."""
-    sizes = [(part, key) for _, part in parts(settings) for key in part if "vocab_size" in key]
+    sizes = [
+        (part, key) for _, part in parts(settings) for key in filter(_VOCABULARY_SIZE.search, part)
+    ]
     if not any(is_count(part[key]) and part[key] > _VOCABULARY for part, key in sizes):
         return
     special = token_ids(settings)
@@ -93,40 +106,51 @@ def _experts(settings: Settings) -> None:
                     _limit(part, key, _EXPERT_LIMITS[what])
 
 
-def _fewer_heads(part: Settings) -> tuple[int, int] | None:
-    """The width before and after. A head keeps its size, on which rotary settings depend."""
-    counts = [key for key in part if _HEAD_COUNT.search(key) and is_count(part[key])]
-    queries = [key for key in counts if not _GROUP_COUNT.search(key)]
-    if not queries or "depths" in part:
-        return None
-    heads = part["num_attention_heads" if "num_attention_heads" in queries else queries[0]]
-    width = next((part[key] for key in _WIDTH_KEYS if is_count(part.get(key))), None)
-    if width is None and is_count(part.get("attention_head_dim")):
-        width = heads * part["attention_head_dim"]
-    if width is None or width <= _NARROW or heads <= _HEADS:
-        return None
-    for key in counts:
-        grouped = key not in queries and part[key] < heads
-        part[key] = min(part[key], _GROUPS) if grouped else max(1, part[key] * _HEADS // heads)
+def _narrower_heads(part: Settings, width: int, heads: int) -> int:
+    """Returns the new width. A head keeps its size, on which rotary settings depend."""
+    for each in (part, *(part.get("per_layer_config") or {}).values()):
+        for key in [key for key in each if HEAD_COUNT.search(key) and is_count(each[key])]:
+            grouped = GROUP_COUNT.search(key) and each[key] < heads and each is part
+            each[key] = min(each[key], _GROUPS) if grouped else max(1, each[key] * _HEADS // heads)
     for key in ("n_groups", "mamba_n_groups"):
         _limit(part, key, _GROUPS)
-    return width, width // heads * _HEADS
+    if is_count(part.get("mamba_d_ssm")):
+        part["mamba_d_ssm"] = part["mamba_d_ssm"] * _HEADS // heads
+    size = width // heads
+    if width % heads or (size > _WIDEST_HEAD and not rope_kinds(part)):
+        size = _HEAD_SIZE
+    if part.get("attention_head_dim") == 2 * width // heads:
+        part["attention_head_dim"] = 2 * size
+    return size * _HEADS
+
+
+def _narrower(part: Settings) -> tuple[int, int] | None:
+    """The width before and after."""
+    width, heads = width_of(part), head_count(part)
+    if width is None and heads and is_count(part.get("attention_head_dim")):
+        width = heads * part["attention_head_dim"]
+    if width is None or width <= _NARROW or "depths" in part:
+        return None
+    if heads is None:
+        whole = "vocab_size" in part and len(list(parts(part))) == 1
+        return (width, _HEADS * _HEAD_SIZE) if whole else None
+    return (width, _narrower_heads(part, width, heads)) if heads > _HEADS else None
 
 
 def _widths(settings: Settings) -> None:
     """Widths that were equal stay so, also across sub-models."""
-    narrowed = [(part, _fewer_heads(part)) for _, part in parts(settings)]
+    narrowed = [(part, _narrower(part)) for _, part in parts(settings)]
     shared = dict(change for _, change in reversed(narrowed) if change)
     for part, change in narrowed:
-        changes = shared | dict([change] if change else [])
-        owns_width = not change and any(map(_HEAD_COUNT.search, part))
+        doubled = {2 * change[0]: 2 * change[1]} if change else {}
+        changes = doubled | shared | dict([change] if change else [])
+        owns_width = not change and any(map(HEAD_COUNT.search, part))
+        _limit(part, "base_channels", _LATENT_CHANNELS)
         for key, value in part.items():
             if _INNER_WIDTH.search(key):
                 _limit(part, key, _INNER)
             elif is_count(value) and _WIDTH.search(key) and not _NOT_WIDTH.search(key):
-                part[key] = (
-                    value if owns_width and key in _WIDTH_KEYS else changes.get(value, value)
-                )
+                part[key] = value if owns_width and key in WIDTH_KEYS else changes.get(value, value)
 
 
 def _lengths(settings: Settings) -> None:
@@ -134,6 +158,11 @@ def _lengths(settings: Settings) -> None:
         for key in window_keys(part):
             _limit(part, key, _WINDOW)
         _limit(part, "max_source_positions", _AUDIO_POSITIONS)
+        _limit(part, "num_queries", _QUERIES)
+        if "num_mel_bins" in part:
+            _limit(part, "max_length", 2 * _AUDIO_POSITIONS)
+        for key in filter(_SCAN_SIZE.search, part):
+            _limit(part, key, _WINDOW)
         for rope in rope_kinds(part):
             if (place := rope_threshold(part, rope)) and (
                 old := place[0][place[1]]
@@ -151,10 +180,14 @@ def _images(settings: Settings) -> None:
         if not part.keys() & {"patch_size", "window_size", "patch_sizes", "patch_stride"}:
             _limit(part, "image_size", _SIDE)
         elif is_count(patch) and "depths" not in part and isinstance(sides, int | list):
-            if max(sides if isinstance(sides, list) else [sides]) // patch <= _MOST_PATCHES:
+            count = max(sides if isinstance(sides, list) else [sides]) // patch
+            if count <= _MOST_PATCHES:
                 continue
+            side = patch * (_PATCHES + -_PATCHES % merged_patches(settings))
             for key in ("image_size", "crop_size"):
-                _limit(part, key, _PATCHES * patch)
+                _limit(part, key, side)
+            for tiles in settings.get("image_grid_pinpoints") or ():
+                tiles[:] = [size // (count * patch) * side for size in tiles]
             # A window that does not divide the image, and a pool that does.
             _limit(part, "window_size", 3)
             _limit(settings, "mm_tokens_per_image", 4)
@@ -192,13 +225,16 @@ _LEFT_OUT: tuple[tuple[Callable[[Settings], None], ...], ...] = (
 )
 
 
-def candidates(*starts: Settings) -> Iterator[Settings]:
-    """Shrinks each of ``starts``: first with all stages of shrinking, then with fewer."""
-    seen = []
+def candidates(*starts: Settings, same_inputs: bool = False) -> Iterator[Settings]:
+    """Shrinks each of ``starts``: first with all stages of shrinking, then with fewer.
+
+    With ``same_inputs``, a copy takes the tokens and images that the original does.
+    """
+    seen, never = [], (_vocabulary, _images) if same_inputs else ()
     for start in starts:
         for left_out in _LEFT_OUT:
             settings = copy.deepcopy(start)
-            for stage in (stage for stage in _STAGES if stage not in left_out):
+            for stage in (stage for stage in _STAGES if stage not in (*left_out, *never)):
                 stage(settings)
             if settings not in seen:
                 seen.append(settings)
