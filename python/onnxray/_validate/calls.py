@@ -162,7 +162,7 @@ class Caller:
         if found:
             whole |= images.joined(found)
             images.place(whole, rows, token := images.image_token(self.settings), end)
-            if counts and "image_grid_thw" in whole and "position_ids" in whole:
+            if counts and any(spec.kind == "grid_positions" for spec in self.layout.inputs):
                 grids = whole["image_grid_thw"]
                 whole["position_ids"] = images.grid_positions(self.model, whole, token, grids)
         return whole, end

@@ -60,7 +60,9 @@ class Dimensions:
         """The other sizes differ in patches too, so a model with fixed positions refuses them."""
         patch = _pair(self.find("patch_size") or 0)[1]
         if "model_type" in self.settings:
-            native, unit = _pair(self.find("image_size") or _SIDE), max(patch, _STRIDE)
+            side = self.find("image_size", "img_size", "max_img_size")
+            side = side or (patch and self.find("input_size")) or _SIDE
+            native, unit = _pair(side), max(patch, _STRIDE)
             unit, odd = unit - unit % (patch or 1), (3, 5)
         else:
             native, unit = _pair(self.find("sample_size") or _LATENT_SIDE), 8

@@ -42,6 +42,9 @@ _USUAL: dict[str, Callable[[Settings], Any]] = {
     r"scale_factors$": lambda part: [1.0],
     r"^pad_token_id$": lambda part: 0,
     r"^layer_types$": lambda part: ["full_attention"] * (layer_count(part) or 0),
+    r"^mlp_layer_types$": lambda part: ["dense"] + ["sparse"] * ((layer_count(part) or 1) - 1),
+    r"^dropout(_rate)?$": lambda part: 0.0,
+    r"^initializer_range$": lambda part: 0.02,
     r"^attn_layer_indices$": lambda part: [(layer_count(part) or 1) - 1],
     r"experts_per_tok|top_?k$|_ratio$|^num_buckets$": lambda part: 2,
     r"^(n_group|topk_group|first_k_dense_replace|n(um)?_shared_experts)$": lambda part: 1,
@@ -108,6 +111,13 @@ def _fit_rope_sections(settings: Settings, error: BaseException) -> None:
             rope["mrope_section"] = [count // 3, count // 3, count - count // 3 * 2]
 
 
+def _rope_for_each_kind(settings: Settings, error: BaseException) -> None:
+    for _, part in parts(settings) if isinstance(error, KeyError) else ():
+        if "rope_parameters" in part and error.args[0] in (part.get("layer_types") or ()):
+            rope = {"rope_type": "default", "rope_theta": 10000.0}
+            part["rope_parameters"] = {kind: dict(rope) for kind in part["layer_types"]}
+
+
 def _join_widths(settings: Settings, error: BaseException) -> None:
     """Features of images and sounds take the place of tokens, so they must be as wide."""
     if (text := language_part(settings)) is None:
@@ -133,6 +143,7 @@ _RULES: tuple[Callable[[Settings, BaseException], None], ...] = (
     _do_as_told,
     _add_missing,
     _fit_rope_sections,
+    _rope_for_each_kind,
     _fill_named,
     _join_widths,
     _even_patches,

@@ -174,6 +174,7 @@ def _lengths(settings: Settings) -> None:
 
 
 def _images(settings: Settings) -> None:
+    _limit(settings, "mm_tokens_per_image", 4)
     for _, part in parts(settings):
         sides: Any = part.get("image_size") or 0
         patch: Any = part.get("patch_size")
@@ -188,9 +189,9 @@ def _images(settings: Settings) -> None:
                 _limit(part, key, side)
             for tiles in settings.get("image_grid_pinpoints") or ():
                 tiles[:] = [size // (count * patch) * side for size in tiles]
-            # A window that does not divide the image, and a pool that does.
-            _limit(part, "window_size", 3)
-            _limit(settings, "mm_tokens_per_image", 4)
+            # A window of patches that does not divide the image.
+            if is_count(part.get("window_size")) and part["window_size"] <= count:
+                _limit(part, "window_size", 3)
 
 
 def _levels(settings: Settings) -> None:

@@ -202,10 +202,12 @@ ARGUMENTS: dict[str, tuple[tuple[str, tuple[str | int, ...]], ...]] = {
     "pixel_values_videos": (_CLIPS,),
     "pixel_mask": (("pixel_mask", _PIXEL_MASK.axes),),
     "(image_)?grid_thw": (("grid", ("batch", 3)),),
+    "merge_sizes": (("merge_size", ("batch",)),),
     "image_sizes": (("image_size", ("batch", 2)),),
     "hidden_states?|inputs_embeds": (
         _PACKED,
         ("normal", (*_NEW, "hidden")),
+        _SPECTRA[0],
         ("normal", _IMAGE.axes),
     ),
     "encoder_hidden_states": (("normal", (*_SOURCE, "hidden")),),

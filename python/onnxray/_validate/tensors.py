@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .dimensions import Dimensions
-from .settings import text_parts, token_ids
+from .settings import merged_patches, text_parts, token_ids
 from .tasks import Input
 
 _LAST_TIMESTEP = 1000
@@ -115,6 +115,7 @@ _KINDS: dict[str, Callable[[Filler, Any, bool], Any]] = {
     "indices": lambda f, shape, _: f.integers(2, shape),
     "crop_mask": Filler.crop_mask,
     "grid": _repeated(Dimensions.grid),
+    "merge_size": _repeated(lambda d: merged_patches(d.settings)),
     "image_size": _repeated(Dimensions.image),
     "cropped_size": _repeated(lambda d: [count * d["crop"] for count in d.crops()]),
     "points": lambda f, shape, _: f.integers(min(f.dimensions.image()), shape).float(),
