@@ -14,12 +14,12 @@ class Continued(Wrapper):
             return first.logits, second.logits, second[name]
         held = [vars(cache.layers[0]).get(key, {}) for key in ("conv_states", "recurrent_states")]
         states = [state for table in held for state in table.values()]
-        return first.logits, second.logits, states or cache.linear_cache[0]
+        return first.logits, second.logits, states or cache.linear_cache[-1]
 
 
 def continued(kind, **options):
     model = Continued(decoder(kind, **options))
-    sizes = [(2, 6, 3), (1, 1, 1), (3, 2, 1), (1, 64, 2), (1, 65, 128), (1, 300, 1)]
+    sizes = [(2, 6, 3), (1, 1, 1), (1, 2, 1), (3, 64, 2), (1, 65, 128), (1, 300, 1)]
     example, *others = [(tokens(batch, a), tokens(batch, b)) for batch, a, b in sizes]
     return Case(model, example, (ROWS_AND_COLUMNS,) * 2, others)
 
@@ -37,7 +37,7 @@ def mamba2():
 
 
 def lightning():
-    kinds = {"num_hidden_layers": 2, "layer_types": ["linear_attention", "full_attention"]}
+    kinds = {"num_hidden_layers": 2, "layer_types": ["full_attention", "linear_attention"]}
     return continued("minimax", block_size=16, num_local_experts=2, **kinds)
 
 
