@@ -61,7 +61,7 @@ SIZES = {
     "sqrt": lambda x: int(math.sqrt(x.shape[0])),
     "extremes": lambda x: max(4, x.shape[0] // 3, 2) + min(9, x.shape[0], 60),
     "negative_floor": lambda x: -(-x.shape[0] // 4),
-    "int_as_a_type": lambda x: int(len(x)) * isinstance(2, int) + torch.ones(2, dtype=int).ndim,
+    "int_as_a_type": lambda x: len(x) * isinstance(2, int) + torch.ones(2, dtype=int).ndim,
 }
 
 

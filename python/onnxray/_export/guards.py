@@ -216,6 +216,12 @@ class Guards:
         return any("nearest" in str(node.target) for node in self._program.graph.nodes)
 
     def to_blame(self, wrong: Sizes, right: list[Sizes]) -> Guard | None:
-        """The first decision that is another at the ``wrong`` sizes, and at no ``right`` ones."""
-        broken = (each for each in self.all if each.origin.decides and not each.holds(wrong))
-        return next((each for each in broken if all(map(each.holds, right))), None)
+        """A decision that is another at the ``wrong`` sizes, and at hardly any ``right`` ones."""
+        excuses = {
+            each: sum(not each.holds(sizes) for sizes in right)
+            for each in self.all
+            if each.origin.decides and not each.holds(wrong)
+        }
+        likeliest = min(excuses, key=excuses.__getitem__, default=None)
+        # Both branches may agree right at the edge.
+        return likeliest if likeliest and excuses[likeliest] <= 1 else None

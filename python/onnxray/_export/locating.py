@@ -24,6 +24,7 @@ from .guards import Guard
 from .runners import FileRunner, ProgramRunner
 
 _SHAPES_SHOWN = 4
+_ORDINARY = "that is with ONNX Runtime's default settings, and not with its optimizations off"
 FIXED_DECISION = "export kept a branch or a count that holds for the example's sizes, not for these"
 UNTESTED_DECISION = "the model decides on a size whose other side is too large to try"
 
@@ -113,16 +114,35 @@ def _describe(location: Location, guard: Guard | None) -> str:
     return "\n".join(filter(None, [node + fault.message.partition("\n")[0], place]))
 
 
+def compare_optimized(plain: FileRunner, feeds: Mapping[str, Any]) -> Location:
+    """Compares the file with what ONNX Runtime's optimizations make of it."""
+    model, given = plain.model, {name: feeds[name] for name in plain.model.inputs}
+    return compare_nodes(lambda: sbs(model, model, given, optimize="all", provider=plain.provider))
+
+
+def _in_ordinary_session(ordinary: Checker, case: Case, plain: FileRunner) -> dict[str, Any] | None:
+    """The row of a fault that shows only with the runtime's default settings."""
+    row = ordinary.check(case)
+    if row["verdict"] != "fault":
+        return None
+    if row["reason"] == "does_not_run":
+        return row | {"cause": f"{_ORDINARY}; `onnxray check` finds the cause"}
+    location = compare_optimized(plain, ordinary.feeds(case))
+    return row | {"cause": f"{_ORDINARY}\n{_describe(location, None)}"} if location.faults else None
+
+
 def check_cases(
     checker: Checker,
     cases: Iterable[Case],
     program: Any,
     file: FileRunner,
     blame: Callable[[Case, list[Case]], Guard | None] = lambda wrong, right: None,
+    ordinary: Checker | None = None,
 ) -> list[dict[str, Any]]:
     """Returns a row for each case. The first fault has its ``cause``, if there is a ``program``.
 
-    ``blame`` finds the guard that tells a wrong case from the right ones.
+    ``blame`` finds the guard that tells a wrong case from the right ones. ``ordinary`` runs the
+    file as it will be deployed.
     """
     rows, right = [], list[Case]()
     can_locate = program is not None and checker.tolerance is None
@@ -138,6 +158,8 @@ def check_cases(
                 continue
             else:
                 row["cause"] = _describe(location, blame(case, right))
+        if ordinary and can_locate and row["verdict"] == "ok":
+            row = _in_ordinary_session(ordinary, case, file) or row
         if case.probe and row["verdict"] != "ok" and "cause" not in row:
             continue
         # One confirmed fault decides the verdict, so later ones are not located.

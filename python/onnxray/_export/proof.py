@@ -1,5 +1,6 @@
 """Checking the file that to_onnx wrote, and saying what it lacks."""
 
+import dataclasses
 import itertools
 import warnings
 from collections.abc import Mapping
@@ -48,7 +49,8 @@ def check_file(
         return guards.to_blame(sizes[0], sizes[1:])
 
     cases = itertools.chain([given], [] if example is given else [example], trials.cases())
-    rows = check_cases(checker, cases, traced.program, file, blame)
+    ordinary = dataclasses.replace(checker, run=FileRunner(file.model, deployed=True))
+    rows = check_cases(checker, cases, traced.program, file, blame, ordinary)
     doubts = [f"{UNTESTED_DECISION}\n{describe_guard(each)}" for each in trials.untested[:1]]
     if traced.dynamic and example is given and not trials.varied_a_size:
         doubts.append("the model refused all other sizes that were tried")

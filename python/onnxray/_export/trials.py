@@ -43,7 +43,9 @@ class Trials:
         example = self._example.call
         call = values.without_repeats(probes.with_sizes(example, sizes), example)
         outputs: Any = self._reference.attempt(call)
-        return None if outputs is None else (Case(call, outputs, call), sizes)
+        if outputs is None or not values.stays_finite(outputs, self._example.outputs):
+            return None
+        return Case(call, outputs, call), sizes
 
     def _usual_sizes(self) -> Iterator[Case]:
         asked = list(self._tried)

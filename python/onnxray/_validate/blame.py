@@ -16,12 +16,12 @@ from .._export.locating import (
     FIXED_DECISION,
     Cause,
     Location,
-    compare_nodes,
+    compare_optimized,
     locate,
     program_differs,
 )
 from .._export.runners import FileRunner
-from .._jobs import run, sbs
+from .._jobs import run
 from .._machine import raise_if_short
 from .._native import Error
 from .._report import Finding, Report, RunError
@@ -101,11 +101,6 @@ def _not_located(row: Row, obstacle: str) -> Blame:
     return Blame(row, [note("not_located", f"the cause is not located: {obstacle}")])
 
 
-def _compare_optimized(plain: FileRunner, feeds: dict[str, Any]) -> Location:
-    model, given = plain.model, {name: feeds[name] for name in plain.model.inputs}
-    return compare_nodes(lambda: sbs(model, model, given, optimize="all", provider=plain.provider))
-
-
 def _in_runtime(
     comparer: Comparer, row: Row, plain: FileRunner, amplifies: bool, request: Request
 ) -> Blame:
@@ -117,7 +112,7 @@ def _in_runtime(
     if not isinstance(runner, FileRunner):
         location = Location(Cause.UNKNOWN)
     elif runner.deployed:
-        location = _compare_optimized(plain, comparer.checker.feeds(row.inputs.case))
+        location = compare_optimized(plain, comparer.checker.feeds(row.inputs.case))
     else:
         return Blame(comparer.check(row.inputs, row.changes, nodes_agree=True))
     if location.cause is Cause.ROUNDING:
