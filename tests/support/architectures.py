@@ -92,6 +92,12 @@ ARCHITECTURES = {
         "DETR": ("DetrForObjectDetection", {}),
         "YOLOS": ("YolosForObjectDetection", {}),
     },
+    "zero-shot-object-detection": {"OWL-ViT": ("OwlViTForObjectDetection", {})},
+    "image-segmentation": {"SegFormer": ("SegformerForSemanticSegmentation", {})},
+    "depth-estimation": {"Depth Anything": ("DepthAnythingForDepthEstimation", {})},
+    "document-question-answering": {"LayoutLMv3": ("LayoutLMv3ForQuestionAnswering", {})},
+    "audio-classification": {"AST": ("ASTForAudioClassification", {})},
+    "text-to-speech": {"VITS": ("VitsModel", {})},
     "mask-generation": {"SAM": ("SamModel", {})},
     "image-text-to-text": {
         "LLaVA": ("LlavaForConditionalGeneration", {}),

@@ -66,6 +66,8 @@ def test_without_a_network_a_config_seen_before_still_serves(hub):
         (["--mop", "layers"], "KEY=VALUE"),
         (["--mop", "rope_scaling={'a'"], "not a Python literal"),
         (["--iop", "batch_size=0"], "from 1"),
+        (["-i", "absent.pt"], "absent.pt: no such file"),
+        (["-i", __file__, "--iop", "batch_size=3"], "not with -i"),
         (["--subfolder", "unet"], "no unet/config.json"),
         (["--seed", "x"], "--seed takes a whole number, not 'x'"),
         (["-z"], "validate has no option -z"),
@@ -91,6 +93,6 @@ def test_quiet_makes_the_failure_a_key_and_a_row(tmp_path, capsys):
 
 def test_without_a_model_the_tasks_and_their_inputs_are_listed(capsys):
     assert validate.main([]) == 0
-    assert len(capsys.readouterr().out.split()) == 16
+    assert len(capsys.readouterr().out.split()) == 22
     assert validate.main(["-t", "text-generation"]) == 0
     assert "past_key_values" in capsys.readouterr().out

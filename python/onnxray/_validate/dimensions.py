@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .plans import Sizes
+from .plans import DOUBLED, Sizes
 from .settings import Settings, find, is_count, merged_patches, text_parts
 from .tasks import FreeAxis
 
@@ -40,7 +40,7 @@ class Dimensions:
 
     def __init__(self, settings: Settings, sizes: Sizes, options: Mapping[str, Any]) -> None:
         self.settings, self.sizes, self._options = settings, sizes, options
-        self._exact = dict(sizes.exact)
+        self._exact, self.variant = dict(sizes.exact), sizes.variant % DOUBLED
 
     def __getitem__(self, name: str | int) -> Any:
         if isinstance(name, int):
@@ -48,7 +48,7 @@ class Dimensions:
         if name in self._exact:
             return self._exact[name]
         if isinstance(name, FreeAxis):
-            return (3, 5, 4)[self.sizes.variant]
+            return (3, 5, 4)[self.variant]
         if name in _RULES:
             return _RULES[name](self)
         return getattr(self.sizes, name, None) or self.find(name)
@@ -69,17 +69,18 @@ class Dimensions:
             native, odd = (min(native[0], 64), min(native[1], 64)), (0, 0) if patch else (3, 5)
         height = self._options.get("image_height", native[0])
         width = self._options.get("image_width", native[1])
-        extra = ((0, 0), (2 * unit, unit), (unit + odd[0], 2 * unit + odd[1]))[self.sizes.variant]
+        extra = ((0, 0), (2 * unit, unit), (unit + odd[0], 2 * unit + odd[1]))[self.variant]
+        extra = (height, width) if self.sizes.variant == DOUBLED else extra
         height, width = height + extra[0], width + extra[1]
         return self._exact.get("height", height), self._exact.get("width", width)
 
     def grid(self) -> tuple[int, int, int]:
         merge = merged_patches(self.settings)
-        rows, columns = _GRIDS[self.sizes.variant]
+        rows, columns = _GRIDS[self.variant]
         return 1, rows * merge, columns * merge
 
     def crops(self) -> tuple[int, int]:
-        return _CROPS[self.sizes.variant]
+        return _CROPS[self.variant]
 
     def vocabulary(self) -> int:
         keys = ("vocab_size", "decoder_vocab_size", "src_vocab_size", "tgt_vocab_size")
@@ -139,8 +140,8 @@ _RULES: dict[str, Callable[[Dimensions], Any]] = {
         "n_mels",
         "input_dim",
     ),
-    "frames": lambda d: _frames(d) + (0, 24, 37)[d.sizes.variant],
-    "samples": lambda d: _SAMPLES + (0, 2400, 1237)[d.sizes.variant],
+    "frames": lambda d: _frames(d) + (0, 24, 37)[d.variant],
+    "samples": lambda d: _SAMPLES + (0, 2400, 1237)[d.variant],
     "sections": lambda d: 3,
     "patches": lambda d: math.prod(d.grid()),
     "patch_values": lambda d: (
@@ -151,8 +152,8 @@ _RULES: dict[str, Callable[[Dimensions], Any]] = {
     "crops": lambda d: 1 + math.prod(d.crops()),
     "crop": lambda d: d.find("crop_size"),
     "crop_patches": lambda d: d["crop"] // d["patch_size"],
-    "clip": lambda d: _clip(d) + (0, 2, 1)[d.sizes.variant],
-    "latents": lambda d: (16, 24, 15)[d.sizes.variant],
+    "clip": lambda d: _clip(d) + (0, 2, 1)[d.variant],
+    "latents": lambda d: (16, 24, 15)[d.variant],
     "context": _context,
     "pooled": lambda d: d.find("pooled_projection_dim"),
     "classes": lambda d: (

@@ -17,7 +17,6 @@ from .._program.loading import load_arguments
 from . import signature
 from .calls import Call, Caller, Pair, main_outputs
 from .dimensions import Dimensions
-from .layouts import usual
 from .plans import EXAMPLE, Sizes
 from .request import Recipe, unknown
 from .settings import Settings
@@ -81,7 +80,7 @@ def _suggested_names(path: Path, rank: int, in_cache: bool) -> tuple[str | int |
         return tuple(
             "batch" if not at else "past" if grows and at == 2 else 0 for at in range(rank)
         )
-    forms = (spec.axes for spec in usual(leaves.label(path)) if len(spec.axes) == rank)
+    forms = (spec.axes for spec in signature.usual(leaves.label(path)) if len(spec.axes) == rank)
     return next(forms, ("batch", *[None] * rank))
 
 

@@ -1,27 +1,23 @@
 """The layouts of inputs to try on a model: its task's, its signature's and its processor's."""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from . import processors, signature
 from .request import Recipe
 from .settings import Settings, find
-from .tasks import ARGUMENTS, DECODERS, TASKS, TEXT_EXTRAS, Input, Layout
+from .tasks import DECODERS, TASKS, TEXT_EXTRAS, Layout
 
 # Each combination costs a call of the model.
 _MOST_COMBINATIONS = 24
 
 
-def usual(name: str) -> list[Input]:
-    forms = next((each for pattern, each in ARGUMENTS.items() if re.fullmatch(pattern, name)), ())
-    return [Input(name, kind, axes) for kind, axes in forms]
-
-
 def _combinations(model: Any, settings: Settings, names: Iterable[str]) -> list[Layout]:
     names = list(dict.fromkeys(names))
-    choices = [usual(name) + signature.documented(model, name, settings) for name in names]
+    choices = [
+        signature.usual(name) + signature.documented(model, name, settings) for name in names
+    ]
     extras = [spec for spec in TEXT_EXTRAS if "input_ids" in names and spec.name not in names]
     combinations = itertools.islice(itertools.product(*choices), _MOST_COMBINATIONS)
     return [Layout((*specs, *extras)) for specs in combinations if specs]
@@ -39,7 +35,7 @@ def _essential(model: Any) -> list[str]:
 def _known_data(model: Any, settings: Settings) -> list[str]:
     """Images that stand in the text as tokens need a layout that places them."""
     placed = find(settings, "image_token_id", "image_token_index") is not None
-    names = [name for name in signature.data_arguments(model) if usual(name)]
+    names = [name for name in signature.data_arguments(model) if signature.usual(name)]
     return [name for name in names if "mask" not in name and (name == "input_ids" or not placed)]
 
 

@@ -11,6 +11,7 @@ from .tasks import Layout
 EXAMPLE = "inputs"
 # How far past its start a generation goes, so that it crosses a boundary in the middle.
 GENERATED = 6
+DOUBLED = 3
 # The logits of more new tokens would take gigabytes. A long cache is cheap.
 _LONGEST_PROMPT, _MOST_LOGITS = 600, 20_000_000
 _LONG = 70
@@ -20,7 +21,8 @@ _LONG_PROMPT = 131
 
 @dataclasses.dataclass(frozen=True)
 class Sizes:
-    """``variant`` 0 is the size of image or sound that the config names; 1 and 2 are others.
+    """``variant`` 0 is the size of image or sound that the config names, and 1 and 2 are others.
+    ``DOUBLED`` is an image of twice the sides.
 
     ``exact`` sets the size of named axes, such as ``height`` or ``frames``, whatever the variant.
     ``given`` says which of the user's own calls the values come from.
@@ -111,7 +113,7 @@ def plan(
     others = {"batch1": dataclasses.replace(start, batch=1, images=min(start.images, 2))}
     others |= (_for_decoder if layout.cached else _for_encoder)(start, settings, long)
     for variant in variants:
-        name = ("native_size", "other_size", "odd_size")[variant]
+        name = ("native_size", "other_size", "odd_size", "doubled_size")[variant]
         others[name] = dataclasses.replace(start, variant=variant)
         if start.images:
             # Several images are padded to the largest, which would hide this one's size.

@@ -124,6 +124,10 @@ def make_sets(caller: Caller, one_size: bool = False) -> list[InputSet]:
     if not one_size and any(n in VARYING or _is_open(caller, n) for n in _axis_names(caller)):
         others = [dataclasses.replace(start, variant=variant) for variant in (1, 2)]
         variants += [each.variant for each in others if not make_set(caller, "", each).refusal]
+        # Some models take only square images, or only whole windows.
+        doubled = dataclasses.replace(start, variant=plans.DOUBLED)
+        if variants == [0] and "height" in _axis_names(caller):
+            variants += [] if make_set(caller, "", doubled).refusal else [plans.DOUBLED]
     start = dataclasses.replace(start, variant=variants.pop())
     plan = plans.plan(caller.layout, start, variants, caller.settings, caller.recipe)
     if not {"sequence", "source"} & set(_axis_names(caller)):

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from .settings import Settings, find, is_count
-from .tasks import FreeAxis, Input
+from .tasks import ARGUMENTS, FreeAxis, Input
 
 # Training targets, other forms of an input, and what a model works out when it is not given.
 _NOT_DATA = re.compile(
@@ -35,6 +35,17 @@ def required(model: Any) -> list[str]:
     return [name for name, each in parameters(model).items() if each.default is each.empty]
 
 
+def usual(name: str) -> list[Input]:
+    """The inputs that an argument of this name commonly is."""
+    forms = next((each for pattern, each in ARGUMENTS.items() if re.fullmatch(pattern, name)), ())
+    return [Input(name, kind, axes) for kind, axes in forms]
+
+
+def _is_tensor(name: str, parameter: inspect.Parameter) -> bool:
+    bare = parameter.annotation is parameter.empty
+    return bool(usual(name)) if bare else "Tensor" in str(parameter.annotation)
+
+
 def data_arguments(model: Any) -> list[str]:
     """The tensor arguments that bring the model something that it cannot know otherwise."""
     found = parameters(model)
@@ -43,7 +54,7 @@ def data_arguments(model: Any) -> list[str]:
     return [
         name
         for name, each in found.items()
-        if "Tensor" in str(each.annotation) and (name in masks or not _NOT_DATA.search(name))
+        if _is_tensor(name, each) and (name in masks or not _NOT_DATA.search(name))
     ]
 
 
