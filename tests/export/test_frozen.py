@@ -12,6 +12,11 @@ class Flatten(torch.nn.Module):
         return x.reshape(len(x), -1)
 
 
+class Rows(torch.nn.Module):
+    def forward(self, x):
+        return torch.stack([x[row] for row in range(x.shape[0])])
+
+
 class Sound(torch.nn.Module):
     def forward(self, x):
         flat = x.reshape(x.shape[0], -1)
@@ -47,8 +52,8 @@ def test_through_torch_onnx_export_with_a_string():
 
 @pytest.mark.parametrize("dim", [Dim.AUTO, Dim.DYNAMIC, Dim("batch"), "batch"], ids=str)
 def test_to_onnx_reports_it_and_writes_nothing(dim, tmp_path):
-    with pytest.raises(onnxray.Error, match=REPORT):
-        onnxray.to_onnx(Flatten(), (X,), dynamic_shapes=({0: dim},), filename=tmp_path / "m.onnx")
+    with pytest.raises(onnxray.Error, match=r"(?s)dimension 0 of x .* froze at 2.*row in range"):
+        onnxray.to_onnx(Rows(), (X,), dynamic_shapes=({0: dim},), filename=tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
 
 

@@ -70,6 +70,12 @@ WITHOUT = [
     ("expert_loop", "dbrx", trace_and_run, "data-dependent"),
     ("image_padding", "mobilenet", trace_for_any_length, "shape|not close"),
     ("window_shift", "swin", trace_for_any_length, "not close"),
+    ("whole_pooling", "pooled", trace_and_run, "specialized"),
+    ("distribution_checks", "policy", trace_and_run, "data-dependent"),
+    ("sparse_attention", "sparse", convert_and_run, "not close"),
+    ("image_pieces", "image_list", trace_and_run, "grids.*specialized"),
+    ("translations", "angle", convert_and_run, "not close"),
+    ("compressed_cache", "groups", trace_for_any_length, "size|shape|bounds"),
     ("position_grids", "vit", trace_for_any_length, "specialized|size"),
 ]
 
@@ -141,6 +147,7 @@ def test_a_model_gets_only_what_it_needs():
         assert patched.applied == [
             "size_one_examples",
             "shapes_by_name",
+            "translations",
             "symbolic_sizes",
             "one_token_attention",
         ]
@@ -190,7 +197,7 @@ def test_a_missing_target_costs_that_patch_alone(target, capsys):
 class Rows(torch.nn.Module):
     @staticmethod
     def count(x):
-        return len(x)
+        return x.shape[0].__index__()
 
     def forward(self, x):
         return x.reshape(self.count(x), -1)
@@ -202,7 +209,9 @@ def export_rows():
 
 
 def test_a_registered_patch_joins_every_export():
-    patch = Patch("rows", "len freezes", f"{__name__}:Rows.count", lambda _: lambda x: x.shape[0])
+    patch = Patch(
+        "rows", "a plain number freezes", f"{__name__}:Rows.count", lambda _: lambda x: x.shape[0]
+    )
     patch.register()
     try:
         assert patch in Patch.registered()
@@ -210,7 +219,7 @@ def test_a_registered_patch_joins_every_export():
             assert export_rows() == (5, 12)
     finally:
         patch.unregister()
-    with pytest.raises(onnxray.Error, match="len"), torch_export_patches(stop_if_static=1):
+    with pytest.raises(onnxray.Error, match="__index__"), torch_export_patches(stop_if_static=1):
         export_rows()
 
 

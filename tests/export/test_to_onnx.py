@@ -220,7 +220,7 @@ def test_auto_on_a_size_that_the_weights_fix_only_warns():
 
 
 def test_freezing_can_be_allowed():
-    model = module(lambda x: x.reshape(len(x), -1))
+    model = module(lambda x: x * sum(range(x.shape[0])))
     with pytest.warns(UserWarning, match="froze at 2"):
         onnxray.to_onnx(model, (torch.rand(2, 3, 4),), dynamic_shapes=BATCH, stop_if_static=0)
 

@@ -68,6 +68,29 @@ def test_running_extremes_and_sorted_search():
     assert_agrees(*converted(search, calls[0], [{1: DYNAMIC}, None]), *calls, tolerance=0)
 
 
+def test_a_scattered_mean():
+    def gather(target, index, source):
+        return [
+            kind(target).scatter_reduce(0, index, kind(source), reduce, include_self=own)
+            for kind, reduce in [(torch.clone, "mean"), (torch.Tensor.long, "mean"), (abs, "amax")]
+            for own in (True, False)
+        ]
+
+    call = torch.randn(5, 2) * 9, torch.randint(3, (6, 2)), torch.randn(6, 2) * 9
+    assert_agrees(*converted(gather, call), call)
+
+
+def test_moves_of_complex_tensors():
+    def rotate(x):
+        turns = torch.polar(torch.ones_like(x), x)
+        picked = turns.index_select(-1, torch.tensor([2, 0]))
+        moved = turns[:, None], turns.unsqueeze(-1), turns[..., 1], picked.expand(2, -1, -1)
+        return [torch.view_as_real(each) for each in moved]
+
+    calls = [(torch.randn(rows, 3),) for rows in (2, 5)]
+    assert_agrees(*converted(rotate, calls[0], [{0: DYNAMIC}]), *calls)
+
+
 def rows_of(x):
     return len(x)
 

@@ -62,7 +62,19 @@ def mobilenet():
     return Case(Padded(layer.eval()), example, ({2: DYNAMIC, 3: DYNAMIC},), others)
 
 
+class Pooled(torch.nn.Module):
+    def forward(self, x):
+        pool = torch.nn.functional
+        return pool.max_pool2d(x, x.shape[2:]), pool.avg_pool2d(x, (1, x.shape[3]))
+
+
+def pooled():
+    example, *others = [(torch.randn(2, 3, *size),) for size in [(4, 6), (7, 3), (1, 1)]]
+    return Case(Pooled(), example, ({2: DYNAMIC, 3: DYNAMIC},), others)
+
+
 CASES = {
+    "pooled": pooled,
     "swin": functools.partial(windowed, "swin"),
     "donut": functools.partial(windowed, "donut-swin"),
     "bit": bit,

@@ -1,5 +1,6 @@
 """Tiny transformers models behind flat tensors, each with calls unlike its example."""
 
+import math
 from typing import NamedTuple
 
 import pytest
@@ -8,7 +9,7 @@ import transformers
 import transformers.models.mamba.modeling_mamba
 from transformers import DynamicCache, EncoderDecoderCache
 
-from exported_runs import DYNAMIC
+from exported_runs import DYNAMIC, Calls
 
 SIZES = {
     "vocab_size": 64,
@@ -191,6 +192,80 @@ def repeats():
     return Case(Repeats(), call(2, 3), ({0: DYNAMIC}, ROWS_AND_COLUMNS), [call(3, 5), call(1, 1)])
 
 
+class Policy(torch.nn.Module):
+    def forward(self, logits):
+        return torch.distributions.Categorical(logits=logits).entropy()
+
+
+def policy():
+    return Case(Policy(), (torch.randn(2, 5),), ({0: DYNAMIC},), [(torch.randn(3, 5),)])
+
+
+class Masked(Wrapper):
+    def forward(self, input_ids, mask):
+        return self.model(input_ids, mask, use_cache=False).logits
+
+
+def sparse():
+    """The rows are padded at their ends, where a query selects no key."""
+    ranks = {"kv_lora_rank": 4, "q_lora_rank": 4, "qk_rope_head_dim": 4, "qk_nope_head_dim": 4}
+    index = {"index_topk": 6, "index_head_dim": 8, "index_n_heads": 16}
+    model = decoder(
+        "deepseek_v32", num_key_value_heads=2, head_dim=4, v_head_dim=4, **ranks, **index
+    )
+    example, *others = [(tokens(2, n), padded(2, n, 2).flip(1)) for n in (4, 6, 13)]
+    return Case(Masked(model), example, (ROWS_AND_COLUMNS,) * 2, others)
+
+
+class DescribeGrids(Wrapper):
+    def forward(self, input_ids, pixels, grids):
+        places = torch.arange(input_ids.shape[1]).expand(3, 1, -1)
+        images = {"pixel_values": pixels, "image_grid_thw": grids}
+        return self.model(input_ids, position_ids=places, use_cache=False, **images).logits
+
+
+def image_list():
+    torch.manual_seed(0)
+    rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 1, 1]}
+    vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 8, "num_heads": 2}
+    vision |= {"patch_size": 2, "out_hidden_size": 16, "num_position_embeddings": 9}
+    config = transformers.Qwen3VLConfig(
+        text_config=SIZES | {"rope_parameters": rope},
+        vision_config=vision | {"deepstack_visual_indexes": [0]},
+        image_token_id=63,
+    )
+
+    def call(*grids):
+        patches = sum(map(math.prod, grids))
+        ids = torch.cat([tokens(1, 2), torch.full((1, patches // 4), 63), tokens(1, 1)], 1)
+        return ids, torch.randn(patches, 24), torch.tensor(grids)
+
+    model = DescribeGrids(transformers.Qwen3VLForConditionalGeneration(config).eval())
+    others = [call((1, 6, 2)), call((1, 2, 2), (2, 4, 6), (1, 8, 4))]
+    shapes = ({1: DYNAMIC}, {0: DYNAMIC}, {0: DYNAMIC})
+    return Case(model, call((1, 2, 4), (1, 4, 4)), shapes, others)
+
+
+def angle():
+    others = [(torch.zeros(3), torch.tensor([0.0, -1.0, 1.0]))]
+    return Case(Calls(torch.atan2), (torch.randn(3), torch.randn(3)), None, others)
+
+
+class Groups(torch.nn.Module):
+    def forward(self, held, counts):
+        """``counts`` has the number of tokens before each place. The last token is new."""
+        layer = transformers.cache_utils.DynamicCompressedLayer()
+        layer.compressed_states["indexer"] = held.clone()
+        return layer.update_compressed_states(held[:, :1] + 1, counts, 1, group_size=2)
+
+
+def groups():
+    example, *others = [
+        (torch.randn(1, (past + 1) // 2, 3), torch.arange(past + 2)[None]) for past in (5, 6, 9, 2)
+    ]
+    return Case(Groups(), example, ({1: DYNAMIC}, {1: DYNAMIC}), others)
+
+
 def mamba():
     if not hasattr(transformers.models.mamba.modeling_mamba, "mamba_scan_forward"):
         pytest.skip("this transformers has Mamba's loop in another place, which is not patched")
@@ -241,6 +316,11 @@ CASES = {
     "t5_encoder": t5_encoder,
     "llava": llava,
     "repeats": repeats,
+    "policy": policy,
+    "sparse": sparse,
+    "image_list": image_list,
+    "angle": angle,
+    "groups": groups,
     "mamba": mamba,
     "beit": beit,
 }

@@ -42,8 +42,17 @@ def lightning():
 
 
 def zamba():
-    kinds = {"num_hidden_layers": 2, "layers_block_type": ["mamba", "hybrid"], "tie_word_embeddings": False}
+    kinds = {
+        "num_hidden_layers": 2,
+        "layers_block_type": ["mamba", "hybrid"],
+        "tie_word_embeddings": False,
+    }
     return continued("zamba", mamba_d_state=4, **kinds)
+
+
+def mlstm():
+    case = without_cache("xlstm", hidden_size=128, num_heads=2, chunk_size=8)
+    return case._replace(others=[*case.others, (tokens(1, 65),)])
 
 
 def dbrx():
@@ -58,5 +67,6 @@ CASES = {
     "zamba": zamba,
     "lightning": lightning,
     "rwkv": lambda: continued("rwkv", num_hidden_layers=2, attention_hidden_size=16),
+    "mlstm": mlstm,
     "dbrx": dbrx,
 }

@@ -60,7 +60,7 @@ def test_a_wrong_translation_is_traced_to_its_node(own_code):
 
 
 def test_a_frozen_dimension_is_one_finding_with_its_line(own_code, capsys):
-    fields = report(capsys, *own_code("x = (x * mask).reshape(len(x), -1, 8)"))
+    fields = report(capsys, *own_code("x = x * mask * sum(range(x.shape[0]))"))
     [finding] = fields["findings"]
     assert (finding["kind"], finding["source"]) == ("frozen", LINE)
     assert "input_ids" in finding["tensors"]

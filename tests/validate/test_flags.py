@@ -36,7 +36,7 @@ def test_the_runtime_node_by_node(own_code, capsys, runtime):
 
 def test_stop_if_static_stops_before_translation(own_code, capsys):
     fields = report(
-        capsys, *own_code("x = (x * mask).reshape(len(x), -1, 8)"), "--stop-if-static", 1
+        capsys, *own_code("x = x * mask * sum(range(x.shape[0]))"), "--stop-if-static", 1
     )
     assert ([each["kind"] for each in fields["findings"]], fields["rows"]) == (["frozen"], [])
 

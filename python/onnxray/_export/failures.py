@@ -49,7 +49,7 @@ class _Known(NamedTuple):
     rewrite_may_help: bool = False
 
 
-_FROZEN = "use example sizes above 1, and x.shape[0] for len(x); stop_if_static=1 finds the line"
+_FROZEN = "use example sizes above 1, and torch_export_patches; stop_if_static=1 finds the line"
 _DATA = r"GuardOnDataDependentSymNode|[Dd]ata[- ]dependent"
 # The first match wins. A cause may use the groups of its pattern.
 _KNOWN = (
@@ -98,6 +98,11 @@ _KNOWN = (
     _Known(r"'is_causal' must be bool", "attention branches on the query's length", _PATCHES),
     _Known(r"No ONNX function.*grouped_mm", "the experts' kernel has no ONNX form", _PATCHES),
     _Known(r"No ONNX function.*_is_all_true", "a check on values has no ONNX form", _TORCH_PATCHES),
+    _Known(
+        r"No ONNX function found for <\w+\(op='([^']+)'.*complex-valued",
+        r"\1 has no ONNX translation for complex numbers",
+        "apply it to torch.view_as_real(x)",
+    ),
     _Known(
         r"No ONNX function found for <\w+\(op='([^']+)'",
         r"\1 has no ONNX translation",

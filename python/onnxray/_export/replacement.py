@@ -19,15 +19,15 @@ from .._files import replacing
 from .._jobs import run
 from .._native import Error
 from .._tensors import onnx_type, to_numpy
-from . import aten_translations, lowering, size_translations
+from . import lowering
 
 _DOMAIN = "onnx_plug"
 _SCHEMA_TYPES = {bool: "bool", int: "int", float: "float", str: "str"}
 
 
 def translations() -> dict[Any, Callable[..., Any]]:
-    """Returns the ``custom_translation_table``: our corrections, loops and replaced functions."""
-    return aten_translations.TABLE | size_translations.TABLE | lowering.TABLE
+    """Returns the ``custom_translation_table`` for loops and replaced functions, at any opset."""
+    return dict(lowering.TABLE)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """The patches that come with onnxray."""
 
-import inspect
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
+from .. import translations
 from . import (
     attention,
     cache_state,
@@ -22,8 +22,9 @@ from . import (
     size_builtins,
     small_sizes,
     state_spaces,
+    whole_pooling,
 )
-from .model_code import code_patch, functions, methods, names_in
+from .model_code import Swap, code_patch, functions, mentioned, methods, names_in
 from .registry import Patch, while_exporting
 
 
@@ -61,13 +62,16 @@ def _checks_tensors(module: Any) -> bool:
 
 
 def _repeats(module: Any) -> bool:
-    functions = [inspect.unwrap(each) for each in vars(type(module)).values() if callable(each)]
-    codes = [each.__code__ for each in functions if inspect.isfunction(each)]
-    return any("repeat_interleave" in code.co_names for code in codes)
+    return any("repeat_interleave" in names_in(each) for each in vars(type(module)).values())
 
 
 def _skip_check(original: Any, *args: Any, **kwargs: Any) -> None:
     pass
+
+
+def _unchecked_distributions(model: Any) -> Iterator[Swap]:
+    if mentioned(model) & {"distributions", "distribution", *torch.distributions.__all__}:
+        yield torch.distributions.Distribution, "_validate_args", False
 
 
 def _repeat_by_expanding(original: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
@@ -96,10 +100,21 @@ BUILTIN = (
         "torch.export._trace:_export",
         shapes_by_name.accepted,
     ),
+    Patch(
+        "translations",
+        "the exporter lacks some operators, and gets others wrong on some values or sizes",
+        "torch.onnx._internal.exporter._registration:ONNXRegistry.from_torchlib",
+        translations.added,
+    ),
     code_patch(
         "symbolic_sizes",
         "len(), int(), float() and math.sqrt() make a plain number of a dynamic size",
         size_builtins.swaps,
+    ),
+    code_patch(
+        "whole_pooling",
+        "pooling with the input's size as its kernel freezes that size",
+        whole_pooling.swaps,
     ),
     Patch(
         "tensor_checks",
@@ -107,6 +122,11 @@ BUILTIN = (
         "torch:_check_tensor_all_with",
         while_exporting(_skip_check),
         _any_module(_checks_tensors),
+    ),
+    code_patch(
+        "distribution_checks",
+        "torch.distributions branches on whether its arguments are valid",
+        _unchecked_distributions,
     ),
     Patch(
         "attention_bias",
@@ -128,6 +148,11 @@ BUILTIN = (
         "transformers.modeling_utils:AttentionInterface._global_mapping",
         attention.for_any_length,
         _any_module(lambda module: _setting(module, "_attn_implementation") == "sdpa"),
+    ),
+    code_patch(
+        "sparse_attention",
+        "a query that selects no key gives 0 in PyTorch, and the mean of all values in the file",
+        attention.empty_rows,
     ),
     Patch(
         "varying_rope",
@@ -156,13 +181,14 @@ BUILTIN = (
     ),
     code_patch(
         "linear_attention",
-        "the gated delta rule, RWKV and lightning attention loop in Python over chunks or tokens",
+        "the gated delta rule, RWKV and their kin loop in Python over chunks or tokens",
         functions(
             torch_chunk_gated_delta_rule=linear_attention.delta_rule,
             chunk_kimi_delta_attention=linear_attention.delta_rule,
             rwkv_linear_attention=linear_attention.rwkv,
         ),
         methods(linear_attention.lightning, "forward", ["get_linear_cache", "slope_rate"]),
+        methods(linear_attention.mlstm, "forward", ["_inference_fn"]),
     ),
     code_patch(
         "image_padding",
@@ -229,6 +255,13 @@ BUILTIN = (
         _any_module(lambda module: "causal_conv1d_forward" in names_in(type(module).forward)),
     ),
     Patch(
+        "compressed_cache",
+        "a Python branch on two lengths decides whether a cache of groups of tokens grows",
+        "transformers.cache_utils:DynamicCompressedLayer.update_compressed_states",
+        while_exporting(cache_state.with_room_for_groups),
+        _any_module(lambda module: "update_compressed_states" in names_in(type(module).forward)),
+    ),
+    Patch(
         "cross_attention",
         "a decoder traced with a filled cross-attention cache never reads its encoder",
         _MODEL_CALL,
@@ -239,8 +272,11 @@ BUILTIN = (
 TORCH_PATCHES = (
     "size_one_examples",
     "shapes_by_name",
+    "translations",
     "symbolic_sizes",
+    "whole_pooling",
     "tensor_checks",
+    "distribution_checks",
     "attention_bias",
     "dynamic_repeats",
 )

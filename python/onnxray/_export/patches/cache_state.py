@@ -89,3 +89,16 @@ def start_from_zeros(
         layer.lazy_initialization(conv_states=inputs, state_idx=state_idx, conv_kernel_size=width)
         layer.has_previous_state[state_idx] = True
     return original(layer, inputs, state_idx, **options)
+
+
+def with_room_for_groups(
+    original: Any, layer: Any, states: Any, mask: Any, length: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """Lengthens a compressed cache to a place for each group of tokens, complete or not."""
+    given = dict(zip(("group_size", "name"), args, strict=False)) | kwargs
+    name, size = given.get("name", "indexer"), given.get("group_size", 1)
+    if (held := layer.compressed_states.get(name)) is not None:
+        tokens = mask.shape[1] - 1
+        missing = torch.sym_max((tokens + size - 1) // size - held.shape[1], 0)
+        layer.compressed_states[name] = torch.nn.functional.pad(held, (0, 0, 0, missing))
+    return original(layer, states, mask, length, *args, **kwargs)

@@ -1,5 +1,6 @@
 """Linear attention token by token. transformers computes the same in a Python loop over chunks."""
 
+import inspect
 from typing import Any
 
 import torch
@@ -86,3 +87,38 @@ def rwkv(
     start = state or (zeros, zeros, zeros - 1e38)
     *last, read = over_tokens(_rwkv_step, start, [key, value], [decay.exp(), bonus])
     return read.to(key.dtype), last if return_state or state else None
+
+
+def _mlstm_step(
+    memory: Any, norm: Any, scale: Any, query: Any, key: Any, value: Any, gates: Any, least: Any
+) -> Any:
+    """The memory and its normalizer are kept over ``exp(scale)``."""
+    score, faded = gates[..., :1], scale + gates[..., 1:]
+    highest = torch.maximum(faded, score)
+    kept, key = (faded - highest).exp(), key * (score - highest).exp()
+    memory, norm = (
+        kept[..., None] * memory + key[..., None] * value[..., None, :],
+        kept * norm + key,
+    )
+    weight = torch.maximum((query * norm).sum(-1, keepdim=True).abs(), (-highest).exp()) + least
+    return memory, norm, highest, (query[..., None, :] @ memory).squeeze(-2) / weight
+
+
+def mlstm(original: Any, backend: Any, *args: Any, **kwargs: Any) -> Any:
+    """xLSTM's matrix memory. Its tensors are (batch, heads, tokens, ...)."""
+    given = inspect.signature(original).bind(backend, *args, **kwargs).arguments
+    if (given.get("mode") or backend.config.mode) != "inference":
+        return original(backend, *args, **kwargs)
+    query, key, value = (given[name].transpose(1, 2) for name in ("query", "key", "value"))
+    (batch, _, heads, width), zeros = key.shape, key.new_zeros
+    empty = {
+        "c_initial": zeros(batch, heads, width, value.shape[-1]),
+        "n_initial": zeros(batch, heads, width),
+        "m_initial": zeros(batch, heads, 1),
+    }
+    start = [empty[name] if given.get(name) is None else given[name] for name in empty]
+    forgotten = torch.nn.functional.logsigmoid(given["fgate"])
+    gates = torch.stack([given["igate"], forgotten], -1).transpose(1, 2)
+    tokens, least = [query * width**-0.5, key, value, gates], zeros(1).float() + backend.config.eps
+    *last, read = over_tokens(_mlstm_step, start, tokens, [least])
+    return read.transpose(1, 2).to(value.dtype), tuple(last)

@@ -27,6 +27,16 @@ def library_classes(model: Any) -> list[type]:
     return [kind for kind in classes(model) if kind.__module__.startswith("transformers.models.")]
 
 
+def library_files(model: Any) -> set[Any]:
+    return {sys.modules[kind.__module__] for kind in library_classes(model)}
+
+
+def mentioned(model: Any) -> set[str]:
+    """The globals and attributes that the methods of the model's own classes mention."""
+    members = [member for kind in classes(model) for member in vars(kind).values()]
+    return {name for member in members for name in names_in(member)}
+
+
 def names_in(function: Any) -> tuple[str, ...]:
     """The globals and attributes that a function mentions."""
     function = inspect.unwrap(function) if inspect.isfunction(function) else None
@@ -37,7 +47,7 @@ def functions(**replacements: Any) -> Finder:
     """Finds functions by name, in each transformers model file that copies or imports them."""
 
     def find(model: Any) -> Iterator[Swap]:
-        for file in {sys.modules[kind.__module__] for kind in library_classes(model)}:
+        for file in library_files(model):
             yield from ((file, n, new) for n, new in replacements.items() if hasattr(file, n))
 
     return find

@@ -40,9 +40,9 @@ def _for_sizes(plain: Any, symbolic: Any) -> Any:
 
 def _extreme(name: str, symbolic: Any) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
-        if len(args) > 1 and not kwargs and any(isinstance(each, _SYMBOLIC) for each in args):
-            if all(isinstance(each, (int, float, *_SYMBOLIC)) for each in args):
-                return functools.reduce(symbolic, args)
+        are_numbers = all(isinstance(each, (int, float, *_SYMBOLIC)) for each in args)
+        if are_numbers and not kwargs and any(isinstance(each, _SYMBOLIC) for each in args):
+            return functools.reduce(symbolic, args)
         # Export has put its own in place, for tensors.
         return getattr(builtins, name)(*args, **kwargs)
 

@@ -8,9 +8,9 @@ import numpy as np
 import onnx_ir as ir
 import torch
 from onnxscript import opset18 as op
-from onnxscript.function_libs.torch_lib.ops import nn as exporters_own
+from onnxscript.function_libs.torch_lib.ops import core, nn
 
-from . import lowering
+from .. import lowering
 
 _aten = torch.ops.aten
 _FLOAT, _INT64 = ir.DataType.FLOAT, ir.DataType.INT64
@@ -54,7 +54,7 @@ def _nearest(images: Any, sizes: Any, factors: Sequence[float] | None = None) ->
         for new, old in zip(sizes, images.shape[2:], strict=True)
     ]
     if all(map(_resize_is_exact, ratios)):
-        return exporters_own.aten_upsample_nearestnd_vec(images, sizes, factors)
+        return nn.aten_upsample_nearestnd_vec(images, sizes, factors)
     for at in range(len(ratios)):
         old = _length(images, at + 2)
         if factors:
@@ -88,6 +88,27 @@ def _adaptive_average(images: Any, sizes: Any) -> Any:
         _bins(_length(images, rank - 2 + at), _scalar(sizes[at]), images.dtype) for at in (0, 1)
     )
     return op.MatMul(op.MatMul(rows, images), op.Transpose(columns))
+
+
+def _scatter_reduce(
+    target: Any, dim: int, index: Any, source: Any, reduce: str, include_self: bool = True
+) -> Any:
+    """The exporter's own has no mean: it keeps the last value instead."""
+    if reduce != "mean":
+        return core.aten_scatter_reduce(target, dim, index, source, reduce, include_self)
+    zero, one = (_constant(number, target.dtype) for number in (0, 1))
+    zeros, shape = op.Expand(zero, op.Shape(target)), op.Shape(index)
+    source = op.Slice(source, op.Sub(shape, shape), shape)
+    total, count = (
+        op.ScatterElements(zeros, index, each, axis=dim, reduction="add")
+        for each in (source, op.Expand(one, shape))
+    )
+    if include_self:
+        total, count = op.Add(total, target), op.Add(count, one)
+    divisor = op.Max(count, one)
+    if target.dtype.is_integer():
+        total = op.Sub(total, op.Mod(total, divisor))
+    return op.Where(op.Equal(count, zero), target, op.Div(total, divisor))
 
 
 def _bits(length: Any) -> Any:
@@ -156,6 +177,7 @@ TABLE: dict[Any, Callable[..., Any]] = {
     _aten.upsample_nearest2d.vec: _nearest,
     _aten.upsample_nearest3d.vec: _nearest,
     _aten._adaptive_avg_pool2d.default: _adaptive_average,
+    _aten.scatter_reduce.two: _scatter_reduce,
     _aten.cummax.default: _running(op.Greater),
     _aten.cummin.default: _running(op.Less),
     _aten.searchsorted.Tensor: _search_sorted,

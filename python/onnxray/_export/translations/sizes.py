@@ -14,7 +14,7 @@ import onnx_ir as ir
 import torch
 from onnxscript import opset18 as op
 
-from .._native import Error
+from ..._native import Error
 
 _EXACT = "onnxray.float64"
 

@@ -1,0 +1,19 @@
+"""ONNX translations that torch's exporter lacks or gets wrong."""
+
+from typing import Any
+
+from . import aten, complex_numbers, sizes
+
+
+def added(from_torchlib: Any) -> Any:
+    """Wraps the exporter's constructor of its table. A user's own entries come later, and win."""
+
+    def build(*args: Any, **kwargs: Any) -> Any:
+        registry = from_torchlib(*args, **kwargs)
+        for operator, translation in (aten.TABLE | sizes.TABLE).items():
+            registry.register_op(operator, translation)
+        for operator, translation in complex_numbers.TABLE.items():
+            registry.register_op(operator, translation, is_complex=True)
+        return registry
+
+    return build
