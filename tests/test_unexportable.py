@@ -104,6 +104,7 @@ def test_writes_in_place_a_dropped_input_and_a_number():
     report = onnxray.sbs(model, file, inputs)
     assert (report.verdict, "not_narrowed" in remarks_of(report)) == ("ok", False)
     assert torch.equal(inputs[1], before)
+    assert onnxray.sbs(model, file, inputs[:2]).verdict == "ok"
     (fault,) = onnxray.sbs(model, with_operator(file, "/cell_2/Tanh", "Sin"), inputs).faults
     assert "/cell_2/Tanh" in fault.nodes
 
@@ -142,6 +143,16 @@ def test_a_call_that_cannot_be_recorded_is_compared_by_its_outputs():
     for candidate, verdict in ((file, "ok"), (with_operator(file, "/Tanh", "Sin"), "fault")):
         report = onnxray.sbs(sparse, candidate, inputs)
         assert (report.verdict, "not_narrowed" in remarks_of(report)) == (verdict, True)
+
+
+def test_rounding_that_a_deep_model_amplifies_is_no_fault():
+    layers = [each for _ in range(40) for each in (nn.Linear(32, 32), nn.Tanh())]
+    model, inputs = Mixer(nn.Sequential(*layers)), (torch.randn(4, 32),)
+    for weight in model.parameters():
+        weight.data *= 8
+    report = onnxray.sbs(model, exported(model, inputs), inputs)
+    assert report.outputs[0]["error"] > 2e-4
+    assert report.faults == []
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ def compare(
         raise
     except Exception as error:
         raise_if_short(error)
-        recording, obstacle = None, f"the model's operators cannot be recorded: {first_line(error)}"
+        recording, obstacle = None, f"the call cannot be recorded: {first_line(error)}"
     if recording:
         return _compare_nodes(recording, candidate, options)
     if not _agree(expected, call.run()):

@@ -23,6 +23,7 @@ def plain_run(model: Any) -> Iterator[None]:
     eager = [each for each in model.modules() if not isinstance(each, torch.jit.ScriptModule)]
     with contextlib.ExitStack() as scope:
         scope.enter_context(torch.no_grad())
+        scope.enter_context(torch.compiler.set_stance("force_eager"))
         scope.enter_context(torch.jit.optimized_execution(False))
         scope.enter_context(state_kept(types.SimpleNamespace(modules=lambda: eager)))
         for module in scripted:
@@ -35,11 +36,16 @@ def plain_run(model: Any) -> Iterator[None]:
         yield
 
 
-def _parameter_names(model: Any) -> list[str]:
+def _parameters(model: Any) -> dict[str, Any]:
+    """The defaults of ``forward``'s parameters, by name."""
     if isinstance(model.forward, torch.ScriptMethod):
-        return [each.name for each in model.forward.schema.arguments[1:]]
+        return {each.name: each.default_value for each in model.forward.schema.arguments[1:]}
     parameters = inspect.signature(model.forward).parameters.values()
-    return [each.name for each in parameters if each.kind != each.VAR_POSITIONAL]
+    return {
+        each.name: each.default
+        for each in parameters
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    }
 
 
 def _with_numbers(value: Any) -> dict[leaves.Path, Any]:
@@ -72,11 +78,10 @@ class EagerCall:
 
     def inputs(self) -> dict[str, Any]:
         """Flattens the arguments in the order of ``forward``'s parameters, under their names."""
-        names = _parameter_names(self.model)
-        positional = [*names, *(f"args_{index}" for index in range(len(self.arguments)))]
-        named = dict(zip(positional, self.arguments, strict=False))
-        named |= {name: self.keywords[name] for name in names if name in self.keywords}
-        found = _with_numbers(named | dict(self.keywords))
+        defaults = _parameters(self.model)
+        names = [*defaults, *(f"args_{index}" for index in range(len(self.arguments)))]
+        given = dict(zip(names, self.arguments, strict=False)) | dict(self.keywords)
+        found = _with_numbers(defaults | given)
         return {"_".join(map(str, path)): tensor for path, tensor in found.items()}
 
     def pair_inputs(self, used: Collection[str]) -> dict[str, str]:

@@ -26,6 +26,8 @@ _READ_VALUES = (
     _aten.equal,
     _aten.allclose,
 )
+# The first hold graphs of their own, and the locator would blame a file for the others' rounding.
+_NOT_RECORDED = ("higher_order", "quantized")
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _LAYERS = os.path.dirname(torch.nn.__file__) + os.sep
 _ONNXRAY = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -116,12 +118,16 @@ def _stack() -> list[tuple[str, int]]:
     return [
         (file, line)
         for file, line in lines
-        if line and (file.startswith(_LAYERS) or not file.startswith((_TORCH, _ONNXRAY, "<")))
+        if line
+        and file != torch.nn.modules.module.__file__
+        and (file.startswith(_LAYERS) or not file.startswith((_TORCH, _ONNXRAY, "<")))
     ]
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
     """A tensor is known by the memory that it views, so that a write reaches all of its aliases."""
+
+    supports_higher_order_operators = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -133,6 +139,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._modules: list[str] = []
 
     def _storage(self, tensor: Any) -> _Storage:
+        if tensor.is_quantized or tensor.is_nested or tensor.layout != torch.strided:
+            raise NotImplementedError("it has a quantized, nested or sparse tensor")
         return self._storages.setdefault(StorageWeakRef(tensor.untyped_storage()), _Storage())
 
     def _bind(self, tensor: Any, node: Any) -> Any:
@@ -178,6 +186,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if function.namespace in _NOT_RECORDED:
+            raise NotImplementedError(f"it calls {function.namespace}.{function.__name__}")
         kwargs = kwargs or {}
         operands = _pytree.tree_map_only(torch.Tensor, self._node_of, (args, kwargs))
         written = _pytree.tree_leaves(_written(function, args, kwargs))
