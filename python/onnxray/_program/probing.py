@@ -22,7 +22,7 @@ from .._native import Error
 from .._report import Report
 from .._report_builder import ReportBuilder
 from .._text import counted
-from .eager_call import EagerCall, agree, parameter_names, plain_run
+from .eager_call import EagerCall, agree, defaults_of, plain_run
 from .loading import LoadedReference
 
 # So many probes whose outputs differ are compared node by node.
@@ -38,7 +38,7 @@ class _Plain(Reference):
             return self.model(*args, **kwargs)
 
     def argument_names(self, call: Call) -> dict[int | str, str]:
-        names = [*parameter_names(self.model), *(f"args_{at}" for at in range(len(call)))]
+        names = [*defaults_of(self.model), *(f"args_{at}" for at in range(len(call)))]
         return {key: names[key] if isinstance(key, int) else key for key in call}
 
 
