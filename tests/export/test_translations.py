@@ -91,6 +91,14 @@ def test_moves_of_complex_tensors():
     assert_agrees(*converted(rotate, calls[0], [{0: DYNAMIC}]), *calls)
 
 
+def test_a_number_minus_a_tensor():
+    def subtract(mask):
+        return 1.0 - mask, 2 - mask, len(mask) - mask.half(), torch.rsub(mask, 1.5, alpha=2)
+
+    calls = [(torch.randint(2, (rows, 3)),) for rows in (2, 5)]
+    assert_agrees(*converted(subtract, calls[0], [{0: DYNAMIC}]), *calls)
+
+
 def rows_of(x):
     return len(x)
 

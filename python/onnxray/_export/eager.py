@@ -122,12 +122,13 @@ def plain_forward(reference: Reference, call: Call) -> Iterator[None]:
     torch.export cannot pair dynamic shapes with ``**kwargs``, or with arguments out of order. A
     wrapping module would do too, but would change every module's path in the file's metadata.
     """
-    model, method = reference.model, getattr(reference.model, reference.method)
-    forward = model.forward
+    model, own = reference.model, vars(reference.model).get("forward")
 
     def entry(*args: Any, **kwargs: Any) -> Any:
+        # Looked up this late, since a patch may have replaced the class's method.
+        forward = own or type(model).forward.__get__(model)
         with overridden(model, "forward", forward), reference.tracing():
-            return reference.select(method(*args, **kwargs))
+            return reference.select(getattr(model, reference.method)(*args, **kwargs))
 
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [inspect.Parameter(n, kind) for n in reference.argument_names(call).values()]

@@ -1,12 +1,9 @@
 """Scaled dot-product attention in forms that hold for every length."""
 
-import functools
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from .model_code import Swap, library_files
 from .registry import while_exporting
 
 
@@ -17,21 +14,6 @@ def contiguous_result(original: Any, *args: Any, **kwargs: Any) -> Any:
     if mask is None or not mask.is_floating_point():
         return result
     return result.clone(memory_format=torch.contiguous_format)
-
-
-def _zero_where_masked(original: Any, *args: Any, **kwargs: Any) -> Any:
-    mask = kwargs.get("attn_mask", args[3] if len(args) > 3 else None)
-    result = original(*args, **kwargs)
-    if mask is None or mask.is_floating_point():
-        return result
-    return result * mask.any(-1, keepdim=True)
-
-
-def empty_rows(model: Any) -> Iterator[Swap]:
-    """Only where keys are selected: elsewhere the product would keep runtimes from fusing."""
-    if any(hasattr(file, "select_topk_indices") for file in library_files(model)):
-        owner, name = torch.nn.functional, "scaled_dot_product_attention"
-        yield owner, name, functools.partial(_zero_where_masked, getattr(owner, name))
 
 
 def _attend(

@@ -21,6 +21,7 @@ from . import (
     shapes_by_name,
     size_builtins,
     small_sizes,
+    sparse_attention,
     state_spaces,
     whole_pooling,
 )
@@ -151,8 +152,8 @@ BUILTIN = (
     ),
     code_patch(
         "sparse_attention",
-        "a query that selects no key gives 0 in PyTorch, and the mean of all values in the file",
-        attention.empty_rows,
+        "an indexer branches on its number of keys, and a query that selects none is mistranslated",
+        sparse_attention.swaps,
     ),
     Patch(
         "varying_rope",

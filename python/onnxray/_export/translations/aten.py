@@ -11,6 +11,7 @@ from onnxscript import opset18 as op
 from onnxscript.function_libs.torch_lib.ops import core, nn
 
 from .. import lowering
+from .sizes import is_float
 
 _aten = torch.ops.aten
 _FLOAT, _INT64 = ir.DataType.FLOAT, ir.DataType.INT64
@@ -111,6 +112,15 @@ def _scatter_reduce(
     return op.Where(op.Equal(count, zero), target, op.Div(total, divisor))
 
 
+def _subtract_from(tensor: Any, number: Any, alpha: Any = 1) -> Any:
+    """``1.0 - mask``. The exporter fails to promote integers in the form that it decomposes to."""
+    promoted = is_float(number) and not tensor.dtype.is_floating_point()
+    dtype = _FLOAT if promoted else tensor.dtype
+    tensor = op.Cast(tensor, to=dtype) if promoted else tensor
+    number = op.Cast(number, to=dtype) if isinstance(number, ir.Value) else _constant(number, dtype)
+    return op.Sub(number, tensor if alpha == 1 else op.Mul(tensor, _constant(alpha, dtype)))
+
+
 def _bits(length: Any) -> Any:
     """At least the number of binary digits in ``length``."""
     digits = op.Div(op.Log(op.Cast(op.Add(length, 1), to=_FLOAT)), math.log(2))
@@ -178,6 +188,7 @@ TABLE: dict[Any, Callable[..., Any]] = {
     _aten.upsample_nearest3d.vec: _nearest,
     _aten._adaptive_avg_pool2d.default: _adaptive_average,
     _aten.scatter_reduce.two: _scatter_reduce,
+    _aten.rsub.Scalar: _subtract_from,
     _aten.cummax.default: _running(op.Greater),
     _aten.cummin.default: _running(op.Less),
     _aten.searchsorted.Tensor: _search_sorted,

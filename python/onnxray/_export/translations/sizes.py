@@ -19,7 +19,7 @@ from ..._native import Error
 _EXACT = "onnxray.float64"
 
 
-def _is_float(value: Any) -> bool:
+def is_float(value: Any) -> bool:
     return value.dtype.is_floating_point() if isinstance(value, ir.Value) else type(value) is float
 
 
@@ -41,7 +41,7 @@ def _in_float64(compute: Any) -> Callable[..., Any]:
 
 def _by_type(on_integers: Any, on_floats: Any = None) -> Callable[..., Any]:
     def translate(*numbers: Any) -> Any:
-        if any(map(_is_float, numbers)):
+        if any(map(is_float, numbers)):
             return _in_float64(on_floats or on_integers)(*numbers)
         return on_integers(*numbers)
 
