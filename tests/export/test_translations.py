@@ -99,6 +99,14 @@ def test_a_number_minus_a_tensor():
     assert_agrees(*converted(subtract, calls[0], [{0: DYNAMIC}]), *calls)
 
 
+def test_pieces_of_a_dynamic_length():
+    def halve(x):
+        return torch.cat([x, x + 1], 1).chunk(2, -1), x.repeat(1, 2).split(x.shape[1] + 1, 1)
+
+    calls = [(torch.randn(2, length),) for length in (4, 2, 9)]
+    assert_agrees(*converted(halve, calls[0], [{1: DYNAMIC}]), *calls)
+
+
 def rows_of(x):
     return len(x)
 

@@ -121,6 +121,14 @@ def _subtract_from(tensor: Any, number: Any, alpha: Any = 1) -> Any:
     return op.Sub(number, tensor if alpha == 1 else op.Mul(tensor, _constant(alpha, dtype)))
 
 
+def _split(tensor: Any, size: Any, dim: int = 0) -> Any:
+    """Lists the pieces' lengths. The exporter's optimizer fails on one dynamic length for all."""
+    if isinstance(size, ir.Value):
+        total = _length(tensor, dim % len(tensor.shape))
+        size = op.Min(op.Sub(total, op.Range(0, total, size)), size)
+    return op.SplitToSequence(tensor, size, axis=dim)
+
+
 def _bits(length: Any) -> Any:
     """At least the number of binary digits in ``length``."""
     digits = op.Div(op.Log(op.Cast(op.Add(length, 1), to=_FLOAT)), math.log(2))
@@ -189,6 +197,7 @@ TABLE: dict[Any, Callable[..., Any]] = {
     _aten._adaptive_avg_pool2d.default: _adaptive_average,
     _aten.scatter_reduce.two: _scatter_reduce,
     _aten.rsub.Scalar: _subtract_from,
+    _aten.split.Tensor: _split,
     _aten.cummax.default: _running(op.Greater),
     _aten.cummin.default: _running(op.Less),
     _aten.searchsorted.Tensor: _search_sorted,
