@@ -131,22 +131,8 @@ def _in_runtime(
     return Blame(row, found or [fault(code, _OPTIMIZED)], location.report)
 
 
-def _fixed_decision(comparer: Comparer, row: Row, guard: Guard) -> Blame | None:
-    """Blames the guard if the program, which has no ONNX in it, is already wrong."""
-    if not program_differs(comparer.checker, row.inputs.case, comparer.exported.program):
-        return None
-    message = f"{FIXED_DECISION}\n{guard.line}"
-    return Blame(row, [fault("export_fixed_decision", message, source=guard.source)])
-
-
-def settle(comparer: Comparer, row: Row, request: Request, guard: Guard | None = None) -> Blame:
-    """Finds the cause of a row that differs. If that is rounding, the row is judged again.
-
-    The ``guard`` holds in the rows that are right, and not in this one.
-    """
+def _find_cause(comparer: Comparer, row: Row, request: Request) -> Blame:
     file, inputs = comparer.exported.file, row.inputs
-    if guard and (found := _fixed_decision(comparer, row, guard)):
-        return found
     if file is None:
         return Blame(row)
     if row.changes and comparer.check(inputs).verdict == "ok":
@@ -167,3 +153,21 @@ def settle(comparer: Comparer, row: Row, request: Request, guard: Guard | None =
     if unoptimized.check(inputs, nodes_agree=True).verdict == "fault":
         return _not_located(row, "every node agrees, but rounding cannot explain the difference")
     return _in_runtime(comparer, row, plain, True, request)
+
+
+def settle(comparer: Comparer, row: Row, request: Request, guard: Guard | None) -> Blame:
+    """Finds the cause of a row that differs. If that is rounding, the row is judged again.
+
+    The ``guard`` holds in the rows that are right, and not in this one. It is the cause if the
+    program, which has no ONNX in it, is already wrong.
+    """
+    if not (
+        guard and program_differs(comparer.checker, row.inputs.case, comparer.exported.program)
+    ):
+        return _find_cause(comparer, row, request)
+    # A node on the guard's own line tells more.
+    found = _find_cause(comparer, row, request) if row.measures else Blame(row)
+    if found.row.verdict != "fault" or any(x.source == guard.source for x in found.findings):
+        return found
+    message = f"{FIXED_DECISION}\n{guard.line}"
+    return Blame(row, [fault("export_fixed_decision", message, source=guard.source)])

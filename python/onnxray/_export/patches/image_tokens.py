@@ -48,4 +48,6 @@ def as_one_image(original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
 
 def add_at_tokens(original: Any, model: Any, hidden: Any, is_image: Any, features: Any) -> Any:
     """Like the embedding of images, ignores the features of an image that no token stands for."""
-    return hidden + torch.zeros_like(hidden).masked_scatter(is_image[..., None], features.to(hidden))
+    return hidden + torch.zeros_like(hidden).masked_scatter(
+        is_image[..., None], features.to(hidden)
+    )
