@@ -11,11 +11,13 @@ from ..._compatibility import accepts_legacy_arguments
 from .. import caches, frozen
 from ..rewrite import torch_export_rewrite
 from .builtin import BUILTIN, TORCH_PATCHES
+from .perception import PERCEPTION
 from .registry import MissingTargetError, Patch, installed, is_needed, swapped
 
 __all__ = ["Patch", "torch_export_patches"]
 
-for _patch in BUILTIN:
+_OWN = (*BUILTIN, *PERCEPTION)
+for _patch in _OWN:
     _patch.register()
 
 
@@ -76,7 +78,7 @@ def torch_export_patches(
                 caches.register_flattening_functions(verbose=verbose)
         for name, each in patches.items():
             group = patch_torch if name in TORCH_PATCHES else patch_transformers
-            if not patch or name in skip or (each in BUILTIN and not group):
+            if not patch or name in skip or (each in _OWN and not group):
                 state.skipped[name] = "turned off"
             elif not is_needed(each, model):
                 state.skipped[name] = "the model does not need it"

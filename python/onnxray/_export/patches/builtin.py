@@ -237,6 +237,7 @@ BUILTIN = (
     ),
 )
 TORCH_PATCHES = (
+    "clip_bounds",
     "size_one_examples",
     "shapes_by_name",
     "symbolic_sizes",

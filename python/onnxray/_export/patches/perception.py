@@ -1,0 +1,36 @@
+"""Patches that models of images and sound need."""
+
+from typing import Any
+
+import torch
+
+from . import constant_names, padded_images
+from .model_code import classes, code_patch, methods, names_in
+from .registry import Patch
+
+
+def _clamps(model: Any) -> bool:
+    owner = getattr(model, "__self__", model)
+    if not isinstance(owner, torch.nn.Module):
+        return True
+    # Bounds that are Python numbers become a Clip at once.
+    has_scalar = any(each.numel() == 1 for each in (*owner.buffers(), *owner.parameters()))
+    names = {n for kind in classes(owner) for each in vars(kind).values() for n in names_in(each)}
+    return has_scalar and not names.isdisjoint({"clamp", "clamp_", "clip"})
+
+
+PERCEPTION = (
+    code_patch(
+        "padded_images",
+        "a vision tower like Pixtral's cuts out each image in a Python loop",
+        methods(padded_images.call_tower, "forward", ["generate_block_attention_mask", "meshgrid"]),
+        methods(padded_images.merge_patches, "forward", ["merging_layer", "unfold"]),
+    ),
+    Patch(
+        "clip_bounds",
+        "onnxscript loses the bounds of a Clip if one tensor is clamped twice, as in Gemma 4",
+        "onnxscript.rewriter.rules.common._min_max_to_clip:FuseMaxMinToClip.compute_constants",
+        constant_names.numbered,
+        _clamps,
+    ),
+)
