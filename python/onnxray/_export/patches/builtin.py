@@ -270,6 +270,7 @@ BUILTIN = (
     ),
 )
 TORCH_PATCHES = (
+    "clip_bounds",
     "size_one_examples",
     "shapes_by_name",
     "translations",
