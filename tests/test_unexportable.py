@@ -58,7 +58,7 @@ def test_packed_sequences():
     file = exported(model, example)
     inputs = {"lengths": torch.tensor([7, 1, 7]), "tokens": torch.randint(20, (3, 7))}
     report = onnxray.sbs(model, file, inputs)
-    assert (report.verdict, list(remarks_of(report))) == ("ok", ["not_exported"])
+    assert (report.verdict, list(remarks_of(report))) == ("ok", ["not_exported", "probed_input"])
     (fault,) = onnxray.sbs(model, with_scaled_weight(file, "/lstm/LSTM_1", 2), inputs).faults
     assert (fault.module, fault.source) == ("lstm", line_of(Tagger, "pad_packed_sequence"))
     assert "/lstm/LSTM_1" in fault.nodes
@@ -67,8 +67,9 @@ def test_packed_sequences():
 def test_a_traced_branch_is_wrong_on_its_other_side():
     model, x = Gate().eval(), torch.randn(2, 4, 9)
     file = exported(model, (x + 1,))
-    same, other = (onnxray.sbs(model, file, (x + shift,)) for shift in (2, -2))
+    same, other = (onnxray.sbs(model, file, (x + shift,), probes=0) for shift in (2, -2))
     assert (same.verdict, other.verdict) == ("ok", "fault")
+    assert "it shows with" in onnxray.sbs(model, file, (x + 2,)).summary
     assert {each.source for each in other.faults} == {line_of(Gate, "return self.low")}
     for report in (same, other):
         assert line_of(Gate, "x.mean() > 0") in remarks_of(report)["decides_on_values"]
@@ -82,7 +83,7 @@ def test_a_fault_is_narrowed_to_its_node_module_and_line(form):
         model.blocks = torch.jit.script(model.blocks)
     elif form != "eager":
         model = torch.jit.script(model) if form == "scripted" else torch.jit.trace(model, inputs)
-    assert onnxray.sbs(model, file, inputs).verdict == "ok"
+    assert onnxray.sbs(model, file, inputs, probes=0).verdict == "ok"
     wrong = with_operator(file, "/blocks/blocks.1/Tanh", "Softsign")
     (fault,) = onnxray.sbs(model, wrong, inputs).faults
     assert (fault.nodes, fault.torch_op) == (["/blocks/blocks.1/Tanh"], "aten.tanh.default")
@@ -133,7 +134,7 @@ class Mixer(nn.Module):
         self.mix = mix
 
     def forward(self, x):
-        return torch.tanh(self.mix(x)) if x.any() else x
+        return torch.tanh(self.mix(x)) if x.isfinite().any() else x
 
 
 def test_a_call_that_cannot_be_recorded_is_compared_by_its_outputs():

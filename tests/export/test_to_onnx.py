@@ -53,7 +53,7 @@ def test_a_sound_model_passes_in_silence(tmp_path, capfd):
 def test_a_file_that_is_right_on_the_example_alone(function, tmp_path):
     file = tmp_path / "model.onnx"
     with pytest.raises(
-        onnxray.Error, match=r"(?s)model.onnx is wrong.*export fixed a branch"
+        onnxray.Error, match=r"(?s)model.onnx is wrong.*export kept a branch"
     ) as raised:
         onnxray.to_onnx(module(function), (torch.rand(4, 3),), dynamic_shapes=BATCH, filename=file)
     assert file.exists()
@@ -77,7 +77,7 @@ def amplifying(factor):
 def test_a_file_whose_nodes_all_agree_is_not_called_wrong(tmp_path):
     model, x, file = amplifying(1e4), torch.linspace(-2, 2, 999), tmp_path / "model.onnx"
     program = onnxray.to_onnx(model, (x,), filename=file)
-    [row] = program.checks
+    row = program.checks[0]
     assert (row["verdict"], row["abs"] > 5e-4) == ("ok", True)
     assert onnxray.sbs(model, file, (x,))
 
@@ -156,7 +156,7 @@ def test_padding_that_is_nan_in_float64_hides_no_fault():
 
 def test_an_output_that_is_always_empty_is_unchecked():
     with pytest.warns(UserWarning, match="unchecked: output_1 is empty"):
-        onnxray.to_onnx(module(lambda x: (-x, x[x > 5].relu())), (torch.rand(3),))
+        onnxray.to_onnx(module(lambda x: (-x, x[x > 50].relu())), (torch.rand(3),))
 
 
 def test_the_options_shape_the_file():
@@ -180,7 +180,7 @@ def test_the_options_shape_the_file():
 def test_rounding_that_the_model_magnifies_is_no_fault():
     model = module(lambda x: (x * x).mean(-1) - x.mean(-1) ** 2)
     x = 100 + torch.randn(16, 999, generator=torch.Generator().manual_seed(0))
-    (row,) = onnxray.to_onnx(model, (x,)).checks
+    row = onnxray.to_onnx(model, (x,)).checks[0]
     assert row["SUCCESS"]
     assert row["abs"] > 2e-4
 

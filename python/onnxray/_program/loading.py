@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.export.graph_signature import InputKind, OutputKind
+from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.nn.utils.rnn import PackedSequence
 from torch.utils import _pytree
 
@@ -205,6 +205,24 @@ def load_reference(source: Any, inputs: Any) -> LoadedReference:
     if inputs is None and (inputs := getattr(program, "example_inputs", None)) is None:
         raise Error(f"{label}: it has no example inputs; pass the inputs")
     return LoadedReference(program, label, *_split(inputs), where, is_data_set)
+
+
+def as_exported(reference: LoadedReference) -> LoadedReference:
+    """Nests an exported program's inputs as its examples were, and adds the constants it fixed."""
+    program = reference.program
+    if not isinstance(program, torch.export.ExportedProgram):
+        return reference
+    given, spec = (
+        _flatten(program, reference.arguments, reference.keywords),
+        program.call_spec.in_spec,
+    )
+    if len(given) != spec.num_leaves:
+        tensors = filter(torch.is_tensor, given)
+        specs = program.graph_signature.input_specs
+        taken = [each.arg for each in specs if each.kind == InputKind.USER_INPUT]
+        given = [x.value if isinstance(x, ConstantArgument) else next(tensors) for x in taken]
+    arguments, keywords = _pytree.tree_unflatten(given, spec)
+    return dataclasses.replace(reference, arguments=tuple(arguments), keywords=keywords)
 
 
 def outline_of(reference: LoadedReference, guarded: bool = True) -> tuple[ProgramGraph, Any]:

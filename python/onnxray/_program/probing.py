@@ -23,7 +23,7 @@ from .._report import Report
 from .._report_builder import ReportBuilder
 from .._text import counted
 from .eager_call import EagerCall, agree, defaults_of, plain_run
-from .loading import LoadedReference
+from .loading import LoadedReference, as_exported
 
 # So many probes whose outputs differ are compared node by node.
 _MOST_EXAMINED = 3
@@ -155,7 +155,7 @@ def probe(
     compare: Callable[[LoadedReference], Report],
 ) -> Report:
     """Returns the report on a probe that shows a fault, or else the ``first`` one."""
-    prober = _Prober(loaded, file, options)
+    prober = _Prober(as_exported(loaded), file, options)
     example = Case(prober.example, prober.reference.attempt(prober.example), prober.example)
     trials = Trials(prober.reference, example, prober.axes, prober.guards())
     tried = examined = 0
