@@ -1,0 +1,171 @@
+"""Runs `validate` in a forked process, and tries what it calls right again with NumPy alone."""
+
+import dataclasses
+import gc
+import importlib
+import importlib.metadata
+import json
+import multiprocessing
+import os
+import random
+import re
+import resource
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+
+from onnxray._commands.work import libraries_hushed
+from onnxray._export import leaves
+from onnxray._validate import sets, start
+from onnxray._validate.request import Recipe, Request
+
+# Of processor time, so that a busy machine changes no result.
+SECONDS = 300
+DRAWS, PROMPTS = 6, (65, 128, 300)
+PRELOADED = (
+    "onnxray._validate.steps",
+    "sympy.tensor.tensor",
+    "torch.export._trace",
+    "transformers.models.llama.modeling_llama",
+)
+LONGEST_REASON = 90
+MISSED = "called right, but wrong"
+
+
+def preload(*others):
+    torch.set_num_threads(1)
+    gc.set_threshold(500_000, 50)
+    for module in (*PRELOADED, *others):
+        importlib.import_module(module)
+    with libraries_hushed(0):
+        torch.onnx._internal.exporter._registration.ONNXRegistry.from_torchlib()
+    gc.freeze()
+
+
+def _other_sizes(validation):
+    caller, chance = validation.under_test.caller, random.Random(0)
+    example, cached = validation.sets[0].sizes, caller.layout.cached
+    variants = sorted({each.sizes.variant for each in validation.sets})
+    axes = sets.dynamic_axes(caller, validation.sets)
+    tensors = leaves.tensors(validation.sets[0].calls.fed)
+    free = {caller.axis_name(p, a): tensors[p].shape[a] for p in axes for a in axes[p]}
+    for draw in range(DRAWS):
+        exact = [
+            (name, size + chance.randint(1, 3) * 32 if draw % 2 else size + chance.randint(1, 70))
+            for name, size in free.items()
+            if name in ("height", "width", "frames", "samples") and draw >= 2
+        ]
+        yield dataclasses.replace(
+            example,
+            batch=chance.randint(1, 4),
+            sequence=chance.randint(1, 20),
+            past=chance.choice([0, chance.randint(1, 60)]) * cached,
+            source=chance.randint(2, 20),
+            images=chance.randint(0, 3) * bool(caller.layout.images),
+            variant=chance.choice(variants),
+            padding=chance.choice([None, "left" if cached else "right"]),
+            exact=tuple(exact) or example.exact,
+        )
+    for length in PROMPTS if {"sequence", "source"} & set(free) else ():
+        yield dataclasses.replace(example, batch=1, sequence=length, past=0, source=length)
+
+
+def _agrees(drawn, results, cached):
+    for (path, tensor), result in zip(leaves.tensors(drawn.expected).items(), results, strict=True):
+        wanted, got = tensor.numpy().astype(float), result.astype(float)
+        if wanted.shape != got.shape:
+            return False
+        # Nothing reads what a decoder makes of its padding, or the keys that a window dropped.
+        if drawn.sizes.padding == "left" and wanted.ndim > 1:
+            if path[0] != "logits":
+                continue
+            wanted, got = wanted[:, -1], got[:, -1]
+        counted = (np.abs(wanted) < 1e30) & ((wanted != 0) | (not cached))
+        scale = np.abs(wanted[counted]).max(initial=0)
+        if not np.allclose(got[counted], wanted[counted], rtol=0, atol=1e-3 * scale):
+            return False
+    return True
+
+
+def _audit(validation, file):
+    """Returns the sizes on which the file is wrong, or None."""
+    caller, options = validation.under_test.caller, onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(file, options)
+    for seed, sizes in enumerate(_other_sizes(validation), 1):
+        caller.recipe = dataclasses.replace(caller.recipe, seed=seed)
+        if (drawn := sets.make_set(caller, "", sizes)).refusal:
+            continue
+        given = zip(session.get_inputs(), leaves.tensors(drawn.calls.fed).values(), strict=True)
+        try:
+            results = session.run(None, {each.name: tensor.numpy() for each, tensor in given})
+        except Exception as error:
+            return f"{drawn.label}: {error}"
+        if not _agrees(drawn, results, caller.layout.cached):
+            return drawn.label
+    return None
+
+
+def validate(request):
+    """Returns the result, and its reason."""
+    outcome, validation = start.validate(request, lambda words, seconds: None)
+    (Path(request.folder) / "report.txt").write_text(outcome.text(everything=False))
+    findings = outcome.report().findings
+    if outcome.verdict == "ok":
+        if label := _audit(validation, outcome.summary["onnx_filename"]):
+            return MISSED, label
+        return "right", next((x.message for x in findings if x.reason == "input_left_out"), "")
+    causes = [each for each in findings if each.reason != "input_left_out"]
+    reasons = [" ".join(filter(None, [x.source, x.message])) for x in causes]
+    reasons += [row["reason"] for row in outcome.rows if row["verdict"] != "ok"]
+    reason = reasons[0].replace(f"{request.recipe.model_id}: ", "")
+    if outcome.one_image_size:
+        return "one size", reason
+    if "ERR_create" in outcome.summary:
+        return "not made", reason
+    if outcome.verdict == "unchecked":
+        return "unchecked", reason
+    numeric = any(row["verdict"] == "fault" and row["abs"] is not None for row in outcome.rows)
+    return "wrong" if numeric else "fails", reason
+
+
+def _judge(judge, file):
+    folder = file.parent
+    request = Request(recipe=Recipe(model_id=str(folder)), folder=str(folder / "out"), quiet=True)
+    os.makedirs(request.folder, exist_ok=True)
+    os.dup2(os.open(file.with_suffix(".log"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
+    with libraries_hushed(0):
+        result = judge(request)
+    for model in Path(request.folder).glob("model.onnx*"):
+        model.unlink()
+    file.write_text(json.dumps([*result, time.process_time()]))
+
+
+def run(judge, file):
+    """Writes the result for the model beside `file`. The exporters change torch for good."""
+    file.unlink(missing_ok=True)
+    child = multiprocessing.get_context("fork").Process(target=_judge, args=(judge, file))
+    child.start()
+    child.join()
+    if not file.exists():
+        cause = f"not done in {SECONDS} s" if child.exitcode == -signal.SIGKILL else "it crashed"
+        file.write_text(json.dumps(["fails", cause, SECONDS]))
+    verdict, reason, seconds = json.loads(file.read_text())
+    name = f"{file.parent.name}, {file.stem}"
+    print(f"{name}: {verdict} in {seconds:.0f} s {' '.join(reason.split())[:300]}", flush=True)
+
+
+def cell(verdict, reason, seconds=0):
+    reason = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S*/|[|`<>]", "", reason.split("\n")[0])
+    reason = reason[:LONGEST_REASON] + "..." * (len(reason) > LONGEST_REASON)
+    return verdict if verdict == "right" else f"**{verdict}**: `{reason}`"
+
+
+def versions(*packages):
+    packages = ("torch", "transformers", *packages, "onnxscript", "onnxruntime")
+    return ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
