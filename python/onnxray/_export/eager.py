@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import inspect
+import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -122,12 +123,14 @@ def plain_forward(reference: Reference, call: Call) -> Iterator[None]:
     torch.export cannot pair dynamic shapes with ``**kwargs``, or with arguments out of order. A
     wrapping module would do too, but would change every module's path in the file's metadata.
     """
-    model, method = reference.model, getattr(reference.model, reference.method)
-    forward = model.forward
+    model, forward = reference.model, reference.model.forward
+    is_of_class = inspect.ismethod(forward) and "forward" not in vars(model)
 
     def entry(*args: Any, **kwargs: Any) -> Any:
-        with overridden(model, "forward", forward), reference.tracing():
-            return reference.select(method(*args, **kwargs))
+        # By now a patch may have replaced the class's method.
+        current = types.MethodType(type(model).forward, model) if is_of_class else forward
+        with overridden(model, "forward", current), reference.tracing():
+            return reference.select(getattr(model, reference.method)(*args, **kwargs))
 
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [inspect.Parameter(n, kind) for n in reference.argument_names(call).values()]

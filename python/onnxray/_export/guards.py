@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import linecache
+import math
 import os
 import traceback
 from collections.abc import Iterator, Mapping
@@ -153,7 +154,7 @@ def _elements(node: Any) -> Any:
         return 0
     count = value.numel()
     if node.target is torch.ops.aten.scaled_dot_product_attention.default:
-        count = count + value.shape[:-1].numel() * node.args[1].meta["val"].shape[-2]
+        count = count + math.prod(value.shape[:-1]) * node.args[1].meta["val"].shape[-2]
     return count.node.expr if isinstance(count, torch.SymInt) else 0
 
 

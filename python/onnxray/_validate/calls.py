@@ -96,6 +96,11 @@ class Caller:
         self.cache_refusal: str | None = None
         self._cache_argument: str | None = None
         self._counts: dict[int, int] = {}
+        dropped = set(recipe.drop) & {
+            *signature.data_arguments(model),
+            *(x.name for x in layout.images),
+        }
+        self._needs_dropped = any(x.name in dropped and not x.optional for x in layout.specs)
         self.layout = layout._replace(inputs=tuple(filter(self._wanted, layout.inputs)))
 
     def _takes(self, spec: Input) -> bool:
@@ -112,7 +117,7 @@ class Caller:
         return (
             all(map(self._takes, self.layout.specs))
             and names >= set(signature.required(self.model))
-            and names.isdisjoint(self.recipe.drop)
+            and not self._needs_dropped
         )
 
     def left_out(self) -> list[str]:

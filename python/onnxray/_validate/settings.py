@@ -14,7 +14,7 @@ HEAD_COUNT = re.compile(r"(^|_)(n_heads?|heads)$")
 GROUP_COUNT = re.compile(r"key_value_heads$|kv_(n_)?heads$|n_head_kv$")
 LAYER_COUNT = re.compile(
     r"^((num|n)_)?((hidden|encoder|decoder|single)_)?(layers?|blocks)$|^depth$"
-    r"|_(num_(hidden_)?|encoder_|decoder_)layers$"
+    r"|_(num_(hidden_|wavenet_)?|encoder_|decoder_)layers$|_num_flows$"
 )
 _NOT_TEXT = re.compile("vision|visual|image|audio|speech|backbone")
 

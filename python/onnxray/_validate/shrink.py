@@ -49,6 +49,7 @@ _INNER_WIDTH = re.compile(
 )
 _SCAN_SIZE = re.compile(r"^(mamba_)?chunk_size$|d_state$|state_size$")
 _VOCABULARY_SIZE = re.compile(r"vocab_size|_vocab$")
+_GOES_WITH_IMAGE = re.compile(r"^image_grid_pinpoints$|feat(ure)?_sizes$")
 _EXPERT_KEYS = {
     "experts": EXPERTS,
     "chosen": re.compile(r"experts_per_tok|^(moe_)?top_?k(_experts)?$|^moe_k$"),
@@ -173,25 +174,51 @@ def _lengths(settings: Settings) -> None:
                         at[key] = at[key] * _ROPE_THRESHOLD // old
 
 
+def _side(part: Settings) -> int:
+    sides = part.get("image_size")
+    return max(filter(is_count, sides if isinstance(sides, list) else [sides]), default=0)
+
+
+def _fewer_patches(settings: Settings, part: Settings) -> dict[int, int]:
+    """The side of the part's images before and after, if it has many patches."""
+    patch: Any = part.get("patch_size")
+    if not is_count(patch) or "depths" in part or (count := _side(part) // patch) <= _MOST_PATCHES:
+        return {}
+    # A window of patches that does not divide the image.
+    if is_count(part.get("window_size")) and part["window_size"] <= count:
+        _limit(part, "window_size", 3)
+    return {_side(part): patch * (_PATCHES + -_PATCHES % merged_patches(settings))}
+
+
+def _scaled(sizes: Any, old: int, new: int) -> Any:
+    if isinstance(sizes, list):
+        return [_scaled(each, old, new) for each in sizes]
+    return sizes * new // old if is_count(sizes) else sizes
+
+
 def _images(settings: Settings) -> None:
+    """Parts that took the same size of image still do."""
     _limit(settings, "mm_tokens_per_image", 4)
-    for _, part in parts(settings):
-        sides: Any = part.get("image_size") or 0
-        patch: Any = part.get("patch_size")
-        if not part.keys() & {"patch_size", "window_size", "patch_sizes", "patch_stride"}:
-            _limit(part, "image_size", _SIDE)
-        elif is_count(patch) and "depths" not in part and isinstance(sides, int | list):
-            count = max(sides if isinstance(sides, list) else [sides]) // patch
-            if count <= _MOST_PATCHES:
-                continue
-            side = patch * (_PATCHES + -_PATCHES % merged_patches(settings))
+    own = [(part, _fewer_patches(settings, part)) for _, part in parts(settings)]
+    shared = {old: new for _, change in own for old, new in change.items()}
+    for part, change in own:
+        if side := (shared | change).get(_side(part)):
             for key in ("image_size", "crop_size"):
                 _limit(part, key, side)
-            for tiles in settings.get("image_grid_pinpoints") or ():
-                tiles[:] = [size // (count * patch) * side for size in tiles]
-            # A window of patches that does not divide the image.
-            if is_count(part.get("window_size")) and part["window_size"] <= count:
-                _limit(part, "window_size", 3)
+        elif not part.keys() & {"patch_size", "window_size", "patch_sizes", "patch_stride"}:
+            _limit(part, "image_size", _SIDE)
+        for key in filter(_GOES_WITH_IMAGE.search, part if len(shared) == 1 else ()):
+            part[key] = _scaled(part[key], *next(iter(shared.items())))
+
+
+def _vocoder(settings: Settings) -> None:
+    """It works on every sample of the sound, so it costs the most."""
+    for _, part in parts(settings):
+        if isinstance(rates := part.get("upsample_rates"), list):
+            _limit(part, "upsample_initial_channel", 4 << len(rates))
+            for key in ("resblock_kernel_sizes", "resblock_dilation_sizes"):
+                if isinstance(part.get(key), list):
+                    part[key] = part[key][:2]
 
 
 def _levels(settings: Settings) -> None:
@@ -214,7 +241,7 @@ def _levels(settings: Settings) -> None:
         _limit(settings, key, _HEADS)
 
 
-_STAGES = (_vocabulary, _experts, _lengths, _levels, _widths, _images)
+_STAGES = (_vocabulary, _experts, _lengths, _levels, _vocoder, _widths, _images)
 _LEFT_OUT: tuple[tuple[Callable[[Settings], None], ...], ...] = (
     (),
     (_images,),

@@ -271,6 +271,7 @@ BUILTIN = (
 )
 TORCH_PATCHES = (
     "clip_bounds",
+    "size_tensors",
     "size_one_examples",
     "shapes_by_name",
     "translations",

@@ -56,4 +56,5 @@ def merge_patches(original: Any, merger: Any, image_features: Any, image_sizes: 
     corner = (areas.cumsum(0) - areas)[image] + (row * width + column) * merge
     inner = torch.arange(merge * merge, device=corner.device)
     index = corner[:, None] + inner // merge * width[:, None] + inner % merge
-    return merger.merging_layer(image_features[index].transpose(1, 2).flatten(1))
+    # The model squeezes the first axis, and ONNX cannot squeeze one that may be longer than 1.
+    return merger.merging_layer(image_features[index].transpose(1, 2).flatten(1))[None]

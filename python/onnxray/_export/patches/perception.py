@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from . import constant_names, padded_images
+from . import constant_names, padded_images, plain_numbers
 from .model_code import classes, code_patch, methods, names_in
 from .registry import Patch
 
@@ -25,6 +25,16 @@ PERCEPTION = (
         "a vision tower like Pixtral's cuts out each image in a Python loop",
         methods(padded_images.call_tower, "forward", ["generate_block_attention_mask", "meshgrid"]),
         methods(padded_images.merge_patches, "forward", ["merging_layer", "unfold"]),
+    ),
+    code_patch(
+        "size_tensors",
+        "torch.as_tensor and torch.linspace freeze the sizes that they get, as in Deformable DETR",
+        plain_numbers.tensors_of_sizes,
+    ),
+    code_patch(
+        "training_schedules",
+        "EoMT branches on a buffer that only training changes",
+        plain_numbers.schedules,
     ),
     Patch(
         "clip_bounds",
