@@ -59,7 +59,8 @@ def _names_in_failing_code(error: BaseException) -> set[str]:
     own = [frame for frame in frames if "modeling_" in frame.f_code.co_filename]
     if not own:
         return set()
-    constructor = getattr(type(own[-1].f_locals.get("self")).__init__, "__code__", own[-1].f_code)
+    kind: Any = type(own[-1].f_locals.get("self"))
+    constructor = getattr(kind.__init__, "__code__", own[-1].f_code)
     codes = (own[-1].f_code, constructor)
     return {x for code in codes for x in (*code.co_names, *code.co_consts) if isinstance(x, str)}
 

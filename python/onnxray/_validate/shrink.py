@@ -175,7 +175,7 @@ def _lengths(settings: Settings) -> None:
 
 
 def _side(part: Settings) -> int:
-    sides = part.get("image_size")
+    sides: Any = part.get("image_size")
     return max(filter(is_count, sides if isinstance(sides, list) else [sides]), default=0)
 
 
