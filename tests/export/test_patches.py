@@ -19,12 +19,16 @@ CASES = patched_models.CASES | scanning_models.CASES | image_models.CASES
 
 
 @pytest.mark.parametrize("name", sorted(CASES.keys() - {"t5_encoder"}))
-@pytest.mark.slow("gemma2", "t5", "long_rope", "mamba", "beit")
+@pytest.mark.slow(
+    "gemma2", "t5", "long_rope", "beit", "zamba", "donut", "lightning", "rwkv", "mlstm", "bit"
+)
 def test_the_patched_export_is_right_on_other_inputs(name):
     case = CASES[name]()
     with torch_export_patches(model=case.model):
         proto = export(case.model, case.example, case.shapes)
-    assert_agrees(case.model, proto, case.example, *case.others)
+    # A scan adds in another order than PyTorch's chunks, and a norm follows it.
+    tolerance = 1e-3 if name in scanning_models.CASES else 1e-4
+    assert_agrees(case.model, proto, case.example, *case.others, tolerance=tolerance)
 
 
 def trace_and_run(case):
@@ -66,7 +70,7 @@ WITHOUT = [
     ("selective_scan", "mamba", trace_and_run, "specialized"),
     ("symbolic_sizes", "beit", trace_for_any_length, "invalid for input|not close|size"),
     ("linear_attention", "rwkv", trace_and_run, "specialized"),
-    ("short_prompt", "mamba2", trace_for_any_length, "size|not close"),
+    ("short_prompt", "mamba2", trace_for_any_length, ">= 4, but got 1"),
     ("expert_loop", "dbrx", trace_and_run, "data-dependent"),
     ("image_padding", "mobilenet", trace_for_any_length, "shape|not close"),
     ("window_shift", "swin", trace_for_any_length, "not close"),
@@ -76,14 +80,14 @@ WITHOUT = [
     ("image_pieces", "image_list", trace_and_run, "grids.*specialized"),
     ("translations", "angle", convert_and_run, "not close"),
     ("compressed_cache", "groups", trace_for_any_length, "size|shape|bounds"),
-    ("position_grids", "vit", trace_for_any_length, "specialized|size"),
+    ("position_grids", "vit", trace_for_any_length, "Expected input"),
 ]
 
 
 @pytest.mark.parametrize(
     ("patch", "name", "check", "symptom"), WITHOUT, ids=[w[0] for w in WITHOUT]
 )
-@pytest.mark.slow("symbolic_sizes")
+@pytest.mark.slow("symbolic_sizes", "sparse_attention", "window_shift")
 def test_each_patch_is_needed(patch, name, check, symptom):
     case = CASES[name]()
     if patch == "attention_bias" and case.model.model.config._attn_implementation != "sdpa":

@@ -107,6 +107,17 @@ def test_pieces_of_a_dynamic_length():
     assert_agrees(*converted(halve, calls[0], [{1: DYNAMIC}]), *calls)
 
 
+def test_a_closure_made_during_export_works_afterwards():
+    kept = []
+
+    def keep(x):
+        kept.append(lambda rows: len(rows) + 1)
+        return x + 1
+
+    converted(keep, (torch.ones(2),))
+    assert kept[-1]("ab") == 3
+
+
 def rows_of(x):
     return len(x)
 

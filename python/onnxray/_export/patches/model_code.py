@@ -17,10 +17,12 @@ Finder: TypeAlias = Callable[[Any], Iterable[Swap]]
 
 
 def classes(model: Any) -> list[type]:
-    """The classes of the model's modules with their bases, except those of torch."""
+    """The classes of the model's modules with their bases, except the libraries' common ones."""
     kinds = dict.fromkeys(kind for module in model.modules() for kind in type(module).__mro__)
     own = [kind for kind in kinds if issubclass(kind, torch.nn.Module)]
-    return [kind for kind in own if not kind.__module__.startswith("torch.")]
+    return [
+        kind for kind in own if not kind.__module__.startswith(("torch.", "transformers.modeling_"))
+    ]
 
 
 def library_classes(model: Any) -> list[type]:

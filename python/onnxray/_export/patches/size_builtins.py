@@ -71,7 +71,7 @@ def _is_followed(package: str | None) -> bool:
 
 def _reachable(model: Any) -> Iterator[types.FunctionType]:
     """The model's methods, and the functions that they name or hold."""
-    kinds = [k for k in classes(model) if not k.__module__.startswith("transformers.modeling_")]
+    kinds = classes(model)
     pending = [member for kind in kinds for key, member in vars(kind).items() if key != "__init__"]
     pending += [each for module in model.modules() for each in vars(module).values()]
     seen = set()
@@ -113,8 +113,8 @@ def _redirected(code: types.CodeType, file: str, calls: frozenset[str]) -> types
 
 
 def swaps(model: Any) -> Iterator[Swap]:
-    for name, function in _CALLS.items():
-        yield builtins, _PREFIX + name, function
+    # These stay, since a closure made during export may outlive it, as a hook does.
+    vars(builtins).update({_PREFIX + name: function for name, function in _CALLS.items()})
     yield math, "sqrt", _for_sizes(_SQRT, torch.sym_sqrt)
     for function in _reachable(model):
         code, calls = function.__code__, frozenset(_CALLS.keys() - function.__globals__.keys())

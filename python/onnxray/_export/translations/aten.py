@@ -50,7 +50,7 @@ def _resize_is_exact(factor: float | None) -> bool:
 
 def _nearest(images: Any, sizes: Any, factors: Sequence[float] | None = None) -> Any:
     """Gathers by PyTorch's indices. Resize divides where PyTorch multiplies, and rounds apart."""
-    ratios = factors or [
+    ratios: Sequence[float | None] = factors or [
         new / old if isinstance(new, int) and isinstance(old, int) else None
         for new, old in zip(sizes, images.shape[2:], strict=True)
     ]
