@@ -11,6 +11,7 @@ from .. import translations
 from . import (
     attention,
     cache_state,
+    exact_constants,
     experts,
     image_crops,
     image_grids,
@@ -106,6 +107,12 @@ BUILTIN = (
         "the exporter lacks some operators, and gets others wrong on some values or sizes",
         "torch.onnx._internal.exporter._registration:ONNXRegistry.from_torchlib",
         translations.added,
+    ),
+    Patch(
+        "exact_constants",
+        "onnxscript's optimizer drops the 1e-10 of log(x + 1e-10), so the file gives NaN at 0",
+        "onnxscript.rewriter._matcher:SimplePatternMatcher._match_constant",
+        exact_constants.matched_exactly,
     ),
     code_patch(
         "symbolic_sizes",
@@ -276,6 +283,7 @@ TORCH_PATCHES = (
     "size_one_examples",
     "shapes_by_name",
     "translations",
+    "exact_constants",
     "symbolic_sizes",
     "whole_pooling",
     "tensor_checks",

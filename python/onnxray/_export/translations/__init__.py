@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import aten, complex_numbers, sizes
+from . import aten, complex_numbers, reductions, sizes
 
 
 def added(from_torchlib: Any) -> Any:
@@ -10,9 +10,9 @@ def added(from_torchlib: Any) -> Any:
 
     def build(*args: Any, **kwargs: Any) -> Any:
         registry = from_torchlib(*args, **kwargs)
-        for operator, translation in (aten.TABLE | sizes.TABLE).items():
+        for operator, translation in (aten.TABLE | reductions.TABLE | sizes.TABLE).items():
             registry.register_op(operator, translation)
-        for operator, translation in complex_numbers.TABLE.items():
+        for operator, translation in (complex_numbers.TABLE | reductions.OF_COMPLEX).items():
             registry.register_op(operator, translation, is_complex=True)
         return registry
 
