@@ -80,8 +80,11 @@ def code_patch(name: str, reason: str, *finders: Finder) -> Patch:
         def export(model: Any, *args: Any, **kwargs: Any) -> Any:
             with contextlib.ExitStack() as stack:
                 for find in finders:
-                    for swap in list(find(model)):
-                        stack.enter_context(swapped(*swap))
+                    for owner, key, value in list(find(model)):
+                        if isinstance(value, functools.partial):
+                            # Export notes the name of each torch function that it meets.
+                            vars(value)["__name__"] = key
+                        stack.enter_context(swapped(owner, key, value))
                 return original(model, *args, **kwargs)
 
         return export
