@@ -23,9 +23,10 @@ def _long_convolution(x):
         lambda x: x.cumprod(-1),
         lambda x: torch.stack([torch.cdist(x, x.round(), p) for p in (0, 1, 2, 3, math.inf)]),
         _long_convolution,
+        lambda x: (x * 9).long() % x.shape[1],
         lambda x: (x.relu() + 1e-10).log(),
     ],
-    ids=["cumprod", "cdist", "irfft", "epsilon"],
+    ids=["cumprod", "cdist", "irfft", "remainder", "epsilon"],
 )
 def test_an_ordinary_session_agrees(function):
     shapes = [{0: "batch", 1: "length"}]

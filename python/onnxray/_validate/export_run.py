@@ -112,7 +112,10 @@ class ExportRun:
             rows.append(settle(comparer.check(each)))
         if caller.layout.cached and all_sets:
             rows.append(comparer.generate(self.sets[0].sizes, settle))
-        for each in prober.sets() if all_sets and not (confirmed or exported.frozen) else ():
+        tolerated = [x.inputs for x in rows if x.verdict == "fault" and self._is_tolerated(x)]
+        for each in (
+            prober.sets(tolerated) if all_sets and not (confirmed or exported.frozen) else ()
+        ):
             row = settle(comparer.check(each))
             if row.verdict != "unchecked" or (row.code and not each.is_probe):
                 rows.append(row)

@@ -61,13 +61,17 @@ class Prober:
             for path in example
         )
 
-    def sets(self) -> Iterator[InputSet]:
+    def sets(self, tolerated: list[InputSet]) -> Iterator[InputSet]:
+        """Leaves out those on the same side of a decision as a wrong set that is ``tolerated``."""
         example = self._sets[0]
+        excused = list(filter(None, (self.to_blame(each, []) for each in tolerated)))
         if self._guards:
             tried = [self._sizes_of(each) for each in self._sets if not each.refusal]
             groupings = probes.groupings(example.calls.fed, self._axes, self._guards.all)
             boundaries = Boundaries(self._guards, groupings[:1], self._make, tried)
             for made in filter(self._takes, boundaries.cases()):
+                if not all(guard.holds(self._sizes_of(made)) for guard in excused):
+                    continue
                 yield dataclasses.replace(made, name=f"{EXAMPLE}_probe{next(self._numbers)}")
             self.untested = boundaries.untested
         for case in with_other_values(self._caller.reference, example.case):

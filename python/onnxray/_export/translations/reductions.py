@@ -1,4 +1,4 @@
-"""Products, distances and the inverse real Fourier transform."""
+"""Products, remainders, distances and the inverse real Fourier transform."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ from typing import Any
 import onnx_ir as ir
 import torch
 from onnxscript import opset18 as op
-from onnxscript.function_libs.torch_lib.ops import fft
+from onnxscript.function_libs.torch_lib.ops import core, fft
 
 from .. import lowering
 
@@ -48,7 +48,14 @@ def _inverse_real(spectrum: Any, dim: Any, normalization: int, last_dim_size: An
     return signal
 
 
+def _remainder(tensor: Any, divisor: Any) -> Any:
+    if not isinstance(divisor, ir.Value):
+        return core.aten_remainder_scalar(tensor, divisor)
+    return core.aten_remainder(tensor, op.Cast(divisor, to=tensor.dtype))
+
+
 TABLE: dict[Any, Callable[..., Any]] = {
+    torch.ops.aten.remainder.Scalar: _remainder,
     torch.ops.prims.prod.default: _product,
     torch.ops.aten._cdist_forward.default: _distances,
 }
