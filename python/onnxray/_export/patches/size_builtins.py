@@ -22,7 +22,6 @@ from .model_code import Swap, classes
 
 _NOT_FOLLOWED = {"torch", "numpy", "sympy", "onnxray", "kernels", *sys.stdlib_module_names}
 _SYMBOLIC = (torch.SymInt, torch.SymFloat)
-_SQRT = math.sqrt
 
 
 def _len(value: Any) -> Any:
@@ -57,6 +56,17 @@ _CALLS = {
     "min": _extreme("min", torch.sym_min),
 }
 _PREFIX = "_onnxray_"
+_sqrt = _for_sizes(math.sqrt, torch.sym_sqrt)
+# It stands for math in the model's files only: Dynamo knows the real functions by identity.
+_math = types.ModuleType("math")
+vars(_math).update(sqrt=_sqrt, __getattr__=functools.partial(getattr, math))
+
+
+class _Globals:
+    """A function's globals as attributes, since code that was run from a path has no module."""
+
+    def __init__(self, function: types.FunctionType) -> None:
+        self.__dict__ = function.__globals__
 
 
 def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -115,8 +125,11 @@ def _redirected(code: types.CodeType, file: str, calls: frozenset[str]) -> types
 def swaps(model: Any) -> Iterator[Swap]:
     # These stay, since a closure made during export may outlive it, as a hook does.
     vars(builtins).update({_PREFIX + name: function for name, function in _CALLS.items()})
-    yield math, "sqrt", _for_sizes(_SQRT, torch.sym_sqrt)
     for function in _reachable(model):
         code, calls = function.__code__, frozenset(_CALLS.keys() - function.__globals__.keys())
         if (redirected := _redirected(code, code.co_filename, calls)) != code:
             yield function, "__code__", redirected
+        if any("sqrt" in each.co_names for each in _codes(code)):
+            for name, plain, ours in ("math", math, _math), ("sqrt", math.sqrt, _sqrt):
+                if function.__globals__.get(name) is plain:
+                    yield _Globals(function), name, ours
