@@ -15,6 +15,7 @@ import architectures
 import onnxray
 from folders import SMALL, llama, report
 from onnxray._commands import config, exportsample, validate
+from onnxray._program import loading
 
 
 def test_a_window_holds_under_padding_with_the_contracts_names(tmp_path, capsys):
@@ -150,5 +151,7 @@ def test_attentions_scale_is_not_taken_for_a_rotation_by_zero(tmp_path):
         model_options={"num_hidden_layers": 1},
         dump_folder=tmp_path,
     )
-    found = onnxray.sbs(data["exported_program"], data["onnx_filename"], data["inputs_first_token"])
+    program = loading.load_reference(data["exported_program"], data["inputs_first_token"])
+    outline, inputs = loading.outline_of(program, guarded=False)
+    found = onnxray.sbs(outline.model(), data["onnx_filename"], inputs)
     assert found, str(found)
