@@ -4,7 +4,6 @@ import contextlib
 import copy
 import dataclasses
 import inspect
-import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -126,10 +125,15 @@ def plain_forward(reference: Reference, call: Call) -> Iterator[None]:
     model, forward = reference.model, reference.model.forward
     is_of_class = inspect.ismethod(forward) and "forward" not in vars(model)
 
+    def current(*args: Any, **kwargs: Any) -> Any:
+        """By now a patch may have replaced the class's method."""
+        return type(model).forward(model, *args, **kwargs)
+
+    if is_of_class:
+        vars(current)["__signature__"] = inspect.signature(forward)
+
     def entry(*args: Any, **kwargs: Any) -> Any:
-        # By now a patch may have replaced the class's method.
-        current = types.MethodType(type(model).forward, model) if is_of_class else forward
-        with overridden(model, "forward", current), reference.tracing():
+        with overridden(model, "forward", current if is_of_class else forward), reference.tracing():
             return reference.select(getattr(model, reference.method)(*args, **kwargs))
 
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD

@@ -118,7 +118,6 @@ BUILTIN = (
         "symbolic_sizes",
         "len(), int(), float() and math.sqrt() make a plain number of a dynamic size",
         size_builtins.swaps,
-        when_strict=False,
     ),
     code_patch(
         "whole_pooling",

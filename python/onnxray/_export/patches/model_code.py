@@ -74,15 +74,14 @@ def _wrapped(wrapper: Any, original: Any) -> Any:
     return functools.wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs))
 
 
-def code_patch(name: str, reason: str, *finders: Finder, when_strict: bool = True) -> Patch:
+def code_patch(name: str, reason: str, *finders: Finder) -> Patch:
     """A patch that makes the finders' swaps for as long as torch.export runs."""
 
     def replace(original: Any) -> Any:
         @functools.wraps(original)
         def export(model: Any, *args: Any, **kwargs: Any) -> Any:
             with contextlib.ExitStack() as stack:
-                # Strict export reads the model's bytecode, and keeps sizes dynamic by itself.
-                for find in () if kwargs.get("strict") and not when_strict else finders:
+                for find in finders:
                     for owner, key, value in list(find(model)):
                         if isinstance(value, functools.partial):
                             # Export notes the name of each torch function that it meets.
