@@ -74,14 +74,17 @@ def test_a_traced_branch_is_wrong_on_its_other_side():
         assert line_of(Gate, "x.mean() > 0") in remarks_of(report)["decides_on_values"]
 
 
-@pytest.mark.parametrize("form", ["eager", "scripted", "traced", "scripted inside"])
-def test_a_fault_is_narrowed_to_its_node_module_and_line(form):
+@pytest.mark.parametrize("form", ["eager", "scripted", "traced", "traced file", "scripted inside"])
+def test_a_fault_is_narrowed_to_its_node_module_and_line(tmp_path, form):
     model, inputs = Gate().eval(), (torch.randn(2, 4, 9) + 1,)
     file = exported(model, inputs)
     if form == "scripted inside":
         model.blocks = torch.jit.script(model.blocks)
     elif form != "eager":
         model = torch.jit.script(model) if form == "scripted" else torch.jit.trace(model, inputs)
+    if form == "traced file":
+        model.save(tmp_path / "traced.pt")
+        model = tmp_path / "traced.pt"
     assert onnxray.sbs(model, file, inputs).verdict == "ok"
     wrong = with_operator(file, "/blocks/blocks.1/Tanh", "Softsign")
     (fault,) = onnxray.sbs(model, wrong, inputs).faults
@@ -182,6 +185,7 @@ def test_the_command_takes_a_torchscript_file(tmp_path, capsys, save):
     assert run(with_operator(file, "/blocks/0/Tanh", "Softsign"), "--json") == 1
     (finding,) = json.loads(capsys.readouterr().out)["findings"]
     assert (finding["nodes"], finding["module"]) == (["/blocks/0/Tanh"], "blocks.0")
+    assert finding["source"] == line_of(Block, "torch.tanh")
     with pytest.raises(onnxray.Error, match=r"scripted.pt: it does not run on these inputs: .*2D"):
         run(file, inputs="flat.pt")
     with pytest.raises(onnxray.Error, match=r"weights.pt: it does not load .* torch.jit.save"):

@@ -42,10 +42,10 @@ def _agree(expected: list[Any], got: list[Any]) -> bool:
 
 def _record(call: EagerCall, expected: list[Any], label: str) -> _Recording | None:
     """Returns None if the recorded operators do not give ``expected`` again."""
-    recorder, own, inputs = Recorder(), call.cloned(), call.inputs()
+    recorder, own, inputs = Recorder(call.model), call.cloned(), call.inputs()
     placeholders = [recorder.add_input(name, tensor) for name, tensor in own.inputs().items()]
     with plain_run(call.model):
-        result = recorder.run(call.model, own.arguments, own.keywords)
+        result = recorder.run(own.arguments, own.keywords)
     outputs = recorder.finish(call.outputs(result))
     refuse_random(recorder.graph, label)
     pairs = call.pair_inputs({node.name for node in placeholders if node.users})

@@ -9,7 +9,6 @@ import dataclasses
 import functools
 import operator
 import os
-import traceback
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -17,6 +16,8 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from .source_lines import SourceLines
 
 _aten = torch.ops.aten
 _READ_VALUES = (
@@ -28,9 +29,6 @@ _READ_VALUES = (
 )
 # The first hold graphs of their own, and the locator would blame a file for the others' rounding.
 _NOT_RECORDED = ("higher_order", "quantized")
-_TORCH = os.path.dirname(torch.__file__) + os.sep
-_LAYERS = os.path.dirname(torch.nn.__file__) + os.sep
-_ONNXRAY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class _Layout(NamedTuple):
@@ -106,31 +104,15 @@ class _OnCopies:
         return str(self.__wrapped__)
 
 
-def _stack() -> list[tuple[str, int]]:
-    """The running lines of the model and of ``torch.nn``, innermost first, TorchScript's too."""
-    profiler = torch._C._profiler
-    (scripted,) = profiler.symbolize_tracebacks([profiler.gather_traceback(False, True, False)])
-    lines = [(frame["filename"], frame["line"]) for frame in scripted]
-    for frame, line in traceback.walk_stack(None):
-        if frame.f_code is Recorder.run.__code__:
-            break
-        lines.append((frame.f_code.co_filename, line))
-    return [
-        (file, line)
-        for file, line in lines
-        if line
-        and file != torch.nn.modules.module.__file__
-        and (file.startswith(_LAYERS) or not file.startswith((_TORCH, _ONNXRAY, "<")))
-    ]
-
-
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
     """A tensor is known by the memory that it views, so that a write reaches all of its aliases."""
 
     supports_higher_order_operators = True
 
-    def __init__(self) -> None:
+    def __init__(self, model: Any) -> None:
         super().__init__()
+        self._model = model
+        self._lines = SourceLines(model, Recorder.run.__code__)
         self.graph = torch.fx.Graph()
         self.weights: dict[str, Any] = {}
         # The lines at which the model read a tensor into Python, as "model.py:12".
@@ -154,7 +136,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         # No exporter has such names. Its own "add_3" may be another tensor than ours.
         node.name = f"{function.__name__.partition('.')[0]}#{len(self.graph.nodes)}"
         node.meta["nn_module_stack"] = {path: (path, None) for path in self._modules}
-        lines = [f'File "{file}", line {line}' for file, line in reversed(_stack())]
+        lines = [f'File "{file}", line {line}' for file, line in reversed(self._lines.running())]
         node.meta["stack_trace"] = "\n".join(lines)
         return node
 
@@ -196,9 +178,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self._keep_weights(tensor)
         result = function(*args, **kwargs)
         if isinstance(result, (bool, int, float)):
-            for file, line in _stack()[:1] if function.overloadpacket in _READ_VALUES else ():
-                if not file.startswith(_LAYERS):
-                    self.decisions[f"{os.path.basename(file)}:{line}"] = None
+            lines = self._lines.running() if function.overloadpacket in _READ_VALUES else []
+            if lines and not lines[0].is_in_torch:
+                self.decisions[f"{os.path.basename(lines[0].file)}:{lines[0].number}"] = None
             return result
         results = _pytree.tree_leaves([written, result])
         node = self._add(_OnCopies(function) if written else function, *operands)
@@ -219,7 +201,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         return result
 
     @contextlib.contextmanager
-    def _hooks(self, model: Any) -> Iterator[None]:
+    def _hooks(self) -> Iterator[None]:
         """Follows which module is running. A ScriptModule takes no hooks."""
 
         def enter(path: str, *_: Any) -> None:
@@ -229,17 +211,17 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self._modules.pop()
 
         with contextlib.ExitStack() as hooks:
-            for path, module in model.named_modules():
+            for path, module in self._model.named_modules():
                 if not isinstance(module, torch.jit.ScriptModule):
                     entering = functools.partial(enter, path)
                     hooks.enter_context(module.register_forward_pre_hook(entering, prepend=True))
                     hooks.enter_context(module.register_forward_hook(leave, always_call=True))
             yield
 
-    def run(self, model: Any, arguments: Any, keywords: Mapping[str, Any]) -> Any:
+    def run(self, arguments: Any, keywords: Mapping[str, Any]) -> Any:
         # Above autograd, an LSTM or an attention would be taken apart before it is seen.
-        with self._hooks(model), torch._C._AutoDispatchBelowAutograd(), self:
-            return model(*arguments, **keywords)
+        with self._hooks(), torch._C._AutoDispatchBelowAutograd(), self:
+            return self._model(*arguments, **keywords)
 
     def finish(self, outputs: list[Any]) -> list[str]:
         """Drops the nodes that these tensors do not depend on, and returns the names of theirs."""
