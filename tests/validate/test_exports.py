@@ -97,10 +97,12 @@ def test_images_of_other_sizes_and_counts(tmp_path, capsys, name, options):
 def test_a_model_that_is_wrong_at_other_sizes_of_image_is_made_for_one(tmp_path, capsys):
     flags = ["--mop", "num_hidden_layers=1", "--patch", "skip=symbolic_sizes", "-o", tmp_path]
     fields = report(capsys, "-m", architectures.write("BEiT", tmp_path), *flags)
-    assert (fields["verdict"], fields["findings"][0]["kind"]) == ("ok", "frozen")
-    assert fields["summary"].endswith("at one size of image")
+    assert (fields["verdict"], fields["findings"][0]["kind"]) == ("fault", "frozen")
+    assert fields["summary"].endswith("at one size of image only")
     shape = onnxruntime.InferenceSession(tmp_path / "model.onnx").get_inputs()[0].shape
     assert shape == ["batch_size", 3, 224, 224]
+    size = "--iop", "image_height=224", "image_width=224"
+    assert report(capsys, "-m", tmp_path, *flags[:4], *size)["verdict"] == "ok"
 
 
 def test_strict_export_takes_a_decoder_and_its_cache(tmp_path, capsys):

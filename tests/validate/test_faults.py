@@ -34,6 +34,26 @@ def test_a_branch_that_export_froze_is_traced_to_its_module_and_line(own_code, c
     assert fields["keys"]["disc_onnx_ort_run_abs"] > 1e-2 > fields["keys"]["disc_onnx_ort_run1_abs"]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x = x * mask * (1.01 if x.shape[1] % 128 == 99 else 1.5)",
+        "x = torch.cat([each.cumsum(1) for each in (x * mask).split(200, 1)], 1)",
+    ],
+)
+def test_a_guard_that_no_planned_set_crosses_is_probed(own_code, capsys, body):
+    fields = report(capsys, *own_code(body))
+    assert (fields["verdict"], fields["findings"][0]["source"]) == ("fault", LINE)
+    assert all(name.startswith("inputs_probe") for name in wrong_sets(fields))
+
+
+def test_a_guard_out_of_reach_leaves_the_verdict_unchecked(own_code, capsys):
+    body = "x = (x @ x.mT) @ x * mask * (2 if x.shape[1] > 10**6 else 1)"
+    fields = report(capsys, *own_code(body))
+    assert (fields["verdict"], fields["unchecked_reasons"]) == ("unchecked", ["guard_untested"])
+    assert fields["findings"][0]["source"] == LINE
+
+
 def test_the_page_shows_the_located_fault(own_code, tmp_path):
     assert validate.main([*map(str, own_code(BRANCH)), "-o", str(tmp_path / "a.html")]) == 1
     page = (tmp_path / "a.html").read_text()

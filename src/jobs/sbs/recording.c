@@ -203,19 +203,19 @@ void oxr_excuse_ties(const oxr_scoreboard *board, const oxr_tensor **expected,
                      const oxr_tensor *const *got) {
   for (size_t i = 0; i < board->values.count; i++) {
     const oxr_tensor *labels = got[i];
-    if (!labels || !expected[i] || !labels->count || expected[i]->dtype != labels->dtype ||
+    const size_t rows = labels ? labels->count : 0;
+    if (!rows || !expected[i] || expected[i]->dtype != labels->dtype ||
         !(oxr_is_integer(labels->dtype) || labels->dtype == OXR_STRING) ||
         !oxr_same_shape(oxr_shape_of(labels), oxr_shape_of(expected[i])))
       continue;
-    const size_t rows = labels->count;
     for (size_t k = 0; k < board->values.count; k++) {
       const oxr_tensor *scores = got[k];
       bool excused =
           scores && oxr_is_float(scores->dtype) && scores->count && scores->count % rows == 0;
       size_t offsets[2] = {0};
+      const size_t length = excused ? scores->count / rows : 0;
       for (size_t row = 0; excused && row < rows; row++)
-        excused = !differ_at(expected[i], labels, row, offsets) ||
-                  is_tied(scores, row, scores->count / rows);
+        excused = !differ_at(expected[i], labels, row, offsets) || is_tied(scores, row, length);
       if (excused) expected[i] = labels;
     }
   }
