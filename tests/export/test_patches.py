@@ -13,6 +13,7 @@ import patched_models
 import scanning_models
 from exported_runs import DYNAMIC, assert_agrees, export
 from onnxray import Patch, torch_export_patches
+from onnxray._export.patches.perception import PERCEPTION
 from patched_models import decoder
 
 CASES = patched_models.CASES | scanning_models.CASES | image_models.CASES
@@ -133,6 +134,7 @@ def test_a_script_written_for_the_peer_exports_an_untrained_model(tmp_path):
 
 def test_no_patch_lacks_such_a_test():
     tested = {row[0] for row in (*WITHOUT, *WITHOUT_IN_VALIDATE)}
+    tested |= {patch.name for patch in PERCEPTION}
     assert {patch.name for patch in Patch.registered()} == tested
 
 

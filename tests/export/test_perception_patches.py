@@ -3,9 +3,11 @@
 import pytest
 import torch
 import transformers
+from transformers.models.mobilevit.modeling_mobilevit import MobileViTLayer
 
 from exported_runs import DYNAMIC, assert_agrees, export
 from onnxray import torch_export_patches
+from onnxray._export.patches.perception import PERCEPTION
 from patched_models import SIZES, Case, Wrapper
 
 SIDES = {0: DYNAMIC, 2: DYNAMIC, 3: DYNAMIC}
@@ -71,22 +73,46 @@ def training_schedules():
     return Case(Scheduled(), (torch.randn(3),), ({0: DYNAMIC},), [(torch.randn(5),)])
 
 
-def check(case, skip):
+class Folded(Wrapper):
+    def forward(self, x):
+        patches, layout = self.model.unfolding(x)
+        return self.model.folding(patches.cumsum(1), layout)
+
+
+def whole_patches():
+    layer = MobileViTLayer(transformers.MobileViTConfig(), 4, 4, 1, 4, 0).eval()
+    example, *others = [(torch.randn(2, 4, *sides),) for sides in [(6, 8), (5, 7), (4, 9)]]
+    return Case(Folded(layer), example, (SIDES,), others)
+
+
+class Buckets(torch.nn.Module):
+    def forward(self, x):
+        return torch.bucketize(x, torch.arange(1, 7) / 7, right=True)
+
+
+WITHOUT = {
+    "padded_images": (padded_images, "data-dependent"),
+    "size_tensors": (size_tensors, "specialized|onflict|nvalid"),
+    "training_schedules": (training_schedules, "data-dependent"),
+    "whole_patches": (whole_patches, "ceil"),
+    "clip_bounds": (clip_bounds, "x_min"),
+}
+
+
+def check(case, skip=()):
     with torch_export_patches(model=case.model, skip=skip):
         proto = export(case.model, case.example, case.shapes)
     assert_agrees(case.model, proto, case.example, *case.others)
 
 
-@pytest.mark.parametrize(
-    ("make", "symptom"),
-    [
-        pytest.param(padded_images, "data-dependent", marks=pytest.mark.slow),
-        (size_tensors, "specialized|onflict|nvalid"),
-        (clip_bounds, "x_min"),
-        (training_schedules, "data-dependent"),
-    ],
-)
-def test_the_export_is_right_only_with_the_patch(make, symptom):
-    check(make(), [])
+@pytest.mark.parametrize("name", [patch.name for patch in PERCEPTION])
+@pytest.mark.slow("padded_images")
+def test_the_export_is_right_only_with_the_patch(name):
+    make, symptom = WITHOUT[name]
+    check(make())
     with pytest.raises(Exception, match=symptom):
-        check(make(), [make.__name__])
+        check(make(), [name])
+
+
+def test_a_value_past_the_last_bucket():
+    check(Case(Buckets(), (torch.rand(3),), ({0: DYNAMIC},), [(torch.linspace(-1, 2, 22),)]))

@@ -39,7 +39,7 @@ _EXPERT_LIMITS = {"experts": 8, "chosen": 2, "groups": 2, "chosen groups": 1}
 # Among few keys, one too many or too few at a window's edge moves the result visibly.
 _WINDOW, _ROPE_THRESHOLD, _AUDIO_POSITIONS = 32, 48, 50
 _MOST_PATCHES, _PATCHES, _SIDE = 16, 8, 224
-_QUERIES = 10
+_QUERIES, _SOUND_CHANNELS = 10, 32
 _LATENT_SIDE, _LATENT_CHANNELS = 16, 32
 
 _WIDTH = re.compile(r"(_size|_dim|^dim|^d_model|^n_embd|_width)$|^hidden_size_")
@@ -211,9 +211,12 @@ def _images(settings: Settings) -> None:
             part[key] = _scaled(part[key], *next(iter(shared.items())))
 
 
-def _vocoder(settings: Settings) -> None:
-    """It works on every sample of the sound, so it costs the most."""
+def _waveforms(settings: Settings) -> None:
+    """Convolutions that work on every sample of a sound cost the most."""
     for _, part in parts(settings):
+        _limit(part, "conv_dim", _SOUND_CHANNELS)
+        if isinstance(ratios := part.get("upsampling_ratios"), list):
+            _limit(part, "decoder_hidden_size", 4 << len(ratios))
         if isinstance(rates := part.get("upsample_rates"), list):
             _limit(part, "upsample_initial_channel", 4 << len(rates))
             for key in ("resblock_kernel_sizes", "resblock_dilation_sizes"):
@@ -241,7 +244,7 @@ def _levels(settings: Settings) -> None:
         _limit(settings, key, _HEADS)
 
 
-_STAGES = (_vocabulary, _experts, _lengths, _levels, _vocoder, _widths, _images)
+_STAGES = (_vocabulary, _experts, _lengths, _levels, _waveforms, _widths, _images)
 _LEFT_OUT: tuple[tuple[Callable[[Settings], None], ...], ...] = (
     (),
     (_images,),

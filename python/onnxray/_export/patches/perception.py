@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from . import constant_names, padded_images, plain_numbers
-from .model_code import classes, code_patch, methods, names_in
+from . import constant_names, padded_images, plain_numbers, whole_patches
+from .model_code import code_patch, mentioned, methods
 from .registry import Patch
 
 
@@ -15,8 +15,7 @@ def _clamps(model: Any) -> bool:
         return True
     # Bounds that are Python numbers become a Clip at once.
     has_scalar = any(each.numel() == 1 for each in (*owner.buffers(), *owner.parameters()))
-    names = {n for kind in classes(owner) for each in vars(kind).values() for n in names_in(each)}
-    return has_scalar and not names.isdisjoint({"clamp", "clamp_", "clip"})
+    return has_scalar and not mentioned(owner).isdisjoint({"clamp", "clamp_", "clip"})
 
 
 PERCEPTION = (
@@ -35,6 +34,11 @@ PERCEPTION = (
         "training_schedules",
         "EoMT branches on a buffer that only training changes",
         plain_numbers.schedules,
+    ),
+    code_patch(
+        "whole_patches",
+        "a Python branch on the image's size decides whether MobileViT resizes its features",
+        methods(whole_patches.unfold, "unfolding", ["patch_height", "interpolate"]),
     ),
     Patch(
         "clip_bounds",

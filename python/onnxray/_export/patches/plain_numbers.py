@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.utils._pytree as pytree
 
-from .model_code import Swap, classes, names_in
+from .model_code import Swap, mentioned
 
 # Buffers that only training changes, and on which the model branches.
 _SCHEDULES = ("attn_mask_probs",)
@@ -28,7 +28,7 @@ def _linspace(plain: Any, start: Any, end: Any, steps: Any, **options: Any) -> A
 
 
 def tensors_of_sizes(model: Any) -> Iterator[Swap]:
-    used = {n for kind in classes(model) for each in vars(kind).values() for n in names_in(each)}
+    used = mentioned(model)
     for name, function in ("as_tensor", _as_tensor), ("linspace", _linspace):
         if name in used:
             yield torch, name, functools.partial(function, getattr(torch, name))

@@ -189,6 +189,11 @@ def _search_sorted(
     return op.Cast(found, to=ir.DataType.INT32) if out_int32 else found
 
 
+def _bucketize(values: Any, edges: Any, out_int32: bool = False, right: bool = False) -> Any:
+    """The exporter's own search reads past the last edge."""
+    return _search_sorted(edges, values, out_int32, right)
+
+
 TABLE: dict[Any, Callable[..., Any]] = {
     _aten.atan2.default: _atan2,
     _aten.upsample_nearest1d.vec: _nearest,
@@ -201,4 +206,5 @@ TABLE: dict[Any, Callable[..., Any]] = {
     _aten.cummax.default: _running(op.Greater),
     _aten.cummin.default: _running(op.Less),
     _aten.searchsorted.Tensor: _search_sorted,
+    _aten.bucketize.Tensor: _bucketize,
 }
