@@ -87,7 +87,7 @@ def whole_patches():
 
 class Buckets(torch.nn.Module):
     def forward(self, x):
-        return torch.bucketize(x, torch.arange(1, 7) / 7, right=True)
+        return torch.bucketize(x, torch.arange(1 / 7, 1.0, 1 / 7), right=True)
 
 
 WITHOUT = {
@@ -114,5 +114,5 @@ def test_the_export_is_right_only_with_the_patch(name):
         check(make(), [name])
 
 
-def test_a_value_past_the_last_bucket():
+def test_a_range_of_fractions_has_pytorchs_length():
     check(Case(Buckets(), (torch.rand(3),), ({0: DYNAMIC},), [(torch.linspace(-1, 2, 22),)]))

@@ -189,9 +189,13 @@ def _search_sorted(
     return op.Cast(found, to=ir.DataType.INT32) if out_int32 else found
 
 
-def _bucketize(values: Any, edges: Any, out_int32: bool = False, right: bool = False) -> Any:
-    """The exporter's own search reads past the last edge."""
-    return _search_sorted(edges, values, out_int32, right)
+def _arange(start: Any, end: Any, step: Any = 1, dtype: int = -1, **options: Any) -> Any:
+    """Range counts its steps in float32 and PyTorch in float64, so it may make one less or more."""
+    is_fixed = not any(isinstance(each, ir.Value) for each in (start, end, step))
+    if not is_fixed or step % 1 == 0:
+        return core.aten_arange_start_step(start, end, step, dtype, **options)
+    values = start + step * np.arange(math.ceil((end - start) / step))
+    return _constant(values, _FLOAT if dtype in (-1, None) else ir.DataType(dtype))
 
 
 TABLE: dict[Any, Callable[..., Any]] = {
@@ -206,5 +210,5 @@ TABLE: dict[Any, Callable[..., Any]] = {
     _aten.cummax.default: _running(op.Greater),
     _aten.cummin.default: _running(op.Less),
     _aten.searchsorted.Tensor: _search_sorted,
-    _aten.bucketize.Tensor: _bucketize,
+    _aten.arange.start_step: _arange,
 }
