@@ -198,6 +198,8 @@ class Policy(torch.nn.Module):
 
 
 def policy():
+    # Dynamo turns the checks off for good, once any test has used it.
+    torch.distributions.Distribution.set_default_validate_args(True)
     return Case(Policy(), (torch.randn(2, 5),), ({0: DYNAMIC},), [(torch.randn(3, 5),)])
 
 
