@@ -81,6 +81,7 @@ WITHOUT = [
     ("image_pieces", "image_list", trace_and_run, "grids.*specialized"),
     ("translations", "angle", convert_and_run, "not close"),
     ("compressed_cache", "groups", trace_for_any_length, "size|shape|bounds"),
+    ("exact_constants", "epsilon", convert_and_run, "not close"),
     ("position_grids", "vit", trace_for_any_length, "Expected input"),
 ]
 
@@ -154,6 +155,7 @@ def test_a_model_gets_only_what_it_needs():
             "size_one_examples",
             "shapes_by_name",
             "translations",
+            "exact_constants",
             "symbolic_sizes",
             "one_token_attention",
         ]

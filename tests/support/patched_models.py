@@ -253,6 +253,10 @@ def angle():
     return Case(Calls(torch.atan2), (torch.randn(3), torch.randn(3)), None, others)
 
 
+def epsilon():
+    return Case(Calls(lambda x: (x + 1e-10).log()), (torch.ones(3),), None, [(torch.zeros(3),)])
+
+
 class Groups(torch.nn.Module):
     def forward(self, held, counts):
         """``counts`` has the number of tokens before each place. The last token is new."""
@@ -322,6 +326,7 @@ CASES = {
     "sparse": sparse,
     "image_list": image_list,
     "angle": angle,
+    "epsilon": epsilon,
     "groups": groups,
     "mamba": mamba,
     "beit": beit,
