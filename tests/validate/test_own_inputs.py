@@ -39,6 +39,13 @@ def test_the_sides_of_an_image_vary_and_its_channels_do_not(tmp_path):
     assert data["inputs_width52"]["pixel_values"].shape == (1, 3, 20, 52)
 
 
+def test_a_spectrogram_is_told_from_a_waveform_by_the_config(tmp_path):
+    folder = with_config(tmp_path, model_type="audio-spectrogram-transformer", max_length=36)
+    given = {"input_values": torch.randn(2, 36, 128)}
+    data = onnxray.get_untrained_model_with_inputs(folder, inputs=given)
+    assert data["dynamic_shapes"] == {"input_values": {0: "batch_size", 1: "frames"}}
+
+
 def test_a_cache_that_is_given_comes_back(tmp_path):
     folder = llama(tmp_path)
     given = onnxray.get_untrained_model_with_inputs(folder)["inputs"]

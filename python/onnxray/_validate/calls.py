@@ -101,6 +101,10 @@ class Caller:
             *(x.name for x in layout.images),
         }
         self._needs_dropped = any(x.name in dropped and not x.optional for x in layout.specs)
+        config = Dimensions(settings, Sizes(1, 1), {})
+        self._switched_off = {
+            x.name.partition(".")[0] for x in layout.inputs if x.when and not config[x.when]
+        }
         self.layout = layout._replace(inputs=tuple(filter(self._wanted, layout.inputs)))
 
     def _takes(self, spec: Input) -> bool:
@@ -108,7 +112,7 @@ class Caller:
         return spec.name.partition(".")[0] in self._parameters or spec.kind == "positions"
 
     def _wanted(self, spec: Input) -> bool:
-        if spec.when and not self.dimensions(Sizes(1, 1))[spec.when]:
+        if spec.name.partition(".")[0] in self._switched_off:
             return False
         return spec.name not in self.recipe.drop and (self._takes(spec) or not spec.optional)
 
@@ -123,7 +127,8 @@ class Caller:
     def left_out(self) -> list[str]:
         """The arguments of ``forward`` that carry data and that the file lacks."""
         fed = {spec.name.partition(".")[0] for spec in self.layout.specs}
-        return [name for name in signature.data_arguments(self.model) if name not in fed]
+        names = signature.data_arguments(self.model)
+        return [name for name in names if name not in fed and name not in self._switched_off]
 
     def dimensions(self, sizes: Sizes) -> Dimensions:
         return Dimensions(self.settings, sizes, self.recipe.input_options)

@@ -23,6 +23,7 @@ from .settings import Settings
 from .tasks import Input, Layout
 
 _FIELDS = ("batch", "sequence", "past")
+_FIXED = ("channels", "audio_channels", "mel", "hidden")
 _LONG = 70
 # Convolutional networks halve an image five times.
 _STRIDE = 32
@@ -74,23 +75,32 @@ def _read_all(model: Any, recipe: Recipe) -> list[Call]:
     return [{name: call[name] for name in first} for call in calls]
 
 
-def _suggested_names(path: Path, rank: int, in_cache: bool) -> tuple[str | int | None, ...]:
-    if in_cache:
-        grows = str(path[-1]).endswith((".key", ".value")) and "encoder" not in path
-        return tuple(
-            "batch" if not at else "past" if grows and at == 2 else 0 for at in range(rank)
-        )
-    forms = (spec.axes for spec in signature.usual(leaves.label(path)) if len(spec.axes) == rank)
-    return next(forms, ("batch", *[None] * rank))
+def _cache_axes(path: Path, shape: Any) -> list[Any]:
+    grows = str(path[-1]).endswith((".key", ".value")) and "encoder" not in path
+    return ["batch", *("past" if grows and at == 2 else n for at, n in enumerate(shape) if at)]
 
 
-def _specs(calls: list[Call]) -> tuple[Input, ...]:
+def _usual_axes(label: str, shape: Any, dimensions: Dimensions) -> list[Any]:
+    """The first usual form of this argument that has the sizes which the config fixes."""
+    for spec in signature.usual(label):
+        axes = [dimensions[axis] if axis in _FIXED else axis for axis in spec.axes]
+        if len(axes) == len(shape) and all(
+            isinstance(axis, str) or axis == size for axis, size in zip(axes, shape, strict=True)
+        ):
+            return axes
+    return ["batch", *[None] * len(shape)]
+
+
+def _specs(calls: list[Call], dimensions: Dimensions) -> tuple[Input, ...]:
     """Names each axis. Two axes share a name only if their sizes are equal in every call."""
     samples, cached = [leaves.tensors(call) for call in calls], leaves.cache_names(calls[0], "")
     named: dict[str, tuple[int, ...]] = {}
     specs = []
     for path, tensor in samples[0].items():
-        label, suggested = leaves.label(path), _suggested_names(path, tensor.ndim, path in cached)
+        label, shape = leaves.label(path), tensor.shape
+        suggested = (
+            _cache_axes(path, shape) if path in cached else _usual_axes(label, shape, dimensions)
+        )
         axes: list[str | int] = []
         for axis in range(tensor.ndim):
             sizes, name = tuple(each[path].shape[axis] for each in samples), suggested[axis]
@@ -114,7 +124,7 @@ class GivenCaller(Caller):
     def __init__(self, model: Any, settings: Settings, recipe: Recipe) -> None:
         super().__init__(model, settings, Layout(()), recipe)
         self.calls = _read_all(model, recipe)
-        self.layout = Layout(_specs(self.calls))
+        self.layout = Layout(_specs(self.calls, super().dimensions(Sizes(1, 1))))
         self.has_cache = any(map(is_cache, self.calls[0].values()))
         self.reference = Reference(model, select=functools.partial(main_outputs, self.has_cache))
 

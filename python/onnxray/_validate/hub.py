@@ -86,8 +86,12 @@ def _read(path: Path) -> Settings:
 
 
 def read(recipe: Recipe, name: str) -> Settings:
-    """The model's JSON file of that name, which is empty if there is none."""
-    return _read(path) if (path := fetch(recipe, name)) else {}
+    """The model's JSON file of that name, which is empty if it has none that is within reach."""
+    try:
+        path = fetch(recipe, name)
+    except Error:
+        return {}
+    return _read(path) if path else {}
 
 
 def library_of(saved: Settings) -> str:

@@ -154,8 +154,8 @@ class Transformers:
             if found := classes.for_config(self.original):
                 return found
             raise Error(
-                f"{self.recipe.model_id}: transformers has no model that runs from a {kind} config "
-                "alone; validate the model that this is a part of"
+                f"{self.recipe.model_id}: no class of transformers was found that runs from a "
+                f"{kind} config alone; validate the model that this is a part of"
             )
         if not names:
             raise Error(f"{self.recipe.model_id}: transformers has no {kind} model for {task}")
