@@ -47,6 +47,18 @@ def on_a_long_recording(x):
     return x * 2 if x.shape[1] > 160_000 else x
 
 
+def on_both_sides(x):
+    return x * 2 if x.shape[1] > 60 and x.shape[2] > 60 else x
+
+
+def inside_another(x):
+    return (x * 2 if x.shape[1] > 1024 else x + 0) if x.shape[1] > 128 else x
+
+
+def beside_a_narrow_step(x):
+    return x * (1.02 if x.shape[1] > 50 else 1) + x.bfloat16().float() * 0.01
+
+
 def in_chunks(x):
     return torch.cat([chunk.cumsum(1) for chunk in x.split(64, 1)], 1)
 
@@ -60,6 +72,9 @@ def in_chunks(x):
         on_equal_sides,
         past_an_edge_at_which_both_agree,
         on_a_long_recording,
+        on_both_sides,
+        inside_another,
+        beside_a_narrow_step,
         in_chunks,
     ],
 )
@@ -193,3 +208,18 @@ def test_sbs_keeps_a_program_to_its_guards(tmp_path):
     assert re.search(r"it shows with x \[2, \d+\]", onnxray.sbs(model, file, x).summary)
     got = onnxruntime.InferenceSession(file).run(None, {"x": torch.ones(2, 14).numpy()})[0]
     assert (got == 2).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_sbs_tries_long_sizes_where_it_knows_no_guards(tmp_path):
+    def looped(x):
+        return torch.cat([x[:, at : at + 64] * 2 for at in range(0, x.shape[1], 64)], 1)
+
+    model, x, file = Function(looped), torch.randn(2, 20), tmp_path / "a.onnx"
+    axes = {"input_names": ["x"], "dynamic_axes": {"x": {1: "t"}}}
+    torch.onnx.export(model, (x,), file, dynamo=False, **axes)
+    assert onnxray.sbs(model, file, x).verdict == "fault"
+    branching = Function(lambda x: x * 3 if x.shape[1] > 100 else x * 2)
+    program = torch.export.export(branching, (x,), dynamic_shapes=({1: torch.export.Dim.AUTO},))
+    torch.onnx.export(branching, (x,), file, dynamo=False, **axes)
+    assert onnxray.sbs(program, file).unchecked_reasons == ["guard_untested"]

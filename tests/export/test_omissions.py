@@ -30,7 +30,7 @@ class Stream(torch.nn.Module):
 @pytest.mark.filterwarnings("ignore:.*history")
 def test_state_is_reported_and_then_streams_through_the_file(tmp_path, kind):
     model, chunks, file = Stream(kind).eval(), torch.randn(3, 1, 2, 6), tmp_path / "a.onnx"
-    with pytest.raises(onnxray.Error, match=r"(?s)changes history at each call.*state=True"):
+    with pytest.raises(onnxray.Error, match=r"(?s)changes history when it is called.*state=True"):
         onnxray.to_onnx(model, (chunks[0],))
     assert not model.history.any()
     shapes = ({2: "time"},)
@@ -43,6 +43,33 @@ def test_state_is_reported_and_then_streams_through_the_file(tmp_path, kind):
         feeds = {"x": chunk.numpy(), "state_history": state}
         got, state = session.run(["output", "next_state_history"], feeds)
         np.testing.assert_allclose(got, model(chunk).detach(), atol=1e-5)
+
+
+class Remembering(torch.nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.kind, self.offset, self.past = kind, 0, [torch.zeros(4)]
+        self.register_buffer("peak", torch.ones(()))
+
+    def forward(self, x):
+        if self.kind == "peak":
+            self.peak.copy_(torch.maximum(self.peak, x.abs().max()))
+        elif self.kind == "past":
+            self.past.append(x)
+            return x + self.past[-2]
+        else:
+            self.offset += 1
+        return x / self.peak + (self.offset > 10)
+
+
+@pytest.mark.parametrize("kind", ["peak", "past", "offset"])
+@pytest.mark.filterwarnings("ignore")
+def test_other_kinds_of_state_are_reported_and_left_as_they_were(tmp_path, kind):
+    model, x, file = Remembering(kind), torch.tensor([0.5, -0.7, 0.1, 0.9]), tmp_path / "a.onnx"
+    with pytest.raises(onnxray.Error, match=f"after its first call: the model changes {kind}"):
+        onnxray.to_onnx(model, (x,), filename=file)
+    assert (model.offset, len(model.past), model.peak) == (0, 1, 1)
+    assert [each.reason for each in onnxray.sbs(model, file, x).faults] == ["state_dropped"]
 
 
 class Table(torch.nn.Module):

@@ -65,7 +65,11 @@ class Boundaries(Generic[T]):
             for size in sorted(sizes | ({0} if probes.is_past(group) else set())):
                 if (step := self._step(probes, group, size)) and not guard.holds(step.sizes):
                     steps.append(step)
-        return sorted(steps, key=lambda step: step.distance)
+        reaching = [step for step in steps if self._crosses(guard, step.sizes)]
+        return sorted(reaching, key=lambda step: step.distance)
+
+    def _crosses(self, guard: Guard, sizes: Sizes) -> bool:
+        return not guard.holds(sizes) and (not guard.is_users or self._guards.reaches(guard, sizes))
 
     def _is_affordable(self, sizes: Sizes, decides: bool) -> bool:
         usual = self._guards.work(self._groupings[0].example)
@@ -96,7 +100,7 @@ class Boundaries(Generic[T]):
         decides, is_out_of_reach = guard.origin.decides, False
 
         def missing() -> int:
-            return 1 + decides - sum(not guard.holds(sizes) for sizes in self._tried)
+            return 1 + decides - sum(self._crosses(guard, sizes) for sizes in self._tried)
 
         for probes in self._groupings:
             if missing() <= 0 or not (steps := self._beyond(guard, probes)):

@@ -144,6 +144,8 @@ class Checker:
     atol: float | None = None
     rtol: float | None = None
     hist: Sequence[float] = ()
+    # Off for a program, which PyTorch runs itself.
+    excuses_ties_and_narrow_steps: bool = True
 
     @property
     def tolerance(self) -> tuple[float, float] | None:
@@ -180,12 +182,17 @@ class Checker:
         else:
             row["ort_duration"] = time.perf_counter() - start
             ruling = self._compare(case, results, nodes_agree, row)
-            if ruling.verdict != "ok" and self.tolerance is None:
+            if (
+                ruling.verdict != "ok"
+                and self.tolerance is None
+                and self.excuses_ties_and_narrow_steps
+            ):
                 with Observation() as seen:
                     outputs = self.reference.attempt(case.call)
                 if outputs is not None and (seen.ranks or seen.types & set(_NARROW)):
                     again = dataclasses.replace(case, outputs=outputs)
                     ruling = self._compare(again, results, nodes_agree, row, seen.types)
+                    row["excused"] = ruling.verdict == "ok"
         row |= {"SUCCESS": ruling.verdict == "ok", "verdict": ruling.verdict}
         return row if row["SUCCESS"] else row | {"reason": ruling.reason, "error": ruling.error}
 

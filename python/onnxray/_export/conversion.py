@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from .._files import replacing
+from .._machine import raise_if_short
 from .._model import FilePath
 from .._native import Error
 from . import capture
@@ -106,3 +107,15 @@ def save_program(program: Any, call: Call, save_ep: FilePath) -> None:
     args, kwargs = split(call)
     with replacing(pathlib.Path(name.removesuffix(".pt2") + ".input.pt")) as path:
         torch.save((args, kwargs) if args and kwargs else args or kwargs, path)
+
+
+def guards_at(
+    reference: Reference, call: Call, axes: Mapping[Path, Axes], patches: Mapping[str, Any]
+) -> Guards | None:
+    """Traces the model only to see what it decides. Returns None if export cannot take it."""
+    try:
+        with exporting(reference.model, patches, 0), warnings.catch_warnings(action="ignore"):
+            return trace(reference, call, axes, may_freeze=True).guards()
+    except Error as error:
+        raise_if_short(error)
+        return None

@@ -1,9 +1,11 @@
 """Running the PyTorch model as the reference, and leaving it as it was."""
 
+import collections
 import contextlib
 import copy
 import dataclasses
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -33,6 +35,29 @@ def overridden(model: Any, name: str, function: Any) -> Iterator[None]:
             vars(model)[name] = before
 
 
+_OWN_TABLES = frozenset(vars(torch.nn.Module()))
+_LIBRARIES = {"torch", "transformers", "diffusers", "numpy", *sys.stdlib_module_names} - {"types"}
+
+
+def holders(module: Any) -> dict[str, Any]:
+    """A module's own lists, queues and dictionaries, and the attributes of its helper objects."""
+    found = {}
+    for name in vars(module).keys() - _OWN_TABLES:
+        value = vars(module)[name]
+        is_helper = type(value).__module__.partition(".")[0] not in _LIBRARIES and not callable(
+            value
+        )
+        if type(value) in (list, collections.deque, dict):
+            found[name] = value
+        elif (
+            is_helper
+            and not torch.is_tensor(value)
+            and isinstance(getattr(value, "__dict__", None), dict)
+        ):
+            found[name] = vars(value)
+    return found
+
+
 @contextlib.contextmanager
 def state_kept(model: Any, copy_buffers: bool = True) -> Iterator[None]:
     """Restores the model's state on exit, which dynamic RoPE or batch normalization may change."""
@@ -41,7 +66,8 @@ def state_kept(model: Any, copy_buffers: bool = True) -> Iterator[None]:
     tables = [
         table for each in modules for table in (vars(each), each._buffers, each._forward_hooks)
     ]
-    saved = [dict(table) for table in tables]
+    tables += [table for each in modules for table in holders(each).values()]
+    saved = [copy.copy(table) for table in tables]
     for module in modules if copy_buffers else ():
         module._buffers.update({k: v.clone() for k, v in module._buffers.items() if v is not None})
     try:
@@ -49,7 +75,7 @@ def state_kept(model: Any, copy_buffers: bool = True) -> Iterator[None]:
     finally:
         for table, before in zip(tables, saved, strict=True):
             table.clear()
-            table.update(before)
+            (table.update if isinstance(table, dict) else table.extend)(before)
 
 
 @contextlib.contextmanager

@@ -110,6 +110,12 @@ class Guard:
     def line(self) -> str:
         return (self.origin.frame.line or "") if self.origin.frame else ""
 
+    @property
+    def is_users(self) -> bool:
+        """Whether it is a decision in code that is no installed library's."""
+        frame = self.origin.frame
+        return self.origin.decides and frame is not None and "site-packages" not in frame.filename
+
     def holds(self, sizes: Sizes) -> bool:
         try:
             return bool(self.formula(sizes))
@@ -216,13 +222,25 @@ class Guards:
         """Whether the model picks nearest neighbours, which may go wrong at a single size."""
         return any("nearest" in str(node.target) for node in self._program.graph.nodes)
 
+    @property
+    def dimensions(self) -> list[Dimension]:
+        """Those that stayed dynamic, so that every decision on them is known."""
+        return list(self._places.values())
+
+    def reaches(self, guard: Guard, sizes: Sizes) -> bool:
+        """Whether the model makes the same decisions up to this guard."""
+        earlier = self.all[: self.all.index(guard)]
+        return all(each.holds(sizes) for each in earlier if each.is_users)
+
     def to_blame(self, wrong: Sizes, right: list[Sizes]) -> Guard | None:
         """A decision that is another at the ``wrong`` sizes, and at hardly any ``right`` ones."""
-        excuses = {
-            each: sum(not each.holds(sizes) for sizes in right)
-            for each in self.all
-            if each.origin.decides and not each.holds(wrong)
-        }
+        excuses = {}
+        for each in (each for each in self.all if each.origin.decides):
+            if not each.holds(wrong):
+                excuses[each] = sum(not each.holds(sizes) for sizes in right)
+            else:
+                # Sizes that took another way here may never have come to the later decisions.
+                right = list(filter(each.holds, right))
         likeliest = min(excuses, key=excuses.__getitem__, default=None)
         # Both branches may agree right at the edge.
         return likeliest if likeliest and excuses[likeliest] <= 1 else None

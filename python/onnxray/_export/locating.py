@@ -70,7 +70,7 @@ def _checker_of(program: Any, checker: Checker, case: Case) -> Checker:
     runner = ProgramRunner(program, outputs, assertions=False)
     if runner.input_count != len(inputs):
         raise Error(f"the program takes {runner.input_count} tensors, not {len(inputs)}")
-    return Checker(runner, checker.reference, inputs, outputs)
+    return Checker(runner, checker.reference, inputs, outputs, excuses_ties_and_narrow_steps=False)
 
 
 def program_differs(checker: Checker, case: Case, program: Any) -> bool:
@@ -150,6 +150,8 @@ def check_cases(
         if case.probe and not can_locate:
             continue
         row = checker.check(case)
+        if row.pop("excused", False) and can_locate and program_differs(checker, case, program):
+            row = dataclasses.replace(checker, excuses_ties_and_narrow_steps=False).check(case)
         if row["verdict"] == "fault" and can_locate:
             location = locate(checker, case, program, file)
             if location.cause is Cause.ROUNDING:
@@ -163,6 +165,7 @@ def check_cases(
         if case.probe and row["verdict"] != "ok" and "cause" not in row:
             continue
         # One confirmed fault decides the verdict, so later ones are not located.
+        row.pop("excused", None)
         can_locate &= row["verdict"] != "fault"
         rows.append(row | {"probe": case.probe} if case.probe else row)
         if row["SUCCESS"]:

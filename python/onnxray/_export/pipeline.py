@@ -48,7 +48,9 @@ class Export:
         named = self.options.pop("dynamic_axes", None) or {}
         outputs = naming.name_outputs(given.outputs, self.output_names, inputs) if named else {}
         if unknown := [name for name in named if name not in inputs and name not in outputs]:
-            raise ValueError(f"dynamic_axes has {unknown[0]!r}, but the file {[*inputs, *outputs]}")
+            raise ValueError(
+                f"dynamic_axes has {unknown[0]!r}, but the names are {[*inputs, *outputs]}"
+            )
         shapes = {k: v for k, v in named.items() if k in outputs and isinstance(v, Mapping)}
         self.output_shapes = self.output_shapes or shapes or None
         return _axes_by_name(named, inputs, given.call)
@@ -75,7 +77,7 @@ class Export:
             )
             if self.fuses:
                 conversion.fuse_for_runtime(exported)
-        exported.checks, doubts = [], list[str]()
+        exported.checks, exported.initial_state, doubts = [], {}, list[str]()
         with scratch_folder() as folder:
             target = pathlib.Path(self.filename or folder / "model.onnx")
             if self.filename or self.check:
@@ -84,7 +86,9 @@ class Export:
             if self.check:
                 runner = FileRunner(load(target))
                 checker = Checker(runner, reference, inputs, outputs)
-                exported.checks, doubts = proof.check_file(checker, runner, given, traced, axes)
+                exported.checks, doubts = proof.check_file(
+                    checker, runner, given, traced, axes, self.patches | {"verbose": 0}
+                )
         return exported, doubts
 
 
@@ -105,12 +109,14 @@ def run_with_state(
 ) -> tuple[Any, list[str]]:
     if stateful.ARGUMENT in reference.argument_names(call).values():
         raise ValueError(f"the model already has an argument named {stateful.ARGUMENT!r}")
-    if unknown := [name for name in names if name not in memory.later]:
-        raise ValueError(f"state has {unknown[0]!r}, but the model changes {list(memory.later)}")
+    if unknown := [name for name in names if name not in memory.exposable]:
+        raise ValueError(f"state has {unknown[0]!r}, but the model changes {memory.exposable}")
     with stateful.exposed(reference, call) as stepper:
         whole = call | {stateful.ARGUMENT: {name: memory.later[name] for name in names}}
         axes = axes | stateful.axes_of(memory, names)
         exported, doubts = export.run(stepper, first_case(stepper, whole), axes)
+        if export.check:
+            proof.report_memory(stateful.find_memory(stepper, whole), export.filename)
     inputs = naming.name_inputs(reference, whole, export.input_names)
     exported.initial_state = {
         name: memory.initial[path[1]]

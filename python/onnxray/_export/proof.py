@@ -7,11 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._model import FilePath
-from .._text import counted
 from . import state
 from .checking import Case, Checker, MismatchError
-from .conversion import Traced
-from .guards import Guard
+from .conversion import Traced, guards_at
 from .leaves import Axes, Path
 from .locating import UNTESTED_DECISION, check_cases, describe_guard, name_of
 from .runners import FileRunner
@@ -37,20 +35,22 @@ def check_file(
     given: Case,
     traced: Traced,
     axes: Mapping[Path, Axes],
+    patches: Mapping[str, Any],
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """Returns a row for each input tried, and what could not be tried."""
     reference, call, guards = checker.reference, traced.example, traced.guards()
     example = given if call is given.call else Case(call, reference(call), call)
     varying = {p: {a: dim for a, dim in axes[p].items() if (p, a) in traced.dynamic} for p in axes}
-    trials = Trials(reference, example, varying, guards)
-
-    def blame(wrong: Case, right: list[Case]) -> Guard | None:
-        sizes = [trials.sizes_of(case.fed) for case in (wrong, *right)]
-        return guards.to_blame(sizes[0], sizes[1:])
-
+    trials = Trials(
+        reference,
+        example,
+        varying,
+        guards,
+        lambda other: guards_at(reference, other, varying, patches),
+    )
     cases = itertools.chain([given], [] if example is given else [example], trials.cases())
     ordinary = dataclasses.replace(checker, run=FileRunner(file.model, deployed=True))
-    rows = check_cases(checker, cases, traced.program, file, blame, ordinary)
+    rows = check_cases(checker, cases, traced.program, file, trials.to_blame, ordinary)
     doubts = [f"{UNTESTED_DECISION}\n{describe_guard(each)}" for each in trials.untested[:1]]
     if traced.dynamic and example is given and not trials.varied_a_size:
         doubts.append("the model refused all other sizes that were tried")
@@ -66,15 +66,17 @@ def training_advice(model: Any) -> str:
     )
 
 
+def describe_memory(memory: state.Memory) -> str:
+    return f"the model changes {listed(list(memory.later))} when it is called, and the file does not"
+
+
 def report_memory(memory: state.Memory, file: FilePath | None) -> None:
     """Raises if the results depend on state that the file lacks."""
-    message = f"the model changes {listed(list(memory.later))} at each call, and the file does not"
-    if memory.shows_at:
-        raise MismatchError(
-            f"{name_of(file)} is wrong after {counted(memory.shows_at - 1, 'call')}: {message}\n"
-            "  state=True makes that an input and an output"
-        )
+    message = describe_memory(memory)
+    cure = "state=True makes that an input and an output"
+    if len(memory.exposable) < len(memory.later):
+        cure = "keep such state in buffers, of which state=True makes inputs and outputs"
+    if memory.matters:
+        raise MismatchError(f"{name_of(file)} is wrong after its first call: {message}\n  {cure}")
     if memory.keeps_changing:
-        warnings.warn(
-            f"{message}; state=True makes that an input and an output", stacklevel=_CALLER
-        )
+        warnings.warn(f"{message}; no result was seen to depend on that", stacklevel=_CALLER)

@@ -3,18 +3,18 @@
 import contextlib
 import dataclasses
 import inspect
-import itertools
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import torch
 
 from . import leaves
-from .eager import Call, Reference, overridden, state_kept
+from .eager import Call, Reference, holders, overridden, state_kept
 from .leaves import Axes, Path
 
 ARGUMENT, _RESULT, _METHOD = "state", "next_state", "_forward_with_state"
-_CALLS = 3
+# State that changes at every call gets more calls in which to show.
+_CALLS, _MOST_CALLS = 3, 32
 
 
 def _table_of(model: Any, name: str) -> tuple[dict[str, Any], str]:
@@ -24,17 +24,24 @@ def _table_of(model: Any, name: str) -> tuple[dict[str, Any], str]:
 
 
 def _snapshot(model: Any) -> dict[str, Any]:
-    """A copy of each buffer, and of each other tensor that a module has as an attribute."""
-    return {
-        f"{path}.{name}".lstrip("."): value.detach().clone()
-        for path, module in model.named_modules()
-        for name, value in itertools.chain(module._buffers.items(), vars(module).items())
-        if torch.is_tensor(value)
-    }
+    """A copy of each buffer, and of the tensors and numbers among the modules' attributes."""
+    found = {}
+    for path, module in model.named_modules():
+        values = [*module._buffers.items(), *vars(module).items()]
+        for name, table in holders(module).items():
+            items = table.items() if isinstance(table, dict) else enumerate(table)
+            values += [(f"{name}[{key}]", value) for key, value in items]
+        for name, value in values:
+            if torch.is_tensor(value) or isinstance(value, int | float):
+                own = value.detach().clone() if torch.is_tensor(value) else value
+                found[f"{path}.{name}".lstrip(".")] = own
+    return found
 
 
 def _same(one: Any, other: Any) -> bool:
-    if one is None or other is None or (one.shape, one.dtype) != (other.shape, other.dtype):
+    if not (torch.is_tensor(one) and torch.is_tensor(other)):
+        return repr(one) == repr(other)
+    if (one.shape, one.dtype) != (other.shape, other.dtype):
         return False
     return bool(((one == other) | ((one != one) & (other != other))).all())
 
@@ -70,37 +77,43 @@ class Memory:
 
     initial: dict[str, Any]
     later: dict[str, Any]
-    # The first call whose result differs from that of a model that starts afresh.
-    shows_at: int | None
-    keeps_changing: bool
+    # Whether a later call's result differs from that of a model that starts afresh.
+    matters: bool = False
+    keeps_changing: bool = False
+
+    @property
+    def exposable(self) -> list[str]:
+        """The tensors that a module holds itself."""
+        return [name for name, x in self.later.items() if torch.is_tensor(x) and "[" not in name]
+
+
+def _scaled(call: Call, factor: float) -> Call:
+    floats = {p: t for p, t in leaves.tensors(call).items() if t.is_floating_point()}
+    return dict(leaves.replaced(call, {p: t.roll(1) * factor for p, t in floats.items()}))
 
 
 def find_memory(reference: Reference, call: Call) -> Memory:
-    """Calls the model a few times, first with other values: it may hold the example's already."""
-    model, shows_at = reference.model, None
-    halved = {p: t.roll(1) / 2 for p, t in leaves.tensors(call).items() if t.is_floating_point()}
-    other = leaves.replaced(call, halved)
-    snapshots, results = [_snapshot(model)], []
-    with _sandbox(model), contextlib.suppress(Exception):
-        for each in [other if halved and reference.accepts(other) else call, *[call] * _CALLS]:
-            results.append(leaves.cloned(reference.advance(each)))
-            snapshots.append(_snapshot(model))
-            if len(results) == 1 and not _changed(*snapshots):
-                return Memory({}, {}, None, False)
-    names = [name for pair in itertools.pairwise(snapshots) for name in _changed(*pair)]
+    """Calls the model several times, first with other values: it may hold the example's already."""
+    model = reference.model
+    first = before = _snapshot(model)
+    others = [each for each in (_scaled(call, 4), _scaled(call, 0.5)) if reference.accepts(each)]
+    calls, memory = [*others, *[call] * _MOST_CALLS], Memory({}, {})
     with _sandbox(model):
-        fresh = leaves.tensors(reference.advance(call))
-    for index, result in enumerate(results[1:]):
-        if shows_at is None and not all(
-            _same(fresh.get(p), t) for p, t in leaves.tensors(result).items()
-        ):
-            shows_at = index + 2
-    return Memory(
-        {name: snapshots[0][name] for name in names if name in snapshots[0]},
-        {name: snapshots[-1][name] for name in names if name in snapshots[-1]},
-        shows_at,
-        len(snapshots) > 2 and bool(_changed(*snapshots[-2:])),
-    )
+        fresh = leaves.tensors(leaves.cloned(reference.advance(call)))
+    with _sandbox(model), contextlib.suppress(IndexError, RuntimeError, ValueError):
+        for index, each in enumerate(calls):
+            results = leaves.tensors(reference.advance(each))
+            changed = _changed(before, after := _snapshot(model))
+            before, memory.keeps_changing = after, bool(changed)
+            if index and each is call and memory.later:
+                memory.matters |= not all(_same(fresh.get(p), x) for p, x in results.items())
+            memory.later = {
+                name: after[name] for name in (*memory.later, *changed) if name in after
+            }
+            if not memory.later or (index >= _CALLS and (memory.matters or not changed)):
+                break
+    memory.initial = {name: first[name] for name in memory.later if name in first}
+    return memory
 
 
 def axes_of(memory: Memory, names: Collection[str]) -> dict[Path, Axes]:

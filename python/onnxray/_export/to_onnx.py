@@ -130,13 +130,14 @@ def to_onnx(
     )
     memory = stateful.find_memory(reference, call) if check or state else None
     given = first_case(reference, call)
-    if memory and state and (memory.later or state is not True):
-        names = memory.later if state is True else [state] if isinstance(state, str) else state
+    if memory and state and (memory.exposable or state is not True):
+        names = memory.exposable if state is True else [state] if isinstance(state, str) else state
         exported, doubts = run_with_state(export, reference, call, axes, memory, names)
+        memory = None
     else:
         exported, doubts = export.run(reference, given, axes)
     _conclude(export, exported, doubts, mod)
-    _report_omissions(reference, call, None if state else memory, filename)
+    _report_omissions(reference, call, memory if check else None, filename)
     if verbose and check:
         print(f"checked against PyTorch on {len(exported.checks)} inputs", file=sys.stderr)
     return exported

@@ -66,6 +66,10 @@ def _halve_last(lengths: Any, seed: int) -> Any:
     return torch.cat([lengths[:-1], (lengths[-1:] + 1) // 2])
 
 
+def _halve(lengths: Any, seed: int) -> Any:
+    return (lengths + 1) // 2
+
+
 def _is_unpadded(name: str, mask: Any) -> bool:
     is_rows = "mask" in name and mask.ndim == 2 and len(mask) and mask.shape[1] >= 3
     return bool(is_rows and (mask[-1] == mask[-1, 0]).all() and float(mask[-1, 0]) in (0, 1))
@@ -99,6 +103,8 @@ def changes(reference: Reference, call: Call) -> Iterator[tuple[str, dict[Path, 
             [path for path in lengths if tensors[path].ndim == 1],
             _halve_last,
         ),
+        ("half the lengths in", lengths, _halve),
+        ("lengths of 1 in", lengths, lambda x, _: torch.ones_like(x)),
     ]
     for words, paths, change in probes:
         changed = {path: change(tensors[path], seed) for seed, path in enumerate(paths)}

@@ -13,14 +13,16 @@ from .._export.guards import Guards, traced_inputs
 from .._export.leaves import Axes, Path
 from .._export.locating import UNTESTED_DECISION, describe_guard
 from .._export.observation import Observation
+from .._export.proof import describe_memory
 from .._export.runners import FileRunner
+from .._export.state import find_memory
 from .._export.trials import Trials
 from .._inspect import info
 from .._machine import raise_if_short
 from .._model import Model
 from .._native import Error
 from .._report import Report
-from .._report_builder import ReportBuilder
+from .._report_builder import ReportBuilder, fault
 from .._text import counted
 from .eager_call import EagerCall, agree, defaults_of, plain_run
 from .loading import LoadedReference, as_exported
@@ -77,17 +79,27 @@ class _Prober:
                 found[path] = {at: dim or torch.export.Dim.AUTO for at, dim in free.items()}
         return found
 
-    def guards(self) -> Guards | None:
-        """A module is traced with the file's dimensions free, only to see what it decides."""
-        if self.is_program or self.loaded.is_torchscript or not self.axes:
+    @property
+    def is_module(self) -> bool:
+        return not self.is_program and not self.loaded.is_torchscript
+
+    def guards(self, call: Call) -> Guards | None:
+        """A module is traced with the file's dimensions free."""
+        if not self.is_module or not self.axes:
             return None
-        reference = Reference(self.reference.model)
+        return conversion.guards_at(
+            Reference(self.reference.model), call, self.axes, {"patch": False}
+        )
+
+    def is_only_for_the_file(self, call: Call) -> bool:
+        """Whether the file takes a call that the program has refused."""
+        given = self._eager(call).inputs()
         try:
-            with conversion.exporting(reference.model, {"patch": False}, 0):
-                return conversion.trace(reference, self.example, self.axes, True).guards()
+            self._runner({name: given[source] for name, source in self._pairs.items()})
         except Error as error:
             raise_if_short(error)
-            return None
+            return False
+        return True
 
     def fixed_in_program(self) -> str | None:
         """Names an axis that the file leaves free and the program does not."""
@@ -118,12 +130,12 @@ class _Prober:
             result = self.reference.attempt(case.call)
         return seen.ranks and gives(result)
 
-    def describe(self, case: Case) -> str:
-        before, after = leaves.tensors(self.example), leaves.tensors(case.call)
+    def describe(self, call: Call) -> str:
+        before, after = leaves.tensors(self.example), leaves.tensors(call)
         resized = {
             k: after[p].shape for k, p in self.paths.items() if after[p].shape != before[p].shape
         }
-        return case.probe or ", ".join(f"{name} {list(shape)}" for name, shape in resized.items())
+        return ", ".join(f"{name} {list(shape)}" for name, shape in resized.items())
 
     def examine(self, case: Case, compare: Callable[[LoadedReference], Report]) -> Report | None:
         """The report on this case, if it has a fault."""
@@ -144,6 +156,13 @@ def _doubts(prober: _Prober, trials: Trials) -> Iterator[str]:
             f"the file takes any size on {axis}, and the program only one\n"
             "export it with dynamic_shapes, or pass --probes 0"
         )
+    # Export assumes that no size is 1.
+    refused = [x for x in trials.refused if min(x.values()) > 1] if prober.is_program else []
+    for call in filter(prober.is_only_for_the_file, map(trials.call_of, refused)):
+        yield (
+            f"the file takes {prober.describe(call)}, and the program's guards refuse that\n"
+            "give sbs the module, or pass --probes 0"
+        )
     yield from (f"{UNTESTED_DECISION}\n{describe_guard(each)}" for each in trials.untested)
 
 
@@ -157,17 +176,22 @@ def probe(
     """Returns the report on a probe that shows a fault, or else the ``first`` one."""
     prober = _Prober(as_exported(loaded), file, options)
     example = Case(prober.example, prober.reference.attempt(prober.example), prober.example)
-    trials = Trials(prober.reference, example, prober.axes, prober.guards())
-    tried = examined = 0
+    trials = Trials(
+        prober.reference, example, prober.axes, prober.guards(prober.example), prober.guards
+    )
+    tried, examined, right = 0, 0, list[Case]()
     for case in trials.cases():
         if prober.agrees(case):
+            right.append(dataclasses.replace(case, outputs=None))
             tried += 1
         elif examined < _MOST_EXAMINED:
             examined += 1
             if (found := prober.examine(case, compare)) is not None:
                 builder = ReportBuilder(found)
-                shown = f"with {prober.describe(case)}"
+                shown = f"with {case.probe or prober.describe(case.call)}"
                 builder.add_remark("probed_input", f"this report is on your inputs, but {shown}")
+                if guard := trials.to_blame(case, right):
+                    shown += f", past the decision {describe_guard(guard)}"
                 return builder.finish(f"{found.summary}\nit shows {shown}")
             tried += 1
         if tried >= (options.get("probes") or tried + 1):
@@ -175,6 +199,13 @@ def probe(
     builder = ReportBuilder(first)
     if tried:
         builder.add_remark("probed_input", f"{counted(tried, 'other input')} showed no fault")
+    if (
+        prober.is_module
+        and (memory := find_memory(Reference(prober.reference.model), prober.example)).matters
+    ):
+        message = describe_memory(memory)
+        builder.add(fault("state_dropped", f"{message}\nso only the first call agrees"))
+        return builder.finish("the file lacks the model's state")
     if first.verdict == "ok" and (doubt := next(_doubts(prober, trials), None)):
         builder.leave_unchecked("guard_untested")
         return builder.finish(f"the models agree on the inputs tried, but {doubt}")

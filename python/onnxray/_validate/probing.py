@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 
 from .._export import leaves, probes
@@ -12,6 +13,7 @@ from .._export.trials import with_other_values
 from .calls import Caller, Pair
 from .plans import EXAMPLE
 from .sets import InputSet, make_set
+from .settings import longest_text
 
 # Other axes are set by name, and the mask's total length follows from these.
 _FIELDS = ("batch", "sequence", "past", "source", "images")
@@ -24,7 +26,7 @@ class Prober:
         self, caller: Caller, sets: list[InputSet], axes: Mapping[Path, Axes], guards: Guards | None
     ) -> None:
         self._caller, self._sets, self._axes, self._guards = caller, sets, axes, guards
-        self._numbers = itertools.count(1)
+        self._numbers, self._longest = itertools.count(1), longest_text(caller.settings)
         # The decisions whose other side is out of reach, once all sets are made.
         self.untested: list[Guard] = []
 
@@ -47,6 +49,9 @@ class Prober:
         ):
             return None
         sizes = dataclasses.replace(start, exact=tuple(exact.items()), **fields)
+        # Some models extend their table of positions, but the config declares where it ends.
+        if max(sizes.past + sizes.sequence, sizes.source) > (self._longest or math.inf):
+            return None
         made = make_set(self._caller, "", sizes)
         if made.refusal or not leaves.tensors(made.calls.fed).keys() >= self._axes.keys():
             return None
