@@ -94,8 +94,8 @@ def test_outputs_that_are_mostly_amplified_rounding_are_unchecked():
     assert program.checks[0]["reason"] == "outputs_drift"
 
 
-@pytest.mark.parametrize(("offset", "is_right"), [(1e-9, True), (0.1, False)])
-def test_an_output_of_zeros_may_be_off_by_rounding(offset, is_right):
+@pytest.mark.parametrize(("offset", "is_right"), [(0.0, True), (1e-9, False), (0.1, False)])
+def test_a_constant_that_is_added_to_zeros_is_a_fault_however_small(offset, is_right):
     def shifted(x):
         return opset18.Add(opset18.Relu(x), opset18.Constant(value_float=offset))
 

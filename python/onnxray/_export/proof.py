@@ -67,7 +67,9 @@ def training_advice(model: Any) -> str:
 
 
 def describe_memory(memory: state.Memory) -> str:
-    return f"the model changes {listed(list(memory.later))} when it is called, and the file does not"
+    return (
+        f"the model changes {listed(list(memory.later))} when it is called, and the file does not"
+    )
 
 
 def report_memory(memory: state.Memory, file: FilePath | None) -> None:
