@@ -105,7 +105,7 @@ def _load_inputs(path: str) -> Any:
     except (pickle.UnpicklingError, EOFError, IndexError, KeyError, RuntimeError) as error:
         raise Error(
             f"{path}: it does not load with weights_only; "
-            "save tensors, containers and caches with torch.save, and a tokenizer's result as a dict"
+            "save tensors, containers and caches with torch.save, and a tokenizer's as a dict"
         ) from error
 
 
