@@ -24,7 +24,8 @@ static bool hear_progress(void *unused, const char *stage, size_t done, size_t t
   return !oxr_os_is_interrupted();
 }
 
-static oxr_status prepare(const oxr_command_line *line, size_t model_count, work_kind kind, cli_job *job) {
+static oxr_status prepare(const oxr_command_line *line, size_t model_count, work_kind kind,
+                          cli_job *job) {
   const char *named = oxr_flag_value(line, "input");
   oxr_status status = oxr_options_new(&job->options, &job->error);
   OXR_EACH_FLAG (flag, line)

@@ -9,8 +9,8 @@ static oxr_status profile(const oxr_command_line *line, cli_job *job) {
   oxr_report *reports[2] = {0};
   oxr_status status = OXR_OK;
   for (int i = 0; !status && i <= two; i++)
-    status = oxr_profile(job->models[i], recordings[0] ? recordings[i] : NULL, NULL,
-                         job->options, two ? &reports[i] : &job->report, &job->error);
+    status = oxr_profile(job->models[i], recordings[0] ? recordings[i] : NULL, NULL, job->options,
+                         two ? &reports[i] : &job->report, &job->error);
   if (!status && two)
     status = oxr_profile_compare(reports[0], reports[1], job->options, &job->report, &job->error);
   oxr_report_free(reports[0]);

@@ -18,10 +18,11 @@ typedef enum oxr_option_kind {
   OXR_TAKES_LIMIT,     /* a count, or -1 for no limit */
   OXR_TAKES_LEVEL,     /* a count that a command line may leave out, and that is then 1 */
   OXR_TAKES_NUMBER,    /* a finite number from 0 */
-  OXR_TAKES_NUMBERS,   /* text of numbers, which another part reads; also a number or a list in Python */
-  OXR_TAKES_SHARE,     /* a number above 0, or a percentage */
-  OXR_TAKES_SECONDS,   /* a number, perhaps with s, m or h */
-  OXR_TAKES_SIZE,      /* bytes, perhaps with K, M, G or T */
+  OXR_TAKES_NUMBERS, /* text of numbers, which another part reads; also a number or a list in Python
+                      */
+  OXR_TAKES_SHARE,   /* a number above 0, or a percentage */
+  OXR_TAKES_SECONDS, /* a number, perhaps with s, m or h */
+  OXR_TAKES_SIZE,    /* bytes, perhaps with K, M, G or T */
 } oxr_option_kind;
 
 /* What happens when an option is given again. */

@@ -128,7 +128,7 @@ void oxr_report_set_coverage(oxr_report *report, size_t compared, size_t total);
 typedef struct oxr_column {
   const char *name;
   bool is_number, is_list;
-  bool is_boolean; /* a number that JSON gives as true or false */
+  bool is_boolean;   /* a number that JSON gives as true or false */
   bool is_unprinted; /* text has it in words elsewhere */
 } oxr_column;
 

@@ -2,8 +2,8 @@
  * `onnxray-worker`, which is installed with the library, and ends it before it returns.
  *
  * The option "inputs" and oxr_options_set_inputs
- * give whole data sets. Inputs that nothing gives are generated. NULL `options` are the defaults. A model that fails
- * to run is no error: the status is OXR_OK and the report names the node. */
+ * give whole data sets. Inputs that nothing gives are generated. NULL `options` are the defaults. A
+ * model that fails to run is no error: the status is OXR_OK and the report names the node. */
 #ifndef ONNXRAY_DIAGNOSE_H
 #define ONNXRAY_DIAGNOSE_H
 

@@ -10,7 +10,8 @@ static const char *const KINDS[] = {
     [OXR_TAKES_SWITCH] = "switch",       [OXR_TAKES_COUNT] = "count",
     [OXR_TAKES_LIMIT] = "limit",         [OXR_TAKES_LEVEL] = "level",
     [OXR_TAKES_NUMBER] = "number",       [OXR_TAKES_SHARE] = "share",
-    [OXR_TAKES_SECONDS] = "seconds",     [OXR_TAKES_SIZE] = "size", [OXR_TAKES_NUMBERS] = "numbers"};
+    [OXR_TAKES_SECONDS] = "seconds",     [OXR_TAKES_SIZE] = "size",
+    [OXR_TAKES_NUMBERS] = "numbers"};
 
 static PyObject *commands(PyObject *module, PyObject *unused) {
   PyObject *names = PyList_New(0);

@@ -122,7 +122,8 @@ static oxr_status read_words(oxr_command_line *line, const char *const *next, ox
 
 static oxr_status validate(oxr_command_line *line, oxr_error *error) {
   const oxr_command *command = line->command;
-  const char *inputs = oxr_flag_value(line, "inputs"), *ending = inputs ? strrchr(inputs, '.') : NULL;
+  const char *inputs = oxr_flag_value(line, "inputs"),
+             *ending = inputs ? strrchr(inputs, '.') : NULL;
   if (ending && line->operand_count > 1 &&
       oxr_ends_with(line->operands[line->operand_count - 1], ending))
     return OXR_FAIL(error, OXR_INVALID,

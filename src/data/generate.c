@@ -45,9 +45,12 @@ static oxr_status add_given_plan(oxr_generator *generator, const oxr_feed *feed)
   const oxr_value *value = oxr_value_at(generator->program, feed->value);
   const oxr_tensor_type *type = oxr_declared_tensor(value->declared);
   const oxr_tensor *tensor = feed->tensor;
-  oxr_input_plan plan = {feed->value, value->name,
-                         oxr_role_of(value->name, tensor->dtype, tensor->rank), tensor->dtype,
-                         type ? type->shape : NULL, .given = tensor};
+  oxr_input_plan plan = {feed->value,
+                         value->name,
+                         oxr_role_of(value->name, tensor->dtype, tensor->rank),
+                         tensor->dtype,
+                         type ? type->shape : NULL,
+                         .given = tensor};
   for (size_t i = 0; type && i < tensor->rank; i++)
     OXR_PUSH(generator->arena, plan.dims, tensor->dims[i]);
   generator->has_cache |= plan.role == OXR_ROLE_CACHE;
@@ -138,7 +141,8 @@ static oxr_status make_plans(oxr_generator *generator, const oxr_program *other)
     OXR_TRY(oxr_match_interface(generator->arena, generator->program, &inputs, other, &others,
                                 &counterparts));
   }
-  generator->may_pad = !generator->is_beside_data && !ignores_padding(generator->program) && !(other && ignores_padding(other));
+  generator->may_pad = !generator->is_beside_data && !ignores_padding(generator->program) &&
+                       !(other && ignores_padding(other));
   for (size_t i = 0; i < inputs.count; i++)
     OXR_TRY(add_plan(generator, inputs.items[i], other, other ? counterparts.items[i] : -1));
   OXR_TRY(oxr_find_features(generator->arena, generator->program, &generator->features));
@@ -169,9 +173,12 @@ static oxr_status describe(oxr_generator *generator, const char **descriptions) 
 
 oxr_status oxr_generate_inputs(oxr_arena *arena, const oxr_job_context *job, oxr_recipe recipe,
                                oxr_input_search *search) {
-  oxr_generator generator = {
-      .arena = arena, .job = job, .program = search->program, .sizes = recipe,
- .pinned = &search->pinned, .is_beside_data = search->given && search->pinned.count};
+  oxr_generator generator = {.arena = arena,
+                             .job = job,
+                             .program = search->program,
+                             .sizes = recipe,
+                             .pinned = &search->pinned,
+                             .is_beside_data = search->given && search->pinned.count};
   OXR_TRY(make_plans(&generator, search->other));
   const char **descriptions;
   OXR_NEW(arena, descriptions, generator.plans.count);

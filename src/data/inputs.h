@@ -50,8 +50,8 @@ typedef struct oxr_input_search {
   oxr_names notes;       /* on what was done to the user's tensors */
   oxr_feeds pinned;      /* the user's, beside which the other inputs are generated */
   bool is_prepared;      /* the inputs are given, but not as the user has them */
-  oxr_free_dims dims; /* of given inputs, only after oxr_learn_dims */
-  bool positive;      /* generated floats lie in (0, 1) */
+  oxr_free_dims dims;    /* of given inputs, only after oxr_learn_dims */
+  bool positive;         /* generated floats lie in (0, 1) */
   bool knows_ties;
 } oxr_input_search;
 
@@ -71,7 +71,8 @@ OXR_RESULT oxr_report_inputs(const oxr_input_search *search, oxr_report *report)
 bool oxr_inputs_are_valid(const oxr_input_search *search);
 
 typedef struct oxr_binding {
-  bool omits_optionals; /* an input of an optional type may be left out, and gets an empty sequence */
+  bool omits_optionals; /* an input of an optional type may be left out, and gets an empty sequence
+                         */
   bool is_lenient;      /* tensors are fitted to their inputs, and any input may be left out */
 
   oxr_feeds feeds;

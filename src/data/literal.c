@@ -77,7 +77,8 @@ static oxr_status read_json(oxr_arena *arena, const char *text, bool of_strings,
     dims[self.shape.rank++] = (int64_t)list->children.count;
   OXR_TRY(collect(&self, &root, 0));
   if (self.is_ragged) return OXR_OK;
-  if (of_strings) return self.kinds & ~(1U << OXR_JSON_STRING) ? OXR_OK : make_strings(&self, tensor);
+  if (of_strings)
+    return self.kinds & ~(1U << OXR_JSON_STRING) ? OXR_OK : make_strings(&self, tensor);
   return self.kinds == 1U << OXR_JSON_BOOL || !(self.kinds & ~(1U << OXR_JSON_NUMBER))
              ? make_numbers(&self, tensor)
              : OXR_OK;

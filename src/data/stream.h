@@ -18,7 +18,7 @@ typedef struct oxr_stream {
   OXR_VECTOR(const oxr_tensor_set *) sets;
   const oxr_data_options *caller;
 
-  size_t next; /* file or set */
+  size_t next;          /* file or set */
   size_t folder_length; /* of what all the files' paths start with */
   oxr_decoder *decoder;
   oxr_data_sample *table; /* whose rows are being taken, or NULL */
@@ -29,8 +29,8 @@ typedef OXR_VECTOR(oxr_stream *) oxr_streams;
 
 /* Appends a stream for each group of sources that give the same inputs or outputs. */
 OXR_RESULT oxr_open_streams(oxr_arena *arena, const oxr_decoding *decoding,
-                            const oxr_tensor_set *const *sets, size_t set_count,
-                            oxr_report *report, oxr_streams *streams);
+                            const oxr_tensor_set *const *sets, size_t set_count, oxr_report *report,
+                            oxr_streams *streams);
 
 /* Gets the next sample, which the caller frees, also after a failure; NULL after the last. */
 OXR_RESULT oxr_read_stream(oxr_stream *stream, oxr_data_sample **sample);

@@ -20,7 +20,8 @@ static oxr_status name_work(const oxr_segment *segment, oxr_error *error) {
 
 oxr_status oxr_start_worker(oxr_os_child *worker, const char *program, const oxr_pool *pool,
                             oxr_error *error) {
-  oxr_os_error failure = oxr_os_start_child(worker, (const char *[]){program, NULL}, pool->memory.handle);
+  oxr_os_error failure =
+      oxr_os_start_child(worker, (const char *[]){program, NULL}, pool->memory.handle);
   if (!failure) return OXR_OK;
   bool is_shortage = failure == EAGAIN || oxr_os_is_shortage(failure);
   return OXR_FAIL(error, is_shortage ? OXR_NO_RESOURCES : OXR_UNAVAILABLE, "%s: cannot start: %s",

@@ -61,7 +61,7 @@ struct oxr_report {
   size_t inputs_tried;    /* 0 if the job does not probe */
   oxr_table outputs, rows;
   oxr_table neighbours, error_maps; /* only for the page: see page_data.h */
-  oxr_table distribution, gallery; /* likewise: see score/gallery.h */
+  oxr_table distribution, gallery;  /* likewise: see score/gallery.h */
   oxr_table node_rows; /* likewise: the rows of the report that located a run's fault */
   oxr_tensor_set *tensors;
   oxr_sources sources; /* the files that the job read */

@@ -12,7 +12,8 @@ static uint64_t load(oxr_span bytes, uint64_t at, size_t size) {
 
 static oxr_flat_item follow(oxr_span bytes, size_t at) {
   uint64_t offset = load(bytes, at, OFFSET_SIZE);
-  return (oxr_flat_item){bytes, offset && at + offset + OFFSET_SIZE <= bytes.size ? at + offset : 0};
+  return (oxr_flat_item){bytes,
+                         offset && at + offset + OFFSET_SIZE <= bytes.size ? at + offset : 0};
 }
 
 oxr_flat_item oxr_flat_root(oxr_span bytes) { return follow(bytes, 0); }
@@ -21,7 +22,8 @@ oxr_flat_item oxr_flat_root(oxr_span bytes) { return follow(bytes, 0); }
 static size_t position_of(oxr_flat_item table, size_t field) {
   uint64_t list = table.at - (uint64_t)(int64_t)(int32_t)load(table.bytes, table.at, OFFSET_SIZE);
   size_t slot = 2 * (2 + field);
-  uint64_t offset = table.at && slot < load(table.bytes, list, 2) ? load(table.bytes, list + slot, 2) : 0;
+  uint64_t offset =
+      table.at && slot < load(table.bytes, list, 2) ? load(table.bytes, list + slot, 2) : 0;
   return offset ? table.at + offset : 0;
 }
 

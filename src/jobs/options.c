@@ -51,7 +51,8 @@ const oxr_option oxr_answer_options[] = {
 };
 
 const oxr_option oxr_generation_options[] = {
-    {"dim", 0, OXR_TAKES_DIMENSION, "NAME=N", "a dimension's size in generated inputs, or a whole shape as INPUT=1x3x64x64",
+    {"dim", 0, OXR_TAKES_DIMENSION, "NAME=N",
+     "a dimension's size in generated inputs, or a whole shape as INPUT=1x3x64x64",
      .repeat = OXR_REPEATABLE, .keyword = "dims", OXR_FIELD(dims)},
     {"seed", 0, OXR_TAKES_COUNT, "N", "for generated inputs", .default_note = "0", OXR_FIELD(seed)},
     {0},

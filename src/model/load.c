@@ -71,8 +71,8 @@ static oxr_status remember_path(oxr_model *model, const char *path) {
 }
 
 /* Parses a model, and takes ownership of `storage`. */
-static oxr_status open_model(oxr_storage *storage, const char *path, bool takes_ort, oxr_model **result,
-                             oxr_error *error) {
+static oxr_status open_model(oxr_storage *storage, const char *path, bool takes_ort,
+                             oxr_model **result, oxr_error *error) {
   oxr_model *model = storage ? calloc(1, sizeof *model) : NULL;
   if (!model) {
     oxr_storage_release(storage);
@@ -100,7 +100,8 @@ static oxr_status load(const char *path, bool takes_ort, oxr_model **model, oxr_
   *model = NULL;
   oxr_storage *storage;
   oxr_status status = oxr_blame(oxr_storage_map(path, &storage, error), error, path);
-  return oxr_finish_reading(status ? status : open_model(storage, path, takes_ort, model, error), path, error);
+  return oxr_finish_reading(status ? status : open_model(storage, path, takes_ort, model, error),
+                            path, error);
 }
 
 oxr_status oxr_model_load(const char *path, oxr_model **model, oxr_error *error) {
@@ -114,8 +115,8 @@ oxr_status oxr_model_load_runnable(const char *path, oxr_model **model, oxr_erro
 oxr_status oxr_model_parse(const void *data, size_t size, void (*release)(void *), void *context,
                            oxr_model **model, oxr_error *error) {
   *model = NULL;
-  return oxr_finish(open_model(oxr_storage_wrap(data, size, release, context), NULL, false, model, error),
-                    error);
+  return oxr_finish(
+      open_model(oxr_storage_wrap(data, size, release, context), NULL, false, model, error), error);
 }
 
 static oxr_status attach(oxr_model *model, const char *label, const oxr_tensor_set *weights) {

@@ -46,29 +46,32 @@ static oxr_status read_file(oxr_arena *arena, const char *path, oxr_tensor_set *
   return status ? status : oxr_add_source(&set->arena, &set->files, path, "the inputs");
 }
 
-static oxr_status read_test_folder(oxr_arena *arena, const char *folder, const char *role, oxr_tensor_set *set,
- oxr_error *error) {
+static oxr_status read_test_folder(oxr_arena *arena, const char *folder, const char *role,
+                                   oxr_tensor_set *set, oxr_error *error) {
   const char *inner = oxr_format(arena, "%s/test_data_set_0", folder);
   OXR_NEED(inner);
   for (size_t index = 0;; index++) {
-    const char *path = oxr_format(arena, "%s/%s_%zu.pb",
-                                  oxr_os_path_kind(inner) == OXR_OS_FOLDER ? inner : folder, role, index);
+    const char *path =
+        oxr_format(arena, "%s/%s_%zu.pb", oxr_os_path_kind(inner) == OXR_OS_FOLDER ? inner : folder,
+                   role, index);
     OXR_NEED(path);
     if (oxr_os_path_kind(path) != OXR_OS_PLAIN_FILE)
       return index ? OXR_OK
                    : OXR_FAIL(error, OXR_INVALID,
                               "the folder has no %s_0.pb; name an ONNX test folder or a file of "
-                              "tensors", role);
+                              "tensors",
+                              role);
     OXR_TRY(oxr_blame(read_file(arena, path, set, error), error, path + strlen(folder) + 1));
   }
 }
 
 static oxr_status load(oxr_arena *arena, oxr_tensor_set *set, const char *path, const char *name,
- bool of_outputs, oxr_error *error) {
+                       bool of_outputs, oxr_error *error) {
   oxr_tensor_set *read;
   OXR_TRY(oxr_tensor_set_in(arena, &read));
-  OXR_TRY(oxr_os_path_kind(path) == OXR_OS_FOLDER ? read_test_folder(arena, path, of_outputs ? "output" : "input", read, error)
-                                                  : read_file(arena, path, read, error));
+  OXR_TRY(oxr_os_path_kind(path) == OXR_OS_FOLDER
+              ? read_test_folder(arena, path, of_outputs ? "output" : "input", read, error)
+              : read_file(arena, path, read, error));
   if (name && read->entries.count != 1)
     return OXR_FAIL(error, OXR_INVALID,
                     "it holds %zu tensors, so it cannot be named '%s'; leave the name out",

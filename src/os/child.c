@@ -65,7 +65,8 @@ static oxr_os_error spawn(oxr_os_child *self, const char *const *line, int socke
   int failure = sources[0] < 0 || sources[1] < 0 ? errno : posix_spawn_file_actions_init(&actions);
   if (!failure) {
     failure = posix_spawn_file_actions_adddup2(&actions, sources[0], CHILD_CHANNEL);
-    if (!failure && memory >= 0) failure = posix_spawn_file_actions_adddup2(&actions, sources[1], CHILD_MEMORY);
+    if (!failure && memory >= 0)
+      failure = posix_spawn_file_actions_adddup2(&actions, sources[1], CHILD_MEMORY);
     for (int stream = 0; stream < 3 && !failure; stream++)
       failure = posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
     if (!failure)

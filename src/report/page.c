@@ -45,7 +45,9 @@ static void add_models(oxr_text *text, const oxr_report *report) {
   oxr_text_add(text, "[");
   for (size_t i = 0; i < OXR_MIN(report->models.count, OXR_COUNT(SIDES)); i++) {
     oxr_text_add(text, "%s[\"%s\", ", i ? ", " : "",
-                 (report->type == OXR_SBS_REPORT || report->type == OXR_SBS_OUTPUTS_REPORT ? SIDES : OTHERS)[i]);
+                 (report->type == OXR_SBS_REPORT || report->type == OXR_SBS_OUTPUTS_REPORT
+                      ? SIDES
+                      : OTHERS)[i]);
     oxr_text_json(text, report->models.items[i]);
     oxr_text_add(text, "]");
   }

@@ -73,7 +73,8 @@ void oxr_report_json(oxr_text *text, const oxr_report *report, unsigned flags) {
   if (compares || report->total || oxr_style_of(report)->rows_are_runs)
     oxr_text_add(text, ",\n  \"coverage\": {\"compared\": %zu, \"total\": %zu}", report->compared,
                  report->total);
-  if (report->type == OXR_SBS_REPORT && report->inputs_tried) oxr_text_add(text, ",\n  \"proved\": %zu", report->proved);
+  if (report->type == OXR_SBS_REPORT && report->inputs_tried)
+    oxr_text_add(text, ",\n  \"proved\": %zu", report->proved);
   if (report->inputs_tried) oxr_text_add(text, ",\n  \"inputs_tried\": %zu", report->inputs_tried);
   if (compares) {
     oxr_text_add(text, ",\n  \"outputs\": ");

@@ -41,7 +41,8 @@ static void draw_sound(oxr_text *text, const oxr_tensor *tensor, const oxr_summa
   oxr_text_add(text, "%d 1 0 ", SOUND_COLUMNS);
   for (size_t column = 0; column < SOUND_COLUMNS; column++) {
     double low = INFINITY, high = -INFINITY;
-    for (size_t i = column * length / SOUND_COLUMNS; i < (column + 1) * length / SOUND_COLUMNS; i++) {
+    for (size_t i = column * length / SOUND_COLUMNS; i < (column + 1) * length / SOUND_COLUMNS;
+         i++) {
       low = fmin(low, oxr_tensor_at(tensor, i));
       high = fmax(high, oxr_tensor_at(tensor, i));
     }
@@ -55,7 +56,8 @@ static oxr_status draw_classes(oxr_text *text, oxr_arena *scratch, const oxr_rea
                                const oxr_tensor *tensor) {
   const oxr_vectors vectors = oxr_vectors_of(reading, tensor);
   const int64_t *sides = tensor->dims + 1 + reading->channels_first;
-  oxr_tensor *colours = oxr_tensor_new(OXR_UINT8, (oxr_shape){3, (int64_t[]){sides[0], sides[1], 3}});
+  oxr_tensor *colours =
+      oxr_tensor_new(OXR_UINT8, (oxr_shape){3, (int64_t[]){sides[0], sides[1], 3}});
   double *scores;
   OXR_TRY(oxr_tensor_keep(scratch, colours));
   OXR_NEW(scratch, scores, vectors.length);
@@ -104,7 +106,8 @@ static void write_boxes(oxr_text *text, const oxr_detections *boxes, oxr_picture
   for (size_t i = 0; picture.channels && i < OXR_MIN(boxes->count, BOXES_SHOWN); i++) {
     const oxr_detection *box = &boxes->items[i];
     bool in_pixels = fmax(box->right, box->bottom) > 2;
-    double width = in_pixels ? (double)picture.width : 1, height = in_pixels ? (double)picture.height : 1;
+    double width = in_pixels ? (double)picture.width : 1,
+           height = in_pixels ? (double)picture.height : 1;
     const double numbers[] = {box->left / width,    box->top / height, box->right / width,
                               box->bottom / height, box->label,        box->score};
     for (size_t k = 0; !box->image && k < OXR_COUNT(numbers); k++) {
@@ -135,7 +138,8 @@ static oxr_status compare_choices(oxr_text texts[2], oxr_arena *scratch, const o
   OXR_NEW(scratch, scores[0], vectors.length);
   OXR_NEW(scratch, scores[1], vectors.length);
   for (; position < vectors.count; position++) {
-    for (int side = 0; side < 2; side++) oxr_load_vector(sides[side], vectors, position, scores[side]);
+    for (int side = 0; side < 2; side++)
+      oxr_load_vector(sides[side], vectors, position, scores[side]);
     if (oxr_choice_of(scores[0], vectors.length) != oxr_choice_of(scores[1], vectors.length) ||
         position + 1 == vectors.count)
       break;
@@ -208,11 +212,13 @@ oxr_status oxr_view_sample(const oxr_scoreboard *board, oxr_arena *scratch,
                     : compare_answers(texts, scratch, reading, sides));
   for (int side = 0; side < 2; side++) {
     oxr_text *text = &texts[side];
-    if (has_boxes) oxr_text_add(text, "%zu box%s", boxes[side].count, boxes[side].count == 1 ? "" : "es");
+    if (has_boxes)
+      oxr_text_add(text, "%zu box%s", boxes[side].count, boxes[side].count == 1 ? "" : "es");
     OXR_TRY(keep(arena, text, &view->answers[side]));
     if (has_boxes) write_boxes(text, &boxes[side], picture);
     OXR_TRY(keep(arena, text, &view->boxes[side]));
-    if (!has_boxes && sides[side]) OXR_TRY(draw_output(text, scratch, reading, sides[0], sides[side]));
+    if (!has_boxes && sides[side])
+      OXR_TRY(draw_output(text, scratch, reading, sides[0], sides[side]));
     OXR_TRY(keep(arena, text, &view->pictures[side]));
   }
   return OXR_OK;

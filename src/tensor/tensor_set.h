@@ -18,7 +18,7 @@ struct oxr_tensor_set {
   oxr_map positions;
   const char *last_file; /* that was read into it, or NULL */
   oxr_sources sources;   /* of a job's results: the files that the job read */
-  bool is_prepared; /* onnxray decoded or made some of them, so they may not suit the model */
+  bool is_prepared;      /* onnxray decoded or made some of them, so they may not suit the model */
   oxr_sources files;     /* all that were read into it */
 };
 

@@ -70,7 +70,8 @@ static void multiply(products *self, const double *right, const double *own, siz
   for (size_t i = 0; i < count; i++) {
     double r = right[i], g = own[i];
     if (!isfinite(r)) continue;
-    sums = (products){sums.rr + r * r, sums.gg + g * g, sums.rg + r * g, sums.dd + (g - r) * (g - r)};
+    sums =
+        (products){sums.rr + r * r, sums.gg + g * g, sums.rg + r * g, sums.dd + (g - r) * (g - r)};
   }
   *self = sums;
 }
@@ -166,7 +167,8 @@ static void tally_elements(const oxr_reading *reading, const oxr_tensor *expecte
 }
 
 static size_t count_equal(const oxr_tensor *expected, const oxr_tensor *got) {
-  if (oxr_is_real(expected->dtype)) return expected->count - oxr_count_beyond(expected, got, 0, 0).count;
+  if (oxr_is_real(expected->dtype))
+    return expected->count - oxr_count_beyond(expected, got, 0, 0).count;
   size_t equal = 0;
   for (size_t i = 0, here = 0, there = 0; i < expected->count; i++) {
     oxr_span a = oxr_tensor_next_string(expected, &here), b = oxr_tensor_next_string(got, &there);

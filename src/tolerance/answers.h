@@ -37,11 +37,11 @@ extern const char *const oxr_kind_names[OXR_ANSWER_KINDS], *const oxr_metric_nam
 /* Where a detector keeps its boxes' scores and classes. */
 typedef struct oxr_box_layout {
   enum {
-    OXR_CLASS_SCORES,  /* four coordinates, then a score for each class */
-    OXR_OBJECTNESS,    /* the same, with a score for any object before those */
-    OXR_SCORE_CLASS,   /* four coordinates, a score, and perhaps a class */
-    OXR_INDEXED,       /* the image's index, four coordinates, a class and a score */
-    OXR_SEPARATE       /* four coordinates; the scores are another output */
+    OXR_CLASS_SCORES, /* four coordinates, then a score for each class */
+    OXR_OBJECTNESS,   /* the same, with a score for any object before those */
+    OXR_SCORE_CLASS,  /* four coordinates, a score, and perhaps a class */
+    OXR_INDEXED,      /* the image's index, four coordinates, a class and a score */
+    OXR_SEPARATE      /* four coordinates; the scores are another output */
   } form;
   int scores, labels; /* the positions of those outputs, or -1 */
   bool is_list;       /* of final detections, whose order and number mean nothing */

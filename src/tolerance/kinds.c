@@ -59,9 +59,9 @@ static oxr_answer_kind infer_kind(const oxr_program *program, int value, const o
   const char *name = oxr_value_at(program, value)->name;
   const oxr_picture picture = oxr_as_picture(tensor);
   if (!oxr_is_float(tensor->dtype))
-    return picture.channels == 3 && tensor->dtype == OXR_UINT8          ? OXR_IMAGE
+    return picture.channels == 3 && tensor->dtype == OXR_UINT8         ? OXR_IMAGE
            : oxr_is_real(tensor->dtype) || tensor->dtype == OXR_STRING ? OXR_LABELS
-                                                                        : OXR_VALUES;
+                                                                       : OXR_VALUES;
   const oxr_summary range = oxr_summarize(tensor);
   size_t length = oxr_vectors_of(reading, tensor).length;
   bool is_share = range.min >= 0 && range.max <= 1;
@@ -101,7 +101,8 @@ static oxr_status read_flag(const char *flag, const oxr_program *program, const 
   int told = 0;
   while (told < OXR_ANSWER_KINDS && !oxr_equal(word, oxr_kind_names[told])) told++;
   if (told == OXR_ANSWER_KINDS)
-    return OXR_FAIL(error, OXR_INVALID, "--read-as takes one of " OXR_KIND_NAMES ", not '%s'", word);
+    return OXR_FAIL(error, OXR_INVALID, "--read-as takes one of " OXR_KIND_NAMES ", not '%s'",
+                    word);
   for (size_t i = 0; sign && i < values->count; i++) {
     const char *name = oxr_value_at(program, values->items[i])->name;
     if (strlen(name) == length && strncmp(name, flag, length) == 0) named = i;
@@ -119,7 +120,8 @@ static oxr_status read_output(const oxr_options *options, const oxr_program *pro
   const oxr_tensor *tensor = tensors[position];
   int told = -1;
   *reading = (oxr_reading){.part_of = -1};
-  OXR_EACH (flag, options->read_as) OXR_TRY(read_flag(*flag, program, values, position, &told, error));
+  OXR_EACH (flag, options->read_as)
+    OXR_TRY(read_flag(*flag, program, values, position, &told, error));
   if (!tensor) return OXR_OK;
   bool has_boxes = (told < 0 || told == OXR_BOXES) &&
                    oxr_find_box_layout(program, values, tensors, position, told >= 0, reading);

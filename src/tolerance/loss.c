@@ -145,7 +145,8 @@ static bool is_wiped_out(const reading *self, const sums *part) {
 }
 
 static bool became_constant(const reading *self, const sums *slice, const sums *part) {
-  if (slice->n < OXR_FEWEST_WITH_SCALE || slice->got_low != slice->got_high || slice->low == slice->high)
+  if (slice->n < OXR_FEWEST_WITH_SCALE || slice->got_low != slice->got_high ||
+      slice->low == slice->high)
     return false;
   double spread = sqrt(fmax(slice->rr / slice->n - pow(slice->r / slice->n, 2), 0));
   if (are_scores(self, part))
@@ -244,11 +245,9 @@ oxr_status oxr_measure_loss(oxr_output expected, oxr_output got, oxr_loss *loss)
     return OXR_OK;
   }
   if (isinf(loss->error) && !(oxr_is_finite(right) && oxr_is_finite(got.tensor))) return OXR_OK;
-  reading self = {
-      right, got.tensor,
-      oxr_comes_from(expected.program, expected.value, "Sigmoid HardSigmoid"),
-      oxr_comes_from(expected.program, expected.value, "Softmax"),
-      .loss = loss};
+  reading self = {right, got.tensor,
+                  oxr_comes_from(expected.program, expected.value, "Sigmoid HardSigmoid"),
+                  oxr_comes_from(expected.program, expected.value, "Softmax"), .loss = loss};
   sum_slices(&self, right->count, 1, &self.whole);
   loss->step = step_of(got);
   loss->error = error_of(&self, &self.whole);

@@ -1,7 +1,7 @@
 /* oxr_check_files: several models in one report. */
+#include "base/paths.h"
 #include "jobs/check/checker.h"
 #include "os/file.h"
-#include "base/paths.h"
 
 #include <onnxray/diagnose.h>
 

@@ -52,7 +52,10 @@ static oxr_status report_failure(oxr_checker *self, oxr_arena *arena, const oxr_
   if (of_kernel && reproducer.expected)
     oxr_text_add(&text, "\nthe float64 evaluator runs it on the same inputs");
   if (failure->outcome == OXR_REFUSED) oxr_text_way_around(&text, step->node);
-  if (!is_fault) oxr_text_add(&text, self->inputs.given ? "\nthe inputs, as they were prepared, may not suit it" : "\nthe generated inputs may not suit it; pass --inputs");
+  if (!is_fault)
+    oxr_text_add(&text, self->inputs.given
+                            ? "\nthe inputs, as they were prepared, may not suit it"
+                            : "\nthe generated inputs may not suit it; pass --inputs");
   if (lacks && !oxr_among(step->node->domain, "com.microsoft ai.onnx.ml") && *step->node->domain)
     oxr_text_add(&text, "\nif it is a custom operator, pass its library with --custom-ops");
   oxr_draft_finding *finding;

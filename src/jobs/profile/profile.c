@@ -2,9 +2,9 @@
 #include "engine/engine.h"
 #include "findings/page_data.h"
 #include "jobs/profile/options.h"
+#include "jobs/profile/samples.h"
 #include "jobs/profile/timing.h"
 #include "os/clock.h"
-#include "jobs/profile/samples.h"
 
 #include <onnxray/tuning.h>
 

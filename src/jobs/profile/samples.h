@@ -1,8 +1,8 @@
 /* The latency of each sample of a data set. */
 #pragma once
 
-#include "score/held_model.h"
 #include "data/data_set.h"
+#include "score/held_model.h"
 
 enum { OXR_SLOWEST_KEPT = 5 };
 

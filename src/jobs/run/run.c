@@ -2,9 +2,9 @@
 #include "engine/loading.h"
 #include "jobs/job.h"
 #include "jobs/run/options.h"
+#include "jobs/run/samples.h"
 #include "os/pattern.h"
 #include "tensor/describe.h"
-#include "jobs/run/samples.h"
 
 #include <onnxray/diagnose.h>
 
@@ -98,10 +98,13 @@ static oxr_status add_failures(const run *self, oxr_report *report,
                         failure->outcome == OXR_REFUSED || oxr_inputs_are_valid(search)));
   size_t faults = oxr_count_faults(report);
   if (!faults) OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_DOES_NOT_RUN));
-  OXR_NEED(report->summary = faults ? oxr_format(&report->arena, "the model fails at %zu node%s",
-                                                 faults, oxr_plural(faults))
-                                    : search->given ? "the model fails on the inputs as they were prepared, which may not suit it" : "the model fails on the generated inputs, which may not suit "
-                                      "it; pass --inputs or --dim");
+  OXR_NEED(report->summary =
+               faults ? oxr_format(&report->arena, "the model fails at %zu node%s", faults,
+                                   oxr_plural(faults))
+               : search->given
+                   ? "the model fails on the inputs as they were prepared, which may not suit it"
+                   : "the model fails on the generated inputs, which may not suit "
+                     "it; pass --inputs or --dim");
   return OXR_OK;
 }
 
@@ -136,8 +139,9 @@ static oxr_status run_all(run *self, oxr_data_set *data) {
   OXR_TRY(oxr_run_samples(data, &self->selected, &failed));
   if (!failed) return OXR_OK;
   OXR_TRY(run_once(data->arena, self, failed->tensors, report));
-  OXR_NEED(report->summary = oxr_format(&report->arena, "on %s, %s", failed->name,
-                                        report->summary ? report->summary : "the model failed once"));
+  OXR_NEED(report->summary =
+               oxr_format(&report->arena, "on %s, %s", failed->name,
+                          report->summary ? report->summary : "the model failed once"));
   return report->verdict ? OXR_OK : oxr_leave_unchecked(report, OXR_WHY_DOES_NOT_RUN);
 }
 
@@ -153,12 +157,13 @@ static oxr_status run_model(oxr_arena *arena, const oxr_job_context *job, const 
   OXR_NEW(arena, data, 1);
   *data = (oxr_data_set){arena, job, report, program, .stage = "running samples"};
   OXR_TRY(oxr_open_data_set(data, &given->inputs, 1));
-  return oxr_close_data_set(data, data->has_many ? run_all(&self, data)
-                                                 : run_once(arena, &self, oxr_single_inputs(data), report));
+  return oxr_close_data_set(data, data->has_many
+                                      ? run_all(&self, data)
+                                      : run_once(arena, &self, oxr_single_inputs(data), report));
 }
 
 oxr_status oxr_run(const oxr_model *model, const oxr_tensor_set *inputs, const oxr_options *options,
                    oxr_report **report, oxr_error *error) {
-  return oxr_do_job(run_model, &(arguments){model, inputs}, (oxr_job_inputs){{model}, &inputs, 1, true},
-                    options, report, error);
+  return oxr_do_job(run_model, &(arguments){model, inputs},
+                    (oxr_job_inputs){{model}, &inputs, 1, true}, options, report, error);
 }

@@ -135,7 +135,8 @@ static oxr_status probe(search *self, const oxr_proof *proof) {
   if (needs) {
     OXR_TRY(add_sides(self));
     OXR_TRY(oxr_aim_at_differences(scope, proof, prober));
-    if (!self->is_lossy && !oxr_has_defect(scope)) OXR_TRY(oxr_watch_unproved(scope, proof, prober));
+    if (!self->is_lossy && !oxr_has_defect(scope))
+      OXR_TRY(oxr_watch_unproved(scope, proof, prober));
     if (prober->budget > 0) OXR_TRY(oxr_try_every_id(scope, proof, prober));
     prober->least_scale = LEAST_SCALE;
     prober->tries_long_sizes = !self->is_lossy;
@@ -170,7 +171,9 @@ oxr_status oxr_prove_and_probe(oxr_model_comparison *first, oxr_model_comparison
 
 oxr_status oxr_keep_witnesses(const oxr_model_comparison *first,
                               const oxr_model_comparison *shown) {
-  if (oxr_is_foreign(first->reference) || (first->inputs.given && !first->inputs.is_prepared && shown == first)) return OXR_OK;
+  if (oxr_is_foreign(first->reference) ||
+      (first->inputs.given && !first->inputs.is_prepared && shown == first))
+    return OXR_OK;
   OXR_EACH (finding, shown->scope->findings)
     OXR_TRY(oxr_keep_witness(first->locator.job, first->locator.arena, first->reference,
                              &shown->inputs.feeds, finding));

@@ -53,7 +53,8 @@ static size_t row_length(const oxr_tensor *tensor) {
 static oxr_status add_at(noting *self, const oxr_named_tensor *input, size_t index) {
   size_t length = row_length(input->tensor);
   oxr_text_add(&self->words, " in ");
-  if (length > 1 && length <= LONGEST_ROW) oxr_text_add(&self->words, "column %zu of ", index % length);
+  if (length > 1 && length <= LONGEST_ROW)
+    oxr_text_add(&self->words, "column %zu of ", index % length);
   oxr_text_add(&self->words, "'%s'", input->name);
   return add(self);
 }
@@ -88,9 +89,9 @@ static oxr_status note_numbers(noting *self, const oxr_named_tensor *input) {
     bool at_split = splits->count && isfinite(number) &&
                     bsearch(&(oxr_split){i % length, number}, splits->items, splits->count,
                             sizeof *splits->items, around);
-    const char *words = isnan(number)   ? "a missing value (NaN)"
-                        : isinf(number) ? "an infinity"
-                        : at_split      ? "a value at a split"
+    const char *words = isnan(number)                  ? "a missing value (NaN)"
+                        : isinf(number)                ? "an infinity"
+                        : at_split                     ? "a value at a split"
                         : number == 0 && splits->count ? "a zero"
                                                        : NULL;
     if (!words) continue;
@@ -139,7 +140,8 @@ typedef struct counts {
 
 static double log_choose(double all, double some) {
   double sum = 0;
-  for (size_t i = 0; (double)i < fmin(some, all - some); i++) sum += log((all - (double)i) / (double)(i + 1));
+  for (size_t i = 0; (double)i < fmin(some, all - some); i++)
+    sum += log((all - (double)i) / (double)(i + 1));
   return sum;
 }
 
