@@ -62,12 +62,14 @@ def _pad(at_end: bool) -> Callable[[Any, int], Any]:
     return pad
 
 
-def _halve_last(lengths: Any, seed: int) -> Any:
-    return torch.cat([lengths[:-1], (lengths[-1:] + 1) // 2])
+def _shorten(divisor: int) -> Callable[[Any, int], Any]:
+    """One row keeps the greatest length, since a batch is usually padded to that."""
 
+    def shorten(lengths: Any, seed: int) -> Any:
+        shorter = (lengths - 1) // divisor + 1
+        return shorter.flatten().index_fill(0, lengths.argmax(), lengths.max()).view_as(lengths)
 
-def _halve(lengths: Any, seed: int) -> Any:
-    return (lengths + 1) // 2
+    return shorten
 
 
 def _is_unpadded(name: str, mask: Any) -> bool:
@@ -98,13 +100,8 @@ def changes(reference: Reference, call: Call) -> Iterator[tuple[str, dict[Path, 
         ("repeated indices in", indices, _repeat_neighbours),
         ("a row padded at its end in", masks, _pad(at_end=True)),
         ("a row padded at its start in", left_padded, _pad(at_end=False)),
-        (
-            "a shorter last row in",
-            [path for path in lengths if tensors[path].ndim == 1],
-            _halve_last,
-        ),
-        ("half the lengths in", lengths, _halve),
-        ("lengths of 1 in", lengths, lambda x, _: torch.ones_like(x)),
+        ("shorter rows in", lengths, _shorten(2)),
+        ("rows of length 1 in", lengths, _shorten(1 << 30)),
     ]
     for words, paths, change in probes:
         changed = {path: change(tensors[path], seed) for seed, path in enumerate(paths)}
