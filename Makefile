@@ -69,6 +69,12 @@ build/peer-transformers: | .venv/tools
 	$(BIN)/pip install --quiet --target $@ 'transformers[kernels]==5.8.*'
 	rm -rf $@/numpy*
 
+# optimum needs a transformers older than ours, so it runs in a process of its own.
+build/optimum: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --target $@ optimum-onnx==0.1.0 'optimum==2.1.*'
+	$(BIN)/pip install --quiet --target $@ 'transformers==4.57.*'
+	rm -rf $@/numpy*
+
 # A simplifier that only the corpus benchmark uses.
 build/onnxsim: | .venv/tools
 	$(BIN)/pip install --quiet --no-deps --target $@ onnxsim==0.8.1

@@ -112,6 +112,15 @@ def add_export_flags(parser: Parser) -> None:
         metavar="KINDS",
         help="also check ONNX Runtime's fusions: 'bert|gpt2', ALL",
     )
+    switch("--standard-ops", help="keep to ONNX's own operators, for other engines: fuse nothing")
+    add("--quantize", metavar="TYPE", help=f"write weights as {' or '.join(request.QUANTIZATIONS)}")
+    add(
+        "--data",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a text, recording or picture on which to measure --quantize; repeatable",
+    )
     add("--save-ep", metavar="FILE", help="keep the exported program and its inputs, for sbs")
     add(
         "-o",
@@ -173,6 +182,9 @@ def read_request(given: argparse.Namespace) -> Request:
         stop_if_static=given.stop_if_static,
         output_names=listed_names(given.outnames),
         fusions=given.ortfusiontype,
+        standard_ops=bool(given.standard_ops),
+        quantization=given.quantize and given.quantize.lower(),
+        data=given.data,
         run=given.run is not False,
         runtime=given.runtime,
         runtime_logs=bool(given.ort_logs),

@@ -22,6 +22,7 @@ from .frozen import Freeze
 from .guards import Guards, Origins
 from .leaves import Axes, Dimension, Path
 from .patches import torch_export_patches
+from .quick_passes import quick_passes
 from .replacement import translations
 from .shortcut import decomposing_less
 
@@ -81,7 +82,7 @@ def translate(
     """``options`` are torch.onnx.export's, whose ONNXProgram this returns."""
     opset = options.get("opset_version")
     table = translations() | (options.pop("custom_translation_table", None) or {})
-    with decomposing_less():
+    with decomposing_less(), quick_passes():
         exported = torch.onnx.export(
             program,
             input_names=list(inputs),

@@ -1,81 +1,24 @@
-"""Greedy decoding on an exported decoder."""
+"""Greedy decoding on an exported model."""
 
-import importlib.util
-import os
-import re
+import dataclasses
+import functools
 import sys
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from .._evaluators.runtime import OnnxruntimeEvaluator
-from .._inspect import info as model_info
-from .._model import load
 from .._native import Error
+from .._parts import names, positions, running
+from .._parts.sessions import Opened, open_model
 from .._tensors import is_torch_tensor, to_numpy
 
-_TYPES = {"float": "float32", "double": "float64"}
-_STEP_INPUTS = ("input_ids", "attention_mask", "position_ids", "cache_position")
-# One dimension of a shape, whose name may be an expression such as Max(1, s0).
-_DIMENSION = re.compile(r"(?:\([^()]*\)|[^,])+")
-
-
-class _Declared(NamedTuple):
-    name: str
-    type: str
-    shape: list[int | str]
-
-
-class _LibrarySession(OnnxruntimeEvaluator):
-    """What decoding needs of an InferenceSession, where onnxruntime's Python package is absent."""
-
-    def __init__(self, source: Any) -> None:
-        super().__init__(model := load(source))
-        self._facts = model_info(model).to_dict()
-
-    def _declared(self, side: str) -> list[_Declared]:
-        declared = []
-        for each in self._facts[side]:
-            dtype, _, shape = each["type"].removesuffix("]").partition("[")
-            sizes = [int(x) if x.isdecimal() else x for x in _DIMENSION.findall(shape)]
-            declared.append(_Declared(each["name"], dtype, sizes))
-        return declared
-
-    def get_inputs(self) -> list[_Declared]:
-        return self._declared("inputs")
-
-    def get_outputs(self) -> list[_Declared]:
-        return self._declared("outputs")
-
-
-def _session(model: Any) -> Any:
-    if hasattr(model, "get_inputs"):
-        return model
-    model = getattr(model, "model_proto", model)
-    if not importlib.util.find_spec("onnxruntime"):
-        return _LibrarySession(model)
-    onnxruntime = importlib.import_module("onnxruntime")
-    source = model.SerializeToString() if hasattr(model, "SerializeToString") else os.fspath(model)
-    try:
-        return onnxruntime.InferenceSession(source, providers=["CPUExecutionProvider"])
-    except Exception as error:
-        raise Error(f"cannot load the model: {error}") from None
-
-
-def _dtype(info: Any) -> Any:
-    name = info.type.removeprefix("tensor(").removesuffix(")")
-    return np.dtype(_TYPES.get(name, name))
-
-
-def _empty_cache(info: Any, batch: int) -> Any:
-    if not info.name.startswith(("past", "cache")):
-        raise Error(f"onnx_generate cannot make the input {info.name!r}: it runs text decoders")
-    sizes = [size if isinstance(size, int) else None for size in info.shape]
-    sizes[:1] = [batch] if sizes[:1] == [None] else sizes[:1]
-    if sizes.count(None) > 1:
-        raise Error(f"only the batch and the length of {info.name} may be dynamic: {info.shape}")
-    return np.zeros([size or 0 for size in sizes], _dtype(info))
+_STEP_INPUTS = ("input_ids", "attention_mask", "position_ids", "cache_position", "token_type_ids")
+# Processors give these too, and the files derive them from the tokens.
+_SPARE = ("mm_token_type_ids", "num_img_tokens")
+# onnx-diagnostic's, for a model without a config.
+_USUAL_END = 2
+_FROM_CONFIG: Any = object()
 
 
 def _successors(past: Sequence[str], outputs: Sequence[str]) -> dict[str, str]:
@@ -88,64 +31,162 @@ def _successors(past: Sequence[str], outputs: Sequence[str]) -> dict[str, str]:
     return dict(zip(past, outputs, strict=True))
 
 
-def onnx_generate(
-    model_or_path: Any,
-    input_ids: Any,
-    attention_mask: Any = None,
-    eos_token_id: int | Sequence[int] | None = 2,
-    max_new_tokens: int = 100,
-    return_session: bool = False,
-    *,
-    pad_token_id: int | None = None,
-) -> Any:
-    """Returns ``input_ids`` followed by the likeliest tokens, as generate(do_sample=False) does.
+@dataclasses.dataclass
+class _Decoding:
+    """The state between steps. ``first`` has the inputs that only the first step takes."""
 
-    A row that has ended is filled with ``pad_token_id``, or else with the end token. With
-    ``return_session``, the session and the feeds of the next step are returned too.
-    """
-    tokens = to_numpy(input_ids).astype(np.int64)
-    mask = np.ones_like(tokens) if attention_mask is None else to_numpy(attention_mask)
+    model: Opened
+    step: Callable[[dict[str, Any]], Mapping[str, Any]]
+    tokens: Any
+    # The prompt's tensors that grow by a column for each token: the mask, and so on.
+    columns: dict[str, Any]
+    first: dict[str, Any]
+    tokens_name: str = "input_ids"
+
+    def __post_init__(self) -> None:
+        decoder, self._cached = self.model.decoder, 0
+        outputs = [each.name for each in decoder.get_outputs()]
+        self._logits = "logits" if "logits" in outputs else outputs[0]
+        self._past = {
+            each.name: running.empty_cache(each, len(self.tokens))
+            for each in decoder.get_inputs()
+            if each.name.startswith(("past", "cache")) and each.name not in _STEP_INPUTS
+            if not names.is_cross_cache(each.name)
+        }
+        others = [name for name in outputs if name != self._logits]
+        self._successors = _successors(list(self._past), others) if self._past else {}
+
+    def feeds(self) -> dict[str, Any]:
+        new, total = slice(self._cached, None), self.tokens.shape[1]
+        feeds = {**self.columns, self.tokens_name: self.tokens[:, new]}
+        feeds["cache_position"] = np.arange(self._cached, total)
+        if "position_ids" in feeds:
+            feeds["position_ids"] = feeds["position_ids"][..., new]
+        inputs = {k: v for part in self.model.parts.values() for k, v in part.inputs.items()}
+        inputs.setdefault(self.tokens_name, inputs.get("input_ids"))  # type: ignore[arg-type]
+        given = feeds | (self.first if not self._cached else {})
+        typed = {n: x.astype(running.dtype_of(inputs[n])) for n, x in given.items() if n in inputs}
+        return typed | self._past
+
+    def scores(self) -> Any:
+        try:
+            results = self.step(self.feeds())
+        except Error as error:
+            raise Error(f"the model failed on {self.tokens.shape[1]} tokens: {error}") from None
+        self._past = {name: results[output] for name, output in self._successors.items()}
+        logits = results[self._logits]
+        return logits.reshape(len(self.tokens), -1, logits.shape[-1])[:, -1].astype(np.float32)
+
+    def append(self, chosen: Any) -> None:
+        self._cached = self.tokens.shape[1] if self._past else 0
+        self.tokens = np.column_stack([self.tokens, chosen])
+        for name, earlier in self.columns.items():
+            last = earlier[..., -1:]
+            new = np.full_like(last, name == "attention_mask")
+            if name == "position_ids":
+                new += earlier.reshape(-1, *earlier.shape[-2:]).max(axis=(0, 2))[:, None] + 1
+            self.columns[name] = np.concatenate([earlier, new], axis=-1)
+
+
+def _of_encoder_decoder(model: Opened, source: Any, given: dict[str, Any]) -> _Decoding:
+    settings, inputs = model.settings or {}, model.parts[names.ENCODER].inputs
+    main = next(name for name in inputs if name != "attention_mask")
+    first = {main: source, "attention_mask": np.ones(source.shape[:2], np.int64)} | given
+    if (tokens := first.pop("decoder_input_ids", None)) is None:
+        start = settings.get("decoder_start_token_id", settings.get("bos_token_id"))
+        if start is None:
+            raise Error("the config names no token that starts an answer; give decoder_input_ids")
+        tokens = np.full((len(source), 1), start)
+    decoding = running.EncoderDecoder(model.parts)
+    return _Decoding(model, decoding.step, tokens.astype(np.int64), {}, first, "decoder_input_ids")
+
+
+def _of_decoder(model: Opened, tokens: Any, given: dict[str, Any]) -> _Decoding:
+    inputs = {name: x for part in model.parts.values() for name, x in part.inputs.items()}
+    mask = given.pop("attention_mask", np.ones_like(tokens))
     if tokens.ndim != 2 or not tokens.size or mask.shape != tokens.shape:
         raise ValueError("input_ids and attention_mask must have one shape, (batch, length)")
     if not mask[:, -1].all():
         raise ValueError("prompts must be padded on the left")
-    session = _session(model_or_path)
-    inputs = {info.name: info for info in session.get_inputs()}
     if "input_ids" not in inputs:
         raise Error(f"the model has no input named input_ids, only {list(inputs)}")
     if "attention_mask" not in inputs and not mask.all():
         raise Error("the model takes no attention_mask, so prompts cannot be padded")
-    outputs = [info.name for info in session.get_outputs()]
-    logits = "logits" if "logits" in outputs else outputs[0]
-    past = {
-        n: _empty_cache(info, len(tokens)) for n, info in inputs.items() if n not in _STEP_INPUTS
-    }
-    successors = _successors(list(past), [n for n in outputs if n != logits]) if past else {}
+    columns = {"attention_mask": mask, "position_ids": positions.in_a_row(mask)}
+    if "position_ids" in inputs and len(inputs["position_ids"].shape) == 3:
+        grids = given.get("image_grid_thw", ())
+        columns["position_ids"] = positions.on_grids(tokens, mask, grids, model.settings or {})
+    columns["token_type_ids"] = np.zeros_like(tokens)
+    columns |= {name: given.pop(name) for name in columns if name in given}
+    if names.WHOLE not in model.parts:
+        step = functools.partial(running.multimodal_step, model.parts)
+        return _Decoding(model, step, tokens, columns, given)
+    made = (*_STEP_INPUTS, "past", "cache")
+    if others := [name for name in inputs if not name.startswith(made)]:
+        raise Error(f"onnx_generate cannot make the input {others[0]!r}: it runs text decoders")
+    return _Decoding(model, model.parts[names.WHOLE], tokens, columns, {})
+
+
+def _restrict(scores: Any, settings: Mapping[str, Any], length: int, is_first: bool) -> None:
+    """Applies the tokens that a generation config forbids or forces at this position."""
+    banned = [*settings.get("suppress_tokens", ())]
+    banned += settings.get("begin_suppress_tokens", ()) if is_first else ()
+    scores[:, [token for token in banned if token < scores.shape[1]]] = -np.inf
+    if length == 1 and (forced := settings.get("forced_bos_token_id")) is not None:
+        scores[:, forced] = np.inf
+
+
+def onnx_generate(
+    model_or_path: Any,
+    input_ids: Any = None,
+    attention_mask: Any = None,
+    eos_token_id: int | Sequence[int] | None = _FROM_CONFIG,
+    max_new_tokens: int = 100,
+    return_session: bool = False,
+    *,
+    pad_token_id: int | None = None,
+    **inputs: Any,
+) -> Any:
+    """Returns the prompt followed by the likeliest tokens, as generate(do_sample=False) does.
+
+    The model is a file, a session, or a folder that ``validate`` wrote. ``inputs`` are the rest of
+    what its processor gives, or an encoder-decoder's ``decoder_input_ids``. A folder's config
+    names the end token, which is otherwise 2. A row that has ended is filled with ``pad_token_id``,
+    or else with the end token. With ``return_session``, the opened model, which can be given again,
+    and the feeds of the next step are returned too.
+    """
+    model = open_model(model_or_path)
+    settings, is_paired = model.settings or {}, names.ENCODER in model.parts
+    inputs |= {"attention_mask": attention_mask}
+    if input_ids is None and is_paired:
+        input_ids = inputs.pop(next(iter(model.parts[names.ENCODER].inputs)), None)
+    if input_ids is None:
+        raise TypeError("onnx_generate needs input_ids, or the input of the model's encoder")
+    given = {name: to_numpy(value) for name, value in inputs.items() if value is not None}
+    known = {name for part in model.parts.values() for name in part.inputs}
+    if unknown := sorted(given.keys() - known - {*_STEP_INPUTS, *_SPARE, "decoder_input_ids"}):
+        raise TypeError(f"the model has no input {unknown[0]!r}")
+    if is_paired:
+        decoding = _of_encoder_decoder(model, to_numpy(input_ids), given)
+    else:
+        decoding = _of_decoder(model, to_numpy(input_ids).astype(np.int64), given)
+    if eos_token_id is _FROM_CONFIG:
+        eos_token_id = settings.get("eos_token_id") if settings else _USUAL_END
     ends = np.array([] if eos_token_id is None else eos_token_id, np.int64).reshape(-1)
-    filler = pad_token_id if pad_token_id is not None else next(iter(ends), 0)
-    ended, cached = np.zeros(len(tokens), bool), 0
-
-    def feeds() -> dict[str, Any]:
-        positions = np.maximum(mask.cumsum(-1) - 1, 0)
-        step = tokens[:, cached:], mask, positions[:, cached:], np.arange(cached, mask.shape[1])
-        named = zip(_STEP_INPUTS, step, strict=True)
-        return {n: value.astype(_dtype(inputs[n])) for n, value in named if n in inputs} | past
-
-    for _ in range(max_new_tokens):
-        try:
-            results = dict(zip(outputs, session.run(None, feeds()), strict=True))
-        except Exception as error:
-            raise Error(f"the model failed on {tokens.shape[1]} tokens: {error}") from None
-        scores = results[logits].reshape(len(tokens), -1, results[logits].shape[-1])[:, -1]
+    filler = pad_token_id if pad_token_id is not None else settings.get("pad_token_id")
+    filler = filler if filler is not None else next(iter(ends), 0)
+    ended = np.zeros(len(decoding.tokens), bool)
+    for count in range(max_new_tokens):
+        scores, length = decoding.scores(), decoding.tokens.shape[1]
         if np.isnan(scores[~ended]).any():
-            raise Error(f"the logits are NaN after {tokens.shape[1]} tokens")
-        chosen = np.where(ended, filler, scores.argmax(-1))
-        past = {name: results[output] for name, output in successors.items()}
-        cached = tokens.shape[1] if past else 0
-        tokens = np.column_stack([tokens, chosen])
-        mask = np.pad(mask, ((0, 0), (0, 1)), constant_values=1)
+            raise Error(f"the logits are NaN after {length} tokens")
+        _restrict(scores, settings, length, not count)
+        decoding.append(chosen := np.where(ended, filler, scores.argmax(-1)))
         ended |= np.isin(chosen, ends)
         if ended.all():
             break
+    tokens = decoding.tokens
     generated = sys.modules["torch"].from_numpy(tokens) if is_torch_tensor(input_ids) else tokens
-    return (generated, session, feeds()) if return_session else generated
+    if not return_session:
+        return generated
+    return generated, model if model.settings is not None else model.decoder, decoding.feeds()

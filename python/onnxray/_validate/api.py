@@ -1,5 +1,6 @@
 """``get_untrained_model_with_inputs`` and ``validate_model``, with onnx-diagnostic's arguments."""
 
+import functools
 import sys
 import warnings
 from collections.abc import Callable, Collection, Mapping
@@ -9,6 +10,7 @@ from .._compatibility import accepts_legacy_arguments
 from .._export import leaves
 from .._export.failures import ExportError
 from . import start
+from .calls import main_outputs
 from .libraries import Transformers
 from .model_under_test import ModelUnderTest, create
 from .request import Recipe, Request
@@ -30,7 +32,7 @@ def _data(under_test: ModelUnderTest, sets: list[InputSet]) -> dict[str, Any]:
         "model": under_test.model,
         "configuration": under_test.model.config,
         "task": under_test.task,
-        "select": under_test.caller.reference.select,
+        "select": functools.partial(main_outputs, under_test.caller.layout.cached),
         "model_kwargs": under_test.changes,
         "n_weights": sum(each.numel() for each in weights),
         "size": sum(each.nbytes for each in weights),
@@ -153,6 +155,9 @@ def validate_model(
     save_ep: str | None = None,
     seed: int = 0,
     trust_remote_code: bool = False,
+    standard_ops: bool = False,
+    quantize: str | None = None,
+    data: Any = None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """What ``onnxray validate`` does, if given an ``exporter`` and ``do_run=True``.
 
@@ -187,6 +192,9 @@ def validate_model(
         stop_if_static=stop_if_static,
         output_names=output_names or (),
         fusions=ortfusiontype,
+        standard_ops=standard_ops,
+        quantization=quantize,
+        data=[str(each) for each in _sources(data)],
         run=do_run,
         runtime=runtime,
         runtime_logs=ort_logs,
@@ -202,11 +210,11 @@ def validate_model(
     report = outcome.report()
     if "ERR_export" in outcome.summary and not quiet:
         raise ExportError(report.faults[0].message) from validation.export.failure
-    data = {"findings": report.findings, "report": outcome.text(everything=False)}
+    found = {"findings": report.findings, "report": outcome.text(everything=False)}
     if validation and validation.sets:
-        data |= _data(validation.under_test, validation.sets)
+        found |= _data(validation.under_test, validation.sets)
     if validation and validation.export and validation.export.exported:
-        data["exported_program"] = validation.export.exported.program
+        found["exported_program"] = validation.export.exported.program
     if "onnx_filename" in outcome.summary:
-        data["onnx_filename"] = outcome.summary["onnx_filename"]
-    return outcome.keys(), data
+        found["onnx_filename"] = outcome.summary["onnx_filename"]
+    return outcome.keys(), found

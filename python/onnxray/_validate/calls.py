@@ -13,6 +13,7 @@ from .._export.cache_trees import is_cache
 from .._export.caches import make_dynamic_cache, make_encoder_decoder_cache
 from .._export.eager import Reference, state_kept
 from .._export.leaves import Path
+from .._parts.names import ENCODER_OUTPUT
 from . import images, signature
 from .dimensions import Dimensions
 from .plans import Sizes
@@ -42,7 +43,7 @@ class Pair:
 
 
 def _own_half(cache: Any) -> Any:
-    """The file runs its encoder at every step, so it has no use for a cross-attention cache."""
+    """The model is traced with no cross-attention cache, so that its graph computes that."""
     if not hasattr(cache, "cross_attention_cache"):
         return cache
     return make_encoder_decoder_cache(cache.self_attention_cache, make_dynamic_cache([]))
@@ -62,6 +63,14 @@ def main_outputs(cached: bool, result: Any) -> dict[str, Any]:
     own = {name: value for name, value in result.items() if torch.is_tensor(value)}
     # A backbone has only a tuple of feature maps.
     return own or {name: value for name, value in result.items() if isinstance(value, tuple | list)}
+
+
+def with_encoder_results(cached: bool, result: Any) -> dict[str, Any]:
+    """Adds what an encoder-decoder keeps from its first step, where its graph is cut."""
+    outputs = main_outputs(cached, result)
+    if cached and torch.is_tensor(result.get(ENCODER_OUTPUT)):
+        return outputs | {"present": cache_of(result), ENCODER_OUTPUT: result[ENCODER_OUTPUT]}
+    return outputs
 
 
 def _with_length(cache: Any, length: int) -> Any:
@@ -90,7 +99,8 @@ class Caller:
 
     def __init__(self, model: Any, settings: Settings, layout: Layout, recipe: Recipe) -> None:
         self.model, self.settings, self.recipe = model, settings, recipe
-        self.reference = Reference(model, select=functools.partial(main_outputs, layout.cached))
+        select = functools.partial(with_encoder_results, layout.cached)
+        self.reference = Reference(model, select=select)
         self._parameters = signature.parameters(model)
         # Why a decoder is called without a cache, if it is.
         self.cache_refusal: str | None = None

@@ -34,6 +34,8 @@ class Row:
     measures: dict[str, float] = dataclasses.field(default_factory=dict)
     # The inputs that the file was given in the place of the set's: its own cache.
     changes: Mapping[str, Any] | None = None
+    # Whether it is right only because every node agrees.
+    amplifies: bool = False
 
 
 class _Recorder:
@@ -64,9 +66,11 @@ class Comparer:
             return Row(inputs, "unchecked", limitation)
         row = self.checker.check(inputs.case, changes, nodes_agree)
         # An error starts with the file's path, which is in a scratch folder.
-        reason = row.get("error", "").removeprefix(f"{self.exported.file}: ")
+        folder = f"{self.exported.file.parent}/" if self.exported.file else ""
+        reason = row.get("error", "").removeprefix(f"{self.exported.file}: ").removeprefix(folder)
         measures = {name: row[name] for name in _MEASURES if name in row}
-        return Row(inputs, row["verdict"], reason, row.get("reason", ""), measures, changes)
+        code = row.get("reason", "")
+        return Row(inputs, row["verdict"], reason, code, measures, changes, nodes_agree)
 
     def _next_cache(self) -> dict[str, Any]:
         """The file's own cache, as its next inputs."""
@@ -118,4 +122,5 @@ class Comparer:
             if rows[-1].verdict != "ok":
                 reason = f"at step {len(rows)}, {rows[-1].reason}"
                 return dataclasses.replace(rows[-1], reason=reason)
-        return max(rows, key=lambda row: row.measures["abs"])
+        worst = max(rows, key=lambda row: row.measures["abs"])
+        return dataclasses.replace(worst, amplifies=any(row.amplifies for row in rows))

@@ -2,27 +2,33 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 import pathlib
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
 from .._export import leaves
 from .._export.failures import diagnose
-from .._export.locating import UNTESTED_DECISION
-from .._export.runners import FileRunner, ProgramRunner, Runner
+from .._export.runners import ProgramRunner
+from .._fusion import FUSIONS
 from .._machine import raise_if_short
+from .._parts.names import WHOLE
 from .._report_builder import fault, note
 from .._text import first_line
-from . import blame, interface, optimizers, runtimes, summary
+from . import agreement, interface, optimizers, runtimes, summary
+from .choosing import Chooser
 from .comparison import Comparer, Row
 from .exporters import EXPORTERS, Exported, Job, UsageError
+from .files import Builder, Files
 from .model_under_test import ModelUnderTest
 from .outcome import Outcome
-from .probing import Prober
+from .proving import Prover
+from .quantizing import quantized
+from .real_data import Data
 from .request import Request
 from .sets import InputSet, dynamic_axes
 
@@ -30,13 +36,16 @@ from .sets import InputSet, dynamic_axes
 Progress = Callable[[str, float | None], None]
 
 
+def _add_time(outcome: Outcome, key: str, seconds: float) -> None:
+    outcome.summary[f"time_{key}"] = round(outcome.summary.get(f"time_{key}", 0) + seconds, 3)
+
+
 @contextlib.contextmanager
 def timed(outcome: Outcome, progress: Progress, key: str, words: str) -> Iterator[None]:
     progress(words, None)
     start = time.perf_counter()
     yield
-    seconds, earlier = time.perf_counter() - start, outcome.summary.get(f"time_{key}", 0)
-    outcome.summary[f"time_{key}"] = round(earlier + seconds, 3)
+    _add_time(outcome, key, seconds := time.perf_counter() - start)
     progress(words, seconds)
 
 
@@ -53,7 +62,10 @@ class ExportRun:
     folder: pathlib.Path
     outcome: Outcome
     progress: Progress
+    # What a quantized export is measured on.
+    data: Data | None = None
     exported: Exported | None = None
+    files: Files | None = None
     failure: Exception | None = None
 
     def _step(self, key: str, words: str) -> contextlib.AbstractContextManager[None]:
@@ -62,16 +74,14 @@ class ExportRun:
     def _export(self) -> Exported | None:
         request, caller, example = self.request, self.under_test.caller, self.sets[0]
         axes = dynamic_axes(caller, self.sets)
-        self.folder.mkdir()
-        file = self.folder / "model.onnx"
+        file = self.folder / "whole" / WHOLE
+        file.parent.mkdir(parents=True)
         job = Job(request, caller.reference, example.calls.fed, example.expected, axes, file)
         key = "export_export" if str(request.exporter).startswith("export-") else "export_onnx"
         with self._step(key, f"exporting with {request.exporter}"):
             try:
                 exported = EXPORTERS[str(request.exporter)](job)
-                if exported.file:
-                    optimizers.optimize(exported.file, request.optimization)
-                return exported
+                return optimizers.optimized_export(exported, request)
             except (UsageError, OSError):
                 raise
             except Exception as error:
@@ -82,73 +92,6 @@ class ExportRun:
         message = "\n".join(line.strip() for line in diagnosis.text.splitlines())
         self.outcome.findings.append(fault("export_fails", message, source=diagnosis.source))
         return None
-
-    def _is_tolerated(self, row: Row) -> bool:
-        return row.inputs.name in self.request.tolerated_sets
-
-    def _compare_sets(self, comparer: Comparer) -> list[Row]:
-        """Checks each input set, and reports the cause of the first fault."""
-        exported, all_sets = comparer.exported, self.request.recipe.increment
-        caller, confirmed, rows = self.under_test.caller, list[blame.Blame](), list[Row]()
-        prober = Prober(caller, self.sets, dynamic_axes(caller, self.sets), exported.guards())
-
-        def settle(row: Row) -> Row:
-            # A frozen dimension has a finding of its own, and one confirmed fault is enough.
-            is_frozen = row.verdict == "fault" and interface.is_excluded(exported, row.inputs)
-            if row.verdict != "fault" or is_frozen or confirmed:
-                return row
-            right = [each.inputs for each in rows if each.verdict == "ok"]
-            with self._step("locate", "locating the difference"):
-                found = blame.settle(
-                    comparer, row, self.request, prober.to_blame(row.inputs, right)
-                )
-            if row.inputs.is_probe and not any(x.severity == "fault" for x in found.findings):
-                return dataclasses.replace(row, verdict="unchecked")
-            if found.row.verdict == "fault" and not self._is_tolerated(row):
-                confirmed.append(found)
-            return found.row
-
-        for each in self.sets if all_sets else self.sets[:1]:
-            rows.append(settle(comparer.check(each)))
-        if caller.layout.cached and all_sets:
-            rows.append(comparer.generate(self.sets[0].sizes, settle))
-        tolerated = [x.inputs for x in rows if x.verdict == "fault" and self._is_tolerated(x)]
-        for each in (
-            prober.sets(tolerated) if all_sets and not (confirmed or exported.frozen) else ()
-        ):
-            row = settle(comparer.check(each))
-            if row.verdict != "unchecked" or (row.code and not each.is_probe):
-                rows.append(row)
-            if confirmed:
-                break
-        for guard in prober.untested:
-            message = f"{UNTESTED_DECISION}\n{guard.line}"
-            self.outcome.findings.append(note("guard_untested", message, source=guard.source))
-            self.outcome.unchecked.append("guard_untested")
-        wrong = []
-        for row in (row for row in rows if row.verdict == "fault"):
-            if self._is_tolerated(row):
-                message = f"{row.inputs.name} is wrong, as --quiet-input-sets allows: {row.reason}"
-                self.outcome.findings.append(note("tolerated_set", message))
-            elif not interface.is_excluded(exported, row.inputs):
-                wrong.append(row)
-        if wrong:
-            self._report_fault(wrong, confirmed[0])
-        return rows
-
-    def _report_fault(self, wrong: list[Row], found: blame.Blame) -> None:
-        first, findings = wrong[0], self.outcome.findings
-        more = f" and {len(wrong) - 1} more" if len(wrong) > 1 else ""
-        sets = f"on {first.inputs.name}{more}"
-        if self.outcome.located is None:
-            self.outcome.located = found.located
-        if not any(each.severity == "fault" for each in found.findings):
-            findings.append(fault("output_differs", f"{sets}, {first.reason}"))
-        # The finding of a node that fails to run already has the runtime's message.
-        effect = f"{sets}, {first.reason}" if first.measures else sets
-        for each in found.findings:
-            message = f"{each.message}\n{effect}" if each.severity == "fault" else each.message
-            findings.append(dataclasses.replace(each, message=message))
 
     def _record(self, rows: list[Row], prefix: str, label: str = "") -> None:
         self.outcome.summary |= summary.of_rows(prefix, rows)
@@ -163,7 +106,7 @@ class ExportRun:
             for row in rows
         ]
         self.outcome.unchecked += [x.code for x in rows if x.verdict == "unchecked" and x.code]
-        counted = [row for row in rows if not self._is_tolerated(row)]
+        counted = [row for row in rows if row.inputs.name not in self.request.tolerated_sets]
         for row in (row for row in counted if row.verdict == "fault" and not row.measures):
             self.outcome.summary.setdefault("ERR_run", f"{row.inputs.name}: {row.reason}")
         for measure in ("abs", "rel") if any(row.measures for row in counted) else ():
@@ -185,40 +128,90 @@ class ExportRun:
         self.outcome.summary |= _latency("time_latency_eager", eager)
         self.outcome.summary |= _latency("time_latency", own)
 
-    def _compare(self, exported: Exported) -> None:
-        request, caller = self.request, self.under_test.caller
-        runner: Runner
-        if exported.file:
-            runner, prefix = runtimes.of_file(exported.file, request), "disc_onnx_ort_run"
-        else:
-            runner, prefix = ProgramRunner(exported.program, exported.outputs), "disc_exported"
-        comparer = Comparer(caller, exported, runner)
-        with self._step("run", "comparing with PyTorch"):
-            rows = self._compare_sets(comparer)
-            self._measure(comparer, rows)
-        self._record(rows, prefix)
-        if isinstance(runner, FileRunner) and runner.version:
-            self.outcome.summary["version_onnxruntime"] = runner.version
+    def _prover(self) -> Prover:
+        locating = functools.partial(self._step, "locate", "locating the difference")
+        return Prover(self.request, self.under_test.caller, self.sets, self.outcome, locating)
 
-    def _fuse(self, exported: Exported, file: pathlib.Path, kind: str) -> None:
+    def _comparer(self, exported: Exported, paths: list[pathlib.Path]) -> Comparer:
+        caller = self.under_test.caller
+        runner = runtimes.of_files(paths, self.request, caller)
+        return Comparer(caller, dataclasses.replace(exported, file=paths[-1]), runner)
+
+    def _compare_program(self, exported: Exported) -> None:
+        runner = ProgramRunner(exported.program, exported.outputs)
+        comparer = Comparer(self.under_test.caller, exported, runner)
+        with self._step("run", "comparing with PyTorch"):
+            rows = self._prover().with_causes(comparer)
+            self._measure(comparer, rows)
+        self._record(rows, "disc_exported")
+
+    def _compare_files(self, exported: Exported, builder: Builder) -> Files:
+        def build(fusions: Sequence[str]) -> Files:
+            start = time.perf_counter()
+            files = builder.build(fusions)
+            _add_time(self.outcome, "write_files", time.perf_counter() - start)
+            return files
+
+        chooser = Chooser(
+            builder, self._prover(), lambda files: self._comparer(exported, files.paths), build
+        )
+        with self._step("run", "comparing with PyTorch"):
+            choice = chooser.choose(list(FUSIONS) if self.request.fuses else [])
+            self._measure(choice.comparer, choice.rows)
+        self._record(choice.rows, "disc_onnx_ort_run")
+        if version := runtimes.version_of(choice.comparer.runner):
+            self.outcome.summary["version_onnxruntime"] = version
+        for name, why in choice.left_out.items():
+            message = f"the fusion of {name} is left out: {why}"
+            self.outcome.findings.append(note("fusion_left_out", message))
+        return choice.files
+
+    def _quantize(self, exported: Exported, builder: Builder, files: Files, data: Data) -> Files:
+        kind = str(self.request.quantization)
+        with self._step("quantize", f"quantizing to {kind}"):
+            files = builder.build(files.fused, lambda part: quantized(part, self.request))
+        with self._step("agreement", "comparing next tokens"):
+            comparer = self._comparer(exported, files.paths)
+            agreement.report(comparer, self.sets, data, kind, self.outcome)
+        return files
+
+    def _fuse_as(self, kind: str, exported: Exported, files: Files) -> None:
+        """What --ortfusiontype asks for."""
         with self._step(f"ortfusion_{kind}", f"fusing as {kind}"):
             try:
-                fused = optimizers.fuse(file, kind, self.under_test.caller.settings)
+                settings = self.under_test.caller.settings
+                fused = [optimizers.fuse(path, kind, settings) for path in files.paths]
             except Exception as error:
                 raise_if_short(error)
                 self.outcome.summary[f"ERR_ortfusion_{kind}"] = cause = first_line(error)
                 message = f"ONNX Runtime's fusions for {kind} fail: {cause}"
                 self.outcome.findings.append(fault("fusion_fails", message))
                 return
-            self.outcome.summary[f"onnx_n_nodes_{kind}"] = summary.of_file(fused)[0]["onnx_n_nodes"]
+            self.outcome.summary[f"onnx_n_nodes_{kind}"] = summary.of_files(fused)["onnx_n_nodes"]
             if not self.request.run:
                 return
-            runner = runtimes.of_file(fused, self.request)
-            comparer = Comparer(
-                self.under_test.caller, dataclasses.replace(exported, file=fused), runner
-            )
-            rows = self._compare_sets(comparer)
+            rows = self._prover().with_causes(self._comparer(exported, fused))
         self._record(rows, f"disc_onnx_ort_{kind}_run", f"{kind}: ")
+
+    def _make_files(self, exported: Exported) -> Files:
+        request, caller, outcome = self.request, self.under_test.caller, self.outcome
+        builder = Builder(exported, caller.layout, request.exporter_options.get("external_data"))
+        unread = [name for name in builder.unread_inputs() if name in exported.inputs]
+        outcome.findings += interface.unused(caller, exported, self.sets[0], unread)
+        files = self._compare_files(exported, builder) if request.run else builder.build()
+        if builder.why_whole:
+            message = f"the model is one file, which encodes at every step: {builder.why_whole}"
+            outcome.findings.append(note("not_split", message))
+        if self.data and outcome.verdict != "fault":
+            files = self._quantize(exported, builder, files, self.data)
+        outcome.summary |= summary.of_files(files.paths)
+        if files.fused:
+            counts = ", ".join(f"{name} ({count})" for name, count in files.fused.items())
+            outcome.remarks["fusions_kept"] = f"fused for ONNX Runtime: {counts}"
+            outcome.summary["export_fusions"] = ",".join(files.fused)
+        for kind in optimizers.fusion_kinds(request.fusions):
+            self._fuse_as(kind, exported, files)
+        return files
 
     def run(self) -> None:
         if (exported := self._export()) is None:
@@ -230,13 +223,6 @@ class ExportRun:
         if exported.frozen and request.stop_if_static:
             return
         if exported.file:
-            keys, unread = summary.of_file(exported.file)
-            outcome.summary |= keys
-            unread = [name for name in unread if name in exported.inputs]
-            outcome.findings += interface.unused(
-                self.under_test.caller, exported, self.sets[0], unread
-            )
-        if request.run:
-            self._compare(exported)
-        for kind in optimizers.fusion_kinds(request.fusions) if exported.file else ():
-            self._fuse(exported, self.folder / "model.onnx", kind)
+            self.files = self._make_files(exported)
+        elif request.run:
+            self._compare_program(exported)

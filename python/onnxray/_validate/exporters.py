@@ -23,6 +23,7 @@ from .._export.guards import Guards
 from .._export.leaves import Axes, Dimension, Path
 from .._model import load
 from .._native import Error
+from .._parts.cutting import mark_sizes
 from .flat import Flat, StrictDecoder
 from .plans import Sizes
 from .request import Request, unknown
@@ -57,7 +58,10 @@ class UsageError(Error):
 
 @dataclasses.dataclass
 class Exported:
-    """``size_limitation`` says why this exporter's files cannot take given sizes, or gives None."""
+    """``size_limitation`` says why this exporter's files cannot take given sizes, or gives None.
+
+    If there is a ``model``, in onnx_ir's form, the ``file`` is written only once it is needed.
+    """
 
     inputs: dict[str, Path]
     outputs: dict[str, Path]
@@ -67,6 +71,7 @@ class Exported:
     patches: list[str] = dataclasses.field(default_factory=list)
     size_limitation: Callable[[Sizes], str | None] = lambda sizes: None
     guards: Callable[[], Guards | None] = lambda: None
+    model: Any = None
 
 
 def _arguments(job: Job) -> tuple[Any, ...]:
@@ -143,16 +148,16 @@ def _dynamo(job: Job) -> Exported:
         return exported
     options = {"verbose": request.verbose > 1, "opset_version": request.opset}
     options |= {"optimize": request.optimization != "none", **request.exporter_options}
-    external_data = options.pop("external_data", None)
+    options.pop("external_data", None)
     with _patched(job, False):
         result = conversion.translate(
             exported.program, exported.inputs, exported.outputs, **options
         )
+        mark_sizes(result.model)
         naming.name_dimensions(
             result.model, exported.inputs, job.axes, exported.outputs, job.expected, None
         )
-    result.save(job.file, external_data=external_data)
-    return dataclasses.replace(exported, file=job.file)
+    return dataclasses.replace(exported, file=job.file, model=result.model)
 
 
 def _script(job: Job) -> Exported:

@@ -38,5 +38,8 @@ class StrictDecoder(torch.nn.Module):  # type: ignore[misc]
             cache.update(past[2 * layer], past[2 * layer + 1], layer)
         given = {name: tensors[at] for at, name in enumerate(self._names)}
         given[self._cache_name] = self._paired(cache, self._plain()) if self._paired else cache
-        logits = self.model(**given).logits
-        return logits, *[half for layer in cache.layers for half in (layer.keys, layer.values)]
+        result, layers, encoded = self.model(**given), list(cache.layers), []
+        if self._paired:
+            layers += given[self._cache_name].cross_attention_cache.layers
+            encoded = [result.encoder_last_hidden_state]
+        return result.logits, *[half for x in layers for half in (x.keys, x.values)], *encoded

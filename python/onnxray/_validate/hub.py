@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from .._native import Error
@@ -72,6 +73,20 @@ def fetch(recipe: Recipe, name: str) -> Path | None:
     if recipe.model_id.startswith(("/", ".", "~")):
         raise Error(f"{recipe.model_id}: no such folder; check the path")
     return _download(recipe, name)
+
+
+def fetch_matching(recipe: Recipe, subfolder: str, patterns: Sequence[str]) -> list[Path]:
+    """The model's files of such names. Offline, those that the hub's cache has."""
+    root = recipe.model_id
+    if patterns and not os.path.isdir(root):
+        import huggingface_hub
+
+        wanted = [os.path.join(subfolder, pattern) for pattern in patterns]
+        try:
+            root = huggingface_hub.snapshot_download(recipe.model_id, allow_patterns=wanted)
+        except Exception as error:
+            raise explain(recipe.model_id, error) from error
+    return [x for pattern in patterns for x in Path(root, subfolder).glob(pattern) if x.is_file()]
 
 
 def _read(path: Path) -> Settings:

@@ -104,3 +104,7 @@ def grid_positions(model: Any, whole: Mapping[str, Any], token: int, grids: Any)
     }
     taken = inspect.signature(owner.get_rope_index).parameters
     return owner.get_rope_index(**{name: offered[name] for name in offered if name in taken})[0]
+
+
+def token_of(settings, medium):
+    return image_token(settings)

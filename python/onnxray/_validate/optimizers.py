@@ -1,22 +1,30 @@
 """What ``--opt`` and ``--ortfusiontype`` do to a file after its export."""
 
+import dataclasses
 import importlib
 import pathlib
 from typing import Any
 
 from .._native import Error
 from .._optimize.job import optimized, verify
-from .request import unknown
+from .exporters import Exported
+from .files import save
+from .request import Request, unknown
 from .settings import Settings, text_parts
 
 
-def optimize(file: pathlib.Path, algorithm: str | None) -> None:
+def optimized_export(exported: Exported, request: Request) -> Exported:
     """Optimizes the file in place. The exporter has already run ``ir``."""
-    if algorithm and algorithm not in ("ir", "none"):
-        result = optimized(algorithm, file, file)
-        if found := verify(file, result):
-            raise Error(f"{file}: after {algorithm}, {found[0][1]}")
-        result.model.save(file)
+    file, algorithm = exported.file, request.optimization
+    if not file or algorithm in (None, "ir", "none"):
+        return exported
+    if exported.model:
+        save(exported.model, file, request.exporter_options.get("external_data"))
+    result = optimized(str(algorithm), file, file)
+    if found := verify(file, result):
+        raise Error(f"{file}: after {algorithm}, {found[0][1]}")
+    result.model.save(file)
+    return dataclasses.replace(exported, model=None)
 
 
 def _fuser() -> Any:
@@ -39,7 +47,7 @@ def fuse(file: pathlib.Path, kind: str, settings: Settings) -> pathlib.Path:
     heads, width = next((each for each in sizes if all(each)), (0, 0))
     fused, target = (
         _fuser().optimize_model(str(file), kind, heads, width, opt_level=0),
-        file.with_name(f"model.{kind}.onnx"),
+        file.with_name(f"{file.stem}.{kind}.onnx"),
     )
     fused.save_model_to_file(str(target), use_external_data_format=True)
     return target

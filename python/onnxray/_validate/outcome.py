@@ -59,6 +59,12 @@ class Outcome:
     def verdict(self) -> str:
         return self._start_report().verdict
 
+    def _quantized(self) -> str:
+        if not (kind := self.summary.get("export_quantization")):
+            return ""
+        share = self.summary.get("disc_next_token_agreement", 0)
+        return f", and with {kind} weights on {share:.1%} of next tokens"
+
     def _headline(self, verdict: str) -> str:
         sets, right, wrong = len(self.rows), self._count("ok"), self._count("fault")
         export = f"the export of {self.model_id}"
@@ -66,13 +72,16 @@ class Outcome:
             return f"{self.model_id} does not export"
         if self.one_image_size:
             return f"{export} agrees with PyTorch at one size of image only"
+        if any(each.reason.startswith("quantized_") for each in self.findings):
+            state = "not" if verdict == "fault" else "unchecked"
+            return f"{export} agrees with PyTorch, but {state} once it is quantized"
         if verdict == "fault":
             where = f" on {wrong} of {sets} input sets" if wrong else ""
             return f"{export} is wrong{where}"
         if verdict == "ok":
             share = f"{right} of {sets}" if right < sets else f"all {sets}"
             where = f"{share} input sets" if sets > 1 else "one input set"
-            return f"{export} agrees with PyTorch on {where}"
+            return f"{export} agrees with PyTorch on {where}{self._quantized()}"
         if self.rows and right == sets:
             return (
                 f"{export} agrees with PyTorch on all {sets} input sets, but may not on larger ones"

@@ -79,7 +79,11 @@ class Prober:
                     continue
                 yield dataclasses.replace(made, name=f"{EXAMPLE}_probe{next(self._numbers)}")
             self.untested = boundaries.untested
-        for case in with_other_values(self._caller.reference, example.case):
+        start = example.case
+        if "decoder_input_ids" in start.fed:
+            # PyTorch's cross-attention cache would keep the source as it was.
+            start = dataclasses.replace(start, call=start.fed)
+        for case in with_other_values(self._caller.reference, start):
             name, calls = f"{EXAMPLE}_probe{next(self._numbers)}", Pair(case.call, case.fed)
             yield InputSet(name, example.sizes, case.probe, calls, case.outputs, is_probe=True)
 

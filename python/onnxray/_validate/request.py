@@ -19,6 +19,7 @@ EXPORTERS = (
 )
 OPTIMIZATIONS = ("ir", "none", "os_ort", "slim", "default", "default+onnxruntime")
 RUNTIMES = ("onnxruntime", "torch", "ref", "orteval", "orteval10")
+QUANTIZATIONS = {"int8": 8, "int4": 4}
 DTYPES = ("float32", "float16", "bfloat16", "float64")
 SIZE_OPTIONS = ("batch_size", "sequence_length", "sequence_length2", "image_height", "image_width")
 # All but the static one stand for the cache that the model makes for itself.
@@ -104,6 +105,10 @@ class Request:
     stop_if_static: int = 0
     output_names: Collection[str] = ()
     fusions: str | None = None
+    standard_ops: bool = False
+    quantization: str | None = None
+    # Files on which to compare a quantized model's next tokens.
+    data: Sequence[str] = ()
     run: bool = True
     runtime: str = "onnxruntime"
     runtime_logs: bool = False
@@ -127,3 +132,21 @@ class Request:
             raise Error(f"--save-ep needs an exported program, and {self.exporter} makes none")
         if (self.fusions or self.optimization) and str(self.exporter).startswith("export-"):
             raise Error(f"{self.exporter} writes no ONNX file for --opt or --ortfusiontype")
+        self._check_quantization()
+
+    def _check_quantization(self) -> None:
+        _require("--quantize", self.quantization, QUANTIZATIONS)
+        if self.data and not self.quantization:
+            raise Error("--data is what --quantize is measured on; -i gives inputs for the export")
+        if missing := [path for path in self.data if not os.path.isfile(path)]:
+            raise Error(f"{missing[0]}: no such file")
+        if self.quantization and not self.recipe.trained:
+            raise Error("--quantize needs --trained, since random weights show nothing of the loss")
+        if self.quantization and not (self.run and self.exporter in ("onnx-dynamo", "onnx-script")):
+            raise Error("--quantize needs a file of onnx-dynamo or onnx-script, and no --no-run")
+
+    @property
+    def fuses(self) -> bool:
+        """The fusions are written for one exporter's graphs, and for ONNX Runtime."""
+        is_usual = self.exporter == "onnx-dynamo" and self.runtime == "onnxruntime"
+        return is_usual and not (self.standard_ops or self.fusions or self.optimization == "none")

@@ -4,14 +4,19 @@ import functools
 import importlib
 import pathlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from .._export.runners import FileRunner, Runner
 from .._model import load
+from .._parts import running
+from .._parts.names import ENCODER
 from .._tensors import to_numpy
+from .calls import Caller
+from .files import media_inputs
+from .images import token_of
 from .request import Request
 
 _EVALUATORS = {"ref": "ExtendedReferenceEvaluator", "torch": "TorchOnnxEvaluator"}
@@ -43,6 +48,46 @@ def of_file(file: pathlib.Path, request: Request) -> Runner:
     # ONNX Runtime lacks most bfloat16 kernels. Only an unoptimized run uses float32 in their place.
     deployed = request.runtime == "onnxruntime" and request.recipe.dtype != "bfloat16"
     return in_onnxruntime(file, request, deployed)
+
+
+class _PartsRunner:
+    """Runs the parts as the whole file would run, and as a user would call them."""
+
+    def __init__(self, files: Sequence[pathlib.Path], request: Request, caller: Caller) -> None:
+        self.runners = [of_file(file, request) for file in files]
+        self._parts = {
+            f"{file.name.partition('.')[0]}.onnx": running.Part(running.inputs_of(load(file)), run)
+            for file, run in zip(files, self.runners, strict=True)
+        }
+        self._caller = caller
+
+    def _without_absent_media(self, feeds: dict[str, Any]) -> dict[str, Any]:
+        absent = [
+            name
+            for medium, inputs in media_inputs(self._caller.layout).items()
+            if token_of(self._caller.settings, medium) not in feeds["input_ids"]
+            for name in inputs
+        ]
+        return {name: value for name, value in feeds.items() if name not in absent}
+
+    def __call__(self, feeds: dict[str, Any]) -> Mapping[str, Any]:
+        if ENCODER not in self._parts:
+            return running.multimodal_step(self._parts, self._without_absent_media(feeds))
+        decoding = running.EncoderDecoder(self._parts)
+        if any(feeds[name].any() for name in feeds if name.startswith("past_key_values")):
+            # A later step reads the cross-attention cache that the file's first step wrote.
+            decoding.step(feeds | {"decoder_input_ids": feeds["decoder_input_ids"][:, :1]})
+        return decoding.step(feeds)
+
+
+def of_files(files: Sequence[pathlib.Path], request: Request, caller: Caller) -> Runner:
+    return _PartsRunner(files, request, caller) if files[1:] else of_file(files[0], request)
+
+
+def version_of(runner: Runner) -> str | None:
+    """ONNX Runtime's version, if the runner has used it."""
+    last = runner.runners[-1] if isinstance(runner, _PartsRunner) else runner
+    return last.version if isinstance(last, FileRunner) else None
 
 
 def time_calls(call: Callable[[], Any], request: Request) -> list[float]:

@@ -63,6 +63,8 @@ def use_of_onnxruntime(request: Request) -> str | None:
     """The flag that needs ONNX Runtime's Python package, or None if its library is enough."""
     if not request.exporter or request.exporter.startswith("export-"):
         return None
+    if request.quantization:
+        return "--quantize"
     if request.fusions:
         return "--ortfusiontype"
     if request.optimization == "slim":

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import os
 import pathlib
 import tempfile
 import time
@@ -10,9 +11,10 @@ from .._files import replacing, scratch_folder
 from .._native import Error
 from .._report import Finding
 from .._report_builder import fault, note
-from . import optimizers, summary
+from . import folder, optimizers, real_data, summary
 from .comparison import GENERATION
 from .export_run import ExportRun, Progress, timed
+from .files import Files
 from .libraries import open_library
 from .model_under_test import ModelUnderTest, create
 from .outcome import Outcome
@@ -67,16 +69,16 @@ class Validation:
         return under_test
 
     def _run_export(
-        self, under_test: ModelUnderTest, sets: list[InputSet], folder: pathlib.Path
+        self, under_test: ModelUnderTest, sets: list[InputSet], place: pathlib.Path
     ) -> ExportRun:
-        export = ExportRun(
-            self.request, under_test, sets, folder, copy.deepcopy(self.outcome), self.progress
-        )
+        request, outcome = self.request, copy.deepcopy(self.outcome)
+        data = real_data.read(under_test, request.data) if request.quantization else None
+        export = ExportRun(request, under_test, sets, place, outcome, self.progress, data)
         export.run()
         return export
 
     def _at_one_size(
-        self, under_test: ModelUnderTest, failed: ExportRun, folder: pathlib.Path
+        self, under_test: ModelUnderTest, failed: ExportRun, place: pathlib.Path
     ) -> ExportRun | None:
         """Exports again for the config's image size alone, and returns that run if it is right.
 
@@ -87,7 +89,7 @@ class Validation:
         made_for_one = find(under_test.caller.settings, "image_size", "sample_size")
         if not (varies and made_for_one) or self.request.stop_if_static:
             return None
-        export = self._run_export(under_test, make_sets(under_test.caller, one_size=True), folder)
+        export = self._run_export(under_test, make_sets(under_test.caller, one_size=True), place)
         if export.outcome.verdict != "ok":
             return None
         export.outcome.findings.insert(0, _one_size(under_test, failed.outcome.report().faults[0]))
@@ -99,24 +101,38 @@ class Validation:
         if export.outcome.verdict == "fault":
             export = self._at_one_size(under_test, export, scratch / "second") or export
         self.export, self.sets, self.outcome = export, export.sets, export.outcome
-        if self.request.folder and export.exported and export.exported.file:
-            target = pathlib.Path(self.request.folder, export.exported.file.name)
-            with replacing(target) as path:
-                for file in export.folder.iterdir():
-                    file.replace(path.with_name(file.name))
-            self.outcome.summary["onnx_filename"] = str(target)
-            self.outcome.remarks["file_written"] = f"written to {target}"
+        if self.request.folder and export.files:
+            self._keep(under_test, export.files, pathlib.Path(self.request.folder))
+
+    def _keep(self, under_test: ModelUnderTest, files: Files, place: pathlib.Path) -> None:
+        outcome, target = self.outcome, place / files.paths[-1].name
+        if os.path.isdir(source := self.request.recipe.model_id) and place.samefile(source):
+            has_own_settings = True
+        else:
+            has_own_settings = folder.holds_other_settings(place)
+        if has_own_settings:
+            message = f"{place} has a config or a tokenizer of its own, so it gets only ONNX files"
+            outcome.findings.append(note("folder_incomplete", message))
+        else:
+            folder.complete(under_test, files)
+        others = sorted(x.name for x in files.folder.iterdir() if ".onnx" not in x.name)
+        with replacing(target) as path:
+            for file in files.folder.iterdir():
+                file.replace(path.with_name(file.name))
+        outcome.summary["onnx_filename"] = str(target)
+        written = ", ".join([*(each.name for each in files.paths), *others])
+        outcome.remarks["file_written"] = f"written to {place}: {written}"
 
     def run(self, saved: Settings, subfolder: str) -> None:
-        start, folder = time.perf_counter(), self.request.folder
+        start, place = time.perf_counter(), self.request.folder
         try:
             under_test = self._create(saved, subfolder)
             if self.request.exporter:
-                with scratch_folder(folder) as scratch:
+                with scratch_folder(place) as scratch:
                     self._export_and_keep(under_test, scratch)
         except OSError as error:
-            place = error.filename or folder or tempfile.gettempdir()
-            raise Error(f"{place}: {error.strerror or error}") from error
+            where = error.filename or place or tempfile.gettempdir()
+            raise Error(f"{where}: {error.strerror or error}") from error
         finally:
             self.outcome.summary = summary.versions() | self.outcome.summary
             self.outcome.summary["time_total"] = round(time.perf_counter() - start, 3)

@@ -4,7 +4,7 @@ import collections
 import pathlib
 import platform
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._describe import string_type
@@ -64,25 +64,25 @@ def remarks(under_test: ModelUnderTest, keys: Mapping[str, Any]) -> dict[str, st
     return found
 
 
-def of_file(file: pathlib.Path) -> tuple[dict[str, Any], list[str]]:
-    """Returns the keys that describe the file, and the inputs that nothing reads."""
-    model = load(file)
-    facts, nodes = info(model).to_dict(), find(model).rows
-    counts = collections.Counter(f"op_onnx_{node['domain']}_{node['op_type']}" for node in nodes)
-    roles = [row["role"] for row in find(model, regex=".").rows if not row["scope"]]
-    keys = {
+def of_files(files: Sequence[pathlib.Path]) -> dict[str, Any]:
+    """The inputs and outputs are those of the last file."""
+    keys = collections.Counter[str]()
+    for file in files:
+        model = load(file)
+        facts, nodes = info(model).to_dict(), find(model).rows
+        roles = [row["role"] for row in find(model, regex=".").rows if not row["scope"]]
+        keys.update(f"op_onnx_{node['domain']}_{node['op_type']}" for node in nodes)
+        keys["onnx_size"] += sum(each.stat().st_size for each in file.parent.glob(f"{file.name}*"))
+        keys["onnx_n_nodes"] += len(nodes)
+        keys["onnx_n_functions"] += facts["functions"]
+        keys["onnx_n_initializer"] += roles.count("initializer")
+    return {
+        **keys,
         "export_opset": next(each["version"] for each in facts["opsets"] if not each["domain"]),
-        "onnx_size": sum(each.stat().st_size for each in file.parent.glob(f"{file.name}*")),
-        "onnx_n_nodes": len(nodes),
-        "onnx_n_nodes_no_cst": len(nodes) - counts["op_onnx__Constant"],
-        "onnx_n_functions": facts["functions"],
-        "onnx_n_initializer": roles.count("initializer"),
+        "onnx_n_nodes_no_cst": keys["onnx_n_nodes"] - keys["op_onnx__Constant"],
         "onnx_n_inputs": len(model.inputs),
         "onnx_n_outputs": len(model.outputs),
     }
-    read = {name for x in nodes if not x["scope"] for name in (*x["inputs"], *x["captures"])}
-    read.update(model.outputs)
-    return keys | counts, [name for name in model.inputs if name not in read]
 
 
 def of_rows(prefix: str, rows: Iterable[Row]) -> dict[str, Any]:

@@ -1,0 +1,109 @@
+"""The ONNX files that an export ships as: cut into parts, fused, and quantized."""
+
+import dataclasses
+import itertools
+import pathlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import onnx_ir as ir
+
+from .._fusion import FUSIONS
+from .._parts import encoder_decoder, multimodal, names
+from .._parts.cutting import CutError
+from .exporters import Exported
+from .tasks import Layout
+
+# Protobuf ends at 2 GB. torch.onnx.export has the same limit.
+_MOST_BYTES_INSIDE = 1536 << 20
+
+
+@dataclasses.dataclass
+class Files:
+    """The part that gives the outputs comes last. ``fused`` counts the places of each fusion."""
+
+    paths: list[pathlib.Path]
+    models: list[Any]
+    fused: dict[str, int] = dataclasses.field(default_factory=dict)
+
+    @property
+    def folder(self) -> pathlib.Path:
+        return self.paths[0].parent
+
+
+def save(model: Any, path: pathlib.Path, external_data: bool | None) -> None:
+    size = sum(each.const_value.nbytes for each in model.graph.initializers.values())
+    is_apart = external_data or size > _MOST_BYTES_INSIDE
+    ir.save(model, path, external_data=f"{path.name}.data" if is_apart else None)
+
+
+def media_inputs(layout: Layout) -> dict[str, list[str]]:
+    found = {"image": layout.images, "audio": getattr(layout, "sounds", ())}
+    return {medium: [spec.name for spec in specs] for medium, specs in found.items() if specs}
+
+
+def _split(model: Any, layout: Layout) -> dict[str, Any]:
+    inputs = [spec.name for spec in layout.specs]
+    if "decoder_input_ids" in inputs:
+        return encoder_decoder.split(model, [x for x in inputs if not x.startswith("decoder_")])
+    return multimodal.split(model, media_inputs(layout))
+
+
+def has_parts(layout: Layout) -> bool:
+    encodes = any(spec.name == "decoder_input_ids" for spec in layout.specs)
+    return layout.cached and (encodes or bool(media_inputs(layout)))
+
+
+class Builder:
+    """Writes each variant of an export in a folder of its own, beside the whole file's."""
+
+    def __init__(self, exported: Exported, layout: Layout, external_data: bool | None) -> None:
+        assert exported.file
+        self._file, self._external_data = exported.file, external_data
+        self._model = exported.model or ir.load(exported.file)
+        self._numbers = itertools.count()
+        self._parts: Mapping[str, Any] = {names.WHOLE: self._model}
+        # Why a model that should have parts is one file.
+        self.why_whole = ""
+        if has_parts(layout):
+            try:
+                self._parts = _split(self._model, layout)
+            except CutError as error:
+                self.why_whole = str(error)
+
+    @property
+    def is_split(self) -> bool:
+        return names.WHOLE not in self._parts
+
+    def unread_inputs(self) -> list[str]:
+        graph = self._model.graph
+        return [x.name for x in graph.inputs if not x.uses() and x not in graph.outputs]
+
+    def keep_whole(self, why: str) -> None:
+        self._parts, self.why_whole = {names.WHOLE: self._model}, why
+
+    def whole(self) -> Files:
+        """The exporter's own file."""
+        if not self._file.exists():
+            save(self._model, self._file, self._external_data)
+        return Files([self._file], [self._model])
+
+    def build(
+        self, fusions: Iterable[str] = (), finish: Callable[[Any], Any] | None = None
+    ) -> Files:
+        """``finish`` changes each part last. Returns the whole file if nothing differs from it."""
+        parts, fused = {name: part.clone() for name, part in self._parts.items()}, {}
+        for name in fusions:
+            if count := sum(FUSIONS[name](part) for part in parts.values()):
+                fused[name] = count
+        if finish:
+            parts = {name: finish(part) for name, part in parts.items()}
+        if not (fused or finish or self.is_split):
+            return self.whole()
+        if names.MERGED_DECODER in parts:
+            parts[names.MERGED_DECODER] = encoder_decoder.with_branches(parts[names.MERGED_DECODER])
+        folder = self._file.parent.with_name(f"variant{next(self._numbers)}")
+        folder.mkdir()
+        for name, part in parts.items():
+            save(part, folder / name, self._external_data)
+        return Files([folder / name for name in parts], list(parts.values()), fused)
