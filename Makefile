@@ -94,7 +94,8 @@ browser:
 	$(call need,command -v chromium,--no-install-recommends chromium)
 
 test: CHOICE = -m 'not slow'
-test test-all: all sanitized browser recordings build/ort build/older build/oldest build/silero
+test test-all: all sanitized browser recordings build/ort build/older build/oldest build/silero \
+               build/optimum
 	ONNXRAY_ORT_LIB=$$(echo $(CURDIR)/.venv/lib/python3*/site-packages/onnxruntime) \
 	  $(BIN)/ctest --test-dir build/sanitize --output-on-failure
 	ONNXRAY_TEST_COMMAND=$(CURDIR)/build/sanitize/onnxray OMP_NUM_THREADS=1 \
@@ -163,7 +164,7 @@ fuzz-%: build/fuzz/fuzzer
 # Each runs although an earlier one has missed its target.
 BENCHES = kernel max_diff accuracy pytorch scale edits commands evaluator validate_speed \
           polygraphy_race growth aggregation slow_nodes low_precision page check_cost check_sweeps \
-          streaming corpus
+          streaming generation corpus
 bench:
 	$(MAKE) --keep-going --jobs 1 $(addprefix bench-,$(BENCHES))
 
@@ -176,6 +177,9 @@ bench-check_sweeps: all
 	PYTHONPATH=tests/support $(BIN)/python bench/check_sweeps.py graphs --count 1000
 	PYTHONPATH=tests/support $(BIN)/python bench/check_sweeps.py operators --count 2000
 	PYTHONPATH=tests/support $(BIN)/python bench/check_sweeps.py nodes
+
+bench-generation: all build/optimum
+	PYTHONPATH=tests/support $(BIN)/python bench/generation.py
 
 bench-corpus: all build/onnxsim
 	PYTHONPATH=tests/support:build/onnxsim $(BIN)/python bench/corpus.py $(CORPUS_FLAGS)

@@ -105,6 +105,7 @@ WITHOUT_IN_VALIDATE = [
     ("shapes_by_name", "Llama", "dynamic_shapes"),
     ("image_grids", "Qwen2-VL", "data-dependent"),
     ("image_crops", "Phi-4 multimodal", "data-dependent"),
+    ("audio_chunks", "Phi-4 multimodal", "data-dependent"),
 ]
 
 
@@ -136,6 +137,8 @@ def test_a_script_written_for_the_peer_exports_an_untrained_model(tmp_path):
 def test_no_patch_lacks_such_a_test():
     tested = {row[0] for row in (*WITHOUT, *WITHOUT_IN_VALIDATE)}
     tested |= {patch.name for patch in PERCEPTION}
+    # In validate/test_audio.py.
+    tested.add("audio_tokens")
     assert {patch.name for patch in Patch.registered()} == tested
 
 

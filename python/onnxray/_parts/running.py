@@ -91,7 +91,7 @@ class EncoderDecoder:
 
 
 def multimodal_step(parts: Mapping[str, Part], feeds: Mapping[str, Any]) -> dict[str, Any]:
-    """Runs an encoder only if ``feeds`` has an input of it. Otherwise its features have no rows."""
+    """Runs an encoder only if ``feeds`` has an input of it. Otherwise its features are zeros."""
     known, wanted = dict(feeds), {**parts[names.EMBEDDING].inputs, **parts[names.DECODER].inputs}
     for medium, file in names.MEDIA_ENCODERS.items():
         if file in parts and not feeds.keys().isdisjoint(parts[file].inputs):
@@ -99,6 +99,6 @@ def multimodal_step(parts: Mapping[str, Part], feeds: Mapping[str, Any]) -> dict
             continue
         for tensor in wanted.values():
             if tensor.name.startswith(f"{medium}_features"):
-                sizes = [size if isinstance(size, int) else 0 for size in tensor.shape]
+                sizes = [size if isinstance(size, int) else 1 for size in tensor.shape]
                 known[tensor.name] = np.zeros(sizes, dtype_of(tensor))
     return parts[names.DECODER](known | parts[names.EMBEDDING](known))

@@ -20,8 +20,9 @@ _DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 10.0}
 
 
 def _call(under_test: ModelUnderTest, inputs: InputSet) -> dict[Any, Any]:
-    """The file's inputs, without an image that has no token, since PyTorch refuses that."""
-    spare = {spec.name for spec in under_test.caller.layout.images} - inputs.calls.native.keys()
+    """The file's inputs, without a medium that has no token, since PyTorch refuses that."""
+    layout = under_test.caller.layout
+    spare = {spec.name for spec in (*layout.images, *layout.sounds)} - inputs.calls.native.keys()
     return {name: value for name, value in inputs.calls.fed.items() if name not in spare}
 
 

@@ -3,7 +3,8 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import torch
@@ -14,7 +15,7 @@ from .._export.caches import make_dynamic_cache, make_encoder_decoder_cache
 from .._export.eager import Reference, state_kept
 from .._export.leaves import Path
 from .._parts.names import ENCODER_OUTPUT
-from . import images, signature
+from . import media, signature
 from .dimensions import Dimensions
 from .plans import Sizes
 from .request import Recipe
@@ -36,7 +37,7 @@ Call: TypeAlias = dict[Any, Any]
 @dataclasses.dataclass
 class Pair:
     """``native`` is how PyTorch is called. ``fed`` has the inputs of the file, which are always
-    the same ones: an empty cache on the first step, and an image that no token stands for."""
+    the same ones: an empty cache at first, and an image or recording that no token stands for."""
 
     native: Call
     fed: Call
@@ -105,10 +106,10 @@ class Caller:
         # Why a decoder is called without a cache, if it is.
         self.cache_refusal: str | None = None
         self._cache_argument: str | None = None
-        self._counts: dict[int, int] = {}
+        self._runs: dict[tuple[str, int], media.Run] = {}
         dropped = set(recipe.drop) & {
             *signature.data_arguments(model),
-            *(x.name for x in layout.images),
+            *(x.name for x in (*layout.images, *layout.sounds)),
         }
         self._needs_dropped = any(x.name in dropped and not x.optional for x in layout.specs)
         config = Dimensions(settings, Sizes(1, 1), {})
@@ -158,41 +159,70 @@ class Caller:
         made = source(filler.dimensions, generator) if source and processed else {}
         return {spec.name: filler.fill(spec, made).to(self.recipe.device) for spec in specs}
 
-    def _images(self, sizes: Sizes) -> tuple[list[dict[str, Any]], list[int]]:
-        """Images that are not stacked in one tensor differ in size within a call."""
-        stacked, found, counts = "height" in self.layout.images[0].axes, [], []
-        for index in range(sizes.images or 1):
-            variant = sizes.variant if stacked else (sizes.variant + index) % 3
-            one = dataclasses.replace(sizes, images=1, variant=variant)
-            found.append(self._fill(self.layout.images, one, seed=index + 1))
-            if variant not in self._counts:
-                token = images.image_token(self.settings)
-                self._counts[variant] = images.count_tokens(self.reference, token, found[-1])
-            counts.append(self._counts[variant])
-        return found, counts[: sizes.images]
+    def _item_sizes(self, medium: str, sizes: Sizes) -> list[Sizes]:
+        """The sizes of each image or recording alone. A call with none still has a spare one."""
+        if medium == "audio":
+            # The last is the longest, so that the padding of the others lies between them.
+            count = sizes.recordings or 1
+            thirds = [3 - (count - 1 - index) % 3 for index in range(count)]
+            frames = [math.ceil(sizes.audio_frames * each / 3) for each in thirds]
+            return [Sizes(1, 1, recordings=1, audio_frames=each) for each in frames]
+        # Images that are not stacked in one tensor differ in size within a call.
+        stacked = "height" in self.layout.images[0].axes
+        return [
+            dataclasses.replace(
+                sizes, images=1, variant=sizes.variant if stacked else (sizes.variant + index) % 3
+            )
+            for index in range(sizes.images or 1)
+        ]
+
+    def _medium(self, medium: str, sizes: Sizes) -> tuple[dict[str, Any], list[media.Run]]:
+        """A medium's inputs, and the tokens that stand for each of its items."""
+        items, runs, is_audio = [], [], medium == "audio"
+        for index, one in enumerate(self._item_sizes(medium, sizes)):
+            items.append(self._fill(self.layout.media[medium], one, seed=index + 1))
+            key = medium, one.audio_frames if is_audio else one.variant
+            if key not in self._runs:
+                self._runs[key] = media.run_of(self.reference, self.settings, medium, items[-1])
+            runs.append(self._runs[key])
+        return media.joined(items), runs[: sizes.recordings if is_audio else sizes.images]
 
     def whole(self, sizes: Sizes, more: int = 0) -> tuple[dict[str, Any], int]:
         """Every input for the past, the new and ``more`` tokens, and where the new ones end."""
-        found, counts = self._images(sizes) if self.layout.images else ([], [])
-        rows = images.rows_of(counts, sizes.batch)
-        end = sizes.past + sizes.sequence + images.room_for(rows)
+        found = [self._medium(medium, sizes) for medium in self.layout.media]
+        rows = media.rows_of((runs for _, runs in found), sizes.batch)
+        end = sizes.past + sizes.sequence + max(map(media.room_for, rows))
         whole = self._fill(
             self.layout.inputs, dataclasses.replace(sizes, past=0, sequence=end + more)
         )
         if found:
-            whole |= images.joined(found)
-            images.place(whole, rows, token := images.image_token(self.settings), end)
-            if counts and any(spec.kind == "grid_positions" for spec in self.layout.inputs):
+            whole |= {name: tensor for inputs, _ in found for name, tensor in inputs.items()}
+            media.place(whole["input_ids"], rows, end)
+        if self.layout.images:
+            token = media.token_of(self.settings, "image")
+            if "token_type_ids" in whole:
+                whole["token_type_ids"] = (whole["input_ids"] == token).long()
+            if sizes.images and any(spec.kind == "grid_positions" for spec in self.layout.inputs):
                 grids = whole["image_grid_thw"]
-                whole["position_ids"] = images.grid_positions(self.model, whole, token, grids)
+                whole["position_ids"] = media.grid_positions(self.model, whole, token, grids)
         return whole, end
 
-    def step(self, whole: Mapping[str, Any], start: int, end: int, with_images: bool) -> Call:
-        """The inputs for tokens ``start`` to ``end``, without the cache."""
+    def _native_media(self, whole: Mapping[str, Any], start: int, end: int) -> list[Input]:
+        """The inputs that a processor would give with these tokens."""
+        return [
+            spec
+            for medium, specs in self.layout.media.items()
+            if (whole["input_ids"][:, start:end] == media.token_of(self.settings, medium)).any()
+            for spec in specs
+            if not spec.for_several or len(whole[spec.name]) > 1
+        ]
+
+    def step(self, whole: Mapping[str, Any], start: int, end: int, specs: Iterable[Input]) -> Call:
+        """These inputs for tokens ``start`` to ``end``."""
         spans = {"sequence": slice(start, end), "total": slice(0, end)}
         call = {
             spec.name: whole[spec.name][tuple(spans.get(str(a), slice(None)) for a in spec.axes)]
-            for spec in (*self.layout.inputs, *(self.layout.images if with_images else ()))
+            for spec in specs
         }
         return _nested({name: tensor.contiguous() for name, tensor in call.items()})
 
@@ -212,14 +242,14 @@ class Caller:
     def cache_argument(self) -> str:
         """Goes by the cache's name in the result, since ``**kwargs`` would accept a wrong name."""
         if self._cache_argument is None:
-            whole, _ = self.whole(Sizes(1, 3))
-            if (cache := cache_of(self.run(self.step(whole, 0, 2, False)))) is None:
+            (whole, _), text = self.whole(Sizes(1, 3)), self.layout.inputs
+            if (cache := cache_of(self.run(self.step(whole, 0, 2, text)))) is None:
                 raise ValueError("the model returns no cache")
             for name in _CACHE_ARGUMENTS:
                 with torch.no_grad(), state_kept(self.model):
                     given = copy.deepcopy(cache)
                     if (
-                        cache_of(self.model(**self.step(whole, 2, 3, False), **{name: given}))
+                        cache_of(self.model(**self.step(whole, 2, 3, text), **{name: given}))
                         is given
                     ):
                         self._cache_argument = name
@@ -228,25 +258,25 @@ class Caller:
             raise ValueError("the model does not take its cache back")
         return self._cache_argument
 
-    def pair(
-        self, whole: Mapping[str, Any], start: int, end: int, cache: Any, images: bool
-    ) -> Pair:
+    def pair(self, whole: Mapping[str, Any], start: int, end: int, cache: Any) -> Pair:
         """``cache`` is the model's for the first ``start`` tokens; for 0, only its form counts."""
         name, given = self.cache_argument, _own_half(cache)
-        native = self.step(whole, start, end, images) | (
+        specs = (*self.layout.inputs, *self._native_media(whole, start, end))
+        native = self.step(whole, start, end, specs) | (
             {name: cache} if start else self.first_cache()
         )
-        fed = self.step(whole, start, end, True)
+        fed = self.step(whole, start, end, self.layout.specs)
         return Pair(native, fed | {name: given if start else _with_length(given, 0)})
 
     def prefill(self, whole: Mapping[str, Any], length: int) -> Any:
         real = min(length, _LONGEST_PREFILL) or 1
-        cache = cache_of(self.run(self.step(whole, 0, real, False) | self.first_cache()))
+        call = self.step(whole, 0, real, self.layout.inputs)
+        cache = cache_of(self.run(call | self.first_cache()))
         return _with_length(cache, length) if length > real else cache
 
     def likeliest(self, logits: Any) -> Any:
-        """The likeliest token other than an image's, since no image would go with that."""
-        banned = [images.image_token(self.settings)] if self.layout.images else []
+        """The likeliest token other than a medium's, since no image or audio would go with it."""
+        banned = [media.token_of(self.settings, medium) for medium in self.layout.media]
         logits = logits[:, : self.dimensions(Sizes(1, 1)).vocabulary()].clone()
         logits[:, [token for token in banned if token < logits.shape[1]]] = -torch.inf
         return logits.argmax(-1)
@@ -254,7 +284,7 @@ class Caller:
     def make(self, sizes: Sizes) -> Pair:
         whole, end = self.whole(sizes)
         if not self.layout.cached:
-            call = self.step(whole, 0, end, True)
+            call = self.step(whole, 0, end, self.layout.specs)
             return Pair(call, call)
         cache = self.prefill(whole, sizes.past)
-        return self.pair(whole, sizes.past, end, cache, bool(sizes.images))
+        return self.pair(whole, sizes.past, end, cache)

@@ -88,10 +88,8 @@ class Comparer:
         whole, end = caller.whole(sizes, more=plans.GENERATED)
         tokens = next(whole[spec.name] for spec in caller.layout.inputs if spec.kind == "tokens")
         cache, label = caller.prefill(whole, 0), ""
-        for step in range(plans.GENERATED):
-            calls: Pair = caller.pair(
-                whole, start, end, cache, images=not step and bool(sizes.images)
-            )
+        for _ in range(plans.GENERATED):
+            calls: Pair = caller.pair(whole, start, end, cache)
             result = caller.run(calls.native)
             label = label or describe(caller, sizes, calls).replace(" past 0,", "")
             expected = caller.reference.select(result)

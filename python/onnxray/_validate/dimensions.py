@@ -141,6 +141,7 @@ _RULES: dict[str, Callable[[Dimensions], Any]] = {
         "input_dim",
     ),
     "frames": lambda d: _frames(d) + (0, 24, 37)[d.variant],
+    "audio_window": _frames,
     "samples": lambda d: _SAMPLES + (0, 2400, 1237)[d.variant],
     "sections": lambda d: 3,
     "patches": lambda d: math.prod(d.grid()),

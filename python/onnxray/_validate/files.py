@@ -38,8 +38,7 @@ def save(model: Any, path: pathlib.Path, external_data: bool | None) -> None:
 
 
 def media_inputs(layout: Layout) -> dict[str, list[str]]:
-    found = {"image": layout.images, "audio": getattr(layout, "sounds", ())}
-    return {medium: [spec.name for spec in specs] for medium, specs in found.items() if specs}
+    return {medium: [spec.name for spec in specs] for medium, specs in layout.media.items()}
 
 
 def _split(model: Any, layout: Layout) -> dict[str, Any]:

@@ -94,9 +94,7 @@ def fit(model: Any, settings: Settings, task: str, recipe: Recipe) -> Fit:
         if error := _refusal(caller, plans.example(layout, recipe.input_options)):
             refusals += [] if isinstance(error, UnknownSizeError) else [Refusal(caller, error)]
             continue
-        cached = [
-            x.error for x in refusals if x.caller.layout.cached and not x.caller.layout.images
-        ]
+        cached = [x.error for x in refusals if x.caller.layout.cached and not x.caller.layout.media]
         if cached and not layout.cached:
             caller.cache_refusal = f"{type(cached[0]).__name__}: {first_line(cached[0])}"
         return Fit(caller, refusals)

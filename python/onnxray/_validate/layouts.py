@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from . import processors, signature
+from . import media, processors, signature
 from .request import Recipe
-from .settings import Settings, find
-from .tasks import DECODERS, TASKS, TEXT_EXTRAS, Layout
+from .settings import Settings
+from .tasks import DECODERS, PROMPT_SOUNDS, TASKS, TEXT_EXTRAS, Layout
 
 # Each combination costs a call of the model.
 _MOST_COMBINATIONS = 24
@@ -34,9 +34,17 @@ def _essential(model: Any) -> list[str]:
 
 def _known_data(model: Any, settings: Settings) -> list[str]:
     """Images that stand in the text as tokens need a layout that places them."""
-    placed = find(settings, "image_token_id", "image_token_index") is not None
+    placed = media.has_token(settings, "image")
     names = [name for name in signature.data_arguments(model) if signature.usual(name)]
     return [name for name in names if "mask" not in name and (name == "input_ids" or not placed)]
+
+
+def _with_sounds(model: Any, settings: Settings, layouts: Iterable[Layout]) -> list[Layout]:
+    """The decoders among these layouts with audio in their text, if the model takes that."""
+    sounds = PROMPT_SOUNDS.get(settings.get("model_type", ""))
+    if not (sounds and media.has_token(settings, "audio") and model.can_generate()):
+        return []
+    return [layout._replace(sounds=sounds) for layout in layouts if layout.cached]
 
 
 def to_try(model: Any, settings: Settings, task: str, recipe: Recipe) -> Iterator[Layout]:
@@ -50,9 +58,12 @@ def to_try(model: Any, settings: Settings, task: str, recipe: Recipe) -> Iterato
     listed = {spec.name for layout in own for spec in layout.specs}
     if set(data) - listed and not any(layout.cached for layout in own):
         yield from richest
-    yield from (layout for layout in own if layout.images)
-    if any(layout.images for layout in own):
+    with_images = [layout for layout in own if layout.images]
+    yield from _with_sounds(model, settings, with_images)
+    yield from with_images
+    if with_images:
         yield from processors.prompt_layouts(model, settings, recipe)
+    yield from _with_sounds(model, settings, DECODERS)
     yield from (layout for layout in own if not layout.images)
     if "logits_to_keep" in signature.parameters(model) and "decoder_input_ids" not in essential:
         yield from DECODERS

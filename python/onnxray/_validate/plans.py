@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Literal
 
+from .._export.patches.audio_chunks import CHUNK
 from .request import Recipe
-from .settings import Settings, boundaries, find, longest_text
+from .settings import Settings, audio_boundaries, boundaries, find, longest_text
 from .tasks import Layout
 
 EXAMPLE = "inputs"
@@ -26,6 +27,7 @@ class Sizes:
 
     ``exact`` sets the size of named axes, such as ``height`` or ``frames``, whatever the variant.
     ``given`` says which of the user's own calls the values come from.
+    ``audio_frames`` is the length of the longest of the ``recordings``.
     """
 
     batch: int
@@ -37,6 +39,8 @@ class Sizes:
     padding: Literal["left", "right"] | None = None
     exact: tuple[tuple[str, int], ...] = ()
     given: int = 0
+    recordings: int = 0
+    audio_frames: int = 45
 
 
 def example(layout: Layout, options: Mapping[str, int]) -> Sizes:
@@ -45,7 +49,8 @@ def example(layout: Layout, options: Mapping[str, int]) -> Sizes:
     if not layout.cached:
         return Sizes(batch, options.get("sequence_length", 8))
     past, new = options.get("sequence_length", 5), options.get("sequence_length2", 3)
-    return Sizes(batch, new, past, images=3 if layout.images else 0)
+    images, recordings = 3 if layout.images else 0, 2 if layout.sounds else 0
+    return Sizes(batch, new, past, images=images, recordings=recordings)
 
 
 def _longest_prompt(settings: Settings) -> int:
@@ -79,6 +84,28 @@ def _for_decoder(start: Sizes, settings: Settings, long: int) -> dict[str, Sizes
     return plan
 
 
+def _for_sounds(start: Sizes, settings: Settings) -> dict[str, Sizes]:
+    """The example has every medium, and the sets of a decoder have no audio."""
+
+    def sized(batch: int, recordings: int, frames: int, images: int = 0) -> Sizes:
+        changed = dataclasses.replace(start, batch=batch, past=0, images=min(images, start.images))
+        return dataclasses.replace(changed, recordings=recordings, audio_frames=frames)
+
+    plan = {
+        "audio": sized(1, 1, 64),
+        "padded_audio": dataclasses.replace(sized(3, 4, 83), padding="left"),
+    }
+    if start.images:
+        plan["audio_and_image"] = sized(1, 1, 27, images=1)
+    for name, edge in audio_boundaries(settings, CHUNK).items():
+        plan[f"at_audio_{name}"] = sized(2, 2, edge)
+        # A feature extractor cuts a recording off at the end of a window.
+        if name != "window":
+            plan[f"after_audio_{name}"] = sized(1, 1, edge + 1)
+            plan[f"past_audio_{name}"] = sized(2, 2, edge + 43)
+    return plan
+
+
 def _for_encoder(start: Sizes, settings: Settings, long: int) -> dict[str, Sizes]:
     def sized(batch: int, length: int, padding: Literal["left", "right"] | None = None) -> Sizes:
         return Sizes(batch, length, source=length + 1, variant=start.variant, padding=padding)
@@ -109,15 +136,21 @@ def plan(
         past=start.past and start.past + step,
         source=start.source + step,
         images=start.images and start.images + 1,
+        recordings=start.recordings and start.recordings + 1,
+        audio_frames=start.audio_frames + step,
     )
     others = {"batch1": dataclasses.replace(start, batch=1, images=min(start.images, 2))}
     others |= (_for_decoder if layout.cached else _for_encoder)(start, settings, long)
+    if layout.sounds:
+        others |= _for_sounds(start, settings)
     for variant in variants:
         name = ("native_size", "other_size", "odd_size", "doubled_size")[variant]
         others[name] = dataclasses.replace(start, variant=variant)
         if start.images:
             # Several images are padded to the largest, which would hide this one's size.
-            others[f"{name}_alone"] = dataclasses.replace(others[name], batch=1, images=1)
+            others[f"{name}_alone"] = dataclasses.replace(
+                others[name], batch=1, images=1, recordings=0
+            )
     sizes = {EXAMPLE: start, "inputs2": larger} | {f"inputs_{n}": s for n, s in others.items()}
     return {
         name: each

@@ -16,7 +16,7 @@ from .sets import InputSet, make_set
 from .settings import longest_text
 
 # Other axes are set by name, and the mask's total length follows from these.
-_FIELDS = ("batch", "sequence", "past", "source", "images")
+_FIELDS = ("batch", "sequence", "past", "source", "images", "recordings", "audio_frames")
 
 
 class Prober:

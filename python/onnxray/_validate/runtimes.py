@@ -16,7 +16,7 @@ from .._parts.names import ENCODER
 from .._tensors import to_numpy
 from .calls import Caller
 from .files import media_inputs
-from .images import token_of
+from .media import token_of
 from .request import Request
 
 _EVALUATORS = {"ref": "ExtendedReferenceEvaluator", "torch": "TorchOnnxEvaluator"}

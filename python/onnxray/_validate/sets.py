@@ -74,6 +74,8 @@ def describe(caller: Caller, sizes: Sizes, calls: Pair) -> str:
         "texts",
         "queries",
         "images",
+        "recordings",
+        "audio_frames",
         "objects",
         "points",
         *VARYING,

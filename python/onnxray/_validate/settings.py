@@ -134,6 +134,21 @@ def boundaries(settings: Settings) -> dict[str, int]:
     return found
 
 
+def audio_boundaries(settings: Settings, chunk: int) -> dict[str, int]:
+    """The lengths of a recording, in frames, at which a decoder's audio encoder changes course.
+
+    An encoder that subsamples recordings of any length attends within ``chunk`` positions.
+    """
+    part = settings.get("audio_config") or {}
+    if is_count(positions := part.get("max_source_positions", 0)):
+        return {"window": 2 * positions}
+    if not is_count(reduction := part.get("time_reduction")):
+        return {}
+    found = {"token": 1, "chunk": chunk, "distance": part.get("bias_max_distance", 0)}
+    found["stream"] = part.get("chunk_size", 0) * (part.get("left_chunk", 0) + 1)
+    return {name: edge * reduction for name, edge in found.items() if 0 < edge <= chunk}
+
+
 def longest_text(settings: Settings) -> int | None:
     """The limit of learned positions. Rotary ones have none."""
     keys = ("max_position_embeddings", "n_positions", "max_target_positions", "max_seq_len")

@@ -42,7 +42,7 @@ _MOST_PATCHES, _PATCHES, _SIDE = 16, 8, 224
 _QUERIES, _SOUND_CHANNELS = 10, 32
 _LATENT_SIDE, _LATENT_CHANNELS = 16, 32
 
-_WIDTH = re.compile(r"(_size|_dim|^dim|^d_model|^n_embd|_width)$|^hidden_size_")
+_WIDTH = re.compile(r"(_size|_dim|^dim|^d_model|^n_embd|_width|_out_channel)$|^hidden_size_")
 _NOT_WIDTH = re.compile(r"vocab|image|window|chunk|head_(dim|size)|sample|patch|crop|rotary")
 _INNER_WIDTH = re.compile(
     r"intermediate|ffn_(dim|hidden)|^d(im)?_ff$|^n_inner$|^mlp_dim$|^hidden_dim$"
@@ -159,6 +159,7 @@ def _lengths(settings: Settings) -> None:
         for key in window_keys(part):
             _limit(part, key, _WINDOW)
         _limit(part, "max_source_positions", _AUDIO_POSITIONS)
+        _limit(part, "bias_max_distance", _WINDOW)
         _limit(part, "num_queries", _QUERIES)
         if "num_mel_bins" in part:
             _limit(part, "max_length", 2 * _AUDIO_POSITIONS)
@@ -214,7 +215,8 @@ def _images(settings: Settings) -> None:
 def _waveforms(settings: Settings) -> None:
     """Convolutions that work on every sample of a sound cost the most."""
     for _, part in parts(settings):
-        _limit(part, "conv_dim", _SOUND_CHANNELS)
+        for key in ("conv_dim", "nemo_conv_channels"):
+            _limit(part, key, _SOUND_CHANNELS)
         if isinstance(ratios := part.get("upsampling_ratios"), list):
             _limit(part, "decoder_hidden_size", 4 << len(ratios))
         if isinstance(rates := part.get("upsample_rates"), list):

@@ -15,7 +15,8 @@ class Input(NamedTuple):
     """``kind`` says how tensors.py fills it; an axis is a size or a name from dimensions.py.
 
     An ``optional`` one is given only to a model that takes it, and one with ``when`` only if the
-    config has that setting. A dot in the name nests it in a dictionary.
+    config has that setting. A dot in the name nests it in a dictionary. PyTorch gets one that is
+    ``for_several`` only with two recordings or more, as its feature extractor would give it.
     """
 
     name: str
@@ -23,11 +24,13 @@ class Input(NamedTuple):
     axes: tuple[str | int, ...]
     optional: bool = False
     when: str | None = None
+    for_several: bool = False
 
 
 class Layout(NamedTuple):
-    """One way to call a model. ``images`` stand in the text as tokens, and come in any number.
+    """One way to call a model.
 
+    ``images`` and ``sounds`` stand in the text as tokens, and come in any number.
     ``source`` makes the inputs of kind ``processed``, from the dimensions and a random generator.
     """
 
@@ -35,10 +38,17 @@ class Layout(NamedTuple):
     cached: bool = False
     images: tuple[Input, ...] = ()
     source: Callable[[Any, Any], dict[str, Any]] | None = None
+    sounds: tuple[Input, ...] = ()
 
     @property
     def specs(self) -> tuple[Input, ...]:
-        return (*self.inputs, *self.images)
+        return (*self.inputs, *self.images, *self.sounds)
+
+    @property
+    def media(self) -> dict[str, tuple[Input, ...]]:
+        """The inputs of each medium that this layout has."""
+        media = {"image": self.images, "audio": self.sounds}
+        return {medium: specs for medium, specs in media.items() if specs}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,6 +152,22 @@ _MULTIMODAL = (
     Layout((_IMAGE, _TARGET), cached=True),
     Layout((_IMAGE, *_PROMPT)),
 )
+
+_AUDIO_WINDOWS = Input("input_features", "normal", ("recordings", "mel", "audio_window"))
+_WINDOW_MASK = Input("input_features_mask", "audio_mask", ("recordings", "audio_window"))
+_AUDIO_FRAMES = ("recordings", "audio_frames")
+# The audio inputs of a decoder, by its model_type. Many others take arguments of these names, but
+# cannot be exported with them.
+PROMPT_SOUNDS: dict[str, tuple[Input, ...]] = {
+    "phi4_multimodal": (
+        Input("audio_input_features", "normal", (*_AUDIO_FRAMES, "input_size")),
+        Input("audio_embed_sizes", "audio_tokens", ("recordings",)),
+        Input("audio_attention_mask", "flags", _AUDIO_FRAMES, for_several=True),
+    ),
+    "qwen2_audio": (_AUDIO_WINDOWS, _WINDOW_MASK._replace(name="feature_attention_mask")),
+    "audioflamingo3": (_AUDIO_WINDOWS, _WINDOW_MASK),
+    "voxtral": (_AUDIO_WINDOWS,),
+}
 
 _CONDITIONS = (
     Input("timestep", "timestep", ("batch",), optional=True),

@@ -1,6 +1,7 @@
 """Filling each kind of input in tasks.py with valid values."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -91,6 +92,10 @@ class Filler:
             mask[:, columns::columns, :, shape[3] // 2 :] = False
         return mask
 
+    def audio_mask(self, shape: tuple[int, ...], source: bool) -> Any:
+        """The frames of a window that the recording fills, in the type that Whisper's has."""
+        return (torch.arange(shape[1]) < self.dimensions["audio_frames"]).int().expand(shape)
+
 
 def _repeated(values: Callable[[Dimensions], Any]) -> Callable[[Filler, Any, bool], Any]:
     return lambda f, shape, _: torch.tensor(values(f.dimensions)).expand(shape).clone()
@@ -114,6 +119,8 @@ _KINDS: dict[str, Callable[[Filler, Any, bool], Any]] = {
     "flags": lambda f, shape, _: torch.ones(shape, dtype=torch.bool),
     "indices": lambda f, shape, _: f.integers(2, shape),
     "crop_mask": Filler.crop_mask,
+    "audio_mask": Filler.audio_mask,
+    "audio_tokens": _repeated(lambda d: math.ceil(d["audio_frames"] / d["time_reduction"])),
     "grid": _repeated(Dimensions.grid),
     "merge_size": _repeated(lambda d: merged_patches(d.settings)),
     "image_size": _repeated(Dimensions.image),

@@ -10,6 +10,8 @@ import torch
 from .. import translations
 from . import (
     attention,
+    audio_chunks,
+    audio_tokens,
     cache_state,
     exact_constants,
     experts,
@@ -86,6 +88,10 @@ def _repeat_by_expanding(original: Any, tensor: Any, *args: Any, **kwargs: Any) 
 
 
 _MODEL_CALL = "transformers.modeling_utils:PreTrainedModel.__call__"
+_PHI4_EMBEDDING = (
+    "transformers.models.phi4_multimodal.modeling_phi4_multimodal:"
+    "Phi4MultimodalFeatureEmbedding.forward"
+)
 _has_window = _any_config("sliding_window", "attention_chunk_size")
 
 
@@ -236,10 +242,21 @@ BUILTIN = (
     Patch(
         "image_crops",
         "Phi-4 multimodal lays out each image's crops in a Python loop",
-        "transformers.models.phi4_multimodal.modeling_phi4_multimodal:"
-        "Phi4MultimodalFeatureEmbedding.forward",
+        _PHI4_EMBEDDING,
         while_exporting(image_crops.embed),
         _any_module(lambda module: hasattr(module, "sub_img_feature_extensor")),
+    ),
+    Patch(
+        "audio_chunks",
+        "Phi-4 multimodal branches in Python on whether it has audio, and on its length",
+        _PHI4_EMBEDDING,
+        while_exporting(audio_chunks.embed),
+        _any_module(lambda module: hasattr(module, "up_proj_for_vision_speech")),
+    ),
+    code_patch(
+        "audio_tokens",
+        "an assertion on the number of audio tokens refuses a recording that has none",
+        methods(audio_tokens.with_spare_features, using=["audio_token_id", audio_tokens.CHECK]),
     ),
     Patch(
         "window_position",

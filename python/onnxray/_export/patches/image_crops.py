@@ -1,8 +1,8 @@
 """Phi-4's image embedding, which lays out each image's crops in a Python loop.
 
 An image's tokens are the rows of its crops put side by side, each ending in a line break; then a
-separator; then the rows of the whole image at low resolution, likewise. Here each token of the text
-works out which of those it is.
+separator; then the rows of the whole image at low resolution, likewise. Here each token works out
+which of those it is.
 """
 
 from typing import Any
@@ -28,8 +28,8 @@ def _causal_without_padding(encoder: Any, args: Any, kwargs: dict[str, Any]) -> 
     return args, kwargs | {"attention_mask": mask & ((index <= index[:, None]) | padded)}
 
 
-def _image_tokens(embedding: Any, rank: Any, pixels: Any, sizes: Any, mask: Any) -> Any:
-    """The feature for each token, given how many image tokens come before it."""
+def _image_tokens(embedding: Any, pixels: Any, sizes: Any, mask: Any) -> Any:
+    """The features of all the images' tokens, in order."""
     pixels = pixels.flatten(0, 1).to(embedding.img_projection_up.weight.dtype)
     encoder = embedding.img_processor.encoder
     with encoder.register_forward_pre_hook(_causal_without_padding, with_kwargs=True):
@@ -39,6 +39,7 @@ def _image_tokens(embedding: Any, rank: Any, pixels: Any, sizes: Any, mask: Any)
     rows, columns = _extents(mask, across, down)
     detail = rows * (columns + 1)
     counts = detail + 1 + side * (side + 1)
+    rank = torch.arange(counts.sum().item(), device=counts.device)
     image = (rank[:, None] >= counts.cumsum(0)[None, :-1]).sum(1)
     offset = rank - (counts.cumsum(0) - counts)[image]
     overview, separator = offset > detail[image], offset == detail[image]
@@ -56,10 +57,9 @@ def _image_tokens(embedding: Any, rank: Any, pixels: Any, sizes: Any, mask: Any)
 
 def embed(original: Any, module: Any, input_ids: Any, inputs_embeds: Any, **given: Any) -> Any:
     names = ("image_pixel_values", "image_sizes", "image_attention_mask")
-    images = [given.get(name) for name in names]
-    if any(each is None for each in images) or given.get("audio_input_features") is not None:
+    if any(given.get(name) is None for name in names):
         return original(module, input_ids, inputs_embeds, **given)
-    is_image = input_ids == module.image_token_id
-    rank = (is_image.flatten().long().cumsum(0) - 1).clamp(min=0)
-    tokens = _image_tokens(module.image_embed, rank, *images).to(inputs_embeds.dtype)
-    return torch.where(is_image[..., None], tokens.view(inputs_embeds.shape), inputs_embeds)
+    tokens = _image_tokens(module.image_embed, *(given.pop(name) for name in names))
+    embeds = original(module, input_ids, inputs_embeds, **given)
+    is_image = (input_ids == module.image_token_id)[..., None]
+    return embeds.masked_scatter(is_image, tokens.to(embeds.dtype))
