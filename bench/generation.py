@@ -11,6 +11,8 @@ import sys
 import time
 from pathlib import Path
 
+import optimum_side
+
 TARGET, ROUNDS, TOKENS = 1.05, 9, 32
 FOLDERS = Path(__file__).parents[1] / "build/generation"
 MODELS = {
@@ -35,9 +37,7 @@ def _inputs(name, folder):
 
 
 def _measure(name):
-    import optimum.onnxruntime
-
-    kind, ours, theirs = getattr(optimum.onnxruntime, MODELS[name]), *_folders(name)
+    kind, ours, theirs = optimum_side.model_class(MODELS[name]), *_folders(name)
     if not theirs.exists():
         kind.from_pretrained(name, export=True, use_merged=True).save_pretrained(theirs)
     models, inputs = [kind.from_pretrained(each) for each in (ours, theirs)], _inputs(name, ours)
@@ -56,8 +56,6 @@ def _folders(name):
 
 
 def main():
-    import optimum_side
-
     ratios = []
     for name in MODELS:
         command = [Path(sys.executable).with_name("onnxray"), "validate", "-m", name, "--trained"]

@@ -48,11 +48,13 @@ def test_an_argument_after_an_ignored_one_keeps_its_position():
 def test_ignored_keywords_change_nothing():
     x = np.ones(2, np.float32)
     assert onnxray.max_diff(x, x + 1, verbose=10) == onnxray.max_diff(x, x + 1)
+    assert onnxray.max_diff([x], [[x]], 1, 2, True, ["label"])["abs"] == 0
+    assert onnxray.string_type([x, x], False, False, False, True, 2) == "#2[A1r1,...]"
     assert onnxray.string_type(x, verbose=10) == "A1r1"
     model = onnx.parser.parse_model(
         '<ir_version: 10, opset_import: ["": 18]> g (float[2] x) => (float[2] y) { y = Neg(x) }'
     )
-    evaluator = onnxray.OnnxruntimeEvaluator(model, whole=True, torch_or_numpy=True)
+    evaluator = onnxray.OnnxruntimeEvaluator(model, whole=True)
     assert evaluator.run(None, {"x": x})[0].tolist() == [-1, -1]
 
 

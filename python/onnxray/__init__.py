@@ -4,6 +4,7 @@ import importlib.util
 import os
 from typing import TYPE_CHECKING, Any
 
+from ._compatibility import NAMES as _LEGACY_NAMES
 from ._edit import extract, lighten, partition, unlighten
 from ._extras import import_with_extra
 from ._inspect import compare, find, info, stats
@@ -89,6 +90,7 @@ _WITH_EXTRA = {
     "steal_forward": "_export.steal",
     "method_to_onnx": "_export.method",
     "to_onnx": "_export.to_onnx",
+    **_LEGACY_NAMES,
 }
 
 

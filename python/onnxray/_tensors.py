@@ -51,7 +51,7 @@ def onnx_type(dtype: Any) -> int:
     return _NUMBERS.get(_ONNX_NAMES.get(name, name.replace("_", "")), 0)
 
 
-def _numpy_type(number: int) -> np.dtype[Any]:
+def numpy_type(number: int) -> np.dtype[Any]:
     name = _NAMES[number]
     name = _ML_DTYPES_NAMES.get(name, name.replace("float8e", "float8_e"))
     if hasattr(np, name) or name == "bool":
@@ -83,7 +83,7 @@ def to_numpy(value: Any) -> NDArray[Any]:
     plain = value.detach().cpu().resolve_conj().resolve_neg().contiguous().view(-1)
     # NumPy cannot take bfloat16 or float8 from torch, so the bytes cross untyped.
     flat = plain.as_strided(plain.shape, (1,)).view(sys.modules["torch"].uint8).numpy()
-    return np.asarray(flat.view(_numpy_type(number)).reshape(tuple(value.shape)))
+    return np.asarray(flat.view(numpy_type(number)).reshape(tuple(value.shape)))
 
 
 def _map_to_native(value: Mapping[Any, Any]) -> _native.Tensor:
@@ -110,7 +110,7 @@ def to_native(value: Any) -> _native.Tensor:
         return number, array.shape, b"".join(struct.pack("<I", len(b)) + b for b in items)
     if not number:
         raise TypeError(f"ONNX has no element type like {array.dtype}")
-    data = np.ascontiguousarray(array, _numpy_type(number)).reshape(-1).view(np.uint8)
+    data = np.ascontiguousarray(array, numpy_type(number)).reshape(-1).view(np.uint8)
     if bits := _PACKED_BITS.get(_NAMES[number]):
         spread = np.unpackbits(data[:, None], axis=1, count=bits, bitorder="little")
         data = np.packbits(spread.reshape(-1), bitorder="little")
@@ -141,4 +141,4 @@ def from_native(result: _native.Result) -> Any:
     if bits := _PACKED_BITS.get(_NAMES[number]):
         spread = np.unpackbits(data, count=bits * math.prod(shape), bitorder="little")
         data = np.packbits(spread.reshape(-1, bits), axis=1, bitorder="little").reshape(-1)
-    return data.view(_numpy_type(number)).reshape(shape)
+    return data.view(numpy_type(number)).reshape(shape)

@@ -21,6 +21,13 @@ def inputs(batch, length):
 def test_all_dynamic_shapes():
     shapes = onnxray.all_dynamic_shapes_from_inputs((ones(2, 3), [ones(2)], 5))
     assert shapes == ({0: "d_0_0", 1: "d_0_1"}, [{0: "d_1_0"}], None)
+    assert onnxray.all_dynamic_shapes_from_inputs([ones(2)], dim_prefix="n") == [{0: "n_0_0"}]
+
+
+def test_auto_chooses_what_stands_for_a_dimension_that_varies():
+    sets = [(ones(2, 3),), (ones(4, 3),)]
+    assert onnxray.guess_dynamic_shapes_from_inputs(sets, auto=True) == (({0: Dim.AUTO},), {})
+    assert onnxray.guess_dynamic_shapes_from_inputs(sets, auto="n") == (({0: "n_0_0"},), {})
 
 
 @pytest.mark.parametrize("way", ["all", "guess"])
@@ -41,6 +48,8 @@ def test_model_inputs():
     assert shapes == (({0: Dim.DYNAMIC},), {"cache": [{0: Dim.DYNAMIC}] * 4})
     assert given.move_to_kwargs(*sets[0], shapes)[2] == ((), {"x": shapes[0][0], **shapes[1]})
     assert given.validate_inputs_for_export() == [({0: "d=[1]"}, [{0: "d=[1]"}] * 4), None]
+    assert given.validate_inputs_for_export((({1: "n"},), {})) == [None, None]
+    assert given.process_inputs([(1, 2), {"x": 3}]) == [((1, 2), {}), ((), {"x": 3})]
     assert given.guess_dynamic_dimensions(ones(2, 3), ones(2, 4), auto=True) == {1: Dim.AUTO}
     assert given.guess_dynamic_shape_object([ones(2)], [ones(3)], auto="n") == [{0: "n_0_0"}]
     with pytest.raises(ValueError, match="changes rank"):
@@ -58,6 +67,7 @@ def test_changing_names_and_sizes():
     couple = Couple((ones(2, 3),), {"y": ones(2)}, {"x": {0: Dim("n"), 1: Dim.AUTO}, "y": {0: "n"}})
     assert couple.replace_by_string() == {"x": {0: "n", 1: "Dim0"}, "y": {0: "n"}}
     assert couple.replace_string_by()["y"] == {0: Dim.DYNAMIC}
+    assert couple.replace_string_by(Dim.AUTO)["y"] == {0: Dim.AUTO}
     (x,), kwargs = couple.change_dynamic_dimensions({"n": 7})
     assert (x.shape, kwargs["y"].shape) == ((7, 4), (7,))
     assert couple.change_dynamic_dimensions({"n": 7}, only_desired=True)[0][0].shape == (7, 3)

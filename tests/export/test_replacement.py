@@ -110,6 +110,8 @@ def test_mistakes():
         Replacement(subtract, broadcast, {23: SUB}).verify(*PAIR, opset=18)
     with pytest.raises(ValueError, match="3 inputs"):
         Replacement(subtract, broadcast, SUB, n_inputs=3)
+    with pytest.raises(ValueError, match="minus has 2 inputs and 2 outputs"):
+        Replacement(subtract, broadcast, SUB, n_outputs=2, name="minus")
     with pytest.raises(TypeError, match="FunctionProto"):
         Replacement(subtract, broadcast, "Sub")
     gelu = function("(x) => (y)", "y = Gelu(x)")

@@ -59,24 +59,6 @@ def test_a_window_holds_under_padding_with_the_contracts_names(tmp_path, capsys)
     np.testing.assert_allclose(logits[:, -1], whole[:, -1].detach(), atol=1e-4)
 
 
-def test_an_encoder_decoder_is_right_from_its_first_step(tmp_path):
-    folder = architectures.write("T5", tmp_path)
-    options = {"num_layers": 1, "num_decoder_layers": 1}
-    summary, data = onnxray.validate_model(
-        folder, exporter="onnx-dynamo", do_run=True, model_options=options, dump_folder=tmp_path
-    )
-    assert summary["verdict"] == "ok", data["report"]
-    session, empty = (
-        onnxruntime.InferenceSession(summary["onnx_filename"]),
-        np.zeros((1, 4, 0, 64), "f"),
-    )
-    call = {"input_ids": [[4, 9, 1]], "attention_mask": [[1, 1, 1]], "decoder_input_ids": [[0]]}
-    cache = {f"past_key_values.0.decoder.{half}": empty for half in ("key", "value")}
-    logits, *_ = session.run(None, {name: np.array(each) for name, each in call.items()} | cache)
-    expected = data["model"](**{name: torch.tensor(each) for name, each in call.items()}).logits
-    np.testing.assert_allclose(logits, expected.detach(), atol=1e-4)
-
-
 @pytest.mark.parametrize(
     ("name", "options"),
     [

@@ -203,24 +203,35 @@ class TorchOnnxEvaluator:
         self.output_names = self._graph.outputs
 
     def run(
-        self, outputs: Sequence[str] | None, feeds: Mapping[str, Any], intermediate: bool = False
+        self,
+        outputs: Sequence[str] | None,
+        feeds: Mapping[str, Any],
+        intermediate: bool = False,
+        report_cmp: Any = None,
     ) -> Any:
         """Returns a list of the outputs, or of the tensors in ``outputs``.
 
         With ``intermediate``, returns a dictionary of every input, weight and result. They are
         NumPy arrays if the feeds are, and otherwise torch tensors. Raises :class:`onnxray.Error` if
-        a node fails.
+        a node fails. ``report_cmp``, a ``ReportResultComparison``, is shown each node's results.
         """
         if wrong := {*self.input_names} - feeds.keys() or feeds.keys() - {*self._graph.inputs}:
             expected = ", ".join(self.input_names)
             raise Error(f"{self.label}: {min(wrong)!r} is missing or unknown; it takes {expected}")
+        if not isinstance(intermediate, bool | int):
+            # onnx-diagnostic has report_cmp in this position.
+            intermediate, report_cmp = False, intermediate or report_cmp
         names = self.output_names if outputs is None else outputs
         try:
             values = {name: to_torch(value, self.device) for name, value in feeds.items()}
         except TypeError as error:
             raise Error(f"{self.label}: {error}") from error
+        everything = intermediate or self.verbose or report_cmp is not None
         with torch.no_grad():
-            self._graph.run(values, {}, None if intermediate or self.verbose else {*names})
+            self._graph.run(values, {}, None if everything else {*names})
+        if report_cmp is not None:
+            given = {*feeds, *self._graph.weights}
+            report_cmp.report({name: values[name] for name in values if name not in given})
         if self.verbose:
             show_results(values)
         if unknown := {*names} - values.keys():

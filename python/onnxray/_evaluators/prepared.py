@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from .. import _native
 from .._describe import string_type
+from .._inspect import stats
 from .._jobs import run_settings
 from .._model import load
 from .._tensors import from_native, is_tensor, to_native
@@ -69,7 +70,7 @@ class PreparedEvaluator:
         verbose: int,
         kernels: Sequence[tuple[str, str, NativeKernel]] = (),
     ) -> None:
-        model = load(source)
+        model = self._model = load(source)
         self.input_names = model.inputs
         self.output_names = model.outputs
         self.verbose = verbose
@@ -84,12 +85,14 @@ class PreparedEvaluator:
         output_names: Sequence[str] | None,
         feed_inputs: Mapping[str, Any],
         intermediate: bool = False,
+        report_cmp: Any = None,
     ) -> Any:
         """Returns a list of the outputs, or of the tensors in ``output_names``.
 
         With ``intermediate``, returns a dictionary of every input, weight and result. Arrays are
         read-only; a sequence is a list, and an optional without content is ``None``. Raises
-        :class:`onnxray.Error` if a node fails.
+        :class:`onnxray.Error` if a node fails. ``report_cmp``, a ``ReportResultComparison``, is
+        shown each node's results.
         """
         names = tuple(self.output_names if output_names is None else output_names)
         feeds = [
@@ -97,13 +100,15 @@ class PreparedEvaluator:
             for name, value in feed_inputs.items()
             if value is not None
         ]
+        everything = intermediate or self.verbose or report_cmp is not None
         with self._lock:
-            computed = _native.evaluate(
-                self._handle, feeds, None if intermediate or self.verbose else names
-            )
+            computed = _native.evaluate(self._handle, feeds, None if everything else names)
         results = {name: from_native(result) for name, result in computed.items()}
         if self.verbose:
             show_results(results)
+        if report_cmp is not None:
+            given = {*feed_inputs, *(row["name"] for row in stats(self._model).rows)}
+            report_cmp.report({name: results[name] for name in results if name not in given})
         return results if intermediate else [results.get(name) for name in names]
 
 

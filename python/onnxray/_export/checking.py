@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from .. import _native
-from .._compare import max_diff
+from .._compare import count_beyond, max_diff
 from .._describe import string_type
 from .._machine import raise_if_short
 from .._native import Error, UnavailableError
@@ -75,7 +75,7 @@ def _difference(want: Any, have: Any) -> str:
 
 def _count_beyond(pairs: Pairs, limit: float) -> int:
     return sum(
-        int((np.abs(want.astype(np.float64) - have.astype(np.float64)) > limit).sum())
+        count_beyond(want, have, [limit])[0]
         for want, have in pairs.values()
         if want.shape == have.shape
     )

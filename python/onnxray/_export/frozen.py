@@ -19,8 +19,11 @@ _EXPORTER = os.path.join(_NOT_THE_MODEL[0], "export", "")
 _DIMENSION = re.compile(r"(.*)\.size\(\)\[(\d+)\]")
 
 
-class FrozenDimensionError(Error):
-    """A dimension that was asked to be dynamic can take one size only."""
+class FrozenDimensionError(Error, ValueError, AssertionError):
+    """A dimension that was asked to be dynamic can take one size only.
+
+    torch reports that as a ValueError, and onnx-diagnostic as an AssertionError.
+    """
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,6 +20,7 @@ class MethodExporter:
         self._model, self._name, self._calls = mod, method_name, calls
         self._method, self._options = getattr(mod, method_name), options
         self._observer = InputObserver()
+        self._exported = False
         self._program: Any = None
         # generate() reads the signature to choose what it passes.
         self.__signature__ = inspect.signature(self._method)
@@ -44,14 +45,14 @@ class MethodExporter:
         exported = to_onnx(
             self._model, args, kwargs, dynamic_shapes=shapes, method_name=self._name, **options
         )
-        self._program = exported.exported_program
+        self._exported, self._program = True, getattr(exported, "exported_program", None)
         if options.get("check", True):
             raise_or_warn(self.check_discrepancies(), options["filename"])
 
     @accepts_legacy_arguments
     def check_discrepancies(self, *args: Any, **options: Any) -> Any:
         """As :meth:`InputObserver.check_discrepancies`, on the file written."""
-        if self._program is None:
+        if not self._exported:
             seen = self._observer.num_obs()
             raise Error(f"nothing was exported: {seen} of {self._calls} calls were seen")
         with overridden(self._model, self._name, self._method):

@@ -13,7 +13,8 @@ import torch
 from torch.export import Dim
 
 from .._compare import max_diff
-from .._compatibility import accepts_legacy_arguments
+from .._compatibility import accepts_legacy_arguments, cache_synonyms
+from .._compatibility.observed import InputCandidate, InputObserverInfo
 from .._model import ModelSource, load
 from .._native import Error
 from . import decoding, leaves, probes
@@ -53,6 +54,20 @@ class InputObserver:
 
     def num_obs(self) -> int:
         return len(self._seen)
+
+    @property
+    def info(self) -> InputObserverInfo | None:
+        """The calls seen, with their results and times. It is None before the first."""
+        if not self._seen:
+            return None
+        calls = self._calls()
+        paths = leaves.tensors(self._template(calls))
+        inputs = [
+            InputCandidate(*split(call), list(own.values()), list(map(own.get, paths)))
+            for call, own in zip(calls, map(leaves.tensors, calls), strict=True)
+        ]
+        outputs = [list(leaves.tensors(seen.outputs).values()) for seen in self._seen]
+        return InputObserverInfo(inputs, outputs, [seen.seconds for seen in self._seen])
 
     @contextlib.contextmanager
     def __call__(
@@ -97,7 +112,10 @@ class InputObserver:
         return getattr(self._reference.model, self._reference.method)
 
     def _aliases(self, keys: Collection[int | str]) -> set[int | str]:
-        """Each argument by both its name and its position."""
+        """Each argument by both its name and its position, and a cache by its other names."""
+        parameters = inspect.signature(self._method).parameters
+        if len(parameters.keys() & cache_synonyms("cache")) < 2:
+            keys = {*keys, *(name for key in keys for name in cache_synonyms(key))}
         names = enumerate(leaves.positional_names(self._method, 1 << 16))
         return {*keys, *(key for pair in names if set(pair) & set(keys) for key in pair)}
 
@@ -138,6 +156,10 @@ class InputObserver:
             if not values:
                 if isinstance(key, int) or self._default(key) is not None:
                     template[key] = None
+                continue
+            if key == "use_cache":
+                # Whisper detects the language in a first call without a cache.
+                template[key] = any(values)
                 continue
             template[key] = max(values, key=lambda value: len(leaves.tensors(value)))
             constant = not leaves.tensors(template[key]) and not is_cache(template[key])

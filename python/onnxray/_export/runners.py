@@ -40,7 +40,9 @@ class FileRunner:
     def _start(self) -> OnnxruntimeEvaluator:
         """Starts only when it is to run, so that a graph that is invalid fails as a run does."""
         if self._evaluator is None:
-            self._evaluator = OnnxruntimeEvaluator(self.model, providers=self.provider)
+            self._evaluator = OnnxruntimeEvaluator(
+                self.model, providers=self.provider, torch_or_numpy=False
+            )
             version = re.search(r"\d[\w.]*", _native.engine_of(self._evaluator._handle))
             self.version = version[0] if version else None
             if self.deployed:

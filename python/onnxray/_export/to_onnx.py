@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from .._compatibility import accepts_legacy_arguments
+from .._compatibility import accepts_legacy_arguments, cache_synonyms
+from .._extras import import_with_extra
 from .._model import FilePath
 from . import arguments, leaves, proof
 from . import state as stateful
@@ -18,7 +19,7 @@ from .leaves import Axes, Path
 from .locating import name_of, raise_or_warn
 from .pipeline import Export, first_case, run_with_state
 
-_EXPORTERS = ("onnx-dynamo", "dynamo")
+_OTHER_EXPORTERS = ("custom", "modelbuilder")
 
 
 def _axes(reference: Reference, call: Call, dynamic_shapes: Any) -> dict[Path, Axes]:
@@ -39,8 +40,10 @@ def _axes(reference: Reference, call: Call, dynamic_shapes: Any) -> dict[Path, A
             if parameter.kind == parameter.VAR_KEYWORD and name not in kwargs:
                 given |= given.pop(name, None) or {}
         keys = {name: key for key, name in reference.argument_names(call).items()}
+        inputs = list(keys)
+        keys = {other: keys[name] for name in keys for other in cache_synonyms(name)} | keys
         if unknown := [name for name in given if name not in keys]:
-            raise ValueError(f"dynamic_shapes has {unknown[0]!r}, but the inputs are {list(keys)}")
+            raise ValueError(f"dynamic_shapes has {unknown[0]!r}, but the inputs are {inputs}")
         dynamic_shapes = {keys[name]: shape for name, shape in given.items()}
     return leaves.dynamic_axes(call, dynamic_shapes)
 
@@ -101,11 +104,15 @@ def to_onnx(
     file, if it differs from PyTorch on the example or on other inputs. The program's ``checks``
     has a row for each input tried. ``select`` picks from the model's result what the file returns.
     ``state`` makes inputs and outputs of the buffers that a call changes, or of those named.
+    Another ``exporter`` returns its own result, and is checked on the example only.
     """
     if not isinstance(mod, torch.nn.Module):
         raise TypeError(f"to_onnx exports a torch.nn.Module, not {type(mod).__name__}")
-    if exporter not in _EXPORTERS:
-        raise ValueError(f"to_onnx has no exporter {exporter!r}, only {_EXPORTERS[0]!r}")
+    if exporter not in ("onnx-dynamo", "dynamo", *_OTHER_EXPORTERS):
+        known = ", ".join(map(repr, ("onnx-dynamo", *_OTHER_EXPORTERS)))
+        raise ValueError(f"to_onnx has no exporter {exporter!r}, only {known}")
+    if state and exporter in _OTHER_EXPORTERS:
+        raise ValueError("state needs the exporter 'onnx-dynamo'")
     if isinstance(args, Mapping):
         raise TypeError("args is a tuple: pass named inputs as kwargs=")
     reference = Reference(mod, method_name, select or (lambda result: result))
@@ -128,6 +135,9 @@ def to_onnx(
         check=check,
         verbose=verbose,
     )
+    if exporter in _OTHER_EXPORTERS:
+        others = import_with_extra("_compatibility.exporters", f"exporter={exporter!r}")
+        return others.export_with(exporter, export, reference, first_case(reference, call), axes)
     memory = stateful.find_memory(reference, call) if check or state else None
     given = first_case(reference, call)
     if memory and state and (memory.exposable or state is not True):

@@ -45,7 +45,7 @@ def _cases(caller: Caller, samples: list[dict[str, Any]]) -> Iterator[Case]:
         length = given.get("decoder_input_ids", sample[inputs[0]]).shape[1]
         whole, _ = caller.whole(Sizes(1, length))
         cache = caller.prefill(whole | given, 0)
-        calls = caller.pair(whole | given, 0, length, cache, False)
+        calls = caller.pair(whole | given, 0, length, cache)
         yield Case(calls.native, caller.run(calls.native)["logits"], calls.fed)
 
 

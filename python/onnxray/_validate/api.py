@@ -79,7 +79,11 @@ def get_untrained_model_with_inputs(
     config that is not cached. ``inputs`` are your own: a dictionary of arguments, a .pt or .npz
     file of one, or a list of these.
     """
-    options = dict(model_kwargs or {})
+    options, sizes = dict(model_kwargs or {}), dict(inputs_kwargs or {})
+    # It is a setting of generate(), which no config lists.
+    cache_kind = options.pop("cache_implementation", None)
+    if cache_kind == "static" and inputs is None:
+        sizes.setdefault("cls_cache", "StaticCache")
     if dynamic_rope is not None:
         options["rope_scaling"] = _DYNAMIC_ROPE if dynamic_rope else None
     recipe = Recipe(
@@ -91,7 +95,7 @@ def get_untrained_model_with_inputs(
         trust_remote_code=trust_remote_code,
         prefer_cache=use_preinstalled,
         model_options=options,
-        input_options=inputs_kwargs or {},
+        input_options=sizes,
         inputs=_sources(inputs),
         drop=drop_inputs,
         increment=int(add_second_input),
@@ -102,6 +106,10 @@ def get_untrained_model_with_inputs(
     under_test = create(
         Transformers(recipe, {}, "", config) if config else start.open_model(recipe)
     )
+    if cache_kind:
+        if not under_test.model.can_generate():
+            raise ValueError("cache_implementation is for a model that generates")
+        under_test.model.generation_config.cache_implementation = cache_kind
     if under_test.untrained:
         warnings.warn(f"the checkpoint lacks {', '.join(under_test.untrained)}", stacklevel=3)
     if verbose:

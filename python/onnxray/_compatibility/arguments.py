@@ -28,17 +28,23 @@ class Legacy:
     synonyms: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
+_CACHE_NAMES = ("past_key_values", "cache", "cache_params")
 _NO_PROGRESS = "It prints no progress."
 
 LEGACY = {
-    "max_diff": Legacy({"verbose": _NO_PROGRESS}),
-    "string_type": Legacy({"verbose": _NO_PROGRESS}),
-    "OnnxruntimeEvaluator.__init__": Legacy(
+    "max_diff": Legacy(
         {
-            "whole": "The model always runs in one piece.",
-            "torch_or_numpy": "Results are always NumPy arrays.",
-        }
+            "verbose": _NO_PROGRESS,
+            "level": "It indents the progress.",
+            "debug_info": "It labels the progress.",
+        },
+        positional=("verbose", "level", "flatten", "debug_info", "begin", "end"),
     ),
+    "string_type": Legacy(
+        {"verbose": _NO_PROGRESS, "ignore": "An unknown object is always shown by its class."},
+        positional=("ignore", "limit", "verbose"),
+    ),
+    "OnnxruntimeEvaluator.__init__": Legacy({"whole": "The model always runs in one piece."}),
     "ModelInputs.__init__": Legacy(
         {
             "level": "It indents a trace of submodules, and there is no such trace.",
@@ -60,6 +66,40 @@ LEGACY = {
             "patch_diffusers": "Its outputs need no registration.",
         },
         positional=("patch_transformers", "patch_diffusers", "verbose"),
+    ),
+    "register_additional_serialization_functions": Legacy(
+        {
+            "patch_transformers": "Its caches are registered whenever it is installed.",
+            "patch_diffusers": "Its outputs need no registration.",
+        },
+        positional=("patch_transformers", "patch_diffusers", "verbose"),
+    ),
+    "create_input_tensors_from_onnx_model": Legacy(
+        {
+            "engine": "Every engine would give the same tensors.",
+            "sep": "The nesting is in the file's metadata, not in its names.",
+        },
+        positional=("engine", "sep"),
+    ),
+    "run_aligned": Legacy(
+        {
+            "use_tensor": "The library holds the tensors.",
+            "reset_names": "Every node always gets the reference's values.",
+            "run_onnx_with_torch_inputs": "Every node always gets the reference's values.",
+        },
+        positional=("use_tensor", "atol", "rtol", "verbose", "exc", "reset_names"),
+    ),
+    "get_pretrained_config": Legacy(
+        {},
+        positional=("use_preinstalled", "subfolder", "use_only_preinstalled"),
+        synonyms={"use_only_preinstalled": "use_preinstalled"},
+    ),
+    "task_from_id": Legacy(
+        {
+            "pretrained": "The task always comes from the config.",
+            "fall_back_to_pretrained": "The task always comes from the config.",
+        },
+        positional=("pretrained", "fall_back_to_pretrained", "subfolder"),
     ),
     "make_hybrid_cache": Legacy(
         {
@@ -136,6 +176,11 @@ LEGACY = {
         ),
     ),
 }
+
+
+def cache_synonyms(name: int | str) -> tuple[str, ...]:
+    """The names that transformers has given a cache argument if ``name`` is one, and else none."""
+    return _CACHE_NAMES if name in _CACHE_NAMES else ()
 
 
 def without_ignored(function: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
