@@ -164,7 +164,7 @@ fuzz-%: build/fuzz/fuzzer
 # Each runs although an earlier one has missed its target.
 BENCHES = kernel max_diff accuracy pytorch scale edits commands evaluator validate_speed \
           polygraphy_race growth aggregation slow_nodes low_precision page check_cost check_sweeps \
-          streaming generation corpus
+          streaming decoding_speed generation corpus
 bench:
 	$(MAKE) --keep-going --jobs 1 $(addprefix bench-,$(BENCHES))
 

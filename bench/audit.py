@@ -32,6 +32,7 @@ PRELOADED = (
     "torch.export._trace",
     "transformers.models.llama.modeling_llama",
 )
+ASIDES = ("input_left_out", "fusion_left_out", "not_split")
 LONGEST_REASON = 90
 MISSED = "called right, but wrong"
 
@@ -75,8 +76,8 @@ def _other_sizes(validation):
 
 
 def _agrees(drawn, results, cached):
-    for (path, tensor), result in zip(leaves.tensors(drawn.expected).items(), results, strict=True):
-        wanted, got = tensor.numpy().astype(float), result.astype(float)
+    for path, tensor in leaves.tensors(drawn.expected).items():
+        wanted, got = tensor.numpy().astype(float), results[path].astype(float)
         if wanted.shape != got.shape:
             return False
         # Nothing reads what a decoder makes of its padding, or the keys that a window dropped.
@@ -91,21 +92,52 @@ def _agrees(drawn, results, cached):
     return True
 
 
-def _audit(validation, file):
-    """Returns the sizes on which the file is wrong, or None."""
+def _run(session, known):
+    results = session.run(None, {each.name: known[each.name] for each in session.get_inputs()})
+    return dict(zip((each.name for each in session.get_outputs()), results, strict=True))
+
+
+def _run_encoder_decoder(encoder, decoder, feeds):
+    encoded = _run(encoder, feeds)["last_hidden_state"]
+    given = feeds | {"input_ids": feeds["decoder_input_ids"], "encoder_hidden_states": encoded}
+    given |= {"encoder_attention_mask": feeds.get("attention_mask")}
+    cross = [each.name for each in decoder.get_inputs() if ".encoder." in each.name]
+    given |= {name: feeds[name.replace("encoder", "decoder")] for name in cross}
+    results = _run(decoder, given | {"use_cache_branch": np.array([False])})
+    kept = {name: value for name, value in results.items() if ".encoder." in name}
+    if feeds["past_key_values.0.decoder.key"].size:
+        given |= {name.replace("present", "past_key_values"): x for name, x in kept.items()}
+        results = _run(decoder, given | {"use_cache_branch": np.array([True])})
+    return results | kept | {"encoder_last_hidden_state": encoded}
+
+
+def _run_all(sessions, feeds):
+    if "encoder_model.onnx" in sessions:
+        return _run_encoder_decoder(*sessions.values(), feeds)
+    for session in sessions.values():
+        feeds = feeds | _run(session, feeds)
+    return feeds
+
+
+def _audit(validation, folder):
+    """Returns the sizes on which the files are wrong, or None."""
     caller, options = validation.under_test.caller, onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(file, options)
+    exported, files = validation.export.exported, [x.name for x in validation.export.files.paths]
+    sessions = {name: onnxruntime.InferenceSession(folder / name, options) for name in files}
     for seed, sizes in enumerate(_other_sizes(validation), 1):
         caller.recipe = dataclasses.replace(caller.recipe, seed=seed)
         if (drawn := sets.make_set(caller, "", sizes)).refusal:
             continue
-        given = zip(session.get_inputs(), leaves.tensors(drawn.calls.fed).values(), strict=True)
+        fed = leaves.tensors(drawn.calls.fed)
         try:
-            results = session.run(None, {each.name: tensor.numpy() for each, tensor in given})
+            results = _run_all(
+                sessions, {n: fed[path].numpy() for n, path in exported.inputs.items()}
+            )
         except Exception as error:
             return f"{drawn.label}: {error}"
-        if not _agrees(drawn, results, caller.layout.cached):
+        by_path = {path: results[name] for name, path in exported.outputs.items()}
+        if not _agrees(drawn, by_path, caller.layout.cached):
             return drawn.label
     return None
 
@@ -116,10 +148,10 @@ def validate(request):
     (Path(request.folder) / "report.txt").write_text(outcome.text(everything=False))
     findings = outcome.report().findings
     if outcome.verdict == "ok":
-        if label := _audit(validation, outcome.summary["onnx_filename"]):
+        if label := _audit(validation, Path(request.folder)):
             return MISSED, label
         return "right", next((x.message for x in findings if x.reason == "input_left_out"), "")
-    causes = [each for each in findings if each.reason != "input_left_out"]
+    causes = [each for each in findings if each.reason not in ASIDES]
     reasons = [" ".join(filter(None, [x.source, x.message])) for x in causes]
     reasons += [row["reason"] for row in outcome.rows if row["verdict"] != "ok"]
     reason = reasons[0].replace(f"{request.recipe.model_id}: ", "")
@@ -141,7 +173,7 @@ def _judge(judge, file):
     resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
     with libraries_hushed(0):
         result = judge(request)
-    for model in Path(request.folder).glob("model.onnx*"):
+    for model in Path(request.folder).glob("*.onnx*"):
         model.unlink()
     file.write_text(json.dumps([*result, time.process_time()]))
 

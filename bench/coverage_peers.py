@@ -9,6 +9,7 @@ from onnxray import Error
 from onnxray._export import leaves, naming
 from onnxray._export.cache_trees import subclasses
 from onnxray._export.failures import diagnose
+from onnxray._parts.names import ENCODER_OUTPUT
 from onnxray._validate import runtimes, sets
 from onnxray._validate.comparison import Comparer
 from onnxray._validate.exporters import Exported
@@ -82,7 +83,9 @@ def own_exporter(under_test, input_sets, request, folder):
     except Exception as error:
         return _failure(error)
     results = [_attempt(exported, each.calls.fed) for each in usable]
-    outputs = {name: (name,) for name in usable[0].expected if name != "present"}
+    outputs = {
+        name: (name,) for name in usable[0].expected if name not in ("present", ENCODER_OUTPUT)
+    }
 
     def replay(feeds):
         if isinstance(result := results.pop(0), Exception):

@@ -1,8 +1,9 @@
 """The time that SmolLM2-135M takes for one token, beside the file of onnxruntime-genai's builder.
 
 Both files run in plain ONNX Runtime sessions, which is what the target is for, and then under
-onnxruntime-genai. They take turns token by token, and a ratio is the median over those pairs.
-The exports are kept in build/models.
+onnxruntime-genai. They take turns token by token. Where its weights land in memory changes a
+session's speed by several percent, so both are loaded many times, and a ratio is the mean of each
+round's median. The exports are kept in build/models.
 """
 
 import argparse
@@ -24,7 +25,8 @@ import onnxruntime_genai
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODELS = Path(__file__).parents[1] / "build/models"
-TARGET, PASTS, STEPS = 1.05, (32, 1024), 60
+TARGET, PASTS, STEPS = 1.05, (32, 1024), 15
+KEY_HEADS, HEAD_SIZE = 3, 64
 TOKENS = np.random.default_rng(0).integers(100, 20000, (1, max(PASTS) + STEPS + 1))
 
 
@@ -54,20 +56,15 @@ def open_session(folder, threads):
 
 
 def session_step(session, past):
-    """A function that decodes the token after a prompt of `past` tokens, and returns its logits."""
-    declared = {each.name: each.shape for each in session.get_inputs()}
-    names = [each.name for each in session.get_outputs()]
-
-    def feed(start, end, cache):
-        text = {"input_ids": TOKENS[:, start:end], "position_ids": np.arange(start, end)[None]}
-        text["attention_mask"] = np.ones((1, end), np.int64)
-        return {name: (text | cache)[name] for name in declared}
-
-    empty = {name: np.zeros((1, 3, 0, 64), np.float32) for name in declared if "past" in name}
-    results = zip(names, session.run(names, feed(0, past, empty)), strict=True)
-    cache = {name.replace("present", "past_key_values"): value for name, value in results}
-    inputs = feed(past, past + 1, cache)
-    return lambda: session.run(names, inputs)[names.index("logits")]
+    """A function that decodes one token on a random cache, and returns its logits."""
+    random = np.random.default_rng(0)
+    text = {"input_ids": TOKENS[:, :1], "position_ids": np.array([[past]])}
+    text["attention_mask"] = np.ones((1, past + 1), np.int64)
+    declared = {each.name for each in session.get_inputs()}
+    feeds = {name: tensor for name, tensor in text.items() if name in declared}
+    for name in sorted(declared - set(text)):
+        feeds[name] = random.standard_normal((1, KEY_HEADS, past, HEAD_SIZE), np.float32)
+    return lambda: session.run(None, feeds)[0]
 
 
 def open_genai(folder, threads):
@@ -92,26 +89,34 @@ def genai_step(model, past):
     return step
 
 
-def seconds(step):
-    start = time.perf_counter()
+def seconds(step, threads):
+    """One thread is timed by its CPU time, which other processes disturb less."""
+    clock = time.thread_time if threads == 1 else time.perf_counter
+    start = clock()
     step()
-    return time.perf_counter() - start
+    return clock() - start
 
 
-def race(label, open_model, make_step, folders, threads):
+def race(label, open_model, make_step, folders, threads, rounds):
     """Prints both times at each length of the past, and returns the ratios."""
-    models, ratios = [open_model(folder, threads) for folder in folders], []
+    times, ratios = {past: [] for past in PASTS}, {past: [] for past in PASTS}
+    for number in range(rounds):
+        order = reversed(folders) if number % 2 else folders
+        models = {folder: open_model(folder, threads) for folder in order}
+        for past in PASTS:
+            ours, theirs = (make_step(models[folder], past) for folder in folders)
+            np.testing.assert_allclose(ours(), theirs(), atol=1e-2)
+            pairs = [(seconds(ours, threads), seconds(theirs, threads)) for _ in range(STEPS)]
+            times[past] += pairs
+            ratios[past].append(statistics.median(own / other for own, other in pairs))
     for past in PASTS:
-        ours, theirs = (make_step(model, past) for model in models)
-        np.testing.assert_allclose(ours(), theirs(), atol=1e-2)
-        pairs = [(seconds(ours), seconds(theirs)) for _ in range(STEPS)]
-        own, other = (1000 * statistics.median(side) for side in zip(*pairs, strict=True))
-        ratios.append(statistics.median(left / right for left, right in pairs))
+        own, other = 1000 * np.median(times[past], axis=0)
+        error = statistics.stdev(ratios[past]) / rounds**0.5
         print(
             f"{label}, {past} past tokens: {own:.1f} ms against {other:.1f} ms, "
-            f"a ratio of {ratios[-1]:.2f}"
+            f"a ratio of {statistics.mean(ratios[past]):.3f} +- {error:.3f}"
         )
-    return ratios
+    return [statistics.mean(each) for each in ratios.values()]
 
 
 def main():
@@ -121,9 +126,9 @@ def main():
     parser.add_argument("--threads", type=int, default=0, help="0 lets ONNX Runtime choose")
     flags = parser.parse_args()
     folders = exported(flags.folder), built(flags.builder)
-    ratios = race("ONNX Runtime", open_session, session_step, folders, flags.threads)
+    ratios = race("ONNX Runtime", open_session, session_step, folders, flags.threads, 16)
     if (flags.folder / "genai_config.json").exists():
-        race("onnxruntime-genai", open_genai, genai_step, folders, flags.threads)
+        race("onnxruntime-genai", open_genai, genai_step, folders, flags.threads, 6)
     return max(ratios) > TARGET
 
 

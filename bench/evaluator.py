@@ -41,7 +41,8 @@ def minilm():
 def distilgpt2():
     path = MODELS / "distilgpt2/model.onnx"
     if not path.exists():
-        line = ["validate", "-m", "distilbert/distilgpt2", "--trained", "-o", path.parent]
+        line = ["validate", "-m", "distilbert/distilgpt2", "--trained", "--standard-ops"]
+        line += ["-o", path.parent]
         subprocess.run([sys.executable, "-m", "onnxray", *line], check=True, capture_output=True)
     empty = np.zeros((1, 12, 0, 64), np.float32)
     cache = {name: empty for name in onnxray.load(path).inputs if name.startswith("past")}

@@ -21,7 +21,8 @@ MODELS = {
 }
 TEXT = (
     "translate English to German: The ferry leaves the harbour at dawn, and when the weather is "
-    "good it reaches the island before the shops open and the first visitors come down to the beach."
+    "good it reaches the island before the shops open and the first visitors come down to the "
+    "beach."
 )
 
 

@@ -27,9 +27,10 @@ OXR_CHECKED oxr_status oxr_model_supply_data(oxr_model *model, const char *label
                                              void *context, oxr_error *error);
 
 /* oxr_model_save for a model in a scratch folder on the disk of `path`, whose file of data is moved
- * and not copied. `for_bug_report` leaves out metadata and doc strings. */
+ * and not copied. `for_bug_report` leaves out metadata and doc strings. `as_one_file` takes the
+ * data into the model's file, if it fits. */
 OXR_CHECKED oxr_status oxr_model_move(const oxr_model *model, const char *path, bool for_bug_report,
-                                      oxr_error *error);
+                                      bool as_one_file, oxr_error *error);
 
 /* A temporary folder in `parent`, or for NULL in TMPDIR. It is removed when it is freed, or when
  * the process dies. `*path` is absolute, and lives as long. */

@@ -34,6 +34,7 @@ RUN_ELSEWHERE = {
     "guide-export": "validate/test_manual.py",
     "patches": "validate/test_manual.py",
     "pytorch": "validate/test_manual.py",
+    "shipping": "validate/test_manual.py",
     "validate": "validate/test_manual.py",
 }
 RUN_HERE = [page for page in manual.PAGES if page not in RUN_ELSEWHERE]

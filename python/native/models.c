@@ -62,12 +62,13 @@ static PyObject *save_model(PyObject *module, PyObject *arguments) {
 static PyObject *move_model(PyObject *module, PyObject *arguments) {
   oxr_model *model;
   const char *path;
-  int for_bug_report;
-  if (!PyArg_ParseTuple(arguments, "O&yp", binding_to_model, &model, &path, &for_bug_report))
+  int for_bug_report, as_one_file;
+  if (!PyArg_ParseTuple(arguments, "O&ypp", binding_to_model, &model, &path, &for_bug_report,
+                        &as_one_file))
     return NULL;
   oxr_error error;
   PyThreadState *thread = PyEval_SaveThread();
-  oxr_status status = oxr_model_move(model, path, for_bug_report, &error);
+  oxr_status status = oxr_model_move(model, path, for_bug_report, as_one_file, &error);
   PyEval_RestoreThread(thread);
   return binding_none_or_raise(status, &error);
 }

@@ -21,20 +21,25 @@ def scratch_folder(parent: FilePath | None = None) -> Iterator[pathlib.Path]:
         del owner
 
 
-def _move_model(file: pathlib.Path, target: pathlib.Path, for_bug_report: bool) -> None:
+def _move_model(
+    file: pathlib.Path, target: pathlib.Path, for_bug_report: bool, as_one_file: bool
+) -> None:
     """The library names its data, so that no other model's weights are replaced."""
     model = load(file)
     data = [file.parent / each["location"] for each in info(model).to_dict()["external_files"]]
-    _native.move_model(model._handle, os.fsencode(target), for_bug_report)
+    _native.move_model(model._handle, os.fsencode(target), for_bug_report, as_one_file)
     for each in (file, *data):
         each.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
-def replacing(target: pathlib.Path, for_bug_report: bool = False) -> Iterator[pathlib.Path]:
+def replacing(
+    target: pathlib.Path, for_bug_report: bool = False, as_one_file: bool = False
+) -> Iterator[pathlib.Path]:
     """A path of the same name in a scratch folder, whose files then move to the target's folder.
 
-    With ``for_bug_report``, models among them lose their metadata and doc strings.
+    With ``for_bug_report``, models among them lose their metadata and doc strings. With
+    ``as_one_file``, each takes in its external data if that fits.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
     with scratch_folder(target.parent) as folder:
@@ -46,7 +51,7 @@ def replacing(target: pathlib.Path, for_bug_report: bool = False) -> Iterator[pa
             raise
         for file in list(folder.iterdir()):
             if file.suffix == ".onnx" or file.with_name(f"{file.name}.data").exists():
-                _move_model(file, target.with_name(file.name), for_bug_report)
+                _move_model(file, target.with_name(file.name), for_bug_report, as_one_file)
         for file in sorted(folder.iterdir(), key=lambda each: each.name == target.name):
             file.replace(target.with_name(file.name))
 

@@ -105,10 +105,11 @@ OXR_RESULT oxr_add_model_sources(oxr_arena *arena, oxr_sources *sources, const o
 OXR_RESULT oxr_finish_reading(oxr_status status, const char *path, oxr_error *error);
 
 typedef struct oxr_save_settings {
-  bool for_bug_report;   /* without metadata and doc strings, which hold the author's paths */
-  bool uses_scratch;     /* the model's data file is temporary, so it may be moved and not copied */
-  bool with_data_file;   /* large tensors go to a file of external data, even if they fit inside */
-  const char *data_name; /* set by saving: the data file's name, in `arena`; NULL if none */
+  bool for_bug_report; /* without metadata and doc strings, which hold the author's paths */
+  bool uses_scratch;   /* the model's data file is temporary, so it may be moved and not copied */
+  bool with_data_file; /* large tensors go to a file of external data, even if they fit inside */
+  bool takes_data_inside; /* external tensors go into the model's file, if all of them fit */
+  const char *data_name;  /* set by saving: the data file's name, in `arena`; NULL if none */
 } oxr_save_settings;
 
 /* Saves `proto`, whose tensors are `model`'s or made by oxr_make_initializer. */

@@ -15,7 +15,7 @@ typedef struct saver {
   oxr_model_proto proto;
   oxr_placement placement;
   oxr_output *output;
-  bool move_large_tensors;
+  bool move_large_tensors, takes_data_inside;
   const oxr_storage *adopted; /* the model's data file, if that is moved and not copied */
   /* Every tensor as it is written, in order, and the entries that name the file of data. */
   OXR_VECTOR(const void *) tensors;
@@ -95,9 +95,23 @@ static oxr_status point_outside(saver *self, const oxr_initializer *original, ui
   return OXR_OK;
 }
 
+static oxr_status take_inside(saver *self, const void **message) {
+  const oxr_initializer *original = *message;
+  oxr_initializer *taken;
+  oxr_storage *file;
+  OXR_NEW(&self->arena, taken, 1);
+  *taken =
+      (oxr_initializer){.name = original->name, .dims = original->dims, .dtype = original->dtype};
+  OXR_EACH (field, original->message.unknown)
+    if (!oxr_is_data_field(field->number)) OXR_PUSH(&self->arena, taken->message.unknown, *field);
+  *message = taken;
+  return oxr_external_bytes(self->model, original, &file, &taken->raw_data, self->error);
+}
+
 static oxr_status keep_inside(void *context, const void **message) {
   saver *self = context;
   const oxr_initializer *original = *message;
+  if (original->is_external && self->takes_data_inside) return take_inside(self, message);
   if (!original->filler || !oxr_initializer_size(original)) return OXR_OK;
   oxr_initializer *filled;
   OXR_NEW(&self->arena, filled, 1);
@@ -143,7 +157,7 @@ static oxr_status place_tensor(void *context, const void **message) {
   if (original->is_external && original->stays_outside && location)
     OXR_TRY(oxr_names_add_once(&self->arena, &self->placement.kept, location));
   bool moves = original->is_external
-                   ? !original->stays_outside
+                   ? !original->stays_outside && !self->takes_data_inside
                    : self->move_large_tensors && oxr_initializer_size(original) >= OXR_INLINE_BYTES;
   OXR_TRY(moves ? move_outside(self, message) : keep_inside(self, message));
   OXR_PUSH(&self->arena, self->tensors, *message);
@@ -186,11 +200,14 @@ static oxr_status save(saver *self, oxr_arena *arena, oxr_save_settings *setting
   OXR_TRY(oxr_verify_model(self->model, self->error));
   OXR_TRY(oxr_spare_sources(&self->model->weight_sources, path, self->error));
   if (settings->for_bug_report) OXR_TRY(oxr_strip_metadata(&self->arena, &self->proto));
+  self->takes_data_inside = settings->takes_data_inside;
   oxr_encoding encoding = {&self->arena, &oxr_initializer_schema, keep_inside, self};
   OXR_TRY(oxr_message_measure(&encoding, &oxr_model_schema, &self->proto));
   self->move_large_tensors = settings->with_data_file || encoding.size > LARGEST_FILE;
   self->fillers.count = 0;
-  if (settings->uses_scratch) OXR_TRY(adopt_data(self));
+  if (self->takes_data_inside && self->move_large_tensors)
+    self->takes_data_inside = self->move_large_tensors = false;
+  if (settings->uses_scratch && !self->takes_data_inside) OXR_TRY(adopt_data(self));
   encoding.replace = place_tensor;
   OXR_TRY(oxr_message_measure(&encoding, &oxr_model_schema, &self->proto));
   OXR_TRY(oxr_place_model(&self->arena, &self->placement, &data_name, self->error));
@@ -222,6 +239,8 @@ oxr_status oxr_model_save(const oxr_model *model, const char *path, oxr_error *e
 }
 
 oxr_status oxr_model_move(const oxr_model *model, const char *path, bool for_bug_report,
-                          oxr_error *error) {
-  return save_whole(model, path, (oxr_save_settings){for_bug_report, .uses_scratch = true}, error);
+                          bool as_one_file, oxr_error *error) {
+  oxr_save_settings settings = {for_bug_report, .uses_scratch = true,
+                                .takes_data_inside = as_one_file};
+  return save_whole(model, path, settings, error);
 }

@@ -113,14 +113,17 @@ def test_the_config_is_shown_with_its_options_and_task(tmp_path, capsys):
     assert (shown["task"], shown["config"]["hidden_act"]) == ("text-generation", "relu")
 
 
-def test_the_sample_script_runs_as_it_is(tmp_path, capsys, monkeypatch):
-    flags = ["--drop", "position_ids", "--outnames", "scores", "--opset", "21"]
+@pytest.mark.parametrize("flags", [[], ["--standard-ops"]], ids=["fused", "standard"])
+def test_the_sample_script_runs_as_it_is(tmp_path, capsys, monkeypatch, flags):
+    is_fused = not flags
+    flags = [*flags, "--drop", "position_ids", "--outnames", "scores", "--opset", "21"]
     assert exportsample.main(["-m", llama(tmp_path / "it's"), *flags]) == 0
     (tmp_path / "export.py").write_text(capsys.readouterr().out)
     monkeypatch.chdir(tmp_path)
     runpy.run_path("export.py")
     model = onnxray.load("model.onnx")
     assert (model.inputs[2], model.outputs[0]) == ("past_key_values.0.key", "scores")
+    assert ("RotaryEmbedding" in str(model)) == is_fused
 
 
 @pytest.mark.slow

@@ -142,7 +142,9 @@ def test_an_encoder_decoder_has_optimums_names_and_reads_its_cross_attention_cac
     feeds["encoder_hidden_states"] = np.full_like(feeds["encoder_hidden_states"], np.nan)
     later = {"input_ids": target[:, 2:], "use_cache_branch": np.array([True])}
     wanted = model(**tokenized(folder), decoder_input_ids=torch.tensor(target)).logits
-    np.testing.assert_allclose(session.run(None, feeds | later)[0], wanted[:, 2:].detach(), atol=1e-4)
+    np.testing.assert_allclose(
+        session.run(None, feeds | later)[0], wanted[:, 2:].detach(), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("name", ["Qwen2.5-VL", "LLaVA"])
@@ -175,7 +177,7 @@ def contrib_operators(folder):
 
 
 def test_files_are_fused_unless_standard_operators_are_asked_for(decoder, tmp_path, capsys):
-    assert {"GroupQueryAttention", "RotaryEmbedding"} <= contrib_operators(decoder[1])
+    assert {"SkipSimplifiedLayerNormalization", "RotaryEmbedding"} <= contrib_operators(decoder[1])
     report(capsys, "-m", llama(tmp_path), "--standard-ops", "--inputs2", 0, "-o", tmp_path / "out")
     onnx.checker.check_model(tmp_path / "out/model.onnx", full_check=True)
     assert not contrib_operators(tmp_path / "out")
@@ -207,7 +209,7 @@ def test_a_fusion_that_is_wrong_under_padding_is_left_out_with_its_cause(
             "integer division or modulo by zero",
         ),
     ]
-    assert "attention" in set(fields["keys"]["export_fusions"].split(",")) <= set(fusions)
+    assert "rotary embeddings" in set(fields["keys"]["export_fusions"].split(",")) <= set(fusions)
     assert "ones" not in [node.name for node in onnx.load(tmp_path / "out/model.onnx").graph.node]
 
 
@@ -229,7 +231,9 @@ def test_quantized_weights_report_the_agreement_that_numpy_finds(
     share = (session.run(None, feeds)[0].argmax(-1) == wanted).mean()
     assert fields["keys"]["disc_next_token_agreement"] == round(share, 4) < 1
     assert fields["verdict"] == ("ok" if share >= 0.5 else "fault")
-    assert fields["keys"]["onnx_size"] < (folder / "model.onnx").stat().st_size * 0.7
+    weights = [onnx.load(x / "model.onnx").graph.initializer for x in (folder, tmp_path / "out")]
+    before, after = (sum(len(each.raw_data) for each in side) for side in weights)
+    assert after < 0.6 * before
     assert bool(contrib_operators(tmp_path / "out")) == (kind == "int8")
 
 

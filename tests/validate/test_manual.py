@@ -58,7 +58,17 @@ def decoder():
 
 
 def save_decoder():
-    (model := decoder()).save_pretrained(folder := "HuggingFaceTB/SmolLM2-135M-Instruct")
+    return saved(decoder(), "HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+def save_translator():
+    sizes = {"vocab_size": 99, "d_model": 16, "d_ff": 16, "d_kv": 8, "num_layers": 1}
+    config = transformers.T5Config(**sizes, decoder_start_token_id=0)
+    return saved(transformers.T5ForConditionalGeneration(config).eval(), "google-t5/t5-small")
+
+
+def saved(model, folder):
+    model.save_pretrained(folder)
     vocabulary = {word: at for at, word in enumerate(["?", "The", "end", "capital", "of", "is"])}
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, unk_token="?"))
     words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
@@ -79,13 +89,21 @@ def test_the_guide(capsys):
 @pytest.mark.slow
 def test_validate(capsys):
     save_decoder()
-    t5 = transformers.T5Config(vocab_size=99, d_model=16, d_ff=16, d_kv=8, num_layers=1)
-    transformers.T5ForConditionalGeneration(t5).save_pretrained("google-t5/t5-small")
+    save_translator()
     Path("openai").mkdir()
     whisper = {"model_type": "whisper", "architectures": ["WhisperForConditionalGeneration"]}
     with_config(Path("openai/whisper-tiny"), **whisper, encoder_layers=1, decoder_layers=1)
     run_page("validate", capsys)
-    assert "input_features" in onnxray.load("model.onnx").inputs
+    assert "input_features" in onnxray.load("encoder_model.onnx").inputs
+
+
+@pytest.mark.slow
+def test_shipping(capsys):
+    save_decoder()
+    model = save_translator()
+    names = run_page("shipping", capsys)
+    expected = model.generate(torch.tensor(names["text"]["input_ids"]), max_new_tokens=20)
+    assert names["tokens"].tolist() == expected.tolist()
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from .._extras import import_with_extra
 from .._files import write_text
 from .._native import Error
 from .._validate import sample, start
+from .._validate.tasks import TASKS
 from . import model_flags
 from .parser import Parser
 from .work import working
@@ -29,8 +30,8 @@ def main(arguments: list[str]) -> int:
     with working("reading the config", given.verbose):
         library = start.open_model(request.recipe)
         import_with_extra("_validate.model_under_test", "exportsample").configured(library)
-        library.model_class(request.recipe.task or library.infer_task())
-    script = sample.script(request)
+        library.model_class(task := request.recipe.task or library.infer_task())
+    script = sample.script(request, any(layout.has_parts for layout in TASKS[task].layouts))
     if request.folder:
         write_text(path := pathlib.Path(request.folder, "export.py"), script)
     if given.json:

@@ -5,7 +5,6 @@ import pathlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import onnx
 import torch
 
 from .._export import conversion, leaves, naming, probes
@@ -89,15 +88,6 @@ def _first_row_unpadded(call: Call) -> Call:
     return row | {"attention_mask": mask, "position_ids": positions}
 
 
-def _declare_head_size(file: pathlib.Path, call: Call, exported: exporters.Exported) -> None:
-    """The builder leaves it open, so that nothing in the file says how to make an empty cache."""
-    model, tensors = onnx.load(file, load_external_data=False), leaves.tensors(call)
-    for value in model.graph.input:
-        if (tensor := tensors[exported.inputs[value.name]]).ndim == 4:
-            value.type.tensor_type.shape.dim[-1].dim_value = tensor.shape[-1]
-    onnx.save(model, file)
-
-
 def _modelbuilder(export: Export, reference: Reference, given: Case, axes: dict[Path, Axes]) -> Any:
     require("exporter='modelbuilder'", "onnxruntime_genai")
     model, names = reference.model, reference.argument_names(given.call)
@@ -127,7 +117,6 @@ def _modelbuilder(export: Export, reference: Reference, given: Case, axes: dict[
         (built := folder / "built/model.onnx").parent.mkdir()
         job = exporters.Job(request, reference, call, reference(call), {}, built)
         exported = exporters.EXPORTERS["modelbuilder"](job)
-        _declare_head_size(built, call, exported)
         load(built).save(target)
     _check(export, target, reference, exported, [call])
     return load(target)

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import require
+from .._extras import import_with_extra, require
 from .._files import write_text
-from .._model import load
 from .._native import Error
 from .._tensors import is_torch_tensor, to_numpy
 from .._text import first_line
@@ -19,31 +18,11 @@ _CONFIG = "genai_config.json"
 
 
 def _settings(file: pathlib.Path, config: Any) -> dict[str, Any]:
-    """What the runtime needs to know of a decoder whose file has optimum's names."""
-    names, heads = load(file).inputs, config.num_attention_heads
-    inputs = {name: name for name in ("input_ids", "attention_mask", "position_ids")}
-    decoder = {
-        "filename": file.name,
-        "hidden_size": config.hidden_size,
-        "head_size": getattr(config, "head_dim", None) or config.hidden_size // heads,
-        "num_attention_heads": heads,
-        "num_key_value_heads": getattr(config, "num_key_value_heads", None) or heads,
-        "num_hidden_layers": config.num_hidden_layers,
-        "inputs": {role: name for role, name in inputs.items() if name in names},
-    }
-    # The runtime wants an end token. One outside the vocabulary is never generated.
-    end = config.vocab_size if config.eos_token_id is None else config.eos_token_id
-    return {
-        "model": {
-            "type": "decoder",
-            "decoder": decoder,
-            "context_length": config.max_position_embeddings,
-            "vocab_size": config.vocab_size,
-            "eos_token_id": end,
-            "pad_token_id": end[0] if isinstance(end, list) else end,
-        },
-        "search": {"past_present_share_buffer": False},
-    }
+    describe = import_with_extra("_fusion.genai", "transformers_config").genai_config
+    model = sys.modules["onnx_ir"].load(file)
+    if (settings := describe(model, config.to_dict(), {}, file.name)) is None:
+        raise Error(f"{file}: onnxruntime-genai serves text decoders with optimum's names only")
+    return dict(settings)
 
 
 def _open(genai: Any, path: pathlib.Path, transformers_config: Any) -> Any:

@@ -118,6 +118,9 @@ def _of_decoder(model: Opened, tokens: Any, given: dict[str, Any]) -> _Decoding:
         columns["position_ids"] = positions.on_grids(tokens, mask, grids, model.settings or {})
     columns["token_type_ids"] = np.zeros_like(tokens)
     columns |= {name: given.pop(name) for name in columns if name in given}
+    if "audio_input_features" in given:
+        # Phi-4's feature extractor gives a single recording no mask.
+        given.setdefault("audio_attention_mask", np.ones(given["audio_input_features"].shape[:2]))
     if names.WHOLE not in model.parts:
         step = functools.partial(running.multimodal_step, model.parts)
         return _Decoding(model, step, tokens, columns, given)

@@ -11,6 +11,7 @@ import onnx_ir as ir
 from .attention import fuse_attention
 from .grouped import fuse_grouped_heads
 from .norms import fuse_norms, fuse_residual_norms
+from .projections import fuse_projections
 from .rotary import fuse_rotary_embeddings
 
 FUSIONS: dict[str, Callable[[ir.Model], int]] = {
@@ -19,4 +20,5 @@ FUSIONS: dict[str, Callable[[ir.Model], int]] = {
     "rotary embeddings": fuse_rotary_embeddings,
     "attention": fuse_attention,
     "grouped heads": fuse_grouped_heads,
+    "projections": fuse_projections,
 }

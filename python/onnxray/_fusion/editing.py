@@ -45,15 +45,19 @@ class Editor:
         names = (f"fused_{stem}_{serial}" for serial in self._serial)
         return next(name for name in names if name not in self._names)
 
+    def place(self, node: ir.Node) -> int:
+        """Where a node stood before the edits. Those added, or in a subgraph, come after all."""
+        return self._places.get(node, len(self._places))
+
     def depends(self, values: Sequence[ir.Value], nodes: Sequence[ir.Node]) -> bool:
         """Whether any of ``values`` is computed from one of ``nodes``, which were not added."""
-        first = min((self._places[node] for node in nodes), default=len(self._places))
+        first = min(map(self.place, nodes), default=len(self._places))
         pending, seen = [value.producer() for value in values], {None}
         while pending:
             node = pending.pop()
             if node in nodes:
                 return True
-            if node not in seen and self._places.get(node, first) >= first:
+            if node not in seen and self.place(node) >= first:
                 seen.add(node)
                 # A control flow node also reads what its subgraphs do.
                 pending += node.predecessors()
@@ -68,13 +72,15 @@ class Editor:
         return self._made[key]
 
     def constant(self, content: int | list[int]) -> ir.Value:
-        def make() -> ir.Value:
-            tensor = ir.tensor(np.array(content, np.int64), name=self._name("constant"))
-            value = ir.val(tensor.name, tensor.dtype, tensor.shape, const_value=tensor)
+        """An initializer named for its content, so that graphs fused apart can share it."""
+        array = np.array(content, np.int64)
+        numerals = [str(number).replace("-", "minus") for number in array.flat]
+        name = "_".join(["fused_ints" if array.ndim else "fused_int", *numerals])
+        if name not in self.graph.initializers:
+            tensor = ir.tensor(array, name=name)
+            value = ir.val(name, tensor.dtype, tensor.shape, const_value=tensor)
             self.graph.register_initializer(value)
-            return value
-
-        return self.once(repr(content), make)
+        return self.graph.initializers[name]
 
     def node(
         self,

@@ -67,7 +67,9 @@ def genai_config(
     past, present = _cache_names(_PAST, layers), _cache_names(_PRESENT, layers)
     if set(inputs) != {*text, *past} or set(outputs) != {"logits", *present}:
         return None
-    if "input_ids" not in text or any(len(dims(inputs[name])) != 2 for name in text):
+    if text[:2] != ["input_ids", "attention_mask"] or any(
+        len(dims(inputs[name])) != 2 for name in text
+    ):
         return None
     layout, logits = _cache_layout([inputs[name] for name in past]), dims(outputs["logits"])
     if layout is None or len(logits) != 3 or not isinstance(vocabulary := logits[2], int):
@@ -80,6 +82,8 @@ def genai_config(
         _token_ids([generation, *sizes], f"{kind}_token_id", vocabulary)
         for kind in ("bos", "eos", "pad")
     )
+    # genai needs an end token. For a model without one, this is the least likely to be generated.
+    ends = ends or padding or [vocabulary - 1]
     decoder: dict[str, Any] = {
         "filename": filename,
         "session_options": {"provider_options": []},
@@ -100,9 +104,9 @@ def genai_config(
             "type": "decoder",
             "vocab_size": vocabulary,
             "context_length": context,
-            "bos_token_id": [*start, *ends, 0][0],
-            "eos_token_id": ends or [vocabulary],
-            "pad_token_id": [*padding, *ends, 0][0],
+            "bos_token_id": (start or ends)[0],
+            "eos_token_id": ends,
+            "pad_token_id": (padding or ends)[0],
             "decoder": decoder,
         },
         # The graph takes the length of the past from its shape, so a longer buffer would be wrong.

@@ -11,9 +11,20 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from .editing import MICROSOFT, Editor, rewrite
+from .editing import MICROSOFT, Editor, Operand, rewrite
 from .heads import after_idle_reshapes, before_repeat
-from .matching import FUSED_TYPES, Dim, Dims, dims, only_reader, producer
+from .matching import (
+    FUSED_TYPES,
+    Dim,
+    Dims,
+    attribute,
+    dims,
+    either_order,
+    is_axis,
+    only_reader,
+    producer,
+    same,
+)
 from .scores import QueryKeyProduct, before_nan_guard, before_scaling
 
 
@@ -58,6 +69,32 @@ def _fuse_scores(editor: Editor, product: ir.Node) -> bool:
     return True
 
 
+def _tiled(editor: Editor, mask: ir.Value, group: int) -> ir.Value:
+    batch, _, _, columns = dims(mask)
+    operands: list[Operand] = [mask, [1, 1, group, 1]]
+    return editor.once(
+        (mask, group), lambda: editor.add("Tile", operands, (batch, 1, None, columns))
+    )
+
+
+def _folded_softmax(editor: Editor, weights: ir.Value, shared: int) -> ir.Value | None:
+    """The softmax of scores that stay folded, if all that they get is a mask for every head."""
+    softmax = producer(weights, "Softmax")
+    if softmax is None or not is_axis(attribute(softmax, "axis", -1), 3, 4):
+        return None
+    for scores, mask in either_order(producer(softmax.inputs[0], "Add")):
+        unfold = producer(scores, "Reshape")
+        if unfold is None or len(dims(scores)) != 4 or len(dims(mask)) != 4:
+            continue
+        (batch, heads, rows, columns), folded = dims(scores), unfold.inputs[0]
+        shape = (batch, shared, None, columns)
+        fits = any(same(dims(mask), (each, 1, rows, columns)) for each in (1, batch))
+        if fits and isinstance(heads, int) and None not in dims(scores) and dims(folded) == shape:
+            tiled = _tiled(editor, mask, heads // shared)
+            return editor.add("Softmax", [editor.add("Add", [folded, tiled], shape)], shape)
+    return None
+
+
 def _fuse_weighted_sum(editor: Editor, product: ir.Node) -> bool:
     weights, values = product.inputs[0], before_repeat(product.inputs[1])
     if (counts := _shared_heads(dims(weights), dims(values))) is None:
@@ -67,9 +104,8 @@ def _fuse_weighted_sum(editor: Editor, product: ir.Node) -> bool:
         weights = before_nan_guard(weights)
     (heads, shared), result = counts, product.outputs[0]
     batch, _, rows, size = dims(result)
-    grouped = editor.add(
-        "MatMul", [_with_heads(editor, weights, shared), values], (batch, shared, None, size)
-    )
+    folded = _folded_softmax(editor, weights, shared) or _with_heads(editor, weights, shared)
+    grouped = editor.add("MatMul", [folded, values], (batch, shared, None, size))
     editor.replace(
         after_idle_reshapes(result, dims(result)), _with_heads(editor, grouped, heads, rows)
     )

@@ -176,17 +176,23 @@ def _rows(editor: Editor, table: ir.Value, width: int, interleaved: bool) -> ir.
     return editor.add("Reshape", [table, [-1, len(first)]], (None, len(first)))
 
 
-def _row_numbers(editor: Editor, rows: ir.Value, tokens: ir.Value) -> ir.Value:
-    """The row of each token. Tables that the batch shares have one row for each position."""
-    count = editor.add("Squeeze", [editor.sizes(rows, 0, 1)], ())
+def _row_numbers(editor: Editor, table: ir.Value, axis: int, tokens: ir.Value) -> ir.Value:
+    """The row of each token. ``axis`` is that of the table's positions, counted from the end."""
+    count = editor.add("ReduceProd", [editor.sizes(table, 0, len(dims(table)) - 1)], (), keepdims=0)
     indices = editor.add("Range", [editor.constant(0), count, editor.constant(1)], (None,))
-    by_batch = editor.add("Concat", [[-1], editor.sizes(tokens, 1, 2)], (2,), axis=0)
-    indices = editor.add("Reshape", [indices, by_batch], (None, dims(tokens)[1]))
-    return editor.add("Expand", [indices, editor.sizes(tokens, 0, 2)], dims(tokens)[:2])
+    layout = editor.add("Concat", [[-1], editor.sizes(table, axis, axis + 1)], (2,), axis=0)
+    batch, length = dims(tokens)[:2]
+    if dims(table)[-4:-3] == (batch,):
+        return editor.add("Reshape", [indices, layout], (batch, length))
+    shared = editor.add("Reshape", [indices, layout], (1, length))
+    return editor.add("Expand", [shared, editor.sizes(tokens, 0, 2)], (batch, length))
 
 
 def _heads_axis(shape: Dims, table: Dims) -> int | None:
     """The axis, 1 or 2, over which the table is broadcast, if it has a row for each token."""
+    if len(table) < 3:
+        # Its positions can only be the last axis but one.
+        return 1 if len(shape) == 4 and None not in shape and table[:-1] == shape[2:3] else None
     table = (1,) * (4 - len(table)) + table
     if len(shape) != 4 or len(table) != 4 or None in shape or table[0] not in (1, shape[0]):
         return None
@@ -210,7 +216,9 @@ def _fuse(editor: Editor, add: ir.Node) -> bool:
         (cos, sin, width, interleaved),
         lambda: [_rows(editor, table, width, interleaved) for table in (cos, sin)],
     )
-    positions = editor.once((cos, dims(tokens)[:2]), lambda: _row_numbers(editor, cos_rows, tokens))
+    positions = editor.once(
+        (cos, axis, dims(tokens)[:2]), lambda: _row_numbers(editor, cos, -1 - axis, tokens)
+    )
     fused = editor.add(
         "RotaryEmbedding",
         [tokens, positions, cos_rows, sin_rows],

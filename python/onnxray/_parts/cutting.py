@@ -121,6 +121,14 @@ def feed(graph: Any, value: Any, name: str) -> Any:
     return new
 
 
+def name_length(model: Any, tensor: str, name: str) -> None:
+    """Names the last axis but one of an input or output, for which export has an expression."""
+    for value in (*model.graph.inputs, *model.graph.outputs):
+        if value.name == tensor and len(dims := list(value.shape or ())) > 1:
+            dims[-2] = dims[-2] if isinstance(dims[-2], int) else name
+            value.shape = ir.Shape(dims)
+
+
 def prune(model: Any) -> None:
     """Removes the nodes, weights and inputs that no output needs."""
     common.RemoveUnusedNodesPass()(model)

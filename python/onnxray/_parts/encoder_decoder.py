@@ -11,7 +11,6 @@ from .cutting import CutError
 
 # The runtime infers shapes only from constants that a branch holds itself.
 _LARGEST_OWN_CONSTANT = 64
-_SOURCE_LENGTH = "encoder_sequence_length_out"
 
 
 def split(whole: Any, encoder_inputs: Collection[str]) -> dict[str, Any]:
@@ -33,6 +32,8 @@ def split(whole: Any, encoder_inputs: Collection[str]) -> dict[str, Any]:
                 raise CutError(f"the encoder and the decoder both need {value.name}")
     for value in decoder.graph.inputs:
         value.name = names.IN_DECODER.get(value.name, value.name)
+    for model, name in ((encoder, names.ENCODED), (decoder, names.IN_DECODER[names.ENCODED])):
+        cutting.name_length(model, name, "encoder_sequence_length")
     return {names.ENCODER: encoder, names.MERGED_DECODER: decoder}
 
 
@@ -98,7 +99,10 @@ def _as_branch(model: Any, name: str, outer: Mapping[str, Any]) -> Any:
 def _declared(value: Any, name: str) -> Any:
     shape = value.shape and value.shape.copy()
     if names.is_cross_cache(name):
-        shape[2] = _SOURCE_LENGTH
+        # It is empty where it comes in at the first step, and where it goes out at later ones.
+        side = name.partition(".")[0].removesuffix("_key_values")
+        shape[2] = f"{side}_encoder_sequence_length"
+        shape[0] = "present_batch_size" if side == "present" else shape[0]
     return ir.Value(name=name, type=value.type, shape=shape)
 
 

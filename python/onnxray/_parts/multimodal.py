@@ -3,6 +3,7 @@
 The cuts are found in the graph, so they need no knowledge of an architecture.
 """
 
+import itertools
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -74,4 +75,7 @@ def split(whole: Any, media: Mapping[str, Collection[str]]) -> dict[str, Any]:
             raise CutError(f"the sizes of the {medium} inputs are needed beside their features")
         parts[names.MEDIA_ENCODERS[medium]] = cutting.part(whole, own, {}, features)
         cuts |= features
-    return parts | later_parts(cuts)
+    parts |= later_parts(cuts)
+    for part, name in itertools.product(parts.values(), cuts.values()):
+        cutting.name_length(part, name, f"{name.partition('_')[0]}_tokens")
+    return parts

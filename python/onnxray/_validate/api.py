@@ -29,11 +29,15 @@ def _call(under_test: ModelUnderTest, inputs: InputSet) -> dict[Any, Any]:
 def _data(under_test: ModelUnderTest, sets: list[InputSet]) -> dict[str, Any]:
     weights, axes = list(under_test.model.parameters()), dynamic_axes(under_test.caller, sets)
     chosen = sets if under_test.library.recipe.increment else sets[:1]
+    caller = under_test.caller
+    select = (
+        functools.partial(main_outputs, True) if caller.layout.cached else caller.reference.select
+    )
     return {
         "model": under_test.model,
         "configuration": under_test.model.config,
         "task": under_test.task,
-        "select": functools.partial(main_outputs, under_test.caller.layout.cached),
+        "select": select,
         "model_kwargs": under_test.changes,
         "n_weights": sum(each.numel() for each in weights),
         "size": sum(each.nbytes for each in weights),

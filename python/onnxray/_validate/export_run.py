@@ -195,7 +195,7 @@ class ExportRun:
 
     def _make_files(self, exported: Exported) -> Files:
         request, caller, outcome = self.request, self.under_test.caller, self.outcome
-        builder = Builder(exported, caller.layout, request.exporter_options.get("external_data"))
+        builder = Builder(exported, caller.layout)
         unread = [name for name in builder.unread_inputs() if name in exported.inputs]
         outcome.findings += interface.unused(caller, exported, self.sets[0], unread)
         files = self._compare_files(exported, builder) if request.run else builder.build()

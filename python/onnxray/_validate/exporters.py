@@ -215,6 +215,16 @@ def _save_with_tokenizer(model: Any, folder: pathlib.Path) -> None:
     transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
 
 
+def _declare_head_size(job: Job, inputs: Mapping[str, Path]) -> None:
+    """The builder leaves it open, so that nothing in the file says how to make an empty cache."""
+    model, tensors = onnx.load(job.file, load_external_data=False), leaves.tensors(job.example)
+    for value in model.graph.input:
+        if (tensor := tensors[inputs[value.name]]).ndim == 4:
+            value.type.tensor_type.shape.dim[-1].dim_value = tensor.shape[-1]
+    job.file.unlink()
+    onnx.save(model, job.file)
+
+
 def _modelbuilder(job: Job) -> Exported:
     recipe, source = job.request.recipe, job.file.parent.with_name("checkpoint")
     inputs, outputs = job.names()
@@ -238,6 +248,7 @@ def _modelbuilder(job: Job) -> Exported:
     model = load(job.file)
     if strange := {*model.inputs, *model.outputs} - {*inputs, *outputs}:
         raise UsageError(f"modelbuilder's file has {min(strange)!r}, which the model has not")
+    _declare_head_size(job, inputs)
     return Exported(
         {name: inputs[name] for name in model.inputs},
         {name: outputs[name] for name in model.outputs},

@@ -14,8 +14,7 @@ from .._parts.cutting import CutError
 from .exporters import Exported
 from .tasks import Layout
 
-# Protobuf ends at 2 GB. torch.onnx.export has the same limit.
-_MOST_BYTES_INSIDE = 1536 << 20
+_SMALLEST_EXTERNAL = 4096
 
 
 @dataclasses.dataclass
@@ -31,10 +30,9 @@ class Files:
         return self.paths[0].parent
 
 
-def save(model: Any, path: pathlib.Path, external_data: bool | None) -> None:
-    size = sum(each.const_value.nbytes for each in model.graph.initializers.values())
-    is_apart = external_data or size > _MOST_BYTES_INSIDE
-    ir.save(model, path, external_data=f"{path.name}.data" if is_apart else None)
+def save(model: Any, path: pathlib.Path) -> None:
+    """The weights go to a file of their own: protobuf's Python library would copy them thrice."""
+    ir.save(model, path, external_data=f"{path.name}.data", size_threshold_bytes=_SMALLEST_EXTERNAL)
 
 
 def media_inputs(layout: Layout) -> dict[str, list[str]]:
@@ -48,23 +46,18 @@ def _split(model: Any, layout: Layout) -> dict[str, Any]:
     return multimodal.split(model, media_inputs(layout))
 
 
-def has_parts(layout: Layout) -> bool:
-    encodes = any(spec.name == "decoder_input_ids" for spec in layout.specs)
-    return layout.cached and (encodes or bool(media_inputs(layout)))
-
-
 class Builder:
     """Writes each variant of an export in a folder of its own, beside the whole file's."""
 
-    def __init__(self, exported: Exported, layout: Layout, external_data: bool | None) -> None:
+    def __init__(self, exported: Exported, layout: Layout) -> None:
         assert exported.file
-        self._file, self._external_data = exported.file, external_data
+        self._file = exported.file
         self._model = exported.model or ir.load(exported.file)
         self._numbers = itertools.count()
         self._parts: Mapping[str, Any] = {names.WHOLE: self._model}
         # Why a model that should have parts is one file.
         self.why_whole = ""
-        if has_parts(layout):
+        if layout.has_parts:
             try:
                 self._parts = _split(self._model, layout)
             except CutError as error:
@@ -84,7 +77,7 @@ class Builder:
     def whole(self) -> Files:
         """The exporter's own file."""
         if not self._file.exists():
-            save(self._model, self._file, self._external_data)
+            save(self._model, self._file)
         return Files([self._file], [self._model])
 
     def build(
@@ -104,5 +97,5 @@ class Builder:
         folder = self._file.parent.with_name(f"variant{next(self._numbers)}")
         folder.mkdir()
         for name, part in parts.items():
-            save(part, folder / name, self._external_data)
+            save(part, folder / name)
         return Files([folder / name for name in parts], list(parts.values()), fused)

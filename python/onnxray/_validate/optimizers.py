@@ -19,7 +19,7 @@ def optimized_export(exported: Exported, request: Request) -> Exported:
     if not file or algorithm in (None, "ir", "none"):
         return exported
     if exported.model:
-        save(exported.model, file, request.exporter_options.get("external_data"))
+        save(exported.model, file)
     result = optimized(str(algorithm), file, file)
     if found := verify(file, result):
         raise Error(f"{file}: after {algorithm}, {found[0][1]}")

@@ -87,6 +87,9 @@ def _through_validate_model(request: Request) -> str:
         "rewrite": request.rewrite,
         "output_names": list(request.output_names),
         "ortfusiontype": request.fusions,
+        "standard_ops": request.standard_ops or None,
+        "quantize": request.quantization,
+        "data": [os.path.abspath(path) for path in request.data],
         "do_run": request.run,
         "runtime": None if request.runtime == "onnxruntime" else request.runtime,
         "save_ep": request.program_file,
@@ -95,12 +98,14 @@ def _through_validate_model(request: Request) -> str:
     return (
         f"summary, data = {_call('validate_model', model_id, shared | options)}\n"
         'print(data["report"])\n'
-        'raise SystemExit(["ok", "fault", "unchecked"].index(summary["verdict"]))\n'
+        'if summary["verdict"] != "ok":\n'
+        '    raise SystemExit(1 if summary["verdict"] == "fault" else 2)\n'
     )
 
 
-def script(request: Request) -> str:
-    """``to_onnx`` shows more of the work, but has one exporter and runs no other optimizer."""
+def script(request: Request, has_parts: bool) -> str:
+    """``to_onnx`` shows more of the work, but writes one file, with one exporter's operators."""
     plain = request.exporter == "onnx-dynamo" and request.runtime == "onnxruntime"
     plain = plain and not request.fusions and request.optimization in (None, "ir", "none", "os_ort")
+    plain = plain and not (has_parts or request.quantization or (request.fuses and request.run))
     return "import onnxray\n\n" + (_through_to_onnx if plain else _through_validate_model)(request)

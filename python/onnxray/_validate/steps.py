@@ -105,8 +105,8 @@ class Validation:
             self._keep(under_test, export.files, pathlib.Path(self.request.folder))
 
     def _keep(self, under_test: ModelUnderTest, files: Files, place: pathlib.Path) -> None:
-        outcome, target = self.outcome, place / files.paths[-1].name
-        if os.path.isdir(source := self.request.recipe.model_id) and place.samefile(source):
+        request, outcome, target = self.request, self.outcome, place / files.paths[-1].name
+        if os.path.isdir(source := request.recipe.model_id) and place.samefile(source):
             has_own_settings = True
         else:
             has_own_settings = folder.holds_other_settings(place)
@@ -116,7 +116,8 @@ class Validation:
         else:
             folder.complete(under_test, files)
         others = sorted(x.name for x in files.folder.iterdir() if ".onnx" not in x.name)
-        with replacing(target) as path:
+        is_apart = request.exporter_options.get("external_data", request.exporter == "modelbuilder")
+        with replacing(target, as_one_file=not is_apart) as path:
             for file in files.folder.iterdir():
                 file.replace(path.with_name(file.name))
         outcome.summary["onnx_filename"] = str(target)

@@ -50,6 +50,12 @@ class Layout(NamedTuple):
         media = {"image": self.images, "audio": self.sounds}
         return {medium: specs for medium, specs in media.items() if specs}
 
+    @property
+    def has_parts(self) -> bool:
+        """Whether some of the model runs only at the first step."""
+        encodes = any(spec.name == "decoder_input_ids" for spec in self.inputs)
+        return self.cached and (encodes or bool(self.media))
+
 
 @dataclasses.dataclass(frozen=True)
 class Task:

@@ -78,6 +78,8 @@ def torch_export_patches(
                 caches.register_flattening_functions(verbose=verbose)
         for name, each in patches.items():
             group = patch_torch if name in TORCH_PATCHES else patch_transformers
+            # It also finds the shapes of a cache under either of transformers' names for it.
+            group = group or (name == "shapes_by_name" and patch_transformers)
             if not patch or name in skip or (each in _OWN and not group):
                 state.skipped[name] = "turned off"
             elif not is_needed(each, model):
