@@ -20,14 +20,14 @@ from onnxray._fusion import FUSIONS
 STEPS = [(1, 0, 1), (1, 0, 9), (3, 0, 7), (1, 12, 1), (3, 12, 1), (1, 5, 4), (3, 5, 4)]
 _RMS = {"residual norms": 2, "norms": 1, "rotary embeddings": 2}
 COUNTS = {
-    "llama": _RMS | {"grouped heads": 2, "projections": 1},
+    "llama": _RMS | {"grouped attention": 1, "projections": 1},
     "llama-float16": _RMS | {"attention": 1},
     "dynamic-rope": _RMS | {"attention": 1},
     "gemma2": {"residual norms": 4, "norms": 5, "rotary embeddings": 4}
     | {"grouped heads": 4, "projections": 2},
-    "qwen3": _RMS | {"norms": 3, "grouped heads": 2},
+    "qwen3": _RMS | {"norms": 3, "grouped attention": 1},
     "phi": {"rotary embeddings": 2, "attention": 1},
-    "cohere": {"norms": 2, "rotary embeddings": 2, "grouped heads": 2, "projections": 1},
+    "cohere": {"norms": 2, "rotary embeddings": 2, "grouped attention": 1, "projections": 1},
     "gpt2": {"attention": 1},
 }
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fusing
+from onnxray._fusion import FUSIONS, for_opset
 
 SIZES = [{"B": 2, "S": 3, "T": 5, "P": 4}, {"B": 1, "S": 1, "T": 1, "P": 0}]
 
@@ -13,14 +14,14 @@ def constant(name, content):
     return f"{name} = Constant<value_{kind}={content}>()\n"
 
 
-def fused(text, changes=None, opset=20):
+def fused(text, changes=None, opset=20, names=FUSIONS):
     """The counts and the fused model, after checking that its results have not changed."""
     for old, new in (changes or {}).items():
         assert old in text
         text = text.replace(old, new)
     unfused = fusing.parse(*text.split("\n", 1), opset)
     model = unfused.clone()
-    counts = fusing.fuse(model)
+    counts = fusing.fuse(model, names)
     if counts:
         fusing.assert_same_results(
             model, unfused, [fusing.random_inputs(model, **n) for n in SIZES]
@@ -237,9 +238,15 @@ def repeated(axis):
 
 
 @pytest.mark.parametrize("bias", ["B,1,S,T", "1,4,S,T", "B,1,1,T"])
-def test_grouped_heads_are_not_copied(bias):
+def test_grouped_attention_is_one_operator_of_a_later_opset(bias):
     counts, model = fused(ATTENTION, repeated(2) | {"B,1,S,T": bias})
-    assert counts == {"grouped heads": 2}
+    assert (counts, model.opset_imports[""]) == ({"grouped attention": 1}, 23)
+
+
+@pytest.mark.parametrize("bias", ["B,1,S,T", "1,4,S,T", "B,1,1,T"])
+def test_grouped_heads_are_not_copied_at_an_opset_that_is_asked_for(bias):
+    counts, model = fused(ATTENTION, repeated(2) | {"B,1,S,T": bias}, names=for_opset(20))
+    assert (counts, model.opset_imports[""]) == ({"grouped heads": 2}, 20)
     assert not fusing.operators(model).keys() & {"Expand", "Transpose", "Div"}
 
 
@@ -281,11 +288,12 @@ def test_three_projections_become_one():
     "settings",
     [
         {"head_sizes": (4, 4, 2)},
+        {"widths": (8, 8, 8)},
         {"biased": "qv"},
         {"more": ", float[B,1,S,4] k3"},
         {"more": ", float[B,S,4] k1"},
     ],
     ids=str,
 )
-def test_projections_that_differ_or_are_returned_are_left(settings):
+def test_other_projections_are_left(settings):
     assert fused(projections(**settings))[0] == {}

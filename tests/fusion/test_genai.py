@@ -43,8 +43,8 @@ def expected(model, prompt):
     return without_padding(tokens[0, prompt.shape[1] :])
 
 
-@pytest.mark.slow("qwen3")
-@pytest.mark.parametrize("name", ["llama", "gemma2", "qwen3", "phi", "gpt2"])
+@pytest.mark.slow("qwen3", "long-rope")
+@pytest.mark.parametrize("name", ["llama", "gemma2", "qwen3", "phi", "gpt2", "long-rope"])
 @pytest.mark.parametrize("fused", [False, True], ids=["unfused", "fused"])
 def test_genai_generates_pytorchs_tokens(name, fused, tmp_path):
     model, graph = fusing.decoder(name)
@@ -57,6 +57,15 @@ def test_genai_generates_pytorchs_tokens(name, fused, tmp_path):
     if not getattr(model.config, "sliding_window", None):
         rows = [prompt + [0] * (len(PROMPTS[0]) - len(prompt)) for prompt in PROMPTS]
         assert generate(tmp_path, model, graph, rows) == wanted
+
+
+@pytest.mark.slow
+def test_the_cache_is_computed_again_where_long_rope_changes_its_frequencies(tmp_path):
+    model, graph = fusing.decoder("long-rope")
+    fusing.fuse(graph)
+    length = model.config.original_max_position_embeddings - 2
+    prompt = np.random.default_rng(0).integers(3, 64, length).tolist()
+    assert generate(tmp_path, model, graph, [prompt]) == [expected(model, prompt)]
 
 
 def test_generation_stops_at_the_generation_configs_end_token(tmp_path):

@@ -17,6 +17,7 @@ from onnxray._fusion import FUSIONS
 _ONE_LAYER = tiny_decoders.SIZES | {"num_hidden_layers": 1}
 _UNGROUPED = _ONE_LAYER | {"num_key_value_heads": 4}
 _DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 100.0}
+_LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [7.0] * 4}
 _EAGER = {"attn_implementation": "eager"}
 # By name, the model type and its settings.
 DECODERS = {
@@ -29,6 +30,10 @@ DECODERS = {
     "gemma2": (
         "gemma2",
         _ONE_LAYER | _EAGER | {"num_hidden_layers": 2, "sliding_window": tiny_decoders.WINDOW},
+    ),
+    "long-rope": (
+        "phi3",
+        _ONE_LAYER | {"rope_parameters": _LONG_ROPE, "max_position_embeddings": 8192},
     ),
     "qwen3": ("qwen3", _ONE_LAYER),
     "phi": ("phi", _UNGROUPED),
@@ -142,6 +147,10 @@ def assert_same_results(fused, unfused, cases, tolerance=1e-4):
     for feeds in cases:
         for got, expected in zip(ours.run(None, feeds), theirs.run(None, feeds), strict=True):
             assert got.shape == expected.shape
+            if "position_ids" in feeds and got.ndim == 3:
+                # Padding before a row's first token attends to nothing, and nothing reads it.
+                is_text = feeds["attention_mask"].cumsum(1)[:, -got.shape[1] :] > 0
+                got, expected = got[is_text], expected[is_text]
             np.testing.assert_allclose(got, expected, tolerance, tolerance, equal_nan=False)
 
 

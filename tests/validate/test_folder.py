@@ -178,6 +178,7 @@ def contrib_operators(folder):
 
 def test_files_are_fused_unless_standard_operators_are_asked_for(decoder, tmp_path, capsys):
     assert {"SkipSimplifiedLayerNormalization", "RotaryEmbedding"} <= contrib_operators(decoder[1])
+    assert "Softmax" not in [x.op_type for x in onnx.load(decoder[1] / "model.onnx").graph.node]
     report(capsys, "-m", llama(tmp_path), "--standard-ops", "--inputs2", 0, "-o", tmp_path / "out")
     onnx.checker.check_model(tmp_path / "out/model.onnx", full_check=True)
     assert not contrib_operators(tmp_path / "out")

@@ -10,6 +10,7 @@ import onnxray
 from folders import llama, with_config
 from onnxray._validate import start
 from onnxray._validate.request import Recipe
+from onnxray._validate.settings import longest_text
 from onnxray._validate.tasks import TASKS
 
 
@@ -130,3 +131,9 @@ def test_a_models_own_code_does_not_run_unless_trusted(own_code):
     _, folder, _ = own_code("pass\nraise SystemExit\nif 0:\n    def f():")
     with pytest.raises(onnxray.Error, match="--trust-remote-code"):
         onnxray.get_untrained_model_with_inputs(folder)
+
+
+def test_a_heads_short_table_of_positions_does_not_cap_the_text():
+    head = {"depth_decoder_config": {"max_position_embeddings": 9}}
+    assert longest_text({"max_position_embeddings": 3000, **head}) == 3000
+    assert longest_text(head) == 9

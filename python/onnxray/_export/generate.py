@@ -63,7 +63,7 @@ class _Decoding:
         if "position_ids" in feeds:
             feeds["position_ids"] = feeds["position_ids"][..., new]
         inputs = {k: v for part in self.model.parts.values() for k, v in part.inputs.items()}
-        inputs.setdefault(self.tokens_name, inputs.get("input_ids"))  # type: ignore[arg-type]
+        inputs[self.tokens_name] = inputs["input_ids"]
         given = feeds | (self.first if not self._cached else {})
         typed = {n: x.astype(running.dtype_of(inputs[n])) for n, x in given.items() if n in inputs}
         return typed | self._past
@@ -127,7 +127,7 @@ def _of_decoder(model: Opened, tokens: Any, given: dict[str, Any]) -> _Decoding:
     made = (*_STEP_INPUTS, "past", "cache")
     if others := [name for name in inputs if not name.startswith(made)]:
         raise Error(f"onnx_generate cannot make the input {others[0]!r}: it runs text decoders")
-    return _Decoding(model, model.parts[names.WHOLE], tokens, columns, {})
+    return _Decoding(model, model.parts[names.WHOLE].__call__, tokens, columns, {})
 
 
 def _restrict(scores: Any, settings: Mapping[str, Any], length: int, is_first: bool) -> None:

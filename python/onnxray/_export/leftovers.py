@@ -39,12 +39,15 @@ def blank_padding(named: Call, outputs: Any, sides: Sides) -> None:
     padding = mask.cumsum(-1) == 0
     lengths = {tensor.shape[1] for tensor in given.values() if tensor.ndim in (2, 3)}
     lengths = {length for length in lengths if 0 < length <= padding.shape[1]}
+    # Music has several rows of tokens, one for each codebook, to a row of the mask.
+    tokens = len(given.get(("input_ids",), padding))
+    rows = {len(padding)} if tokens % len(padding) else {len(padding), tokens}
     for path, arrays in sides.items():
         for side in arrays:
             if path in cached and side.ndim == 4 and side.shape[::2] == padding.shape:
                 side.swapaxes(1, 2)[padding] = 0
-            elif side.ndim == 3 and len(side) == len(padding) and side.shape[1] in lengths:
-                side[padding[:, -side.shape[1] :]] = 0
+            elif side.ndim == 3 and len(side) in rows and side.shape[1] in lengths:
+                side[padding[:, -side.shape[1] :].repeat(len(side) // len(padding), axis=0)] = 0
 
 
 def pads_with_zeros(model: Any) -> bool:

@@ -1,16 +1,26 @@
-"""Fuses softmax attention, and the growth of its cache, into MultiHeadAttention.
+"""Fuses softmax attention, and the growth of its cache, into one operator.
 
-The model's own mask becomes the operator's bias, so padding and windows keep their meaning.
+That is MultiHeadAttention, or ONNX's own Attention where query heads share their keys. The model's
+own mask becomes the operator's bias, so padding and windows keep their meaning.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import functools
+from collections.abc import Callable
 
 import onnx_ir as ir
 
 from .editing import MICROSOFT, Editor, rewrite
-from .heads import SWAP_HEADS, join_heads, replace_heads, transpose
+from .heads import (
+    SWAP_HEADS,
+    after_idle_reshapes,
+    before_repeat,
+    join_heads,
+    replace_heads,
+    transpose,
+)
 from .matching import (
     FUSED_TYPES,
     Dim,
@@ -24,6 +34,10 @@ from .matching import (
     same,
 )
 from .scores import QueryKeyProduct, before_nan_guard, before_scaling
+
+# Attention needs it. It also makes ONNX Runtime 1.20 and 1.21 refuse MultiHeadAttention, which
+# they compute wrongly for a batch whose heads share a mask.
+ATTENTION_OPSET = 23
 
 
 @dataclasses.dataclass
@@ -39,6 +53,7 @@ class _Scores:
 class _Sizes:
     batch: Dim
     heads: int
+    key_heads: int
     queries: Dim
     keys: Dim
     head_size: int
@@ -69,9 +84,10 @@ def _sizes(query: Dims, keys: Dims, values: Dims) -> _Sizes | None:
     if len(query) != 4 or None in query or len(keys) != 4 or not same(keys, values):
         return None
     batch, heads, queries, size = query
-    if isinstance(heads, int) and isinstance(size, int) and keys == (batch, heads, keys[2], size):
-        return _Sizes(batch, heads, queries, keys[2], size)
-    return None
+    if not (isinstance(heads, int) and isinstance(size, int) and isinstance(keys[1], int)):
+        return None
+    fits = (keys[0], keys[3]) == (batch, size) and keys[1] and not heads % keys[1]
+    return _Sizes(batch, heads, keys[1], queries, keys[2], size) if fits else None
 
 
 def _padded_dims(bias: ir.Value) -> Dims:
@@ -89,7 +105,7 @@ def _full_bias(
 ) -> ir.Value:
     """The sum of the biases, with a row for each query and a column for each key.
 
-    ``query`` has its heads joined. ``keys`` have not, and together they hold every key.
+    ``query`` may have its heads joined. ``keys`` have not, and together they hold every key.
     """
     axes = zip(*map(_padded_dims, biases), strict=True)
     shape = tuple(next((size for size in axis if size != 1), 1) for axis in axes)
@@ -99,7 +115,8 @@ def _full_bias(
         return bias
     counts = [editor.sizes(part, 2, 3) for part in keys]
     total = counts[0] if len(counts) == 1 else editor.add("Add", counts, (1,))
-    full = editor.add("Concat", [[1, 1], editor.sizes(query, 1, 2), total], (4,), axis=0)
+    rows = editor.sizes(query, len(dims(query)) - 2, len(dims(query)) - 1)
+    full = editor.add("Concat", [[1, 1], rows, total], (4,), axis=0)
     return editor.add("Expand", [bias, full], (*shape[:2], sizes.queries, sizes.keys))
 
 
@@ -110,71 +127,122 @@ def _cache_growth(keys: ir.Value, values: ir.Value, sizes: _Sizes) -> list[ir.No
     fits = all(
         is_axis(attribute(node, "axis"), 2, 4)
         and node.inputs[0].is_graph_input()
-        and same(dims(node.inputs[1]), (sizes.batch, sizes.heads, sizes.queries, sizes.head_size))
+        and same(
+            dims(node.inputs[1]), (sizes.batch, sizes.key_heads, sizes.queries, sizes.head_size)
+        )
         for node in appends
     )
     return appends if fits and len(appends) == 2 and keys is not values else []
+
+
+@dataclasses.dataclass
+class _Attention:
+    """Its operands have rank 4. ``appends`` grow the cache, and give ``keys`` and ``values``."""
+
+    query: ir.Value
+    keys: ir.Value
+    values: ir.Value
+    scores: _Scores
+    sizes: _Sizes
+    appends: list[ir.Node]
+
+    @property
+    def past(self) -> list[ir.Value]:
+        return [node.inputs[0] for node in self.appends]
+
+    @property
+    def new(self) -> list[ir.Value]:
+        return [node.inputs[1] for node in self.appends] or [self.keys, self.values]
+
+    def bias(self, editor: Editor, query: ir.Value) -> ir.Value | None:
+        biases, sizes, keys = self.scores.biases, self.sizes, (*self.past[:1], self.new[0])
+        make = functools.partial(_full_bias, editor, biases, sizes, query, *keys)
+        return editor.once((biases, sizes), make) if biases else None
+
+    def give_cache(self, editor: Editor, present: list[ir.Value]) -> None:
+        for node, grown in zip(self.appends, present, strict=True):
+            editor.replace(node.outputs[0], grown)
+
+
+def _match(editor: Editor, weighted_sum: ir.Node, is_grouped: bool) -> _Attention | None:
+    weights, values = weighted_sum.inputs[0], before_repeat(weighted_sum.inputs[1])
+    if values.dtype not in FUSED_TYPES or (scores := _match_weights(weights)) is None:
+        return None
+    product = QueryKeyProduct.of(scores.product)
+    sizes = _sizes(dims(product.query), product.key_dims, dims(values))
+    if sizes is None or (sizes.key_heads < sizes.heads) != is_grouped:
+        return None
+    if not all(_bias_fits(bias, sizes) for bias in scores.biases):
+        return None
+    if any(each.dtype != values.dtype for each in (product.query, *scores.biases)):
+        return None
+    scores.scale *= product.scale
+    if is_grouped and scores.scale <= 0:
+        # Attention multiplies both operands by the root of its scale.
+        return None
+    appends = _cache_growth(keys := product.keys(editor), values, sizes)
+    if editor.depends([product.query, *scores.biases, *(x.inputs[1] for x in appends)], appends):
+        appends = []
+    return _Attention(product.query, keys, values, scores, sizes, appends)
 
 
 def _is_transposed_here(value: ir.Value) -> bool:
     return producer(value, "Transpose") is not None and not value.is_graph_output()
 
 
-def _emit(
-    editor: Editor,
-    query: ir.Value,
-    keys: ir.Value,
-    values: ir.Value,
-    scores: _Scores,
-    sizes: _Sizes,
-) -> ir.Value:
-    """Adds the operator for operands of rank 4, and returns its result with the heads joined."""
+def _fuse(editor: Editor, weighted_sum: ir.Node) -> bool:
+    if (found := _match(editor, weighted_sum, is_grouped=False)) is None:
+        return False
+    heads, size, past, new = found.sizes.heads, found.sizes.head_size, found.past, found.new
 
     def joined(value: ir.Value) -> ir.Value:
-        width = sizes.heads * sizes.head_size
-        return join_heads(editor, transpose(editor, value, SWAP_HEADS), width)
+        return join_heads(editor, transpose(editor, value, SWAP_HEADS), heads * size)
 
-    appends, biases = _cache_growth(keys, values, sizes), scores.biases
-    if editor.depends([query, *biases, *(node.inputs[1] for node in appends)], appends):
-        appends = []
-    past = [node.inputs[0] for node in appends]
-    new = [node.inputs[1] for node in appends] or [keys, values]
-    query, factor = before_scaling(joined(query))
-    bias = None
-    if biases:
-        bias = editor.once(
-            (biases, sizes), lambda: _full_bias(editor, biases, sizes, query, *past[:1], new[0])
-        )
-    if appends or all(map(_is_transposed_here, new)):
+    query, factor = before_scaling(joined(found.query))
+    bias = found.bias(editor, query)
+    if past or all(map(_is_transposed_here, new)):
         new = [joined(each) for each in new]
     result, *present = editor.node(
         "MultiHeadAttention",
         [query, *new, *([None, None, bias, *past] if bias or past else [])],
-        [dims(query), *(dims(keys) for _ in past)],
+        [dims(query), *(dims(found.keys) for _ in past)],
         MICROSOFT,
-        num_heads=sizes.heads,
-        scale=scores.scale * factor,
+        num_heads=heads,
+        scale=found.scores.scale * factor,
     )
-    for node, grown in zip(appends, present, strict=True):
-        editor.replace(node.outputs[0], grown)
-    return result
-
-
-def _fuse(editor: Editor, weighted_sum: ir.Node) -> bool:
-    weights, values = weighted_sum.inputs
-    if values.dtype not in FUSED_TYPES or (scores := _match_weights(weights)) is None:
-        return False
-    product = QueryKeyProduct.of(scores.product)
-    sizes = _sizes(dims(product.query), product.key_dims, dims(values))
-    if sizes is None or not all(_bias_fits(bias, sizes) for bias in scores.biases):
-        return False
-    if any(each.dtype != values.dtype for each in (product.query, *scores.biases)):
-        return False
-    scores.scale *= product.scale
-    result = _emit(editor, product.query, product.keys(editor), values, scores, sizes)
-    replace_heads(editor, weighted_sum.outputs[0], result, sizes.heads, sizes.head_size)
+    found.give_cache(editor, present)
+    replace_heads(editor, weighted_sum.outputs[0], result, heads, size)
     return True
 
 
+def _fuse_grouped(editor: Editor, weighted_sum: ir.Node) -> bool:
+    if (found := _match(editor, weighted_sum, is_grouped=True)) is None:
+        return False
+    query, past, bias = found.query, found.past, found.bias(editor, found.query)
+    result, *present = editor.node(
+        "Attention",
+        [query, *found.new, *([bias, *past] if bias or past else [])],
+        [dims(query), *(dims(found.keys) for _ in past)],
+        scale=found.scores.scale,
+    )
+    found.give_cache(editor, present)
+    editor.replace(after_idle_reshapes(weighted_sum.outputs[0], dims(query)), result)
+    return True
+
+
+def _at_later_opset(model: ir.Model, fuse: Callable[[Editor, ir.Node], bool]) -> int:
+    """From opset 18 to 23, only GroupNormalization changed its meaning."""
+    operators = {node.op_type for node in model.graph.all_nodes()}
+    if model.functions or "GroupNormalization" in operators:
+        return 0
+    if count := rewrite(model, "MatMul", fuse):
+        model.opset_imports[""] = max(model.opset_imports[""], ATTENTION_OPSET)
+    return count
+
+
 def fuse_attention(model: ir.Model) -> int:
-    return rewrite(model, "MatMul", _fuse)
+    return _at_later_opset(model, _fuse)
+
+
+def fuse_grouped_attention(model: ir.Model) -> int:
+    return _at_later_opset(model, _fuse_grouped)

@@ -14,6 +14,7 @@ _PAST, _PRESENT = "past_key_values.%d.", "present.%d."
 _LENGTH_SETTINGS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
 # For a model without a limit of its own, such as one with ALiBi.
 _DEFAULT_CONTEXT = 2048
+_GENAI_ROPE_THRESHOLD = 4096
 # The settings of generation that both libraries have, with transformers' defaults.
 _SEARCH = {
     "do_sample": False,
@@ -54,6 +55,17 @@ def _token_ids(settings: list[Mapping[str, Any]], name: str, vocabulary: int) ->
     given = _first(settings, name)
     listed = [] if given is None else [given] if isinstance(given, int) else given
     return [token for token in listed if 0 <= token < vocabulary]
+
+
+def _model_type(settings: list[Mapping[str, Any]]) -> str:
+    """Where long RoPE changes its frequencies, transformers computes the cache again.
+
+    genai does so only for the type "phi3", and only at that model's threshold.
+    """
+    rope = _first(settings, "rope_parameters", "rope_scaling") or {}
+    threshold = _first(settings, "original_max_position_embeddings")
+    is_long = _first([rope], "rope_type", "type") == "longrope"
+    return "phi3" if is_long and threshold == _GENAI_ROPE_THRESHOLD else "decoder"
 
 
 def genai_config(
@@ -100,8 +112,7 @@ def genai_config(
     search = {name: _first([generation, _SEARCH], name) for name in _SEARCH}
     return {
         "model": {
-            # The names of architectures select code for the graphs of genai's own builder.
-            "type": "decoder",
+            "type": _model_type(sizes),
             "vocab_size": vocabulary,
             "context_length": context,
             "bos_token_id": (start or ends)[0],

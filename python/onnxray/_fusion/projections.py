@@ -83,6 +83,9 @@ def _fuse(editor: Editor, product: ir.Node) -> bool:
     if len(parts) != 3 or len({(part.head_size, part.bias is None) for part in parts}) != 1:
         return False
     counts, size = [part.heads for part in parts], parts[0].head_size
+    # The split is one more copy. It pays at one token a step, and decoders group their heads.
+    if len(set(counts)) == 1:
+        return False
     shape = (*dims(product.outputs[0])[:2], sum(counts) * size)
     weight = _side_by_side(editor, [part.weight for part in parts])
     packed = editor.add("MatMul", [source, weight], shape)

@@ -65,7 +65,7 @@ def split(whole: Any, media: Mapping[str, Collection[str]]) -> dict[str, Any]:
             names.DECODER: cutting.part(whole, text, {embedded: names.EMBEDDED, **cuts}, results),
         }
 
-    uncut, parts, cuts = later_parts({}), {}, {}
+    uncut, parts, cuts = later_parts({}), dict[str, Any](), dict[str, str]()
     for medium, own in media.items():
         found = dict.fromkeys(name for part in uncut.values() for name in _features(part, own))
         features = {name: _feature_name(medium, at) for at, name in enumerate(found)}

@@ -50,11 +50,11 @@ class Chooser:
             self._discard(files)
             raise
 
-    def _at_once(self, fusions: Sequence[str]) -> Choice | None:
+    def _at_once(self, fusions: Sequence[str], baseline: list[Row] | None = None) -> Choice | None:
         """Most exports are right with every fusion, and then nothing else needs to run."""
         try:
             files = self._built(fusions)
-            return self._proven(files, None) if files.fused or self.builder.is_split else None
+            return self._proven(files, baseline) if files.fused or self.builder.is_split else None
         except DisagreementError:
             return None
 
@@ -88,5 +88,8 @@ class Chooser:
         is_wrong = self.prover.outcome.verdict == "fault"
         if is_wrong or not any(row.verdict == "ok" for row in whole.rows):
             return dataclasses.replace(whole, files=self.builder.build())
+        # The first try may have stopped at a set on which the unfused file differs as much.
+        if choice := self._at_once(fusions, whole.rows):
+            return choice
         best = self._in_parts(whole) if self.builder.is_split else whole
         return self._one_by_one(best, fusions, whole.rows)

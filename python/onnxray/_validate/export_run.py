@@ -14,7 +14,7 @@ import torch
 from .._export import leaves
 from .._export.failures import diagnose
 from .._export.runners import ProgramRunner
-from .._fusion import FUSIONS
+from .._fusion import for_opset
 from .._machine import raise_if_short
 from .._parts.names import WHOLE
 from .._report_builder import fault, note
@@ -152,11 +152,12 @@ class ExportRun:
             _add_time(self.outcome, "write_files", time.perf_counter() - start)
             return files
 
+        opset = self.request.exporter_options.get("opset_version", self.request.opset)
         chooser = Chooser(
             builder, self._prover(), lambda files: self._comparer(exported, files.paths), build
         )
         with self._step("run", "comparing with PyTorch"):
-            choice = chooser.choose(list(FUSIONS) if self.request.fuses else [])
+            choice = chooser.choose(for_opset(opset) if self.request.fuses else [])
             self._measure(choice.comparer, choice.rows)
         self._record(choice.rows, "disc_onnx_ort_run")
         if version := runtimes.version_of(choice.comparer.runner):

@@ -152,5 +152,7 @@ def audio_boundaries(settings: Settings, chunk: int) -> dict[str, int]:
 def longest_text(settings: Settings) -> int | None:
     """The limit of learned positions. Rotary ones have none."""
     keys = ("max_position_embeddings", "n_positions", "max_target_positions", "max_seq_len")
-    learned = [part for part in text_parts(settings) if not rope_kinds(part)]
+    # A model with a length of its own may also have a part, such as a head, with a shorter one.
+    is_its_own = any(is_count(settings.get(key)) for key in keys)
+    learned = [x for x in ([settings] if is_its_own else text_parts(settings)) if not rope_kinds(x)]
     return min((p[key] for p in learned for key in keys if is_count(p.get(key))), default=None)
