@@ -63,7 +63,7 @@ set_target_properties(onnxray_command PROPERTIES OUTPUT_NAME onnxray)
 target_include_directories(onnxray_command PRIVATE src)
 target_link_libraries(onnxray_command PRIVATE onnxray_static)
 
-file(GLOB worker_sources CONFIGURE_DEPENDS workers/onnxruntime/*.c)
+file(GLOB worker_sources CONFIGURE_DEPENDS workers/*/*.c)
 add_executable(onnxray-worker ${worker_sources})
 target_include_directories(onnxray-worker PRIVATE src)
 target_link_libraries(onnxray-worker PRIVATE onnxray_static)

@@ -42,7 +42,7 @@ const oxr_command *const oxr_commands[] = {
     IN_PYTHON("optimize", "run an optimizer, and check that the result agrees", oxr_input_options,
               oxr_generation_options, oxr_probing_options, oxr_repro_options, oxr_memory_options,
               oxr_loss_options, oxr_answer_options, oxr_tolerance_options, oxr_engine_options,
-              oxr_report_options, oxr_runtime_options, oxr_media_options),
+              oxr_evaluator_options, oxr_report_options, oxr_runtime_options, oxr_media_options),
     IN_PYTHON("validate", "export a Hugging Face model and compare it with PyTorch",
               oxr_report_options),
     IN_PYTHON("config", "show a Hugging Face model's configuration", oxr_listing_options),

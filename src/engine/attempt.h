@@ -27,6 +27,7 @@ typedef enum oxr_lack {
 typedef struct oxr_attempt {
   oxr_outcome outcome;
   oxr_lack lack;
+  bool hangs;           /* it counts as crashed because it gave no answer in time */
   oxr_tensor **results; /* one for each wanted value */
   const oxr_node *node; /* that failed, perhaps in a subgraph; NULL if the engine cannot tell */
   oxr_error cause;      /* in words, unless it ran */

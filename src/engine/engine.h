@@ -19,7 +19,10 @@ typedef enum oxr_capability {
   OXR_CAN_OMIT_OPTIONALS = 16, /* an optional input or result may have no content */
   /* Within a segment, it may pass a 16-bit result to the next node in float32. That node then reads
    * other values than those of the fetched tensor. */
-  OXR_KEEPS_WIDE_RESULTS = 32
+  OXR_KEEPS_WIDE_RESULTS = 32,
+  /* It always optimizes, so a tensor that is fetched from inside a model says little. It runs the
+   * segments `beside` one too, and their results follow that one's. */
+  OXR_IS_BLACK_BOX = 64
 } oxr_capability;
 
 typedef enum oxr_mode {
@@ -115,6 +118,10 @@ typedef struct oxr_engine {
    * both in the folder `here`, and needs only NumPy and the engine's own package. */
   void (*text_script)(const struct oxr_engine *self, oxr_text *text);
 
+  /* The KEY=VALUE that ends its default of a lower precision; blank if it has none. */
+  const char *exact_setting;
+
+  size_t compiles;     /* so far, if it is a black box */
   oxr_remarks remarks; /* for the report */
   oxr_map trust;
 } oxr_engine;

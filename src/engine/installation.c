@@ -117,6 +117,14 @@ oxr_status oxr_find_worker(oxr_arena *arena, const char **path, oxr_error *error
                           oxr_os_own_folder() ? oxr_os_own_folder() : "the library's folder");
 }
 
+oxr_status oxr_find_openvino(oxr_arena *arena, const char **path) {
+  static const char *const IN_ITS_PACKAGE[] = {"libs/libopenvino_c.so*", NULL};
+  *path = NULL;
+  OXR_TRY(ask_python(arena, "python3", "openvino", IN_ITS_PACKAGE, path));
+  if (!*path) *path = "libopenvino_c.so";
+  return OXR_OK;
+}
+
 oxr_status oxr_find_openblas(oxr_arena *arena, const char **path) {
   *path = getenv("ONNXRAY_OPENBLAS_LIB");
   if (!oxr_blank(*path)) return OXR_OK;

@@ -4,7 +4,7 @@
 
 static const struct {
   const char *name;
-  __typeof__(oxr_open_evaluator) *open;
+  oxr_opener *open;
 } ENGINES[] = {OXR_ENGINES(ROW, ROW)};
 
 oxr_status oxr_open_engine(oxr_arena *arena, const oxr_options *options, const char *name,
@@ -16,8 +16,11 @@ oxr_status oxr_open_engine(oxr_arena *arena, const oxr_options *options, const c
                     options->rounding ? "rounding" : "fallback");
   for (size_t i = 0; i < OXR_COUNT(ENGINES); i++)
     if (oxr_equal(oxr_engine_name(name), ENGINES[i].name))
-      return ENGINES[i].open(arena, options, engine, error);
-  return OXR_FAIL(error, OXR_INVALID, "there is no runtime '%s'", name);
+      return ENGINES[i].open(arena, options, ENGINES[i].name, engine, error);
+  if (oxr_ends_with(name, ".py")) return oxr_open_adapter(arena, options, name, engine, error);
+  return OXR_FAIL(error, OXR_INVALID,
+                  "there is no runtime '%s'; give an adapter's .py file, or one of: %s", name,
+                  OXR_ENGINE_NAMES);
 }
 
 const char *oxr_engine_name(const char *name) { return name ? name : ENGINES[0].name; }

@@ -6,20 +6,23 @@
 /* A row for each engine: its name, and the function that starts it. The first is the default. */
 #define OXR_ENGINES(FIRST, NEXT)                                                                   \
   FIRST("onnxruntime", oxr_open_onnxruntime)                                                       \
-  NEXT("ref", oxr_open_evaluator)
+  NEXT("ref", oxr_open_evaluator)                                                                  \
+  NEXT("openvino", oxr_open_openvino)                                                              \
+  NEXT("opencv", oxr_open_adapter)                                                                 \
+  NEXT("tract", oxr_open_adapter)                                                                  \
+  NEXT("tensorrt", oxr_open_adapter)
 
-/* Declares each engine's opener. The engine lives until `arena` is freed. */
-#define OXR_DECLARE_OPENER(name, open)                                                             \
-  OXR_RESULT open(oxr_arena *arena, const oxr_options *options, oxr_engine **engine,               \
-                  oxr_error *error);
-OXR_ENGINES(OXR_DECLARE_OPENER, OXR_DECLARE_OPENER)
+/* The engine lives until `arena` is freed. */
+typedef oxr_status oxr_opener(oxr_arena *arena, const oxr_options *options, const char *name,
+                              oxr_engine **engine, oxr_error *error);
+oxr_opener oxr_open_onnxruntime, oxr_open_evaluator, oxr_open_openvino, oxr_open_adapter;
 
-/* "onnxruntime ref" */
+/* "onnxruntime ref ..." */
 #define OXR_FIRST_NAME(name, open) name
 #define OXR_NEXT_NAME(name, open) " " name
 #define OXR_ENGINE_NAMES OXR_ENGINES(OXR_FIRST_NAME, OXR_NEXT_NAME)
 
-/* Opens the engine of that name, or for NULL the default one. */
+/* Opens the engine of that name, the adapter at that path, or for NULL the default engine. */
 OXR_RESULT oxr_open_engine(oxr_arena *arena, const oxr_options *options, const char *name,
                            oxr_engine **engine, oxr_error *error);
 /* Returns `name`, or for NULL that of the default engine. */

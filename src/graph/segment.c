@@ -71,6 +71,11 @@ static oxr_status add_input(builder *self, oxr_feed feed) {
   const oxr_value *value = oxr_value_at(self->program, feed.value);
   if (oxr_is_sequence(feed.tensor) && !feed.tensor->count)
     return add_empty_sequence(self, value->name, feed.tensor->item_dtype);
+  if (feed.is_constant && self->use == OXR_TO_SAVE) {
+    oxr_initializer *initializer = OXR_APPEND(self->arena, self->graph->initializers);
+    OXR_NEED(initializer);
+    return oxr_make_initializer(self->arena, value->name, feed.tensor, initializer);
+  }
   oxr_value_info input = {.name = value->name, .type = (oxr_type *)value->declared};
   bool as_declared = input.type && !value->constant &&
                      ((keeps_declarations(self) && value->producer < 0) || input.type->optional);

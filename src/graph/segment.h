@@ -6,6 +6,7 @@
 typedef struct oxr_feed {
   int value;
   const oxr_tensor *tensor;
+  bool is_constant; /* with OXR_TO_SAVE it becomes an initializer, as many engines need of a size */
 } oxr_feed;
 typedef OXR_VECTOR(oxr_feed) oxr_feeds;
 
@@ -22,6 +23,9 @@ typedef struct oxr_segment {
   bool sized;
   /* For OXR_TO_OPTIMIZE: weights in files are external data, named from the root folder. */
   bool by_reference;
+  /* For a black-box engine: another one, to be compiled with it. Only the first may have subgraphs.
+   */
+  const struct oxr_segment *beside;
 } oxr_segment;
 
 /* Makes a segment of all the program's steps and outputs. An output that is listed twice is wanted

@@ -26,7 +26,8 @@ extern const oxr_option oxr_model_options[], /* --input */
     oxr_answer_options[],     /* --bound, --read-as, --threshold */
     oxr_generation_options[], /* --dim, --seed */
     oxr_probing_options[],    /* --probes */
-    oxr_engine_options[],     /* --runtime, --rounding, --fallback */
+    oxr_engine_options[],     /* --runtime, --runtime-option */
+    oxr_evaluator_options[],  /* --rounding, --fallback */
     oxr_runtime_options[],    /* --provider, --threads, --timeout and the libraries */
     oxr_memory_options[],     /* --memory */
     oxr_repro_options[],      /* --repro */

@@ -80,7 +80,8 @@ static oxr_status substitute(void *context, oxr_arena *arena, const oxr_segment 
                     *node->domain ? "." : "", node->op_type, attempt->cause.message);
   }
   if (!self->fallback)
-    OXR_TRY(oxr_open_onnxruntime(self->arena, self->interpreter.options, &self->fallback, error));
+    OXR_TRY(
+        oxr_open_onnxruntime(self->arena, self->interpreter.options, NULL, &self->fallback, error));
   OXR_TRY(oxr_note_trust(self->arena, &self->engine, node, *lack ? OXR_BORROWED : OXR_DRAWN_ALIKE));
   OXR_TRY(remark(self, *lack ? OXR_WHY_BORROWED : OXR_WHY_RANDOM,
                  oxr_format(arena, "%s%s%s ran in ONNX Runtime, unchecked: %s%s", node->domain,
@@ -156,8 +157,9 @@ oxr_status oxr_open_reference(oxr_arena *arena, const oxr_options *options,
   return OXR_OK;
 }
 
-oxr_status oxr_open_evaluator(oxr_arena *arena, const oxr_options *options, oxr_engine **engine,
-                              oxr_error *error) {
+oxr_status oxr_open_evaluator(oxr_arena *arena, const oxr_options *options, const char *name,
+                              oxr_engine **engine, oxr_error *error) {
+  (void)name;
   (void)error;
   oxr_reference_settings settings = {oxr_equal(options->rounding, "none"),
                                      oxr_equal(options->fallback, "onnxruntime")};

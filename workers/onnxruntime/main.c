@@ -1,4 +1,5 @@
 /* Answers requests until the library hangs up. */
+#include "../openvino/serve.h"
 #include "base/machine.h"
 #include "engine/engine.h"
 #include "os/child.h"
@@ -30,15 +31,16 @@ static oxr_status answer(oxr_arena *arena) {
   return oxr_send(arena, oxr_os_parent_channel(), &oxr_response_schema, &response);
 }
 
-int main(void) {
+int main(int count, char **words) {
   if (!oxr_os_become_child(OXR_WORKER_OUT_OF_MEMORY)) {
     (void)fputs("onnxray-worker is started by onnxray; run `onnxray --help`\n", stderr);
     return 2;
   }
+  bool is_openvino = count > 1 && oxr_equal(words[1], "openvino");
   oxr_status status = OXR_OK;
   while (!status) {
     oxr_arena arena = {0};
-    status = answer(&arena);
+    status = is_openvino ? oxr_answer_for_openvino(&arena) : answer(&arena);
     oxr_arena_free(&arena);
   }
   _Exit(status == OXR_NO_MEMORY ? OXR_WORKER_OUT_OF_MEMORY : 0);

@@ -25,8 +25,9 @@ static void text_script(const oxr_engine *engine, oxr_text *text) {
                (int)strcspn(provider, ":"), provider);
 }
 
-oxr_status oxr_open_onnxruntime(oxr_arena *arena, const oxr_options *options, oxr_engine **engine,
-                                oxr_error *error) {
+oxr_status oxr_open_onnxruntime(oxr_arena *arena, const oxr_options *options, const char *name,
+                                oxr_engine **engine, oxr_error *error) {
+  (void)name;
   oxr_ort_engine *self;
   OXR_NEW(arena, self, 1);
   *self = (oxr_ort_engine){.engine = {oxr_ort_compile, oxr_ort_run,

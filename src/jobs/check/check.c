@@ -26,9 +26,9 @@ oxr_status oxr_do_check(oxr_job_body body, const void *context, oxr_job_inputs i
                         const oxr_options *options, oxr_report **report, oxr_error *error) {
   *report = NULL;
   if (options && (oxr_equal(options->runtime, "ref") || options->fixed_tolerance))
-    return OXR_FAIL(
-        error, OXR_INVALID,
-        "check judges ONNX Runtime against rounding; runtime, atol and rtol are for sbs");
+    return OXR_FAIL(error, OXR_INVALID,
+                    "check judges a runtime against the evaluator and rounding; ref, atol and rtol "
+                    "are for sbs");
   return oxr_do_job(body, context, inputs, options, report, error);
 }
 

@@ -69,6 +69,11 @@ typedef struct oxr_checker {
   oxr_names disabled;  /* the passes that are disabled to cure the faults found */
   double benign_error; /* the outputs' error with all faults cured */
   bool incurable;
+
+  /* A black-box engine, if that is what is checked. `job` then has the reference, whose own kernels
+   * and optimizers are not judged. */
+  oxr_job_context target;
+  double target_error, target_seconds; /* of its outputs, and of a run under its defaults */
 } oxr_checker;
 
 /* stages.c */
@@ -146,6 +151,12 @@ OXR_RESULT oxr_check_optimizers(oxr_checker *checker);
 /* Checks the optimizers again on other inputs. `expected` are the results without optimizations. */
 OXR_RESULT oxr_recheck_optimizers(oxr_checker *checker, const oxr_feeds *feeds,
                                   oxr_tensor *const *expected, const char *where);
+
+/* black_box.c */
+
+/* Does the kernels' and the optimizers' stages on the target. On the first inputs, it also tries
+ * the engine's default precision, and times it. */
+OXR_RESULT oxr_check_black_box(oxr_checker *checker, bool is_first);
 
 /* shapes.c */
 

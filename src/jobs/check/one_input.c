@@ -1,4 +1,6 @@
 /* The stages in their order, on one input. */
+#include "engine/loading.h"
+#include "engine/registry.h"
 #include "findings/page_data.h"
 #include "jobs/check/checker.h"
 #include "reference/reference.h"
@@ -32,10 +34,26 @@ static oxr_status run_stages(oxr_checker *self) {
   if (!self->plain) return OXR_OK;
   OXR_TRY(oxr_survey_model(self));
   if (self->plain->failures.count) return OXR_OK;
-  OXR_TRY(oxr_check_optimizers(self));
+  if (!self->target.engine) OXR_TRY(oxr_check_optimizers(self));
   OXR_TRY(oxr_check_shapes(self));
+  if (self->target.engine) OXR_TRY(oxr_check_black_box(self, true));
   OXR_TRY(oxr_probe_model(self));
   return oxr_join_cures(self);
+}
+
+/* Makes a black-box engine the target, and the default engine the reference. The evaluator is that
+ * for a model which the default engine refuses. */
+static oxr_status open_reference(oxr_checker *self) {
+  oxr_job_context *reference;
+  oxr_attempt loading;
+  OXR_NEW(self->arena, reference, 1);
+  self->target = *reference = *self->job;
+  self->job = reference;
+  OXR_TRY(
+      oxr_open_engine(self->arena, reference->options, NULL, &reference->engine, reference->error));
+  OXR_TRY(oxr_load_as_written(reference, self->arena, self->program, &loading));
+  if (loading.lack) reference->engine = self->evaluator.engine;
+  return OXR_OK;
 }
 
 static oxr_status verify(const void *context, oxr_arena *arena, const oxr_model *reference,
@@ -54,6 +72,7 @@ oxr_status oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const ox
   OXR_TRY(
       oxr_open_reference(arena, job->options, (oxr_reference_settings){0}, &self.evaluator.engine));
   OXR_TRY(open_program(&self, model));
+  if (self.program && oxr_engine_has(job->engine, OXR_IS_BLACK_BOX)) OXR_TRY(open_reference(&self));
   if (self.program) OXR_TRY(run_stages(&self));
   OXR_EACH (finding, self.findings)
     if (self.plain && (!self.inputs.given || self.inputs.is_prepared))

@@ -12,7 +12,8 @@ const oxr_command oxr_check_command = {
     .example = "onnxray check model.onnx --inputs inputs.npz --repro faults",
     .fewest_operands = 1,
     .most_operands = SIZE_MAX,
-    .tables = OXR_TABLES(oxr_input_options, oxr_generation_options, oxr_probing_options,
-                         oxr_repro_options, oxr_memory_options, oxr_saving_options,
-                         oxr_report_options, oxr_runtime_options, oxr_media_options),
+    .tables =
+        OXR_TABLES(oxr_input_options, oxr_generation_options, oxr_probing_options,
+                   oxr_repro_options, oxr_memory_options, oxr_saving_options, oxr_report_options,
+                   oxr_engine_options, oxr_runtime_options, oxr_media_options),
 };

@@ -41,17 +41,19 @@ static oxr_status repeat_stages(oxr_checker *checker, const oxr_probe *probe, bo
   oxr_checker *second;
   oxr_execution *plain;
   OXR_NEW(checker->arena, second, 1);
-  *second = (oxr_checker){checker->arena,          checker->job,
-                          checker->evaluator,      .program = checker->program,
-                          .inputs = probe->inputs, .reproducers = checker->reproducers,
-                          .lean = checker->lean,   .raw_values = checker->raw_values};
+  *second = (oxr_checker){checker->arena,           checker->job,
+                          checker->evaluator,       .program = checker->program,
+                          .inputs = probe->inputs,  .reproducers = checker->reproducers,
+                          .lean = checker->lean,    .raw_values = checker->raw_values,
+                          .target = checker->target};
   OXR_TRY(oxr_report_in(checker->arena, &second->report));
   OXR_TRY(
       oxr_execute(checker->arena, checker->job, checker->program, &probe->inputs.feeds, &plain));
   if (plain->failures.count) return OXR_OK;
   second->plain = plain;
   OXR_TRY(oxr_survey_model(second));
-  OXR_TRY(oxr_check_optimizers(second));
+  OXR_TRY(checker->target.engine ? oxr_check_black_box(second, false)
+                                 : oxr_check_optimizers(second));
   OXR_EACH (finding, second->findings) {
     if (!counts(probe, finding)) continue;
     *found = true;
@@ -151,6 +153,13 @@ static oxr_status add_sides(search *self) {
   OXR_TRY(oxr_add_side(prober, checker->job, checker->program, (oxr_engine_settings){0}, &side));
   /* If rounding alone moves the outputs this much, no fault could stand out in them. */
   if (checker->benign_error > OXR_HARMLESS) return OXR_OK;
+  if (checker->target.engine) {
+    OXR_TRY(oxr_add_side(prober, &checker->target, checker->program,
+                         (oxr_engine_settings){OXR_OPTIMIZED}, &side));
+    side->is_lossy = is_lossy;
+    side->is_strict = true;
+    return OXR_OK;
+  }
   if (checker->stages[OXR_OPTIMIZERS].progress == OXR_DONE) {
     OXR_TRY(oxr_add_side(prober, checker->job, checker->program,
                          (oxr_engine_settings){OXR_OPTIMIZED, .lean = checker->lean}, &side));

@@ -87,7 +87,7 @@ static oxr_status visit_step(const walk *self, oxr_arena *scratch, const oxr_ste
   OXR_TRY(oxr_examine_repeatability(&visit, &visit.is_wrong));
   if (visit.is_wrong) {
     *status = OXR_NODE_WRONG;
-  } else {
+  } else if (!checker->target.engine) {
     OXR_TRY(oxr_node_is(step->node, "If Loop Scan") ? examine_control_flow(&visit, &judged)
                                                     : oxr_examine_kernel(&visit, &judged));
     bool lost_tail;
@@ -95,7 +95,7 @@ static oxr_status visit_step(const walk *self, oxr_arena *scratch, const oxr_ste
     if (!lost_tail) OXR_TRY(oxr_report_kernel(&visit, &judged));
   }
   OXR_TRY(oxr_examine_numbers(&visit));
-  return first ? add_rows(&visit, &judged) : OXR_OK;
+  return first && !checker->target.engine ? add_rows(&visit, &judged) : OXR_OK;
 }
 
 static oxr_status observe(void *context, int value, const oxr_tensor *tensor) {
@@ -184,7 +184,7 @@ static oxr_status survey(oxr_checker *checker, oxr_arena *arena) {
     oxr_text_add(&text, " on");
     OXR_TRY(oxr_add_remark(checker->report, OXR_WHY_RUNS_ONLY_WHOLE, oxr_text_string(&text)));
   }
-  OXR_TRY(conclude_kernels(checker));
+  if (!checker->target.engine) OXR_TRY(conclude_kernels(checker));
   return oxr_conclude_numbers(checker, taints, !run->failures.count);
 }
 

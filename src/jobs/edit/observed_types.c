@@ -35,7 +35,7 @@ static oxr_status try_feeds(void *context, oxr_arena *arena, const oxr_feeds *fe
 /* Runs the model with ONNX Runtime if it is installed, and otherwise with the evaluator. */
 static oxr_status run_model(const oxr_task *task, oxr_arena *arena, observer *self) {
   oxr_status status =
-      oxr_open_onnxruntime(arena, task->options, &self->job.engine, self->job.error);
+      oxr_open_onnxruntime(arena, task->options, NULL, &self->job.engine, self->job.error);
   if (status == OXR_UNAVAILABLE)
     status =
         oxr_open_reference(arena, task->options, (oxr_reference_settings){0}, &self->job.engine);

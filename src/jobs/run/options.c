@@ -19,5 +19,6 @@ const oxr_command oxr_run_command = {
     .fewest_operands = 1,
     .most_operands = 1,
     .tables = OXR_TABLES(oxr_input_options, oxr_generation_options, OPTIONS, oxr_engine_options,
-                         oxr_report_options, oxr_runtime_options, oxr_media_options),
+                         oxr_evaluator_options, oxr_report_options, oxr_runtime_options,
+                         oxr_media_options),
 };

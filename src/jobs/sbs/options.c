@@ -106,10 +106,10 @@ const oxr_command oxr_sbs_command = {
                "  onnxray sbs model.onnx -i rows.csv --expected predictions.csv\n"
                "  onnxray sbs -e model.pt2 -m model.onnx -i inputs.pt",
     .most_operands = 2,
-    .tables = OXR_TABLES(oxr_input_options, oxr_generation_options, oxr_probing_options,
-                         oxr_repro_options, oxr_memory_options, oxr_loss_options,
-                         oxr_answer_options, oxr_tolerance_options, oxr_engine_options, OPTIONS,
-                         REFERENCE_OPTIONS, oxr_saving_options, oxr_report_options,
-                         oxr_runtime_options, oxr_media_options, PYTORCH_OPTIONS),
+    .tables = OXR_TABLES(
+        oxr_input_options, oxr_generation_options, oxr_probing_options, oxr_repro_options,
+        oxr_memory_options, oxr_loss_options, oxr_answer_options, oxr_tolerance_options,
+        oxr_engine_options, oxr_evaluator_options, OPTIONS, REFERENCE_OPTIONS, oxr_saving_options,
+        oxr_report_options, oxr_runtime_options, oxr_media_options, PYTORCH_OPTIONS),
     .check_line = check_line,
 };

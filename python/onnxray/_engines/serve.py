@@ -1,0 +1,138 @@
+"""Answers the requests of src/engine/black_box/messages.h through an adapter."""
+
+import contextlib
+import importlib
+import importlib.util
+import os
+import pathlib
+import runpy
+import select
+import signal
+import struct
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import IO, Any
+
+import numpy as np
+
+_CHANNEL = 3
+_LENGTH = struct.Struct("=Q")
+# The adapters that come with onnxray, and what installs each one's engine.
+_PACKAGES = {"opencv": "opencv-python-headless", "tract": "tract", "tensorrt": "tensorrt cuda-bindings"}
+
+_RUN = """
+def run(optimized):
+    return load(str(here / "model.onnx"), {options!r})(dict(np.load(here / "inputs.npz")))
+"""
+
+
+def _receive(incoming: IO[bytes]) -> list[str]:
+    if len(header := incoming.read(_LENGTH.size)) < _LENGTH.size:
+        raise ConnectionError
+    return [os.fsdecode(x) for x in incoming.read(*_LENGTH.unpack(header)).split(b"\0")[:-1]]
+
+
+def _send(outgoing: IO[bytes], fields: list[str]) -> None:
+    message = b"".join(x.replace("\0", " ").encode(errors="replace") + b"\0" for x in fields)
+    outgoing.write(_LENGTH.pack(len(message)) + message)
+    outgoing.flush()
+
+
+def _cause(error: BaseException) -> str:
+    text = " ".join(str(error).partition("Stack backtrace")[0].split())
+    if isinstance(error, MemoryError):
+        return f"out of memory: {text}"
+    return f"{type(error).__name__}: {text}" if type(error).__module__ == "builtins" else text
+
+
+class _Adapter:
+    """``EXACT`` in an adapter has the settings that end a default of lower precision."""
+
+    def __init__(self, name: str, settings: list[str]) -> None:
+        if name in _PACKAGES:
+            module = importlib.import_module(f"{__package__}.{name}")
+            members: Mapping[str, Any] = vars(module)
+            source = pathlib.Path(str(module.__file__)).read_text(encoding="utf-8")
+        else:
+            # The user's source stays out of a bug report, since it may name their machines.
+            sys.path.append(os.path.dirname(path := os.path.abspath(name)))
+            members = runpy.run_path(path)
+            source = f"import runpy\nload = runpy.run_path({path!r})['load']\n"
+        if not callable(members.get("load")):
+            raise TypeError("an adapter needs a function load(path, options)")
+        self._load, self._exact = members["load"], dict(members.get("EXACT", {}))
+        self._options = dict(each.split("=", 1) for each in settings)
+        self._held: dict[str, Callable[[dict[str, Any]], Any]] = {}
+        self.facts = [
+            str(members.get("NAME", os.path.basename(name))),
+            " ".join(f"{key}={value}" for key, value in self._exact.items()),
+            source + _RUN.format(options=self._options | self._exact),
+        ]
+
+    def compile(self, folder: str, model: str, precision: str) -> None:
+        self._held = {place: run for place, run in self._held.items() if os.path.exists(place)}
+        if folder not in self._held:
+            exact = self._exact if precision == "exact" else {}
+            self._held[folder] = self._load(model, self._options | exact)
+
+    def run(self, folder: str, count: int) -> list[str]:
+        """Returns the seconds of each run."""
+        seconds = []
+        for _ in range(count):
+            # An engine may write into its inputs.
+            inputs = dict(np.load(os.path.join(folder, "inputs.npz")))
+            start = time.perf_counter()
+            outputs = self._held[folder](inputs)
+            seconds.append(repr(time.perf_counter() - start))
+        if count:
+            if not isinstance(outputs, list | tuple):
+                raise TypeError(f"an adapter returns a list of arrays, not a {type(outputs).__name__}")
+            np.savez(os.path.join(folder, "outputs.npz"), *outputs, allow_pickle=False)
+        return seconds
+
+
+def _answer(adapter: _Adapter, folder: str, model: str, precision: str, count: str) -> list[str]:
+    outcome = "refused"
+    try:
+        adapter.compile(folder, model, precision)
+        outcome = "failed"
+        return ["ran", "", *adapter.run(folder, int(count))]
+    except Exception as error:
+        return [outcome, _cause(error)]
+
+
+def _start(name: str, settings: list[str]) -> tuple[_Adapter | None, list[str]]:
+    try:
+        adapter = _Adapter(name, settings)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and name in _PACKAGES:
+            return None, ["refused", f"--runtime {name} needs: pip install {_PACKAGES[name]}"]
+        cause = error.strerror if isinstance(error, OSError) else None
+        return None, ["refused", f"{name}: {cause or _cause(error)}"]
+    return adapter, ["ran", *adapter.facts]
+
+
+def _end_with_parent() -> None:
+    """An engine that hangs must not outlive the job."""
+    watch = select.poll()
+    watch.register(_CHANNEL, select.POLLRDHUP)
+    watch.poll()
+    os._exit(0)
+
+
+def main() -> None:
+    # The parent handles Ctrl-C, and then closes the channel.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with (
+        contextlib.suppress(ConnectionError),
+        open(_CHANNEL, "rb", closefd=False) as incoming,
+        open(_CHANNEL, "wb", closefd=False) as outgoing,
+    ):
+        name, _, *settings = _receive(incoming)
+        adapter, answer = _start(name, settings)
+        _send(outgoing, answer)
+        while adapter:
+            _send(outgoing, _answer(adapter, *_receive(incoming)))

@@ -1,0 +1,93 @@
+#include "locate/black_box/search.h"
+
+/* An engine that is wrong in more ways than this is not worth more compiles. */
+enum { MOST_FAULTS = 16 };
+
+static oxr_status mark_suspects(const oxr_engine_search *self, const oxr_ids *outputs,
+                                bool **suspect) {
+  const oxr_program *program = self->reducer.program;
+  OXR_NEW(self->reducer.arena, *suspect, program->steps.count);
+  OXR_EACH (output, *outputs)
+    if (oxr_producer(program, *output)) (*suspect)[oxr_value_at(program, *output)->producer] = true;
+  for (size_t i = program->steps.count; i-- > 0;)
+    OXR_EACH (input, program->steps.items[i].inputs)
+      if ((*suspect)[i] && oxr_producer(program, *input))
+        (*suspect)[oxr_value_at(program, *input)->producer] = true;
+  return OXR_OK;
+}
+
+/* Computes the reference's values in one run, if they fit the budget. */
+static oxr_status fetch_values(oxr_engine_search *self, const bool *suspect) {
+  oxr_reducer *reducer = &self->reducer;
+  const oxr_program *program = reducer->program;
+  oxr_ids values = {0};
+  oxr_execution *run;
+  size_t bytes = 0;
+  for (size_t i = 0; i < program->steps.count; i++)
+    OXR_EACH (output, program->steps.items[i].outputs) {
+      if (!suspect[i] || *output < 0) continue;
+      bytes += reducer->sizes[*output];
+      OXR_PUSH(reducer->arena, values, *output);
+    }
+  if (bytes > reducer->job->options->memory) return OXR_OK;
+  OXR_TRY(oxr_fetch(reducer->arena, reducer->job, program, reducer->feeds, &values, &run));
+  OXR_EACH (value, values) reducer->known[*value] = run->values[*value];
+  return OXR_OK;
+}
+
+/* Where the model runs, a part that fails does so only because it was cut. */
+static bool shows_fault(const oxr_engine_search *self, const oxr_engine_part *part) {
+  return part->result == OXR_PART_WRONG || (part->result == OXR_PART_FAILS && self->model_fails);
+}
+
+/* Keeps the windows that still show a fault without the steps that are blamed. */
+static oxr_status try_again(oxr_engine_search *self, oxr_engine_parts *windows) {
+  oxr_engine_parts unchanged = {0}, changed = {0};
+  oxr_arena *arena = self->reducer.arena;
+  OXR_EACH (window, *windows) {
+    oxr_engine_part rest = {0};
+    if (!shows_fault(self, window)) continue;
+    OXR_EACH (step, window->steps)
+      if (!self->is_blamed[*step]) OXR_PUSH(arena, rest.steps, *step);
+    if (rest.steps.count == window->steps.count)
+      OXR_PUSH(arena, unchanged, *window);
+    else
+      OXR_PUSH(arena, changed, rest);
+  }
+  OXR_TRY(oxr_try_parts(self, &changed));
+  OXR_EACH (window, changed)
+    if (shows_fault(self, window)) OXR_PUSH(arena, unchanged, *window);
+  *windows = unchanged;
+  return OXR_OK;
+}
+
+static oxr_status explain_first(oxr_engine_search *self, oxr_engine_parts *windows) {
+  oxr_engine_part part = {.result = windows->items->result};
+  bool confirmed;
+  OXR_EACH (step, windows->items->steps) OXR_PUSH(self->reducer.arena, part.steps, *step);
+  OXR_TRY(oxr_shrink_engine_part(self, &part));
+  OXR_TRY(oxr_blame_part(self, &part, &confirmed));
+  if (confirmed) return oxr_blame_repeats(self, &part);
+  windows->items->result = OXR_PART_UNJUDGED;
+  return OXR_OK;
+}
+
+oxr_status oxr_search_engine(oxr_engine_search *self, const oxr_ids *outputs) {
+  oxr_engine_parts windows;
+  bool *suspect;
+  OXR_NEW(self->reducer.arena, self->is_blamed, self->reducer.program->steps.count);
+  OXR_TRY(oxr_mark_static_values(self));
+  OXR_TRY(mark_suspects(self, outputs, &suspect));
+  OXR_TRY(fetch_values(self, suspect));
+  if (self->model_fails) OXR_TRY(oxr_find_unsupported(self));
+  /* Around the nodes that it cannot run, cuts would make failures of their own. */
+  self->model_fails &= !self->findings.count;
+  OXR_TRY(oxr_make_windows(self, suspect, &windows));
+  OXR_TRY(oxr_try_parts(self, &windows));
+  for (int round = 0; round < MOST_FAULTS; round++) {
+    OXR_TRY(try_again(self, &windows));
+    if (!windows.count) break;
+    OXR_TRY(explain_first(self, &windows));
+  }
+  return OXR_OK;
+}
