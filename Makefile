@@ -58,6 +58,13 @@ build/silero: | .venv/tools
 recordings:
 	$(call need,test -d /usr/share/sounds/alsa,--no-install-recommends alsa-utils)
 
+# The other engines, at the versions whose faults the tests know. This leaves out OpenVINO's telemetry.
+build/engines: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --target $@ openvino==2026.5.1 \
+	  opencv-python-headless==5.1.0.95 tract==0.23.9
+build/iree: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --target $@ iree-base-compiler==3.14.0 iree-base-runtime==3.14.0
+
 # The peer of the benchmarks, with the last transformers under which it validates.
 build/peer: | .venv/tools
 	$(BIN)/pip install --quiet --no-deps --target $@ onnx-diagnostic==0.9.3 optree scipy
@@ -94,8 +101,9 @@ browser:
 	$(call need,command -v chromium,--no-install-recommends chromium)
 
 test: CHOICE = -m 'not slow'
+test-all: build/iree
 test test-all: all sanitized browser recordings build/ort build/older build/oldest build/silero \
-               build/optimum
+               build/optimum build/engines
 	ONNXRAY_ORT_LIB=$$(echo $(CURDIR)/.venv/lib/python3*/site-packages/onnxruntime) \
 	  $(BIN)/ctest --test-dir build/sanitize --output-on-failure
 	ONNXRAY_TEST_COMMAND=$(CURDIR)/build/sanitize/onnxray OMP_NUM_THREADS=1 \

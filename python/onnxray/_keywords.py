@@ -11,6 +11,8 @@ class CheckOptions(TypedDict, total=False):
     probes: int | None
     repro: str | PathLike[str] | None
     memory: int | str | None
+    runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
+    runtime_options: Mapping[str, str | float] | str | None
     provider: str | None
     threads: int | None
     timeout: float | str | None
@@ -38,7 +40,8 @@ class SbsOptions(TypedDict, total=False):
     threshold: float | str | None
     atol: float | None
     rtol: float | None
-    runtime: Literal["onnxruntime", "ref"] | None
+    runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
+    runtime_options: Mapping[str, str | float] | str | None
     rounding: Literal["declared", "none"] | None
     fallback: Literal["onnxruntime", "none"] | None
     optimize: Literal["none", "basic", "extended", "all"] | None
@@ -68,6 +71,8 @@ class ProfileOptions(TypedDict, total=False):
     repeat: int | None
     top: int | None
     trace: str | PathLike[str] | None
+    runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
+    runtime_options: Mapping[str, str | float] | str | None
     provider: str | None
     threads: int | None
     timeout: float | str | None
@@ -113,7 +118,8 @@ class RunOptions(TypedDict, total=False):
     dims: Mapping[str, int | Sequence[int]] | None
     seed: int | None
     tensors: str | Sequence[str] | None
-    runtime: Literal["onnxruntime", "ref"] | None
+    runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
+    runtime_options: Mapping[str, str | float] | str | None
     rounding: Literal["declared", "none"] | None
     fallback: Literal["onnxruntime", "none"] | None
     provider: str | None

@@ -20,8 +20,9 @@ typedef enum oxr_capability {
   /* Within a segment, it may pass a 16-bit result to the next node in float32. That node then reads
    * other values than those of the fetched tensor. */
   OXR_KEEPS_WIDE_RESULTS = 32,
-  /* It always optimizes, so a tensor that is fetched from inside a model says little. It runs the
-   * segments `beside` one too, and their results follow that one's. */
+  /* It always optimizes, so a tensor that is fetched from inside a model says little. Only
+   * OXR_OPTIMIZED leaves it a default of lower precision. It runs the segments `beside` one too,
+   * and their results follow that one's. */
   OXR_IS_BLACK_BOX = 64
 } oxr_capability;
 
@@ -47,7 +48,7 @@ typedef struct oxr_engine_settings {
   oxr_names disabled_passes;
   bool lean; /* save memory: make no copies of the weights */
   /* With a `repeat`, each run is `warmup` runs and then so many timed ones, with the engine's own
-   * defaults for threads, memory and precision. */
+   * defaults for threads and memory. */
   size_t warmup, repeat;
   bool list_passes, keep_log, keep_graph, keep_profile;
 } oxr_engine_settings;

@@ -17,7 +17,12 @@ oxr_status oxr_open_engine(oxr_arena *arena, const oxr_options *options, const c
   for (size_t i = 0; i < OXR_COUNT(ENGINES); i++)
     if (oxr_equal(oxr_engine_name(name), ENGINES[i].name))
       return ENGINES[i].open(arena, options, ENGINES[i].name, engine, error);
-  if (oxr_ends_with(name, ".py")) return oxr_open_adapter(arena, options, name, engine, error);
+  OXR_TRY(oxr_need_engine(name, error));
+  return oxr_open_adapter(arena, options, name, engine, error);
+}
+
+oxr_status oxr_need_engine(const char *name, oxr_error *error) {
+  if (oxr_among(name, OXR_ENGINE_NAMES) || oxr_ends_with(name, ".py")) return OXR_OK;
   return OXR_FAIL(error, OXR_INVALID,
                   "there is no runtime '%s'; give an adapter's .py file, or one of: %s", name,
                   OXR_ENGINE_NAMES);

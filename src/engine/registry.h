@@ -25,6 +25,8 @@ oxr_opener oxr_open_onnxruntime, oxr_open_evaluator, oxr_open_openvino, oxr_open
 /* Opens the engine of that name, the adapter at that path, or for NULL the default engine. */
 OXR_RESULT oxr_open_engine(oxr_arena *arena, const oxr_options *options, const char *name,
                            oxr_engine **engine, oxr_error *error);
+/* Fails unless that is the name of an engine, or of an adapter's file. */
+OXR_RESULT oxr_need_engine(const char *name, oxr_error *error);
 /* Returns `name`, or for NULL that of the default engine. */
 const char *oxr_engine_name(const char *name);
 /* Returns the name of the engine at `index`, the default first; NULL past the last. */

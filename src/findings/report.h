@@ -32,6 +32,7 @@ typedef enum oxr_report_type {
   OXR_SBS_OUTPUTS_REPORT, /* of sbs, where the nodes of one side cannot be seen */
   OXR_CHECK_REPORT,
   OXR_CHECK_FILES_REPORT,
+  OXR_CHECK_RUNTIMES_REPORT,
   OXR_PRECISION_REPORT,
   OXR_PROFILE_REPORT,
   OXR_PROFILE_CHANGE_REPORT,

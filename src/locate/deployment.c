@@ -1,5 +1,6 @@
 #include "locate/deployment.h"
 
+#include "locate/black_box/deployed.h"
 #include "locate/session.h"
 #include "reduce/declarations.h"
 
@@ -189,9 +190,49 @@ static bool is_worth_running(const oxr_scope *scope) {
          scope->candidate.program->outputs.count;
 }
 
+static oxr_status deploy_on_target(oxr_deployment *self, bool is_first) {
+  oxr_scope *scope = self->scope;
+  oxr_locator *locator = scope->locator;
+  oxr_report *report = locator->report;
+  const oxr_side *side = &scope->candidate;
+  self->whole.program = side->program;
+  find_precision(self);
+  oxr_deployed_model model = {self->arena,           &report->arena,    locator->target,
+                              locator->job,          side->program,     &side->feeds,
+                              side->sizes,           side->run->values, self->roundoff,
+                              &locator->reproducers, is_first};
+  OXR_TRY(oxr_judge_deployed(&model));
+  OXR_EACH (finding, model.findings) {
+    locator->blames_target |= finding->is_fault;
+    OXR_PUSH(&report->arena, scope->findings, *finding);
+  }
+  OXR_TRY(oxr_whole_segment(self->arena, side->program, &side->feeds, &self->whole));
+  for (size_t i = 0; model.results && i < self->whole.wanted.count; i++)
+    oxr_execution_give(side->run, self->whole.wanted.items[i], model.results[i]);
+  return model.is_settled ? OXR_OK : oxr_leave_unchecked(report, OXR_WHY_OUTPUTS_DRIFT);
+}
+
+oxr_status oxr_check_target(oxr_scope *scope, bool is_first) {
+  const oxr_locator *locator = scope->locator;
+  if (!is_worth_running(scope)) {
+    if (!has_fault(scope)) OXR_TRY(oxr_leave_unchecked(locator->report, OXR_WHY_DOES_NOT_RUN));
+    return oxr_add_remark(locator->report, OXR_WHY_NOT_DEPLOYED,
+                          oxr_format(scope->arena,
+                                     "this was found with %s; `onnxray check` tries the candidate "
+                                     "on %s all the same",
+                                     locator->job->engine->description,
+                                     locator->target->engine->description));
+  }
+  oxr_arena arena = {0};
+  oxr_status status = deploy_on_target(&(oxr_deployment){scope, &arena}, is_first);
+  oxr_arena_free(&arena);
+  return status;
+}
+
 oxr_status oxr_check_deployment(oxr_scope *scope) {
   const oxr_locator *locator = scope->locator;
   OXR_TRY(oxr_explain_random_faults(scope));
+  if (locator->target) return oxr_check_target(scope, true);
   if (locator->skips_deployment || !oxr_engine_has(locator->job->engine, OXR_CAN_OPTIMIZE) ||
       !is_worth_running(scope))
     return OXR_OK;

@@ -199,10 +199,12 @@ oxr_status oxr_repeat_comparison(oxr_arena *arena, const oxr_model_comparison *f
   *self = *first;
   self->locator = (oxr_locator){locator->job, locator->reference_job, arena, locator->report};
   self->locator.has_many = locator->has_many;
+  self->locator.target = locator->target;
   self->inputs = *inputs;
   OXR_TRY(prepare_locator(self));
   OXR_TRY(try_feeds(self, arena, &inputs->feeds, &suitable));
-  return find_faults(self);
+  OXR_TRY(find_faults(self));
+  return locator->target ? oxr_check_target(self->scope, false) : OXR_OK;
 }
 
 oxr_status oxr_end_comparison(const oxr_model_comparison *self) {

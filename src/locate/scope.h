@@ -82,6 +82,10 @@ typedef struct oxr_locator {
   const oxr_job_context *job, *reference_job; /* equal, unless the runtimes differ */
   oxr_arena *arena;                           /* of the whole job */
   oxr_report *report;
+  /* The black-box engine on which the candidate is deployed, or NULL. `job` then stands in for it
+   * wherever inner tensors are compared. */
+  const oxr_job_context *target;
+  bool blames_target;
   size_t reproducers;            /* how many are kept */
   bool has_undefined_result;     /* ONNX leaves some node's result open, so outputs may differ */
   bool skips_deployment;         /* the candidate is an optimized graph already */

@@ -1,15 +1,16 @@
-/* What every engine in the registry must do. */
+/* What an engine that shows inner tensors must do. tests/engines has the black boxes. */
 #include "one_node.h"
 
 #include "engine/registry.h"
 
+static const char *const NAMES[] = {"onnxruntime", "ref"};
 static oxr_error error;
 
 static void for_each_engine(void (*test)(oxr_arena *arena, const oxr_job_context *job)) {
-  for (size_t i = 0; oxr_engine_at(i); i++) {
+  for (size_t i = 0; i < OXR_COUNT(NAMES); i++) {
     oxr_arena arena = {0};
     oxr_job_context job = {.options = oxr_options_or_default(NULL), .error = &error};
-    assert_ok(oxr_open_engine(&arena, job.options, oxr_engine_at(i), &job.engine, &error));
+    assert_ok(oxr_open_engine(&arena, job.options, NAMES[i], &job.engine, &error));
     test(&arena, &job);
     oxr_arena_free(&arena);
   }

@@ -132,7 +132,19 @@ def add_export_flags(parser: Parser) -> None:
         help=f"a folder for the files, or for validate a report: {', '.join(REPORTS)}; repeatable",
     )
     switch("-r", "--run", help="compare with PyTorch (default)")
-    add("--runtime", default=request.RUNTIMES[0], metavar="NAME", help=_choices(request.RUNTIMES))
+    add(
+        "--runtime",
+        default=request.RUNTIMES[0],
+        metavar="NAME",
+        help=f"{_choices(request.RUNTIMES)}, or an engine or adapter that check takes",
+    )
+    add(
+        "--runtime-option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a setting of that engine; repeatable",
+    )
     switch("--ort-logs", help="show ONNX Runtime's log")
     add("--repeat", type=int, default=1, metavar="N", help="timed runs of each side (default 1)")
     add("--warmup", type=int, default=0, metavar="N", help="untimed runs before those")
@@ -187,6 +199,7 @@ def read_request(given: argparse.Namespace) -> Request:
         data=given.data,
         run=given.run is not False,
         runtime=given.runtime,
+        runtime_options=dict(each.partition("=")[::2] for each in given.runtime_option),
         runtime_logs=bool(given.ort_logs),
         repeat=given.repeat,
         warmup=given.warmup,

@@ -20,7 +20,11 @@ import numpy as np
 _CHANNEL = 3
 _LENGTH = struct.Struct("=Q")
 # The adapters that come with onnxray, and what installs each one's engine.
-_PACKAGES = {"opencv": "opencv-python-headless", "tract": "tract", "tensorrt": "tensorrt cuda-bindings"}
+_PACKAGES = {
+    "opencv": "opencv-python-headless",
+    "tract": "tract",
+    "tensorrt": "tensorrt cuda-bindings",
+}
 
 _RUN = """
 def run(optimized):
@@ -88,7 +92,9 @@ class _Adapter:
             seconds.append(repr(time.perf_counter() - start))
         if count:
             if not isinstance(outputs, list | tuple):
-                raise TypeError(f"an adapter returns a list of arrays, not a {type(outputs).__name__}")
+                raise TypeError(
+                    f"an adapter returns a list of arrays, not a {type(outputs).__name__}"
+                )
             np.savez(os.path.join(folder, "outputs.npz"), *outputs, allow_pickle=False)
         return seconds
 

@@ -171,6 +171,7 @@ def validate_model(
     standard_ops: bool = False,
     quantize: str | None = None,
     data: Any = None,
+    runtime_options: Mapping[str, Any] | None = None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """What ``onnxray validate`` does, if given an ``exporter`` and ``do_run=True``.
 
@@ -210,6 +211,7 @@ def validate_model(
         data=[str(each) for each in _sources(data)],
         run=do_run,
         runtime=runtime,
+        runtime_options=runtime_options or {},
         runtime_logs=ort_logs,
         repeat=repeat,
         warmup=warmup,

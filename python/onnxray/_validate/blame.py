@@ -28,6 +28,7 @@ from .._report import Finding, Report, RunError
 from .._report_builder import fault, note
 from . import runtimes
 from .comparison import Comparer, Row
+from .engines import EngineRunner
 from .request import Request
 
 _OPTIMIZED = "the file is right, but not once ONNX Runtime's graph optimizations have changed it"
@@ -109,7 +110,11 @@ def _in_runtime(
     If the model ``amplifies`` rounding, its outputs differ there too.
     """
     runner = comparer.runner
-    if not isinstance(runner, FileRunner):
+    if isinstance(runner, EngineRunner):
+        location = runner.locate(comparer.checker.feeds(row.inputs.case))
+        if location.faults:
+            return Blame(row, location.faults, location.report)
+    elif not isinstance(runner, FileRunner):
         location = Location(Cause.UNKNOWN)
     elif runner.deployed:
         location = compare_optimized(plain, comparer.checker.feeds(row.inputs.case))

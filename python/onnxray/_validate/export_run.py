@@ -124,7 +124,9 @@ class ExportRun:
         calls = [leaves.cloned(inputs.calls.native) for _ in range(request.warmup + request.repeat)]
         with torch.no_grad():
             eager = runtimes.time_calls(lambda: model(**calls.pop()), request)
-        own = runtimes.time_runs(comparer.runner, comparer.checker.feeds(inputs.case), request)
+        feeds = comparer.checker.feeds(inputs.case)
+        own = runtimes.time_runs(comparer.runner, feeds, request)
+        self.outcome.findings += runtimes.lower_precision(comparer.runner, feeds)
         self.outcome.summary |= _latency("time_latency_eager", eager)
         self.outcome.summary |= _latency("time_latency", own)
 

@@ -111,6 +111,7 @@ class Request:
     data: Sequence[str] = ()
     run: bool = True
     runtime: str = "onnxruntime"
+    runtime_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     runtime_logs: bool = False
     repeat: int = 1
     warmup: int = 0
@@ -123,7 +124,8 @@ class Request:
     def __post_init__(self) -> None:
         _require("exporter", self.exporter, EXPORTERS)
         _require("optimization", self.optimization, OPTIMIZATIONS)
-        _require("runtime", self.runtime, RUNTIMES)
+        if self.runtime_options and not self.engine:
+            raise Error(f"--runtime {self.runtime} takes no --runtime-option")
         for name in self.patches:
             _require("--patch setting", name, _PATCH_OPTIONS)
         if self.repeat < 1 or self.warmup < 0:
@@ -144,6 +146,12 @@ class Request:
             raise Error("--quantize needs --trained, since random weights show nothing of the loss")
         if self.quantization and not (self.run and self.exporter in ("onnx-dynamo", "onnx-script")):
             raise Error("--quantize needs a file of onnx-dynamo or onnx-script, and no --no-run")
+
+    @property
+    def engine(self) -> dict[str, Any]:
+        """The keywords that name the runtime, if it is none of RUNTIMES; otherwise empty."""
+        keywords = {"runtime": self.runtime, "runtime_options": self.runtime_options}
+        return {} if self.runtime in RUNTIMES else keywords
 
     @property
     def fuses(self) -> bool:

@@ -13,8 +13,10 @@ from .._export.runners import FileRunner, Runner
 from .._model import load
 from .._parts import running
 from .._parts.names import ENCODER
+from .._report import Finding
 from .._tensors import to_numpy
 from .calls import Caller
+from .engines import EngineRunner
 from .files import media_inputs
 from .media import token_of
 from .request import Request
@@ -43,6 +45,8 @@ def _in_evaluator(file: pathlib.Path, name: str) -> Runner:
 
 
 def of_file(file: pathlib.Path, request: Request) -> Runner:
+    if request.engine:
+        return EngineRunner(load(file), request)
     if request.runtime in _EVALUATORS:
         return _in_evaluator(file, _EVALUATORS[request.runtime])
     # ONNX Runtime lacks most bfloat16 kernels. Only an unoptimized run uses float32 in their place.
@@ -90,6 +94,15 @@ def version_of(runner: Runner) -> str | None:
     return last.version if isinstance(last, FileRunner) else None
 
 
+def lower_precision(runner: Runner, feeds: dict[str, Any]) -> list[Finding]:
+    """What an engine's default precision loses. Of parts, it is that of the last one's last run."""
+    last = runner.runners[-1] if isinstance(runner, _PartsRunner) else runner
+    if not isinstance(last, EngineRunner):
+        return []
+    runner(feeds)
+    return last.lower_precision()
+
+
 def time_calls(call: Callable[[], Any], request: Request) -> list[float]:
     """The seconds of each call after the warmup."""
     seconds = []
@@ -103,7 +116,7 @@ def time_calls(call: Callable[[], Any], request: Request) -> list[float]:
 
 
 def time_runs(runner: Runner, feeds: dict[str, Any], request: Request) -> list[float]:
-    if isinstance(runner, FileRunner) and runner.deployed:
+    if isinstance(runner, EngineRunner) or (isinstance(runner, FileRunner) and runner.deployed):
         # Timing compiles the file again, and the first run of a new session is slower.
         return runner.time(feeds, request.warmup + 1, request.repeat)
     return time_calls(lambda: runner(feeds), request)

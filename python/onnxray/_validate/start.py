@@ -78,6 +78,8 @@ def _prepare(request: Request) -> None:
         require(purpose, "onnxruntime")
     if package := _PACKAGES.get(str(request.exporter)):
         require(f"--export {request.exporter}", package)
+    if request.engine:
+        import_with_extra("_validate.engines", "validate").require_engine(request)
     if request.folder:
         try:
             os.makedirs(request.folder, exist_ok=True)

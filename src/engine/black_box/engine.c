@@ -116,7 +116,7 @@ static oxr_status ask(oxr_compiled *compiled, oxr_arena *arena, const oxr_segmen
   if (runs) OXR_TRY(write_inputs(arena, segment, place->folder, error));
   OXR_PUSH(arena, request, place->folder);
   OXR_PUSH(arena, request, model);
-  OXR_PUSH(arena, request, settings->repeat ? "default" : "exact");
+  OXR_PUSH(arena, request, settings->mode == OXR_OPTIMIZED ? "default" : "exact");
   OXR_PUSH(arena, request, oxr_format(arena, "%zu", runs));
   double seconds = worker->options->timeout < 0 ? USUAL_SECONDS : worker->options->timeout;
   OXR_TRY(oxr_ask_black_box(worker, arena, &request, seconds * (double)OXR_MAX(runs, 1), &answer,

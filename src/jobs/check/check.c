@@ -29,6 +29,8 @@ oxr_status oxr_do_check(oxr_job_body body, const void *context, oxr_job_inputs i
     return OXR_FAIL(error, OXR_INVALID,
                     "check judges a runtime against the evaluator and rounding; ref, atol and rtol "
                     "are for sbs");
+  if (oxr_lists_runtimes(options))
+    return OXR_FAIL(error, OXR_INVALID, "check takes several models or several runtimes, not both");
   return oxr_do_job(body, context, inputs, options, report, error);
 }
 
@@ -40,6 +42,8 @@ static oxr_status check(oxr_arena *arena, const oxr_job_context *job, const void
 
 oxr_status oxr_check_model(const oxr_model *model, const oxr_tensor_set *inputs,
                            const oxr_options *options, oxr_report **report, oxr_error *error) {
+  if (oxr_lists_runtimes(options))
+    return oxr_check_on_runtimes(model, inputs, options, report, error);
   return oxr_do_check(check, &(arguments){model, inputs}, (oxr_job_inputs){{model}, &inputs, 1},
                       options, report, error);
 }

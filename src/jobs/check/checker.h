@@ -73,7 +73,6 @@ typedef struct oxr_checker {
   /* A black-box engine, if that is what is checked. `job` then has the reference, whose own kernels
    * and optimizers are not judged. */
   oxr_job_context target;
-  double target_error, target_seconds; /* of its outputs, and of a run under its defaults */
 } oxr_checker;
 
 /* stages.c */
@@ -155,7 +154,7 @@ OXR_RESULT oxr_recheck_optimizers(oxr_checker *checker, const oxr_feeds *feeds,
 /* black_box.c */
 
 /* Does the kernels' and the optimizers' stages on the target. On the first inputs, it also tries
- * the engine's default precision, and times it. */
+ * the engine's default precision. */
 OXR_RESULT oxr_check_black_box(oxr_checker *checker, bool is_first);
 
 /* shapes.c */
@@ -185,6 +184,17 @@ OXR_RESULT oxr_check_data(oxr_arena *arena, const oxr_job_context *job, const ox
  * so that a flaw inherited from its model is not mistaken for the fault. */
 OXR_RESULT oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
                           const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report);
+
+/* Checks a reproducer as a user would. It is an oxr_verifier, whose context is the job. */
+OXR_RESULT oxr_check_reproducer(const void *context, oxr_arena *arena, const oxr_model *reference,
+                                const oxr_model *model, const oxr_tensor_set *inputs, bool *shows);
+
+/* runtimes.c */
+
+/* Checks the model on each runtime of a list with commas, and makes one table. */
+OXR_RESULT oxr_check_on_runtimes(const oxr_model *model, const oxr_tensor_set *inputs,
+                                 const oxr_options *options, oxr_report **report, oxr_error *error);
+bool oxr_lists_runtimes(const oxr_options *options);
 
 /* check.c */
 

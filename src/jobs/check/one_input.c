@@ -1,8 +1,7 @@
 /* The stages in their order, on one input. */
-#include "engine/loading.h"
-#include "engine/registry.h"
 #include "findings/page_data.h"
 #include "jobs/check/checker.h"
+#include "locate/black_box/deployed.h"
 #include "reference/reference.h"
 
 /* Builds the model's program. An invalid graph or missing weights are a finding, not an error. */
@@ -41,24 +40,6 @@ static oxr_status run_stages(oxr_checker *self) {
   return oxr_join_cures(self);
 }
 
-/* Makes a black-box engine the target, and the default engine the reference. The evaluator is that
- * for a model which the default engine refuses. */
-static oxr_status open_reference(oxr_checker *self) {
-  oxr_job_context *reference;
-  oxr_attempt loading;
-  OXR_NEW(self->arena, reference, 1);
-  self->target = *reference = *self->job;
-  self->job = reference;
-  OXR_TRY(
-      oxr_open_engine(self->arena, reference->options, NULL, &reference->engine, reference->error));
-  OXR_TRY(oxr_load_as_written(reference, self->arena, self->program, &loading));
-  if (loading.lack) reference->engine = self->evaluator.engine;
-  return OXR_OK;
-}
-
-static oxr_status verify(const void *context, oxr_arena *arena, const oxr_model *reference,
-                         const oxr_model *model, const oxr_tensor_set *inputs, bool *shows);
-
 oxr_status oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
                           const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report) {
   oxr_checker self = {.arena = arena,
@@ -72,7 +53,10 @@ oxr_status oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const ox
   OXR_TRY(
       oxr_open_reference(arena, job->options, (oxr_reference_settings){0}, &self.evaluator.engine));
   OXR_TRY(open_program(&self, model));
-  if (self.program && oxr_engine_has(job->engine, OXR_IS_BLACK_BOX)) OXR_TRY(open_reference(&self));
+  if (self.program && oxr_engine_has(job->engine, OXR_IS_BLACK_BOX)) {
+    self.target = *job;
+    OXR_TRY(oxr_open_stand_in(arena, job, self.program, &self.job));
+  }
   if (self.program) OXR_TRY(run_stages(&self));
   OXR_EACH (finding, self.findings)
     if (self.plain && (!self.inputs.given || self.inputs.is_prepared))
@@ -82,12 +66,11 @@ oxr_status oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const ox
                             OXR_WHY_RANDOM));
   OXR_TRY(oxr_conclude(&self));
   if (self.program) OXR_TRY(oxr_add_neighbours(report, model));
-  return oxr_write_reproducers(job, report, &self.findings, verify, job);
+  return oxr_write_reproducers(job, report, &self.findings, oxr_check_reproducer, job);
 }
 
-/* Checks a reproducer as a user would. */
-static oxr_status verify(const void *context, oxr_arena *arena, const oxr_model *reference,
-                         const oxr_model *model, const oxr_tensor_set *inputs, bool *shows) {
+oxr_status oxr_check_reproducer(const void *context, oxr_arena *arena, const oxr_model *reference,
+                                const oxr_model *model, const oxr_tensor_set *inputs, bool *shows) {
   (void)reference;
   oxr_job_context job = *(const oxr_job_context *)context;
   oxr_options options = *job.options;

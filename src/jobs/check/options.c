@@ -8,6 +8,7 @@ const oxr_command oxr_check_command = {
         "Checks the file, ONNX Runtime's optimizers and kernels, NaN and overflow, and other\n"
         "sizes of each free dimension. Of several models, NAME.onnx takes its inputs from\n"
         "NAME.npz if that is there.\n"
+        "With --runtime it checks that engine, and with --runtime A,B,C it makes a table of them.\n"
         "Exit status: 0 no fault, 1 a fault, 2 not all could be checked.",
     .example = "onnxray check model.onnx --inputs inputs.npz --repro faults",
     .fewest_operands = 1,

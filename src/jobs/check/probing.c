@@ -155,7 +155,7 @@ static oxr_status add_sides(search *self) {
   if (checker->benign_error > OXR_HARMLESS) return OXR_OK;
   if (checker->target.engine) {
     OXR_TRY(oxr_add_side(prober, &checker->target, checker->program,
-                         (oxr_engine_settings){OXR_OPTIMIZED}, &side));
+                         (oxr_engine_settings){OXR_UNOPTIMIZED}, &side));
     side->is_lossy = is_lossy;
     side->is_strict = true;
     return OXR_OK;

@@ -1,6 +1,7 @@
 /* Checks a model on a data set. Each sample runs without and with optimizations, and on the
  * evaluator while that is cheap. The stages then run on the samples that stand out. */
 #include "jobs/check/checker.h"
+#include "locate/black_box/deployed.h"
 #include "reference/reference.h"
 #include "score/results.h"
 #include "tensor/describe.h"
@@ -74,20 +75,23 @@ static oxr_status visit(void *context, oxr_arena *scratch, oxr_data_sample **sam
 }
 
 static oxr_status stream(survey *self, oxr_arena *arena) {
-  const oxr_job_context *job = self->data.job;
+  const oxr_job_context *job = self->data.job, *plain = job;
   const oxr_program *program = self->data.program;
   const oxr_ids *outputs = &program->outputs;
+  bool is_black_box = oxr_engine_has(job->engine, OXR_IS_BLACK_BOX);
   self->evaluator = *job;
   self->weights = (double)program->flat->model->storage->size;
   OXR_EACH (value, program->values)
     self->weights += value->constant ? (double)value->constant->size : 0;
   /* Nothing bounds the evaluator's time in a loop. */
-  if (oxr_has_operator(program, "Loop")) self->spent = INFINITY;
+  if (oxr_has_operator(program, "Loop") || is_black_box) self->spent = INFINITY;
   OXR_TRY(oxr_open_reference(arena, job->options, (oxr_reference_settings){0},
                              &self->evaluator.engine));
-  OXR_TRY(oxr_hold_model(arena, job, program, outputs, (oxr_engine_settings){OXR_UNOPTIMIZED},
+  if (is_black_box) OXR_TRY(oxr_open_stand_in(arena, job, program, &plain));
+  OXR_TRY(oxr_hold_model(arena, plain, program, outputs, (oxr_engine_settings){OXR_UNOPTIMIZED},
                          program, &self->plain));
-  OXR_TRY(oxr_hold_model(arena, job, program, outputs, (oxr_engine_settings){OXR_OPTIMIZED},
+  OXR_TRY(oxr_hold_model(arena, job, program, outputs,
+                         (oxr_engine_settings){is_black_box ? OXR_UNOPTIMIZED : OXR_OPTIMIZED},
                          program, &self->optimized));
   OXR_TRY(oxr_hold_model(arena, &self->evaluator, program, outputs, (oxr_engine_settings){0},
                          program, &self->exact));
@@ -136,12 +140,16 @@ static oxr_status check_samples(survey *self) {
   OXR_TRY(oxr_report_samples(&self->board, data, "how far the ways to run them differ"));
   if (!shown) return OXR_OK;
   report->inputs_tried += data->count - 1;
-  OXR_NEED(report->summary = oxr_format(
-               &report->arena,
-               "%s\n%zu sample%s ran with and without optimizations, %zu on the evaluator too; "
-               "the stages ran on %s",
-               report->summary, data->count, oxr_plural(data->count), self->evaluated,
-               shown->name));
+  oxr_text text = {.arena = &report->arena};
+  oxr_text_add(&text, "%s\n%zu sample%s ran ", report->summary, data->count,
+               oxr_plural(data->count));
+  if (oxr_engine_has(data->job->engine, OXR_IS_BLACK_BOX))
+    oxr_text_add(&text, "on this runtime and on a reference");
+  else
+    oxr_text_add(&text, "with and without optimizations, %zu on the evaluator too",
+                 self->evaluated);
+  oxr_text_add(&text, "; the stages ran on %s", shown->name);
+  OXR_NEED(report->summary = oxr_text_string(&text));
   return OXR_OK;
 }
 

@@ -1,5 +1,5 @@
 /* oxr_profile: one session under the profiler and one without, or a recording of someone else's. */
-#include "engine/engine.h"
+#include "engine/latency.h"
 #include "findings/page_data.h"
 #include "jobs/profile/options.h"
 #include "jobs/profile/samples.h"
@@ -10,15 +10,7 @@
 
 #include <math.h>
 
-/* Unless told, each session is timed for about this long, within these counts. */
-static const double TIMED_SECONDS = 1;
-enum {
-  WARMUP = 2,
-  FEWEST_RUNS = 5,
-  MOST_RUNS = 100,
-  MOST_PROFILED_RUNS = 15,
-  MOST_ASKED = 1000000
-};
+enum { MOST_PROFILED_RUNS = 15, MOST_ASKED = 1000000 };
 /* The runtime stops recording at a million events, and writes about a kilobyte for each. */
 enum { MOST_EVENTS = 300000 };
 
@@ -54,8 +46,7 @@ static oxr_option_value option(const oxr_options *options, const char *name) {
 
 static size_t runs_for(const oxr_options *options, double seconds, size_t most) {
   int64_t repeat = option(options, "repeat").integer;
-  double wanted = repeat > 0 ? (double)repeat : fmax(TIMED_SECONDS / seconds, FEWEST_RUNS);
-  return (size_t)fmin(wanted, (double)most);
+  return repeat > 0 ? OXR_MIN((size_t)repeat, most) : oxr_runs_to_time(seconds, most);
 }
 
 /* Names the unnamed nodes, since the profile identifies a node only by name. */
@@ -126,6 +117,17 @@ static oxr_timing new_timing(oxr_arena *arena, oxr_report *report, const oxr_opt
                       .peak_activations = NAN};
 }
 
+/* For a runtime without a profiler. */
+static oxr_status time_whole(oxr_timing *timing, const trial *first, const oxr_segment *whole) {
+  oxr_compiled timed;
+  int64_t repeat = option(timing->options, "repeat").integer;
+  OXR_TRY(oxr_time_segment(first->job, timing->arena, whole, timing->warmup,
+                           (size_t)OXR_MAX(repeat, 0), &timed));
+  if (timed.attempt.outcome) return give_up(timing->report, first, &timed.attempt);
+  OXR_EACH (seconds, timed.seconds) OXR_PUSH(timing->arena, timing->latencies, *seconds);
+  return oxr_add_latency(timing);
+}
+
 static oxr_status time_inputs(oxr_arena *arena, const oxr_job_context *job,
                               const oxr_program *program, const oxr_tensor_set *inputs,
                               oxr_report *report) {
@@ -140,14 +142,19 @@ static oxr_status time_inputs(oxr_arena *arena, const oxr_job_context *job,
   oxr_compiled profiled, plain;
   int64_t given_warmup = option(options, "warmup").integer;
   size_t affordable = MOST_EVENTS / ((size_t)program->flat->node_count + 1),
-         warmup = given_warmup < 0 ? WARMUP : (size_t)given_warmup;
+         warmup = given_warmup < 0 ? OXR_WARMUP : (size_t)given_warmup;
+  oxr_timing timing = new_timing(arena, report, options);
+  OXR_TRY(oxr_whole_segment(arena, program, &search.feeds, &whole));
+  if (!oxr_engine_has(job->engine, OXR_CAN_PROFILE)) {
+    timing.warmup = warmup;
+    return time_whole(&timing, &first, &whole);
+  }
   oxr_engine_settings settings = {
-      OXR_OPTIMIZED, .warmup = OXR_MIN(warmup, affordable > FEWEST_RUNS ? WARMUP : 1),
+      OXR_OPTIMIZED, .warmup = OXR_MIN(warmup, affordable > OXR_FEWEST_TIMED ? OXR_WARMUP : 1),
       .repeat =
           runs_for(options, first.seconds, OXR_MIN(OXR_MAX(affordable, 2) - 1, MOST_PROFILED_RUNS)),
       .keep_graph = true, .keep_profile = true};
   OXR_TRY(name_nodes(arena, program));
-  OXR_TRY(oxr_whole_segment(arena, program, &search.feeds, &whole));
   OXR_TRY(oxr_compile_and_run(job, arena, &whole, &settings, &profiled));
   if (profiled.attempt.outcome) {
     /* A provider that compiles nodes cannot save its graph. */
@@ -155,7 +162,6 @@ static oxr_status time_inputs(oxr_arena *arena, const oxr_job_context *job,
     OXR_TRY(oxr_compile_and_run(job, arena, &whole, &settings, &profiled));
   }
   if (profiled.attempt.outcome) return give_up(report, &first, &profiled.attempt);
-  oxr_timing timing = new_timing(arena, report, options);
   oxr_status status =
       oxr_read_recording(&timing, profiled.profile, (int64_t)settings.warmup, job->error);
   if (oxr_is_refusal(status) && !timing.kernels.count)
@@ -167,7 +173,7 @@ static oxr_status time_inputs(oxr_arena *arena, const oxr_job_context *job,
   settings = (oxr_engine_settings){
       OXR_OPTIMIZED, .warmup = warmup,
       .repeat = runs_for(options, timing.runs.items[timing.typical_run].kernel_seconds,
-                         option(options, "repeat").text ? MOST_ASKED : MOST_RUNS)};
+                         option(options, "repeat").text ? MOST_ASKED : OXR_MOST_TIMED)};
   OXR_TRY(oxr_compile_and_run(job, arena, &whole, &settings, &plain));
   if (plain.attempt.outcome) return give_up(report, &first, &plain.attempt);
   OXR_EACH (seconds, plain.seconds) OXR_PUSH(arena, timing.latencies, *seconds);
@@ -197,9 +203,10 @@ static oxr_status time_model(oxr_arena *arena, const oxr_job_context *job, const
                              oxr_report *report) {
   const arguments *given = context;
   report->type = OXR_PROFILE_REPORT;
-  if (!oxr_engine_has(job->engine, OXR_CAN_PROFILE))
-    return OXR_FAIL(job->error, OXR_INVALID, "%s has no profiler", job->engine->description);
   const char *trace = option(job->options, "trace").text;
+  if (!oxr_engine_has(job->engine, OXR_CAN_PROFILE) &&
+      (trace || !oxr_engine_has(job->engine, OXR_IS_BLACK_BOX)))
+    return OXR_FAIL(job->error, OXR_INVALID, "%s has no profiler", job->engine->description);
   oxr_program *program;
   oxr_data_set *data;
   OXR_TRY(oxr_program_of_model(arena, given->model, &program, job->error));
@@ -244,8 +251,7 @@ static oxr_status check_options(const arguments *given, const oxr_options *optio
 oxr_status oxr_profile(const oxr_model *model, const char *recording, const oxr_tensor_set *inputs,
                        const oxr_options *options, oxr_report **report, oxr_error *error) {
   const arguments given = {model, recording, inputs};
-  oxr_options own = *oxr_options_or_default(options);
-  own.runtime = NULL;
+  const oxr_options own = *oxr_options_or_default(options);
   *report = NULL;
   OXR_TRY(oxr_finish(check_options(&given, &own, error), error));
   return recording

@@ -213,7 +213,7 @@ static oxr_status add_groups(const oxr_timing *timing, const struct grouping *by
   return OXR_OK;
 }
 
-static void summarize(const oxr_timing *timing, double total, oxr_text *text) {
+static void text_latency(const oxr_timing *timing, oxr_text *text) {
   const oxr_numbers *latencies = &timing->latencies;
   if (latencies->count) {
     oxr_text_seconds(text, oxr_quantile(latencies, 0.5));
@@ -226,8 +226,12 @@ static void summarize(const oxr_timing *timing, double total, oxr_text *text) {
     oxr_text_add(text, " to ");
     oxr_text_seconds(text, oxr_quantile(latencies, 0.9));
   }
+}
+
+static void summarize(const oxr_timing *timing, double total, oxr_text *text) {
   size_t count = timing->kernels.count;
-  oxr_text_add(text, "%s%zu kernel%s take%s ", latencies->count ? "\n" : "", count,
+  text_latency(timing, text);
+  oxr_text_add(text, "%s%zu kernel%s take%s ", timing->latencies.count ? "\n" : "", count,
                oxr_plural(count), count == 1 ? "s" : "");
   oxr_text_seconds(text, total);
   oxr_text_add(text, " under the profiler");
@@ -240,25 +244,40 @@ static void summarize(const oxr_timing *timing, double total, oxr_text *text) {
   oxr_text_seconds(text, timing->load_seconds);
 }
 
-oxr_status oxr_add_time_tables(const oxr_timing *timing) {
+static oxr_status add_result(const oxr_timing *timing, double kernel_seconds) {
   oxr_report *report = timing->report;
   const oxr_numbers *latencies = &timing->latencies;
   oxr_table *result;
-  double total;
   OXR_TRY(oxr_add_section(report, (oxr_section){"", NULL, OXR_TABLE(RESULT)}, &result));
-  OXR_TRY(
-      oxr_add_row(report, result,
-                  (oxr_cell[]){{.number = oxr_quantile(latencies, 0.5)},
-                               {.number = oxr_quantile(latencies, 0.1)},
-                               {.number = oxr_quantile(latencies, 0.9)},
-                               {.number = oxr_quantile(latencies, 0)},
-                               {.number = (double)latencies->count},
-                               {.number = (double)timing->warmup},
-                               {.number = timing->load_seconds},
-                               {.number = timing->runs.items[timing->typical_run].kernel_seconds},
-                               {.number = timing->peak_activations},
-                               {.number = timing->peak_flops},
-                               {.number = timing->peak_bandwidth}}));
+  return oxr_add_row(report, result,
+                     (oxr_cell[]){{.number = oxr_quantile(latencies, 0.5)},
+                                  {.number = oxr_quantile(latencies, 0.1)},
+                                  {.number = oxr_quantile(latencies, 0.9)},
+                                  {.number = oxr_quantile(latencies, 0)},
+                                  {.number = (double)latencies->count},
+                                  {.number = (double)timing->warmup},
+                                  {.number = timing->load_seconds},
+                                  {.number = kernel_seconds},
+                                  {.number = timing->peak_activations},
+                                  {.number = timing->peak_flops},
+                                  {.number = timing->peak_bandwidth}});
+}
+
+oxr_status oxr_add_latency(const oxr_timing *timing) {
+  oxr_report *report = timing->report;
+  oxr_text text = {.arena = &report->arena};
+  report->rows = OXR_TABLE(ROWS);
+  text_latency(timing, &text);
+  oxr_text_add(&text, "\nthat is on %s, which does not tell the time of each node",
+               report->runtime);
+  OXR_NEED(report->summary = oxr_text_string(&text));
+  return add_result(timing, NAN);
+}
+
+oxr_status oxr_add_time_tables(const oxr_timing *timing) {
+  oxr_report *report = timing->report;
+  double total, typical = timing->runs.items[timing->typical_run].kernel_seconds;
+  OXR_TRY(add_result(timing, typical));
   OXR_TRY(add_rows(timing, &total));
   OXR_TRY(add_slowest(timing));
   for (size_t i = 0; i < OXR_COUNT(GROUPINGS); i++)
@@ -266,7 +285,6 @@ oxr_status oxr_add_time_tables(const oxr_timing *timing) {
   oxr_text text = {.arena = &report->arena};
   summarize(timing, total, &text);
   OXR_NEED(report->summary = oxr_text_string(&text));
-  double typical = timing->runs.items[timing->typical_run].kernel_seconds;
   return total < STEADY_SHARE * typical && typical - total > NOTICEABLE_SECONDS
              ? oxr_add_remark(report, OXR_WHY_UNSTEADY_TIMES,
                               "the times vary from run to run; if other work was going on, "

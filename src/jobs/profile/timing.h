@@ -97,6 +97,8 @@ OXR_RESULT oxr_add_advice(const oxr_timing *timing);
 
 /* tables.c */
 
+/* Adds the summary and the figures of whole runs, where no kernel is known. */
+OXR_RESULT oxr_add_latency(const oxr_timing *timing);
 /* Adds the summary, the rows and the sections. */
 OXR_RESULT oxr_add_time_tables(const oxr_timing *timing);
 /* Names the user's nodes behind these kernels, as a finding does. */

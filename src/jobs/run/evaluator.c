@@ -111,7 +111,8 @@ static oxr_status compile(oxr_evaluator *self, const oxr_segment *segment) {
   OXR_TRY(oxr_choose_steps(&self->plan, &own));
   oxr_status status = oxr_compile(&self->job, &self->plan, &own, &self->settings, &self->compiled);
   /* Users deploy the file itself, which an engine may refuse although it takes each node. */
-  bool is_deployed = self->settings.mode == OXR_OPTIMIZED;
+  bool is_deployed =
+      self->settings.mode == OXR_OPTIMIZED && !oxr_engine_has(self->job.engine, OXR_IS_BLACK_BOX);
   if (!status && !self->compiled.attempt.outcome && is_deployed && !self->loads_as_written) {
     status = oxr_load_as_written(&self->job, &self->plan, self->program, &self->compiled.attempt);
     self->loads_as_written = !status && !self->compiled.attempt.outcome;

@@ -122,6 +122,7 @@ static oxr_status run_once(oxr_arena *arena, run *self, const oxr_tensor_set *in
                              oxr_summarize(tensor), true, job->error));
   }
   if (self->execution->failures.count) return add_failures(self, report, &search);
+  if (oxr_engine_has(job->engine, OXR_IS_BLACK_BOX)) return OXR_OK;
   oxr_attempt attempt;
   OXR_TRY(oxr_try_loading(arena, job, program, &search.feeds, &attempt));
   /* If only a kernel is missing, the engine has used a substitute and added its own remark. */
@@ -145,8 +146,12 @@ static oxr_status run_all(run *self, oxr_data_set *data) {
   return report->verdict ? OXR_OK : oxr_leave_unchecked(report, OXR_WHY_DOES_NOT_RUN);
 }
 
-static oxr_status run_model(oxr_arena *arena, const oxr_job_context *job, const void *context,
+static oxr_status run_model(oxr_arena *arena, const oxr_job_context *given_job, const void *context,
                             oxr_report *report) {
+  oxr_job_context *job;
+  OXR_NEW(arena, job, 1);
+  *job = *given_job;
+  if (oxr_engine_has(job->engine, OXR_IS_BLACK_BOX)) job->mode = OXR_OPTIMIZED;
   const arguments *given = context;
   oxr_program *program;
   oxr_data_set *data;

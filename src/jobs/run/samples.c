@@ -106,8 +106,8 @@ oxr_status oxr_run_samples(oxr_data_set *data, const oxr_ids *values,
   running self = {data, values};
   oxr_spread unused;
   OXR_NEW(data->arena, self.results, values->count);
-  OXR_TRY(oxr_hold_model(data->arena, data->job, data->program, values, (oxr_engine_settings){0},
-                         data->program, &self.model));
+  OXR_TRY(oxr_hold_model(data->arena, data->job, data->program, values,
+                         (oxr_engine_settings){data->job->mode}, data->program, &self.model));
   OXR_TRY(oxr_visit_samples(data, visit, &self));
   *failed = self.failed;
   OXR_TRY(

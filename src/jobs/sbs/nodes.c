@@ -1,3 +1,4 @@
+#include "jobs/check/checker.h"
 #include "jobs/sbs/probing.h"
 #include "jobs/sbs/sides.h"
 #include "reduce/reproducer.h"
@@ -81,7 +82,7 @@ oxr_status oxr_compare_nodes(oxr_sbs_job *self) {
   report->type = OXR_SBS_REPORT;
   OXR_TRY(oxr_open_scoreboard(board));
   if (self->data.has_many) {
-    const oxr_job_context *const jobs[] = {locator->reference_job, locator->job};
+    const oxr_job_context *const jobs[] = {locator->reference_job, board->job};
     OXR_TRY(oxr_score_data_set(board, &self->data, jobs, self->mode));
     OXR_TRY(locate_on_the_worst(self, &first, &sample));
     if (!first) return oxr_report_samples(board, &self->data, "error");
@@ -100,6 +101,9 @@ oxr_status oxr_compare_nodes(oxr_sbs_job *self) {
     if (shown == first) OXR_TRY(name_the_sample(report, sample));
   }
   OXR_TRY(oxr_keep_witnesses(first, shown));
+  if (shown->locator.blames_target)
+    return oxr_write_reproducers(locator->target, report, &shown->scope->findings,
+                                 oxr_check_reproducer, locator->target);
   return oxr_write_reproducers(locator->job, report, &shown->scope->findings, verify,
                                &first->locator);
 }

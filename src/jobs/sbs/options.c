@@ -13,7 +13,7 @@ static const oxr_option OPTIONS[] = {
 /* How a reference that is an ONNX model is run. */
 static const oxr_option REFERENCE_OPTIONS[] = {
     {"reference-runtime", 0, OXR_TAKES_CHOICE, "NAME", "what runs the reference",
-     .choices = OXR_ENGINE_NAMES, .default_note = "onnxruntime", OXR_FIELD(reference_runtime)},
+     .choices = "onnxruntime ref", .default_note = "onnxruntime", OXR_FIELD(reference_runtime)},
     {"reference-optimize", 0, OXR_TAKES_CHOICE, "LEVEL", "optimize the reference",
      .choices = LEVELS, .default_note = "none"},
     {"reference-provider", 0, OXR_TAKES_TEXT, "NAME", "the reference's provider",

@@ -37,7 +37,7 @@ typedef struct comparison {
 static oxr_status start(comparison *self, const oxr_data_sample *sample) {
   oxr_scoreboard *board = self->board;
   const oxr_locator *locator = &self->job->sides.locator;
-  const oxr_engine_settings settings = {self->job->mode};
+  oxr_engine_settings settings = {self->job->mode};
   self->is_started = true;
   if (self->has_recording)
     OXR_TRY(oxr_choose_recorded(board, sample, self->report));
@@ -45,7 +45,9 @@ static oxr_status start(comparison *self, const oxr_data_sample *sample) {
     OXR_TRY(oxr_hold_model(board->arena, locator->reference_job, board->reference, &board->values,
                            settings, board->reference, &self->reference));
   OXR_TRY(oxr_open_scoreboard(board));
-  return oxr_hold_model(board->arena, locator->job, board->candidate, &board->partners, settings,
+  /* Nothing here could tell a default of lower precision from a fault. */
+  if (locator->target) settings.mode = OXR_UNOPTIMIZED;
+  return oxr_hold_model(board->arena, board->job, board->candidate, &board->partners, settings,
                         board->reference, &self->candidate);
 }
 

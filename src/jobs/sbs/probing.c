@@ -29,6 +29,9 @@ static bool counts(const search *self, const oxr_probe *probe, const oxr_draft_f
   oxr_reason reason = finding->reason;
   if (!finding->is_fault || finding->error == 0) return false;
   if (probe->is_degenerate && isfinite(finding->error)) return false;
+  if (probe->is_extreme && self->first->locator.target &&
+      finding->error <= OXR_ACCUMULATED_ROUNDING)
+    return false;
   if (reason == OXR_WHY_CAST_ROUNDS || reason == OXR_WHY_OVERFLOW)
     return !probe->is_extreme || !self->is_lossy;
   if (oxr_is_loss(reason) || finding->needs_harm) return false;
@@ -105,6 +108,14 @@ static oxr_status add_sides(search *self) {
   }
   OXR_EACH (finding, scope->findings) self->is_lossy |= oxr_is_quantization(finding->reason);
   side->is_lossy = self->is_lossy;
+  if (!first->locator.target) return OXR_OK;
+  const oxr_probe_side candidate = *side;
+  OXR_TRY(oxr_add_side(prober, first->locator.target, first->candidate,
+                       (oxr_engine_settings){OXR_UNOPTIMIZED}, &side));
+  side->inputs = candidate.inputs;
+  side->outputs = candidate.outputs;
+  side->is_lossy = self->is_lossy;
+  side->is_strict = true;
   return OXR_OK;
 }
 
@@ -131,7 +142,9 @@ static oxr_status probe(search *self, const oxr_proof *proof) {
   oxr_prober *prober = &self->prober;
   OXR_TRY(oxr_open_prober(prober));
   bool needs = false;
-  if (!proof->is_whole) OXR_TRY(needs_a_witness(scope, &needs));
+  const oxr_locator *locator = &self->first->locator;
+  if (locator->target ? !locator->blames_target : !proof->is_whole)
+    OXR_TRY(needs_a_witness(scope, &needs));
   if (needs) {
     OXR_TRY(add_sides(self));
     OXR_TRY(oxr_aim_at_differences(scope, proof, prober));
@@ -164,7 +177,7 @@ oxr_status oxr_prove_and_probe(oxr_model_comparison *first, oxr_model_comparison
                   first->scope->reference.sizes, examine, &self}};
   OXR_TRY(probe(&self, &proof));
   *shown = self.shown;
-  locator->report->proved = proof.nodes;
+  locator->report->proved = locator->target ? 0 : proof.nodes;
   locator->report->inputs_tried = 1 + self.prober.tried;
   return OXR_OK;
 }

@@ -4,6 +4,7 @@
 #include "jobs/job.h"
 #include "jobs/sbs/options.h"
 #include "jobs/sbs/sides.h"
+#include "locate/black_box/deployed.h"
 #include "score/bounds.h"
 
 #include <onnxray/diagnose.h>
@@ -74,12 +75,12 @@ static oxr_status compare(const oxr_model_comparison *sides, oxr_mode mode,
   oxr_arena *arena = locator->arena;
   oxr_sbs_job *self;
   OXR_NEW(arena, self, 1);
-  *self = (oxr_sbs_job){
-      *sides,
-      {arena, locator->reference_job, locator->report, sides->reference, sides->candidate,
-       "comparing samples", true},
-      {arena, locator->job, sides->reference, sides->candidate, sides->reference->outputs},
-      mode};
+  *self = (oxr_sbs_job){*sides,
+                        {arena, locator->reference_job, locator->report, sides->reference,
+                         sides->candidate, "comparing samples", true},
+                        {arena, locator->target ? locator->target : locator->job, sides->reference,
+                         sides->candidate, sides->reference->outputs},
+                        mode};
   oxr_scoreboard *board = &self->board;
   OXR_TRY(oxr_match_interface(arena, sides->reference, &board->values, sides->candidate,
                               &sides->candidate->outputs, &board->partners));
@@ -93,12 +94,13 @@ static oxr_status compare(const oxr_model_comparison *sides, oxr_mode mode,
   return oxr_close_data_set(&self->data, status);
 }
 
-static oxr_status side_by_side(oxr_arena *arena, const oxr_job_context *job, const void *context,
-                               oxr_report *report) {
-  oxr_model_comparison self = {.locator = {.job = job, .arena = arena, .report = report}};
+static oxr_status compare_on(oxr_arena *arena, const oxr_job_context *job,
+                             const oxr_job_context *target, const arguments *given,
+                             oxr_report *report) {
+  oxr_model_comparison self = {
+      .locator = {.job = job, .arena = arena, .report = report, .target = target}};
   oxr_job_context second = *job;
   const oxr_options *options = job->options;
-  const arguments *given = context;
   arguments own = *given;
   const char *level = option(job, "optimize"), *reference_level = option(job, "reference-optimize");
   bool same =
@@ -108,8 +110,8 @@ static oxr_status side_by_side(oxr_arena *arena, const oxr_job_context *job, con
   self.locator.reference_job = same ? job : &second;
   self.locator.skips_deployment = level != NULL;
   if (!same) OXR_TRY(open_reference_job(arena, job, &second));
-  if (!same || level || reference_level) {
-    const char *ours = describe_side(arena, job, level),
+  if (!same || level || reference_level || (target && !oxr_has_data(&options->expected))) {
+    const char *ours = describe_side(arena, target ? target : job, level),
                *theirs = describe_side(arena, &second, reference_level);
     OXR_NEED(ours && theirs &&
              (report->runtime = oxr_format(&report->arena, "%s, against %s", ours, theirs)));
@@ -118,7 +120,7 @@ static oxr_status side_by_side(oxr_arena *arena, const oxr_job_context *job, con
   if (self.refusal)
     return OXR_FAIL(job->error, OXR_INVALID, "%s: as the reference, %.*s", given->reference->label,
                     (int)strcspn(self.refusal, "\n"), self.refusal);
-  OXR_TRY(optimize(arena, job, level, &own.candidate, &self.refusal));
+  OXR_TRY(optimize(arena, target ? target : job, level, &own.candidate, &self.refusal));
   if (self.refusal) OXR_NEED(self.refusal = oxr_keep(report, self.refusal));
   self.blames_reference = own.candidate != given->candidate && own.reference == given->candidate;
   OXR_TRY(oxr_program_of_model(arena, own.candidate, &self.candidate, job->error));
@@ -129,6 +131,19 @@ static oxr_status side_by_side(oxr_arena *arena, const oxr_job_context *job, con
   OXR_TRY(compare(&self, level || reference_level ? OXR_UNOPTIMIZED : OXR_OPTIMIZED, own.inputs));
   return oxr_remarks_merge(&report->arena, &report->remarks, &second.engine->remarks,
                            OXR_NO_REASON);
+}
+
+static oxr_status side_by_side(oxr_arena *arena, const oxr_job_context *job, const void *context,
+                               oxr_report *report) {
+  const arguments *given = context;
+  const oxr_job_context *stand_in;
+  oxr_program *program = NULL;
+  if (!oxr_engine_has(job->engine, OXR_IS_BLACK_BOX))
+    return compare_on(arena, job, NULL, given, report);
+  if (!given->candidate->is_opaque)
+    OXR_TRY(oxr_program_of_model(arena, given->candidate, &program, job->error));
+  OXR_TRY(oxr_open_stand_in(arena, job, program, &stand_in));
+  return compare_on(arena, stand_in, job, given, report);
 }
 
 oxr_status oxr_sbs(const oxr_model *reference, const oxr_model *candidate,

@@ -75,7 +75,7 @@ static oxr_status confirm(oxr_engine_search *self, oxr_arena *arena, const oxr_e
   if (segment->steps.count == 1) text_operands(&text, arena, segment);
   OXR_NEED(finding.message = oxr_text_string(&text));
   OXR_TRY(add_nodes(self, &finding, &segment->steps));
-  OXR_TRY(oxr_keep_reproducer(self->target, self->lasting, &self->reproducers, &reproducer,
+  OXR_TRY(oxr_keep_reproducer(self->target, self->lasting, self->reproducers, &reproducer,
                               &finding.reproducer));
   OXR_PUSH(self->lasting, self->findings, finding);
   return OXR_OK;

@@ -27,7 +27,7 @@ typedef struct oxr_engine_search {
   const oxr_job_context *target, *evaluator;
   oxr_arena *lasting; /* of the findings */
   oxr_draft_findings findings;
-  size_t reproducers; /* how many are kept */
+  size_t *reproducers; /* counts those that are kept */
 
   /* The search's own: */
   bool *is_static; /* for each value: it follows from weights and sizes alone */

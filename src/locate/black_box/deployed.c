@@ -1,0 +1,192 @@
+#include "locate/black_box/deployed.h"
+
+#include "engine/loading.h"
+#include "engine/registry.h"
+#include "locate/black_box/search.h"
+#include "reference/reference.h"
+#include "tolerance/outputs.h"
+
+typedef struct trial {
+  oxr_deployed_model *model;
+  oxr_arena *arena;
+  oxr_job_context evaluator;
+  oxr_segment whole;
+  oxr_compiled compiled;
+  oxr_tensor *const *expected;
+  oxr_ids wrong; /* outputs */
+  double error;
+} trial;
+
+static oxr_status run_whole(const trial *self, oxr_mode mode, oxr_compiled *compiled) {
+  return oxr_compile_and_run(self->model->target, self->arena, &self->whole,
+                             &(oxr_engine_settings){mode}, compiled);
+}
+
+static double worst_error(const trial *self, const oxr_attempt *attempt) {
+  double error = attempt->outcome ? INFINITY : 0;
+  for (size_t i = 0; !attempt->outcome && i < self->whole.wanted.count; i++)
+    error = fmax(
+        error, oxr_output_error(self->expected[self->whole.wanted.items[i]], attempt->results[i]));
+  return error;
+}
+
+/* `noise` is what rounding does to each output, by value; NULL if that is not known. */
+static oxr_status find_wrong_outputs(trial *self, const double *noise) {
+  const oxr_attempt *attempt = &self->compiled.attempt;
+  self->wrong.count = 0;
+  for (size_t i = 0; i < self->whole.wanted.count; i++) {
+    int value = self->whole.wanted.items[i];
+    const oxr_output_evidence evidence = {self->expected[value],
+                                          attempt->outcome ? NULL : attempt->results[i],
+                                          self->model->roundoff, noise ? noise[value] : 0};
+    if (oxr_judge_output(&evidence).grade != OXR_OUTPUT_AGREES)
+      OXR_PUSH(self->arena, self->wrong, value);
+  }
+  self->error = worst_error(self, attempt);
+  return OXR_OK;
+}
+
+/* Judges the outputs again by the evaluator's, and by how far the reference is from those. */
+static oxr_status ask_evaluator(trial *self) {
+  const oxr_program *program = self->model->program;
+  oxr_execution *run;
+  double *noise;
+  oxr_status status = oxr_execute(self->arena, &self->evaluator, program, self->model->feeds, &run);
+  if (status || run->failures.count) return status == OXR_UNAVAILABLE ? OXR_OK : status;
+  OXR_NEW(self->arena, noise, program->values.count);
+  OXR_EACH (value, self->whole.wanted)
+    noise[*value] = oxr_output_distance(run->values[*value], self->expected[*value]);
+  self->expected = run->values;
+  return find_wrong_outputs(self, noise);
+}
+
+static oxr_status add_finding(const trial *self, oxr_reason reason, bool is_fault, oxr_text *text,
+                              double effect) {
+  oxr_draft_finding finding = oxr_new_finding(reason, is_fault, oxr_text_string(text));
+  OXR_NEED(finding.message);
+  finding.effect = effect;
+  OXR_PUSH(self->model->lasting, self->model->findings, finding);
+  return OXR_OK;
+}
+
+static oxr_status locate(const trial *self) {
+  oxr_deployed_model *model = self->model;
+  bool fails = self->compiled.attempt.outcome != OXR_RAN;
+  oxr_engine_search search = {
+      {self->arena, model->reference, model->program, model->feeds, model->sizes},
+      model->target,
+      &self->evaluator,
+      model->lasting,
+      .reproducers = model->reproducers,
+      .model_fails = fails};
+  OXR_TRY(oxr_start_reducer(&search.reducer));
+  OXR_TRY(oxr_search_engine(&search, &self->wrong));
+  model->is_located = search.findings.count;
+  OXR_EACH (finding, search.findings) {
+    if (search.findings.count == 1 && !fails) finding->effect = self->error;
+    OXR_PUSH(model->lasting, model->findings, *finding);
+  }
+  return OXR_OK;
+}
+
+/* Says whether the model is right with the sizes of these inputs written into it. */
+static oxr_status text_with_fixed_sizes(trial *self, oxr_text *text) {
+  self->whole.sized = true;
+  OXR_TRY(run_whole(self, OXR_UNOPTIMIZED, &self->compiled));
+  OXR_TRY(find_wrong_outputs(self, NULL));
+  oxr_text_add(text, self->wrong.count ? "\nno smaller part of it shows this"
+                                       : "\nit is right with its functions inlined, its "
+                                         "declarations left out and its sizes fixed");
+  return OXR_OK;
+}
+
+/* Reports a model that is wrong although none of its parts is. */
+static oxr_status report_whole(trial *self) {
+  const oxr_attempt attempt = self->compiled.attempt;
+  oxr_text text = {.arena = self->model->lasting};
+  if (!attempt.outcome) OXR_TRY(ask_evaluator(self));
+  if (!self->wrong.count) return OXR_OK;
+  double error = self->error;
+  if (attempt.outcome) {
+    oxr_text_add(&text, "the whole model ");
+    oxr_text_attempt(&text, &attempt);
+  } else {
+    oxr_text_add(&text,
+                 isfinite(error) ? "the outputs are off by %.3g%%"
+                                 : "the outputs differ in shape, or in what is finite",
+                 100 * error);
+  }
+  if (attempt.hangs)
+    oxr_text_add(&text, "\nno part of it does; if it is only slow, raise --timeout");
+  else
+    OXR_TRY(text_with_fixed_sizes(self, &text));
+  /* A large model may only be slow, and one that amplifies rounding may be right. */
+  self->model->is_settled =
+      !attempt.hangs &&
+      (attempt.outcome || (!self->wrong.count && error > OXR_ACCUMULATED_ROUNDING));
+  oxr_reason reason = !attempt.outcome                 ? OXR_WHY_OUTPUT_DIFFERS
+                      : attempt.outcome == OXR_REFUSED ? OXR_WHY_DOES_NOT_LOAD
+                                                       : oxr_failure_reason(attempt.outcome);
+  return add_finding(self, reason, self->model->is_settled, &text, NAN);
+}
+
+/* Notes what the engine's default of a lower precision loses. */
+static oxr_status try_defaults(const trial *self) {
+  oxr_deployed_model *model = self->model;
+  const char *setting = model->target->engine->exact_setting;
+  oxr_compiled *usual;
+  if (oxr_blank(setting)) return OXR_OK;
+  OXR_NEW(self->arena, usual, 1);
+  OXR_TRY(run_whole(self, OXR_OPTIMIZED, usual));
+  double loss = worst_error(self, &usual->attempt);
+  if (loss <= fmax(2 * self->error, oxr_path_limit(model->roundoff))) return OXR_OK;
+  oxr_text text = {.arena = model->lasting};
+  oxr_text_add(&text, "by default the runtime computes in a lower precision, and ");
+  if (usual->attempt.outcome) {
+    oxr_text_add(&text, "the model then ");
+    oxr_text_attempt(&text, &usual->attempt);
+  } else {
+    oxr_text_add(&text,
+                 isfinite(loss) ? "the outputs are then off by %.3g%%"
+                                : "the outputs are then not finite",
+                 100 * loss);
+    model->results = usual->attempt.results;
+  }
+  oxr_text_add(&text, "\nits setting %s ends that, and the nodes were judged with it", setting);
+  return add_finding(self, OXR_WHY_LOWER_PRECISION, !isfinite(loss), &text, loss);
+}
+
+oxr_status oxr_judge_deployed(oxr_deployed_model *model) {
+  trial *self;
+  OXR_NEW(model->arena, self, 1);
+  *self = (trial){model, model->arena, *model->reference, .expected = model->expected};
+  OXR_TRY(oxr_open_reference(self->arena, self->evaluator.options, (oxr_reference_settings){0},
+                             &self->evaluator.engine));
+  OXR_TRY(oxr_whole_segment(self->arena, model->program, model->feeds, &self->whole));
+  OXR_TRY(run_whole(self, OXR_UNOPTIMIZED, &self->compiled));
+  OXR_TRY(find_wrong_outputs(self, NULL));
+  model->error = self->error;
+  model->is_settled = true;
+  if (!self->compiled.attempt.outcome) model->results = self->compiled.attempt.results;
+  if (model->tries_defaults && model->results) OXR_TRY(try_defaults(self));
+  if (self->wrong.count) OXR_TRY(locate(self));
+  return self->wrong.count && !model->is_located ? report_whole(self) : OXR_OK;
+}
+
+oxr_status oxr_open_stand_in(oxr_arena *arena, const oxr_job_context *target,
+                             const oxr_program *program, const oxr_job_context **reference) {
+  oxr_job_context *job;
+  oxr_options *options;
+  oxr_attempt loading = {0};
+  OXR_NEW(arena, job, 1);
+  OXR_NEW(arena, options, 1);
+  *options = *target->options;
+  options->runtime = NULL;
+  options->runtime_settings = (oxr_names){0};
+  *job = (oxr_job_context){NULL, options, target->error};
+  *reference = job;
+  OXR_TRY(oxr_open_engine(arena, options, NULL, &job->engine, job->error));
+  if (program) OXR_TRY(oxr_load_as_written(job, arena, program, &loading));
+  if (!loading.lack) return OXR_OK;
+  return oxr_open_reference(arena, options, (oxr_reference_settings){0}, &job->engine);
+}
