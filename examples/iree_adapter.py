@@ -22,7 +22,7 @@ def load(path, options):
         extra_args=["--iree-llvmcpu-target-cpu=host", *flags],
     )
     module = iree.runtime.load_vm_flatbuffer(code, driver="local-task")
-    main = module[module.vm_module.function_names[0]]
+    main = module[module.vm_module.function_names[0].removesuffix("$async")]
 
     def run(inputs):
         results = main(*inputs.values())

@@ -29,7 +29,3 @@ oxr_status oxr_need_engine(const char *name, oxr_error *error) {
 }
 
 const char *oxr_engine_name(const char *name) { return name ? name : ENGINES[0].name; }
-
-const char *oxr_engine_at(size_t index) {
-  return index < OXR_COUNT(ENGINES) ? ENGINES[index].name : NULL;
-}

@@ -29,5 +29,3 @@ OXR_RESULT oxr_open_engine(oxr_arena *arena, const oxr_options *options, const c
 OXR_RESULT oxr_need_engine(const char *name, oxr_error *error);
 /* Returns `name`, or for NULL that of the default engine. */
 const char *oxr_engine_name(const char *name);
-/* Returns the name of the engine at `index`, the default first; NULL past the last. */
-const char *oxr_engine_at(size_t index);

@@ -285,6 +285,63 @@ def test_a_config_that_no_export_wrote_is_left_as_it_is(decoder, tmp_path, capsy
     assert json.loads((earlier / "config.json").read_text())["hidden_size"] == 16
 
 
+def test_an_export_removes_what_the_one_before_left_and_nothing_else(t5, tmp_path, capsys):
+    folder = shutil.copytree(t5[1], tmp_path / "out")
+    (folder / "notes.txt").write_text("mine")
+    fields = report(capsys, "-m", llama(tmp_path / "source"), "--no-run", "-o", folder)
+    assert f"that replaces {t5[1].with_name('source')}" in " ".join(fields["remarks"])
+    names = {each.name for each in folder.iterdir()}
+    assert "notes.txt" in names
+    assert {each for each in names if ".onnx" in each or "token" in each} == {"model.onnx"}
+
+
+def test_a_changed_config_and_a_foreign_summary_are_kept(decoder, tmp_path, capsys):
+    folder = shutil.copytree(decoder[1], tmp_path / "out")
+    flags = "-m", llama(tmp_path / "source"), "--no-run", "-o", folder
+    (folder / "generation_config.json").write_text(changed := '{"top_k": 3}')
+    assert [x["reason"] for x in report(capsys, *flags)["findings"]] == ["folder_incomplete"]
+    assert (folder / "generation_config.json").read_text() == changed
+    assert (folder / "tokenizer.json").exists()
+    (folder / "summary.csv").write_text("a,b\n")
+    with pytest.raises(onnxray.Error, match="validate did not write it"):
+        report(capsys, *flags)
+
+
+def test_gemm_and_a_tied_head_are_quantized(tmp_path):
+    config = transformers.GPT2Config(vocab_size=99, n_embd=64, n_layer=1, n_head=4, eos_token_id=2)
+    (tmp_path / "text.txt").write_text(" ".join(TEXTS * 8))
+    options = {"quantize": "int8", "data": tmp_path / "text.txt", "inputs2": 0}
+    _, folder = exported(transformers.GPT2LMHeadModel(config), tmp_path, **options)
+    kinds = [node.op_type for node in onnx.load(folder / "model.onnx").graph.node]
+    assert (kinds.count("MatMulNBits"), kinds.count("Gemm")) == (5, 0)
+
+
+def test_whisper_is_told_its_language_and_task(whisper, tmp_path):
+    model, folder = whisper[0], shutil.copytree(whisper[1], tmp_path / "out")
+    settings = transformers.GenerationConfig(
+        decoder_start_token_id=0,
+        eos_token_id=2,
+        pad_token_id=2,
+        is_multilingual=True,
+        lang_to_id={"<|en|>": 93, "<|de|>": 94, "<|fr|>": 95},
+        task_to_id={"transcribe": 96, "translate": 97},
+        no_timestamps_token_id=98,
+        suppress_tokens=list(range(93, 99)),
+    )
+    settings.save_pretrained(folder)
+    for asked in ({}, {"language": "de", "task": "translate"}):
+        expected = model.generate(**sound(), generation_config=settings, **GREEDY, **asked)
+        ours = onnxray.onnx_generate(folder, **sound(), max_new_tokens=7, **asked)
+        assert ours[:, 4:].tolist() == expected.tolist()
+        assert ours[0, 2:4].tolist() == [97 if asked else 96, 98]
+
+
+def test_the_start_token_goes_before_a_given_answer(t5):
+    inputs = tokenized(t5[1]) | {"decoder_input_ids": torch.tensor([[44], [44]])}
+    expected = t5[0].generate(**inputs, **GREEDY).tolist()
+    assert onnxray.onnx_generate(t5[1], **inputs, max_new_tokens=7).tolist() == expected
+
+
 def test_a_folder_that_lacks_a_part_is_named(t5, tmp_path):
     with pytest.raises(onnxray.Error, match=r"has none of decoder_model_merged\.onnx"):
         onnxray.onnx_generate(tmp_path, [[1]])

@@ -79,7 +79,9 @@ oxr_status oxr_from_openvino(oxr_arena *arena, void *value, oxr_tensor **tensor,
   OV_TRY(tensor_get_byte_size(value, &size));
   if (type < 0 || (size_t)type >= OXR_COUNT(TYPES) || !TYPES[type])
     return OXR_FAIL(error, OXR_UNAVAILABLE, "a result of its type %d cannot be read", type);
-  OV_TRY(tensor_get_shape(value, &shape));
+  /* The C API refuses to give a scalar's shape. */
+  int status = oxr_ov.tensor_get_shape(value, &shape);
+  if (8 * size != (size_t)oxr_dtype_of(TYPES[type])->bits) OXR_TRY(oxr_ov_check(status, error));
   *tensor = oxr_tensor_new(TYPES[type], (oxr_shape){(size_t)shape.rank, shape.dims});
   (void)oxr_ov.shape_free(&shape);
   OXR_TRY(oxr_tensor_keep(arena, *tensor));

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._files import spare, write_text
 from .._report import page
-from .._validate import start
+from .._validate import manifest, start
 from .._validate.outcome import Outcome
 from .._validate.request import unknown
 from .._validate.tasks import TASKS, Layout
@@ -74,9 +74,11 @@ def main(arguments: list[str]) -> int:
     settings = ("*config.json", "*/*config.json", "*index.json")
     spare([path for each in settings for path in pathlib.Path(given.mid).glob(each)], reports)
     spare(given.inputs, reports)
+    if request.folder:
+        manifest.spare_other_summary(pathlib.Path(request.folder))
     with working("loading PyTorch", given.verbose) as meter:
         outcome, _ = start.validate(request, meter.step)
-    for path in [*reports, *([f"{request.folder}/summary.csv"] if request.folder else [])]:
+    for path in [*reports, *([f"{request.folder}/{manifest.SUMMARY}"] if request.folder else [])]:
         write_text(target := pathlib.Path(path), _rendered(outcome, target.suffix.lower()))
     if given.json:
         print(_rendered(outcome, ".json"), end="")

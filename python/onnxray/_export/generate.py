@@ -72,7 +72,8 @@ class _Decoding:
         try:
             results = self.step(self.feeds())
         except Error as error:
-            raise Error(f"the model failed on {self.tokens.shape[1]} tokens: {error}") from None
+            where = f"after {self._cached} tokens" if self._cached else "on its first step"
+            raise Error(f"the model failed {where}: {error}") from None
         self._past = {name: results[output] for name, output in self._successors.items()}
         logits = results[self._logits]
         return logits.reshape(len(self.tokens), -1, logits.shape[-1])[:, -1].astype(np.float32)
@@ -92,11 +93,19 @@ def _of_encoder_decoder(model: Opened, source: Any, given: dict[str, Any]) -> _D
     settings, inputs = model.settings or {}, model.parts[names.ENCODER].inputs
     main = next(name for name in inputs if name != "attention_mask")
     first = {main: source, "attention_mask": np.ones(source.shape[:2], np.int64)} | given
-    if (tokens := first.pop("decoder_input_ids", None)) is None:
-        start = settings.get("decoder_start_token_id", settings.get("bos_token_id"))
-        if start is None:
-            raise Error("the config names no token that starts an answer; give decoder_input_ids")
-        tokens = np.full((len(source), 1), start)
+    if not source.size:
+        raise ValueError(f"{main} is empty")
+    tokens = first.pop("decoder_input_ids", np.zeros((1, 0), np.int64))
+    if tokens.ndim != 2 or len(tokens) not in (1, len(source)):
+        raise ValueError(f"decoder_input_ids must have the shape ({len(source)}, length)")
+    tokens = np.broadcast_to(tokens, (len(source), tokens.shape[1]))
+    start = settings.get("decoder_start_token_id", settings.get("bos_token_id"))
+    if start is None and not tokens.size:
+        raise Error("the config names no token that starts an answer; give decoder_input_ids")
+    # Whisper's prompts and Donut's tasks start with tokens of their own.
+    starts_freely = "no_timestamps_token_id" in settings or "encoder" in settings
+    if not tokens.size or (start is not None and not starts_freely and start not in tokens[:, 0]):
+        tokens = np.column_stack([np.full(len(source), start), tokens])
     decoding = running.EncoderDecoder(model.parts)
     return _Decoding(model, decoding.step, tokens.astype(np.int64), {}, first, "decoder_input_ids")
 
@@ -104,12 +113,17 @@ def _of_encoder_decoder(model: Opened, source: Any, given: dict[str, Any]) -> _D
 def _of_decoder(model: Opened, tokens: Any, given: dict[str, Any]) -> _Decoding:
     inputs = {name: x for part in model.parts.values() for name, x in part.inputs.items()}
     mask = given.pop("attention_mask", np.ones_like(tokens))
-    if tokens.ndim != 2 or not tokens.size or mask.shape != tokens.shape:
+    if "input_ids" not in inputs:
+        raise Error(f"the model has no input named input_ids, only {list(inputs)}")
+    outputs = [each.name for each in model.decoder.get_outputs()]
+    if "encoder_hidden_states" in inputs or outputs[0] == names.ENCODED:
+        raise Error("this is an encoder, or half of an encoder-decoder, whose folder is needed")
+    if not tokens.size:
+        raise ValueError("input_ids is empty")
+    if tokens.ndim != 2 or mask.shape != tokens.shape:
         raise ValueError("input_ids and attention_mask must have one shape, (batch, length)")
     if not mask[:, -1].all():
         raise ValueError("prompts must be padded on the left")
-    if "input_ids" not in inputs:
-        raise Error(f"the model has no input named input_ids, only {list(inputs)}")
     if "attention_mask" not in inputs and not mask.all():
         raise Error("the model takes no attention_mask, so prompts cannot be padded")
     columns = {"attention_mask": mask, "position_ids": positions.in_a_row(mask)}
@@ -130,6 +144,35 @@ def _of_decoder(model: Opened, tokens: Any, given: dict[str, Any]) -> _Decoding:
     return _Decoding(model, model.parts[names.WHOLE].__call__, tokens, columns, {})
 
 
+def _choice(settings: Mapping[str, Any], kind: str, name: str) -> int:
+    known = {key.strip("<|>"): token for key, token in settings.get(f"{kind}_to_id", {}).items()}
+    if name not in known:
+        raise ValueError(f"the model does not know {name!r}, only: {', '.join(known) or 'none'}")
+    return int(known[name])
+
+
+def _start_transcript(
+    decoding: _Decoding, settings: Mapping[str, Any], language: str | None, task: str | None
+) -> None:
+    """Whisper's answer starts with its language, its task, and that it has no timestamps."""
+    rows = len(decoding.tokens)
+    tokens = [np.full(rows, settings["no_timestamps_token_id"])]
+    if settings.get("is_multilingual", "lang_to_id" in settings) or language or task:
+        tokens.insert(0, np.full(rows, _choice(settings, "task", task or "transcribe")))
+        if language:
+            tokens.insert(0, np.full(rows, _choice(settings, "lang", language)))
+        else:
+            languages = np.array(list(settings["lang_to_id"].values()))
+            decoding.append(languages[decoding.scores()[:, languages].argmax(-1)])
+    decoding.tokens = np.column_stack([decoding.tokens, *tokens])
+
+
+def _as_tokens(given: Any) -> Any:
+    if isinstance(given, str | Mapping):
+        raise TypeError("give what the tokenizer or the processor returns, with ** before it")
+    return to_numpy(given)
+
+
 def _restrict(scores: Any, settings: Mapping[str, Any], length: int, is_first: bool) -> None:
     """Applies the tokens that a generation config forbids or forces at this position."""
     banned = [*settings.get("suppress_tokens", ())]
@@ -148,6 +191,8 @@ def onnx_generate(
     return_session: bool = False,
     *,
     pad_token_id: int | None = None,
+    language: str | None = None,
+    task: str | None = None,
     **inputs: Any,
 ) -> Any:
     """Returns the prompt followed by the likeliest tokens, as generate(do_sample=False) does.
@@ -155,8 +200,8 @@ def onnx_generate(
     The model is a file, a session, or a folder that ``validate`` wrote. ``inputs`` are the rest of
     what its processor gives, or an encoder-decoder's ``decoder_input_ids``. A folder's config
     names the end token, which is otherwise 2. A row that has ended is filled with ``pad_token_id``,
-    or else with the end token. With ``return_session``, the opened model, which can be given again,
-    and the feeds of the next step are returned too.
+    or else with the end token. ``language`` and ``task`` are Whisper's. With ``return_session``, the
+    opened model, which can be given again, and the feeds of its next step are returned too.
     """
     model = open_model(model_or_path)
     settings, is_paired = model.settings or {}, names.ENCODER in model.parts
@@ -170,9 +215,13 @@ def onnx_generate(
     if unknown := sorted(given.keys() - known - {*_STEP_INPUTS, *_SPARE, "decoder_input_ids"}):
         raise TypeError(f"the model has no input {unknown[0]!r}")
     if is_paired:
-        decoding = _of_encoder_decoder(model, to_numpy(input_ids), given)
+        decoding = _of_encoder_decoder(model, _as_tokens(input_ids), given)
     else:
-        decoding = _of_decoder(model, to_numpy(input_ids).astype(np.int64), given)
+        decoding = _of_decoder(model, _as_tokens(input_ids).astype(np.int64), given)
+    if "no_timestamps_token_id" in settings and "decoder_input_ids" not in given:
+        _start_transcript(decoding, settings, language, task)
+    elif language or task:
+        raise TypeError("language and task are for Whisper, in place of decoder_input_ids")
     if eos_token_id is _FROM_CONFIG:
         eos_token_id = settings.get("eos_token_id") if settings else _USUAL_END
     ends = np.array([] if eos_token_id is None else eos_token_id, np.int64).reshape(-1)

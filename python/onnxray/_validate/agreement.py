@@ -85,6 +85,7 @@ def report(
         return
     equal, total = _measure(comparer, data.samples)
     outcome.summary["disc_next_token_agreement"] = round(equal / total, 4)
+    outcome.summary["disc_next_token_count"] = total
     found = f"with {kind} weights, {equal} of {total} next tokens are PyTorch's"
     found += f", on {data.description}"
     if 2 * equal < total:

@@ -17,6 +17,7 @@ from .._export.runners import ProgramRunner
 from .._fusion import for_opset
 from .._machine import raise_if_short
 from .._parts.names import WHOLE
+from .._native import Error
 from .._report_builder import fault, note
 from .._text import first_line
 from . import agreement, interface, optimizers, runtimes, summary
@@ -27,7 +28,7 @@ from .files import Builder, Files
 from .model_under_test import ModelUnderTest
 from .outcome import Outcome
 from .proving import Prover
-from .quantizing import quantized
+from .quantizing import count_quantized, quantized
 from .real_data import Data
 from .request import Request
 from .sets import InputSet, dynamic_axes
@@ -172,7 +173,14 @@ class ExportRun:
     def _quantize(self, exported: Exported, builder: Builder, files: Files, data: Data) -> Files:
         kind = str(self.request.quantization)
         with self._step("quantize", f"quantizing to {kind}"):
+            before = files.megabytes
             files = builder.build(files.fused, lambda part: quantized(part, self.request))
+        if not (count := sum(map(count_quantized, files.models))):
+            raise Error(f"{self.request.recipe.model_id}: it has no matrix product to quantize")
+        self.outcome.remarks["weights_quantized"] = (
+            f"{count} matrix products have {kind} weights, and the files take "
+            f"{files.megabytes:.0f} MB instead of {before:.0f}; the input sets ran before that"
+        )
         with self._step("agreement", "comparing next tokens"):
             comparer = self._comparer(exported, files.paths)
             agreement.report(comparer, self.sets, data, kind, self.outcome)

@@ -29,6 +29,10 @@ class Files:
     def folder(self) -> pathlib.Path:
         return self.paths[0].parent
 
+    @property
+    def megabytes(self) -> float:
+        return sum(each.stat().st_size for each in self.folder.iterdir()) / 1e6
+
 
 def save(model: Any, path: pathlib.Path) -> None:
     """The weights go to a file of their own: protobuf's Python library would copy them thrice."""

@@ -3,6 +3,7 @@
 import json
 import pathlib
 import shutil
+from collections.abc import Collection
 from typing import Any
 
 from .._fusion.genai import genai_config
@@ -11,7 +12,7 @@ from . import hub
 from .files import Files
 from .model_under_test import ModelUnderTest
 
-_CONFIG, _GENERATION = "config.json", "generation_config.json"
+_CONFIG, _GENERATION, _GENAI = "config.json", "generation_config.json", "genai_config.json"
 _PREPROCESSING = (
     "tokenizer*.json",
     "tekken.json",
@@ -28,23 +29,12 @@ _PREPROCESSING = (
     "chat_template.*",
     "*processor_config.json",
 )
-_CHECKPOINTS = ("*.safetensors", "*.bin")
 
 
-def holds_other_settings(folder: pathlib.Path) -> bool:
-    """Whether the folder has a config or a tokenizer that no earlier export put there."""
-    found = [x for pattern in (_CONFIG, _GENERATION, *_PREPROCESSING) for x in folder.glob(pattern)]
-    return bool(found) and not _is_earlier_export(folder)
-
-
-def _is_earlier_export(folder: pathlib.Path) -> bool:
-    if any(any(folder.glob(pattern)) for pattern in _CHECKPOINTS) or not any(folder.glob("*.onnx")):
-        return False
-    try:
-        config = json.loads((folder / _CONFIG).read_bytes())
-        return not {"model_type", "_class_name"}.isdisjoint(config)
-    except (OSError, ValueError, TypeError):
-        return False
+def holds_other_settings(folder: pathlib.Path, ours: Collection[pathlib.Path]) -> bool:
+    """Whether the folder has a config or a tokenizer that is not as an export left it."""
+    patterns = _CONFIG, _GENERATION, _GENAI, *_PREPROCESSING
+    return any(file not in ours for pattern in patterns for file in folder.glob(pattern))
 
 
 def _published(under_test: ModelUnderTest) -> list[pathlib.Path]:
@@ -72,13 +62,27 @@ def _write_configs(model: Any, folder: pathlib.Path) -> None:
         model.generation_config.to_json_file(folder / _GENERATION)
 
 
+def _name_tokenizer(under_test: ModelUnderTest, folder: pathlib.Path) -> None:
+    """genai cannot load a tokenizer whose config leaves its class and its tokens to the model's."""
+    if not (folder / "tokenizer.json").exists():
+        return
+    path = folder / "tokenizer_config.json"
+    settings = json.loads(path.read_bytes()) if path.exists() else {}
+    if "tokenizer_class" not in settings:
+        loading = under_test.library.module.AutoTokenizer.from_pretrained
+        tokenizer = loading(folder, trust_remote_code=False)
+        named = {"tokenizer_class": type(tokenizer).__name__, **tokenizer.special_tokens_map}
+        path.write_text(json.dumps(named | settings, indent=2) + "\n")
+
+
 def _write_genai_config(under_test: ModelUnderTest, files: Files) -> None:
     model = under_test.model
     if files.paths[0].name != WHOLE or not getattr(model, "generation_config", None):
         return
     generation = json.loads((files.folder / _GENERATION).read_bytes())
     if config := genai_config(files.models[0], model.config.to_dict(), generation, WHOLE):
-        (files.folder / "genai_config.json").write_text(json.dumps(config, indent=2) + "\n")
+        (files.folder / _GENAI).write_text(json.dumps(config, indent=2) + "\n")
+        _name_tokenizer(under_test, files.folder)
 
 
 def complete(under_test: ModelUnderTest, files: Files) -> None:

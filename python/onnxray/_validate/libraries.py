@@ -22,13 +22,15 @@ _LOCAL_KERNELS = (None, "eager", "sdpa", "batched_mm", "grouped_mm")
 _SUMMARIZERS = ("pegasus", "pegasus_x", "bigbird_pegasus", "led")
 
 
-def _wants_kernels(settings: Settings) -> bool:
-    return any(
-        key.lstrip("_").startswith(("attn_implementation", "experts_implementation"))
-        and value not in _LOCAL_KERNELS
+def _other_kernels(settings: Settings) -> list[str]:
+    return [
+        f"{key}={value!r}"
         for _, part in parts(settings)
         for key, value in part.items()
-    )
+        if key.lstrip("_").startswith(("attn_implementation", "experts_implementation"))
+        and not isinstance(value, bool)
+        and value not in _LOCAL_KERNELS
+    ]
 
 
 def _derived(config: Any) -> dict[str, list[str]]:
@@ -90,10 +92,10 @@ class Transformers:
         raise Error(f"{where}: transformers {self.module.__version__} does not know {kind!r}")
 
     def config(self, settings: Settings) -> Any:
-        if _wants_kernels(settings) and not self.recipe.trust_remote_code:
+        if (asked := _other_kernels(settings)) and not self.recipe.trust_remote_code:
             raise Error(
-                f"{self.recipe.model_id}: attention is eager or sdpa; "
-                "other kernels may be remote code, and need --trust-remote-code"
+                f"{self.recipe.model_id}: its config has {asked[0]}; attention is eager or sdpa, "
+                "and other kernels may be remote code, which needs --trust-remote-code"
             )
         settings, before = copy.deepcopy(settings), dict(parts(self.settings))
         for name, part in parts(settings):

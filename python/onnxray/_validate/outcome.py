@@ -63,7 +63,8 @@ class Outcome:
         if not (kind := self.summary.get("export_quantization")):
             return ""
         share = self.summary.get("disc_next_token_agreement", 0)
-        return f", and with {kind} weights on {share:.1%} of next tokens"
+        count = self.summary.get("disc_next_token_count", 0)
+        return f", and with {kind} weights on {share:.1%} of {count} next tokens"
 
     def _headline(self, verdict: str) -> str:
         sets, right, wrong = len(self.rows), self._count("ok"), self._count("fault")

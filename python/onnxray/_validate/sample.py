@@ -92,6 +92,7 @@ def _through_validate_model(request: Request) -> str:
         "data": [os.path.abspath(path) for path in request.data],
         "do_run": request.run,
         "runtime": None if request.runtime == "onnxruntime" else request.runtime,
+        "runtime_options": dict(request.runtime_options),
         "save_ep": request.program_file,
         "dump_folder": os.path.abspath(request.folder) if request.folder else ".",
     }

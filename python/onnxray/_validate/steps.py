@@ -11,7 +11,7 @@ from .._files import replacing, scratch_folder
 from .._native import Error
 from .._report import Finding
 from .._report_builder import fault, note
-from . import folder, optimizers, real_data, summary
+from . import folder, manifest, optimizers, real_data, summary
 from .comparison import GENERATION
 from .export_run import ExportRun, Progress, timed
 from .files import Files
@@ -44,11 +44,13 @@ class Validation:
     under_test: ModelUnderTest | None = None
     sets: list[InputSet] = dataclasses.field(default_factory=list)
     export: ExportRun | None = None
+    data: real_data.Data | None = None
 
     def _create(self, saved: Settings, subfolder: str) -> ModelUnderTest:
         request = self.request
         with timed(self.outcome, self.progress, "create_torch_model", "making the model"):
             self.under_test = under_test = create(open_library(request.recipe, saved, subfolder))
+            self.data = real_data.read(under_test, request.data) if request.quantization else None
             self.sets = make_sets(under_test.caller)
             names = [*(each.name for each in self.sets), GENERATION]
             if wrong := [name for name in request.tolerated_sets if name not in names]:
@@ -72,8 +74,7 @@ class Validation:
         self, under_test: ModelUnderTest, sets: list[InputSet], place: pathlib.Path
     ) -> ExportRun:
         request, outcome = self.request, copy.deepcopy(self.outcome)
-        data = real_data.read(under_test, request.data) if request.quantization else None
-        export = ExportRun(request, under_test, sets, place, outcome, self.progress, data)
+        export = ExportRun(request, under_test, sets, place, outcome, self.progress, self.data)
         export.run()
         return export
 
@@ -106,10 +107,9 @@ class Validation:
 
     def _keep(self, under_test: ModelUnderTest, files: Files, place: pathlib.Path) -> None:
         request, outcome, target = self.request, self.outcome, place / files.paths[-1].name
-        if os.path.isdir(source := request.recipe.model_id) and place.samefile(source):
-            has_own_settings = True
-        else:
-            has_own_settings = folder.holds_other_settings(place)
+        earlier, ours = manifest.read(place)
+        is_source = os.path.isdir(source := request.recipe.model_id) and place.samefile(source)
+        has_own_settings = is_source or folder.holds_other_settings(place, ours)
         if has_own_settings:
             message = f"{place} has a config or a tokenizer of its own, so it gets only ONNX files"
             outcome.findings.append(note("folder_incomplete", message))
@@ -117,12 +117,22 @@ class Validation:
             folder.complete(under_test, files)
         others = sorted(x.name for x in files.folder.iterdir() if ".onnx" not in x.name)
         is_apart = request.exporter_options.get("external_data", request.exporter == "modelbuilder")
+        names = {file.name for file in files.folder.iterdir() if file.suffix != ".data"}
+        replaces = target.exists()
         with replacing(target, as_one_file=not is_apart) as path:
             for file in files.folder.iterdir():
                 file.replace(path.with_name(file.name))
+        names |= manifest.data_files(place, names)
+        for file in ours:
+            if file.name not in names and (".onnx" in file.name or not has_own_settings):
+                file.unlink(missing_ok=True)
+        model = f"{'' if request.recipe.trained else 'a random copy of '}{source}"
+        manifest.write(place, model, names)
         outcome.summary["onnx_filename"] = str(target)
         written = ", ".join([*(each.name for each in files.paths), *others])
         outcome.remarks["file_written"] = f"written to {place}: {written}"
+        if earlier != model and (earlier or replaces):
+            outcome.remarks["file_written"] += f"; that replaces {earlier or target.name}"
 
     def run(self, saved: Settings, subfolder: str) -> None:
         start, place = time.perf_counter(), self.request.folder

@@ -69,13 +69,12 @@ static oxr_status write_inputs(oxr_arena *arena, const oxr_segment *segment, con
   oxr_tensor_set *inputs;
   const char *path = oxr_format(arena, "%s/inputs.npz", folder);
   OXR_NEED(path);
+  OXR_EACH (feed, segment->feeds)
+    if (!feed->is_constant)
+      OXR_TRY(oxr_need_passable(segment->program, feed->value, feed->tensor, error));
   OXR_TRY(oxr_tensor_set_in(arena, &inputs));
   OXR_TRY(oxr_name_feeds(arena, segment, inputs, error));
-  oxr_status status = oxr_tensor_set_save(inputs, path, error);
-  if (!oxr_is_refusal(status)) return status;
-  return OXR_FAIL(error, OXR_UNAVAILABLE,
-                  "%s: this runtime takes only tensors, not sequences or maps",
-                  segment->program->flat->model->label);
+  return oxr_tensor_set_save(inputs, path, error);
 }
 
 static oxr_status read_results(oxr_compiled *compiled, oxr_arena *arena, const char *folder,

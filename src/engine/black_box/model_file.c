@@ -100,3 +100,19 @@ oxr_status oxr_name_feeds(oxr_arena *arena, const oxr_segment *segment, oxr_tens
     }
   return OXR_OK;
 }
+
+bool oxr_can_be_passed(const oxr_tensor *tensor) {
+  return !oxr_is_sequence(tensor) &&
+         oxr_among(oxr_dtype_name(tensor->dtype), "bool float16 float32 float64 int8 int16 int32 "
+                                                  "int64 uint8 uint16 uint32 uint64");
+}
+
+oxr_status oxr_need_passable(const oxr_program *program, int value, const oxr_tensor *tensor,
+                             oxr_error *error) {
+  if (oxr_can_be_passed(tensor)) return OXR_OK;
+  return OXR_FAIL(error, OXR_UNAVAILABLE,
+                  "%s: '%s' is of the type %s, and onnxray passes this runtime only tensors of "
+                  "NumPy's numbers",
+                  program->flat->model->label, oxr_value_at(program, value)->name,
+                  oxr_is_sequence(tensor) ? "sequence or map" : oxr_dtype_name(tensor->dtype));
+}

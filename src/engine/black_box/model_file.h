@@ -14,3 +14,9 @@ OXR_RESULT oxr_write_segments(oxr_arena *arena, const oxr_segment *segment, cons
 /* Adds the feeds to `inputs`, under the names that they have in that model. */
 OXR_RESULT oxr_name_feeds(oxr_arena *arena, const oxr_segment *segment, oxr_tensor_set *inputs,
                           oxr_error *error);
+
+/* Whether the tensor can be an input or an output there: NumPy has its type, and it is no string.
+ */
+bool oxr_can_be_passed(const oxr_tensor *tensor);
+OXR_RESULT oxr_need_passable(const oxr_program *program, int value, const oxr_tensor *tensor,
+                             oxr_error *error);

@@ -1,5 +1,6 @@
 #include "locate/black_box/deployed.h"
 
+#include "engine/black_box/model_file.h"
 #include "engine/loading.h"
 #include "engine/registry.h"
 #include "locate/black_box/search.h"
@@ -163,6 +164,9 @@ oxr_status oxr_judge_deployed(oxr_deployed_model *model) {
   OXR_TRY(oxr_open_reference(self->arena, self->evaluator.options, (oxr_reference_settings){0},
                              &self->evaluator.engine));
   OXR_TRY(oxr_whole_segment(self->arena, model->program, model->feeds, &self->whole));
+  OXR_EACH (value, self->whole.wanted)
+    OXR_TRY(
+        oxr_need_passable(model->program, *value, model->expected[*value], model->target->error));
   OXR_TRY(run_whole(self, OXR_UNOPTIMIZED, &self->compiled));
   OXR_TRY(find_wrong_outputs(self, NULL));
   model->error = self->error;

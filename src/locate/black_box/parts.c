@@ -1,4 +1,5 @@
 /* Cuts parts out of the model, and runs many of them in one compile. */
+#include "engine/black_box/model_file.h"
 #include "locate/black_box/search.h"
 #include "tolerance/outputs.h"
 
@@ -9,7 +10,8 @@ oxr_status oxr_mark_static_values(oxr_engine_search *self) {
   const oxr_program *program = self->reducer.program;
   OXR_NEW(self->reducer.arena, self->is_static, program->values.count);
   for (size_t i = 0; i < program->values.count; i++)
-    self->is_static[i] = program->values.items[i].is_fixed;
+    self->is_static[i] = program->values.items[i].is_fixed && !oxr_producer(program, (int)i);
+  if (self->tries_folding) return OXR_OK;
   OXR_EACH (step, program->steps) {
     bool is_static = true;
     OXR_EACH (input, step->inputs) is_static &= *input < 0 || self->is_static[*input];
@@ -36,6 +38,8 @@ oxr_status oxr_cut_part(oxr_engine_search *self, oxr_arena *arena, const oxr_ids
   segment->wanted.count = kept;
   segment->sized = true;
   *complete &= kept > 0;
+  OXR_EACH (value, segment->wanted)
+    *complete &= !self->reducer.known[*value] || oxr_can_be_passed(self->reducer.known[*value]);
   if (!*complete) return OXR_OK;
   /* Steps that only computed sizes for others are left out, and so are their feeds. */
   OXR_TRY(oxr_choose_steps(arena, segment));
@@ -44,8 +48,10 @@ oxr_status oxr_cut_part(oxr_engine_search *self, oxr_arena *arena, const oxr_ids
     bool is_read = false;
     OXR_EACH (step, segment->steps)
       is_read |= oxr_ids_find(&segment->program->steps.items[*step].inputs, feed->value) >= 0;
-    feed->is_constant = self->is_static[feed->value];
-    *complete &= !oxr_is_sequence(feed->tensor);
+    feed->is_constant =
+        self->is_static[feed->value] || oxr_value_at(segment->program, feed->value)->is_fixed;
+    *complete &= !is_read || (feed->is_constant ? !oxr_is_sequence(feed->tensor)
+                                                : oxr_can_be_passed(feed->tensor));
     if (is_read) segment->feeds.items[kept++] = *feed;
   }
   segment->feeds.count = kept;

@@ -65,7 +65,9 @@ static oxr_status runs_among_neighbours(oxr_engine_search *self, const oxr_ids *
 /* Returns the finding on an operator that the engine lacks, or NULL. */
 static oxr_draft_finding *finding_on(const oxr_engine_search *self, const oxr_node *node) {
   OXR_EACH (finding, self->findings)
-    if (oxr_equal(finding->nodes.items[0]->op_type, node->op_type)) return finding;
+    if (finding->reason != OXR_WHY_WRONG_KERNEL &&
+        oxr_equal(finding->nodes.items[0]->op_type, node->op_type))
+      return finding;
   return NULL;
 }
 
@@ -95,8 +97,12 @@ oxr_status oxr_find_unsupported(oxr_engine_search *self) {
     OXR_TRY(status);
   }
   OXR_TRY(oxr_try_parts(self, &found.firsts));
-  for (size_t i = 0; i < found.firsts.count; i++)
-    if (found.firsts.items[i].result == OXR_PART_FAILS)
-      OXR_TRY(blame_kind(self, &found.firsts.items[i], &found.members.items[i]));
+  for (size_t i = 0; i < found.firsts.count; i++) {
+    const oxr_engine_part *first = &found.firsts.items[i];
+    bool is_wrong = first->result == OXR_PART_WRONG && !self->is_blamed[*first->steps.items];
+    if (first->result == OXR_PART_FAILS) OXR_TRY(blame_kind(self, first, &found.members.items[i]));
+    if (is_wrong) OXR_TRY(oxr_blame_part(self, first, &is_wrong));
+    if (is_wrong) OXR_TRY(oxr_blame_repeats(self, first));
+  }
   return OXR_OK;
 }

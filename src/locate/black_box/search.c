@@ -61,24 +61,44 @@ static oxr_status try_again(oxr_engine_search *self, oxr_engine_parts *windows) 
   return OXR_OK;
 }
 
+/* Blames the part's work on weights, if that is wrong without the nodes that read its result. */
+static oxr_status explain_by_folding(oxr_engine_search *self, const oxr_engine_part *part,
+                                     bool *confirmed) {
+  oxr_engine_part folded = {0};
+  bool *is_static = self->is_static;
+  *confirmed = false;
+  OXR_EACH (step, part->steps)
+    if (oxr_is_static_step(self, *step)) OXR_PUSH(self->reducer.arena, folded.steps, *step);
+  if (self->tries_folding || !folded.steps.count) return OXR_OK;
+  self->tries_folding = true;
+  OXR_TRY(oxr_mark_static_values(self));
+  OXR_TRY(oxr_try_parts(self, &(oxr_engine_parts){&folded, 1}));
+  if (folded.result == OXR_PART_WRONG) {
+    OXR_TRY(oxr_shrink_engine_part(self, &folded));
+    OXR_TRY(oxr_blame_part(self, &folded, confirmed));
+  }
+  if (*confirmed) OXR_TRY(oxr_blame_repeats(self, &folded));
+  self->tries_folding = false;
+  self->is_static = is_static;
+  return OXR_OK;
+}
+
 static oxr_status explain_first(oxr_engine_search *self, oxr_engine_parts *windows) {
   oxr_engine_part part = {.result = windows->items->result};
   bool confirmed;
   OXR_EACH (step, windows->items->steps) OXR_PUSH(self->reducer.arena, part.steps, *step);
   OXR_TRY(oxr_shrink_engine_part(self, &part));
+  OXR_TRY(explain_by_folding(self, &part, &confirmed));
+  if (confirmed) return OXR_OK;
   OXR_TRY(oxr_blame_part(self, &part, &confirmed));
   if (confirmed) return oxr_blame_repeats(self, &part);
   windows->items->result = OXR_PART_UNJUDGED;
   return OXR_OK;
 }
 
-oxr_status oxr_search_engine(oxr_engine_search *self, const oxr_ids *outputs) {
+static oxr_status search(oxr_engine_search *self, const bool *suspect) {
   oxr_engine_parts windows;
-  bool *suspect;
-  OXR_NEW(self->reducer.arena, self->is_blamed, self->reducer.program->steps.count);
   OXR_TRY(oxr_mark_static_values(self));
-  OXR_TRY(mark_suspects(self, outputs, &suspect));
-  OXR_TRY(fetch_values(self, suspect));
   if (self->model_fails) OXR_TRY(oxr_find_unsupported(self));
   /* Around the nodes that it cannot run, cuts would make failures of their own. */
   self->model_fails &= !self->findings.count;
@@ -90,4 +110,16 @@ oxr_status oxr_search_engine(oxr_engine_search *self, const oxr_ids *outputs) {
     OXR_TRY(explain_first(self, &windows));
   }
   return OXR_OK;
+}
+
+oxr_status oxr_search_engine(oxr_engine_search *self, const oxr_ids *outputs) {
+  const oxr_program *program = self->reducer.program;
+  bool *suspect;
+  OXR_NEW(self->reducer.arena, self->is_blamed, program->steps.count);
+  OXR_TRY(mark_suspects(self, outputs, &suspect));
+  OXR_TRY(fetch_values(self, suspect));
+  OXR_TRY(search(self, suspect));
+  for (size_t i = 0; !self->findings.count && i < program->steps.count; i++)
+    self->tries_folding |= suspect[i] && oxr_is_static_step(self, (int)i);
+  return self->tries_folding ? search(self, suspect) : OXR_OK;
 }

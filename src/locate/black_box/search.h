@@ -33,6 +33,7 @@ typedef struct oxr_engine_search {
   bool *is_static; /* for each value: it follows from weights and sizes alone */
   bool *is_blamed; /* for each step */
   bool model_fails;
+  bool tries_folding; /* only constants count as static, so the work on them is judged too */
 } oxr_engine_search;
 
 /* parts.c */
@@ -69,7 +70,7 @@ OXR_RESULT oxr_blame_repeats(oxr_engine_search *search, const oxr_engine_part *p
 
 /* refusals.c */
 
-/* Blames every node that the engine cannot run. */
+/* Blames every node that the engine cannot run, and those that are seen to be wrong on the way. */
 OXR_RESULT oxr_find_unsupported(oxr_engine_search *search);
 
 /* search.c */

@@ -67,9 +67,20 @@ static oxr_status still_fails(void *context, oxr_arena *scratch, const oxr_ids *
   return OXR_OK;
 }
 
-oxr_status oxr_shrink_engine_part(oxr_engine_search *self, oxr_engine_part *part) {
+/* A node may fail because of a wrong result before it, and the part is then the one that is wrong.
+ */
+static oxr_status shrink_failure(oxr_engine_search *self, oxr_engine_part *part) {
   /* A compile tells only whether one of its parts fails, so these are tried one at a time. */
-  if (part->result == OXR_PART_FAILS) return oxr_shrink_list(&part->steps, still_fails, self);
+  OXR_TRY(oxr_shrink_list(&part->steps, still_fails, self));
+  oxr_engine_part before = {{part->steps.items, part->steps.count - 1}};
+  if (before.steps.count) OXR_TRY(oxr_try_parts(self, &(oxr_engine_parts){&before, 1}));
+  if (before.result == OXR_PART_WRONG) *part = before;
+  return OXR_OK;
+}
+
+oxr_status oxr_shrink_engine_part(oxr_engine_search *self, oxr_engine_part *part) {
+  if (part->result == OXR_PART_FAILS) OXR_TRY(shrink_failure(self, part));
+  if (part->result == OXR_PART_FAILS) return OXR_OK;
   OXR_TRY(find_last_step(self, part));
   OXR_TRY(find_first_step(self, part));
   for (bool is_minimal = false; !is_minimal && part->steps.count > 1;)
