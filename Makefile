@@ -14,7 +14,7 @@ need = @($(1)) >/dev/null 2>&1 || { command -v apt-get >/dev/null && $(SUDO) apt
        $(SUDO) apt-get install -y -qq $(2); } || { echo "please install $(2)" >&2; exit 1; }
 header = echo | $(CC) -E -include $(1) -
 
-.PHONY: all demo sanitized browser recordings test test-all test-threads test-older dist lint lint-c lint-python format fuzz bench clean
+.PHONY: all demo sanitized browser recordings test test-all test-threads test-older test-providers dist lint lint-c lint-python format fuzz bench clean
 
 all: .venv/installed
 
@@ -51,6 +51,15 @@ build/older: | .venv/tools
 build/older-transformers: | .venv/tools
 	$(BIN)/pip install --quiet --target $@ 'transformers[kernels]==5.12.1'
 	rm -rf $@/numpy*
+
+# Real providers that need no GPU, and one that does, for what it says of missing libraries.
+build/webgpu: | .venv/tools
+	micromamba create -y -q -p $(CURDIR)/build/lavapipe -c conda-forge mesa-lavapipe libvulkan-loader
+	$(BIN)/pip install --quiet --no-deps --target $@ onnxruntime-ep-webgpu==0.4.0
+build/ort-openvino: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --target $@ onnxruntime-openvino==1.24.1
+build/ort-gpu: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --target $@ onnxruntime-gpu==1.32.0
 
 # A real voice model, and real speech, for the manual's examples.
 build/silero: | .venv/tools
@@ -129,6 +138,9 @@ dist: .venv/builders
 test-older: all build/older build/older-transformers
 	PYTHONPATH=build/older-transformers OMP_NUM_THREADS=1 $(BIN)/pytest --quiet \
 	  --numprocesses $(JOBS) --maxprocesses 4 tests/export tests/test_pytorch.py tests/validate
+
+test-providers: all build/older build/oldest build/webgpu build/ort-openvino build/ort-gpu
+	$(BIN)/pytest --quiet tests/test_providers.py
 
 # The analyzer's default depth would take most of CI's time.
 TIDY_FLAGS = -Xclang -analyzer-config -Xclang max-nodes=10000 -fno-caret-diagnostics \

@@ -82,6 +82,8 @@ typedef struct oxr_evaluator_records {
 oxr_evaluator_records oxr_evaluator_last_run(const oxr_evaluator *evaluator);
 /* Its engine, as "ONNX Runtime 1.26.0, cpu". */
 const char *oxr_evaluator_engine(const oxr_evaluator *evaluator);
+/* Returns that engine's remark with this reason code, or NULL. It lasts until the next run. */
+const char *oxr_evaluator_remark(const oxr_evaluator *evaluator, const char *code);
 
 /* The rule for a model's output, which src/tolerance/outputs.h explains. */
 

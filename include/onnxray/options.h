@@ -15,7 +15,10 @@ OXR_API OXR_CHECKED oxr_status oxr_options_new(oxr_options **options, oxr_error 
  *                candidate's, while "reference-runtime" is the reference's
  *   rounding     "ref" rounds each result to its "declared" type (default), or does "none"
  *   fallback     what runs an operator that "ref" lacks: "onnxruntime" or "none"
- *   provider     "cpu" (default), "cuda", "tensorrt", or another name that the runtime knows
+ *   provider     "cpu" (default), another of ONNX Runtime's providers, or several in order, as in
+ *                "tensorrt,cuda:1"; see docs/providers.md
+ *   provider-option +, provider-lib +, runtime-option +
+ *                a provider's "KEY=VALUE", a plugin provider's library, a session's "KEY=VALUE"
  *   threads      the runtime's threads; "0" (default) follows the machine and the container
  *   ort-lib      libonnxruntime.so, or a folder that holds it
  *   custom-ops + a library of custom operators

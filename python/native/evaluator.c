@@ -184,9 +184,20 @@ static PyObject *engine_of(PyObject *module, PyObject *capsule) {
   return binding_decode_name(oxr_evaluator_engine(self->evaluator));
 }
 
-static PyMethodDef FUNCTIONS[] = {
-    {"evaluator", evaluator, METH_VARARGS, NULL}, {"evaluate", evaluate, METH_VARARGS, NULL},
-    {"deploy", deploy, METH_VARARGS, NULL},       {"last_run", last_run, METH_O, NULL},
-    {"engine_of", engine_of, METH_O, NULL},       {0}};
+static PyObject *remark_of(PyObject *module, PyObject *arguments) {
+  handle *self;
+  const char *code;
+  if (!PyArg_ParseTuple(arguments, "O&s", to_handle, &self, &code)) return NULL;
+  const char *remark = oxr_evaluator_remark(self->evaluator, code);
+  return binding_decode_name(remark ? remark : "");
+}
+
+static PyMethodDef FUNCTIONS[] = {{"evaluator", evaluator, METH_VARARGS, NULL},
+                                  {"evaluate", evaluate, METH_VARARGS, NULL},
+                                  {"deploy", deploy, METH_VARARGS, NULL},
+                                  {"last_run", last_run, METH_O, NULL},
+                                  {"engine_of", engine_of, METH_O, NULL},
+                                  {"remark_of", remark_of, METH_VARARGS, NULL},
+                                  {0}};
 
 int binding_add_evaluator(PyObject *module) { return PyModule_AddFunctions(module, FUNCTIONS); }

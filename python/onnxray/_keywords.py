@@ -14,6 +14,8 @@ class CheckOptions(TypedDict, total=False):
     runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
     runtime_options: Mapping[str, str | float] | str | None
     provider: str | None
+    provider_options: Mapping[str, str | float] | str | None
+    provider_lib: str | PathLike[str] | Sequence[str | PathLike[str]] | None
     threads: int | None
     timeout: float | str | None
     ort_lib: str | PathLike[str] | None
@@ -41,15 +43,17 @@ class SbsOptions(TypedDict, total=False):
     atol: float | None
     rtol: float | None
     runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
-    runtime_options: Mapping[str, str | float] | str | None
     rounding: Literal["declared", "none"] | None
     fallback: Literal["onnxruntime", "none"] | None
     optimize: Literal["none", "basic", "extended", "all"] | None
-    reference_runtime: Literal["onnxruntime", "ref"] | None
+    reference_runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
     reference_optimize: Literal["none", "basic", "extended", "all"] | None
     reference_provider: str | None
     reference_ort_lib: str | PathLike[str] | None
+    runtime_options: Mapping[str, str | float] | str | None
     provider: str | None
+    provider_options: Mapping[str, str | float] | str | None
+    provider_lib: str | PathLike[str] | Sequence[str | PathLike[str]] | None
     threads: int | None
     timeout: float | str | None
     ort_lib: str | PathLike[str] | None
@@ -71,9 +75,10 @@ class ProfileOptions(TypedDict, total=False):
     repeat: int | None
     top: int | None
     trace: str | PathLike[str] | None
-    runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
     runtime_options: Mapping[str, str | float] | str | None
     provider: str | None
+    provider_options: Mapping[str, str | float] | str | None
+    provider_lib: str | PathLike[str] | Sequence[str | PathLike[str]] | None
     threads: int | None
     timeout: float | str | None
     ort_lib: str | PathLike[str] | None
@@ -99,7 +104,10 @@ class PrecisionOptions(TypedDict, total=False):
     seed: int | None
     probes: int | None
     memory: int | str | None
+    runtime_options: Mapping[str, str | float] | str | None
     provider: str | None
+    provider_options: Mapping[str, str | float] | str | None
+    provider_lib: str | PathLike[str] | Sequence[str | PathLike[str]] | None
     threads: int | None
     timeout: float | str | None
     ort_lib: str | PathLike[str] | None
@@ -119,10 +127,12 @@ class RunOptions(TypedDict, total=False):
     seed: int | None
     tensors: str | Sequence[str] | None
     runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
-    runtime_options: Mapping[str, str | float] | str | None
     rounding: Literal["declared", "none"] | None
     fallback: Literal["onnxruntime", "none"] | None
+    runtime_options: Mapping[str, str | float] | str | None
     provider: str | None
+    provider_options: Mapping[str, str | float] | str | None
+    provider_lib: str | PathLike[str] | Sequence[str | PathLike[str]] | None
     threads: int | None
     timeout: float | str | None
     ort_lib: str | PathLike[str] | None

@@ -86,9 +86,16 @@ def keywords_of(command: str) -> Mapping[str, Option]:
     }
 
 
+def pairs(given: Mapping[str, Any] | Iterable[str] | None) -> list[str]:
+    """The values of an option that takes ``KEY=VALUE``, from any form of its keyword."""
+    if isinstance(given, Mapping):
+        return [f"{name}={value}" for name, value in given.items()]
+    return [given] if isinstance(given, str) else list(given or ())
+
+
 def _values(option: Option, given: Any) -> Iterable[Any]:
     if isinstance(given, Mapping) and option.takes_mapping:
-        return [f"{name}={value}" for name, value in given.items()]
+        return pairs(given)
     if option.kind == "numbers" and isinstance(given, Iterable) and not isinstance(given, str):
         return [",".join(map(str, given))]
     collections = Iterable if option.repeatable else (list, tuple, set)

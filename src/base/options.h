@@ -33,7 +33,7 @@ struct oxr_options {
   oxr_arena arena;
   const char *provider, *ort_library, *repro;
   const char *runtime, *reference_runtime, *rounding, *fallback; /* NULL unless given */
-  oxr_names custom_ops, runtime_settings;
+  oxr_names custom_ops, runtime_settings, provider_settings, provider_libraries;
   OXR_VECTOR(oxr_dim_size) dims;
   int64_t threads, seed, probes;
   size_t memory;

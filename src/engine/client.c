@@ -47,7 +47,7 @@ oxr_status oxr_client_start(oxr_client *self, oxr_arena *arena, oxr_error *error
   const oxr_options *options = self->options;
   oxr_request request = {.version = oxr_version(),
                          .library = self->library,
-                         .provider = options->provider,
+                         .setup = &self->setup,
                          .threads = options->threads,
                          .custom_ops = options->custom_ops};
   oxr_response response;
@@ -60,6 +60,7 @@ oxr_status oxr_client_start(oxr_client *self, oxr_arena *arena, oxr_error *error
                     "%s: the runtime crashed as it started (%s); check --provider and --custom-ops",
                     self->library, text);
   if (response.outcome) return OXR_FAIL(error, OXR_UNAVAILABLE, "%s", text);
+  self->started = response.providers;
   (void)snprintf(self->version, sizeof self->version, "%s", text);
   return OXR_OK;
 }

@@ -11,6 +11,9 @@ typedef struct oxr_client {
   const oxr_options *options;
   const char *worker, *library; /* paths of the worker program and the library it loads */
   char version[32];             /* of that library */
+  oxr_session_setup setup;
+  oxr_providers
+      started; /* its providers as the worker found them, in the arena of the last start */
   oxr_pool *pool;
   oxr_os_child process;
   /* Counts the starts of the worker. A new one holds no compiled model. */

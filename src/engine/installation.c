@@ -34,11 +34,12 @@ static const char *const OPENBLAS_IN_PACKAGE[] = {"lib/libscipy_openblas*.so", N
 
 static const char *const PYTHON_NEARBY[] = {"python3", "../onnxray/../../../../bin/python3", NULL};
 /* Prints a package's folder, without importing it or looking in the current folder. */
-static const char WHERE_IS[] = "import sys\n"
-                               "if not sys.path[0]: del sys.path[0]\n"
-                               "from importlib.machinery import PathFinder\n"
-                               "spec = PathFinder.find_spec(sys.argv[1])\n"
-                               "print(*(spec and spec.submodule_search_locations or ()), end='')\n";
+static const char WHERE_IS[] =
+    "import sys\n"
+    "if not sys.path[0]: del sys.path[0]\n"
+    "from importlib.machinery import PathFinder\n"
+    "spec = PathFinder.find_spec(sys.argv[1])\n"
+    "print(*[*(spec and spec.submodule_search_locations or ())][:1], end='')\n";
 
 /* Finds the last match, by name, of the first pattern that has one; or NULL. */
 static oxr_status search(oxr_arena *arena, const char *folder, const char *const *patterns,
@@ -136,5 +137,16 @@ oxr_status oxr_find_python(oxr_arena *arena, const oxr_options *options, const c
   *path = options->python;
   if (!*path) OXR_TRY(search_nearby(arena, PYTHON_NEARBY, path));
   if (!*path) *path = "python3";
+  return OXR_OK;
+}
+
+oxr_status oxr_find_package(oxr_arena *arena, const oxr_options *options, const char *package,
+                            const char **folder) {
+  const char *line[] = {NULL, "-c", WHERE_IS, package, NULL};
+  char answer[OXR_OS_PATH_SIZE];
+  *folder = NULL;
+  OXR_TRY(oxr_find_python(arena, options, &line[0]));
+  if (oxr_os_ask_program(line, answer, sizeof answer))
+    OXR_NEED(*folder = oxr_format(arena, "%s", answer));
   return OXR_OK;
 }

@@ -20,5 +20,9 @@ OXR_RESULT oxr_find_openvino(oxr_arena *arena, const char **path);
  * if neither. */
 OXR_RESULT oxr_find_openblas(oxr_arena *arena, const char **path);
 
+/* Finds the folder from which Python would import a package; NULL if there is none. */
+OXR_RESULT oxr_find_package(oxr_arena *arena, const oxr_options *options, const char *package,
+                            const char **folder);
+
 /* Finds the Python of this installation, or else names the one on PATH. */
 OXR_RESULT oxr_find_python(oxr_arena *arena, const oxr_options *options, const char **path);

@@ -2,7 +2,7 @@
 
 #include "os/channel.h"
 
-extern const oxr_schema oxr_parcel_schema, oxr_session_request_schema;
+extern const oxr_schema oxr_parcel_schema, oxr_session_request_schema, oxr_provider_schema;
 
 /* clang-format off */
 OXR_SCHEMA(oxr_parcel_schema, oxr_parcel,
@@ -24,10 +24,27 @@ OXR_SCHEMA(oxr_session_request_schema, oxr_session_request,
   OXR_ONE(oxr_session_request, profile_prefix, 8, OXR_TEXT, NULL),
   OXR_MANY(oxr_session_request, weights, 9, OXR_MESSAGE, &oxr_parcel_schema));
 
+OXR_SCHEMA(oxr_provider_schema, oxr_provider,
+  OXR_ONE(oxr_provider, name, 1, OXR_TEXT, NULL),
+  OXR_ONE(oxr_provider, device, 2, OXR_TEXT, NULL),
+  OXR_MANY(oxr_provider, keys, 3, OXR_TEXT, NULL),
+  OXR_MANY(oxr_provider, values, 4, OXR_TEXT, NULL),
+  OXR_ONE(oxr_provider, plugin, 5, OXR_TEXT, NULL),
+  OXR_ONE(oxr_provider, full_name, 6, OXR_TEXT, NULL),
+  OXR_ONE(oxr_provider, is_plugin, 7, OXR_INT, NULL));
+
+OXR_SCHEMA(oxr_session_setup_schema, oxr_session_setup,
+  OXR_MANY(oxr_session_setup, providers, 1, OXR_MESSAGE, &oxr_provider_schema),
+  OXR_MANY(oxr_session_setup, plugins, 2, OXR_TEXT, NULL),
+  OXR_MANY(oxr_session_setup, preloads, 3, OXR_TEXT, NULL),
+  OXR_MANY(oxr_session_setup, keys, 4, OXR_TEXT, NULL),
+  OXR_MANY(oxr_session_setup, values, 5, OXR_TEXT, NULL),
+  OXR_ONE(oxr_session_setup, forbids_tf32, 6, OXR_INT, NULL));
+
 OXR_SCHEMA(oxr_request_schema, oxr_request,
   OXR_ONE(oxr_request, version, 1, OXR_TEXT, NULL),
   OXR_ONE(oxr_request, library, 2, OXR_TEXT, NULL),
-  OXR_ONE(oxr_request, provider, 3, OXR_TEXT, NULL),
+  OXR_ONE(oxr_request, setup, 3, OXR_MESSAGE, &oxr_session_setup_schema),
   OXR_ONE(oxr_request, threads, 4, OXR_INT, NULL),
   OXR_MANY(oxr_request, custom_ops, 5, OXR_TEXT, NULL),
   OXR_ONE(oxr_request, model, 6, OXR_BYTES, NULL),
@@ -39,7 +56,8 @@ OXR_SCHEMA(oxr_request_schema, oxr_request,
   OXR_ONE(oxr_request, warmup, 12, OXR_INT, NULL),
   OXR_ONE(oxr_request, repeat, 13, OXR_INT, NULL),
   OXR_ONE(oxr_request, session_id, 14, OXR_INT, NULL),
-  OXR_MANY(oxr_request, released, 15, OXR_INT, NULL));
+  OXR_MANY(oxr_request, released, 15, OXR_INT, NULL),
+  OXR_ONE(oxr_request, model_path, 16, OXR_TEXT, NULL));
 
 OXR_SCHEMA(oxr_response_schema, oxr_response,
   OXR_ONE(oxr_response, outcome, 1, OXR_INT, NULL),
@@ -51,7 +69,9 @@ OXR_SCHEMA(oxr_response_schema, oxr_response,
   OXR_ONE(oxr_response, log, 7, OXR_TEXT, NULL),
   OXR_ONE(oxr_response, profile_path, 8, OXR_TEXT, NULL),
   OXR_ONE(oxr_response, refused_bytes, 9, OXR_INT, NULL),
-  OXR_ONE(oxr_response, machine_lacks, 10, OXR_TEXT, NULL));
+  OXR_ONE(oxr_response, machine_lacks, 10, OXR_TEXT, NULL),
+  OXR_ONE(oxr_response, placements, 11, OXR_TEXT, NULL),
+  OXR_MANY(oxr_response, providers, 12, OXR_MESSAGE, &oxr_provider_schema));
 /* clang-format on */
 
 oxr_status oxr_send(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,

@@ -32,10 +32,34 @@ typedef struct oxr_session_request {
   oxr_parcels weights; /* of the initializers that the model marks as external */
 } oxr_session_request;
 
+/* One of ONNX Runtime's execution providers. */
+typedef struct oxr_provider {
+  oxr_message message;
+  const char *name;       /* as the user wrote it */
+  const char *device;     /* its index, or NULL */
+  oxr_names keys, values; /* of its options */
+  const char *plugin; /* an installed plugin's library, in case the runtime lacks the provider */
+  /* The worker's answer: */
+  const char *full_name; /* "CUDAExecutionProvider" */
+  int64_t is_plugin;
+} oxr_provider;
+typedef OXR_VECTOR(oxr_provider) oxr_providers;
+
+/* What all sessions of a worker share. */
+typedef struct oxr_session_setup {
+  oxr_message message;
+  oxr_providers providers; /* in order, and without the CPU's, which is always the last */
+  oxr_names plugins;       /* libraries of providers that the user named */
+  oxr_names preloads;      /* libraries that providers may need, in the order of loading */
+  oxr_names keys, values;  /* of the configuration entries */
+  int64_t forbids_tf32;    /* in the whole process */
+} oxr_session_setup;
+
 typedef struct oxr_request {
   oxr_message message;
   /* The first request: */
-  const char *version, *library, *provider;
+  const char *version, *library;
+  oxr_session_setup *setup;
   int64_t threads;
   oxr_names custom_ops;
   /* Later ones. With no outputs the model is only loaded, and with no model a held one runs. */
@@ -46,6 +70,7 @@ typedef struct oxr_request {
   int64_t session_id;    /* under which to hold the session, or 0 to drop it afterwards */
   oxr_integers released; /* held sessions to drop first */
   oxr_session_request *session;
+  const char *model_path; /* beside which the files of its EPContext nodes are, or NULL */
 } oxr_request;
 
 typedef struct oxr_response {
@@ -57,11 +82,13 @@ typedef struct oxr_response {
   int64_t load_nanoseconds; /* 0 if the model did not load */
   oxr_integers nanoseconds;
   const char *log, *profile_path;
+  const char *placements;    /* the log's lines on where nodes run, if there are providers */
+  oxr_providers providers;   /* those of the first request */
   const char *machine_lacks; /* what is not installed, if that is the cause */
   int64_t refused_bytes;     /* of the allocation for which the pool had no room */
 } oxr_response;
 
-extern const oxr_schema oxr_request_schema, oxr_response_schema;
+extern const oxr_schema oxr_request_schema, oxr_response_schema, oxr_session_setup_schema;
 
 /* Both give OXR_IO, with no message, if the other side is gone. */
 OXR_RESULT oxr_send(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,

@@ -126,9 +126,11 @@ OXR_REASON(RANDOM_MODEL, "random_model", NULL)
 OXR_REASON(NODES_NOT_EXAMINED, "nodes_not_examined", NULL)
 OXR_REASON(WEIGHTS_MISSING, "weights_missing", NULL)
 OXR_REASON(SAMPLES_UNCHECKED, "samples_unchecked", NULL)
+OXR_REASON(PROVIDER_UNUSED, "provider_unused", NULL)
 
 /* Remarks of the engines */
 OXR_REASON(WIDENED, "widened", NULL)
+OXR_REASON(PARTLY_PLACED, "partly_placed", NULL)
 OXR_REASON(BORROWED, "borrowed", NULL)
 OXR_REASON(RANDOM, "random", NULL)
 OXR_REASON(NEWER_OPSET, "newer_opset", NULL)

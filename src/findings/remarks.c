@@ -1,5 +1,7 @@
 #include "findings/remarks.h"
 
+#include "base/text.h"
+
 oxr_status oxr_remarks_add(oxr_arena *arena, oxr_remarks *remarks, oxr_reason reason,
                            const char *text) {
   OXR_NEED(text);
@@ -17,4 +19,20 @@ oxr_status oxr_remarks_merge(oxr_arena *arena, oxr_remarks *remarks, const oxr_r
       OXR_TRY(oxr_remarks_add(arena, remarks, reason, others->texts.items[i]));
   }
   return OXR_OK;
+}
+
+const char *oxr_remarks_find(const oxr_remarks *remarks, const char *code) {
+  for (size_t i = 0; i < remarks->codes.count; i++)
+    if (oxr_equal(remarks->codes.items[i], code)) return remarks->texts.items[i];
+  return NULL;
+}
+
+void oxr_remarks_remove(oxr_remarks *remarks, oxr_reason reason) {
+  size_t kept = 0;
+  for (size_t i = 0; i < remarks->codes.count; i++) {
+    if (oxr_equal(remarks->codes.items[i], oxr_reason_code(reason))) continue;
+    remarks->codes.items[kept] = remarks->codes.items[i];
+    remarks->texts.items[kept++] = remarks->texts.items[i];
+  }
+  remarks->codes.count = remarks->texts.count = kept;
 }

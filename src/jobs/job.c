@@ -1,5 +1,6 @@
 #include "jobs/job.h"
 
+#include "engine/onnxruntime/setup.h"
 #include "engine/registry.h"
 #include "findings/page_data.h"
 
@@ -29,16 +30,44 @@ oxr_status oxr_end_reading(const oxr_job_inputs *inputs, oxr_status status, oxr_
   return status;
 }
 
+/* Refuses settings that nothing would read. */
+static oxr_status check_settings(oxr_arena *arena, oxr_job_context *job) {
+  if (job->options->runtime_settings.count && oxr_equal(job->options->runtime, "ref"))
+    return OXR_FAIL(job->error, OXR_INVALID, "--runtime ref takes no --runtime-option");
+  if (!job->options->provider_settings.count) return OXR_OK;
+  oxr_options *own;
+  OXR_NEW(arena, own, 1);
+  *own = *job->options;
+  job->options = own;
+  const char *second = NULL;
+  OXR_EACH (given, own->of_jobs)
+    if (oxr_equal(given->name, "reference-provider"))
+      second = given->values.items[given->values.count - 1];
+  return oxr_bind_provider_options(arena, own, second, job->error);
+}
+
+/* A result says nothing about a provider on which no node ran. */
+static oxr_status judge_placement(oxr_report *report) {
+  const char *remark = oxr_remarks_find(&report->remarks, oxr_reason_code(OXR_WHY_PROVIDER_UNUSED));
+  if (!remark) return OXR_OK;
+  if (report->verdict == OXR_VERDICT_OK)
+    OXR_NEED(report->summary = oxr_format(&report->arena, "%.*s%s%s", (int)strcspn(remark, ";"),
+                                          remark, report->summary ? "\nwithout it: " : "",
+                                          report->summary ? report->summary : ""));
+  return oxr_leave_unchecked(report, OXR_WHY_PROVIDER_UNUSED);
+}
+
 static oxr_status start_job(oxr_arena *arena, oxr_job_body body, const void *arguments,
                             oxr_job_context *job, oxr_report *report) {
   OXR_TRY(oxr_tensor_set_in(&report->arena, &report->tensors));
+  OXR_TRY(check_settings(arena, job));
   OXR_TRY(oxr_open_engine(arena, job->options, job->options->runtime, &job->engine, job->error));
   OXR_NEED(report->runtime = oxr_format(&report->arena, "%s", job->engine->description));
   OXR_TRY(body(arena, job, arguments, report));
   OXR_TRY(
       oxr_remarks_merge(&report->arena, &report->remarks, &job->engine->remarks, OXR_NO_REASON));
   report->tensors->sources = report->sources;
-  return OXR_OK;
+  return judge_placement(report);
 }
 
 oxr_status oxr_do_job(oxr_job_body body, const void *arguments, oxr_job_inputs inputs,

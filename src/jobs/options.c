@@ -68,8 +68,6 @@ const oxr_option oxr_engine_options[] = {
     {"runtime", 0, OXR_TAKES_TEXT, "NAME",
      "what runs the model or the candidate, or an adapter's .py file; ref is the float64 evaluator",
      .choices = OXR_ENGINE_NAMES, .default_note = "onnxruntime", OXR_FIELD(runtime)},
-    {"runtime-option", 0, OXR_TAKES_PAIR, "KEY=VALUE", "a setting of that runtime",
-     .repeat = OXR_REPEATABLE, .keyword = "runtime_options", OXR_FIELD(runtime_settings)},
     {0},
 };
 
@@ -83,8 +81,16 @@ const oxr_option oxr_evaluator_options[] = {
 };
 
 const oxr_option oxr_runtime_options[] = {
-    {"provider", 0, OXR_TAKES_TEXT, "NAME", "ONNX Runtime's provider, such as cuda",
+    {"runtime-option", 0, OXR_TAKES_PAIR, "KEY=VALUE",
+     "a setting of the runtime; for ONNX Runtime, a session's entry", .repeat = OXR_REPEATABLE,
+     .keyword = "runtime_options", OXR_FIELD(runtime_settings)},
+    {"provider", 0, OXR_TAKES_TEXT, "NAME", "ONNX Runtime's providers, as cuda:1 or tensorrt,cuda",
      .default_note = OXR_DEFAULT_PROVIDER, OXR_FIELD(provider)},
+    {"provider-option", 0, OXR_TAKES_PAIR, "[NAME:]KEY=VALUE",
+     "an option of the first provider, or of NAME", .repeat = OXR_REPEATABLE,
+     .keyword = "provider_options", OXR_FIELD(provider_settings)},
+    {"provider-lib", 0, OXR_TAKES_PATH, "LIB", "the library of a plugin provider",
+     .repeat = OXR_REPEATABLE, OXR_FIELD(provider_libraries)},
     {"threads", 0, OXR_TAKES_COUNT, "N", "ONNX Runtime's threads",
      .default_note = "as the machine allows", .most = 1024, OXR_FIELD(threads)},
     {"timeout", 0, OXR_TAKES_SECONDS, "SECONDS", "for one run; 0 is none",

@@ -13,6 +13,7 @@ import transformers
 import onnxray
 from folders import SMALL, llama, report
 from onnxray._commands import config, validate
+from onnxray._export.runners import FileRunner
 
 PLAIN = "x = (x * mask).sin()"
 
@@ -142,3 +143,15 @@ def test_the_default_runtime_needs_no_onnxruntime_package(own_code, capsys, monk
     fields = report(capsys, *own_code(PLAIN), "--inputs2", 0)
     assert (fields["verdict"], fields["keys"]["model_trained"]) == ("ok", False)
     assert fields["keys"]["version_onnxruntime"].startswith("1.")
+
+
+def test_a_device_on_which_no_node_ran(own_code, capsys, monkeypatch):
+    """The Azure provider stands in for a GPU's, and takes no node."""
+
+    def on_azure(file, request, deployed):
+        return FileRunner(onnxray.load(file), "azure", deployed)
+
+    monkeypatch.setattr("onnxray._validate.runtimes.in_onnxruntime", on_azure)
+    fields = report(capsys, *own_code(PLAIN))
+    assert (fields["verdict"], fields["unchecked_reasons"]) == ("unchecked", ["provider_unused"])
+    assert "no node" in fields["summary"]

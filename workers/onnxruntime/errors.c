@@ -26,9 +26,7 @@ static const char *skip_source_place(const char *text) {
   return close ? close + 1 : rest;
 }
 
-oxr_status oxr_ort_check(ort_status *status, oxr_error *error) {
-  if (!status) return OXR_OK;
-  const char *text = oxr_runtime.api.GetErrorMessage(status);
+void oxr_ort_explain(const char *text, oxr_error *error) {
   for (const char *inner; (inner = strstr(text, "Status Message: "));)
     text = inner + strlen("Status Message: ");
   char plain[sizeof error->message / 2];
@@ -43,8 +41,14 @@ oxr_status oxr_ort_check(ort_status *status, oxr_error *error) {
   }
   while (size && strchr(" .", plain[size - 1])) size--;
   plain[size] = '\0';
+  oxr_error_set(error, "%s", plain);
+}
+
+oxr_status oxr_ort_check(ort_status *status, oxr_error *error) {
+  if (!status) return OXR_OK;
+  oxr_ort_explain(oxr_runtime.api.GetErrorMessage(status), error);
   oxr_runtime.api.ReleaseStatus(status);
-  return OXR_FAIL(error, OXR_UNAVAILABLE, "%s", plain);
+  return OXR_UNAVAILABLE;
 }
 
 const char *oxr_machine_lacks(const char *message) {

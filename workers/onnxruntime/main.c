@@ -14,7 +14,7 @@ static oxr_status answer(oxr_arena *arena) {
   OXR_TRY(oxr_receive(arena, oxr_os_parent_channel(), &oxr_request_schema, &request));
   oxr_response response = {.outcome = OXR_REFUSED};
   oxr_error error;
-  oxr_status status = request.library ? oxr_load_runtime(&request, &response.text, &error)
+  oxr_status status = request.library ? oxr_load_runtime(&request, &response, &error)
                                       : oxr_serve_model(arena, &request, &response, &error);
   if (status && response.outcome != OXR_OVER_BUDGET &&
       (oxr_ends_job(status) || oxr_tells_of_shortage(error.message)))
@@ -25,6 +25,7 @@ static oxr_status answer(oxr_arena *arena) {
                               .text = error.message,
                               .machine_lacks = oxr_machine_lacks(error.message),
                               .log = response.log,
+                              .placements = response.placements,
                               .load_nanoseconds = response.load_nanoseconds};
   else
     response.outcome = OXR_RAN;

@@ -9,9 +9,13 @@
 
 /* ONNX Runtime 1.20, the oldest that is tested. pyproject.toml asks for the same. */
 enum { ORT_API_WANTED = 20 };
+/* The functions from this position on are NULL before 1.22. */
+enum { ORT_API_WITH_PLUGINS = 22, ORT_FIRST_FOR_PLUGINS = 301 };
 
 enum {
+  ORT_LOG_VERBOSE = 0,
   ORT_LOG_INFO = 1,
+  ORT_LOG_ERROR = 3,
   ORT_LOG_FATAL = 4,
   ORT_NO_OPTIMIZATIONS = 0,
   ORT_DEVICE_ALLOCATOR = 0,
@@ -55,6 +59,7 @@ typedef struct ort_api_base {
   X(23, ort_status *, SetSessionGraphOptimizationLevel, void *, int) \
   X(24, ort_status *, SetIntraOpNumThreads, void *, int) \
   X(39, ort_status *, CreateRunOptions, void **) \
+  X(41, ort_status *, RunOptionsSetRunLogSeverityLevel, void *, int) \
   X(46, ort_status *, RunOptionsSetTerminate, void *) \
   X(47, ort_status *, RunOptionsUnsetTerminate, void *) \
   X(48, ort_status *, CreateTensorAsOrtValue, ort_allocator *, const int64_t *, size_t, int, \
@@ -91,18 +96,27 @@ typedef struct ort_api_base {
     const char *, void *, void **) \
   X(170, ort_status *, SessionOptionsAppendExecutionProvider_TensorRT_V2, void *, void *) \
   X(171, ort_status *, CreateTensorRTProviderOptions, void **) \
+  X(172, ort_status *, UpdateTensorRTProviderOptions, void *, const char *const *, \
+    const char *const *, size_t) \
+  X(174, void, ReleaseTensorRTProviderOptions, void *) \
   X(176, ort_status *, RegisterAllocator, void *, ort_allocator *) \
   X(192, ort_status *, HasValue, ort_value *, int *) \
   X(204, ort_status *, SessionOptionsAppendExecutionProvider_CUDA_V2, void *, void *) \
   X(205, ort_status *, CreateCUDAProviderOptions, void **) \
   X(206, ort_status *, UpdateCUDAProviderOptions, void *, const char *const *, \
     const char *const *, size_t) \
+  X(208, void, ReleaseCUDAProviderOptions, void *) \
   X(210, ort_status *, AddExternalInitializers, void *, const char *const *, ort_value *const *, \
     size_t) \
   X(216, ort_status *, SessionOptionsAppendExecutionProvider, void *, const char *, \
     const char *const *, const char *const *, size_t) \
   X(228, ort_status *, RegisterCustomOpsLibrary_V2, void *, const char *) \
-  X(252, ort_status *, GetResizedStringTensorElementBuffer, ort_value *, size_t, size_t, char **)
+  X(252, ort_status *, GetResizedStringTensorElementBuffer, ort_value *, size_t, size_t, char **) \
+  X(301, ort_status *, RegisterExecutionProviderLibrary, void *, const char *, const char *) \
+  X(303, ort_status *, GetEpDevices, void *, const void *const **, size_t *) \
+  X(304, ort_status *, SessionOptionsAppendExecutionProvider_V2, void *, void *, \
+    const void *const *, size_t, const char *const *, const char *const *, size_t) \
+  X(312, const char *, EpDevice_EpName, const void *)
 /* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */

@@ -28,7 +28,8 @@ static oxr_status configure(oxr_arena *arena, const oxr_request *request, void *
   OXR_TRY(oxr_new_session_options(arena, !timed, result, error));
   void *options = *result;
   ORT_TRY(SetSessionGraphOptimizationLevel(options, (int)settings->level));
-  ORT_TRY(SetSessionLogSeverityLevel(options, settings->log ? ORT_LOG_INFO : ORT_LOG_FATAL));
+  if (settings->log && !oxr_runtime.setup.providers.count)
+    ORT_TRY(SetSessionLogSeverityLevel(options, ORT_LOG_INFO));
   if (!oxr_blank(settings->disabled))
     ORT_TRY(AddSessionConfigEntry(options, "optimization.disable_specified_optimizers",
                                   settings->disabled));
@@ -59,15 +60,21 @@ static oxr_status configure(oxr_arena *arena, const oxr_request *request, void *
 static oxr_status load(oxr_arena *owner, oxr_arena *arena, const oxr_request *request,
                        void **session, oxr_response *response, oxr_error *error) {
   void *options = oxr_runtime.session_options;
-  if (request->session) OXR_TRY(configure(owner, request, &options, error));
-  oxr_text log = {.arena = arena};
+  if (request->session)
+    OXR_TRY(configure(owner, request, &options, error));
+  else if (request->model_path)
+    OXR_TRY(oxr_analysis_options(owner, &options, error));
+  if (request->model_path)
+    ORT_TRY(AddSessionConfigEntry(options, "ep.context_file_path", request->model_path));
+  oxr_log log = {{.arena = arena}, {.arena = arena}};
   oxr_collect_log(&log);
   int64_t start = oxr_os_nanoseconds();
   ort_status *failure = oxr_runtime.api.CreateSessionFromArray(
       oxr_runtime.environment, request->model.data, request->model.size, options, session);
   if (!failure) response->load_nanoseconds = OXR_MAX(oxr_os_nanoseconds() - start, 1);
   oxr_collect_log(NULL);
-  response->log = oxr_text_string(&log);
+  response->log = oxr_text_string(&log.messages);
+  response->placements = oxr_text_string(&log.placements);
   OXR_TRY(oxr_ort_check(failure, error));
   return oxr_defer(owner, oxr_runtime.api.ReleaseSession, *session);
 }

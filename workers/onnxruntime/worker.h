@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "engine/extents.h"
+#include "engine/onnxruntime/provider.h"
 #include "engine/protocol.h"
 #include "ort_api.h"
 
@@ -15,22 +16,32 @@ typedef struct oxr_ort {
   int timed_threads; /* 0 for the runtime's own default */
   /* What all sessions share, in an arena that is never freed. */
   oxr_arena arena;
-  const char *provider, *device; /* the latter is "1" for "cuda:1", or NULL */
+  oxr_session_setup setup;
   oxr_names custom_ops;
 } oxr_ort;
 extern oxr_ort oxr_runtime;
 
-/* Converts the runtime's status to ours, and removes the source locations from its message. */
+/* Sets the error to the runtime's message, as one line without source locations. */
+void oxr_ort_explain(const char *text, oxr_error *error);
+/* Converts the runtime's status to ours, with such a message. */
 OXR_RESULT oxr_ort_check(ort_status *status, oxr_error *error);
 #define ORT_TRY(call) OXR_TRY(oxr_ort_check(oxr_runtime.api.call, error))
 /* Returns what such a message says is not installed on this machine, or NULL. */
 const char *oxr_machine_lacks(const char *message);
 
-OXR_RESULT oxr_load_runtime(const oxr_request *request, const char **version, oxr_error *error);
+OXR_RESULT oxr_load_runtime(const oxr_request *request, oxr_response *response, oxr_error *error);
 
-/* Makes session options with the provider and the custom operators. `exact` keeps a GPU from using
- * TF32. */
+/* Sets up the process for its providers, before the runtime is loaded. */
+void oxr_prepare_providers(void);
+/* Registers plugins, and fills in the worker's answer for each provider of the setup. */
+OXR_RESULT oxr_find_providers(oxr_error *error);
+OXR_RESULT oxr_append_providers(oxr_arena *arena, void *options, bool exact, oxr_error *error);
+
+/* Makes session options with the providers, the entries and the custom operators. `exact` keeps a
+ * GPU from using TF32. */
 OXR_RESULT oxr_new_session_options(oxr_arena *arena, bool exact, void **options, oxr_error *error);
+/* Makes the options for one run of an analysis. */
+OXR_RESULT oxr_analysis_options(oxr_arena *arena, void **options, oxr_error *error);
 /* Makes sessions keep no memory between runs, and allocate from the pool if `pooled`. Without
  * `prepack` they copy no weights. */
 OXR_RESULT oxr_spare_memory(void *options, bool pooled, bool prepack, oxr_error *error);
@@ -38,8 +49,13 @@ OXR_RESULT oxr_spare_memory(void *options, bool pooled, bool prepack, oxr_error 
 /* Loads the request's model, and runs it if outputs are asked for. */
 OXR_RESULT oxr_serve_model(oxr_arena *arena, const oxr_request *request, oxr_response *response,
                            oxr_error *error);
-/* Sends the runtime's log to `text`, or discards it for NULL. */
-void oxr_collect_log(oxr_text *text);
+
+typedef struct oxr_log {
+  oxr_text messages;   /* all but the verbose ones */
+  oxr_text placements; /* those that say where nodes run */
+} oxr_log;
+/* Sends the runtime's log to `log`, or discards it for NULL. */
+void oxr_collect_log(oxr_log *log);
 /* The logging callback that the runtime is given. */
 void oxr_hear_log(void *context, int severity, const char *category, const char *logger,
                   const char *place, const char *message);

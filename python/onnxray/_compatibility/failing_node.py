@@ -1,12 +1,12 @@
 """The node at which ONNX Runtime fails, as a NodeProto."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import onnx
 
-from .._evaluators.runtime import provider_name
+from .._evaluators.runtime import Providers, provider_keywords
 from .._jobs import run
 from .._report import RunError
 
@@ -14,7 +14,7 @@ from .._report import RunError
 def investigate_onnxruntime_issue(
     proto: Any,
     *,
-    providers: str | Sequence[str] | None = None,
+    providers: Providers = None,
     feeds: Mapping[str, Any] | None = None,
     verbose: int = 0,
     quiet: bool = False,
@@ -24,7 +24,7 @@ def investigate_onnxruntime_issue(
     With ``quiet``, returns that node instead. Inputs that ``feeds`` lacks are generated.
     """
     try:
-        run(proto, feeds, provider=provider_name(providers))
+        run(proto, feeds, **provider_keywords(providers))
     except RunError as error:
         if verbose:
             print(error.report)

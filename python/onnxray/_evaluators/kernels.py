@@ -10,6 +10,7 @@ from typing import Any
 import onnx
 import torch
 
+from .._full_precision import without_tf32
 from .._native import Error
 from .._tensors import is_torch_tensor, onnx_type, to_numpy
 from . import torch_layers, torch_tensors  # noqa: F401 (they fill the table)
@@ -227,7 +228,7 @@ class TorchOnnxEvaluator:
         except TypeError as error:
             raise Error(f"{self.label}: {error}") from error
         everything = intermediate or self.verbose or report_cmp is not None
-        with torch.no_grad():
+        with torch.no_grad(), without_tf32():
             self._graph.run(values, {}, None if everything else {*names})
         if report_cmp is not None:
             given = {*feeds, *self._graph.weights}

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from .. import _native
 from .._compatibility import accepts_legacy_arguments
 from .._extras import import_with_extra, require
 from .._model import FilePath
 from .._native import Error
+from .._options import pairs
 from .._tensors import is_torch_tensor
 from .._text import first_line
 from .prepared import PreparedEvaluator, as_model
@@ -18,11 +19,20 @@ from .prepared import PreparedEvaluator, as_model
 # The ends of onnxruntime.GraphOptimizationLevel.
 _DISABLE_ALL, _ENABLE_ALL = 0, 99
 
+Providers: TypeAlias = str | Sequence[str | tuple[str, Mapping[str, Any]]] | None
 
-def provider_name(providers: str | Sequence[str] | None) -> str:
-    """The first of ONNX Runtime's providers, as ``--provider`` names it."""
-    provider = providers if isinstance(providers, str) else next(iter(providers or ()), "cpu")
-    return provider.removesuffix("ExecutionProvider").lower()
+
+def provider_keywords(providers: Providers) -> dict[str, Any]:
+    """Turns the ``providers`` of an ``InferenceSession`` into the keywords of a job."""
+    names, options = list[str](), list[str]()
+    for each in [providers] if isinstance(providers, str) else providers or ():
+        name, own = (each, {}) if isinstance(each, str) else each
+        names.append(name.removesuffix("ExecutionProvider").lower())
+        if names[-1] == "cpu":
+            # It takes every node that is left.
+            break
+        options += [f"{names[-1].partition(':')[0]}:{key}={value}" for key, value in own.items()]
+    return {"provider": ",".join(names) or "cpu", "provider_options": options}
 
 
 def _save_as_compiled(model: Any, level: int, file: FilePath) -> None:
@@ -50,8 +60,9 @@ def _as_torch(value: Any) -> Any:
 class OnnxruntimeEvaluator(PreparedEvaluator):
     """Runs a model in ONNX Runtime with graph optimizations off, in a process of its own.
 
-    ``proto`` is a path, a model, or a graph, function or node with its ``opsets``. The first of
-    ``providers`` is used. Results are torch tensors if ``torch_or_numpy`` is true, NumPy arrays if
+    ``proto`` is a path, a model, or a graph, function or node with its ``opsets``. ``providers``
+    are names or ``(name, options)`` pairs, in order; the three keywords after ``custom_ops`` are as
+    for :func:`run`. Results are torch tensors if ``torch_or_numpy`` is true, NumPy arrays if
     it is false, and by default like the feeds. ``graph_optimization_level`` may turn all
     optimizations on. ``optimized_model_filepath`` gets the graph that the runtime makes for a CPU.
     """
@@ -61,12 +72,15 @@ class OnnxruntimeEvaluator(PreparedEvaluator):
         self,
         proto: Any,
         *,
-        providers: str | Sequence[str] | None = None,
+        providers: Providers = None,
         opsets: Mapping[str, int] | int | None = None,
         verbose: int = 0,
         threads: int | None = None,
         ort_lib: FilePath | None = None,
         custom_ops: FilePath | Sequence[FilePath] | None = None,
+        provider_options: Mapping[str, Any] | Sequence[str] | None = None,
+        provider_lib: FilePath | Sequence[FilePath] | None = None,
+        runtime_options: Mapping[str, Any] | Sequence[str] | None = None,
         torch_or_numpy: bool | None = None,
         graph_optimization_level: Any = None,
         optimized_model_filepath: FilePath | None = None,
@@ -79,9 +93,13 @@ class OnnxruntimeEvaluator(PreparedEvaluator):
                 "onnxray.sbs(optimize=) takes the levels between"
             )
         self._torch_or_numpy = torch_or_numpy
+        chosen = provider_keywords(providers)
         options = {
             "runtime": "onnxruntime",
-            "provider": provider_name(providers),
+            "provider": chosen["provider"],
+            "provider_options": [*chosen["provider_options"], *pairs(provider_options)],
+            "provider_lib": provider_lib,
+            "runtime_options": runtime_options,
             "threads": threads,
             "ort_lib": ort_lib,
             "custom_ops": custom_ops,
@@ -91,6 +109,13 @@ class OnnxruntimeEvaluator(PreparedEvaluator):
             _native.deploy(self._handle, 0, 0, False)
         if optimized_model_filepath:
             _save_as_compiled(model, level, optimized_model_filepath)
+
+    @property
+    def placement(self) -> dict[str, str]:
+        """Where nodes ran so far, by reason code; empty if all ran on the first provider."""
+        with self._lock:
+            codes = ("provider_unused", "partly_placed")
+            return {code: text for code in codes if (text := _native.remark_of(self._handle, code))}
 
     def run(
         self,

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import torch
 
+from .._full_precision import without_tf32
 from .._machine import raise_if_short
 from . import leaves
 
@@ -80,11 +81,11 @@ def state_kept(model: Any, copy_buffers: bool = True) -> Iterator[None]:
 
 @contextlib.contextmanager
 def plainly() -> Iterator[None]:
-    """Turns off gradients, and torch.nn's fast attention, which gives zeros for the padding."""
+    """Turns off gradients, TF32, and torch.nn's fast attention, which zeroes the padding."""
     was_fast = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:
-        with torch.no_grad():
+        with torch.no_grad(), without_tf32():
             yield
     finally:
         torch.backends.mha.set_fastpath_enabled(was_fast)

@@ -10,6 +10,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
 from .. import _native
 from .._evaluators.runtime import OnnxruntimeEvaluator
+from .._full_precision import without_tf32
 from .._model import Model
 from .._native import Error
 from .._text import first_line
@@ -27,11 +28,18 @@ class FileRunner:
     """Runs a model in ONNX Runtime, which compiles it at the first call.
 
     Graph optimizations are off unless it is ``deployed``. ``logs`` then prints the runtime's log.
+    ``settings`` are further keywords of :class:`OnnxruntimeEvaluator`.
     """
 
     def __init__(
-        self, model: Model, provider: str = "cpu", deployed: bool = False, logs: bool = False
+        self,
+        model: Model,
+        provider: str = "cpu",
+        deployed: bool = False,
+        logs: bool = False,
+        **settings: Any,
     ) -> None:
+        self._settings = settings
         self.model, self.provider, self.deployed, self._logs = model, provider, deployed, logs
         # The runtime's version, once it has started.
         self.version: str | None = None
@@ -41,7 +49,7 @@ class FileRunner:
         """Starts only when it is to run, so that a graph that is invalid fails as a run does."""
         if self._evaluator is None:
             self._evaluator = OnnxruntimeEvaluator(
-                self.model, providers=self.provider, torch_or_numpy=False
+                self.model, providers=self.provider, torch_or_numpy=False, **self._settings
             )
             version = re.search(r"\d[\w.]*", _native.engine_of(self._evaluator._handle))
             self.version = version[0] if version else None
@@ -62,6 +70,10 @@ class FileRunner:
             _, log, _ = _native.last_run(evaluator._handle)
             print(log, end="", file=sys.stderr)
         return dict(zip(self.model.outputs, results, strict=True))
+
+    @property
+    def placement(self) -> dict[str, str]:
+        return self._evaluator.placement if self._evaluator else {}
 
     def time(self, feeds: dict[str, Any], warmup: int, repeat: int) -> list[float]:
         """The seconds of each of ``repeat`` deployed runs, measured in the runtime's process."""
@@ -107,7 +119,7 @@ class ProgramRunner:
             for each in self._inputs
         ]
         try:
-            with torch.no_grad(), state_kept(self._module):
+            with torch.no_grad(), without_tf32(), state_kept(self._module):
                 results = self._interpreter(self._module).run(*given, enable_io_processing=False)
         except Exception as error:
             raise Error(first_line(error)) from error

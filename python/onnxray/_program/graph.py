@@ -14,6 +14,7 @@ import torch
 from onnx import helper
 
 from .. import _native
+from .._full_precision import without_tf32
 from .._model import Model
 from .._tensors import from_native, onnx_type, to_native
 from .operators import EXACT, SIMILAR
@@ -210,7 +211,7 @@ class ProgramGraph:
             scopes = (given, computed, self._constants, self._examples)
             return next(scope[each.name] for scope in scopes if each.name in scope)
 
-        with torch.no_grad():
+        with torch.no_grad(), without_tf32():
             for call in (
                 self._calls.values() if nodes is None else map(self._calls.__getitem__, nodes)
             ):

@@ -50,7 +50,9 @@ class _Prober:
         self.is_program = isinstance(loaded.program, torch.export.ExportedProgram)
         self.reference = _Plain(loaded.program.module() if self.is_program else loaded.program)
         self.example: Call = dict([*enumerate(loaded.arguments), *loaded.keywords.items()])
-        self._runner = FileRunner(file, options.get("provider") or "cpu")
+        keys = ("provider_options", "provider_lib", "runtime_options", "ort_lib")
+        settings: dict[str, Any] = {key: options.get(key) for key in keys}
+        self._runner = FileRunner(file, options.get("provider") or "cpu", **settings)
         given = self._eager(self.example).inputs()
         self._pairs = self._eager(self.example).pair_inputs({k for k in given if given[k].ndim})
         paths = {id(tensor): path for path, tensor in leaves.tensors(self.example).items()}

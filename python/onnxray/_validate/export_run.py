@@ -165,6 +165,9 @@ class ExportRun:
         self._record(choice.rows, "disc_onnx_ort_run")
         if version := runtimes.version_of(choice.comparer.runner):
             self.outcome.summary["version_onnxruntime"] = version
+        self.outcome.remarks |= runtimes.placement_of(choice.comparer.runner)
+        if "provider_unused" in self.outcome.remarks:
+            self.outcome.unchecked.append("provider_unused")
         for name, why in choice.left_out.items():
             message = f"the fusion of {name} is left out: {why}"
             self.outcome.findings.append(note("fusion_left_out", message))

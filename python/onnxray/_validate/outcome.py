@@ -83,6 +83,8 @@ class Outcome:
             share = f"{right} of {sets}" if right < sets else f"all {sets}"
             where = f"{share} input sets" if sets > 1 else "one input set"
             return f"{export} agrees with PyTorch on {where}{self._quantized()}"
+        if "provider_unused" in self.unchecked:
+            return f"{export} is unchecked on this device, where no node of a file ran"
         if self.rows and right == sets:
             return (
                 f"{export} agrees with PyTorch on all {sets} input sets, but may not on larger ones"

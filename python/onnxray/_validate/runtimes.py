@@ -103,6 +103,15 @@ def lower_precision(runner: Runner, feeds: dict[str, Any]) -> list[Finding]:
     return last.lower_precision()
 
 
+def placement_of(runner: Runner) -> dict[str, str]:
+    """The remarks on where ONNX Runtime placed the nodes of each file, by reason code."""
+    found = dict[str, list[str]]()
+    for each in runner.runners if isinstance(runner, _PartsRunner) else [runner]:
+        for reason, remark in each.placement.items() if isinstance(each, FileRunner) else ():
+            found.setdefault(reason, []).append(remark)
+    return {reason: "\n".join(remarks) for reason, remarks in found.items()}
+
+
 def time_calls(call: Callable[[], Any], request: Request) -> list[float]:
     """The seconds of each call after the warmup."""
     seconds = []

@@ -10,39 +10,26 @@
  * each value a cost of 1. Measured on 1.26 and 1.32. */
 enum { RACING_UPDATES = 210000 };
 
-static void text_script(const oxr_engine *engine, oxr_text *text) {
-  const char *provider = ((const oxr_ort_engine *)engine)->client.options->provider;
-  oxr_text_add(text,
-               "import onnxruntime as ort\n"
-               "def run(optimized):\n"
-               "    options = ort.SessionOptions()\n"
-               "    if not optimized: options.graph_optimization_level = "
-               "ort.GraphOptimizationLevel.ORT_DISABLE_ALL\n"
-               "    providers = [name for name in ort.get_available_providers() if "
-               "name.lower().startswith(\"%.*s\".lower())]\n"
-               "    return ort.InferenceSession(here / \"model.onnx\", options, "
-               "providers=providers).run(None, dict(np.load(here / \"inputs.npz\")))\n",
-               (int)strcspn(provider, ":"), provider);
-}
-
 oxr_status oxr_open_onnxruntime(oxr_arena *arena, const oxr_options *options, const char *name,
                                 oxr_engine **engine, oxr_error *error) {
   (void)name;
   oxr_ort_engine *self;
   OXR_NEW(arena, self, 1);
-  *self = (oxr_ort_engine){.engine = {oxr_ort_compile, oxr_ort_run,
-                                      .capabilities = OXR_CAN_OPTIMIZE | OXR_CAN_SAVE_GRAPH |
-                                                      OXR_CAN_DISABLE_PASSES | OXR_CAN_PROFILE |
-                                                      OXR_KEEPS_WIDE_RESULTS,
-                                      .optimizer = &oxr_ort_optimizer, .text_script = text_script},
-                           .client.options = options,
-                           .arena = arena};
-  if (oxr_starts_any_case(options->provider, "cpu")) self->engine.racing_updates = RACING_UPDATES;
+  *self = (oxr_ort_engine){
+      .engine = {oxr_ort_compile, oxr_ort_run,
+                 .capabilities = OXR_CAN_OPTIMIZE | OXR_CAN_SAVE_GRAPH | OXR_CAN_DISABLE_PASSES |
+                                 OXR_CAN_PROFILE | OXR_KEEPS_WIDE_RESULTS,
+                 .optimizer = &oxr_ort_optimizer, .text_script = oxr_ort_text_script},
+      .client.options = options,
+      .arena = arena};
   oxr_client *client = &self->client;
   OXR_TRY(oxr_find_ort(arena, options, &client->library, error));
   OXR_TRY(oxr_find_worker(arena, &client->worker, error));
+  OXR_TRY(oxr_ort_read_setup(self, error));
+  if (!client->setup.providers.count) self->engine.racing_updates = RACING_UPDATES;
   OXR_TRY(oxr_defer(arena, oxr_client_stop, client));
   OXR_TRY(oxr_client_start(client, arena, error));
+  self->providers = client->started;
   OXR_NEED(self->engine.description =
                oxr_format(arena, "ONNX Runtime %s, %s", client->version, options->provider));
   char *minor;

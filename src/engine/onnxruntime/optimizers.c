@@ -39,6 +39,15 @@ int oxr_ort_level(const oxr_engine_settings *settings) {
       .number;
 }
 
+const char *oxr_ort_disabled_passes(oxr_arena *arena, const oxr_ort_engine *engine,
+                                    const oxr_names *more) {
+  oxr_text text = {.arena = arena};
+  /* The runtime's header says commas, but it splits this list at semicolons. */
+  OXR_EACH (name, engine->disabled_passes) oxr_text_add(&text, "%s%s", text.size ? ";" : "", *name);
+  OXR_EACH (name, *more) oxr_text_add(&text, "%s%s", text.size ? ";" : "", *name);
+  return oxr_text_string(&text);
+}
+
 oxr_status oxr_ort_read_passes(oxr_compiled *compiled, const char *log) {
   static const char BEFORE[] = "GraphTransformer ", AFTER[] = " modified: ",
                     LETTERS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";

@@ -90,14 +90,12 @@ static oxr_status describe_session(const oxr_compiled *compiled, oxr_arena *aren
                                    oxr_session_request *request, const char **folder,
                                    oxr_error *error) {
   const oxr_engine_settings *settings = &compiled->settings;
-  oxr_text disabled = {.arena = arena};
-  /* The runtime's header says commas, but it splits this list at semicolons. */
-  OXR_EACH (name, settings->disabled_passes)
-    oxr_text_add(&disabled, "%s%s", disabled.size ? ";" : "", *name);
-  *request = (oxr_session_request){.level = oxr_ort_level(settings),
-                                   .disabled = oxr_text_string(&disabled),
-                                   .lean = settings->lean || !is_deployed(compiled),
-                                   .log = settings->list_passes || settings->keep_log};
+  *request = (oxr_session_request){
+      .level = oxr_ort_level(settings),
+      .disabled = oxr_ort_disabled_passes(arena, (oxr_ort_engine *)compiled->engine,
+                                          &settings->disabled_passes),
+      .lean = settings->lean || !is_deployed(compiled),
+      .log = settings->list_passes || settings->keep_log};
   OXR_NEED(request->disabled);
   if (!settings->keep_graph && !settings->keep_profile) return OXR_OK;
   oxr_scratch *scratch;
@@ -216,8 +214,15 @@ static oxr_status read_records(oxr_compiled *compiled, const oxr_request *reques
   if (compiled->settings.keep_log) OXR_NEED(compiled->log = oxr_format(arena, "%s", log));
   if (!request->session->graph_path || !response->load_nanoseconds) return OXR_OK;
   OXR_TRY(oxr_load_model_in(arena, request->session->graph_path, &compiled->graph, error));
-  compiled->graph->label = "the optimized graph";
+  compiled->graph->label = OXR_ORT_GRAPH_LABEL;
   return OXR_OK;
+}
+
+/* An EPContext node may name a file beside its model, which a model in memory does not have. */
+static const char *context_path(const oxr_program *program) {
+  OXR_EACH (step, program->steps)
+    if (oxr_equal(step->node->op_type, "EPContext")) return program->flat->model->path;
+  return NULL;
 }
 
 /* One request, which makes the session unless the worker holds it, and runs it if `runs`. */
@@ -240,6 +245,7 @@ static oxr_status ask(session *self, oxr_compiled *compiled, oxr_arena *arena,
       compiled->attempt.outcome = OXR_REFUSED;
       return OXR_OK;
     }
+    if (ort->providers.count) request.model_path = context_path(compiled->segment.program);
     if (settings->reuse == OXR_MANY_RUNS) self->id = ++ort->sessions;
     if (self->id || is_deployed(compiled))
       OXR_TRY(
@@ -259,6 +265,8 @@ static oxr_status ask(session *self, oxr_compiled *compiled, oxr_arena *arena,
   if (response.load_nanoseconds) self->generation = ort->client.generation;
   compiled->attempt.outcome = (oxr_outcome)response.outcome;
   OXR_TRY(status);
+  if (ort->providers.count && response.load_nanoseconds && settings->reuse != OXR_NO_RUN)
+    OXR_TRY(oxr_ort_note_placement(ort, compiled, arena, response.placements));
   OXR_TRY(read_results(self, compiled, arena, &response, error));
   return read_records(compiled, &request, &response, error);
 }
@@ -274,11 +282,20 @@ static size_t count_files_on_disk(const oxr_model *model, const oxr_feeds *feeds
   return count;
 }
 
+/* TensorRT's TF32 is set for a whole process. It is on only for timing, so the worker starts again
+ * when timing starts or ends. */
+static void choose_tf32(oxr_ort_engine *ort, bool timed) {
+  if (!ort->uses_tensorrt || ort->client.setup.forbids_tf32 == !timed) return;
+  ort->client.setup.forbids_tf32 = !timed;
+  oxr_os_stop_child(&ort->client.process, false);
+}
+
 /* The worker opens mapped files by their paths, so it reads nothing or other bytes if one is moved
  * or replaced meanwhile. The request is then made again, with copies from the mapping. */
 static oxr_status ask_until_steady(session *self, oxr_compiled *compiled, oxr_arena *arena,
                                    const oxr_feeds *feeds, bool runs, oxr_error *error) {
   const oxr_model *model = compiled->segment.program->flat->model;
+  choose_tf32(self->ort, compiled->settings.repeat);
   for (;;) {
     OXR_TRY(oxr_client_start(&self->ort->client, arena, error));
     size_t files = count_files_on_disk(model, feeds);

@@ -77,6 +77,10 @@ const char *oxr_evaluator_engine(const oxr_evaluator *self) {
   return self->job.engine->description;
 }
 
+const char *oxr_evaluator_remark(const oxr_evaluator *self, const char *code) {
+  return oxr_remarks_find(&self->job.engine->remarks, code);
+}
+
 static oxr_status choose_values(const oxr_evaluator *self, oxr_arena *arena,
                                 const char *const *names, oxr_ids *values) {
   const oxr_program *program = self->program;
