@@ -11,7 +11,7 @@ class CheckOptions(TypedDict, total=False):
     probes: int | None
     repro: str | PathLike[str] | None
     memory: int | str | None
-    runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
+    runtime: str | None
     runtime_options: Mapping[str, str | float] | str | None
     provider: str | None
     provider_options: Mapping[str, str | float] | str | None
@@ -42,11 +42,11 @@ class SbsOptions(TypedDict, total=False):
     threshold: float | str | None
     atol: float | None
     rtol: float | None
-    runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
+    runtime: str | None
     rounding: Literal["declared", "none"] | None
     fallback: Literal["onnxruntime", "none"] | None
     optimize: Literal["none", "basic", "extended", "all"] | None
-    reference_runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
+    reference_runtime: Literal["onnxruntime", "ref"] | None
     reference_optimize: Literal["none", "basic", "extended", "all"] | None
     reference_provider: str | None
     reference_ort_lib: str | PathLike[str] | None
@@ -75,6 +75,7 @@ class ProfileOptions(TypedDict, total=False):
     repeat: int | None
     top: int | None
     trace: str | PathLike[str] | None
+    runtime: str | None
     runtime_options: Mapping[str, str | float] | str | None
     provider: str | None
     provider_options: Mapping[str, str | float] | str | None
@@ -126,7 +127,7 @@ class RunOptions(TypedDict, total=False):
     dims: Mapping[str, int | Sequence[int]] | None
     seed: int | None
     tensors: str | Sequence[str] | None
-    runtime: Literal["onnxruntime", "ref", "openvino", "opencv", "tract", "tensorrt"] | None
+    runtime: str | None
     rounding: Literal["declared", "none"] | None
     fallback: Literal["onnxruntime", "none"] | None
     runtime_options: Mapping[str, str | float] | str | None

@@ -46,8 +46,8 @@ static oxr_status check_settings(oxr_arena *arena, oxr_job_context *job) {
   return oxr_bind_provider_options(arena, own, second, job->error);
 }
 
-/* A result says nothing about a provider on which no node ran. */
-static oxr_status judge_placement(oxr_report *report) {
+oxr_status oxr_adopt_remarks(const oxr_engine *engine, oxr_report *report) {
+  OXR_TRY(oxr_remarks_merge(&report->arena, &report->remarks, &engine->remarks, OXR_NO_REASON));
   const char *remark = oxr_remarks_find(&report->remarks, oxr_reason_code(OXR_WHY_PROVIDER_UNUSED));
   if (!remark) return OXR_OK;
   if (report->verdict == OXR_VERDICT_OK)
@@ -64,10 +64,8 @@ static oxr_status start_job(oxr_arena *arena, oxr_job_body body, const void *arg
   OXR_TRY(oxr_open_engine(arena, job->options, job->options->runtime, &job->engine, job->error));
   OXR_NEED(report->runtime = oxr_format(&report->arena, "%s", job->engine->description));
   OXR_TRY(body(arena, job, arguments, report));
-  OXR_TRY(
-      oxr_remarks_merge(&report->arena, &report->remarks, &job->engine->remarks, OXR_NO_REASON));
   report->tensors->sources = report->sources;
-  return judge_placement(report);
+  return oxr_adopt_remarks(job->engine, report);
 }
 
 oxr_status oxr_do_job(oxr_job_body body, const void *arguments, oxr_job_inputs inputs,

@@ -36,3 +36,6 @@ typedef struct oxr_task {
 /* Runs `body`, after filling in the task's last two members and the default options. */
 OXR_RESULT oxr_do_task(oxr_status (*body)(const oxr_task *task), oxr_task task,
                        oxr_report **report);
+
+/* Adds the engine's remarks. If no node ran on its provider, the verdict cannot be "ok". */
+OXR_RESULT oxr_adopt_remarks(const oxr_engine *engine, oxr_report *report);

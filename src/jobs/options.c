@@ -65,15 +65,15 @@ const oxr_option oxr_probing_options[] = {
 };
 
 const oxr_option oxr_engine_options[] = {
-    {"runtime", 0, OXR_TAKES_TEXT, "NAME",
-     "what runs the model or the candidate, or an adapter's .py file; ref is the float64 evaluator",
-     .choices = OXR_ENGINE_NAMES, .default_note = "onnxruntime", OXR_FIELD(runtime)},
+    {"runtime", 0, OXR_TAKES_TEXT, "NAME", "an adapter's .py file, or: " OXR_ENGINE_NAMES,
+     .default_note = "onnxruntime", OXR_FIELD(runtime)},
     {0},
 };
 
 const oxr_option oxr_evaluator_options[] = {
-    {"rounding", 0, OXR_TAKES_CHOICE, "HOW", "the types to which ref rounds results",
-     .choices = "declared none", .default_note = "declared", OXR_FIELD(rounding)},
+    {"rounding", 0, OXR_TAKES_CHOICE, "HOW",
+     "the types to which ref, the float64 evaluator, rounds", .choices = "declared none",
+     .default_note = "declared", OXR_FIELD(rounding)},
     {"fallback", 0, OXR_TAKES_CHOICE, "NAME", "what runs an operator that ref lacks",
      .choices = "onnxruntime none", .default_note = "onnxruntime in a comparison, else none",
      OXR_FIELD(fallback)},

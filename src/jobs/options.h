@@ -28,14 +28,13 @@ extern const oxr_option oxr_model_options[], /* --input */
     oxr_probing_options[],    /* --probes */
     oxr_engine_options[],     /* --runtime */
     oxr_evaluator_options[],  /* --rounding, --fallback */
-    oxr_runtime_options[],   /* --runtime-option, --provider, --threads, --timeout and the libraries
-                              */
-    oxr_memory_options[],    /* --memory */
-    oxr_repro_options[],     /* --repro */
-    oxr_tolerance_options[], /* --atol, --rtol */
-    oxr_loss_options[],      /* --max-error */
-    oxr_report_options[],    /* --all, --verbose, --json */
-    oxr_listing_options[];   /* --verbose, --json, where all is always shown */
+    oxr_runtime_options[],    /* settings, providers, limits and libraries */
+    oxr_memory_options[],     /* --memory */
+    oxr_repro_options[],      /* --repro */
+    oxr_tolerance_options[],  /* --atol, --rtol */
+    oxr_loss_options[],       /* --max-error */
+    oxr_report_options[],     /* --all, --verbose, --json */
+    oxr_listing_options[];    /* --verbose, --json, where all is always shown */
 
 /* An option's value: the last one given, or else the row's `default_value`. */
 typedef struct oxr_option_value {

@@ -19,7 +19,8 @@ oxr_status oxr_check_path(oxr_arena *arena, const oxr_job_context *job, const ch
   const oxr_job_inputs read = {{model}, &inputs, 1};
   own->sources = (oxr_sources){spared->items, spared->count, spared->count};
   OXR_TRY(oxr_begin_reading(&read, own, job->error));
-  return oxr_end_reading(&read, oxr_check_data(arena, job, model, inputs, own), job->error);
+  OXR_TRY(oxr_end_reading(&read, oxr_check_data(arena, job, model, inputs, own), job->error));
+  return oxr_adopt_remarks(job->engine, own);
 }
 
 oxr_status oxr_do_check(oxr_job_body body, const void *context, oxr_job_inputs inputs,

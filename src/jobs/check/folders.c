@@ -1,5 +1,6 @@
 /* oxr_check_files: several models in one report. */
 #include "base/paths.h"
+#include "engine/registry.h"
 #include "jobs/check/checker.h"
 #include "os/file.h"
 
@@ -46,21 +47,25 @@ static oxr_status keep_fault(oxr_report *report, oxr_arena *arena, const char *p
  * sizes. */
 static oxr_status check_file(const multi_file_check *self, oxr_arena *arena, const char *path,
                              size_t number, const char **sidecar, const oxr_report **report) {
-  oxr_options options = *self->job->options;
-  const oxr_job_context job = {self->job->engine, &options, self->job->error};
+  oxr_options *options;
+  OXR_NEW(arena, options, 1);
+  *options = *self->job->options;
+  oxr_job_context job = {NULL, options, self->job->error};
   const oxr_tensor_set *inputs = self->inputs;
   int stem = (int)(strlen(path) - (oxr_ends_with(path, ".onnx") ? strlen(".onnx") : 0));
   const char *beside = oxr_format(arena, "%.*s.npz", stem, path);
   OXR_NEED(beside);
-  if (!inputs && !oxr_has_data(&options.inputs) && !options.dims.count && oxr_os_exists(beside)) {
+  if (!inputs && !oxr_has_data(&options->inputs) && !options->dims.count && oxr_os_exists(beside)) {
     oxr_tensor_set *own;
     *sidecar = beside;
     OXR_TRY(oxr_tensor_set_in(arena, &own));
     OXR_TRY(oxr_tensor_set_load(own, beside, NULL, job.error));
     inputs = own;
   }
-  if (options.repro)
-    OXR_NEED(options.repro = oxr_format(arena, "%s/model-%zu", options.repro, number));
+  if (options->repro)
+    OXR_NEED(options->repro = oxr_format(arena, "%s/model-%zu", options->repro, number));
+  /* An engine of its own, since its remarks count for this model alone. */
+  OXR_TRY(oxr_open_engine(arena, options, options->runtime, &job.engine, job.error));
   return oxr_check_path(arena, &job, path, inputs, &self->report->sources, report);
 }
 

@@ -152,6 +152,7 @@ static oxr_status add_runtime(survey *self, oxr_arena *arena, const oxr_options 
   if (status == OXR_NO_MEMORY || status == OXR_CANCELLED) return status;
   if (!status) {
     OXR_TRY(oxr_check_data(arena, &job, self->model, self->inputs, own));
+    OXR_TRY(oxr_adopt_remarks(job.engine, own));
     OXR_TRY(measure(self, arena, &job, &error, &seconds));
     OXR_TRY(adopt(self, arena, name, own));
   }
