@@ -15,6 +15,7 @@ from onnxruntime.transformers import float16
 import manual
 import onnxray
 import oracle
+import other_engines
 import zoo
 from builder import clone
 from command import INSTALLED, call
@@ -115,6 +116,7 @@ def files(tmp_path_factory):
     documented = (text for kind, text in manual.blocks_of("runtime-faults") if kind == "onnx")
     skip_norm = next(text for text in documented if "LayerNormalization<axis = 1>" in text)
     onnx.save(onnx.parser.parse_model(skip_norm), folder / "skip_norm.onnx")
+    onnx.save(other_engines.column_bias(), folder / "column.onnx")
     for seed, name in enumerate(["inputs", "a", "b"]):
         np.savez(folder / f"{name}.npz", **oracle.inputs_for(model, seed))
     folder_of(folder / "samples", [oracle.inputs_for(model, seed) for seed in range(5)])
@@ -143,7 +145,7 @@ def test_each_command_gives_its_verdict(older_runtime, page):
     Path("old").symlink_to(older_runtime.parent)
     for example in manual.examples_of(page):
         runtime = {"ONNXRAY_ORT_LIB": str(older_runtime)} if example.older_runtime else {}
-        result = call(*example.words, program=INSTALLED, env=runtime)
+        result = call(*example.words, program=INSTALLED, env=other_engines.ENVIRONMENT | runtime)
         example.check(result.returncode, result.stdout + result.stderr)
 
 

@@ -11,8 +11,8 @@ OXR_API OXR_CHECKED oxr_status oxr_options_new(oxr_options **options, oxr_error 
 /* Sets an option as the command's flag of the same name does. Both strings are copied. Those
  * marked + add to a list.
  *
- *   runtime      "onnxruntime" (default), or "ref", the float64 evaluator; in oxr_sbs the
- *                candidate's, while "reference-runtime" is the reference's
+ *   runtime      "onnxruntime" (default), "ref", the float64 evaluator, or one of docs/engines.md;
+ *                in oxr_sbs the candidate's, while "reference-runtime" is the reference's
  *   rounding     "ref" rounds each result to its "declared" type (default), or does "none"
  *   fallback     what runs an operator that "ref" lacks: "onnxruntime" or "none"
  *   provider     "cpu" (default), another of ONNX Runtime's providers, or several in order, as in

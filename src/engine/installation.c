@@ -118,10 +118,12 @@ oxr_status oxr_find_worker(oxr_arena *arena, const char **path, oxr_error *error
                           oxr_os_own_folder() ? oxr_os_own_folder() : "the library's folder");
 }
 
-oxr_status oxr_find_openvino(oxr_arena *arena, const char **path) {
+oxr_status oxr_find_openvino(oxr_arena *arena, const oxr_options *options, const char **path) {
   static const char *const IN_ITS_PACKAGE[] = {"libs/libopenvino_c.so*", NULL};
+  const char *folder;
   *path = NULL;
-  OXR_TRY(ask_python(arena, "python3", "openvino", IN_ITS_PACKAGE, path));
+  OXR_TRY(oxr_find_package(arena, options, "openvino", &folder));
+  if (folder) OXR_TRY(search(arena, folder, IN_ITS_PACKAGE, path));
   if (!*path) *path = "libopenvino_c.so";
   return OXR_OK;
 }

@@ -14,7 +14,7 @@ OXR_RESULT oxr_find_worker(oxr_arena *arena, const char **path, oxr_error *error
 
 /* Finds the library of OpenVINO's C API where Python would import its package, and else names it
  * for the system's loader. */
-OXR_RESULT oxr_find_openvino(oxr_arena *arena, const char **path);
+OXR_RESULT oxr_find_openvino(oxr_arena *arena, const oxr_options *options, const char **path);
 
 /* Finds OpenBLAS: ONNXRAY_OPENBLAS_LIB, or the one in the environment that holds this library; NULL
  * if neither. */

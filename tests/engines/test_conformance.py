@@ -61,7 +61,11 @@ def test_types_shapes_and_order_pass_at_many_sizes(runtime, tmp_path):
 
 def test_an_unknown_operator_is_refused_and_the_reproducer_needs_only_the_engine(runtime, tmp_path):
     model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
-        g (float[3,3] x) => (float[3,3] y) { t = Tanh(x) i = com.microsoft.Inverse(t) y = Neg(i) }""")
+        g (float[3,3] x) => (float[3,3] y) {
+          t = Tanh(x)
+          i = com.microsoft.Inverse(t)
+          y = Neg(i)
+        }""")
     options = {"lacks": "Inverse"} if "planted" in runtime else {}
     report = onnxray.check(model, runtime=runtime, runtime_options=options, repro=tmp_path)
     [fault] = report.faults

@@ -11,11 +11,18 @@ import onnxruntime
 from onnx import helper, numpy_helper, version_converter
 from onnx.reference import ReferenceEvaluator
 
+from builder import Graph
 from command import ROOT
 
 FOLDER = ROOT / "build/engines"
 NAMES = ("openvino", "opencv", "tract")
 ENVIRONMENT = {"PYTHONPATH": str(FOLDER), "OPENCV_LOG_LEVEL": "SILENT"}
+
+
+def column_bias():
+    """OpenCV 5.1 adds this column as if it were a row."""
+    g = Graph()
+    return g.model(g.Add(g.MatMul(g.input("x", [2, 6, 6]), g.weight(6, 6)), g.weight(6, 1)))
 
 
 def plain_run(model, inputs):

@@ -200,8 +200,8 @@ def onnx_generate(
     The model is a file, a session, or a folder that ``validate`` wrote. ``inputs`` are the rest of
     what its processor gives, or an encoder-decoder's ``decoder_input_ids``. A folder's config
     names the end token, which is otherwise 2. A row that has ended is filled with ``pad_token_id``,
-    or else with the end token. ``language`` and ``task`` are Whisper's. With ``return_session``, the
-    opened model, which can be given again, and the feeds of its next step are returned too.
+    or else with the end token. ``language`` and ``task`` are Whisper's. With ``return_session``,
+    the opened model, which can be given again, and the feeds of its next step are returned too.
     """
     model = open_model(model_or_path)
     settings, is_paired = model.settings or {}, names.ENCODER in model.parts

@@ -16,8 +16,8 @@ from .._export.failures import diagnose
 from .._export.runners import ProgramRunner
 from .._fusion import for_opset
 from .._machine import raise_if_short
-from .._parts.names import WHOLE
 from .._native import Error
+from .._parts.names import WHOLE
 from .._report_builder import fault, note
 from .._text import first_line
 from . import agreement, interface, optimizers, runtimes, summary

@@ -184,6 +184,6 @@ oxr_status oxr_open_openvino(oxr_arena *arena, const oxr_options *options, const
                              oxr_engine **engine, oxr_error *error) {
   oxr_black_box_worker worker = {options, {NULL, name}};
   OXR_TRY(oxr_find_worker(arena, &worker.line[0], error));
-  OXR_TRY(oxr_find_openvino(arena, &worker.engine));
+  OXR_TRY(oxr_find_openvino(arena, options, &worker.engine));
   return open_with(arena, &worker, engine, error);
 }
