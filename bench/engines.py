@@ -26,14 +26,24 @@ MOST_COMPILES = 15
 SCRATCH = tempfile.TemporaryDirectory()
 
 
+def folder_of(options, runtime, name):
+    return (options.keep or Path(SCRATCH.name)) / f"{runtime}-{name}"
+
+
 def check(options, runtime, name, model, inputs, *flags):
-    folder = (options.keep or Path(SCRATCH.name)) / f"{runtime}-{name}"
+    folder = folder_of(options, runtime, name)
     folder.mkdir(parents=True, exist_ok=True)
     if not isinstance(model, Path):
         onnx.save(model, model := folder / "model.onnx")
     np.savez(folder / "inputs.npz", **inputs)
     line = ("check", model, "-i", folder / "inputs.npz", "--runtime", runtime, "--repro", folder)
-    return report(*line, "--threads", 1, *flags, program=INSTALLED, env=other_engines.ENVIRONMENT)
+    fields = report(*line, "--threads", 1, *flags, program=INSTALLED, env=other_engines.ENVIRONMENT)
+    return fields | {"path": model}
+
+
+def engine_faults(fields):
+    """The other stages judge the model itself, in ONNX Runtime."""
+    return [x for x in faults_of(fields) if x["reason"] not in ("frozen_dimension", "rows_mixed")]
 
 
 def graphs(options):
@@ -64,6 +74,15 @@ def corpus(options):
         yield model.name, fetched(options, model), model.typical_feeds()[0]
 
 
+def is_confirmed(options, runtime, name, fields, fault):
+    folder = folder_of(options, runtime, name)
+    if fault["repro"] and Path(fault["repro"], "repro.py").exists():
+        return other_engines.is_confirmed(fault["repro"])
+    inputs = next(folder.glob("*/model_inputs.npz"), folder / "inputs.npz")
+    fails = fault["reason"] in ("does_not_load", "node_fails", "node_crashes")
+    return fails and other_engines.fails_alone(runtime, fields["path"], inputs)
+
+
 def survey(options):
     unconfirmed = []
     for runtime in options.runtimes:
@@ -74,11 +93,11 @@ def survey(options):
             verdicts[fields["verdict"]] += 1
             if fields["verdict"] == "unchecked":
                 causes["unchecked", *(x["reason"] for x in fields["findings"])].append(name)
-            for fault in faults_of(fields):
+            for fault in engine_faults(fields):
                 repro = Path(fault["repro"] or ".") / "model.onnx"
                 nodes = onnx.load(repro).graph.node if repro.exists() else ()
                 causes[fault["reason"], *(node.op_type for node in nodes)].append(name)
-                if not (fault["repro"] and other_engines.is_confirmed(fault["repro"])):
+                if not is_confirmed(options, runtime, name, fields, fault):
                     unconfirmed.append(f"{runtime}-{name} ({fault['reason']})")
         print(f"{runtime}: {dict(verdicts)}")
         for (reason, *op_types), names in sorted(causes.items()):
@@ -104,9 +123,7 @@ def hosts(options):
 
 
 def blamed(fields):
-    """Splicing freezes the host's sizes, which is no fault of the engine."""
-    faults = (each for each in faults_of(fields) if "frozen" not in each["reason"])
-    return sorted(sorted(fault["tensors"]) for fault in faults)
+    return sorted(sorted(fault["tensors"]) for fault in engine_faults(fields))
 
 
 def compiles(fields):

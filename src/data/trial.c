@@ -3,8 +3,7 @@
 #include "data/uses.h"
 
 /* A held session's random numbers go on from run to run, so two sessions would drift apart. */
-static const char RANDOM[] =
-    "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Multinomial Bernoulli";
+static const char RANDOM[] = OXR_RANDOM_OPERATORS;
 
 oxr_status oxr_open_trial(oxr_arena *arena, const oxr_job_context *job, const oxr_program *program,
                           oxr_engine_settings settings, oxr_trial *trial) {

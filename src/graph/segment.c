@@ -132,9 +132,7 @@ static const char *computed_name(const builder *self, const char *name) {
 }
 
 static bool needs_seed(const oxr_node *node) {
-  if (oxr_node_is(
-          node,
-          "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Multinomial Bernoulli") ||
+  if (oxr_node_is(node, OXR_RANDOM_OPERATORS) ||
       (node->inputs.count > 2 && oxr_node_is(node, "Dropout")))
     return !oxr_find_attribute(&node->attributes, "seed");
   OXR_EACH (attribute, node->attributes)

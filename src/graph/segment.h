@@ -3,6 +3,9 @@
 
 #include "graph/program.h"
 
+#define OXR_RANDOM_OPERATORS                                                                       \
+  "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Multinomial Bernoulli"
+
 typedef struct oxr_feed {
   int value;
   const oxr_tensor *tensor;

@@ -5,8 +5,7 @@
 /* A race may go the same way twice. */
 enum { REPEATS = 2, RACE_TRIALS = 4 };
 
-static const char RANDOM[] =
-    "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Multinomial Bernoulli";
+static const char RANDOM[] = OXR_RANDOM_OPERATORS;
 
 static bool is_zero(const oxr_program *program, const char *name) {
   int value = oxr_map_get(&program->by_name, name);

@@ -1,5 +1,8 @@
 #include "tolerance/segment.h"
 
+#include "tolerance/rules.h"
+#include "tolerance/sensitivity.h"
+
 #include <math.h>
 
 static oxr_status judge_each(const oxr_job_context *reference, const oxr_segment *segment,
@@ -65,6 +68,49 @@ oxr_status oxr_ask_evaluator(const oxr_job_context *evaluator, oxr_arena *arena,
   oxr_attempt attempt;
   OXR_TRY(oxr_evaluate_segment(evaluator, arena, segment, &attempt, &worst->obstacle));
   return worst->obstacle ? OXR_OK : judge_each(evaluator, segment, attempt.results, results, worst);
+}
+
+/* Makes the segment that computes `result` from the values that are known after `step`. */
+static oxr_status cut_after(const oxr_job_context *evaluator, oxr_arena *arena,
+                            const oxr_segment *segment, int step, int result, oxr_segment *rest) {
+  const oxr_program *program = segment->program;
+  oxr_segment before = {program, .feeds = segment->feeds};
+  oxr_attempt attempt;
+  const char *obstacle;
+  *rest = (oxr_segment){program};
+  OXR_EACH (value, program->steps.items[step].outputs)
+    if (*value >= 0 && *value != result) OXR_PUSH(arena, before.wanted, *value);
+  if (!before.wanted.count) return OXR_OK;
+  OXR_TRY(oxr_choose_steps(arena, &before));
+  OXR_TRY(oxr_evaluate_segment(evaluator, arena, &before, &attempt, &obstacle));
+  if (obstacle || !oxr_is_float(attempt.results[0]->dtype)) return OXR_OK;
+  OXR_EACH (feed, segment->feeds) OXR_PUSH(arena, rest->feeds, *feed);
+  for (size_t i = 0; i < before.wanted.count; i++)
+    OXR_PUSH(arena, rest->feeds, (oxr_feed){before.wanted.items[i], attempt.results[i]});
+  OXR_PUSH(arena, rest->wanted, result);
+  return oxr_choose_steps(arena, rest);
+}
+
+oxr_status oxr_excuse_inner_rounding(const oxr_job_context *evaluator, oxr_arena *arena,
+                                     const oxr_segment *segment, oxr_tensor *const *results,
+                                     oxr_segment_ruling *worst) {
+  int result = segment->wanted.items[worst->result];
+  OXR_EACH (step, segment->steps) {
+    oxr_segment rest;
+    bool explains = false;
+    if (worst->ruling.grade != OXR_WRONG || worst->ruling.reason != OXR_WHY_VALUE_DIFFERS) break;
+    /* No engine rounds these, and a nudge would move every tie of the next quantizer. */
+    if (oxr_node_is(segment->program->steps.items[*step].node, "DequantizeLinear")) continue;
+    OXR_TRY(cut_after(evaluator, arena, segment, *step, result, &rest));
+    const oxr_evidence evidence = {worst->expected[worst->result],
+                                   results[worst->result],
+                                   OXR_SAME_NODES,
+                                   {NULL, segment, result},
+                                   {evaluator, &rest, result}};
+    OXR_TRY(oxr_test_sensitivity(&evidence, &worst->ruling, &explains));
+    if (explains) oxr_rule(&worst->ruling, OXR_EXPECTED_LOSS, OXR_WHY_ILL_CONDITIONED);
+  }
+  return OXR_OK;
 }
 
 void oxr_text_worst(oxr_text *text, const oxr_segment_ruling *worst, oxr_tensor *const *results,

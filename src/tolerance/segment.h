@@ -20,6 +20,12 @@ OXR_RESULT oxr_ask_evaluator(const oxr_job_context *evaluator, oxr_arena *arena,
                              const oxr_segment *segment, oxr_tensor *const *results,
                              oxr_segment_ruling *worst);
 
+/* Excuses a wrong result if rounding a tensor between the segment's nodes moves it about as much,
+ * as it does where later nodes cancel that tensor or amplify it. */
+OXR_RESULT oxr_excuse_inner_rounding(const oxr_job_context *evaluator, oxr_arena *arena,
+                                     const oxr_segment *segment, oxr_tensor *const *results,
+                                     oxr_segment_ruling *worst);
+
 /* Runs the segment on the evaluator. `*obstacle` is NULL if it ran, and otherwise says why it did
  * not. */
 OXR_RESULT oxr_evaluate_segment(const oxr_job_context *evaluator, oxr_arena *arena,

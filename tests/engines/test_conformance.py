@@ -1,5 +1,7 @@
 """What every adapter must do, so that its own mistakes are not blamed on its engine."""
 
+import os
+
 import numpy as np
 import onnx
 import pytest
@@ -16,8 +18,9 @@ pytestmark = pytest.mark.slow("iree")
 # The names are in no sorted order, and the later result is the first output.
 MIXED = """<ir_version: 8, opset_import: ["" : 17]>
 mixed (float[n,3,4] z, int64[n] a, float[4] m, float s, uint8[2,3] u)
-   => (float[n,3,4] y, float total, int64[n] b, bool[n,3,4] k, float[2,3] c)
-   <float[4] w = {1, 2, 3, 4}> {
+   => (float[n,3,4] y, float total, int64[n] b, bool[n,3,4] k, float[2,3] c, int64[3] h)
+   <float[4] w = {1, 2, 3, 4}, float[n,3,4] d> {
+  h = Shape(z)
   c = Cast<to = 1>(u)
   b = Add(a, a)
   d = Sub(z, m)
@@ -71,4 +74,4 @@ def test_an_unknown_operator_is_refused_and_the_reproducer_needs_only_the_engine
     [fault] = report.faults
     assert fault.tensors == ["i"]
     assert "onnxray" not in (tmp_path / "fault-1/repro.py").read_text().replace(str(ROOT), "")
-    assert other_engines.is_confirmed(fault.repro)
+    assert other_engines.is_confirmed(fault.repro, os.environ["PYTHONPATH"])

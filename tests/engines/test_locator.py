@@ -161,3 +161,22 @@ def test_what_cannot_be_passed_is_no_fault_of_the_engine(save):
     ended = call("check", save(model), "--runtime", "openvino")
     assert ended.returncode == 2
     assert "'y' is of the type string" in ended.stderr
+
+
+@pytest.mark.parametrize("kernel", ["Erf", "nothing"])
+def test_a_random_model_is_judged_by_its_parts(save, kernel):
+    g = Graph()
+    x = g.input("x", [64])
+    erf = g.Erf(g.Add(x, g.RandomNormalLike(x)))
+    fields = planted("check", save(g.model(g.Neg(erf))), kernel=kernel)
+    assert blamed(fields) == [("wrong_kernel", [erf])] * (kernel == "Erf")
+    assert fields["verdict"] == ("fault" if kernel == "Erf" else "ok")
+
+
+def test_rounding_that_later_nodes_lay_bare_is_no_fault(save):
+    g = Graph()
+    level = g.Log(g.Add(g.Abs(g.input("x", [2, 151, 80])), 2.0**-24))
+    mean = g.Div(g.ReduceSum(level, np.array([1])), 151.0)
+    inputs = save({"x": np.zeros((2, 151, 80), "f")})
+    flags = "-i", inputs, "--runtime", "openvino", "--probes", 0
+    assert not faults_of(report("check", save(g.model(g.Sub(level, mean))), *flags))

@@ -43,12 +43,13 @@ def _agrees(compute, model, inputs, expected):
     return True
 
 
-def is_confirmed(repro):
+def is_confirmed(repro, packages=FOLDER):
     """The engine alone fails the script, and someone else computes what the script expects."""
     folder = Path(repro)
     if not (folder / "repro.py").exists():
         return False
-    line, environment = [sys.executable, folder / "repro.py"], os.environ | ENVIRONMENT
+    line = [sys.executable, folder / "repro.py"]
+    environment = os.environ | ENVIRONMENT | {"PYTHONPATH": str(packages)}
     ended = subprocess.run(line, capture_output=True, text=True, env=environment, timeout=300)
     model, inputs = onnx.load(folder / "model.onnx"), dict(np.load(folder / "inputs.npz"))
     if not (folder / "expected.npz").exists():
@@ -58,6 +59,24 @@ def is_confirmed(repro):
     return "AssertionError" in ended.stderr and any(
         _agrees(compute, model, inputs, expected) for compute in others
     )
+
+
+_ALONE = """
+import runpy, sys, numpy
+name, model, inputs = sys.argv[1], sys.argv[2], dict(numpy.load(sys.argv[3]))
+if name == "openvino":
+    sys.modules["openvino_telemetry"] = None
+    import openvino
+    openvino.Core().compile_model(model, "CPU", {"EXECUTION_MODE_HINT": "ACCURACY"})(inputs)
+else:
+    runpy.run_path(f"{sys.argv[4]}/{name}.py")["load"](model, {})(inputs)
+"""
+
+
+def fails_alone(runtime, model, inputs):
+    line = [sys.executable, "-c", _ALONE, runtime, model, inputs, ROOT / "python/onnxray/_engines"]
+    ended = subprocess.run(line, capture_output=True, text=True, env=os.environ | ENVIRONMENT)
+    return ended.returncode != 0 and "ModuleNotFoundError" not in ended.stderr
 
 
 def with_first_input_fed(model):

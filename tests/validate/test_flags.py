@@ -11,6 +11,7 @@ import torch
 import transformers
 
 import onnxray
+from command import SUPPORT
 from folders import SMALL, llama, report
 from onnxray._commands import config, validate
 from onnxray._export.runners import FileRunner
@@ -155,3 +156,15 @@ def test_a_device_on_which_no_node_ran(own_code, capsys, monkeypatch):
     fields = report(capsys, *own_code(PLAIN))
     assert (fields["verdict"], fields["unchecked_reasons"]) == ("unchecked", ["provider_unused"])
     assert "no node" in fields["summary"]
+
+
+def test_another_engine_runs_the_export_and_gets_its_node(own_code, capsys):
+    flags = [*own_code("x = (x * mask).erf()"), "--runtime", SUPPORT / "planted_adapter.py"]
+    fields = report(capsys, *flags, "--inputs2", 0, "--runtime-option", "rounds=yes")
+    assert (fields["verdict"], fields["findings"][-1]["reason"]) == ("ok", "lower_precision")
+    fields = report(capsys, *flags, "--inputs2", 0, "--runtime-option", "kernel=Erf")
+    [fault] = fields["findings"]
+    assert (fault["reason"], fault["op_type"]) == ("wrong_kernel", "Erf")
+    assert "modeling_own.py" in fault["source"]
+    with pytest.raises(onnxray.Error, match="there is no runtime 'openvin'"):
+        report(capsys, *flags, "--runtime", "openvin")

@@ -51,8 +51,10 @@ static oxr_status confirm(oxr_engine_search *self, oxr_arena *arena, const oxr_e
   OXR_TRY(oxr_cut_part(self, arena, &part->steps, &reproducer.segment, confirmed));
   if (!*confirmed) return OXR_OK;
   OXR_TRY(oxr_run_segment(self->target, arena, segment, 0, &attempt));
-  if (!attempt.outcome)
+  if (!attempt.outcome) {
     OXR_TRY(oxr_ask_evaluator(self->evaluator, arena, segment, attempt.results, &judged));
+    OXR_TRY(oxr_excuse_inner_rounding(self->evaluator, arena, segment, attempt.results, &judged));
+  }
   *confirmed = part->result == OXR_PART_FAILS ? attempt.outcome != OXR_RAN
                                               : judged.ruling.grade == OXR_WRONG;
   if (!*confirmed) return OXR_OK;
@@ -72,7 +74,8 @@ static oxr_status confirm(oxr_engine_search *self, oxr_arena *arena, const oxr_e
     reproducer.expected = (const oxr_tensor *const *)judged.expected;
     reproducer.tolerance = judged.ruling.sums.largest_difference / 2;
   }
-  if (segment->steps.count == 1) text_operands(&text, arena, segment);
+  if (segment->steps.count == 1 && !oxr_subgraph(step_at(self, *part->steps.items)->node, 0))
+    text_operands(&text, arena, segment);
   OXR_NEED(finding.message = oxr_text_string(&text));
   OXR_TRY(add_nodes(self, &finding, &segment->steps));
   OXR_TRY(oxr_keep_reproducer(self->target, self->lasting, self->reproducers, &reproducer,

@@ -5,6 +5,8 @@
 #include "engine/registry.h"
 #include "locate/black_box/search.h"
 #include "reference/reference.h"
+#include "tensor/describe.h"
+#include "tolerance/loss.h"
 #include "tolerance/outputs.h"
 
 typedef struct trial {
@@ -16,6 +18,7 @@ typedef struct trial {
   oxr_tensor *const *expected;
   oxr_ids wrong; /* outputs */
   double error;
+  bool has_gaps;
 } trial;
 
 static oxr_status run_whole(const trial *self, oxr_mode mode, oxr_compiled *compiled) {
@@ -70,7 +73,7 @@ static oxr_status add_finding(const trial *self, oxr_reason reason, bool is_faul
   return OXR_OK;
 }
 
-static oxr_status locate(const trial *self) {
+static oxr_status locate(trial *self) {
   oxr_deployed_model *model = self->model;
   bool fails = self->compiled.attempt.outcome != OXR_RAN;
   oxr_engine_search search = {
@@ -83,52 +86,67 @@ static oxr_status locate(const trial *self) {
   OXR_TRY(oxr_start_reducer(&search.reducer));
   OXR_TRY(oxr_search_engine(&search, &self->wrong));
   model->is_located = search.findings.count;
+  self->has_gaps = search.has_gaps;
   OXR_EACH (finding, search.findings) {
-    if (search.findings.count == 1 && !fails) finding->effect = self->error;
+    if (search.findings.count == 1 && !fails && !model->is_random) finding->effect = self->error;
     OXR_PUSH(model->lasting, model->findings, *finding);
   }
   return OXR_OK;
 }
 
-/* Says whether the model is right with the sizes of these inputs written into it. */
-static oxr_status text_with_fixed_sizes(trial *self, oxr_text *text) {
-  self->whole.sized = true;
-  OXR_TRY(run_whole(self, OXR_UNOPTIMIZED, &self->compiled));
-  OXR_TRY(find_wrong_outputs(self, NULL));
-  oxr_text_add(text, self->wrong.count ? "\nno smaller part of it shows this"
-                                       : "\nit is right with its functions inlined, its "
-                                         "declarations left out and its sizes fixed");
-  return OXR_OK;
+/* Runs the model with its functions inlined, its declarations left out and these sizes fixed. */
+static oxr_status run_with_fixed_sizes(const trial *self, trial *fixed) {
+  *fixed = *self;
+  fixed->wrong = (oxr_ids){0};
+  fixed->whole.sized = true;
+  OXR_TRY(run_whole(fixed, OXR_UNOPTIMIZED, &fixed->compiled));
+  return find_wrong_outputs(fixed, NULL);
+}
+
+static void text_error(oxr_text *text, double error) {
+  oxr_text_add(text, isfinite(error) ? "differ by " : "differ in shape, or in what is finite");
+  if (isfinite(error)) oxr_text_percent(text, error);
+}
+
+/* Returns the node whose name ends a message of the engine, or NULL. */
+static const oxr_node *named_in(const trial *self, const char *message) {
+  const char *last = strrchr(message, ' ');
+  OXR_EACH (step, self->model->program->steps)
+    if (last && last[1] && oxr_equal(step->node->name, last + 1)) return step->node;
+  return NULL;
 }
 
 /* Reports a model that is wrong although none of its parts is. */
-static oxr_status report_whole(trial *self) {
+static oxr_status report_whole(trial *self, trial *fixed) {
   const oxr_attempt attempt = self->compiled.attempt;
   oxr_text text = {.arena = self->model->lasting};
   if (!attempt.outcome) OXR_TRY(ask_evaluator(self));
   if (!self->wrong.count) return OXR_OK;
-  double error = self->error;
-  if (attempt.outcome) {
-    oxr_text_add(&text, "the whole model ");
+  if (!attempt.outcome) OXR_TRY(run_with_fixed_sizes(self, fixed));
+  bool is_cured = fixed->model && !fixed->wrong.count;
+  oxr_text_add(&text, attempt.outcome ? "the whole model " : "the outputs ");
+  if (attempt.outcome)
     oxr_text_attempt(&text, &attempt);
-  } else {
-    oxr_text_add(&text,
-                 isfinite(error) ? "the outputs are off by %.3g%%"
-                                 : "the outputs differ in shape, or in what is finite",
-                 100 * error);
-  }
+  else
+    text_error(&text, self->error);
   if (attempt.hangs)
     oxr_text_add(&text, "\nno part of it does; if it is only slow, raise --timeout");
-  else
-    OXR_TRY(text_with_fixed_sizes(self, &text));
+  else if (is_cured || (attempt.outcome && !fixed->compiled.attempt.outcome))
+    oxr_text_add(
+        &text, "\nit %s with its sizes fixed, its functions inlined and its declarations left out",
+        is_cured ? "is right" : "runs");
+  else if (!attempt.outcome)
+    oxr_text_add(&text, "\nno part of it is wrong by itself, so the model may amplify rounding");
   /* A large model may only be slow, and one that amplifies rounding may be right. */
   self->model->is_settled =
-      !attempt.hangs &&
-      (attempt.outcome || (!self->wrong.count && error > OXR_ACCUMULATED_ROUNDING));
+      !attempt.hangs && (attempt.outcome || (is_cured && self->error > OXR_ACCUMULATED_ROUNDING));
   oxr_reason reason = !attempt.outcome                 ? OXR_WHY_OUTPUT_DIFFERS
                       : attempt.outcome == OXR_REFUSED ? OXR_WHY_DOES_NOT_LOAD
                                                        : oxr_failure_reason(attempt.outcome);
-  return add_finding(self, reason, self->model->is_settled, &text, NAN);
+  OXR_TRY(add_finding(self, reason, self->model->is_settled, &text, NAN));
+  oxr_draft_findings *findings = &self->model->findings;
+  return oxr_blame_node(self->model->lasting, &findings->items[findings->count - 1],
+                        attempt.outcome ? named_in(self, attempt.cause.message) : NULL);
 }
 
 /* Notes what the engine's default of a lower precision loses. */
@@ -142,24 +160,26 @@ static oxr_status try_defaults(const trial *self) {
   double loss = worst_error(self, &usual->attempt);
   if (loss <= fmax(2 * self->error, oxr_path_limit(model->roundoff))) return OXR_OK;
   oxr_text text = {.arena = model->lasting};
+  bool is_ruined = usual->attempt.outcome;
+  for (size_t i = 0; !is_ruined && i < self->whole.wanted.count; i++)
+    is_ruined = oxr_is_finite(model->results[i]) && !oxr_is_finite(usual->attempt.results[i]);
   oxr_text_add(&text, "by default the runtime computes in a lower precision, and ");
   if (usual->attempt.outcome) {
     oxr_text_add(&text, "the model then ");
     oxr_text_attempt(&text, &usual->attempt);
   } else {
-    oxr_text_add(&text,
-                 isfinite(loss) ? "the outputs are then off by %.3g%%"
-                                : "the outputs are then not finite",
-                 100 * loss);
-    model->results = usual->attempt.results;
+    oxr_text_add(&text, is_ruined ? "the outputs are then not finite" : "the outputs then ");
+    if (!is_ruined) text_error(&text, loss);
+    if (is_ruined || isfinite(loss)) model->results = usual->attempt.results;
   }
   oxr_text_add(&text, "\nits setting %s ends that, and the nodes were judged with it", setting);
-  return add_finding(self, OXR_WHY_LOWER_PRECISION, !isfinite(loss), &text, loss);
+  return add_finding(self, OXR_WHY_LOWER_PRECISION, is_ruined, &text, loss);
 }
 
 oxr_status oxr_judge_deployed(oxr_deployed_model *model) {
   trial *self;
-  OXR_NEW(model->arena, self, 1);
+  OXR_NEW(model->arena, self, 2);
+  trial *fixed = self + 1;
   *self = (trial){model, model->arena, *model->reference, .expected = model->expected};
   OXR_TRY(oxr_open_reference(self->arena, self->evaluator.options, (oxr_reference_settings){0},
                              &self->evaluator.engine));
@@ -172,9 +192,23 @@ oxr_status oxr_judge_deployed(oxr_deployed_model *model) {
   model->error = self->error;
   model->is_settled = true;
   if (!self->compiled.attempt.outcome) model->results = self->compiled.attempt.results;
+  model->is_random =
+      model->results && self->wrong.count && oxr_has_operator(model->program, OXR_RANDOM_OPERATORS);
+  if (model->is_random) model->results = NULL;
   if (model->tries_defaults && model->results) OXR_TRY(try_defaults(self));
+  /* The parts have fixed sizes. If that ends a failure, none of theirs would be the model's. */
+  const oxr_attempt *attempt = &self->compiled.attempt;
+  if (attempt->outcome && !attempt->hangs) OXR_TRY(run_with_fixed_sizes(self, fixed));
+  if (fixed->model && !fixed->compiled.attempt.outcome) {
+    OXR_TRY(report_whole(self, fixed));
+    return fixed->wrong.count ? locate(fixed) : OXR_OK;
+  }
   if (self->wrong.count) OXR_TRY(locate(self));
-  return self->wrong.count && !model->is_located ? report_whole(self) : OXR_OK;
+  if (model->is_random) {
+    model->is_settled = model->is_located || !self->has_gaps;
+    return OXR_OK;
+  }
+  return self->wrong.count && !model->is_located ? report_whole(self, fixed) : OXR_OK;
 }
 
 oxr_status oxr_open_stand_in(oxr_arena *arena, const oxr_job_context *target,

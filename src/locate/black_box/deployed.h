@@ -20,9 +20,10 @@ typedef struct oxr_deployed_model {
   oxr_draft_findings findings;
   bool is_located; /* they name nodes */
   bool is_settled; /* it is shown to be right, or wrong */
+  bool is_random;  /* its outputs cannot be compared, so only its parts were */
   double error;    /* of the worst output, at full precision */
   /* For each output, under the defaults if those were tried and lose precision; NULL if the model
-   * does not run. */
+   * does not run, or is random. */
   oxr_tensor **results;
 } oxr_deployed_model;
 

@@ -8,23 +8,31 @@ enum { BATCH_SHARE = 2 };
 
 oxr_status oxr_mark_static_values(oxr_engine_search *self) {
   const oxr_program *program = self->reducer.program;
-  OXR_NEW(self->reducer.arena, self->is_static, program->values.count);
+  for (int folding = 0; folding < OXR_FOLDINGS; folding++)
+    OXR_NEW(self->reducer.arena, self->statics[folding], program->values.count);
+  bool *is_known = self->statics[OXR_JUDGES_DATA];
   for (size_t i = 0; i < program->values.count; i++)
-    self->is_static[i] = program->values.items[i].is_fixed && !oxr_producer(program, (int)i);
-  if (self->tries_folding) return OXR_OK;
+    is_known[i] = program->values.items[i].is_fixed;
   OXR_EACH (step, program->steps) {
-    bool is_static = true;
-    OXR_EACH (input, step->inputs) is_static &= *input < 0 || self->is_static[*input];
+    bool reads_known = true;
+    OXR_EACH (input, step->inputs) reads_known &= *input < 0 || is_known[*input];
     OXR_EACH (output, step->outputs)
       if (*output >= 0)
-        self->is_static[*output] = is_static || oxr_node_is(step->node, "Shape Size");
+        is_known[*output] = (reads_known && !oxr_node_is(step->node, OXR_RANDOM_OPERATORS)) ||
+                            oxr_node_is(step->node, "Shape Size");
+  }
+  for (int i = 0; i < (int)program->values.count; i++) {
+    bool is_constant = self->statics[OXR_JUDGES_SIZES][i] =
+        is_known[i] && !oxr_producer(program, i);
+    self->statics[OXR_JUDGES_WEIGHTS][i] =
+        is_constant || (is_known[i] && !oxr_value_at(program, i)->is_fixed);
   }
   return OXR_OK;
 }
 
 bool oxr_is_static_step(const oxr_engine_search *self, int step) {
   OXR_EACH (output, self->reducer.program->steps.items[step].outputs)
-    if (*output >= 0) return self->is_static[*output];
+    if (*output >= 0) return oxr_is_static(self, *output);
   return true;
 }
 
@@ -33,7 +41,7 @@ oxr_status oxr_cut_part(oxr_engine_search *self, oxr_arena *arena, const oxr_ids
   OXR_TRY(oxr_cut_subgraph(&self->reducer, arena, steps, segment, complete));
   size_t kept = 0;
   OXR_EACH (value, segment->wanted)
-    if (!self->is_static[*value] && oxr_value_at(segment->program, *value)->is_live)
+    if (!oxr_is_static(self, *value) && oxr_value_at(segment->program, *value)->is_live)
       segment->wanted.items[kept++] = *value;
   segment->wanted.count = kept;
   segment->sized = true;
@@ -48,8 +56,7 @@ oxr_status oxr_cut_part(oxr_engine_search *self, oxr_arena *arena, const oxr_ids
     bool is_read = false;
     OXR_EACH (step, segment->steps)
       is_read |= oxr_ids_find(&segment->program->steps.items[*step].inputs, feed->value) >= 0;
-    feed->is_constant =
-        self->is_static[feed->value] || oxr_value_at(segment->program, feed->value)->is_fixed;
+    feed->is_constant = self->statics[OXR_JUDGES_DATA][feed->value];
     *complete &= !is_read || (feed->is_constant ? !oxr_is_sequence(feed->tensor)
                                                 : oxr_can_be_passed(feed->tensor));
     if (is_read) segment->feeds.items[kept++] = *feed;
@@ -151,7 +158,7 @@ static oxr_status try_some(oxr_engine_search *self, oxr_arena *arena, oxr_engine
     bool complete;
     if (cuts.count && has_subgraph(self, &cut.part->steps)) break;
     OXR_TRY(oxr_cut_part(self, arena, &cut.part->steps, &cut.segment, &complete));
-    cut.part->result = OXR_PART_UNJUDGED;
+    cut.part->result = cut.segment.wanted.count ? OXR_PART_UNJUDGED : OXR_PART_RIGHT;
     if (!complete) continue;
     bytes += bytes_of(self, &cut.segment);
     OXR_PUSH(arena, cuts, cut);

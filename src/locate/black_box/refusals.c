@@ -19,8 +19,9 @@ static uint64_t kind_of(const oxr_engine_search *self, const oxr_segment *segmen
   }
   OXR_EACH (input, step->inputs) {
     const oxr_tensor *tensor = *input < 0 ? NULL : oxr_segment_input(segment, *input);
-    kind = oxr_mix(kind,
-                   tensor ? oxr_mix(tensor->dtype, 2 * tensor->rank + self->is_static[*input]) : 0);
+    kind = oxr_mix(kind, tensor ? oxr_mix(tensor->dtype,
+                                          2 * tensor->rank + self->statics[OXR_JUDGES_DATA][*input])
+                                : 0);
   }
   return kind;
 }
@@ -58,7 +59,7 @@ static oxr_status runs_among_neighbours(oxr_engine_search *self, const oxr_ids *
   *runs = false;
   if (grown.steps.count == steps->count) return OXR_OK;
   OXR_TRY(oxr_try_parts(self, &(oxr_engine_parts){&grown, 1}));
-  *runs = grown.result != OXR_PART_FAILS;
+  *runs = grown.result == OXR_PART_RIGHT || grown.result == OXR_PART_WRONG;
   return OXR_OK;
 }
 

@@ -65,21 +65,18 @@ static oxr_status try_again(oxr_engine_search *self, oxr_engine_parts *windows) 
 static oxr_status explain_by_folding(oxr_engine_search *self, const oxr_engine_part *part,
                                      bool *confirmed) {
   oxr_engine_part folded = {0};
-  bool *is_static = self->is_static;
   *confirmed = false;
   OXR_EACH (step, part->steps)
     if (oxr_is_static_step(self, *step)) OXR_PUSH(self->reducer.arena, folded.steps, *step);
-  if (self->tries_folding || !folded.steps.count) return OXR_OK;
-  self->tries_folding = true;
-  OXR_TRY(oxr_mark_static_values(self));
+  if (self->folding || !folded.steps.count) return OXR_OK;
+  self->folding = OXR_JUDGES_SIZES;
   OXR_TRY(oxr_try_parts(self, &(oxr_engine_parts){&folded, 1}));
   if (folded.result == OXR_PART_WRONG) {
     OXR_TRY(oxr_shrink_engine_part(self, &folded));
     OXR_TRY(oxr_blame_part(self, &folded, confirmed));
   }
   if (*confirmed) OXR_TRY(oxr_blame_repeats(self, &folded));
-  self->tries_folding = false;
-  self->is_static = is_static;
+  self->folding = OXR_JUDGES_DATA;
   return OXR_OK;
 }
 
@@ -92,18 +89,16 @@ static oxr_status explain_first(oxr_engine_search *self, oxr_engine_parts *windo
   if (confirmed) return OXR_OK;
   OXR_TRY(oxr_blame_part(self, &part, &confirmed));
   if (confirmed) return oxr_blame_repeats(self, &part);
-  windows->items->result = OXR_PART_UNJUDGED;
+  self->is_blamed[part.steps.items[part.steps.count - 1]] = true;
   return OXR_OK;
 }
 
 static oxr_status search(oxr_engine_search *self, const bool *suspect) {
   oxr_engine_parts windows;
-  OXR_TRY(oxr_mark_static_values(self));
-  if (self->model_fails) OXR_TRY(oxr_find_unsupported(self));
-  /* Around the nodes that it cannot run, cuts would make failures of their own. */
-  self->model_fails &= !self->findings.count;
   OXR_TRY(oxr_make_windows(self, suspect, &windows));
   OXR_TRY(oxr_try_parts(self, &windows));
+  OXR_EACH (window, windows)
+    self->has_gaps |= window->result == OXR_PART_UNJUDGED || window->result == OXR_PART_FAILS;
   for (int round = 0; round < MOST_FAULTS; round++) {
     OXR_TRY(try_again(self, &windows));
     if (!windows.count) break;
@@ -118,8 +113,19 @@ oxr_status oxr_search_engine(oxr_engine_search *self, const oxr_ids *outputs) {
   OXR_NEW(self->reducer.arena, self->is_blamed, program->steps.count);
   OXR_TRY(mark_suspects(self, outputs, &suspect));
   OXR_TRY(fetch_values(self, suspect));
+  OXR_TRY(oxr_mark_static_values(self));
+  self->folding = OXR_JUDGES_WEIGHTS;
+  if (self->model_fails) OXR_TRY(oxr_find_unsupported(self));
+  /* Around the nodes that it cannot run, cuts would make failures of their own. */
+  self->model_fails &= !self->findings.count;
+  self->folding = OXR_JUDGES_DATA;
+  for (size_t i = 0; !self->model_fails && i < program->steps.count; i++)
+    self->is_blamed[i] |= oxr_node_is(program->steps.items[i].node, OXR_RANDOM_OPERATORS);
   OXR_TRY(search(self, suspect));
-  for (size_t i = 0; !self->findings.count && i < program->steps.count; i++)
-    self->tries_folding |= suspect[i] && oxr_is_static_step(self, (int)i);
-  return self->tries_folding ? search(self, suspect) : OXR_OK;
+  bool has_static = false;
+  for (size_t i = 0; i < program->steps.count; i++)
+    has_static |= suspect[i] && oxr_is_static_step(self, (int)i);
+  if (self->findings.count || self->model_fails || !has_static) return OXR_OK;
+  self->folding = OXR_JUDGES_SIZES;
+  return search(self, suspect);
 }

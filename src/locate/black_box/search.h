@@ -9,8 +9,8 @@
 
 /* What happened to a part on the engine. */
 typedef enum oxr_part_result {
-  OXR_PART_RIGHT,
-  OXR_PART_UNJUDGED, /* it computes no data, or the evaluator cannot run it */
+  OXR_PART_RIGHT,    /* or it computes no data */
+  OXR_PART_UNJUDGED, /* it cannot be cut out, or the evaluator cannot run it */
   OXR_PART_WRONG,
   OXR_PART_FAILS
 } oxr_part_result;
@@ -22,25 +22,37 @@ typedef struct oxr_engine_part {
 } oxr_engine_part;
 typedef OXR_VECTOR(oxr_engine_part) oxr_engine_parts;
 
+/* Which of the work that an engine can do as it compiles is judged too. The rest is static: it goes
+ * into a part as constants, and is no output. */
+typedef enum oxr_folding {
+  OXR_JUDGES_DATA,
+  OXR_JUDGES_WEIGHTS,
+  OXR_JUDGES_SIZES,
+  OXR_FOLDINGS
+} oxr_folding;
+
 typedef struct oxr_engine_search {
   oxr_reducer reducer; /* started; its job is the reference, and its arena the search's */
   const oxr_job_context *target, *evaluator;
   oxr_arena *lasting; /* of the findings */
   oxr_draft_findings findings;
   size_t *reproducers; /* counts those that are kept */
+  bool has_gaps;       /* some window could not be judged */
 
   /* The search's own: */
-  bool *is_static; /* for each value: it follows from weights and sizes alone */
-  bool *is_blamed; /* for each step */
+  bool *statics[OXR_FOLDINGS]; /* for each value, whether it counts as static there */
+  oxr_folding folding;
+  bool *is_blamed; /* for each step: it is left out of further parts */
   bool model_fails;
-  bool tries_folding; /* only constants count as static, so the work on them is judged too */
 } oxr_engine_search;
 
 /* parts.c */
 
 OXR_RESULT oxr_mark_static_values(oxr_engine_search *search);
+static inline bool oxr_is_static(const oxr_engine_search *search, int value) {
+  return search->statics[search->folding][value];
+}
 bool oxr_is_static_step(const oxr_engine_search *search, int step);
-/* Makes the segment of a part. What is static goes in as a constant, and is no output. */
 OXR_RESULT oxr_cut_part(oxr_engine_search *search, oxr_arena *arena, const oxr_ids *steps,
                         oxr_segment *segment, bool *complete);
 /* Sets each part's result, in as few compiles as the engine and the memory budget allow. */
