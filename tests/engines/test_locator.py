@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+import fusable
 import onnxray
 import other_engines
 import zoo
@@ -79,9 +80,23 @@ def test_wrong_work_on_weights_is_found(save):
 
 def test_a_default_of_lower_precision_is_one_note(save):
     fields = planted("check", save(chain()[0]), "--probes", 2, rounds="yes")
-    [note] = fields["findings"]
+    [note] = [each for each in fields["findings"] if each["kind"] == "precision"]
     assert (fields["verdict"], note["reason"]) == ("ok", "lower_precision")
     assert "rounds=no" in note["message"]
+
+
+def test_a_crash_under_the_defaults_alone_has_its_node(save, tmp_path):
+    g = Graph()
+    culprit = g.Erf(g.Tanh(g.input("x", [4])))
+    fields = planted("check", save(g.model(g.Neg(culprit))), "--repro", tmp_path, rounds="Erf")
+    assert blamed(fields) == [("node_crashes", [culprit])]
+    assert "rounds=no" in fields["findings"][0]["message"]
+    assert other_engines.is_confirmed(fields["findings"][0]["repro"])
+
+
+def test_flipped_steps_of_a_quantizer_are_a_note(save):
+    fields = report("check", save(fusable.graph(69)), "--runtime", "openvino", "--probes", 0)
+    assert fields["verdict"] == "ok"
 
 
 def test_sbs_tells_a_fault_of_the_file_from_one_of_the_engine(save, tmp_path):
@@ -111,11 +126,11 @@ def test_a_fault_that_one_sample_or_a_probe_shows_is_found(save, tmp_path, comma
 
 
 def test_run_and_profile_use_the_engines_defaults(save, tmp_path):
-    g, x = Graph(), np.float32([0.1, 0.2])
+    g, x = Graph(), np.float32([0.123, 0.2])
     path = save(g.model(g.Neg(g.input("x", [2]))))
     planted("run", path, "-i", save({"x": x}), "-o", tmp_path / "y.npz", rounds="yes")
     [result] = np.load(tmp_path / "y.npz").values()
-    assert result.tolist() == (-x).astype("float16").tolist()
+    assert result.tolist() == (-x).round(2).tolist()
     timed = planted("profile", path, "--repeat", 7)
     assert (timed["runs"], timed["runtime"], timed["rows"]) == (7, "Planted", [])
     assert 0 < timed["seconds"] < 1

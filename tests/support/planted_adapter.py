@@ -28,7 +28,7 @@ def load(path, options):
             print(len(model.graph.node), file=log)
     if lacking := op_types & set(options.get("lacks", "").split("+")):
         raise NotImplementedError(min(lacking))
-    if options.get("crashes") in op_types:
+    if options.get("crashes") in op_types or options.get("rounds") in op_types:
         os.abort()
     if options.get("hangs") in op_types:
         time.sleep(600)
@@ -43,8 +43,6 @@ def load(path, options):
 
     def run(inputs):
         results = session.run(None, inputs)
-        if options.get("rounds") == "yes":
-            return [each.astype("float16").astype(each.dtype) for each in results]
-        return results
+        return [each.round(2) for each in results] if options.get("rounds") == "yes" else results
 
     return run

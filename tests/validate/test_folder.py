@@ -323,6 +323,7 @@ def test_whisper_is_told_its_language_and_task(whisper, tmp_path):
         eos_token_id=2,
         pad_token_id=2,
         is_multilingual=True,
+        forced_decoder_ids=[[1, None], [2, 96]],
         lang_to_id={"<|en|>": 93, "<|de|>": 94, "<|fr|>": 95},
         task_to_id={"transcribe": 96, "translate": 97},
         no_timestamps_token_id=98,

@@ -36,7 +36,7 @@ static oxr_status set_property(oxr_text *script, const char *key, const char *va
 }
 
 static oxr_status apply_settings(const oxr_names *request, oxr_text *script, oxr_error *error) {
-  const char *threads = request->items[OXR_START_THREADS];
+  const char *threads = request->items[OXR_START_THREADS], *precision = NULL;
   if (!oxr_equal(threads, "0") && oxr_equal(runtime.device, "CPU"))
     OXR_TRY(set_property(script, "INFERENCE_NUM_THREADS", threads, true, error));
   for (size_t i = OXR_START_FIELDS; i < request->count; i++) {
@@ -44,6 +44,7 @@ static oxr_status apply_settings(const oxr_names *request, oxr_text *script, oxr
                *key = oxr_copy_text(&runtime.arena, setting, (size_t)(value - setting - 1));
     OXR_NEED(key);
     if (oxr_equal(key, "device")) continue;
+    if (oxr_equal(key, "INFERENCE_PRECISION_HINT")) precision = value;
     oxr_status status =
         oxr_equal(key, "INFERENCE_PRECISION_HINT")
             ? oxr_ov_check(oxr_ov.core_set_property(*runtime.cores, runtime.device, key, value),
@@ -51,6 +52,12 @@ static oxr_status apply_settings(const oxr_names *request, oxr_text *script, oxr
             : set_property(script, key, value, true, error);
     OXR_TRY(oxr_blame(status, error, setting));
   }
+  oxr_text_add(script, "} | ({");
+  if (precision) {
+    oxr_text_add(script, "\"INFERENCE_PRECISION_HINT\": ");
+    oxr_text_json(script, precision);
+  }
+  oxr_text_add(script, "} if optimized else {");
   for (size_t i = 0; i < OXR_COUNT(EXACT); i++)
     OXR_TRY(set_property(script, EXACT[i][0], EXACT[i][1], false, error));
   return OXR_OK;
@@ -79,7 +86,7 @@ static oxr_status start(oxr_arena *arena, const oxr_names *request, oxr_names *a
   oxr_text_json(&script, runtime.device);
   oxr_text_add(&script, ", {");
   OXR_TRY(apply_settings(request, &script, error));
-  oxr_text_add(&script, "})\n    return model(dict(np.load(here / \"inputs.npz\"))).to_tuple()\n");
+  oxr_text_add(&script, "}))\n    return model(dict(np.load(here / \"inputs.npz\"))).to_tuple()\n");
   answer->items[OXR_ANSWER_TEXT] = oxr_format(arena, "OpenVINO %s, %s", version, runtime.device);
   OXR_PUSH(arena, *answer, oxr_format(arena, "%s=%s", EXACT[0][0], EXACT[0][1]));
   OXR_PUSH(arena, *answer, oxr_text_string(&script));

@@ -28,7 +28,8 @@ _PACKAGES = {
 
 _RUN = """
 def run(optimized):
-    return load(str(here / "model.onnx"), {options!r})(dict(np.load(here / "inputs.npz")))
+    options = {options!r} | ({{}} if optimized else {exact!r})
+    return load(str(here / "model.onnx"), options)(dict(np.load(here / "inputs.npz")))
 """
 
 
@@ -72,7 +73,7 @@ class _Adapter:
         self.facts = [
             str(members.get("NAME", os.path.basename(name))),
             " ".join(f"{key}={value}" for key, value in self._exact.items()),
-            source + _RUN.format(options=self._options | self._exact),
+            source + _RUN.format(options=self._options, exact=self._exact),
         ]
 
     def compile(self, folder: str, model: str, precision: str) -> None:

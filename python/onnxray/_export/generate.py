@@ -155,15 +155,18 @@ def _start_transcript(
     decoding: _Decoding, settings: Mapping[str, Any], language: str | None, task: str | None
 ) -> None:
     """Whisper's answer starts with its language, its task, and that it has no timestamps."""
-    rows = len(decoding.tokens)
+    rows, forced = len(decoding.tokens), dict(settings.get("forced_decoder_ids", ()))
     tokens = [np.full(rows, settings["no_timestamps_token_id"])]
     if settings.get("is_multilingual", "lang_to_id" in settings) or language or task:
-        tokens.insert(0, np.full(rows, _choice(settings, "task", task or "transcribe")))
+        language, task = language or settings.get("language"), task or settings.get("task")
+        if task or language or 2 not in forced:
+            forced[2] = _choice(settings, "task", task or "transcribe")
         if language:
-            tokens.insert(0, np.full(rows, _choice(settings, "lang", language)))
-        else:
+            forced[1] = _choice(settings, "lang", language.strip("<|>"))
+        if forced.get(1) is None:
             languages = np.array(list(settings["lang_to_id"].values()))
             decoding.append(languages[decoding.scores()[:, languages].argmax(-1)])
+        tokens[:0] = [np.full(rows, forced[at]) for at in (1, 2) if forced.get(at) is not None]
     decoding.tokens = np.column_stack([decoding.tokens, *tokens])
 
 

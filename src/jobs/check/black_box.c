@@ -4,9 +4,10 @@
 
 static oxr_status end_stages(oxr_checker *checker, const oxr_deployed_model *model) {
   const char *detail =
-      model->is_located  ? oxr_format(model->arena, "the search took %zu compiles",
-                                      checker->target.engine->compiles)
-      : model->is_random ? "the model draws random numbers, so its other nodes ran in parts"
+      model->is_located   ? oxr_format(model->arena, "the search took %zu compiles",
+                                       checker->target.engine->compiles)
+      : model->is_random  ? "the model draws random numbers, so its other nodes ran in parts"
+      : model->error == 0 ? "the whole model's outputs are the reference's"
       : isfinite(model->error)
           ? oxr_format(model->arena, "the whole model's outputs are off by %.1g", model->error)
           : "the whole model gives no right result";

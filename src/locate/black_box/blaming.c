@@ -2,6 +2,7 @@
 #include "locate/black_box/search.h"
 #include "reduce/reproducer.h"
 
+#include <float.h>
 #include <stdlib.h>
 
 static const oxr_step *step_at(const oxr_engine_search *self, int step) {
@@ -60,6 +61,12 @@ static oxr_status confirm(oxr_engine_search *self, oxr_arena *arena, const oxr_e
   if (!*confirmed) return OXR_OK;
   if (attempt.outcome) {
     finding.reason = describe_failure(&text, segment, &attempt);
+    if (self->seeks_failures) {
+      oxr_text_add(&text, "\nthat is in its default precision, which its setting %s ends",
+                   self->target->engine->exact_setting);
+      reproducer.symptom = OXR_DIFFERS_WHEN_OPTIMIZED;
+      reproducer.tolerance = FLT_MAX;
+    }
     OXR_TRY(oxr_evaluate_segment(self->evaluator, arena, segment, &right, &obstacle));
     if (!obstacle) reproducer.expected = (const oxr_tensor *const *)right.results;
   } else {

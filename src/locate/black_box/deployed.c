@@ -76,16 +76,19 @@ static oxr_status add_finding(const trial *self, oxr_reason reason, bool is_faul
 static oxr_status locate(trial *self) {
   oxr_deployed_model *model = self->model;
   bool fails = self->compiled.attempt.outcome != OXR_RAN;
+  oxr_job_context target = *model->target;
+  target.mode = self->compiled.settings.mode;
   oxr_engine_search search = {
       {self->arena, model->reference, model->program, model->feeds, model->sizes},
-      model->target,
+      &target,
       &self->evaluator,
       model->lasting,
       .reproducers = model->reproducers,
+      .seeks_failures = target.mode == OXR_OPTIMIZED,
       .model_fails = fails};
   OXR_TRY(oxr_start_reducer(&search.reducer));
   OXR_TRY(oxr_search_engine(&search, &self->wrong));
-  model->is_located = search.findings.count;
+  model->is_located |= search.findings.count > 0;
   self->has_gaps = search.has_gaps;
   OXR_EACH (finding, search.findings) {
     if (search.findings.count == 1 && !fails && !model->is_random) finding->effect = self->error;
@@ -122,6 +125,13 @@ static oxr_status report_whole(trial *self, trial *fixed) {
   oxr_text text = {.arena = self->model->lasting};
   if (!attempt.outcome) OXR_TRY(ask_evaluator(self));
   if (!self->wrong.count) return OXR_OK;
+  if (!attempt.outcome && !self->has_gaps &&
+      self->error <= oxr_loss_bound(self->evaluator.options, false) &&
+      oxr_has_operator(self->model->program, OXR_QUANTIZERS " MatMulNBits")) {
+    oxr_text_add(&text, "each layer is right within a step of its quantizer, and the outputs ");
+    text_error(&text, self->error);
+    return add_finding(self, OXR_WHY_OPTIMIZER_QUANTIZATION, false, &text, self->error);
+  }
   if (!attempt.outcome) OXR_TRY(run_with_fixed_sizes(self, fixed));
   bool is_cured = fixed->model && !fixed->wrong.count;
   oxr_text_add(&text, attempt.outcome ? "the whole model " : "the outputs ");
@@ -157,6 +167,13 @@ static oxr_status try_defaults(const trial *self) {
   if (oxr_blank(setting)) return OXR_OK;
   OXR_NEW(self->arena, usual, 1);
   OXR_TRY(run_whole(self, OXR_OPTIMIZED, usual));
+  if (usual->attempt.outcome && !self->wrong.count) {
+    trial failed = *self;
+    failed.compiled = *usual;
+    failed.wrong = self->whole.wanted;
+    OXR_TRY(locate(&failed));
+    if (model->is_located) return OXR_OK;
+  }
   double loss = worst_error(self, &usual->attempt);
   if (loss <= fmax(2 * self->error, oxr_path_limit(model->roundoff))) return OXR_OK;
   oxr_text text = {.arena = model->lasting};

@@ -121,6 +121,7 @@ oxr_status oxr_search_engine(oxr_engine_search *self, const oxr_ids *outputs) {
   self->folding = OXR_JUDGES_DATA;
   for (size_t i = 0; !self->model_fails && i < program->steps.count; i++)
     self->is_blamed[i] |= oxr_node_is(program->steps.items[i].node, OXR_RANDOM_OPERATORS);
+  if (self->seeks_failures && !self->model_fails) return OXR_OK;
   OXR_TRY(search(self, suspect));
   bool has_static = false;
   for (size_t i = 0; i < program->steps.count; i++)

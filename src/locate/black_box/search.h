@@ -7,6 +7,8 @@
 #include "reduce/reducer.h"
 #include "tolerance/segment.h"
 
+#define OXR_QUANTIZERS "QuantizeLinear DynamicQuantizeLinear"
+
 /* What happened to a part on the engine. */
 typedef enum oxr_part_result {
   OXR_PART_RIGHT,    /* or it computes no data */
@@ -37,7 +39,9 @@ typedef struct oxr_engine_search {
   oxr_arena *lasting; /* of the findings */
   oxr_draft_findings findings;
   size_t *reproducers; /* counts those that are kept */
-  bool has_gaps;       /* some window could not be judged */
+  /* The target runs with its default precision, so only a failure counts. */
+  bool seeks_failures;
+  bool has_gaps; /* some window could not be judged */
 
   /* The search's own: */
   bool *statics[OXR_FOLDINGS]; /* for each value, whether it counts as static there */

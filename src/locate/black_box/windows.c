@@ -10,8 +10,7 @@ enum { MOST_QUANTIZERS_IN_A_ROW = 2 };
 static bool quantizes(const oxr_engine_search *self, int step) {
   const oxr_node *node = self->reducer.program->steps.items[step].node;
   return !oxr_is_static_step(self, step) &&
-         (oxr_node_is(node, "QuantizeLinear DynamicQuantizeLinear") ||
-          oxr_mentions(node->op_type, "qlinear"));
+         (oxr_node_is(node, OXR_QUANTIZERS) || oxr_mentions(node->op_type, "qlinear"));
 }
 
 /* Returns where the window that starts at `first` ends. `depths` is scratch for each value. */
