@@ -102,8 +102,8 @@ def _run_encoder_decoder(encoder, decoder, feeds):
     encoded = _run(encoder, feeds)["last_hidden_state"]
     given = feeds | {"input_ids": feeds["decoder_input_ids"], "encoder_hidden_states": encoded}
     given |= {"encoder_attention_mask": feeds.get("attention_mask")}
-    cross = [each.name for each in decoder.get_inputs() if ".encoder." in each.name]
-    given |= {name: feeds[name.replace("encoder", "decoder")] for name in cross}
+    for each in (each for each in decoder.get_inputs() if ".encoder." in each.name):
+        given[each.name] = np.zeros((len(encoded), each.shape[1], 1, each.shape[3]), encoded.dtype)
     results = _run(decoder, given | {"use_cache_branch": np.array([False])})
     kept = {name: value for name, value in results.items() if ".encoder." in name}
     if feeds["past_key_values.0.decoder.key"].size:

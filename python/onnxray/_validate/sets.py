@@ -64,6 +64,8 @@ def describe(caller: Caller, sizes: Sizes, calls: Pair) -> str:
         if (tensor := tensors.get(spec.name)) is not None
         for axis, size in zip(spec.axes, tensor.shape, strict=True)
     }
+    if any(str(axis).startswith("batch_") for axis in found):
+        found.setdefault("batch", sizes.batch)
     if caller.layout.cached:
         found = {"batch": found.pop("batch", sizes.batch), "past": sizes.past} | found
     shown = (
@@ -137,10 +139,12 @@ def make_sets(caller: Caller, one_size: bool = False) -> list[InputSet]:
     if not {"sequence", "source"} & set(_axis_names(caller)):
         shortest = 1 if "points" in _axis_names(caller) else 2
         plan = {name: each for name, each in plan.items() if shortest <= each.sequence <= 10}
-    sets: dict[str, InputSet] = {}
+    sets: dict[Any, InputSet] = {}
     for name, sizes in plan.items():
         made = make_set(caller, name, sizes)
-        sets.setdefault(made.label or name, made)
+        # A label leaves some axes out.
+        shapes = () if made.refusal else (x.shape for x in leaves.tensors(made.calls.fed).values())
+        sets.setdefault((made.label or name, *shapes), made)
     return list(sets.values())
 
 
