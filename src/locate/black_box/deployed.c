@@ -87,7 +87,7 @@ static oxr_status locate(trial *self) {
       .seeks_failures = target.mode == OXR_OPTIMIZED,
       .model_fails = fails};
   OXR_TRY(oxr_start_reducer(&search.reducer));
-  OXR_TRY(oxr_search_engine(&search, &self->wrong));
+  OXR_TRY(oxr_search_engine(&search));
   model->is_located |= search.findings.count > 0;
   self->has_gaps = search.has_gaps;
   OXR_EACH (finding, search.findings) {
@@ -170,7 +170,6 @@ static oxr_status try_defaults(const trial *self) {
   if (usual->attempt.outcome && !self->wrong.count) {
     trial failed = *self;
     failed.compiled = *usual;
-    failed.wrong = self->whole.wanted;
     OXR_TRY(locate(&failed));
     if (model->is_located) return OXR_OK;
   }

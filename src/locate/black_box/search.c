@@ -3,21 +3,8 @@
 /* An engine that is wrong in more ways than this is not worth more compiles. */
 enum { MOST_FAULTS = 16 };
 
-static oxr_status mark_suspects(const oxr_engine_search *self, const oxr_ids *outputs,
-                                bool **suspect) {
-  const oxr_program *program = self->reducer.program;
-  OXR_NEW(self->reducer.arena, *suspect, program->steps.count);
-  OXR_EACH (output, *outputs)
-    if (oxr_producer(program, *output)) (*suspect)[oxr_value_at(program, *output)->producer] = true;
-  for (size_t i = program->steps.count; i-- > 0;)
-    OXR_EACH (input, program->steps.items[i].inputs)
-      if ((*suspect)[i] && oxr_producer(program, *input))
-        (*suspect)[oxr_value_at(program, *input)->producer] = true;
-  return OXR_OK;
-}
-
 /* Computes the reference's values in one run, if they fit the budget. */
-static oxr_status fetch_values(oxr_engine_search *self, const bool *suspect) {
+static oxr_status fetch_values(oxr_engine_search *self) {
   oxr_reducer *reducer = &self->reducer;
   const oxr_program *program = reducer->program;
   oxr_ids values = {0};
@@ -25,7 +12,7 @@ static oxr_status fetch_values(oxr_engine_search *self, const bool *suspect) {
   size_t bytes = 0;
   for (size_t i = 0; i < program->steps.count; i++)
     OXR_EACH (output, program->steps.items[i].outputs) {
-      if (!suspect[i] || *output < 0) continue;
+      if (!program->steps.items[i].is_live || *output < 0) continue;
       bytes += reducer->sizes[*output];
       OXR_PUSH(reducer->arena, values, *output);
     }
@@ -93,9 +80,9 @@ static oxr_status explain_first(oxr_engine_search *self, oxr_engine_parts *windo
   return OXR_OK;
 }
 
-static oxr_status search(oxr_engine_search *self, const bool *suspect) {
+static oxr_status search(oxr_engine_search *self) {
   oxr_engine_parts windows;
-  OXR_TRY(oxr_make_windows(self, suspect, &windows));
+  OXR_TRY(oxr_make_windows(self, &windows));
   OXR_TRY(oxr_try_parts(self, &windows));
   OXR_EACH (window, windows)
     self->has_gaps |= window->result == OXR_PART_UNJUDGED || window->result == OXR_PART_FAILS;
@@ -107,12 +94,10 @@ static oxr_status search(oxr_engine_search *self, const bool *suspect) {
   return OXR_OK;
 }
 
-oxr_status oxr_search_engine(oxr_engine_search *self, const oxr_ids *outputs) {
+oxr_status oxr_search_engine(oxr_engine_search *self) {
   const oxr_program *program = self->reducer.program;
-  bool *suspect;
   OXR_NEW(self->reducer.arena, self->is_blamed, program->steps.count);
-  OXR_TRY(mark_suspects(self, outputs, &suspect));
-  OXR_TRY(fetch_values(self, suspect));
+  OXR_TRY(fetch_values(self));
   OXR_TRY(oxr_mark_static_values(self));
   self->folding = OXR_JUDGES_WEIGHTS;
   if (self->model_fails) OXR_TRY(oxr_find_unsupported(self));
@@ -122,11 +107,11 @@ oxr_status oxr_search_engine(oxr_engine_search *self, const oxr_ids *outputs) {
   for (size_t i = 0; !self->model_fails && i < program->steps.count; i++)
     self->is_blamed[i] |= oxr_node_is(program->steps.items[i].node, OXR_RANDOM_OPERATORS);
   if (self->seeks_failures && !self->model_fails) return OXR_OK;
-  OXR_TRY(search(self, suspect));
+  OXR_TRY(search(self));
   bool has_static = false;
   for (size_t i = 0; i < program->steps.count; i++)
-    has_static |= suspect[i] && oxr_is_static_step(self, (int)i);
+    has_static |= program->steps.items[i].is_live && oxr_is_static_step(self, (int)i);
   if (self->findings.count || self->model_fails || !has_static) return OXR_OK;
   self->folding = OXR_JUDGES_SIZES;
-  return search(self, suspect);
+  return search(self);
 }

@@ -67,9 +67,8 @@ OXR_RESULT oxr_cone_of(const oxr_engine_search *search, const oxr_ids *steps, in
 
 /* windows.c */
 
-/* Covers the steps that are `suspect` with windows that overlap. */
-OXR_RESULT oxr_make_windows(const oxr_engine_search *search, const bool *suspect,
-                            oxr_engine_parts *windows);
+/* Covers the live steps with windows that overlap. */
+OXR_RESULT oxr_make_windows(const oxr_engine_search *search, oxr_engine_parts *windows);
 
 /* shrinking.c */
 
@@ -91,6 +90,6 @@ OXR_RESULT oxr_find_unsupported(oxr_engine_search *search);
 
 /* search.c */
 
-/* Adds a finding for each independent fault before `outputs`, which are the wrong ones, or all if
- * `model_fails`. */
-OXR_RESULT oxr_search_engine(oxr_engine_search *search, const oxr_ids *outputs);
+/* Adds a finding for each independent fault. It tries the nodes of right outputs too, since a
+ * fusion may take in a neighbour. */
+OXR_RESULT oxr_search_engine(oxr_engine_search *search);

@@ -39,8 +39,7 @@ static oxr_status add_weight_work(const oxr_engine_search *self, oxr_ids *steps)
   return oxr_grow_subgraph(&self->reducer, false, steps);
 }
 
-oxr_status oxr_make_windows(const oxr_engine_search *self, const bool *suspect,
-                            oxr_engine_parts *windows) {
+oxr_status oxr_make_windows(const oxr_engine_search *self, oxr_engine_parts *windows) {
   const oxr_program *program = self->reducer.program;
   oxr_arena *arena = self->reducer.arena;
   oxr_ids steps = {0};
@@ -48,7 +47,7 @@ oxr_status oxr_make_windows(const oxr_engine_search *self, const bool *suspect,
   *windows = (oxr_engine_parts){0};
   OXR_NEW(arena, depths, program->values.count);
   for (size_t i = 0; i < program->steps.count; i++)
-    if (suspect[i] && !self->is_blamed[i]) OXR_PUSH(arena, steps, (int)i);
+    if (program->steps.items[i].is_live && !self->is_blamed[i]) OXR_PUSH(arena, steps, (int)i);
   for (size_t first = 0, end = 0; end < steps.count;) {
     size_t earlier = end;
     end = end_of_window(self, &steps, first, depths);
