@@ -17,8 +17,6 @@ import numpy as np
 import onnx
 
 import corpus_models
-import fusable
-import operator_cases
 import other_engines
 from command import INSTALLED, ROOT, faults_of, report
 
@@ -46,18 +44,10 @@ def engine_faults(fields):
     return [x for x in faults_of(fields) if x["reason"] not in ("frozen_dimension", "rows_mixed")]
 
 
-def graphs(options):
+def random_models(options):
     for seed in range(options.first, options.first + options.count):
-        model = fusable.graph(seed)
-        yield seed, model, fusable.inputs(model)
-
-
-def operators(options):
-    families = operator_cases.FAMILIES
-    for seed in range(options.first, options.first + options.count):
-        model = families[seed % len(families)](operator_cases.Draw(seed)).model()
         with contextlib.suppress(Exception):
-            yield seed, *other_engines.with_first_input_fed(model)
+            yield seed, *other_engines.RANDOM_MODELS[options.part](seed)
 
 
 def fetched(options, model):
@@ -87,7 +77,7 @@ def survey(options):
     unconfirmed = []
     for runtime in options.runtimes:
         verdicts, causes = collections.Counter(), collections.defaultdict(list)
-        for name, model, inputs in globals()[options.part](options):
+        for name, model, inputs in (corpus if options.part == "corpus" else random_models)(options):
             flags = () if options.part == "corpus" else ("--probes", 0)
             fields = check(options, runtime, name, model, inputs, *flags)
             verdicts[fields["verdict"]] += 1

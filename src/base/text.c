@@ -261,3 +261,9 @@ bool oxr_ends_with(const char *text, const char *suffix) {
   size_t size = strlen(text), tail = strlen(suffix);
   return size >= tail && oxr_equal_any_case(text + size - tail, suffix);
 }
+
+void oxr_text_seconds(oxr_text *text, double seconds) {
+  bool whole = seconds >= 0.9995;
+  oxr_text_digits(text, whole ? seconds : seconds * 1e3, 3 + (seconds >= 999.5));
+  oxr_text_add(text, whole ? " s" : " ms");
+}

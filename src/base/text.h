@@ -39,6 +39,8 @@ typedef struct oxr_size_words {
 } oxr_size_words;
 oxr_size_words oxr_spell_size(double bytes);
 void oxr_text_size(oxr_text *text, uint64_t bytes);
+/* Writes a time as "3.21 ms". */
+void oxr_text_seconds(oxr_text *text, double seconds);
 /* "a, b, c and 4 more", naming at most `most`. */
 void oxr_text_list(oxr_text *text, const oxr_names *names, size_t most);
 

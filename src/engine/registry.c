@@ -23,9 +23,15 @@ oxr_status oxr_open_engine(oxr_arena *arena, const oxr_options *options, const c
 
 oxr_status oxr_need_engine(const char *name, oxr_error *error) {
   if (oxr_among(name, OXR_ENGINE_NAMES) || oxr_ends_with(name, ".py")) return OXR_OK;
+  if (strchr(name, ',')) return OXR_FAIL(error, OXR_INVALID, "only check takes several runtimes");
   return OXR_FAIL(error, OXR_INVALID,
                   "there is no runtime '%s'; give an adapter's .py file, or one of: %s", name,
                   OXR_ENGINE_NAMES);
 }
 
 const char *oxr_engine_name(const char *name) { return name ? name : ENGINES[0].name; }
+
+const char *oxr_setting_for(const char *name, const char *setting) {
+  size_t length = strlen(name);
+  return !strncmp(setting, name, length) && setting[length] == ':' ? setting + length + 1 : NULL;
+}

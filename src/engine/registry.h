@@ -29,3 +29,5 @@ OXR_RESULT oxr_open_engine(oxr_arena *arena, const oxr_options *options, const c
 OXR_RESULT oxr_need_engine(const char *name, oxr_error *error);
 /* Returns `name`, or for NULL that of the default engine. */
 const char *oxr_engine_name(const char *name);
+/* Returns the KEY=VALUE of a setting that is written NAME:KEY=VALUE; NULL for any other. */
+const char *oxr_setting_for(const char *name, const char *setting);

@@ -190,6 +190,27 @@ static bool is_worth_running(const oxr_scope *scope) {
          scope->candidate.program->outputs.count;
 }
 
+/* The nodes were held to --atol and --rtol only where they did not run on the target. */
+static oxr_status hold_to_tolerance(oxr_scope *scope) {
+  const oxr_options *options = scope->locator->job->options;
+  oxr_arena *arena = &scope->locator->report->arena;
+  for (size_t i = 0; options->fixed_tolerance && i < scope->outputs.count; i++) {
+    int value = scope->reference.program->outputs.items[i];
+    const oxr_output_evidence evidence = {scope->reference.run->values[value],
+                                          scope->candidate.run->values[scope->outputs.items[i]],
+                                          .has_tolerance = true, options->atol, options->rtol};
+    if (!evidence.expected || oxr_judge_output(&evidence).grade != OXR_OUTPUT_WRONG) continue;
+    const char *message =
+        oxr_format(arena, "on %s, the output '%s' is off by more than --atol and --rtol allow",
+                   scope->locator->target->engine->description,
+                   oxr_value_at(scope->reference.program, value)->name);
+    OXR_NEED(message);
+    OXR_PUSH(arena, scope->findings, oxr_new_finding(OXR_WHY_BEYOND_TOLERANCE, true, message));
+    break;
+  }
+  return OXR_OK;
+}
+
 static oxr_status deploy_on_target(oxr_deployment *self, bool is_first) {
   oxr_scope *scope = self->scope;
   oxr_locator *locator = scope->locator;
@@ -207,8 +228,10 @@ static oxr_status deploy_on_target(oxr_deployment *self, bool is_first) {
     OXR_PUSH(&report->arena, scope->findings, *finding);
   }
   OXR_TRY(oxr_whole_segment(self->arena, side->program, &side->feeds, &self->whole));
-  for (size_t i = 0; model.results && i < self->whole.wanted.count; i++)
-    oxr_execution_give(side->run, self->whole.wanted.items[i], model.results[i]);
+  for (size_t i = 0; !model.is_random && i < self->whole.wanted.count; i++)
+    oxr_execution_give(side->run, self->whole.wanted.items[i],
+                       model.results ? model.results[i] : NULL);
+  if (!locator->blames_target) OXR_TRY(hold_to_tolerance(scope));
   return model.is_settled ? OXR_OK : oxr_leave_unchecked(report, OXR_WHY_OUTPUTS_DRIFT);
 }
 

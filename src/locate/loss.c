@@ -41,6 +41,7 @@ double oxr_bound_of(const oxr_scope *scope) {
   oxr_precision_floor ours = precision_of(scope, &scope->candidate),
                       theirs = precision_of(scope, &scope->reference);
   bool quantized = ours.bits && (!theirs.bits || ours.bits < theirs.bits);
+  OXR_EACH (finding, scope->findings) quantized |= finding->reason == OXR_WHY_LOWER_PRECISION;
   if (options->max_error == 0 &&
       (options->fixed_tolerance || (!quantized && ours.roundoff <= theirs.roundoff)))
     return INFINITY;

@@ -58,7 +58,7 @@ static oxr_status write_generated(saver *self, oxr_output *output, const oxr_fil
 static bool write_model(void *context, const char *data, size_t size) {
   saver *self = context;
   const oxr_storage *source = self->model->storage;
-  bool mapped = (uintptr_t)data - (uintptr_t)source->data < source->size;
+  bool mapped = source && (uintptr_t)data - (uintptr_t)source->data < source->size;
   if (self->generated < self->fillers.count &&
       (const void *)data == self->fillers.items[self->generated]) {
     const oxr_filler *filler = self->fillers.items[self->generated++];

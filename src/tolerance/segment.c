@@ -5,6 +5,11 @@
 
 #include <math.h>
 
+/* A tiny error in their input can change their result by a whole step. */
+static const char JUMPS[] = "ArgMax ArgMin Cast Ceil DynamicQuantizeLinear Equal Floor Greater "
+                            "GreaterOrEqual Hardmax Less LessOrEqual Mod NonZero QuantizeLinear "
+                            "Round Sign TopK";
+
 static oxr_status judge_each(const oxr_job_context *reference, const oxr_segment *segment,
                              oxr_tensor *const *expected, oxr_tensor *const *results,
                              oxr_segment_ruling *worst) {
@@ -70,11 +75,11 @@ oxr_status oxr_ask_evaluator(const oxr_job_context *evaluator, oxr_arena *arena,
   return worst->obstacle ? OXR_OK : judge_each(evaluator, segment, attempt.results, results, worst);
 }
 
-/* Makes the segment that computes `result` from the values that are known after `step`. */
-static oxr_status cut_after(const oxr_job_context *evaluator, oxr_arena *arena,
+/* Makes the segment that computes `result` from the job's values after `step`. */
+static oxr_status cut_after(const oxr_job_context *job, oxr_arena *arena,
                             const oxr_segment *segment, int step, int result, oxr_segment *rest) {
   const oxr_program *program = segment->program;
-  oxr_segment before = {program, .feeds = segment->feeds};
+  oxr_segment before = {program, .feeds = segment->feeds, .sized = segment->sized};
   oxr_attempt attempt;
   const char *obstacle;
   *rest = (oxr_segment){program};
@@ -82,7 +87,7 @@ static oxr_status cut_after(const oxr_job_context *evaluator, oxr_arena *arena,
     if (*value >= 0 && *value != result) OXR_PUSH(arena, before.wanted, *value);
   if (!before.wanted.count) return OXR_OK;
   OXR_TRY(oxr_choose_steps(arena, &before));
-  OXR_TRY(oxr_evaluate_segment(evaluator, arena, &before, &attempt, &obstacle));
+  OXR_TRY(oxr_evaluate_segment(job, arena, &before, &attempt, &obstacle));
   if (obstacle || !oxr_is_float(attempt.results[0]->dtype)) return OXR_OK;
   OXR_EACH (feed, segment->feeds) OXR_PUSH(arena, rest->feeds, *feed);
   for (size_t i = 0; i < before.wanted.count; i++)
@@ -91,23 +96,53 @@ static oxr_status cut_after(const oxr_job_context *evaluator, oxr_arena *arena,
   return oxr_choose_steps(arena, rest);
 }
 
-oxr_status oxr_excuse_inner_rounding(const oxr_job_context *evaluator, oxr_arena *arena,
+static bool feeds_a_jump(const oxr_segment *segment, const oxr_step *step) {
+  OXR_EACH (index, segment->steps) {
+    const oxr_step *reader = &segment->program->steps.items[*index];
+    OXR_EACH (output, step->outputs)
+      if (*output >= 0 && oxr_node_is(reader->node, JUMPS) &&
+          oxr_ids_find(&reader->inputs, *output) >= 0)
+        return true;
+  }
+  return false;
+}
+
+/* Whether the result is right for the values that the engine itself has after `step`. */
+static oxr_status follows_from_own_values(const oxr_job_context *evaluator,
+                                          const oxr_job_context *engine, oxr_arena *arena,
+                                          const oxr_segment *segment, int step, size_t result,
+                                          oxr_tensor *const *results, bool *follows) {
+  oxr_segment rest;
+  oxr_segment_ruling judged;
+  OXR_TRY(cut_after(engine, arena, segment, step, segment->wanted.items[result], &rest));
+  if (!rest.steps.count) return OXR_OK;
+  OXR_TRY(oxr_ask_evaluator(evaluator, arena, &rest, results + result, &judged));
+  *follows = judged.ruling.grade != OXR_WRONG && judged.ruling.grade != OXR_NOT_JUDGED;
+  return OXR_OK;
+}
+
+oxr_status oxr_excuse_inner_rounding(const oxr_job_context *evaluator,
+                                     const oxr_job_context *engine, oxr_arena *arena,
                                      const oxr_segment *segment, oxr_tensor *const *results,
                                      oxr_segment_ruling *worst) {
   int result = segment->wanted.items[worst->result];
-  OXR_EACH (step, segment->steps) {
+  OXR_EACH (index, segment->steps) {
+    const oxr_step *step = &segment->program->steps.items[*index];
     oxr_segment rest;
     bool explains = false;
     if (worst->ruling.grade != OXR_WRONG || worst->ruling.reason != OXR_WHY_VALUE_DIFFERS) break;
     /* No engine rounds these, and a nudge would move every tie of the next quantizer. */
-    if (oxr_node_is(segment->program->steps.items[*step].node, "DequantizeLinear")) continue;
-    OXR_TRY(cut_after(evaluator, arena, segment, *step, result, &rest));
+    if (oxr_node_is(step->node, "DequantizeLinear")) continue;
+    OXR_TRY(cut_after(evaluator, arena, segment, *index, result, &rest));
     const oxr_evidence evidence = {worst->expected[worst->result],
                                    results[worst->result],
                                    OXR_SAME_NODES,
                                    {NULL, segment, result},
                                    {evaluator, &rest, result}};
     OXR_TRY(oxr_test_sensitivity(&evidence, &worst->ruling, &explains));
+    if (!explains && feeds_a_jump(segment, step))
+      OXR_TRY(follows_from_own_values(evaluator, engine, arena, segment, *index, worst->result,
+                                      results, &explains));
     if (explains) oxr_rule(&worst->ruling, OXR_EXPECTED_LOSS, OXR_WHY_ILL_CONDITIONED);
   }
   return OXR_OK;

@@ -20,9 +20,10 @@ OXR_RESULT oxr_ask_evaluator(const oxr_job_context *evaluator, oxr_arena *arena,
                              const oxr_segment *segment, oxr_tensor *const *results,
                              oxr_segment_ruling *worst);
 
-/* Excuses a wrong result if rounding a tensor between the segment's nodes moves it about as much,
- * as it does where later nodes cancel that tensor or amplify it. */
-OXR_RESULT oxr_excuse_inner_rounding(const oxr_job_context *evaluator, oxr_arena *arena,
+/* Excuses a wrong result of `engine` that comes of rounding between the segment's nodes, which
+ * later nodes may amplify, lay bare, or turn into a whole step. */
+OXR_RESULT oxr_excuse_inner_rounding(const oxr_job_context *evaluator,
+                                     const oxr_job_context *engine, oxr_arena *arena,
                                      const oxr_segment *segment, oxr_tensor *const *results,
                                      oxr_segment_ruling *worst);
 

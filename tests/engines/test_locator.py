@@ -160,7 +160,17 @@ def test_a_missing_package_gets_the_command_that_installs_it(save, monkeypatch, 
 
 @pytest.mark.parametrize(
     ("source", "cause"),
-    [(None, "No such file"), ("load = 3", "needs a function load"), ("def", "SyntaxError")],
+    [
+        (None, "No such file"),
+        ("load = 3", "needs a function load"),
+        ("def", "SyntaxError"),
+        ("def load(path, options):\n    return typo", "'typo' is not defined, at line 2"),
+        ("load = lambda path, options: lambda inputs: inputs", "not a dict"),
+        (
+            "load = lambda path, options: lambda x: [x['x'], x['x'] + x['y']]",
+            "in the model's order",
+        ),
+    ],
 )
 def test_a_broken_adapter_is_refused(save, tmp_path, source, cause):
     if source:
@@ -195,3 +205,43 @@ def test_rounding_that_later_nodes_lay_bare_is_no_fault(save):
     inputs = save({"x": np.zeros((2, 151, 80), "f")})
     flags = "-i", inputs, "--runtime", "openvino", "--probes", 0
     assert not faults_of(report("check", save(g.model(g.Sub(level, mean))), *flags))
+
+
+def test_a_wrong_setting_is_no_fault_of_the_model(save):
+    path = save(zoo.resnet())
+    for name in other_engines.NAMES:
+        assert "typo" in refusal("check", path, "--runtime", name, "--runtime-option", "typo=1")
+    assert "--provider" in refusal("check", path, "--runtime", "tract", "--provider", "azure")
+
+
+def test_a_node_that_onnx_runtime_fails_on_is_judged_by_the_evaluator(save):
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
+        g (uint8[1,1,4,4] x) => (uint8[1,1,8,8] y) <float[4] s = {1, 1, 2, 2}> {
+          y = Resize<mode = "cubic">(x, , s)
+        }""")
+    [own] = faults_of(report("check", save(model)))
+    fields = report("check", save(model), "--runtime", "openvino", "--probes", 0)
+    assert own["reason"] not in [each["reason"] for each in fields["findings"]]
+
+
+def test_what_the_engine_fails_on_has_no_results(save):
+    g = Graph()
+    path = save(g.model(g.Neg(g.Erf(g.input("x", [4])))))
+    assert planted("run", path, lacks="Erf")["verdict"] == "fault"
+    assert planted("sbs", path, lacks="Erf")["outputs"][0]["type"] == "not computed"
+
+
+def test_sbs_holds_a_lower_precision_to_its_bounds(save):
+    g = Graph()
+    path = save(g.model(g.Mul(g.Tanh(g.input("x", [64])), 0.02)))
+    assert planted("sbs", path, rounds="yes")["verdict"] == "fault"
+    assert planted("sbs", path, "--max-error", 1, rounds="yes")["verdict"] == "ok"
+    assert planted("sbs", path, "--atol", 1e-4, rounds="yes")["verdict"] == "fault"
+
+
+def test_a_tiny_error_before_a_floor_is_no_fault(save):
+    g = Graph()
+    x = g.input("x", [4])
+    path = save(g.model(g.Floor(g.Mul(x, g.Tanh(g.Softplus(x))))))
+    inputs = save({"x": np.float32([-26.9, -30, 1, 5])})
+    assert not faults_of(report("check", path, "-i", inputs, "--runtime", "openvino"))

@@ -11,6 +11,8 @@ import onnxruntime
 from onnx import helper, numpy_helper, version_converter
 from onnx.reference import ReferenceEvaluator
 
+import fusable
+import operator_cases
 from builder import Graph
 from command import ROOT
 
@@ -79,8 +81,15 @@ def fails_alone(runtime, model, inputs):
     return ended.returncode != 0 and "ModuleNotFoundError" not in ended.stderr
 
 
-def with_first_input_fed(model):
-    """A model of constants alone, with its first weight as an input and its outputs declared."""
+def random_graph(seed):
+    model = fusable.graph(seed)
+    return model, fusable.inputs(model)
+
+
+def random_operator(seed):
+    """One node whose first operand is an input. It raises if ONNX Runtime cannot run it."""
+    families = operator_cases.FAMILIES
+    model = families[seed % len(families)](operator_cases.Draw(seed)).model()
     weight = model.graph.initializer.pop(0)
     model.graph.input.append(
         helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
@@ -91,6 +100,9 @@ def with_first_input_fed(model):
         output.type.CopyFrom(helper.make_tensor_type_proto(kind, result.shape))
     del model.opset_import[1:]
     return model, inputs
+
+
+RANDOM_MODELS = {"graphs": random_graph, "operators": random_operator}
 
 
 def _opset(model):

@@ -19,7 +19,7 @@ typedef struct held_model {
 
 static struct {
   oxr_arena arena; /* never freed */
-  const char *device;
+  const char *device, *precision;
   void *cores[2]; /* with the default precision, and exact */
   OXR_VECTOR(held_model) held;
 } runtime = {.device = "CPU"};
@@ -36,7 +36,7 @@ static oxr_status set_property(oxr_text *script, const char *key, const char *va
 }
 
 static oxr_status apply_settings(const oxr_names *request, oxr_text *script, oxr_error *error) {
-  const char *threads = request->items[OXR_START_THREADS], *precision = NULL;
+  const char *threads = request->items[OXR_START_THREADS];
   if (!oxr_equal(threads, "0") && oxr_equal(runtime.device, "CPU"))
     OXR_TRY(set_property(script, "INFERENCE_NUM_THREADS", threads, true, error));
   for (size_t i = OXR_START_FIELDS; i < request->count; i++) {
@@ -44,7 +44,8 @@ static oxr_status apply_settings(const oxr_names *request, oxr_text *script, oxr
                *key = oxr_copy_text(&runtime.arena, setting, (size_t)(value - setting - 1));
     OXR_NEED(key);
     if (oxr_equal(key, "device")) continue;
-    if (oxr_equal(key, "INFERENCE_PRECISION_HINT")) precision = value;
+    if (oxr_equal(key, "INFERENCE_PRECISION_HINT"))
+      OXR_NEED(runtime.precision = oxr_format(&runtime.arena, "%s", value));
     oxr_status status =
         oxr_equal(key, "INFERENCE_PRECISION_HINT")
             ? oxr_ov_check(oxr_ov.core_set_property(*runtime.cores, runtime.device, key, value),
@@ -53,9 +54,9 @@ static oxr_status apply_settings(const oxr_names *request, oxr_text *script, oxr
     OXR_TRY(oxr_blame(status, error, setting));
   }
   oxr_text_add(script, "} | ({");
-  if (precision) {
+  if (runtime.precision) {
     oxr_text_add(script, "\"INFERENCE_PRECISION_HINT\": ");
-    oxr_text_json(script, precision);
+    oxr_text_json(script, runtime.precision);
   }
   oxr_text_add(script, "} if optimized else {");
   for (size_t i = 0; i < OXR_COUNT(EXACT); i++)
@@ -88,7 +89,10 @@ static oxr_status start(oxr_arena *arena, const oxr_names *request, oxr_names *a
   OXR_TRY(apply_settings(request, &script, error));
   oxr_text_add(&script, "}))\n    return model(dict(np.load(here / \"inputs.npz\"))).to_tuple()\n");
   answer->items[OXR_ANSWER_TEXT] = oxr_format(arena, "OpenVINO %s, %s", version, runtime.device);
-  OXR_PUSH(arena, *answer, oxr_format(arena, "%s=%s", EXACT[0][0], EXACT[0][1]));
+  /* A precision that the user names overrides the mode. */
+  OXR_PUSH(arena, *answer,
+           runtime.precision ? "INFERENCE_PRECISION_HINT=f32"
+                             : oxr_format(arena, "%s=%s", EXACT[0][0], EXACT[0][1]));
   OXR_PUSH(arena, *answer, oxr_text_string(&script));
   return OXR_OK;
 }

@@ -10,14 +10,10 @@ NAME = f"OpenCV {cv2.__version__}"
 
 
 def load(path: str, options: dict[str, str]) -> Callable[[dict[str, Any]], list[Any]]:
-    if unknown := options.keys() - {"engine", "backend", "target"}:
-        raise KeyError(f"{min(unknown)}: OpenCV's settings are engine, backend and target")
-    chosen = {key: getattr(cv2.dnn, name) for key, name in options.items()}
-    net = cv2.dnn.readNetFromONNX(path, *([chosen["engine"]] if "engine" in chosen else []))
-    if "backend" in chosen:
-        net.setPreferableBackend(chosen["backend"])
-    if "target" in chosen:
-        net.setPreferableTarget(chosen["target"])
+    if options:
+        # Its graph engine ignores a backend or a target, and computes on the CPU.
+        raise ValueError(f"{min(options)}: OpenCV has no settings here")
+    net = cv2.dnn.readNetFromONNX(path)
 
     def run(inputs: dict[str, Any]) -> list[Any]:
         for name, array in inputs.items():

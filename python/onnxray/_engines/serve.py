@@ -12,6 +12,7 @@ import struct
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Mapping
 from typing import IO, Any
 
@@ -69,12 +70,20 @@ class _Adapter:
             raise TypeError("an adapter needs a function load(path, options)")
         self._load, self._exact = members["load"], dict(members.get("EXACT", {}))
         self._options = dict(each.split("=", 1) for each in settings)
+        self._name = name
         self._held: dict[str, Callable[[dict[str, Any]], Any]] = {}
         self.facts = [
             str(members.get("NAME", os.path.basename(name))),
             " ".join(f"{key}={value}" for key, value in self._exact.items()),
             source + _RUN.format(options=self._options, exact=self._exact),
         ]
+
+    def line_of(self, error: Exception) -> str:
+        """Where a slip in the user's own file is."""
+        is_slip = isinstance(error, NameError | AttributeError | TypeError | LookupError)
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [each.lineno for each in frames if each.filename == os.path.abspath(self._name)]
+        return f", at line {lines[-1]}" if is_slip and lines else ""
 
     def compile(self, folder: str, model: str, precision: str) -> None:
         self._held = {place: run for place, run in self._held.items() if os.path.exists(place)}
@@ -107,7 +116,7 @@ def _answer(adapter: _Adapter, folder: str, model: str, precision: str, count: s
         outcome = "failed"
         return ["ran", "", *adapter.run(folder, int(count))]
     except Exception as error:
-        return [outcome, _cause(error)]
+        return [outcome, _cause(error) + adapter.line_of(error)]
 
 
 def _start(name: str, settings: list[str]) -> tuple[_Adapter | None, list[str]]:

@@ -35,7 +35,7 @@ def _with_symbols_set(model: Any, facts: tuple[str, ...]) -> Any:
 
 def load(path: str, options: dict[str, str]) -> Callable[[dict[str, Any]], list[Any]]:
     if options:
-        raise KeyError(f"{min(options)}: tract has no settings")
+        raise ValueError(f"{min(options)}: tract has no settings")
     first = tract.onnx().load(path)
     names = [first.input_name(index) for index in range(first.input_count())]
 

@@ -1,6 +1,7 @@
 """Running the file on a black-box engine, such as OpenVINO."""
 
 import functools
+import sys
 from typing import Any
 
 import onnx
@@ -10,7 +11,7 @@ from .._evaluators.prepared import PreparedEvaluator
 from .._export.locating import Location, compare_nodes
 from .._jobs import sbs
 from .._model import Model
-from .._report import Finding
+from .._report import Finding, Report
 from .request import Request
 
 
@@ -46,9 +47,13 @@ class EngineRunner:
         return _native.last_run(deployed._handle)[0]
 
     def locate(self, feeds: dict[str, Any]) -> Location:
-        model, given = self._model, self._given(feeds)
-        return compare_nodes(lambda: sbs(model, model, given, probes=0, **self._engine))
+        return compare_nodes(lambda: self._compare(self._given(feeds)))
+
+    def _compare(self, given: dict[str, Any]) -> Report:
+        """What a default of lower precision loses stays a note, however much it is."""
+        model = self._model
+        return sbs(model, model, given, probes=0, max_error=sys.float_info.max, **self._engine)
 
     def lower_precision(self) -> list[Finding]:
-        report = sbs(self._model, self._model, self._latest, probes=0, **self._engine)
-        return [each for each in report.findings if each.reason == "lower_precision"]
+        findings = self._compare(self._latest).findings
+        return [each for each in findings if each.reason == "lower_precision"]

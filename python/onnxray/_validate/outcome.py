@@ -78,7 +78,9 @@ class Outcome:
             return f"{export} agrees with PyTorch, but {state} once it is quantized"
         if verdict == "fault":
             where = f" on {wrong} of {sets} input sets" if wrong else ""
-            return f"{export} is wrong{where}"
+            runtime = self.summary.get("version_runtime", "onnxruntime")
+            engine = "" if runtime == "onnxruntime" else f" with --runtime {runtime}"
+            return f"{export} is wrong{engine}{where}"
         if verdict == "ok":
             share = f"{right} of {sets}" if right < sets else f"all {sets}"
             where = f"{share} input sets" if sets > 1 else "one input set"

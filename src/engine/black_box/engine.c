@@ -1,5 +1,6 @@
 /* Engines that can only compile a file and run it: OpenVINO, and those with a Python adapter. */
 #include "engine/black_box/model_file.h"
+#include "engine/black_box/self_test.h"
 #include "engine/black_box/worker.h"
 #include "engine/installation.h"
 #include "engine/registry.h"
@@ -154,16 +155,21 @@ static void text_script(const oxr_engine *engine, oxr_text *text) {
   oxr_text_add(text, "%s", ((const black_box *)engine)->script);
 }
 
-static oxr_status open_with(oxr_arena *arena, const oxr_black_box_worker *worker,
+static oxr_status open_with(oxr_arena *arena, const oxr_black_box_worker *worker, const char *name,
                             oxr_engine **engine, oxr_error *error) {
   black_box *self;
   oxr_names answer;
-  OXR_EACH (setting, worker->options->runtime_settings)
-    if (**setting == '=' || !strchr(*setting, '='))
-      return OXR_FAIL(error, OXR_INVALID, "--runtime-option takes KEY=VALUE, not '%s'", *setting);
+  if (!oxr_starts_any_case(worker->options->provider, "cpu"))
+    return OXR_FAIL(error, OXR_INVALID, "--provider is for ONNX Runtime, not for %s", name);
   OXR_NEW(arena, self, 1);
   *self = (black_box){{compile, run, .capabilities = OXR_IS_BLACK_BOX, .text_script = text_script},
                       *worker};
+  OXR_EACH (setting, worker->options->runtime_settings) {
+    const char *own = oxr_setting_for(name, *setting) ? oxr_setting_for(name, *setting) : *setting;
+    if (*own == '=' || !strchr(own, '='))
+      return OXR_FAIL(error, OXR_INVALID, "--runtime-option takes KEY=VALUE, not '%s'", *setting);
+    OXR_PUSH(arena, self->worker.settings, own);
+  }
   OXR_TRY(oxr_defer(arena, oxr_stop_black_box, &self->worker));
   OXR_TRY(oxr_start_black_box(&self->worker, arena, &answer, error));
   self->engine.description = answer.items[OXR_ANSWER_TEXT];
@@ -177,7 +183,8 @@ oxr_status oxr_open_adapter(oxr_arena *arena, const oxr_options *options, const 
                             oxr_engine **engine, oxr_error *error) {
   oxr_black_box_worker worker = {options, {NULL, "-c", BOOTSTRAP}, name};
   OXR_TRY(oxr_find_python(arena, options, &worker.line[0]));
-  return open_with(arena, &worker, engine, error);
+  OXR_TRY(open_with(arena, &worker, name, engine, error));
+  return oxr_test_black_box(&(oxr_job_context){*engine, options, error}, name);
 }
 
 oxr_status oxr_open_openvino(oxr_arena *arena, const oxr_options *options, const char *name,
@@ -185,5 +192,5 @@ oxr_status oxr_open_openvino(oxr_arena *arena, const oxr_options *options, const
   oxr_black_box_worker worker = {options, {NULL, name}};
   OXR_TRY(oxr_find_worker(arena, &worker.line[0], error));
   OXR_TRY(oxr_find_openvino(arena, options, &worker.engine));
-  return open_with(arena, &worker, engine, error);
+  return open_with(arena, &worker, name, engine, error);
 }

@@ -71,7 +71,7 @@ oxr_status oxr_start_black_box(oxr_black_box_worker *self, oxr_arena *arena, oxr
   oxr_attempt attempt;
   OXR_PUSH(arena, request, self->engine);
   OXR_PUSH(arena, request, oxr_format(arena, "%" PRId64, self->options->threads));
-  OXR_EACH (setting, self->options->runtime_settings) OXR_PUSH(arena, request, *setting);
+  OXR_EACH (setting, self->settings) OXR_PUSH(arena, request, *setting);
   OXR_TRY(oxr_ask_black_box(self, arena, &request, 0, answer, &attempt, error));
   if (!attempt.outcome && answer->count == OXR_STARTED_FIELDS) return OXR_OK;
   oxr_stop_black_box(self);

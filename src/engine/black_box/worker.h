@@ -10,6 +10,7 @@ typedef struct oxr_black_box_worker {
   const oxr_options *options;
   const char *line[4]; /* the command that starts it; ends with NULL */
   const char *engine;  /* see OXR_START_ENGINE */
+  oxr_names settings;
   oxr_os_child process;
 } oxr_black_box_worker;
 

@@ -12,7 +12,8 @@ static oxr_status end_stages(oxr_checker *checker, const oxr_deployed_model *mod
           ? oxr_format(model->arena, "the whole model's outputs are off by %.1g", model->error)
           : "the whole model gives no right result";
   int progress = model->is_settled ? OXR_DONE : OXR_NOT_DONE;
-  OXR_TRY(oxr_end_stage(checker, OXR_KERNELS, progress, detail));
+  bool has_kernels = model->is_located || model->is_random || model->results;
+  OXR_TRY(oxr_end_stage(checker, OXR_KERNELS, has_kernels ? progress : OXR_NOT_DONE, detail));
   return oxr_end_stage(checker, OXR_OPTIMIZERS, progress, detail);
 }
 

@@ -40,6 +40,34 @@ static oxr_status run_stages(oxr_checker *self) {
   return oxr_join_cures(self);
 }
 
+static bool has_run(const oxr_checker *self) { return self->plain && !self->plain->failures.count; }
+
+/* Where the reference cannot run the model, that says nothing of the target, and the evaluator
+ * takes its place. The model itself is to blame only if that fails too. */
+static oxr_status run_stages_on_target(oxr_checker *self, const oxr_job_context *target) {
+  self->target = *target;
+  OXR_TRY(oxr_open_stand_in(self->arena, target, self->program, &self->job));
+  const oxr_checker fresh = *self;
+  const oxr_report before = *self->report;
+  OXR_TRY(run_stages(self));
+  if (has_run(self) || !self->program->outputs.count) return OXR_OK;
+  const oxr_checker first = *self;
+  const oxr_report aside = oxr_set_report_aside(self->report);
+  self->report->assumptions = before.assumptions;
+  *self = fresh;
+  self->job = &self->evaluator;
+  oxr_status status = run_stages(self);
+  if (!status && has_run(self)) return OXR_OK;
+  if (!oxr_is_refusal(status)) OXR_TRY(status);
+  *self = first;
+  oxr_put_report_back(self->report, &aside);
+  OXR_EACH (finding, self->findings) finding->is_fault &= status != OXR_UNAVAILABLE;
+  return oxr_add_remark(self->report, OXR_WHY_REFERENCE_FAILS,
+                        oxr_format(self->arena,
+                                   "that is in %s; with no reference, %s was not tried",
+                                   self->job->engine->description, target->engine->description));
+}
+
 oxr_status oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
                           const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report) {
   oxr_checker self = {.arena = arena,
@@ -53,11 +81,9 @@ oxr_status oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const ox
   OXR_TRY(
       oxr_open_reference(arena, job->options, (oxr_reference_settings){0}, &self.evaluator.engine));
   OXR_TRY(open_program(&self, model));
-  if (self.program && oxr_engine_has(job->engine, OXR_IS_BLACK_BOX)) {
-    self.target = *job;
-    OXR_TRY(oxr_open_stand_in(arena, job, self.program, &self.job));
-  }
-  if (self.program) OXR_TRY(run_stages(&self));
+  if (self.program)
+    OXR_TRY(oxr_engine_has(job->engine, OXR_IS_BLACK_BOX) ? run_stages_on_target(&self, job)
+                                                          : run_stages(&self));
   OXR_EACH (finding, self.findings)
     if (self.plain && (!self.inputs.given || self.inputs.is_prepared))
       OXR_TRY(oxr_keep_witness(job, arena, self.program, &self.inputs.feeds, finding));

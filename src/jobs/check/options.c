@@ -1,5 +1,12 @@
 #include "jobs/check/options.h"
 
+static oxr_status check_line(const oxr_command_line *line, oxr_error *error) {
+  size_t runtimes = 0;
+  OXR_EACH_FLAG (flag, line) runtimes += flag->option == oxr_engine_options;
+  return runtimes > 1 ? OXR_FAIL(error, OXR_INVALID, "give several runtimes as --runtime A,B")
+                      : OXR_OK;
+}
+
 const oxr_command oxr_check_command = {
     .name = "check",
     .operands = "MODEL|FOLDER...",
@@ -17,4 +24,5 @@ const oxr_command oxr_check_command = {
         OXR_TABLES(oxr_input_options, oxr_generation_options, oxr_probing_options,
                    oxr_repro_options, oxr_memory_options, oxr_saving_options, oxr_report_options,
                    oxr_engine_options, oxr_runtime_options, oxr_media_options),
+    .check_line = check_line,
 };

@@ -133,7 +133,8 @@ oxr_status oxr_check_that_it_runs(oxr_checker *checker) {
   size_t nodes = checker->program->steps.count;
   if (checker->plain->failures.count)
     return oxr_end_stage(checker, OXR_FILE, OXR_NOT_DONE, "the model does not run");
-  return oxr_end_stage(
-      checker, OXR_FILE, OXR_DONE,
-      oxr_format(checker->arena, "%zu node%s; it loads and runs", nodes, oxr_plural(nodes)));
+  return oxr_end_stage(checker, OXR_FILE, OXR_DONE,
+                       oxr_format(checker->arena, "%zu node%s; it loads and runs%s", nodes,
+                                  oxr_plural(nodes),
+                                  checker->target.engine ? " in the reference" : ""));
 }

@@ -1,4 +1,5 @@
 /* One model on several runtimes: a check on each, and then one input under each one's defaults. */
+#include "base/paths.h"
 #include "data/data_set.h"
 #include "engine/latency.h"
 #include "engine/registry.h"
@@ -12,7 +13,7 @@
 static const oxr_column ROWS[] = {{"verdict"},       {"runtime"}, {"error", true},
                                   {"seconds", true}, {"summary"}, {"name"}};
 static const oxr_column SHOWN[] = {
-    {"verdict"}, {"runtime"}, {"error", true}, {"ms", true}, {"summary"}};
+    {"verdict"}, {"runtime"}, {"error", true}, {"time"}, {"summary"}};
 
 typedef struct survey {
   const oxr_model *model;
@@ -100,37 +101,44 @@ static oxr_status measure(const survey *self, oxr_arena *arena, const oxr_job_co
 }
 
 /* What is wrong with the model itself is found on every runtime, and told once. */
-static bool is_known(const oxr_report *report, const oxr_finding *finding) {
+static oxr_finding *find_same(const oxr_report *report, const oxr_finding *finding) {
   OXR_EACH (each, report->findings)
     if (oxr_ends_with(each->message, finding->message) &&
         oxr_equal(each->nodes[0], finding->nodes[0]))
-      return true;
-  return false;
+      return each;
+  return NULL;
+}
+
+static oxr_status adopt_finding(oxr_report *report, const char *name, oxr_finding finding) {
+  oxr_finding *same = find_same(report, &finding);
+  if (!same) {
+    OXR_NEED(finding.message = oxr_format(&report->arena, "%s: %s", name, finding.message));
+    return oxr_copy_finding(report, finding);
+  }
+  int names = (int)(strlen(same->message) - strlen(finding.message) - strlen(": "));
+  OXR_NEED(same->message = oxr_format(&report->arena, "%.*s, %s: %s", OXR_MAX(names, 0),
+                                      same->message, name, finding.message));
+  return OXR_OK;
 }
 
 static oxr_status adopt(const survey *self, oxr_arena *arena, const char *name,
                         const oxr_report *own) {
   oxr_report *report = self->report;
-  OXR_EACH (each, own->findings) {
-    oxr_finding finding = *each;
-    if (is_known(report, each)) continue;
-    OXR_NEED(finding.message = oxr_format(arena, "%s: %s", name, each->message));
-    OXR_TRY(oxr_copy_finding(report, finding));
-  }
+  oxr_remarks remarks = own->remarks;
+  OXR_EACH (each, own->findings) OXR_TRY(adopt_finding(report, name, *each));
+  OXR_EACH (text, remarks.texts) OXR_NEED(*text = oxr_format(arena, "%s: %s", name, *text));
   OXR_EACH (line, own->assumptions)
     OXR_TRY(oxr_names_add_once(&report->arena, &report->assumptions, *line));
   OXR_TRY(oxr_add_sources(&report->arena, &report->sources, &own->sources));
-  return oxr_remarks_merge(&report->arena, &report->remarks, &own->remarks, OXR_NO_REASON);
+  return oxr_remarks_merge(&report->arena, &report->remarks, &remarks, OXR_NO_REASON);
 }
 
 /* Takes the settings that are written NAME:KEY=VALUE. */
 static oxr_status choose_settings(oxr_arena *arena, const oxr_names *all, const char *name,
                                   oxr_names *own) {
-  size_t length = strlen(name);
   *own = (oxr_names){0};
   OXR_EACH (setting, *all)
-    if (!strncmp(*setting, name, length) && (*setting)[length] == ':')
-      OXR_PUSH(arena, *own, *setting + length + 1);
+    if (oxr_setting_for(name, *setting)) OXR_PUSH(arena, *own, oxr_setting_for(name, *setting));
   return OXR_OK;
 }
 
@@ -142,9 +150,11 @@ static oxr_status add_runtime(survey *self, oxr_arena *arena, const oxr_options 
   OXR_NEW(arena, options, 1);
   *options = *given;
   options->runtime = name;
+  if (!oxr_equal(name, oxr_engine_name(NULL))) options->provider = OXR_DEFAULT_PROVIDER;
   OXR_TRY(choose_settings(arena, &given->runtime_settings, name, &options->runtime_settings));
   if (given->repro)
-    OXR_NEED(options->repro = oxr_format(arena, "%s/runtime-%zu", given->repro, number));
+    OXR_NEED(options->repro =
+                 oxr_format(arena, "%s/%zu-%s", given->repro, number, oxr_file_name(name)));
   oxr_job_context job = {NULL, options, self->job->error};
   OXR_TRY(oxr_report_in(arena, &own));
   OXR_TRY(oxr_add_sources(&own->arena, &own->sources, &report->sources));
@@ -165,7 +175,9 @@ static oxr_status add_runtime(survey *self, oxr_arena *arena, const oxr_options 
                       {oxr_copy_text(&report->arena, summary, strcspn(summary, "\n"))},
                       {oxr_keep(report, name)}};
   OXR_TRY(oxr_add_row(report, &report->rows, cells));
-  cells[3].number *= 1e3;
+  oxr_text time = {.arena = arena};
+  if (!isnan(seconds)) oxr_text_seconds(&time, seconds);
+  cells[3] = (oxr_cell){oxr_keep_text(report, &time)};
   OXR_PUSH(self->arena, self->by_verdict[verdict], name);
   return oxr_add_row(report, &self->shown, cells);
 }
@@ -201,10 +213,8 @@ static oxr_status conclude(survey *self) {
   oxr_report *report = self->report;
   oxr_text text = {.arena = &report->arena};
   oxr_table *table;
-  const char *title = self->is_evaluated
-                          ? "With each runtime's defaults, against the float64 evaluator:"
-                          : "With each runtime's defaults, against ONNX Runtime unoptimized:";
-  OXR_TRY(oxr_add_section(report, (oxr_section){"runtimes", NULL, report->rows}, &table));
+  const char *title = self->is_evaluated ? "As deployed, against the float64 evaluator:"
+                                         : "As deployed, against ONNX Runtime unoptimized:";
   OXR_TRY(oxr_add_section(report, (oxr_section){NULL, title, self->shown, SIZE_MAX}, &table));
   for (size_t i = 0, written = 0; i < OXR_COUNT(WORDS); i++) {
     if (!self->by_verdict[i].count) continue;
@@ -253,6 +263,8 @@ oxr_status oxr_check_on_runtimes(const oxr_model *model, const oxr_tensor_set *i
                                  oxr_error *error) {
   oxr_options plain = *options;
   plain.runtime = NULL;
+  plain.provider = OXR_DEFAULT_PROVIDER;
+  plain.provider_settings = (oxr_names){0};
   plain.runtime_settings = (oxr_names){0};
   return oxr_do_check(check_on_each,
                       &(arguments){&(survey){model, inputs, options->runtime}, options},

@@ -40,12 +40,6 @@ void oxr_sort_groups(oxr_time_groups *groups) {
     qsort(groups->list.items, groups->list.count, sizeof(oxr_time_group), largest_change_first);
 }
 
-void oxr_text_seconds(oxr_text *text, double seconds) {
-  bool whole = seconds >= 0.9995;
-  oxr_text_digits(text, whole ? seconds : seconds * 1e3, 3 + (seconds >= 999.5));
-  oxr_text_add(text, whole ? " s" : " ms");
-}
-
 size_t oxr_rows_shown(const oxr_options *options, size_t usual) {
   int64_t top = oxr_get_option(options, &oxr_profile_command, "top").integer;
   return top < 0 ? usual : (size_t)top;

@@ -42,7 +42,5 @@ OXR_RESULT oxr_add_to_group(oxr_arena *arena, oxr_time_groups *groups, const cha
  * slowest first. */
 void oxr_sort_groups(oxr_time_groups *groups);
 
-/* Writes a time as "3.21 ms". */
-void oxr_text_seconds(oxr_text *text, double seconds);
 /* Returns how many rows the short report shows: --top, or else `usual`. */
 size_t oxr_rows_shown(const oxr_options *options, size_t usual);

@@ -3,6 +3,7 @@
 #include "jobs/job.h"
 #include "jobs/run/options.h"
 #include "jobs/run/samples.h"
+#include "locate/black_box/deployed.h"
 #include "os/pattern.h"
 #include "tensor/describe.h"
 
@@ -108,10 +109,50 @@ static oxr_status add_failures(const run *self, oxr_report *report,
   return OXR_OK;
 }
 
+/* Runs the model in one piece. Pieces would hide a fusion that the engine fails on. */
+static oxr_status run_on_black_box(oxr_arena *arena, run *self, const oxr_tensor_set *inputs,
+                                   oxr_report *report) {
+  const oxr_job_context *job = self->job;
+  const oxr_program *program = self->program;
+  run reference = {NULL, program, program->outputs};
+  oxr_input_search search = {program, inputs, .try_feeds = try_feeds, .context = &reference};
+  OXR_TRY(oxr_open_stand_in(arena, job, program, &reference.job));
+  OXR_TRY(oxr_choose_inputs(arena, reference.job, &search));
+  OXR_TRY(oxr_report_inputs(&search, report));
+  oxr_segment segment = {program, .feeds = search.feeds};
+  oxr_attempt attempt;
+  OXR_EACH (value, self->selected)
+    if (oxr_producer(program, *value) || oxr_ids_find(&program->outputs, *value) >= 0)
+      OXR_PUSH(arena, segment.wanted, *value);
+  OXR_TRY(oxr_choose_steps(arena, &segment));
+  OXR_TRY(oxr_run_segment(job, arena, &segment, 0, &attempt));
+  for (size_t i = 0; !attempt.outcome && i < self->selected.count; i++) {
+    int value = self->selected.items[i], place = oxr_ids_find(&segment.wanted, value);
+    const oxr_tensor *tensor =
+        place < 0 ? oxr_segment_input(&segment, value) : attempt.results[place];
+    OXR_TRY(oxr_add_result(report, oxr_value_at(program, value)->name, tensor,
+                           oxr_summarize(tensor), true, job->error));
+  }
+  if (!attempt.outcome) return OXR_OK;
+  oxr_text text = {.arena = &report->arena};
+  bool is_fault = !reference.execution->failures.count || oxr_inputs_are_valid(&search);
+  oxr_text_add(&text, "it ");
+  oxr_text_attempt(&text, &attempt);
+  oxr_text_add(&text, "\n`onnxray check` with this --runtime names the nodes");
+  const oxr_draft_finding finding =
+      oxr_new_finding(oxr_failure_reason(attempt.outcome), is_fault, oxr_text_string(&text));
+  OXR_TRY(oxr_add_finding(report, &finding));
+  OXR_NEED(report->summary =
+               oxr_format(&report->arena, "the model fails on %s", job->engine->description));
+  return is_fault ? OXR_OK : oxr_leave_unchecked(report, OXR_WHY_DOES_NOT_RUN);
+}
+
 static oxr_status run_once(oxr_arena *arena, run *self, const oxr_tensor_set *inputs,
                            oxr_report *report) {
   const oxr_job_context *job = self->job;
   const oxr_program *program = self->program;
+  if (oxr_engine_has(job->engine, OXR_IS_BLACK_BOX))
+    return run_on_black_box(arena, self, inputs, report);
   oxr_input_search search = {program, inputs, .try_feeds = try_feeds, .context = self};
   OXR_TRY(oxr_choose_inputs(arena, job, &search));
   OXR_TRY(oxr_report_inputs(&search, report));
@@ -122,7 +163,6 @@ static oxr_status run_once(oxr_arena *arena, run *self, const oxr_tensor_set *in
                              oxr_summarize(tensor), true, job->error));
   }
   if (self->execution->failures.count) return add_failures(self, report, &search);
-  if (oxr_engine_has(job->engine, OXR_IS_BLACK_BOX)) return OXR_OK;
   oxr_attempt attempt;
   OXR_TRY(oxr_try_loading(arena, job, program, &search.feeds, &attempt));
   /* If only a kernel is missing, the engine has used a substitute and added its own remark. */

@@ -1,6 +1,7 @@
 /* Turns a smallest part into a finding, and finds the other places that have its fault. */
 #include "locate/black_box/search.h"
 #include "reduce/reproducer.h"
+#include "tensor/describe.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -54,7 +55,8 @@ static oxr_status confirm(oxr_engine_search *self, oxr_arena *arena, const oxr_e
   OXR_TRY(oxr_run_segment(self->target, arena, segment, 0, &attempt));
   if (!attempt.outcome) {
     OXR_TRY(oxr_ask_evaluator(self->evaluator, arena, segment, attempt.results, &judged));
-    OXR_TRY(oxr_excuse_inner_rounding(self->evaluator, arena, segment, attempt.results, &judged));
+    OXR_TRY(oxr_excuse_inner_rounding(self->evaluator, self->target, arena, segment,
+                                      attempt.results, &judged));
   }
   *confirmed = part->result == OXR_PART_FAILS ? attempt.outcome != OXR_RAN
                                               : judged.ruling.grade == OXR_WRONG;
@@ -79,7 +81,10 @@ static oxr_status confirm(oxr_engine_search *self, oxr_arena *arena, const oxr_e
     oxr_text_worst(&text, &judged, attempt.results, "where the float64 evaluator has");
     reproducer.symptom = OXR_DIFFERS_FROM_EXPECTED;
     reproducer.expected = (const oxr_tensor *const *)judged.expected;
-    reproducer.tolerance = judged.ruling.sums.largest_difference / 2;
+    /* An engine that reads stray memory is off by another amount each time. */
+    const oxr_summary range = oxr_summarize(judged.expected[judged.result]);
+    reproducer.tolerance =
+        fmin(judged.ruling.sums.largest_difference, fmax(range.max, -range.min)) / 2;
   }
   if (segment->steps.count == 1 && !oxr_subgraph(step_at(self, *part->steps.items)->node, 0))
     text_operands(&text, arena, segment);

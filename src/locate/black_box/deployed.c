@@ -9,6 +9,9 @@
 #include "tolerance/loss.h"
 #include "tolerance/outputs.h"
 
+/* Between two runs that flip steps of quantizers, the error varies by this factor. */
+static const double FLIPS_VARY = 2;
+
 typedef struct trial {
   oxr_deployed_model *model;
   oxr_arena *arena;
@@ -119,20 +122,38 @@ static const oxr_node *named_in(const trial *self, const char *message) {
   return NULL;
 }
 
+/* Notes the error of a quantized model whose layers are right, if it is small, or about what the
+ * reference's own optimizations do. */
+static oxr_status explain_by_flips(const trial *self, bool *explains) {
+  const oxr_deployed_model *model = self->model;
+  double limit = oxr_loss_bound(self->evaluator.options, false);
+  if (self->error > limit && oxr_engine_has(model->reference->engine, OXR_CAN_OPTIMIZE)) {
+    oxr_compiled *optimized;
+    OXR_NEW(self->arena, optimized, 1);
+    OXR_TRY(oxr_compile_and_run(model->reference, self->arena, &self->whole,
+                                &(oxr_engine_settings){OXR_OPTIMIZED}, optimized));
+    double varies = worst_error(self, &optimized->attempt);
+    if (isfinite(varies)) limit = FLIPS_VARY * varies;
+  }
+  if (!(*explains = !self->has_gaps && self->error <= limit)) return OXR_OK;
+  oxr_text text = {.arena = model->lasting};
+  oxr_text_add(&text, "each layer is right within a step of its quantizer, and the outputs ");
+  text_error(&text, self->error);
+  return add_finding(self, OXR_WHY_OPTIMIZER_QUANTIZATION, false, &text, self->error);
+}
+
 /* Reports a model that is wrong although none of its parts is. */
 static oxr_status report_whole(trial *self, trial *fixed) {
   const oxr_attempt attempt = self->compiled.attempt;
   oxr_text text = {.arena = self->model->lasting};
+  bool quantizes = oxr_has_operator(self->model->program, OXR_QUANTIZERS " MatMulNBits"),
+       are_flips = false;
+  if (quantizes && !attempt.outcome) OXR_TRY(explain_by_flips(self, &are_flips));
+  if (are_flips) return OXR_OK;
   if (!attempt.outcome) OXR_TRY(ask_evaluator(self));
   if (!self->wrong.count) return OXR_OK;
-  if (!attempt.outcome && !self->has_gaps &&
-      self->error <= oxr_loss_bound(self->evaluator.options, false) &&
-      oxr_has_operator(self->model->program, OXR_QUANTIZERS " MatMulNBits")) {
-    oxr_text_add(&text, "each layer is right within a step of its quantizer, and the outputs ");
-    text_error(&text, self->error);
-    return add_finding(self, OXR_WHY_OPTIMIZER_QUANTIZATION, false, &text, self->error);
-  }
-  if (!attempt.outcome) OXR_TRY(run_with_fixed_sizes(self, fixed));
+  /* Other sizes may get other kernels, and so flip other steps. */
+  if (!attempt.outcome && !quantizes) OXR_TRY(run_with_fixed_sizes(self, fixed));
   bool is_cured = fixed->model && !fixed->wrong.count;
   oxr_text_add(&text, attempt.outcome ? "the whole model " : "the outputs ");
   if (attempt.outcome)
@@ -142,9 +163,8 @@ static oxr_status report_whole(trial *self, trial *fixed) {
   if (attempt.hangs)
     oxr_text_add(&text, "\nno part of it does; if it is only slow, raise --timeout");
   else if (is_cured || (attempt.outcome && !fixed->compiled.attempt.outcome))
-    oxr_text_add(
-        &text, "\nit %s with its sizes fixed, its functions inlined and its declarations left out",
-        is_cured ? "is right" : "runs");
+    oxr_text_add(&text, "\nit %s once its sizes are fixed and it has no value_info or functions",
+                 is_cured ? "is right" : "runs");
   else if (!attempt.outcome)
     oxr_text_add(&text, "\nno part of it is wrong by itself, so the model may amplify rounding");
   /* A large model may only be slow, and one that amplifies rounding may be right. */
@@ -174,12 +194,12 @@ static oxr_status try_defaults(const trial *self) {
     if (model->is_located) return OXR_OK;
   }
   double loss = worst_error(self, &usual->attempt);
-  if (loss <= fmax(2 * self->error, oxr_path_limit(model->roundoff))) return OXR_OK;
+  if (loss <= fmax(2 * self->error, oxr_path_limit(oxr_roundoff(OXR_FLOAT32)))) return OXR_OK;
   oxr_text text = {.arena = model->lasting};
   bool is_ruined = usual->attempt.outcome;
   for (size_t i = 0; !is_ruined && i < self->whole.wanted.count; i++)
     is_ruined = oxr_is_finite(model->results[i]) && !oxr_is_finite(usual->attempt.results[i]);
-  oxr_text_add(&text, "by default the runtime computes in a lower precision, and ");
+  oxr_text_add(&text, "the runtime computes in a lower precision, and ");
   if (usual->attempt.outcome) {
     oxr_text_add(&text, "the model then ");
     oxr_text_attempt(&text, &usual->attempt);

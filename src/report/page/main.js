@@ -104,7 +104,7 @@ function makePage(data) {
   const runs = data.node_rows ? report.rows : [];
   const rows = data.node_rows ?? report.rows;
   const table = rows.length > 0 && makeTable(rows);
-  const chart = makeDepthChart(rows, (row) => table.find(row.tensor ?? row.node));
+  const chart = report.report !== "check_runtimes" && makeDepthChart(rows, (row) => table.find(row.tensor ?? row.node));
   const tree = makeTimeTree(rows);
   const lines = (title, items) =>
     items?.length > 0 && section(title, html("ul", {}, items.map((item) => html("li", { class: "lines" }, item))));
