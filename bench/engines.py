@@ -121,17 +121,21 @@ def compiles(fields):
     return max(int(x[1]) if (x := re.search(r"(\d+) compiles", each)) else 0 for each in details)
 
 
+def splice(host_name, host, host_inputs, case, inputs):
+    sums = [node.output[0] for node in host.graph.node if node.op_type == "Add"]
+    sums = [name for name in sums if "MiniLM" not in host_name or "output/Add" in name]
+    return other_engines.spliced(host, host_inputs, case, inputs, sums[len(sums) // 2])
+
+
 def spliced(options):
     missed = False
     for host_name, host, host_inputs in hosts(options):
-        sums = [node.output[0] for node in host.graph.node if node.op_type == "Add"]
-        tensor = [name for name in sums if "MiniLM" not in host_name or "output/Add" in name]
         for path in sorted(options.cases.glob("*.onnx")):
             if (runtime := path.name.partition("__")[0]) not in options.runtimes:
                 continue
             case, inputs = onnx.load(path), dict(np.load(path.with_suffix(".npz")))
             alone = check(options, runtime, path.stem, case, inputs)
-            whole = other_engines.spliced(host, host_inputs, case, inputs, tensor[len(tensor) // 2])
+            whole = splice(host_name, host, host_inputs, case, inputs)
             fields = check(options, runtime, f"{path.stem}-{host_name}", *whole)
             expected = [[f"case.{name}" for name in names] for names in blamed(alone)]
             is_right = expected and blamed(fields) == expected

@@ -11,9 +11,9 @@ enum { EXIT_TROUBLE = 2 };
 
 /* Each does the command of its name, and returns the exit status. */
 typedef int cli_action(const oxr_command_line *line);
-cli_action cli_check, cli_sbs, cli_run, cli_profile, cli_precision, cli_info, cli_print, cli_dot,
-    cli_find, cli_stats, cli_compare, cli_lighten, cli_unlighten, cli_extract, cli_partition,
-    cli_completion;
+cli_action cli_check, cli_sbs, cli_run, cli_profile, cli_precision, cli_fix, cli_info, cli_print,
+    cli_dot, cli_find, cli_stats, cli_compare, cli_lighten, cli_unlighten, cli_extract,
+    cli_partition, cli_completion;
 
 void cli_print_commands(FILE *stream);
 void cli_print_help(const oxr_command *command);

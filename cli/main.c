@@ -9,11 +9,22 @@ static const struct {
   const char *name;
   cli_action *action;
 } ACTIONS[] = {
-    {"check", cli_check},           {"sbs", cli_sbs},         {"profile", cli_profile},
-    {"precision", cli_precision},   {"run", cli_run},         {"info", cli_info},
-    {"print", cli_print},           {"dot", cli_dot},         {"find", cli_find},
-    {"stats", cli_stats},           {"compare", cli_compare}, {"lighten", cli_lighten},
-    {"unlighten", cli_unlighten},   {"extract", cli_extract}, {"partition", cli_partition},
+    {"check", cli_check},
+    {"sbs", cli_sbs},
+    {"profile", cli_profile},
+    {"precision", cli_precision},
+    {"run", cli_run},
+    {"info", cli_info},
+    {"print", cli_print},
+    {"dot", cli_dot},
+    {"find", cli_find},
+    {"stats", cli_stats},
+    {"compare", cli_compare},
+    {"lighten", cli_lighten},
+    {"unlighten", cli_unlighten},
+    {"extract", cli_extract},
+    {"partition", cli_partition},
+    {"fix", cli_fix},
     {"completion", cli_completion},
 };
 

@@ -26,6 +26,7 @@ LAYERS = [
     "probe",
     "reduce",
     "locate",
+    "rewrite",
     "jobs",
     "jobs/run",
     "jobs/sbs",
@@ -35,6 +36,7 @@ LAYERS = [
     "jobs/edit",
     "jobs/profile",
     "jobs/precision",
+    "jobs/fix",
     "commands",
     "report",
 ]

@@ -35,4 +35,10 @@ OXR_API OXR_CHECKED oxr_status oxr_check_files(const char *const *paths,
                                                const oxr_options *options, oxr_report **report,
                                                oxr_error *error);
 
+/* Rewrites the nodes that oxr_check_model finds wrong, and writes the model to `path` if the
+ * verdict is ok: it then has no fault, and equals the original. See docs/fix.md. */
+OXR_API OXR_CHECKED oxr_status oxr_fix(const oxr_model *model, const oxr_tensor_set *inputs,
+                                       const char *path, const oxr_options *options,
+                                       oxr_report **report, oxr_error *error);
+
 #endif

@@ -33,6 +33,7 @@ static oxr_status dispatch(const char *name, const call *self, oxr_report **repo
   if (strcmp(name, "sbs") == 0) return oxr_sbs(model, self->other, inputs, options, report, error);
   if (strcmp(name, "compare") == 0)
     return oxr_model_compare(model, self->other, options, report, error);
+  if (strcmp(name, "fix") == 0) return oxr_fix(model, inputs, self->path, options, report, error);
   if (strcmp(name, "profile") == 0)
     return oxr_profile(model, self->path, inputs, options, report, error);
   if (strcmp(name, "precision") == 0)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from . import testing
     from ._compare import max_diff
     from ._describe import string_type
-    from ._jobs import check, run, sbs
+    from ._jobs import check, fix, run, sbs
     from ._tuning import precision, profile
 
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     "compare",
     "extract",
     "find",
+    "fix",
     "info",
     "lighten",
     "load",
@@ -57,6 +58,7 @@ _WITH_NUMPY = {
     "max_diff": "_compare",
     "string_type": "_describe",
     "check": "_jobs",
+    "fix": "_jobs",
     "run": "_jobs",
     "sbs": "_jobs",
     "precision": "_tuning",

@@ -14,8 +14,8 @@ from typing import Any, Unpack
 from . import _native
 from ._data import Inputs, read_data, read_expected
 from ._extras import import_with_extra
-from ._keywords import CheckOptions, RunOptions, SbsOptions
-from ._model import ModelSource, load, load_runnable
+from ._keywords import CheckOptions, FixOptions, RunOptions, SbsOptions
+from ._model import FilePath, ModelSource, load, load_runnable
 from ._options import keywords_of, settings, shows_options
 from ._report import Report, RunError, do_job
 from ._tensors import from_native
@@ -80,6 +80,20 @@ def check(model: ModelSource, inputs: Inputs = None, **options: Unpack[CheckOpti
     chosen, loaded = run_settings("check", options), load(model)
     with contextlib.ExitStack() as scope:
         return do_job("check", chosen, loaded, data=read_data(inputs, len(loaded.inputs), scope))
+
+
+@shows_options("fix")
+def fix(
+    model: ModelSource, output: FilePath, inputs: Inputs = None, **options: Unpack[FixOptions]
+) -> Report:
+    """Rewrites the nodes that :func:`check` finds wrong, and proves the result.
+
+    ``output`` is written only if the report is true. ``report.to_dict()["edits"]`` lists each edit.
+    """
+    chosen, loaded = run_settings("fix", options), load(model)
+    with contextlib.ExitStack() as scope:
+        data = read_data(inputs, len(loaded.inputs), scope, again=True)
+        return do_job("fix", chosen, loaded, data=data, path=output)
 
 
 @shows_options("sbs")

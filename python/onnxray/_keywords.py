@@ -68,6 +68,31 @@ class SbsOptions(TypedDict, total=False):
     python: str | PathLike[str] | None
 
 
+class FixOptions(TypedDict, total=False):
+    dims: Mapping[str, int | Sequence[int]] | None
+    seed: int | None
+    probes: int | None
+    max_error: float | str | None
+    memory: int | str | None
+    runtime: str | None
+    runtime_options: Mapping[str, str | float] | str | None
+    provider: str | None
+    provider_options: Mapping[str, str | float] | str | None
+    provider_lib: str | PathLike[str] | Sequence[str | PathLike[str]] | None
+    threads: int | None
+    timeout: float | str | None
+    ort_lib: str | PathLike[str] | None
+    custom_ops: str | PathLike[str] | Sequence[str | PathLike[str]] | None
+    tokenizer: str | PathLike[str] | None
+    preprocessor: str | PathLike[str] | None
+    scale: float | str | Sequence[float] | None
+    mean: float | str | Sequence[float] | None
+    std: float | str | Sequence[float] | None
+    channels: Literal["rgb", "bgr"] | None
+    rate: float | str | Sequence[float] | None
+    python: str | PathLike[str] | None
+
+
 class ProfileOptions(TypedDict, total=False):
     dims: Mapping[str, int | Sequence[int]] | None
     seed: int | None

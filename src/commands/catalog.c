@@ -3,6 +3,7 @@
 #include "jobs/check/options.h"
 #include "jobs/compare/options.h"
 #include "jobs/edit/options.h"
+#include "jobs/fix/options.h"
 #include "jobs/inspect/options.h"
 #include "jobs/precision/options.h"
 #include "jobs/profile/options.h"
@@ -26,6 +27,7 @@ static const oxr_command COMPLETION = {
 const oxr_command *const oxr_commands[] = {
     &oxr_check_command,
     &oxr_sbs_command,
+    &oxr_fix_command,
     &oxr_profile_command,
     &oxr_precision_command,
     &oxr_run_command,

@@ -153,6 +153,11 @@ OXR_REASON(NOT_EXPORTED, "not_exported", NULL)
 OXR_REASON(DECIDES_ON_VALUES, "decides_on_values", NULL)
 OXR_REASON(NOT_NARROWED, "not_narrowed", NULL)
 
+/* Of fix: why a verdict is unchecked, and remarks */
+OXR_REASON(CURE_NOT_PROVED, "cure_not_proved", NULL)
+OXR_REASON(FIX_MAY_HELP, "fix_may_help", NULL)
+OXR_REASON(RESULTS_CHANGED, "results_changed", NULL)
+
 /* Remarks of precision and profile */
 OXR_REASON(NO_BLOCK_LIST, "no_block_list", NULL)
 OXR_REASON(NEEDS_BFLOAT16, "needs_bfloat16", NULL)

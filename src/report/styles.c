@@ -13,6 +13,7 @@ static const oxr_report_style STYLES[OXR_REPORT_TYPES] = {
     [OXR_CHECK_REPORT] = {"check", FAULTS_SHOWN, .rows_are_extra = true},
     [OXR_CHECK_FILES_REPORT] = {"check_files", FAULTS_SHOWN, .rows_are_extra = true},
     [OXR_CHECK_RUNTIMES_REPORT] = {"check_runtimes", FAULTS_SHOWN},
+    [OXR_FIX_REPORT] = {"fix", FAULTS_SHOWN},
     [OXR_PRECISION_REPORT] = {"precision", FAULTS_SHOWN, .rows_are_extra = true},
     [OXR_PROFILE_REPORT] = {"profile", FAULTS_SHOWN, .only_describes = true},
     [OXR_PROFILE_CHANGE_REPORT] = {"profile_change", FAULTS_SHOWN, .only_describes = true},

@@ -245,3 +245,38 @@ def distances(d: Draw) -> Case:
 
 FAMILIES = [tree_regressor, tree_classifier, tree_ensemble, linear, support_vectors, preparation]
 FAMILIES += [encoding, tokens, distances]
+
+
+def stump(x, **changes):
+    attributes = {
+        "n_targets": 1,
+        "nodes_treeids": [0, 0, 0],
+        "nodes_nodeids": [0, 1, 2],
+        "nodes_featureids": [0, 0, 0],
+        "nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF"],
+        "nodes_values": [0.25, 0.0, 0.0],
+        "nodes_truenodeids": [1, 0, 0],
+        "nodes_falsenodeids": [2, 0, 0],
+        "target_treeids": [0, 0],
+        "target_nodeids": [1, 2],
+        "target_ids": [0, 0],
+        "target_weights": [-3.0, 4.0],
+    }
+    return ml("TreeEnsembleRegressor", np.float32(x), **attributes | changes)
+
+
+def numbered_stump(x, **changes):
+    attributes = {
+        "n_targets": 1,
+        "tree_roots": [0],
+        "nodes_featureids": [0],
+        "nodes_modes": numpy_helper.from_array(np.uint8([0])),
+        "nodes_splits": numpy_helper.from_array(np.float32([0.25])),
+        "nodes_truenodeids": [0],
+        "nodes_trueleafs": [1],
+        "nodes_falsenodeids": [1],
+        "nodes_falseleafs": [1],
+        "leaf_targetids": [0, 0],
+        "leaf_weights": numpy_helper.from_array(np.float32([-3, 4])),
+    }
+    return ml("TreeEnsemble", np.float32(x), version=5, **attributes | changes)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -66,19 +67,47 @@ def is_confirmed(repro, packages=FOLDER):
 _ALONE = """
 import runpy, sys, numpy
 name, model, inputs = sys.argv[1], sys.argv[2], dict(numpy.load(sys.argv[3]))
-if name == "openvino":
+if name == "onnxruntime":
+    import onnxruntime
+    results = onnxruntime.InferenceSession(model).run(None, inputs)
+elif name == "openvino":
     sys.modules["openvino_telemetry"] = None
     import openvino
-    openvino.Core().compile_model(model, "CPU", {"EXECUTION_MODE_HINT": "ACCURACY"})(inputs)
+    exact = openvino.Core().compile_model(model, "CPU", {"EXECUTION_MODE_HINT": "ACCURACY"})
+    results = exact(list(inputs.values())).to_tuple()
 else:
-    runpy.run_path(f"{sys.argv[4]}/{name}.py")["load"](model, {})(inputs)
+    results = runpy.run_path(f"{sys.argv[4]}/{name}.py")["load"](model, {})(inputs)
+numpy.savez(sys.argv[5], *results)
 """
 
 
+def run_alone(runtime, model, inputs):
+    """The engine's outputs for these files, without onnxray; None if it fails."""
+    adapters = ROOT / "python/onnxray/_engines"
+    with tempfile.NamedTemporaryFile(suffix=".npz") as saved:
+        line = [sys.executable, "-c", _ALONE, runtime, model, inputs, adapters, saved.name]
+        ended = subprocess.run(line, capture_output=True, text=True, env=os.environ | ENVIRONMENT)
+        assert "ModuleNotFoundError" not in ended.stderr, ended.stderr
+        return None if ended.returncode else list(np.load(saved.name).values())
+
+
 def fails_alone(runtime, model, inputs):
-    line = [sys.executable, "-c", _ALONE, runtime, model, inputs, ROOT / "python/onnxray/_engines"]
-    ended = subprocess.run(line, capture_output=True, text=True, env=os.environ | ENVIRONMENT)
-    return ended.returncode != 0 and "ModuleNotFoundError" not in ended.stderr
+    return run_alone(runtime, model, inputs) is None
+
+
+def error_alone(runtime, model, inputs, expected):
+    """The largest relative error of the engine's outputs, without onnxray."""
+    results = run_alone(runtime, model, inputs)
+    if results is None or [x.shape for x in results] != [x.shape for x in expected]:
+        return np.inf
+    errors = []
+    for got, exact in zip(results, expected, strict=True):
+        known = np.isfinite(exact)
+        if not np.array_equal(got[~known], exact[~known], equal_nan=exact.dtype.kind == "f"):
+            return np.inf
+        got, exact = got[known].astype(float), exact[known].astype(float)
+        errors.append(np.linalg.norm(got - exact) / (np.linalg.norm(exact) or 1))
+    return np.nan_to_num(np.max(errors), nan=np.inf)
 
 
 def random_graph(seed):

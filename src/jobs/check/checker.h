@@ -178,12 +178,22 @@ OXR_RESULT oxr_join_cures(oxr_checker *checker);
 OXR_RESULT oxr_check_data(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
                           const oxr_tensor_set *inputs, oxr_report *report);
 
+/* Adds the tensors of the user's only sample to `worst`. Of a data set, it adds those of the one on
+ * which oxr_check_data runs the stages, and fills the report as that does. */
+OXR_RESULT oxr_find_worst_sample(oxr_arena *arena, const oxr_job_context *job,
+                                 const oxr_model *model, const oxr_tensor_set *inputs,
+                                 oxr_report *report, oxr_tensor_set *worst, bool *has_many);
+
 /* one_input.c */
 
 /* Runs all stages on one input, into an empty report. A reproducer skips the rules of onnx.checker,
  * so that a flaw inherited from its model is not mistaken for the fault. */
 OXR_RESULT oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
                           const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report);
+/* The same, but it writes no reproducers, and leaves the findings' drafts in `checker`. */
+OXR_RESULT oxr_run_stages(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
+                          const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report,
+                          oxr_checker *checker);
 
 /* Checks a reproducer as a user would. It is an oxr_verifier, whose context is the job. */
 OXR_RESULT oxr_check_reproducer(const void *context, oxr_arena *arena, const oxr_model *reference,

@@ -3,6 +3,7 @@
 #include "jobs/check/checker.h"
 #include "locate/black_box/deployed.h"
 #include "reference/reference.h"
+#include "rewrite/edit.h"
 
 /* Builds the model's program. An invalid graph or missing weights are a finding, not an error. */
 static oxr_status open_program(oxr_checker *self, const oxr_model *model) {
@@ -68,29 +69,51 @@ static oxr_status run_stages_on_target(oxr_checker *self, const oxr_job_context 
                                    self->job->engine->description, target->engine->description));
 }
 
-oxr_status oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
-                          const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report) {
-  oxr_checker self = {.arena = arena,
-                      .job = job,
-                      .evaluator = *job,
-                      .report = report,
-                      .is_reproducer = is_reproducer,
-                      .inputs.given = inputs};
+oxr_status oxr_run_stages(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
+                          const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report,
+                          oxr_checker *self) {
+  *self = (oxr_checker){.arena = arena,
+                        .job = job,
+                        .evaluator = *job,
+                        .report = report,
+                        .is_reproducer = is_reproducer,
+                        .inputs.given = inputs};
   report->type = OXR_CHECK_REPORT;
   if (!report->runtime) report->runtime = job->engine->description;
-  OXR_TRY(
-      oxr_open_reference(arena, job->options, (oxr_reference_settings){0}, &self.evaluator.engine));
-  OXR_TRY(open_program(&self, model));
-  if (self.program)
-    OXR_TRY(oxr_engine_has(job->engine, OXR_IS_BLACK_BOX) ? run_stages_on_target(&self, job)
-                                                          : run_stages(&self));
-  OXR_EACH (finding, self.findings)
-    if (self.plain && (!self.inputs.given || self.inputs.is_prepared))
-      OXR_TRY(oxr_keep_witness(job, arena, self.program, &self.inputs.feeds, finding));
+  OXR_TRY(oxr_open_reference(arena, job->options, (oxr_reference_settings){0},
+                             &self->evaluator.engine));
+  OXR_TRY(open_program(self, model));
+  if (self->program)
+    OXR_TRY(oxr_engine_has(job->engine, OXR_IS_BLACK_BOX) ? run_stages_on_target(self, job)
+                                                          : run_stages(self));
+  OXR_EACH (finding, self->findings)
+    if (self->plain && (!self->inputs.given || self->inputs.is_prepared))
+      OXR_TRY(oxr_keep_witness(job, arena, self->program, &self->inputs.feeds, finding));
   /* Skip the remarks on random nodes, which the kernels stage counts itself. */
-  OXR_TRY(oxr_remarks_merge(&report->arena, &report->remarks, &self.evaluator.engine->remarks,
+  OXR_TRY(oxr_remarks_merge(&report->arena, &report->remarks, &self->evaluator.engine->remarks,
                             OXR_WHY_RANDOM));
-  OXR_TRY(oxr_conclude(&self));
+  return oxr_conclude(self);
+}
+
+static oxr_status offer_fix(const oxr_checker *self) {
+  size_t faults = oxr_count_faults(self->report), curable = 0;
+  OXR_EACH (finding, self->findings) curable += finding->is_fault && oxr_has_rewrite_for(finding);
+  if (!curable) return OXR_OK;
+  const char *which = curable < faults ? oxr_format(self->arena, "%zu of these faults", curable)
+                      : faults > 1     ? "these faults"
+                                       : "this fault";
+  OXR_NEED(which);
+  return oxr_add_remark(
+      self->report, OXR_WHY_FIX_MAY_HELP,
+      oxr_format(self->arena, "`onnxray fix` has rewrites to try for %s, and proves its result",
+                 which));
+}
+
+oxr_status oxr_check_into(oxr_arena *arena, const oxr_job_context *job, const oxr_model *model,
+                          const oxr_tensor_set *inputs, bool is_reproducer, oxr_report *report) {
+  oxr_checker self;
+  OXR_TRY(oxr_run_stages(arena, job, model, inputs, is_reproducer, report, &self));
+  OXR_TRY(offer_fix(&self));
   if (self.program) OXR_TRY(oxr_add_neighbours(report, model));
   return oxr_write_reproducers(job, report, &self.findings, oxr_check_reproducer, job);
 }

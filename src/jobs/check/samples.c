@@ -16,6 +16,7 @@ typedef struct survey {
   oxr_held_model plain, optimized, exact;
   double weights, spent;
   size_t evaluated;
+  const oxr_data_sample *shown; /* on which the stages ran */
 } survey;
 
 /* A NaN or an infinity that the inputs did not bring is worse than any difference. */
@@ -138,6 +139,7 @@ static oxr_status check_samples(survey *self) {
   oxr_end_scoring(&self->board);
   OXR_TRY(check_the_worst(self, &shown));
   OXR_TRY(oxr_report_samples(&self->board, data, "how far the ways to run them differ"));
+  self->shown = shown;
   if (!shown) return OXR_OK;
   report->inputs_tried += data->count - 1;
   oxr_text text = {.arena = &report->arena};
@@ -173,4 +175,29 @@ oxr_status oxr_check_data(oxr_arena *arena, const oxr_job_context *job, const ox
       data, data->has_many
                 ? check_samples(self)
                 : oxr_check_into(arena, job, model, oxr_single_inputs(data), false, report));
+}
+
+static oxr_status copy_worst(survey *self, oxr_tensor_set *worst) {
+  if (self->data.has_many) OXR_TRY(check_samples(self));
+  const oxr_tensor_set *tensors =
+      self->shown ? self->shown->tensors : oxr_single_inputs(&self->data);
+  if (!tensors) return OXR_OK;
+  worst->is_prepared = tensors->is_prepared;
+  OXR_EACH (entry, tensors->entries)
+    OXR_TRY(oxr_tensor_set_add_result(worst, entry->name, entry->tensor, self->data.job->error));
+  return OXR_OK;
+}
+
+oxr_status oxr_find_worst_sample(oxr_arena *arena, const oxr_job_context *job,
+                                 const oxr_model *model, const oxr_tensor_set *inputs,
+                                 oxr_report *report, oxr_tensor_set *worst, bool *has_many) {
+  oxr_program *program;
+  survey *self;
+  if (!inputs && !oxr_has_data(&job->options->inputs)) return OXR_OK;
+  OXR_TRY(oxr_program_of_model(arena, model, &program, job->error));
+  OXR_NEW(arena, self, 1);
+  self->data = (oxr_data_set){arena, job, report, program, .stage = "running samples"};
+  OXR_TRY(oxr_open_data_set(&self->data, &inputs, 1));
+  *has_many = self->data.has_many;
+  return oxr_close_data_set(&self->data, copy_worst(self, worst));
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "data/inputs.h"
+#include "graph/model_builder.h"
 #include "jobs/job.h"
-#include "jobs/precision/model_builder.h"
 #include "jobs/precision/observing.h"
 
 typedef struct oxr_sample {

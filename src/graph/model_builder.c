@@ -1,4 +1,4 @@
-#include "jobs/precision/model_builder.h"
+#include "graph/model_builder.h"
 
 /* The first version in which a weight need not be an input. */
 enum { OLDEST_IR = 4 };
