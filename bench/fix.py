@@ -24,7 +24,10 @@ LIMIT, QUANTIZED_LIMIT = 1e-4, 0.02
 
 def is_confirmed(runtime, folder, model, inputs):
     quantizes = any("Quantize" in node.op_type for node in model.graph.node)
-    for compute in (other_engines.plain_run, lambda *_: ReferenceEvaluator(model).run(None, inputs)):
+    for compute in (
+        other_engines.plain_run,
+        lambda *_: ReferenceEvaluator(model).run(None, inputs),
+    ):
         try:
             expected = compute(model, inputs)
         except Exception:
@@ -66,7 +69,9 @@ def survey(options):
     for runtime in options.runtimes:
         counts, ways = collections.Counter(), collections.defaultdict(list)
         is_random = options.part != "cases"
-        for name, *model in engines.random_models(options) if is_random else cases(options, runtime):
+        for name, *model in (
+            engines.random_models(options) if is_random else cases(options, runtime)
+        ):
             outcome, fields = fix(options, runtime, name, *model, *("--probes", 0) * is_random)
             if outcome:
                 counts[outcome] += 1
@@ -85,7 +90,9 @@ def latency(options):
         for runtime in options.runtimes:
             for name, case, inputs in cases(options, runtime):
                 whole = engines.splice(host_name, host, host_inputs, case, inputs)
-                outcome, fields = fix(options, runtime, f"{name}-{host_name}", *whole, "--probes", 0)
+                outcome, fields = fix(
+                    options, runtime, f"{name}-{host_name}", *whole, "--probes", 0
+                )
                 cost = np.nan
                 if fields.get("seconds_before"):
                     cost = fields["seconds_after"] / fields["seconds_before"] - 1

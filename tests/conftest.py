@@ -88,3 +88,11 @@ def older_runtime():
     if not folder.exists() and not os.environ.get("CI"):
         pytest.skip("onnxruntime 1.26 is not in build/older; `make test` installs it")
     return folder
+
+
+@pytest.fixture(scope="session")
+def oldest_runtime():
+    folder = ROOT / "build/oldest/onnxruntime"
+    if not folder.exists() and not os.environ.get("CI"):
+        pytest.skip("the oldest onnxruntime is not in build/oldest; `make test` installs it")
+    return folder

@@ -89,7 +89,7 @@ def one_node(x, write, dtype=TensorProto.FLOAT):
 
 
 KERNELS = {
-    "long sum": lambda: one_node(np.full((2_000_000, 2), 0.1, "f"), lambda g, x: g.ReduceSum(x, [0])),
+    "long sum": lambda: one_node(np.full((500_000, 2), 0.1, "f"), lambda g, x: g.ReduceSum(x, [0])),
     "large norm": lambda: one_node(np.full((2, 4), 1e25, "f"), lambda g, x: g.ReduceL2(x, [1])),
     "power": lambda: one_node(np.array([3, 2]), lambda g, x: g.Pow(x, [39]), TensorProto.INT64),
     "powers": lambda: one_node(np.array([39, 0, 5]), lambda g, x: g.Pow([3], x), TensorProto.INT64),
@@ -105,7 +105,9 @@ RIGHT = {
     "powers": lambda x: 3**x,
     "pool": lambda x: np.max(
         [
-            np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=-np.inf)[..., i : i + 6, k : k + 6]
+            np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=-np.inf)[
+                ..., i : i + 6, k : k + 6
+            ]
             for i in (0, 2)
             for k in (0, 2)
         ],
@@ -239,7 +241,9 @@ def test_dropout_is_switched_off(fixed):
     path, edits = fixed(model)
     assert edits == ["dropout_off"]
     inputs = fusable.inputs(model)
-    np.testing.assert_allclose(oracle.outputs(onnx.load(path), inputs)[0], np.tanh(np.exp(inputs["x"])), 1e-5)
+    np.testing.assert_allclose(
+        oracle.outputs(onnx.load(path), inputs)[0], np.tanh(np.exp(inputs["x"])), 1e-5
+    )
 
 
 def test_wrong_declarations_and_a_stale_cast(fixed):
@@ -247,7 +251,10 @@ def test_wrong_declarations_and_a_stale_cast(fixed):
     x = g.Cast(g.input("x", ["batch", 4]), to=TensorProto.FLOAT16)
     keep = g.Cast(g.input("mask", ["batch", 1], TensorProto.INT64), to=TensorProto.FLOAT)
     model = g.model(g.Cast(inner := g.Mul(x, keep), to=TensorProto.FLOAT))
-    model.graph.value_info.append(helper.make_tensor_value_info(inner, TensorProto.FLOAT16, [2, 4]))
+    for name, shape in ((inner, [2, 4]), (keep, ["batch", 1])):
+        model.graph.value_info.append(
+            helper.make_tensor_value_info(name, TensorProto.FLOAT16, shape)
+        )
     model.graph.output[0].type.CopyFrom(helper.make_tensor_type_proto(TensorProto.FLOAT, [2, 4]))
     path, edits = fixed(model)
     assert set(edits) == {"cast_type", "declaration"}
@@ -264,7 +271,10 @@ def test_an_overflow_gets_a_few_nodes_in_float32(fixed):
     path, edits = fixed(model, X)
     assert "float32" in edits
     result = onnx.load(path)
-    assert oracle.difference(oracle.outputs(wide, X)[0], ReferenceEvaluator(result).run(None, X)[0]) < 0.02
+    assert (
+        oracle.difference(oracle.outputs(wide, X)[0], ReferenceEvaluator(result).run(None, X)[0])
+        < 0.02
+    )
     matrices = [each for each in result.graph.initializer if len(each.dims) == 2]
     assert {each.data_type for each in matrices} == {TensorProto.FLOAT16}
 

@@ -1,6 +1,5 @@
 """The oldest ONNX Runtime that is supported."""
 
-import os
 import re
 import subprocess
 
@@ -17,14 +16,6 @@ static const char *release(void) { return "1.0.0"; }
 static const void *base[] = {api, release};
 const void *OrtGetApiBase(void) { return base; }
 """
-
-
-@pytest.fixture(scope="session")
-def oldest_runtime():
-    folder = ROOT / "build/oldest/onnxruntime"
-    if not folder.exists() and not os.environ.get("CI"):
-        pytest.skip(f"onnxruntime 1.{OLDEST} is not in build/oldest; `make test` installs it")
-    return folder
 
 
 @pytest.mark.parametrize("command", ["run", "sbs", "check", "profile", "precision"])

@@ -130,10 +130,12 @@ const char *oxr_resize_by_weights(oxr_rewriter *self) {
       oxr_attribute_is(self->node, "coordinate_transformation_mode", "tf_crop_and_resize"))
     return NULL;
   const char *term = oxr_input_at(self, 0);
+  bool has_own_sizes = oxr_input_fact(self, 3).value &&
+                       !oxr_find_attribute(&self->node->attributes, "keep_aspect_ratio_policy");
   const oxr_shape pair = {1, &(int64_t){2}};
   for (int64_t axis = 0; axis < x.rank; axis++) {
     double scale = scale_of(self, x.rank, axis);
-    int64_t from = x.dims[axis], to = y.dims[axis];
+    int64_t from = x.dims[axis], to = has_own_sizes ? y.seen[axis] : y.dims[axis];
     if (scale == 1 || (scale == 0 && x.seen[axis] == y.seen[axis])) continue;
     if (isnan(scale) || (scale == 0 && to < 1)) return NULL;
     const oxr_tensor *operands[4] = {identity(self, (oxr_shape){2, (int64_t[]){from, from}})};

@@ -3,7 +3,7 @@
 #include "graph/opsets.h"
 #include "rewrite/forms.h"
 
-enum { COMMON_IR = 10, SPLIT_INPUT = 13, SPLIT_COUNT = 18 };
+enum { COMMON_IR = 10, LAST_OF_COMMON_IR = 22, SPLIT_INPUT = 13, SPLIT_COUNT = 18 };
 
 static const char *convert_split(oxr_rewriter *self) {
   int64_t sizes[OXR_MAX_RANK];
@@ -45,6 +45,6 @@ oxr_status oxr_set_versions(oxr_rewriter *self, oxr_model_proto *proto, bool *ap
       opsets.items[opsets.count - 1].version = self->variant;
   }
   proto->opsets = opsets;
-  if (!self->variant) proto->ir_version = COMMON_IR;
+  proto->ir_version = OXR_MIN(proto->ir_version, COMMON_IR + (self->variant > LAST_OF_COMMON_IR));
   return OXR_OK;
 }

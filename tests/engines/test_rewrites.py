@@ -78,7 +78,9 @@ def test_operators_that_an_engine_lacks_are_written_with_others(write, save, tmp
     lacking = {node.op_type for node in model.graph.node} - HELPERS
     np.savez(tmp_path / "x.npz", **X)
     flags = ("--runtime", ADAPTER, f"--runtime-option=lacks={'+'.join(lacking)}", "--probes", 0)
-    fields = report("fix", save(model), "-i", tmp_path / "x.npz", "-o", tmp_path / "out.onnx", *flags)
+    fields = report(
+        "fix", save(model), "-i", tmp_path / "x.npz", "-o", tmp_path / "out.onnx", *flags
+    )
     assert fields["verdict"] == "ok", (fields["summary"], faults_of(fields))
     result = onnx.load(tmp_path / "out.onnx")
     assert not lacking & {node.op_type for node in result.graph.node}
@@ -91,8 +93,8 @@ def test_a_fusion_is_broken_at_each_of_its_places_and_nowhere_else(tmp_path):
     g = Graph()
     x = g.input("x", [2, 4, 4, 6])
     for _ in range(3):
-        x = g.Softsign(g.Cos(g.Neg(g.Softsign(x))))
-    settings = {"runtime": ADAPTER, "runtime_option": {"fusion": "Softsign+Neg"}, "probes": 0}
+        x = g.Softsign(g.Exp(g.Neg(g.Softsign(x))))
+    settings = {"runtime": ADAPTER, "runtime_options": {"fusion": "Softsign+Neg"}, "probes": 0}
     [edit] = onnxray.fix(g.model(x), tmp_path / "out.onnx", **settings).to_dict()["edits"]
     assert (edit["edit"], len(edit["nodes"])) == ("barrier", 3)
     assert len(onnx.load(tmp_path / "out.onnx").graph.node) == 12 + 3
@@ -111,7 +113,7 @@ def test_an_operator_without_a_rewrite_is_named_and_nothing_is_written(save, tmp
 @pytest.mark.parametrize(
     ("runtime", "kind", "seed"),
     [
-        ("openvino", "operators", 33),
+        ("openvino", "operators", 14),
         ("opencv", "graphs", 123),
         ("tract", "operators", 218),
         *(

@@ -20,6 +20,8 @@ typedef struct thaw {
   oxr_free_dims dims; /* at the sizes that work */
   view old;
   oxr_size_rule rules[OXR_MAX_RANK];
+  bool
+      is_split[OXR_MAX_RANK]; /* the data's axis holds a size of 1 that has an element of its own */
   bool is_ambiguous;
 } thaw;
 
@@ -117,7 +119,11 @@ static void thaw_axis(thaw *self, const oxr_free_dim *dim, const view *other, si
     if (covers) last = i;
   }
   if (first == SIZE_MAX) return;
-  if (first < last) {
+  if (dim->size == 1 && start < end && first && result->dims[first - 1] == 1) {
+    self->is_split[axis] = true;
+    first--;
+  }
+  if (first < last || self->is_split[axis]) {
     follow_input(self, dim, other, first, last);
     return;
   }
@@ -137,7 +143,7 @@ static void thaw_dim(thaw *self, const oxr_free_dim *dim, const view *other, boo
              data->dims[axis] > 1)
       self->rules[axis + count - data->rank] = (oxr_size_rule){.number = 1};
   }
-  if (expands && fails) follow_input(self, dim, other, 0, count - 1);
+  if (expands && (fails || dim->size > 1)) follow_input(self, dim, other, 0, count - 1);
 }
 
 static bool differs_in(const thaw *self, const oxr_free_dim *dim, const oxr_tensor_set *witness) {
@@ -145,13 +151,16 @@ static bool differs_in(const thaw *self, const oxr_free_dim *dim, const oxr_tens
   return position >= 0 && witness->entries.items[position].tensor->dims[dim->axis] != dim->size;
 }
 
+/* Sizes of 1 go first, since the strides do not show where they went. */
 static oxr_status vary_each(thaw *self, const bool *fails) {
-  for (int i = 0; i < (int)self->dims.count; i++) {
+  for (size_t turn = 0; turn < 2 * self->dims.count; turn++) {
+    int i = (int)(turn % self->dims.count);
     const oxr_free_dim *dim = &self->dims.items[i];
     oxr_free_dims dims;
     oxr_input_search inputs;
     view other;
-    if (!oxr_is_resizable(dim) || dim->value < 0) continue;
+    if (!oxr_is_resizable(dim) || dim->value < 0 || (dim->size == 1) != (turn < self->dims.count))
+      continue;
     OXR_TRY(oxr_resize(self->arena, &self->dims, &(oxr_ids){&i, 1}, oxr_nearby_size(dim), &dims));
     OXR_TRY(look(self, &dims, &inputs, &other));
     if (other.data && other.shape && other.data->rank == self->old.data->rank &&
