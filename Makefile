@@ -184,7 +184,7 @@ fuzz-%: build/fuzz/fuzzer
 # Each runs although an earlier one has missed its target.
 BENCHES = kernel max_diff accuracy pytorch scale edits commands evaluator validate_speed \
           polygraphy_race growth aggregation slow_nodes low_precision page check_cost check_sweeps \
-          streaming decoding_speed generation corpus
+          streaming decoding_speed generation corpus engines fix
 bench:
 	$(MAKE) --keep-going --jobs 1 $(addprefix bench-,$(BENCHES))
 
@@ -200,6 +200,10 @@ bench-check_sweeps: all
 
 bench-generation: all build/optimum
 	PYTHONPATH=tests/support $(BIN)/python bench/generation.py
+
+bench-engines bench-fix: bench-%: all build/engines
+	PYTHONPATH=tests/support $(BIN)/python bench/$*.py graphs
+	PYTHONPATH=tests/support $(BIN)/python bench/$*.py operators
 
 bench-corpus: all build/onnxsim
 	PYTHONPATH=tests/support:build/onnxsim $(BIN)/python bench/corpus.py $(CORPUS_FLAGS)

@@ -1,7 +1,8 @@
 """Writes docs/architectures.md: `validate` on 300 of transformers' model types, drawn with a seed.
 
 Results are kept under build/architectures, so a run that was stopped goes on. Names given as
-arguments are run again. The 60 types that are set aside run only with --set-aside.
+arguments are run again. --set-aside runs the 60 types that are set aside, in the place of the rest.
+The page gets each of the two parts that is complete.
 """
 
 import argparse
@@ -28,6 +29,7 @@ def _tables(working, set_aside):
         f"{title}, {kind}": [name for name in names if (name in model_types.CAUSAL) == is_causal]
         for title, names in (("Set aside", set_aside), ("Developed on", working))
         for kind, is_causal in (("causal", True), ("others", False))
+        if names
     }
     counts = [collections.Counter(results[name][0] for name in names) for names in groups.values()]
     partial = [
@@ -54,16 +56,17 @@ def main():
     parser.add_argument("--jobs", type=int, default=1)
     given = parser.parse_args()
     working, set_aside = model_types.draw()
-    names = given.names or [*(set_aside if given.set_aside else ()), *working]
+    names = given.names or (set_aside if given.set_aside else working)
     for name in names:
         model_types.write(name, RESULTS)
     audit.preload()
     waiting = [_file(name) for name in names if given.names or not _file(name).exists()]
     with concurrent.futures.ThreadPoolExecutor(given.jobs) as pool:
         list(pool.map(lambda file: audit.run(audit.validate, file), waiting))
-    if all(_file(name).exists() for name in (*working, *set_aside)):
+    parts = [x if all(_file(name).exists() for name in x) else [] for x in (working, set_aside)]
+    if any(parts):
         page, mark = ROOT / "docs/architectures.md", "## Results\n"
-        tables = _tables(working, set_aside)
+        tables = _tables(*parts)
         page.write_text(f"{page.read_text().partition(mark)[0]}{mark}\n{tables}\n")
 
 

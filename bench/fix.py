@@ -23,7 +23,7 @@ LIMIT, QUANTIZED_LIMIT = 1e-4, 0.02
 
 
 def is_confirmed(runtime, folder, model, inputs):
-    quantizes = any("Quantize" in node.op_type for node in model.graph.node)
+    quantizes = any("quantize" in node.op_type.lower() for node in model.graph.node)
     for compute in (
         other_engines.plain_run,
         lambda *_: ReferenceEvaluator(model).run(None, inputs),

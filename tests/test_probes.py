@@ -277,10 +277,10 @@ def test_one_replaced_id_is_found_below_a_quantized_models_loss(save, tmp_path):
         return g.MatMul(g.Add(g.Mul(mean, np.float32(0.01)), g.weight(16)), g.weight(16, 16))
 
     reference, candidate = map(save, built(pooled, False, True))
-    quantization.quantize_dynamic(candidate, tmp_path / "int8.onnx")
-    assert report("sbs", reference, tmp_path / "int8.onnx")["verdict"] == "fault"
-    quantization.quantize_dynamic(reference, tmp_path / "int8.onnx")
-    assert report("sbs", reference, tmp_path / "int8.onnx")["verdict"] == "ok"
+    for source, verdict in ((candidate, "fault"), (reference, "ok")):
+        # Signed weights would saturate on a CPU without VNNI.
+        quantization.quantize_dynamic(source, tmp_path / "int8.onnx", weight_type=quantization.QuantType.QUInt8)
+        assert report("sbs", reference, tmp_path / "int8.onnx")["verdict"] == verdict
 
 
 @pytest.mark.parametrize("wrong_ids", [[], [3456]])

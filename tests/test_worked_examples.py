@@ -81,6 +81,7 @@ def test_photographs(hub_file):
         _Calibration(samples[::2]),
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QUInt8,
     )
     fields = _follow("photos")
     right, own = (each.reshape(len(samples), -1) for each in _results(paths, samples))

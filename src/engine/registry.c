@@ -29,10 +29,3 @@ oxr_status oxr_need_engine(const char *name, oxr_error *error) {
                   "there is no runtime '%s'; give an adapter's .py file, or one of: %s", name,
                   OXR_ENGINE_NAMES);
 }
-
-const char *oxr_engine_name(const char *name) { return name ? name : ENGINES[0].name; }
-
-const char *oxr_setting_for(const char *name, const char *setting) {
-  size_t length = strlen(name);
-  return !strncmp(setting, name, length) && setting[length] == ':' ? setting + length + 1 : NULL;
-}

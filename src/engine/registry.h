@@ -20,6 +20,7 @@ oxr_opener oxr_open_onnxruntime, oxr_open_evaluator, oxr_open_openvino, oxr_open
 /* "onnxruntime ref ..." */
 #define OXR_FIRST_NAME(name, open) name
 #define OXR_NEXT_NAME(name, open) " " name
+#define OXR_NO_NAME(name, open)
 #define OXR_ENGINE_NAMES OXR_ENGINES(OXR_FIRST_NAME, OXR_NEXT_NAME)
 
 /* Opens the engine of that name, the adapter at that path, or for NULL the default engine. */
@@ -28,6 +29,11 @@ OXR_RESULT oxr_open_engine(oxr_arena *arena, const oxr_options *options, const c
 /* Fails unless that is the name of an engine, or of an adapter's file. */
 OXR_RESULT oxr_need_engine(const char *name, oxr_error *error);
 /* Returns `name`, or for NULL that of the default engine. */
-const char *oxr_engine_name(const char *name);
+static inline const char *oxr_engine_name(const char *name) {
+  return name ? name : OXR_ENGINES(OXR_FIRST_NAME, OXR_NO_NAME);
+}
 /* Returns the KEY=VALUE of a setting that is written NAME:KEY=VALUE; NULL for any other. */
-const char *oxr_setting_for(const char *name, const char *setting);
+static inline const char *oxr_setting_for(const char *name, const char *setting) {
+  size_t length = strlen(name);
+  return !strncmp(setting, name, length) && setting[length] == ':' ? setting + length + 1 : NULL;
+}

@@ -19,7 +19,8 @@ from command import ROOT
 
 FOLDER = ROOT / "build/engines"
 NAMES = ("openvino", "opencv", "tract")
-ENVIRONMENT = {"PYTHONPATH": str(FOLDER), "OPENCV_LOG_LEVEL": "SILENT"}
+# Without the last, OpenVINO's TBB loads a library in a way that ASan refuses.
+ENVIRONMENT = {"PYTHONPATH": str(FOLDER), "OPENCV_LOG_LEVEL": "SILENT", "TBB_ENABLE_SANITIZERS": "1"}
 
 
 def column_bias():

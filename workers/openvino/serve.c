@@ -106,7 +106,9 @@ static void release(held_model *model) {
 
 static oxr_status compile(const oxr_names *request, held_model *model, oxr_error *error) {
   void *core = runtime.cores[oxr_equal(request->items[OXR_RUN_PRECISION], "exact")];
-  OXR_NEED(model->folder = strdup(request->items[OXR_RUN_FOLDER]));
+  size_t size = strlen(request->items[OXR_RUN_FOLDER]) + 1;
+  OXR_NEED(model->folder = malloc(size));
+  memcpy(model->folder, request->items[OXR_RUN_FOLDER], size);
   OV_TRY(core_compile_model_from_file(core, request->items[OXR_RUN_MODEL], runtime.device, 0,
                                       &model->compiled));
   OV_TRY(compiled_model_create_infer_request(model->compiled, &model->request));

@@ -204,10 +204,10 @@ OXR_RESULT oxr_check_reproducer(const void *context, oxr_arena *arena, const oxr
 /* Checks the model on each runtime of a list with commas, and makes one table. */
 OXR_RESULT oxr_check_on_runtimes(const oxr_model *model, const oxr_tensor_set *inputs,
                                  const oxr_options *options, oxr_report **report, oxr_error *error);
+
+/* job.c */
+
 bool oxr_lists_runtimes(const oxr_options *options);
-
-/* check.c */
-
 /* Checks one file, and makes a new report in `arena`. Its reproducers never overwrite a file of
  * `spared`. */
 OXR_RESULT oxr_check_path(oxr_arena *arena, const oxr_job_context *job, const char *path,

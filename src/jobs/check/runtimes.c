@@ -5,7 +5,6 @@
 #include "engine/registry.h"
 #include "findings/page_data.h"
 #include "jobs/check/checker.h"
-#include "os/file.h"
 #include "reference/reference.h"
 #include "report/styles.h"
 #include "tolerance/loss.h"
@@ -31,11 +30,6 @@ typedef struct survey {
   oxr_table shown;
   oxr_names by_verdict[OXR_VERDICT_UNCHECKED + 1];
 } survey;
-
-bool oxr_lists_runtimes(const oxr_options *options) {
-  return options && options->runtime && strchr(options->runtime, ',') &&
-         !oxr_os_exists(options->runtime);
-}
 
 static oxr_status take_first(void *context, oxr_arena *scratch, oxr_data_sample **sample) {
   survey *self = context;
