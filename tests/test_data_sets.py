@@ -49,7 +49,9 @@ def test_the_spread_is_numpys(save, tmp_path):
 def test_a_prediction_near_zero_is_measured_against_the_others(save, tmp_path):
     model, samples = centred(), rows(400)
     # Signed weights would saturate on a CPU without VNNI.
-    quantization.quantize_dynamic(path := save(model), tmp_path / "int8.onnx", weight_type=quantization.QuantType.QUInt8)
+    quantization.quantize_dynamic(
+        path := save(model), tmp_path / "int8.onnx", weight_type=quantization.QuantType.QUInt8
+    )
     right, own = results(model, samples), results(onnx.load(tmp_path / "int8.onnx"), samples)
     assert np.abs((own - right) / right).max() > 0.2
     folder = folder_of(tmp_path / "d", samples)

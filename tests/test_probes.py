@@ -279,7 +279,9 @@ def test_one_replaced_id_is_found_below_a_quantized_models_loss(save, tmp_path):
     reference, candidate = map(save, built(pooled, False, True))
     for source, verdict in ((candidate, "fault"), (reference, "ok")):
         # Signed weights would saturate on a CPU without VNNI.
-        quantization.quantize_dynamic(source, tmp_path / "int8.onnx", weight_type=quantization.QuantType.QUInt8)
+        quantization.quantize_dynamic(
+            source, tmp_path / "int8.onnx", weight_type=quantization.QuantType.QUInt8
+        )
         assert report("sbs", reference, tmp_path / "int8.onnx")["verdict"] == verdict
 
 

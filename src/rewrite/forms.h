@@ -24,10 +24,13 @@ oxr_form oxr_widen, oxr_widen_float16;
 oxr_form oxr_write_quantizer;
 
 /* windows.c */
-oxr_form oxr_spell_pads, oxr_pad_first, oxr_pad_by_slices;
+oxr_form oxr_spell_pads, oxr_pad_first, oxr_max_pool_by_slices, oxr_pad_by_slices;
 
 /* linear_maps.c */
-oxr_form oxr_resize_by_weights, oxr_dft_by_matrix;
+oxr_form oxr_resize_by_weights, oxr_dft_by_matrix, oxr_stft_by_convolution;
+
+/* attention.c */
+oxr_form oxr_write_attention, oxr_write_rotation;
 
 /* layouts.c */
 oxr_form oxr_count_axis_from_front, oxr_work_on_last_axis, oxr_resize_last_axes, oxr_put_time_first,

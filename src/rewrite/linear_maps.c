@@ -175,3 +175,36 @@ const char *oxr_dft_by_matrix(oxr_rewriter *self) {
   y = OXR_EMIT(self, "Reshape", y, oxr_emit_integers(self, rank, shape));
   return oxr_emit_swap(self, y, rank, axis, x.rank - 2);
 }
+
+const char *oxr_stft_by_convolution(oxr_rewriter *self) {
+  enum { STEP = 1, WINDOW, LENGTH };
+  const oxr_fact x = oxr_input_fact(self, 0);
+  const oxr_tensor *operands[LENGTH + 1] = {0};
+  for (size_t i = STEP; i <= LENGTH; i++)
+    if (*oxr_input_at(self, i) &&
+        !((operands[i] = oxr_input_fact(self, i).value) && operands[i]->count))
+      return NULL;
+  if (x.rank != 3 || x.dims[2] < 1 || !operands[STEP] || !(operands[WINDOW] || operands[LENGTH]))
+    return NULL;
+  int64_t parts = x.dims[2], step = (int64_t)oxr_tensor_at(operands[STEP], 0),
+          length = operands[WINDOW] ? (int64_t)operands[WINDOW]->count
+                                    : (int64_t)fmin(oxr_tensor_at(operands[LENGTH], 0), INT32_MAX);
+  *operands = identity(self, (oxr_shape){3, (int64_t[]){length * parts, length, parts}});
+  const oxr_tensor *matrix = respond(self, "", OXR_COUNT(operands), operands);
+  if (!matrix || matrix->dtype != OXR_FLOAT64 || matrix->rank != 4) return NULL;
+  int64_t bins = matrix->dims[2];
+  double *filters = oxr_rewriter_room(self, matrix->count, sizeof *filters);
+  if (!filters) return NULL;
+  for (int64_t i = 0; i < (int64_t)matrix->count; i++) {
+    int64_t row = i / (2 * bins);
+    filters[(i % (2 * bins) * parts + row % parts) * length + row / parts] =
+        oxr_tensor_at(matrix, (size_t)i);
+  }
+  const oxr_tensor *weight =
+      oxr_tensor_from(self, x.dtype, (oxr_shape){3, (int64_t[]){2 * bins, parts, length}}, filters);
+  const char *y = oxr_emit_swap(self, oxr_input_at(self, 0), 3, 1, 2);
+  y = OXR_EMIT(self, "Conv", y, oxr_emit_tensor(self, weight));
+  y = oxr_set_ints(self, oxr_set_ints(self, y, "strides", 1, &step), "kernel_shape", 1, &length);
+  y = oxr_emit_swap(self, y, 3, 1, 2);
+  return OXR_EMIT(self, "Reshape", y, OXR_INTEGERS(self, 0, 0, bins, 2));
+}

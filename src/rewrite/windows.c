@@ -74,7 +74,8 @@ static const char *emit_pad(oxr_rewriter *self, const char *x, size_t rank, cons
   return oxr_set_input(self, y, 2, filling);
 }
 
-const char *oxr_pad_first(oxr_rewriter *self) {
+/* Gives the input with the node's padding around it. */
+static const char *padded_input(oxr_rewriter *self) {
   window found;
   int64_t pads[2 * OXR_MAX_RANK] = {0};
   oxr_dtype dtype = oxr_input_fact(self, 0).dtype;
@@ -90,9 +91,34 @@ const char *oxr_pad_first(oxr_rewriter *self) {
   double filling = !oxr_node_is(self->node, "MaxPool") ? 0
                    : oxr_is_float(dtype)               ? -INFINITY
                                                        : oxr_lowest(dtype);
-  const char *x =
-      emit_pad(self, oxr_input_at(self, 0), rank, pads, oxr_emit_number(self, dtype, filling));
-  return oxr_set_input(self, without_padding(self), 0, x);
+  for (size_t i = 0; i < 2 * rank; i++)
+    if (pads[i])
+      return emit_pad(self, oxr_input_at(self, 0), rank, pads,
+                      oxr_emit_number(self, dtype, filling));
+  return oxr_input_at(self, 0);
+}
+
+const char *oxr_pad_first(oxr_rewriter *self) {
+  const char *x = padded_input(self);
+  return x == oxr_input_at(self, 0) ? NULL : oxr_set_input(self, without_padding(self), 0, x);
+}
+
+const char *oxr_max_pool_by_slices(oxr_rewriter *self) {
+  const char *x = padded_input(self);
+  for (int axis = 2; x && axis < oxr_input_fact(self, 0).rank; axis++) {
+    size_t at = (size_t)axis - 2;
+    int64_t taps = listed(self->node, "kernel_shape", at, 0),
+            gap = listed(self->node, "dilations", at, 1);
+    const char *largest = NULL;
+    for (int64_t tap = 0; taps <= WIDEST_EDGE && tap < taps; tap++) {
+      int64_t end = tap + 1 < taps ? (tap + 1 - taps) * gap : INT32_MAX;
+      const char *part =
+          oxr_emit_slice(self, x, axis, tap * gap, end, listed(self->node, "strides", at, 1));
+      largest = tap ? OXR_EMIT(self, "Max", largest, part) : part;
+    }
+    x = largest;
+  }
+  return x;
 }
 
 /* Adds the slices that fill one end of an axis. */

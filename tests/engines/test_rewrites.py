@@ -32,6 +32,8 @@ def activations(g, x):
 
 def basics(g, x):
     yield from each_of(g, x, "Elu Sigmoid Softplus")
+    yield g.MaxPool(x, kernel_shape=[2, 3], strides=[2, 2], pads=[1, 0, 0, 1], ceil_mode=1)
+    yield g.MaxPool(x, kernel_shape=[2, 2], dilations=[1, 2])
     above, below = g.GreaterOrEqual(x, 0.0), g.LessOrEqual(x, 1.0)
     yield from (real(g, g.Xor(above, below)), real(g, g.IsNaN(x)), g.Pow(x, 5.0))
 
@@ -61,6 +63,22 @@ def movements(g, x):
     yield g.Einsum(x, g.weight(6, 3), g.weight(4), equation="biid,de,k")
 
 
+def attention(g, x):
+    flat, two = g.Reshape(x, [0, 4, 24]), g.Slice(x, [0], [2], [1])
+    mask = np.tril(np.ones((4, 8), bool), 2) & (np.arange(4) != 1)[:, None]
+    yield from g.Attention(x, two, two, mask, g.Neg(two), two, outputs=3, scale=0.1)
+    yield g.Attention(flat, flat, flat, q_num_heads=3, kv_num_heads=3, is_causal=1, softcap=5.0)
+    places = g.Cast(
+        g.Abs(g.Reshape(g.Slice(x, [0, 0], [1, 1], [1, 3]), [0, 4])), to=TensorProto.INT64
+    )
+    yield g.RotaryEmbedding(x, g.weight(20, 3), g.weight(20, 3), places)
+    tables = g.weight(20, 2), g.weight(20, 2)
+    yield g.RotaryEmbedding(
+        flat, *tables, places, num_heads=3, interleaved=1, rotary_embedding_dim=4
+    )
+    yield g.STFT(g.Reshape(x, [0, 96, 1]), np.int64(5), np.hanning(16))
+
+
 def quantizers(g, x):
     scales, zeros = [0.02, 0.05, 0.03, 0.1], np.int8([0, 3, -5, 9])
     yield g.DequantizeLinear(g.QuantizeLinear(x, scales, zeros, axis=2), scales, zeros, axis=2)
@@ -68,13 +86,16 @@ def quantizers(g, x):
 
 
 # The operators that remain for the engine to have.
-HELPERS = {"Cast", "Abs", "Reshape"}
+HELPERS = {"Cast", "Abs", "Neg", "Reshape", "Slice"}
 
 
-@pytest.mark.parametrize("write", [activations, basics, reductions, movements, quantizers])
+@pytest.mark.parametrize(
+    "write", [activations, basics, reductions, movements, attention, quantizers]
+)
 def test_operators_that_an_engine_lacks_are_written_with_others(write, save, tmp_path):
     g = Graph()
-    model = g.model(*write(g, g.input("x", ["batch", 4, 4, 6])), opset=20)
+    model = g.model(*write(g, g.input("x", ["batch", 4, 4, 6])), opset=23)
+    model.ir_version = 11
     lacking = {node.op_type for node in model.graph.node} - HELPERS
     np.savez(tmp_path / "x.npz", **X)
     flags = ("--runtime", ADAPTER, f"--runtime-option=lacks={'+'.join(lacking)}", "--probes", 0)

@@ -20,7 +20,11 @@ from command import ROOT
 FOLDER = ROOT / "build/engines"
 NAMES = ("openvino", "opencv", "tract")
 # Without the last, OpenVINO's TBB loads a library in a way that ASan refuses.
-ENVIRONMENT = {"PYTHONPATH": str(FOLDER), "OPENCV_LOG_LEVEL": "SILENT", "TBB_ENABLE_SANITIZERS": "1"}
+ENVIRONMENT = {
+    "PYTHONPATH": str(FOLDER),
+    "OPENCV_LOG_LEVEL": "SILENT",
+    "TBB_ENABLE_SANITIZERS": "1",
+}
 
 
 def column_bias():

@@ -1,8 +1,6 @@
 /* Finds the cheapest edit for each fault. */
 #include "jobs/fix/fixer.h"
 
-#include <stdlib.h>
-
 /* After so many single declarations, all are suspect. */
 enum { DECLARATIONS_SINGLED_OUT = 2 };
 
@@ -202,15 +200,19 @@ static bool has_returned(const search *self, const oxr_kept_edit *kept) {
   return is_back;
 }
 
-/* Whether the edit made one of the fault's nodes, whose names begin with its anchor. */
+/* Whether the edit made most of the fault's nodes, whose names then begin with an anchor. */
 static bool has_made(const search *self, const oxr_kept_edit *kept) {
-  if (kept->edit.rewrite->cures & OXR_MISTAKES) return false;
+  const oxr_rewrite *rewrite = kept->edit.rewrite;
+  size_t made = 0, inner = 0;
+  if (rewrite->cures & OXR_MISTAKES) return false;
   OXR_EACH (anchor, kept->edit.anchors)
     OXR_EACH (name, self->symptom) {
       size_t length = strlen(*anchor);
-      if (strncmp(*name, *anchor, length) == 0 && (*name)[length] == '/') return true;
+      if (strncmp(*name, *anchor, length) != 0) continue;
+      inner += (*name)[length] == '/';
+      made += (*name)[length] == '/' || !(*name)[length];
     }
-  return kept->edit.rewrite->is_global && kept->edit.rewrite->write;
+  return (inner && 2 * made >= self->symptom.count) || (rewrite->is_global && rewrite->write);
 }
 
 /* Takes back the latest of the first `count` edits that the test blames. */
