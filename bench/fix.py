@@ -1,7 +1,7 @@
 """`fix` on faults that `check` finds. Each cure is confirmed by running the engine alone.
 
 `graphs` and `operators` are the random models of bench/engines.py. `cases` takes a folder of models
-named ENGINE__CASE.onnx, each with its .npz. `latency` splices each of those into MiniLM and a ResNet.
+named ENGINE__CASE.onnx, each with its .npz. `latency` splices those into MiniLM and a ResNet.
 """
 
 import argparse

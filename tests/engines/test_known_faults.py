@@ -43,8 +43,7 @@ def test_a_fusion_is_blamed_exactly_inside_a_network():
     sums = [node.output[0] for node in host.graph.node if node.op_type == "Add"]
     feeds = {"x": np.random.default_rng(0).standard_normal((2, 6, 6), "f")}
     model, inputs = other_engines.spliced(host, oracle.inputs_for(host), case, feeds, sums[1])
-    faults = onnxray.check(model, inputs, runtime="opencv").faults
-    [fault] = [each for each in faults if each.kind != "dimension"]
+    [fault] = onnxray.check(model, inputs, runtime="opencv").faults
     assert sorted(fault.tensors) == sorted(f"case.{x.output[0]}" for x in case.graph.node)
 
 

@@ -194,6 +194,10 @@ def spliced(host, host_inputs, case, case_inputs, tensor):
     graph.node[place].output[list(graph.node[place].output).index(tensor)] = "glue.before"
     for offset, node in enumerate(nodes, 1):
         graph.node.insert(place + offset, node)
+    # The glue holds these sizes.
+    for each in graph.input:
+        for dim, size in zip(each.type.tensor_type.shape.dim, inputs[each.name].shape, strict=True):
+            dim.dim_value = size
     graph.input.extend(case.graph.input)
     graph.initializer.extend(case.graph.initializer)
     del graph.value_info[:]
