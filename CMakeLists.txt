@@ -47,7 +47,7 @@ function(embed name)
   set(library_sources ${library_sources} ${output} PARENT_SCOPE)
 endfunction()
 embed(oxr_page_style style.css)
-embed(oxr_page_script elements.js table.js depth.js graph.js tensor.js time.js samples.js main.js)
+embed(oxr_page_script elements.js table.js depth.js graph.js tensor.js time.js variants.js samples.js main.js)
 
 # Compiled once, for the shared library and for the programs, which then need no search path.
 add_library(onnxray_objects OBJECT ${library_sources})

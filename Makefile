@@ -91,7 +91,7 @@ build/optimum: | .venv/tools
 	$(BIN)/pip install --quiet --target $@ 'transformers==4.57.*'
 	rm -rf $@/numpy*
 
-# A simplifier that only the corpus benchmark uses.
+# A simplifier that only the benchmarks use.
 build/onnxsim: | .venv/tools
 	$(BIN)/pip install --quiet --no-deps --target $@ onnxsim==0.8.1
 
@@ -184,7 +184,7 @@ fuzz-%: build/fuzz/fuzzer
 # Each runs although an earlier one has missed its target.
 BENCHES = kernel max_diff accuracy pytorch scale edits commands evaluator validate_speed \
           polygraphy_race growth aggregation slow_nodes low_precision page check_cost check_sweeps \
-          streaming decoding_speed generation corpus
+          streaming decoding_speed generation optimize_auto corpus
 bench:
 	$(MAKE) --keep-going --jobs 1 $(addprefix bench-,$(BENCHES))
 
@@ -200,6 +200,9 @@ bench-check_sweeps: all
 
 bench-generation: all build/optimum
 	PYTHONPATH=tests/support $(BIN)/python bench/generation.py
+
+bench-optimize_auto: all build/onnxsim
+	PYTHONPATH=tests/support:build/onnxsim $(BIN)/python bench/optimize_auto.py
 
 bench-corpus: all build/onnxsim
 	PYTHONPATH=tests/support:build/onnxsim $(BIN)/python bench/corpus.py $(CORPUS_FLAGS)

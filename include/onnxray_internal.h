@@ -85,6 +85,22 @@ const char *oxr_evaluator_engine(const oxr_evaluator *evaluator);
 /* Returns that engine's remark with this reason code, or NULL. It lasts until the next run. */
 const char *oxr_evaluator_remark(const oxr_evaluator *evaluator, const char *code);
 
+/* The measurements of `optimize auto`. */
+
+/* Gets the complete inputs of one sample, and its number in the data set, from 1. */
+typedef oxr_status (*oxr_sample_taker)(void *context, size_t number, const oxr_tensor_set *sample);
+/* Gives `take` each sample of `inputs` and the options, or one generated sample if there are none.
+ * Fails at the first that cannot be read, or that the model fails on. */
+OXR_CHECKED oxr_status oxr_list_samples(const oxr_model *model, const oxr_tensor_set *inputs,
+                                        const oxr_options *options, oxr_sample_taker take,
+                                        void *context, oxr_report **report, oxr_error *error);
+/* Runs both models as they are deployed, on all samples but those numbered in `skipped`. The
+ * verdict is ok if the variant's outputs keep within the options' bounds. No node is compared. */
+OXR_CHECKED oxr_status oxr_score_variant(const oxr_model *model, const oxr_model *variant,
+                                         const oxr_tensor_set *inputs, const size_t *skipped,
+                                         size_t skipped_count, const oxr_options *options,
+                                         oxr_report **report, oxr_error *error);
+
 /* The rule for a model's output, which src/tolerance/outputs.h explains. */
 
 typedef struct oxr_output_evidence {

@@ -1,13 +1,28 @@
 /* Every call of the library that makes a report, through one function of the module. */
 #include "binding.h"
 
+#include <stdlib.h>
+
 /* Each job takes what it needs of these. All but the options may be NULL. */
 typedef struct call {
   oxr_options *options;
   oxr_model *model, *other;
   const char *path;
   oxr_tensor_set *inputs;
+  PyObject *taker; /* is called with each sample's number and inputs */
+  size_t *skipped, skipped_count;
 } call;
+
+/* An oxr_sample_taker over a function. Its exception is raised when the job has ended. */
+static oxr_status take_sample(void *function, size_t number, const oxr_tensor_set *sample) {
+  PyGILState_STATE state = PyGILState_Ensure();
+  PyObject *list = binding_set_to_list(sample);
+  PyObject *answer = list ? PyObject_CallFunction(function, "nN", (Py_ssize_t)number, list) : NULL;
+  oxr_status status = answer ? OXR_OK : OXR_CANCELLED;
+  Py_XDECREF(answer);
+  PyGILState_Release(state);
+  return status;
+}
 
 static const struct job {
   const char *name;
@@ -35,6 +50,11 @@ static oxr_status dispatch(const char *name, const call *self, oxr_report **repo
     return oxr_model_compare(model, self->other, options, report, error);
   if (strcmp(name, "profile") == 0)
     return oxr_profile(model, self->path, inputs, options, report, error);
+  if (strcmp(name, "samples") == 0)
+    return oxr_list_samples(model, inputs, options, take_sample, self->taker, report, error);
+  if (strcmp(name, "variant") == 0)
+    return oxr_score_variant(model, self->other, inputs, self->skipped, self->skipped_count,
+                             options, report, error);
   if (strcmp(name, "precision") == 0)
     return oxr_precision(model, self->other, &inputs, inputs != NULL, self->path, options, report,
                          error);
@@ -69,17 +89,27 @@ static oxr_status read_sample(void *function, size_t index, oxr_tensor_set *samp
   return status;
 }
 
+/* Gives false with an exception. The caller frees the array, also then. */
+static bool read_skipped(PyObject *list, call *self) {
+  self->skipped_count = (size_t)PyList_Size(list);
+  self->skipped = calloc(self->skipped_count + 1, sizeof *self->skipped);
+  if (!self->skipped) PyErr_NoMemory();
+  for (size_t i = 0; self->skipped && i < self->skipped_count; i++)
+    self->skipped[i] = PyLong_AsSize_t(PyList_GetItem(list, (Py_ssize_t)i));
+  return !PyErr_Occurred();
+}
+
 static PyObject *job(PyObject *module, PyObject *arguments) {
   const char *name;
-  PyObject *settings, *inputs, *samples, *expected;
+  PyObject *settings, *inputs, *samples, *expected, *skipped;
   call self = {0};
-  if (!PyArg_ParseTuple(arguments, "sO!OOOO&O&O&", &name, &PyList_Type, &settings, &inputs,
+  if (!PyArg_ParseTuple(arguments, "sO!OOOO&O&O&OO!", &name, &PyList_Type, &settings, &inputs,
                         &samples, &expected, to_model_or_none, &self.model, to_model_or_none,
-                        &self.other, to_path_or_none, &self.path))
+                        &self.other, to_path_or_none, &self.path, &self.taker, &PyList_Type, &skipped))
     return NULL;
   oxr_report *report = NULL;
   oxr_error error;
-  oxr_status status = binding_read_options(settings, &self.options, &error);
+  oxr_status status = read_skipped(skipped, &self) ? binding_read_options(settings, &self.options, &error) : OXR_CANCELLED;
   if (!status && !Py_IsNone(inputs)) status = binding_read_inputs(inputs, &self.inputs, &error);
   if (!status) {
     if (!Py_IsNone(samples)) oxr_options_set_inputs(self.options, read_sample, samples);
@@ -88,6 +118,7 @@ static PyObject *job(PyObject *module, PyObject *arguments) {
     status = dispatch(name, &self, &report, &error);
     PyEval_RestoreThread(thread);
   }
+  free(self.skipped);
   oxr_tensor_set_free(self.inputs);
   oxr_options_free(self.options);
   return status ? binding_raise(status, &error) : binding_from_report(report);

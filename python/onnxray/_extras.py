@@ -17,6 +17,7 @@ _WHEELS = {
     "duckdb": "duckdb XlsxWriter",
     "onnxruntime": "onnxruntime",
     "onnxruntime_genai": "onnxruntime-genai",
+    "onnxsim": "onnxsim",
     "onnxslim": "onnxslim",
     "tokenizers": "tokenizers",
     "xlsxwriter": "XlsxWriter",

@@ -11,6 +11,8 @@ Settings: TypeAlias = list[tuple[str, bytes]]
 # Tensors by name, or with no name the path of a file of them.
 InputSet: TypeAlias = list[tuple[str, Tensor | bytes]]
 SampleReader: TypeAlias = Callable[[int], InputSet | None]
+# Gets a sample's number, from 1, and its inputs.
+SampleTaker: TypeAlias = Callable[[int, list[tuple[str, Result]]], None]
 
 version: str
 
@@ -51,6 +53,8 @@ def job(
     model: ModelHandle | None,
     other: ModelHandle | None,
     path: bytes | None,
+    taker: SampleTaker | None,
+    skipped: list[int],
     /,
 ) -> ReportHandle: ...
 def compare_profiles(

@@ -6,6 +6,7 @@ import dataclasses
 import html
 import json
 import os
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
@@ -104,6 +105,8 @@ def do_job(
     data: Data | None = None,
     expected: Data | None = None,
     path: FilePath | None = None,
+    taker: _native.SampleTaker | None = None,
+    skipped: Iterable[int] = (),
 ) -> Report:
     """Calls the library's job of that name. Without data, it makes its own inputs."""
     first, second = (each._handle if each else None for each in (model, other))
@@ -112,9 +115,8 @@ def do_job(
     sources = [(role, source) for role, each in roles.items() if each for source in each.sources]
     samples, recorded = (each.reader if each else None for each in roles.values())
     tensors = data.tensors if data else None
-    return Report(
-        _native.job(name, [*settings, *sources], tensors, samples, recorded, first, second, file)
-    )
+    given = tensors, samples, recorded, first, second, file, taker, list(skipped)
+    return Report(_native.job(name, [*settings, *sources], *given))
 
 
 def page(report: Report) -> str:

@@ -39,7 +39,7 @@ const oxr_command *const oxr_commands[] = {
     &oxr_unlighten_command,
     &oxr_extract_command,
     &oxr_partition_command,
-    IN_PYTHON("optimize", "run an optimizer, and check that the result agrees", oxr_input_options,
+    IN_PYTHON("optimize", "run an optimizer and check it, or find the fastest", oxr_input_options,
               oxr_generation_options, oxr_probing_options, oxr_repro_options, oxr_memory_options,
               oxr_loss_options, oxr_answer_options, oxr_tolerance_options, oxr_engine_options,
               oxr_evaluator_options, oxr_report_options, oxr_runtime_options, oxr_media_options),

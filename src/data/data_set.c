@@ -215,6 +215,28 @@ oxr_status oxr_open_data_set(oxr_data_set *self, const oxr_tensor_set *const *se
   return oxr_add_sources(&self->report->arena, &self->report->sources, &self->only->tensors->files);
 }
 
+static oxr_status accept_feeds(void *context, oxr_arena *arena, const oxr_feeds *feeds,
+                               bool *suitable) {
+  const oxr_data_set *self = context;
+  oxr_execution *run;
+  OXR_TRY(oxr_execute(arena, self->job, self->program, feeds, &run));
+  *suitable = !run->failures.count;
+  return OXR_OK;
+}
+
+oxr_status oxr_generate_sample(oxr_data_set *self) {
+  oxr_input_search search = {self->program, NULL, self->other, accept_feeds, self};
+  oxr_tensor_set *inputs;
+  OXR_TRY(oxr_choose_inputs(self->arena, self->job, &search));
+  OXR_TRY(oxr_report_inputs(&search, self->report));
+  OXR_TRY(oxr_tensor_set_in(self->arena, &inputs));
+  inputs->is_prepared = true;
+  OXR_EACH (feed, search.feeds)
+    OXR_TRY(oxr_tensor_set_add(inputs, oxr_value_at(self->program, feed->value)->name, feed->tensor,
+                               self->job->error));
+  return oxr_open_data_set(self, (const oxr_tensor_set *[]){inputs}, 1);
+}
+
 static oxr_status record_problem(oxr_data_set *self, const char *name, const char *problem) {
   if (self->unchecked_count++ >= MOST_NAMES_KEPT) return OXR_OK;
   OXR_NEED(name = oxr_keep(self->report, name));

@@ -35,6 +35,9 @@ typedef struct oxr_data_set {
 OXR_RESULT oxr_open_data_set(oxr_data_set *data, const oxr_tensor_set *const *sets,
                              size_t set_count);
 
+/* Makes generated inputs the one sample of an open data set that has none. */
+OXR_RESULT oxr_generate_sample(oxr_data_set *data);
+
 /* The inputs for a job that has no more than one sample; NULL if they are to be generated. */
 static inline const oxr_tensor_set *oxr_single_inputs(const oxr_data_set *data) {
   return data->single ? data->single->tensors : NULL;

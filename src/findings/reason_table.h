@@ -110,6 +110,12 @@ OXR_REASON(FOLDABLE, "foldable", "foldable")
 OXR_REASON(INSERTED_CAST, "inserted_cast", "inserted cast")
 OXR_REASON(LAYOUT_CHANGE, "layout_change", "layout change")
 OXR_REASON(CPU_FALLBACK, "cpu_fallback", "fallback")
+OXR_REASON(SIGNED_ACTIVATIONS, "signed_activations", "quantized in float")
+OXR_REASON(RESULT_NOT_QUANTIZED, "result_not_quantized", "quantized in float")
+OXR_REASON(WEIGHTS_ONLY, "weights_only", "quantized in float")
+OXR_REASON(NO_INTEGER_KERNEL, "no_integer_kernel", "quantized in float")
+OXR_REASON(CONV_INTEGER, "conv_integer", "dynamic convolution")
+OXR_REASON(DENORMAL_WEIGHTS, "denormal_weights", "denormal weights")
 
 /* Why a verdict is unchecked */
 OXR_REASON(OUTPUTS_NOT_COMPARED, "outputs_not_compared", NULL)
@@ -172,7 +178,15 @@ OXR_REASON(PEAKS_NOT_MEASURED, "peaks_not_measured", NULL)
 OXR_REASON(PROFILE_OF_OTHER_MODEL, "profile_of_other_model", NULL)
 OXR_REASON(DEVICE_TIMING, "device_timing", NULL)
 OXR_REASON(UNSTEADY_TIMES, "unsteady_times", NULL)
+OXR_REASON(PROFILE_CUT_SHORT, "profile_cut_short", NULL)
 OXR_REASON(UNDER_PROFILER, "under_profiler", NULL)
+
+/* Remarks of optimize auto */
+OXR_REASON(SIZES_FIXED, "sizes_fixed", NULL)
+OXR_REASON(NOT_QUANTIZED, "not_quantized", NULL)
+OXR_REASON(FASTER_BEYOND_BOUND, "faster_beyond_bound", NULL)
+OXR_REASON(FEWER_THREADS, "fewer_threads", NULL)
+OXR_REASON(NEEDS_ONNXRUNTIME, "needs_onnxruntime", NULL)
 
 /* Remarks of the jobs that only read and write files */
 OXR_REASON(COUNT_CHANGED, "count_changed", NULL)

@@ -16,6 +16,7 @@ static const oxr_report_style STYLES[OXR_REPORT_TYPES] = {
     [OXR_PRECISION_REPORT] = {"precision", FAULTS_SHOWN, .rows_are_extra = true},
     [OXR_PROFILE_REPORT] = {"profile", FAULTS_SHOWN, .only_describes = true},
     [OXR_PROFILE_CHANGE_REPORT] = {"profile_change", FAULTS_SHOWN, .only_describes = true},
+    [OXR_OPTIMIZE_REPORT] = {"optimize", FAULTS_SHOWN},
     [OXR_COMPARE_REPORT] = {"compare", EDITS_SHOWN, .fault_word = "DIFFERENT"},
     [OXR_STATS_REPORT] = {"stats", EDITS_SHOWN},
     [OXR_INFO_REPORT] = {"info", EDITS_SHOWN, .only_describes = true},

@@ -7,12 +7,15 @@
  * answers, however small its error. */
 static const double MOST_LOST = 0.5;
 enum { FEWEST_ANSWERS = 20 };
+/* A variant that we choose for a detector must match this share of the boxes. */
+static const double BOXES_KEPT = 0.9;
 
 typedef struct bound {
   const char *text;
   int output; /* its position, or -1 for all that have the metric */
   oxr_metric metric;
   double limit;
+  const char *replaced_by; /* for a default one, the flags that replace it */
 } bound;
 
 static bool is_share(oxr_metric metric) {
@@ -73,9 +76,11 @@ static oxr_status add_fault(const oxr_scoreboard *board, const bound *missed, si
   oxr_text_safe(&text, name);
   oxr_text_add(&text, "' is ");
   oxr_text_metric(&text, missed->metric, value);
-  oxr_text_add(&text, ", and %s %s ",
-               missed->text ? "--bound asks for" : "without --bound or --max-error it must be",
-               is_a_ceiling(missed->metric) ? "at most" : "at least");
+  if (missed->text)
+    oxr_text_add(&text, ", and --bound asks for");
+  else
+    oxr_text_add(&text, ", and without %s it must be", missed->replaced_by);
+  oxr_text_add(&text, is_a_ceiling(missed->metric) ? " at most " : " at least ");
   oxr_text_metric(&text, missed->metric, missed->limit);
   oxr_draft_finding finding = oxr_new_finding(OXR_WHY_BOUND_MISSED, true, oxr_text_string(&text));
   OXR_NEED(finding.tensor = oxr_keep(report, name));
@@ -114,21 +119,46 @@ static oxr_status judge(const oxr_scoreboard *board, const bound *own, oxr_repor
   return oxr_leave_unchecked(report, OXR_WHY_OUTPUTS_NOT_COMPARED);
 }
 
-oxr_status oxr_judge_collapse(const oxr_scoreboard *board, oxr_report *report) {
-  static const oxr_metric METRICS[] = {OXR_TOP1, OXR_MATCHED, OXR_FLIPS};
-  const oxr_options *options = board->job->options;
-  if (options->max_error > 0 || options->fixed_tolerance || board->skips_answers) return OXR_OK;
+/* Adds a fault for each output that misses a default bound with at least `fewest` answers. */
+static oxr_status judge_by_default(const oxr_scoreboard *board, const bound *usual, double fewest,
+                                   oxr_report *report) {
   for (size_t i = 0; i < board->values.count && report->verdict != OXR_VERDICT_FAULT; i++) {
     const oxr_tally *tally = &board->outputs[i].tally;
     /* Where rounding alone changes the answers, they were ties. */
     if (!(board->losses[i].error > OXR_ACCUMULATED_ROUNDING)) continue;
-    for (size_t k = 0; k < OXR_COUNT(METRICS); k++) {
-      const bound usual = {NULL, (int)i, METRICS[k], MOST_LOST};
-      double value = oxr_metric_of(tally, usual.metric);
-      bool counts = usual.metric != OXR_TOP1 || board->readings[i].kind != OXR_PROBABILITIES;
-      if (counts && tally->whole[usual.metric] >= FEWEST_ANSWERS && misses(&usual, value))
-        OXR_TRY(add_fault(board, &usual, i, value, report));
-    }
+    double value = oxr_metric_of(tally, usual->metric);
+    bool counts = usual->metric != OXR_TOP1 || board->readings[i].kind != OXR_PROBABILITIES;
+    if (counts && tally->whole[usual->metric] >= fewest && misses(usual, value))
+      OXR_TRY(add_fault(board, usual, i, value, report));
+  }
+  return OXR_OK;
+}
+
+static const oxr_metric ANSWER_METRICS[] = {OXR_TOP1, OXR_MATCHED, OXR_FLIPS};
+
+oxr_status oxr_judge_collapse(const oxr_scoreboard *board, oxr_report *report) {
+  const oxr_options *options = board->job->options;
+  if (options->max_error > 0 || options->fixed_tolerance || board->skips_answers) return OXR_OK;
+  for (size_t k = 0; k < OXR_COUNT(ANSWER_METRICS); k++) {
+    const bound usual = {NULL, -1, ANSWER_METRICS[k], MOST_LOST, "--bound or --max-error"};
+    OXR_TRY(judge_by_default(board, &usual, FEWEST_ANSWERS, report));
+  }
+  return OXR_OK;
+}
+
+oxr_status oxr_judge_answers_kept(const oxr_scoreboard *board, oxr_report *report) {
+  bool is_bounded[OXR_METRICS] = {0};
+  OXR_EACH (text, board->job->options->bounds) {
+    bound own;
+    OXR_TRY(read_bound(board, *text, &own));
+    is_bounded[own.metric] = true;
+  }
+  for (size_t k = 0; k < OXR_COUNT(ANSWER_METRICS); k++) {
+    bool of_boxes = ANSWER_METRICS[k] == OXR_MATCHED;
+    const bound usual = {NULL, -1, ANSWER_METRICS[k], of_boxes ? BOXES_KEPT : MOST_LOST,
+                         "a --bound on it"};
+    if (!is_bounded[usual.metric])
+      OXR_TRY(judge_by_default(board, &usual, of_boxes ? 1 : FEWEST_ANSWERS, report));
   }
   return OXR_OK;
 }

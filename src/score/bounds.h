@@ -13,5 +13,9 @@ OXR_RESULT oxr_judge_bounds(const oxr_scoreboard *board, oxr_report *report, boo
 /* Adds a fault for an output that loses most of its answers, unless the user has set any limit. */
 OXR_RESULT oxr_judge_collapse(const oxr_scoreboard *board, oxr_report *report);
 
+/* The same whatever --max-error is, and for a detector that loses a tenth of its boxes. Only a
+ * --bound on the same metric replaces it. */
+OXR_RESULT oxr_judge_answers_kept(const oxr_scoreboard *board, oxr_report *report);
+
 /* Writes a metric's value, as "99.2%" or "41.5 dB". */
 void oxr_text_metric(oxr_text *text, oxr_metric metric, double value);

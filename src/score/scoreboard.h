@@ -43,6 +43,8 @@ typedef struct oxr_scoreboard {
   oxr_ids values, partners; /* the reference's outputs, and the candidate's for each or -1 */
   bool skips_answers;       /* only errors are wanted */
   bool shares_states;       /* the candidate gets the reference's recurrent states */
+  bool must_deploy;         /* both run optimized, however large their weights are */
+  oxr_ids skipped;          /* the numbers, from 1, of the data set's samples that do not count */
 
   oxr_reading *readings;
   oxr_scored_output *outputs;

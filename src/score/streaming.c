@@ -33,6 +33,8 @@ static oxr_status score(void *context, oxr_arena *scratch, oxr_data_sample **sam
   oxr_scoreboard *board = self->board;
   const oxr_tensor **expected, **got;
   oxr_attempt attempt;
+  bool is_skipped = oxr_ids_find(&board->skipped, (int)self->data->read) >= 0;
+  if (is_skipped && !(*sample)->states.count) return OXR_OK;
   OXR_TRY(oxr_run_reference_on(self->data, &self->reference, scratch, *sample, &board->values,
                                &expected));
   if (!expected) return OXR_OK;
@@ -41,13 +43,13 @@ static oxr_status score(void *context, oxr_arena *scratch, oxr_data_sample **sam
   OXR_TRY(oxr_run_held(&self->candidate, scratch, &feeds, &board->partners, &attempt, &got));
   if (!board->shares_states)
     OXR_TRY(oxr_keep_states(board->arena, &self->states, *sample, &board->values, got));
-  return oxr_score_sample(board, scratch, sample, expected, got, 0);
+  return is_skipped ? OXR_OK : oxr_score_sample(board, scratch, sample, expected, got, 0);
 }
 
 static oxr_status stream(streaming *self, oxr_arena *arena, const oxr_job_context *const jobs[2],
                          oxr_mode mode) {
   oxr_scoreboard *board = self->board;
-  const oxr_engine_settings settings = {mode};
+  const oxr_engine_settings settings = {mode, .repeat = board->must_deploy};
   OXR_TRY(oxr_defer(arena, oxr_free_states, &self->states));
   OXR_TRY(oxr_hold_model(arena, jobs[0], board->reference, &board->values, settings,
                          board->reference, &self->reference));

@@ -1,5 +1,6 @@
 """``onnxray optimize``."""
 
+import argparse
 import contextlib
 import ctypes
 import json
@@ -7,13 +8,14 @@ import os
 import sys
 from collections.abc import Iterator
 
-from .._data import Data
+from .._data import Data, files_of
+from .._files import spare
 from .._inspect import info
 from .._native import Error
-from .._optimize.job import ALGORITHMS, optimize, usual_output
+from .._optimize.job import ALGORITHMS, AUTO, optimize, usual_output
 from .._options import options_of
 from . import comparison_flags
-from .parser import Parser
+from .parser import Parser, check_report
 from .work import working
 
 _OWN_HELP = {"verbose": "from level 1, the same as --all, with the libraries' warnings"}
@@ -25,13 +27,22 @@ def _parser() -> Parser:
         "Runs an optimizer, then compares the result with the model as `onnxray sbs` does.\n"
         "The result must also keep the interface, and pass onnx.checker if the model does.\n"
         "ir and os_ort are onnxscript's, slim is onnxslim, the others experimental-experiment's.\n"
+        "auto tries these and ONNX Runtime's quantizers on --inputs, and writes the fastest result\n"
+        "within --max-error and --bound. It fixes the sizes that --dim gives, if that helps.\n"
         "Exit status: 0 they agree, 1 the result is wrong, 2 it could not be made or checked.",
-        "onnxray optimize slim model.onnx -o model.slim.onnx",
+        "onnxray optimize slim model.onnx -o model.slim.onnx\n"
+        "  onnxray optimize auto model.onnx -i samples -o fast.onnx -o tried.html",
         "ALGORITHM MODEL",
     )
-    parser.add_argument("algorithm", metavar="ALGORITHM", help=", ".join(ALGORITHMS))
+    parser.add_argument("algorithm", metavar="ALGORITHM", help=", ".join([AUTO, *ALGORITHMS]))
     parser.add_argument("model", metavar="MODEL", help="an ONNX file")
-    parser.add_argument("-o", "--output", metavar="FILE", help="default: MODEL.opt-ALGORITHM.onnx")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        action="append",
+        help="default: MODEL.opt-ALGORITHM.onnx; with auto also a report, such as FILE.html",
+    )
     parser.add_switch("--infer-shapes", help="infer shapes first (default)")
     parser.add_switch("--remove-shape-info", help="drop inner tensors' declared shapes (default)")
     parser.add_argument("--processor", metavar="NAMES", help="for the default ones: CPU, CUDA")
@@ -55,11 +66,38 @@ def _printing_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
+def _is_report(path: str) -> bool:
+    return path.lower().endswith(tuple(options_of("sbs")["output"].endings))
+
+
+def _search(given: argparse.Namespace, inputs: Data) -> int:
+    reports = [path for path in given.output or () if _is_report(path)]
+    models = [path for path in given.output or () if not _is_report(path)]
+    if len(models) > 1:
+        raise Error(f"{models[1]}: optimize writes one model, and that is {models[0]}")
+    if given.processor or (given.infer_shapes, given.remove_shape_info) != (None, None):
+        raise Error("optimize auto chooses the optimizers' own flags; leave them out")
+    output = models[0] if models else usual_output(AUTO, given.model)
+    for path in reports:
+        check_report(path, options_of("sbs")["output"].endings, made=os.path.dirname(output))
+    spare([given.model, *files_of(inputs)], reports)
+    options = comparison_flags.keywords_for("sbs", given)
+    with working("reading the samples", given.verbose) as meter:
+        report = optimize(AUTO, given.model, output, inputs=inputs, progress=meter.step, **options)
+    for path in reports:
+        report.save(path)
+    print(comparison_flags.rendered(report, given), end="")
+    return comparison_flags.status(report)
+
+
 def main(arguments: list[str]) -> int:
     given = _parser().parse_args(arguments)
-    output = given.output or usual_output(given.algorithm, given.model)
-    if str(output).lower().endswith(tuple(options_of("sbs")["output"].endings)):
-        raise Error(f"{output}: optimize writes a model, not a report; name an .onnx file")
+    inputs = Data(sources=list(map(os.fsencode, given.inputs or ())))
+    if given.algorithm == AUTO:
+        return _search(given, inputs)
+    for path in filter(_is_report, given.output or ()):
+        raise Error(f"{path}: optimize writes a model, not a report; name an .onnx file")
+    output = given.output[-1] if given.output else usual_output(given.algorithm, given.model)
     before = info(given.model).to_dict()["nodes"]
     in_place = os.path.exists(output) and os.path.samefile(output, given.model)
     with working("optimizing and comparing", given.verbose), _printing_to_stderr():
@@ -67,7 +105,7 @@ def main(arguments: list[str]) -> int:
             given.algorithm,
             given.model,
             output,
-            inputs=Data(sources=list(map(os.fsencode, given.inputs or ()))),
+            inputs=inputs,
             infer_shapes=given.infer_shapes is not False,
             remove_shape_info=given.remove_shape_info is not False,
             processor=given.processor,

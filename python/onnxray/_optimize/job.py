@@ -21,6 +21,8 @@ from .._options import shows_options
 from .._report import Report
 from .._report_builder import ReportBuilder, fault
 from .._text import first_line
+from .auto.job import write_fastest
+from .auto.trials import Progress
 from .interface import Interface, drop_inner_shapes
 from .standard_norms import has_fused_norms, standardize_norms
 from .unsaved import UnsavedModel, unsaved_model
@@ -70,6 +72,7 @@ def _patterns(patterns: str) -> Callable[[Any, str | None], Any]:
     return optimize
 
 
+AUTO = "auto"
 ALGORITHMS = {
     "ir": _ir,
     "os_ort": _os_ort,
@@ -99,6 +102,55 @@ def _read(
     return proto, interface
 
 
+def _spare_weights(source: Path, target: Path) -> dict[str, Any]:
+    """Refuses missing weights, and a target that holds some. Returns what `info` knows."""
+    facts = info(source).to_dict()
+    files = facts["external_files"]
+    if problems := [file["problem"] for file in files if file["problem"]]:
+        raise Error(f"{source}: {problems[0]}")
+    folders = (source.parent, source.resolve().parent)
+    spare((folder / file["location"] for file in files for folder in folders), [target])
+    return facts
+
+
+def _root_cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return f"{type(error).__name__}: {first_line(error)}"
+
+
+class ToolError(Error):
+    """An optimizer raised an exception, which is the cause of this one."""
+
+
+def rewritten(
+    transform: Callable[[Any], Any],
+    source: Path,
+    target: Path,
+    infer_shapes: bool = True,
+    remove_shape_info: bool = False,
+) -> UnsavedModel:
+    """Has ``transform`` make a new ModelProto of the model, and gives it the model's interface."""
+    facts = _spare_weights(source, target)
+    has_external_data = bool(facts["external_files"])
+    onnx = _import("onnx")
+    try:
+        proto, interface = _read(onnx, source, has_external_data, infer_shapes)
+        if proto.graph.output:
+            proto = transform(proto)
+        interface.restore(proto)
+    except MissingExtraError:
+        raise
+    except Exception as error:
+        raise_if_short(error)
+        # The optimizers' errors share no other base class.
+        raise ToolError(_root_cause(error)) from error
+    if remove_shape_info:
+        drop_inner_shapes(proto)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return unsaved_model(proto, target, has_external_data or facts["bytes"] > _LARGEST_IN_ONE_FILE)
+
+
 def optimized(
     algorithm: str,
     source: Path,
@@ -110,32 +162,16 @@ def optimized(
     """Runs the optimizer. The caller checks the result, then saves it as ``target``."""
     if algorithm not in ALGORITHMS:
         raise Error(f"there is no optimizer '{algorithm}'; use one of {', '.join(ALGORITHMS)}")
-    facts = info(source).to_dict()
-    files = facts["external_files"]
-    if problems := [file["problem"] for file in files if file["problem"]]:
-        raise Error(f"{source}: {problems[0]}")
-    folders = (source.parent, source.resolve().parent)
-    spare((folder / file["location"] for file in files for folder in folders), [target])
-    onnx = _import("onnx")
     try:
-        proto, interface = _read(onnx, source, bool(files), infer_shapes)
-        if proto.graph.output:
-            proto = ALGORITHMS[algorithm](proto, processor)
-        interface.restore(proto)
-    except MissingExtraError:
-        raise
-    except Exception as error:
-        raise_if_short(error)
-        # The optimizers' errors share no other base class.
-        root: BaseException = error
-        while root.__cause__:
-            root = root.__cause__
-        cause = f"{type(root).__name__}: {first_line(root)}"
-        raise Error(f"{source}: {algorithm} failed: {cause}") from error
-    if remove_shape_info:
-        drop_inner_shapes(proto)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    return unsaved_model(proto, target, bool(files) or facts["bytes"] > _LARGEST_IN_ONE_FILE)
+        return rewritten(
+            lambda model: ALGORITHMS[algorithm](model, processor),
+            source,
+            target,
+            infer_shapes,
+            remove_shape_info,
+        )
+    except ToolError as error:
+        raise Error(f"{source}: {algorithm} failed: {error}") from error
 
 
 def verify(source: Path, result: UnsavedModel) -> list[tuple[str, str]]:
@@ -172,6 +208,7 @@ def optimize(
     infer_shapes: bool = True,
     remove_shape_info: bool = True,
     processor: str | None = None,
+    progress: Progress | None = None,
     **options: Unpack[SbsOptions],
 ) -> Report:
     """Writes the optimized model, and returns the report of :func:`sbs` on the two.
@@ -179,10 +216,21 @@ def optimize(
     A result with another interface, or one that onnx.checker rejects though it accepts the model,
     is a fault too. The result is written even if it is wrong, so that it can be looked at, but it
     replaces the model itself only if it agrees.
+
+    The algorithm ``"auto"`` tries the simplifiers, fusions and quantizers on ``inputs``, and writes
+    the fastest result within ``max_error`` and ``bounds``. Its report has a row for each that was
+    tried. It calls ``progress(step, None)`` as a step starts, and then with the step's seconds.
     """
     source, target = Path(model), Path(output or usual_output(algorithm, model))
     if target.exists():
         spare(files_of(inputs), [target])
+    if algorithm == AUTO:
+        require("optimize", "onnx")
+        _spare_weights(source, target)
+        try:
+            return write_fastest(source, target, inputs, options, progress)
+        except OSError as error:
+            raise Error(f"{target}: cannot write: {error.strerror}") from error
     # Loaded first, so that sbs notices if the file changes while the optimizer works.
     original = load(source)
     try:

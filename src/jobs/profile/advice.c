@@ -2,16 +2,20 @@
 #include "jobs/profile/rows.h"
 #include "jobs/profile/timing.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
 /* A pattern that takes less than this share of the kernel time gets no advice. */
 static const double WORTH_ADVICE = 0.02;
+/* Each denormal number slows a whole vector of products, so a small share of them matters. */
+static const double DENORMAL_SHARE = 0.001;
 
 typedef struct finder {
   const oxr_timing *timing;
   bool *fixed;     /* for each symbol of the optimized graph */
   oxr_ids members; /* of the pattern at hand */
+  oxr_reason reason; /* of its rule */
 } finder;
 
 static const oxr_kernel_time *kernel_at(const finder *self, int id) {
@@ -124,6 +128,56 @@ static oxr_status find_fallback(finder *self, int id, bool *found) {
   return OXR_OK;
 }
 
+static oxr_status find_float_product(finder *self, int id, bool *found) {
+  oxr_reason reason;
+  OXR_TRY(oxr_explain_float_product(self->timing, id, &reason, &self->members));
+  *found = reason == self->reason;
+  return OXR_OK;
+}
+
+static oxr_status find_conv_integer(finder *self, int id, bool *found) {
+  bool more;
+  *found = is(self, id, "ConvInteger");
+  if (!*found) return OXR_OK;
+  OXR_TRY(follow(self, id, (way){true, "", "DynamicQuantizeLinear", 0, true}, &more));
+  return follow(self, id, (way){false, "Cast", "Mul", 1, true}, &more);
+}
+
+static oxr_status holds_denormals(const oxr_index *index, const oxr_symbol *weight, bool *found) {
+  oxr_tensor *tensor;
+  oxr_error ignored;
+  oxr_status status = oxr_weight_tensor(index->model, weight, &tensor, &ignored);
+  /* A recording may be read beside a model that lacks its weights. */
+  if (status) return status == OXR_NO_MEMORY ? status : OXR_OK;
+  size_t denormals = 0;
+  for (size_t first = 0; first < tensor->count; first += OXR_BLOCK) {
+    double numbers[OXR_BLOCK];
+    size_t count = OXR_MIN(tensor->count - first, OXR_BLOCK);
+    oxr_decode(tensor->dtype, tensor->data, first, count, numbers);
+    for (size_t i = 0; i < count; i++) denormals += numbers[i] != 0 && fabs(numbers[i]) < FLT_MIN;
+  }
+  *found |= (double)denormals > DENORMAL_SHARE * (double)tensor->count;
+  oxr_tensor_release(tensor);
+  return OXR_OK;
+}
+
+static oxr_status find_denormal_weights(finder *self, int id, bool *found) {
+  const oxr_kernel_time *kernel = kernel_at(self, id);
+  const oxr_index *user = self->timing->user;
+  *found = false;
+  if (!oxr_is_product(kernel) || !oxr_ran_on_cpu(kernel) || !kernel->nodes.count) return OXR_OK;
+  /* A bias is only added, which costs nothing. */
+  const oxr_site *site = &user->sites.items[*kernel->nodes.items];
+  OXR_EACH (input, site->inputs) {
+    const oxr_symbol *weight = *input < 0 ? NULL : &user->symbols.items[*input];
+    if (!weight || !oxr_is_weight(weight)) continue;
+    oxr_layout layout = oxr_weight_layout(weight);
+    if (layout.dtype == OXR_FLOAT32 && layout.shape.rank > 1)
+      OXR_TRY(holds_denormals(user, weight, found));
+  }
+  return OXR_OK;
+}
+
 static const struct rule {
   oxr_reason reason;
   oxr_status (*find)(finder *self, int id, bool *found);
@@ -152,7 +206,28 @@ static const struct rule {
      "the operators between them do not take the runtime's layout"},
     {OXR_WHY_CPU_FALLBACK, find_fallback,
      "kernels that fell back to the CPU, and copies between devices",
-     "replace the operators or types that the provider lacks"}};
+     "replace the operators or types that the provider lacks"},
+    {OXR_WHY_SIGNED_ACTIVATIONS, find_float_product,
+     "quantized products that run in float as their activations are signed",
+     "quantize with activation_type=QuantType.QUInt8;\n"
+     "or keep the file, and set the session entry session.qdqisint8allowed to 1"},
+    {OXR_WHY_RESULT_NOT_QUANTIZED, find_float_product,
+     "quantized products that run in float as their result is not quantized",
+     "an integer kernel needs a QuantizeLinear as the result's only reader;\n"
+     "take the operator out of OpTypesToExcludeOutputQuantization, or exclude the node itself"},
+    {OXR_WHY_WEIGHTS_ONLY, find_float_product,
+     "products that run in float as only their weights are quantized",
+     "quantize the activations too, with quantize_static, or give MatMulNBits accuracy_level=4"},
+    {OXR_WHY_NO_INTEGER_KERNEL, find_float_product,
+     "quantized products that the runtime has no integer kernel for",
+     "use 8 bits for both weights and activations, or put these nodes in nodes_to_exclude"},
+    {OXR_WHY_CONV_INTEGER, find_conv_integer,
+     "ConvInteger, which is often several times slower than the float Conv",
+     "quantize statically, or give quantize_dynamic op_types_to_quantize=[\"MatMul\"]"},
+    {OXR_WHY_DENORMAL_WEIGHTS, find_denormal_weights,
+     "products with denormal weights, which many processors multiply very slowly",
+     "set the weights below 1.18e-38 to zero, or the session entry session.set_denormal_as_zero "
+     "to 1"}};
 
 typedef struct advice {
   const struct rule *rule;
@@ -165,6 +240,7 @@ static oxr_status apply(finder *self, advice *result) {
   const oxr_timing *timing = self->timing;
   bool *counted;
   OXR_NEW(timing->arena, counted, timing->kernels.count);
+  self->reason = result->rule->reason;
   for (int id = 0; id < (int)timing->kernels.count; id++) {
     bool found;
     self->members.count = 0;

@@ -5,6 +5,7 @@
 #include "jobs/profile/samples.h"
 #include "jobs/profile/timing.h"
 #include "os/clock.h"
+#include "tolerance/loss.h"
 
 #include <onnxray/tuning.h>
 
@@ -100,6 +101,7 @@ static oxr_status explain(oxr_timing *timing, const oxr_model *model, oxr_error 
                            "that of starting it, and the wait may count for a later one"));
   OXR_TRY(oxr_count_costs(timing));
   OXR_TRY(oxr_add_time_tables(timing));
+  OXR_TRY(oxr_add_integer_share(timing));
   OXR_TRY(oxr_add_advice(timing));
   if (model) OXR_TRY(oxr_add_neighbours(report, model));
   if (report->lacks_memory) return OXR_NO_MEMORY;
@@ -128,6 +130,50 @@ static oxr_status time_whole(oxr_timing *timing, const trial *first, const oxr_s
   return oxr_add_latency(timing);
 }
 
+/* Runs the model under the profiler, and reads the recording unless the run fails. */
+static oxr_status record(oxr_timing *timing, const trial *first, const oxr_segment *whole,
+                         size_t warmup, size_t repeat, oxr_compiled *profiled) {
+  const oxr_job_context *job = first->job;
+  oxr_engine_settings settings = {OXR_OPTIMIZED, .warmup = warmup, .repeat = repeat,
+                                  .keep_graph = true, .keep_profile = true};
+  *timing = new_timing(timing->arena, timing->report, timing->options);
+  OXR_TRY(oxr_compile_and_run(job, timing->arena, whole, &settings, profiled));
+  if (profiled->attempt.outcome) {
+    /* A provider that compiles nodes cannot save its graph. */
+    settings.keep_graph = false;
+    OXR_TRY(oxr_compile_and_run(job, timing->arena, whole, &settings, profiled));
+  }
+  if (profiled->attempt.outcome) return OXR_OK;
+  oxr_status status = oxr_read_recording(timing, profiled->profile, (int64_t)warmup, job->error);
+  if (oxr_is_refusal(status) && !timing->kernels.count)
+    oxr_error_set(
+        job->error,
+        "no kernel runs, as its outputs are inputs or constants; there is nothing to time");
+  return oxr_blame(status, job->error, first->program->flat->model->label);
+}
+
+/* Records as many runs as MOST_EVENTS allows. Only a run tells how many events a loop makes. */
+static oxr_status record_within_budget(oxr_timing *timing, const trial *first,
+                                       const oxr_segment *whole, size_t warmup,
+                                       oxr_compiled *profiled) {
+  size_t events = (size_t)first->program->flat->node_count + 1;
+  if (oxr_has_operator(first->program, "Loop Scan SequenceMap BeamSearch GreedySearch Sampling")) {
+    OXR_TRY(record(timing, first, whole, 0, 1, profiled));
+    if (profiled->attempt.outcome) return OXR_OK;
+    if (isnan(timing->runs.items->seconds))
+      return oxr_add_remark(timing->report, OXR_WHY_PROFILE_CUT_SHORT,
+                            "the runtime stops recording at a million events, so the rows cover "
+                            "only the start of one run; give inputs with fewer iterations");
+    events = OXR_MAX(events, timing->events.count);
+    if (events > MOST_EVENTS / 2) return OXR_OK;
+  }
+  size_t affordable = MOST_EVENTS / events;
+  warmup = OXR_MIN(warmup, affordable > OXR_FEWEST_TIMED ? OXR_WARMUP : 1);
+  size_t most = OXR_MIN(OXR_MAX(affordable, warmup + 1) - warmup, MOST_PROFILED_RUNS);
+  return record(timing, first, whole, warmup, runs_for(timing->options, first->seconds, most),
+                profiled);
+}
+
 static oxr_status time_inputs(oxr_arena *arena, const oxr_job_context *job,
                               const oxr_program *program, const oxr_tensor_set *inputs,
                               oxr_report *report) {
@@ -141,36 +187,18 @@ static oxr_status time_inputs(oxr_arena *arena, const oxr_job_context *job,
   oxr_segment whole;
   oxr_compiled profiled, plain;
   int64_t given_warmup = option(options, "warmup").integer;
-  size_t affordable = MOST_EVENTS / ((size_t)program->flat->node_count + 1),
-         warmup = given_warmup < 0 ? OXR_WARMUP : (size_t)given_warmup;
+  size_t warmup = given_warmup < 0 ? OXR_WARMUP : (size_t)given_warmup;
   oxr_timing timing = new_timing(arena, report, options);
   OXR_TRY(oxr_whole_segment(arena, program, &search.feeds, &whole));
   if (!oxr_engine_has(job->engine, OXR_CAN_PROFILE)) {
     timing.warmup = warmup;
     return time_whole(&timing, &first, &whole);
   }
-  oxr_engine_settings settings = {
-      OXR_OPTIMIZED, .warmup = OXR_MIN(warmup, affordable > OXR_FEWEST_TIMED ? OXR_WARMUP : 1),
-      .repeat =
-          runs_for(options, first.seconds, OXR_MIN(OXR_MAX(affordable, 2) - 1, MOST_PROFILED_RUNS)),
-      .keep_graph = true, .keep_profile = true};
   OXR_TRY(name_nodes(arena, program));
-  OXR_TRY(oxr_compile_and_run(job, arena, &whole, &settings, &profiled));
-  if (profiled.attempt.outcome) {
-    /* A provider that compiles nodes cannot save its graph. */
-    settings.keep_graph = false;
-    OXR_TRY(oxr_compile_and_run(job, arena, &whole, &settings, &profiled));
-  }
+  OXR_TRY(record_within_budget(&timing, &first, &whole, warmup, &profiled));
   if (profiled.attempt.outcome) return give_up(report, &first, &profiled.attempt);
-  oxr_status status =
-      oxr_read_recording(&timing, profiled.profile, (int64_t)settings.warmup, job->error);
-  if (oxr_is_refusal(status) && !timing.kernels.count)
-    oxr_error_set(
-        job->error,
-        "no kernel runs, as its outputs are inputs or constants; there is nothing to time");
-  OXR_TRY(oxr_blame(status, job->error, model->label));
 
-  settings = (oxr_engine_settings){
+  const oxr_engine_settings settings = {
       OXR_OPTIMIZED, .warmup = warmup,
       .repeat = runs_for(options, timing.runs.items[timing.typical_run].kernel_seconds,
                          option(options, "repeat").text ? MOST_ASKED : OXR_MOST_TIMED)};

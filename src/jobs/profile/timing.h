@@ -91,6 +91,17 @@ OXR_RESULT oxr_count_costs(oxr_timing *timing);
 
 OXR_RESULT oxr_measure_machine(oxr_timing *timing, const oxr_job_context *job);
 
+/* integers.c */
+
+/* Whether it is a matrix product, a convolution, attention or a recurrent layer. */
+bool oxr_is_product(const oxr_kernel_time *kernel);
+/* Tells why a product with quantized weights ran in float, and appends the kernels that convert for
+ * it. The reason is OXR_NO_REASON for any other kernel. */
+OXR_RESULT oxr_explain_float_product(const oxr_timing *timing, int kernel, oxr_reason *reason,
+                                     oxr_ids *quantizers);
+/* For a quantized model, adds how much of it runs in integers to the summary and the JSON. */
+OXR_RESULT oxr_add_integer_share(const oxr_timing *timing);
+
 /* advice.c */
 
 OXR_RESULT oxr_add_advice(const oxr_timing *timing);

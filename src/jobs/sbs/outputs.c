@@ -161,30 +161,6 @@ static oxr_status visit(void *context, oxr_arena *scratch, oxr_data_sample **sam
   return *sample ? score(self, scratch, sample, expected, got) : OXR_OK;
 }
 
-static oxr_status accept_feeds(void *context, oxr_arena *arena, const oxr_feeds *feeds,
-                               bool *suitable) {
-  const oxr_sbs_job *job = context;
-  oxr_execution *run;
-  OXR_TRY(oxr_execute(arena, job->sides.locator.reference_job, job->sides.reference, feeds, &run));
-  *suitable = !run->failures.count;
-  return OXR_OK;
-}
-
-/* Makes generated inputs the data set's one sample. */
-static oxr_status generate_sample(oxr_sbs_job *job) {
-  oxr_data_set *data = &job->data;
-  oxr_input_search search = {data->program, NULL, data->other, accept_feeds, job};
-  oxr_tensor_set *inputs;
-  OXR_TRY(oxr_choose_inputs(data->arena, data->job, &search));
-  OXR_TRY(oxr_report_inputs(&search, data->report));
-  OXR_TRY(oxr_tensor_set_in(data->arena, &inputs));
-  inputs->is_prepared = true;
-  OXR_EACH (feed, search.feeds)
-    OXR_TRY(oxr_tensor_set_add(inputs, oxr_value_at(data->program, feed->value)->name, feed->tensor,
-                               data->job->error));
-  return oxr_open_data_set(data, (const oxr_tensor_set *[]){inputs}, 1);
-}
-
 /* How the samples are judged, and which of them fail. */
 typedef struct ruling {
   bool is_loss; /* the limit is the bound on the loss, and not that of rounding */
@@ -370,7 +346,7 @@ oxr_status oxr_compare_outputs(oxr_sbs_job *job) {
   if (self.has_recording)
     OXR_TRY(need_inputs(job));
   else if (!job->data.has_inputs)
-    OXR_TRY(generate_sample(job));
+    OXR_TRY(oxr_generate_sample(&job->data));
   include_precision(&self, board->candidate);
   include_precision(&self, board->reference);
   OXR_TRY(oxr_visit_samples(&job->data, visit, &self));

@@ -103,7 +103,7 @@ function folded(attributes, summary, make) {
 
 // How a verdict, a severity or a row's status is coloured.
 function tone(word) {
-  if (["fault", "holds fault", "kept", "fallback"].includes(word)) return "bad";
+  if (["fault", "holds fault", "kept", "fallback", "beyond"].includes(word)) return "bad";
   if (["note", "lossy", "unchecked", "inserted"].includes(word)) return "doubt";
-  return word === "ok" ? "good" : null;
+  return ["ok", "chosen"].includes(word) ? "good" : null;
 }

@@ -10,7 +10,7 @@ const PLACED = [
   "answers", "preparation", "samples", "worst_samples",
 ];
 // The summary has these in words.
-const IN_SUMMARY = /^(seconds.*|runs|warmup|load_seconds|kernel_seconds|peak_activation_bytes|ratio|to|.*error|narrow_weights|written|producer.*|ir_version|parameters)$/;
+const IN_SUMMARY = /^(seconds.*|runs|warmup|load_seconds|kernel_seconds|peak_activation_bytes|ratio|speedup|generated|to|.*error|narrow_weights|written|producer.*|ir_version|parameters)$/;
 const TITLES = new Map([
   ["inserted", "Inserted by the runtime"],
   ["fallbacks", "Fallen back to the CPU"],
@@ -89,7 +89,7 @@ function makeFindings(findings, data) {
 
 function otherTables(report, hasTree) {
   return otherMembers(report).map(([name, value]) => {
-    if (["coverage", "advice", "opsets"].includes(name) || (name === "modules" && hasTree)) return null;
+    if (["coverage", "advice", "opsets", "integers", "loss"].includes(name) || (name === "modules" && hasTree)) return null;
     if (!value || typeof value !== "object") return null;
     const rows = Array.isArray(value)
       ? value.map((row) => (row && typeof row === "object" ? row : { [name]: row }))
@@ -104,12 +104,15 @@ function makePage(data) {
   const runs = data.node_rows ? report.rows : [];
   const rows = data.node_rows ?? report.rows;
   const table = rows.length > 0 && makeTable(rows);
-  const chart = report.report !== "check_runtimes" && makeDepthChart(rows, (row) => table.find(row.tensor ?? row.node));
+  const variants = makeVariantChart(report);
+  const chart = !["check_runtimes", "optimize"].includes(report.report) && makeDepthChart(rows, (row) => table.find(row.tensor ?? row.node));
   const tree = makeTimeTree(rows);
   const lines = (title, items) =>
     items?.length > 0 && section(title, html("ul", {}, items.map((item) => html("li", { class: "lines" }, item))));
   return [
     makeHeader(data),
+    variants && section("Latency against error", variants),
+    variants && section("All that were tried", table.element),
     lines("Answers", report.answers),
     ...makeSampleSections(data),
     chart && section("Relative error along the model", chart),
@@ -119,7 +122,7 @@ function makePage(data) {
     runs.length > 0 && section("Runs", makeTable(runs).element),
     lines("Remarks", report.remarks),
     otherTables(report, Boolean(tree)),
-    table && section("All rows", table.element),
+    table && !variants && section("All rows", table.element),
     lines("Your data", report.preparation),
     lines("Generated inputs", report.assumptions),
   ];

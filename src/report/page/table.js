@@ -63,7 +63,7 @@ function makeTable(rows) {
 
   function cell(row, column) {
     const text = worded(column.name, row[column.name]);
-    const colour = ["status", "verdict", "origin"].includes(column.name) ? tone(text) : null;
+    const colour = ["status", "verdict", "origin", "result"].includes(column.name) ? tone(text) : null;
     return html("span", { role: "cell", class: colour ?? cellClass(column), title: printable(text) }, text);
   }
 

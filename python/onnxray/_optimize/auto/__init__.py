@@ -1,0 +1,1 @@
+"""``optimize auto``: trying the established tools, and keeping the fastest result that holds."""
