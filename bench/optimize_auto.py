@@ -45,14 +45,18 @@ class Case:
         return f"{self.model}_boxes" if self.by_boxes else self.model
 
 
-NAMES = "minilm ocr_det ocr_rec ocr_cls wake_embedding silero_op15 magika orientation retsim nudenet"
+NAMES = (
+    "minilm ocr_det ocr_rec ocr_cls wake_embedding silero_op15 magika orientation retsim nudenet"
+)
 CASES = [*map(Case, NAMES.split()), Case("nudenet", by_boxes=True)]
 
 
 def portrait(seed):
     """A piece of a photograph of a person. The detector finds nothing in generated patches."""
     random = np.random.default_rng(seed)
-    image = Image.fromarray((skimage.data.astronaut, skimage.data.camera)[seed % 2]()).convert("RGB")
+    image = Image.fromarray((skimage.data.astronaut, skimage.data.camera)[seed % 2]()).convert(
+        "RGB"
+    )
     side = image.height * random.uniform(0.55, 0.95)
     left, top = (image.height - side) * random.uniform(0, (0.6, 0.2))
     piece = image.resize((320, 320), box=(left, top, left + side, top + side))

@@ -1,12 +1,15 @@
 """Printed advice is pasted into the tool that it is for, and the result measured without us."""
 
+import ast
 import os
+import platform
 import re
 import subprocess
 import sys
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 from onnxruntime import quantization
@@ -441,6 +444,121 @@ def test_a_reshape_stands_in_for_a_transpose_of_ones():
     assert "Reshape" in _advice(before)["needless_transpose"]
     assert not _advice(after)
     assert relative_error(run(before, feeds), run(after, feeds)) == 0
+
+
+def _quantized_convolutions(save, **settings):
+    """Each result has two readers, as in YOLO's SiLU."""
+    g = Graph()
+    x = g.input("x", [1, 16, 24, 24])
+    for _ in range(3):
+        y = g.Conv(x, g.weight(16, 16, 3, 3, scale=0.1), pads=[1] * 4)
+        x = g.Mul(y, g.Sigmoid(y))
+    feeds = {"x": g.random.standard_normal((1, 16, 24, 24), np.float32)}
+    source = save(g.model(x, opset=21))
+    target = source.with_suffix(".int8.onnx")
+    if settings.pop("dynamic", False):
+        quantization.quantize_dynamic(source, target, **settings)
+    else:
+        quantization.quantize_static(source, target, Reader(feeds), **settings)
+    return target
+
+
+def _integer_convolutions(path, entries=()):
+    """How many the graph has that plain ONNX Runtime makes of the file."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(saved := path.with_suffix(".saved.onnx"))
+    for key, value in dict(entries).items():
+        options.add_session_config_entry(key, value)
+    onnxruntime.InferenceSession(path, options)
+    return sum(x.op_type in ("QLinearConv", "ConvInteger") for x in onnx.load(saved).graph.node)
+
+
+def _integers_and_advice(path, entries=()):
+    found = onnxray.profile(path, repeat=3, threads=1, runtime_options=dict(entries))
+    integers = found.to_dict()["integers"]
+    assert (integers["products"], integers["in_integers"]) == (
+        3,
+        _integer_convolutions(path, entries),
+    )
+    assert integers["share"] == pytest.approx(integers["in_integers"] / 3)
+    kinds = "quantized in float", "dynamic convolution"
+    return integers, {each.reason: each.message for each in found.findings if each.kind in kinds}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="ARM has signed integer kernels")
+def test_both_cures_for_signed_activations_work(save):
+    integers, advice = _integers_and_advice(signed := _quantized_convolutions(save))
+    assert (integers["quantized_in_float"], list(advice)) == (3, ["signed_activations"])
+    entry = re.search(r"entry (\S+) to (\d)", advice["signed_activations"]).groups()
+    name = re.search(r"activation_type=QuantType\.(\w+)", advice["signed_activations"]).group(1)
+    unsigned = _quantized_convolutions(save, activation_type=quantization.QuantType[name])
+    for integers, advice in (_integers_and_advice(signed, [entry]), _integers_and_advice(unsigned)):
+        assert (integers["in_integers"], advice) == (3, {})
+
+
+@pytest.mark.parametrize(
+    ("reason", "settings"),
+    [
+        (
+            "result_not_quantized",
+            {
+                "op_types_to_quantize": ["Conv"],
+                "extra_options": {"OpTypesToExcludeOutputQuantization": ["Conv"]},
+            },
+        ),
+        ("no_integer_kernel", {"activation_type": quantization.QuantType.QUInt16}),
+    ],
+)
+def test_profile_tells_why_a_quantized_product_runs_in_float(save, reason, settings):
+    """The cure of each is to leave its setting out."""
+    unsigned = {"activation_type": quantization.QuantType.QUInt8}
+    integers, advice = _integers_and_advice(_quantized_convolutions(save, **unsigned | settings))
+    assert (integers["quantized_in_float"], list(advice)) == (3, [reason])
+    cured = unsigned | {"op_types_to_quantize": settings.get("op_types_to_quantize")}
+    assert _integers_and_advice(_quantized_convolutions(save, **cured))[0]["in_integers"] == 3
+
+
+def test_conv_integer_is_noted(save):
+    settings = {"dynamic": True, "weight_type": quantization.QuantType.QUInt8}
+    _, advice = _integers_and_advice(_quantized_convolutions(save, **settings))
+    kept = ast.literal_eval(
+        re.search(r"op_types_to_quantize=(.*)", advice["conv_integer"]).group(1)
+    )
+    assert not _integer_convolutions(
+        _quantized_convolutions(save, **settings, op_types_to_quantize=kept)
+    )
+
+
+def test_blocks_of_weights_run_in_integers_at_the_level_that_profile_names():
+    def profile_at(level):
+        g = Graph()
+        weights = g.random.integers(0, 255, (256, 8, 16), np.uint8)
+        sizes = {"K": 256, "N": 256, "bits": 4, "block_size": 32, "accuracy_level": level}
+        operands = g.input("x", [8, 256]), weights, np.ones(256 * 8, np.float32)
+        return onnxray.profile(
+            g.model(g.MatMulNBits(*operands, domain="com.microsoft", **sizes)), repeat=3
+        )
+
+    [note] = profile_at(0).findings
+    assert note.reason == "weights_only"
+    cured = profile_at(int(re.search(r"accuracy_level=(\d)", note.message).group(1)))
+    assert (cured.to_dict()["integers"]["share"], cured.findings) == (1, [])
+
+
+def test_denormal_weights_are_noted_until_they_are_zero():
+    def model_with(weights):
+        g = Graph()
+        return g.model(g.MatMul(g.input("x", [96, 96]), weights))
+
+    weights = np.random.default_rng(0).standard_normal((96, 96), np.float32)
+    weights[::4] *= np.float32(1e-40)
+    advice = _advice(model_with(weights))["denormal_weights"]
+    least = float(re.search(r"below (\S+) to zero", advice).group(1))
+    cured = model_with(np.where(abs(weights) < least, np.float32(0), weights))
+    assert not _advice(cured)
+    feeds = {"x": np.ones((96, 96), np.float32)}
+    assert relative_error(run(model_with(weights), feeds), run(cured, feeds)) == 0
 
 
 def test_the_float32_model_needs_no_inserted_casts():

@@ -178,3 +178,25 @@ def test_the_worst_samples_are_shown_side_by_side(browser, save, tmp_path):
     assert browser.texts(".sample figcaption")[:3] == ["input", "reference", "candidate"]
     assert len(browser.texts(".sample canvas")) == 9
     assert any(each.startswith("3 samples") for each in browser.texts("figure.panel figcaption"))
+
+
+def test_variants_are_placed_by_latency_and_error(browser, tmp_path):
+    tried = [
+        {"variant": HOSTILE, "result": "beyond", "seconds": 0.001, "error": 0.4},
+        {"variant": "int8", "result": "chosen", "seconds": 0.002, "error": 0.01},
+        {"variant": "original", "result": "original", "seconds": 0.004, "error": 0.0},
+        {"variant": "absent", "result": "missing", "seconds": None, "error": None},
+    ]
+    builder = ReportBuilder("optimize")
+    builder.add_rows(tried)
+    builder.add_members({"seconds_before": 0.004, "max_error": 0.05})
+    builder.finish("int8 is twice as fast").save(path := tmp_path / "tried.html")
+    browser.open(path)
+    assert browser.texts(".variants .name") == ["original", "int8", SHOWN]
+    places = "[...document.querySelectorAll('.variants circle')].map(e => e.getBBox())"
+    xs, ys = zip(*browser.run(f"{places}.map(box => [box.x, box.y])"), strict=True)
+    limit = browser.run("document.querySelector('.variants .limit').getBBox().x")
+    assert xs[0] < xs[1] < limit < xs[2]
+    assert ys[0] < ys[1] < ys[2]
+    assert "absent" in browser.texts("[role=cell]")
+    assert not browser.problems

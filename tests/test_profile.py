@@ -164,6 +164,21 @@ def test_two_models_are_matched_by_their_tensors():
     assert (sorted(row["kernels_before"]), row["kernels"]) == (["Erf", "Gemm"], ["FusedGemm"])
 
 
+def test_the_budget_of_events_counts_the_iterations_of_a_loop(tmp_path):
+    """Seventeen runs of this loop would pass the million events at which recording stops."""
+    turns, g = 32_000, Graph()
+    body = Graph(outer=g)
+    body.input("turn", [], TensorProto.INT64)
+    going = body.input("going", [], TensorProto.BOOL)
+    state = body.Sin(body.Cos(body.Tanh(body.Neg(body.input("state", [1])))))
+    loop = body.graph((body.Identity(going), TensorProto.BOOL), state)
+    model = g.model(g.Loop(np.int64(turns), np.True_, g.input("x", [1]), body=loop))
+    found = onnxray.profile(model, repeat=15, threads=1)
+    calls = {row["kernel"]: row["calls"] for row in found.rows}
+    assert (calls["Sin"], calls["Loop"]) == (turns, 1)
+    assert "profile_cut_short" not in found.to_dict().get("remark_reasons", [])
+
+
 def test_a_model_that_fails_is_not_timed(save):
     g = Graph()
     path = save(g.model(g.Gather(g.input("x", [4]), np.int64([9]))))

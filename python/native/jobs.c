@@ -105,11 +105,14 @@ static PyObject *job(PyObject *module, PyObject *arguments) {
   call self = {0};
   if (!PyArg_ParseTuple(arguments, "sO!OOOO&O&O&OO!", &name, &PyList_Type, &settings, &inputs,
                         &samples, &expected, to_model_or_none, &self.model, to_model_or_none,
-                        &self.other, to_path_or_none, &self.path, &self.taker, &PyList_Type, &skipped))
+                        &self.other, to_path_or_none, &self.path, &self.taker, &PyList_Type,
+                        &skipped))
     return NULL;
   oxr_report *report = NULL;
   oxr_error error;
-  oxr_status status = read_skipped(skipped, &self) ? binding_read_options(settings, &self.options, &error) : OXR_CANCELLED;
+  oxr_status status = read_skipped(skipped, &self)
+                          ? binding_read_options(settings, &self.options, &error)
+                          : OXR_CANCELLED;
   if (!status && !Py_IsNone(inputs)) status = binding_read_inputs(inputs, &self.inputs, &error);
   if (!status) {
     if (!Py_IsNone(samples)) oxr_options_set_inputs(self.options, read_sample, samples);

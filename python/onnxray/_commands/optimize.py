@@ -27,8 +27,8 @@ def _parser() -> Parser:
         "Runs an optimizer, then compares the result with the model as `onnxray sbs` does.\n"
         "The result must also keep the interface, and pass onnx.checker if the model does.\n"
         "ir and os_ort are onnxscript's, slim is onnxslim, the others experimental-experiment's.\n"
-        "auto tries these and ONNX Runtime's quantizers on --inputs, and writes the fastest result\n"
-        "within --max-error and --bound. It fixes the sizes that --dim gives, if that helps.\n"
+        "auto tries optimizers and ONNX Runtime's quantizers on --inputs, and writes the fastest\n"
+        "result within --max-error and --bound. It fixes the sizes of --dim, if that helps.\n"
         "Exit status: 0 they agree, 1 the result is wrong, 2 it could not be made or checked.",
         "onnxray optimize slim model.onnx -o model.slim.onnx\n"
         "  onnxray optimize auto model.onnx -i samples -o fast.onnx -o tried.html",

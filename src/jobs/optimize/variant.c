@@ -23,7 +23,8 @@ static oxr_status judge_loss(const oxr_scoreboard *board, oxr_report *report) {
           ? NAN
           : oxr_loss_bound(options, !floor.bits && floor.roundoff == oxr_roundoff(OXR_FLOAT16));
   for (size_t i = 0; i < board->values.count; i++) error = fmax(error, board->losses[i].error);
-  OXR_TRY(oxr_add_section(report, (oxr_section){"loss", NULL, OXR_TABLE(COLUMNS), .is_record = true}, &table));
+  OXR_TRY(oxr_add_section(
+      report, (oxr_section){"loss", NULL, OXR_TABLE(COLUMNS), .is_record = true}, &table));
   OXR_TRY(oxr_add_row(report, table, (oxr_cell[]){{.number = error}, {.number = bound}}));
   if (!isinf(error) && !(error > bound)) return OXR_OK;
   oxr_text text = {.arena = &report->arena};

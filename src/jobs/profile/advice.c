@@ -13,8 +13,8 @@ static const double DENORMAL_SHARE = 0.001;
 
 typedef struct finder {
   const oxr_timing *timing;
-  bool *fixed;     /* for each symbol of the optimized graph */
-  oxr_ids members; /* of the pattern at hand */
+  bool *fixed;       /* for each symbol of the optimized graph */
+  oxr_ids members;   /* of the pattern at hand */
   oxr_reason reason; /* of its rule */
 } finder;
 

@@ -131,7 +131,8 @@ oxr_status oxr_add_integer_share(const oxr_timing *timing) {
   oxr_text_add(&text, "%s\nintegers compute %.0f of %.0f products", report->summary,
                integer.products, all.products);
   if (!isnan(share)) oxr_text_add(&text, ", with %.0f%% of the multiplications", 100 * share);
-  if (stranded.products > 0) oxr_text_add(&text, "; quantized but run in float: %.0f", stranded.products);
+  if (stranded.products > 0)
+    oxr_text_add(&text, "; quantized but run in float: %.0f", stranded.products);
   if (plain > 0) oxr_text_add(&text, "; not quantized: %.0f", plain);
   OXR_NEED(report->summary = oxr_text_string(&text));
   OXR_TRY(oxr_add_section(

@@ -10,7 +10,7 @@ const PLACED = [
   "answers", "preparation", "samples", "worst_samples",
 ];
 // The summary has these in words.
-const IN_SUMMARY = /^(seconds.*|runs|warmup|load_seconds|kernel_seconds|peak_activation_bytes|ratio|speedup|generated|to|.*error|narrow_weights|written|producer.*|ir_version|parameters)$/;
+const IN_SUMMARY = /^(seconds.*|runs|warmup|load_seconds|kernel_seconds|peak_activation_bytes|ratio|speedup|generated|variant|seen_samples|to|.*error|narrow_weights|written|producer.*|ir_version|parameters)$/;
 const TITLES = new Map([
   ["inserted", "Inserted by the runtime"],
   ["fallbacks", "Fallen back to the CPU"],
@@ -34,7 +34,7 @@ function makeHeader({ report, heading: word, models }) {
   document.title = printable(`${word ? word.toUpperCase() : "onnxray"}: ${first}`);
   const facts = otherMembers(report)
     .filter(([name]) => !IN_SUMMARY.test(name))
-    .filter(([name, value]) => value != null && (typeof value !== "object" || name === "coverage"))
+    .filter(([name, value]) => value != null && (typeof value !== "object" || (name === "coverage" && value.total > 0)))
     .map(([name, value]) => html("div", {},
       html("dt", {}, name === "coverage" ? "compared" : spaced(name)),
       html("dd", {}, name === "coverage" ? `${value.compared} of ${value.total}` : worded(name, value))));

@@ -1,8 +1,8 @@
 // The variants that `optimize auto` tried: latency against error. The best lie at the lower left.
 
 const PLOT = { width: 1000, height: 340, left: 64, right: 16, top: 14, bottom: 40 };
-// Smaller errors are those of rounding, and share the left edge.
-const LEAST_ERROR = 1e-6;
+// Smaller errors matter to nobody, and share the left edge.
+const LEAST_ERROR = 1e-4;
 const LABEL = { letter: 6.2, line: 13, gap: 9 };
 
 function variantAxes(rows, bound) {
@@ -53,7 +53,6 @@ function variantMark({ row, x, y, box }) {
 
 // Gives null unless the rows are variants with a time and an error.
 function makeVariantChart(report) {
-  // Fewer threads are a setting of the chosen variant, and no variant of their own.
   const rows = (report.rows ?? []).filter((row) => row.variant && row.seconds > 0 && row.error != null);
   if (!rows.length) return null;
   const bound = report.max_error;

@@ -76,7 +76,7 @@ def _summary(trials: Trials, outcome: Outcome, target: Path) -> str:
         )
     lines = [
         f"{winner.name} is {1 / winner.ratio:.2f} times as fast: "
-        f"{_milliseconds(winner.ratio * before)} where the model takes {_milliseconds(before)}"
+        f"{_milliseconds(winner.ratio * before)} against {_milliseconds(before)}"
     ]
     error = f"the outputs are off by {_percent(winner.error)}"
     if samples.unseen:
@@ -98,7 +98,7 @@ def _faster_beyond_bound(trials: Trials, winner: Variant) -> str | None:
         and each.ratio * _WORTH_TELLING < winner.ratio
         and (each.answers[0] >= _MOST_ANSWERS if each.answers else each.error < 1 - _MOST_ANSWERS)
     ]
-    if not faster:
+    if not faster or trials.options.get("bounds"):
         return None
     best = min(faster, key=lambda each: (-each.answers[0] if each.answers else 0, each.error))
     text = (
@@ -133,6 +133,11 @@ def _add_remarks(builder: ReportBuilder, trials: Trials, outcome: Outcome) -> No
         )
     if remark := _faster_beyond_bound(trials, winner):
         builder.add_remark("faster_beyond_bound", remark)
+    if trials.stopwatch.was_busy:
+        builder.add_remark(
+            "unsteady_times",
+            "the times vary from run to run, so those of the variants that lost are rough",
+        )
     if outcome.why_not_quantized:
         builder.add_remark("not_quantized", outcome.why_not_quantized)
 

@@ -6,13 +6,14 @@ import copy
 import dataclasses
 import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ... import _native
 from ..._data import Data
+from ..._jobs import run_settings
 from ..._model import Model
-from ..._native import Error
+from ..._native import Error, ResourceError
 from ..._report import Report, do_job
 from ..._tensors import from_native, to_native
 
@@ -48,9 +49,10 @@ class _Reservoir:
 
 @dataclasses.dataclass(frozen=True)
 class Samples:
-    """``numbers`` are the places of the ``seen`` samples in ``data``, and ``report`` its reading."""
+    """``numbers`` are the places of the ``seen`` samples in ``data``. ``report`` tells of it."""
 
     data: Data
+    settings: _native.Settings
     report: Report
     count: int
     seen: list[Feeds]
@@ -74,7 +76,19 @@ class Samples:
         return list({_size(each): each for each in picks}.values())
 
 
-def draw_samples(model: Model, data: Data, settings: _native.Settings) -> Samples:
+def draw_samples(model: Model, data: Data, options: Mapping[str, Any]) -> Samples:
+    """--dim sizes pictures and generated inputs. For arrays it only names the sizes to fix."""
+    try:
+        return _draw(model, data, run_settings("sbs", options))
+    except ResourceError:
+        raise
+    except Error:
+        if not options.get("dims") or data == Data():
+            raise
+    return _draw(model, data, run_settings("sbs", {**options, "dims": None}))
+
+
+def _draw(model: Model, data: Data, settings: _native.Settings) -> Samples:
     reservoir = _Reservoir()
     report = do_job("samples", settings, model, data=data, taker=reservoir)
     if not report:
@@ -83,6 +97,7 @@ def draw_samples(model: Model, data: Data, settings: _native.Settings) -> Sample
     seen = reservoir.kept[: max(reservoir.count - math.ceil(reservoir.count * _UNSEEN_SHARE), 1)]
     return Samples(
         data,
+        settings,
         report,
         reservoir.count,
         [feeds for _, feeds in seen],

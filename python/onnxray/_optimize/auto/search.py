@@ -7,7 +7,6 @@ samples, or made again more gently, so nothing is spent on a variant that cannot
 from __future__ import annotations
 
 import dataclasses
-import math
 import re
 import shutil
 from collections.abc import Iterable
@@ -22,8 +21,8 @@ from .timing import LEAST_GAIN, Times
 from .trials import Trials
 from .variant import Result, Variant
 
-# The quick timing may be this far off, so all within it of the best go to the final.
-_DOUBT, _MOST_FINALISTS = 1.1, 3
+# Each has a session during the final.
+_MOST_FINALISTS = 3
 # `precision` runs the model once for each layer. Its list is guessed to cost this much speed.
 _MOST_LISTS, _COST_OF_A_LIST = 3, 1.1
 _QUANTIZED = re.compile("Quantize|QLinear|Integer|NBits")
@@ -58,11 +57,10 @@ class Search:
 
     def _make(self, variant: Variant) -> None:
         self._trials.make(variant)
-        if variant.result == Result.NO_FASTER and variant.ratio * LEAST_GAIN**0.5 < 1:
+        if variant.result == Result.NO_FASTER and variant.hope * LEAST_GAIN < 1:
             self._waiting.append(variant)
             return
-        if variant.result == Result.NO_FASTER and variant.error > (variant.bound or math.inf):
-            variant.reject(Result.BEYOND, variant.scores["summary"])
+        variant.reject_at_first_look()
         if variant.recipe.is_lossy:
             shutil.rmtree(variant.path.parent)
 
@@ -94,7 +92,7 @@ class Search:
         if any(map(_QUANTIZED.search, self._trials.original.operators)):
             return "the model is quantized already, so no quantizer was tried"
         if samples.are_generated or samples.count < FEWEST_TO_QUANTIZE:
-            return f"no quantizer was tried; give {FEWEST_TO_QUANTIZE} or more real samples as --inputs"
+            return f"no quantizer was tried; give at least {FEWEST_TO_QUANTIZE} samples as --inputs"
         return None
 
     def _make_first_choices(self) -> None:
@@ -115,8 +113,11 @@ class Search:
             chosen += recipes.FOR_OTHER_ENGINES
         for recipe in chosen:
             self._try(recipe, base)
-        faster = (each for each in fused if each and each.ratio < base.ratio * _DOUBT)
-        with_attention = (each for each in faster if any("Attention" in x for x in each.operators))
+        with_attention = (
+            each
+            for each in fused
+            if each and each.hope < LEAST_GAIN and any("Attention" in x for x in each.operators)
+        )
         if other := self._first_sound(with_attention):
             for recipe in recipes.OF_MATRICES:
                 self._try(recipe, other, f"{other.name} + {recipe.name}")
@@ -128,31 +129,31 @@ class Search:
         if recipe.gentler:
             name = variant.name.removesuffix(recipe.name) + recipe.gentler.name
             planned = self._trials.plan(name, recipe.gentler, base)
-            planned.ratio = variant.ratio
+            planned.hope = variant.hope
         else:
-            planned = self._trials.plan(f"{variant.name}, worst layers in float", recipe, base)
-            planned.ratio = variant.ratio * _COST_OF_A_LIST
+            planned = self._trials.plan(f"{variant.name}, more in float", recipe, base)
+            planned.hope = variant.ratio * _COST_OF_A_LIST
         planned.follows = variant
         self._waiting.append(planned)
 
-    def _finalists(self) -> list[Variant]:
-        """Takes the fastest that hold on the seen samples out of those that wait."""
+    def _challengers(self, to_beat: float) -> list[Variant]:
+        """Takes those that may be as fast, and that hold on the seen samples, from the waiting."""
         found: list[Variant] = []
         while self._waiting and len(found) < _MOST_FINALISTS:
-            variant = min(self._waiting, key=lambda each: each.ratio)
-            to_beat = min((each.ratio for each in found), default=1)
-            if variant.ratio > to_beat * _DOUBT:
+            variant = min(self._waiting, key=lambda each: each.hope)
+            # Making a variant is worth it only for a gain, while timing one also settles a tie.
+            if variant.hope > (to_beat * LEAST_GAIN if variant.is_timed else to_beat / LEAST_GAIN):
                 break
             self._waiting.remove(variant)
-            if variant.is_timed:
-                if variant.result == Result.NO_FASTER and self._trials.holds_on_seen(variant):
-                    found.append(variant)
-                self._plan_gentler(variant)
-            elif variant.ratio * LEAST_GAIN < to_beat:
-                needs_list = bool(variant.follows and not variant.follows.recipe.gentler)
-                self._lists += needs_list
-                if not needs_list or self._lists <= _MOST_LISTS:
+            if not variant.is_timed:
+                self._lists += variant.needs_list
+                if not variant.needs_list or self._lists <= _MOST_LISTS:
                     self._make(variant)
+            elif variant.result == Result.NO_FASTER and self._trials.holds_on_seen(variant):
+                found.append(variant)
+                to_beat = min(to_beat, variant.ratio)
+            else:
+                self._plan_gentler(variant)
         return found
 
     def _real_gains(self, finalists: list[Variant]) -> list[Variant]:
@@ -176,18 +177,19 @@ class Search:
 
     def _choose(self) -> tuple[Variant, Report]:
         trials = self._trials
-        while finalists := self._finalists():
-            best, *others = self._real_gains(finalists) or [trials.original]
-            if best is trials.original:
-                break
-            if (best.recipe.is_lossy or trials.is_equivalent(best)) and (
-                report := trials.confirm(best)
-            ):
+        gains: list[Variant] = []
+        while True:
+            while challengers := self._challengers(gains[0].ratio if gains else 1):
+                gains[:1] = self._real_gains([*gains[:1], *challengers])
+                gains[1:] = sorted(gains[1:], key=lambda each: each.ratio)
+            if not gains:
+                return trials.original, trials.samples.report
+            best = gains.pop(0)
+            is_sound = best.recipe.is_lossy or trials.is_equivalent(best)
+            if is_sound and (report := trials.confirm(best)):
                 best.result = Result.CHOSEN
                 return best, report
             self._plan_gentler(best)
-            self._waiting += others
-        return trials.original, trials.samples.report
 
     def _time_threads(self, winner: Variant) -> tuple[dict[int, float], int | None]:
         """The winner's ratio with fewer threads than the default, and a number that is faster."""
@@ -206,6 +208,8 @@ class Search:
     def run(self) -> Outcome:
         self._make_first_choices()
         winner, report = self._choose()
+        for each in self._waiting:
+            each.reject_at_first_look()
         before = self._seconds_before or self._trials.stopwatch.seconds
         ratios, best = self._time_threads(winner)
         threads = {count: ratio * before for count, ratio in ratios.items()}

@@ -20,6 +20,8 @@ LEAST_GAIN, _CHANCE = 1.03, 0.01
 _TURN_SECONDS, _MOST_RUNS, _LONG_RUN_SECONDS = 0.01, 50, 0.1
 # The quick timing ends when the quickest turns of each model are this close, or it is hopeless.
 _FEWEST_TURNS, _MOST_TURNS, _STEADY, _HOPELESS = 5, 20, 1.02, 1.5
+# The machine is quiet if the original is this close to its best so far.
+_QUIET, _DOUBT_WHEN_BUSY = 1.05, 1.25
 # Two sessions of one model can differ by some percent, so the final makes several of each.
 _FINAL_TURNS, _FEWEST_SESSIONS, _MOST_SESSIONS = 6, 3, 8
 
@@ -77,22 +79,31 @@ class _Session:
 class Stopwatch:
     def __init__(self, original: Entrant, samples: Sequence[Feeds]) -> None:
         self._samples = samples
+        self._doubts: list[bool] = []
         self.seconds = _Session(original, samples, 1).turn()
         runs = min(max(round(_TURN_SECONDS / self.seconds), 2), _MOST_RUNS)
         self._runs = 1 if self.seconds > _LONG_RUN_SECONDS else runs
         self._original = _Session(original, samples, self._runs)
 
-    def quick_ratio(self, entrant: Entrant) -> float:
-        """Its latency over the original's, from a few turns."""
+    @property
+    def was_busy(self) -> bool:
+        return 3 * sum(self._doubts) > len(self._doubts)
+
+    def quick_ratio(self, entrant: Entrant) -> tuple[float, float]:
+        """Its latency over the original's from a few turns, and the least that this may be."""
         session, own, original = _Session(entrant, self._samples, self._runs), Times(), Times()
+        is_quiet = False
         for turn in range(_MOST_TURNS):
             own.turns.append(session.turn())
             original.turns.append(self._original.turn())
             self.seconds = min(self.seconds, original.seconds)
-            is_hopeless = turn >= 2 and own.seconds > _HOPELESS * max(original.turns)
-            if is_hopeless or (own.is_steady and original.is_steady):
+            is_quiet = original.seconds < _QUIET * self.seconds
+            is_quiet &= own.is_steady and original.is_steady
+            if is_quiet or (turn >= 2 and own.seconds > _HOPELESS * max(original.turns)):
                 break
-        return min(own.turns) / min(original.turns)
+        self._doubts.append(not is_quiet and turn == _MOST_TURNS - 1)
+        ratio = min(own.turns) / min(original.turns)
+        return ratio, ratio / (_STEADY if is_quiet else _DOUBT_WHEN_BUSY)
 
     def final(self, entrants: Sequence[Entrant]) -> list[Times]:
         """Times them anew. It goes on while a gain over the first is in doubt."""

@@ -7,6 +7,7 @@ import importlib
 import inspect
 import math
 import pickle
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -25,6 +26,7 @@ from ..job import ALGORITHMS, rewritten, verify
 _PER_CHANNEL_OPSET, _LAYER_NORM_OPSET = 13, 17
 # A product with fewer weights costs next to nothing, like the one that decodes a detector's boxes.
 _FEWEST_WEIGHTS = 256
+_RUNTIME_DOMAIN = "com.microsoft"
 _BLOCK = 32
 _INT8_PRODUCTS = 4
 
@@ -157,7 +159,7 @@ def _static(model: Any, order: Order) -> Any:
     if given.get("symmetric"):
         settings["extra_options"] = {"ActivationSymmetric": True}
     # The ranges for all operators serve every later variant of the same model.
-    ranges = order.source.with_name("ranges.json")
+    ranges = order.samples.with_name(f"ranges-{zlib.crc32(bytes(order.source))}.json")
     can_keep = (
         "calibration_cache_path" in inspect.signature(quantization.quantize_static).parameters
     )
@@ -207,13 +209,15 @@ _TOOLS: dict[str, Callable[[Any, Order], Any]] = {
 }
 
 
-def _without_unused_opsets(model: Any) -> Any:
-    """ONNX Runtime imports every domain that it knows, which other engines refuse."""
+def _with_used_opsets(model: Any) -> Any:
+    """ONNX Runtime's tools import every domain that they know, or forget their own."""
     holders = (model.graph, *model.functions)
     used = {node.domain for each in holders for graph in graphs(each) for node in graph.node}
     for index in reversed(range(len(model.opset_import))):
         if model.opset_import[index].domain not in used | {"", "ai.onnx"}:
             del model.opset_import[index]
+    if _RUNTIME_DOMAIN in used - {each.domain for each in model.opset_import}:
+        model.opset_import.add(domain=_RUNTIME_DOMAIN, version=1)
     return model
 
 
@@ -242,7 +246,7 @@ def carry_out(order: Order) -> None:
         _fix_sizes(order)
         return
     result = rewritten(
-        lambda model: _without_unused_opsets(_TOOLS[order.tool](model, order)),
+        lambda model: _with_used_opsets(_TOOLS[order.tool](model, order)),
         order.source,
         order.target,
         remove_shape_info=True,

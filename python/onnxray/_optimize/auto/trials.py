@@ -20,7 +20,7 @@ from ..._options import keywords_of
 from ..._report import Report, do_job
 from ..._tuning import precision
 from .recipes import Recipe
-from .samples import as_data, draw_samples, position_of
+from .samples import Feeds, as_data, draw_samples, position_of
 from .timing import Entrant, Stopwatch
 from .tool_process import ToolProcess
 from .variant import Result, Variant, operators_of
@@ -49,15 +49,15 @@ class Trials:
         self.options = {**options, "runtime": options.get("runtime") or "onnxruntime"}
         self._model, self._folder, self._progress = model, folder, progress
         self._numbers = itertools.count()
-        self._settings = run_settings("sbs", self.options)
+        self._settings = run_settings("sbs", self.options | {"dims": None})
         self.original = Variant("original", Recipe("", ""), source, result=Result.ORIGINAL)
         self.original.operators, self.original.ratio = operators_of(source), 1
         self.original.is_timed = True
         self.variants = [self.original]
 
-        self.samples = draw_samples(model, data, self._settings)
+        self.samples = draw_samples(model, data, self.options)
         # This refuses a --bound that fits no output, and shows a model that is random.
-        self.original.scores = self._compare(model, as_data(self.samples.seen[:_FEW])).to_dict()
+        self.original.scores = self._compare(model, self.samples.seen[:_FEW]).to_dict()
         self.stopwatch = Stopwatch(self.entrant(self.original), self.samples.for_timing)
         calibration = folder / "calibration.pickle"
         calibration.write_bytes(pickle.dumps(self.samples.for_calibration))
@@ -99,10 +99,8 @@ class Trials:
     def plan(self, name: str, recipe: Recipe, base: Variant) -> Variant:
         return Variant(name, recipe, self._folder / str(next(self._numbers)) / "model.onnx", base)
 
-    def _compare(self, other: Model, data: Data, skipped: list[int] | None = None) -> Report:
-        return do_job(
-            "variant", self._settings, self._model, other, data=data, skipped=skipped or ()
-        )
+    def _compare(self, other: Model, samples: list[Feeds]) -> Report:
+        return do_job("variant", self._settings, self._model, other, data=as_data(samples))
 
     def make(self, variant: Variant) -> None:
         """Runs its tool, times the result and takes a first look at its error."""
@@ -111,11 +109,7 @@ class Trials:
         self.variants.append(variant)
         variant.path.parent.mkdir()
         with self.step(variant.name), self._blaming(variant):
-            if (
-                variant.follows
-                and not variant.follows.recipe.gentler
-                and not self._exclude(variant)
-            ):
+            if variant.needs_list and not self._exclude(variant):
                 return
             outcome, cause = self._tools.run(variant.recipe, base.path, variant.path)
             if outcome != "made":
@@ -125,9 +119,9 @@ class Trials:
             if variant.operators == base.operators and variant.recipe.tool != "fix_sizes":
                 variant.reject(Result.UNCHANGED)
                 return
-            variant.ratio = self.stopwatch.quick_ratio(self.entrant(variant))
+            variant.ratio, variant.hope = self.stopwatch.quick_ratio(self.entrant(variant))
             variant.is_timed = True
-            few = as_data(self.samples.seen[:_FEW])
+            few = self.samples.seen[:_FEW]
             variant.scores = self._compare(load(variant.path), few).to_dict()
 
     def _options_for(self, job: str) -> dict[str, Any]:
@@ -148,11 +142,10 @@ class Trials:
             key=lambda each: each.error,
         )
         latest = variant.follows if "excluded" in variant.follows.recipe.settings else best
-        worst = [position_of(each["sample"]) for each in latest.scores["worst_samples"][:_WORST]]
-        bound = latest.bound or 1
-        aim = min(_OF_THE_BOUND * bound, _OF_THE_ERROR * latest.error)
+        worst = latest.scores["worst_samples"][:_WORST]
+        aim = min(_OF_THE_BOUND * (latest.bound or 1), _OF_THE_ERROR * worst[0]["error"])
         options = self._options_for("precision") | {"max_error": aim, "probes": 0}
-        samples = as_data(self.samples.seen[index] for index in worst)
+        samples = as_data(self.samples.seen[position_of(each["sample"])] for each in worst)
         found = precision(variant.base.path, latest.path, inputs=samples, **options).to_dict()
         if not (more := found.get("nodes_to_exclude")):
             variant.reject(Result.UNCHANGED, "`precision` finds no layer to leave in float")
@@ -171,7 +164,7 @@ class Trials:
 
     def holds_on_seen(self, variant: Variant) -> bool:
         with self._blaming(variant):
-            report = self._compare(load(variant.path), as_data(self.samples.seen))
+            report = self._compare(load(variant.path), self.samples.seen)
             variant.scores = report.to_dict()
             return self._accept(variant, report, "")
         return False
@@ -180,10 +173,13 @@ class Trials:
         """The report on the samples that nothing has seen, if it holds on them."""
         samples = self.samples
         with self.step(f"confirming {variant.name}"), self._blaming(variant):
-            data, skipped = samples.data, samples.numbers
-            if not samples.unseen:
-                data, skipped = as_data(samples.seen), []
-            report = self._compare(load(variant.path), data, skipped)
+            if samples.unseen:
+                models = self._model, load(variant.path)
+                report = do_job(
+                    "variant", samples.settings, *models, data=samples.data, skipped=samples.numbers
+                )
+            else:
+                report = self._compare(load(variant.path), samples.seen)
             variant.scores["outputs"] += report.outputs
             unseen_error = report.to_dict().get("loss", {}).get("error", 0)
             variant.scores["loss"]["error"] = max(variant.error, unseen_error)

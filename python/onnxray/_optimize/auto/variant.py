@@ -37,7 +37,7 @@ def operators_of(path: Path) -> dict[str, int]:
 
 @dataclasses.dataclass(eq=False)
 class Variant:
-    """``ratio`` is its latency over the original's, or a guess at that until it is made.
+    """``ratio`` is its latency over the original's, and ``hope`` the least that this may be.
 
     ``follows`` is the variant that lost too much, and in whose place this one is tried.
     """
@@ -50,6 +50,7 @@ class Variant:
     result: Result = Result.NO_FASTER
     note: str | None = None
     ratio: float = math.inf
+    hope: float = math.inf
     is_timed: bool = False
     operators: dict[str, int] = dataclasses.field(default_factory=dict)
     scores: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -57,6 +58,15 @@ class Variant:
 
     def reject(self, result: Result, note: str | None = None) -> None:
         self.result, self.note = result, note and note.partition("\n")[0]
+
+    def reject_at_first_look(self) -> None:
+        """For one that will get no closer look. A few samples are too few to judge its answers."""
+        if (
+            self.result == Result.NO_FASTER
+            and self.scores
+            and self.error > (self.bound or math.inf)
+        ):
+            self.reject(Result.BEYOND, self.scores["summary"])
 
     def lineage(self) -> Iterator[Variant]:
         """Itself, its base, and so on back to the original."""
@@ -69,6 +79,11 @@ class Variant:
         yield self
         if self.follows:
             yield from self.follows.attempts()
+
+    @property
+    def needs_list(self) -> bool:
+        """Whether it leaves in float what `precision` finds in the one that it follows."""
+        return bool(self.follows and not self.follows.recipe.gentler)
 
     @property
     def fixes_sizes(self) -> bool:
