@@ -85,7 +85,7 @@ def _summary(trials: Trials, outcome: Outcome, target: Path) -> str:
             f"and confirmed on the other {samples.unseen}"
         )
     else:
-        lines.append(f"{error}, and sbs finds no fault on further inputs")
+        lines.append(f"{error} on one {'generated' if samples.are_generated else 'given'} input")
     sizes = ", which takes only the sizes of --dim" if winner.fixes_sizes else ""
     return "\n".join([*lines, f"wrote {target}{sizes}"])
 

@@ -38,6 +38,8 @@ class _Reservoir:
 
     def __call__(self, number: int, tensors: list[tuple[str, _native.Result]]) -> None:
         feeds = {name: from_native(each) for name, each in tensors}
+        for name in (name for name, value in feeds.items() if isinstance(value, list)):
+            raise Error(f"optimize auto takes no model with a sequence as an input, like {name!r}")
         if not self.count:
             self._room = min(max(_MOST_SEEN_BYTES // max(_size(feeds), 1), 2), _MOST_SEEN)
         self.count += 1

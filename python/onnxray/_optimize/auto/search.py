@@ -186,7 +186,7 @@ class Search:
                 return trials.original, trials.samples.report
             best = gains.pop(0)
             is_sound = best.recipe.is_lossy or trials.is_equivalent(best)
-            if is_sound and (report := trials.confirm(best)):
+            if is_sound and (report := trials.confirm(best)) is not None:
                 best.result = Result.CHOSEN
                 return best, report
             self._plan_gentler(best)

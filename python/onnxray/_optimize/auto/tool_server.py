@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import sys
 
 from ..._extras import MissingExtraError
 from ..._machine import raise_if_short
@@ -29,10 +28,10 @@ def _outcome(order: Order) -> tuple[str, str]:
 
 def _serve() -> None:
     # The tools print, also from C++.
-    with os.fdopen(os.dup(1), "wb") as answers:
+    with os.fdopen(os.dup(1), "wb") as answers, open(0, "rb") as orders:
         os.dup2(2, 1)
-        while sys.stdin.buffer.peek(1):
-            pickle.dump(_outcome(Order(*pickle.load(sys.stdin.buffer))), answers)
+        while orders.peek(1):
+            pickle.dump(_outcome(Order(*pickle.load(orders))), answers)
             answers.flush()
 
 

@@ -144,7 +144,8 @@ class Trials:
         latest = variant.follows if "excluded" in variant.follows.recipe.settings else best
         worst = latest.scores["worst_samples"][:_WORST]
         aim = min(_OF_THE_BOUND * (latest.bound or 1), _OF_THE_ERROR * worst[0]["error"])
-        options = self._options_for("precision") | {"max_error": aim, "probes": 0}
+        options = self._options_for("precision")
+        options.update(max_error=aim, probes=0)
         samples = as_data(self.samples.seen[position_of(each["sample"])] for each in worst)
         found = precision(variant.base.path, latest.path, inputs=samples, **options).to_dict()
         if not (more := found.get("nodes_to_exclude")):
@@ -172,14 +173,13 @@ class Trials:
     def confirm(self, variant: Variant) -> Report | None:
         """The report on the samples that nothing has seen, if it holds on them."""
         samples = self.samples
+        if not samples.unseen:
+            return samples.report
         with self.step(f"confirming {variant.name}"), self._blaming(variant):
-            if samples.unseen:
-                models = self._model, load(variant.path)
-                report = do_job(
-                    "variant", samples.settings, *models, data=samples.data, skipped=samples.numbers
-                )
-            else:
-                report = self._compare(load(variant.path), samples.seen)
+            models = self._model, load(variant.path)
+            report = do_job(
+                "variant", samples.settings, *models, data=samples.data, skipped=samples.numbers
+            )
             variant.scores["outputs"] += report.outputs
             unseen_error = report.to_dict().get("loss", {}).get("error", 0)
             variant.scores["loss"]["error"] = max(variant.error, unseen_error)
