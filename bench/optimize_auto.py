@@ -130,21 +130,22 @@ def measure(case, session, feeds, expected):
 
 
 def latencies(sessions, feed):
-    """The quickest run of each, from turns that alternate."""
+    """The quickest run of each, from turns that alternate. CPU time leaves out other processes."""
     best = dict.fromkeys(sessions, np.inf)
     for _ in range(TURNS):
         for name, session in sessions.items():
             end, runs = time.perf_counter() + TURN_SECONDS, 0
             while runs < 2 or time.perf_counter() < end:
-                start = time.perf_counter()
+                start = time.thread_time()
                 session.run(None, feed)
-                best[name], runs = min(best[name], time.perf_counter() - start), runs + 1
+                best[name], runs = min(best[name], time.thread_time() - start), runs + 1
     return best
 
 
-def run_case(case, cache, folder):
+def run_case(case, options, folder):
     """Prints a row, and returns the targets that it misses."""
     model = next(x for x in corpus_models.WORKING + corpus_models.HELD_OUT if x.name == case.model)
+    cache = options.cache.resolve()
     source = cache / "models" / model.name / "model.onnx"
     if not source.exists():
         source.parent.mkdir(parents=True, exist_ok=True)
@@ -153,6 +154,9 @@ def run_case(case, cache, folder):
     given, unseen = samples[:GIVEN], samples[GIVEN:]
     bound = ("--bound", f"matched={BOXES_KEPT}") if case.by_boxes else ("--max-error", MAX_ERROR)
     line = "auto", source, "-i", folder_of(folder / "samples", given), "-o", folder / "auto.onnx"
+    if options.keep:
+        options.keep.mkdir(parents=True, exist_ok=True)
+        line += "-o", options.keep / f"{case.name}.txt", "-o", options.keep / f"{case.name}.html"
     start = time.perf_counter()
     found = report("optimize", *line, *bound, "--threads", 1, program=INSTALLED)
     took = time.perf_counter() - start
@@ -186,6 +190,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=", ".join(case.name for case in CASES))
     parser.add_argument("--cache", type=Path, default=ROOT / "build" / "corpus")
+    parser.add_argument("--keep", type=Path, help="a folder for the reports of the searches")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -196,7 +201,7 @@ def main():
     for case in CASES:
         if case.name in options.cases or not options.cases:
             with tempfile.TemporaryDirectory() as folder:
-                missed += run_case(case, options.cache.resolve(), Path(folder))
+                missed += run_case(case, options, Path(folder))
     for each in missed:
         print("MISSED:", each)
     return bool(missed)
