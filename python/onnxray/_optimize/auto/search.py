@@ -25,6 +25,8 @@ from .variant import Result, Variant
 _MOST_FINALISTS = 3
 # `precision` runs the model once for each layer. Its list is guessed to cost this much speed.
 _MOST_LISTS, _COST_OF_A_LIST = 3, 1.1
+# One that only just misses the bound is likely to be repaired, and gets a further try.
+_NEAR_MISS, _MOST_LISTS_WHEN_NEAR = 1.25, 5
 _QUANTIZED = re.compile("Quantize|QLinear|Integer|NBits")
 
 
@@ -136,6 +138,13 @@ class Search:
         planned.follows = variant
         self._waiting.append(planned)
 
+    def _affords_list(self, variant: Variant) -> bool:
+        failed = variant.follows
+        is_near = failed and failed.bound and failed.error < _NEAR_MISS * failed.bound
+        affords = self._lists < (_MOST_LISTS_WHEN_NEAR if is_near else _MOST_LISTS)
+        self._lists += affords
+        return affords
+
     def _challengers(self, to_beat: float) -> list[Variant]:
         """Takes those that may be as fast, and that hold on the seen samples, from the waiting."""
         found: list[Variant] = []
@@ -146,8 +155,7 @@ class Search:
                 break
             self._waiting.remove(variant)
             if not variant.is_timed:
-                self._lists += variant.needs_list
-                if not variant.needs_list or self._lists <= _MOST_LISTS:
+                if not variant.needs_list or self._affords_list(variant):
                     self._make(variant)
             elif variant.result == Result.NO_FASTER and self._trials.holds_on_seen(variant):
                 found.append(variant)
