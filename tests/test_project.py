@@ -33,6 +33,7 @@ LAYERS = [
     "jobs/check",
     "jobs/compare",
     "jobs/edit",
+    "jobs/optimize",
     "jobs/profile",
     "jobs/precision",
     "commands",
