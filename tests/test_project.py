@@ -36,6 +36,7 @@ LAYERS = [
     "jobs/check",
     "jobs/compare",
     "jobs/edit",
+    "jobs/optimize",
     "jobs/profile",
     "jobs/precision",
     "jobs/fix",
