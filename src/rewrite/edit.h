@@ -29,10 +29,10 @@ typedef struct oxr_rewrite {
   /* Writes the nodes that replace one, and returns the first result; NULL if it does not apply. */
   const char *(*write)(oxr_rewriter *self);
   int variant;
+  bool is_global;      /* it concerns every node */
   const char *formula; /* for oxr_write_formula */
   /* Changes the model's declarations or versions, once its nodes are written. Sets `*applies`. */
   oxr_status (*finish)(oxr_rewriter *self, oxr_model_proto *proto, bool *applies);
-  bool is_global;      /* it concerns every node */
   const char *changes; /* how the model's results change; NULL if they do not */
 } oxr_rewrite;
 

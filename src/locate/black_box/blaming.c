@@ -125,7 +125,7 @@ static oxr_status match_pattern(const oxr_engine_search *self, const oxr_ids *pa
   }
   for (size_t i = 0; i < pattern->count; i++)
     OXR_TRY(oxr_ids_add_once(self->reducer.arena, found, images[i]));
-  qsort(found->items, found->count, sizeof *found->items, compare_steps);
+  if (found->count) qsort(found->items, found->count, sizeof *found->items, compare_steps);
   return OXR_OK;
 }
 
