@@ -34,8 +34,13 @@ static oxr_status fix(const oxr_command_line *line, cli_job *job) {
       oxr_fix(job->models[0], NULL, model_path(line), job->options, &job->report, &job->error));
 }
 
-int cli_precision(const oxr_command_line *line) {
-  return cli_do_job(line, line->operand_count, analyze);
+static int do_job(const oxr_command_line *line, cli_work work) {
+  size_t models = 0;
+  OXR_EACH_FLAG (each, line) models += is_output(each, true);
+  return models > 1 ? cli_fail("%s writes one model; give -o one .onnx file", line->command->name)
+                    : cli_do_job(line, line->operand_count, work);
 }
 
-int cli_fix(const oxr_command_line *line) { return cli_do_job(line, 1, fix); }
+int cli_precision(const oxr_command_line *line) { return do_job(line, analyze); }
+
+int cli_fix(const oxr_command_line *line) { return do_job(line, fix); }

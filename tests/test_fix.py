@@ -192,7 +192,7 @@ def test_an_opset_and_an_ir_version_that_the_runtime_lacks(fixed, oldest_runtime
     np.testing.assert_allclose(*got.values(), np.tanh(x).mean(1, keepdims=True), 1e-5)
 
 
-def attention(batch, length):
+def attention(batch, length, wildcard=False):
     """With numbers for sizes, it is what tracing leaves."""
     g = Graph()
     x = g.input("x", ["batch", "sequence", 12])
@@ -202,7 +202,8 @@ def attention(batch, length):
         return g.Concat(sizes, list(rest), axis=0) if batch is None else [*sizes, *rest]
 
     w = g.constant(np.random.default_rng(1).standard_normal((12, 12)))
-    heads = g.Transpose(g.Reshape(g.MatMul(x, w), shape(3, 4)), perm=[0, 2, 1, 3])
+    split = [batch, -1, 3, 4] if wildcard else shape(3, 4)
+    heads = g.Transpose(g.Reshape(g.MatMul(x, w), split), perm=[0, 2, 1, 3])
     scores = g.Softmax(g.MatMul(heads, g.Transpose(heads, perm=[0, 1, 3, 2])))
     mixed = g.Reshape(g.Transpose(g.MatMul(scores, heads), perm=[0, 2, 1, 3]), shape(12))
     rows = g.Tanh(g.Reshape(mixed, [-1, 12] if batch is None else [batch * length, 12]))
@@ -210,9 +211,17 @@ def attention(batch, length):
     return g.model(g.Concat(g.Reshape(rows, shape(12)), token, axis=2))
 
 
-@pytest.mark.parametrize("sizes", [(2, 5), (1, 7)])
-def test_frozen_sizes_follow_the_input_again(sizes, fixed):
-    path, edits = fixed(attention(*sizes), {"x": normal(*sizes, 12)})
+@pytest.mark.parametrize(
+    ("sizes", "wildcard", "given"),
+    [
+        ((2, 5), False, (2, 5)),
+        ((1, 7), False, None),
+        ((1, 7), True, (3, 2)),
+        ((2, 3), True, (2, 3)),
+    ],
+)
+def test_frozen_sizes_follow_the_input_again(sizes, wildcard, given, fixed):
+    path, edits = fixed(attention(*sizes, wildcard), given and {"x": normal(*given, 12)})
     assert set(edits) == {"free_size"}
     for shape in (sizes, (3, 4), (1, 1), (4, 9)):
         inputs = {"x": normal(*shape, 12)}
@@ -220,12 +229,53 @@ def test_frozen_sizes_follow_the_input_again(sizes, fixed):
         np.testing.assert_allclose(deployed(path, inputs), right, atol=1e-5)
 
 
+def test_a_map_gets_its_sides_back_after_a_stride(fixed):
+    def model(shape):
+        g = Graph()
+        x = g.Conv(g.input("x", ["batch", 2, "h", "w"]), g.weight(4, 2, 2, 2), strides=[2, 2])
+        return g.model(g.Reshape(g.Softmax(g.Reshape(x, [0, 0, -1])), shape or g.Shape(x)))
+
+    path, _ = fixed(model([2, 4, 6, 10]), {"x": normal(2, 2, 12, 20)})
+    inputs = {"x": normal(3, 2, 16, 6)}
+    np.testing.assert_allclose(deployed(path, inputs), oracle.outputs(model(None), inputs)[0], 1e-4)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda g, x: g.Div(g.ReduceSum(x, [1]), 7.0),
+        lambda g, x: g.Gather(x, np.int64(6), axis=1),
+        lambda g, x: g.Slice(x, [1], [7], [1]),
+        lambda g, x: g.Mul(x, np.log(7)),
+        lambda g, x: g.AveragePool(g.Transpose(x, perm=[0, 2, 1]), kernel_shape=[7]),
+    ],
+    ids=["mean", "last", "slice", "logarithm", "pool"],
+)
+def test_a_size_that_stays_in_another_node_is_named_and_nothing_is_written(use, save, tmp_path):
+    g = Graph()
+    x = g.Reshape(g.Tanh(g.Reshape(g.input("x", ["batch", "seq", 6]), [2, 7, 2, 3])), [2, 7, 6])
+    model = g.model(y := use(g, x))
+    fields = report(
+        "fix", save(model), "-o", tmp_path / "fixed.onnx", "--dim=batch=2", "--dim=seq=7"
+    )
+    assert fields["verdict"] == "unchecked"
+    assert [x["tensors"] for x in fields["findings"] if x["reason"] == "size_left"] == [[y]]
+    assert not (tmp_path / "fixed.onnx").exists()
+
+
+def test_a_vector_in_a_gemm_is_no_fault_of_the_kernel():
+    g = Graph()
+    x = g.Squeeze(g.input("x", ["batch", 1, 4]))
+    result = onnxray.check(g.model(g.Gemm(x, g.weight(4, 4))), {"x": normal(1, 1, 4)}, probes=0)
+    assert "kernel" not in [each.kind for each in result.faults]
+
+
 def test_a_batch_that_came_out_as_one_row(save, tmp_path):
     g = Graph()
     model = g.model(g.Reshape(g.Tanh(g.input("x", ["batch", 2, 3])), [1, -1]))
     fields = report("fix", save(model), "-o", tmp_path / "fixed.onnx")
     assert [each["changes_results"] for each in fields["edits"]] == [True]
-    assert "old size" in remark_of(fields, "results_changed")
+    assert "batch=1" in remark_of(fields, "results_changed")
     assert deployed(tmp_path / "fixed.onnx", {"x": normal(3, 2, 3)}).shape == (3, 6)
 
 
@@ -339,6 +389,7 @@ def test_what_it_refuses(save, tmp_path):
     before = path.read_bytes()
     assert "-o OUT.onnx" in refusal("fix", path)
     assert str(path) in refusal("fix", path, "-o", path)
+    assert "one model" in refusal("fix", path, "-o", output, "-o", tmp_path / "other.onnx")
     assert "one runtime" in refusal("fix", path, "-o", output, "--runtime", "opencv,tract")
     assert path.read_bytes() == before
     assert not output.exists()

@@ -171,8 +171,14 @@ static oxr_status search_from(size_search *self, const oxr_step *failing) {
   OXR_EACH (size, sizes) OXR_TRY(try_each_move(self, usual, *size, false));
   if (self->found) return OXR_OK;
 
-  /* Several dimensions may be wrong at once. At 1, those that must be equal are. */
+  /* Most models are traced with one row. A Reshape would also take its length as the batch. */
   oxr_free_dims from;
+  OXR_TRY(oxr_resize(self->arena, usual, &batch, 1, &from));
+  for (size_t i = 0; batch.count && i < from_constants; i++)
+    OXR_TRY(try_each_move(self, &from, sizes.items[i], false));
+  if (self->found) return OXR_OK;
+
+  /* Several dimensions may be wrong at once. At 1, those that must be equal are. */
   OXR_TRY(oxr_resize(self->arena, usual, &short_ones, 1, &from));
   OXR_EACH (size, sizes) OXR_TRY(try_each_move(self, &from, *size, true));
   if (self->found) return grow_back(self);

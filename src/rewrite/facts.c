@@ -12,21 +12,29 @@ typedef struct watcher {
   const oxr_program *program;
 } watcher;
 
-static oxr_status record(void *context, int value, const oxr_tensor *tensor) {
-  const watcher *self = context;
-  oxr_sightings *sightings = self->sightings;
-  const oxr_value *own = oxr_value_at(self->program, value);
+oxr_status oxr_record_sighting(oxr_sightings *sightings, const oxr_value *value,
+                               const oxr_tensor *tensor) {
   int64_t *dims;
   if (!tensor || oxr_is_sequence(tensor)) return OXR_OK;
-  const char *name = oxr_format(sightings->arena, "%s", own->name);
+  const char *name = oxr_format(sightings->arena, "%s", value->name);
   OXR_NEED(name);
   OXR_NEW(sightings->arena, dims, tensor->rank);
   memcpy(dims, tensor->dims, tensor->rank * sizeof *dims);
-  oxr_tensor *kept = own->is_fixed ? oxr_tensor_detach(tensor) : NULL;
-  if (own->is_fixed) OXR_TRY(oxr_tensor_keep(sightings->arena, kept));
-  OXR_PUSH(sightings->arena, sightings->all,
-           (oxr_sighting){tensor->dtype, {tensor->rank, dims}, kept});
+  bool is_short = tensor->count <= OXR_MAX_RANK,
+       is_list = is_short && oxr_is_integer(tensor->dtype),
+       has_value = value->is_fixed && (is_short || !sightings->keeps_lists_only);
+  oxr_tensor *kept = is_list || has_value ? oxr_tensor_detach(tensor) : NULL;
+  if (is_list || has_value) OXR_TRY(oxr_tensor_keep(sightings->arena, kept));
+  OXR_PUSH(
+      sightings->arena, sightings->all,
+      (oxr_sighting){
+          tensor->dtype, {tensor->rank, dims}, has_value ? kept : NULL, is_list ? kept : NULL});
   return oxr_map_put(sightings->arena, &sightings->positions, name, (int)sightings->all.count - 1);
+}
+
+static oxr_status record(void *context, int value, const oxr_tensor *tensor) {
+  const watcher *self = context;
+  return oxr_record_sighting(self->sightings, oxr_value_at(self->program, value), tensor);
 }
 
 static oxr_status watch(oxr_arena *arena, watcher *self, const oxr_job_context *job,

@@ -19,15 +19,19 @@ typedef struct oxr_sighting {
   oxr_dtype dtype;
   oxr_shape shape;
   const oxr_tensor *value; /* if it depends on no input */
+  const oxr_tensor *list;  /* if it has a few integers, as a shape does */
 } oxr_sighting;
 
 /* What runs have shown, by the tensors' names. Start it as `{arena}`. */
 typedef struct oxr_sightings {
   oxr_arena *arena;
+  bool keeps_lists_only; /* no `value` is kept that is longer than a shape */
   oxr_map positions;
   OXR_VECTOR(oxr_sighting) all;
 } oxr_sightings;
 
+OXR_RESULT oxr_record_sighting(oxr_sightings *sightings, const oxr_value *value,
+                               const oxr_tensor *tensor);
 /* Runs the program as far as the values that are `wanted`, and records those that it reaches. */
 OXR_RESULT oxr_sight(oxr_sightings *sightings, const oxr_job_context *job,
                      const oxr_program *program, const oxr_feeds *feeds, const oxr_ids *wanted);

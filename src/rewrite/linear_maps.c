@@ -184,11 +184,13 @@ const char *oxr_stft_by_convolution(oxr_rewriter *self) {
     if (*oxr_input_at(self, i) &&
         !((operands[i] = oxr_input_fact(self, i).value) && operands[i]->count))
       return NULL;
-  if (x.rank != 3 || x.dims[2] < 1 || !operands[STEP] || !(operands[WINDOW] || operands[LENGTH]))
-    return NULL;
-  int64_t parts = x.dims[2], step = (int64_t)oxr_tensor_at(operands[STEP], 0),
-          length = operands[WINDOW] ? (int64_t)operands[WINDOW]->count
-                                    : (int64_t)fmin(oxr_tensor_at(operands[LENGTH], 0), INT32_MAX);
+  /* PyTorch's older exporter leaves out the last axis of a real signal. */
+  int64_t parts = x.rank == 2 ? 1 : x.rank == 3 ? x.dims[2] : 0;
+  if (parts < 1 || !operands[STEP] || !(operands[WINDOW] || operands[LENGTH])) return NULL;
+  int64_t step = (int64_t)oxr_tensor_at(operands[STEP], 0),
+          length = operands[WINDOW]
+                       ? (int64_t)operands[WINDOW]->count
+                       : (int64_t)fmin(oxr_tensor_at(operands[LENGTH], 0), LONGEST_AXIS + 1);
   *operands = identity(self, (oxr_shape){3, (int64_t[]){length * parts, length, parts}});
   const oxr_tensor *matrix = respond(self, "", OXR_COUNT(operands), operands);
   if (!matrix || matrix->dtype != OXR_FLOAT64 || matrix->rank != 4) return NULL;
@@ -202,7 +204,9 @@ const char *oxr_stft_by_convolution(oxr_rewriter *self) {
   }
   const oxr_tensor *weight =
       oxr_tensor_from(self, x.dtype, (oxr_shape){3, (int64_t[]){2 * bins, parts, length}}, filters);
-  const char *y = oxr_emit_swap(self, oxr_input_at(self, 0), 3, 1, 2);
+  const char *y = oxr_input_at(self, 0);
+  y = x.rank == 2 ? oxr_set_axes(self, OXR_EMIT(self, "Unsqueeze", y), 1, (int64_t[]){1})
+                  : oxr_emit_swap(self, y, 3, 1, 2);
   y = OXR_EMIT(self, "Conv", y, oxr_emit_tensor(self, weight));
   y = oxr_set_ints(self, oxr_set_ints(self, y, "strides", 1, &step), "kernel_shape", 1, &length);
   y = oxr_emit_swap(self, y, 3, 1, 2);

@@ -3,6 +3,8 @@
 
 #define RECURRENT "RNN GRU LSTM"
 #define WINDOWS "Conv MaxPool AveragePool"
+/* An engine may stumble over these only in the whole model, whose sizes are free. */
+#define ALSO_WHOLE (OXR_BAD_KERNEL | OXR_BAD_FILE)
 #define BARRIER(words, kind)                                                                       \
   { "barrier", "followed by " words, OXR_BAD_FUSION, NULL, oxr_add_barrier, kind }
 #define WIDER(name, dtype)                                                                         \
@@ -22,9 +24,11 @@ static const oxr_rewrite EARLY[] = {
      .changes = "Dropout now passes its input on, as in evaluation mode"},
     {"free_size", "its shape made to follow the input", OXR_FROZEN_SIZE, "Reshape Expand",
      oxr_thaw_shape,
-     .changes = "other sizes now give other results, and the old size the old ones"},
+     .changes = "new sizes now run, but there is nothing to compare their results with; if you "
+                "have the PyTorch model, run `onnxray sbs -e`"},
     {"squeeze_axes", "given its axes", OXR_LOOSE_SQUEEZE, "Squeeze", oxr_name_squeezed_axes,
-     .changes = "a size of 1 now keeps its axis, and other sizes give the old results"},
+     .changes =
+         "a free size that is 1 now keeps its axis; other sizes give the results that they gave"},
     {"float32", "computed in float32", OXR_FLOAT16_OVERFLOW, NULL, oxr_widen_float16,
      .changes = "the results are now the model's in float32, within the loss of float16"},
     {"tidy", "the nodes sorted, and the functions inlined", OXR_BAD_FILE, .finish = oxr_tidy_file,
@@ -67,15 +71,15 @@ static const oxr_rewrite EARLY[] = {
     {"other_operators", "written as Slices", OXR_BAD_KERNEL, "Pad", oxr_pad_by_slices},
     {"other_operators", "written as Slices and their Max", OXR_BAD_KERNEL, "MaxPool",
      oxr_max_pool_by_slices},
-    {"other_operators", "written as weighted sums", OXR_BAD_KERNEL, "Resize Upsample",
+    {"other_operators", "written as weighted sums", ALSO_WHOLE, "Resize Upsample",
      oxr_resize_by_weights},
-    {"other_operators", "written as a MatMul", OXR_BAD_KERNEL, "DFT", oxr_dft_by_matrix},
-    {"other_operators", "written as a Conv", OXR_BAD_KERNEL, "STFT", oxr_stft_by_convolution},
-    {"other_operators", "written as products and a Softmax", OXR_BAD_KERNEL, "Attention",
+    {"other_operators", "written as a MatMul", ALSO_WHOLE, "DFT", oxr_dft_by_matrix},
+    {"other_operators", "written as a Conv", ALSO_WHOLE, "STFT", oxr_stft_by_convolution},
+    {"other_operators", "written as products and a Softmax", ALSO_WHOLE, "Attention",
      oxr_write_attention},
-    {"other_operators", "written as products and sums", OXR_BAD_KERNEL, "RotaryEmbedding",
+    {"other_operators", "written as products and sums", ALSO_WHOLE, "RotaryEmbedding",
      oxr_write_rotation},
-    {"other_operators", "written as products and sums", OXR_BAD_KERNEL, "Einsum",
+    {"other_operators", "written as products and sums", ALSO_WHOLE, "Einsum",
      oxr_einsum_by_products},
     {"other_operators", "written as a comparison", OXR_BAD_KERNEL, "OneHot",
      oxr_one_hot_by_comparing},

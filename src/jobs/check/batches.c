@@ -231,6 +231,8 @@ static oxr_status report(experiment *self, const oxr_free_dim *dim, company othe
   oxr_text_add(&text, "\n%s, row %d of the output '", COMPANY_WORDS[others], KEPT_ROW);
   oxr_text_safe(&text, oxr_value_at(program, output)->name);
   oxr_text_add(&text, isfinite(error) ? "' moves by %.3g%%" : "' changes", 100 * error);
+  if (origin && oxr_int_attribute(origin->node, "training_mode", 0))
+    oxr_text_add(&text, "\nits training_mode is on; export in evaluation mode, after model.eval()");
   if (!is_batch) oxr_text_add(&text, "\nthat is a fault if this dimension is a batch");
   oxr_draft_finding *finding;
   OXR_TRY(oxr_add_to_stage(checker, OXR_SHAPES, is_batch && !scales,

@@ -1,12 +1,11 @@
 /* oxr_fix: rounds of checking and editing, the proof, and the file. */
-#include "jobs/fix/fixer.h"
+#include "jobs/fix/frozen.h"
 #include "jobs/fix/options.h"
 #include "reference/reference.h"
 
 #include <onnxray/diagnose.h>
 
-/* A traced transformer has a frozen Reshape in four places of each layer, and each takes a round.
- */
+/* ONNX Runtime's check shows one place of an optimizer's fault at a time. */
 enum { MOST_ROUNDS = 512 };
 
 typedef struct arguments {
@@ -18,8 +17,9 @@ typedef struct arguments {
 typedef struct fix_job {
   oxr_fixer fixer;
   const arguments *given;
-  oxr_job_context checking; /* keeps reproducers, and writes none */
-  bool has_many, is_done;
+  oxr_job_context checking;        /* keeps reproducers, and writes none */
+  const oxr_tensor_set *postponed; /* the user's sample, while the rounds run on generated inputs */
+  bool has_postponed, has_many, is_done;
 } fix_job;
 
 /* Makes the user's only sample the one that the rounds run on, or the worst of a data set. */
@@ -35,10 +35,43 @@ static oxr_status choose_sample(fix_job *self, oxr_arena *arena, const oxr_model
   return OXR_OK;
 }
 
+static oxr_status count_leftovers(const oxr_fixer *fixer, const oxr_round *round, size_t *count) {
+  const oxr_frozen_sizes *latest = NULL;
+  OXR_EACH (kept, fixer->edits) {
+    oxr_size_views views;
+    if (!kept->frozen || kept->frozen == latest || *count) continue;
+    latest = kept->frozen;
+    OXR_TRY(oxr_view_sizes(round->arena, round, round->model, latest, &views));
+    OXR_TRY(oxr_note_leftovers(&views, round->arena, fixer->report, count));
+  }
+  return OXR_OK;
+}
+
+/* A sample may fail for a size that is frozen at another. Only generated inputs find that size, so
+ * they come first. Returns whether the next round has other inputs. */
+static bool change_inputs(fix_job *self, const oxr_round *round) {
+  oxr_fixer *fixer = &self->fixer;
+  const oxr_checker *checker = &round->checker;
+  if (self->postponed) {
+    fixer->inputs = self->postponed;
+    self->postponed = NULL;
+    return true;
+  }
+  if (self->has_postponed || !fixer->inputs || !checker->plain || !checker->plain->failures.count)
+    return false;
+  self->postponed = fixer->inputs;
+  self->has_postponed = true;
+  fixer->inputs = NULL;
+  return true;
+}
+
 static oxr_status prove_and_write(fix_job *self, const oxr_round *round) {
   oxr_fixer *fixer = &self->fixer;
   const oxr_model *baseline, *model = round->model;
   const oxr_report *comparison = NULL;
+  size_t leftovers = 0;
+  OXR_TRY(count_leftovers(fixer, round, &leftovers));
+  if (leftovers) return oxr_report_leftovers(fixer, leftovers);
   OXR_TRY(oxr_make_baseline(fixer, round->arena, &baseline));
   if (baseline)
     OXR_TRY(oxr_compare_exactly(fixer, round->arena, baseline, model, fixer->inputs, true,
@@ -65,6 +98,7 @@ static oxr_status do_round(fix_job *self, oxr_arena *arena, bool is_last) {
                          &round->checker));
   if (report->verdict == OXR_VERDICT_FAULT && !is_last)
     OXR_TRY(oxr_treat_faults(fixer, round, &progresses));
+  if (progresses || (!is_last && change_inputs(self, round))) return OXR_OK;
   if (report->verdict == OXR_VERDICT_OK && self->has_many) {
     OXR_TRY(choose_sample(self, arena, round->model, &report));
     /* The next round finds that fault again, unless the same sample has just passed. */

@@ -11,7 +11,8 @@ typedef struct oxr_kept_edit {
   oxr_names symptom; /* the anchors of that fault's fewest nodes */
   oxr_names labels;  /* of the nodes that it changes */
   const char *op_type;
-  const oxr_tensor_set *old_inputs; /* if it changes what other sizes give; else NULL */
+  const oxr_tensor_set *old_inputs;      /* if it changes what other sizes give; else NULL */
+  const struct oxr_frozen_sizes *frozen; /* that it helps to free, or NULL */
 } oxr_kept_edit;
 
 typedef struct oxr_fixer {
@@ -66,13 +67,9 @@ OXR_RESULT oxr_compare_exactly(const oxr_fixer *self, oxr_arena *arena, const ox
                                const oxr_model *after, const oxr_tensor_set *inputs, bool probes,
                                const oxr_report **report);
 
-/* These two complete an edit that needs runs of its own. Its anchors stay empty if there is none.
- */
-
-/* thawing.c */
-OXR_RESULT oxr_plan_thaw(oxr_fixer *self, const oxr_round *round, const oxr_draft_finding *fault,
-                         oxr_kept_edit *kept);
 /* overflow.c */
+
+/* Chooses the edit's anchors, which stay empty if that does not help. */
 OXR_RESULT oxr_plan_float32(oxr_fixer *self, const oxr_round *round, const oxr_feeds *feeds,
                             oxr_kept_edit *kept);
 
@@ -80,6 +77,8 @@ OXR_RESULT oxr_plan_float32(oxr_fixer *self, const oxr_round *round, const oxr_f
 
 /* Says why nothing is written. `last` is the report of the check or the comparison that failed. */
 OXR_RESULT oxr_report_no_cure(oxr_fixer *self, const oxr_report *last);
+/* Says so for a model in which frozen sizes may be left. The report has the notes on those. */
+OXR_RESULT oxr_report_leftovers(oxr_fixer *self, size_t count);
 /* Times the edits, and says what was proved. `comparison` may be NULL. */
 OXR_RESULT oxr_report_cure(oxr_fixer *self, const oxr_round *last, const oxr_report *comparison,
                            const char *path);

@@ -1,9 +1,11 @@
 /* Writes the report of a fix: its edits with their cost, and what was proved or is left. */
 #include "engine/latency.h"
-#include "jobs/fix/fixer.h"
+#include "jobs/fix/frozen.h"
+
+#include <inttypes.h>
 
 /* Each model is timed so often, in turns, since a machine's speed drifts. */
-enum { TURNS = 2, EDITS_SHOWN = 12, NODES_NAMED = 2 };
+enum { TURNS = 2, EDITS_SHOWN = 12, LONGEST_NAME = 40 };
 
 static const oxr_column FOR_JSON[] = {
     {"edit"},          {"description"},
@@ -73,6 +75,17 @@ static void text_change(oxr_text *text, double before, double after) {
   if (!isnan(before)) oxr_text_add(text, ", %+.1f%%", 100 * (after / before - 1));
 }
 
+/* The end of a long name is what tells it apart. */
+static void text_nodes(oxr_text *text, const oxr_names *nodes) {
+  const char *name = nodes->count ? *nodes->items : NULL, *end = name ? name + strlen(name) : NULL;
+  if (name && end - name > LONGEST_NAME) {
+    oxr_text_add(text, "...");
+    name = end - LONGEST_NAME;
+  }
+  oxr_text_safe(text, name);
+  if (nodes->count > 1) oxr_text_add(text, " and %zu more", nodes->count - 1);
+}
+
 static oxr_status add_group(const oxr_fixer *self, const edit_group *group, oxr_table *fields,
                             oxr_table *lines) {
   oxr_report *report = self->report;
@@ -95,7 +108,7 @@ static oxr_status add_group(const oxr_fixer *self, const edit_group *group, oxr_
                                    {.number = rewrite->changes != NULL},
                                    {.number = group->seconds},
                                    {.number = group->seconds / group[-1].seconds - 1}}));
-  oxr_text_list(&text, nodes, NODES_NAMED);
+  text_nodes(&text, nodes);
   if (op_type) oxr_text_add(&text, " (%s)", op_type);
   const char *where = nodes->count ? oxr_keep_text(report, &text) : "all";
   text_change(&text, group[-1].seconds, group->seconds);
@@ -150,11 +163,39 @@ oxr_status oxr_report_no_cure(oxr_fixer *self, const oxr_report *last) {
   return report->summary ? OXR_OK : OXR_NO_MEMORY;
 }
 
+oxr_status oxr_report_leftovers(oxr_fixer *self, size_t count) {
+  oxr_report *report = self->report;
+  edit_groups groups = {0};
+  OXR_TRY(oxr_leave_unchecked(report, OXR_WHY_CURE_NOT_PROVED));
+  OXR_TRY(group_edits(self, &groups));
+  OXR_TRY(add_edits(self, &groups, "Edits that were found:", NULL));
+  OXR_NEED(
+      report->summary = oxr_format(
+          &report->arena,
+          "the shapes can be freed, but %zu other node%s may hold the old size, so nothing was "
+          "written\n"
+          "new sizes would then give wrong results in silence; export again without int() on sizes",
+          count, oxr_plural(count)));
+  return OXR_OK;
+}
+
+static oxr_status remark_on_change(const oxr_fixer *self, const oxr_kept_edit *kept) {
+  oxr_text text = {.arena = self->arena};
+  for (size_t i = 0; kept->frozen && i < kept->frozen->dims.count; i++) {
+    const oxr_frozen_dim *dim = &kept->frozen->dims.items[i];
+    oxr_text_add(&text, i ? ", " : "with ");
+    oxr_text_safe(&text, dim->name);
+    oxr_text_add(&text, "=%" PRId64, dim->size);
+  }
+  oxr_text_add(&text, "%s%s", text.size ? " it gives the original's results\n" : "",
+               kept->edit.rewrite->changes);
+  return oxr_add_remark(self->report, OXR_WHY_RESULTS_CHANGED, oxr_text_string(&text));
+}
+
 static oxr_status remark_on_changes(const oxr_fixer *self) {
   oxr_report *report = self->report;
   OXR_EACH (kept, self->edits)
-    if (kept->edit.rewrite->changes)
-      OXR_TRY(oxr_add_remark(report, OXR_WHY_RESULTS_CHANGED, kept->edit.rewrite->changes));
+    if (kept->edit.rewrite->changes) OXR_TRY(remark_on_change(self, kept));
   return self->edits.count && self->original->proto.functions.count
              ? oxr_add_remark(report, OXR_WHY_FUNCTIONS_INLINED, "its functions are inlined")
              : OXR_OK;

@@ -1,5 +1,5 @@
 /* Finds the cheapest edit for each fault. */
-#include "jobs/fix/fixer.h"
+#include "jobs/fix/frozen.h"
 
 /* After so many single declarations, all are suspect. */
 enum { DECLARATIONS_SINGLED_OUT = 2 };
@@ -11,6 +11,8 @@ typedef struct search {
   unsigned ailment;
   const oxr_segment *part; /* the reproducer's, if an edit can be tried on it */
   oxr_node_list nodes;     /* the fewest that show the fault, those with small results first */
+  oxr_node_list
+      suspects; /* the fault's, or for a fault of the whole model all that have a rewrite */
   oxr_names symptom;
   oxr_feeds feeds;
   bool is_found;
@@ -47,7 +49,7 @@ static oxr_status sight_nodes(search *self) {
   self->feeds = checker->inputs.feeds;
   if (self->fault->witness && self->ailment != OXR_LOOSE_SQUEEZE)
     OXR_TRY(oxr_feeds_of_set(arena, checker->program, self->fault->witness, &self->feeds));
-  OXR_EACH (node, self->fault->nodes) {
+  OXR_EACH (node, self->suspects) {
     const oxr_step *step = step_of(self, *node);
     if (!step) continue;
     OXR_EACH (input, step->inputs) OXR_PUSH(arena, wanted, *input);
@@ -58,12 +60,28 @@ static oxr_status sight_nodes(search *self) {
                         : OXR_OK;
 }
 
+static oxr_status list_suspects(search *self) {
+  const oxr_rewrite *rewrite;
+  self->suspects = self->fault->nodes;
+  if (self->suspects.count || !(self->ailment & OXR_BAD_FILE)) return OXR_OK;
+  OXR_EACH (step, self->round->checker.program->steps)
+    for (size_t row = 0; (rewrite = oxr_rewrite_at(row)); row++) {
+      if (!(rewrite->cures & OXR_BAD_FILE) || !rewrite->operators ||
+          !oxr_node_is(step->node, rewrite->operators))
+        continue;
+      OXR_PUSH(self->round->arena, self->suspects, step->node);
+      break;
+    }
+  return OXR_OK;
+}
+
 static oxr_status open_search(search *self) {
   const oxr_reproducer *reproducer = self->fault->reproducer;
   oxr_arena *arena = self->round->arena;
   if (reproducer && reproducer->segment.program == self->round->checker.program &&
       !(self->ailment & OXR_MISTAKES))
     self->part = &reproducer->segment;
+  OXR_TRY(list_suspects(self));
   OXR_TRY(sight_nodes(self));
   for (size_t i = 0; i < (self->part ? self->part->steps.count : self->fault->nodes.count); i++) {
     const oxr_node *node = self->part
@@ -107,15 +125,13 @@ static oxr_status add_anchor(const search *self, oxr_kept_edit *kept, const oxr_
 /* Chooses the node and its repeats, or for NULL all the fault's nodes. */
 static oxr_status choose_anchors(const search *self, const oxr_node *node, oxr_kept_edit *kept) {
   const oxr_checker *checker = &self->round->checker;
-  if (self->ailment == OXR_FROZEN_SIZE)
-    return oxr_plan_thaw(self->fixer, self->round, self->fault, kept);
   if (self->ailment == OXR_FLOAT16_OVERFLOW)
     return oxr_plan_float32(self->fixer, self->round, &self->feeds, kept);
   if (self->ailment == OXR_LOOSE_SQUEEZE)
     OXR_TRY(oxr_set_of_feeds(self->fixer->arena, checker->program, &self->feeds, &kept->old_inputs,
                              self->fixer->job->error));
   if (node) OXR_TRY(add_anchor(self, kept, node));
-  OXR_EACH (other, self->fault->nodes)
+  OXR_EACH (other, self->suspects)
     if (!node || (!is_among(&self->nodes, oxr_anchor_of(*other)) && are_peers(self, node, *other)))
       OXR_TRY(add_anchor(self, kept, *other));
   return OXR_OK;
@@ -151,6 +167,8 @@ static oxr_status try_edit(search *self, size_t row, const oxr_node *node) {
   OXR_NEED(key);
   if (self->is_found || oxr_map_get(&fixer->tried, key) >= 0) return OXR_OK;
   OXR_TRY(oxr_map_put(fixer->arena, &fixer->tried, key, 0));
+  if (self->ailment == OXR_FROZEN_SIZE)
+    return oxr_free_sizes(fixer, self->round, self->fault, kept.edit.rewrite, &self->is_found);
   if (!kept.edit.rewrite->is_global) OXR_TRY(choose_anchors(self, node, &kept));
   if (!kept.edit.rewrite->is_global && !kept.edit.anchors.count) return OXR_OK;
   oxr_arena scratch = {0};
@@ -195,7 +213,8 @@ static oxr_status try_rewrites(search *self) {
 
 /* Whether the fault is the one that the edit was for. */
 static bool has_returned(const search *self, const oxr_kept_edit *kept) {
-  bool is_back = kept->reason == self->fault->reason && (kept->symptom.count || !self->nodes.count);
+  bool is_back = kept->reason == self->fault->reason && !kept->frozen &&
+                 (kept->symptom.count || !self->nodes.count);
   OXR_EACH (anchor, kept->symptom) is_back &= is_among(&self->fault->nodes, *anchor);
   return is_back;
 }

@@ -62,6 +62,7 @@ function worded(name, value) {
   if (typeof value === "object") return JSON.stringify(value);
   if (typeof value !== "number") return String(value);
   if (name === "change") return (value > 0 ? "+" : "") + duration(value);
+  if (name === "cost") return (value < 0 ? "-" : "+") + percent(Math.abs(value));
   if (name.includes("seconds")) return duration(value);
   if (name.includes("bytes")) return scaled(value, ["B", "kB", "MB", "GB", "TB"], 1000);
   if (name === "machine_bandwidth") return scaled(value / 1e6, ["MB/s", "GB/s", "TB/s"], 1000);
