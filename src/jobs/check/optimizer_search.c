@@ -113,8 +113,7 @@ static oxr_status report_fault(oxr_optimizer_search *self, oxr_arena *arena, con
                        optimized.worst.ruling.sums.largest_difference / 2});
 }
 
-/* Keeps a note on a difference that is no fault. `ruling` is on the optimized results. */
-static oxr_status note_rounding(oxr_optimizer_search *self, const oxr_part *part,
+oxr_status oxr_note_rounding(oxr_optimizer_search *self, const oxr_part *part,
                                 const oxr_optimized_part *optimized, const oxr_ruling *ruling) {
   double error = optimized->worst.ruling.error;
   if (*self->where || (self->note.message && self->note.error >= error)) return OXR_OK;
@@ -134,9 +133,6 @@ static oxr_status note_rounding(oxr_optimizer_search *self, const oxr_part *part
   return blame_steps(self->checker, &self->note, &part->segment.steps);
 }
 
-static oxr_status try_steps(oxr_optimizer_search *self, oxr_arena *arena, const oxr_ids *steps,
-                            double whole_error, bool *differs);
-
 /* Judges the pieces between quantizers on their own, since the nodes after a quantizer can amplify
  * a difference of one step. Some pieces are rewritten only together with the one before. They are
  * then tried from the start, and the first that differs decides. */
@@ -149,7 +145,7 @@ static oxr_status try_pieces(oxr_optimizer_search *self, oxr_arena *arena, const
     OXR_EACH (piece, pieces) {
       bool differs = false;
       if (!self->found && !(from_the_start && *explained))
-        OXR_TRY(try_steps(self, arena, piece, whole_error, &differs));
+        OXR_TRY(oxr_try_steps(self, arena, piece, whole_error, &differs));
       *explained |= differs;
     }
   }
@@ -157,9 +153,7 @@ static oxr_status try_pieces(oxr_optimizer_search *self, oxr_arena *arena, const
   return OXR_OK;
 }
 
-/* Runs these steps with and without optimizations, and reports a fault if one shows. Sets
- * `*differs` if the results differ at all. */
-static oxr_status try_steps(oxr_optimizer_search *self, oxr_arena *arena, const oxr_ids *steps,
+oxr_status oxr_try_steps(oxr_optimizer_search *self, oxr_arena *arena, const oxr_ids *steps,
                             double whole_error, bool *differs) {
   oxr_part part;
   oxr_optimized_part optimized;
@@ -173,7 +167,7 @@ static oxr_status try_steps(oxr_optimizer_search *self, oxr_arena *arena, const 
   if (!attempt->outcome && !self->in_pieces)
     OXR_TRY(try_pieces(self, arena, &part, whole_error, &explained));
   if (explained) return OXR_OK;
-  if (!optimized.shows) return note_rounding(self, &part, &optimized, &optimized.worst.ruling);
+  if (!optimized.shows) return oxr_note_rounding(self, &part, &optimized, &optimized.worst.ruling);
   oxr_segment_ruling second = {{OXR_WRONG}};
   if (!attempt->outcome)
     OXR_TRY(oxr_ask_evaluator(&self->checker->evaluator, arena, &part.segment, attempt->results,
@@ -181,7 +175,7 @@ static oxr_status try_steps(oxr_optimizer_search *self, oxr_arena *arena, const 
   bool unknown =
       second.ruling.grade == OXR_NOT_JUDGED || second.ruling.grade == OXR_NO_RIGHT_ANSWER;
   if (!unknown && second.ruling.grade != OXR_WRONG)
-    return note_rounding(self, &part, &optimized, &second.ruling);
+    return oxr_note_rounding(self, &part, &optimized, &second.ruling);
   if (unknown && optimized.worst.ruling.error < OXR_BEYOND_ROUNDING) {
     self->in_doubt = true;
     return OXR_OK;
@@ -202,7 +196,7 @@ static oxr_status try_region(oxr_optimizer_search *self, oxr_ids steps, int grow
     oxr_status status = oxr_grow_subgraph(&self->reducer, false, &steps);
     for (int i = 0; !status && i < growth; i++)
       status = oxr_grow_subgraph(&self->reducer, true, &steps);
-    if (!status) status = try_steps(self, &scratch, &steps, whole_error, differs);
+    if (!status) status = oxr_try_steps(self, &scratch, &steps, whole_error, differs);
     oxr_arena_free(&scratch);
     OXR_TRY(status);
   }
@@ -213,6 +207,9 @@ oxr_status oxr_search_optimizers(oxr_optimizer_search *self, const oxr_segment *
                                  const oxr_attempt *attempt, double error) {
   oxr_regions regions = {0};
   bool settled = false, differs = false, any = !self->checker->quantizes;
+  if (!attempt->outcome && self->checker->quantizes)
+    OXR_TRY(oxr_search_layers(self, whole, attempt->results, error, &settled));
+  if (settled) return OXR_OK;
   self->threshold = fmin(error, 1) * SAME_FAULT;
   if (!attempt->outcome) OXR_TRY(oxr_find_suspects(self, attempt->results, &regions, &settled));
   OXR_EACH (region, regions) {

@@ -32,6 +32,8 @@ typedef OXR_VECTOR(oxr_ids) oxr_regions;
 
 /* parts.c */
 
+/* Runs the part's segment without optimizations, and sets `plain` if that works. */
+OXR_RESULT oxr_run_plain_part(const oxr_checker *checker, oxr_arena *arena, oxr_part *part);
 /* Makes a part of `steps`, which are in the program's order, and runs it without optimizations. */
 OXR_RESULT oxr_open_part(oxr_optimizer_search *search, oxr_arena *arena, const oxr_ids *steps,
                          oxr_part *part);
@@ -59,6 +61,13 @@ OXR_RESULT oxr_cut_at_quantizers(oxr_arena *arena, const oxr_part *part, bool fr
 OXR_RESULT oxr_find_suspects(oxr_optimizer_search *search, oxr_tensor *const *optimized,
                              oxr_regions *regions, bool *settled);
 
+/* layer_search.c */
+
+/* Searches a quantized model layer by layer. Sets `*settled` if that finds a fault, or accounts for
+ * all of the difference. `optimized` are the results of the `whole` model, off by `error`. */
+OXR_RESULT oxr_search_layers(oxr_optimizer_search *search, const oxr_segment *whole,
+                             oxr_tensor *const *optimized, double error, bool *settled);
+
 /* cure.c */
 
 typedef struct oxr_cure {
@@ -74,6 +83,13 @@ OXR_RESULT oxr_add_cure(oxr_checker *checker, oxr_draft_finding *finding, const 
 
 /* optimizer_search.c */
 
+/* Keeps a note on a difference that is no fault. `ruling` is on the optimized results. */
+OXR_RESULT oxr_note_rounding(oxr_optimizer_search *search, const oxr_part *part,
+                             const oxr_optimized_part *optimized, const oxr_ruling *ruling);
+/* Runs these steps with and without optimizations, and reports a fault if one shows. Sets
+ * `*differs` if the results differ at all. */
+OXR_RESULT oxr_try_steps(oxr_optimizer_search *search, oxr_arena *arena, const oxr_ids *steps,
+                         double whole_error, bool *differs);
 /* Searches for the cause of a difference, and adds any fault to the checker's findings with its
  * cure. `attempt` is the optimized run of the `whole` model, whose outputs are off by `error`. */
 OXR_RESULT oxr_search_optimizers(oxr_optimizer_search *search, const oxr_segment *whole,

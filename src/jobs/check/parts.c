@@ -1,7 +1,7 @@
 /* Running parts of the model with and without optimizations. */
 #include "jobs/check/optimizer_search.h"
 
-static oxr_status run_plain(const oxr_checker *checker, oxr_arena *arena, oxr_part *part) {
+oxr_status oxr_run_plain_part(const oxr_checker *checker, oxr_arena *arena, oxr_part *part) {
   const oxr_engine_settings settings = {OXR_UNOPTIMIZED, .lean = checker->lean};
   oxr_compiled compiled;
   OXR_TRY(oxr_compile_and_run(checker->job, arena, &part->segment, &settings, &compiled));
@@ -14,7 +14,7 @@ oxr_status oxr_open_part(oxr_optimizer_search *search, oxr_arena *arena, const o
   bool complete;
   part->plain = NULL;
   OXR_TRY(oxr_cut_subgraph(&search->reducer, arena, steps, &part->segment, &complete));
-  return complete ? run_plain(search->checker, arena, part) : OXR_OK;
+  return complete ? oxr_run_plain_part(search->checker, arena, part) : OXR_OK;
 }
 
 oxr_status oxr_optimize_part(const oxr_optimizer_search *search, oxr_arena *arena,
@@ -57,7 +57,7 @@ static oxr_status shows_with_each_pass(void *context, oxr_arena *scratch,
                                        const oxr_segment *segment, bool *shows) {
   const shrinking *self = context;
   oxr_part part = {*segment};
-  OXR_TRY(run_plain(self->search->checker, scratch, &part));
+  OXR_TRY(oxr_run_plain_part(self->search->checker, scratch, &part));
   *shows = true;
   for (size_t enabled = 0; *shows && enabled < OXR_MAX(self->cure->count, 1); enabled++) {
     oxr_names others = {0};
