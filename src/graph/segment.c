@@ -12,7 +12,7 @@ typedef struct builder {
   oxr_arena *arena;
   const oxr_program *program;
   oxr_segment_use use;
-  bool sized, by_reference;
+  bool sized, by_reference, as_declared;
   oxr_graph *graph;
   oxr_feeds *inputs;
   oxr_map defined; /* FED or COMPUTED */
@@ -78,7 +78,8 @@ static oxr_status add_input(builder *self, oxr_feed feed) {
   }
   oxr_value_info input = {.name = value->name, .type = (oxr_type *)value->declared};
   bool as_declared = input.type && !value->constant &&
-                     ((keeps_declarations(self) && value->producer < 0) || input.type->optional);
+                     ((keeps_declarations(self) && (value->producer < 0 || self->as_declared)) ||
+                      input.type->optional);
   if (!as_declared)
     OXR_TRY(oxr_type_of(self->arena, feed.tensor,
                         self->use != OXR_TO_RUN || self->sized || value->is_fixed, &input.type));
@@ -236,6 +237,7 @@ oxr_status oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_s
                   .use = use,
                   .sized = segment->sized,
                   .by_reference = segment->by_reference,
+                  .as_declared = segment->as_declared,
                   .graph = proto->graph,
                   .inputs = inputs};
   OXR_EACH (feed, segment->feeds) {

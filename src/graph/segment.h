@@ -29,6 +29,8 @@ typedef struct oxr_segment {
   /* For a black-box engine: another one, to be compiled with it. Only the first may have subgraphs.
    */
   const struct oxr_segment *beside;
+  /* For OXR_TO_OPTIMIZE: feeds from inside the graph have their declared shapes, not their own. */
+  bool as_declared;
 } oxr_segment;
 
 /* Makes a segment of all the program's steps and outputs. An output that is listed twice is wanted

@@ -25,6 +25,11 @@ FOR_EACH_PROCESSOR static void load_singles(const uint8_t *bytes, int64_t count,
   LOAD(float, element);
 }
 
+FOR_EACH_PROCESSOR static void load_bytes(const uint8_t *bytes, int sign, int64_t count,
+                                          double *restrict numbers) {
+  LOAD(uint8_t, (element ^ sign) - sign);
+}
+
 FOR_EACH_PROCESSOR static void store_singles(float *restrict singles, int64_t count,
                                              const double *numbers) {
   OXR_FOR (i, count) singles[i] = (float)numbers[i];
@@ -42,7 +47,8 @@ static void tabulate_halves(void) {
 }
 
 int64_t oxr_truncate(double number) {
-  return isnan(number) ? 0 : number >= 0x1p63 ? INT64_MAX : (int64_t)fmax(number, -0x1p63);
+  if (fabs(number) < 0x1p63) return (int64_t)number;
+  return isnan(number) ? 0 : number > 0 ? INT64_MAX : INT64_MIN;
 }
 
 static int64_t whole_of(double number, oxr_dtype dtype) {
@@ -68,6 +74,8 @@ void oxr_load_reals(const oxr_array *array, int64_t first, int64_t count, double
     LOAD(uint16_t, halves[held == OXR_BFLOAT16][element]);
   } else if (oxr_is_float(held)) {
     OXR_FOR (i, count) oxr_decode(held, bytes + i, 0, 1, numbers + i);
+  } else if (held == OXR_UINT8 || held == OXR_INT8) {
+    load_bytes(bytes, held == OXR_INT8 ? INT8_MAX + 1 : 0, count, numbers);
   } else {
     int64_t block[OXR_BLOCK];
     for (int64_t done = 0; done < count; done += OXR_BLOCK) {
@@ -127,6 +135,11 @@ static double sticky_real(int64_t number, oxr_dtype dtype) {
   return negative ? -(double)size : (double)size;
 }
 
+static void store_bytes(uint8_t *restrict bytes, bool is_bool, int64_t mask, int64_t count,
+                        const int64_t *numbers) {
+  OXR_FOR (i, count) bytes[i] = (uint8_t)(is_bool ? numbers[i] != 0 : numbers[i] & mask);
+}
+
 void oxr_store_integers(oxr_array *array, int64_t first, int64_t count, const int64_t *numbers) {
   const oxr_dtype_facts *type = oxr_dtype_of(array->held);
   if (type->family == OXR_FAMILY_FLOAT) {
@@ -136,9 +149,7 @@ void oxr_store_integers(oxr_array *array, int64_t first, int64_t count, const in
   int64_t mask = (1L << OXR_MIN(type->bits, 8)) - 1;
   switch (array->width) {
   case 1:
-    OXR_FOR (i, count)
-      array->bytes[first + i] =
-          (uint8_t)(array->held == OXR_BOOL ? numbers[i] != 0 : numbers[i] & mask);
+    store_bytes(array->bytes + first, array->held == OXR_BOOL, mask, count, numbers);
     break;
   case 2:
     OXR_FOR (i, count) ((uint16_t *)array->data)[first + i] = (uint16_t)numbers[i];

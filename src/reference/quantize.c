@@ -31,7 +31,19 @@ const oxr_array *oxr_parameter(oxr_call *call, int64_t input, const oxr_array *x
 static OXR_FORMULA(difference, x - y);
 static OXR_FORMULA(product, (x * y));
 static OXR_FORMULA(quotient, x / y);
-static OXR_FORMULA(shifted_code, isnan(x) ? y : fmin(fmax(rint(x) + y, alpha), beta));
+
+/* Rounds a number under 2^51 as rint does, but without a branch: the sum has no fraction. */
+static double nearest_even(double x) {
+  static const double WHOLE = 0x1.8p52;
+  return (x + WHOLE) - WHOLE;
+}
+
+static double clamped(double x, double lowest, double largest) {
+  x = x > lowest ? x : lowest;
+  return x < largest ? x : largest;
+}
+
+static OXR_FORMULA(shifted_code, clamped(nearest_even(isnan(x) ? 0 : x) + y, alpha, beta));
 
 const oxr_array *oxr_centred(oxr_call *call, const oxr_array *x, int64_t zero, int64_t axis) {
   const oxr_array *point = oxr_parameter(call, zero, x, axis);

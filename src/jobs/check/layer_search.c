@@ -11,6 +11,7 @@ typedef struct chain {
   oxr_optimizer_search *search;
   oxr_arena *arena;
   const oxr_program *program;
+  bool as_declared;
   oxr_tensor **values; /* those that a later layer is fed, and the outputs */
   size_t *uses;        /* of each value, by the layers that have yet to run */
   oxr_layers suspects; /* each computes a result that is off by more than a step */
@@ -91,6 +92,7 @@ static oxr_status run_layer(chain *self, oxr_arena *scratch, const oxr_segment *
   oxr_part part = {*layer};
   oxr_optimized_part optimized;
   part.segment.feeds = (oxr_feeds){0};
+  part.segment.as_declared = self->as_declared;
   *ran = false;
   OXR_EACH (feed, layer->feeds) {
     const oxr_tensor *tensor = self->values[feed->value];
@@ -178,10 +180,16 @@ static oxr_status search_chain(chain *self, const oxr_segment *whole, oxr_tensor
 
 oxr_status oxr_search_layers(oxr_optimizer_search *search, const oxr_segment *whole,
                              oxr_tensor *const *optimized, double error, bool *settled) {
-  oxr_arena arena = {0};
-  chain self = {search, &arena, whole->program};
+  /* Some fusions depend on what is known of the shapes. In the whole model, that is at least what
+   * the file declares, and at most the true sizes. */
+  int declared_first = whole->program->graph->value_infos.count > 0;
   *settled = false;
-  oxr_status status = search_chain(&self, whole, optimized, error, settled);
-  oxr_arena_free(&arena);
-  return status;
+  for (int as_declared = declared_first; as_declared >= 0 && !*settled; as_declared--) {
+    oxr_arena arena = {0};
+    chain self = {search, &arena, whole->program, as_declared};
+    oxr_status status = search_chain(&self, whole, optimized, error, settled);
+    oxr_arena_free(&arena);
+    OXR_TRY(status);
+  }
+  return OXR_OK;
 }

@@ -48,8 +48,8 @@ OXR_RESULT oxr_part_shows(const oxr_optimizer_search *search, const oxr_part *pa
 /* Shrinks the subgraph to the fewest nodes that still show the fault, and that need every pass of
  * `cure` disabled to be right. */
 OXR_RESULT oxr_shrink_part(oxr_optimizer_search *search, const oxr_names *cure, oxr_ids *steps);
-/* Splits a part at its QuantizeLinear nodes. With `from_the_start`, each piece begins at the part's
- * start. There are no pieces unless the part reads the result of a QuantizeLinear. */
+/* Splits a part at its quantizers. With `from_the_start`, each piece begins at the part's
+ * start. There are no pieces unless the part reads the codes of a quantizer. */
 OXR_RESULT oxr_cut_at_quantizers(oxr_arena *arena, const oxr_part *part, bool from_the_start,
                                  oxr_regions *pieces);
 
