@@ -247,6 +247,8 @@ static oxr_status want(oxr_prober *self, size_t side, int value) {
 }
 
 oxr_status oxr_start_probing(oxr_prober *prober) {
+  /* A run is stopped at half of the budget, but only after the node that passes it. */
+  if (prober->largest > (double)prober->job->options->memory / 2) return OXR_OK;
   OXR_EACH (goal, prober->goals) {
     OXR_TRY(oxr_defer(prober->arena, free_arena, &goal->best_arena));
     OXR_TRY(want(prober, goal->side, goal->threshold.value));

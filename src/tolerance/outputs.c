@@ -10,11 +10,24 @@ static const double NOISE_FACTOR = 8;
 /* Sums of other lengths round differently, in every layer. */
 static const double LAYERS_MARGIN = 10;
 
+/* Every result of a model passes through here, so the usual type has a loop that vectorizes. */
+static bool has_only_finite_singles(const oxr_tensor *tensor) {
+  const uint32_t exponent = 0x7F800000;
+  uint32_t special = 0;
+  for (size_t i = 0; i < tensor->count; i++) {
+    uint32_t bits;
+    memcpy(&bits, tensor->data + i * sizeof bits, sizeof bits);
+    special |= (bits & exponent) == exponent;
+  }
+  return !special;
+}
+
 bool oxr_is_finite(const oxr_tensor *tensor) {
   bool finite = true;
   for (size_t i = 0; oxr_is_sequence(tensor) && i < tensor->count; i++)
     finite &= oxr_is_finite(tensor->items[i]);
   if (!oxr_is_float(tensor->dtype)) return finite;
+  if (tensor->dtype == OXR_FLOAT32) return has_only_finite_singles(tensor);
   oxr_summary summary = oxr_summarize(tensor);
   return !summary.nans && !summary.infinities;
 }

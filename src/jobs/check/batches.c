@@ -242,11 +242,11 @@ static oxr_status report(experiment *self, const oxr_free_dim *dim, company othe
 
 /* Runs the model on `feeds`, and finds the output whose kept row differs the most from that of
  * `first`; or -1 if none has one. */
-static oxr_status compare_with(experiment *self, oxr_tensor *const *first, const oxr_feeds *feeds,
-                               int *worst, double *error) {
+static oxr_status compare_in(experiment *self, oxr_arena *scratch, oxr_tensor *const *first,
+                             const oxr_feeds *feeds, int *worst, double *error) {
   const oxr_ids *wanted = &self->trial.segment.wanted;
   oxr_attempt second;
-  OXR_TRY(oxr_run_trial(&self->trial, self->arena, feeds, true, &second));
+  OXR_TRY(oxr_run_trial(&self->trial, scratch, feeds, true, &second));
   *worst = -1;
   *error = 0;
   for (size_t i = 0; !second.outcome && i < wanted->count; i++) {
@@ -255,12 +255,20 @@ static oxr_status compare_with(experiment *self, oxr_tensor *const *first, const
     if (axis == sides[0]->rank || !oxr_same_shape(oxr_shape_of(sides[0]), oxr_shape_of(sides[1])))
       continue;
     for (int side = 0; side < 2; side++)
-      OXR_TRY(oxr_take_range(self->arena, sides[side], axis, KEPT_ROW, 1, &sides[side]));
+      OXR_TRY(oxr_take_range(scratch, sides[side], axis, KEPT_ROW, 1, &sides[side]));
     double own = oxr_output_error(sides[0], sides[1]);
     if (*worst < 0 || own > *error) *worst = wanted->items[i];
     *error = fmax(*error, own);
   }
   return OXR_OK;
+}
+
+static oxr_status compare_with(experiment *self, oxr_tensor *const *first, const oxr_feeds *feeds,
+                               int *worst, double *error) {
+  oxr_arena scratch = {0};
+  oxr_status status = compare_in(self, &scratch, first, feeds, worst, error);
+  oxr_arena_free(&scratch);
+  return status;
 }
 
 static bool is_worth_trying(const experiment *self, const oxr_free_dim *dim, company others,
@@ -274,6 +282,12 @@ oxr_status oxr_check_rows(oxr_checker *checker, oxr_arena *arena, const oxr_free
   const oxr_free_dim *dim = &dims->items[batch->items[0]];
   experiment self = {checker, arena, dim->size == 3 ? 4 : 3, dim->size};
   if (dim->value < 0 || dim->size < 1 || checker->races) return OXR_OK;
+  /* Two runs' outputs are held, and the session has a copy of its own. */
+  if (!oxr_has_room_for(checker, 3 * (double)self.rows / (double)dim->size)) {
+    oxr_text_add(detail, "; rows not compared, as that passes --memory");
+    *complete = false;
+    return OXR_OK;
+  }
   oxr_attempt first;
   OXR_TRY(gather_rows(&self, dims, batch));
   OXR_TRY(make_feeds(&self, COPIES, &self.feeds[0]));

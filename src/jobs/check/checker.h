@@ -49,7 +49,7 @@ typedef struct oxr_checker {
   oxr_draft_findings findings;
   size_t reproducers; /* how many are kept */
 
-  const oxr_execution *plain; /* the run without optimizations, which holds the outputs */
+  oxr_execution *plain; /* the run without optimizations, which holds the outputs */
   bool lean;                  /* a second copy of the weights would exceed the budget */
   bool is_reproducer;         /* check only its behaviour, and skip the validity rules */
   bool is_invalid;            /* it breaks a rule of onnx.checker that counts as a fault */
@@ -69,6 +69,9 @@ typedef struct oxr_checker {
   oxr_names disabled;  /* the passes that are disabled to cure the faults found */
   double benign_error; /* the outputs' error with all faults cured */
   bool incurable;
+
+  /* From the shapes' stage, which may put smaller inputs in the place of the first: */
+  double first_output_bytes;
 
   /* A black-box engine, if that is what is checked. `job` then has the reference, whose own kernels
    * and optimizers are not judged. */

@@ -20,7 +20,7 @@ static oxr_taint measure(const oxr_tensor *tensor) {
   oxr_taint taint = {true};
   for (size_t i = 0; oxr_is_sequence(tensor) && i < tensor->count; i++)
     oxr_merge_taint(&taint, measure(tensor->items[i]));
-  if (!oxr_is_float(tensor->dtype)) return taint;
+  if (!oxr_is_float(tensor->dtype) || oxr_is_finite(tensor)) return taint;
   oxr_summary summary = oxr_summarize(tensor);
   return (oxr_taint){true, summary.nans > 0, summary.infinities > 0};
 }

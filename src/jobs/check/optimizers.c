@@ -170,9 +170,12 @@ static oxr_status run_unoptimized(oxr_checker *checker, oxr_arena *arena, oxr_te
   for (size_t i = 0; i < whole.wanted.count; i++)
     error =
         fmax(error, oxr_output_error(checker->plain->values[whole.wanted.items[i]], (*results)[i]));
-  return error > oxr_rounding_limit(checker->roundoff) && !checker->lean
-             ? oxr_survey_prepacked(checker)
-             : OXR_OK;
+  if (error > oxr_rounding_limit(checker->roundoff) && !checker->lean)
+    OXR_TRY(oxr_survey_prepacked(checker));
+  /* One copy of the outputs is enough. */
+  for (size_t i = 0; i < whole.wanted.count; i++)
+    oxr_execution_give(checker->plain, whole.wanted.items[i], (*results)[i]);
+  return OXR_OK;
 }
 
 oxr_status oxr_check_optimizers(oxr_checker *checker) {

@@ -9,6 +9,7 @@
 typedef struct outcome {
   enum { RUNS, FAILS, STAYS, LOSES_AXIS, MISDECLARED, ONE_ROW } kind;
   int64_t size;
+  double bytes;              /* of the outputs, if it ran */
   const oxr_step *step;      /* the step that fails, or that gives the wrong output */
   const char *account;       /* "it fails to run: ..." */
   oxr_draft_finding failure; /* holds the reproducer and the witness */
@@ -19,7 +20,7 @@ typedef struct sweep {
   oxr_arena *arena;
   oxr_free_dims dims;
   size_t sizes_tried;
-  bool in_doubt;
+  bool in_doubt, lacks_room;
   const oxr_free_dim *batch;   /* the batch, while that is varied; else NULL */
   const oxr_free_dim *suspect; /* a dimension that has failed at one size, or NULL */
 } sweep;
@@ -103,6 +104,7 @@ static oxr_status examine_outputs(const sweep *self, const oxr_segment *whole,
     int value = whole->wanted.items[i];
     const oxr_value *own = oxr_value_at(checker->program, value);
     const oxr_tensor *got = results[i], *usual = checker->plain->values[value];
+    if (own->producer >= 0) result->bytes += (double)oxr_tensor_footprint(got);
     if (oxr_is_sequence(got) || own->producer < 0) continue;
     result->kind = got->rank < usual->rank && result->size == 1 ? LOSES_AXIS
                    : got->rank != usual->rank                   ? RUNS
@@ -166,6 +168,13 @@ static oxr_status run_at(sweep *self, const oxr_ids *group, int64_t size, bool o
                          outcome *result) {
   oxr_arena scratch = {0};
   *result = (outcome){.size = size};
+  /* The outputs are taken to grow with the size. Optimizations make a second copy of them. */
+  int64_t own = group->count ? self->dims.items[group->items[0]].size : 0;
+  double growth = own ? (double)size / (double)own : 1;
+  bool has_room = oxr_has_room_for(self->checker, optimized ? 2 * growth : growth);
+  self->lacks_room |= !has_room;
+  if (!oxr_has_room_for(self->checker, growth)) return OXR_OK;
+  optimized &= has_room;
   oxr_status status = run_in(self, &scratch, group, optimized, result);
   oxr_arena_free(&scratch);
   return status;
@@ -321,6 +330,32 @@ static oxr_status vary(sweep *self, const oxr_ids *group, bool *free) {
   return other.kind == RUNS || other.kind == MISDECLARED ? OXR_OK : report_one(self, group, &other);
 }
 
+/* Where the outputs are too large to be held at other sizes, goes on from smaller inputs. */
+static oxr_status shorten(sweep *self, oxr_ids *shortened) {
+  /* Lengths come after the batch, and are cut first. */
+  for (int i = (int)self->dims.count; i-- > 0;) {
+    const oxr_free_dim *dim = &self->dims.items[i];
+    int64_t size = oxr_shorter_size(self->checker, dim);
+    oxr_ids group;
+    OXR_TRY(oxr_dims_of_group(self->arena, &self->dims, i, &group));
+    if (!group.count || size == dim->size) continue;
+    outcome result;
+    self->suspect = dim;
+    OXR_TRY(run_at(self, &group, size, false, &result));
+    self->suspect = NULL;
+    if (result.kind != RUNS || result.bytes == 0 || result.bytes >= oxr_output_bytes(self->checker))
+      continue;
+    oxr_free_dims dims;
+    bool runs;
+    OXR_TRY(oxr_resize(self->arena, &self->dims, &group, size, &dims));
+    OXR_TRY(oxr_start_from(self->checker, self->arena, &dims, &runs));
+    if (!runs) continue;
+    self->dims = dims;
+    OXR_EACH (position, group) OXR_PUSH(self->arena, *shortened, *position);
+  }
+  return OXR_OK;
+}
+
 static oxr_status vary_all(sweep *self, oxr_ids *batch, oxr_names *names) {
   bool free;
   OXR_TRY(oxr_dims_meaning(self->arena, &self->dims, OXR_BATCH, batch));
@@ -347,10 +382,9 @@ static bool takes_tokens(const oxr_checker *checker) {
   return false;
 }
 
-static oxr_status check_shapes(sweep *self) {
+static oxr_status check_shapes(sweep *self, bool known) {
   oxr_checker *checker = self->checker;
-  bool known, complete = true, any = false;
-  OXR_TRY(oxr_learn_dims(checker->arena, checker->job, &checker->inputs, &known));
+  bool any = false;
   self->dims = checker->inputs.dims;
   OXR_EACH (dim, self->dims) any |= !dim->is_derived;
   if (!known) {
@@ -373,12 +407,20 @@ static oxr_status check_shapes(sweep *self) {
   if (!known || control.kind != RUNS)
     return oxr_end_stage(checker, OXR_SHAPES, OXR_NOT_DONE,
                          "other sizes need generated inputs, on which the model does not run");
-  oxr_ids batch = {0};
+  oxr_ids batch = {0}, shortened = {0};
   oxr_names names = {0};
+  OXR_TRY(shorten(self, &shortened));
   OXR_TRY(vary_all(self, &batch, &names));
   oxr_text detail = {.arena = self->arena};
   oxr_text_add(&detail, "%zu dimension%s at %zu other size%s", names.count, oxr_plural(names.count),
                self->sizes_tried, oxr_plural(self->sizes_tried));
+  if (shortened.count) {
+    oxr_text_add(&detail, ", starting from ");
+    oxr_text_sizes(&detail, &self->dims, &shortened);
+    oxr_text_add(&detail, " to fit --memory");
+  }
+  if (self->lacks_room) oxr_text_add(&detail, "; other sizes pass the budget, so raise --memory");
+  bool complete = !self->lacks_room;
   if (batch.count)
     OXR_TRY(oxr_check_rows(checker, self->arena, &self->dims, &batch, &detail, &complete));
   OXR_TRY(oxr_check_cache(checker, self->arena, &self->dims, &batch, &detail, &complete));
@@ -387,8 +429,15 @@ static oxr_status check_shapes(sweep *self) {
 }
 
 oxr_status oxr_check_shapes(oxr_checker *checker) {
+  bool known;
+  OXR_TRY(oxr_learn_dims(checker->arena, checker->job, &checker->inputs, &known));
   oxr_arena arena = {0};
-  oxr_status status = check_shapes(&(sweep){checker, &arena});
+  const oxr_checker first = *checker;
+  checker->first_output_bytes = oxr_output_bytes(checker);
+  oxr_status status = check_shapes(&(sweep){checker, &arena}, known);
+  checker->inputs = first.inputs;
+  checker->plain = first.plain;
+  checker->sizes = first.sizes;
   oxr_arena_free(&arena);
   return status;
 }

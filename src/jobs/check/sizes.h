@@ -25,6 +25,20 @@ OXR_RESULT oxr_trace_difference(oxr_arena *arena, const oxr_program *program,
                                 const oxr_agreement *agreements, int output,
                                 const oxr_step **origin);
 
+/* large_outputs.c */
+
+/* Returns the size of the outputs in `plain`. */
+double oxr_output_bytes(const oxr_checker *checker);
+/* Whether so many times those outputs fit the budget plus a second copy of the first outputs. */
+bool oxr_has_room_for(const oxr_checker *checker, double times);
+/* Returns a size of the dimension at which the outputs should be small enough for any test. That is
+ * its own size if they are already. */
+int64_t oxr_shorter_size(const oxr_checker *checker, const oxr_free_dim *dim);
+/* Replaces the checker's `inputs`, `plain` and `sizes` by those at `dims`, if the model runs there.
+ * `arena` owns the new ones. */
+OXR_RESULT oxr_start_from(oxr_checker *checker, oxr_arena *arena, const oxr_free_dims *dims,
+                          bool *runs);
+
 /* frozen.c */
 
 /* A constant, and the step that reads it. */

@@ -281,7 +281,11 @@ static oxr_status compare_graphs(comparison *self, oxr_arena *arena, const oxr_f
 }
 
 static oxr_status trace_sample(tracing *self, oxr_arena *arena, const oxr_sample *sample) {
-  oxr_feeds feeds[2] = {sample->feeds};
+  oxr_feeds feeds[2] = {0};
+  OXR_EACH (feed, sample->feeds) OXR_PUSH(arena, feeds[ORIGINAL], *feed);
+  /* The outputs may be large, and the sample holds them already. */
+  OXR_EACH (output, sample->run->program->outputs)
+    OXR_PUSH(arena, feeds[ORIGINAL], (oxr_feed){*output, sample->run->values[*output]});
   OXR_TRY(oxr_feed_variant(self->baseline, arena, self->nests[VARIANT]->graphs.items->program,
                            &sample->feeds, &feeds[VARIANT]));
   return compare_graphs(&(comparison){self}, arena, feeds);
