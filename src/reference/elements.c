@@ -148,9 +148,7 @@ void oxr_store_integers(oxr_array *array, int64_t first, int64_t count, const in
   }
   int64_t mask = (1L << OXR_MIN(type->bits, 8)) - 1;
   switch (array->width) {
-  case 1:
-    store_bytes(array->bytes + first, array->held == OXR_BOOL, mask, count, numbers);
-    break;
+  case 1: store_bytes(array->bytes + first, array->held == OXR_BOOL, mask, count, numbers); break;
   case 2:
     OXR_FOR (i, count) ((uint16_t *)array->data)[first + i] = (uint16_t)numbers[i];
     break;

@@ -154,7 +154,7 @@ oxr_status oxr_open_reference(oxr_arena *arena, const oxr_options *options,
       .interpreter = {options, settings.precise, self, NULL, substitute, drew, settings.tilt},
       .settings = settings};
   *engine = &self->engine;
-  return OXR_OK;
+  return oxr_defer(arena, oxr_close_interpreter, &self->interpreter);
 }
 
 oxr_status oxr_open_evaluator(oxr_arena *arena, const oxr_options *options, const char *name,

@@ -5,6 +5,8 @@
 #include "engine/watch.h"
 #include "reference/call.h"
 
+#include <stdlib.h>
+
 /* One run of a segment, with the subgraphs that it enters. */
 typedef struct shared_state {
   const oxr_interpreter *interpreter;
@@ -17,7 +19,7 @@ typedef struct shared_state {
   oxr_status job_failure; /* as opposed to a node's, which is the attempt's outcome */
 } shared_state;
 
-typedef struct slot {
+typedef struct oxr_slot {
   const oxr_array *array;  /* what the value's consumers read */
   const oxr_array *result; /* of a wanted value */
   int uses;
@@ -67,10 +69,9 @@ static void close_frame(void *context) {
 }
 
 static oxr_status open_frame(shared_state *self, oxr_arena *arena, const oxr_program *program,
-                             frame **result) {
+                             slot *slots, frame **result) {
   OXR_NEW(arena, *result, 1);
-  **result = (frame){.run = self, .program = program};
-  OXR_NEW(arena, (*result)->slots, program->values.count);
+  **result = (frame){.run = self, .program = program, .slots = slots};
   return oxr_defer(arena, close_frame, *result);
 }
 
@@ -310,7 +311,8 @@ oxr_body *oxr_open_body(oxr_call *call, const char *attribute, int64_t input_cou
     declared--;
   OXR_REQUIRE(call, declared == input_count, "its %s has %ld inputs, but gets %ld", attribute,
               declared, input_count);
-  oxr_insist(call, open_frame(call->frame->run, &call->scratch, program, &inner));
+  oxr_insist(call, open_frame(call->frame->run, &call->scratch, program,
+                              OXR_ROOM(call, slot, program->values.count), &inner));
   inner->outer = call->frame;
   inner->body = (oxr_body){input_count, outputs, OXR_ROOM(call, const oxr_array *, input_count),
                            OXR_ROOM(call, const oxr_array *, outputs), inner};
@@ -358,10 +360,10 @@ oxr_dtype oxr_body_type(const oxr_body *body, int64_t output, oxr_dims *dims) {
 }
 
 static oxr_status run_segment(shared_state *self, oxr_arena *arena, const oxr_segment *segment,
-                              size_t memory_limit) {
+                              size_t memory_limit, slot *slots) {
   oxr_attempt *attempt = self->attempt;
   frame *top;
-  OXR_TRY(open_frame(self, &self->arena, segment->program, &top));
+  OXR_TRY(open_frame(self, &self->arena, segment->program, slots, &top));
   top->segment = segment;
   OXR_EACH (given, segment->feeds) {
     /* An invalid graph may declare one input twice. */
@@ -380,9 +382,12 @@ static oxr_status run_segment(shared_state *self, oxr_arena *arena, const oxr_se
   return OXR_OK;
 }
 
-oxr_status oxr_interpret(const oxr_interpreter *interpreter, oxr_arena *arena,
-                         const oxr_segment *segment, size_t memory_limit, oxr_attempt *attempt,
-                         oxr_error *error) {
+void oxr_close_interpreter(void *interpreter) {
+  free(((oxr_interpreter *)interpreter)->spare_slots);
+}
+
+oxr_status oxr_interpret(oxr_interpreter *interpreter, oxr_arena *arena, const oxr_segment *segment,
+                         size_t memory_limit, oxr_attempt *attempt, oxr_error *error) {
   int64_t threads = interpreter->options->threads;
   shared_state self = {.interpreter = interpreter,
                        .threads = threads ? threads : (int64_t)oxr_cores(),
@@ -390,8 +395,20 @@ oxr_status oxr_interpret(const oxr_interpreter *interpreter, oxr_arena *arena,
                        .watch = oxr_start_watch(interpreter->options, segment, 1),
                        .attempt = attempt,
                        .error = error};
-  oxr_status status = run_segment(&self, arena, segment, memory_limit);
+  /* The spare slots are taken away, since a caller's kernel may run this interpreter again. */
+  size_t count = OXR_MAX(segment->program->values.count + 1, interpreter->spare_count);
+  slot *slots = interpreter->spare_slots;
+  if (count > interpreter->spare_count) {
+    OXR_NEED(slots = calloc(count, sizeof *slots));
+    free(interpreter->spare_slots);
+  }
+  interpreter->spare_slots = NULL;
+  interpreter->spare_count = 0;
+  oxr_status status = run_segment(&self, arena, segment, memory_limit, slots);
   oxr_arena_free(&self.arena);
+  free(interpreter->spare_slots);
+  interpreter->spare_slots = slots;
+  interpreter->spare_count = count;
   if (self.job_failure || status == OXR_NO_MEMORY || !status) return status;
   if (!attempt->outcome) attempt->outcome = OXR_FAILED;
   return OXR_OK;

@@ -49,12 +49,12 @@ typedef struct oxr_checker {
   oxr_draft_findings findings;
   size_t reproducers; /* how many are kept */
 
-  oxr_execution *plain; /* the run without optimizations, which holds the outputs */
-  bool lean;                  /* a second copy of the weights would exceed the budget */
-  bool is_reproducer;         /* check only its behaviour, and skip the validity rules */
-  bool is_invalid;            /* it breaks a rule of onnx.checker that counts as a fault */
-  bool may_leave_a_domain;    /* a node such as Log reads one of the raw values */
-  oxr_map raw_values;         /* by name; see domains.c */
+  oxr_execution *plain;    /* the run without optimizations, which holds the outputs */
+  bool lean;               /* a second copy of the weights would exceed the budget */
+  bool is_reproducer;      /* check only its behaviour, and skip the validity rules */
+  bool is_invalid;         /* it breaks a rule of onnx.checker that counts as a fault */
+  bool may_leave_a_domain; /* a node such as Log reads one of the raw values */
+  oxr_map raw_values;      /* by name; see domains.c */
 
   /* From the survey: */
   size_t *sizes;             /* of each value */
@@ -69,6 +69,8 @@ typedef struct oxr_checker {
   oxr_names disabled;  /* the passes that are disabled to cure the faults found */
   double benign_error; /* the outputs' error with all faults cured */
   bool incurable;
+  oxr_compiled *session; /* with all optimizations, if it is kept for later runs */
+  bool makes_no_session; /* that is decided already */
 
   /* From the shapes' stage, which may put smaller inputs in the place of the first: */
   double first_output_bytes;

@@ -8,7 +8,7 @@ typedef struct cutter {
   oxr_arena *arena;
   const oxr_program *program;
   oxr_segment layer;
-  size_t number;           /* of that layer, from 1 */
+  size_t number;            /* of that layer, from 1 */
   size_t *step_in, *fed_to; /* the latest layer that has each step, or is fed each value */
 } cutter;
 

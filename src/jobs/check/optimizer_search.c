@@ -114,7 +114,7 @@ static oxr_status report_fault(oxr_optimizer_search *self, oxr_arena *arena, con
 }
 
 oxr_status oxr_note_rounding(oxr_optimizer_search *self, const oxr_part *part,
-                                const oxr_optimized_part *optimized, const oxr_ruling *ruling) {
+                             const oxr_optimized_part *optimized, const oxr_ruling *ruling) {
   double error = optimized->worst.ruling.error;
   if (*self->where || (self->note.message && self->note.error >= error)) return OXR_OK;
   bool quantized = oxr_is_quantization(ruling->reason);
@@ -154,7 +154,7 @@ static oxr_status try_pieces(oxr_optimizer_search *self, oxr_arena *arena, const
 }
 
 oxr_status oxr_try_steps(oxr_optimizer_search *self, oxr_arena *arena, const oxr_ids *steps,
-                            double whole_error, bool *differs) {
+                         double whole_error, bool *differs) {
   oxr_part part;
   oxr_optimized_part optimized;
   self->threshold = 0;

@@ -30,6 +30,12 @@ typedef struct oxr_optimized_part {
 
 typedef OXR_VECTOR(oxr_ids) oxr_regions;
 
+/* session.c */
+
+/* Runs the whole model with optimizations, other than the cures found so far. */
+OXR_RESULT oxr_run_optimized(oxr_checker *checker, oxr_arena *arena, const oxr_feeds *feeds,
+                             oxr_segment *whole, oxr_compiled *compiled);
+
 /* parts.c */
 
 /* Runs the part's segment without optimizations, and sets `plain` if that works. */

@@ -66,9 +66,7 @@ static oxr_status run_round(oxr_optimizer_search *self, oxr_arena *arena,
   oxr_checker *checker = self->checker;
   oxr_segment whole;
   oxr_compiled compiled;
-  OXR_TRY(oxr_run_whole(checker, arena, self->reducer.feeds,
-                        (oxr_engine_settings){OXR_OPTIMIZED, .list_passes = true}, &whole,
-                        &compiled));
+  OXR_TRY(oxr_run_optimized(checker, arena, self->reducer.feeds, &whole, &compiled));
   const oxr_attempt *attempt = &compiled.attempt;
   double error =
       attempt->outcome ? INFINITY : output_error(whole.wanted.count, expected, attempt->results);

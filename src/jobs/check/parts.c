@@ -74,8 +74,8 @@ oxr_status oxr_shrink_part(oxr_optimizer_search *search, const oxr_names *cure, 
 }
 
 static bool quantizes_input(const oxr_program *program, const oxr_step *step) {
-  return oxr_node_is(step->node, "QuantizeLinear DynamicQuantizeLinear") && step->outputs.items[0] >= 0 &&
-         !oxr_value_at(program, step->outputs.items[0])->is_fixed;
+  return oxr_node_is(step->node, "QuantizeLinear DynamicQuantizeLinear") &&
+         step->outputs.items[0] >= 0 && !oxr_value_at(program, step->outputs.items[0])->is_fixed;
 }
 
 /* Adds the steps of the part that compute `values` from its feeds, or from quantized values. */

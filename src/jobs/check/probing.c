@@ -41,11 +41,16 @@ static oxr_status repeat_stages(oxr_checker *checker, const oxr_probe *probe, bo
   oxr_checker *second;
   oxr_execution *plain;
   OXR_NEW(checker->arena, second, 1);
-  *second = (oxr_checker){checker->arena,           checker->job,
-                          checker->evaluator,       .program = checker->program,
-                          .inputs = probe->inputs,  .reproducers = checker->reproducers,
-                          .lean = checker->lean,    .raw_values = checker->raw_values,
-                          .target = checker->target};
+  *second = (oxr_checker){checker->arena,
+                          checker->job,
+                          checker->evaluator,
+                          .program = checker->program,
+                          .inputs = probe->inputs,
+                          .reproducers = checker->reproducers,
+                          .lean = checker->lean,
+                          .raw_values = checker->raw_values,
+                          .target = checker->target,
+                          .makes_no_session = true};
   OXR_TRY(oxr_report_in(checker->arena, &second->report));
   OXR_TRY(
       oxr_execute(checker->arena, checker->job, checker->program, &probe->inputs.feeds, &plain));
@@ -163,6 +168,7 @@ static oxr_status add_sides(search *self) {
   if (checker->stages[OXR_OPTIMIZERS].progress == OXR_DONE) {
     OXR_TRY(oxr_add_side(prober, checker->job, checker->program,
                          (oxr_engine_settings){OXR_OPTIMIZED, .lean = checker->lean}, &side));
+    side->trial.held = checker->session;
     side->is_lossy = is_lossy;
   }
   /* The evaluator draws other random numbers, so it could never agree on the outputs. Nothing
@@ -179,12 +185,17 @@ static oxr_status add_sides(search *self) {
 }
 
 static oxr_status probe(search *self) {
+  oxr_checker *checker = self->checker;
   oxr_prober *prober = &self->prober;
   OXR_TRY(oxr_open_prober(prober));
   OXR_TRY(add_sides(self));
   OXR_TRY(aim(self));
   if (prober->budget == 0 && !prober->goals.count) return OXR_OK;
   OXR_TRY(oxr_start_probing(prober));
+  if (!prober->is_ready && prober->budget > 0)
+    return oxr_add_remark(checker->report, OXR_WHY_NOT_PROBED,
+                          "no probes were tried, as a run passes half of --memory; raise that, or "
+                          "give smaller inputs");
   OXR_EACH (side, prober->sides) side->is_lossy |= side->usual > OXR_ACCUMULATED_ROUNDING;
   OXR_EACH (goal, prober->goals)
     if (prober->is_ready && !prober->found && goal->direction > 0 &&
