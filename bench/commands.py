@@ -17,7 +17,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from builder import Graph
-from scale import watched
+from watching import watched
 
 OURS = [Path(sys.executable).with_name("onnxray")]
 PEER = [sys.executable, "-m", "onnx_diagnostic"]

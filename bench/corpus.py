@@ -24,7 +24,8 @@ import oracle
 from command import INSTALLED, ROOT, RUNTIME
 from corpus_inputs import FAINT, STRONG, TYPICAL
 from hidden_faults import VISIBLE, gap, gap_on, survey
-from scale import PLAIN_RUN, watched
+from scale import PLAIN_RUN
+from watching import watched
 
 BUDGET = 2**30
 MOST_UNCHECKED, LEAST_PLANTED, LEAST_DEFECTS, MOST_TIMES = 0.05, 0.9, 0.95, 5

@@ -162,13 +162,13 @@ def _convert(name, source, target, feeds, expected):
     target.with_suffix(".json").write_text(json.dumps(truth))
 
 
-def truths(model, folder):
+def truths(model, folder, names=tuple(CONVERSIONS)):
     """Each conversion's `state`: sound, with its `loss`; broken; or absent, if the tool made none.
 
     What is not yet in the model's folder is made, as NAME.onnx with its truth in NAME.json.
     """
     source = folder / "model.onnx"
-    missing = [name for name in CONVERSIONS if not (folder / f"{name}.json").exists()]
+    missing = [name for name in names if not (folder / f"{name}.json").exists()]
     if missing:
         feeds, session = model.typical_feeds(), oracle.session(source)
         expected = [session.run(None, feed) for feed in feeds]
@@ -188,4 +188,4 @@ def truths(model, folder):
             raise SystemExit(
                 f"the tool for {name} is not on the path; `make bench-corpus` installs it"
             )
-    return {name: json.loads((folder / f"{name}.json").read_text()) for name in CONVERSIONS}
+    return {name: json.loads((folder / f"{name}.json").read_text()) for name in names}

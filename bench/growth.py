@@ -12,11 +12,14 @@ import numpy as np
 import onnx
 
 from commands import OURS, write_heavy, write_long
-from scale import watch, watched
+from scale import plain_cpu_seconds
+from watching import cpu_seconds, watch, watched
 
 # Of ten times the cost: a larger model leaves the processor's caches.
 MOST_EXCESS = 2
 BUDGET = 2 << 30
+# Of our own CPU time at ten times the nodes.
+MOST_OWN_GROWTH = 12
 
 
 def cost(*arguments):
@@ -83,6 +86,37 @@ def growth(folder):
     return met
 
 
+def nodes(folder):
+    """CPU time on one thread. The worker's is the runtime's loading and running."""
+    inputs, costs = folder / "inputs.npz", {"check": [], "sbs": [], "plain": []}
+    np.savez(inputs, x=np.random.default_rng(0).standard_normal((1, 8), np.float32))
+    for size in (10_000, 100_000):
+        a, b = write_pair(folder, "nodes", size)
+        costs["plain"].append(plain_cpu_seconds(inputs, a))
+        for command, models, verdict in (("check", [a], "ok"), ("sbs", [a, b], "fault")):
+            line = [*OURS, command, *models, "-i", inputs, "--threads", "1", "--json"]
+            *seconds, report = cpu_seconds(line)
+            assert report["verdict"] == verdict, report["summary"]
+            costs[command].append(seconds)
+    plain = np.array(costs.pop("plain"))
+    print(
+        f"ONNX Runtime loads 10,000 nodes in {plain[0, 0]:.2f} s and 100,000 in "
+        f"{plain[1, 0]:.1f} s: {plain[1, 0] / plain[0, 0]:.0f} times"
+    )
+    met = True
+    for command, seconds in costs.items():
+        small, large = np.array(seconds)
+        own, worker = large / small
+        print(
+            f"{command:6} itself {small[0]:.2f} s and {large[0]:.2f} s: {own:.1f} times; "
+            f"the runtime {small[1]:.1f} s and {large[1]:.1f} s: {worker:.0f} times; in all "
+            f"{small.sum() / plain[0].sum():.1f} and {large.sum() / plain[1].sum():.1f} times "
+            "one load and run"
+        )
+        met &= own <= MOST_OWN_GROWTH
+    return met
+
+
 def huge(folder):
     count = 512
     a, b = write_pair(folder, "weights", count)
@@ -96,7 +130,7 @@ def huge(folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (growth, huge)}
+    parts = {part.__name__: part for part in (growth, nodes, huge)}
     met = True
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:

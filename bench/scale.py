@@ -1,15 +1,11 @@
 """sbs on 1 GB of weights and 3 GB of activations a side, against a plain run of both models."""
 
 import argparse
-import json
-import os
 import shutil
-import signal
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +14,7 @@ from onnx import numpy_helper
 
 import rewrites
 from builder import Graph
+from watching import watch
 
 MOST_TIMES, MOST_BYTES = 3, 10**9
 
@@ -29,6 +26,24 @@ for path in sys.argv[2:]:
     onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, inputs)
 print(time.perf_counter() - start)
 """
+
+# Prints the CPU seconds of loading and of one run, on one thread.
+PLAIN_CPU = """
+import sys, time, numpy, onnxruntime
+inputs, options = dict(numpy.load(sys.argv[1])), onnxruntime.SessionOptions()
+options.intra_op_num_threads, options.log_severity_level = 1, 3
+start = time.process_time()
+session = onnxruntime.InferenceSession(sys.argv[2], options, providers=["CPUExecutionProvider"])
+loaded = time.process_time()
+session.run(None, inputs)
+print(loaded - start, time.process_time() - loaded)
+"""
+
+
+def plain_cpu_seconds(inputs, model):
+    """Of one load and one run in ONNX Runtime, without Python's start."""
+    line = [sys.executable, "-c", PLAIN_CPU, inputs, model]
+    return [float(each) for each in subprocess.check_output(line).split()]
 
 
 def matrix_products():
@@ -77,47 +92,6 @@ def write_pair(make, folder):
     candidate.opset_import[0].version = 12
     onnx.save(candidate, folder / "old.onnx")
     return next(node.output[0] for node in candidate.graph.node if victim in node.input)
-
-
-def children_of(pid):
-    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
-def private_bytes(pid):
-    """Anonymous memory of a process and its children, and the memory that they share, once."""
-    anonymous = shared = 0
-    for each in (pid, *children_of(pid)):
-        fields = dict(
-            line.split(":") for line in Path(f"/proc/{each}/status").read_text().splitlines()
-        )
-        anonymous += int(fields.get("RssAnon", "0").split()[0]) * 1024
-    for link in Path(f"/proc/{pid}/fd").iterdir():
-        if "memfd" in str(link.readlink()):
-            shared = link.stat().st_blocks * 512
-    return anonymous + shared
-
-
-def watched(command, output, most_seconds=np.inf, most_bytes=np.inf):
-    """Its exit status, its seconds, and the peak of its private memory. A limit kills it."""
-    start, peak = time.perf_counter(), 0
-    process = subprocess.Popen(command, stdout=output)
-    while process.poll() is None:
-        try:
-            if time.perf_counter() - start > most_seconds or peak > most_bytes:
-                for each in (process.pid, *children_of(process.pid)):
-                    os.kill(each, signal.SIGKILL)
-            peak = max(peak, private_bytes(process.pid))
-        except OSError:
-            continue
-        time.sleep(0.01)
-    return process.returncode, time.perf_counter() - start, peak
-
-
-def watch(command):
-    with tempfile.TemporaryFile() as output:
-        _, seconds, peak = watched(command, output)
-        output.seek(0)
-        return seconds, peak, json.load(output)
 
 
 def measure(title, folder, candidate, culprit, arguments):

@@ -14,8 +14,9 @@ oxr_status oxr_open_engine(oxr_arena *arena, const oxr_options *options, const c
   if ((options->rounding || options->fallback) && !has_evaluator)
     return OXR_FAIL(error, OXR_INVALID, "--%s is for the float64 evaluator; add --runtime ref",
                     options->rounding ? "rounding" : "fallback");
+  name = oxr_engine_name(name);
   for (size_t i = 0; i < OXR_COUNT(ENGINES); i++)
-    if (oxr_equal(oxr_engine_name(name), ENGINES[i].name))
+    if (strcmp(name, ENGINES[i].name) == 0)
       return ENGINES[i].open(arena, options, ENGINES[i].name, engine, error);
   OXR_TRY(oxr_need_engine(name, error));
   return oxr_open_adapter(arena, options, name, engine, error);

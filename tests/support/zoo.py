@@ -190,6 +190,17 @@ def scanning(width=8, seed=0):
     return g.model(y, g.Exp(last), functions=[centre, block])
 
 
+def language_head(words, width=64):
+    """A small model whose logits are large."""
+    g = Graph()
+    ids = g.input("input_ids", ["batch", "sequence"], TensorProto.INT64)
+    x = g.Gather(g.weight(words, width), ids)
+    x = g.Add(x, g.linear(g.Relu(g.linear(x, width, 4 * width)), 4 * width, width))
+    return g.model(
+        g.MatMul(g.LayerNormalization(x, g.weight(width, mean=1)), g.weight(width, words))
+    )
+
+
 FAMILIES = {
     "transformer": (encoder, decoder),
     "convolutional": (resnet, unet),
