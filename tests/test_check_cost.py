@@ -1,4 +1,4 @@
-"""`check` on deep quantized models and on large outputs. tests/c/test_check_cost.c counts its work."""
+"""`check` on deep quantized models and large outputs. c/test_check_cost.c counts its work."""
 
 import numpy as np
 import pytest

@@ -8,9 +8,24 @@ struct oxr_map_slot {
   int value;
 };
 
+/* Each mix waits for the one before, so long data is hashed in lanes that overlap. */
+enum { LANES = 8, LANE_BLOCK = 512 };
+
+static uint64_t hash_block(uint64_t hash, const char *bytes) {
+  uint64_t lanes[LANES] = {0}, word;
+  for (size_t at = 0; at < LANE_BLOCK; at += sizeof lanes)
+    for (size_t lane = 0; lane < LANES; lane++) {
+      memcpy(&word, bytes + at + lane * sizeof word, sizeof word);
+      lanes[lane] = oxr_mix(lanes[lane], word);
+    }
+  for (size_t lane = 0; lane < LANES; lane++) hash = oxr_mix(hash, lanes[lane]);
+  return hash;
+}
+
 uint64_t oxr_hash_bytes(const void *data, size_t size) {
   const char *bytes = data;
   uint64_t hash = size, word = 0;
+  for (; size >= LANE_BLOCK; bytes += LANE_BLOCK, size -= LANE_BLOCK) hash = hash_block(hash, bytes);
   for (; size >= 8; bytes += 8, size -= 8) {
     memcpy(&word, bytes, 8);
     hash = oxr_mix(hash, word);

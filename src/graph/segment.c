@@ -221,6 +221,23 @@ static oxr_status declare_outputs(builder *self, const oxr_ids *wanted,
   return OXR_OK;
 }
 
+/* A part takes only the declarations of its own results, or it would cost as much as the whole. */
+static oxr_status copy_declarations(builder *self, const oxr_ids *steps) {
+  const oxr_program *program = self->program;
+  if (!steps->count || steps->count == program->steps.count) {
+    self->graph->value_infos = program->graph->value_infos;
+    return OXR_OK;
+  }
+  OXR_EACH (index, *steps)
+    OXR_EACH (output, program->steps.items[*index].outputs) {
+      const oxr_value *value = *output < 0 ? NULL : oxr_value_at(program, *output);
+      if (value && value->declared && !value->is_output)
+        OXR_PUSH(self->arena, self->graph->value_infos,
+                 (oxr_value_info){.name = value->name, .type = (oxr_type *)value->declared});
+    }
+  return OXR_OK;
+}
+
 oxr_status oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_segment_use use,
                              oxr_model_proto *proto, oxr_feeds *inputs) {
   const oxr_program *program = segment->program;
@@ -257,7 +274,7 @@ oxr_status oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_s
         (oxr_value_info){.name = name,
                          .type = keeps_declarations(&self) ? (oxr_type *)value->declared : NULL});
   }
-  if (keeps_declarations(&self)) proto->graph->value_infos = program->graph->value_infos;
+  if (keeps_declarations(&self)) OXR_TRY(copy_declarations(&self, &segment->steps));
   return use == OXR_TO_SAVE ? declare_outputs(&self, &segment->wanted, proto) : OXR_OK;
 }
 
