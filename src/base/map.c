@@ -25,7 +25,8 @@ static uint64_t hash_block(uint64_t hash, const char *bytes) {
 uint64_t oxr_hash_bytes(const void *data, size_t size) {
   const char *bytes = data;
   uint64_t hash = size, word = 0;
-  for (; size >= LANE_BLOCK; bytes += LANE_BLOCK, size -= LANE_BLOCK) hash = hash_block(hash, bytes);
+  for (; size >= LANE_BLOCK; bytes += LANE_BLOCK, size -= LANE_BLOCK)
+    hash = hash_block(hash, bytes);
   for (; size >= 8; bytes += 8, size -= 8) {
     memcpy(&word, bytes, 8);
     hash = oxr_mix(hash, word);

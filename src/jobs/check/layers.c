@@ -146,11 +146,11 @@ oxr_status oxr_cut_into_layers(oxr_arena *arena, const oxr_program *program, oxr
   OXR_NEW(arena, self.fed_to, program->values.count);
   OXR_TRY(group_by_depth(&self, &groups));
   OXR_EACH (group, groups) {
-    if (!group->steps.count) continue;
     self.layer = (oxr_segment){program};
     self.number++;
     OXR_EACH (index, group->steps) OXR_TRY(add_step(&self, *index));
     OXR_TRY(add_context(&self, &group->steps));
+    if (!self.layer.steps.count) continue;
     qsort(self.layer.steps.items, self.layer.steps.count, sizeof(int), ascending);
     OXR_EACH (index, self.layer.steps) OXR_TRY(add_borders(&self, step_at(&self, *index)));
     OXR_PUSH(arena, *layers, self.layer);
