@@ -121,18 +121,16 @@ def test_a_fusion_is_broken_at_each_of_its_places_and_nowhere_else(tmp_path):
     assert len(onnx.load(tmp_path / "out.onnx").graph.node) == 12 + 3
 
 
-def test_an_operator_that_fails_only_with_free_sizes(tmp_path):
-    """OpenVINO's own attention takes grouped heads only if it knows the batch."""
+def test_a_fault_of_the_whole_model_gets_the_rewrites_of_its_rarer_operators(tmp_path):
     g = Graph()
     x = g.input("x", ["batch", 4, "length", 6])
-    keys = g.Slice(x, [0], [2], [1])
-    model = g.model(g.Attention(x, keys, keys, is_causal=1), opset=23)
+    model = g.model(g.Einsum(g.Attention(x, x, x, is_causal=1), equation="abcd->adc"), opset=23)
     model.ir_version = 11
-    result = onnxray.fix(model, tmp_path / "out.onnx", runtime="openvino", probes=0, threads=1)
-    assert [each["op_type"] for each in result.to_dict()["edits"]] == ["Attention"], str(result)
-    np.savez(tmp_path / "x.npz", **X)
-    files = tmp_path / "out.onnx", tmp_path / "x.npz"
-    assert other_engines.error_alone("openvino", *files, oracle.outputs(model, X)) < 1e-5
+    settings = {"runtime": ADAPTER, "runtime_options": {"needs_sizes": "Einsum"}, "probes": 0}
+    result = onnxray.fix(model, tmp_path / "out.onnx", **settings)
+    assert [each["op_type"] for each in result.to_dict()["edits"]] == ["Einsum"], str(result)
+    got = oracle.outputs(onnx.load(tmp_path / "out.onnx"), X)[0]
+    assert oracle.difference(oracle.outputs(model, X)[0], got) < 1e-5
 
 
 def test_an_operator_without_a_rewrite_is_named_and_nothing_is_written(save, tmp_path):

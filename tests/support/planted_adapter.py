@@ -28,6 +28,9 @@ def load(path, options):
             print(len(model.graph.node), file=log)
     if lacking := op_types & set(options.get("lacks", "").split("+")):
         raise NotImplementedError(min(lacking))
+    dims = [dim for each in model.graph.input for dim in each.type.tensor_type.shape.dim]
+    if options.get("needs_sizes") in op_types and any(dim.dim_param for dim in dims):
+        raise ValueError("a size is not known")
     if options.get("crashes") in op_types or options.get("rounds") in op_types:
         os.abort()
     if options.get("hangs") in op_types:
