@@ -34,8 +34,9 @@ const oxr_option oxr_media_options[] = {
      .default_note = "rgb", OXR_FIELD(channels)},
     {"rate", 0, OXR_TAKES_NUMBERS, "HZ", "the model's rate of sound", .default_note = "16000",
      OXR_FIELD(rate)},
-    {"python", 0, OXR_TAKES_PATH, "PATH", "the Python that decodes them, and has the other runtimes",
-     .default_note = "onnxray's own", OXR_FIELD(python)},
+    {"python", 0, OXR_TAKES_PATH, "PATH",
+     "the Python that decodes them, and has the other runtimes", .default_note = "onnxray's own",
+     OXR_FIELD(python)},
     {0},
 };
 
