@@ -92,7 +92,7 @@ def test_faults_side_by_side_have_a_cure_each(save, older_runtime):
     g.initializers.append(helper.make_tensor("low", TensorProto.DOUBLE, [], [0.5]))
     model = save(g.model(g.Tanh(pooled), (g.Neg(clipped), TensorProto.DOUBLE)))
     fields = report("check", model, "--ort-lib", older_runtime)
-    assert fields["remark_reasons"] == ["joined_cures"]
+    assert fields["remark_reasons"] == ["joined_cures", "fix_may_help"]
     assert {each["tensors"][-1]: each["optimizers"] for each in faults_of(fields)} == {
         pooled: ["Pad_Fusion"],
         clipped: ["FuseReluClip"],

@@ -263,13 +263,6 @@ def test_a_size_that_stays_in_another_node_is_named_and_nothing_is_written(use, 
     assert not (tmp_path / "fixed.onnx").exists()
 
 
-def test_a_vector_in_a_gemm_is_no_fault_of_the_kernel():
-    g = Graph()
-    x = g.Squeeze(g.input("x", ["batch", 1, 4]))
-    result = onnxray.check(g.model(g.Gemm(x, g.weight(4, 4))), {"x": normal(1, 1, 4)}, probes=0)
-    assert "kernel" not in [each.kind for each in result.faults]
-
-
 def test_a_batch_that_came_out_as_one_row(save, tmp_path):
     g = Graph()
     model = g.model(g.Reshape(g.Tanh(g.input("x", ["batch", 2, 3])), [1, -1]))

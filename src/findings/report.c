@@ -72,3 +72,7 @@ void oxr_put_report_back(oxr_report *report, const oxr_report *aside) {
   report->arena = latest.arena;
   report->lacks_memory = latest.lacks_memory;
 }
+
+const char *oxr_verdict_name(oxr_verdict verdict) {
+  return verdict == OXR_VERDICT_OK ? "ok" : verdict == OXR_VERDICT_FAULT ? "fault" : "unchecked";
+}

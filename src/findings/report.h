@@ -74,6 +74,9 @@ struct oxr_report {
   bool lacks_memory;
 };
 
+/* "ok", "fault" or "unchecked" */
+const char *oxr_verdict_name(oxr_verdict verdict);
+
 /* Adds a copy of `section`, and gives its table. */
 OXR_RESULT oxr_add_section(oxr_report *report, oxr_section section, oxr_table **table);
 /* Copies text into the report's arena; NULL for NULL. If memory runs out, the report records that

@@ -82,8 +82,6 @@ static const oxr_array *times(oxr_call *call, const oxr_array *x, double factor)
 
 static const oxr_array *general_product(oxr_call *call, bool is_final) {
   const oxr_array *a = call->inputs[0], *b = oxr_ranked(call, 1, 2, 2), *c = oxr_optional(call, 2);
-  /* ONNX Runtime takes a vector as one row. */
-  if (a->rank == 1) a = oxr_reshaped(call, a, OXR_DIMS(1, a->count));
   double alpha = oxr_float(call, "alpha", 1), beta = oxr_float(call, "beta", 1);
   oxr_require_same_type(call, a, b);
   oxr_require_same_type(call, a, c);

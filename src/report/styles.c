@@ -39,7 +39,3 @@ const char *oxr_heading_of(const oxr_report *report) {
   if (report->verdict == OXR_VERDICT_FAULT) return style->fault_word ? style->fault_word : "FAULT";
   return style->only_describes ? "" : "OK";
 }
-
-const char *oxr_verdict_name(oxr_verdict verdict) {
-  return verdict == OXR_VERDICT_OK ? "ok" : verdict == OXR_VERDICT_FAULT ? "fault" : "unchecked";
-}

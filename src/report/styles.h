@@ -19,5 +19,3 @@ oxr_report_type oxr_report_type_named(const char *name);
 
 /* The word before the summary, in capitals; "" for none. */
 const char *oxr_heading_of(const oxr_report *report);
-/* "ok", "fault" or "unchecked" */
-const char *oxr_verdict_name(oxr_verdict verdict);

@@ -121,13 +121,13 @@ def test_a_fusion_is_broken_at_each_of_its_places_and_nowhere_else(tmp_path):
     assert len(onnx.load(tmp_path / "out.onnx").graph.node) == 12 + 3
 
 
-def test_a_fault_of_the_whole_model_gets_the_rewrites_of_its_rarer_operators(tmp_path):
+def test_a_fault_of_the_whole_model_gets_the_rewrites_of_its_rarer_operators(save, tmp_path):
     g = Graph()
     x = g.input("x", ["batch", 4, "length", 6])
     model = g.model(g.Einsum(g.Attention(x, x, x, is_causal=1), equation="abcd->adc"), opset=23)
     model.ir_version = 11
     settings = {"runtime": ADAPTER, "runtime_options": {"needs_sizes": "Einsum"}, "probes": 0}
-    result = onnxray.fix(model, tmp_path / "out.onnx", **settings)
+    result = onnxray.fix(save(model), tmp_path / "out.onnx", **settings)
     assert [each["op_type"] for each in result.to_dict()["edits"]] == ["Einsum"], str(result)
     got = oracle.outputs(onnx.load(tmp_path / "out.onnx"), X)[0]
     assert oracle.difference(oracle.outputs(model, X)[0], got) < 1e-5

@@ -207,9 +207,6 @@ oxr_status oxr_search_optimizers(oxr_optimizer_search *self, const oxr_segment *
                                  const oxr_attempt *attempt, double error) {
   oxr_regions regions = {0};
   bool settled = false, differs = false, any = !self->checker->quantizes;
-  if (!attempt->outcome && self->checker->quantizes)
-    OXR_TRY(oxr_search_layers(self, whole, attempt->results, error, &settled));
-  if (settled) return OXR_OK;
   self->threshold = fmin(error, 1) * SAME_FAULT;
   if (!attempt->outcome) OXR_TRY(oxr_find_suspects(self, attempt->results, &regions, &settled));
   OXR_EACH (region, regions) {

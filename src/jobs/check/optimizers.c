@@ -76,7 +76,10 @@ static oxr_status run_round(oxr_optimizer_search *self, oxr_arena *arena,
   if (!agrees && !attempt->outcome) OXR_TRY(repeats_itself(self, arena, expected, &repeats));
   if (!agrees)
     OXR_TRY(oxr_find_stale_declaration(checker, self->reducer.feeds, self->where, &stale));
-  if (!agrees && repeats && !stale) OXR_TRY(oxr_search_optimizers(self, &whole, attempt, error));
+  bool is_settled = agrees || !repeats || stale;
+  if (!is_settled && !attempt->outcome && checker->quantizes)
+    OXR_TRY(oxr_search_layers(self, &whole, attempt->results, error, &is_settled));
+  if (!is_settled) OXR_TRY(oxr_search_optimizers(self, &whole, attempt, error));
   self->in_doubt |= !repeats || stale;
   if (!self->found && !self->in_doubt) checker->benign_error = fmax(checker->benign_error, error);
   if (!agrees && !self->found && !self->in_doubt) OXR_TRY(add_note(self, error));

@@ -6,7 +6,6 @@
 #include "findings/page_data.h"
 #include "jobs/check/checker.h"
 #include "reference/reference.h"
-#include "report/styles.h"
 #include "tolerance/loss.h"
 
 static const oxr_column ROWS[] = {{"verdict"},       {"runtime"}, {"error", true},
