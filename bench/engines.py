@@ -20,7 +20,7 @@ import corpus_models
 import other_engines
 from command import INSTALLED, ROOT, faults_of, report
 
-MOST_COMPILES = 15
+MOST_COMPILES, BEYOND_ROUNDING = 15, 0.05
 SCRATCH = tempfile.TemporaryDirectory()
 
 
@@ -69,8 +69,10 @@ def is_confirmed(options, runtime, name, fields, fault):
     if fault["repro"] and Path(fault["repro"], "repro.py").exists():
         return other_engines.is_confirmed(fault["repro"])
     inputs = next(folder.glob("*/model_inputs.npz"), folder / "inputs.npz")
-    fails = fault["reason"] in ("does_not_load", "node_fails", "node_crashes")
-    return fails and other_engines.fails_alone(runtime, fields["path"], inputs)
+    if fault["reason"] in ("does_not_load", "node_fails", "node_crashes"):
+        return other_engines.fails_alone(runtime, fields["path"], inputs)
+    expected = other_engines.plain_run(onnx.load(fields["path"]), dict(np.load(inputs)))
+    return other_engines.error_alone(runtime, fields["path"], inputs, expected) > BEYOND_ROUNDING
 
 
 def survey(options):
