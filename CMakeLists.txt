@@ -1,10 +1,13 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.24)
 project(onnxray VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "Tells whether an ONNX model is right, wrong or slow, and where")
 
 option(ONNXRAY_TESTS "Build the C tests and benchmarks (needs cmocka)" OFF)
 option(ONNXRAY_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(ONNXRAY_FUZZ "Build the fuzzer (needs clang and ONNXRAY_SANITIZE)" OFF)
+include(CMakeDependentOption)
+cmake_dependent_option(ONNXRAY_BUNDLE "Build zlib and PCRE2 from source, and link them in" OFF
+                       "CMAKE_SYSTEM_NAME STREQUAL Linux" ON)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -29,7 +32,7 @@ if(ONNXRAY_FUZZ)
   add_compile_definitions(__SANITIZE_ADDRESS__=1)
 endif()
 
-find_package(ZLIB REQUIRED)
+include(cmake/dependencies.cmake)
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
@@ -38,7 +41,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
                               PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
   set_source_files_properties(src/tensor/difference_avx512.c PROPERTIES COMPILE_OPTIONS -mavx512f)
 else()
-  list(FILTER library_sources EXCLUDE REGEX "difference_avx[0-9]*[.]c$")
+  list(FILTER library_sources EXCLUDE REGEX "_avx[0-9]*[.]c$")
+endif()
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
+  list(FILTER library_sources EXCLUDE REGEX "_neon[.]c$")
 endif()
 
 # The page's style and script become strings of the library.
@@ -57,7 +63,7 @@ embed(oxr_page_script elements.js table.js depth.js graph.js tensor.js time.js v
 add_library(onnxray_objects OBJECT ${library_sources})
 target_include_directories(onnxray_objects PUBLIC include PRIVATE src)
 target_compile_definitions(onnxray_objects PRIVATE OXR_VERSION="${PROJECT_VERSION}")
-target_link_libraries(onnxray_objects PUBLIC ZLIB::ZLIB Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(onnxray_objects PUBLIC onnxray_zlib onnxray_pcre2 Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(onnxray_static STATIC)
 target_link_libraries(onnxray_static PUBLIC onnxray_objects)
 
