@@ -8,11 +8,12 @@
 typedef struct oxr_os_child {
   int id; /* 0 unless it is running */
   oxr_os_handle channel;
-  struct oxr_os_child *next;
+  struct oxr_os_child *next;  /* on POSIX, in the list of running children */
+  oxr_os_handle process, job; /* on Windows */
 } oxr_os_child;
 
 /* Starts the program `line[0]` without standard streams. `line` ends with NULL. `memory` is the
- * shared memory's handle, or -1. */
+ * shared memory's handle, or -1. The child finds its channel as descriptor 3. */
 oxr_os_error oxr_os_start_child(oxr_os_child *child, const char *const *line, oxr_os_handle memory);
 
 typedef struct oxr_os_ending {
@@ -22,8 +23,8 @@ typedef struct oxr_os_ending {
     OXR_OS_KILLED, /* by force, as the system does when it lacks memory */
     OXR_OS_STOPPED /* by another process, or by a limit on its time */
   } kind;
-  int code;                /* the exit status, or the number of the signal */
-  const char *description; /* of the signal, until the next child ends; NULL if it exited */
+  int code;             /* the exit status, if it exited */
+  char description[80]; /* otherwise the signal or the exception, as in "Aborted, signal 6" */
 } oxr_os_ending;
 
 /* Kills the child, unless it is already ending, and waits for it. Accepts one that is not running.

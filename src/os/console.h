@@ -5,15 +5,21 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+/* Prepares the process to be a command, and gives the words after the program's name in UTF-8, with
+ * NULL at the end; or NULL when out of memory. The standard streams then pass bytes as they are, and
+ * a write past the limit on file size fails instead of ending the process. */
+const char *const *oxr_os_start_command(int count, char **arguments);
+
+/* Whether the last write failed because its pipe has no reader. */
+bool oxr_os_reader_has_left(void);
+
 /* Whether the stream is a terminal that understands escape codes. */
 bool oxr_os_is_terminal(FILE *stream);
 
-/* Shows a line of status on standard error, with the seconds that have passed, if that is a
- * terminal. It is redrawn every second, so work that ends sooner shows nothing. */
-void oxr_os_start_status_line(const char *text);
-void oxr_os_update_status_line(const char *text);
-/* Clears the line. It does nothing if none was started. */
-void oxr_os_stop_status_line(void);
+/* Calls `tick` once a second from another thread, until that is stopped. False if it cannot. */
+bool oxr_os_start_ticking(void (*tick)(void));
+/* Returns when no call is left running. */
+void oxr_os_stop_ticking(void);
 
 /* From now on Ctrl-C and other requests to end are only noted. A second one takes effect at once.
  */
@@ -21,8 +27,6 @@ void oxr_os_defer_interrupts(void);
 bool oxr_os_is_interrupted(void);
 /* Ends the process as the noted request would have. It returns if there was none. */
 void oxr_os_obey_interrupt(void);
-/* Makes a write past the limit on file size fail, instead of ending the process. */
-void oxr_os_survive_file_limit(void);
 
 /* Whether the folder of `path` exists, and files can be made in it. */
 bool oxr_os_can_create(const char *path);

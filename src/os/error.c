@@ -1,6 +1,8 @@
 #include "os/error.h"
 
 bool oxr_os_is_shortage(oxr_os_error error) {
-  return error == ENOMEM || error == ENOSPC || error == EDQUOT || error == EFBIG ||
-         error == EMFILE || error == ENFILE;
+#ifdef EDQUOT
+  if (error == EDQUOT) return true;
+#endif
+  return error == ENOMEM || error == ENOSPC || error == EFBIG || error == EMFILE || error == ENFILE;
 }

@@ -9,7 +9,8 @@
 /* Room for any path and its NUL. */
 enum { OXR_OS_PATH_SIZE = 4096 };
 
-/* An open file, channel or piece of shared memory. Other programs do not inherit it. */
+/* An open file, channel or piece of shared memory. Other programs do not inherit it. A handle of
+ * Windows fits too, since only 32 of its bits count. */
 typedef int oxr_os_handle;
 
 typedef enum oxr_os_file_kind {
@@ -34,8 +35,16 @@ oxr_os_error oxr_os_link_info(const char *path, oxr_os_file_info *info);
 oxr_os_error oxr_os_handle_info(oxr_os_handle file, oxr_os_file_info *info);
 
 /* The kind alone, as oxr_os_path_info and oxr_os_link_info give it. */
-oxr_os_file_kind oxr_os_path_kind(const char *path);
-oxr_os_file_kind oxr_os_link_kind(const char *path);
+static inline oxr_os_file_kind oxr_os_path_kind(const char *path) {
+  oxr_os_file_info info;
+  (void)oxr_os_path_info(path, &info);
+  return info.kind;
+}
+static inline oxr_os_file_kind oxr_os_link_kind(const char *path) {
+  oxr_os_file_info info;
+  (void)oxr_os_link_info(path, &info);
+  return info.kind;
+}
 
 static inline bool oxr_os_exists(const char *path) {
   return oxr_os_path_kind(path) != OXR_OS_MISSING;

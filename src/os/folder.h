@@ -1,9 +1,10 @@
-/* Folders: making, listing, locking and searching them. */
+/* Folders: making, listing and locking them. */
 #pragma once
 
 #include "os/file.h"
 
-bool oxr_os_current_folder(char path[OXR_OS_PATH_SIZE]);
+/* Makes a path absolute from the current folder, without following links. */
+bool oxr_os_absolute_path(const char *path, char absolute[OXR_OS_PATH_SIZE]);
 
 /* Makes one folder. It fails with EEXIST if anything has that name. */
 oxr_os_error oxr_os_make_folder(const char *path);
@@ -12,10 +13,6 @@ void oxr_os_remove_folder(const char *path);
 
 /* The free bytes on the folder's disk; UINT64_MAX if the file system does not say. */
 uint64_t oxr_os_free_space(const char *folder);
-
-/* Finds the last path, by name, that matches `pattern` within `folder`. The pattern is the shell's,
- * with {a,b}. `folder` is taken literally. */
-bool oxr_os_find_last(const char *folder, const char *pattern, char path[OXR_OS_PATH_SIZE]);
 
 typedef struct oxr_os_folder oxr_os_folder;
 

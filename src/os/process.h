@@ -1,12 +1,13 @@
 /* This process, and short programs that it runs. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "os/file.h"
 
 /* It differs in the child of a fork. */
 int oxr_os_process_id(void);
 
+/* Reads an environment variable that holds a path. False if it is missing, empty or too long. */
+bool oxr_os_path_in_environment(const char *name, char path[OXR_OS_PATH_SIZE]);
 /* Sets an environment variable. Not safe while other threads run. */
 void oxr_os_set_environment(const char *name, const char *value);
 

@@ -11,7 +11,7 @@ typedef struct oxr_os_temporary_folder {
 } oxr_os_temporary_folder;
 
 /* Where the user wants temporary files: TMPDIR, or the system's default. */
-const char *oxr_os_temporary_root(void);
+void oxr_os_temporary_root(char path[OXR_OS_PATH_SIZE]);
 
 /* Makes a folder with a new name in `parent`, which is absolute. */
 oxr_os_error oxr_os_make_temporary_folder(const char *parent, oxr_os_temporary_folder *folder);

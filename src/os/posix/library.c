@@ -1,0 +1,16 @@
+#include "os/library.h"
+
+#include <dlfcn.h>
+
+oxr_os_library *oxr_os_load_library(const char *path) {
+  return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+oxr_os_library *oxr_os_loaded_library(const char *path) {
+  return dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+}
+
+const char *oxr_os_library_error(void) { return dlerror(); }
+
+void *oxr_os_find_symbol(oxr_os_library *library, const char *name) { return dlsym(library, name); }
+

@@ -1,0 +1,5 @@
+#include "os/path.h"
+
+size_t oxr_os_root_length(const char *path) { return *path == '/'; }
+
+void *oxr_os_native_path(const char *path) { return strdup(path); }

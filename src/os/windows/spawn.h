@@ -1,0 +1,31 @@
+/* Starting programs. */
+#pragma once
+
+#include "os/windows/system.h"
+
+/* The descriptors under which a child finds its channel and the shared memory. */
+enum { OXR_OS_CHILD_CHANNEL = 3, OXR_OS_CHILD_MEMORY = 4 };
+
+typedef struct oxr_os_launch {
+  const char *const *line; /* the program, from PATH if it is a bare name; its words; NULL */
+  /* What the child's C library gets as its descriptors, and nothing else is inherited. One that is
+   * NULL among the first three is the null device. */
+  HANDLE descriptors[OXR_OS_CHILD_MEMORY + 1];
+  const wchar_t *command;     /* the whole command line, if it is not to be made from `line` */
+  const wchar_t *environment; /* or NULL for this process's */
+  HANDLE job;                 /* or NULL */
+  DWORD flags;                /* of CreateProcess */
+} oxr_os_launch;
+
+/* Close `*process` afterwards. */
+oxr_os_error oxr_os_spawn(const oxr_os_launch *launch, HANDLE *process);
+
+/* Makes a job whose processes are killed when it is closed, as it is when this process ends in any
+ * way. NULL after a failure. */
+HANDLE oxr_os_create_job(void);
+
+/* The flags for a child that is not to hear Ctrl-C, nor to open a window. */
+DWORD oxr_os_background_flags(void);
+
+/* Waits for the process's end, closes it, and gives its exit status. */
+DWORD oxr_os_reap(HANDLE process);

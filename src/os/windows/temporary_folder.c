@@ -1,0 +1,106 @@
+#define _CRT_RAND_S /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#include "os/temporary_folder.h"
+
+#include "os/folder.h"
+#include "os/path.h"
+#include "os/process.h"
+#include "os/windows/spawn.h"
+
+#include <sddl.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+void oxr_os_temporary_root(char path[OXR_OS_PATH_SIZE]) {
+  oxr_os_wide_path usual;
+  if (oxr_os_path_in_environment("TMPDIR", path)) return;
+  if (!GetTempPathW(OXR_OS_PATH_SIZE, usual.text) || !oxr_os_narrow_path(usual.text, path))
+    (void)snprintf(path, OXR_OS_PATH_SIZE, ".");
+  size_t length = strlen(path);
+  if (length > oxr_os_root_length(path) && path[length - 1] == '/') path[length - 1] = '\0';
+}
+
+/* The folder comes in a variable, whose value the shell does not read again within quotes. A worker
+ * that is being killed may still hold a file at the first try. */
+#define REMOVE L"rd /s /q \"%ONNXRAY_FOLDER%\""
+static const wchar_t GUARD[] = L"cmd /d /v:off /c set /p line= & " REMOVE
+                               L" & if exist \"%ONNXRAY_FOLDER%\" "
+                               L"(\"%SystemRoot%\\System32\\waitfor.exe\" /t 3 onnxray & " REMOVE L")";
+
+/* Starts a shell with a hidden console of its own, which waits for the end of its input and then
+ * removes the folder. The input ends when this process dies in any way. */
+static void start_guard(oxr_os_temporary_folder *self, const wchar_t *folder) {
+  wchar_t root[MAX_PATH], environment[OXR_OS_PATH_SIZE + 2 * MAX_PATH] = {0};
+  char windows[OXR_OS_PATH_SIZE], shell[OXR_OS_PATH_SIZE + 32];
+  if (!GetSystemWindowsDirectoryW(root, MAX_PATH) || !oxr_os_narrow_path(root, windows)) return;
+  (void)snprintf(shell, sizeof shell, "%s/System32/cmd.exe", windows);
+  wcscat(wcscpy(environment, L"ONNXRAY_FOLDER="), folder);
+  wcscat(wcscpy(environment + wcslen(environment) + 1, L"SystemRoot="), root);
+  oxr_os_launch launch = {(const char *const[]){shell, NULL}, .command = GUARD,
+                          .environment = environment,
+                          .flags = CREATE_NO_WINDOW | CREATE_BREAKAWAY_FROM_JOB};
+  HANDLE lifeline, guard;
+  if (!CreatePipe(&launch.descriptors[0], &lifeline, NULL, 0)) return;
+  oxr_os_error failure = oxr_os_spawn(&launch, &guard);
+  /* Another program's job may forbid leaving it. */
+  launch.flags = CREATE_NO_WINDOW;
+  if (failure == EACCES) failure = oxr_os_spawn(&launch, &guard);
+  CloseHandle(launch.descriptors[0]);
+  self->lifeline = oxr_os_wrap(lifeline);
+  if (!failure) self->guard = oxr_os_wrap(guard);
+}
+
+/* Only the owner, the system and administrators may look inside. */
+static oxr_os_error make_private_folder(const wchar_t *path) {
+  SECURITY_ATTRIBUTES access = {.nLength = sizeof access};
+  if (!ConvertStringSecurityDescriptorToSecurityDescriptorW(
+          L"D:P(A;OICI;FA;;;OW)(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)", SDDL_REVISION_1,
+          &access.lpSecurityDescriptor, NULL))
+    return oxr_os_last_error();
+  oxr_os_error failure = CreateDirectoryW(path, &access) ? 0 : oxr_os_last_error();
+  LocalFree(access.lpSecurityDescriptor);
+  return failure;
+}
+
+oxr_os_error oxr_os_make_temporary_folder(const char *parent, oxr_os_temporary_folder *self) {
+  *self = (oxr_os_temporary_folder){.owner = oxr_os_process_id(), .lifeline = -1};
+  oxr_os_wide_path wide;
+  oxr_os_error failure = EEXIST;
+  for (unsigned number; failure == EEXIST && !rand_s(&number);) {
+    if (snprintf(self->path, sizeof self->path, "%s/.onnxray-%08x", parent, number) >=
+        OXR_OS_PATH_SIZE)
+      return ENAMETOOLONG;
+    failure = oxr_os_widen_path(self->path, &wide) ? make_private_folder(wide.text)
+                                                   : oxr_os_last_error();
+  }
+  if (!failure) start_guard(self, wide.text);
+  return failure;
+}
+
+/* `path` has room for any path, and is as it was afterwards. */
+static void remove_tree(char *path) {
+  size_t length = strlen(path), room = OXR_OS_PATH_SIZE - length;
+  oxr_os_folder *folder;
+  if (oxr_os_link_kind(path) != OXR_OS_FOLDER || oxr_os_open_folder(path, &folder)) {
+    HANDLE file = oxr_os_open(path, DELETE, OPEN_EXISTING,
+                              FILE_FLAG_DELETE_ON_CLOSE | FILE_FLAG_OPEN_REPARSE_POINT);
+    if (file) CloseHandle(file);
+    return;
+  }
+  for (const char *name; (name = oxr_os_next_name(folder));) {
+    if ((size_t)snprintf(path + length, room, "/%s", name) < room) remove_tree(path);
+    path[length] = '\0';
+  }
+  oxr_os_close_folder(folder);
+  oxr_os_remove_folder(path);
+}
+
+void oxr_os_remove_temporary_folder(oxr_os_temporary_folder *self) {
+  remove_tree(self->path);
+  HANDLE guard = oxr_os_unwrap(self->guard);
+  /* A file that is still mapped keeps the folder. Then the guard stays, with its lifeline, and
+   * removes the folder when this process has ended. */
+  bool remains = guard && oxr_os_exists(self->path);
+  if (guard && !remains) TerminateProcess(guard, 0);
+  if (guard) CloseHandle(guard);
+  if (self->lifeline != -1 && !remains) oxr_os_close(self->lifeline);
+}
