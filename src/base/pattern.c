@@ -1,6 +1,7 @@
 #include "base/pattern.h"
 
 #include "base/text.h"
+#include "base/wildcards.h"
 
 #include <ctype.h>
 
@@ -67,5 +68,5 @@ oxr_status oxr_compile_pattern(oxr_arena *arena, const char *source, oxr_os_rege
 bool oxr_name_matches(const char *wanted, const char *text) {
   if (!text) return false;
   if (strcmp(wanted, text) == 0) return true;
-  return strpbrk(wanted, "*?[") && oxr_os_matches_wildcards(wanted, text, true);
+  return strpbrk(wanted, "*?[") && oxr_matches_wildcards(wanted, text, true);
 }

@@ -3,10 +3,10 @@
 #include "base/paths.h"
 #include "base/storage.h"
 #include "base/text.h"
+#include "base/wildcards.h"
 #include "format/safetensors.h"
 #include "format/sniff.h"
 #include "os/file.h"
-#include "os/pattern.h"
 
 #include <ctype.h>
 
@@ -91,7 +91,7 @@ static oxr_status add_matches(const listing *self, const char *folder, const cha
   OXR_TRY(oxr_list_folder(self->arena, folder, &paths, self->error));
   OXR_EACH (path, paths) {
     if ((is_hidden(*path) && *part != '.') ||
-        !oxr_os_matches_wildcards(part, oxr_file_name(*path), false))
+        !oxr_matches_wildcards(part, oxr_file_name(*path), false))
       continue;
     OXR_TRY(*rest ? add_matches(self, *path, is_any_depth ? pattern : rest, depth + 1)
                   : add_path(self, *path, depth));

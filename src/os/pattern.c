@@ -1,6 +1,5 @@
 #include "os/pattern.h"
 
-#include <fnmatch.h>
 #include <limits.h>
 #include <locale.h>
 #include <regex.h>
@@ -51,8 +50,4 @@ bool oxr_os_regex_find(const oxr_os_regex *regex, const char *text, size_t size,
   *start = (size_t)match.rm_so;
   *end = (size_t)match.rm_eo;
   return true;
-}
-
-bool oxr_os_matches_wildcards(const char *pattern, const char *text, bool escapes) {
-  return fnmatch(pattern, text, escapes ? 0 : FNM_NOESCAPE) == 0;
 }

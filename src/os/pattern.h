@@ -24,7 +24,3 @@ bool oxr_os_regex_occurs(const oxr_os_regex *regex, const char *text);
  * before that byte still counts for ^ and word boundaries. */
 bool oxr_os_regex_find(const oxr_os_regex *regex, const char *text, size_t size, size_t *start,
                        size_t *end);
-
-/* Whether all of `text` matches a pattern with *, ? and [...]. With `escapes`, a backslash makes
- * the next character literal; without, it is an ordinary character. */
-bool oxr_os_matches_wildcards(const char *pattern, const char *text, bool escapes);

@@ -1,10 +1,10 @@
 /* oxr_run: a model's outputs, or any of its tensors. */
+#include "base/wildcards.h"
 #include "engine/loading.h"
 #include "jobs/job.h"
 #include "jobs/run/options.h"
 #include "jobs/run/samples.h"
 #include "locate/black_box/deployed.h"
-#include "os/pattern.h"
 #include "tensor/describe.h"
 
 #include <onnxray/diagnose.h>
@@ -52,8 +52,7 @@ static oxr_status select_values(oxr_arena *arena, run *self) {
     for (int id = 0; id < (int)program->values.count; id++) {
       const oxr_value *value = oxr_value_at(program, id);
       bool weight = value->constant && !value->holder;
-      if (exact >= 0 ? id != exact
-                     : weight || !oxr_os_matches_wildcards(*pattern, value->name, false))
+      if (exact >= 0 ? id != exact : weight || !oxr_matches_wildcards(*pattern, value->name, false))
         continue;
       if (!chosen[id]) OXR_PUSH(arena, self->selected, id);
       found = chosen[id] = true;
