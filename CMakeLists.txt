@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 3.21...3.26)
 project(onnxray VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "Tells whether an ONNX model is right, wrong or slow, and where")
 
@@ -15,9 +15,21 @@ endif()
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-add_compile_definitions(_GNU_SOURCE)
+if(CMAKE_C_COMPILER_FRONTEND_VARIANT STREQUAL "MSVC" OR MSVC)
+  message(FATAL_ERROR "onnxray needs gcc or clang; on Windows, see docs/platforms.md")
+elseif(WIN32)
+  set(system_folders windows)
+  add_link_options(LINKER:--stack,8388608)
+elseif(APPLE)
+  set(system_folders "posix|macos")
+else()
+  set(system_folders "posix|linux")
+  add_compile_definitions(_GNU_SOURCE)
+endif()
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers -fno-math-errno
                     -Werror=implicit-function-declaration)
+# On arm64 too, char is signed and a product is rounded before it is added.
+add_compile_options(-fsigned-char -ffp-contract=off)
 # With this pass, which -O3 turns on, gcc 12.2 miscompiles loops that compare with oxr_equal.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-fno-unswitch-loops)
@@ -36,6 +48,10 @@ include(cmake/dependencies.cmake)
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+set(system_sources ${library_sources})
+list(FILTER system_sources INCLUDE REGEX "/src/os/(${system_folders})/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/os/[a-z]*/[^/]*$")
+list(APPEND library_sources ${system_sources})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(src/tensor/difference_avx2.c
                               PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
@@ -62,7 +78,7 @@ embed(oxr_page_script elements.js table.js depth.js graph.js tensor.js time.js v
 # Compiled once, for the shared library and for the programs, which then need no search path.
 add_library(onnxray_objects OBJECT ${library_sources})
 target_include_directories(onnxray_objects PUBLIC include PRIVATE src)
-target_compile_definitions(onnxray_objects PRIVATE OXR_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(onnxray_objects PRIVATE OXR_BUILDING_LIBRARY OXR_VERSION="${PROJECT_VERSION}")
 target_link_libraries(onnxray_objects PUBLIC onnxray_zlib onnxray_pcre2 Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(onnxray_static STATIC)
 target_link_libraries(onnxray_static PUBLIC onnxray_objects)
@@ -78,13 +94,18 @@ add_executable(onnxray-worker ${worker_sources})
 target_include_directories(onnxray-worker PRIVATE src)
 target_link_libraries(onnxray-worker PRIVATE onnxray_static)
 
+if(WIN32)
+  # Zig's linker takes the manifest as an input.
+  target_link_options(onnxray-worker PRIVATE ${PROJECT_SOURCE_DIR}/src/os/windows/program.manifest)
+endif()
+
 if(SKBUILD)
   include(cmake/wheel.cmake)
 else()
   include(cmake/library.cmake)
 endif()
 
-if(ONNXRAY_TESTS OR ONNXRAY_FUZZ)
+if((ONNXRAY_TESTS AND NOT CMAKE_CROSSCOMPILING) OR ONNXRAY_FUZZ)
   add_subdirectory(fuzz)
 endif()
 if(ONNXRAY_TESTS)

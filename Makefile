@@ -36,6 +36,8 @@ all: .venv/installed
 	$(BIN)/python -m compileall -q python/onnxray
 	touch $@
 
+include cmake/cross.mk
+
 demo: all
 	$(BIN)/python examples/demo.py build/demo
 

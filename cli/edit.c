@@ -2,6 +2,7 @@
 #include "command.h"
 
 #include "os/file.h"
+#include "os/path.h"
 
 #include <string.h>
 
@@ -39,8 +40,8 @@ static oxr_status partition(const oxr_command_line *line, cli_job *job) {
   const char *input = line->operands[0], *output = line->operands[1];
   char beside[2 * OXR_OS_PATH_SIZE];
   if (*output == '+') {
-    const char *ending = strrchr(input, '.');
-    if (!ending || strchr(ending, '/')) ending = strchr(input, '\0');
+    const char *ending = strrchr(input + oxr_os_folder_length(input), '.');
+    if (!ending) ending = strchr(input, '\0');
     (void)snprintf(beside, sizeof beside, "%.*s%s%s", (int)(ending - input), input, output + 1,
                    ending);
     output = beside;

@@ -3,6 +3,7 @@
 
 #include "os/console.h"
 #include "os/file.h"
+#include "os/status_line.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -63,10 +63,10 @@ static int dispatch(const char *const *words) {
 }
 
 int main(int count, char **arguments) {
-  oxr_os_survive_file_limit();
-  int status = dispatch((const char *const *)arguments + (count > 0));
+  const char *const *words = oxr_os_start_command(count, arguments);
+  int status = words ? dispatch(words) : cli_fail("out of memory");
   if (fflush(stdout) || ferror(stdout))
-    return errno == EPIPE ? EXIT_TROUBLE
-                          : cli_fail("cannot write the results: %s", strerror(errno));
+    return oxr_os_reader_has_left() ? EXIT_TROUBLE
+                                    : cli_fail("cannot write the results: %s", strerror(errno));
   return status;
 }

@@ -2,6 +2,7 @@
 #include "command.h"
 
 #include "os/console.h"
+#include "os/path.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,11 +25,11 @@ int cli_hand_over(const char *const *words) {
   while (words[count]) count++;
   const char **line = calloc(count + 4, sizeof *line);
   if (!line) return cli_fail("out of memory");
-  line[0] = "python3";
+  line[0] = OXR_OS_PYTHON;
   line[1] = "-c";
   line[2] = BOOTSTRAP;
   memcpy(line + 3, words, count * sizeof *line);
   oxr_os_become_program(line);
   free(line);
-  return cli_fail("%s needs Python, and python3 was not found; install it", words[0]);
+  return cli_fail("%s needs Python, and " OXR_OS_PYTHON " was not found; install it", words[0]);
 }

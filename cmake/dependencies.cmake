@@ -5,8 +5,7 @@ include(FetchContent)
 # Gets a library's source into ${name}_SOURCE_DIR. Its own build, which would install files and
 # build programs, is not used.
 macro(fetch_source name url sha256)
-  FetchContent_Declare(${name} URL ${url} URL_HASH SHA256=${sha256} SOURCE_SUBDIR none
-                       DOWNLOAD_EXTRACT_TIMESTAMP OFF)
+  FetchContent_Declare(${name} URL ${url} URL_HASH SHA256=${sha256} SOURCE_SUBDIR none)
   FetchContent_MakeAvailable(${name})
 endmacro()
 
@@ -46,7 +45,7 @@ file(GLOB pcre2_files ${pcre2_SOURCE_DIR}/src/pcre2_*.c)
 list(FILTER pcre2_files EXCLUDE REGEX
      "_(jit_match|jit_misc|jit_test|printint|ucptables|dftables|fuzzsupport)[.]c$")
 add_outside_library(onnxray_pcre2 ${pcre2_files} ${pcre2_made}/chartables.c)
-target_include_directories(onnxray_pcre2 PRIVATE ${pcre2_made})
+target_include_directories(onnxray_pcre2 PRIVATE ${pcre2_made} ${pcre2_SOURCE_DIR}/src)
 target_compile_definitions(onnxray_pcre2 PRIVATE HAVE_CONFIG_H HAVE_MEMMOVE PCRE2_STATIC
                                                  PCRE2_CODE_UNIT_WIDTH=8 SUPPORT_UNICODE)
 

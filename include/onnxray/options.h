@@ -20,7 +20,7 @@ OXR_API OXR_CHECKED oxr_status oxr_options_new(oxr_options **options, oxr_error 
  *   provider-option +, provider-lib +, runtime-option +
  *                a provider's "KEY=VALUE", a plugin provider's library, a session's "KEY=VALUE"
  *   threads      the runtime's threads; "0" (default) follows the machine and the container
- *   ort-lib      libonnxruntime.so, or a folder that holds it
+ *   ort-lib      ONNX Runtime's shared library, or a folder that holds it
  *   custom-ops + a library of custom operators
  *   timeout      the seconds that one run may take; "0" is no limit. Unless it is set, a run that
  *                has a Loop gets 300, and others have no limit.

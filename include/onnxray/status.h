@@ -6,12 +6,25 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef __cplusplus
-#define OXR_API extern "C" __attribute__((visibility("default")))
+#if !defined(_WIN32)
+#define OXR_EXPORT __attribute__((visibility("default")))
+#elif defined(OXR_BUILDING_LIBRARY)
+#define OXR_EXPORT __declspec(dllexport)
 #else
-#define OXR_API __attribute__((visibility("default")))
+#define OXR_EXPORT
 #endif
+
+#ifdef __cplusplus
+#define OXR_API extern "C" OXR_EXPORT
+#else
+#define OXR_API OXR_EXPORT
+#endif
+
+#ifdef __GNUC__
 #define OXR_CHECKED __attribute__((warn_unused_result))
+#else
+#define OXR_CHECKED
+#endif
 
 /* Later releases may add failures. */
 typedef enum oxr_status {

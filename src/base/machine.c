@@ -68,8 +68,8 @@ oxr_limit_words oxr_describe_limits(void) {
 bool oxr_tells_of_shortage(const char *message) {
   static const char *const SIGNS[] = {
       /* C++, Python and the dynamic loader */
-      "bad_alloc", "MemoryError", "can't start new thread", "failed to map segment",
-      "cannot map zero-fill pages",
+      "bad_alloc", "bad allocation", "MemoryError", "can't start new thread",
+      "failed to map segment", "cannot map zero-fill pages",
       /* The C library */
       "Cannot allocate memory", "Resource temporarily unavailable", "No space left on device",
       "Disk quota exceeded", "File too large", "Too many open files",

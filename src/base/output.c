@@ -1,6 +1,7 @@
 #include "base/output.h"
 
 #include "os/folder.h"
+#include "os/path.h"
 #include "os/process.h"
 #include "os/writing.h"
 
@@ -107,7 +108,8 @@ void oxr_output_sync(oxr_output *output) {
 oxr_status oxr_make_folder(oxr_arena *arena, const char *path, oxr_error *error) {
   char *partial = oxr_format(arena, "%s/", path);
   OXR_NEED(partial);
-  for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
+  for (char *slash = partial + oxr_os_root_length(path);
+       (slash = strpbrk(slash, OXR_OS_SEPARATORS)); slash++) {
     *slash = '\0';
     oxr_os_error failure = oxr_os_make_folder(partial);
     if (failure && failure != EEXIST) return cannot_write(partial, failure, error);

@@ -13,7 +13,9 @@ struct oxr_scratch {
 
 static oxr_status make_folder(oxr_arena *arena, const char *given, oxr_scratch *self,
                               oxr_error *error) {
-  const char *parent = given ? given : oxr_os_temporary_root();
+  char usual[OXR_OS_PATH_SIZE];
+  oxr_os_temporary_root(usual);
+  const char *parent = given ? given : usual;
   const char *absolute = oxr_absolute_path(arena, parent);
   OXR_NEED(absolute);
   oxr_os_error failure = oxr_os_make_temporary_folder(absolute, &self->folder);

@@ -1,11 +1,11 @@
 #include "data/features.h"
 
+#include "base/sort.h"
 #include "data/map_inputs.h"
 #include "data/uses.h"
 #include "tensor/maps.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* The trail ends after so many columns of all tensors together. */
 enum { MOST_COLUMNS = 1 << 20 };
@@ -513,7 +513,7 @@ static int by_value(const void *left, const void *right) {
 
 static void sort_splits(oxr_numbers *splits) {
   size_t count = 0;
-  if (splits->count) qsort(splits->items, splits->count, sizeof *splits->items, by_value);
+  oxr_sort(splits->items, splits->count, sizeof *splits->items, by_value);
   OXR_EACH (split, *splits)
     if (!count || *split != splits->items[count - 1]) splits->items[count++] = *split;
   splits->count = count;

@@ -3,7 +3,6 @@
 #include "base/paths.h"
 #include "base/storage.h"
 #include "base/text.h"
-#include "base/wildcards.h"
 #include "format/safetensors.h"
 #include "format/sniff.h"
 #include "os/file.h"
@@ -75,36 +74,16 @@ static oxr_status add_path(const listing *self, const char *path, int depth) {
   return OXR_OK;
 }
 
-bool oxr_has_wildcards(const char *text) { return strpbrk(text, "*?[") != NULL; }
-
-/* Adds what matches `pattern` in `folder`, one part of the path at a time. ** is any folders. */
-static oxr_status add_matches(const listing *self, const char *folder, const char *pattern,
-                              int depth) {
-  size_t length = strcspn(pattern, "/");
-  const char *part = oxr_copy_text(self->arena, pattern, length),
-             *rest = pattern + length + strspn(pattern + length, "/");
-  OXR_NEED(part);
-  bool is_any_depth = oxr_equal(part, "**") && *rest;
-  oxr_names paths;
-  if (depth > DEEPEST || (*folder && oxr_os_path_kind(folder) != OXR_OS_FOLDER)) return OXR_OK;
-  if (is_any_depth) OXR_TRY(add_matches(self, folder, rest, depth));
-  OXR_TRY(oxr_list_folder(self->arena, folder, &paths, self->error));
-  OXR_EACH (path, paths) {
-    if ((is_hidden(*path) && *part != '.') ||
-        !oxr_matches_wildcards(part, oxr_file_name(*path), false))
-      continue;
-    OXR_TRY(*rest ? add_matches(self, *path, is_any_depth ? pattern : rest, depth + 1)
-                  : add_path(self, *path, depth));
-  }
-  return OXR_OK;
-}
-
 static oxr_status add_pattern(const listing *self, const char *pattern) {
-  size_t length = strcspn(pattern, "*?[");
-  while (length && pattern[length - 1] != '/') length--;
-  const char *folder = oxr_copy_text(self->arena, pattern, length);
+  size_t root = oxr_os_root_length(pattern);
+  const char *folder = oxr_copy_text(self->arena, pattern, root);
+  oxr_names paths = {0};
   OXR_NEED(folder);
-  return add_matches(self, folder, pattern + length, 0);
+  OXR_TRY(oxr_match_paths(self->arena, folder,
+                          pattern + root + strspn(pattern + root, OXR_OS_SEPARATORS), &paths,
+                          self->error));
+  OXR_EACH (path, paths) OXR_TRY(add_path(self, *path, 0));
+  return OXR_OK;
 }
 
 static void mark_strays(oxr_data_path *files, size_t count) {

@@ -24,7 +24,6 @@ typedef OXR_VECTOR(oxr_data_path) oxr_data_paths;
 
 static inline bool oxr_needs_decoder(oxr_file_kind kind) { return kind > OXR_TENSOR_FILE; }
 
-bool oxr_has_wildcards(const char *text);
 /* Whether the text has the ending of a file of data. */
 bool oxr_looks_like_data_path(const char *text);
 

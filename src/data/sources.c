@@ -1,5 +1,6 @@
 /* From what --inputs or --expected was given to streams: sources that give the same inputs follow
  * one another, and the others run side by side. */
+#include "base/paths.h"
 #include "data/inputs.h"
 #include "data/literal.h"
 #include "data/stream.h"
@@ -131,7 +132,7 @@ static oxr_status add_literal(opening *self, const char *name, const char *text,
 static const char *find_sign(const oxr_program *program, oxr_arena *arena, const char *source) {
   const char *sign = oxr_os_exists(source) ? NULL : strchr(source, '=');
   const char *name = sign ? oxr_copy_text(arena, source, (size_t)(sign - source)) : NULL;
-  bool is_pattern = name && strchr(name, '/') && oxr_has_wildcards(source) &&
+  bool is_pattern = name && oxr_os_folder_length(name) && oxr_has_wildcards(source) &&
                     oxr_map_get(&program->by_name, name) < 0;
   return is_pattern ? NULL : sign;
 }
@@ -150,13 +151,13 @@ static oxr_status add_source(opening *self, const char *source) {
 static size_t common_folder_length(const oxr_data_paths *files) {
   const char *first = files->count ? files->items->path : "";
   size_t length = strlen(first);
-  while (length && first[length - 1] == '/') length--;
+  while (length && oxr_os_is_separator(first[length - 1])) length--;
   OXR_EACH (file, *files) {
     size_t same = 0;
     while (same < length && file->path[same] == first[same]) same++;
     length = same;
   }
-  while (length && first[length - 1] != '/') length--;
+  while (length && !oxr_os_is_separator(first[length - 1])) length--;
   return length;
 }
 

@@ -1,59 +1,64 @@
 #include "engine/installation.h"
 
+#include "base/paths.h"
 #include "base/text.h"
-#include "os/folder.h"
 #include "os/library.h"
 #include "os/process.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 enum { OLDEST_MINOR_RELEASE = 20 };
 
-#define IN_PACKAGE "onnxruntime/capi/libonnxruntime.so*"
+#define ORT OXR_OS_ANY_RELEASE("onnxruntime")
+#define IN_PACKAGE "onnxruntime/capi/" ORT
 
-/* Relative to the folder of this code, which is bin/, lib/ or the Python package. */
-static const char *const ORT_NEARBY[] = {"../" IN_PACKAGE,
-                                         "../lib*/python3*/*-packages/" IN_PACKAGE,
-                                         "../lib*/libonnxruntime.so*", NULL};
-static const char *const ORT_IN_FOLDER[] = {"libonnxruntime.so*", "{lib,capi}/libonnxruntime.so*",
-                                            IN_PACKAGE, NULL};
+/* Patterns that start from the folder of this code, which is bin/, Scripts/, lib/ or the Python
+ * package, and lead into the folder of Python's packages. */
+#define AMONG_PACKAGES(path) "../" path, "../" OXR_OS_PACKAGES "/" path, "../site-packages/" path
+
+static const char *const ORT_NEARBY[] = {AMONG_PACKAGES(IN_PACKAGE), "../lib*/" ORT, ORT, NULL};
+static const char *const ORT_IN_FOLDER[] = {ORT, "lib/" ORT, "capi/" ORT, IN_PACKAGE, NULL};
 /* The private copy that cmake/wheel.cmake puts in onnxray's Python package. */
-#define PRIVATE_ORT "bundled_onnxruntime/libonnxruntime.so*"
-static const char *const PRIVATE_ORT_NEARBY[] = {
-    "{.,../onnxray,../lib*/python3*/*-packages/onnxray}/" PRIVATE_ORT, NULL};
+#define PRIVATE_ORT "bundled_onnxruntime/" ORT
+static const char *const PRIVATE_ORT_NEARBY[] = {PRIVATE_ORT,
+                                                 AMONG_PACKAGES("onnxray/" PRIVATE_ORT), NULL};
 static const char *const PRIVATE_ORT_IN_PACKAGE[] = {PRIVATE_ORT, NULL};
 
-static const char *const WORKER_NEARBY[] = {"onnxray-worker",
-                                            "{..,../..}/libexec/onnxray/onnxray-worker", NULL};
+#define WORKER OXR_OS_PROGRAM("onnxray-worker")
+static const char *const WORKER_NEARBY[] = {WORKER, "../libexec/onnxray/" WORKER,
+                                            "../../libexec/onnxray/" WORKER, NULL};
 
-static const char *const OPENBLAS_NEARBY[] = {
-    "{..,../lib*/python3*/*-packages}/scipy_openblas32/lib/libscipy_openblas*.so",
-    "../lib*/libopenblas.so.0", NULL};
+#define OPENBLAS "lib/*" OXR_OS_LIBRARY("scipy_openblas*")
+static const char *const OPENBLAS_NEARBY[] = {AMONG_PACKAGES("scipy_openblas32/" OPENBLAS),
+                                              "../lib*/libopenblas.so.0", NULL};
+static const char *const OPENBLAS_IN_PACKAGE[] = {OPENBLAS, NULL};
 
-static const char *const OPENBLAS_IN_PACKAGE[] = {"lib/libscipy_openblas*.so", NULL};
-
-static const char *const PYTHON_NEARBY[] = {"python3", "../onnxray/../../../../bin/python3", NULL};
+/* On Windows, Python is among the scripts of a virtual environment, and otherwise above them. */
+static const char *const PYTHON_NEARBY[] = {
+    OXR_OS_PROGRAM(OXR_OS_PYTHON),        "../python.exe",
+    "../onnxray/../../../../bin/python3", "../onnxray/../../../Scripts/python.exe",
+    "../onnxray/../../../python.exe",     NULL};
 /* Prints a package's folder, without importing it or looking in the current folder. */
 static const char WHERE_IS[] =
-    "import sys\n"
+    "import os, sys\n"
     "if not sys.path[0]: del sys.path[0]\n"
     "from importlib.machinery import PathFinder\n"
     "spec = PathFinder.find_spec(sys.argv[1])\n"
-    "print(*[*(spec and spec.submodule_search_locations or ())][:1], end='')\n";
+    "for folder in [*(spec and spec.submodule_search_locations or ())][:1]:\n"
+    "    os.write(1, os.fsencode(folder))\n";
 
-/* Finds the last match, by name, of the first pattern that has one; or NULL. */
-static oxr_status search(oxr_arena *arena, const char *folder, const char *const *patterns,
+oxr_status oxr_find_last(oxr_arena *arena, const char *folder, const char *const *patterns,
                          const char **path) {
-  char match[OXR_OS_PATH_SIZE];
-  *path = NULL;
-  for (; folder && *patterns && !*path; patterns++)
-    if (oxr_os_find_last(folder, *patterns, match))
-      OXR_NEED(*path = oxr_format(arena, "%s", match));
+  oxr_names matches = {0};
+  for (; folder && *patterns && !matches.count; patterns++)
+    OXR_TRY(oxr_match_paths(arena, folder, *patterns, &matches, NULL));
+  *path = matches.count ? matches.items[matches.count - 1] : NULL;
   return OXR_OK;
 }
 
 static oxr_status search_nearby(oxr_arena *arena, const char *const *patterns, const char **path) {
-  return search(arena, oxr_os_own_folder(), patterns, path);
+  return oxr_find_last(arena, oxr_os_own_folder(), patterns, path);
 }
 
 /* Asks Python where a package is, and searches there. This finds packages that come from PYTHONPATH
@@ -67,15 +72,15 @@ static oxr_status ask_python(oxr_arena *arena, const char *other_python, const c
   const char *const line[] = {python, "-c", WHERE_IS, package, NULL};
   char folder[OXR_OS_PATH_SIZE];
   if (!python || !oxr_os_ask_program(line, folder, sizeof folder)) return OXR_OK;
-  return search(arena, folder, patterns, path);
+  return oxr_find_last(arena, folder, patterns, path);
 }
 
-/* Judges by the file's name, which in a Python package ends with the release number. */
+/* Judges by the file's name, which in a Python package has the release number, except on Windows.
+ */
 static bool is_too_old(const char *library) {
-  static const char PREFIX[] = "/libonnxruntime.so.1.";
-  const char *name = strrchr(library, '/');
-  return strncmp(name, PREFIX, sizeof PREFIX - 1) == 0 &&
-         strtol(name + sizeof PREFIX - 1, NULL, 10) < OLDEST_MINOR_RELEASE;
+  const char *release = strstr(oxr_file_name(library), ".1.");
+  return release && isdigit((unsigned char)release[3]) &&
+         strtol(release + 3, NULL, 10) < OLDEST_MINOR_RELEASE;
 }
 
 static oxr_status find_installed_ort(oxr_arena *arena, const char **path) {
@@ -84,29 +89,32 @@ static oxr_status find_installed_ort(oxr_arena *arena, const char **path) {
   OXR_TRY(search_nearby(arena, ORT_NEARBY, path));
   /* `pip install --user` puts the command where there is no Python. */
   if (!*path)
-    OXR_TRY(ask_python(arena, private_copy ? "python3" : NULL, "onnxruntime", ORT_IN_FOLDER, path));
+    OXR_TRY(
+        ask_python(arena, private_copy ? OXR_OS_PYTHON : NULL, "onnxruntime", ORT_IN_FOLDER, path));
   if (*path && !is_too_old(*path)) return OXR_OK;
   if (!private_copy)
     OXR_TRY(ask_python(arena, NULL, "onnxray", PRIVATE_ORT_IN_PACKAGE, &private_copy));
   if (private_copy) *path = private_copy;
-  if (!*path) *path = "libonnxruntime.so";
+  if (!*path) *path = OXR_OS_LIBRARY("onnxruntime");
   return OXR_OK;
 }
 
 oxr_status oxr_find_ort(oxr_arena *arena, const oxr_options *options, const char **path,
                         oxr_error *error) {
-  const char *given = options->ort_library ? options->ort_library : getenv("ONNXRAY_ORT_LIB");
+  char set[OXR_OS_PATH_SIZE];
+  const char *given = options->ort_library;
+  if (!given && oxr_os_path_in_environment("ONNXRAY_ORT_LIB", set)) given = set;
   if (oxr_blank(given)) return find_installed_ort(arena, path);
   oxr_os_file_kind kind = oxr_os_path_kind(given);
   *path = NULL;
   if (kind == OXR_OS_FOLDER)
-    OXR_TRY(search(arena, given, ORT_IN_FOLDER, path));
+    OXR_TRY(oxr_find_last(arena, given, ORT_IN_FOLDER, path));
   else if (kind != OXR_OS_MISSING)
-    OXR_NEED(*path = oxr_format(arena, "%s%s", strchr(given, '/') ? "" : "./", given));
+    OXR_NEED(*path = oxr_format(arena, "%s%s", oxr_os_folder_length(given) ? "" : "./", given));
   return *path ? OXR_OK
                : OXR_FAIL(error, OXR_UNAVAILABLE,
-                          "%s: no ONNX Runtime library is there; point %s at libonnxruntime.so or "
-                          "its folder",
+                          "%s: no ONNX Runtime library is there; point %s at " OXR_OS_LIBRARY(
+                              "onnxruntime") " or its folder",
                           given, options->ort_library ? "--ort-lib" : "ONNXRAY_ORT_LIB");
 }
 
@@ -119,18 +127,19 @@ oxr_status oxr_find_worker(oxr_arena *arena, const char **path, oxr_error *error
 }
 
 oxr_status oxr_find_openvino(oxr_arena *arena, const oxr_options *options, const char **path) {
-  static const char *const IN_ITS_PACKAGE[] = {"libs/libopenvino_c.so*", NULL};
+  static const char *const IN_ITS_PACKAGE[] = {"libs/" OXR_OS_ANY_RELEASE("openvino_c"), NULL};
   const char *folder;
   *path = NULL;
   OXR_TRY(oxr_find_package(arena, options, "openvino", &folder));
-  if (folder) OXR_TRY(search(arena, folder, IN_ITS_PACKAGE, path));
-  if (!*path) *path = "libopenvino_c.so";
+  if (folder) OXR_TRY(oxr_find_last(arena, folder, IN_ITS_PACKAGE, path));
+  if (!*path) *path = OXR_OS_LIBRARY("openvino_c");
   return OXR_OK;
 }
 
 oxr_status oxr_find_openblas(oxr_arena *arena, const char **path) {
-  *path = getenv("ONNXRAY_OPENBLAS_LIB");
-  if (!oxr_blank(*path)) return OXR_OK;
+  char set[OXR_OS_PATH_SIZE];
+  if (oxr_os_path_in_environment("ONNXRAY_OPENBLAS_LIB", set))
+    return (*path = oxr_format(arena, "%s", set)) ? OXR_OK : OXR_NO_MEMORY;
   OXR_TRY(search_nearby(arena, OPENBLAS_NEARBY, path));
   return *path ? OXR_OK : ask_python(arena, NULL, "scipy_openblas32", OPENBLAS_IN_PACKAGE, path);
 }
@@ -138,7 +147,7 @@ oxr_status oxr_find_openblas(oxr_arena *arena, const char **path) {
 oxr_status oxr_find_python(oxr_arena *arena, const oxr_options *options, const char **path) {
   *path = options->python;
   if (!*path) OXR_TRY(search_nearby(arena, PYTHON_NEARBY, path));
-  if (!*path) *path = "python3";
+  if (!*path) *path = OXR_OS_PYTHON;
   return OXR_OK;
 }
 

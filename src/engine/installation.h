@@ -26,3 +26,8 @@ OXR_RESULT oxr_find_package(oxr_arena *arena, const oxr_options *options, const 
 
 /* Finds the Python of this installation, or else names the one on PATH. */
 OXR_RESULT oxr_find_python(oxr_arena *arena, const oxr_options *options, const char **path);
+
+/* Finds the last match, by name, of the first of `patterns` that has one in `folder`; or NULL.
+ * `patterns` ends with NULL, and `folder` may be NULL. */
+OXR_RESULT oxr_find_last(oxr_arena *arena, const char *folder, const char *const *patterns,
+                         const char **path);

@@ -1,17 +1,13 @@
 #include "engine/latency.h"
 
+#include "base/sort.h"
+
 #include <math.h>
-#include <stdlib.h>
 
 static const double TIMED_SECONDS = 1;
 
 size_t oxr_runs_to_time(double seconds, size_t most) {
   return (size_t)fmin(fmax(TIMED_SECONDS / seconds, OXR_FEWEST_TIMED), (double)most);
-}
-
-static int rising(const void *left, const void *right) {
-  double a = *(const double *)left, b = *(const double *)right;
-  return (a > b) - (a < b);
 }
 
 oxr_status oxr_time_segment(const oxr_job_context *job, oxr_arena *arena,
@@ -22,7 +18,7 @@ oxr_status oxr_time_segment(const oxr_job_context *job, oxr_arena *arena,
   for (;;) {
     OXR_TRY(oxr_compile_and_run(job, arena, segment, &settings, compiled));
     if (compiled->attempt.outcome || !compiled->seconds.count) return OXR_OK;
-    qsort(compiled->seconds.items, compiled->seconds.count, sizeof(double), rising);
+    oxr_sort_doubles(compiled->seconds.items, compiled->seconds.count);
     if (repeat) return OXR_OK;
     settings.repeat = repeat = oxr_runs_to_time(*compiled->seconds.items, OXR_MOST_TIMED);
     if (repeat <= 2 * (size_t)OXR_FEWEST_TIMED) return OXR_OK;

@@ -92,7 +92,10 @@ static void end_loan(void *context) {
 
 static oxr_storage *lend(oxr_pool *pool, uint64_t offset, size_t size) {
   oxr_extent range = {offset, oxr_extent_size(size)};
-  loan *self = malloc(sizeof *self);
+  oxr_os_lock(&pool->lock);
+  bool is_ready = oxr_os_prepare_shared_pages(&pool->memory, range.offset + range.size);
+  oxr_os_unlock(&pool->lock);
+  loan *self = is_ready ? malloc(sizeof *self) : NULL;
   if (!self) {
     give_back(pool, range);
     return NULL;

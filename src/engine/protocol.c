@@ -22,7 +22,8 @@ OXR_SCHEMA(oxr_session_request_schema, oxr_session_request,
   OXR_ONE(oxr_session_request, disabled, 6, OXR_TEXT, NULL),
   OXR_ONE(oxr_session_request, graph_path, 7, OXR_TEXT, NULL),
   OXR_ONE(oxr_session_request, profile_prefix, 8, OXR_TEXT, NULL),
-  OXR_MANY(oxr_session_request, weights, 9, OXR_MESSAGE, &oxr_parcel_schema));
+  OXR_MANY(oxr_session_request, weights, 9, OXR_MESSAGE, &oxr_parcel_schema),
+  OXR_ONE(oxr_session_request, weights_root, 10, OXR_TEXT, NULL));
 
 OXR_SCHEMA(oxr_provider_schema, oxr_provider,
   OXR_ONE(oxr_provider, name, 1, OXR_TEXT, NULL),

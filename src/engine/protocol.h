@@ -29,7 +29,8 @@ typedef struct oxr_session_request {
   int64_t level, lean, log;
   const char *disabled; /* separated by semicolons */
   const char *graph_path, *profile_prefix;
-  oxr_parcels weights; /* of the initializers that the model marks as external */
+  const char *weights_root; /* from which the model names the files of its weights, or NULL */
+  oxr_parcels weights;      /* of the initializers that the model marks as external */
 } oxr_session_request;
 
 /* One of ONNX Runtime's execution providers. */

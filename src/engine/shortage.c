@@ -43,7 +43,7 @@ oxr_status oxr_explain_ending(oxr_arena *arena, oxr_os_ending ending, const oxr_
     return name_work(segment, error);
   }
   if (ending.kind == OXR_OS_CRASHED) {
-    response->text = oxr_format(arena, "%s, signal %d", ending.description, ending.code);
+    response->text = oxr_format(arena, "%s", ending.description);
   } else if (ending.code == OXR_WORKER_OUT_OF_MEMORY) {
     *response = (oxr_response){.outcome = OXR_SHORT_OF_RESOURCES, .text = "an allocation failed"};
   } else {

@@ -1,6 +1,6 @@
 #include "findings/builder.h"
 
-#include <stdlib.h>
+#include "base/sort.h"
 
 /* Only the last notes are searched for the same cause: there are many, and those of one cause are
  * adjacent. */
@@ -125,8 +125,7 @@ static int most_important_first(const void *left, const void *right) {
 }
 
 oxr_status oxr_add_findings(oxr_report *report, oxr_draft_findings *drafts) {
-  if (drafts->count)
-    qsort(drafts->items, drafts->count, sizeof *drafts->items, most_important_first);
+  oxr_sort(drafts->items, drafts->count, sizeof *drafts->items, most_important_first);
   OXR_EACH (draft, *drafts) OXR_TRY(oxr_add_finding(report, draft));
   return OXR_OK;
 }

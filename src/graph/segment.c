@@ -1,6 +1,7 @@
 #include "graph/segment.h"
 
 #include "graph/inference.h"
+#include "os/path.h"
 
 /* Version 4 lets initializers be absent from the inputs. Runtimes refuse a version newer than
  * themselves even if they know all that the model uses, and 9 is known to every supported one. */
@@ -12,7 +13,8 @@ typedef struct builder {
   oxr_arena *arena;
   const oxr_program *program;
   oxr_segment_use use;
-  bool sized, by_reference, as_declared;
+  bool sized, as_declared;
+  const char **weights_root;
   oxr_graph *graph;
   oxr_feeds *inputs;
   oxr_map defined; /* FED or COMPUTED */
@@ -90,9 +92,13 @@ static oxr_status add_input(builder *self, oxr_feed feed) {
 
 static oxr_status move_outside(builder *self, oxr_feed weight, oxr_initializer *initializer) {
   const oxr_storage *file = weight.tensor->storage;
-  bool fed = !self->by_reference || !oxr_storage_on_disk(file);
+  bool fed = !self->weights_root || !oxr_storage_on_disk(file);
+  size_t root = fed ? 0 : oxr_os_root_length(file->path);
+  if (!fed && !*self->weights_root)
+    OXR_NEED(*self->weights_root = oxr_copy_text(self->arena, file->path, root));
+  fed = fed || strncmp(file->path, *self->weights_root, root) != 0;
   const oxr_entry place[] = {
-      {.key = "location", .value = fed ? "fed" : file->path + 1},
+      {.key = "location", .value = fed ? "fed" : file->path + root},
       {.key = "offset",
        .value = oxr_format(self->arena, "%td", fed ? 0 : weight.tensor->data - file->data)},
       {.key = "length", .value = oxr_format(self->arena, "%zu", weight.tensor->size)}};
@@ -253,7 +259,7 @@ oxr_status oxr_segment_model(oxr_arena *arena, const oxr_segment *segment, oxr_s
                   .program = program,
                   .use = use,
                   .sized = segment->sized,
-                  .by_reference = segment->by_reference,
+                  .weights_root = segment->weights_root,
                   .as_declared = segment->as_declared,
                   .graph = proto->graph,
                   .inputs = inputs};

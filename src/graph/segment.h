@@ -24,8 +24,9 @@ typedef struct oxr_segment {
    * shape inference then refuses any branch that does not suit the sizes, even one that is not
    * taken. */
   bool sized;
-  /* For OXR_TO_OPTIMIZE: weights in files are external data, named from the root folder. */
-  bool by_reference;
+  /* For OXR_TO_OPTIMIZE, unless NULL: weights in files are external data, named from a root folder,
+   * which is stored here with the first of them. Weights on another drive are fed. */
+  const char **weights_root;
   /* For a black-box engine: another one, to be compiled with it. Only the first may have subgraphs.
    */
   const struct oxr_segment *beside;

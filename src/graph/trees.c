@@ -1,5 +1,7 @@
 #include "graph/trees.h"
 
+#include "base/sort.h"
+
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
@@ -81,7 +83,7 @@ static oxr_status index_names(const reader *self, named_node *names, size_t coun
   oxr_ids *roots = &self->trees->roots;
   bool is_sorted = true;
   for (size_t i = 1; i < count; i++) is_sorted &= by_name(&names[i - 1], &names[i]) <= 0;
-  if (!is_sorted) qsort(names, count, sizeof *names, by_name);
+  if (!is_sorted) oxr_sort(names, count, sizeof *names, by_name);
   for (size_t i = 0; i < count; i++) {
     if (i && !by_name(&names[i - 1], &names[i]))
       return OXR_FAIL(self->error, OXR_INVALID, "tree %" PRId64 " has two nodes %" PRId64,

@@ -96,7 +96,7 @@ const oxr_option oxr_runtime_options[] = {
      .default_note = "as the machine allows", .most = 1024, OXR_FIELD(threads)},
     {"timeout", 0, OXR_TAKES_SECONDS, "SECONDS", "for one run; 0 is none",
      .default_note = "300 with a Loop, else none", OXR_FIELD(timeout)},
-    {"ort-lib", 0, OXR_TAKES_PATH, "PATH", "libonnxruntime.so or its folder",
+    {"ort-lib", 0, OXR_TAKES_PATH, "PATH", "ONNX Runtime's library or its folder",
      .default_note = "ONNXRAY_ORT_LIB", OXR_FIELD(ort_library)},
     {"custom-ops", 0, OXR_TAKES_PATH, "LIB", "a library of custom operators",
      .repeat = OXR_REPEATABLE, OXR_FIELD(custom_ops)},

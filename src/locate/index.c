@@ -1,8 +1,6 @@
 /* Indexes the reference's values by their content. */
+#include "base/sort.h"
 #include "locate/pairing.h"
-#include "os/sort.h"
-
-#include <stdlib.h>
 
 /* The search for an equal value starts at the same relative position in the reference, and looks
  * this far to each side. That keeps it linear in very large models. */
@@ -48,7 +46,7 @@ static oxr_status sort_values(oxr_partner_index *index) {
     if (sketch->distinctive) OXR_PUSH(scope->arena, classified, value);
   }
   if (!classified.count) return OXR_OK;
-  oxr_os_sort(classified.items, classified.count, sizeof(int), by_class, keys);
+  oxr_sort_with(classified.items, classified.count, sizeof(int), by_class, keys);
   for (size_t i = 0; i < classified.count; i++) {
     int value = classified.items[i], before = i ? classified.items[i - 1] : -1;
     if (before >= 0 && keys[before] == keys[value]) {
@@ -59,7 +57,7 @@ static oxr_status sort_values(oxr_partner_index *index) {
     }
     if (oxr_value_at(program, value)->constant) OXR_PUSH(scope->arena, index->by_hash, value);
   }
-  oxr_os_sort(index->by_size.items, index->by_size.count, sizeof(int), by_count, scope->sketches);
+  oxr_sort_with(index->by_size.items, index->by_size.count, sizeof(int), by_count, scope->sketches);
   return OXR_OK;
 }
 

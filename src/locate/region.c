@@ -1,9 +1,6 @@
 /* Finds the region on each side: the steps between a pair and the pairs before it. */
+#include "base/sort.h"
 #include "locate/pairing.h"
-
-#include <stdlib.h>
-
-static int compare_ids(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
 
 static bool ends_candidate_region(const oxr_scope *scope, const oxr_node_comparison *comparison,
                                   int value) {
@@ -43,7 +40,7 @@ static oxr_status walk(const oxr_scope *scope, oxr_arena *arena, const oxr_progr
         OXR_PUSH(arena, region->steps, producer);
     }
   }
-  qsort(region->steps.items, region->steps.count, sizeof(int), compare_ids);
+  oxr_sort_ints(region->steps.items, region->steps.count);
   size_t distinct = 0;
   OXR_EACH (step, region->steps)
     if (!distinct || region->steps.items[distinct - 1] != *step)

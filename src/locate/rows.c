@@ -1,9 +1,8 @@
 #include "locate/rows.h"
 
+#include "base/sort.h"
 #include "locate/loss.h"
 #include "tensor/describe.h"
-
-#include <stdlib.h>
 
 static const oxr_column ROWS[] = {
     {"status"},  {"error", true}, {"max_abs", true}, {"accumulated", true},
@@ -121,8 +120,7 @@ static int in_file_order(const void *left, const void *right) {
 static oxr_status add_waiting_rows(const oxr_locator *locator) {
   oxr_report *report = locator->report;
   report->rows = (oxr_table){ROWS, OXR_COUNT(ROWS)};
-  if (locator->rows.count)
-    qsort(locator->rows.items, locator->rows.count, sizeof *locator->rows.items, in_file_order);
+  oxr_sort(locator->rows.items, locator->rows.count, sizeof *locator->rows.items, in_file_order);
   OXR_EACH (row, locator->rows) OXR_TRY(oxr_add_row(report, &report->rows, row->cells));
   return OXR_OK;
 }

@@ -1,8 +1,7 @@
 /* The locator's runs of the two models. */
+#include "base/sort.h"
 #include "graph/order.h"
 #include "locate/scope.h"
-
-#include <stdlib.h>
 
 /* The reference's values are cached in up to this share of the budget, to avoid reruns. */
 enum { CACHE_SHARE = 8 };
@@ -217,7 +216,7 @@ static oxr_status follow_reference(const oxr_scope *scope, oxr_arena *arena, oxr
           arena, placed,
           (placed_step){oxr_value_at(scope->reference.program, partner)->producer, own->producer});
   }
-  if (placed.count) qsort(placed.items, placed.count, sizeof *placed.items, compare_positions);
+  oxr_sort(placed.items, placed.count, sizeof *placed.items, compare_positions);
   oxr_ids *dependencies;
   OXR_TRY(oxr_step_dependencies(arena, candidate, &dependencies));
   OXR_TRY(oxr_sorter_start(arena, candidate->steps.count, dependencies, sorter));

@@ -29,11 +29,10 @@ static bool climbs_out(const char *location) {
 /* Finds the real folder that holds `path`, ending in a slash. `path` itself may be a link. */
 static bool folder_of(const char *path, char folder[FOLDER_SIZE]) {
   char written[OXR_OS_PATH_SIZE];
-  const char *slash = strrchr(path, '/');
-  (void)snprintf(written, sizeof written, "%.*s.", slash ? (int)(slash - path + 1) : 0, path);
+  (void)snprintf(written, sizeof written, "%.*s.", (int)oxr_os_folder_length(path), path);
   if (!oxr_os_real_path(written, folder)) return false;
   size_t size = strlen(folder);
-  if (size > 1) memcpy(folder + size, "/", 2);
+  if (folder[size - 1] != '/') memcpy(folder + size, "/", 2);
   return true;
 }
 
@@ -42,7 +41,7 @@ static bool folder_of(const char *path, char folder[FOLDER_SIZE]) {
 static bool folder_of_target(const char *path, char folder[FOLDER_SIZE]) {
   char target[OXR_OS_PATH_SIZE], joined[FOLDER_SIZE + OXR_OS_PATH_SIZE];
   if (!oxr_os_read_link(path, target) || !folder_of(path, folder)) return false;
-  (void)snprintf(joined, sizeof joined, "%s%s", *target == '/' ? "" : folder, target);
+  (void)snprintf(joined, sizeof joined, "%s%s", oxr_os_root_length(target) ? "" : folder, target);
   return folder_of(joined, folder);
 }
 

@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 /* Prepares the process to be a command, and gives the words after the program's name in UTF-8, with
- * NULL at the end; or NULL when out of memory. The standard streams then pass bytes as they are, and
- * a write past the limit on file size fails instead of ending the process. */
+ * NULL at the end; or NULL when out of memory. The standard streams then pass bytes as they are,
+ * and a write past the limit on file size fails instead of ending the process. */
 const char *const *oxr_os_start_command(int count, char **arguments);
 
 /* Whether the last write failed because its pipe has no reader. */

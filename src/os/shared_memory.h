@@ -17,8 +17,8 @@ oxr_os_error oxr_os_open_shared_memory(oxr_os_handle handle, oxr_os_shared_memor
 /* Leaves the handle open. */
 void oxr_os_unmap_shared_memory(const oxr_os_shared_memory *memory);
 
-/* Makes the first `size` bytes ready for this process to use. Call it before touching them. It gives
- * false if the system cannot promise so much memory. */
+/* Makes the first `size` bytes ready for this process to use. Call it before touching them. It
+ * gives false if the system cannot promise so much memory. */
 bool oxr_os_prepare_shared_pages(oxr_os_shared_memory *memory, size_t size);
 /* Gives the pages that lie wholly in this range back to the system, for all processes. */
 void oxr_os_discard_shared_pages(const oxr_os_shared_memory *memory, size_t offset, size_t size);

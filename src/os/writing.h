@@ -6,8 +6,9 @@
 
 #include <stdio.h>
 
-/* Creates a file without a lasting name in the folder of `path`. It vanishes however the process ends,
- * unless it is given a name. Gives NULL if that fails; not every file system has such files. */
+/* Creates a file without a lasting name in the folder of `path`. It vanishes however the process
+ * ends, unless it is given a name. Gives NULL if that fails; not every file system has such files.
+ */
 FILE *oxr_os_create_nameless(const char *path);
 /* Gives such a file the name `path`, which must be free. */
 oxr_os_error oxr_os_give_name(FILE *file, const char *path);

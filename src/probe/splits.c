@@ -1,6 +1,8 @@
 /* Lists the splits of a model, and finds the nodes in which two models' trees differ. */
 #include "probe/splits.h"
 
+#include "base/sort.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -30,7 +32,7 @@ oxr_status oxr_list_splits(oxr_arena *arena, const oxr_program *program, int inp
           OXR_PUSH(arena, *splits, (oxr_split){column->feature->column, *threshold});
     }
   if (!splits->count) return OXR_OK;
-  qsort(splits->items, splits->count, sizeof *splits->items, by_column_then_threshold);
+  oxr_sort(splits->items, splits->count, sizeof *splits->items, by_column_then_threshold);
   size_t count = 1;
   OXR_EACH (split, *splits)
     if (by_column_then_threshold(split, &splits->items[count - 1])) splits->items[count++] = *split;
@@ -96,7 +98,8 @@ static oxr_status find_differences(oxr_arena *arena, oxr_split_search *search, s
   OXR_NEW(arena, sorted, search->all.count);
   uint64_t *const sets[] = {sorted, sorted + boundary};
   for (size_t i = 0; i < search->all.count; i++) sorted[i] = hashes[i].own;
-  for (size_t side = 0; side < 2; side++) qsort(sets[side], counts[side], sizeof *sorted, by_word);
+  for (size_t side = 0; side < 2; side++)
+    oxr_sort(sets[side], counts[side], sizeof *sorted, by_word);
   for (size_t i = 0; i < search->all.count; i++) {
     size_t other = i < boundary;
     if (!bsearch(&hashes[i].own, sets[other], counts[other], sizeof *sorted, by_word) &&

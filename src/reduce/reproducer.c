@@ -1,6 +1,7 @@
 #include "reduce/reproducer.h"
 
 #include "base/output.h"
+#include "base/paths.h"
 #include "os/file.h"
 #include "os/folder.h"
 #include "reduce/model_pair.h"
@@ -252,7 +253,7 @@ static oxr_status write_fault(const writer *self, oxr_arena *arena, const oxr_dr
   oxr_finding *finding = &report->findings.items[index];
   const char *root = self->job->options->repro,
              *folder = oxr_format(&report->arena, "%s%sfault-%zu", root,
-                                  oxr_ends_with(root, "/") ? "" : "/", index + 1);
+                                  *oxr_file_name(root) ? "/" : "", index + 1);
   folder_paths paths;
   bool shows = false;
   OXR_NEED(folder);

@@ -16,8 +16,9 @@ void oxr_add_dims(oxr_call *call, oxr_dims *dims, int64_t count, const int64_t *
 const oxr_array *oxr_ranked(oxr_call *call, int64_t input, int64_t lowest, int64_t highest) {
   const oxr_array *array = oxr_input(call, input);
   bool low = array->rank < lowest;
-  OXR_REQUIRE(call, !low && array->rank <= highest, "input %ld is %s, but its rank must be %s%ld",
-              input, oxr_spelled(call, array),
+  OXR_REQUIRE(call, !low && array->rank <= highest,
+              "input %" PRId64 " is %s, but its rank must be %s%" PRId64, input,
+              oxr_spelled(call, array),
               lowest == highest ? ""
               : low             ? "at least "
                                 : "at most ",
@@ -57,8 +58,9 @@ const int64_t *oxr_whole_numbers(oxr_call *call, const oxr_array *array) {
 
 static const oxr_array *counted(oxr_call *call, int64_t input, int64_t count) {
   const oxr_array *array = oxr_optional(call, input);
-  OXR_REQUIRE(call, !array || array->count == count, "input %ld is %s, but must have %ld element%s",
-              input, oxr_spelled(call, array), count, oxr_plural((size_t)count));
+  OXR_REQUIRE(call, !array || array->count == count,
+              "input %" PRId64 " is %s, but must have %" PRId64 " element%s", input,
+              oxr_spelled(call, array), count, oxr_plural((size_t)count));
   return array;
 }
 
@@ -117,7 +119,7 @@ int oxr_choice(oxr_call *call, const char *name, const char *choices) {
 oxr_dtype oxr_type_attribute(oxr_call *call, const char *name, oxr_dtype usual) {
   int64_t given = oxr_int(call, name, 0), dtype = given ? given : usual;
   OXR_REQUIRE(call, oxr_dtype_of(dtype)->family != OXR_FAMILY_NONE,
-              "%s is %ld, which is no element type", name, dtype);
+              "%s is %" PRId64 ", which is no element type", name, dtype);
   return (oxr_dtype)dtype;
 }
 
@@ -139,8 +141,8 @@ oxr_list oxr_list_of(oxr_call *call, int64_t input, const char *name) {
   static const int64_t nothing;
   const oxr_array *array = input < 0 ? NULL : oxr_optional(call, input);
   if (array) {
-    OXR_REQUIRE(call, oxr_is_integer(array->dtype), "input %ld is %s, but must hold integers",
-                input, oxr_spelled(call, array));
+    OXR_REQUIRE(call, oxr_is_integer(array->dtype),
+                "input %" PRId64 " is %s, but must hold integers", input, oxr_spelled(call, array));
     return (oxr_list){array->count, oxr_whole_numbers(call, array)};
   }
   const oxr_attribute *attribute = oxr_attribute_of(call, name);
@@ -150,8 +152,9 @@ oxr_list oxr_list_of(oxr_call *call, int64_t input, const char *name) {
 }
 
 int64_t oxr_size(oxr_call *call, const char *name, int64_t size, int64_t lowest) {
-  OXR_REQUIRE(call, size >= lowest && size <= INT32_MAX, "%s is %ld, but must be from %ld to %d",
-              name, size, lowest, INT32_MAX);
+  OXR_REQUIRE(call, size >= lowest && size <= INT32_MAX,
+              "%s is %" PRId64 ", but must be from %" PRId64 " to %d", name, size, lowest,
+              INT32_MAX);
   return size;
 }
 
@@ -163,25 +166,25 @@ int64_t oxr_count(oxr_call *call, const char *name, int64_t usual) {
 int64_t oxr_times(oxr_call *call, int64_t left, int64_t right) {
   int64_t product;
   OXR_REQUIRE(call, !__builtin_mul_overflow(left, right, &product),
-              "a size of %ld times %ld is too large", left, right);
+              "a size of %" PRId64 " times %" PRId64 " is too large", left, right);
   return product;
 }
 
 int64_t oxr_divided(oxr_call *call, int64_t size, int64_t parts) {
-  OXR_REQUIRE(call, parts > 0 && size % parts == 0, "a size of %ld does not divide into %ld parts",
-              size, parts);
+  OXR_REQUIRE(call, parts > 0 && size % parts == 0,
+              "a size of %" PRId64 " does not divide into %" PRId64 " parts", size, parts);
   return size / parts;
 }
 
 int64_t oxr_axis(oxr_call *call, int64_t axis, int64_t rank) {
-  OXR_REQUIRE(call, axis >= -rank && axis < rank, "axis %ld is out of range for rank %ld", axis,
-              rank);
+  OXR_REQUIRE(call, axis >= -rank && axis < rank,
+              "axis %" PRId64 " is out of range for rank %" PRId64, axis, rank);
   return axis < 0 ? axis + rank : axis;
 }
 
 int64_t oxr_index(oxr_call *call, int64_t index, int64_t size) {
-  OXR_REQUIRE(call, index >= -size && index < size, "index %ld is out of range for a size of %ld",
-              index, size);
+  OXR_REQUIRE(call, index >= -size && index < size,
+              "index %" PRId64 " is out of range for a size of %" PRId64, index, size);
   return index < 0 ? index + size : index;
 }
 

@@ -77,7 +77,7 @@ static void apply(oxr_call *call, oxr_real_formula *real, oxr_integer_formula *i
   const oxr_array *x = call->inputs[0], *y = call->inputs[1];
   int variant = call->op->variant;
   if (call->opset < 7 && oxr_attribute_of(call, "axis"))
-    oxr_decline(call, "the broadcasting of opset %ld", call->opset);
+    oxr_decline(call, "the broadcasting of opset %" PRId64, call->opset);
   if (variant != MIXES_TYPES) oxr_require_same_type(call, x, y);
   if (variant == DIVIDES && !oxr_is_float(y->dtype) && x->count) {
     const int64_t *divisors = oxr_whole_numbers(call, y);

@@ -151,7 +151,8 @@ const oxr_array *oxr_rotated(oxr_call *call, const oxr_array *x, const oxr_array
                              const oxr_array *sines, bool interleaved) {
   int64_t heads = x->dims[1], positions = x->dims[2], size = x->dims[3],
           pairs = cosines->dims[oxr_axis(call, -1, cosines->rank)];
-  OXR_REQUIRE(call, 2 * pairs <= size, "%ld pairs do not fit a head of size %ld", pairs, size);
+  OXR_REQUIRE(call, 2 * pairs <= size, "%" PRId64 " pairs do not fit a head of size %" PRId64,
+              pairs, size);
   oxr_shaped(call, sines, cosines->rank, cosines->dims);
   const int64_t dims[] = {x->dims[0], positions, pairs};
   const double *cosine = oxr_reals(call, oxr_stretched(call, cosines, 3, dims)),
@@ -187,7 +188,7 @@ static void rotary_embedding(oxr_call *call) {
   if (!oxr_int(call, "rotary_embedding_dim", 0)) {
     const oxr_array *table = oxr_ranked(call, 1, 2, 3);
     OXR_REQUIRE(call, table->dims[table->rank - 1] == x->dims[3] / 2,
-                "%s is not for heads of size %ld", oxr_spelled(call, table), x->dims[3]);
+                "%s is not for heads of size %" PRId64, oxr_spelled(call, table), x->dims[3]);
   }
   x = oxr_rotated_at(call, x, 1, oxr_optional(call, 3), oxr_int(call, "interleaved", 0));
   oxr_give(call, 0, given->rank == 3 ? oxr_merge_heads(call, x) : x);
@@ -217,7 +218,7 @@ static void attention(oxr_call *call) {
                                     oxr_count(call, i ? "kv_num_heads" : "q_num_heads", 0));
   }
   int64_t batch = operands[0]->dims[0], stage = oxr_int(call, "qk_matmul_output_mode", 0);
-  OXR_REQUIRE(call, stage >= 0 && stage <= OXR_PROBABILITIES, "qk_matmul_output_mode is %ld",
+  OXR_REQUIRE(call, stage >= 0 && stage <= OXR_PROBABILITIES, "qk_matmul_output_mode is %" PRId64,
               stage);
   oxr_attention self = {
       .query = operands[0],

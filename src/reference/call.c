@@ -74,7 +74,7 @@ const char *oxr_spelled(oxr_call *call, const oxr_array *array) {
 
 const oxr_array *oxr_input(oxr_call *call, int64_t input) {
   const oxr_array *array = oxr_optional(call, input);
-  OXR_REQUIRE(call, array, "input %ld is missing", input);
+  OXR_REQUIRE(call, array, "input %" PRId64 " is missing", input);
   return array;
 }
 
@@ -196,7 +196,7 @@ void oxr_give(oxr_call *call, int64_t output, const oxr_array *array) {
 static void check_extent(oxr_call *call) {
   const oxr_operator *op = call->op;
   for (int64_t i = op->most; op->most && i < call->input_count; i++)
-    if (call->inputs[i]) oxr_decline(call, "its input %ld", i);
+    if (call->inputs[i]) oxr_decline(call, "its input %" PRId64, i);
   OXR_EACH (attribute, call->node->attributes)
     if (!oxr_among(attribute->name, op->attributes))
       oxr_decline(call, "its attribute '%s'", attribute->name ? attribute->name : "");
@@ -207,13 +207,13 @@ static void compute(oxr_call *call) {
   OXR_FOR (i, op->required) oxr_input(call, i);
   OXR_FOR (i, op->takes_sequences ? 0 : call->input_count)
     OXR_REQUIRE(call, !call->inputs[i] || (call->inputs[i]->dtype && !call->inputs[i]->keys),
-                "input %ld is %s, not a tensor", i, oxr_spelled(call, call->inputs[i]));
+                "input %" PRId64 " is %s, not a tensor", i, oxr_spelled(call, call->inputs[i]));
   if (op->attributes) check_extent(call);
   op->kernel(call);
   OXR_FOR (i, call->output_count) {
     if (call->outputs[i] || !oxr_wants(call, i)) continue;
-    if (op->attributes) oxr_decline(call, "its output %ld", i);
-    oxr_reject(call, "it has no output %ld", i);
+    if (op->attributes) oxr_decline(call, "its output %" PRId64, i);
+    oxr_reject(call, "it has no output %" PRId64, i);
   }
 }
 

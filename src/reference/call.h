@@ -9,6 +9,7 @@
 #include "os/locale.h"
 #include "reference/array.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <setjmp.h>
 

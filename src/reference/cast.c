@@ -66,9 +66,9 @@ static oxr_array *to_strings(oxr_call *call, const oxr_array *x) {
   OXR_FOR (i, x->count) {
     oxr_text text = {.arena = call->lasting};
     if (!reals && x->dtype == OXR_UINT64)
-      oxr_text_add(&text, "%lu", (uint64_t)integers[i]);
+      oxr_text_add(&text, "%" PRIu64, (uint64_t)integers[i]);
     else if (!reals)
-      oxr_text_add(&text, "%ld", integers[i]);
+      oxr_text_add(&text, "%" PRId64, integers[i]);
     else if (isfinite(reals[i]))
       oxr_text_number(&text, reals[i], x->dtype != OXR_FLOAT64);
     else

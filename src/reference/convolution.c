@@ -38,8 +38,8 @@ static oxr_product plan(oxr_call *call, const oxr_array *x, const oxr_array *wei
   OXR_REQUIRE(call,
               x->rank >= 3 && weights->rank == x->rank &&
                   oxr_times(call, weights->dims[1], groups) == x->dims[1],
-              "the weight %s does not suit the input %s in %ld group%s", oxr_spelled(call, weights),
-              oxr_spelled(call, x), groups, oxr_plural((size_t)groups));
+              "the weight %s does not suit the input %s in %" PRId64 " group%s",
+              oxr_spelled(call, weights), oxr_spelled(call, x), groups, oxr_plural((size_t)groups));
   int64_t filters = weights->dims[0];
   oxr_window_read(call, window, x->rank - 2, weights->dims + 2);
   oxr_window_slide(call, window, x->dims + 2);

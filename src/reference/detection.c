@@ -66,8 +66,8 @@ static void roi_align(oxr_call *call) {
       int64_t needed = oxr_truncate(ceil(oxr_rounded(call, x->dtype, step)));
       axes[i] = (bins){ends[0] * scale - 0.5 * centred, step,
                        samples > 0 ? samples : OXR_MAX(needed, 0), x->dims[2 + i]};
-      OXR_REQUIRE(call, axes[i].samples <= MOST_SAMPLES, "region %ld needs %ld samples a bin",
-                  region, axes[i].samples);
+      OXR_REQUIRE(call, axes[i].samples <= MOST_SAMPLES,
+                  "region %" PRId64 " needs %" PRId64 " samples a bin", region, axes[i].samples);
     }
     int64_t first = oxr_index(call, batches[region], x->dims[0]) * channels;
     OXR_FOR (channel, channels)

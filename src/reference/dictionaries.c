@@ -68,8 +68,8 @@ static void cast_map(oxr_call *call) {
   OXR_FOR (i, count) positions[i] = -1;
   OXR_FOR (i, x->count) {
     int64_t place = is_sparse ? keys->integers[i] : i;
-    OXR_REQUIRE(call, place >= 0 && place < count, "the key %ld is not from 0 to max_map - 1",
-                place);
+    OXR_REQUIRE(call, place >= 0 && place < count,
+                "the key %" PRId64 " is not from 0 to max_map - 1", place);
     if (!is_open) positions[place] = i;
   }
   const oxr_array *filler =

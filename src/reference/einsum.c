@@ -102,15 +102,15 @@ static void einsum(oxr_call *call) {
     size_t size = strcspn(text, ",-");
     oxr_require_same_type(call, call->inputs[0], oxr_input(call, i));
     terms[i] = parse_term(call, text, size, call->inputs[i], -1);
-    OXR_REQUIRE(call, (text[size] == ',') == (i + 1 < count), "its equation is not for %ld input%s",
-                count, oxr_plural((size_t)count));
+    OXR_REQUIRE(call, (text[size] == ',') == (i + 1 < count),
+                "its equation is not for %" PRId64 " input%s", count, oxr_plural((size_t)count));
     text += size + (i + 1 < count);
     OXR_FOR (axis, terms[i].labels.rank) {
       int64_t label = terms[i].labels.at[axis], own = call->inputs[i]->dims[axis];
       uint64_t bit = (uint64_t)1 << label;
       if (!(seen & bit) || sizes[label] == 1) sizes[label] = own;
-      OXR_REQUIRE(call, own == 1 || own == sizes[label], "one label has the sizes %ld and %ld",
-                  sizes[label], own);
+      OXR_REQUIRE(call, own == 1 || own == sizes[label],
+                  "one label has the sizes %" PRId64 " and %" PRId64, sizes[label], own);
       repeated |= seen & bit;
       seen |= bit;
     }

@@ -97,7 +97,8 @@ void oxr_load_integers(const oxr_array *array, int64_t first, int64_t count, int
     }
     return;
   }
-  int64_t sign = type->family == OXR_FAMILY_SIGNED && type->bits < 64 ? 1L << (type->bits - 1) : 0;
+  int64_t sign =
+      type->family == OXR_FAMILY_SIGNED && type->bits < 64 ? INT64_C(1) << (type->bits - 1) : 0;
   switch (array->width) {
   case 1: LOAD(uint8_t, array->held == OXR_BOOL ? element != 0 : (element ^ sign) - sign); break;
   case 2: LOAD(uint16_t, (element ^ sign) - sign); break;
@@ -146,7 +147,7 @@ void oxr_store_integers(oxr_array *array, int64_t first, int64_t count, const in
     OXR_FOR (i, count) oxr_store_reals(array, first + i, 1, &(double){(double)numbers[i]});
     return;
   }
-  int64_t mask = (1L << OXR_MIN(type->bits, 8)) - 1;
+  int64_t mask = (INT64_C(1) << OXR_MIN(type->bits, 8)) - 1;
   switch (array->width) {
   case 1: store_bytes(array->bytes + first, array->held == OXR_BOOL, mask, count, numbers); break;
   case 2:

@@ -1,7 +1,7 @@
 /* The operators of ai.onnx.ml that look categories up. */
 #include "reference/encoders.h"
 
-#include "os/sort.h"
+#include "base/sort.h"
 #include "reference/families.h"
 #include "reference/layout.h"
 
@@ -39,7 +39,7 @@ const int64_t *oxr_look_up(oxr_call *call, const oxr_array *x, const oxr_array *
   int64_t *sorted = OXR_ROOM(call, int64_t, keys->count),
           *positions = OXR_ROOM(call, int64_t, x->count);
   OXR_FOR (i, keys->count) sorted[i] = i;
-  oxr_os_sort(sorted, (size_t)keys->count, sizeof *sorted, by_key_then_position, (void *)keys);
+  oxr_sort_with(sorted, (size_t)keys->count, sizeof *sorted, by_key_then_position, (void *)keys);
   OXR_FOR (i, x->count) {
     int64_t low = 0, high = keys->count;
     while (low < high) {
@@ -69,8 +69,8 @@ static const oxr_array *default_label(oxr_call *call, oxr_dtype dtype) {
 
 static void translate(oxr_call *call, const oxr_array *keys, const oxr_array *values) {
   const oxr_array *x = call->inputs[0];
-  OXR_REQUIRE(call, keys->count == values->count, "it has %ld keys and %ld values", keys->count,
-              values->count);
+  OXR_REQUIRE(call, keys->count == values->count, "it has %" PRId64 " keys and %" PRId64 " values",
+              keys->count, values->count);
   /* Without rounding, a float32 input may be held more precisely than its key. */
   if (x->dtype == OXR_FLOAT32) x = oxr_converted(call, x, x->dtype, x->dtype);
   values = oxr_picked(call, values, 0, x->count, oxr_look_up(call, x, keys),
@@ -115,7 +115,7 @@ static void encode_one_hot(oxr_call *call) {
   bool takes_unknown = oxr_int(call, "zeros", 1);
   OXR_FOR (i, x->count) {
     OXR_REQUIRE(call, positions[i] >= 0 || takes_unknown,
-                "element %ld of its input is none of its categories", i);
+                "element %" PRId64 " of its input is none of its categories", i);
     if (positions[i] >= 0) y->reals[i * categories->count + positions[i]] = 1;
   }
   oxr_give(call, 0, y);

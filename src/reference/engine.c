@@ -55,7 +55,7 @@ static oxr_status run_defined(const reference_engine *self, oxr_arena *arena,
   OXR_FOR (i, node->outputs.count) {
     if (outputs[i] && oxr_tensor_keep(arena, outputs[i])) kept = OXR_NO_MEMORY;
     if (step->outputs.items[i] >= 0 && !(*next++ = outputs[i]) && !status)
-      status = OXR_FAIL(&attempt->cause, OXR_INVALID, "its kernel gave no output %ld", i);
+      status = OXR_FAIL(&attempt->cause, OXR_INVALID, "its kernel gave no output %" PRId64, i);
   }
   if (kept || status == OXR_CANCELLED || status == OXR_NO_MEMORY) return kept ? kept : status;
   attempt->outcome = status ? OXR_FAILED : OXR_RAN;

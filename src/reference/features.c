@@ -24,8 +24,8 @@ static const oxr_array *for_each_feature(oxr_call *call, const char *names) {
                   *list = oxr_list_attribute(call, names);
   oxr_require_numbers(call, list);
   OXR_REQUIRE(call, list->count == 1 || list->count == x->dims[x->rank - 1],
-              "%.*s has %ld numbers for %ld features", (int)strcspn(names, " "), names, list->count,
-              x->dims[x->rank - 1]);
+              "%.*s has %" PRId64 " numbers for %" PRId64 " features", (int)strcspn(names, " "),
+              names, list->count, x->dims[x->rank - 1]);
   return list;
 }
 
@@ -67,7 +67,8 @@ static void normalize(oxr_call *call) {
 static void join(oxr_call *call) {
   oxr_list sizes = oxr_list_of(call, -1, "inputdimensions");
   OXR_REQUIRE(call, sizes.count == call->input_count,
-              "inputdimensions has %ld sizes for %ld inputs", sizes.count, call->input_count);
+              "inputdimensions has %" PRId64 " sizes for %" PRId64 " inputs", sizes.count,
+              call->input_count);
   const oxr_array *first = oxr_ranked(call, 0, 1, OXR_MAX_RANK);
   int64_t rows = first->rank > 1 ? first->dims[0] : 1, width = 0, start = 0;
   OXR_FOR (i, sizes.count) width += oxr_size(call, "a size", sizes.at[i], 0);

@@ -137,7 +137,8 @@ static const oxr_array *extended_cache(oxr_call *call, const oxr_array *past, co
   OXR_FOR (head, x->dims[0] * heads) {
     int64_t start = starts[head / heads];
     OXR_REQUIRE(call, start <= held && start + count <= room,
-                "%ld cached and %ld new positions do not fit a past of %ld and a total of %ld",
+                "%" PRId64 " cached and %" PRId64 " new positions do not fit a past of %" PRId64
+                " and a total of %" PRId64,
                 start, count, held, room);
     if (past) oxr_move(cache, head * room * size, both[1], head * held * size, start * size);
     oxr_move(cache, (head * room + start) * size, both[0], head * count * size, count * size);

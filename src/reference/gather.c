@@ -45,8 +45,8 @@ oxr_addresses oxr_address_tuples(oxr_call *call, int64_t batch_axes) {
   const oxr_array *data = call->inputs[0], *indices = oxr_ranked(call, 1, 1, OXR_MAX_RANK);
   int64_t last = indices->rank - 1, depth = indices->dims[last];
   OXR_REQUIRE(call, batch_axes >= 0 && batch_axes <= last && batch_axes + depth <= data->rank,
-              "its indices, %s, do not address %s with %ld batch axes", oxr_spelled(call, indices),
-              oxr_spelled(call, data), batch_axes);
+              "its indices, %s, do not address %s with %" PRId64 " batch axes",
+              oxr_spelled(call, indices), oxr_spelled(call, data), batch_axes);
   OXR_FOR (i, batch_axes)
     OXR_REQUIRE(call, data->dims[i] == indices->dims[i], "the batch axes of %s and %s differ",
                 oxr_spelled(call, data), oxr_spelled(call, indices));

@@ -309,8 +309,8 @@ oxr_body *oxr_open_body(oxr_call *call, const char *attribute, int64_t input_cou
   while (declared > OXR_MAX(input_count, 0) &&
          oxr_value_at(program, program->inputs.items[declared - 1])->constant)
     declared--;
-  OXR_REQUIRE(call, declared == input_count, "its %s has %ld inputs, but gets %ld", attribute,
-              declared, input_count);
+  OXR_REQUIRE(call, declared == input_count, "its %s has %" PRId64 " inputs, but gets %" PRId64,
+              attribute, declared, input_count);
   oxr_insist(call, open_frame(call->frame->run, &call->scratch, program,
                               OXR_ROOM(call, slot, program->values.count), &inner));
   inner->outer = call->frame;

@@ -85,7 +85,8 @@ void oxr_broadcast_with(oxr_call *call, oxr_dims *dims, int64_t rank, const int6
   OXR_FOR (i, rank) {
     int64_t *size = &dims->at[dims->rank - rank + i];
     OXR_REQUIRE(call, *size == sizes[i] || *size == 1 || sizes[i] == 1,
-                "the sizes %ld and %ld at axis %ld do not broadcast", *size, sizes[i], i - rank);
+                "the sizes %" PRId64 " and %" PRId64 " at axis %" PRId64 " do not broadcast", *size,
+                sizes[i], i - rank);
     if (*size == 1) *size = sizes[i];
   }
 }
@@ -94,12 +95,13 @@ void oxr_view_stretched(oxr_call *call, oxr_view *view, const oxr_array *array, 
                         const int64_t *dims) {
   view->array = array;
   view->offset = view->rank = 0;
-  OXR_REQUIRE(call, array->rank <= rank, "%s does not broadcast to rank %ld",
+  OXR_REQUIRE(call, array->rank <= rank, "%s does not broadcast to rank %" PRId64,
               oxr_spelled(call, array), rank);
   OXR_FOR (i, rank) {
     int64_t axis = i - (rank - array->rank), size = axis < 0 ? 1 : array->dims[axis];
-    OXR_REQUIRE(call, size == 1 || size == dims[i], "axis %ld of %s does not broadcast to %ld",
-                axis, oxr_spelled(call, array), dims[i]);
+    OXR_REQUIRE(call, size == 1 || size == dims[i],
+                "axis %" PRId64 " of %s does not broadcast to %" PRId64, axis,
+                oxr_spelled(call, array), dims[i]);
     oxr_view_axis(view, dims[i], size == 1 ? 0 : oxr_stride(array, axis));
   }
 }
@@ -134,8 +136,8 @@ oxr_array *oxr_narrowed(oxr_call *call, const oxr_array *array, int64_t axis, in
                         int64_t count) {
   axis = oxr_axis(call, axis, array->rank);
   OXR_REQUIRE(call, first >= 0 && count >= 0 && count <= array->dims[axis] - first,
-              "axis %ld of %s has no %ld element%s from %ld on", axis, oxr_spelled(call, array),
-              count, oxr_plural((size_t)count), first);
+              "axis %" PRId64 " of %s has no %" PRId64 " element%s from %" PRId64 " on", axis,
+              oxr_spelled(call, array), count, oxr_plural((size_t)count), first);
   oxr_dims dims = oxr_dims_of(array);
   oxr_view view = {array, first * oxr_stride(array, axis)};
   dims.at[axis] = count;
@@ -192,7 +194,7 @@ oxr_array *oxr_picked(oxr_call *call, const oxr_array *array, int64_t axis, int6
 void oxr_hold_alike(oxr_call *call, int64_t count, const oxr_array **arrays) {
   bool alike = true;
   OXR_FOR (i, count) {
-    OXR_REQUIRE(call, arrays[i] && arrays[i]->dtype, "operand %ld is not a tensor", i);
+    OXR_REQUIRE(call, arrays[i] && arrays[i]->dtype, "operand %" PRId64 " is not a tensor", i);
     oxr_require_same_type(call, arrays[0], arrays[i]);
     alike &= arrays[i]->held == arrays[0]->held;
   }

@@ -17,8 +17,8 @@ typedef struct grouping {
 static grouping grouping_of(oxr_call *call) {
   if (oxr_attribute_of(call, "bits")) {
     int64_t bits = oxr_int(call, "bits", 0);
-    OXR_REQUIRE(call, bits >= 1 && bits <= 8, "bits is %ld, but must be from 1 to 8", bits);
-    return (grouping){1L << bits, 1, bits};
+    OXR_REQUIRE(call, bits >= 1 && bits <= 8, "bits is %" PRId64 ", but must be from 1 to 8", bits);
+    return (grouping){INT64_C(1) << bits, 1, bits};
   }
   grouping result = {oxr_size(call, "radix", oxr_int(call, "radix", 0), 2),
                      oxr_count(call, "group_size", 0)};
@@ -64,8 +64,9 @@ static void pack(oxr_call *call) {
           count =
               packing ? x->dims[axis] : oxr_size(call, "count", oxr_integer_input(call, 1, 0), 0),
           bits = oxr_dtype_of(word)->bits, words = words_for(groups, count, bits);
-  OXR_REQUIRE(call, packing || words == x->dims[axis], "%ld codes take %ld words, not %ld", count,
-              words, x->dims[axis]);
+  OXR_REQUIRE(call, packing || words == x->dims[axis],
+              "%" PRId64 " codes take %" PRId64 " words, not %" PRId64, count, words,
+              x->dims[axis]);
   oxr_rows rows = oxr_rows_of(call, x, (uint64_t)1 << axis, OXR_INT64);
   oxr_dims dims = oxr_dims_of(rows.array);
   dims.at[dims.rank - 1] = packing ? words : count;
@@ -109,7 +110,7 @@ static void fetch_weight(const void *context, oxr_tile tile, double *numbers) {
 
 static int code_bits(oxr_call *call) {
   int64_t bits = oxr_int(call, "bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) oxr_decline(call, "codes of %ld bits", bits);
+  if (bits != 2 && bits != 4 && bits != 8) oxr_decline(call, "codes of %" PRId64 " bits", bits);
   return (int)bits;
 }
 
@@ -135,7 +136,7 @@ void oxr_matmul_n_bits(oxr_call *call) {
   oxr_list groups = oxr_list_of(call, GROUPS, NULL);
   OXR_FOR (i, groups.at ? k : 0)
     OXR_REQUIRE(call, i < groups.count && groups.at[i] >= 0 && groups.at[i] < weight.blocks,
-                "g_idx names no block for column %ld", i);
+                "g_idx names no block for column %" PRId64, i);
   weight.groups = groups.at;
   oxr_dims dims = oxr_dims_of(a);
   dims.at[dims.rank - 1] = k;

@@ -102,7 +102,7 @@ static void read_activations(oxr_call *call, int64_t each, int64_t directions,
                   *lists[] = {oxr_array_attribute(call, "activation_alpha"),
                               oxr_array_attribute(call, "activation_beta")};
   if (names) oxr_require_strings(call, names);
-  OXR_REQUIRE(call, !names || names->count >= each * directions, "it needs %ld activations",
+  OXR_REQUIRE(call, !names || names->count >= each * directions, "it needs %" PRId64 " activations",
               each * directions);
   int64_t used[2] = {0};
   OXR_FOR (i, each * directions) {
@@ -161,7 +161,7 @@ static void recurrent(oxr_call *call) {
           size = oxr_shaped(call, recurrences, OXR_DIMS(directions, -1, -1))->dims[2],
           width = gates * size, each = gates == RNN ? 1 : gates - 1;
   OXR_REQUIRE(call, oxr_int(call, "hidden_size", size) == size,
-              "hidden_size is not that of its weights, %ld", size);
+              "hidden_size is not that of its weights, %" PRId64, size);
   oxr_shaped(call, weights, OXR_DIMS(directions, width, x->dims[2]));
   oxr_shaped(call, recurrences, OXR_DIMS(directions, width, size));
   const double *biases = oxr_real_vector(call, BIAS, directions * 2 * width),
@@ -170,7 +170,7 @@ static void recurrent(oxr_call *call) {
                 dims[] = {directions, batch, size};
   OXR_FOR (i, lengths ? batch : 0)
     OXR_REQUIRE(call, lengths[i] >= 0 && lengths[i] <= steps,
-                "a length is %ld, but there are %ld steps", lengths[i], steps);
+                "a length is %" PRId64 ", but there are %" PRId64 " steps", lengths[i], steps);
   oxr_mapping *activations = OXR_ROOM(call, oxr_mapping, (each * directions));
   read_activations(call, each, directions, activations);
   oxr_array *y = oxr_new_reals(call, x->dtype, OXR_DIMS(steps, directions, batch, size)),

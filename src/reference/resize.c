@@ -176,7 +176,8 @@ static void resize(oxr_call *call) {
   const oxr_array *x = call->inputs[0];
   for (const resized_axis *axis = axes; axis < axes + count; axis++) {
     oxr_size(call, "a size", axis->to, 0);
-    OXR_REQUIRE(call, axis->from || !axis->to, "axis %ld has nothing to resize", axis->axis);
+    OXR_REQUIRE(call, axis->from || !axis->to, "axis %" PRId64 " has nothing to resize",
+                axis->axis);
     if (axis->from == axis->to && axis->above == axis->below && axis->start == 0 && axis->end == 1)
       continue;
     x = (how.mode == NEAREST ? pick_nearest : interpolate)(call, x, axis, &how);

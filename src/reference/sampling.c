@@ -96,7 +96,8 @@ static void grid_sample(oxr_call *call) {
 static void affine_grid(oxr_call *call) {
   oxr_list size = oxr_list_of(call, 1, NULL);
   int64_t rank = size.count - 2;
-  OXR_REQUIRE(call, rank == 2 || rank == 3, "its size has %ld entries, not 4 or 5", size.count);
+  OXR_REQUIRE(call, rank == 2 || rank == 3, "its size has %" PRId64 " entries, not 4 or 5",
+              size.count);
   const oxr_array *theta = oxr_shaped(call, call->inputs[0], OXR_DIMS(size.at[0], rank, rank + 1));
   oxr_dims dims = {1, {theta->dims[0]}};
   oxr_add_dims(call, &dims, rank, size.at + 2);

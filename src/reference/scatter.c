@@ -84,7 +84,8 @@ static void tensor_scatter(oxr_call *call) {
   OXR_FOR (outer, both[1]->count ? oxr_span_of(dims.at, 0, axis) : 0) {
     int64_t start = starts ? starts[outer / oxr_span_of(dims.at, 1, axis)] : 0;
     OXR_REQUIRE(call, length <= room && start >= 0 && (circular || start <= room - length),
-                "%ld positions from %ld on do not fit a cache of %ld", length, start, room);
+                "%" PRId64 " positions from %" PRId64 " on do not fit a cache of %" PRId64, length,
+                start, room);
     OXR_FOR (i, length)
       oxr_move(y, (outer * room + (start % room + i) % room) * run, both[1],
                (outer * length + i) * run, run);

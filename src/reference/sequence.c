@@ -4,7 +4,7 @@
 
 static const oxr_array *sequence_at(oxr_call *call, int64_t input) {
   const oxr_array *sequence = oxr_input(call, input);
-  OXR_REQUIRE(call, !sequence->dtype, "input %ld is %s, not a sequence", input,
+  OXR_REQUIRE(call, !sequence->dtype, "input %" PRId64 " is %s, not a sequence", input,
               oxr_spelled(call, sequence));
   return sequence;
 }
@@ -72,7 +72,7 @@ static void split(oxr_call *call) {
   int64_t axis = oxr_axis(call, oxr_int(call, "axis", 0), x->rank), size = x->dims[axis], first = 0;
   oxr_list sizes = given && given->rank ? oxr_list_of(call, 1, NULL) : (oxr_list){0};
   int64_t even = sizes.at ? 0 : oxr_integer_input(call, 1, 1);
-  OXR_REQUIRE(call, sizes.at || even > 0, "its parts would have the size %ld", even);
+  OXR_REQUIRE(call, sizes.at || even > 0, "its parts would have the size %" PRId64, even);
   oxr_array *y = new_sequence(call, x->dtype, sizes.at ? sizes.count : oxr_ceil_divide(size, even));
   bool squeezed = !given && !oxr_int(call, "keepdims", 1);
   OXR_FOR (i, y->count) {
@@ -81,7 +81,7 @@ static void split(oxr_call *call) {
         squeezed ? oxr_selected(call, x, axis, i) : oxr_narrowed(call, x, axis, first, count));
     first += count;
   }
-  OXR_REQUIRE(call, first == size, "its parts add up to %ld, not %ld", first, size);
+  OXR_REQUIRE(call, first == size, "its parts add up to %" PRId64 ", not %" PRId64, first, size);
   oxr_give(call, 0, y);
 }
 

@@ -55,7 +55,7 @@ static void squeeze(oxr_call *call) {
   oxr_dims dims = {0};
   OXR_FOR (i, x->rank) {
     bool dropped = axes.at ? chosen >> i & 1 : x->dims[i] == 1;
-    OXR_REQUIRE(call, !dropped || x->dims[i] == 1, "axis %ld of %s is not of size 1", i,
+    OXR_REQUIRE(call, !dropped || x->dims[i] == 1, "axis %" PRId64 " of %s is not of size 1", i,
                 oxr_spelled(call, x));
     if (!dropped) dims.at[dims.rank++] = x->dims[i];
   }

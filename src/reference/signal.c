@@ -103,7 +103,8 @@ static void stft(oxr_call *call) {
   int64_t samples = x->dims[1], parts = x->rank == 2 ? 1 : parts_of(call, x),
           step = oxr_size(call, "frame_step", oxr_integer_input(call, 1, 0), 1),
           length = oxr_integer_input(call, 3, window ? window->count : samples);
-  OXR_REQUIRE(call, length <= samples, "a frame of %ld does not fit %ld samples", length, samples);
+  OXR_REQUIRE(call, length <= samples, "a frame of %" PRId64 " does not fit %" PRId64 " samples",
+              length, samples);
   transform self = transform_of(call, length, false);
   const double *weights = oxr_real_vector(call, 2, length), *numbers = oxr_reals(call, x);
   int64_t frames = (samples - length) / step + 1,

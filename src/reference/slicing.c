@@ -16,7 +16,8 @@ static void split(oxr_call *call) {
           parts = call->output_count, first = 0;
   oxr_list sizes = oxr_list_of(call, 1, "split");
   int64_t asked = sizes.count ? sizes.count : oxr_int(call, "num_outputs", parts);
-  OXR_REQUIRE(call, asked == parts && parts, "it has %ld outputs for %ld parts", parts, asked);
+  OXR_REQUIRE(call, asked == parts && parts, "it has %" PRId64 " outputs for %" PRId64 " parts",
+              parts, asked);
   int64_t even = sizes.count || call->opset >= 18 ? oxr_ceil_divide(size, parts)
                                                   : oxr_divided(call, size, parts);
   OXR_FOR (i, parts) {
@@ -24,13 +25,13 @@ static void split(oxr_call *call) {
     oxr_give(call, i, oxr_narrowed(call, x, axis, first, count));
     first += count;
   }
-  OXR_REQUIRE(call, first == size, "its parts add up to %ld, not %ld", first, size);
+  OXR_REQUIRE(call, first == size, "its parts add up to %" PRId64 ", not %" PRId64, first, size);
 }
 
 /* Returns the axes that `count` entries of another list stand for; the first ones by default. */
 static const int64_t *listed_axes(oxr_call *call, oxr_list axes, int64_t count, int64_t rank) {
-  OXR_REQUIRE(call, !axes.at || axes.count == count, "it has %ld axes for %ld entries", axes.count,
-              count);
+  OXR_REQUIRE(call, !axes.at || axes.count == count,
+              "it has %" PRId64 " axes for %" PRId64 " entries", axes.count, count);
   int64_t *result = OXR_ROOM(call, int64_t, count);
   OXR_FOR (i, count) result[i] = oxr_axis(call, axes.at ? axes.at[i] : i, rank);
   OXR_REQUIRE(call, __builtin_popcountll(oxr_axes(call, (oxr_list){count, result}, rank)) == count,
@@ -81,8 +82,9 @@ static const oxr_array *pad_axis(oxr_call *call, const oxr_array *x, int64_t axi
   int64_t count = x->dims[axis] + oxr_size(call, "a pad", before, -INT32_MAX) +
                   oxr_size(call, "a pad", after, -INT32_MAX),
           cropped = OXR_MAX(-before, 0), left = x->dims[axis] - cropped + OXR_MIN(after, 0);
-  OXR_REQUIRE(call, count >= 0, "its pads remove more than axis %ld has", axis);
-  OXR_REQUIRE(call, left > 0 || !count || mode == CONSTANT, "axis %ld has nothing to repeat", axis);
+  OXR_REQUIRE(call, count >= 0, "its pads remove more than axis %" PRId64 " has", axis);
+  OXR_REQUIRE(call, left > 0 || !count || mode == CONSTANT,
+              "axis %" PRId64 " has nothing to repeat", axis);
   int64_t *sources = OXR_ROOM(call, int64_t, count);
   OXR_FOR (i, count) {
     int64_t source = padded_source(i - OXR_MAX(before, 0), left, mode);
@@ -95,7 +97,8 @@ static void pad(oxr_call *call) {
   const oxr_array *x = call->inputs[0], *filler = oxr_optional(call, 2);
   oxr_list pads = oxr_list_of(call, 1, "pads"), listed = oxr_list_of(call, 3, NULL);
   int64_t count = listed.at ? listed.count : x->rank;
-  OXR_REQUIRE(call, pads.count == 2 * count, "it has %ld pads for %ld axes", pads.count, count);
+  OXR_REQUIRE(call, pads.count == 2 * count, "it has %" PRId64 " pads for %" PRId64 " axes",
+              pads.count, count);
   const int64_t *axes = listed_axes(call, listed, count, x->rank);
   int mode = oxr_choice(call, "mode", "constant reflect edge wrap");
   if (filler && !filler->count) filler = NULL;
@@ -142,7 +145,8 @@ static void reverse_sequence(oxr_call *call) {
   OXR_FOR (batch, x->dims[batch_axis]) {
     int64_t length = lengths[batch], start = batch * oxr_stride(x, batch_axis);
     OXR_REQUIRE(call, length >= 0 && length <= x->dims[time_axis],
-                "a length is %ld, but there are %ld steps", length, x->dims[time_axis]);
+                "a length is %" PRId64 ", but there are %" PRId64 " steps", length,
+                x->dims[time_axis]);
     OXR_FOR (time, length)
       oxr_move(y, start + time * step, x, start + (length - 1 - time) * step, oxr_stride(x, 1));
   }

@@ -1,9 +1,7 @@
 /* Operators that order elements. NaN counts as the largest number. */
-#include "os/sort.h"
+#include "base/sort.h"
 #include "reference/families.h"
 #include "reference/statistics.h"
-
-#include <stdlib.h>
 
 static int order_of(const oxr_array *array, int64_t left, int64_t right) {
   if (array->held == OXR_STRING)
@@ -37,7 +35,7 @@ static int stable_order(const void *left, const void *right, void *context) {
 
 static void sort(int64_t *items, int64_t count, ordering *self) {
   OXR_FOR (i, count) items[i] = i;
-  oxr_os_sort(items, (size_t)count, sizeof *items, stable_order, self);
+  oxr_sort_with(items, (size_t)count, sizeof *items, stable_order, self);
 }
 
 static oxr_rows comparable_rows(oxr_call *call, const oxr_array *x, uint64_t axes) {
@@ -72,8 +70,8 @@ static void top_k(oxr_call *call) {
   const oxr_array *x = call->inputs[0];
   int64_t axis = oxr_axis(call, oxr_int(call, "axis", -1), x->rank),
           k = oxr_integer_input(call, 1, oxr_int(call, "k", -1));
-  OXR_REQUIRE(call, k >= 0 && k <= x->dims[axis], "k is %ld, but the axis has %ld elements", k,
-              x->dims[axis]);
+  OXR_REQUIRE(call, k >= 0 && k <= x->dims[axis],
+              "k is %" PRId64 ", but the axis has %" PRId64 " elements", k, x->dims[axis]);
   oxr_rows rows = comparable_rows(call, x, (uint64_t)1 << axis);
   oxr_dims dims = oxr_dims_of(rows.array);
   dims.at[dims.rank - 1] = k;

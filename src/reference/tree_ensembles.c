@@ -23,8 +23,8 @@ static ensemble read_ensemble(oxr_call *call, aggregate how) {
   oxr_insist(call,
              oxr_read_trees(&call->scratch, call->model, call->node, &self.trees, call->error));
   OXR_REQUIRE(call, self.trees.features <= self.x.columns,
-              "its trees test feature %ld, but the input has only %ld", self.trees.features - 1,
-              self.x.columns);
+              "its trees test feature %" PRId64 ", but the input has only %" PRId64,
+              self.trees.features - 1, self.x.columns);
   return self;
 }
 
@@ -77,10 +77,11 @@ static const oxr_array *base_values(oxr_call *call) {
 static oxr_scores score(oxr_call *call, ensemble *self, int64_t targets) {
   OXR_EACH (vote, self->trees.votes)
     OXR_REQUIRE(call, vote->target >= 0 && vote->target < targets,
-                "a leaf votes for target %ld, but there are %ld", vote->target, targets);
+                "a leaf votes for target %" PRId64 ", but there are %" PRId64, vote->target,
+                targets);
   const oxr_array *base = base_values(call);
-  OXR_REQUIRE(call, !base->count || base->count == targets, "it has %ld base values for %ld scores",
-              base->count, targets);
+  OXR_REQUIRE(call, !base->count || base->count == targets,
+              "it has %" PRId64 " base values for %" PRId64 " scores", base->count, targets);
   const double *offsets = base->count ? oxr_reals(call, base) : NULL;
   int64_t count = (int64_t)self->trees.roots.count;
   self->scores = oxr_new_scores(call, self->x.rows, targets);
@@ -105,8 +106,8 @@ static void regress(oxr_call *call) {
 
 static int64_t numbered_choice(oxr_call *call, const char *name, int64_t usual, int64_t last) {
   int64_t choice = oxr_int(call, name, usual);
-  OXR_REQUIRE(call, choice >= 0 && choice <= last, "%s is %ld, but must be from 0 to %ld", name,
-              choice, last);
+  OXR_REQUIRE(call, choice >= 0 && choice <= last,
+              "%s is %" PRId64 ", but must be from 0 to %" PRId64, name, choice, last);
   return choice;
 }
 

@@ -7,8 +7,8 @@
 /* Reads an attribute that must have `count` numbers. */
 static const double *numbers_of(oxr_call *call, const char *name, int64_t count) {
   const oxr_array *list = oxr_list_attribute(call, name);
-  OXR_REQUIRE(call, list->count == count, "%s has %ld numbers where %ld are needed", name,
-              list->count, count);
+  OXR_REQUIRE(call, list->count == count, "%s has %" PRId64 " numbers where %" PRId64 " are needed",
+              name, list->count, count);
   return oxr_reals(call, list);
 }
 
@@ -288,7 +288,8 @@ static void classify_by_support(oxr_call *call) {
   oxr_scores scores;
   if (has_vectors) {
     OXR_REQUIRE(call, sizes.count == labels->count,
-                "vectors_per_class has %ld items for %ld classes", sizes.count, labels->count);
+                "vectors_per_class has %" PRId64 " items for %" PRId64 " classes", sizes.count,
+                labels->count);
     scores = pairwise_margins(call, x, sizes);
     oxr_scores votes = count_votes(call, &scores, labels->count);
     oxr_give_labels(call, labels, &votes);

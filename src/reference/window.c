@@ -9,19 +9,19 @@ static int padding_of(oxr_call *call) {
 static int64_t entry(oxr_call *call, const char *name, int64_t count, int64_t index,
                      int64_t usual) {
   oxr_list list = oxr_list_of(call, -1, name);
-  OXR_REQUIRE(call, !list.count || list.count == count, "%s has %ld entries, but must have %ld",
-              name, list.count, count);
+  OXR_REQUIRE(call, !list.count || list.count == count,
+              "%s has %" PRId64 " entries, but must have %" PRId64, name, list.count, count);
   return list.count ? oxr_size(call, name, list.at[index], usual != 0) : usual;
 }
 
 void oxr_window_read(oxr_call *call, oxr_window *window, int64_t rank, const int64_t *kernel) {
   bool padded = padding_of(call) == EXPLICIT;
   window->rank = rank;
-  OXR_REQUIRE(call, rank > 0 && rank <= OXR_MAX_RANK - 2, "it has %ld spatial axes", rank);
+  OXR_REQUIRE(call, rank > 0 && rank <= OXR_MAX_RANK - 2, "it has %" PRId64 " spatial axes", rank);
   OXR_FOR (i, rank) {
     int64_t size = entry(call, "kernel_shape", rank, i, kernel ? kernel[i] : 0);
-    OXR_REQUIRE(call, !kernel || size == kernel[i], "kernel_shape has %ld where the weight has %ld",
-                size, kernel[i]);
+    OXR_REQUIRE(call, !kernel || size == kernel[i],
+                "kernel_shape has %" PRId64 " where the weight has %" PRId64, size, kernel[i]);
     window->axes[i] =
         (oxr_window_axis){.kernel = oxr_size(call, "the kernel's size", size, 1),
                           .stride = entry(call, "strides", rank, i, 1),
@@ -54,7 +54,8 @@ void oxr_window_slide(oxr_call *call, oxr_window *window, const int64_t *sizes) 
       continue;
     }
     int64_t room = axis->size + axis->before + axis->after - reach + (ceiling ? stride - 1 : 0);
-    OXR_REQUIRE(call, room >= -stride, "a window of %ld does not fit a padded image of %ld", reach,
+    OXR_REQUIRE(call, room >= -stride,
+                "a window of %" PRId64 " does not fit a padded image of %" PRId64, reach,
                 axis->size + axis->before + axis->after);
     axis->places = (room + stride) / stride;
     if (ceiling && (axis->places - 1) * stride >= axis->size + axis->before) axis->places--;
@@ -65,7 +66,8 @@ void oxr_window_spread(oxr_call *call, oxr_window *window, const int64_t *places
   int padding = padding_of(call);
   int64_t rank = window->rank;
   OXR_REQUIRE(call, !wanted.count || wanted.count == rank || wanted.count == rank + 2,
-              "output_shape has %ld entries for %ld spatial axes", wanted.count, rank);
+              "output_shape has %" PRId64 " entries for %" PRId64 " spatial axes", wanted.count,
+              rank);
   OXR_FOR (i, rank) {
     oxr_window_axis *axis = &window->axes[i];
     axis->places = oxr_size(call, "the input's size", places[i], 0);

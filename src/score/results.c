@@ -1,10 +1,10 @@
 #include "score/results.h"
 
+#include "base/sort.h"
 #include "score/bounds.h"
 #include "tolerance/limits.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { WORST_SHOWN = 3, PICTURES_SHOWN = 6, BINS = 40, ANSWERS_SHOWN = 4, LONGEST_CAPTION = 48 };
 
@@ -140,15 +140,9 @@ oxr_status oxr_report_outputs(const oxr_scoreboard *board, oxr_report *report) {
     OXR_TRY(oxr_add_row(report, &report->outputs, cells));
   }
   if (report->lacks_memory) return OXR_NO_MEMORY;
-  if (board->values.count)
-    qsort(report->outputs.cells.items, board->values.count, sizeof(oxr_cell[OXR_COUNT(OUTPUTS)]),
-          worst_first);
+  oxr_sort(report->outputs.cells.items, board->values.count, sizeof(oxr_cell[OXR_COUNT(OUTPUTS)]),
+           worst_first);
   return has_answers ? add_answers(board, report) : OXR_OK;
-}
-
-static int rising(const void *left, const void *right) {
-  double a = *(const double *)left, b = *(const double *)right;
-  return (a > b) - (a < b);
 }
 
 /* Interpolates between ranks, as numpy.quantile does. */
@@ -191,7 +185,7 @@ oxr_status oxr_report_spread(const oxr_data_set *data, size_t count, double *num
   oxr_names *unchecked;
   *spread = (oxr_spread){NAN, NAN, NAN, NAN, NAN};
   if (numbers && count) {
-    qsort(numbers, count, sizeof *numbers, rising);
+    oxr_sort_doubles(numbers, count);
     *spread =
         (oxr_spread){numbers[0], quantile(numbers, count, 0.5), quantile(numbers, count, 0.95),
                      quantile(numbers, count, 0.99), numbers[count - 1]};

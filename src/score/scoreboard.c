@@ -1,10 +1,9 @@
 #include "score/scoreboard.h"
 
+#include "base/sort.h"
 #include "score/gallery.h"
 #include "tensor/describe.h"
 #include "tolerance/outputs.h"
-
-#include <stdlib.h>
 
 /* Below this relative error, not even a part with a scale of its own can be far off. */
 static const double NEGLIGIBLE = 1e-6;
@@ -126,7 +125,7 @@ static int worst_first(const void *left, const void *right) {
 static void rank_anew(oxr_scoreboard *self) {
   for (size_t i = 0; i < self->worst_count; i++)
     self->worst[i].error = oxr_sample_error(self, self->worst[i].index);
-  qsort(self->worst, self->worst_count, sizeof *self->worst, worst_first);
+  oxr_sort(self->worst, self->worst_count, sizeof *self->worst, worst_first);
 }
 
 /* Returns the place for the latest sample among the worst, or NULL. */

@@ -1,6 +1,6 @@
 #include "tensor/maps.h"
 
-#include "os/sort.h"
+#include "base/sort.h"
 
 int oxr_order_of_strings(oxr_span left, oxr_span right) {
   size_t shared = OXR_MIN(left.size, right.size);
@@ -76,7 +76,7 @@ static oxr_status make_map(oxr_arena *arena, const oxr_tensor *keys, const oxr_t
   if (keys->dtype == OXR_STRING) OXR_TRY(oxr_list_strings(arena, keys, &list.strings));
   OXR_NEW(arena, positions, keys->count);
   for (size_t i = 0; i < keys->count; i++) positions[i] = i;
-  oxr_os_sort(positions, keys->count, sizeof *positions, by_key_then_position, &list);
+  oxr_sort_with(positions, keys->count, sizeof *positions, by_key_then_position, &list);
   for (size_t i = 0; i < keys->count; i++)
     if (i + 1 == keys->count || order_of_keys(&list, positions[i], positions[i + 1]))
       positions[count++] = positions[i];

@@ -1,10 +1,10 @@
 #include "tolerance/boxes.h"
 
+#include "base/sort.h"
 #include "tensor/describe.h"
 #include "tolerance/loss.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* The usual limit on intersection over union, both for a match and for a duplicate. */
 static const double OVERLAP = 0.5;
@@ -225,7 +225,7 @@ static oxr_status detect(oxr_arena *arena, const detector *self, oxr_detections 
     place_box(self, box, &one);
     OXR_PUSH(arena, *found, one);
   }
-  if (found->count) qsort(found->items, found->count, sizeof *found->items, best_first);
+  oxr_sort(found->items, found->count, sizeof *found->items, best_first);
   size_t kept = 0;
   bool is_set =
       self->reading->layout.is_list || (self->has_logits && self->boxes.rows <= MOST_QUERIES);

@@ -2,10 +2,11 @@
 #include "format/json.h"
 #include "format/npy.h"
 #include "format/safetensors.h"
+#include "os/file.h"
+#include "os/process.h"
 #include "testing.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 typedef oxr_status (*parser)(oxr_arena *, oxr_storage *, oxr_tensor_set *, oxr_error *);
 
@@ -57,11 +58,11 @@ TEST(damaged_tensor_files_are_refused_or_read_within_bounds) {
   assert_ok(oxr_tensor_set_in(&arena, &set));
   assert_ok(oxr_tensor_set_add(set, "x", tensor, &error));
   for (size_t i = 0; i < OXR_COUNT(formats); i++) {
-    const char *path = oxr_format(&arena, "formats-%d.%s", (int)getpid(), formats[i].ending);
+    const char *path = oxr_format(&arena, "formats-%d.%s", oxr_os_process_id(), formats[i].ending);
     oxr_storage *file;
     assert_ok(oxr_tensor_set_save(set, path, &error));
     assert_ok(oxr_storage_map_in(&arena, path, &file, &error));
-    unlink(path);
+    oxr_os_remove_file(path);
     assert_true(reads_back(formats[i].read, file, file->size, 0, tensor));
     for (size_t size = 1; size < file->size; size++)
       assert_false(reads_back(formats[i].read, file, size, 0, tensor));

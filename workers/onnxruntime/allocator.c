@@ -16,8 +16,8 @@ typedef struct header {
 
 static struct {
   oxr_os_mutex lock;
-  uint8_t *base;
-  uint64_t size, request, used, limit;
+  oxr_os_shared_memory memory;
+  uint64_t request, used, limit;
   bool passed_limit;
   oxr_extents free;
 } pool;
@@ -27,9 +27,9 @@ static struct {
 static uint64_t seal_of(uint64_t offset) { return oxr_mix(pool.request, offset); }
 
 static header *header_of(const void *data) {
-  uint64_t offset = (uintptr_t)data - (uintptr_t)pool.base;
-  if (offset >= pool.size || !offset || offset % OXR_EXTENT_UNIT) return NULL;
-  header *before = (header *)(pool.base + offset - OXR_EXTENT_UNIT);
+  uint64_t offset = (uintptr_t)data - (uintptr_t)pool.memory.data;
+  if (offset >= pool.memory.prepared || !offset || offset % OXR_EXTENT_UNIT) return NULL;
+  header *before = (header *)(pool.memory.data + offset - OXR_EXTENT_UNIT);
   return before->seal == seal_of(offset) ? before : NULL;
 }
 
@@ -62,15 +62,17 @@ static void *allocate(ort_allocator *self, size_t size) {
       (double)size < OXR_IMPOSSIBLE_BYTES)
     leave(&(oxr_arena){0},
           (oxr_response){.outcome = OXR_OVER_BUDGET, .text = "a tensor passes the memory budget"});
-  if (size > pool.size || !oxr_extents_take(&pool.free, whole, &offset)) give_up(size);
+  if (size > pool.memory.size || !oxr_extents_take(&pool.free, whole, &offset) ||
+      !oxr_os_prepare_shared_pages(&pool.memory, offset + whole))
+    give_up(size);
   pool.used += whole;
   if (pool.limit && pool.used > pool.limit && !pool.passed_limit) {
     pool.passed_limit = true;
     oxr_runtime.api.RunOptionsSetTerminate(oxr_runtime.run_options);
   }
   oxr_os_unlock(&pool.lock);
-  *(header *)(pool.base + offset) = (header){seal_of(offset + OXR_EXTENT_UNIT), whole};
-  return pool.base + offset + OXR_EXTENT_UNIT;
+  *(header *)(pool.memory.data + offset) = (header){seal_of(offset + OXR_EXTENT_UNIT), whole};
+  return pool.memory.data + offset + OXR_EXTENT_UNIT;
 }
 
 static void deallocate(ort_allocator *self, void *data) {
@@ -81,7 +83,7 @@ static void deallocate(ort_allocator *self, void *data) {
   before->seal = 0;
   pool.used -= before->size;
   oxr_extents_give(&pool.free,
-                   (oxr_extent){(uint64_t)((uint8_t *)before - pool.base), before->size});
+                   (oxr_extent){(uint64_t)((uint8_t *)before - pool.memory.data), before->size});
   oxr_os_unlock(&pool.lock);
 }
 
@@ -93,11 +95,8 @@ static const void *describe(const ort_allocator *self) {
 oxr_status oxr_allocator_open(ort_allocator **allocator, oxr_error *error) {
   static ort_allocator functions = {ORT_API_WANTED, allocate, deallocate,
                                     describe,       allocate, {NULL}};
-  oxr_os_shared_memory memory;
-  if (oxr_os_open_shared_memory(oxr_os_parent_memory(), &memory))
+  if (oxr_os_open_shared_memory(oxr_os_parent_memory(), &pool.memory))
     return OXR_FAIL(error, OXR_NO_RESOURCES, "it cannot map the shared memory");
-  pool.base = memory.data;
-  pool.size = memory.size;
   *allocator = &functions;
   return OXR_OK;
 }
@@ -118,11 +117,16 @@ void oxr_allocator_begin(const oxr_request *request) {
 
 bool oxr_allocator_passed_limit(void) { return pool.passed_limit; }
 
-uint8_t *oxr_allocator_base(void) { return pool.base; }
+uint8_t *oxr_allocator_range(uint64_t offset, size_t size) {
+  oxr_os_lock(&pool.lock);
+  bool is_ready = oxr_os_prepare_shared_pages(&pool.memory, offset + size);
+  oxr_os_unlock(&pool.lock);
+  return is_ready ? pool.memory.data + offset : NULL;
+}
 
 uint64_t oxr_allocator_hand_over(const void *data, size_t size) {
   if (!header_of(data)) data = memcpy(allocate(NULL, size), data, size);
   /* Without its seal the range is neither freed nor handed over again. */
   ((header *)((uint8_t *)data - OXR_EXTENT_UNIT))->seal = 0;
-  return (uint64_t)((const uint8_t *)data - pool.base);
+  return (uint64_t)((const uint8_t *)data - pool.memory.data);
 }

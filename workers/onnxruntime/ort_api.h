@@ -35,6 +35,9 @@ typedef struct ort_allocator {
   void *later_additions[7];
 } ort_allocator;
 
+/* A path: of wchar_t on Windows, and otherwise of char. */
+typedef void ort_path;
+
 typedef void (*ort_logger)(void *context, int severity, const char *category, const char *logger,
                            const char *place, const char *message);
 
@@ -51,8 +54,8 @@ typedef struct ort_api_base {
   X(9, ort_status *, Run, void *, void *, const char *const *, ort_value *const *, size_t, \
     const char *const *, size_t, ort_value **) \
   X(10, ort_status *, CreateSessionOptions, void **) \
-  X(11, ort_status *, SetOptimizedModelFilePath, void *, const char *) \
-  X(14, ort_status *, EnableProfiling, void *, const char *) \
+  X(11, ort_status *, SetOptimizedModelFilePath, void *, const ort_path *) \
+  X(14, ort_status *, EnableProfiling, void *, const ort_path *) \
   X(17, ort_status *, DisableMemPattern, void *) \
   X(19, ort_status *, DisableCpuMemArena, void *) \
   X(22, ort_status *, SetSessionLogSeverityLevel, void *, int) \
@@ -110,9 +113,9 @@ typedef struct ort_api_base {
     size_t) \
   X(216, ort_status *, SessionOptionsAppendExecutionProvider, void *, const char *, \
     const char *const *, const char *const *, size_t) \
-  X(228, ort_status *, RegisterCustomOpsLibrary_V2, void *, const char *) \
+  X(228, ort_status *, RegisterCustomOpsLibrary_V2, void *, const ort_path *) \
   X(252, ort_status *, GetResizedStringTensorElementBuffer, ort_value *, size_t, size_t, char **) \
-  X(301, ort_status *, RegisterExecutionProviderLibrary, void *, const char *, const char *) \
+  X(301, ort_status *, RegisterExecutionProviderLibrary, void *, const char *, const ort_path *) \
   X(303, ort_status *, GetEpDevices, void *, const void *const **, size_t *) \
   X(304, ort_status *, SessionOptionsAppendExecutionProvider_V2, void *, void *, \
     const void *const *, size_t, const char *const *, const char *const *, size_t) \

@@ -18,8 +18,10 @@ static oxr_status register_plugin(const char *name, const char *path, oxr_error 
     return OXR_FAIL(error, OXR_UNAVAILABLE,
                     "%s: a plugin provider needs ONNX Runtime 1.%d or later", path,
                     ORT_API_WITH_PLUGINS);
+  const ort_path *library;
+  OXR_TRY(oxr_ort_path(&oxr_runtime.arena, path, &library));
   if (!oxr_ort_check(
-          oxr_runtime.api.RegisterExecutionProviderLibrary(oxr_runtime.environment, name, path),
+          oxr_runtime.api.RegisterExecutionProviderLibrary(oxr_runtime.environment, name, library),
           error))
     return OXR_OK;
   return OXR_FAIL(error, OXR_UNAVAILABLE, "%s: cannot load it as a plugin provider: %s", path,

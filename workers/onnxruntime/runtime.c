@@ -2,16 +2,25 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "os/library.h"
+#include "os/path.h"
 #include "os/process.h"
 #include "worker.h"
 
 #include <stdlib.h>
 
+#define ORT_FILE OXR_OS_LIBRARY("onnxruntime")
+
+oxr_status oxr_ort_path(oxr_arena *arena, const char *path, const ort_path **spelled) {
+  void *native = oxr_os_native_path(path);
+  OXR_NEED(*spelled = native);
+  return oxr_defer(arena, free, native);
+}
+
 static oxr_status load_library(const char *path, const char **version, oxr_error *error) {
   /* Turn the runtime's telemetry off. */
   oxr_os_set_environment("ORT_DISABLE_TELEMETRY", "1");
   oxr_os_library *library = oxr_os_load_library(path);
-  if (!library && !strchr(path, '/')) {
+  if (!library && !oxr_os_folder_length(path)) {
     library = oxr_os_load_library("libonnxruntime.so.1");
     if (!library)
       return OXR_FAIL(error, OXR_UNAVAILABLE,
@@ -20,14 +29,13 @@ static oxr_status load_library(const char *path, const char **version, oxr_error
   }
   if (!library)
     return OXR_FAIL(error, OXR_UNAVAILABLE,
-                    "cannot load ONNX Runtime: %s; point --ort-lib at libonnxruntime.so",
+                    "cannot load ONNX Runtime: %s; point --ort-lib at " ORT_FILE,
                     oxr_os_library_error());
   const ort_api_base *(*get_base)(void) =
       (const ort_api_base *(*)(void))oxr_os_find_symbol(library, "OrtGetApiBase");
   if (!get_base)
     return OXR_FAIL(error, OXR_UNAVAILABLE,
-                    "%s: this library is not ONNX Runtime; point --ort-lib at libonnxruntime.so",
-                    path);
+                    "%s: this library is not ONNX Runtime; point --ort-lib at " ORT_FILE, path);
   *version = get_base()->get_version();
   void *const *table = get_base()->get_api(ORT_API_WANTED);
   if (!table)
@@ -78,9 +86,11 @@ oxr_status oxr_new_session_options(oxr_arena *arena, bool exact, void **options,
     ORT_TRY(AddSessionConfigEntry(*options, setup->keys.items[i], setup->values.items[i]));
   OXR_TRY(oxr_append_providers(arena, *options, exact, error));
   OXR_EACH (given, oxr_runtime.custom_ops) {
-    const char *path = oxr_format(arena, "%s%s", strchr(*given, '/') ? "" : "./", *given);
+    const char *path = oxr_format(arena, "%s%s", oxr_os_folder_length(*given) ? "" : "./", *given);
     OXR_NEED(path);
-    if (oxr_ort_check(oxr_runtime.api.RegisterCustomOpsLibrary_V2(*options, path), error))
+    const ort_path *library;
+    OXR_TRY(oxr_ort_path(arena, path, &library));
+    if (oxr_ort_check(oxr_runtime.api.RegisterCustomOpsLibrary_V2(*options, library), error))
       return OXR_FAIL(error, OXR_UNAVAILABLE,
                       "%s: cannot load it as a library of custom operators: %s", *given,
                       error->message);

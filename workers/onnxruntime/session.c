@@ -33,8 +33,9 @@ static oxr_status configure(oxr_arena *arena, const oxr_request *request, void *
   if (!oxr_blank(settings->disabled))
     ORT_TRY(AddSessionConfigEntry(options, "optimization.disable_specified_optimizers",
                                   settings->disabled));
-  ORT_TRY(
-      AddSessionConfigEntry(options, "session.model_external_initializers_file_folder_path", "/"));
+  if (settings->weights_root)
+    ORT_TRY(AddSessionConfigEntry(options, "session.model_external_initializers_file_folder_path",
+                                  settings->weights_root));
   /* The pool is lent for one request, so a session that is held allocates from the heap. */
   if (settings->lean || (!timed && !request->session_id))
     OXR_TRY(oxr_spare_memory(options, !request->session_id, !settings->lean, error));
@@ -42,9 +43,14 @@ static oxr_status configure(oxr_arena *arena, const oxr_request *request, void *
     ORT_TRY(SetIntraOpNumThreads(options, oxr_runtime.timed_threads));
   else
     ORT_TRY(DisablePerSessionThreads(options));
-  if (settings->profile_prefix) ORT_TRY(EnableProfiling(options, settings->profile_prefix));
+  const ort_path *path;
+  if (settings->profile_prefix) {
+    OXR_TRY(oxr_ort_path(arena, settings->profile_prefix, &path));
+    ORT_TRY(EnableProfiling(options, path));
+  }
   if (settings->graph_path) {
-    ORT_TRY(SetOptimizedModelFilePath(options, settings->graph_path));
+    OXR_TRY(oxr_ort_path(arena, settings->graph_path, &path));
+    ORT_TRY(SetOptimizedModelFilePath(options, path));
     ORT_TRY(AddSessionConfigEntry(
         options, "session.optimized_model_external_initializers_file_name", "graph.data"));
   }

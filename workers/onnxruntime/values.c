@@ -53,11 +53,13 @@ static oxr_status fill_strings(const oxr_parcel *parcel, uint8_t *data, ort_valu
 
 oxr_status oxr_value_from_parcel(oxr_arena *arena, const oxr_parcel *parcel, bool aligned,
                                  ort_value **value, oxr_error *error) {
-  uint8_t *data = oxr_allocator_base() + parcel->offset;
+  uint8_t *data;
   if (parcel->file)
     OXR_TRY(map_range(arena, parcel, &data, error));
   else if (parcel->size <= OXR_SMALL_PARCEL)
     OXR_NEED(data = (uint8_t *)oxr_copy_text(arena, parcel->bytes.data, parcel->bytes.size));
+  else
+    OXR_NEED(data = oxr_allocator_range((uint64_t)parcel->offset, (size_t)parcel->size));
   if (aligned && parcel->size && (uintptr_t)data % CACHE_LINE) {
     void *copy = oxr_os_allocate_aligned(CACHE_LINE, (size_t)parcel->size);
     OXR_NEED(copy);

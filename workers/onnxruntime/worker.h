@@ -25,6 +25,8 @@ extern oxr_ort oxr_runtime;
 void oxr_ort_explain(const char *text, oxr_error *error);
 /* Converts the runtime's status to ours, with such a message. */
 OXR_RESULT oxr_ort_check(ort_status *status, oxr_error *error);
+/* Spells a path as the runtime takes it. */
+OXR_RESULT oxr_ort_path(oxr_arena *arena, const char *path, const ort_path **spelled);
 #define ORT_TRY(call) OXR_TRY(oxr_ort_check(oxr_runtime.api.call, error))
 /* Returns what such a message says is not installed on this machine, or NULL. */
 const char *oxr_machine_lacks(const char *message);
@@ -65,7 +67,8 @@ OXR_RESULT oxr_allocator_open(ort_allocator **allocator, oxr_error *error);
 void oxr_allocator_begin(const oxr_request *request);
 /* Whether the request passed its memory limit, which also stops the run. */
 bool oxr_allocator_passed_limit(void);
-uint8_t *oxr_allocator_base(void);
+/* A range of the pool that the library has filled; NULL if the system lacks memory. */
+uint8_t *oxr_allocator_range(uint64_t offset, size_t size);
 /* Returns the offset of `data` in the pool, as a range that no other result shares. */
 uint64_t oxr_allocator_hand_over(const void *data, size_t size);
 

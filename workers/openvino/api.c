@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "os/library.h"
+#include "os/path.h"
 
 #include <stdlib.h>
 
@@ -19,7 +20,7 @@ ov_api oxr_ov;
 oxr_status oxr_load_openvino(oxr_arena *arena, const char *path, const char **version,
                              oxr_error *error) {
   oxr_os_library *library = oxr_os_load_library(path);
-  if (!library && !strchr(path, '/'))
+  if (!library && !oxr_os_folder_length(path))
     return OXR_FAIL(error, OXR_UNAVAILABLE, "--runtime openvino needs: pip install openvino");
   if (!library) return OXR_FAIL(error, OXR_UNAVAILABLE, "%s", oxr_os_library_error());
 #define FIND(result, name, parameters)                                                             \

@@ -1,13 +1,21 @@
 /* Finding the libraries of plugin providers, and those of NVIDIA, where pip puts them. */
 #include "engine/installation.h"
 #include "engine/onnxruntime/adapter.h"
-#include "os/folder.h"
+#include "os/file.h"
+#include "os/path.h"
 
 /* Each comes after those that it needs. CUDA 12 has a folder for each, and CUDA 13 one for all but
  * cuDNN. */
 static const char *const CUDA[] = {"nvJitLink", "cudart", "cublasLt", "cublas", "nvrtc",
                                    "curand",    "cufft",  "cudnn",    NULL};
-static const char *const CUDA_FOLDERS[] = {"cu[0-9]*/lib", "{nvjitlink,cu[a-z]*}/lib", NULL};
+#ifdef _WIN32
+#define NVIDIA_LIBRARY "%s/%s[6_][0-9]*.dll" /* cublas64_13.dll, nvinfer_10.dll */
+static const char *const CUDA_FOLDERS[] = {"cu[0-9]*/bin/x86_64", "nvjitlink/bin", "cu[a-z]*/bin",
+                                           NULL};
+#else
+#define NVIDIA_LIBRARY "%s/lib%s.so.*"
+static const char *const CUDA_FOLDERS[] = {"cu[0-9]*/lib", "nvjitlink/lib", "cu[a-z]*/lib", NULL};
+#endif
 static const char *const TENSORRT[] = {"nvinfer", "nvinfer_plugin", "nvonnxparser", NULL};
 static const char *const TENSORRT_FOLDERS[] = {".", NULL};
 
@@ -15,6 +23,7 @@ static const char *const TENSORRT_FOLDERS[] = {".", NULL};
 static oxr_status find_package(const oxr_ort_engine *self, const char *package,
                                const char **folder) {
   const char *library = self->client.library, *inside = strstr(library, "onnxruntime/capi/");
+  if (!inside) inside = strstr(library, "onnxruntime\\capi");
   if (inside) {
     OXR_NEED(*folder =
                  oxr_format(self->arena, "%.*s%s", (int)(inside - library), library, package));
@@ -27,11 +36,12 @@ static oxr_status find_package(const oxr_ort_engine *self, const char *package,
  * folder, so the result is absolute. */
 static oxr_status find_file(oxr_arena *arena, const char *folder, const char *pattern,
                             const char **path) {
-  char match[OXR_OS_PATH_SIZE], real[OXR_OS_PATH_SIZE];
+  char real[OXR_OS_PATH_SIZE];
+  const char *match;
   OXR_NEED(pattern);
   *path = NULL;
-  if (folder && oxr_os_find_last(folder, pattern, match) && oxr_os_real_path(match, real))
-    OXR_NEED(*path = oxr_format(arena, "%s", real));
+  OXR_TRY(oxr_find_last(arena, folder, (const char *const[]){pattern, NULL}, &match));
+  if (match && oxr_os_real_path(match, real)) OXR_NEED(*path = oxr_format(arena, "%s", real));
   return OXR_OK;
 }
 
@@ -41,8 +51,8 @@ static oxr_status add_preloads(oxr_ort_engine *self, const char *package,
   OXR_TRY(find_package(self, package, &root));
   for (; *names; names++)
     for (const char *const *folder = folders; *folder; folder++) {
-      OXR_TRY(find_file(self->arena, root,
-                        oxr_format(self->arena, "%s/lib%s.so.*", *folder, *names), &path));
+      OXR_TRY(find_file(self->arena, root, oxr_format(self->arena, NVIDIA_LIBRARY, *folder, *names),
+                        &path));
       if (path) OXR_PUSH(self->arena, self->client.setup.preloads, path);
     }
   return OXR_OK;
@@ -61,7 +71,7 @@ static oxr_status find_plugin(const oxr_ort_engine *self, oxr_provider *provider
   OXR_TRY(find_package(self, package, &folder));
   const char *name = package + strlen("onnxruntime_ep_");
   return find_file(self->arena, folder,
-                   oxr_format(self->arena, "libonnxruntime_providers_%s*.so", name),
+                   oxr_format(self->arena, OXR_OS_LIBRARY("onnxruntime_providers_%s*"), name),
                    &provider->plugin);
 }
 

@@ -19,10 +19,11 @@ typedef struct session {
   form form;
   uint64_t signature; /* of the feeds that its model was written for */
 
-  oxr_arena model_arena; /* for the next three, and for the copies of its weights */
+  oxr_arena model_arena; /* for the next four, and for the copies of its weights */
   oxr_feeds inputs;      /* of that model, weights included */
   oxr_names outputs;
-  oxr_map narrowed; /* see oxr_widen_bfloat16 */
+  const char *weights_root; /* see oxr_segment */
+  oxr_map narrowed;         /* see oxr_widen_bfloat16 */
 } session;
 
 static bool is_held(const session *self) {
@@ -66,8 +67,8 @@ static oxr_status write_model(session *self, const oxr_compiled *compiled, oxr_a
   oxr_segment segment = compiled->segment;
   segment.feeds = *feeds;
   segment.sized = self->form == SIZED;
-  segment.by_reference =
-      is_deployed(compiled) && !settings->repeat && self->ort->release >= FIRST_WITH_DATA_FOLDER;
+  if (is_deployed(compiled) && !settings->repeat && self->ort->release >= FIRST_WITH_DATA_FOLDER)
+    segment.weights_root = &self->weights_root;
   oxr_segment_use use = is_deployed(compiled)               ? OXR_TO_OPTIMIZE
                         : settings->mode == OXR_AS_DECLARED ? OXR_TO_LOAD
                                                             : OXR_TO_RUN;
@@ -250,6 +251,7 @@ static oxr_status ask(session *self, oxr_compiled *compiled, oxr_arena *arena,
     if (self->id || is_deployed(compiled))
       OXR_TRY(
           describe_session(compiled, arena, request.session = &session_request, &folder, error));
+    session_request.weights_root = self->weights_root;
   }
   if (runs) request.outputs = self->outputs;
   OXR_TRY(add_tensors(self, compiled, arena, &request, error));

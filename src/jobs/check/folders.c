@@ -86,11 +86,10 @@ static oxr_status add_file(multi_file_check *self, oxr_arena *arena, const char 
   if (status == OXR_NO_MEMORY || status == OXR_CANCELLED) return status;
   oxr_verdict verdict = status ? OXR_VERDICT_UNCHECKED : own->verdict;
   self->counts[verdict]++;
-  const oxr_cell cells[] = {
-      {VERDICTS[verdict]},
-      {oxr_keep(report, path)},
-      {oxr_keep(report, status ? self->job->error->message : own->summary)},
-      {oxr_keep(report, sidecar && strrchr(sidecar, '/') ? strrchr(sidecar, '/') + 1 : sidecar)}};
+  const oxr_cell cells[] = {{VERDICTS[verdict]},
+                            {oxr_keep(report, path)},
+                            {oxr_keep(report, status ? self->job->error->message : own->summary)},
+                            {oxr_keep(report, sidecar ? oxr_file_name(sidecar) : NULL)}};
   OXR_TRY(oxr_add_row(report, &report->rows, cells));
   if (status) return OXR_OK;
   OXR_TRY(add_new_sources(report, own));

@@ -1,8 +1,7 @@
 #include "jobs/check/layers.h"
 
+#include "base/sort.h"
 #include "tolerance/quantizers.h"
-
-#include <stdlib.h>
 
 typedef struct cutter {
   oxr_arena *arena;
@@ -136,8 +135,6 @@ static oxr_status add_borders(cutter *self, const oxr_step *step) {
   return OXR_OK;
 }
 
-static int ascending(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
-
 oxr_status oxr_cut_into_layers(oxr_arena *arena, const oxr_program *program, oxr_layers *layers) {
   cutter self = {arena, program};
   oxr_layers groups = {0};
@@ -151,7 +148,7 @@ oxr_status oxr_cut_into_layers(oxr_arena *arena, const oxr_program *program, oxr
     OXR_EACH (index, group->steps) OXR_TRY(add_step(&self, *index));
     OXR_TRY(add_context(&self, &group->steps));
     if (!self.layer.steps.count) continue;
-    qsort(self.layer.steps.items, self.layer.steps.count, sizeof(int), ascending);
+    oxr_sort_ints(self.layer.steps.items, self.layer.steps.count);
     OXR_EACH (index, self.layer.steps) OXR_TRY(add_borders(&self, step_at(&self, *index)));
     OXR_PUSH(arena, *layers, self.layer);
   }

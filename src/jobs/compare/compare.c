@@ -1,12 +1,12 @@
 /* oxr_model_compare: matches two models, and turns the edits between them into findings. */
 #include "base/parallel.h"
+#include "base/sort.h"
 #include "jobs/compare/edits.h"
 #include "jobs/compare/options.h"
 
 #include <onnxray/inspect.h>
 
 #include <math.h>
-#include <stdlib.h>
 
 /* The most nodes that one finding names. Naming takes quadratic time, and the edit of a rewritten
  * model may cover all its nodes. */
@@ -192,7 +192,7 @@ static oxr_status compare(const oxr_task *task) {
   OXR_TRY(oxr_compare_declarations(&self));
   if (task->report->lacks_memory) return OXR_NO_MEMORY;
 
-  if (self.edits.count) qsort(self.edits.items, self.edits.count, sizeof(oxr_edit), by_importance);
+  oxr_sort(self.edits.items, self.edits.count, sizeof(oxr_edit), by_importance);
   OXR_EACH (edit, self.edits) OXR_TRY(add_finding(&self, edit));
   OXR_TRY(fold_repeats(&self));
   task->report->type = OXR_COMPARE_REPORT;

@@ -1,5 +1,6 @@
 /* oxr_model_lighten: a model without its large weights, and their statistics beside it. */
 #include "base/output.h"
+#include "base/sort.h"
 #include "jobs/edit/destination.h"
 #include "jobs/edit/lightened.h"
 #include "jobs/edit/meaning.h"
@@ -10,7 +11,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 /* onnx-diagnostic's limit, and for text the size of as many float32 numbers. */
 enum { MOST_KEPT_ELEMENTS = 4096, MOST_UNNAMED_BYTES = 4 * MOST_KEPT_ELEMENTS, KEPT_SHOWN = 20 };
@@ -265,7 +265,7 @@ static oxr_status list_kept(lightener *self) {
   oxr_report *report = self->task->report;
   oxr_table *table;
   if (!self->kept.count) return OXR_OK;
-  qsort(self->kept.items, self->kept.count, sizeof(item), largest_first);
+  oxr_sort(self->kept.items, self->kept.count, sizeof(item), largest_first);
   OXR_TRY(oxr_add_section(
       report, (oxr_section){NULL, "Still in the file:", OXR_TABLE(KEPT), KEPT_SHOWN}, &table));
   OXR_EACH (kept, self->kept) {

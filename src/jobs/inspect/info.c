@@ -1,4 +1,5 @@
 /* oxr_model_info: a model on one screen. */
+#include "base/sort.h"
 #include "graph/attributes.h"
 #include "graph/index.h"
 #include "jobs/inspect/interface.h"
@@ -86,8 +87,7 @@ static oxr_status add_operators(overview *self) {
     OXR_TRY(count_one(self->task->arena, &operators, self->text.data, &ignored));
     self->text.size = 0;
   }
-  if (operators.list.count)
-    qsort(operators.list.items, operators.list.count, sizeof(tally), by_falling_count);
+  oxr_sort(operators.list.items, operators.list.count, sizeof(tally), by_falling_count);
   oxr_table *table, *lines;
   OXR_TRY(oxr_add_section(report, (oxr_section){"operators", NULL, OXR_TABLE(COLUMNS)}, &table));
   OXR_TRY(oxr_add_section(

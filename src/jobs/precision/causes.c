@@ -1,10 +1,10 @@
 /* Turns the kept nodes into findings: one for each place where a result is lost, with the nodes
  * that need float32 because of it. */
+#include "base/sort.h"
 #include "jobs/precision/narrowing.h"
 #include "jobs/precision/wording.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { MOST_NOTES = 20 };
 
@@ -204,7 +204,7 @@ oxr_status oxr_add_causes(const oxr_narrowing *self) {
   causes lists[2] = {0};
   OXR_TRY(gather(self, self->baseline->arena, &lists[0], &lists[1]));
   for (int i = 0; i < 2; i++) {
-    if (lists[i].count) qsort(lists[i].items, lists[i].count, sizeof(cause), most_harmful_first);
+    if (lists[i].count) oxr_sort(lists[i].items, lists[i].count, sizeof(cause), most_harmful_first);
     if (i) lists[i].count = OXR_MIN(lists[i].count, MOST_NOTES);
     OXR_EACH (each, lists[i]) OXR_TRY(add_finding(self, each, !i));
   }

@@ -1,6 +1,6 @@
 #include "jobs/precision/layers.h"
 
-#include <stdlib.h>
+#include "base/sort.h"
 
 static const char INTEGER_OPERATORS[] = "Integer QLinear NBits Bnb4 QGemm QAttention QEmbed "
                                         "DynamicQuantize BlockQuantized";
@@ -124,10 +124,6 @@ static bool has_form(const oxr_layering *self, int value) {
   return value >= 0 && (self->forms[value].real >= 0 || self->forms[value].whole >= 0);
 }
 
-static int rising(const void *left, const void *right) {
-  return *(const int *)left - *(const int *)right;
-}
-
 /* Adds to `steps` all that they need, back to the tensors that both models have. */
 static oxr_status grow_region(oxr_arena *arena, const oxr_layering *self,
                               const oxr_program *program, oxr_ids *steps, oxr_ids *operands) {
@@ -139,7 +135,7 @@ static oxr_status grow_region(oxr_arena *arena, const oxr_layering *self,
       else if (oxr_producer(program, *input))
         OXR_TRY(oxr_ids_add_once(arena, steps, oxr_value_at(program, *input)->producer));
     }
-  qsort(steps->items, steps->count, sizeof(int), rising);
+  oxr_sort_ints(steps->items, steps->count);
   return OXR_OK;
 }
 

@@ -1,4 +1,5 @@
 /* Which layers of a quantized model cost its outputs most, and which to leave in float. */
+#include "base/sort.h"
 #include "data/inputs.h"
 #include "jobs/precision/confirming.h"
 #include "jobs/precision/layers.h"
@@ -9,7 +10,6 @@
 #include "jobs/precision/wording.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* With every layer excluded, the outputs should be within this of the float model's. */
 static const double RESIDUE = 1e-3;
@@ -93,7 +93,7 @@ static oxr_status rank_layers(ranking *self) {
     OXR_TRY(measure(self, &self->ranks[i].effect));
     self->excluded[i] = true;
   }
-  qsort(self->ranks, self->count, sizeof *self->ranks, most_harmful_first);
+  oxr_sort(self->ranks, self->count, sizeof *self->ranks, most_harmful_first);
   return OXR_OK;
 }
 

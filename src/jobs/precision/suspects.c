@@ -1,9 +1,9 @@
 /* The parts among which the search chooses, in the order in which they are likely to matter. Only
  * the speed of the search rests on that order; the result is measured. */
+#include "base/sort.h"
 #include "jobs/precision/narrowing.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* A node that amplifies rounding is cured only with exact inputs, so its producers get this share
  * of its suspicion. */
@@ -103,7 +103,7 @@ static oxr_status rank(oxr_narrowing *self, oxr_arena *arena) {
     search->first_guess += each.suspicion >= 1;
     parts[search->count++] = each;
   }
-  qsort(parts, search->count, sizeof *parts, likeliest_first);
+  oxr_sort(parts, search->count, sizeof *parts, likeliest_first);
   for (size_t i = 0; i < search->count; i++) positions[parts[i].root] = (int)i;
   oxr_ids by_depth = {0};
   for (size_t i = 0; i < count; i++)

@@ -1,10 +1,10 @@
 /* Advice, each piece from a pattern among the kernels that ran and with the time that they took. */
+#include "base/sort.h"
 #include "jobs/profile/rows.h"
 #include "jobs/profile/timing.h"
 
 #include <float.h>
 #include <math.h>
-#include <stdlib.h>
 
 /* A pattern that takes less than this share of the kernel time gets no advice. */
 static const double WORTH_ADVICE = 0.02;
@@ -291,7 +291,7 @@ oxr_status oxr_add_advice(const oxr_timing *timing) {
     all[i].rule = &RULES[i];
     OXR_TRY(apply(&self, &all[i]));
   }
-  qsort(all, OXR_COUNT(all), sizeof *all, most_time_first);
+  oxr_sort(all, OXR_COUNT(all), sizeof *all, most_time_first);
   OXR_TRY(
       oxr_add_section(timing->report, (oxr_section){"advice", NULL, OXR_TABLE(COLUMNS)}, &table));
   for (const advice *each = all;

@@ -1,4 +1,5 @@
 /* oxr_profile_compare: where the time moved between two profiles. */
+#include "base/sort.h"
 #include "jobs/profile/rows.h"
 
 #include <onnxray/tuning.h>
@@ -146,7 +147,7 @@ static oxr_status add_places(const oxr_task *task, const oxr_report *const sides
     shared += places[i].kernels[0].count && places[i].kernels[1].count;
     if (places[i].slowest) places[kept++] = places[i];
   }
-  qsort(places, kept, sizeof *places, largest_change_first);
+  oxr_sort(places, kept, sizeof *places, largest_change_first);
   oxr_table *shown;
   task->report->rows = OXR_TABLE(ROWS);
   OXR_TRY(oxr_add_section(task->report,

@@ -1,10 +1,10 @@
 /* Reading the profile that ONNX Runtime writes: a JSON array of events. It is read one event at a
  * time, as a tree of the whole would be ten times the size of the file. */
+#include "base/sort.h"
 #include "format/json.h"
 #include "jobs/profile/timing.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 static const char KERNEL_SUFFIX[] = "_kernel_time";
 /* No time in microseconds is near this, and sums of such numbers stay finite. */
@@ -17,14 +17,7 @@ typedef struct reader {
   size_t run_start;
 } reader;
 
-static int rising(const void *left, const void *right) {
-  double a = *(const double *)left, b = *(const double *)right;
-  return (a > b) - (a < b);
-}
-
-void oxr_sort_numbers(oxr_numbers *numbers) {
-  if (numbers->count) qsort(numbers->items, numbers->count, sizeof(double), rising);
-}
+void oxr_sort_numbers(oxr_numbers *numbers) { oxr_sort_doubles(numbers->items, numbers->count); }
 
 double oxr_quantile(const oxr_numbers *sorted, double share) {
   if (!sorted->count) return NAN;

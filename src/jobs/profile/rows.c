@@ -1,8 +1,8 @@
 #include "jobs/profile/rows.h"
+#include "base/sort.h"
 #include "jobs/profile/options.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 static const char *without_layer_numbers(oxr_arena *arena, const char *module) {
   oxr_text text = {.arena = arena};
@@ -36,8 +36,7 @@ static int largest_change_first(const void *left, const void *right) {
 }
 
 void oxr_sort_groups(oxr_time_groups *groups) {
-  if (groups->list.count)
-    qsort(groups->list.items, groups->list.count, sizeof(oxr_time_group), largest_change_first);
+  oxr_sort(groups->list.items, groups->list.count, sizeof(oxr_time_group), largest_change_first);
 }
 
 size_t oxr_rows_shown(const oxr_options *options, size_t usual) {

@@ -1,9 +1,9 @@
 /* A profile as a report: in seconds for programs, and in milliseconds on the screen. */
+#include "base/sort.h"
 #include "jobs/profile/rows.h"
 #include "jobs/profile/timing.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* On a quiet machine, the kernels' medians add up to a typical run. */
 static const double STEADY_SHARE = 0.9, NOTICEABLE_SECONDS = 1e-4;
@@ -134,8 +134,8 @@ static oxr_status add_rows(const oxr_timing *timing, double *total) {
   for (int i = 0; i < (int)timing->kernels.count; i++)
     if (wholes[i].part_of < 0 && wholes[i].calls > 0)
       OXR_TRY(add_row(timing, i, &wholes[i], *total));
-  qsort(rows->cells.items, rows->cells.count / OXR_ROW_WIDTH, sizeof(oxr_cell[OXR_ROW_WIDTH]),
-        slowest_first);
+  oxr_sort(rows->cells.items, rows->cells.count / OXR_ROW_WIDTH, sizeof(oxr_cell[OXR_ROW_WIDTH]),
+           slowest_first);
   return OXR_OK;
 }
 

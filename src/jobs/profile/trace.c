@@ -1,11 +1,11 @@
 /* Writes one run as a timeline for Perfetto: each kernel under the name of the user's node, inside
  * a slice for each of its modules. */
 #include "base/output.h"
+#include "base/sort.h"
 #include "jobs/profile/timing.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 /* Perfetto takes thread 0 for the process's own number, which is 1. */
 enum { FORMAT_VERSION = 1, MODULE_TRACK = 1, DEEPEST_MODULE = 16 };
@@ -97,7 +97,7 @@ oxr_status oxr_write_trace(const oxr_timing *timing, const char *path, oxr_error
   OXR_NEW(timing->arena, events, count);
   OXR_NEW(timing->arena, names, timing->kernels.count);
   memcpy(events, timing->events.items + run->first, count * sizeof *events);
-  qsort(events, count, sizeof *events, earliest_first);
+  oxr_sort(events, count, sizeof *events, earliest_first);
   OXR_TRY(oxr_output_open(timing->arena, path, &output, error));
   tracer self = {{timing->arena, oxr_output_writer, output}, events->start, events->start};
   oxr_text_add(&self.text,

@@ -18,7 +18,7 @@ static const oxr_option REFERENCE_OPTIONS[] = {
      .choices = LEVELS, .default_note = "none"},
     {"reference-provider", 0, OXR_TAKES_TEXT, "NAME", "the reference's provider",
      .default_note = "the candidate's"},
-    {"reference-ort-lib", 0, OXR_TAKES_PATH, "PATH", "the reference's libonnxruntime.so",
+    {"reference-ort-lib", 0, OXR_TAKES_PATH, "PATH", "the reference's ONNX Runtime library",
      .default_note = "the candidate's"},
     {0},
 };

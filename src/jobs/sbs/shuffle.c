@@ -1,6 +1,6 @@
 #include "jobs/sbs/shuffle.h"
 
-#include <stdlib.h>
+#include "base/sort.h"
 
 /* Fewer distinct results may be swapped by chance, as those of a tree's leaves are. */
 enum { FEWEST_DISTINCT = 3 };
@@ -31,11 +31,6 @@ oxr_fingerprints oxr_take_fingerprints(const oxr_scoreboard *board,
   return prints;
 }
 
-static int ascending(const void *left, const void *right) {
-  double a = *(const double *)left, b = *(const double *)right;
-  return (a > b) - (a < b);
-}
-
 oxr_status oxr_are_shuffled(oxr_arena *arena, const oxr_fingerprints *prints, size_t count,
                             double limit, bool *shuffled) {
   double *expected, *got, slack = INFINITY;
@@ -51,8 +46,8 @@ oxr_status oxr_are_shuffled(oxr_arena *arena, const oxr_fingerprints *prints, si
     slack = fmin(slack, limit * prints[i].size);
   }
   for (size_t i = 0; i < count; i++) moved += fabs(expected[i] - got[i]) > slack;
-  qsort(expected, count, sizeof *expected, ascending);
-  qsort(got, count, sizeof *got, ascending);
+  oxr_sort_doubles(expected, count);
+  oxr_sort_doubles(got, count);
   for (size_t i = 0; i < count; i++) {
     if (fabs(expected[i] - got[i]) > slack) return OXR_OK;
     distinct += i && expected[i] - expected[i - 1] > slack;

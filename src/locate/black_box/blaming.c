@@ -1,10 +1,10 @@
 /* Turns a smallest part into a finding, and finds the other places that have its fault. */
+#include "base/sort.h"
 #include "locate/black_box/search.h"
 #include "reduce/reproducer.h"
 #include "tensor/describe.h"
 
 #include <float.h>
-#include <stdlib.h>
 
 static const oxr_step *step_at(const oxr_engine_search *self, int step) {
   return &self->reducer.program->steps.items[step];
@@ -103,8 +103,6 @@ oxr_status oxr_blame_part(oxr_engine_search *self, const oxr_engine_part *part, 
   return status;
 }
 
-static int compare_steps(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
-
 /* Follows the pattern's wires back from `last`. `found` is empty if the operators differ. */
 static oxr_status match_pattern(const oxr_engine_search *self, const oxr_ids *pattern, int last,
                                 oxr_ids *found) {
@@ -125,7 +123,7 @@ static oxr_status match_pattern(const oxr_engine_search *self, const oxr_ids *pa
   }
   for (size_t i = 0; i < pattern->count; i++)
     OXR_TRY(oxr_ids_add_once(self->reducer.arena, found, images[i]));
-  if (found->count) qsort(found->items, found->count, sizeof *found->items, compare_steps);
+  oxr_sort_ints(found->items, found->count);
   return OXR_OK;
 }
 

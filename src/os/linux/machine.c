@@ -89,4 +89,3 @@ size_t oxr_os_usable_cores(void) {
   int count = sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
   return (size_t)fmax(fmin(count, ceil(group_cores)), 1);
 }
-

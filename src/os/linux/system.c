@@ -42,9 +42,13 @@ int oxr_os_create_memory_file(void) { return memfd_create("onnxray", MFD_CLOEXEC
 
 void oxr_os_free_shared_pages(void *start, size_t size) { madvise(start, size, MADV_REMOVE); }
 
-struct timespec oxr_os_write_time(const struct stat *facts) { return facts->st_mtim; }
+struct timespec oxr_os_write_time(const struct stat *facts) {
+  return facts->st_mtim;
+}
 
-struct timespec oxr_os_change_time(const struct stat *facts) { return facts->st_ctim; }
+struct timespec oxr_os_change_time(const struct stat *facts) {
+  return facts->st_ctim;
+}
 
 /* Timestamps come from a clock that ticks every few milliseconds. */
 void oxr_os_await_next_stamp(struct timespec stamp) {

@@ -22,4 +22,3 @@ oxr_os_error oxr_os_give_name(FILE *file, const char *path) {
   (void)snprintf(link, sizeof link, "/proc/self/fd/%d", fileno(file));
   return linkat(AT_FDCWD, link, AT_FDCWD, path, AT_SYMLINK_FOLLOW) ? errno : 0;
 }
-

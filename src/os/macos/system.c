@@ -71,9 +71,13 @@ int oxr_os_create_memory_file(void) {
 
 void oxr_os_free_shared_pages(void *start, size_t size) { madvise(start, size, MADV_FREE); }
 
-struct timespec oxr_os_write_time(const struct stat *facts) { return facts->st_mtimespec; }
+struct timespec oxr_os_write_time(const struct stat *facts) {
+  return facts->st_mtimespec;
+}
 
-struct timespec oxr_os_change_time(const struct stat *facts) { return facts->st_ctimespec; }
+struct timespec oxr_os_change_time(const struct stat *facts) {
+  return facts->st_ctimespec;
+}
 
 /* APFS stamps files with the exact time. */
 void oxr_os_await_next_stamp(struct timespec stamp) { (void)stamp; }

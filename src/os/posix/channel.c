@@ -2,9 +2,9 @@
 
 #include "os/posix/system.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <limits.h>
 
 static bool transfer(int socket, void *data, size_t size, bool sending) {
   for (char *at = data; size;) {

@@ -81,7 +81,8 @@ static oxr_os_ending ending_of(int status) {
   if (!WIFSIGNALED(status)) return (oxr_os_ending){OXR_OS_EXITED, WEXITSTATUS(status)};
   int number = WTERMSIG(status);
   oxr_os_ending ending = {OXR_OS_CRASHED};
-  (void)snprintf(ending.description, sizeof ending.description, "%s, signal %d", oxr_os_signal_name(number), number);
+  (void)snprintf(ending.description, sizeof ending.description, "%s, signal %d",
+                 oxr_os_signal_name(number), number);
   if (number == SIGKILL) ending.kind = OXR_OS_KILLED;
   if (number == SIGTERM || number == SIGHUP || number == SIGQUIT || number == SIGXCPU)
     ending.kind = OXR_OS_STOPPED;

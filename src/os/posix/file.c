@@ -24,8 +24,8 @@ static oxr_os_file_kind kind_of(mode_t mode) {
 static oxr_os_error describe(int result, const struct stat *facts, oxr_os_file_info *info) {
   *info = (oxr_os_file_info){OXR_OS_MISSING};
   if (result) return errno;
-  *info = (oxr_os_file_info){kind_of(facts->st_mode), (uint64_t)facts->st_size, (uint64_t)facts->st_dev,
-                             facts->st_ino};
+  *info = (oxr_os_file_info){kind_of(facts->st_mode), (uint64_t)facts->st_size,
+                             (uint64_t)facts->st_dev, facts->st_ino};
   return 0;
 }
 

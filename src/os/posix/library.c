@@ -13,4 +13,3 @@ oxr_os_library *oxr_os_loaded_library(const char *path) {
 const char *oxr_os_library_error(void) { return dlerror(); }
 
 void *oxr_os_find_symbol(oxr_os_library *library, const char *name) { return dlsym(library, name); }
-

@@ -77,12 +77,13 @@ bool oxr_os_has_changed(const oxr_os_mapped_file *mapped) {
   struct stat now;
   if (oxr_os_range_is_damaged(self->guard)) return true;
   if (self->file >= 0 ? fstat(self->file, &now) != 0 : !is_at_its_path(self, &now)) return false;
-  if (now.st_size != then->st_size || !same_time(oxr_os_write_time(&now), oxr_os_write_time(then))) return true;
+  if (now.st_size != then->st_size || !same_time(oxr_os_write_time(&now), oxr_os_write_time(then)))
+    return true;
   /* A writer may set the modification time back, as `cp -p` does, but not the change time. A new
    * change time therefore means a write, unless a new name, link, owner or mode explains it. */
-  return !same_time(oxr_os_change_time(&now), oxr_os_change_time(then)) && now.st_nlink == then->st_nlink &&
-         now.st_mode == then->st_mode && now.st_uid == then->st_uid && now.st_gid == then->st_gid &&
-         is_at_its_path(self, &now);
+  return !same_time(oxr_os_change_time(&now), oxr_os_change_time(then)) &&
+         now.st_nlink == then->st_nlink && now.st_mode == then->st_mode &&
+         now.st_uid == then->st_uid && now.st_gid == then->st_gid && is_at_its_path(self, &now);
 }
 
 void oxr_os_evict(const oxr_os_mapped_file *mapped, size_t offset, size_t size) {

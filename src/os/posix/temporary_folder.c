@@ -45,8 +45,7 @@ void oxr_os_remove_temporary_folder(oxr_os_temporary_folder *self) {
   enum { OPEN_FOLDERS = 8 };
   if (self->owner == getpid()) {
     nftw(self->path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
-    if (self->guard && !kill(self->guard, SIGKILL))
-      oxr_os_reap(self->guard);
+    if (self->guard && !kill(self->guard, SIGKILL)) oxr_os_reap(self->guard);
   }
   if (self->lifeline >= 0) close(self->lifeline);
 }

@@ -6,7 +6,8 @@
 
 static bool move_part(HANDLE pipe, OVERLAPPED *state, char *data, DWORD size, bool sending,
                       DWORD *moved) {
-  if (sending ? WriteFile(pipe, data, size, moved, state) : ReadFile(pipe, data, size, moved, state))
+  if (sending ? WriteFile(pipe, data, size, moved, state)
+              : ReadFile(pipe, data, size, moved, state))
     return true;
   return GetLastError() == ERROR_IO_PENDING && GetOverlappedResult(pipe, state, moved, TRUE);
 }
@@ -33,7 +34,9 @@ bool oxr_os_wait_to_receive(oxr_os_handle channel, int milliseconds) {
   OVERLAPPED state = {0};
   char nothing;
   DWORD moved;
-  if (ReadFile(pipe, &nothing, 0, &moved, &state) || GetLastError() != ERROR_IO_PENDING) return true;
+  if (ReadFile(pipe, &nothing, 0, &moved, &state) || GetLastError() != ERROR_IO_PENDING)
+    return true;
   if (WaitForSingleObject(pipe, (DWORD)milliseconds) != WAIT_OBJECT_0) CancelIoEx(pipe, &state);
-  return GetOverlappedResult(pipe, &state, &moved, TRUE) || GetLastError() != ERROR_OPERATION_ABORTED;
+  return GetOverlappedResult(pipe, &state, &moved, TRUE) ||
+         GetLastError() != ERROR_OPERATION_ABORTED;
 }

@@ -119,8 +119,8 @@ static void on_exit_call(void) {
 }
 
 /* The C library would otherwise end the process when asked about a descriptor that is not open. */
-static void ignore_parameter(const wchar_t *expression, const wchar_t *function, const wchar_t *file,
-                             unsigned line, uintptr_t reserved) {
+static void ignore_parameter(const wchar_t *expression, const wchar_t *function,
+                             const wchar_t *file, unsigned line, uintptr_t reserved) {
   (void)expression, (void)function, (void)file, (void)line, (void)reserved;
 }
 

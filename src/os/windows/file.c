@@ -38,7 +38,8 @@ static oxr_os_error describe(const char *path, DWORD flags, oxr_os_file_info *in
   if (!file) return oxr_os_last_error();
   oxr_os_error failure = oxr_os_handle_info(oxr_os_wrap(file), info);
   CloseHandle(file);
-  if (failure || info->kind != OXR_OS_PLAIN_FILE || path[oxr_os_folder_length(path)]) return failure;
+  if (failure || info->kind != OXR_OS_PLAIN_FILE || path[oxr_os_folder_length(path)])
+    return failure;
   /* With a final separator, it can only be a folder. */
   info->kind = OXR_OS_MISSING;
   return ENOTDIR;
@@ -70,11 +71,13 @@ typedef struct link_data {
 } link_data;
 
 bool oxr_os_read_link(const char *path, char target[OXR_OS_PATH_SIZE]) {
-  HANDLE file = oxr_os_open(path, FILE_READ_ATTRIBUTES, OPEN_EXISTING, FILE_FLAG_OPEN_REPARSE_POINT);
+  HANDLE file =
+      oxr_os_open(path, FILE_READ_ATTRIBUTES, OPEN_EXISTING, FILE_FLAG_OPEN_REPARSE_POINT);
   if (!file) return false;
   link_data link;
   DWORD size;
-  bool found = DeviceIoControl(file, FSCTL_GET_REPARSE_POINT, NULL, 0, &link, sizeof link, &size, NULL);
+  bool found =
+      DeviceIoControl(file, FSCTL_GET_REPARSE_POINT, NULL, 0, &link, sizeof link, &size, NULL);
   CloseHandle(file);
   if (!found || link.tag != IO_REPARSE_TAG_SYMLINK ||
       (size_t)link.target_offset + link.target_size >= sizeof link.names)

@@ -45,10 +45,11 @@ static oxr_os_error start_search(const char *path, oxr_os_folder *self) {
   if (failure) return failure;
   if (self->info.kind != OXR_OS_FOLDER) return ENOTDIR;
   oxr_os_wide_path pattern;
-  if (snprintf(self->name, sizeof self->name, "%s/*", path) >= OXR_OS_PATH_SIZE) return ENAMETOOLONG;
+  if (snprintf(self->name, sizeof self->name, "%s/*", path) >= OXR_OS_PATH_SIZE)
+    return ENAMETOOLONG;
   if (!oxr_os_widen_path(self->name, &pattern)) return oxr_os_last_error();
-  self->search = FindFirstFileExW(pattern.text, FindExInfoBasic, &self->entry, FindExSearchNameMatch,
-                                  NULL, 0);
+  self->search =
+      FindFirstFileExW(pattern.text, FindExInfoBasic, &self->entry, FindExSearchNameMatch, NULL, 0);
   self->has_entry = self->search != INVALID_HANDLE_VALUE;
   /* An empty drive has not even the entry for itself. */
   return self->has_entry || GetLastError() == ERROR_FILE_NOT_FOUND ? 0 : oxr_os_last_error();
@@ -73,7 +74,8 @@ const char *oxr_os_next_name(oxr_os_folder *self) {
   while (self->has_entry) {
     bool is_named = oxr_os_narrow_path(self->entry.cFileName, self->name);
     self->has_entry = FindNextFileW(self->search, &self->entry);
-    if (is_named && strcmp(self->name, ".") != 0 && strcmp(self->name, "..") != 0) return self->name;
+    if (is_named && strcmp(self->name, ".") != 0 && strcmp(self->name, "..") != 0)
+      return self->name;
   }
   return NULL;
 }

@@ -28,7 +28,8 @@ oxr_os_library *oxr_os_load_library(const char *path) {
       locate(path, &wide) ? LoadLibraryExW(wide.text, NULL, LOAD_WITH_ALTERED_SEARCH_PATH) : NULL;
   DWORD error = GetLastError();
   if (!library)
-    (void)snprintf(problem, sizeof problem, "%s: %s (error %lu)", path, cause_of(path, error), error);
+    (void)snprintf(problem, sizeof problem, "%s: %s (error %lu)", path, cause_of(path, error),
+                   error);
   return (oxr_os_library *)library;
 }
 
@@ -58,7 +59,8 @@ static void find_own_folder(void) {
   char named[OXR_OS_PATH_SIZE];
   oxr_os_wide_path wide;
   HMODULE own;
-  if (!GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, (const wchar_t *)&own_folder, &own) ||
+  if (!GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, (const wchar_t *)&own_folder,
+                          &own) ||
       !GetModuleFileNameW(own, wide.text, OXR_OS_PATH_SIZE) ||
       !oxr_os_narrow_path(wide.text, named) || !oxr_os_real_path(named, path))
     return;

@@ -43,7 +43,8 @@ static uint32_t change_case(oxr_os_locale *locale, uint32_t point, DWORD wanted)
     given[0] = (wchar_t)(HIGH + ((point - FIRST_PAIR) >> BITS));
     given[1] = (wchar_t)(LOW + (point & MASK));
   }
-  if (LCMapStringEx((const wchar_t *)locale, wanted, given, count, changed, 2, NULL, NULL, 0) != count)
+  if (LCMapStringEx((const wchar_t *)locale, wanted, given, count, changed, 2, NULL, NULL, 0) !=
+      count)
     return point;
   return count == 1 ? changed[0] : FIRST_PAIR + ((changed[0] & MASK) << BITS) + (changed[1] & MASK);
 }

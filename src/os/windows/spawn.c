@@ -56,8 +56,9 @@ static bool bequeath(inheritance *self, int descriptor, HANDLE source) {
   /* The C library keeps a handle that is no file, as shared memory is, only if it is called a pipe.
    */
   DWORD type = GetFileType(copy);
-  self->table.flags[descriptor] =
-      IS_OPEN | (type == FILE_TYPE_CHAR ? IS_DEVICE : type == FILE_TYPE_DISK ? 0 : IS_PIPE);
+  self->table.flags[descriptor] = IS_OPEN | (type == FILE_TYPE_CHAR   ? IS_DEVICE
+                                             : type == FILE_TYPE_DISK ? 0
+                                                                      : IS_PIPE);
   self->table.handles[descriptor] = self->copies[self->count++] = copy;
   return true;
 }
@@ -66,7 +67,8 @@ static oxr_os_error bequeath_all(const oxr_os_launch *launch, inheritance *self)
   HANDLE nothing = oxr_os_open("NUL", GENERIC_READ | GENERIC_WRITE, OPEN_EXISTING, 0);
   oxr_os_error failure = nothing ? 0 : oxr_os_last_error();
   for (int i = 0; i < DESCRIPTORS && !failure; i++) {
-    HANDLE source = launch->descriptors[i] || i >= STANDARD_STREAMS ? launch->descriptors[i] : nothing;
+    HANDLE source =
+        launch->descriptors[i] || i >= STANDARD_STREAMS ? launch->descriptors[i] : nothing;
     self->table.handles[i] = INVALID_HANDLE_VALUE;
     if (source && !bequeath(self, i, source)) failure = oxr_os_last_error();
   }
@@ -124,11 +126,12 @@ oxr_os_error oxr_os_spawn(const oxr_os_launch *launch, HANDLE *process) {
 
 HANDLE oxr_os_create_job(void) {
   /* The guard of a temporary folder leaves the job, since its work begins when the rest is dead. */
-  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {
-      .BasicLimitInformation.LimitFlags =
-          JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_BREAKAWAY_OK};
+  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {.BasicLimitInformation.LimitFlags =
+                                                     JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE |
+                                                     JOB_OBJECT_LIMIT_BREAKAWAY_OK};
   HANDLE job = CreateJobObjectW(NULL, NULL);
-  if (!job || SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits))
+  if (!job ||
+      SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits))
     return job;
   CloseHandle(job);
   return NULL;

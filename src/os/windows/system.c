@@ -78,7 +78,8 @@ bool oxr_os_narrow_path(const wchar_t *wide, char path[OXR_OS_PATH_SIZE]) {
   } else if (starts_with(wide, LONG_FORM) && wide[4] && wide[5] == L':') {
     wide += wcslen(LONG_FORM);
   }
-  if (!WideCharToMultiByte(CP_UTF8, 0, wide, -1, path + start, OXR_OS_PATH_SIZE - start, NULL, NULL))
+  if (!WideCharToMultiByte(CP_UTF8, 0, wide, -1, path + start, OXR_OS_PATH_SIZE - start, NULL,
+                           NULL))
     return false;
   for (char *at = path; *at; at++)
     if (*at == '\\') *at = '/';
@@ -88,8 +89,9 @@ bool oxr_os_narrow_path(const wchar_t *wide, char path[OXR_OS_PATH_SIZE]) {
 HANDLE oxr_os_open(const char *path, DWORD access, DWORD creation, DWORD flags) {
   oxr_os_wide_path wide;
   if (!oxr_os_widen_path(path, &wide)) return NULL;
-  HANDLE file = CreateFileW(wide.text, access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
-                            NULL, creation, flags | FILE_FLAG_BACKUP_SEMANTICS, NULL);
+  HANDLE file =
+      CreateFileW(wide.text, access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL,
+                  creation, flags | FILE_FLAG_BACKUP_SEMANTICS, NULL);
   return file == INVALID_HANDLE_VALUE ? NULL : file;
 }
 

@@ -22,9 +22,9 @@ void oxr_os_temporary_root(char path[OXR_OS_PATH_SIZE]) {
 /* The folder comes in a variable, whose value the shell does not read again within quotes. A worker
  * that is being killed may still hold a file at the first try. */
 #define REMOVE L"rd /s /q \"%ONNXRAY_FOLDER%\""
-static const wchar_t GUARD[] = L"cmd /d /v:off /c set /p line= & " REMOVE
-                               L" & if exist \"%ONNXRAY_FOLDER%\" "
-                               L"(\"%SystemRoot%\\System32\\waitfor.exe\" /t 3 onnxray & " REMOVE L")";
+static const wchar_t GUARD[] =
+    L"cmd /d /v:off /c set /p line= & " REMOVE L" & if exist \"%ONNXRAY_FOLDER%\" "
+    L"(\"%SystemRoot%\\System32\\waitfor.exe\" /t 3 onnxray & " REMOVE L")";
 
 /* Starts a shell with a hidden console of its own, which waits for the end of its input and then
  * removes the folder. The input ends when this process dies in any way. */
@@ -69,8 +69,8 @@ oxr_os_error oxr_os_make_temporary_folder(const char *parent, oxr_os_temporary_f
     if (snprintf(self->path, sizeof self->path, "%s/.onnxray-%08x", parent, number) >=
         OXR_OS_PATH_SIZE)
       return ENAMETOOLONG;
-    failure = oxr_os_widen_path(self->path, &wide) ? make_private_folder(wide.text)
-                                                   : oxr_os_last_error();
+    failure =
+        oxr_os_widen_path(self->path, &wide) ? make_private_folder(wide.text) : oxr_os_last_error();
   }
   if (!failure) start_guard(self, wide.text);
   return failure;
