@@ -55,7 +55,9 @@ list(APPEND library_sources ${system_sources})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(src/tensor/difference_avx2.c
                               PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  set_source_files_properties(src/tensor/difference_avx512.c PROPERTIES COMPILE_OPTIONS -mavx512f)
+  # Zig's clang wants the wide registers named apart.
+  set_source_files_properties(src/tensor/difference_avx512.c
+                              PROPERTIES COMPILE_OPTIONS "-mavx512f;$<$<BOOL:${ZIG}>:-mevex512>")
 else()
   list(FILTER library_sources EXCLUDE REGEX "_avx[0-9]*[.]c$")
 endif()

@@ -23,3 +23,30 @@ windows arm64 macos: build/sources .venv/builders
 	  $$(for source in $(CURDIR)/build/sources/*/; do name=$$(basename $$source | tr a-z A-Z); \
 	     test -d $$source && echo -DFETCHCONTENT_SOURCE_DIR_$$name=$$source; done)
 	$(BIN)/cmake --build build/$@
+
+wine:
+	$(call need,command -v wine,--no-install-recommends wine wine64)
+qemu:
+	$(call need,command -v qemu-aarch64 && test -e /usr/aarch64-linux-gnu/lib/libstdc++.so.6,--no-install-recommends qemu-user libstdc++6-arm64-cross)
+
+# The Windows library is of the release that the tests compare with. On arm64, releases after 1.26
+# crash under qemu as they read the processor's description.
+build/ort-windows: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --only-binary :all: --platform win_amd64 --target $@ \
+	  "$$($(BIN)/pip freeze | grep '^onnxruntime==')"
+build/ort-arm64: | .venv/tools
+	$(BIN)/pip install --quiet --no-deps --only-binary :all: --platform manylinux_2_28_aarch64 \
+	  --target $@ onnxruntime==1.26.0
+
+# The tests that drive the native command. CI runs the first file alone.
+PLATFORM_TESTS ?= $(addprefix tests/test_,$(addsuffix .py,platforms bad_input check check_rules \
+  check_shapes command_line compare edit expected fix inspect lighten model_files precision \
+  profile released run sbs stats valid_files))
+
+test-windows: windows wine
+test-arm64: arm64 qemu
+test-windows test-arm64: test-%: all build/ort build/older build/ort-%
+	ONNXRAY_ORT_LIB=$(CURDIR)/build/ort-$*/onnxruntime tests/support/emulate.sh $* \
+	  $(BIN)/ctest --test-dir build/$* --output-on-failure --parallel $(JOBS)
+	ONNXRAY_TEST_PLATFORM=$* OMP_NUM_THREADS=1 tests/support/emulate.sh $* \
+	  $(BIN)/pytest --quiet --numprocesses $(JOBS) --maxprocesses 4 -m 'not slow' $(PLATFORM_TESTS)

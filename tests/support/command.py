@@ -16,10 +16,18 @@ RUNTIME = Path(onnxruntime.__file__).parent
 
 # `make test` points this at the build with sanitizers.
 COMMAND = os.environ.get("ONNXRAY_TEST_COMMAND", INSTALLED)
+COMMAND_RUNTIME = RUNTIME
+
+# `make test-windows` and `make test-arm64` run another platform's command, with its runtime.
+PLATFORM = os.environ.get("ONNXRAY_TEST_PLATFORM")
+if PLATFORM:
+    COMMAND = {"windows": SUPPORT / "onnxray_in_wine.sh", "arm64": ROOT / "build/arm64/onnxray"}[PLATFORM]
+    COMMAND_RUNTIME = ROOT / f"build/ort-{PLATFORM}/onnxruntime"
 
 
 def call(*arguments, program=COMMAND, **settings):
-    environment = {"ONNXRAY_ORT_LIB": str(RUNTIME), "ASAN_OPTIONS": "exitcode=99"} | dict(
+    runtime = COMMAND_RUNTIME if program == COMMAND else RUNTIME
+    environment = {"ONNXRAY_ORT_LIB": str(runtime), "ASAN_OPTIONS": "exitcode=99"} | dict(
         os.environ
     )
     environment |= {"UBSAN_OPTIONS": "exitcode=99"} | settings.pop("env", {})

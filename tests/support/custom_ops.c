@@ -1,11 +1,11 @@
-/* Operators in the domain "test": Twice doubles, Abort kills its process, and Noise never repeats.
- */
+/* Operators in the domain "test": Twice doubles, Abort kills its process, Stray writes where
+ * there is no memory, and Noise never repeats. */
 #include <onnxruntime_c_api.h>
 
 #include <stdlib.h>
 
 static const OrtApi *api;
-enum { TWICE, ABORT, NOISE, OPERATORS };
+enum { TWICE, ABORT, STRAY, NOISE, OPERATORS };
 static OrtCustomOp operators[OPERATORS];
 
 static void check(OrtStatus *status) {
@@ -13,7 +13,7 @@ static void check(OrtStatus *status) {
 }
 
 static const char *name(const OrtCustomOp *self) {
-  return (const char *[]){"Twice", "Abort", "Noise"}[self - operators];
+  return (const char *[]){"Twice", "Abort", "Stray", "Noise"}[self - operators];
 }
 static const char *provider(const OrtCustomOp *self) { return NULL; }
 static size_t one(const OrtCustomOp *self) { return 1; }
@@ -30,6 +30,8 @@ static void destroy(void *kernel) {}
 
 static void compute(void *kernel, OrtKernelContext *context) {
   if (kernel == &operators[ABORT]) abort();
+  static int *volatile nowhere;
+  if (kernel == &operators[STRAY]) *nowhere = 0;
   static int draws;
   const OrtValue *input;
   OrtValue *output;

@@ -14,7 +14,7 @@
 #include <ctype.h>
 
 /* These two values are the same as in onnx-diagnostic. */
-static const char DOMAIN[] = "local_function", USUAL_REGEX[] = ".*[.]layers[.][0-9]+[.]forward$";
+static const char FUNCTION_DOMAIN[] = "local_function", USUAL_REGEX[] = ".*[.]layers[.][0-9]+[.]forward$";
 /* A numbered module, which is how PyTorch names layers. */
 static const char USUAL_MODULE[] = "*.[0-9]*";
 
@@ -138,8 +138,8 @@ static oxr_status pin_sites(partitioner *self) {
 }
 
 static oxr_status import_domain(oxr_arena *arena, oxr_opsets *opsets) {
-  if (!oxr_opset_version(opsets, DOMAIN))
-    OXR_PUSH(arena, *opsets, (oxr_opset){.domain = DOMAIN, .version = 1});
+  if (!oxr_opset_version(opsets, FUNCTION_DOMAIN))
+    OXR_PUSH(arena, *opsets, (oxr_opset){.domain = FUNCTION_DOMAIN, .version = 1});
   return OXR_OK;
 }
 
@@ -183,7 +183,7 @@ static oxr_status make_call(partitioner *self, const oxr_graph_scope *scope, con
                             const char *key, oxr_node *call) {
   oxr_opsets *opsets = opsets_of(self, scope);
   OXR_TRY(import_domain(self->arena, opsets));
-  oxr_function function = {.domain = DOMAIN};
+  oxr_function function = {.domain = FUNCTION_DOMAIN};
   /* In a function, the checker knows ONNX's domain only as "". */
   OXR_EACH (opset, *opsets)
     OXR_PUSH(self->arena, function.opsets,
@@ -201,7 +201,7 @@ static oxr_status make_call(partitioner *self, const oxr_graph_scope *scope, con
   OXR_PUSH(self->arena, self->functions, function);
   *call = (oxr_node){.name = function.name,
                      .op_type = function.name,
-                     .domain = DOMAIN,
+                     .domain = FUNCTION_DOMAIN,
                      .inputs = function.inputs,
                      .outputs = function.outputs};
   oxr_report *report = self->task->report;

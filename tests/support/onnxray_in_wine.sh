@@ -1,0 +1,2 @@
+#!/bin/sh
+exec wine "$(dirname "$0")/../../build/windows/onnxray.exe" "$@"
