@@ -5,7 +5,7 @@ export PATH := $(BIN):$(PATH)
 
 C_FILES := $(shell find bench cli examples fuzz include python src tests workers -name '*.[ch]')
 PRODUCT := $(filter cli/% include/% python/% src/% workers/%,$(C_FILES)) CMakeLists.txt pyproject.toml \
-           $(wildcard cmake/* src/report/page/*)
+           $(wildcard cmake/*.cmake cmake/*.in src/report/page/*)
 JOBS := $(shell nproc)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
@@ -20,7 +20,7 @@ all: .venv/installed
 
 # Apart, so that C can be built and linted while the rest is installed.
 .venv/builders:
-	$(call need,$(call header,zlib.h),gcc libc6-dev zlib1g-dev)
+	$(call need,$(call header,zlib.h),gcc libc6-dev libpcre2-8-0 zlib1g-dev)
 	$(call need,$(PYTHON) -c 'import ensurepip',python3-venv python3-dev)
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'cmake>=3.26' ninja scikit-build-core
@@ -100,7 +100,7 @@ build/onnxsim: | .venv/tools
 # -Og builds in half the time of -O1, but leaves gcc unable to tell what is initialized.
 QUICK_FLAGS = -Og -g1 -Werror -Wno-maybe-uninitialized -Wno-unknown-warning-option
 build/sanitize/build.ninja: .venv/builders
-	$(call need,$(call header,cmocka.h) && command -v pkg-config,libcmocka-dev pkg-config)
+	$(call need,$(call header,cmocka.h) && pkg-config libpcre2-8,libcmocka-dev libpcre2-dev pkg-config)
 	$(BIN)/cmake -S . -B $(@D) -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS="$(QUICK_FLAGS)" \
 	  -DONNXRAY_TESTS=ON -DONNXRAY_SANITIZE=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 
@@ -129,13 +129,16 @@ test-threads: all build/sanitize/build.ninja
 	ONNXRAY_TEST_COMMAND=$(CURDIR)/build/threads/onnxray $(BIN)/pytest --quiet \
 	  tests/test_stats.py tests/test_compare.py tests/test_edit.py tests/test_evaluators.py
 
-# The wheel is built from the source distribution, and gets its manylinux tag from auditwheel.
-dist: .venv/builders
+# What a release has for this platform. The wheel is built from the source distribution, and gets its
+# manylinux tag from auditwheel.
+dist: .venv/tools build/sources
 	$(BIN)/pip install --quiet auditwheel build patchelf
-	rm -rf build/dist
-	$(BIN)/python -m build --outdir build/dist
+	rm -rf build/dist dist
+	$(BIN)/python -m build --outdir build/dist $(addprefix -Ccmake.define.,ONNXRAY_BUNDLE=ON $(SOURCE_FOLDERS))
 	$(BIN)/auditwheel repair --wheel-dir dist build/dist/*.whl
 	cp build/dist/*.tar.gz dist
+	$(BIN)/python cmake/archive.py dist/*.whl
+	ONNXRAY_TEST_ARCHIVES=dist $(BIN)/pytest --quiet --noconftest tests/release/test_archive.py
 
 test-older: all build/older build/older-transformers
 	PYTHONPATH=build/older-transformers OMP_NUM_THREADS=1 $(BIN)/pytest --quiet \

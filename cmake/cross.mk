@@ -10,6 +10,8 @@ build/zig: | .venv/builders
 # Where Debian's sources cannot be had, CMake downloads those of the libraries' makers.
 build/sources:
 	-cmake/debian_sources.sh $@ zlib pcre2 cmocka
+SOURCE_FOLDERS = $(shell test -d build/sources && for name in zlib pcre2 cmocka; do \
+  echo FETCHCONTENT_SOURCE_DIR_$$(echo $$name | tr a-z A-Z)=$(CURDIR)/build/sources/$$name; done)
 
 cross-compiler:
 	$(call need,echo | aarch64-linux-gnu-gcc -E -include stdio.h -,gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
@@ -19,9 +21,7 @@ arm64: cross-compiler
 windows arm64 macos: build/sources .venv/builders
 	ZIG=$(CURDIR)/build/zig/ziglang/zig $(BIN)/cmake -S . -B build/$@ -G Ninja --toolchain cmake/toolchains/$@.cmake \
 	  --log-level WARNING -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS="$(CROSS_FLAGS) -Werror" \
-	  -DONNXRAY_TESTS=ON \
-	  $$(for source in $(CURDIR)/build/sources/*/; do name=$$(basename $$source | tr a-z A-Z); \
-	     test -d $$source && echo -DFETCHCONTENT_SOURCE_DIR_$$name=$$source; done)
+	  -DONNXRAY_TESTS=ON $(addprefix -D,$(SOURCE_FOLDERS))
 	$(BIN)/cmake --build build/$@
 
 wine:

@@ -126,7 +126,8 @@ def test_the_file_commands_write_the_same(save, tmp_path):
 )
 def test_minilm(line, hub_file, tmp_path):
     model, int8 = (
-        hub_file("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx") for name in ("model", "model_uint8")
+        hub_file("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx")
+        for name in ("model", "model_uint8")
     )
     same_verdict(*line.format(model=model, int8=int8, folder=tmp_path).split())
 
@@ -137,7 +138,11 @@ def _with_external_data(path):
     return path
 
 
-@pytest.mark.parametrize("name", ["a b & (c) %PATH% 模型 модель 🙂", "/".join(["deep" * 20] * 4)], ids=["scripts", "long"])
+@pytest.mark.parametrize(
+    "name",
+    ["a b & (c) %PATH% 模型 модель 🙂", "/".join(["deep" * 20] * 4)],
+    ids=["scripts", "long"],
+)
 def test_any_path_serves(name, tmp_path):
     folder = tmp_path / name
     path = _with_external_data(folder / "模型 1.onnx")
@@ -156,7 +161,10 @@ def test_a_model_is_replaced_while_it_is_mapped(tmp_path):
     model = onnx.load(path)
     inputs, last = oracle.inputs_for(model), model.graph.output[0].name
     assert call("extract", path, "--outputs", last, "-o", path).returncode == 0
-    assert oracle.difference(oracle.outputs(model, inputs), oracle.outputs(onnx.load(path), inputs)) == 0
+    assert (
+        oracle.difference(oracle.outputs(model, inputs), oracle.outputs(onnx.load(path), inputs))
+        == 0
+    )
     assert not [each for each in path.parent.iterdir() if each.suffix not in (".onnx", ".data")]
 
 
@@ -289,7 +297,10 @@ def test_the_command_runs_from_a_folder_of_its_own(save, tmp_path):
     folder.mkdir()
     for name in ("onnxray", "onnxray-worker"):
         shutil.copy(built / (name + ending), folder)
-    [library] = [*COMMAND_RUNTIME.glob("capi/libonnxruntime.so*"), *COMMAND_RUNTIME.glob("capi/onnxruntime.dll")]
+    [library] = [
+        *COMMAND_RUNTIME.glob("capi/libonnxruntime.so*"),
+        *COMMAND_RUNTIME.glob("capi/onnxruntime.dll"),
+    ]
     shutil.copy(library, folder)
     program, *words = ["wine"] * bool(ending) + [folder / f"onnxray{ending}"]
     result = call(*words, "check", save(zoo.resnet()), program=program, env={"ONNXRAY_ORT_LIB": ""})

@@ -21,7 +21,9 @@ COMMAND_RUNTIME = RUNTIME
 # `make test-windows` and `make test-arm64` run another platform's command, with its runtime.
 PLATFORM = os.environ.get("ONNXRAY_TEST_PLATFORM")
 if PLATFORM:
-    COMMAND = {"windows": SUPPORT / "onnxray_in_wine.sh", "arm64": ROOT / "build/arm64/onnxray"}[PLATFORM]
+    COMMAND = {"windows": SUPPORT / "onnxray_in_wine.sh", "arm64": ROOT / "build/arm64/onnxray"}[
+        PLATFORM
+    ]
     COMMAND_RUNTIME = ROOT / f"build/ort-{PLATFORM}/onnxruntime"
 
 
