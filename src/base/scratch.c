@@ -1,4 +1,6 @@
 /* oxr_scratch: a temporary folder that is removed however this process ends. */
+#include "base/scratch.h"
+
 #include "base/paths.h"
 #include "os/temporary_folder.h"
 
@@ -40,4 +42,12 @@ void oxr_scratch_free(oxr_scratch *self) {
   if (!self) return;
   oxr_os_remove_temporary_folder(&self->folder);
   free(self);
+}
+
+static void free_scratch(void *scratch) { oxr_scratch_free(scratch); }
+
+oxr_status oxr_scratch_in(oxr_arena *arena, const char **folder, oxr_error *error) {
+  oxr_scratch *scratch;
+  OXR_TRY(oxr_scratch_new(NULL, &scratch, folder, error));
+  return oxr_defer(arena, free_scratch, scratch);
 }

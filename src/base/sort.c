@@ -61,8 +61,8 @@ static void sort(const sorter *self, char *items, size_t count) {
 void oxr_sort_with(void *items, size_t count, size_t size,
                    int (*compare)(const void *, const void *, void *), void *context) {
   _Alignas(max_align_t) char small[1024];
-  size_t wanted = count / 2 * size;
-  /* Without this memory it is only slower. */
+  /* With room for a quarter of the items, only the last merge is split. With none it is slower. */
+  size_t wanted = (count / 4 + 1) * size;
   char *large = wanted > sizeof small ? malloc(wanted) : NULL;
   sort(&(sorter){size, compare, context, large ? large : small, large ? wanted : sizeof small},
        items, count);

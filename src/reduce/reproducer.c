@@ -71,20 +71,25 @@ oxr_status oxr_keep_reproducer(const oxr_job_context *job, oxr_arena *arena, siz
   return OXR_OK;
 }
 
+oxr_status oxr_set_of_feeds(oxr_arena *arena, const oxr_program *program, const oxr_feeds *feeds,
+                            const oxr_tensor_set **set, oxr_error *error) {
+  oxr_tensor_set *made;
+  OXR_TRY(oxr_tensor_set_in(arena, &made));
+  OXR_EACH (feed, *feeds)
+    OXR_TRY(
+        oxr_tensor_set_add(made, oxr_value_at(program, feed->value)->name, feed->tensor, error));
+  *set = made;
+  return OXR_OK;
+}
+
 oxr_status oxr_keep_witness(const oxr_job_context *job, oxr_arena *arena,
                             const oxr_program *program, const oxr_feeds *feeds,
                             oxr_draft_finding *finding) {
   if (!job->options->repro || !finding->is_fault || finding->witness) return OXR_OK;
-  oxr_tensor_set *witness;
-  OXR_TRY(oxr_tensor_set_in(arena, &witness));
-  OXR_EACH (feed, *feeds) {
-    /* An .npz file cannot hold a sequence. */
+  /* An .npz file cannot hold a sequence. */
+  OXR_EACH (feed, *feeds)
     if (oxr_is_sequence(feed->tensor)) return OXR_OK;
-    OXR_TRY(oxr_tensor_set_add(witness, oxr_value_at(program, feed->value)->name, feed->tensor,
-                               job->error));
-  }
-  finding->witness = witness;
-  return OXR_OK;
+  return oxr_set_of_feeds(arena, program, feeds, &finding->witness, job->error);
 }
 
 /* The paths of all files that any reproducer may have. */

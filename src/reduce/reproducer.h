@@ -41,6 +41,10 @@ OXR_RESULT oxr_keep_witness(const oxr_job_context *job, oxr_arena *arena,
                             const oxr_program *program, const oxr_feeds *feeds,
                             oxr_draft_finding *finding);
 
+/* Names each feed as the program does. */
+OXR_RESULT oxr_set_of_feeds(oxr_arena *arena, const oxr_program *program, const oxr_feeds *feeds,
+                            const oxr_tensor_set **set, oxr_error *error);
+
 /* Writes the files into `folder`, in the place of an earlier reproducer's. `description` is the
  * content of its JSON file, if it has one. It fails if a file would replace one of `sources`. */
 OXR_RESULT oxr_write_reproducer(const oxr_job_context *job, oxr_arena *arena,

@@ -3,6 +3,10 @@
 
 #include "rewrite/edit.h"
 
+/* The opsets from which Softmax and its like no longer flatten the axes from `axis` on, and from
+ * which the scales are Resize's third input. */
+enum { OXR_SOFTMAX_OF_ONE_AXIS = 13, OXR_RESIZE_WITH_ROI = 11 };
+
 typedef const char *oxr_form(oxr_rewriter *self);
 typedef oxr_status oxr_finishing(oxr_rewriter *self, oxr_model_proto *proto, bool *applies);
 

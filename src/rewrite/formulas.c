@@ -11,7 +11,7 @@
 
 #include <ctype.h>
 
-enum { MOST_OPERANDS = 3, ONE_AXIS = 13 };
+enum { MOST_OPERANDS = 3 };
 
 /* The variant of a formula for nodes whose attribute `approximate` is "tanh". */
 enum { APPROXIMATE = 1 };
@@ -116,7 +116,7 @@ static const char *read_number(reader *self) {
 static const char *reduce(const reader *self, const char *op_type, const char *x) {
   oxr_rewriter *rewriter = self->rewriter;
   bool is_softmax = oxr_node_is(rewriter->node, "Softmax LogSoftmax"),
-       has_one = is_softmax && rewriter->opset >= ONE_AXIS;
+       has_one = is_softmax && rewriter->opset >= OXR_SOFTMAX_OF_ONE_AXIS;
   int64_t usual = oxr_mentions(rewriter->node->op_type, "global instance") ? 2
                   : is_softmax && !has_one                                 ? 1
                                                                            : -1,

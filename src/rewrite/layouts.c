@@ -1,8 +1,6 @@
 /* The same operator on data in the layout that engines know best. */
 #include "rewrite/forms.h"
 
-/* Before this opset, Softmax and its like flatten the axes from `axis` on. */
-enum { ONE_AXIS = 13, SCALES_THIRD = 11 };
 enum { LENGTHS = 4, INITIAL_H, INITIAL_C };
 
 const char *oxr_count_axis_from_front(oxr_rewriter *self) {
@@ -13,7 +11,7 @@ const char *oxr_count_axis_from_front(oxr_rewriter *self) {
 
 const char *oxr_work_on_last_axis(oxr_rewriter *self) {
   int rank = oxr_input_fact(self, 0).rank;
-  bool flattens = self->opset < ONE_AXIS;
+  bool flattens = self->opset < OXR_SOFTMAX_OF_ONE_AXIS;
   int64_t axis = oxr_from_front(oxr_int_attribute(self->node, "axis", flattens ? 1 : -1), rank);
   const char *x = oxr_input_at(self, 0);
   if (axis < 0 || axis == rank - 1) return NULL;
@@ -40,7 +38,7 @@ static const char *reorder(oxr_rewriter *self, size_t position, size_t rank, con
 const char *oxr_resize_last_axes(oxr_rewriter *self) {
   const oxr_fact x = oxr_input_fact(self, 0), y = oxr_output_fact(self, 0);
   int64_t order[OXR_MAX_RANK], back[OXR_MAX_RANK];
-  size_t rank = 0, sizing = self->opset < SCALES_THIRD ? 1 : *oxr_input_at(self, 3) ? 3 : 2;
+  size_t rank = 0, sizing = self->opset < OXR_RESIZE_WITH_ROI ? 1 : *oxr_input_at(self, 3) ? 3 : 2;
   if (!x.seen || !y.seen || x.rank != y.rank ||
       oxr_find_attribute(&self->node->attributes, "axes") ||
       oxr_attribute_is(self->node, "coordinate_transformation_mode", "tf_crop_and_resize"))

@@ -5,7 +5,7 @@
 
 /* A longer axis would take too large a matrix. With few weights for each result, gathering them is
  * quicker than a product. */
-enum { LONGEST_AXIS = 2048, MOST_TAPS = 4, SCALES_THIRD = 11, DFT_AXIS_INPUT = 20 };
+enum { LONGEST_AXIS = 2048, MOST_TAPS = 4, DFT_AXIS_INPUT = 20 };
 
 /* Runs the step's node on other operands, of which NULL is left out. */
 static oxr_status run_node(const oxr_rewriter *self, oxr_node node, size_t count,
@@ -116,7 +116,7 @@ static const char *map_axis(oxr_rewriter *self, const char *x, const oxr_fact *f
 static double scale_of(const oxr_rewriter *self, int rank, int64_t axis) {
   int64_t axes[OXR_MAX_RANK];
   int named = oxr_given_integers(self, "axes", SIZE_MAX, axes);
-  const oxr_tensor *scales = oxr_input_fact(self, self->opset < SCALES_THIRD ? 1 : 2).value;
+  const oxr_tensor *scales = oxr_input_fact(self, self->opset < OXR_RESIZE_WITH_ROI ? 1 : 2).value;
   if (*oxr_input_at(self, 3) && !(scales && scales->count)) return 0;
   if (!scales || scales->count != (size_t)(named > 0 ? named : rank)) return NAN;
   for (int i = 0; i < named; i++)
@@ -139,7 +139,7 @@ const char *oxr_resize_by_weights(oxr_rewriter *self) {
     if (scale == 1 || (scale == 0 && x.seen[axis] == y.seen[axis])) continue;
     if (isnan(scale) || (scale == 0 && to < 1)) return NULL;
     const oxr_tensor *operands[4] = {identity(self, (oxr_shape){2, (int64_t[]){from, from}})};
-    size_t last = scale == 0 ? 3 : self->opset < SCALES_THIRD ? 1 : 2;
+    size_t last = scale == 0 ? 3 : self->opset < OXR_RESIZE_WITH_ROI ? 1 : 2;
     operands[last] =
         scale == 0 ? oxr_tensor_from(self, OXR_INT64, pair, (double[]){(double)from, (double)to})
                    : oxr_tensor_from(self, OXR_FLOAT32, pair, (double[]){1, scale});

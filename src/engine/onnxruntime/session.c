@@ -1,5 +1,6 @@
 /* A compiled segment is a session of the worker. One that runs once is made, run and dropped in a
  * single request. Others are held, and are made again if the worker has lost them. */
+#include "base/scratch.h"
 #include "engine/onnxruntime/adapter.h"
 #include "engine/onnxruntime/widening.h"
 #include "engine/parcels.h"
@@ -84,8 +85,6 @@ static oxr_status write_model(session *self, const oxr_compiled *compiled, oxr_a
   return OXR_OK;
 }
 
-static void free_scratch(void *scratch) { oxr_scratch_free(scratch); }
-
 /* `*folder` is for the files that the runtime writes, or stays NULL. */
 static oxr_status describe_session(const oxr_compiled *compiled, oxr_arena *arena,
                                    oxr_session_request *request, const char **folder,
@@ -99,9 +98,7 @@ static oxr_status describe_session(const oxr_compiled *compiled, oxr_arena *aren
       .log = settings->list_passes || settings->keep_log};
   OXR_NEED(request->disabled);
   if (!settings->keep_graph && !settings->keep_profile) return OXR_OK;
-  oxr_scratch *scratch;
-  OXR_TRY(oxr_scratch_new(NULL, &scratch, folder, error));
-  OXR_TRY(oxr_defer(compiled->arena, free_scratch, scratch));
+  OXR_TRY(oxr_scratch_in(compiled->arena, folder, error));
   if (settings->keep_graph)
     OXR_NEED(request->graph_path = oxr_format(arena, "%s/graph.onnx", *folder));
   if (settings->keep_profile)

@@ -19,6 +19,7 @@ typedef struct fix_job {
   const arguments *given;
   oxr_job_context checking;        /* keeps reproducers, and writes none */
   const oxr_tensor_set *postponed; /* the user's sample, while the rounds run on generated inputs */
+  size_t retried_below; /* a data set's worst sample was retried with fewer edits than this */
   bool has_postponed, has_many, is_done;
 } fix_job;
 
@@ -102,11 +103,9 @@ static oxr_status do_round(fix_job *self, oxr_arena *arena, bool is_last) {
   if (report->verdict == OXR_VERDICT_OK && self->has_many) {
     OXR_TRY(choose_sample(self, arena, round->model, &report));
     /* The next round finds that fault again, unless the same sample has just passed. */
-    const char *key = report->verdict == OXR_VERDICT_FAULT
-                          ? oxr_format(fixer->arena, "%zu edits", fixer->edits.count)
-                          : NULL;
-    progresses = key && !is_last && oxr_map_get(&fixer->tried, key) < 0;
-    if (progresses) OXR_TRY(oxr_map_put(fixer->arena, &fixer->tried, key, 0));
+    progresses = report->verdict == OXR_VERDICT_FAULT && !is_last &&
+                 fixer->edits.count >= self->retried_below;
+    if (progresses) self->retried_below = fixer->edits.count + 1;
   }
   if (progresses) return OXR_OK;
   self->is_done = true;

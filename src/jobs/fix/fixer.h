@@ -3,6 +3,7 @@
 #pragma once
 
 #include "jobs/check/checker.h"
+#include "reduce/reproducer.h"
 #include "rewrite/edit.h"
 
 typedef struct oxr_kept_edit {
@@ -47,8 +48,6 @@ OXR_RESULT oxr_replay_edits(oxr_fixer *self, oxr_arena *arena, size_t count,
  * NULL if that is the result itself. */
 OXR_RESULT oxr_make_baseline(oxr_fixer *self, oxr_arena *arena, const oxr_model **baseline);
 
-OXR_RESULT oxr_set_of_feeds(oxr_arena *arena, const oxr_program *program, const oxr_feeds *feeds,
-                            const oxr_tensor_set **set, oxr_error *error);
 OXR_RESULT oxr_feeds_of_set(oxr_arena *arena, const oxr_program *program, const oxr_tensor_set *set,
                             oxr_feeds *feeds);
 

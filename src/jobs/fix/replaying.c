@@ -1,4 +1,5 @@
 /* The model with some of the edits, and inputs that suit it by name. */
+#include "base/scratch.h"
 #include "jobs/fix/fixer.h"
 
 oxr_status oxr_edit_model(oxr_fixer *self, oxr_arena *arena, const oxr_model *model,
@@ -7,15 +8,11 @@ oxr_status oxr_edit_model(oxr_fixer *self, oxr_arena *arena, const oxr_model *mo
                         edited);
 }
 
-static void free_scratch(void *scratch) { oxr_scratch_free(scratch); }
-
 static oxr_status read_back(const oxr_fixer *self, oxr_arena *arena, const oxr_model **model) {
   oxr_error *error = self->job->error;
-  oxr_scratch *scratch;
   const char *folder, *path;
   oxr_model *loaded;
-  OXR_TRY(oxr_scratch_new(NULL, &scratch, &folder, error));
-  OXR_TRY(oxr_defer(arena, free_scratch, scratch));
+  OXR_TRY(oxr_scratch_in(arena, &folder, error));
   OXR_NEED(path = oxr_format(arena, "%s/model.onnx", folder));
   oxr_save_settings settings = {.with_data_file = self->original->data_files.count > 0};
   OXR_TRY(oxr_save_proto(arena, *model, &(*model)->proto, path, &settings, error));
@@ -58,17 +55,6 @@ oxr_status oxr_make_baseline(oxr_fixer *self, oxr_arena *arena, const oxr_model 
   if (widening) OXR_TRY(oxr_edit_model(self, arena, *baseline, &(oxr_edit){widening}, &edited));
   if (widening && edited) *baseline = edited;
   if (!differs) *baseline = NULL;
-  return OXR_OK;
-}
-
-oxr_status oxr_set_of_feeds(oxr_arena *arena, const oxr_program *program, const oxr_feeds *feeds,
-                            const oxr_tensor_set **set, oxr_error *error) {
-  oxr_tensor_set *made;
-  OXR_TRY(oxr_tensor_set_in(arena, &made));
-  OXR_EACH (feed, *feeds)
-    OXR_TRY(
-        oxr_tensor_set_add(made, oxr_value_at(program, feed->value)->name, feed->tensor, error));
-  *set = made;
   return OXR_OK;
 }
 
