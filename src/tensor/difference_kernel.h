@@ -32,4 +32,5 @@ typedef struct oxr_kernels {
 /* Returns the variants that this processor can run, fastest first; NULL past the portable one. */
 const oxr_kernels *oxr_kernels_available(size_t index);
 
-extern const oxr_kernels oxr_kernels_portable, oxr_kernels_avx2, oxr_kernels_avx512;
+extern const oxr_kernels oxr_kernels_portable, oxr_kernels_avx2, oxr_kernels_avx512,
+    oxr_kernels_neon;

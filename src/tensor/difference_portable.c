@@ -47,6 +47,8 @@ const oxr_kernels *oxr_kernels_available(size_t index) {
   /* Every processor with AVX2 and FMA has F16C. */
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && index-- == 0)
     return &oxr_kernels_avx2;
+#elif defined(__aarch64__)
+  if (index-- == 0) return &oxr_kernels_neon;
 #endif
   return index == 0 ? &oxr_kernels_portable : NULL;
 }

@@ -37,9 +37,19 @@ static void assert_close(double got, double expected) {
   assert_true(fabs(got - expected) <= 1e-5 * expected);
 }
 
+static const oxr_dtype DTYPES[OXR_LANE_TYPES] = {OXR_FLOAT32, OXR_FLOAT16, OXR_BFLOAT16};
+
+TEST(the_portable_kernels_come_last_and_arm64_has_its_own) {
+  size_t count = 0;
+  while (oxr_kernels_available(count)) count++;
+  assert_ptr_equal(oxr_kernels_available(count - 1), &oxr_kernels_portable);
+#ifdef __aarch64__
+  assert_string_equal(oxr_kernels_available(0)->name, "neon");
+#endif
+}
+
 TEST(every_kernel_variant_agrees_with_double_precision) {
   enum { COUNT = 31 * OXR_KERNEL_STEP };
-  static const oxr_dtype DTYPES[] = {OXR_FLOAT32, OXR_FLOAT16, OXR_BFLOAT16};
   for (int type = 0; type < OXR_LANE_TYPES; type++) {
     double r[COUNT], o[COUNT], largest = 0, relative = 0, sum = 0, squares = 0, peak = 0;
     for (size_t i = 0; i < COUNT; i++) {
@@ -70,16 +80,84 @@ TEST(every_kernel_variant_agrees_with_double_precision) {
       float wide[COUNT];
       kernels->widen[type](left->data, COUNT, wide);
       for (size_t i = 0; i < COUNT; i++) assert_true(wide[i] == r[i]);
-
-      oxr_tensor *spoiled = vector_of(DTYPES[type], r, COUNT);
-      oxr_encode(DTYPES[type], spoiled->data, 77, 1, &(double){NAN});
-      kernels->compare[OXR_FOR_JUDGEMENT][type](left->data, spoiled->data, COUNT, &sums);
-      assert_false(isfinite(sums.difference_squares));
-      oxr_tensor_release(spoiled);
     }
     oxr_tensor_release(left);
     oxr_tensor_release(right);
   }
+}
+
+TEST(every_kernel_variant_widens_every_pattern_as_the_portable_one_does) {
+  enum { COUNT = 1 << 16 };
+  static uint16_t patterns[2 * COUNT];
+  static float expected[COUNT], got[COUNT];
+  for (size_t i = 0; i < OXR_COUNT(patterns); i++) patterns[i] = (uint16_t)i;
+  const oxr_kernels *kernels;
+  for (size_t variant = 0; (kernels = oxr_kernels_available(variant)); variant++)
+    for (int type = 0; type < OXR_LANE_TYPES; type++) {
+      oxr_kernels_portable.widen[type](patterns, COUNT, expected);
+      kernels->widen[type](patterns, COUNT, got);
+      for (size_t i = 0; i < COUNT; i++)
+        assert_true(isnan(expected[i])
+                        ? isnan(got[i])
+                        : got[i] == expected[i] && !signbit(got[i]) == !signbit(expected[i]));
+    }
+}
+
+/* Compares unaligned blocks of ones, with `number` at one place of one side. */
+static oxr_block_sums sums_with(const oxr_kernels *kernels, int purpose, int type, int side,
+                                size_t place, double number) {
+  uint8_t blocks[2][1 + sizeof(float[2 * OXR_KERNEL_STEP])];
+  for (int k = 0; k < 2; k++) {
+    double numbers[2 * OXR_KERNEL_STEP];
+    for (size_t i = 0; i < OXR_COUNT(numbers); i++)
+      numbers[i] = k == side && i == place ? number : 1;
+    oxr_tensor *tensor = vector_of(DTYPES[type], numbers, OXR_COUNT(numbers));
+    memcpy(blocks[k] + 1, tensor->data, oxr_packed_size(DTYPES[type], tensor->count));
+    oxr_tensor_release(tensor);
+  }
+  oxr_block_sums sums = {0};
+  kernels->compare[purpose][type](blocks[0] + 1, blocks[1] + 1, 2 * (size_t)OXR_KERNEL_STEP, &sums);
+  return sums;
+}
+
+static void assert_sees_every_place(const oxr_kernels *kernels, int purpose, int type, int side) {
+  static const double NON_FINITE[] = {NAN, INFINITY, -INFINITY};
+  for (size_t place = 0; place < 2 * (size_t)OXR_KERNEL_STEP; place++) {
+    /* These sums are exact, so their order does not matter. */
+    oxr_block_sums got = sums_with(kernels, purpose, type, side, place, -3),
+                   expected = sums_with(&oxr_kernels_portable, purpose, type, side, place, -3);
+    assert_true(got.largest_difference == 4);
+    assert_memory_equal(&got, &expected, sizeof got);
+    for (size_t i = 0; i < OXR_COUNT(NON_FINITE); i++) {
+      got = sums_with(kernels, purpose, type, side, place, NON_FINITE[i]);
+      assert_false(isfinite(got.absolute_sum + got.difference_squares));
+    }
+  }
+}
+
+TEST(every_kernel_variant_sees_a_difference_nan_or_infinity_at_every_place) {
+  const oxr_kernels *kernels;
+  for (size_t variant = 0; (kernels = oxr_kernels_available(variant)); variant++)
+    for (int purpose = 0; purpose < OXR_PURPOSES; purpose++)
+      for (int type = 0; type < OXR_LANE_TYPES; type++)
+        for (int side = 0; side < 2; side++) assert_sees_every_place(kernels, purpose, type, side);
+}
+
+TEST(the_last_element_counts_at_every_length_and_for_every_pair_of_types) {
+  for (int64_t count = 1; count <= 3 * (int64_t)OXR_KERNEL_STEP; count++)
+    for (int pair = 0; pair < OXR_LANE_TYPES * OXR_LANE_TYPES; pair++) {
+      double r[3 * OXR_KERNEL_STEP], o[3 * OXR_KERNEL_STEP];
+      for (int64_t i = 0; i < count; i++) {
+        r[i] = (double)i;
+        o[i] = (double)i + (i == count - 1 ? 2 : 1);
+      }
+      oxr_tensor *left = vector_of(DTYPES[pair / OXR_LANE_TYPES], r, count),
+                 *right = vector_of(DTYPES[pair % OXR_LANE_TYPES], o, count);
+      assert_int_equal(oxr_compare(left, right, OXR_FOR_JUDGEMENT).worst, count - 1);
+      assert_close(oxr_max_diff(left, right).sum, (double)count + 1);
+      oxr_tensor_release(left);
+      oxr_tensor_release(right);
+    }
 }
 
 TEST(masks_agree_and_do_not_hide_the_other_elements) {
@@ -129,7 +207,11 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_narrow_pattern_survives_decoding_and_encoding),
       cmocka_unit_test(float16_rounds_ties_to_even_and_overflows_to_infinity),
+      cmocka_unit_test(the_portable_kernels_come_last_and_arm64_has_its_own),
       cmocka_unit_test(every_kernel_variant_agrees_with_double_precision),
+      cmocka_unit_test(every_kernel_variant_widens_every_pattern_as_the_portable_one_does),
+      cmocka_unit_test(every_kernel_variant_sees_a_difference_nan_or_infinity_at_every_place),
+      cmocka_unit_test(the_last_element_counts_at_every_length_and_for_every_pair_of_types),
       cmocka_unit_test(masks_agree_and_do_not_hide_the_other_elements),
       cmocka_unit_test(neighbouring_wide_integers_are_counted_as_different),
       cmocka_unit_test(the_worst_element_is_found_across_threads),
