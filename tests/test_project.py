@@ -53,7 +53,7 @@ ISO_C_HEADERS = {
         wctype""",
     )
 }
-OTHER_PORTABLE_HEADERS = {"arm_neon.h", "immintrin.h", "zlib.h", "Python.h"}
+OTHER_PORTABLE_HEADERS = {"arm_neon.h", "cpuid.h", "immintrin.h", "zlib.h", "Python.h"}
 
 
 def _included_folders(folder):

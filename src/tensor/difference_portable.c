@@ -41,12 +41,34 @@ static inline lanes multiply_add(lanes a, lanes b, lanes c) { return a * b + c; 
 
 #include "tensor/difference_loop.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <stdatomic.h>
+
+typedef enum { NOT_ASKED, WITHOUT_AVX2, WITH_AVX2, WITH_AVX512 } vector_support;
+
+/* __builtin_cpu_supports would need a part of the compiler's library that Zig's lacks. */
+static vector_support ask_processor(void) {
+  enum { AVX_REGISTERS = 0x06, AVX512_REGISTERS = 0xe6 };
+  const unsigned basics = bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C;
+  unsigned eax, ebx, ecx, edx, saved;
+  if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & basics) != basics) return WITHOUT_AVX2;
+  if (!__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx)) return WITHOUT_AVX2;
+  /* The registers that the operating system saves when it switches threads. */
+  __asm__ volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
+  if (!(ebx & bit_AVX2) || (saved & AVX_REGISTERS) != AVX_REGISTERS) return WITHOUT_AVX2;
+  return ebx & bit_AVX512F && (saved & AVX512_REGISTERS) == AVX512_REGISTERS ? WITH_AVX512
+                                                                             : WITH_AVX2;
+}
+#endif
+
 const oxr_kernels *oxr_kernels_available(size_t index) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f") && index-- == 0) return &oxr_kernels_avx512;
-  /* Every processor with AVX2 and FMA has F16C. */
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && index-- == 0)
-    return &oxr_kernels_avx2;
+  /* Asking takes microseconds in a virtual machine. */
+  static _Atomic vector_support support;
+  if (support == NOT_ASKED) support = ask_processor();
+  if (support >= WITH_AVX512 && index-- == 0) return &oxr_kernels_avx512;
+  if (support >= WITH_AVX2 && index-- == 0) return &oxr_kernels_avx2;
 #elif defined(__aarch64__)
   if (index-- == 0) return &oxr_kernels_neon;
 #endif

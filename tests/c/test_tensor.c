@@ -39,12 +39,17 @@ static void assert_close(double got, double expected) {
 
 static const oxr_dtype DTYPES[OXR_LANE_TYPES] = {OXR_FLOAT32, OXR_FLOAT16, OXR_BFLOAT16};
 
-TEST(the_portable_kernels_come_last_and_arm64_has_its_own) {
+TEST(the_best_kernels_come_first_and_the_portable_ones_last) {
   size_t count = 0;
   while (oxr_kernels_available(count)) count++;
   assert_ptr_equal(oxr_kernels_available(count - 1), &oxr_kernels_portable);
 #ifdef __aarch64__
   assert_string_equal(oxr_kernels_available(0)->name, "neon");
+#elif defined(__x86_64__) && defined(__GLIBC__)
+  bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  assert_string_equal(oxr_kernels_available(0)->name, __builtin_cpu_supports("avx512f") ? "avx512"
+                                                      : has_avx2                        ? "avx2"
+                                                                 : "portable");
 #endif
 }
 
@@ -207,7 +212,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_narrow_pattern_survives_decoding_and_encoding),
       cmocka_unit_test(float16_rounds_ties_to_even_and_overflows_to_infinity),
-      cmocka_unit_test(the_portable_kernels_come_last_and_arm64_has_its_own),
+      cmocka_unit_test(the_best_kernels_come_first_and_the_portable_ones_last),
       cmocka_unit_test(every_kernel_variant_agrees_with_double_precision),
       cmocka_unit_test(every_kernel_variant_widens_every_pattern_as_the_portable_one_does),
       cmocka_unit_test(every_kernel_variant_sees_a_difference_nan_or_infinity_at_every_place),
