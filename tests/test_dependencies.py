@@ -27,8 +27,9 @@ ISO_C_LIBRARY = (
     "complex ctype errno fenv inttypes locale math setjmp signal stdio stdlib string time"
 )
 
-# Our own names, zlib's and Python's, and calls that the compiler or a macro of the C library adds.
-PORTABLE_NAMES = re.compile(r"(oxr_|inflate|crc32|Py|_).*|sincosf?|stpcpy|bcmp")
+# Our own names, zlib's, PCRE2's and Python's, and calls that the compiler or a macro of the C
+# library adds.
+PORTABLE_NAMES = re.compile(r"(oxr_|inflate|crc32|pcre2_|Py|_).*|sincosf?|stpcpy|bcmp")
 
 
 def _output(*line, **settings):

@@ -1,68 +1,54 @@
 #include "base/pattern.h"
 
+#include "base/matcher.h"
 #include "base/text.h"
 #include "base/wildcards.h"
 
-#include <ctype.h>
+struct oxr_name_pattern {
+  const char *source;
+  oxr_matcher *matcher;
+  pcre2_code_8 *code;
+  oxr_text repaired;
+};
 
-static const char *class_of(char letter) {
-  return letter == 'd' ? "0-9" : letter == 'w' ? "[:alnum:]_" : letter == 's' ? "[:space:]" : NULL;
-}
-
-/* Translates a [...] class. POSIX has no escapes there, so \x becomes the collating symbol [.x.].
- */
-static const char *translate_brackets(oxr_text *text, const char *at) {
-  size_t opening = 1 + (at[1] == '^');
-  opening += at[opening] == ']';
-  oxr_text_bytes(text, at, opening);
-  for (at += opening; *at && *at != ']'; at++) {
-    if (*at != '\\' || !at[1])
-      oxr_text_bytes(text, at, 1);
-    else if (class_of(*++at))
-      oxr_text_add(text, "%s", class_of(*at));
-    else
-      oxr_text_add(text, "[.%c.]", *at);
+/* Returns `text` as valid UTF-8, which lasts until the next call; NULL if memory runs out. */
+static const char *as_utf8(oxr_name_pattern *self, const char *text) {
+  if (oxr_is_utf8(text)) return text;
+  self->repaired.size = 0;
+  for (size_t at = 0, size = strlen(text), length; at < size; at += OXR_MAX(length, 1)) {
+    uint32_t point;
+    length = oxr_decode_character(text + at, size - at, &point);
+    oxr_text_character(&self->repaired, length ? point : (uint8_t)text[at]);
   }
-  return at;
+  return oxr_text_string(&self->repaired);
 }
 
-static bool translate(oxr_text *text, const char *at) {
-  while (*at) {
-    const char *members = *at == '\\' ? class_of((char)tolower((unsigned char)at[1])) : NULL;
-    if (members) {
-      oxr_text_add(text, "[%s%s]", isupper((unsigned char)at[1]) ? "^" : "", members);
-      at += 2;
-    } else if (*at == '[') {
-      at = translate_brackets(text, at);
-    } else if (*at == '(' && at[1] == '?') {
-      if (at[2] != ':') return false;
-      oxr_text_add(text, "(");
-      at += 3;
-    } else {
-      size_t size = *at == '\\' && at[1] ? 2 : 1;
-      oxr_text_bytes(text, at, size);
-      at += size + (strchr("*+?}", *at) && at[1] == '?');
-    }
-  }
-  return true;
-}
-
-static oxr_status refuse(const char *source, const char *cause, oxr_error *error) {
-  return OXR_FAIL(error, OXR_INVALID, "'%s' is no regular expression: %s", source, cause);
-}
-
-oxr_status oxr_compile_pattern(oxr_arena *arena, const char *source, oxr_os_regex **pattern,
+oxr_status oxr_compile_pattern(oxr_arena *arena, const char *source, oxr_name_pattern **pattern,
                                oxr_error *error) {
-  oxr_text text = {.arena = arena};
-  bool any_case = strncmp(source, "(?i)", 4) == 0;
-  if (!translate(&text, source + (any_case ? 4 : 0)))
-    return refuse(source, "of the (?...) groups, only (?:...) and (?i) are known", error);
-  OXR_NEED(oxr_text_string(&text));
-  oxr_os_regex_problem problem;
-  oxr_os_error failure = oxr_os_compile_regex(text.data, any_case, NULL, pattern, &problem);
-  if (failure == OXR_OS_HEAP_IS_FULL) return OXR_NO_MEMORY;
-  if (failure) return refuse(source, problem.text, error);
-  return oxr_defer(arena, oxr_os_free_regex, *pattern);
+  OXR_NEW(arena, *pattern, 1);
+  oxr_name_pattern *self = *pattern;
+  *self = (oxr_name_pattern){source, .repaired = {.arena = arena}};
+  OXR_TRY(oxr_new_matcher(arena, &self->matcher));
+  const char *valid = as_utf8(self, source);
+  OXR_NEED(valid);
+  oxr_error cause;
+  oxr_status status = oxr_matcher_compile(self->matcher, valid, PCRE2_UCP, &self->code, &cause);
+  if (status != OXR_INVALID) return status;
+  return OXR_FAIL(error, status, "'%s' is no regular expression: %s", source, cause.message);
+}
+
+oxr_status oxr_search_pattern(oxr_name_pattern *pattern, const char *text, bool *found,
+                              oxr_error *error) {
+  if (!text || *found) return OXR_OK;
+  const char *valid = as_utf8(pattern, text);
+  OXR_NEED(valid);
+  oxr_span subject = {(const uint8_t *)valid, strlen(valid)};
+  oxr_error cause;
+  oxr_status status =
+      oxr_matcher_search(pattern->matcher, pattern->code, subject, 0, found, &cause);
+  if (status != OXR_LIMIT) return status;
+  return OXR_FAIL(error, status, "the regular expression '%s' is too costly (%s) on '%s'",
+                  pattern->source, cause.message, text);
 }
 
 bool oxr_name_matches(const char *wanted, const char *text) {

@@ -233,8 +233,6 @@ const oxr_array *oxr_cast(oxr_call *call, const oxr_array *x, oxr_dtype dtype);
 void oxr_require_strings(oxr_call *call, const oxr_array *array);
 /* Makes an element from text that was built in `call->lasting`. */
 oxr_span oxr_string_element(oxr_call *call, oxr_text *text);
-/* Returns a locale for UTF-8, whatever the process has set. */
-oxr_os_locale *oxr_utf8_locale(oxr_call *call);
 /* Whether two elements are equal, where NaN equals NaN. The arrays are strings, or wide in the same
  * way. */
 bool oxr_same_element(const oxr_array *left, int64_t i, const oxr_array *right, int64_t k);

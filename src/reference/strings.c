@@ -12,7 +12,7 @@ oxr_span oxr_string_element(oxr_call *call, oxr_text *text) {
   return (oxr_span){(const uint8_t *)text->data, text->size};
 }
 
-oxr_os_locale *oxr_utf8_locale(oxr_call *call) {
+static oxr_os_locale *utf8_locale(oxr_call *call) {
   oxr_os_locale *locale = oxr_os_new_utf8_locale();
   if (!locale) oxr_decline(call, "text on a system without the locale C.UTF-8");
   oxr_insist(call, oxr_defer(&call->scratch, oxr_os_free_locale, locale));
@@ -39,7 +39,7 @@ static void normalize(oxr_call *call) {
   oxr_require_strings(call, x);
   if (stopwords) oxr_require_strings(call, stopwords);
   if (x->rank == 2) oxr_shaped(call, x, OXR_DIMS(1, -1));
-  oxr_os_locale *locale = oxr_utf8_locale(call);
+  oxr_os_locale *locale = utf8_locale(call);
   int wanted = oxr_choice(call, "case_change_action", "NONE LOWER UPPER"),
       compared = oxr_int(call, "is_case_sensitive", 0) ? UNCHANGED : LOWER;
   int64_t stop_count = stopwords ? stopwords->count : 0, count = 0;

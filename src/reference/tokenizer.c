@@ -3,13 +3,16 @@
 #include "reference/families.h"
 #include "reference/regex.h"
 
+/* Counted groups are unrolled, so that even a short pattern can take 64 kB. */
+enum { MOST_SEPARATORS = 1000 };
+
 typedef OXR_VECTOR(oxr_span) tokens;
 
 typedef struct tokenizer {
   oxr_call *call;
   int64_t shortest; /* in characters */
   bool by_characters;
-  oxr_regex token, *separators;
+  const oxr_regex *token, **separators;
   int64_t separator_count;
 } tokenizer;
 
@@ -34,19 +37,18 @@ static bool add_token(const tokenizer *self, tokens *list, oxr_span text, size_t
 }
 
 static void add_matches(const tokenizer *self, tokens *list, oxr_span text) {
-  const char *subject = oxr_regex_subject(self->call, self->token, text);
+  oxr_check_regex_subject(self->token, text);
   size_t start = 0, end;
-  while (oxr_os_regex_find(self->token.compiled, subject, text.size, &start, &end) &&
-         start < text.size)
+  while (oxr_find_regex(self->token, text, &start, &end) && start < text.size)
     start =
         add_token(self, list, text, start, end) ? end : start + step_at(self->call, text, start);
 }
 
-static void add_pieces(const tokenizer *self, tokens *list, oxr_span text, oxr_regex separator) {
-  const char *subject = oxr_regex_subject(self->call, separator, text);
+static void add_pieces(const tokenizer *self, tokens *list, oxr_span text,
+                       const oxr_regex *separator) {
+  oxr_check_regex_subject(separator, text);
   size_t piece = 0, start = 0, end;
-  for (; oxr_os_regex_find(separator.compiled, subject, text.size, &start, &end);
-       piece = start = end) {
+  for (; oxr_find_regex(separator, text, &start, &end); piece = start = end) {
     if (start == end) oxr_decline(self->call, "a separator that matches the empty string");
     add_token(self, list, text, piece, start);
   }
@@ -60,7 +62,7 @@ static tokens split(const tokenizer *self, oxr_span text) {
     if (self->by_characters) add_token(self, &list, text, at, at + size);
   }
   if (self->by_characters || !text.size) return list;
-  if (self->token.compiled) {
+  if (self->token) {
     add_matches(self, &list, text);
     return list;
   }
@@ -74,22 +76,24 @@ static tokens split(const tokenizer *self, oxr_span text) {
   return list;
 }
 
-static tokenizer read_tokenizer(oxr_call *call) {
+static tokenizer read_tokenizer(oxr_call *call, const oxr_array *x) {
+  oxr_regex_searcher *searcher = oxr_new_regex_searcher(call, x);
   tokenizer self = {call, oxr_count(call, "mincharnum", 0)};
   const oxr_array *separators = oxr_list_attribute(call, "separators");
   const oxr_attribute *pattern = oxr_attribute_of(call, "tokenexp");
   if (!separators->count) {
     OXR_REQUIRE(call, pattern && pattern->s.size, "it has neither separators nor tokenexp");
     self.by_characters = pattern->s.size == 1 && *pattern->s.data == '.';
-    if (!self.by_characters) self.token = oxr_compile_regex(call, pattern->s, false);
+    if (!self.by_characters) self.token = oxr_compile_regex(searcher, pattern->s, false);
     return self;
   }
   oxr_require_strings(call, separators);
   self.by_characters = separators->count == 1 && !separators->strings->size;
   self.separator_count = self.by_characters ? 0 : separators->count;
-  self.separators = OXR_ROOM(call, oxr_regex, self.separator_count);
+  if (self.separator_count > MOST_SEPARATORS) oxr_decline(call, "so many separators");
+  self.separators = OXR_ROOM(call, const oxr_regex *, self.separator_count);
   OXR_FOR (i, self.separator_count)
-    self.separators[i] = oxr_compile_regex(call, separators->strings[i], false);
+    self.separators[i] = oxr_compile_regex(searcher, separators->strings[i], false);
   return self;
 }
 
@@ -99,7 +103,7 @@ static void tokenize(oxr_call *call) {
   const oxr_attribute *padding = oxr_attribute_of(call, "pad_value");
   oxr_require_strings(call, x);
   OXR_REQUIRE(call, padding, "the attribute pad_value is missing");
-  const tokenizer self = read_tokenizer(call);
+  const tokenizer self = read_tokenizer(call, x);
   tokens *lists = OXR_ROOM(call, tokens, x->count);
   int64_t longest = 0;
   OXR_FOR (i, x->count) {

@@ -44,15 +44,17 @@ static oxr_status key_by_metadata(partitioner *self, const char *regex) {
   const char *list =
       oxr_get_option(self->task->options, &oxr_partition_command, "meta-prefix").text;
   oxr_names prefixes = {0};
-  oxr_os_regex *pattern;
+  oxr_name_pattern *pattern;
   OXR_TRY(oxr_split_list(self->arena, list, &prefixes));
   OXR_TRY(oxr_compile_pattern(self->arena, regex, &pattern, self->task->error));
   for (size_t i = 0; i < self->index.sites.count; i++) {
     OXR_EACH (entry, self->index.sites.items[i].node->metadata)
-      OXR_EACH (prefix, prefixes)
-        if (!self->keys[i] && entry->key && strncmp(entry->key, *prefix, strlen(*prefix)) == 0 &&
-            oxr_pattern_occurs(pattern, entry->value))
-          self->keys[i] = entry->value;
+      OXR_EACH (prefix, prefixes) {
+        bool found = false;
+        if (!self->keys[i] && entry->key && strncmp(entry->key, *prefix, strlen(*prefix)) == 0)
+          OXR_TRY(oxr_search_pattern(pattern, entry->value, &found, self->task->error));
+        if (found) self->keys[i] = entry->value;
+      }
     self->keyed += self->keys[i] != NULL;
   }
   return OXR_OK;

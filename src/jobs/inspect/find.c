@@ -156,12 +156,14 @@ static oxr_status mark_names(finder *self) {
   }
   self->by_name = names.count || !oxr_blank(regex);
   if (oxr_blank(regex)) return OXR_OK;
-  oxr_os_regex *pattern;
+  oxr_name_pattern *pattern;
   OXR_TRY(oxr_compile_pattern(task->arena, regex, &pattern, task->error));
   for (size_t i = 0; i < index->symbols.count; i++)
-    self->symbols[i] |= oxr_pattern_occurs(pattern, index->symbols.items[i].name);
+    OXR_TRY(
+        oxr_search_pattern(pattern, index->symbols.items[i].name, &self->symbols[i], task->error));
   for (size_t i = 0; i < index->sites.count; i++)
-    self->sites[i] |= oxr_pattern_occurs(pattern, index->sites.items[i].node->name);
+    OXR_TRY(oxr_search_pattern(pattern, index->sites.items[i].node->name, &self->sites[i],
+                               task->error));
   return OXR_OK;
 }
 

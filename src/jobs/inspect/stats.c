@@ -88,14 +88,16 @@ static oxr_status choose(survey *self) {
   const char *regex = oxr_get_option(options, &oxr_stats_command, "regex").text;
   int64_t begin = oxr_get_option(options, &oxr_stats_command, "begin").integer;
   int64_t end = oxr_get_option(options, &oxr_stats_command, "end").integer;
-  oxr_os_regex *pattern = NULL;
+  oxr_name_pattern *pattern = NULL;
   if (!oxr_blank(regex))
     OXR_TRY(oxr_compile_pattern(self->task->arena, regex, &pattern, self->task->error));
   int64_t position = -1;
   OXR_EACH (symbol, self->index.symbols) {
     if (!oxr_is_weight(symbol) || ++position < begin) continue;
     if (end >= 0 && position >= end) break;
-    if (!pattern || oxr_pattern_occurs(pattern, symbol->name))
+    bool wanted = !pattern;
+    if (pattern) OXR_TRY(oxr_search_pattern(pattern, symbol->name, &wanted, self->task->error));
+    if (wanted)
       OXR_PUSH(self->task->arena, self->chosen, (int)(symbol - self->index.symbols.items));
   }
   return OXR_OK;
