@@ -1,4 +1,5 @@
 /* oxr_evaluator from C, where the sanitizers see what the Python binding would hide. */
+#include "base/text.h"
 #include "testing.h"
 
 #include "graph/segment.h"
@@ -42,7 +43,7 @@ static oxr_status twice(void *context, const void *node, size_t node_size,
                         const oxr_tensor *const *inputs, size_t input_count, oxr_tensor **outputs,
                         size_t output_count, oxr_error *cause) {
   (void)context;
-  assert_non_null(memmem(node, node_size, "Twice", 5));
+  assert_true(oxr_bytes_contain(node, node_size, "Twice"));
   assert_true(input_count == 1 && output_count == 1);
   double number = oxr_tensor_at(inputs[0], 0);
   outputs[0] = scalar(OXR_FLOAT32, 2 * number);
