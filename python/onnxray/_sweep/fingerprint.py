@@ -13,6 +13,7 @@ import subprocess
 import time
 from collections.abc import Callable
 
+from .._os.files import change_time_ns
 from . import sources
 from .jobs import Job
 from .process import StoppedError
@@ -47,14 +48,15 @@ def _digest(value: object) -> str:
 
 
 def _stamp(path: str) -> _Stamp:
-    """Returns file metadata that any later write changes: ctime cannot be set back."""
-    facts, link = os.stat(path), os.lstat(path)
+    """Returns file metadata that any later write changes: the change time cannot be set back."""
+    facts = os.stat(path)
     if not stat.S_ISREG(facts.st_mode):
         raise OSError(f"{path}: a pipe or a device cannot be read twice")
-    tick = _TICK_SECONDS if facts.st_ctime_ns % 10**9 else _COARSE_TICK_SECONDS
-    if abs(time.time() - facts.st_ctime) < tick:
+    changed, link_changed = change_time_ns(path), change_time_ns(path, follow_symlinks=False)
+    tick = _TICK_SECONDS if changed % 10**9 else _COARSE_TICK_SECONDS
+    if abs(time.time() - changed / 10**9) < tick:
         time.sleep(tick)
-    return facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns, facts.st_ino, link.st_ctime_ns
+    return facts.st_size, facts.st_mtime_ns, changed, facts.st_ino, link_changed
 
 
 def _hash(path: str, stamp: _Stamp, stopped: Callable[[], bool]) -> str:

@@ -6,18 +6,18 @@ import hashlib
 import itertools
 import math
 import os
-import pathlib
 import platform
 import shlex
 import subprocess
 from typing import Any
 
-from .. import _native
 from .._commands import model_flags
 from .._commands.parser import Parser
 from .._native import Error
+from .._os import command_lines
+from .._os.native_command import native_command
 from .._validate import start
-from .plan import Plan
+from .plan import Plan, with_slashes
 
 # A sweep of this many takes a day at one job a second.
 MOST_JOBS = 100_000
@@ -44,10 +44,6 @@ class Job:
     keys: dict[str, Any]
     packages: tuple[str, ...] = ()
     earlier: str = ""
-
-
-def native_command() -> str:
-    return str(pathlib.Path(_native.__file__).with_name("onnxray"))
 
 
 def _as_arguments(flag: str, value: str) -> list[str]:
@@ -122,7 +118,7 @@ def with_own_inputs(job: Job, folder: str) -> Job:
     if job.arguments[0] != "check" or chosen or not os.path.isfile(os.path.join(folder, beside)):
         return job
     arguments = [*job.arguments, "--inputs", beside]
-    keys = job.keys | {"CMD": shlex.join(["onnxray", *arguments])}
+    keys = job.keys | {"CMD": command_lines.join(["onnxray", *arguments])}
     return dataclasses.replace(job, arguments=arguments, keys=keys)
 
 
@@ -133,7 +129,7 @@ def _models(plan: Plan) -> dict[str, str]:
         if plan.command != "check" or not os.path.isdir(path):
             models[name] = path
         elif inside := sorted(glob.glob("**/*.onnx", root_dir=path, recursive=True)):
-            models |= {os.path.join(name, each): os.path.join(path, each) for each in inside}
+            models |= {with_slashes(os.path.join(name, x)): os.path.join(path, x) for x in inside}
         else:
             raise Error(f"{path}: no .onnx file in it")
     return models
@@ -154,6 +150,6 @@ def crossed(plan: Plan) -> list[Job]:
         spelled = shlex.join([suite, plan.command, name, *flags]).encode(errors="replace")
         job = hashlib.sha256(spelled).hexdigest()[:16]
         own = {"suite": suite, "model_name": name, "model_id": None, "job": f"j{job}"}
-        own["CMD"] = shlex.join(["onnxray", *arguments])
+        own["CMD"] = command_lines.join(["onnxray", *arguments])
         jobs.append(Job(f"j{job}", name + words, model, arguments, keys | own, packages))
     return list({job.id: job for job in jobs}.values())

@@ -3,16 +3,16 @@
 import contextlib
 import csv
 import datetime
-import fcntl
 import io
 import os
 import pathlib
 from collections.abc import Iterable, Iterator
-from typing import IO
 
 from .._agg.columns import LOG_FORMAT
 from .._files import replacing
 from .._native import Error
+from .._os import lock
+from .._os.files import flush_to_disk
 from .._text import csv_cell
 from .rows import Row
 
@@ -24,20 +24,16 @@ def _lines(rows: Iterable[Iterable[str]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _lock(file: IO[bytes]) -> None:
-    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
 class Log:
     """``rows`` are by job, as text. Each has the date on which the sweep first started."""
 
     def __init__(self, path: pathlib.Path, files: contextlib.ExitStack) -> None:
-        self._path, self._files = path.resolve(), files
+        self._path = path.resolve()
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._file: IO[bytes] = files.enter_context(self._path.open("a+b"))
-        _lock(self._file)
-        if not os.path.samestat(os.fstat(self._file.fileno()), self._path.stat()):
-            raise BlockingIOError
+        # The lock has a file of its own, since Windows cannot replace the log while it is open.
+        files.enter_context(lock.holding(self._path.with_name(f".{self._path.name}.lock")))
+        self._file = self._path.open("a+b")
+        files.callback(self._close)
         self._header: list[str] = []
         self.rows: dict[str, dict[str, str]] = {}
         self._read(path)
@@ -71,16 +67,11 @@ class Log:
         return [row.get(column, "") for column in self._header]
 
     def _rewrite(self) -> None:
-        """The new file is locked before it takes the old one's name."""
-        with replacing(self._path) as temporary, contextlib.ExitStack() as opened:
-            file = opened.enter_context(temporary.open("a+b"))
-            _lock(file)
-            file.write(_lines([self._header, *map(self._cells, self.rows.values())]))
-            file.flush()
-            os.fsync(file.fileno())
-            self._files.push(opened.pop_all())
         self._file.close()
-        self._file = file
+        with replacing(self._path) as temporary, temporary.open("wb") as file:
+            file.write(_lines([self._header, *map(self._cells, self.rows.values())]))
+            flush_to_disk(file)
+        self._file = self._path.open("a+b")
 
     def add(self, row: Row) -> None:
         row = row | {"DATE": self.date, "log_format": LOG_FORMAT}
@@ -92,8 +83,7 @@ class Log:
             self._rewrite()
         else:
             self._file.write(_lines([self._cells(cells)]))
-            self._file.flush()
-            os.fsync(self._file.fileno())
+            flush_to_disk(self._file)
 
     def revise(self, removed: list[str], updates: dict[str, dict[str, str]]) -> None:
         """Removes the rows of these jobs, and sets cells of others in columns that the log has."""
@@ -104,9 +94,12 @@ class Log:
         if removed or updates:
             self._rewrite()
 
-    def remove_if_empty(self) -> None:
-        if not self._header:
-            self._path.unlink(missing_ok=True)
+    def _close(self) -> None:
+        """Removes a log that is still empty."""
+        self._file.close()
+        with contextlib.suppress(FileNotFoundError):
+            if not self._path.stat().st_size:
+                self._path.unlink()
 
 
 @contextlib.contextmanager
@@ -115,9 +108,7 @@ def opened(path: str) -> Iterator[Log]:
         raise Error(f"{path}: cannot write: not a file")
     try:
         with contextlib.ExitStack() as files:
-            log = Log(pathlib.Path(path), files)
-            files.callback(log.remove_if_empty)
-            yield log
+            yield Log(pathlib.Path(path), files)
     except BlockingIOError as error:
         raise Error(f"{path}: another sweep is writing it") from error
     except csv.Error as error:

@@ -5,12 +5,12 @@ import glob
 import math
 import os
 import re
-import shlex
 import tomllib
 from collections.abc import Callable
 from typing import Any
 
 from .._native import Error
+from .._os import command_lines
 from .._text import decoded
 from .._validate.request import unknown
 
@@ -78,7 +78,9 @@ def _words(value: Any) -> list[str]:
 
 
 def _flags(value: Any) -> list[str]:
-    return shlex.split(_word(value)) if isinstance(value, str) else _words(value) if value else []
+    if isinstance(value, str):
+        return command_lines.split(_word(value))
+    return _words(value) if value else []
 
 
 def _axes(value: Any) -> dict[str, list[str]]:
@@ -114,6 +116,11 @@ def _text(path: str) -> str:
     return decoded(path, content)
 
 
+def with_slashes(path: str) -> str:
+    """A model that a pattern or a folder gives has the same name in the log on every system."""
+    return path.replace(os.sep, "/")
+
+
 def located(names: list[str], folder: str = "") -> dict[str, str]:
     """Maps each name to a path under ``folder``, or else to a hub id. Expands patterns."""
     models = {}
@@ -124,7 +131,7 @@ def located(names: list[str], folder: str = "") -> dict[str, str]:
         elif not re.search(r"[*?[]", name):
             models[name] = path if name.endswith(".onnx") else name
         elif found := sorted(glob.glob(spelled, root_dir=folder or None, recursive=True)):
-            models |= {each: os.path.join(folder, each) for each in found}
+            models |= {with_slashes(each): os.path.join(folder, each) for each in found}
         else:
             raise Error(f"{path}: no file matches")
     return models

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from .._os.console import is_terminal
 from .._text import printable
 from .rows import Row, reason
 
@@ -24,7 +25,7 @@ class _Progress:
     def __init__(self, done: int, total: int) -> None:
         self.before, self.done, self.total, self.wrong = done, done, total, 0
         self.start, self.lock = time.monotonic(), threading.Lock()
-        self.live = sys.stderr.isatty()
+        self.live = is_terminal(sys.stderr)
 
     def _bar(self) -> str:
         spent, ended = time.monotonic() - self.start, self.done - self.before

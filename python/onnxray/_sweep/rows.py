@@ -3,15 +3,16 @@
 import json
 import math
 import os
-import signal
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from .._extras import require
 from .._native import Error, version
+from .._os import exit_status
+from .._os.native_command import native_command
 from . import fingerprint, process
-from .jobs import Job, native_command, with_own_inputs
+from .jobs import Job, with_own_inputs
 
 Row = dict[str, Any]
 # `run` or `review`: takes a job, the sweep's folder, the limits, and whether to stop.
@@ -56,11 +57,10 @@ def _from_outcome(job: Job, outcome: process.Outcome) -> Row:
     lines = outcome.errors.strip().splitlines()
     if outcome.status == 2 and (refusals := [x for x in lines if x.startswith("onnxray: ")]):
         return failure(job, job.arguments[0], refusals[-1].removeprefix("onnxray: "))
-    if outcome.status == -signal.SIGKILL:
+    if exit_status.suggests_lack_of_memory(outcome.status):
         return failure(job, "machine", "it was killed, probably for lack of memory")
-    how = f"it ended with status {outcome.status}"
-    if outcome.status < 0:
-        how = f"it died of signal {-outcome.status} ({signal.strsignal(-outcome.status)})"
+    cause = exit_status.cause_of_death(outcome.status)
+    how = f"it died of {cause}" if cause else f"it ended with status {outcome.status}"
     return failure(job, "crash", ", after printing: ".join([how, *lines[-1:]]))
 
 

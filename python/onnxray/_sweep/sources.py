@@ -7,13 +7,19 @@ import os
 import subprocess
 from collections.abc import Iterator
 
-from .jobs import Job, native_command
+from .._os.exit_status import cause_of_death
+from .._os.native_command import native_command
+from .jobs import Job
 
 # The files that a job reads when one of these flags names a folder.
 _IN_FOLDER = {
     "-i": ("*.pb", "*/*.pb"),
     "--inputs": ("*.pb", "*/*.pb"),
-    "--ort-lib": ("libonnxruntime*", "*/libonnxruntime*", "*/capi/libonnxruntime*"),
+    "--ort-lib": tuple(
+        folder + name
+        for folder in ("", "*/", "*/capi/")
+        for name in ("libonnxruntime*", "onnxruntime*.dll")
+    ),
 }
 # A sweep may write these into a model's folder, and no model is made of them.
 _LOGS_AND_BYTECODE = (".csv", ".log", ".out", ".pyc")
@@ -23,7 +29,7 @@ def _external_data(model: str, seconds: float) -> Iterator[str]:
     """Lists the model's data files in a child process, so that the job's time limit applies."""
     line = [native_command(), "info", model, "--json"]
     ended = subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds)
-    if ended.returncode < 0:
+    if cause_of_death(ended.returncode):
         raise subprocess.CalledProcessError(ended.returncode, line)
     folders = [os.path.dirname(model)]
     if os.path.islink(model):
