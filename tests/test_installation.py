@@ -75,10 +75,13 @@ def test_the_users_runtime_comes_before_the_private_copy(tmp_path, save, older_r
 @pytest.mark.parametrize(
     ("release", "used"), [("1.9.0", False), ("1.19.2", False), ("1.20.0", True)]
 )
-def test_python_passes_over_a_runtime_that_is_too_old(tmp_path, release, used):
+@pytest.mark.parametrize(
+    "name", ["libonnxruntime.so.{}", "libonnxruntime.{}.dylib", "onnxruntime.dll"]
+)
+def test_python_passes_over_a_runtime_that_is_too_old(tmp_path, name, release, used):
     (tmp_path / "onnxruntime/capi").mkdir(parents=True)
-    (tmp_path / "onnxruntime/__init__.py").touch()
-    (library := tmp_path / f"onnxruntime/capi/libonnxruntime.so.{release}").touch()
+    (tmp_path / "onnxruntime/__init__.py").write_text(f'__version__ = "{release}"')
+    (library := tmp_path / "onnxruntime/capi" / name.format(release)).touch()
     script = "from onnxray._jobs import _installed_runtime; print(_installed_runtime())"
     settings = os.environ | {"PYTHONPATH": str(tmp_path), "ONNXRAY_ORT_LIB": ""}
     found = subprocess.check_output([sys.executable, "-c", script], env=settings, text=True)

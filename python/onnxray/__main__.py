@@ -2,15 +2,14 @@
 
 import gc
 import importlib
-import io
 import os
-import signal
 import sys
-from pathlib import Path
 
 from . import _native
 from ._extras import MissingExtraError
 from ._machine import raise_if_short
+from ._os.console import prepare_streams
+from ._os.native_command import become_native_command
 
 
 def _needs_python(arguments: list[str]) -> bool:
@@ -42,11 +41,8 @@ def _run(name: str, arguments: list[str]) -> int:
 def main() -> int:
     arguments = sys.argv[1:]
     if not _needs_python(arguments):
-        native = str(Path(_native.__file__).with_name("onnxray"))
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        os.execv(native, [native, *arguments])
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        become_native_command(arguments)
+    prepare_streams()
     # At its defaults, the collector takes a third of the time of importing torch and exporting.
     gc.set_threshold(500_000, 50)
     # NumPy's OpenBLAS, which no command needs much, raises SIGINT if it cannot start its threads.

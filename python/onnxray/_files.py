@@ -9,6 +9,7 @@ from . import _native
 from ._inspect import info
 from ._model import FilePath, load
 from ._native import Error, ResourceError
+from ._os.files import replace
 
 
 @contextlib.contextmanager
@@ -23,13 +24,15 @@ def scratch_folder(parent: FilePath | None = None) -> Iterator[pathlib.Path]:
 
 def _move_model(
     file: pathlib.Path, target: pathlib.Path, for_bug_report: bool, as_one_file: bool
-) -> None:
-    """The library names its data, so that no other model's weights are replaced."""
+) -> list[pathlib.Path]:
+    """Returns the files that it was made of.
+
+    The library names its data, so that no other model's weights are replaced.
+    """
     model = load(file)
     data = [file.parent / each["location"] for each in info(model).to_dict()["external_files"]]
     _native.move_model(model._handle, os.fsencode(target), for_bug_report, as_one_file)
-    for each in (file, *data):
-        each.unlink(missing_ok=True)
+    return [file, *data]
 
 
 @contextlib.contextmanager
@@ -49,11 +52,17 @@ def replacing(
             if _native.tells_of_shortage(str(error.strerror).encode()):
                 raise ResourceError(f"{target}: cannot write: {error.strerror}") from error
             raise
-        for file in list(folder.iterdir()):
+        others = set(folder.iterdir())
+        for file in sorted(others):
             if file.suffix == ".onnx" or file.with_name(f"{file.name}.data").exists():
-                _move_model(file, target.with_name(file.name), for_bug_report, as_one_file)
-        for file in sorted(folder.iterdir(), key=lambda each: each.name == target.name):
-            file.replace(target.with_name(file.name))
+                moved = _move_model(file, target.with_name(file.name), for_bug_report, as_one_file)
+                others.difference_update(moved)
+                for each in moved:
+                    # This only saves room, and Windows keeps a file that is still mapped.
+                    with contextlib.suppress(OSError):
+                        each.unlink()
+        for file in sorted(others, key=lambda each: each.name == target.name):
+            replace(file, target.with_name(file.name))
 
 
 def write_text(target: pathlib.Path, text: str) -> None:

@@ -20,8 +20,9 @@ from ._options import keywords_of, settings, shows_options
 from ._report import Report, RunError, do_job
 from ._tensors import from_native
 
-# The libraries before 1.20.
-_TOO_OLD = re.compile(r"\.so\.1\.1?\d\.")
+_LIBRARIES = ("libonnxruntime.so*", "libonnxruntime.*dylib", "onnxruntime.dll")
+# Releases before 1.20. The library's name has no number on Windows, so the package's source tells.
+_TOO_OLD = re.compile(rb'__version__ = "1\.1?\d\.')
 
 
 def _installed_runtime() -> str | None:
@@ -30,10 +31,12 @@ def _installed_runtime() -> str | None:
     None leaves the search to the C library, which ends at onnxray's own copy.
     """
     spec = None if os.environ.get("ONNXRAY_ORT_LIB") else importlib.util.find_spec("onnxruntime")
-    libraries = (
-        Path(spec.origin).parent.glob("capi/libonnxruntime.so*") if spec and spec.origin else ()
-    )
-    return max((str(each) for each in libraries if not _TOO_OLD.search(each.name)), default=None)
+    if not (spec and spec.origin and (source := Path(spec.origin)).is_file()):
+        return None
+    if _TOO_OLD.search(source.read_bytes()):
+        return None
+    libraries = (each for name in _LIBRARIES for each in source.parent.glob(f"capi/{name}"))
+    return max(map(str, libraries), default=None)
 
 
 def run_settings(job: str, options: Mapping[str, Any]) -> _native.Settings:

@@ -11,6 +11,7 @@ import duckdb
 
 from .._files import scratch_folder
 from .._native import Error
+from .._os.signals import result_of
 
 _Result = TypeVar("_Result")
 # DuckDB plans a query on one core, so two overlap well. More would cost too much memory.
@@ -77,8 +78,10 @@ class Database:
         others = [Database(self.connection.cursor(), self.scratch) for _ in tasks]
         with concurrent.futures.ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
             try:
-                return list(pool.map(lambda task, other: task(other), tasks, others))
+                futures = [pool.submit(*pair) for pair in zip(tasks, others, strict=True)]
+                return [result_of(each) for each in futures]
             finally:
+                pool.shutdown(wait=False, cancel_futures=True)
                 for other in others:
                     other.connection.interrupt()
                     self.notes += other.notes

@@ -51,7 +51,7 @@ def _sheets(database: Database, table: Table) -> Iterator[_Sheet]:
     for part in itertools.count(1):
         title = f"{table.title} ({part})" if part > 1 else table.title
         sheet = _Sheet(title, table, 0, database.scratch / f"{title}.xml")
-        with sheet.xml.open("w", encoding="utf-8") as file:
+        with sheet.xml.open("w", encoding="utf-8", newline="") as file:
             for sheet.rows, row in enumerate(itertools.islice(rows, EXCEL_ROWS), 1):
                 file.write(f'<row r="{sheet.rows + 1}">{row}</row>')
         if sheet.rows or part == 1:

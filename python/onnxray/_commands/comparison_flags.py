@@ -6,8 +6,8 @@ import sys
 from typing import Any
 
 from .._options import keywords_of
+from .._os.console import is_terminal
 from .._report import Report
-from .meter import is_terminal
 from .parser import attribute_of
 
 

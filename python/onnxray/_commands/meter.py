@@ -1,16 +1,13 @@
 """One line on a terminal that says what a long job is doing, and for how long."""
 
-import os
 import sys
 import threading
 import time
-from typing import Self, TextIO
+from typing import Self
+
+from .._os.console import is_terminal
 
 _CLEAR = "\r\033[K"
-
-
-def is_terminal(stream: TextIO) -> bool:
-    return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def _a_library_shows_a_bar() -> bool:

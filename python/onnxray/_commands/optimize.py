@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import ctypes
 import json
 import os
 import sys
@@ -14,6 +13,7 @@ from .._inspect import info
 from .._native import Error
 from .._optimize.job import ALGORITHMS, AUTO, optimize, usual_output
 from .._options import options_of
+from .._os.console import flush_c_streams
 from . import comparison_flags
 from .parser import Parser, check_report
 from .work import working
@@ -61,7 +61,7 @@ def _printing_to_stderr() -> Iterator[None]:
         yield
     finally:
         sys.stdout.flush()
-        ctypes.CDLL(None).fflush(None)
+        flush_c_streams()
         os.dup2(saved, 1)
         os.close(saved)
 

@@ -6,13 +6,13 @@ import sys
 from typing import Any
 
 from .._files import spare, write_text
+from .._os.console import is_terminal
 from .._report import page
 from .._validate import manifest, start
 from .._validate.outcome import Outcome
 from .._validate.request import unknown
 from .._validate.tasks import TASKS, Layout
 from . import model_flags
-from .meter import is_terminal
 from .parser import Parser, check_report
 from .work import working
 

@@ -8,9 +8,9 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-from .meter import Meter, is_terminal
-
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+from .._os.console import is_terminal
+from .._os.signals import STOP_SIGNALS
+from .meter import Meter
 
 
 @contextlib.contextmanager
@@ -43,7 +43,7 @@ def _unwinding_on_signals() -> Iterator[None]:
         signal.signal(number, signal.SIG_DFL)
         raise KeyboardInterrupt
 
-    heeded = [each for each in _SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
+    heeded = [each for each in STOP_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
     before = {each: signal.signal(each, catch) for each in heeded}
     try:
         yield

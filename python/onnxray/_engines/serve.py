@@ -6,17 +6,18 @@ import importlib.util
 import os
 import pathlib
 import runpy
-import select
 import signal
 import struct
 import sys
-import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+import zipfile
+from collections.abc import Callable, Iterable, Mapping
 from typing import IO, Any
 
 import numpy as np
+
+from .._os.signals import exit_with_parent
 
 _CHANNEL = 3
 _LENGTH = struct.Struct("=Q")
@@ -51,6 +52,14 @@ def _cause(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         return f"out of memory: {text}"
     return f"{type(error).__name__}: {text}" if type(error).__module__ == "builtins" else text
+
+
+def _save(path: str, arrays: Iterable[Any]) -> None:
+    """Before NumPy 2.2, ``savez`` takes ``allow_pickle`` for one more array."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for number, array in enumerate(arrays):
+            with archive.open(f"arr_{number}.npy", "w", force_zip64=True) as file:
+                np.save(file, array, allow_pickle=False)
 
 
 class _Adapter:
@@ -105,7 +114,7 @@ class _Adapter:
                 raise TypeError(
                     f"an adapter returns a list of arrays, not a {type(outputs).__name__}"
                 )
-            np.savez(os.path.join(folder, "outputs.npz"), *outputs, allow_pickle=False)
+            _save(os.path.join(folder, "outputs.npz"), outputs)
         return seconds
 
 
@@ -130,18 +139,11 @@ def _start(name: str, settings: list[str]) -> tuple[_Adapter | None, list[str]]:
     return adapter, ["ran", *adapter.facts]
 
 
-def _end_with_parent() -> None:
-    """An engine that hangs must not outlive the job."""
-    watch = select.poll()
-    watch.register(_CHANNEL, select.POLLRDHUP)
-    watch.poll()
-    os._exit(0)
-
-
 def main() -> None:
     # The parent handles Ctrl-C, and then closes the channel.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    # An engine that hangs must not outlive the job.
+    exit_with_parent(_CHANNEL)
     with (
         contextlib.suppress(ConnectionError),
         open(_CHANNEL, "rb", closefd=False) as incoming,

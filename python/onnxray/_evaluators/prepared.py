@@ -121,4 +121,5 @@ def _renew_locks() -> None:
         evaluator._lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_renew_locks)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)

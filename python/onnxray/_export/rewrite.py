@@ -87,8 +87,10 @@ def _functions(target: Any) -> Iterator[tuple[Any, bool, bool]]:
 def _dump(folder: Path, function: types.FunctionType, source: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     name = f"{function.__module__}.{function.__qualname__}".replace("<locals>.", "")
+    # Windows allows no <lambda> in a file's name.
+    name = name.replace("<", "").replace(">", "")
     partial = folder / f"{name}.partial"
-    partial.write_text(source + "\n")
+    partial.write_text(source + "\n", encoding="utf-8")
     partial.replace(folder / f"{name}.py")
 
 

@@ -238,6 +238,8 @@ def optimize(
     except OSError as error:
         raise Error(f"{target}: cannot write: {error.strerror}") from error
     report = _compare(source, original, result, inputs, options)
+    # Windows cannot replace a file that is mapped.
+    del original
     if report or not (target.exists() and target.samefile(source)):
         result.model.save(target)
     return report

@@ -30,7 +30,8 @@ class Chooser:
 
     def _discard(self, files: Files) -> None:
         if files.fused or self.builder.is_split:
-            shutil.rmtree(files.folder)
+            # This only saves room, and Windows keeps a file that is still mapped.
+            shutil.rmtree(files.folder, ignore_errors=True)
 
     def _built(self, fusions: Sequence[str]) -> Files:
         try:

@@ -237,7 +237,9 @@ def _modelbuilder(job: Job) -> Exported:
     line += ["-o", source / "built", "-p", _PRECISIONS[recipe.dtype]]
     line += ["-e", torch.device(recipe.device).type, "--extra_options"]
     line += [f"{key}={value}" for key, value in {**options, **job.request.exporter_options}.items()]
-    built = subprocess.run(list(map(str, line)), capture_output=True, text=True, check=False)
+    built = subprocess.run(
+        list(map(str, line)), capture_output=True, encoding="locale", errors="replace", check=False
+    )
     if built.returncode:
         cause = (built.stderr.strip().splitlines() or ["it gave no reason"])[-1]
         failure = ExportError(f"export failed: {cause}")

@@ -1,5 +1,6 @@
 """The ONNX files that an export ships as: cut into parts, fused, and quantized."""
 
+import contextlib
 import dataclasses
 import itertools
 import pathlib
@@ -32,6 +33,14 @@ class Files:
     @property
     def megabytes(self) -> float:
         return sum(each.stat().st_size for each in self.folder.iterdir()) / 1e6
+
+    def unmap_weights(self) -> None:
+        """Windows cannot move a file while onnx_ir has it mapped."""
+        graphs = (graph for model in self.models for graph in model.graphs())
+        for value in (value for graph in graphs for value in graph.initializers.values()):
+            if isinstance(value.const_value, ir.ExternalTensor):
+                with contextlib.suppress(BufferError):
+                    value.const_value.release()
 
 
 def save(model: Any, path: pathlib.Path) -> None:

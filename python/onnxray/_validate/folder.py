@@ -72,7 +72,7 @@ def _name_tokenizer(under_test: ModelUnderTest, folder: pathlib.Path) -> None:
         loading = under_test.library.module.AutoTokenizer.from_pretrained
         tokenizer = loading(folder, trust_remote_code=False)
         named = {"tokenizer_class": type(tokenizer).__name__, **tokenizer.special_tokens_map}
-        path.write_text(json.dumps(named | settings, indent=2) + "\n")
+        path.write_text(json.dumps(named | settings, indent=2) + "\n", encoding="utf-8")
 
 
 def _write_genai_config(under_test: ModelUnderTest, files: Files) -> None:
@@ -81,7 +81,7 @@ def _write_genai_config(under_test: ModelUnderTest, files: Files) -> None:
         return
     generation = json.loads((files.folder / _GENERATION).read_bytes())
     if config := genai_config(files.models[0], model.config.to_dict(), generation, WHOLE):
-        (files.folder / _GENAI).write_text(json.dumps(config, indent=2) + "\n")
+        (files.folder / _GENAI).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
         _name_tokenizer(under_test, files.folder)
 
 

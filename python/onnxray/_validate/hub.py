@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import posixpath
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -70,7 +71,7 @@ def fetch(recipe: Recipe, name: str) -> Path | None:
         return path if (path := Path(recipe.model_id, name)).is_file() else None
     if os.path.isfile(recipe.model_id):
         raise Error(f"{recipe.model_id}: this is a file; give the folder that holds config.json")
-    if recipe.model_id.startswith(("/", ".", "~")):
+    if recipe.model_id.startswith(("/", ".", "~")) or os.path.isabs(recipe.model_id):
         raise Error(f"{recipe.model_id}: no such folder; check the path")
     return _download(recipe, name)
 
@@ -81,7 +82,7 @@ def fetch_matching(recipe: Recipe, subfolder: str, patterns: Sequence[str]) -> l
     if patterns and not os.path.isdir(root):
         import huggingface_hub
 
-        wanted = [os.path.join(subfolder, pattern) for pattern in patterns]
+        wanted = [posixpath.join(subfolder, pattern) for pattern in patterns]
         try:
             root = huggingface_hub.snapshot_download(recipe.model_id, allow_patterns=wanted)
         except Exception as error:
@@ -116,11 +117,11 @@ def library_of(saved: Settings) -> str:
 def read_config(recipe: Recipe) -> tuple[Settings, str]:
     """The model's config.json, and the subfolder that holds it."""
     subfolder = recipe.subfolder or ""
-    path = fetch(recipe, os.path.join(subfolder, "config.json"))
+    path = fetch(recipe, posixpath.join(subfolder, "config.json"))
     if not path and not subfolder and (index := fetch(recipe, "model_index.json")):
         subfolder = next((name for name in _DENOISERS if name in _read(index)), "")
-        path = fetch(recipe, os.path.join(subfolder, "config.json"))
+        path = fetch(recipe, posixpath.join(subfolder, "config.json"))
     if not path:
-        name = os.path.join(subfolder, "config.json")
+        name = posixpath.join(subfolder, "config.json")
         raise Error(f"{recipe.model_id}: it has no {name}; --subfolder says where the model is")
     return _read(path), subfolder

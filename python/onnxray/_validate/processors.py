@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import importlib
-import os
+import posixpath
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,7 +48,7 @@ _SOUND = _Medium("feature_extractor", "feature_extraction_auto.FEATURE_EXTRACTOR
 
 def _saved(medium: _Medium, recipe: Recipe) -> Settings:
     for name in ("processor_config.json", "preprocessor_config.json"):
-        settings = hub.read(recipe, os.path.join(recipe.subfolder or "", name))
+        settings = hub.read(recipe, posixpath.join(recipe.subfolder or "", name))
         settings = settings.get(medium.word, settings)
         if isinstance(settings, dict) and f"{medium.word}_type" in settings:
             return settings

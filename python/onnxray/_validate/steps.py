@@ -119,6 +119,7 @@ class Validation:
         is_apart = request.exporter_options.get("external_data", request.exporter == "modelbuilder")
         names = {file.name for file in files.folder.iterdir() if file.suffix != ".data"}
         replaces = target.exists()
+        files.unmap_weights()
         with replacing(target, as_one_file=not is_apart) as path:
             for file in files.folder.iterdir():
                 file.replace(path.with_name(file.name))

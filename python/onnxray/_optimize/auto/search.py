@@ -64,7 +64,8 @@ class Search:
             return
         variant.reject_at_first_look()
         if variant.recipe.is_lossy:
-            shutil.rmtree(variant.path.parent)
+            # This only saves room, and Windows keeps a file that is still mapped.
+            shutil.rmtree(variant.path.parent, ignore_errors=True)
 
     def _first_sound(self, variants: Iterable[Variant | None]) -> Variant | None:
         usable = (Result.NO_FASTER, Result.UNCHANGED)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import contextlib
 import os
 import pickle
-import select
 import subprocess
 import sys
 from pathlib import Path
 
 from ..._native import ResourceError
+from ..._os import process_group
+from ..._os.exit_status import cause_of_death
+from ..._os.signals import result_of
 from .recipes import Recipe
 
 # A tool gets this long, and a second more for each megabyte of the model.
@@ -24,17 +27,21 @@ class ToolProcess:
         self._folder, self._samples = folder, samples
         self._seconds = _SECONDS + model_bytes / _BYTES_PER_SECOND
         self._child: subprocess.Popen[bytes] | None = None
+        self._resources = contextlib.ExitStack()
+        # Windows has no way to read a pipe with a time limit, so a thread waits for the answer.
+        self._reader = concurrent.futures.ThreadPoolExecutor(1)
 
     def _start(self) -> subprocess.Popen[bytes]:
-        path = os.pathsep.join(map(os.path.abspath, sys.path))
-        return subprocess.Popen(
+        started = process_group.started(
             [sys.executable, "-m", f"{__package__}.tool_server"],
+            scratch_parent=self._folder,
+            variables={"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd=self._folder,
-            env=os.environ | {"PYTHONPATH": path, "TMPDIR": str(self._folder)},
         )
+        return self._resources.enter_context(started).process
 
     def run(self, recipe: Recipe, source: Path, target: Path) -> tuple[str, str]:
         """Returns "made", "missing" or "failed", and for the last two the cause."""
@@ -45,14 +52,15 @@ class ToolProcess:
         try:
             pickle.dump(order, child.stdin)
             child.stdin.flush()
-            if not select.select([child.stdout], [], [], self._seconds)[0]:
-                self.close()
-                return "failed", f"the tool did not end in {self._seconds:.0f} s"
-            outcome, cause = pickle.load(child.stdout)
-        except (BrokenPipeError, EOFError):
+            answer = self._reader.submit(pickle.load, child.stdout)
+            outcome, cause = result_of(answer, self._seconds)
+        except TimeoutError:
+            self.close()
+            return "failed", f"the tool did not end in {self._seconds:.0f} s"
+        except (OSError, EOFError):
             status = child.wait()
             self.close()
-            how = f"signal {-status}" if status < 0 else f"status {status}"
+            how = cause_of_death(status) or f"status {status}"
             return "failed", f"the tool's process ended with {how}"
         if outcome == "short":
             raise ResourceError(cause)
@@ -61,5 +69,6 @@ class ToolProcess:
     def close(self) -> None:
         if child := self._child:
             self._child = None
-            with contextlib.suppress(BrokenPipeError), child:
-                child.kill()
+            # The pipes close after the kill, which ends a read that is still waiting.
+            with contextlib.suppress(OSError), child:
+                self._resources.close()
