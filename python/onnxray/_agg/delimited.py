@@ -54,7 +54,7 @@ class Sniffer:
 
     def _sniff(self, line: str) -> Header | None:
         path = self._database.scratch / "header"
-        path.write_text(f"{line}\n", encoding="utf-8")
+        path.write_text(f"{line}\n", encoding="utf-8", newline="")
         arguments = f"{literal(path)}, all_varchar = true, {_DIALECT}"
         try:
             [(delimiter,)] = self._database.run(f"SELECT Delimiter FROM sniff_csv({arguments})")

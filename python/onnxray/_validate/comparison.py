@@ -1,6 +1,7 @@
 """Comparing an export with PyTorch on each input set, and along a greedy generation."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -66,7 +67,7 @@ class Comparer:
             return Row(inputs, "unchecked", limitation)
         row = self.checker.check(inputs.case, changes, nodes_agree)
         # An error starts with the file's path, which is in a scratch folder.
-        folder = f"{self.exported.file.parent}/" if self.exported.file else ""
+        folder = f"{self.exported.file.parent}{os.sep}" if self.exported.file else ""
         reason = row.get("error", "").removeprefix(f"{self.exported.file}: ").removeprefix(folder)
         measures = {name: row[name] for name in _MEASURES if name in row}
         code = row.get("reason", "")
