@@ -15,6 +15,7 @@ from .._commands import model_flags
 from .._commands.parser import Parser
 from .._native import Error
 from .._os import command_lines
+from .._os.exit_status import cause_of_death
 from .._os.native_command import native_command
 from .._validate import start
 from .plan import Plan, with_slashes
@@ -87,6 +88,8 @@ def _validate_keys(flags: list[str]) -> dict[str, Any]:
 def _check_keys(flags: list[str]) -> dict[str, Any]:
     # `check` parses flags in order, so it reaches --help only if all the others are valid.
     tried = subprocess.run([native_command(), "check", *flags, "--help"], capture_output=True)
+    if cause := cause_of_death(tried.returncode):
+        raise Error(f"{native_command()} died of {cause}")
     if tried.returncode or not tried.stdout:
         raise Error(tried.stderr.decode(errors="replace").strip().removeprefix("onnxray: "))
     words = "".join(f" {x.lstrip('-')}" if x.startswith("-") else f"={x}" for x in flags)
