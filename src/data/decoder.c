@@ -2,6 +2,7 @@
 
 #include "data/generate.h"
 #include "data/sound_window.h"
+#include "engine/frames.h"
 #include "engine/installation.h"
 #include "engine/watch.h"
 #include "format/json.h"
@@ -142,9 +143,8 @@ static void add_path(oxr_text *text, const char *path) {
 }
 
 static bool send_text(const oxr_decoder *self, const oxr_text *text) {
-  uint64_t size = text->size;
-  return oxr_os_send(self->process.channel, &size, sizeof size) &&
-         oxr_os_send(self->process.channel, text->data, text->size);
+  return !oxr_send_frame(self->process.channel,
+                         (oxr_span){(const uint8_t *)text->data, text->size});
 }
 
 static void stop(void *decoder) { oxr_os_stop_child(&((oxr_decoder *)decoder)->process, false); }
@@ -200,18 +200,20 @@ oxr_status oxr_start_decoder(oxr_arena *arena, const oxr_decoding *decoding,
   return status;
 }
 
+static oxr_status refuse_answer(oxr_decoder *self, const char *path) {
+  stop(self);
+  return OXR_FAIL(self->job->error, OXR_INVALID, "%s: its decoder's answer is damaged", path);
+}
+
 static oxr_status receive(oxr_decoder *self, oxr_arena *arena, const char *path,
                           oxr_storage **message) {
   oxr_os_handle channel = self->process.channel;
   oxr_watch watch = oxr_start_watch(self->job->options, NULL, 1);
-  uint64_t size;
   while (!oxr_os_wait_to_receive(channel, OXR_HEARTBEAT_MILLISECONDS))
     OXR_TRY(oxr_heartbeat(&watch, self->job->error));
-  if (!oxr_os_receive(channel, &size, sizeof size)) return explain_loss(self, path);
-  OXR_NEED(*message = oxr_storage_new((size_t)size));
-  OXR_TRY(oxr_defer(arena, oxr_storage_release, *message));
-  return oxr_os_receive(channel, (*message)->data, (size_t)size) ? OXR_OK
-                                                                 : explain_loss(self, path);
+  oxr_status status = oxr_receive_frame(arena, channel, OXR_LONGEST_FRAME, message);
+  if (status == OXR_INVALID) return refuse_answer(self, path);
+  return status == OXR_IO ? explain_loss(self, path) : status;
 }
 
 static const char *text_of(const oxr_json *object, const char *key) {
@@ -228,10 +230,10 @@ static oxr_status receive_tensor(oxr_decoder *self, const oxr_json *header,
   oxr_storage *bytes;
   oxr_tensor *tensor;
   bool valid = name && sizes && sizes->children.count <= OXR_MAX_RANK &&
-               oxr_json_count(oxr_json_member(header, "dtype"), &dtype);
+               oxr_json_count(oxr_json_member(header, "dtype"), &dtype) && dtype < OXR_DTYPE_COUNT;
   for (size_t i = 0; valid && i < sizes->children.count; i++)
     valid = oxr_json_count(&sizes->children.items[i], &dims[i]);
-  if (!valid) return explain_loss(self, sample->path);
+  if (!valid) return refuse_answer(self, sample->path);
   OXR_TRY(receive(self, &sample->arena, sample->path, &bytes));
   OXR_TRY(oxr_blame(oxr_tensor_view((oxr_dtype)dtype, (oxr_shape){sizes->children.count, dims},
                                     oxr_storage_span(bytes), bytes, &tensor, error),

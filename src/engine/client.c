@@ -23,6 +23,46 @@ static oxr_status await_response(const oxr_client *self, const oxr_request *requ
   return OXR_OK;
 }
 
+static bool has_providers(const oxr_response *response, const oxr_session_setup *setup) {
+  OXR_EACH (provider, response->providers)
+    if (!provider->name || !provider->full_name || provider->keys.count != provider->values.count)
+      return false;
+  return response->providers.count == setup->providers.count;
+}
+
+static bool has_times(const oxr_response *response, const oxr_request *request) {
+  OXR_EACH (time, response->nanoseconds)
+    if (*time < 0) return false;
+  return response->nanoseconds.count == (request->outputs.count ? (size_t)request->repeat : 0);
+}
+
+/* The worker names the file that is then read. */
+static bool has_own_profile(const oxr_response *response, const oxr_request *request) {
+  const char *prefix = request->session ? request->session->profile_prefix : NULL;
+  if (!prefix || !response->profile_path) return !prefix && !response->profile_path;
+  return strncmp(response->profile_path, prefix, strlen(prefix)) == 0;
+}
+
+/* A kernel may have written anywhere in the worker's memory, so nothing in a response is taken on
+ * trust. oxr_unpack checks the tensors. */
+static bool fits_request(const oxr_response *response, const oxr_request *request) {
+  if (response->outcome < OXR_RAN || response->outcome > OXR_SHORT_OF_RESOURCES ||
+      (response->outcome == OXR_OVER_BUDGET && !request->memory_limit) ||
+      response->load_nanoseconds < 0 || response->refused_bytes < 0)
+    return false;
+  if (response->outcome)
+    return !response->outputs.count && !response->nanoseconds.count && !response->profile_path;
+  if (response->exits || response->machine_lacks) return false;
+  if (request->setup) return has_providers(response, request->setup);
+  return response->outputs.count == request->outputs.count && has_times(response, request) &&
+         has_own_profile(response, request);
+}
+
+void oxr_client_reject(oxr_client *self, oxr_response *response) {
+  oxr_os_stop_child(&self->process, false);
+  *response = (oxr_response){.outcome = OXR_CRASHED, .text = OXR_DAMAGED_ANSWER};
+}
+
 oxr_status oxr_client_ask(oxr_client *self, oxr_arena *arena, const oxr_request *request,
                           const oxr_segment *segment, oxr_response *response, oxr_error *error) {
   oxr_os_handle socket = self->process.channel;
@@ -30,6 +70,11 @@ oxr_status oxr_client_ask(oxr_client *self, oxr_arena *arena, const oxr_request 
   oxr_status status = oxr_send(arena, socket, &oxr_request_schema, request);
   if (!status) status = await_response(self, request, segment, error);
   if (!status) status = oxr_receive(arena, socket, &oxr_response_schema, response);
+  if (status == OXR_INVALID || (!status && !fits_request(response, request))) {
+    oxr_client_reject(self, response);
+    return OXR_OK;
+  }
+  if (!response->text) response->text = "";
   if (status || response->exits) {
     oxr_os_ending ending = oxr_os_stop_child(&self->process, status == OXR_IO);
     OXR_TRY(status == OXR_IO ? oxr_explain_ending(arena, ending, segment, response, error)
@@ -54,7 +99,7 @@ oxr_status oxr_client_start(oxr_client *self, oxr_arena *arena, oxr_error *error
   oxr_status status = oxr_client_ask(self, arena, &request, NULL, &response, error);
   if (status || response.outcome) oxr_os_stop_child(&self->process, false);
   OXR_TRY(status);
-  const char *text = response.text ? response.text : "";
+  const char *text = response.text;
   if (response.outcome == OXR_CRASHED)
     return OXR_FAIL(error, OXR_UNAVAILABLE,
                     "%s: the runtime crashed as it started (%s); check --provider and --custom-ops",

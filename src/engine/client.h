@@ -25,7 +25,10 @@ OXR_RESULT oxr_client_start(oxr_client *self, oxr_arena *arena, oxr_error *error
 /* Stops the worker. It takes an oxr_client as `void *`, to serve as an arena's cleanup. */
 void oxr_client_stop(void *client);
 
-/* Sends a request about `segment` and waits for the response. A worker that crashes gives the
- * outcome OXR_CRASHED, and a shortage the status OXR_NO_RESOURCES. */
+/* Sends a request about `segment` and waits for the response. A worker that crashes, or whose
+ * response does not fit the request, gives the outcome OXR_CRASHED, and a shortage the status
+ * OXR_NO_RESOURCES. */
 OXR_RESULT oxr_client_ask(oxr_client *self, oxr_arena *arena, const oxr_request *request,
                           const oxr_segment *segment, oxr_response *response, oxr_error *error);
+/* Stops a worker whose response is damaged, and makes that the response of a crash. */
+void oxr_client_reject(oxr_client *self, oxr_response *response);

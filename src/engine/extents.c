@@ -43,12 +43,19 @@ bool oxr_extents_take(oxr_extents *extents, uint64_t size, uint64_t *offset) {
   return false;
 }
 
-bool oxr_extents_claim(oxr_extents *extents, oxr_extent range) {
+bool oxr_extents_hold(const oxr_extents *extents, oxr_extent range) {
   size_t after = position_after(extents, range.offset);
   if (!after) return false;
   oxr_extent around = extents->items[after - 1];
   uint64_t before = range.offset - around.offset;
-  if (before > around.size || range.size > around.size - before) return false;
+  return before <= around.size && range.size <= around.size - before;
+}
+
+bool oxr_extents_claim(oxr_extents *extents, oxr_extent range) {
+  if (!oxr_extents_hold(extents, range)) return false;
+  size_t after = position_after(extents, range.offset);
+  oxr_extent around = extents->items[after - 1];
+  uint64_t before = range.offset - around.offset;
   oxr_extent rest = {range.offset + range.size, around.size - before - range.size};
   if (before && rest.size && !insert(extents, after, rest)) return false;
   if (before)

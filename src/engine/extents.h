@@ -22,7 +22,9 @@ static inline uint64_t oxr_extent_size(uint64_t bytes) {
 
 /* Takes the lowest range that fits, which keeps the pages in use few. */
 bool oxr_extents_take(oxr_extents *extents, uint64_t size, uint64_t *offset);
-/* Takes this exact range. Returns false unless all of it was free. */
+/* Whether all of the range is free. */
+bool oxr_extents_hold(const oxr_extents *extents, oxr_extent range);
+/* Takes this exact range. Returns false unless all of it was free, or if memory runs out. */
 bool oxr_extents_claim(oxr_extents *extents, oxr_extent range);
 /* Frees a range. If memory runs out, the range stays taken. */
 void oxr_extents_give(oxr_extents *extents, oxr_extent range);

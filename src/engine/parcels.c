@@ -34,27 +34,59 @@ oxr_status oxr_pack(oxr_pool *pool, oxr_arena *arena, const oxr_tensor *tensor,
   return OXR_OK;
 }
 
-oxr_status oxr_unpack(oxr_pool *pool, const oxr_parcel *parcel, oxr_tensor **tensor,
-                      oxr_error *error) {
-  if (!parcel->dtype) {
-    OXR_NEED(*tensor = oxr_sequence_new(
-                 parcel->items.count ? (oxr_dtype)parcel->items.items[0].dtype : OXR_UNDEFINED,
-                 parcel->items.count));
-    for (size_t i = 0; i < parcel->items.count; i++)
-      OXR_TRY(oxr_unpack(pool, &parcel->items.items[i], &(*tensor)->items[i], error));
-    return OXR_OK;
-  }
-  bool small = parcel->size <= OXR_SMALL_PARCEL;
-  oxr_storage *storage = small
-                             ? oxr_storage_new(parcel->bytes.size)
-                             : oxr_pool_claim(pool, (uint64_t)parcel->offset, (size_t)parcel->size);
-  OXR_NEED(storage);
-  if (parcel->bytes.size && small) memcpy(storage->data, parcel->bytes.data, parcel->bytes.size);
+static oxr_status copy_bytes(oxr_span bytes, oxr_storage **copy) {
+  OXR_NEED(*copy = oxr_storage_new(bytes.size));
+  if (bytes.size) memcpy((*copy)->data, bytes.data, bytes.size);
+  return OXR_OK;
+}
+
+static oxr_status take_bytes(oxr_pool *pool, const oxr_parcel *parcel, oxr_storage **storage) {
+  if (parcel->size <= OXR_SMALL_PARCEL) return copy_bytes(parcel->bytes, storage);
+  OXR_TRY(oxr_pool_claim(pool, (uint64_t)parcel->offset, (size_t)parcel->size, storage));
+  if (parcel->dtype != OXR_STRING) return OXR_OK;
+  /* The worker can still write to the pool, and the lengths of strings are checked only once. */
+  oxr_storage *shared = *storage;
+  oxr_status status = copy_bytes(oxr_storage_span(shared), storage);
+  oxr_storage_release(shared);
+  return status;
+}
+
+/* Leaves the parcel's items aside. */
+static oxr_status unpack_plain(oxr_pool *pool, const oxr_parcel *parcel, oxr_tensor **tensor) {
+  oxr_storage *storage;
+  oxr_error ignored;
+  if (oxr_dtype_of(parcel->dtype)->family == OXR_FAMILY_NONE) return OXR_INVALID;
+  OXR_TRY(take_bytes(pool, parcel, &storage));
   oxr_status status =
       oxr_tensor_view((oxr_dtype)parcel->dtype, (oxr_shape){parcel->dims.count, parcel->dims.items},
-                      oxr_storage_span(storage), storage, tensor, error);
+                      oxr_storage_span(storage), storage, tensor, &ignored);
   oxr_storage_release(storage);
-  OXR_TRY(oxr_blame(status, error, "a result of the runtime"));
-  return parcel->items.count ? oxr_unpack(pool, parcel->items.items, &(*tensor)->keys, error)
-                             : OXR_OK;
+  return status;
+}
+
+static oxr_status unpack_sequence(oxr_pool *pool, const oxr_parcel *parcel, oxr_tensor **sequence) {
+  const oxr_parcel *items = parcel->items.items;
+  if (parcel->size || parcel->dims.count) return OXR_INVALID;
+  OXR_NEED(*sequence = oxr_sequence_new(OXR_UNDEFINED, parcel->items.count));
+  for (size_t i = 0; i < parcel->items.count; i++) {
+    if (items[i].items.count || items[i].dtype != items->dtype) return OXR_INVALID;
+    OXR_TRY(unpack_plain(pool, &items[i], &(*sequence)->items[i]));
+    (*sequence)->item_dtype = (oxr_dtype)items->dtype;
+  }
+  return OXR_OK;
+}
+
+static bool keys_fit(const oxr_tensor *map) {
+  const oxr_tensor *keys = map->keys;
+  return (keys->dtype == OXR_INT64 || keys->dtype == OXR_STRING) && keys->rank == 1 &&
+         (map->rank == 1 || map->rank == 2) && map->dims[map->rank - 1] == keys->dims[0];
+}
+
+oxr_status oxr_unpack(oxr_pool *pool, const oxr_parcel *parcel, oxr_tensor **tensor) {
+  *tensor = NULL;
+  if (!parcel->dtype) return unpack_sequence(pool, parcel, tensor);
+  OXR_TRY(unpack_plain(pool, parcel, tensor));
+  if (!parcel->items.count) return OXR_OK;
+  OXR_TRY(unpack_plain(pool, parcel->items.items, &(*tensor)->keys));
+  return keys_fit(*tensor) ? OXR_OK : OXR_INVALID;
 }

@@ -110,11 +110,16 @@ oxr_storage *oxr_pool_allocate(oxr_pool *pool, size_t size) {
   return taken ? lend(pool, offset, size) : NULL;
 }
 
-oxr_storage *oxr_pool_claim(oxr_pool *pool, uint64_t offset, size_t size) {
+oxr_status oxr_pool_claim(oxr_pool *pool, uint64_t offset, size_t size, oxr_storage **storage) {
+  if (offset % OXR_EXTENT_UNIT || size > pool->mapping->size) return OXR_INVALID;
+  const oxr_extent range = {offset, oxr_extent_size(size)};
   oxr_os_lock(&pool->lock);
-  bool claimed = oxr_extents_claim(&pool->free, (oxr_extent){offset, oxr_extent_size(size)});
+  bool is_free = oxr_extents_hold(&pool->free, range),
+       claimed = oxr_extents_claim(&pool->free, range);
   oxr_os_unlock(&pool->lock);
-  return claimed ? lend(pool, offset, size) : NULL;
+  if (!is_free) return OXR_INVALID;
+  OXR_NEED(claimed && (*storage = lend(pool, offset, size)));
+  return OXR_OK;
 }
 
 oxr_status oxr_pool_free_list(oxr_pool *pool, oxr_arena *arena, oxr_span *list) {

@@ -32,9 +32,10 @@ void oxr_pool_close(oxr_pool *pool);
 /* Whether the process has forked since the pool was opened. */
 bool oxr_pool_is_forked(const oxr_pool *pool);
 
-/* Both return NULL if the pool has no room. */
+/* Returns NULL if the pool has no room. */
 oxr_storage *oxr_pool_allocate(oxr_pool *pool, size_t size);
-oxr_storage *oxr_pool_claim(oxr_pool *pool, uint64_t offset, size_t size);
+/* Takes the range of a result. Gives OXR_INVALID, with no message, unless it is a free one. */
+OXR_RESULT oxr_pool_claim(oxr_pool *pool, uint64_t offset, size_t size, oxr_storage **storage);
 
 /* Copies the free list, as an array of oxr_extent. */
 OXR_RESULT oxr_pool_free_list(oxr_pool *pool, oxr_arena *arena, oxr_span *list);

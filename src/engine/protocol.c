@@ -1,6 +1,6 @@
 #include "engine/protocol.h"
 
-#include "os/channel.h"
+#include "engine/frames.h"
 
 extern const oxr_schema oxr_parcel_schema, oxr_session_request_schema, oxr_provider_schema;
 
@@ -78,18 +78,14 @@ oxr_status oxr_send(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *s
                     const void *message) {
   oxr_span bytes;
   OXR_TRY(oxr_message_bytes(&(oxr_encoding){.arena = arena}, schema, message, &bytes));
-  if (!oxr_os_send(channel, &bytes.size, sizeof bytes.size)) return OXR_IO;
-  return oxr_os_send(channel, bytes.data, bytes.size) ? OXR_OK : OXR_IO;
+  return oxr_send_frame(channel, bytes);
 }
 
 oxr_status oxr_receive(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,
                        void *message) {
-  size_t size;
-  uint8_t *bytes;
-  if (!oxr_os_receive(channel, &size, sizeof size)) return OXR_IO;
-  OXR_NEW(arena, bytes, size);
-  if (!oxr_os_receive(channel, bytes, size)) return OXR_IO;
+  oxr_storage *bytes;
   oxr_error ignored;
-  oxr_status status = oxr_message_read(arena, schema, (oxr_span){bytes, size}, message, &ignored);
-  return oxr_is_refusal(status) ? OXR_IO : status;
+  OXR_TRY(oxr_receive_frame(arena, channel, OXR_LONGEST_FRAME, &bytes));
+  oxr_status status = oxr_message_read(arena, schema, oxr_storage_span(bytes), message, &ignored);
+  return oxr_is_refusal(status) ? OXR_INVALID : status;
 }

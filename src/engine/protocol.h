@@ -90,7 +90,8 @@ typedef struct oxr_response {
 
 extern const oxr_schema oxr_request_schema, oxr_response_schema, oxr_session_setup_schema;
 
-/* Both give OXR_IO, with no message, if the other side is gone. */
+/* Both give OXR_IO, with no message, if the other side is gone. Receiving gives OXR_INVALID, with
+ * no message, for bytes that are no such message. */
 OXR_RESULT oxr_send(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,
                     const void *message);
 OXR_RESULT oxr_receive(oxr_arena *arena, oxr_os_handle channel, const oxr_schema *schema,

@@ -11,6 +11,9 @@
 OXR_RESULT oxr_start_worker(oxr_os_child *worker, const char *program, const oxr_pool *pool,
                             oxr_error *error);
 
+/* The cause of OXR_CRASHED for a worker that lives, but whose answer cannot be true. */
+#define OXR_DAMAGED_ANSWER "its answer is damaged"
+
 /* Makes the response of a worker that died. */
 OXR_RESULT oxr_explain_ending(oxr_arena *arena, oxr_os_ending ending, const oxr_segment *segment,
                               oxr_response *response, oxr_error *error);

@@ -178,7 +178,8 @@ static void add_sections(page *self) {
     const oxr_section *section = *each;
     const oxr_table *table = &section->table;
     if (!section->title || !table->cells.count) continue;
-    oxr_text_add(self->text, *section->title ? "\n%s\n" : "\n%s", section->title);
+    oxr_text_add(self->text, "\n");
+    add_paragraph(self->text, "", "", section->title);
     oxr_table_text(self->text, table, *section->title ? "  " : "",
                    room_for(self, table->cells.count / table->width, section->shown));
   }
@@ -200,15 +201,18 @@ static void add_coverage(const page *self) {
   else if (report->inputs_tried)
     oxr_text_add(text, "Tried %zu input%s.\n", report->inputs_tried,
                  oxr_plural(report->inputs_tried));
-  if (compares)
-    oxr_text_add(text, "Compared %zu of %zu node%s with %s.%s\n", report->compared, report->total,
-                 oxr_plural(report->total), report->runtime,
-                 self->all ? "" : " --all shows every tensor.");
-  else if (report->type == OXR_SBS_OUTPUTS_REPORT)
-    oxr_text_add(text, "%sCompared the outputs alone, with %s.\n", self->shortened ? "" : "\n",
-                 report->runtime);
-  else if (self->shortened)
+  if (compares) {
+    oxr_text_add(text, "Compared %zu of %zu node%s with ", report->compared, report->total,
+                 oxr_plural(report->total));
+    oxr_text_safe(text, report->runtime);
+    oxr_text_add(text, self->all ? ".\n" : ". --all shows every tensor.\n");
+  } else if (report->type == OXR_SBS_OUTPUTS_REPORT) {
+    oxr_text_add(text, "%sCompared the outputs alone, with ", self->shortened ? "" : "\n");
+    oxr_text_safe(text, report->runtime);
+    oxr_text_add(text, ".\n");
+  } else if (self->shortened) {
     oxr_text_add(text, "--all shows the rest.\n");
+  }
 }
 
 void oxr_report_text(oxr_text *text, const oxr_report *report, unsigned flags) {

@@ -1,6 +1,6 @@
 #include "engine/black_box/messages.h"
 
-#include "os/channel.h"
+#include "engine/frames.h"
 
 /* An adapter is other people's code, and may write anything to the channel. */
 enum { LONGEST_MESSAGE = 1 << 26 };
@@ -11,20 +11,18 @@ oxr_status oxr_send_fields(oxr_arena *arena, oxr_os_handle channel, const oxr_na
     OXR_NEED(*field);
     oxr_text_bytes(&text, *field, strlen(*field) + 1);
   }
-  const uint64_t size = text.size;
   const char *bytes = oxr_text_string(&text);
   OXR_NEED(bytes);
-  bool sent = oxr_os_send(channel, &size, sizeof size) && oxr_os_send(channel, bytes, size);
-  return sent ? OXR_OK : OXR_IO;
+  return oxr_send_frame(channel, (oxr_span){(const uint8_t *)bytes, text.size});
 }
 
 oxr_status oxr_receive_fields(oxr_arena *arena, oxr_os_handle channel, oxr_names *fields) {
-  uint64_t size;
-  char *bytes;
+  oxr_storage *message;
   *fields = (oxr_names){0};
-  if (!oxr_os_receive(channel, &size, sizeof size) || size > LONGEST_MESSAGE) return OXR_IO;
-  OXR_NEW(arena, bytes, size + 1);
-  if (!oxr_os_receive(channel, bytes, size)) return OXR_IO;
-  for (size_t at = 0; at < size; at += strlen(bytes + at) + 1) OXR_PUSH(arena, *fields, bytes + at);
+  OXR_TRY(oxr_receive_frame(arena, channel, LONGEST_MESSAGE, &message));
+  const char *bytes = oxr_copy_text(arena, message->data, message->size);
+  OXR_NEED(bytes);
+  for (size_t at = 0; at < message->size; at += strlen(bytes + at) + 1)
+    OXR_PUSH(arena, *fields, bytes + at);
   return OXR_OK;
 }

@@ -21,6 +21,7 @@ enum { OXR_ANSWER_OUTCOME, OXR_ANSWER_TEXT, OXR_ANSWER_FIELDS };
  * Python function `run(optimized)` of a reproducer. After a run follow the seconds of each. */
 enum { OXR_ANSWER_EXACT_SETTING = OXR_ANSWER_FIELDS, OXR_ANSWER_SCRIPT, OXR_STARTED_FIELDS };
 
-/* Both give OXR_IO, with no message, if the other side is gone. */
+/* Both give OXR_IO, with no message, if the other side is gone. Receiving gives OXR_INVALID, with
+ * no message, for an impossible length. */
 OXR_RESULT oxr_send_fields(oxr_arena *arena, oxr_os_handle channel, const oxr_names *fields);
 OXR_RESULT oxr_receive_fields(oxr_arena *arena, oxr_os_handle channel, oxr_names *fields);

@@ -31,6 +31,10 @@ static oxr_status explain_silence(oxr_black_box_worker *self, oxr_arena *arena, 
     oxr_error_set(&attempt->cause, "it gives no answer in %g s", seconds);
     return OXR_OK;
   }
+  if (status == OXR_INVALID) {
+    oxr_error_set(&attempt->cause, OXR_DAMAGED_ANSWER);
+    return OXR_OK;
+  }
   if (status != OXR_IO) return status;
   OXR_TRY(oxr_explain_ending(arena, ending, NULL, &response, error));
   attempt->outcome = (oxr_outcome)response.outcome;
@@ -46,7 +50,7 @@ oxr_status oxr_ask_black_box(oxr_black_box_worker *self, oxr_arena *arena, const
   if (!status) status = await_answer(self, seconds, error);
   if (!status) status = oxr_receive_fields(arena, self->process.channel, answer);
   if (status || answer->count < OXR_ANSWER_FIELDS) {
-    OXR_TRY(explain_silence(self, arena, status ? status : OXR_IO, seconds, attempt, error));
+    OXR_TRY(explain_silence(self, arena, status ? status : OXR_INVALID, seconds, attempt, error));
   } else if (!oxr_equal(answer->items[OXR_ANSWER_OUTCOME], "ran")) {
     bool refused = oxr_equal(answer->items[OXR_ANSWER_OUTCOME], "refused");
     attempt->outcome = refused ? OXR_REFUSED : OXR_FAILED;
@@ -75,6 +79,8 @@ oxr_status oxr_start_black_box(oxr_black_box_worker *self, oxr_arena *arena, oxr
   OXR_TRY(oxr_ask_black_box(self, arena, &request, 0, answer, &attempt, error));
   if (!attempt.outcome && answer->count == OXR_STARTED_FIELDS) return OXR_OK;
   oxr_stop_black_box(self);
+  if (!attempt.outcome)
+    return OXR_FAIL(error, OXR_UNAVAILABLE, "%s: " OXR_DAMAGED_ANSWER, self->engine);
   if (attempt.outcome == OXR_CRASHED)
     return OXR_FAIL(error, OXR_UNAVAILABLE,
                     "%s: %s ended as it started (%s); is onnxray installed there?", self->engine,

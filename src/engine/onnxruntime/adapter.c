@@ -10,6 +10,13 @@
  * each value a cost of 1. Measured on 1.26 and 1.32. */
 enum { RACING_UPDATES = 210000 };
 
+/* Returns 1026 for "1.26.0", and 0 for what is no version. */
+static long release_of(const char *version) {
+  char *rest;
+  long major = strtol(version, &rest, 10), minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
+  return major >= 0 && major < 1000 && minor >= 0 && minor < 1000 ? 1000 * major + minor : 0;
+}
+
 oxr_status oxr_open_onnxruntime(oxr_arena *arena, const oxr_options *options, const char *name,
                                 oxr_engine **engine, oxr_error *error) {
   (void)name;
@@ -32,9 +39,7 @@ oxr_status oxr_open_onnxruntime(oxr_arena *arena, const oxr_options *options, co
   self->providers = client->started;
   OXR_NEED(self->engine.description =
                oxr_format(arena, "ONNX Runtime %s, %s", client->version, options->provider));
-  char *minor;
-  self->release = 1000 * strtol(client->version, &minor, 10);
-  if (*minor) self->release += strtol(minor + 1, NULL, 10);
+  self->release = release_of(client->version);
   *engine = &self->engine;
   return OXR_OK;
 }

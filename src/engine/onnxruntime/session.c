@@ -169,20 +169,15 @@ static oxr_dtype item_dtype(const oxr_program *program, int value) {
   return OXR_UNDEFINED;
 }
 
-static oxr_status read_results(const session *self, oxr_compiled *compiled, oxr_arena *arena,
-                               const oxr_response *response, oxr_error *error) {
+/* Gives OXR_INVALID, with no message, if one of them is damaged. */
+static oxr_status unpack_results(const session *self, oxr_compiled *compiled, oxr_arena *arena,
+                                 const oxr_response *response) {
   const oxr_segment *segment = &compiled->segment;
   oxr_attempt *attempt = &compiled->attempt;
-  attempt->outcome = (oxr_outcome)response->outcome;
-  oxr_error_set(&attempt->cause, "%s", response->text ? response->text : "");
-  if (attempt->outcome) attempt->lack = oxr_ort_lack(attempt->cause.message);
-  if (attempt->outcome && compiled->settings.reuse == OXR_NO_RUN)
-    attempt->node = oxr_ort_named_node(segment->program, attempt->cause.message);
   OXR_NEW(arena, attempt->results, segment->wanted.count);
   for (size_t i = 0; i < OXR_MIN(response->outputs.count, segment->wanted.count); i++) {
     oxr_tensor **result = &attempt->results[i];
-    oxr_status status =
-        oxr_unpack(self->ort->client.pool, &response->outputs.items[i], result, error);
+    oxr_status status = oxr_unpack(self->ort->client.pool, &response->outputs.items[i], result);
     if (status) oxr_tensor_release(*result);
     OXR_TRY(status);
     OXR_TRY(oxr_tensor_keep(arena, *result));
@@ -193,6 +188,23 @@ static oxr_status read_results(const session *self, oxr_compiled *compiled, oxr_
       (*result)->item_dtype = item_dtype(segment->program, segment->wanted.items[i]);
   }
   return OXR_OK;
+}
+
+static oxr_status read_results(const session *self, oxr_compiled *compiled, oxr_arena *arena,
+                               oxr_response *response) {
+  oxr_attempt *attempt = &compiled->attempt;
+  oxr_status status = unpack_results(self, compiled, arena, response);
+  if (status == OXR_INVALID) {
+    oxr_client_reject(&self->ort->client, response);
+    memset((void *)attempt->results, 0, compiled->segment.wanted.count * sizeof(oxr_tensor *));
+    status = OXR_OK;
+  }
+  attempt->outcome = (oxr_outcome)response->outcome;
+  oxr_error_set(&attempt->cause, "%s", response->text);
+  if (attempt->outcome) attempt->lack = oxr_ort_lack(attempt->cause.message);
+  if (attempt->outcome && compiled->settings.reuse == OXR_NO_RUN)
+    attempt->node = oxr_ort_named_node(compiled->segment.program, attempt->cause.message);
+  return status;
 }
 
 /* Reads the times, the log and the files that the settings asked for. */
@@ -267,7 +279,7 @@ static oxr_status ask(session *self, oxr_compiled *compiled, oxr_arena *arena,
   OXR_TRY(status);
   if (ort->providers.count && response.load_nanoseconds && settings->reuse != OXR_NO_RUN)
     OXR_TRY(oxr_ort_note_placement(ort, compiled, arena, response.placements));
-  OXR_TRY(read_results(self, compiled, arena, &response, error));
+  OXR_TRY(read_results(self, compiled, arena, &response));
   return read_records(compiled, &request, &response, error);
 }
 
