@@ -2,17 +2,22 @@
 
 import io
 import json
+import struct
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnx.parser
+import onnxruntime
 import safetensors.numpy
 from onnx import TensorProto, helper
 
+import child_answers as answers
 import classical_cases
 import fused_cases
+import manual
 import operator_cases
 
 _DTYPES = ("<f4", ">f8", "<f2", "i1", ">u2", "<i8", "?", "<c8", "S3", "<U2")
@@ -63,6 +68,37 @@ _GRAPHS = (
         class_nodeids=[2,3,4], class_ids=[0,0,0], class_weights=[0.1,0.5,0.9]>(all)
       chances = ai.onnx.ml.ZipMap<classlabels_int64s=[3, 5]>(p)
     }""",
+)
+
+# Models of one node, each with a result of the worker that fits it.
+_PAIR = answers.parcel(np.ones(2, np.float32))
+_RESULTS = (
+    ("g (float[2] x) => (float[2] y) { y = Relu(x) }", _PAIR),
+    ("g (float[n] x) => (float[n] y) { y = Neg(x) }", answers.parcel(np.ones(1100, np.float32))),
+    ("g (float[2] x) => (int64[1] y) { y = ArgMax(x) }", answers.parcel([1])),
+    ("g (float[2] x) => (string[2] y) { y = Cast<to=8>(x) }", answers.parcel(["1", "2.5"])),
+    (
+        "g (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x, x) }",
+        answers.parcel(items=[_PAIR, _PAIR]),
+    ),
+    (
+        """g (float[1,2] x) => (seq(map(int64, float)) y) {
+          y = ai.onnx.ml.ZipMap<classlabels_int64s=[3, 5]>(x) }""",
+        answers.parcel(np.ones((1, 2), np.float32), items=[answers.parcel([3, 5])]),
+    ),
+)
+_PASSES = "GraphTransformer ConstantFolding modified: 1\nGraphTransformer Fusion modified: 0\n"
+_PLACEMENTS = (
+    " All nodes placed on [XnnpackExecutionProvider]. Number of nodes: 1\n",
+    " Node(s) placed on [CPUExecutionProvider]. Number of nodes: 1\n  Relu (y)\n  Memcpy ()\n",
+)
+_OF_KERNELS = ("op_name", "node_index", "provider", "input_type_shape", "output_type_shape")
+_LINES = (
+    "run m --dim x=1x3x8 --dim 'y=[2, 3]' --memory 1.5GiB --timeout 2m --seed 3 -v2 --no-json -- -",
+    "run m --provider tensorrt,cuda:1,cpu --provider-option cuda:a=b --runtime-option session.a=1",
+    "sbs a b --threshold 2% --atol 1e-4 --mean 0.5,1/2 --bound y:top1=99% --read-as y=logits",
+    "extract m -o n --type 'x=float32[batch,3,?]'",
+    "'(past + 2*n) // 4 - z' '[[1, 2.5], [3, -4e2]]' True,False 1,2 '[\"a\", \"b\"]' nan",
 )
 
 
@@ -124,9 +160,13 @@ def _every_type():
     return helper.make_model(graph)
 
 
-def _graphs():
+def _parsed(text):
     header = '<ir_version: 10, opset_import: ["": 21, "local": 1, "ai.onnx.ml": 3]>\n'
-    models = [onnx.parser.parse_model(header + text) for text in _GRAPHS]
+    return onnx.parser.parse_model(header + text)
+
+
+def _graphs():
+    models = [_parsed(text) for text in _GRAPHS]
     for model in models:
         for index, node in enumerate(model.graph.node):
             node.name = f"/layers.{index // 3}/{node.op_type}"
@@ -140,11 +180,89 @@ def _nodes(count):
     return [case.model().SerializeToString() for case in cases]
 
 
+def _session(model, **settings):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    for name, value in settings.items():
+        setattr(options, name, value)
+    return onnxruntime.InferenceSession(model, options)
+
+
+def _ort(scratch):
+    path = scratch / "model.ort"
+    contents = []
+    for model in _graphs()[:2] + [_parsed(text).SerializeToString() for text, _ in _RESULTS]:
+        _session(model, optimized_model_filepath=str(path))
+        contents.append(path.read_bytes())
+    return contents
+
+
+def _profile(scratch):
+    ids, x = np.ones((1, 2), np.int64), np.ones((2, 2), np.float32)
+    feeds = [{"x": np.ones((1, 2, 4), np.float32), "input_ids": ids, "attention_mask": ids}]
+    feeds.append({"x": x, "c": np.array(True)})
+    contents = []
+    for model, inputs in zip(_graphs(), feeds, strict=False):
+        session = _session(model, enable_profiling=True, profile_file_prefix=str(scratch / "run"))
+        session.run(None, inputs)
+        events = json.loads(Path(session.end_profiling()).read_text())
+        # Without the machine's own numbers, the seeds are the same each time.
+        for index, event in enumerate(events):
+            event |= {"pid": 1, "tid": 1, "ts": 10 * index, "dur": 5 + index % 3 * 10}
+            event["args"] = {key: event["args"][key] for key in _OF_KERNELS if key in event["args"]}
+        for own, kept in ((model, events), (b"", events[-4:] * 3)):
+            contents.append(struct.pack("<H", len(own)) + own + json.dumps(kept).encode())
+    return contents
+
+
+def _protocol():
+    contents = []
+    for text, result in _RESULTS:
+        messages = [answers.started(), answers.results(result)]
+        for listener in ("run", "sbs", "check"):
+            contents.append(answers.fuzz_input(listener, messages, _parsed(text)))
+    model, result = _parsed(_RESULTS[0][0]), _RESULTS[0][1]
+    for failure in (
+        answers.response(outcome=answers.REFUSED, text="No Op registered for Relu ('y')"),
+        answers.response(outcome=answers.FAILED, text="no locale", lacks="a locale"),
+        answers.response(outcome=answers.OVER_BUDGET, exits=1),
+        answers.response(outcome=answers.SHORT_OF_RESOURCES, exits=1, refused=2**30),
+        answers.results(result, times=[5, 6], log=_PASSES, profile="run.json"),
+    ):
+        for listener in ("run", "check"):
+            contents.append(answers.fuzz_input(listener, [answers.started(), failure], model))
+    contents.append(answers.fuzz_input("run", [answers.started(version="9" * 20)], model))
+    for log in _PLACEMENTS:
+        messages = [answers.started("xnnpack"), answers.results(result, placements=log)]
+        contents.append(answers.fuzz_input("provider", messages, model))
+    sample = answers.sample(np.ones((1, 2), np.float32), place=":1", notes=["a"], decimals=2)
+    conversations = {
+        "run": [answers.started(), answers.results(result)],
+        "black box": [answers.fields("ran", "1.0", "", "run"), answers.fields("ran", "", "0.1")],
+        "decoder": [*sample, b'{"problem": "a", "caption": "b"}', b'{"end": 1}', b'{"refusal": 1}'],
+    }
+    for listener, messages in conversations.items():
+        own = model if listener == "run" else None
+        contents.append(answers.fuzz_input(listener, messages, own))
+        contents.append(answers.fuzz_input(listener, [], own, answers.framed(messages)))
+    return contents
+
+
+def _text():
+    """The first command of each page of the manual, and what those lack."""
+    lines = [lines[0] for page in manual.PAGES if (lines := manual.lines_of(page))]
+    lists = [*map(manual.words_of, [*lines, *_LINES]), [_PASSES]]
+    return ["\0".join(words).encode() for words in lists]
+
+
 def write(folder, nodes_of_each_family=30):
     graphs = _graphs()
     models = graphs + _nodes(nodes_of_each_family)
     seeds = {"json": _json(), "npy": _npy(), "zip": _zip(), "safetensors": _safetensors()}
     seeds |= {"protobuf": graphs, "graph": models, "evaluator": models, "locator": models}
+    seeds |= {"protocol": _protocol(), "text": _text()}
+    with tempfile.TemporaryDirectory() as scratch:
+        seeds |= {"ort": _ort(Path(scratch)), "profile": _profile(Path(scratch))}
     for target, contents in seeds.items():
         (Path(folder) / target).mkdir(parents=True, exist_ok=True)
         for index, content in enumerate(contents):
