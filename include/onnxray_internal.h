@@ -142,6 +142,8 @@ OXR_CHECKED oxr_status oxr_report_add_remark(oxr_report *report, const char *cod
 /* For NULL, the summary counts the faults, or stays as it is if there are none. */
 OXR_CHECKED oxr_status oxr_report_set_summary(oxr_report *report, const char *summary,
                                               oxr_error *error);
+/* Adds to the models that the report is about. */
+OXR_CHECKED oxr_status oxr_report_add_model(oxr_report *report, const char *name, oxr_error *error);
 void oxr_report_set_coverage(oxr_report *report, size_t compared, size_t total);
 
 typedef struct oxr_column {

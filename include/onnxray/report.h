@@ -46,8 +46,9 @@ enum {
 };
 OXR_API OXR_CHECKED oxr_status oxr_report_render(const oxr_report *report, unsigned flags,
                                                  oxr_writer write, void *context, oxr_error *error);
-/* Writes the full report as .html, .xlsx, .json or .txt, or its main table as .csv. A failure
- * leaves `path` as it was, and a file that the job read is refused. */
+/* Writes the full report as .html, .xlsx, .json or .txt, its main table as .csv, or its verdict and
+ * findings as JUnit .xml. A failure leaves `path` as it was, and a file that the job read is
+ * refused. */
 OXR_API OXR_CHECKED oxr_status oxr_report_save(const oxr_report *report, const char *path,
                                                oxr_error *error);
 OXR_API void oxr_report_free(oxr_report *report);

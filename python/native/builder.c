@@ -76,6 +76,14 @@ static PyObject *set_summary(PyObject *module, PyObject *arguments) {
   return binding_none_or_raise(oxr_report_set_summary(report, summary, &error), &error);
 }
 
+static PyObject *add_model(PyObject *module, PyObject *arguments) {
+  oxr_report *report;
+  const char *name;
+  oxr_error error;
+  if (!PyArg_ParseTuple(arguments, "O&y", binding_to_report, &report, &name)) return NULL;
+  return binding_none_or_raise(oxr_report_add_model(report, name, &error), &error);
+}
+
 static PyObject *set_coverage(PyObject *module, PyObject *arguments) {
   oxr_report *report;
   Py_ssize_t compared, total;
@@ -149,6 +157,7 @@ int binding_add_builder(PyObject *module) {
                                     {"leave_unchecked", leave_unchecked, METH_VARARGS, NULL},
                                     {"add_remark", add_remark, METH_VARARGS, NULL},
                                     {"set_summary", set_summary, METH_VARARGS, NULL},
+                                    {"add_model", add_model, METH_VARARGS, NULL},
                                     {"set_coverage", set_coverage, METH_VARARGS, NULL},
                                     {"add_table", add_table, METH_VARARGS, NULL},
                                     {"take_drawings", take_drawings, METH_VARARGS, NULL},

@@ -76,7 +76,7 @@ class Report:
         return list(self.to_dict()["rows"])
 
     def save(self, path: FilePath) -> None:
-        """Writes the full report as .html, .xlsx, .json or .txt, or its main table as .csv."""
+        """Writes .html, .xlsx, .json or .txt in full, .csv of the main table, or JUnit .xml."""
         _native.save_report(self._handle, os.fsencode(path))
 
     def _repr_html_(self) -> str:

@@ -65,6 +65,9 @@ class ReportBuilder:
     def add_remark(self, reason: str, remark: str) -> None:
         _native.add_remark(self._handle, reason, _encode(remark))
 
+    def add_model(self, name: str) -> None:
+        _native.add_model(self._handle, _encode(name))
+
     def set_coverage(self, compared: int, total: int) -> None:
         _native.set_coverage(self._handle, compared, total)
 

@@ -24,6 +24,12 @@ typedef struct oxr_section {
   bool is_record; /* it has one row, which JSON gives as an object */
 } oxr_section;
 
+/* One of the models or runtimes of a job that checks several. */
+typedef struct oxr_report_part {
+  const char *name;         /* as the user wrote it */
+  const oxr_report *report; /* its verdict, summary, findings and remarks */
+} oxr_report_part;
+
 /* Which job made a report. Its row in report/styles.c decides how the report is shown. */
 typedef enum oxr_report_type {
   OXR_EDIT_REPORT, /* lighten, unlighten, extract, partition */
@@ -68,7 +74,8 @@ struct oxr_report {
   oxr_table node_rows; /* likewise: the rows of the report that located a run's fault */
   oxr_tensor_set *tensors;
   oxr_sources sources; /* the files that the job read */
-  oxr_names models;    /* only for the page: its models, as the user named them */
+  oxr_names models;    /* for the page and JUnit: its models, as the user named them */
+  OXR_VECTOR(oxr_report_part) parts; /* only for JUnit */
   OXR_VECTOR(oxr_section *) sections;
   oxr_names repeats; /* for each finding: see oxr_fold_finding */
   bool lacks_memory;

@@ -130,8 +130,8 @@ const oxr_option oxr_loss_options[] = {
 };
 
 const oxr_option oxr_saving_options[] = {
-    {"output", 'o', OXR_TAKES_PATH, "FILE", "save the full report", .endings = OXR_REPORT_ENDINGS,
-     .repeat = OXR_REPEATABLE, .reader = OXR_READ_BY_COMMAND},
+    {"output", 'o', OXR_TAKES_PATH, "FILE", "save the report (.xml is JUnit)",
+     .endings = OXR_REPORT_ENDINGS, .repeat = OXR_REPEATABLE, .reader = OXR_READ_BY_COMMAND},
     {0},
 };
 

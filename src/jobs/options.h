@@ -18,7 +18,7 @@
 /* The `tables` of a command. */
 #define OXR_TABLES(...) ((const oxr_option *const[]){__VA_ARGS__, NULL})
 
-#define OXR_REPORT_ENDINGS ".html .csv .xlsx .json .txt"
+#define OXR_REPORT_ENDINGS ".html .csv .xlsx .json .xml .txt"
 
 extern const oxr_option oxr_model_options[], /* --input */
     oxr_input_options[],                     /* --inputs */

@@ -53,6 +53,10 @@ oxr_status oxr_report_set_summary(oxr_report *report, const char *summary, oxr_e
   return oxr_finish(report->summary ? OXR_OK : OXR_NO_MEMORY, error);
 }
 
+oxr_status oxr_report_add_model(oxr_report *report, const char *name, oxr_error *error) {
+  return oxr_finish(oxr_names_add_once(&report->arena, &report->models, name), error);
+}
+
 void oxr_report_set_coverage(oxr_report *report, size_t compared, size_t total) {
   report->compared = compared;
   report->total = total;

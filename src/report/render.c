@@ -12,15 +12,22 @@ oxr_status oxr_report_render(const oxr_report *report, unsigned flags, oxr_write
   return oxr_finish(status, error);
 }
 
+/* In any case, as the command accepts it before the work. */
+static bool has_ending(const char *path, const char *ending) {
+  const char *dot = strrchr(path, '.');
+  return dot && oxr_equal_any_case(dot, ending);
+}
+
 static oxr_status save(oxr_arena *arena, const oxr_report *report, const char *path,
                        oxr_error *error) {
-  bool csv = oxr_ends_with(path, ".csv"), json = oxr_ends_with(path, ".json");
-  bool workbook = oxr_ends_with(path, ".xlsx"), page = oxr_ends_with(path, ".html");
-  if (!csv && !json && !workbook && !page && !oxr_ends_with(path, ".txt"))
-    return OXR_FAIL(
-        error, OXR_INVALID,
-        "%s: a report is written as .html, .csv, .xlsx, .json or .txt; use one of these endings",
-        path);
+  bool csv = has_ending(path, ".csv"), json = has_ending(path, ".json");
+  bool workbook = has_ending(path, ".xlsx"), page = has_ending(path, ".html");
+  bool junit = has_ending(path, ".xml");
+  if (!csv && !json && !workbook && !page && !junit && !has_ending(path, ".txt"))
+    return OXR_FAIL(error, OXR_INVALID,
+                    "%s: a report is written as .html, .csv, .xlsx, .json, .xml or .txt; use one "
+                    "of these endings",
+                    path);
   OXR_TRY(oxr_spare_sources(&report->sources, path, error));
   oxr_sheets sheets = {0};
   if (workbook || csv) OXR_TRY(oxr_report_sheets(arena, report, &sheets));
@@ -31,6 +38,8 @@ static oxr_status save(oxr_arena *arena, const oxr_report *report, const char *p
     OXR_TRY(oxr_write_workbook(arena, &sheets, output, error));
   else if (page)
     oxr_report_html(&text, report);
+  else if (junit)
+    oxr_report_junit(&text, report);
   else if (csv)
     oxr_table_csv(&text, &sheets.items->table);
   else

@@ -11,12 +11,14 @@ static const oxr_report_style STYLES[OXR_REPORT_TYPES] = {
     [OXR_SBS_REPORT] = {"sbs", FAULTS_SHOWN, .ranks_notes = true, .rows_are_extra = true},
     [OXR_SBS_OUTPUTS_REPORT] = {"sbs", FAULTS_SHOWN, .rows_are_extra = true},
     [OXR_CHECK_REPORT] = {"check", FAULTS_SHOWN, .rows_are_extra = true},
-    [OXR_CHECK_FILES_REPORT] = {"check_files", FAULTS_SHOWN, .rows_are_extra = true},
-    [OXR_CHECK_RUNTIMES_REPORT] = {"check_runtimes", FAULTS_SHOWN},
+    [OXR_CHECK_FILES_REPORT] = {"check_files", FAULTS_SHOWN, .rows_are_extra = true,
+                                .command = "check"},
+    [OXR_CHECK_RUNTIMES_REPORT] = {"check_runtimes", FAULTS_SHOWN, .command = "check"},
     [OXR_FIX_REPORT] = {"fix", FAULTS_SHOWN},
     [OXR_PRECISION_REPORT] = {"precision", FAULTS_SHOWN, .rows_are_extra = true},
     [OXR_PROFILE_REPORT] = {"profile", FAULTS_SHOWN, .only_describes = true},
-    [OXR_PROFILE_CHANGE_REPORT] = {"profile_change", FAULTS_SHOWN, .only_describes = true},
+    [OXR_PROFILE_CHANGE_REPORT] = {"profile_change", FAULTS_SHOWN, .only_describes = true,
+                                   .command = "profile"},
     [OXR_OPTIMIZE_REPORT] = {"optimize", FAULTS_SHOWN},
     [OXR_COMPARE_REPORT] = {"compare", EDITS_SHOWN, .fault_word = "DIFFERENT"},
     [OXR_STATS_REPORT] = {"stats", EDITS_SHOWN},
@@ -32,6 +34,11 @@ oxr_report_type oxr_report_type_named(const char *name) {
 }
 
 const oxr_report_style *oxr_style_of(const oxr_report *report) { return &STYLES[report->type]; }
+
+const char *oxr_command_of(const oxr_report *report) {
+  const oxr_report_style *style = oxr_style_of(report);
+  return style->command ? style->command : style->name;
+}
 
 const char *oxr_heading_of(const oxr_report *report) {
   const oxr_report_style *style = oxr_style_of(report);

@@ -3,6 +3,7 @@
 #include "format/zip.h"
 #include "report/render.h"
 #include "report/table.h"
+#include "report/xml.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -25,7 +26,7 @@ typedef struct workbook {
 
 /* Stores what was written to `part`. */
 static oxr_status end_part(workbook *self, char *name) {
-  static const char PROLOGUE[] = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
+  static const char PROLOGUE[] = OXR_XML_PROLOGUE;
   OXR_NEED(name && oxr_text_string(&self->part) && oxr_text_string(&self->cell));
   const oxr_span pieces[] = {{(const uint8_t *)PROLOGUE, sizeof PROLOGUE - 1},
                              {(const uint8_t *)self->part.data, self->part.size}};
@@ -44,16 +45,11 @@ static void add_string(workbook *self) {
   const oxr_text *cell = &self->cell;
   oxr_text_add(&self->part, " t=\"inlineStr\"><is><t xml:space=\"preserve\">");
   for (size_t at = 0, length; at < cell->size && at < LONGEST_CELL - 1; at += length) {
-    uint32_t point;
-    length = OXR_MAX(oxr_decode_character(cell->data + at, cell->size - at, &point), 1);
-    if (point == '<' || point == '>' || point == '&')
-      oxr_text_add(&self->part, "&#%u;", point);
-    else if (starts_escape(cell->data + at, cell->size - at))
+    length = 1;
+    if (starts_escape(cell->data + at, cell->size - at))
       oxr_text_add(&self->part, "_x005F_");
-    else if (point == 0xfffe || point == 0xffff)
-      oxr_text_character(&self->part, 0xfffd);
     else
-      oxr_text_bytes(&self->part, cell->data + at, length);
+      length = oxr_xml_character(&self->part, cell->data + at, cell->size - at);
   }
   oxr_text_add(&self->part, "</t></is></c>");
 }

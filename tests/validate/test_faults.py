@@ -3,6 +3,7 @@
 import sys
 import types
 
+import junitparser
 import onnx
 import pytest
 import torch
@@ -59,6 +60,16 @@ def test_the_page_shows_the_located_fault(own_code, tmp_path):
     page = (tmp_path / "a.html").read_text()
     assert page.startswith("<!")
     assert LINE in page
+
+
+def test_junit_has_one_test_that_fails_at_the_line(own_code, tmp_path):
+    flags = [*map(str, own_code(BRANCH))]
+    assert validate.main([*flags, "-o", str(tmp_path / "a.xml")]) == 1
+    [[case]] = junitparser.JUnitXml.fromfile(str(tmp_path / "a.xml"))
+    assert (case.classname, case.name) == ("onnxray.validate", flags[flags.index("-m") + 1])
+    [failure] = case.result
+    assert isinstance(failure, junitparser.Failure)
+    assert LINE in failure.text
 
 
 def test_a_wrong_translation_is_traced_to_its_node(own_code):

@@ -10,7 +10,7 @@ from .._validate import request
 from .._validate.request import Recipe, Request
 from .parser import Parser, listed_names
 
-REPORTS = (".html", ".csv", ".json", ".txt")
+REPORTS = (".html", ".csv", ".json", ".xml", ".txt")
 _WORDS = {"true": True, "false": False, "null": None}
 
 

@@ -79,7 +79,11 @@ def main(arguments: list[str]) -> int:
     with working("loading PyTorch", given.verbose) as meter:
         outcome, _ = start.validate(request, meter.step)
     for path in [*reports, *([f"{request.folder}/{manifest.SUMMARY}"] if request.folder else [])]:
-        write_text(target := pathlib.Path(path), _rendered(outcome, target.suffix.lower()))
+        target = pathlib.Path(path)
+        if target.suffix.lower() == ".xml":
+            outcome.report().save(target)
+        else:
+            write_text(target, _rendered(outcome, target.suffix.lower()))
     if given.json:
         print(_rendered(outcome, ".json"), end="")
     else:

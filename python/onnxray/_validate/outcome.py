@@ -102,6 +102,7 @@ class Outcome:
     def report(self, everything: bool = True) -> Report:
         """Without ``everything``, the table in its text has shortened reasons."""
         builder = self._start_report()
+        builder.add_model(self.model_id)
         for reason, remark in self.remarks.items():
             builder.add_remark(reason, remark)
         builder.set_coverage(len(self.rows) - self._count("unchecked"), len(self.rows))

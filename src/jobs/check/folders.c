@@ -1,6 +1,7 @@
 /* oxr_check_files: several models in one report. */
 #include "base/paths.h"
 #include "engine/registry.h"
+#include "findings/parts.h"
 #include "jobs/check/checker.h"
 #include "os/file.h"
 
@@ -92,7 +93,8 @@ static oxr_status add_file(multi_file_check *self, oxr_arena *arena, const char 
       {oxr_keep(report, status ? self->job->error->message : own->summary)},
       {oxr_keep(report, sidecar && strrchr(sidecar, '/') ? strrchr(sidecar, '/') + 1 : sidecar)}};
   OXR_TRY(oxr_add_row(report, &report->rows, cells));
-  if (status) return OXR_OK;
+  if (status) return oxr_add_failed_part(report, path, self->job->error->message);
+  OXR_TRY(oxr_add_part(report, path, own));
   OXR_TRY(add_new_sources(report, own));
   report->compared += own->compared;
   report->total += own->total;

@@ -4,6 +4,7 @@
 #include "engine/latency.h"
 #include "engine/registry.h"
 #include "findings/page_data.h"
+#include "findings/parts.h"
 #include "jobs/check/checker.h"
 #include "reference/reference.h"
 #include "tolerance/loss.h"
@@ -157,7 +158,10 @@ static oxr_status add_runtime(survey *self, oxr_arena *arena, const oxr_options 
     OXR_TRY(oxr_check_data(arena, &job, self->model, self->inputs, own));
     OXR_TRY(oxr_adopt_remarks(job.engine, own));
     OXR_TRY(measure(self, arena, &job, &error, &seconds));
+    OXR_TRY(oxr_add_part(report, name, own));
     OXR_TRY(adopt(self, arena, name, own));
+  } else {
+    OXR_TRY(oxr_add_failed_part(report, name, job.error->message));
   }
   oxr_verdict verdict = status ? OXR_VERDICT_UNCHECKED : own->verdict;
   const char *summary = status ? job.error->message : own->summary;

@@ -212,8 +212,11 @@ static oxr_status summarize(const oxr_task *task, const oxr_report *const sides[
 static oxr_status compare(const oxr_task *task, const oxr_report *const sides[2]) {
   oxr_report *report = task->report;
   report->type = OXR_PROFILE_CHANGE_REPORT;
-  for (int side = 0; side < 2; side++)
+  for (int side = 0; side < 2; side++) {
     OXR_TRY(oxr_add_sources(&report->arena, &report->sources, &sides[side]->sources));
+    OXR_EACH (model, sides[side]->models)
+      OXR_PUSH(&report->arena, report->models, oxr_keep(report, *model));
+  }
   for (int side = 0; side < 2; side++) {
     if (sides[side]->type != OXR_PROFILE_REPORT)
       return OXR_FAIL(task->error, OXR_INVALID, "only the reports of two profiles can be compared");
