@@ -1,7 +1,5 @@
 #include "promises.h"
 
-#include "base/map.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -20,12 +18,6 @@ void fuzz_insist(bool promise, const char *what) {
   if (promise) return;
   (void)fprintf(stderr, "broken promise: %s (last message: %s)\n", what, fuzz_error.message);
   abort();
-}
-
-bool fuzz_succeeds(oxr_status status, fuzz_trace *trace) {
-  trace->cut_short |= status == OXR_NO_MEMORY || status == OXR_CANCELLED;
-  trace->digest = oxr_mix(trace->digest, status);
-  return !status;
 }
 
 bool fuzz_digest_text(void *trace, const char *text, size_t size) {
@@ -77,6 +69,7 @@ bool fuzz_parse_model(fuzz_job *job, oxr_span bytes, oxr_model **model) {
 }
 
 bool fuzz_start_job(fuzz_job *job, fuzz_trace *trace) {
+  *fuzz_error.message = '\0';
   *job = (fuzz_job){trace, .deadline = clock() + LONGEST_JOB};
   if (!fuzz_succeeds(oxr_options_new(&job->options, &fuzz_error), trace)) return false;
   oxr_options_set_progress(job->options, has_time, job);

@@ -1,6 +1,7 @@
 /* What every target holds the library to, and what it needs to run a job. */
 #pragma once
 
+#include "base/map.h"
 #include "base/text.h"
 #include "fuzz.h"
 
@@ -13,7 +14,12 @@ extern oxr_error fuzz_error;
 /* Aborts unless the promise is kept. */
 void fuzz_insist(bool promise, const char *what);
 /* Adds the status to the trace, and tells whether it is OXR_OK. */
-bool fuzz_succeeds(oxr_status status, fuzz_trace *trace);
+static inline bool fuzz_succeeds(oxr_status status, fuzz_trace *trace) {
+  trace->cut_short |= status == OXR_NO_MEMORY || status == OXR_CANCELLED;
+  trace->digest = oxr_mix(trace->digest, status);
+  return !status;
+}
+
 /* An oxr_writer that adds text to a trace. */
 bool fuzz_digest_text(void *trace, const char *text, size_t size);
 void fuzz_digest_tensors(const oxr_tensor_set *set, fuzz_trace *trace);

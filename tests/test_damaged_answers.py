@@ -96,6 +96,11 @@ def test_a_worker_that_forgets_its_provider_has_not_started(model, with_worker):
     assert "damaged" in refusal("run", model, "--provider", "xnnpack", program=program)
 
 
+def test_a_worker_that_fails_to_start_without_a_cause_is_named(model, with_worker):
+    program = with_worker(b"", response(outcome=answers.REFUSED))
+    assert "damaged" in refusal("run", model, program=program)
+
+
 def test_a_black_box_that_starts_with_too_few_fields_is_refused(tmp_path, model):
     python = write_stand_in(tmp_path / "python", answers.framed([answers.fields("ran", "1.0")]))
     assert "damaged" in refusal("run", model, "--runtime", "tract", "--python", python)

@@ -18,7 +18,7 @@ EFFORT = dict.fromkeys(("json", "npy", "zip", "safetensors"), (2000, 100)) | {
     "graph": (6, 6),
     "evaluator": (30, 30),
     "locator": (20, 20),
-    "ort": (100, 30),
+    "ort": (40, 20),
     "profile": (100, 100),
     "protocol": (30, 20),
     "text": (300, 30),

@@ -50,6 +50,7 @@ static bool fits_request(const oxr_response *response, const oxr_request *reques
       (response->outcome == OXR_OVER_BUDGET && !request->memory_limit) ||
       response->load_nanoseconds < 0 || response->refused_bytes < 0)
     return false;
+  if (response->outcome && request->setup && oxr_blank(response->text)) return false;
   if (response->outcome)
     return !response->outputs.count && !response->nanoseconds.count && !response->profile_path;
   if (response->exits || response->machine_lacks) return false;

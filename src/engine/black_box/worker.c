@@ -79,7 +79,7 @@ oxr_status oxr_start_black_box(oxr_black_box_worker *self, oxr_arena *arena, oxr
   OXR_TRY(oxr_ask_black_box(self, arena, &request, 0, answer, &attempt, error));
   if (!attempt.outcome && answer->count == OXR_STARTED_FIELDS) return OXR_OK;
   oxr_stop_black_box(self);
-  if (!attempt.outcome)
+  if (!*attempt.cause.message)
     return OXR_FAIL(error, OXR_UNAVAILABLE, "%s: " OXR_DAMAGED_ANSWER, self->engine);
   if (attempt.outcome == OXR_CRASHED)
     return OXR_FAIL(error, OXR_UNAVAILABLE,
