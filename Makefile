@@ -149,22 +149,34 @@ test-providers: all build/older build/oldest build/webgpu build/ort-openvino bui
 
 # The analyzer's default depth would take most of CI's time.
 TIDY_FLAGS = -Xclang -analyzer-config -Xclang max-nodes=10000 -fno-caret-diagnostics \
-  -std=c17 -D_GNU_SOURCE -DOXR_VERSION='"0"' -Iinclude -Isrc -march=skylake-avx512 \
+  -std=c17 -DOXR_VERSION='"0"' -Iinclude -Isrc
+TIDY_LINUX = -D_GNU_SOURCE -march=skylake-avx512 \
   -isystem $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))') \
   -isystem $(dir $(shell find build/ort -name onnxruntime_c_api.h))
+# The files of other systems are read with Zig's headers.
+ZIG_HEADERS = -nostdlibinc -isystem build/zig/ziglang/lib/libc/include
+TIDY_WINDOWS = --target=x86_64-windows-gnu -D_UCRT -D_WIN32_WINNT=0x0A00 $(ZIG_HEADERS)/any-windows-any
+TIDY_MACOS = --target=arm64-macos14 $(ZIG_HEADERS)/any-macos-any
+WINDOWS_FILES := $(wildcard src/os/windows/*.c)
+MACOS_FILES := $(wildcard src/os/macos/*.c src/*/*_neon.c)
+# $(call tidy,FILES,FLAGS)
+tidy = @echo $(1) | xargs -n 1 | xargs -P $(JOBS) -I {} clang-tidy --quiet {} -- $(TIDY_FLAGS) $(2)
 
 lint: lint-c lint-python
 
-lint-c: build/ort build/sanitize/build.ninja
+lint-c: build/ort build/zig build/sanitize/build.ninja
 	$(call need,command -v clang-format && command -v clang-tidy,clang-format clang-tidy)
 	clang-format --dry-run --Werror $(C_FILES)
-	@echo $(filter %.c,$(C_FILES)) | xargs -n 1 | xargs -P $(JOBS) -I {} \
-	  clang-tidy --quiet {} -- $(TIDY_FLAGS)
+	$(call tidy,$(WINDOWS_FILES),$(TIDY_WINDOWS))
+	$(call tidy,$(MACOS_FILES),$(TIDY_MACOS))
+	$(call tidy,$(filter-out $(WINDOWS_FILES) $(MACOS_FILES),$(filter %.c,$(C_FILES))),$(TIDY_LINUX))
 
 lint-python: .venv/tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32
+	$(BIN)/mypy --platform darwin
 
 format: .venv/tools
 	clang-format -i $(C_FILES)
@@ -173,7 +185,8 @@ format: .venv/tools
 
 # `make fuzz-zip` runs one target. What it finds is left as build/fuzz/TARGET-crash-*.
 FUZZ_SECONDS ?= 600
-fuzz: $(addprefix fuzz-,protobuf json npy zip safetensors graph evaluator locator)
+fuzz: $(addprefix fuzz-,protobuf json npy zip safetensors graph evaluator locator ort profile \
+        protocol text)
 
 build/fuzz/fuzzer: $(C_FILES) tests/support/fuzz_seeds.py | all
 	$(call need,echo 'int main(){}' | clang -x c -fsanitize=address -o /dev/null -,clang libclang-rt-dev)

@@ -33,6 +33,8 @@ def call(*arguments, program=COMMAND, **settings):
         os.environ
     )
     environment |= {"UBSAN_OPTIONS": "exitcode=99"} | settings.pop("env", {})
+    if PLATFORM:
+        settings.setdefault("timeout", 900 if PLATFORM == "arm64" else 120)
     line = [str(each) for each in (program, *arguments)]
     result = subprocess.run(line, capture_output=True, text=True, env=environment, **settings)
     assert result.returncode in (0, 1, 2), result.stderr

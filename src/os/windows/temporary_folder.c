@@ -19,15 +19,14 @@ void oxr_os_temporary_root(char path[OXR_OS_PATH_SIZE]) {
   if (length > oxr_os_root_length(path) && path[length - 1] == '/') path[length - 1] = '\0';
 }
 
-/* The folder comes in a variable, whose value the shell does not read again within quotes. A worker
- * that is being killed may still hold a file at the first try. */
-#define REMOVE L"rd /s /q \"%ONNXRAY_FOLDER%\""
+/* The folder comes in a variable, whose value the shell does not read again within quotes. It tries
+ * for some seconds, since a worker that is being killed may still hold a file. */
 static const wchar_t GUARD[] =
-    L"cmd /d /v:off /c set /p line= & " REMOVE L" & if exist \"%ONNXRAY_FOLDER%\" "
-    L"(\"%SystemRoot%\\System32\\waitfor.exe\" /t 3 onnxray & " REMOVE L")";
+    L"cmd /d /v:off /c set /p line= & for /l %i in (1,1,20000) do "
+    L"(rd /s /q \"%ONNXRAY_FOLDER%\" & if not exist \"%ONNXRAY_FOLDER%\" exit)";
 
-/* Starts a shell with a hidden console of its own, which waits for the end of its input and then
- * removes the folder. The input ends when this process dies in any way. */
+/* Starts a shell without a console, which waits for the end of its input and then removes the
+ * folder. The input ends when this process dies in any way. */
 static void start_guard(oxr_os_temporary_folder *self, const wchar_t *folder) {
   wchar_t root[MAX_PATH], environment[OXR_OS_PATH_SIZE + 2 * MAX_PATH] = {0};
   char windows[OXR_OS_PATH_SIZE], shell[OXR_OS_PATH_SIZE + 32];
@@ -37,12 +36,12 @@ static void start_guard(oxr_os_temporary_folder *self, const wchar_t *folder) {
   wcscat(wcscpy(environment + wcslen(environment) + 1, L"SystemRoot="), root);
   oxr_os_launch launch = {(const char *const[]){shell, NULL}, .command = GUARD,
                           .environment = environment,
-                          .flags = CREATE_NO_WINDOW | CREATE_BREAKAWAY_FROM_JOB};
+                          .flags = DETACHED_PROCESS | CREATE_BREAKAWAY_FROM_JOB};
   HANDLE lifeline, guard;
   if (!CreatePipe(&launch.descriptors[0], &lifeline, NULL, 0)) return;
   oxr_os_error failure = oxr_os_spawn(&launch, &guard);
   /* Another program's job may forbid leaving it. */
-  launch.flags = CREATE_NO_WINDOW;
+  launch.flags = DETACHED_PROCESS;
   if (failure == EACCES) failure = oxr_os_spawn(&launch, &guard);
   CloseHandle(launch.descriptors[0]);
   self->lifeline = oxr_os_wrap(lifeline);
