@@ -1,5 +1,6 @@
 #include "engine/client.h"
 
+#include "base/paths.h"
 #include "engine/attempt.h"
 #include "engine/shortage.h"
 #include "engine/watch.h"
@@ -36,11 +37,13 @@ static bool has_times(const oxr_response *response, const oxr_request *request) 
   return response->nanoseconds.count == (request->outputs.count ? (size_t)request->repeat : 0);
 }
 
-/* The worker names the file that is then read. */
+/* The worker names the file that is then read. Only its name counts, as the runtime spells the
+ * folder in its own way. */
 static bool has_own_profile(const oxr_response *response, const oxr_request *request) {
   const char *prefix = request->session ? request->session->profile_prefix : NULL;
   if (!prefix || !response->profile_path) return !prefix && !response->profile_path;
-  return strncmp(response->profile_path, prefix, strlen(prefix)) == 0;
+  const char *start = oxr_file_name(prefix);
+  return strncmp(oxr_file_name(response->profile_path), start, strlen(start)) == 0;
 }
 
 /* A kernel may have written anywhere in the worker's memory, so nothing in a response is taken on

@@ -1,5 +1,6 @@
 /* A compiled segment is a session of the worker. One that runs once is made, run and dropped in a
  * single request. Others are held, and are made again if the worker has lost them. */
+#include "base/paths.h"
 #include "base/scratch.h"
 #include "engine/onnxruntime/adapter.h"
 #include "engine/onnxruntime/widening.h"
@@ -213,8 +214,11 @@ static oxr_status read_records(oxr_compiled *compiled, const oxr_request *reques
   OXR_EACH (time, response->nanoseconds) OXR_PUSH(arena, compiled->seconds, (double)*time * 1e-9);
   if (response->profile_path) {
     oxr_storage *file;
-    OXR_TRY(oxr_blame(oxr_storage_map_in(arena, response->profile_path, &file, error), error,
-                      "the runtime's profile"));
+    const char *path = oxr_path_beside(arena, request->session->profile_prefix,
+                                       oxr_file_name(response->profile_path));
+    OXR_NEED(path);
+    OXR_TRY(
+        oxr_blame(oxr_storage_map_in(arena, path, &file, error), error, "the runtime's profile"));
     compiled->profile = oxr_storage_span(file);
   }
   if (!request->session) return OXR_OK;
