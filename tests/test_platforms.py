@@ -20,7 +20,7 @@ import pytest
 import faults
 import oracle
 import zoo
-from builder import Graph
+from builder import Graph, clone
 from command import (
     COMMAND,
     COMMAND_RUNTIME,
@@ -38,6 +38,8 @@ from precision_models import X, chain, overflow
 
 SAME_RELEASE = ROOT / "build/older/onnxruntime" if PLATFORM == "arm64" else RUNTIME
 DOCUMENTED = re.findall(r"```onnx\n(.*?)```", (ROOT / "docs/runtime-faults.md").read_text(), re.S)
+# Debian's Wine reads TMPDIR itself. To a Windows program, the small letters mean the same.
+TMPDIR = "tmpdir" if PLATFORM == "windows" else "TMPDIR"
 only_windows = pytest.mark.skipif(PLATFORM != "windows", reason="only Windows has this")
 
 
@@ -147,7 +149,7 @@ def test_any_path_serves(name, tmp_path):
     folder = tmp_path / name
     path = _with_external_data(folder / "模型 1.onnx")
     (folder / "temp").mkdir()
-    settings = {"env": {"TMPDIR": str(folder / "temp")}}
+    settings = {"env": {TMPDIR: str(folder / "temp")}}
     fields = report("check", path, "-o", folder / "отчёт.html", **settings)
     assert fields["verdict"] == "ok"
     assert (folder / "отчёт.html").stat().st_size
@@ -159,13 +161,18 @@ def test_any_path_serves(name, tmp_path):
 def test_a_model_is_replaced_while_it_is_mapped(tmp_path):
     path = _with_external_data(tmp_path / "folder/model.onnx")
     model = onnx.load(path)
-    inputs, last = oracle.inputs_for(model), model.graph.output[0].name
-    assert call("extract", path, "--outputs", last, "-o", path).returncode == 0
+    for node in model.graph.node[:9]:
+        node.metadata_props.add(key="namespace", value="layer")
+    (path.parent / "веса 重み.data").unlink()
+    onnx.save(clone(model), path, save_as_external_data=True, location="model.onnx.data")
+    inputs = oracle.inputs_for(model)
+    assert call("partition", path, path, "--regex", "layer").returncode == 0
     assert (
         oracle.difference(oracle.outputs(model, inputs), oracle.outputs(onnx.load(path), inputs))
         == 0
     )
-    assert not [each for each in path.parent.iterdir() if each.suffix not in (".onnx", ".data")]
+    assert onnx.load(path).functions
+    assert sorted(each.name for each in path.parent.iterdir()) == ["model.onnx", "model.onnx.data"]
 
 
 @pytest.fixture
@@ -195,7 +202,7 @@ def test_weights_and_temporary_files_lie_on_different_drives(drive):
     (on_temporary / "samples").mkdir()
     for seed in range(3):
         np.savez(on_temporary / f"samples/{seed}.npz", **oracle.inputs_for(model, seed))
-    path, settings = rf"{models}\my models\a.onnx", {"env": {"TMPDIR": f"{temporary}\\"}}
+    path, settings = rf"{models}\my models\a.onnx", {"env": {TMPDIR: f"{temporary}\\"}}
     assert report("check", path, **settings)["verdict"] == "ok"
     assert report("profile", path, "--repeat", 1, **settings)["verdict"] == "ok"
     for samples in (rf"{temporary}\samples", rf"{temporary}\s*\*.npz"):
@@ -244,10 +251,8 @@ def _endless():
 
 @pytest.fixture
 def busy(save, tmp_path):
-    """A command that runs until it is stopped, its worker, and its temporary folder."""
-    temporary = tmp_path / "a & b %OS%"
-    temporary.mkdir()
-    environment = os.environ | {"ONNXRAY_ORT_LIB": str(COMMAND_RUNTIME), "TMPDIR": str(temporary)}
+    """A command that runs until it is stopped, and its worker."""
+    environment = os.environ | {"ONNXRAY_ORT_LIB": str(COMMAND_RUNTIME), "MARK": str(tmp_path)}
     process = psutil.Popen(
         [COMMAND, "profile", save(_endless()), "-o", tmp_path / "report.json"],
         env=environment,
@@ -262,12 +267,12 @@ def busy(save, tmp_path):
         for each in psutil.process_iter(["cmdline"]):
             with suppress(psutil.Error):
                 is_worker = any("onnxray-worker" in word for word in each.info["cmdline"] or [])
-                if is_worker and each.environ().get("TMPDIR") == str(temporary):
+                if is_worker and each.environ().get("MARK") == str(tmp_path):
                     return each.cpu_times().user > 1.5 and each
         return None
 
     worker = wait_for(working)
-    yield process, worker, temporary
+    yield process, worker
     for each in (process, worker):
         with suppress(psutil.Error):
             each.kill()
@@ -281,12 +286,11 @@ def _is_gone(process):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill"])
 def test_nothing_outlives_the_command(number, busy, tmp_path):
-    process, worker, temporary = busy
+    process, worker = busy
     process.send_signal(number)
     assert process.communicate(timeout=60) == ("", "")
     assert process.returncode not in (0, 1, 2)
     wait_for(lambda: _is_gone(worker))
-    wait_for(lambda: not list(temporary.iterdir()))
     assert not list(tmp_path.glob("report*"))
 
 

@@ -92,7 +92,8 @@ static oxr_status add_input(builder *self, oxr_feed feed) {
 
 static oxr_status move_outside(builder *self, oxr_feed weight, oxr_initializer *initializer) {
   const oxr_storage *file = weight.tensor->storage;
-  bool fed = !self->weights_root || !oxr_storage_on_disk(file);
+  bool fed =
+      !self->weights_root || !oxr_storage_on_disk(file) || !oxr_os_is_ordinary_path(file->path);
   size_t root = fed ? 0 : oxr_os_root_length(file->path);
   if (!fed && !*self->weights_root)
     OXR_NEED(*self->weights_root = oxr_copy_text(self->arena, file->path, root));

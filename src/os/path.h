@@ -40,6 +40,10 @@ size_t oxr_os_root_length(const char *path);
 /* The length of the path without its last part, so with the separator before that. */
 size_t oxr_os_folder_length(const char *path);
 
+/* Whether any library can open and resolve this existing path. On Windows few can if it is long, or
+ * on a drive that cannot name its open files. */
+bool oxr_os_is_ordinary_path(const char *path);
+
 /* Spells a path as the system's own calls take it, which is in UTF-16 on Windows. Free the result.
  * NULL when out of memory, or if the system cannot spell it. */
 void *oxr_os_native_path(const char *path);

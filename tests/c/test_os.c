@@ -58,6 +58,7 @@ static _Noreturn void act_as_child(const char *const *words) {
       _Exit(1);
     memory.data[TOUCHED] = memory.data[0] + 1;
   } else if (oxr_equal(*words, "litter")) {
+    oxr_os_set_environment("TMPDIR", words[2]);
     const char *folder = new_folder();
     oxr_output *unfinished;
     write_file(oxr_format(&arena, "%s/file", folder), "text");
@@ -130,12 +131,16 @@ TEST(a_crash_is_told_from_an_exit) {
 
 TEST(a_killed_process_leaves_no_folder_and_no_part_of_a_file) {
   const char *outputs = new_folder();
+  const char *parent = oxr_format(&arena, "%s/a & (b) %%SystemRoot%% $0 ^!", new_folder());
+  assert_ok(oxr_make_folder(&arena, parent, &error));
   char folder[OXR_OS_PATH_SIZE];
   oxr_os_child child;
-  start(&child, (const char *[]){own_path(), "litter", oxr_format(&arena, "%s/out", outputs), NULL},
+  start(&child,
+        (const char *[]){own_path(), "litter", oxr_format(&arena, "%s/out", outputs), parent, NULL},
         -1);
   assert_true(oxr_os_receive(child.channel, folder, sizeof folder));
   assert_false(oxr_os_wait_to_receive(child.channel, 20));
+  assert_int_equal(count_names(parent), 1);
   assert_int_equal(count_names(folder), 1);
   oxr_os_stop_child(&child, false);
   for (int i = 0; i < 3000 && oxr_os_exists(folder); i++) oxr_os_sleep(10000000);

@@ -1,5 +1,6 @@
 #include "os/file.h"
 
+#include "os/folder.h"
 #include "os/path.h"
 #include "os/windows/system.h"
 
@@ -53,13 +54,25 @@ oxr_os_error oxr_os_link_info(const char *path, oxr_os_file_info *info) {
   return describe(path, FILE_FLAG_OPEN_REPARSE_POINT, info);
 }
 
+static bool passes_a_link(char *path) {
+  for (char *slash = path + oxr_os_root_length(path); (slash = strchr(slash, '/')); slash++) {
+    *slash = '\0';
+    bool is_found = oxr_os_link_kind(path) == OXR_OS_LINK;
+    *slash = '/';
+    if (is_found) return true;
+  }
+  return oxr_os_link_kind(path) == OXR_OS_LINK;
+}
+
 bool oxr_os_real_path(const char *path, char real[OXR_OS_PATH_SIZE]) {
   HANDLE file = oxr_os_open(path, FILE_READ_ATTRIBUTES, OPEN_EXISTING, 0);
   if (!file) return false;
   oxr_os_wide_path wide;
   DWORD length = GetFinalPathNameByHandleW(file, wide.text, OXR_OS_PATH_SIZE, VOLUME_NAME_DOS);
   CloseHandle(file);
-  return length && length < OXR_OS_PATH_SIZE && oxr_os_narrow_path(wide.text, real);
+  if (length) return length < OXR_OS_PATH_SIZE && oxr_os_narrow_path(wide.text, real);
+  /* Some drivers, as those of RAM disks, cannot name an open file. */
+  return oxr_os_absolute_path(path, real) && !passes_a_link(real);
 }
 
 /* What Windows stores for a symbolic link. The offsets and sizes are in bytes, within `names`. */

@@ -17,6 +17,15 @@ size_t oxr_os_root_length(const char *path) {
   return length;
 }
 
+bool oxr_os_is_ordinary_path(const char *path) {
+  HANDLE file = oxr_os_open(path, FILE_READ_ATTRIBUTES, OPEN_EXISTING, 0);
+  if (!file) return false;
+  wchar_t name[MAX_PATH];
+  DWORD length = GetFinalPathNameByHandleW(file, name, MAX_PATH, VOLUME_NAME_DOS);
+  CloseHandle(file);
+  return length && length < MAX_PATH;
+}
+
 void *oxr_os_native_path(const char *path) {
   oxr_os_wide_path wide;
   return oxr_os_widen_path(path, &wide) ? _wcsdup(wide.text) : NULL;

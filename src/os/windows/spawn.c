@@ -99,8 +99,8 @@ static oxr_os_error create(const oxr_os_launch *launch, const wchar_t *program, 
       (!job || UpdateProcThreadAttribute(start.lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_JOB_LIST,
                                          &job, sizeof job, NULL, NULL)) &&
       CreateProcessW(program, command, NULL, NULL, TRUE,
-                     launch->flags | EXTENDED_STARTUPINFO_PRESENT | CREATE_UNICODE_ENVIRONMENT,
-                     (void *)launch->environment, NULL, &start.StartupInfo, &made);
+                     launch->flags | EXTENDED_STARTUPINFO_PRESENT, NULL, launch->folder,
+                     &start.StartupInfo, &made);
   oxr_os_error failure = started ? 0 : oxr_os_last_error();
   DeleteProcThreadAttributeList(start.lpAttributeList);
   if (!started) return failure;
@@ -115,7 +115,7 @@ oxr_os_error oxr_os_spawn(const oxr_os_launch *launch, HANDLE *process) {
   if (!(oxr_os_folder_length(name) ? oxr_os_widen_path(name, &program)
                                    : oxr_os_search_path(name, L".exe", &program)))
     return oxr_os_last_error();
-  wchar_t *command = launch->command ? _wcsdup(launch->command) : join(launch->line);
+  wchar_t *command = launch->command ? oxr_os_widen(launch->command) : join(launch->line);
   inheritance given = {.table.count = DESCRIPTORS};
   oxr_os_error failure = command ? bequeath_all(launch, &given) : ENOMEM;
   if (!failure) failure = create(launch, program.text, command, &given, process);

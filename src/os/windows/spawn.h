@@ -11,10 +11,10 @@ typedef struct oxr_os_launch {
   /* What the child's C library gets as its descriptors, and nothing else is inherited. One that is
    * NULL among the first three is the null device. */
   HANDLE descriptors[OXR_OS_CHILD_MEMORY + 1];
-  const wchar_t *command;     /* the whole command line, if it is not to be made from `line` */
-  const wchar_t *environment; /* or NULL for this process's */
-  HANDLE job;                 /* or NULL */
-  DWORD flags;                /* of CreateProcess */
+  const char *command;   /* the whole command line, if it is not to be made from `line` */
+  const wchar_t *folder; /* to start in, or NULL for the current one */
+  HANDLE job;            /* or NULL */
+  DWORD flags;           /* of CreateProcess */
 } oxr_os_launch;
 
 /* Close `*process` afterwards. */

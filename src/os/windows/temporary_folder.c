@@ -19,23 +19,27 @@ void oxr_os_temporary_root(char path[OXR_OS_PATH_SIZE]) {
   if (length > oxr_os_root_length(path) && path[length - 1] == '/') path[length - 1] = '\0';
 }
 
-/* The folder comes in a variable, whose value the shell does not read again within quotes. It tries
- * for some seconds, since a worker that is being killed may still hold a file. */
-static const wchar_t GUARD[] =
-    L"cmd /d /v:off /c set /p line= & for /l %i in (1,1,20000) do "
-    L"(rd /s /q \"%ONNXRAY_FOLDER%\" & if not exist \"%ONNXRAY_FOLDER%\" exit)";
-
 /* Starts a shell without a console, which waits for the end of its input and then removes the
- * folder. The input ends when this process dies in any way. */
-static void start_guard(oxr_os_temporary_folder *self, const wchar_t *folder) {
-  wchar_t root[MAX_PATH], environment[OXR_OS_PATH_SIZE + 2 * MAX_PATH] = {0};
-  char windows[OXR_OS_PATH_SIZE], shell[OXR_OS_PATH_SIZE + 32];
-  if (!GetSystemWindowsDirectoryW(root, MAX_PATH) || !oxr_os_narrow_path(root, windows)) return;
-  (void)snprintf(shell, sizeof shell, "%s/System32/cmd.exe", windows);
-  wcscat(wcscpy(environment, L"ONNXRAY_FOLDER="), folder);
-  wcscat(wcscpy(environment + wcslen(environment) + 1, L"SystemRoot="), root);
-  oxr_os_launch launch = {(const char *const[]){shell, NULL}, .command = GUARD,
-                          .environment = environment,
+ * folder. The input ends when this process dies in any way. It tries for some seconds, since a
+ * worker that is being killed may still hold a file.
+ *
+ * The shell starts in the folder's parent, so that it reads no name but ours. It cannot start on a
+ * share or in a long path, and there is then no guard. */
+static void start_guard(oxr_os_temporary_folder *self, const char *parent) {
+  oxr_os_wide_path place, system;
+  char folder[OXR_OS_PATH_SIZE], shell[OXR_OS_PATH_SIZE + 16], command[256];
+  if (!oxr_os_widen_path(parent, &place) || *place.text == L'\\' ||
+      !GetSystemDirectoryW(system.text, OXR_OS_PATH_SIZE) ||
+      !oxr_os_narrow_path(system.text, folder))
+    return;
+  const char *name = self->path + oxr_os_folder_length(self->path);
+  (void)snprintf(shell, sizeof shell, "%s/cmd.exe", folder);
+  (void)snprintf(
+      command, sizeof command,
+      "cmd /d /c set /p line= & for /l %%i in (1,1,20000) do (rd /s /q %s & if not exist %s exit)",
+      name, name);
+  oxr_os_launch launch = {(const char *const[]){shell, NULL}, .command = command,
+                          .folder = place.text,
                           .flags = DETACHED_PROCESS | CREATE_BREAKAWAY_FROM_JOB};
   HANDLE lifeline, guard;
   if (!CreatePipe(&launch.descriptors[0], &lifeline, NULL, 0)) return;
@@ -71,7 +75,7 @@ oxr_os_error oxr_os_make_temporary_folder(const char *parent, oxr_os_temporary_f
     failure =
         oxr_os_widen_path(self->path, &wide) ? make_private_folder(wide.text) : oxr_os_last_error();
   }
-  if (!failure) start_guard(self, wide.text);
+  if (!failure) start_guard(self, parent);
   return failure;
 }
 
@@ -99,7 +103,9 @@ void oxr_os_remove_temporary_folder(oxr_os_temporary_folder *self) {
   /* A file that is still mapped keeps the folder. Then the guard stays, with its lifeline, and
    * removes the folder when this process has ended. */
   bool remains = guard && oxr_os_exists(self->path);
-  if (guard && !remains) TerminateProcess(guard, 0);
-  if (guard) CloseHandle(guard);
+  if (guard && !remains && TerminateProcess(guard, 0))
+    oxr_os_reap(guard);
+  else if (guard)
+    CloseHandle(guard);
   if (self->lifeline != -1 && !remains) oxr_os_close(self->lifeline);
 }
