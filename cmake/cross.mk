@@ -29,24 +29,27 @@ wine:
 qemu:
 	$(call need,command -v qemu-aarch64 && test -e /usr/aarch64-linux-gnu/lib/libstdc++.so.6,--no-install-recommends qemu-user libstdc++6-arm64-cross)
 
-# The Windows library is of the release that the tests compare with. On arm64, releases after 1.26
-# crash under qemu as they read the processor's description.
+# The releases that the tests use on this machine. On arm64 there is only the older one, since later
+# ones crash under qemu as they read the processor's description.
+FOREIGN_PIP = $(BIN)/pip install --quiet --no-deps --only-binary :all: --target $@ --platform
 build/ort-windows: | .venv/tools
-	$(BIN)/pip install --quiet --no-deps --only-binary :all: --platform win_amd64 --target $@ \
-	  "$$($(BIN)/pip freeze | grep '^onnxruntime==')"
-build/ort-arm64: | .venv/tools
-	$(BIN)/pip install --quiet --no-deps --only-binary :all: --platform manylinux_2_28_aarch64 \
-	  --target $@ onnxruntime==1.26.0
+	$(FOREIGN_PIP) win_amd64 "$$($(BIN)/pip freeze | grep '^onnxruntime==')"
+build/older-windows: | .venv/tools
+	$(FOREIGN_PIP) win_amd64 onnxruntime==1.26.0
+build/older-arm64: | .venv/tools
+	$(FOREIGN_PIP) manylinux_2_28_aarch64 onnxruntime==1.26.0
 
 # The tests that drive the native command. CI runs the first file alone.
 PLATFORM_TESTS ?= $(addprefix tests/test_,$(addsuffix .py,platforms bad_input check check_rules \
   check_shapes command_line compare edit expected fix inspect lighten model_files precision \
   profile released run sbs stats valid_files))
 
-test-windows: windows wine
+test-windows: FOREIGN_RUNTIME = build/ort-windows
+test-windows: windows wine build/ort-windows
+test-arm64: FOREIGN_RUNTIME = build/older-arm64
 test-arm64: arm64 qemu
-test-windows test-arm64: test-%: all build/ort build/older build/ort-%
-	ONNXRAY_ORT_LIB=$(CURDIR)/build/ort-$*/onnxruntime tests/support/emulate.sh $* \
+test-windows test-arm64: test-%: all build/ort build/older build/older-%
+	ONNXRAY_ORT_LIB=$(CURDIR)/$(FOREIGN_RUNTIME)/onnxruntime tests/support/emulate.sh $* \
 	  $(BIN)/ctest --test-dir build/$* --output-on-failure --parallel $(JOBS)
 	ONNXRAY_TEST_PLATFORM=$* OMP_NUM_THREADS=1 tests/support/emulate.sh $* \
 	  $(BIN)/pytest --quiet --numprocesses $(JOBS) --maxprocesses 4 -m 'not slow' $(PLATFORM_TESTS)

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
-from command import ROOT
+from command import FOREIGN, PLATFORM, ROOT
 
 # At its default, the collector takes a third of the time of an export.
 gc.set_threshold(500_000, 50)
@@ -33,6 +33,12 @@ def pytest_collection_modifyitems(items):
             for mark in item.own_markers
             if mark.name != "slow" or not mark.args or any(w in item.callspec.id for w in mark.args)
         ]
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("not_on"):
+        if PLATFORM in mark.args:
+            pytest.skip(mark.kwargs["reason"])
 
 
 @pytest.fixture
@@ -76,9 +82,19 @@ def ort_headers():
 
 @pytest.fixture(scope="session")
 def custom_ops(ort_headers, tmp_path_factory):
-    library = tmp_path_factory.mktemp("custom") / "custom_ops.so"
-    source = ROOT / "tests/support/custom_ops.c"
-    subprocess.run(["cc", "-shared", "-fPIC", "-I", ort_headers, source, "-o", library], check=True)
+    def build(name, *compiler):
+        library = tmp_path_factory.mktemp("свои") / name
+        source = ROOT / "tests/support/custom_ops.c"
+        flags = ["-O1", "-w", "-shared", "-fPIC", "-I", ort_headers]
+        subprocess.run([*compiler, *flags, source, "-o", library], check=True)
+        return library
+
+    library = build("custom_ops.so", "cc")
+    if PLATFORM == "windows":
+        zig = ROOT / "build/zig/ziglang/zig", "cc", "-target", "x86_64-windows-gnu"
+        FOREIGN[str(library)] = build("custom_ops.dll", *zig)
+    elif PLATFORM == "arm64":
+        FOREIGN[str(library)] = build("custom_ops.so", "aarch64-linux-gnu-gcc")
     return library
 
 

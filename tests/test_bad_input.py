@@ -108,6 +108,7 @@ def test_an_opset_that_the_runtime_lacks_is_no_fault_of_a_node(save):
     assert "opset" in refusal("sbs", save(zoo.resnet()), save(future))
 
 
+@pytest.mark.not_on("windows", reason="it needs ulimit")
 def test_a_failed_write_leaves_the_old_file(tmp_path, save):
     output = tmp_path / "out.npz"
     output.write_text("precious")

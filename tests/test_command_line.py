@@ -86,6 +86,7 @@ def is_running(pid):
 
 @pytest.mark.parametrize("command", ["run", "check", "profile"])
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.not_on("windows", reason="Wine's processes are no children; see test_platforms.py")
 def test_an_interrupted_job_leaves_no_process_and_no_file(tmp_path, save, command, ending):
     (scratch := tmp_path / "scratch").mkdir()
     output = scratch / ("out.npz" if command == "run" else "out.json")
@@ -118,6 +119,7 @@ def test_python_takes_a_timeout_too():
         onnxray.run(ENDLESS, timeout=0.2)
 
 
+@pytest.mark.not_on("windows", reason="Wine's console does not act on escape codes")
 def test_a_terminal_sees_progress_and_then_a_clean_line(save):
     line = [COMMAND, "run", save(ENDLESS), "--timeout", "1.5", "--runtime", "ref"]
     screen, terminal = os.openpty()

@@ -17,7 +17,7 @@ import onnxray
 import oracle
 import zoo
 from builder import Graph, clone, scopes
-from command import INSTALLED, ROOT, call, refusal, remark_of, report
+from command import INSTALLED, PLATFORM, ROOT, call, refusal, remark_of, report
 from onnxray._optimize.job import ALGORITHMS
 
 
@@ -221,6 +221,9 @@ def test_no_command_harms_its_input_or_leaves_a_part_of_its_output(tmp_path, sav
         assert "overwrite the model" in refusal(*command, path)
     for command in (*lossy, ["partition", path]):
         assert "overwrite the weights" in refusal(*command, tmp_path / "w.data")
+
+    if PLATFORM == "windows":
+        return
 
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))

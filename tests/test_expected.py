@@ -19,6 +19,7 @@ from command import call, faults_of, refusal, remark_of, report
 from data_sets import centred, folder_of, named, network, noisy, results, rows
 
 
+@pytest.mark.not_on("windows", reason="tables need Python")
 def test_every_way_to_give_the_recording_agrees(save, tmp_path):
     model, samples = network(3), rows(6)
     path, y = save(model), results(model, samples)
@@ -76,6 +77,7 @@ def test_numbered_files_go_by_their_numbers_and_another_order_is_no_fault(save, 
 
 
 @pytest.mark.parametrize("zipmap", [True, False])
+@pytest.mark.not_on("windows", reason="tables need Python")
 def test_a_classifiers_scores_are_read_as_people_save_them(save, tmp_path, zipmap):
     x = np.concatenate(rows(40, (1, 3)))
     forest = RandomForestClassifier(9, random_state=0).fit(x, np.where(x[:, 0] > 0, "yes", "no"))

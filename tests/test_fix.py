@@ -181,6 +181,7 @@ def test_a_layout_that_the_runtime_refuses(fixed):
     np.testing.assert_allclose(final[:, 0], last, atol=1e-5)
 
 
+@pytest.mark.not_on("windows", "arm64", reason="it needs the oldest runtime")
 def test_an_opset_and_an_ir_version_that_the_runtime_lacks(fixed, oldest_runtime):
     g = Graph()
     model = g.model(g.ReduceMean(g.Tanh(g.input("x", [2, 4])), [1]), opset=24)

@@ -206,6 +206,7 @@ def test_graphviz_draws_names_as_they_are(tmp_path, save):
         subprocess.run(["dot", "-Tplain"], input=source, text=True, check=True, capture_output=True)
 
 
+@pytest.mark.not_on("windows", reason="it replaces PATH")
 def test_dot_draws_a_neighbourhood_and_spares_the_model(save):
     path = save(chain(list("abcdefg")))
     drawn = call("dot", path, "--around", "d", "--radius", "1").stdout

@@ -140,6 +140,7 @@ def test_a_model_past_two_gigabytes_is_read_and_written_with_external_data(tmp_p
         (tmp_path / "split.onnx.data").unlink()
 
 
+@pytest.mark.not_on("windows", reason="Wine cannot read a link")
 def test_links_of_the_hugging_face_cache_are_followed(tmp_path):
     save_external(zoo.resnet(), tmp_path / "blobs/model.onnx")
     snapshot = tmp_path / "snapshots/abc/onnx"

@@ -217,25 +217,13 @@ def test_weights_and_temporary_files_lie_on_different_drives(drive):
     assert (on_temporary / "new/inner/fault-1/model.onnx").exists()
 
 
-@pytest.fixture(scope="module")
-def foreign_operators(ort_headers, tmp_path_factory):
-    zig = [ROOT / "build/zig/ziglang/zig", "cc", "-target", "x86_64-windows-gnu"]
-    compiler = {"windows": zig, "arm64": ["aarch64-linux-gnu-gcc"], None: ["cc"]}[PLATFORM]
-    folder = tmp_path_factory.mktemp("операторы")
-    library = folder / ("custom.dll" if PLATFORM == "windows" else "custom.so")
-    source = ROOT / "tests/support/custom_ops.c"
-    line = [*compiler, "-O1", "-w", "-shared", "-fPIC", "-I", ort_headers, source, "-o", library]
-    subprocess.run(line, check=True)
-    return library
-
-
 @pytest.mark.parametrize("operator", ["Abort", "Stray"])
-def test_a_worker_that_crashes_is_a_finding(operator, foreign_operators, save):
+def test_a_worker_that_crashes_is_a_finding(operator, custom_ops, save):
     model = onnx.parser.parse_model(f"""
         <ir_version: 10, opset_import: ["": 18, "test": 1]>
         g (float[4] x) => (float[4] y) {{ a = test.Twice(x)  b = test.{operator}(a)  y = Relu(b) }}
     """)
-    [fault] = faults_of(report("check", save(model), "--custom-ops", foreign_operators))
+    [fault] = faults_of(report("check", save(model), "--custom-ops", custom_ops))
     assert fault["tensors"] == ["b"]
     assert re.search("Aborted|Segmentation fault|Access violation", str(fault))
 

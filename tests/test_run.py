@@ -244,6 +244,7 @@ def test_print_shows_types_and_bodies_and_no_weights(save):
     assert len(listing) < 5000
 
 
+@pytest.mark.not_on("windows", "arm64", reason="it lays out this machine's files")
 def test_the_runtime_is_found_where_the_environment_reaches_it(tmp_path, save):
     venv.create(tmp_path / "venv", symlinks=True)
     command = shutil.copy(COMMAND, tmp_path / "venv/bin")

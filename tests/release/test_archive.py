@@ -16,7 +16,8 @@ def test_it_needs_nothing_else(tmp_path):
     shutil.unpack_archive(archive, tmp_path)
     [unpacked] = tmp_path.iterdir()
     for name in ("Relu", "Abs"):
-        text = f'<ir_version: 10, opset_import: ["": 18]> g (float[9] x) => (float[9] y) {{ y = {name}(x) }}'
+        text = f"""<ir_version: 10, opset_import: ["": 18]>
+            g (float[9] x) => (float[9] y) {{ y = {name}(x) }}"""
         onnx.save(onnx.parser.parse_model(text), tmp_path / f"{name}.onnx")
 
     def status(*words):

@@ -20,11 +20,17 @@ COMMAND_RUNTIME = RUNTIME
 
 # `make test-windows` and `make test-arm64` run another platform's command, with its runtime.
 PLATFORM = os.environ.get("ONNXRAY_TEST_PLATFORM")
-if PLATFORM:
-    COMMAND = {"windows": SUPPORT / "onnxray_in_wine.sh", "arm64": ROOT / "build/arm64/onnxray"}[
-        PLATFORM
-    ]
-    COMMAND_RUNTIME = ROOT / f"build/ort-{PLATFORM}/onnxruntime"
+if PLATFORM == "windows":
+    COMMAND = SUPPORT / "onnxray_in_wine.sh"
+    COMMAND_RUNTIME = ROOT / "build/ort-windows/onnxruntime"
+elif PLATFORM == "arm64":
+    COMMAND = ROOT / "build/arm64/onnxray"
+    COMMAND_RUNTIME = ROOT / "build/older-arm64/onnxruntime"
+# The other platform's libraries, which its command gets in the place of this machine's.
+FOREIGN = {
+    str(RUNTIME): COMMAND_RUNTIME,
+    str(ROOT / "build/older/onnxruntime"): ROOT / f"build/older-{PLATFORM}/onnxruntime",
+}
 
 
 def call(*arguments, program=COMMAND, **settings):
@@ -33,11 +39,12 @@ def call(*arguments, program=COMMAND, **settings):
         os.environ
     )
     environment |= {"UBSAN_OPTIONS": "exitcode=99"} | settings.pop("env", {})
-    if PLATFORM:
+    if PLATFORM and program == COMMAND:
+        arguments = [FOREIGN.get(str(each), each) for each in arguments]
         settings.setdefault("timeout", 900 if PLATFORM == "arm64" else 120)
     line = [str(each) for each in (program, *arguments)]
     result = subprocess.run(line, capture_output=True, text=True, env=environment, **settings)
-    assert result.returncode in (0, 1, 2), result.stderr
+    assert result.returncode in (0, 1, 2), f"status {result.returncode}: {result.stderr}"
     return result
 
 

@@ -24,7 +24,7 @@ static BOOL WINAPI on_interrupt(DWORD event) {
   (void)event;
   if (waits_for_program || (defers && !atomic_exchange(&interrupted, true))) return TRUE;
   if (code_page) SetConsoleOutputCP(code_page);
-  return FALSE;
+  ExitProcess(STATUS_CONTROL_C_EXIT);
 }
 
 static char *narrow(const wchar_t *word) {
