@@ -24,8 +24,9 @@ windows arm64 macos: build/sources .venv/builders
 	  -DONNXRAY_TESTS=ON $(addprefix -D,$(SOURCE_FOLDERS))
 	$(BIN)/cmake --build build/$@
 
+# Without its preloader, Wine fails to start about one process in a thousand.
 wine:
-	$(call need,command -v wine,--no-install-recommends wine wine64)
+	$(call need,command -v wine && test -e /usr/lib/wine/wine64-preloader,--no-install-recommends wine wine64 wine64-preloader)
 qemu:
 	$(call need,command -v qemu-aarch64 && test -e /usr/aarch64-linux-gnu/lib/libstdc++.so.6,--no-install-recommends qemu-user libstdc++6-arm64-cross)
 
