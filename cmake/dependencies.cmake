@@ -32,6 +32,8 @@ set(zlib_files adler32.c crc32.c inffast.c inflate.c inftrees.c zutil.c)
 list(TRANSFORM zlib_files PREPEND ${zlib_SOURCE_DIR}/)
 add_outside_library(onnxray_zlib ${zlib_files})
 target_include_directories(onnxray_zlib SYSTEM PUBLIC ${zlib_SOURCE_DIR})
+# Otherwise zlib takes macOS for the classic Mac OS, and defines this name away.
+target_compile_definitions(onnxray_zlib PRIVATE fdopen=fdopen)
 
 fetch_source(pcre2
              https://github.com/PCRE2Project/pcre2/releases/download/pcre2-10.46/pcre2-10.46.tar.gz
