@@ -11,6 +11,10 @@ from command import ROOT, call
 
 LAYERS = [
     "os",
+    "os/posix",
+    "os/linux",
+    "os/macos",
+    "os/windows",
     "base",
     "tensor",
     "format",

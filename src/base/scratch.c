@@ -20,7 +20,7 @@ static oxr_status make_folder(oxr_arena *arena, const char *given, oxr_scratch *
   const char *parent = given ? given : usual;
   const char *absolute = oxr_absolute_path(arena, parent);
   OXR_NEED(absolute);
-  oxr_os_error failure = oxr_os_make_temporary_folder(absolute, &self->folder);
+  oxr_os_error failure = oxr_os_make_temporary_folder(absolute, given != NULL, &self->folder);
   if (!failure) return OXR_OK;
   return OXR_FAIL(error, given && !oxr_os_is_shortage(failure) ? OXR_IO : OXR_NO_RESOURCES,
                   "%s: cannot write: %s%s", parent, strerror(failure), given ? "" : "; set TMPDIR");

@@ -1,6 +1,6 @@
 /* Searches for an input on which models that should agree do not. Each probe runs on every side,
  * and only one whose outputs stand out is handed to the job, which judges it. Probes are seeded and
- * counted. docs/method.md tells which are tried.
+ * counted. docs/probes.md tells which are tried.
  *
  * Add the sides, the thresholds and the goals, start, and then run. */
 #pragma once

@@ -78,7 +78,8 @@ const oxr_command oxr_partition_command = {
     .name = "partition",
     .operands = "MODEL OUTPUT",
     .summary = "move each layer's nodes into a local function",
-    .details = "By default there is a function for each numbered module, such as model.layers.3.\n"
+    .details = "By default there is a function for each layer, such as model.layers.3, or else\n"
+               "for each numbered module.\n"
                "An OUTPUT of +.part puts .part before the model's own extension.",
     .example = "onnxray partition model.onnx +.part --module 'model.layers.*.mlp'",
     .fewest_operands = 2,

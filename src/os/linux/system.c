@@ -1,12 +1,14 @@
 #include "os/posix/system.h"
 
 #include "os/clock.h"
+#include "os/folder.h"
 
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 const clockid_t oxr_os_fine_clock = CLOCK_MONOTONIC, oxr_os_coarse_clock = CLOCK_MONOTONIC_COARSE;
@@ -70,3 +72,16 @@ int oxr_os_flush_to_disk(int file) { return fsync(file); }
 int oxr_os_create_thread(pthread_t *thread, void *(*run)(void *), void *context) {
   return pthread_create(thread, NULL, run, context);
 }
+
+uint64_t oxr_os_free_space(const char *folder) {
+  struct statvfs disk;
+  if (statvfs(folder, &disk) || !disk.f_blocks) return UINT64_MAX;
+  return (uint64_t)disk.f_bfree * disk.f_frsize;
+}
+
+const char *oxr_os_library_name(const char *path, char room[PATH_MAX]) {
+  (void)room;
+  return path;
+}
+
+bool oxr_os_is_known_fault(const siginfo_t *facts) { return facts->si_code > 0; }

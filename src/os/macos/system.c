@@ -1,13 +1,17 @@
 #include "os/posix/system.h"
 
+#include "os/folder.h"
+
 #include <copyfile.h>
 #include <crt_externs.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/event.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -75,8 +79,9 @@ struct timespec oxr_os_write_time(const struct stat *facts) {
   return facts->st_mtimespec;
 }
 
+/* The change time also moves when the Finder or a cloud drive sets an extended attribute. */
 struct timespec oxr_os_change_time(const struct stat *facts) {
-  return facts->st_ctimespec;
+  return facts->st_mtimespec;
 }
 
 /* APFS stamps files with the exact time. */
@@ -99,4 +104,25 @@ int oxr_os_create_thread(pthread_t *thread, void *(*run)(void *), void *context)
   failure = pthread_create(thread, &attributes, run, context);
   pthread_attr_destroy(&attributes);
   return failure;
+}
+
+/* statvfs counts blocks in 32 bits. */
+uint64_t oxr_os_free_space(const char *folder) {
+  struct statfs disk;
+  if (statfs(folder, &disk) || !disk.f_blocks) return UINT64_MAX;
+  return disk.f_bfree * disk.f_bsize;
+}
+
+/* DYLD_LIBRARY_PATH comes first for a whole path too. */
+const char *oxr_os_library_name(const char *path, char room[PATH_MAX]) {
+  if (strchr(path, '/')) return path;
+  (void)snprintf(room, PATH_MAX, "/opt/homebrew/lib/%s", path);
+  if (!oxr_os_exists(room)) (void)snprintf(room, PATH_MAX, "/usr/local/lib/%s", path);
+  return room;
+}
+
+/* On arm64, a signal that was sent has a fault's code. */
+bool oxr_os_is_known_fault(const siginfo_t *facts) {
+  (void)facts;
+  return false;
 }

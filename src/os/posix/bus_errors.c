@@ -1,5 +1,7 @@
 #include "os/bus_errors.h"
 
+#include "os/posix/system.h"
+
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -31,13 +33,12 @@ static bool repair(const void *address) {
 
 static void on_bus_error(int number, siginfo_t *facts, void *context) {
   (void)context;
-  bool is_fault = facts->si_code > 0 && facts->si_code < 0x10000; /* macOS sends with 0x10001 */
-  if (is_fault && repair(facts->si_addr)) return;
+  if (facts->si_code > 0 && repair(facts->si_addr)) return;
   /* Pass the signal to the previous handler, but only once, since that one may pass it back. A
    * faulting instruction runs again and raises it anew; a signal that was sent must be raised. */
   sigaction(number, &previous, NULL);
   previous = (struct sigaction){.sa_handler = SIG_DFL};
-  if (!is_fault) (void)raise(number);
+  if (!oxr_os_is_known_fault(facts)) (void)raise(number);
 }
 
 void oxr_os_catch_bus_errors(void) {

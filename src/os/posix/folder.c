@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 bool oxr_os_absolute_path(const char *path, char absolute[OXR_OS_PATH_SIZE]) {
@@ -18,12 +17,6 @@ bool oxr_os_absolute_path(const char *path, char absolute[OXR_OS_PATH_SIZE]) {
 oxr_os_error oxr_os_make_folder(const char *path) { return mkdir(path, 0777) ? errno : 0; }
 
 void oxr_os_remove_folder(const char *path) { rmdir(path); }
-
-uint64_t oxr_os_free_space(const char *folder) {
-  struct statvfs disk;
-  if (statvfs(folder, &disk) || !disk.f_blocks) return UINT64_MAX;
-  return (uint64_t)disk.f_bfree * disk.f_frsize;
-}
 
 oxr_os_error oxr_os_open_folder(const char *path, oxr_os_folder **folder) {
   *folder = (oxr_os_folder *)opendir(path);

@@ -3,7 +3,9 @@
 
 #include "os/error.h"
 
+#include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stddef.h>
 #include <sys/stat.h>
@@ -34,7 +36,8 @@ int oxr_os_create_memory_file(void);
 /* Frees whole pages of a shared mapping. */
 void oxr_os_free_shared_pages(void *start, size_t size);
 
-/* When a file's contents last changed, and when anything about it did. */
+/* When a file's contents last changed, and a time that a writer cannot set back, if the
+ * system has one that only a change to the file moves. */
 struct timespec oxr_os_write_time(const struct stat *facts);
 struct timespec oxr_os_change_time(const struct stat *facts);
 /* Waits until a new write would give a file another timestamp than this. */
@@ -48,6 +51,13 @@ int oxr_os_flush_to_disk(int file);
 /* Starts a thread with a stack as large as the main thread's. It gives what pthread_create would.
  */
 int oxr_os_create_thread(pthread_t *thread, void *(*run)(void *), void *context);
+
+/* The name under which to give a library to dlopen, so that it is not looked for in the current
+ * folder. It may be in `room`. */
+const char *oxr_os_library_name(const char *path, char room[PATH_MAX]);
+
+/* Whether a SIGBUS is known to come from an instruction, which then raises it again. */
+bool oxr_os_is_known_fault(const siginfo_t *facts);
 
 extern const clockid_t oxr_os_fine_clock, oxr_os_coarse_clock;
 /* The name of a locale for UTF-8 with no language's own rules. */

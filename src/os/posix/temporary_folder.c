@@ -26,7 +26,9 @@ static void start_guard(oxr_os_temporary_folder *self) {
   self->lifeline = ends[1];
 }
 
-oxr_os_error oxr_os_make_temporary_folder(const char *parent, oxr_os_temporary_folder *self) {
+oxr_os_error oxr_os_make_temporary_folder(const char *parent, bool for_outputs,
+                                          oxr_os_temporary_folder *self) {
+  (void)for_outputs;
   *self = (oxr_os_temporary_folder){.owner = getpid(), .lifeline = -1};
   if (snprintf(self->path, sizeof self->path, "%s/.onnxray-XXXXXX", parent) >= OXR_OS_PATH_SIZE)
     return ENAMETOOLONG;

@@ -36,7 +36,7 @@ oxr_os_error oxr_os_start_child(oxr_os_child *self, const char *const *line, oxr
   oxr_os_error failure = make_pipe(&channel, &launch.descriptors[OXR_OS_CHILD_CHANNEL]);
   if (failure) return failure;
   if (memory != -1) launch.descriptors[OXR_OS_CHILD_MEMORY] = oxr_os_unwrap(memory);
-  launch.job = oxr_os_create_job();
+  launch.job = oxr_os_create_job(false);
   failure = launch.job ? oxr_os_spawn(&launch, &process) : ENOMEM;
   CloseHandle(launch.descriptors[OXR_OS_CHILD_CHANNEL]);
   if (failure) {

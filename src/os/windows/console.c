@@ -93,12 +93,13 @@ bool oxr_os_can_create(const char *path) {
   return opened ? CloseHandle(opened) : GetLastError() != ERROR_ACCESS_DENIED;
 }
 
-/* Runs a program on this console, which gives Ctrl-C to that program too. */
+/* Runs a program on this console, which gives Ctrl-C to that program too. The guards of its
+ * temporary folders leave its job, since their work begins when it is dead. */
 static bool run(const char *const *words, DWORD *status) {
   oxr_os_launch launch = {words,
                           {GetStdHandle(STD_INPUT_HANDLE), GetStdHandle(STD_OUTPUT_HANDLE),
                            GetStdHandle(STD_ERROR_HANDLE)},
-                          .job = oxr_os_create_job()};
+                          .job = oxr_os_create_job(true)};
   HANDLE process;
   waits_for_program = true;
   bool started = !oxr_os_spawn(&launch, &process);

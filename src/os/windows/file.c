@@ -29,6 +29,13 @@ oxr_os_error oxr_os_handle_info(oxr_os_handle handle, oxr_os_file_info *info) {
       attributes & FILE_ATTRIBUTE_DIRECTORY ? OXR_OS_FOLDER : OXR_OS_PLAIN_FILE,
       (uint64_t)facts.nFileSizeHigh << 32 | facts.nFileSizeLow, facts.dwVolumeSerialNumber,
       (uint64_t)facts.nFileIndexHigh << 32 | facts.nFileIndexLow};
+  /* On ReFS, as on a Dev Drive, only the long number is unique. */
+  FILE_ID_INFO id;
+  uint64_t halves[2];
+  if (GetFileInformationByHandleEx(file, FileIdInfo, &id, sizeof id)) {
+    memcpy(halves, &id.FileId, sizeof halves);
+    info->number = halves[0] ^ halves[1] * 0x9E3779B97F4A7C15;
+  }
   if (attributes & FILE_ATTRIBUTE_REPARSE_POINT && is_link(file)) info->kind = OXR_OS_LINK;
   return 0;
 }
@@ -103,7 +110,14 @@ bool oxr_os_read_link(const char *path, char target[OXR_OS_PATH_SIZE]) {
 }
 
 oxr_os_error oxr_os_open_to_read(const char *path, oxr_os_handle *file) {
-  HANDLE opened = oxr_os_open(path, GENERIC_READ, OPEN_EXISTING, 0);
+  /* A file's time may not move until its writer closes it, so new writers are kept out. One that is
+   * there already, as with a temporary file of Python, is allowed. */
+  oxr_os_wide_path wide;
+  HANDLE opened = INVALID_HANDLE_VALUE;
+  if (oxr_os_widen_path(path, &wide))
+    opened = CreateFileW(wide.text, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, NULL,
+                         OPEN_EXISTING, 0, NULL);
+  if (opened == INVALID_HANDLE_VALUE) opened = oxr_os_open(path, GENERIC_READ, OPEN_EXISTING, 0);
   *file = oxr_os_wrap(opened);
   if (opened) return 0;
   /* No file can have a name that is invalid. */
@@ -147,7 +161,7 @@ static bool is_read_only(const char *path) {
   return oxr_os_widen_path(path, &wide) && GetFileAttributesW(wide.text) & FILE_ATTRIBUTE_READONLY;
 }
 
-oxr_os_error oxr_os_rename(const char *from, const char *to) {
+static oxr_os_error replace(const char *from, const char *to) {
   oxr_os_error failure = move(from, to, MOVEFILE_REPLACE_EXISTING);
   char aside[OXR_OS_PATH_SIZE];
   if (failure != EACCES || oxr_os_path_kind(to) != OXR_OS_PLAIN_FILE || is_read_only(to) ||
@@ -161,7 +175,23 @@ oxr_os_error oxr_os_rename(const char *from, const char *to) {
   return failure;
 }
 
-oxr_os_error oxr_os_rename_as_new(const char *from, const char *to) { return move(from, to, 0); }
+/* A virus scanner or an indexer holds a new file for a moment. */
+static oxr_os_error rename_patiently(const char *from, const char *to, bool replaces) {
+  enum { TRIES = 100, MILLISECONDS_BETWEEN = 30 };
+  for (int tries = 1;; tries++) {
+    oxr_os_error failure = replaces ? replace(from, to) : move(from, to, 0);
+    if (failure != EACCES || tries == TRIES) return failure;
+    Sleep(MILLISECONDS_BETWEEN);
+  }
+}
+
+oxr_os_error oxr_os_rename(const char *from, const char *to) {
+  return rename_patiently(from, to, true);
+}
+
+oxr_os_error oxr_os_rename_as_new(const char *from, const char *to) {
+  return rename_patiently(from, to, false);
+}
 
 void oxr_os_remove_file(const char *path) {
   char aside[OXR_OS_PATH_SIZE];

@@ -124,11 +124,10 @@ oxr_os_error oxr_os_spawn(const oxr_os_launch *launch, HANDLE *process) {
   return failure;
 }
 
-HANDLE oxr_os_create_job(void) {
-  /* The guard of a temporary folder leaves the job, since its work begins when the rest is dead. */
-  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {.BasicLimitInformation.LimitFlags =
-                                                     JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE |
-                                                     JOB_OBJECT_LIMIT_BREAKAWAY_OK};
+HANDLE oxr_os_create_job(bool may_be_left) {
+  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {
+      .BasicLimitInformation.LimitFlags =
+          JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | (may_be_left ? JOB_OBJECT_LIMIT_BREAKAWAY_OK : 0)};
   HANDLE job = CreateJobObjectW(NULL, NULL);
   if (!job ||
       SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits))

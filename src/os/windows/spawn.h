@@ -21,8 +21,8 @@ typedef struct oxr_os_launch {
 oxr_os_error oxr_os_spawn(const oxr_os_launch *launch, HANDLE *process);
 
 /* Makes a job whose processes are killed when it is closed, as it is when this process ends in any
- * way. NULL after a failure. */
-HANDLE oxr_os_create_job(void);
+ * way. With `may_be_left`, a process in it can start one outside. NULL after a failure. */
+HANDLE oxr_os_create_job(bool may_be_left);
 
 /* The flags for a child that is not to hear Ctrl-C, nor to open a window. */
 DWORD oxr_os_background_flags(void);

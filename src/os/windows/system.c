@@ -95,13 +95,26 @@ HANDLE oxr_os_open(const char *path, DWORD access, DWORD creation, DWORD flags) 
   return file == INVALID_HANDLE_VALUE ? NULL : file;
 }
 
+static bool may_search(wchar_t *folder) {
+  wchar_t system[MAX_PATH] = L"";
+  size_t length = wcslen(folder);
+  if (length > 3 && folder[length - 1] == L'\\') folder[length - 1] = L'\0';
+  GetSystemDirectoryW(system, MAX_PATH);
+  bool is_absolute = length > 2 && (folder[1] == L':' || starts_with(folder, L"\\\\"));
+  return is_absolute && _wcsicmp(folder, system) != 0;
+}
+
 bool oxr_os_search_path(const char *name, const wchar_t *ending, oxr_os_wide_path *found) {
   DWORD size = GetEnvironmentVariableW(L"PATH", NULL, 0), length = 0;
-  wchar_t *wide = oxr_os_widen(name), *folders = calloc(size + 1, sizeof *folders);
-  SetLastError(wide && folders ? ERROR_FILE_NOT_FOUND : ERROR_OUTOFMEMORY);
-  if (wide && folders && size && GetEnvironmentVariableW(L"PATH", folders, size))
-    length = SearchPathW(folders, wide, ending, OXR_OS_PATH_SIZE, found->text, NULL);
+  wchar_t *wide = oxr_os_widen(name), *folders = calloc(size + 1, sizeof *folders), *rest;
+  DWORD error = wide && folders ? ERROR_FILE_NOT_FOUND : ERROR_OUTOFMEMORY;
+  if (wide && folders && GetEnvironmentVariableW(L"PATH", folders, size))
+    for (wchar_t *folder = wcstok_s(folders, L";\"", &rest); folder && !length;
+         folder = wcstok_s(NULL, L";\"", &rest))
+      if (may_search(folder))
+        length = SearchPathW(folder, wide, ending, OXR_OS_PATH_SIZE, found->text, NULL);
   free(wide);
   free(folders);
+  SetLastError(error);
   return length && length < OXR_OS_PATH_SIZE;
 }

@@ -31,5 +31,6 @@ wchar_t *oxr_os_widen(const char *text);
  * NULL after a failure, and the thread's last error tells why. */
 HANDLE oxr_os_open(const char *path, DWORD access, DWORD creation, DWORD flags);
 
-/* Finds a program or a library with this bare name on PATH, and never in the current folder. */
+/* Finds a program or a library with this bare name on PATH, but neither in the current folder nor
+ * in Windows' own, which has an old ONNX Runtime. */
 bool oxr_os_search_path(const char *name, const wchar_t *ending, oxr_os_wide_path *found);

@@ -64,7 +64,8 @@ static oxr_os_error make_private_folder(const wchar_t *path) {
   return failure;
 }
 
-oxr_os_error oxr_os_make_temporary_folder(const char *parent, oxr_os_temporary_folder *self) {
+oxr_os_error oxr_os_make_temporary_folder(const char *parent, bool for_outputs,
+                                          oxr_os_temporary_folder *self) {
   *self = (oxr_os_temporary_folder){.owner = oxr_os_process_id(), .lifeline = -1};
   oxr_os_wide_path wide;
   oxr_os_error failure = EEXIST;
@@ -72,8 +73,8 @@ oxr_os_error oxr_os_make_temporary_folder(const char *parent, oxr_os_temporary_f
     if (snprintf(self->path, sizeof self->path, "%s/.onnxray-%08x", parent, number) >=
         OXR_OS_PATH_SIZE)
       return ENAMETOOLONG;
-    failure =
-        oxr_os_widen_path(self->path, &wide) ? make_private_folder(wide.text) : oxr_os_last_error();
+    if (!oxr_os_widen_path(self->path, &wide)) return oxr_os_last_error();
+    failure = for_outputs ? oxr_os_make_folder(self->path) : make_private_folder(wide.text);
   }
   if (!failure) start_guard(self, parent);
   return failure;
