@@ -14,7 +14,7 @@ need = @($(1)) >/dev/null 2>&1 || { command -v apt-get >/dev/null && $(SUDO) apt
        $(SUDO) apt-get install -y -qq $(2); } || { echo "please install $(2)" >&2; exit 1; }
 header = echo | $(CC) -E -include $(1) -
 
-.PHONY: all demo sanitized browser recordings test test-all test-threads test-older test-providers dist lint lint-c lint-python format fuzz bench clean
+.PHONY: all demo sanitized browser recordings test test-all test-threads test-older test-providers dist lint lint-c lint-python lint-workflows format fuzz bench clean
 
 all: .venv/installed
 
@@ -162,7 +162,13 @@ MACOS_FILES := $(wildcard src/os/macos/*.c src/*/*_neon.c)
 # $(call tidy,FILES,FLAGS)
 tidy = @echo $(1) | xargs -n 1 | xargs -P $(JOBS) -I {} clang-tidy --quiet {} -- $(TIDY_FLAGS) $(2)
 
-lint: lint-c lint-python
+lint: lint-c lint-python lint-workflows
+
+build/actionlint:
+	-command -v micromamba && micromamba create -y -q -p $(CURDIR)/$@ -c conda-forge actionlint shellcheck
+
+lint-workflows: build/actionlint
+	PATH=$(CURDIR)/$</bin:$$PATH; if command -v actionlint; then actionlint; else echo "actionlint is missing"; fi
 
 lint-c: build/ort build/zig build/sanitize/build.ninja
 	$(call need,command -v clang-format && command -v clang-tidy,clang-format clang-tidy)

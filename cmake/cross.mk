@@ -41,6 +41,7 @@ build/older-arm64: | .venv/tools
 	$(FOREIGN_PIP) manylinux_2_28_aarch64 onnxruntime==1.26.0
 
 # The tests that drive the native command. CI runs the first file alone.
+PLATFORM_CHOICE ?= -m 'not slow'
 PLATFORM_TESTS ?= $(addprefix tests/test_,$(addsuffix .py,platforms bad_input check check_rules \
   check_shapes command_line compare edit expected fix inspect lighten model_files precision \
   profile released run sbs stats valid_files))
@@ -53,4 +54,4 @@ test-windows test-arm64: test-%: all build/ort build/older build/older-%
 	ONNXRAY_ORT_LIB=$(CURDIR)/$(FOREIGN_RUNTIME)/onnxruntime tests/support/emulate.sh $* \
 	  $(BIN)/ctest --test-dir build/$* --output-on-failure --parallel $(JOBS)
 	ONNXRAY_TEST_PLATFORM=$* OMP_NUM_THREADS=1 tests/support/emulate.sh $* \
-	  $(BIN)/pytest --quiet --numprocesses $(JOBS) --maxprocesses 4 -m 'not slow' $(PLATFORM_TESTS)
+	  $(BIN)/pytest --quiet --numprocesses $(JOBS) --maxprocesses 4 $(PLATFORM_CHOICE) $(PLATFORM_TESTS)
