@@ -10,7 +10,7 @@ import onnxray
 import zoo
 from builder import Graph
 from command import faults_of, refusal, report
-from data_sets import folder_of, named, network, noisy, results, rows
+from data_sets import detector, folder_of, named, network, noisy, results, rows
 
 
 def _scored(model, samples, amount=0.2, **options):
@@ -239,3 +239,49 @@ def test_losing_most_answers_is_a_fault_however_small_the_error():
 def test_generated_inputs_get_no_answers():
     [row] = onnxray.sbs(zoo.resnet(), zoo.resnet()).outputs
     assert (row["kind"], row["cosine"]) == (None, None)
+
+
+def _quantized_detector(save, samples, **settings):
+    class Reader(quantization.CalibrationDataReader):
+        left = iter(samples)
+
+        def get_next(self):
+            return next(({"x": each} for each in self.left), None)
+
+    source = save(detector(-4))
+    target = source.with_suffix(".int8.onnx")
+    unsigned = dict.fromkeys(["activation_type", "weight_type"], quantization.QuantType.QUInt8)
+    quantization.quantize_static(source, target, Reader(), **unsigned, **settings)
+    return source, target
+
+
+def test_a_detector_is_judged_by_its_boxes(save, tmp_path):
+    samples = rows(12, (1, 8, 16, 16))
+    # Calibrated without the last sample, the model clips it, and its few boxes are outvoted.
+    source, target = _quantized_detector(save, samples, op_types_to_quantize=["Conv"])
+    samples.append(
+        samples[0] * 0 + np.pad([[[[9.0]]]], [(0, 0), (0, 7), (0, 15), (0, 15)]).astype("f")
+    )
+    words = "sbs", source, target, "-i", folder_of(tmp_path / "data", samples), "--probes", 0
+    fields = report(*words)
+    [output] = fields["outputs"]
+    assert (fields["verdict"], output["error"] > 0.05, output["matched"] > 0.9) == (
+        "ok",
+        True,
+        True,
+    )
+    assert "of the boxes match" in fields["summary"]
+    assert report(*words, "--max-error", "5%")["verdict"] == "fault"
+    assert "matched=90%" in refusal(*words, "--bound", "top1=99%")
+
+
+def test_a_detector_that_loses_its_boxes_is_a_fault(save, tmp_path):
+    samples = rows(12, (1, 8, 16, 16))
+    source, target = _quantized_detector(
+        save, [each / 3 for each in samples], op_types_to_quantize=["Conv"]
+    )
+    fields = report(
+        "sbs", source, target, "-i", folder_of(tmp_path / "data", samples), "--probes", 0
+    )
+    assert (fields["verdict"], fields["outputs"][0]["matched"] < 0.9) == ("fault", True)
+    assert "of the boxes where 90% must match" in fields["summary"]

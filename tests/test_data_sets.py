@@ -374,3 +374,21 @@ def test_a_rate_given_as_an_input_is_the_sounds(save, tmp_path):
     assert onnxray.run(model, {"input": tmp_path / "a.wav", "sr": 8000})["y"].shape == (1, 2000)
     with pytest.raises(onnxray.Error, match="no sample"):
         onnxray.run(model, [])
+
+
+def test_a_small_picture_gets_sides_that_a_unet_takes(save, tmp_path):
+    g = Graph()
+    x = g.input("x", [1, 3, "height", "width"])
+    half = g.Conv(x, g.weight(3, 3, 1, 1), strides=[2, 2])
+    unet = g.model(g.Concat(g.Resize(half, "", [1.0, 1.0, 2.0, 2.0]), x, axis=1))
+    plain = Graph()
+    plain = plain.model(plain.Relu(plain.input("x", [1, 3, "height", "width"])))
+    Image.new("RGB", (101, 61), "teal").save(tmp_path / "odd.png")
+    for model, sides in ((unet, (64, 96)), (plain, (61, 101))):
+        assert (
+            call(
+                "run", save(model), "-i", tmp_path / "odd.png", "-o", tmp_path / "y.npy"
+            ).returncode
+            == 0
+        )
+        assert np.load(tmp_path / "y.npy").shape[2:] == sides

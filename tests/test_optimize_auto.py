@@ -10,7 +10,7 @@ import pytest
 import onnxray
 from builder import Graph
 from command import INSTALLED, refusal, remark_of, report
-from data_sets import folder_of, named, network, rows
+from data_sets import detector, folder_of, network, rows
 from onnxray._optimize.auto import recipes, timing
 from onnxray._optimize.auto.samples import _Reservoir
 
@@ -110,20 +110,8 @@ def test_a_variant_that_fails_on_an_unseen_sample_is_not_written(save, charge):
     assert onnx.load(target) == onnx.load(source)
 
 
-def _detector(bias):
-    """YOLOv8's layout: four coordinates in pixels, then a score for each class."""
-    g = Graph()
-    features = g.Relu(g.Conv(g.input("x", [1, 8, 16, 16]), g.weight(32, 8, 1, 1, scale=0.35)))
-    row, column = np.mgrid[:16, :16].reshape(2, 1, -1) * 40.0
-    places = np.concatenate([column, row, 30 + 0 * row, 30 + 0 * row])
-    raw = g.Reshape(g.Conv(features, g.weight(12, 32, 1, 1, scale=0.25)), [1, 12, 256])
-    boxes, scores = g.Split(raw, [4, 8], axis=1, outputs=2)
-    scores = g.Sigmoid(g.Add(scores, float(bias)))
-    return named(g.model(g.Concat(g.Add(boxes, places), scores, axis=1)), "output0")
-
-
 def test_a_detector_keeps_its_detections_whatever_error_is_allowed(save, charge):
-    source, samples = save(_detector(-4)), rows(9, (1, 8, 16, 16))
+    source, samples = save(detector(-4)), rows(9, (1, 8, 16, 16))
     charge(lambda counts, _: 1 / (1 + counts["QuantizeLinear"]))
     target, fields, tried = _auto(source, samples, max_error=100)
     assert tried["static default"]["seconds"] < fields["seconds"] < fields["seconds_before"]
@@ -137,7 +125,7 @@ def test_a_detector_keeps_its_detections_whatever_error_is_allowed(save, charge)
 
 def test_samples_without_a_detection_confirm_no_quantized_detector(save, charge):
     charge(lambda counts, _: 1 / (1 + counts["QuantizeLinear"]))
-    _, fields, tried = _auto(save(_detector(-20)), rows(6, (1, 8, 16, 16)), max_error=100)
+    _, fields, tried = _auto(save(detector(-20)), rows(6, (1, 8, 16, 16)), max_error=100)
     assert (fields["variant"], tried["static uint8"]["result"]) == ("original", "unconfirmed")
 
 

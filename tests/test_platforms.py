@@ -129,7 +129,7 @@ def test_the_file_commands_write_the_same(save, tmp_path):
 def test_minilm(line, hub_file, tmp_path):
     model, int8 = (
         hub_file("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx")
-        for name in ("model", "model_uint8")
+        for name in ("model", "model_quantized")
     )
     same_verdict(*line.format(model=model, int8=int8, folder=tmp_path).split())
 

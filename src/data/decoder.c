@@ -111,6 +111,19 @@ static void write_classes(oxr_text *text, const oxr_program *program) {
     oxr_text_add(text, "%s%" PRId64, i ? ", " : "", classes->ints.items[i]);
 }
 
+/* Whether an enlarged picture may meet one that was never shrunk, as in a U-Net or a detector's
+ * neck. Their sizes then agree only if the strides divide the input's. */
+static bool has_skips(const oxr_program *program) {
+  bool shrinks = false, grows = false;
+  OXR_EACH (step, program->steps) {
+    const oxr_attribute *strides = oxr_find_attribute(&step->node->attributes, "strides");
+    if (grows && oxr_node_is(step->node, "Concat Add")) return true;
+    grows |= shrinks && oxr_node_is(step->node, "Resize Upsample ConvTranspose");
+    shrinks |= strides && strides->ints.count && strides->ints.items[0] > 1;
+  }
+  return false;
+}
+
 static oxr_status write_request(oxr_text *text, const oxr_decoding *self,
                                 const oxr_options *options) {
   const char *const settings[][2] = {{"tokenizer", options->tokenizer},
@@ -128,7 +141,8 @@ static oxr_status write_request(oxr_text *text, const oxr_decoding *self,
   if (self->of_outputs) write_classes(text, self->program);
   oxr_text_add(text, "], \"integers\": {");
   write_integers(text, self);
-  oxr_text_add(text, "}, \"options\": {");
+  oxr_text_add(text, "}, \"has_skips\": %s, \"options\": {",
+               has_skips(self->program) ? "true" : "false");
   for (size_t i = 0, written = 0; !self->of_outputs && i < OXR_COUNT(settings); i++) {
     if (!settings[i][1]) continue;
     oxr_text_add(text, "%s\"%s\": ", written++ ? ", " : "", settings[i][0]);

@@ -13,6 +13,7 @@ static oxr_status start_part(oxr_report *report, const char *name, const char *s
 oxr_status oxr_add_part(oxr_report *report, const char *name, const oxr_report *own) {
   oxr_report *part;
   OXR_TRY(start_part(report, name, own->summary, &part));
+  part->runtime = oxr_keep(part, own->runtime);
   OXR_EACH (finding, own->findings) OXR_TRY(oxr_copy_finding(part, *finding));
   OXR_EACH (code, own->unchecked) OXR_TRY(oxr_leave_unchecked(part, oxr_reason_named(*code)));
   OXR_EACH (line, own->assumptions)

@@ -83,6 +83,7 @@ typedef struct judgement {
   bool is_untypical; /* we made the inputs, and they lie outside the calibration */
   oxr_loss worst;
   const char *output; /* that has it */
+  double largest;     /* of all errors; `worst` leaves out a detector that keeps its boxes */
 } judgement;
 
 static oxr_status add_constant_slice(const judgement *self, int value, const oxr_loss *loss) {
@@ -131,7 +132,9 @@ static oxr_status read_outputs(judgement *self, bool adds_slices) {
       OXR_TRY(add_constant_slice(self, value, &loss));
     else if (adds_slices && loss.nearly_zero)
       OXR_TRY(remark_on_zeros(self, name));
-    if (!(loss.error > self->worst.error)) continue;
+    self->largest = fmax(self->largest, loss.error);
+    if (!(loss.error > self->worst.error) || (loss.has_boxes && loss.matched >= OXR_BOXES_KEPT))
+      continue;
     self->worst = loss;
     self->output = name;
   }
@@ -142,6 +145,13 @@ static void text_excess(oxr_text *text, const judgement *self) {
   if (isinf(self->worst.error)) {
     oxr_text_add(text, "loses so much that an output has another shape, or is not finite");
     return;
+  }
+  if (self->worst.has_boxes) {
+    oxr_text_add(text, "keeps ");
+    oxr_text_percent(text, self->worst.matched);
+    oxr_text_add(text, " of the boxes where ");
+    oxr_text_percent(text, OXR_BOXES_KEPT);
+    oxr_text_add(text, " must match, and ");
   }
   oxr_text_add(text, "loses ");
   oxr_text_percent(text, self->worst.error);
@@ -159,7 +169,8 @@ static oxr_status add_excess(const judgement *self) {
   oxr_text_slices(&text, self->worst.slices, self->output);
   oxr_text_add(&text, ", the model ");
   text_excess(&text, self);
-  oxr_text_add(&text, self->scope->locator->has_data
+  oxr_text_add(&text, self->worst.has_boxes ? "\n--bound matched=X sets another share"
+                      : self->scope->locator->has_data
                           ? "\n--bound judges it by its answers instead"
                           : "\nthat is on generated inputs; real --inputs may lose less, or more");
   if (most) oxr_text_add(&text, "\nno node adds more than this one; ");
@@ -212,13 +223,13 @@ oxr_status oxr_judge_loss(oxr_scope *scope, const char **summary) {
   /* A note on amplified rounding goes by the plain relative error, which no reader may see. */
   size_t kept = 0;
   OXR_EACH (finding, scope->findings)
-    if (finding->reason != OXR_WHY_AMPLIFIED || self.worst.error > OXR_ACCUMULATED_ROUNDING)
+    if (finding->reason != OXR_WHY_AMPLIFIED || self.largest > OXR_ACCUMULATED_ROUNDING)
       scope->findings.items[kept++] = *finding;
   scope->findings.count = kept;
   OXR_EACH (finding, scope->findings) {
     bool is_loss = oxr_is_loss(finding->reason);
     if (finding->needs_harm &&
-        (self.worst.error <= (is_loss && is_bounded ? self.bound : OXR_HARMLESS) ||
+        ((is_loss && is_bounded ? self.worst.error <= self.bound : self.largest <= OXR_HARMLESS) ||
          (is_loss && self.is_untypical)))
       finding->is_fault = false;
     has_fault |= finding->is_fault;

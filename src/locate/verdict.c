@@ -103,8 +103,16 @@ static const char *summarize(const oxr_scope *scope, oxr_output_summary outputs)
                       outputs.worst == 0 ? "their outputs are equal"
                                          : "their outputs differ by rounding only");
   const oxr_loss *losses = scope->locator->losses;
-  for (size_t i = 0; losses && i < scope->outputs.count; i++)
+  double matched = NAN;
+  for (size_t i = 0; losses && i < scope->outputs.count; i++) {
     outputs.worst = fmax(i ? outputs.worst : 0, losses[i].error);
+    if (losses[i].has_boxes) matched = fmin(matched, losses[i].matched);
+  }
+  if (!isnan(matched))
+    return oxr_format(
+        arena,
+        "no fault; %.3g%% of the boxes match, and expected loss moves the raw outputs by %.*g%%",
+        100 * matched, outputs.worst < 0.99 ? 2 : 4, 100 * outputs.worst);
   return oxr_format(arena, "no fault; expected loss moves the outputs by %.*g%%",
                     outputs.worst < 0.99 ? 2 : 4, 100 * outputs.worst);
 }

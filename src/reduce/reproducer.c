@@ -31,7 +31,8 @@ static const char *const SCRIPT_ENDS[] = {
     [OXR_DOES_NOT_RUN] = "run(optimized=False)\n",
     [OXR_DIFFERS_FROM_EXPECTED] =
         "for got, exact in zip(run(optimized=False), np.load(here / \"expected.npz\").values()):\n"
-        "    assert np.shape(got) == exact.shape, np.shape(got)\n"
+        "    assert np.shape(got) == exact.shape, f\"the shape is {np.shape(got)}, not "
+        "{exact.shape}\"\n"
         "    np.testing.assert_array_equal(got, exact) if exact.dtype.kind == \"U\" else "
         "np.testing.assert_allclose(got, exact, rtol=0, atol=",
     [OXR_DIFFERS_WHEN_OPTIMIZED] =

@@ -7,8 +7,6 @@
  * answers, however small its error. */
 static const double MOST_LOST = 0.5;
 enum { FEWEST_ANSWERS = 20 };
-/* A variant that we choose for a detector must match this share of the boxes. */
-static const double BOXES_KEPT = 0.9;
 
 typedef struct bound {
   const char *text;
@@ -106,6 +104,12 @@ static oxr_status judge(const oxr_scoreboard *board, const bound *own, oxr_repor
     if (report) OXR_TRY(add_fault(board, own, i, value, report));
   }
   if (is_known || !report || report->verdict != OXR_VERDICT_OK) return OXR_OK;
+  for (size_t i = 0; !applies && own->output < 0 && i < board->values.count; i++)
+    if (board->outputs[i].tally.applies[OXR_MATCHED])
+      return OXR_FAIL(
+          board->job->error, OXR_INVALID,
+          "%s: --bound %s does not fit a detector; bound its boxes, as in --bound matched=90%%",
+          board->candidate->flat->model->label, own->text);
   if (!applies)
     return OXR_FAIL(board->job->error, OXR_INVALID,
                     "%s: --bound %s fits none of its outputs as they are read; say what one is "
@@ -146,6 +150,21 @@ oxr_status oxr_judge_collapse(const oxr_scoreboard *board, oxr_report *report) {
   return OXR_OK;
 }
 
+void oxr_offer_boxes(const oxr_scoreboard *board) {
+  const oxr_options *options = board->job->options;
+  if (options->max_error > 0 || options->fixed_tolerance) return;
+  for (size_t i = 0; i < board->values.count; i++) {
+    const oxr_reading *reading = &board->readings[i];
+    size_t boxes = reading->part_of < 0 ? i : (size_t)reading->part_of;
+    const oxr_tally *tally = &board->outputs[boxes].tally;
+    oxr_loss *loss = &board->losses[i];
+    loss->has_boxes = reading->kind == OXR_BOXES && !board->readings[boxes].layout.is_list &&
+                      tally->whole[OXR_MATCHED] >= FEWEST_ANSWERS && isfinite(loss->error) &&
+                      !loss->is_constant;
+    loss->matched = oxr_metric_of(tally, OXR_MATCHED);
+  }
+}
+
 oxr_status oxr_judge_answers_kept(const oxr_scoreboard *board, oxr_report *report) {
   bool is_bounded[OXR_METRICS] = {0};
   OXR_EACH (text, board->job->options->bounds) {
@@ -155,7 +174,7 @@ oxr_status oxr_judge_answers_kept(const oxr_scoreboard *board, oxr_report *repor
   }
   for (size_t k = 0; k < OXR_COUNT(ANSWER_METRICS); k++) {
     bool of_boxes = ANSWER_METRICS[k] == OXR_MATCHED;
-    const bound usual = {NULL, -1, ANSWER_METRICS[k], of_boxes ? BOXES_KEPT : MOST_LOST,
+    const bound usual = {NULL, -1, ANSWER_METRICS[k], of_boxes ? OXR_BOXES_KEPT : MOST_LOST,
                          "a --bound on it"};
     if (!is_bounded[usual.metric])
       OXR_TRY(judge_by_default(board, &usual, of_boxes ? 1 : FEWEST_ANSWERS, report));

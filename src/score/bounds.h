@@ -19,3 +19,7 @@ OXR_RESULT oxr_judge_answers_kept(const oxr_scoreboard *board, oxr_report *repor
 
 /* Writes a metric's value, as "99.2%" or "41.5 dB". */
 void oxr_text_metric(oxr_text *text, oxr_metric metric, double value);
+
+/* Lets a detector's boxes judge the loss of its raw output, if there are enough of them and the
+ * user sets no limit. Most of that output is the scores of anchors that hold nothing. */
+void oxr_offer_boxes(const oxr_scoreboard *board);

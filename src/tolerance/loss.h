@@ -44,7 +44,13 @@ typedef struct oxr_loss {
   bool is_constant;  /* the slices vary only in the reference, and `error` is at least 1 */
   bool is_coarse;    /* they are scores that the output's step wipes out on any input */
   double step;       /* of the output's quantizer, or 0 */
+  /* Set by the scoreboard, for a detector's raw output that its boxes may judge instead. */
+  bool has_boxes;
+  double matched;
 } oxr_loss;
+
+/* The share of its boxes that a detector must keep, if the user sets no bound. */
+static const double OXR_BOXES_KEPT = 0.9;
 
 OXR_RESULT oxr_measure_loss(oxr_output expected, oxr_output got, oxr_loss *loss);
 

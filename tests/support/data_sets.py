@@ -45,6 +45,18 @@ def noisy(model, amount, seed=1):
     return copy
 
 
+def detector(bias):
+    """YOLOv8's layout: four coordinates in pixels, then a score for each class."""
+    g = Graph()
+    features = g.Relu(g.Conv(g.input("x", [1, 8, 16, 16]), g.weight(32, 8, 1, 1, scale=0.35)))
+    row, column = np.mgrid[:16, :16].reshape(2, 1, -1) * 40.0
+    places = np.concatenate([column, row, 30 + 0 * row, 30 + 0 * row])
+    raw = g.Reshape(g.Conv(features, g.weight(12, 32, 1, 1, scale=0.25)), [1, 12, 256])
+    boxes, scores = g.Split(raw, [4, 8], axis=1, outputs=2)
+    scores = g.Sigmoid(g.Add(scores, float(bias)))
+    return named(g.model(g.Concat(g.Add(boxes, places), scores, axis=1)), "output0")
+
+
 def rows(count, shape=(1, 16), seed=0):
     return list(np.random.default_rng(seed).standard_normal((count, *shape), np.float32))
 

@@ -60,8 +60,8 @@ def _takes_file(slot: Slot) -> bool:
     return slot.type == "uint8" and slot.dims in ((None,), (1, None))
 
 
-def _own_size(height: int, width: int) -> tuple[int, int]:
-    if max(height, width) <= _SMALL:
+def _own_size(height: int, width: int, has_skips: bool) -> tuple[int, int]:
+    if max(height, width) <= _SMALL and not has_skips:
         return height, width
     factor = min(1, _LONGEST / max(height, width)) / _STRIDE
     return max(round(height * factor), 1) * _STRIDE, max(round(width * factor), 1) * _STRIDE
@@ -207,7 +207,8 @@ class Reader:
             height = max(round(image.height * width / image.width), 1)
             target = f"a width of {width}"
         else:
-            height, width = image.size[::-1] if steps else _own_size(image.height, image.width)
+            own = _own_size(image.height, image.width, self.request.has_skips)
+            height, width = image.size[::-1] if steps else own
             target = f"multiples of {_STRIDE} up to {_LONGEST} (--dim fixes the sides)"
         if (height, width) == (image.height, image.width):
             return image, sizing

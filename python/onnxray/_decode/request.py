@@ -80,6 +80,8 @@ class Request:
         # A classical model's, and the single integers that go with every sample.
         self.classes = list(map(str, message["classes"]))
         self.integers: dict[str, int] = message["integers"]
+        # Whether the model joins pictures of several scales, so that its strides must fit.
+        self.has_skips: bool = message.get("has_skips", False)
         self.slots = {each["name"]: _slot(each) for each in message["tensors"]}
         # Those that no other file supplies.
         self.open = [self.slots[each["name"]] for each in message["tensors"] if not each["given"]]

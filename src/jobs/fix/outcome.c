@@ -141,6 +141,20 @@ static oxr_status adopt(oxr_report *report, const oxr_report *inner) {
   return oxr_remarks_merge(&report->arena, &report->remarks, &inner->remarks, OXR_NO_REASON);
 }
 
+/* Whether a fault is at an operator whose rewrites need to know its sizes, and some are free. */
+static bool may_need_sizes(const oxr_fixer *self, const oxr_report *last) {
+  bool has_free = false, is_blamed = false;
+  OXR_EACH (input, self->original->proto.graph->inputs) {
+    const oxr_tensor_type *type = oxr_declared_tensor(input->type);
+    for (size_t i = 1; type && type->shape && i < type->shape->dims.count; i++)
+      has_free |= !oxr_dim_is_fixed(&type->shape->dims.items[i]);
+  }
+  OXR_EACH (finding, last->findings)
+    is_blamed |= finding->is_fault && finding->op_type &&
+                 oxr_among(finding->op_type, "Resize Upsample MaxPool AveragePool DFT STFT");
+  return has_free && is_blamed;
+}
+
 oxr_status oxr_report_no_cure(oxr_fixer *self, const oxr_report *last) {
   oxr_report *report = self->report;
   edit_groups groups = {0};
@@ -155,11 +169,17 @@ oxr_status oxr_report_no_cure(oxr_fixer *self, const oxr_report *last) {
                        "the edited model is not proved equal to the original, so nothing was "
                        "written\nsbs says: %s",
                        last->summary)
-      : faults ? oxr_format(&report->arena, "no rewrite cures %zu fault%s, so nothing was written",
-                            faults, oxr_plural(faults))
-               : oxr_format(&report->arena,
-                            "the model is not proved right, so nothing was written\ncheck says: %s",
-                            last->summary);
+      : faults
+          ? oxr_format(&report->arena, "no rewrite cures %zu fault%s, so nothing was written%s",
+                       faults, oxr_plural(faults),
+                       may_need_sizes(self, last)
+                           ? "\nmore rewrites apply at fixed sizes; to declare yours, "
+                             "run\n`onnxray extract MODEL --type 'INPUT=float32[N,3,H,W]' -o "
+                             "sized.onnx` with numbers for H and W, and fix that"
+                           : "")
+          : oxr_format(&report->arena,
+                       "the model is not proved right, so nothing was written\ncheck says: %s",
+                       last->summary);
   return report->summary ? OXR_OK : OXR_NO_MEMORY;
 }
 

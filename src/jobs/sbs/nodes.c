@@ -2,6 +2,7 @@
 #include "jobs/sbs/probing.h"
 #include "jobs/sbs/sides.h"
 #include "reduce/reproducer.h"
+#include "score/bounds.h"
 #include "score/results.h"
 
 /* Compares the two models of a reproducer as a user would. */
@@ -92,6 +93,7 @@ oxr_status oxr_compare_nodes(oxr_sbs_job *self) {
   OXR_TRY(oxr_prove_and_probe(first, &shown));
   board->skips_answers = !first->inputs.given && !locator->job->options->bounds.count;
   if (!sample) OXR_TRY(score_comparison(board, shown->scope));
+  if (self->data.has_inputs && (sample || shown == first)) oxr_offer_boxes(board);
   if (!sample || shown == first) shown->locator.losses = board->losses;
   OXR_TRY(oxr_end_comparison(shown));
   OXR_TRY(oxr_report_outputs(board, report));

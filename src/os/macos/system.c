@@ -34,7 +34,9 @@ oxr_os_error oxr_os_make_sockets(int ends[2]) {
 }
 
 ssize_t oxr_os_send_quietly(int socket, const void *data, size_t size) {
-  return send(socket, data, size, 0);
+  ssize_t sent;
+  while ((sent = send(socket, data, size, 0)) < 0 && errno == ENOBUFS) usleep(1000);
+  return sent;
 }
 
 /* A shared library cannot refer to `environ`. */
@@ -106,11 +108,11 @@ int oxr_os_create_thread(pthread_t *thread, void *(*run)(void *), void *context)
   return failure;
 }
 
-/* statvfs counts blocks in 32 bits. */
+/* statvfs counts blocks in 32 bits. APFS counts as used what it would purge for a new file. */
 uint64_t oxr_os_free_space(const char *folder) {
   struct statfs disk;
   if (statfs(folder, &disk) || !disk.f_blocks) return UINT64_MAX;
-  return disk.f_bfree * disk.f_bsize;
+  return (strcmp(disk.f_fstypename, "apfs") == 0 ? disk.f_blocks : disk.f_bfree) * disk.f_bsize;
 }
 
 /* DYLD_LIBRARY_PATH comes first for a whole path too. */

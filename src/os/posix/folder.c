@@ -14,7 +14,10 @@ bool oxr_os_absolute_path(const char *path, char absolute[OXR_OS_PATH_SIZE]) {
   return (size_t)snprintf(absolute + start, room, "%s%s", start ? "/" : "", path) < room;
 }
 
-oxr_os_error oxr_os_make_folder(const char *path) { return mkdir(path, 0777) ? errno : 0; }
+oxr_os_error oxr_os_make_folder(const char *path) {
+  /* macOS says of the root that it is a folder. */
+  return !mkdir(path, 0777) ? 0 : errno == EISDIR ? EEXIST : errno;
+}
 
 void oxr_os_remove_folder(const char *path) { rmdir(path); }
 

@@ -20,6 +20,10 @@ double oxr_os_process_limit(oxr_os_resource resource) {
                                   [OXR_OS_DATA_SIZE] = RLIMIT_DATA,
                                   [OXR_OS_FILE_SIZE] = RLIMIT_FSIZE,
                                   [OXR_OS_THREAD_COUNT] = RLIMIT_NPROC};
+#ifdef __APPLE__
+  /* There that limit counts processes alone. */
+  if (resource == OXR_OS_THREAD_COUNT) return INFINITY;
+#endif
   struct rlimit limit;
   if (getrlimit(RESOURCES[resource], &limit) || limit.rlim_cur == RLIM_INFINITY) return INFINITY;
   return (double)limit.rlim_cur;
