@@ -241,7 +241,7 @@ def test_generated_inputs_get_no_answers():
     assert (row["kind"], row["cosine"]) == (None, None)
 
 
-def _quantized_detector(save, samples, **settings):
+def _quantized_detector(save, samples):
     class Reader(quantization.CalibrationDataReader):
         left = iter(samples)
 
@@ -251,25 +251,24 @@ def _quantized_detector(save, samples, **settings):
     source = save(detector(-4))
     target = source.with_suffix(".int8.onnx")
     unsigned = dict.fromkeys(["activation_type", "weight_type"], quantization.QuantType.QUInt8)
-    quantization.quantize_static(source, target, Reader(), **unsigned, **settings)
+    quantization.quantize_static(
+        source, target, Reader(), op_types_to_quantize=["Conv"], **unsigned
+    )
     return source, target
 
 
 def test_a_detector_is_judged_by_its_boxes(save, tmp_path):
     samples = rows(12, (1, 8, 16, 16))
-    # Calibrated without the last sample, the model clips it, and its few boxes are outvoted.
-    source, target = _quantized_detector(save, samples, op_types_to_quantize=["Conv"])
-    samples.append(
-        samples[0] * 0 + np.pad([[[[9.0]]]], [(0, 0), (0, 7), (0, 15), (0, 15)]).astype("f")
-    )
+    source, target = _quantized_detector(save, samples)
+    # One sample lies outside the calibration, and its few boxes are outvoted.
+    samples.append(np.zeros_like(samples[0]))
+    samples[-1][0, 0, 0, 0] = 9
     words = "sbs", source, target, "-i", folder_of(tmp_path / "data", samples), "--probes", 0
     fields = report(*words)
     [output] = fields["outputs"]
-    assert (fields["verdict"], output["error"] > 0.05, output["matched"] > 0.9) == (
-        "ok",
-        True,
-        True,
-    )
+    assert output["error"] > 0.05
+    assert output["matched"] > 0.9
+    assert fields["verdict"] == "ok"
     assert "of the boxes match" in fields["summary"]
     assert report(*words, "--max-error", "5%")["verdict"] == "fault"
     assert "matched=90%" in refusal(*words, "--bound", "top1=99%")
@@ -277,9 +276,7 @@ def test_a_detector_is_judged_by_its_boxes(save, tmp_path):
 
 def test_a_detector_that_loses_its_boxes_is_a_fault(save, tmp_path):
     samples = rows(12, (1, 8, 16, 16))
-    source, target = _quantized_detector(
-        save, [each / 3 for each in samples], op_types_to_quantize=["Conv"]
-    )
+    source, target = _quantized_detector(save, [each / 3 for each in samples])
     fields = report(
         "sbs", source, target, "-i", folder_of(tmp_path / "data", samples), "--probes", 0
     )
