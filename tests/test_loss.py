@@ -210,3 +210,26 @@ def test_a_layer_between_activations_that_were_written_out_is_judged_alone(save,
 
     faults = faults_of(report("sbs", *map(save, built(layers, False, True)), "--max-error", 1e9))
     assert [each["reason"] for each in faults] == ["wrong_scale"] * (factor != 1)
+
+
+def test_the_loss_of_an_output_is_blamed_on_a_node_that_reaches_it(save):
+    def model(g, lossy):
+        def coarse(x, step):
+            zero = np.int8(0)
+            return g.DequantizeLinear(g.QuantizeLinear(x, step, zero), step, zero) if lossy else x
+
+        x = g.input("x", [64, 64])
+        # The second quantizer is coarser, but its error is drowned. The first's is amplified.
+        near = g.Sub(coarse(g.Add(x, 8.0), 0.1), 8.0)
+        return g.Sin(g.Mul(near, 8.0)), g.Add(coarse(g.Tanh(x), 0.1), g.Mul(x, 50.0))
+
+    paths = []
+    for lossy in (False, True):
+        g = Graph()
+        paths.append(save(g.model(*model(g, lossy))))
+    x = {"x": np.random.default_rng(0).standard_normal((64, 64), np.float32)}
+    [fault] = faults_of(report("sbs", *paths, "-i", save(x), "--probes", 0))
+    nodes = onnx.load(paths[1]).graph.node
+    first, second = (each.name for each in nodes if each.op_type == "QuantizeLinear")
+    assert first in fault["nodes"]
+    assert second not in fault["nodes"]

@@ -83,6 +83,7 @@ typedef struct judgement {
   bool is_untypical; /* we made the inputs, and they lie outside the calibration */
   oxr_loss worst;
   const char *output; /* that has it */
+  int value;          /* of that output, in the candidate */
   double largest;     /* of all errors; `worst` leaves out a detector that keeps its boxes */
 } judgement;
 
@@ -137,6 +138,7 @@ static oxr_status read_outputs(judgement *self, bool adds_slices) {
       continue;
     self->worst = loss;
     self->output = name;
+    self->value = value;
   }
   return OXR_OK;
 }
@@ -159,11 +161,36 @@ static void text_excess(oxr_text *text, const judgement *self) {
   oxr_text_percent(text, self->bound);
 }
 
+/* Finds the node that adds the most to the worst output. One inside a body counts in any case. */
+static oxr_status find_largest_loss(const judgement *self, const oxr_draft_finding **most) {
+  const oxr_program *program = self->scope->candidate.program;
+  bool *reaches;
+  OXR_NEW(self->arena, reaches, program->values.count);
+  reaches[self->value] = true;
+  for (size_t i = program->steps.count; i-- > 0;) {
+    const oxr_step *step = &program->steps.items[i];
+    bool is_needed = false;
+    OXR_EACH (output, step->outputs) is_needed |= *output >= 0 && reaches[*output];
+    OXR_EACH (input, step->inputs)
+      if (*input >= 0) reaches[*input] |= is_needed;
+  }
+  *most = NULL;
+  OXR_EACH (finding, self->scope->findings) {
+    bool counts = false;
+    OXR_EACH (node, finding->nodes)
+      OXR_EACH (name, (*node)->outputs) {
+        int value = oxr_map_get(&program->by_name, *name);
+        counts |= value < 0 ? **name != '\0' : reaches[value];
+      }
+    if (counts && (!*most || finding->error > (*most)->error)) *most = finding;
+  }
+  return OXR_OK;
+}
+
 /* Adds the fault of the whole model, at the node that adds the most. */
 static oxr_status add_excess(const judgement *self) {
-  const oxr_draft_finding *most = NULL;
-  OXR_EACH (finding, self->scope->findings)
-    if (finding->nodes.count && (!most || finding->error > most->error)) most = finding;
+  const oxr_draft_finding *most;
+  OXR_TRY(find_largest_loss(self, &most));
   oxr_text text = {.arena = self->arena};
   oxr_text_add(&text, "in ");
   oxr_text_slices(&text, self->worst.slices, self->output);

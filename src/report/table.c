@@ -22,6 +22,12 @@ void oxr_cell_text(oxr_text *text, const oxr_column *column, const oxr_cell *cel
   }
 }
 
+/* With three digits, 1874.2 would be 1.87e+03. */
+static bool reads_as_integer(double number) {
+  return fabs(number) < 1e13 &&
+         (number == floor(number) || (fabs(number) >= 999.5 && fabs(number) < 1e6));
+}
+
 /* Row 0 is the header. */
 static void write_cell(oxr_text *text, const oxr_table *table, size_t row, size_t column) {
   const oxr_cell *cell = row ? cell_at(table, row - 1, column) : NULL;
@@ -31,9 +37,7 @@ static void write_cell(oxr_text *text, const oxr_table *table, size_t row, size_
   else if (!table->columns[column].is_number)
     oxr_cell_text(text, &table->columns[column], cell);
   else if (!isnan(cell->number))
-    oxr_text_add(text,
-                 cell->number == floor(cell->number) && fabs(cell->number) < 1e13 ? "%.0f" : "%.3g",
-                 cell->number);
+    oxr_text_add(text, reads_as_integer(cell->number) ? "%.0f" : "%.3g", cell->number);
 }
 
 static size_t columns_taken(const oxr_text *text) {

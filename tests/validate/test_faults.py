@@ -12,6 +12,7 @@ import onnxray
 from folders import BODY_LINE, llama, report, wrong_sets
 from onnxray._commands import validate
 from onnxray._export.runners import FileRunner
+from onnxray._validate import blame
 
 LINE = f"modeling_own.py:{BODY_LINE}"
 BRANCH = "x = x * mask * (1.01 if x.shape[1] > 20 else 1.5)"
@@ -111,6 +112,24 @@ def test_an_unused_input_is_only_a_note_if_pytorch_ignores_it_too(own_code, caps
 def test_results_that_are_all_nan_on_both_sides_do_not_agree(own_code, capsys):
     fields = report(capsys, *own_code("x = (-x.abs() - mask - 1).log()"))
     assert (fields["verdict"], fields["coverage"]["compared"]) == ("unchecked", 0)
+
+
+@pytest.mark.parametrize(("factor", "sets"), [(1, set()), (1.002, {"inputs_long"})])
+def test_one_search_explains_like_rounding_but_no_more(own_code, capsys, monkeypatch, factor, sets):
+    searched, settle = [], blame.settle
+
+    def counted(comparer, row, *rest):
+        searched.append(row.inputs.name)
+        return settle(comparer, row, *rest)
+
+    monkeypatch.setattr(blame, "settle", counted)
+    # PyTorch's run in float64 does not show this rounding, since it happens in float32 there too.
+    wrong = f"({factor} if x.shape[1] > 20 and not torch.compiler.is_exporting() else 1)"
+    body = f"x = (1e3 * (x * mask).float().exp()).sin().to(x.dtype) * {wrong}"
+    fields = report(capsys, *own_code(body))
+    assert wrong_sets(fields) >= sets
+    assert fields["verdict"] == ("fault" if sets else "ok")
+    assert len(set(searched) - sets) == 1
 
 
 @pytest.mark.parametrize(("gain", "verdict"), [(1e4, "ok"), (1e7, "unchecked")])

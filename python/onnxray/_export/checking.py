@@ -28,6 +28,9 @@ Pairs: TypeAlias = dict[Path, tuple[Any, Any]]
 
 _NARROW = (torch.float16, torch.bfloat16)
 _FLOATS = (torch.float64, torch.float32, *_NARROW, torch.complex64)
+# A search of every node takes minutes. Once one has shown that rounding moves an output, later calls
+# take half of that distance as their noise, up to this. The library allows 8 times the noise.
+_MOST_INHERITED_NOISE = 1.25e-4
 
 
 class MismatchError(Error):
@@ -242,7 +245,10 @@ class Checker:
             want, have = map(to_native, pairs[path])
             return _native.judge_output(want, have, roundoff, noise, agreed, self.tolerance)
 
-        grades = {path: grade(path) for path in pairs}
+        grades = {
+            path: grade(path, min(reference.amplified.get(path, 0) / 2, _MOST_INHERITED_NOISE))
+            for path in pairs
+        }
         differing = [path for path in pairs if grades[path][0] in ("suspect", "wrong")]
         if differing and self.tolerance is None:
             # This evidence takes three more runs of the model, so it is gathered only now.
@@ -261,6 +267,9 @@ class Checker:
         for path, (found, reason) in grades.items():
             if found == "unchecked":
                 return _Ruling("unchecked", reason, f"{names[path]} {_doubt(reason, *pairs[path])}")
+        for path in pairs if nodes_agree else ():
+            distance = _native.output_distance(*map(to_native, pairs[path]))
+            reference.amplified[path] = max(distance, reference.amplified.get(path, 0))
         return _Ruling("ok")
 
 

@@ -132,7 +132,11 @@ class ExportRun:
         self.outcome.summary |= _latency("time_latency", own)
 
     def _prover(self) -> Prover:
-        locating = functools.partial(self._step, "locate", "locating the difference")
+        def locating(name: str) -> contextlib.AbstractContextManager[None]:
+            return self._step(
+                "locate", f"comparing every node on {name}, to tell rounding from a fault"
+            )
+
         return Prover(self.request, self.under_test.caller, self.sets, self.outcome, locating)
 
     def _comparer(self, exported: Exported, paths: list[pathlib.Path]) -> Comparer:

@@ -21,13 +21,13 @@ class DisagreementError(Exception):
 
 @dataclasses.dataclass
 class Prover:
-    """``locating`` surrounds each search for a cause."""
+    """``locating`` surrounds each search for a cause, and gets the input set's name."""
 
     request: Request
     caller: Caller
     sets: list[InputSet]
     outcome: Outcome
-    locating: Callable[[], contextlib.AbstractContextManager[None]]
+    locating: Callable[[str], contextlib.AbstractContextManager[None]]
 
     def is_tolerated(self, row: Row) -> bool:
         return row.inputs.name in self.request.tolerated_sets
@@ -69,7 +69,7 @@ class Prover:
             if row.verdict != "fault" or is_frozen or confirmed:
                 return row
             right = [each.inputs for each in rows if each.verdict == "ok"]
-            with self.locating():
+            with self.locating(row.inputs.name):
                 found = blame.settle(
                     comparer, row, self.request, prober.to_blame(row.inputs, right)
                 )
