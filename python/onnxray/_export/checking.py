@@ -28,8 +28,8 @@ Pairs: TypeAlias = dict[Path, tuple[Any, Any]]
 
 _NARROW = (torch.float16, torch.bfloat16)
 _FLOATS = (torch.float64, torch.float32, *_NARROW, torch.complex64)
-# A search of every node takes minutes. Once one has shown that rounding moves an output, later calls
-# take half of that distance as their noise, up to this. The library allows 8 times the noise.
+# A search of every node takes minutes. Once one has shown that rounding moves an output, later
+# calls take half of that distance as their noise, up to this. The library allows 8 times the noise.
 _MOST_INHERITED_NOISE = 1.25e-4
 
 
