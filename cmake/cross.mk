@@ -40,11 +40,13 @@ build/older-windows: | .venv/tools
 build/older-arm64: | .venv/tools
 	$(FOREIGN_PIP) manylinux_2_28_aarch64 onnxruntime==1.26.0
 
-# The tests that drive the native command. CI runs the first file alone.
+# The tests that drive the native command. qemu is too slow for those that run many models.
 PLATFORM_CHOICE ?= -m 'not slow'
-PLATFORM_TESTS ?= $(addprefix tests/test_,$(addsuffix .py,platforms bad_input check check_rules \
-  check_shapes command_line compare edit expected fix inspect lighten model_files precision \
-  profile released run sbs stats valid_files))
+QUICK_TESTS = platforms bad_input compare inspect lighten model_files run stats
+tests_named = $(addprefix tests/test_,$(addsuffix .py,$(1)))
+test-arm64: PLATFORM_TESTS ?= $(call tests_named,$(QUICK_TESTS))
+test-windows: PLATFORM_TESTS ?= $(call tests_named,$(QUICK_TESTS) check check_rules check_shapes \
+  command_line edit expected fix precision profile released sbs valid_files)
 
 test-windows: FOREIGN_RUNTIME = build/ort-windows
 test-windows: windows wine build/ort-windows

@@ -21,7 +21,8 @@ if [ "$platform" = windows ]; then
 fi
 
 # The command starts its worker, so the kernel itself must hand arm64 programs to qemu.
-export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
+# With qemu's default processor, which has SME, ONNX Runtime's int8 products are wrong.
+export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu QEMU_CPU=${QEMU_CPU:-neoverse-n1}
 formats=/proc/sys/fs/binfmt_misc
 if [ "$(uname -m)" = aarch64 ] || [ -e $formats/qemu-aarch64 ]; then exec "$@"; fi
 # Since Linux 6.7, a user namespace can have formats of its own, which leaves the machine as it is.
