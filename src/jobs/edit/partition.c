@@ -14,7 +14,8 @@
 #include <ctype.h>
 
 /* These two values are the same as in onnx-diagnostic. */
-static const char FUNCTION_DOMAIN[] = "local_function", USUAL_REGEX[] = ".*[.]layers[.][0-9]+[.]forward$";
+static const char FUNCTION_DOMAIN[] = "local_function",
+                  USUAL_REGEX[] = ".*[.]layers[.][0-9]+[.]forward$";
 /* A numbered module, which is how PyTorch names layers. */
 static const char USUAL_MODULE[] = "*.[0-9]*";
 

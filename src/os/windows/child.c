@@ -96,12 +96,15 @@ oxr_os_ending oxr_os_stop_child(oxr_os_child *self, bool already_ending) {
 
 static int status_without_memory;
 
-/* Code often crashes after a failed allocation, which sets errno. */
+/* Code often crashes after a failed allocation, which sets errno. abort calls its handler as a
+ * plain function, which may therefore call anything. */
+/* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c) */
 static void end_crashed(DWORD status) {
   enum { ROOM_TO_SPARE = 16 << 20 };
   bool lacks_memory = errno == ENOMEM || !oxr_os_can_map(ROOM_TO_SPARE);
   TerminateProcess(GetCurrentProcess(), lacks_memory ? (DWORD)status_without_memory : status);
 }
+/* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
 
 /* Ending here also keeps Windows from opening a dialog and from reporting the crash. */
 static LONG WINAPI on_exception(EXCEPTION_POINTERS *facts) {
