@@ -2,6 +2,7 @@
 
 #include "os/library.h"
 #include "os/path.h"
+#include "os/posix/spawn.h"
 #include "os/posix/system.h"
 
 #include <limits.h>
@@ -89,11 +90,13 @@ bool oxr_os_can_create(const char *path) {
 
 oxr_os_program_outcome oxr_os_run_program(const char *const *words) {
   pid_t child;
-  int status;
   if (posix_spawnp(&child, words[0], NULL, NULL, (char *const *)words, oxr_os_environment()))
     return OXR_OS_PROGRAM_NOT_FOUND;
-  bool succeeded = waitpid(child, &status, 0) == child && !status;
-  return succeeded ? OXR_OS_PROGRAM_SUCCEEDED : OXR_OS_PROGRAM_FAILED;
+  /* POSIX lets a failed start show only as this status, and under qemu it does. */
+  enum { NOT_STARTED = 127 };
+  int status = oxr_os_reap(child);
+  if (WIFEXITED(status) && WEXITSTATUS(status) == NOT_STARTED) return OXR_OS_PROGRAM_NOT_FOUND;
+  return status ? OXR_OS_PROGRAM_FAILED : OXR_OS_PROGRAM_SUCCEEDED;
 }
 
 void oxr_os_become_program(const char **words) {
