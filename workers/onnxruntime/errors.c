@@ -1,8 +1,10 @@
-/* The loaded runtime, and its statuses as ours. */
+/* The loaded runtime, its statuses as ours, and our paths as its. */
 #include "base/text.h"
+#include "os/path.h"
 #include "worker.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 
 oxr_ort oxr_runtime;
 
@@ -49,6 +51,12 @@ oxr_status oxr_ort_check(ort_status *status, oxr_error *error) {
   oxr_ort_explain(oxr_runtime.api.GetErrorMessage(status), error);
   oxr_runtime.api.ReleaseStatus(status);
   return OXR_UNAVAILABLE;
+}
+
+oxr_status oxr_ort_path(oxr_arena *arena, const char *path, const ort_path **spelled) {
+  void *native = oxr_os_native_path(path);
+  OXR_NEED(*spelled = native);
+  return oxr_defer(arena, free, native);
 }
 
 const char *oxr_machine_lacks(const char *message) {

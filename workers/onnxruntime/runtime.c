@@ -10,12 +10,6 @@
 
 #define ORT_FILE OXR_OS_LIBRARY("onnxruntime")
 
-oxr_status oxr_ort_path(oxr_arena *arena, const char *path, const ort_path **spelled) {
-  void *native = oxr_os_native_path(path);
-  OXR_NEED(*spelled = native);
-  return oxr_defer(arena, free, native);
-}
-
 static oxr_status load_library(const char *path, const char **version, oxr_error *error) {
   /* Turn the runtime's telemetry off. */
   oxr_os_set_environment("ORT_DISABLE_TELEMETRY", "1");

@@ -149,6 +149,8 @@ class Checker:
     hist: Sequence[float] = ()
     # Off for a program, which PyTorch runs itself.
     excuses_ties_and_narrow_steps: bool = True
+    # How far each output has moved in a call in which every node agreed, and so by rounding alone.
+    amplified: dict[Path, float] = dataclasses.field(default_factory=dict)
 
     @property
     def tolerance(self) -> tuple[float, float] | None:
@@ -246,7 +248,7 @@ class Checker:
             return _native.judge_output(want, have, roundoff, noise, agreed, self.tolerance)
 
         grades = {
-            path: grade(path, min(reference.amplified.get(path, 0) / 2, _MOST_INHERITED_NOISE))
+            path: grade(path, min(self.amplified.get(path, 0) / 2, _MOST_INHERITED_NOISE))
             for path in pairs
         }
         differing = [path for path in pairs if grades[path][0] in ("suspect", "wrong")]
@@ -269,7 +271,7 @@ class Checker:
                 return _Ruling("unchecked", reason, f"{names[path]} {_doubt(reason, *pairs[path])}")
         for path in pairs if nodes_agree else ():
             distance = _native.output_distance(*map(to_native, pairs[path]))
-            reference.amplified[path] = max(distance, reference.amplified.get(path, 0))
+            self.amplified[path] = max(distance, self.amplified.get(path, 0))
         return _Ruling("ok")
 
 

@@ -98,8 +98,6 @@ class Reference:
     model: Any
     method: str = "forward"
     select: Callable[[Any], Any] = lambda result: result
-    # How far each output has moved in a call in which every node agreed, and so by rounding alone.
-    amplified: dict[Any, float] = dataclasses.field(default_factory=dict, init=False, compare=False)
 
     def __call__(self, call: Call) -> Any:
         with state_kept(self.model):

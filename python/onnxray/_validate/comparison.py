@@ -55,7 +55,13 @@ class Comparer:
     def __init__(self, caller: Caller, exported: Exported, runner: Runner) -> None:
         self.caller, self.exported, self.runner = caller, exported, runner
         self._recorder = _Recorder(runner)
-        self.checker = Checker(self._recorder, caller.reference, exported.inputs, exported.outputs)
+        self.checker = Checker(
+            self._recorder,
+            caller.reference,
+            exported.inputs,
+            exported.outputs,
+            amplified=exported.amplified,
+        )
 
     def check(
         self, inputs: InputSet, changes: Mapping[str, Any] | None = None, nodes_agree: bool = False

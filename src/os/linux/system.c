@@ -1,6 +1,5 @@
 #include "os/posix/system.h"
 
-#include "os/clock.h"
 #include "os/folder.h"
 
 #include <poll.h>
@@ -58,7 +57,7 @@ void oxr_os_await_next_stamp(struct timespec stamp) {
   struct timespec now;
   while (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && now.tv_sec == stamp.tv_sec &&
          now.tv_nsec == stamp.tv_nsec)
-    oxr_os_sleep(NANOSECONDS_BETWEEN_LOOKS);
+    nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS_BETWEEN_LOOKS}, NULL);
 }
 
 oxr_os_error oxr_os_copy_file(int source, int target) {
