@@ -20,7 +20,7 @@ import pytest
 import faults
 import oracle
 import zoo
-from builder import Graph, clone
+from builder import clone
 from command import (
     COMMAND,
     COMMAND_RUNTIME,
@@ -228,21 +228,12 @@ def test_a_worker_that_crashes_is_a_finding(operator, custom_ops, save):
     assert re.search("Aborted|Segmentation fault|Access violation", str(fault))
 
 
-def _endless():
-    g = Graph()
-    body = Graph(outer=g)
-    body.input("turn", [], 7)
-    going, x = body.input("going", [], 9), body.input("state", [4])
-    graph = body.graph((body.Identity(going), 9), body.Sin(x))
-    return g.model(g.Loop(2**62, True, g.input("x", [4]), body=graph))
-
-
 @pytest.fixture
 def busy(save, tmp_path):
     """A command that runs until it is stopped, and its worker."""
     environment = os.environ | {"ONNXRAY_ORT_LIB": str(COMMAND_RUNTIME), "MARK": str(tmp_path)}
     process = psutil.Popen(
-        [COMMAND, "profile", save(_endless()), "-o", tmp_path / "report.json"],
+        [COMMAND, "profile", save(zoo.endless()), "-o", tmp_path / "report.json"],
         env=environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

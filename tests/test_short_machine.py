@@ -60,19 +60,9 @@ def test_a_full_temporary_folder_is_named(tmp_path, save, job, size):
     assert "full: cannot write temporary files: No space left" in said
 
 
-def _busy():
-    """Runs until it is stopped."""
-    g = Graph()
-    body = Graph(outer=g)
-    body.input("turn", [], 7)
-    going, x = body.input("going", [], 9), body.input("state", [4])
-    graph = body.graph((body.Identity(going), 9), body.Sin(x))
-    return g.model(g.Loop(2**62, True, g.input("x", [4]), body=graph))
-
-
 @pytest.mark.parametrize("job", ["check", "sbs {}", "profile", "precision", "run"])
 def test_a_killed_worker_is_no_finding(save, job):
-    path = save(_busy())
+    path = save(zoo.endless())
     line = [INSTALLED, *job.format(path).split(), path]
     process = psutil.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     while not (busy := [x for x in process.children() if x.cpu_times().user > 0.2]):

@@ -201,6 +201,16 @@ def language_head(words, width=64):
     )
 
 
+def endless():
+    """Runs until it is stopped."""
+    g = Graph()
+    body = Graph(outer=g)
+    body.input("turn", [], 7)
+    going, x = body.input("going", [], 9), body.input("state", [4])
+    graph = body.graph((body.Identity(going), 9), body.Sin(x))
+    return g.model(g.Loop(2**62, True, g.input("x", [4]), body=graph))
+
+
 FAMILIES = {
     "transformer": (encoder, decoder),
     "convolutional": (resnet, unet),

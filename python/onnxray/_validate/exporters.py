@@ -72,6 +72,8 @@ class Exported:
     size_limitation: Callable[[Sizes], str | None] = lambda sizes: None
     guards: Callable[[], Guards | None] = lambda: None
     model: Any = None
+    # See Checker. The parts and the fused files of one export share it.
+    amplified: dict[Path, float] = dataclasses.field(default_factory=dict)
 
 
 def _arguments(job: Job) -> tuple[Any, ...]:

@@ -185,7 +185,7 @@ static const struct rule {
 } RULES[] = {
     {OXR_WHY_UNFUSED_ATTENTION, find_attention,
      "the steps between the products of unfused attention",
-     "export at opset 23, where scaled_dot_product_attention becomes the Attention operator;\n"
+     "export at opset 23 for the Attention operator, which scaled_dot_product_attention becomes;\n"
      "for a BERT, onnxruntime.transformers' optimizer fuses it too"},
     {OXR_WHY_UNFUSED_NORMALIZATION, find_normalization,
      "normalization spelled out in small kernels",
