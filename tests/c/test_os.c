@@ -129,7 +129,7 @@ TEST(a_crash_is_told_from_an_exit) {
   assert_true(oxr_starts_any_case(ending.description, "abort"));
 }
 
-TEST(a_killed_process_leaves_no_folder_and_no_part_of_a_file) {
+TEST(a_sudden_end_leaves_no_folder_and_no_part_of_a_file) {
   const char *outputs = new_folder();
   const char *parent = oxr_format(&arena, "%s/a & (b) %%SystemRoot%% $0 ^!", new_folder());
   assert_ok(oxr_make_folder(&arena, parent, &error));
@@ -142,9 +142,11 @@ TEST(a_killed_process_leaves_no_folder_and_no_part_of_a_file) {
   assert_false(oxr_os_wait_to_receive(child.channel, 20));
   assert_int_equal(count_names(parent), 1);
   assert_int_equal(count_names(folder), 1);
-  oxr_os_stop_child(&child, false);
+  /* The child then ends without cleaning up. On Windows, stopping it would stop its guard too. */
+  assert_true(oxr_os_send(child.channel, "", 1));
   for (int i = 0; i < 3000 && oxr_os_exists(folder); i++) oxr_os_sleep(10000000);
   assert_false(oxr_os_exists(folder));
+  oxr_os_stop_child(&child, true);
 #ifndef __APPLE__
   assert_int_equal(count_names(outputs), 0);
 #endif
@@ -230,7 +232,7 @@ int main(int count, char **arguments) {
       cmocka_unit_test(a_child_gets_its_words_as_they_are),
       cmocka_unit_test(a_child_shares_memory),
       cmocka_unit_test(a_crash_is_told_from_an_exit),
-      cmocka_unit_test(a_killed_process_leaves_no_folder_and_no_part_of_a_file),
+      cmocka_unit_test(a_sudden_end_leaves_no_folder_and_no_part_of_a_file),
       cmocka_unit_test(a_mapped_file_can_be_replaced_and_removed),
       cmocka_unit_test(a_new_name_never_replaces_a_file),
       cmocka_unit_test(a_folder_has_one_lock),
