@@ -110,14 +110,8 @@ bool oxr_os_read_link(const char *path, char target[OXR_OS_PATH_SIZE]) {
 }
 
 oxr_os_error oxr_os_open_to_read(const char *path, oxr_os_handle *file) {
-  /* A file's time may not move until its writer closes it, so new writers are kept out. One that is
-   * there already, as with a temporary file of Python, is allowed. */
-  oxr_os_wide_path wide;
-  HANDLE opened = INVALID_HANDLE_VALUE;
-  if (oxr_os_widen_path(path, &wide))
-    opened = CreateFileW(wide.text, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, NULL,
-                         OPEN_EXISTING, 0, NULL);
-  if (opened == INVALID_HANDLE_VALUE) opened = oxr_os_open(path, GENERIC_READ, OPEN_EXISTING, 0);
+  /* Writers stay allowed: a data file is opened to be flushed while a model still maps it. */
+  HANDLE opened = oxr_os_open(path, GENERIC_READ, OPEN_EXISTING, 0);
   *file = oxr_os_wrap(opened);
   if (opened) return 0;
   /* No file can have a name that is invalid. */
